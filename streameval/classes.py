@@ -1,0 +1,105 @@
+"""One class, however it is spelt.
+
+Spellings of one value fold when it is read. Letter case and yes/no pairs depend on which classes
+a model has, so they are matched later, by `match_classes`, and order never matters.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+
+from streameval.errors import InputError
+from streameval.limits import MAX_NAME_LENGTH
+
+BINARY_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
+_POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumerate(pair)}
+_WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
+_SPELLINGS = {"true": "1", "false": "0", "": None, "nan": None, "null": None, "<na>": None}
+
+
+def class_name(value: object) -> str | None:
+    """The class that a value stands for, or None for "no label yet".
+
+    >>> [class_name(value) for value in (1.0, "1.0", True, "True", "01", "250.10", float("nan"))]
+    ['1', '1', '1', '1', '01', '250.10', None]
+    """
+    if value is None:
+        return None
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    elif isinstance(value, list | tuple | set | frozenset | dict) or getattr(value, "ndim", 0):
+        raise InputError(
+            f"{str(value)[:60]} holds several labels; multi-label data is not supported, "
+            "so give one class per row"
+        )
+    text = str(value).strip()
+    if len(text) > MAX_NAME_LENGTH:
+        raise InputError(f"a name is over {MAX_NAME_LENGTH} characters long: {text[:40]!r}…")
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1] or whole[2]
+    # A lone surrogate is valid JSON but cannot be printed or exported.
+    return _SPELLINGS.get(text.lower(), text.encode(errors="replace").decode())
+
+
+def polarity(name: str) -> bool | None:
+    """Whether a name is the positive or negative half of a usual pair; None for other names."""
+    return _POLARITY.get(name.casefold())
+
+
+def is_binary_pair(names: Iterable[str]) -> bool:
+    """Whether all the names come from one usual pair, such as no/yes."""
+    folded = {name.casefold() for name in names}
+    return any(folded <= set(pair) for pair in BINARY_PAIRS)
+
+
+def same_class(name: str, other: str) -> bool:
+    """Whether two names mean one class, allowing for case and for yes against 1."""
+    return name.casefold() == other.casefold() or bool(polarity(name) and polarity(other))
+
+
+def match_classes(truths: Iterable[str], classes: Collection[str]) -> dict[str, str]:
+    """Map each spelling of the truth to the model's class that it means, or else to itself.
+
+    >>> match_classes(["CAT", "dog"], ["Cat"])
+    {'CAT': 'Cat', 'dog': 'dog'}
+    >>> match_classes(["no", "Yes"], ["0", "1"])
+    {'Yes': '1', 'no': '0'}
+    """
+    spellings: dict[str, set[str]] = {}
+    for name in classes:
+        spellings.setdefault(name.casefold(), set()).add(name)
+    truths = sorted(truths)
+    sides = _binary_sides(classes)
+    # With -1, 0 and 1 all in use, two negative names are two classes.
+    if {"-1", "0"} <= set(truths):
+        sides = {}
+    matched = {}
+    for truth in truths:
+        side = polarity(truth)
+        if truth.casefold() not in spellings and side is not None and side in sides:
+            matched[truth] = sides[side]
+        else:
+            known = spellings.setdefault(truth.casefold(), {truth})
+            matched[truth] = next(iter(known)) if len(known) == 1 else truth
+    return matched
+
+
+def _binary_sides(classes: Collection[str]) -> dict[bool, str]:
+    sides = {bool(polarity(name)): name for name in classes}
+    return sides if is_binary_pair(classes) and len(sides) == len(set(classes)) else {}
+
+
+def natural_order(name: str) -> tuple[bool, float, str]:
+    """A sort key that puts class 2 before class 10, and numbers before words."""
+    numeric = _WHOLE_NUMBER.fullmatch(name) is not None
+    return not numeric, float(name) if numeric else 0.0, name
+
+
+def printable(text: str) -> str:
+    r"""Users' text with control characters spelt out, so that it cannot steer a terminal.
+
+    >>> print(printable("a\x1b[2Jb"))
+    a\x1b[2Jb
+    """
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

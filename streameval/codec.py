@@ -1,0 +1,47 @@
+"""Plain values and NumPy arrays to bytes and back, for stored state and for Spark.
+
+The format is MessagePack, so reading it runs no code. Arrays of whole numbers are stored in the
+narrowest type that holds them, and come back in their own.
+"""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+_ARRAY = 1
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    if array.size == 0 or array.dtype.kind not in "if":
+        return array
+    reach = max(-float(array.min()), float(array.max()))
+    if not reach < 2**31:
+        return array
+    narrow = array.astype(np.int8 if reach < 2**7 else np.int16 if reach < 2**15 else np.int32)
+    return narrow if array.dtype.kind == "i" or (narrow == array).all() else array
+
+
+def _pack(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        raise NotImplementedError(f"cannot store a {type(value).__name__}")
+    stored = _narrowest(value)
+    parts = (value.dtype.str, stored.dtype.str, value.shape, stored.tobytes())
+    return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(parts))
+
+
+def _unpack(code: int, data: memoryview) -> np.ndarray:
+    dtype, stored, shape, raw = msgspec.msgpack.decode(data)
+    return np.frombuffer(raw, stored).astype(dtype).reshape(shape)
+
+
+def encode(value: object) -> bytes:
+    """Encode None, numbers, text, bytes, arrays, and lists, dicts and dataclasses of them."""
+    return msgspec.msgpack.encode(value, enc_hook=_pack)
+
+
+def decode(data: bytes) -> Any:
+    """Undo `encode`. Tuples come back as lists, and dataclasses as dicts."""
+    return msgspec.msgpack.decode(data, ext_hook=_unpack)

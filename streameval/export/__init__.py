@@ -1,0 +1,1 @@
+"""Renderings of a snapshot: Prometheus series and terminal tables."""

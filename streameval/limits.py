@@ -1,0 +1,11 @@
+"""Limits that several parts share. docs/limits.md says what happens past each."""
+
+MAX_RECORD_BYTES = 16 * 1024 * 1024
+MAX_NESTING = 100
+MAX_NAME_LENGTH = 256
+MAX_CLASSES = 25_000
+MAX_MODELS = 200
+MAX_SLICE_VALUES = 2_500
+MAX_PERIODS = 20_000
+MAX_WINDOW_ROWS = 10_000_000
+MAX_SECONDS_AHEAD = 300.0

@@ -1,0 +1,200 @@
+"""Every option, once: its name, parser, default, help and reach."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
+
+from streameval.settings import values
+from streameval.units import Span, parse_bytes, parse_seconds, parse_span
+
+Role = Literal["predictions", "labels"]
+# How far an option reaches, and so whether a [models.NAME] table can set it.
+Reach = Literal["source", "model", "process"]
+
+FORMATS = (
+    *("jsonl", "json", "csv", "tsv", "parquet"),
+    *("sagemaker", "kserve", "seldon", "docker", "cri", "huggingface", "prefixed"),
+)
+DETECTORS = ("cusum", "adwin", "ddm", "eddm", "hddm_a", "hddm_w", "page_hinkley", "none")
+DEFAULT_WINDOWS = tuple(map(parse_span, ("5m", "1h", "24h", "1000rows")))
+
+_READERS = ("watch", "report", "inspect", "baseline")
+_LIVE = ("watch", "baseline")
+
+
+@dataclass(frozen=True)
+class Option:
+    parse: Callable[[object], Any]
+    metavar: str
+    help: str
+    reach: Reach
+    commands: tuple[str, ...]
+    repeats: bool
+
+
+def _option(
+    parse: Callable[[object], Any],
+    metavar: str,
+    help: str,
+    default: Any = None,
+    reach: Reach = "source",
+    commands: tuple[str, ...] = _READERS,
+    secret: bool = False,
+) -> Any:
+    repeats = isinstance(default, tuple) and parse is not values.address
+    option = Option(parse, metavar, help, reach, commands, repeats)
+    return field(default=default, repr=not secret, metadata={"option": option})
+
+
+def _column(holding: str) -> Any:
+    return _option(values.text, "FIELD", f"the field that holds {holding}")
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One configured source, what it carries, and the settings it is read with."""
+
+    source: str
+    role: Role
+    settings: Settings
+    # Set when the source belongs to one [models.NAME] table.
+    model: str | None = None
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    """Parsed options. Build one with `load_settings`, which checks every value."""
+
+    sources: tuple[str, ...] = _option(
+        values.text, "SOURCE", "a file, quoted glob, folder, -, kafka://HOST/TOPIC or http", ())
+    labels: tuple[str, ...] = _option(
+        values.text, "SOURCE", "ground truth, joined on id (default: it is in each record)", ())
+
+    label_field: str | None = _column("the true class; a column name or dotted path")
+    prediction_field: str | None = _column("the predicted class")
+    score_field: tuple[tuple[str | None, str], ...] = _option(
+        values.score_field, "[CLASS=]FIELD", "the field of the score, or of one class's score", ())
+    confidence_field: str | None = _column("the score of the predicted class")
+    time_field: str | None = _column("the record's time")
+    id_field: str | None = _column("the id that labels are joined on")
+    model_field: str | None = _column("the model's name")
+    version_field: str | None = _column("the model's version")
+    weight_field: str | None = _column("the row's weight")
+    label_id_field: str | None = _column("the id in label sources, where it differs")
+    label_time_field: str | None = _column("the time in label sources, where it differs")
+    classes: tuple[str, ...] = _option(
+        values.one_class, "A,B,C", "the classes, in the order of an array of scores", ())
+    model: str = _option(
+        values.text, "NAME", "the model of records that name none (default: default)", "default")
+    format: str | None = _option(
+        values.choice(*FORMATS), "NAME", f"{', '.join(FORMATS)} (default: by file ending)")
+    label_format: str | None = _option(
+        values.choice(*FORMATS), "NAME", "the format of label sources, where it differs")
+    unpack: tuple[str, ...] = _option(
+        values.text, "FIELD", "a field that holds JSON as text, or a batch of rows", ())
+    id_base: str | None = _option(
+        values.choice("hex"), "hex", "read the ids in label sources as hexadecimal numbers")
+    timezone: str = _option(
+        values.timezone, "ZONE", "the zone of times written without one (default: UTC)", "UTC")
+    time_format: str | None = _option(
+        values.text, "FORMAT", "the strptime layout of ambiguous times, such as %d/%m/%Y")
+    where: tuple[tuple[str, str], ...] = _option(
+        values.pair, "FIELD=VALUE", "keep only the records with this value", ())
+    label_value: str | None = _option(
+        values.one_class, "CLASS", "the truth of every id in a label source that only lists ids")
+    kafka: tuple[tuple[str, str], ...] = _option(
+        values.pair, "KEY=VALUE", "a Kafka client setting, for TLS and SASL", (), secret=True)
+
+    positive: str | None = _option(
+        values.one_class, "CLASS", "the class that a single score is for", reach="model")
+    threshold: float | None = _option(
+        values.number, "X", "the cut used when no prediction is logged (default: 0.5)",
+        reach="model")
+    by: tuple[str, ...] = _option(
+        values.text, "FIELD", "also evaluate each value of this field", (), "model")
+    ignore_label: tuple[str, ...] = _option(
+        values.one_class, "VALUE", "leave out the outcomes with this label", (), "model")
+    window: tuple[Span, ...] = _option(
+        values.window, "SPAN", "a rolling window (default: 5m, 1h, 24h and 1000rows)",
+        DEFAULT_WINDOWS, "model", _LIVE)
+    every: Span | None = _option(
+        parse_span, "SPAN", "also evaluate each period, such as 1d or 5000rows", None, "model",
+        ("report",))
+    label_wait: float = _option(
+        parse_seconds, "DURATION", "how long the join keeps either side (default: 14d)",
+        14 * 86_400.0, "model")
+    assume_label: str | None = _option(
+        values.one_class, "CLASS", "the truth when no label comes", reach="model")
+    baseline: str | None = _option(
+        values.text, "FILE", "reference data for drift (default: the first outcomes)",
+        reach="model")
+    drift_tolerance: float = _option(
+        values.fraction, "X", "the drop that is not worth an alert (default: 0.01)", 0.01, "model")
+    drift_detector: str = _option(
+        values.choice(*DETECTORS), "NAME", f"{', '.join(DETECTORS)} (default: cusum)", "cusum",
+        "model")
+
+    fail_under: tuple[tuple[str, float], ...] = _option(
+        values.gate, "METRIC=X", "exit with 1 if the metric is lower, or undefined", (), "model",
+        ("report",))
+    json: bool = _option(
+        values.switch, "", "print JSON", False, "process", ("report", "inspect", "baseline"))
+    html: str | None = _option(
+        values.text, "FILE", "write one self-contained page", None, "process", ("report",))
+    listen: tuple[str, int] = _option(
+        values.address, "HOST:PORT", "the address of the page (default: 127.0.0.1:19637)",
+        ("127.0.0.1", 19637), "process", (*_LIVE, "demo"))
+    token_file: str | None = _option(
+        values.text, "FILE", "holds the bearer token for pushes (default: $STREAMEVAL_TOKEN)",
+        None, "process", _LIVE)
+    state: str | None = _option(
+        values.text, "DIR", "where state is kept (default: a per-user folder for these sources)",
+        None, "process", _LIVE)
+    disk_budget: int = _option(
+        parse_bytes, "SIZE", "the disk that retained rows may use (default: 10GB)", 10**10,
+        "process", _LIVE)
+    reset: bool = _option(
+        values.switch, "", "discard the stored state and start afresh", False, "process",
+        ("watch",))
+
+    # What each [models.NAME] table changes.
+    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+
+    def for_model(self, name: str) -> Settings:
+        """These settings as they apply to one model."""
+        return replace(self, **self.models[name]) if name in self.models else self
+
+    def slice_fields(self) -> tuple[str, ...]:
+        """Every field that any model is sliced by."""
+        tables = (table.get("by", ()) for table in self.models.values())
+        return tuple(dict.fromkeys(name for by in (self.by, *tables) for name in by))
+
+    def feeds(self) -> list[Feed]:
+        """Every source to read: the shared ones, then those of each model's own table."""
+        roles: dict[str, Role] = {"sources": "predictions", "labels": "labels"}
+        shared = [
+            Feed(source, role, self) for key, role in roles.items() for source in getattr(self, key)
+        ]
+        return shared + [
+            Feed(source, role, replace(self.for_model(name), model=name), name)
+            for name, table in self.models.items()
+            for key, role in roles.items()
+            for source in table.get(key, ())
+        ]
+# fmt: on
+
+
+OPTIONS: dict[str, Option] = {
+    each.name: each.metadata["option"] for each in fields(Settings) if each.metadata
+}
+
+
+def flag(key: str) -> str:
+    """
+    >>> flag("label_wait")
+    '--label-wait'
+    """
+    return "--" + key.replace("_", "-")

@@ -1,0 +1,94 @@
+"""Parsers for single option values. Each raises ValueError with the remedy."""
+
+import math
+import os
+from collections.abc import Callable
+from zoneinfo import ZoneInfo
+
+from streameval.classes import class_name
+from streameval.limits import MAX_WINDOW_ROWS
+from streameval.units import Span, parse_span
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not str(value).strip():
+        raise ValueError("give some text")
+    return str(value)
+
+
+def switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("use true or false")
+    return value
+
+
+def one_class(value: object) -> str:
+    name = class_name(value)
+    if name is None:
+        raise ValueError("give the name of a class")
+    return name
+
+
+def number(value: object) -> float:
+    try:
+        parsed = float(str(value))
+    except ValueError:
+        parsed = math.nan
+    if not math.isfinite(parsed):
+        raise ValueError("give a number, such as 0.5")
+    return parsed
+
+
+def fraction(value: object) -> float:
+    if not 0 <= number(value) < 1:
+        raise ValueError("give a number from 0 up to 1, such as 0.01")
+    return number(value)
+
+
+def window(value: object) -> Span:
+    span = parse_span(value)
+    if span.rows > MAX_WINDOW_ROWS:
+        raise ValueError(f"a count window holds at most {MAX_WINDOW_ROWS:,} rows; use a time span")
+    return span
+
+
+def pair(value: object) -> tuple[str, str]:
+    key, equals, rest = text(value).partition("=")
+    if not equals or not key.strip():
+        raise ValueError("write it as NAME=VALUE")
+    return key.strip(), rest
+
+
+def score_field(value: object) -> tuple[str | None, str]:
+    if "=" not in text(value):
+        return None, text(value)
+    name, field = pair(value)
+    return one_class(name), text(field)
+
+
+def gate(value: object) -> tuple[str, float]:
+    metric, floor = pair(value)
+    return metric, number(floor)
+
+
+def address(value: object) -> tuple[str, int]:
+    host, _, port = str(value).rpartition(":")
+    if not port.isdecimal() or int(port) > 65_535:
+        raise ValueError("write it as HOST:PORT, such as 127.0.0.1:19637")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def timezone(value: object) -> str:
+    try:
+        return ZoneInfo(text(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError("give an IANA zone, such as UTC or Europe/Berlin") from None
+
+
+def choice(*names: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if str(value).lower() not in names:
+            raise ValueError(f"choose from {', '.join(names)}")
+        return str(value).lower()
+
+    return parse

@@ -1,0 +1,77 @@
+"""Durations, row counts and sizes as people write them."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Integral
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_BYTES = {"b": 1} | {
+    prefix + suffix: base ** (power + 1)
+    for power, prefix in enumerate("kmgt")
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+_QUANTITY = re.compile(r"\s*(\d[\d_]*(?:\.\d+)?)\s*([a-z]*)\s*")
+
+
+@dataclass(frozen=True)
+class Span:
+    """The length of a window or period: either ``seconds`` or ``rows``, with the other 0."""
+
+    name: str
+    seconds: float = 0.0
+    rows: int = 0
+
+
+def _quantity(value: object, units: dict[str, int], example: str) -> float:
+    match = _QUANTITY.fullmatch(str(value).lower())
+    if match is None or match[2] not in units or float(match[1]) <= 0:
+        raise ValueError(f"write it like {example}")
+    return float(match[1]) * units[match[2]]
+
+
+def parse_seconds(value: object) -> float:
+    """
+    >>> parse_seconds("1.5h")
+    5400.0
+    """
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}s"
+    return _quantity(value, _SECONDS, "30s, 5m, 1h, 14d or 2w")
+
+
+def parse_bytes(value: object) -> int:
+    """
+    >>> parse_bytes("2 MB")
+    2000000
+    """
+    return int(_quantity(value, _BYTES, "500MB or 20GB"))
+
+
+def parse_span(value: object) -> Span:
+    """
+    >>> parse_span("5m").seconds, parse_span(1000).name
+    (300.0, '1000rows')
+    """
+    if isinstance(value, Span):
+        return value
+    if isinstance(value, timedelta):
+        value = format_seconds(value.total_seconds())
+    text = f"{value}rows" if isinstance(value, Integral) else str(value).lower().replace(" ", "")
+    amount = _quantity(text, _SECONDS | {"rows": 1}, "5m, 1h, 7d or 1000rows")
+    if not text.endswith("rows"):
+        return Span(text, seconds=amount)
+    if not amount.is_integer():
+        raise ValueError("give a whole number of rows")
+    return Span(f"{int(amount)}rows", rows=int(amount))
+
+
+def format_seconds(seconds: float) -> str:
+    """
+    >>> format_seconds(1_209_600), format_seconds(90)
+    ('14d', '90s')
+    """
+    for unit in "dhm":
+        if seconds and seconds % _SECONDS[unit] == 0:
+            return f"{int(seconds // _SECONDS[unit])}{unit}"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
