@@ -1,0 +1,1 @@
+"""Where bytes come from. Every source follows `streameval.sources.base.Source`."""

@@ -1,0 +1,43 @@
+"""What the pipeline asks of a source. One thread calls these methods, one at a time."""
+
+from typing import Any, Protocol
+
+from streameval.batch import Chunk
+
+# About the most that one `Source.read` returns, so that no source starves the others.
+READ_BYTES = 8 * 1024 * 1024
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """As configured, without secrets."""
+
+    @property
+    def behind(self) -> bool:
+        """Whether more may be waiting. The join expires nothing while it is."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether a report has read it all."""
+
+    @property
+    def wants_commit(self) -> bool:
+        """Whether someone waits for what was read to be durable."""
+
+    def read(self) -> list[Chunk]:
+        """The next whole lines, or nothing when idle. Never blocks for long."""
+
+    def status(self) -> dict[str, Any]:
+        """Any of ``bytes_behind``, ``messages_behind`` and ``problem``."""
+
+    def save(self) -> bytes:
+        """The position after every chunk returned so far."""
+
+    def restore(self, saved: bytes) -> None:
+        """Go on from a saved position. Called before the first read."""
+
+    def committed(self) -> None:
+        """The last saved position is durable. Nothing was read since it was saved."""
+
+    def close(self) -> None: ...
