@@ -1,0 +1,139 @@
+"""Every exported series, once: its name, type, labels and help.
+
+Counters only rise, and sum across replicas. Gauges describe one process: never average them.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streameval.metrics import CATALOGUE, HEADLINE
+
+Kind = Literal["gauge", "counter", "histogram"]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    name: str
+    kind: Kind
+    labels: tuple[str, ...]
+    help: str
+
+
+# In the order in which they are exported.
+ALL: list[Series] = []
+
+
+def _series(name: str, labels: str, help: str, kind: Kind = "gauge") -> Series:
+    kind = "counter" if name.endswith("_total") else kind
+    ALL.append(Series(f"streameval_{name}", kind, tuple(labels.split()), help))
+    return ALL[-1]
+
+
+# fmt: off
+BUILD_INFO = _series("build_info", "version", "Always 1, with the version of streameval.")
+
+METRICS = {key: _series(key, "model window", metric.help) for key, metric in CATALOGUE.items()}
+WINDOW_OUTCOMES = _series("window_outcomes", "model window", "Outcomes in the window.")
+INTERVAL_LOWER = _series(
+    "interval_lower", "model window metric", "The lower end of the metric's 95% interval.")
+INTERVAL_UPPER = _series(
+    "interval_upper", "model window metric", "The upper end of the metric's 95% interval.")
+MAJORITY_ACCURACY = _series(
+    "majority_accuracy", "model window", "The accuracy of always predicting the commonest class.")
+ROC_CURVE = _series(
+    "roc_true_positive_rate", "model window fpr", "The ROC curve at a fixed false positive rate.")
+CONFUSION = _series(
+    "confusion_outcomes", "model window label prediction",
+    "One cell of the confusion matrix. Rarer classes are pooled as (other).")
+
+CLASS_METRICS = {
+    key: _series(f"class_{key}", "model window class", help)
+    for key, help in (
+        ("precision", "The share of the class's predictions that were right."),
+        ("recall", "The share of the class's true cases that were found."),
+        ("f1", "The harmonic mean of the class's precision and recall."),
+        ("support", "Outcomes in the window whose label is the class."),
+    )
+}
+SLICE_METRICS = {
+    key: _series(f"slice_{key}", "model window field value", f"In one slice: {CATALOGUE[key].help}")
+    for key in HEADLINE
+}
+SLICE_OUTCOMES = _series(
+    "slice_window_outcomes", "model window field value", "The slice's outcomes in the window.")
+
+TRUE_POSITIVES = _series(
+    "true_positives_total", "model class", "Outcomes of the class that were predicted as it.")
+FALSE_POSITIVES = _series(
+    "false_positives_total", "model class", "Outcomes of other classes that were predicted as it.")
+FALSE_NEGATIVES = _series(
+    "false_negatives_total", "model class", "Outcomes of the class that were predicted as another.")
+PREDICTIONS = _series("predictions_total", "model", "Predictions accepted, labelled or not.")
+OUTCOMES = _series("outcomes_total", "model", "Predictions whose true label became known.")
+LABEL_CORRECTIONS = _series(
+    "label_corrections_total", "model", "Outcomes whose label was changed by a later one.")
+PENDING = _series("pending_predictions", "model", "Predictions with no label yet.")
+LABEL_COVERAGE = _series(
+    "label_coverage_ratio", "model", "The share of predictions that have a label.")
+LAST_OUTCOME = _series(
+    "last_outcome_timestamp_seconds", "model", "When the latest outcome became known.")
+LAST_PREDICTION = _series(
+    "last_prediction_timestamp_seconds", "model", "The time of the latest prediction.")
+
+DRIFT_ACTIVE = _series(
+    "drift_active", "model metric", "1 while the metric is really below its baseline, else 0.")
+BASELINE = _series("baseline", "model metric", "The value that the metric is judged against.")
+SLICE_DRIFT_ACTIVE = _series(
+    "slice_drift_active", "model metric field value",
+    "1 while the slice's metric is really below its baseline, else 0.")
+SLICE_BASELINE = _series(
+    "slice_baseline", "model metric field value",
+    "The value that the slice's metric is judged against.")
+PREDICTION_DRIFT_ACTIVE = _series(
+    "prediction_drift_active", "model metric",
+    "1 while the predicted class_rates or scores differ from the baseline's, else 0.")
+
+WINDOW_PREDICTIONS = _series(
+    "window_predictions", "model window", "Predictions in the window, labelled or not.")
+PREDICTED_CLASS = _series(
+    "predicted_class_ratio", "model window class", "The class's share of the predictions.")
+SCORE_QUANTILE = _series("score_quantile", "model window q", "A quantile of the scores.")
+ESTIMATE = _series(
+    "estimate", "model window metric",
+    "The metric as estimated from scores, with no labels. It cannot see concept drift.")
+
+LABELLED = _series("labelled_predictions_total", "model", "Predictions joined to a real label.")
+ASSUMED = _series("assumed_labels_total", "model", "Predictions given the assumed label.")
+EXPIRED = _series("expired_predictions_total", "model", "Predictions whose label never came.")
+LABEL_DELAY = _series(
+    "label_delay_seconds", "model", "The time from a prediction to its label.", "histogram")
+MATCHED_LABELS = _series("matched_labels_total", "", "Labels that found their prediction.")
+UNMATCHED_LABELS = _series("unmatched_labels", "", "Labels still waiting for a prediction.")
+EXPIRED_LABELS = _series("expired_labels_total", "", "Labels whose prediction never came.")
+LAST_LABEL = _series("last_label_timestamp_seconds", "", "When a label was last read.")
+RETAINED_ROWS = _series("join_retained_rows", "", "Predictions and labels that the join holds.")
+EVICTED_ROWS = _series("join_evicted_rows_total", "", "Rows dropped early, at the disk budget.")
+DISK = _series("join_disk_bytes", "", "The disk that retained rows use.")
+DISK_BUDGET = _series("join_disk_budget_bytes", "", "The disk that retained rows may use.")
+EFFECTIVE_WAIT = _series(
+    "join_effective_wait_seconds", "", "The label wait, shortened if the disk budget is reached.")
+
+RECORDS_READ = _series("read_records_total", "", "Records read from all sources.")
+RECORDS_FILTERED = _series("filtered_records_total", "", "Records left out on purpose.")
+RECORDS_DUPLICATE = _series("duplicate_records_total", "", "Repeats of an earlier record.")
+REJECTED = _series("rejected_records_total", "source reason", "Records that could not be used.")
+IGNORED_VALUES = _series(
+    "ignored_values_total", "source reason", "Bad values in records that were otherwise used.")
+SOURCE_RECORDS = _series("source_records_total", "source role", "Records read from the source.")
+SOURCE_REJECTS = _series(
+    "source_rejects_total", "source",
+    "The source's rejected records for all reasons. It starts at 0, so rate() sees the first.")
+BYTES_BEHIND = _series("source_behind_bytes", "source role", "Bytes written but not yet read.")
+MESSAGES_BEHIND = _series(
+    "source_behind_messages", "source role", "Kafka messages written but not yet read.")
+SOURCE_PROBLEM = _series(
+    "source_problem", "source role", "1 while the source cannot be read or evaluated, else 0.")
+LIMIT_HITS = _series("limit_hits_total", "limit", "Rows affected by going past a limit.")
+DROPPED_SERIES = _series(
+    "dropped_series", "model detail", "At most this many series are left out at the series limit.")
+# fmt: on
