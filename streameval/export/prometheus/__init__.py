@@ -4,10 +4,10 @@ An undefined figure is no series. Only live windows are exported, since counters
 """
 
 from collections.abc import Callable, Iterable
+from importlib.metadata import version
 
 from prometheus_client.metrics_core import Metric
 
-from streameval import __version__
 from streameval.export.prometheus import figures, series
 from streameval.export.prometheus.details import MAX_DETAIL_SERIES, ModelView, write_details
 from streameval.export.prometheus.sheet import Sheet, empty_family
@@ -16,6 +16,7 @@ from streameval.snapshot import Snapshot
 __all__ = ["CONTENT_TYPE", "Collector", "exposition", "families"]
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_VERSION = version("streameval")
 
 
 class Collector:
@@ -44,7 +45,7 @@ def exposition(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> bytes:
 
 def _sheet(snapshot: Snapshot, limit: int) -> Sheet:
     sheet = Sheet()
-    sheet.set(series.BUILD_INFO, (__version__,), 1)
+    sheet.set(series.BUILD_INFO, (_VERSION,), 1)
     models = _by_model(snapshot)
     for name, model in models.items():
         figures.write_model(sheet, model.status)
