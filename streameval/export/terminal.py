@@ -1,0 +1,313 @@
+"""The report as a person reads it in a terminal.
+
+Users' text only ever travels as `rich.text.Text` with control characters spelt out, so it cannot
+act as markup or escape codes. Numbers are never cut to fit. A long table keeps the rows that
+matter most and says how many it left out.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from streameval.classes import natural_order, printable
+from streameval.export.phrases import alert_subject, mistakes, period_name, place
+from streameval.metrics import CATALOGUE, HEADLINE
+from streameval.result import Result
+from streameval.snapshot import Snapshot
+from streameval.status import Alert, Interval, ModelStatus, Rejection
+
+MAX_CLASS_ROWS = 30
+MAX_SLICE_ROWS = 50
+MAX_PERIOD_ROWS = 400
+MAX_ALERTS = 20
+MAX_MISTAKE_ROWS = 10
+MAX_MATRIX_CLASSES = 20
+
+_UNDEFINED = "-"
+_GAP = 2
+_COMPARED = ("accuracy", "f1_macro", "roc_auc")
+
+Block = Text | Table
+Cell = str | Text
+
+
+def print_report(snapshot: Snapshot, console: Console | None = None) -> None:
+    """Print every model's figures, then where each record went."""
+    console = console or Console()
+    for block in _report(snapshot, console.width):
+        # Sentences are left for the terminal to wrap, so that a piped path stays in one piece.
+        console.print(block, soft_wrap=isinstance(block, Text))
+
+
+def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
+    by_model = defaultdict(list)
+    for result in snapshot.results:
+        by_model[result.model].append(result)
+    if len(by_model) > 1:
+        yield _text("Models", "bold")
+        yield _comparison("Model", [(name, results[0]) for name, results in by_model.items()])
+        yield Text()
+    for name, (total, *parts) in by_model.items():
+        status = snapshot.models.get(name) or ModelStatus(name)
+        yield from _headline(total, status)
+        yield from _classes(total)
+        yield from _confusion(total, width)
+        yield from _slices([part for part in parts if part.slice and not part.window])
+        yield from _periods([part for part in parts if part.window and not part.slice])
+        yield from _alerts(status.drift.alerts)
+        yield Text()
+    yield from _accounts(snapshot)
+
+
+def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
+    yield _text(f"Model {total.model}: {_counted(total.outcomes, 'outcome')}", "bold cyan")
+    estimates = outlook.estimates if (outlook := status.drift.outlooks.get("all")) else {}
+    rows = [
+        (
+            _text(CATALOGUE[key].title, "bold" if key in HEADLINE else ""),
+            _text(_figure(total.metrics[key]), "bold" if key in HEADLINE else ""),
+            _range(total.confidence_intervals.get(key)),
+        )
+        for key in dict.fromkeys((*HEADLINE, *CATALOGUE))
+        if key in HEADLINE or (_worth_a_row(key) and not math.isnan(total.metrics[key]))
+    ]
+    if total.outcomes:
+        yield Text()
+        yield _table(("Metric", "Value", "95% interval"), rows)
+        yield Text()
+    if not math.isnan(total.majority_accuracy):
+        beaten = total.accuracy > total.majority_accuracy
+        sentence = f"The majority class alone would score {_figure(total.majority_accuracy)}"
+        ending = " accuracy." if beaten else " accuracy: the model does no better."
+        yield _text(sentence + ending, "" if beaten else "yellow")
+    if total.positive is not None:
+        yield _text(f"The positive class is {total.positive}.")
+    if estimates and status.pending:
+        figures = (f"{CATALOGUE[key].title} {_figure(value)}" for key, value in estimates.items())
+        yield _text(f"Estimated from scores, without labels: {', '.join(figures)}.")
+    yield from _notes((*total.notes, *status.notes, *status.drift.notes))
+
+
+def _worth_a_row(key: str) -> bool:
+    """Micro and weighted precision and recall repeat other rows; --json has them."""
+    return key.startswith("f1_") or not key.endswith(("_micro", "_weighted"))
+
+
+def _classes(total: Result) -> Iterator[Block]:
+    classes = total.classes
+    if not classes:
+        return
+    names = sorted(classes, key=natural_order)
+    title = "Classes"
+    if len(names) > MAX_CLASS_ROWS:
+        title = f"Classes: the {MAX_CLASS_ROWS} of {len(names):,} with the most errors"
+        names.sort(key=lambda name: -classes[name]["fp"] - classes[name]["fn"])
+    rows = [
+        (
+            name,
+            *(_figure(classes[name][key]) for key in ("precision", "recall", "f1")),
+            *(_count(classes[name][key]) for key in ("support", "fp", "fn")),
+        )
+        for name in names[:MAX_CLASS_ROWS]
+    ]
+    yield from _heading(title)
+    yield _table(("Class", "Precision", "Recall", "F1", "Support", "FP", "FN"), rows)
+    yield from _left_out(len(names) - len(rows))
+
+
+def _confusion(total: Result, width: int) -> Iterator[Block]:
+    if matrix := _matrix(total, width):
+        yield from _heading("Confusion matrix: truth down, prediction across")
+        yield matrix
+    elif wrong := mistakes(total):
+        rows = [
+            (cell["label"], cell["prediction"], _count(cell["count"]))
+            for cell in wrong[:MAX_MISTAKE_ROWS]
+        ]
+        yield from _heading("Confusion: the most frequent mistakes")
+        yield _table(("Truth", "Prediction", "Count"), rows, names=2)
+        yield from _left_out(len(wrong) - len(rows))
+
+
+def _matrix(total: Result, width: int) -> Table | None:
+    """The whole matrix if it fits, with numbered columns if the names are too wide."""
+    if not 0 < len(total.classes) <= MAX_MATRIX_CLASSES:
+        return None
+    names = sorted(total.classes, key=natural_order)
+    counts = {(cell["label"], cell["prediction"]): cell["count"] for cell in total.confusion}
+
+    def cell(label: str, prediction: str) -> Text:
+        count = counts.get((label, prediction), 0)
+        return _text(_count(count), "dim" if not count else "green" if label == prediction else "")
+
+    cells = [[cell(label, prediction) for prediction in names] for label in names]
+    marks = [f"#{position + 1}" for position in range(len(names))]
+    numbered = [f"{mark} {name}" for mark, name in zip(marks, names, strict=True)]
+    for across, down in ((names, names), (marks, numbered)):
+        rows: list[Sequence[Cell]] = [(name, *row) for name, row in zip(down, cells, strict=True)]
+        header = ("", *across)
+        if sum(_widths(header, rows)) + _GAP * len(names) <= width:
+            return _table(header, rows)
+    return None
+
+
+def _slices(results: Sequence[Result]) -> Iterator[Block]:
+    by_field = defaultdict(list)
+    for result in results:
+        if result.slice:
+            by_field[result.slice.field].append((result.slice.value, result))
+    for field, rows in by_field.items():
+        title = f"Slices by {field}"
+        rows.sort(key=lambda row: natural_order(row[0]))
+        if len(rows) > MAX_SLICE_ROWS:
+            title += f": the {MAX_SLICE_ROWS} of {len(rows):,} that are most surely inaccurate"
+            # By the interval's upper end, or slices of one wrong outcome would fill the table.
+            rows.sort(key=lambda row: row[1].confidence_intervals.get("accuracy", (1, 1))[1])
+        yield from _heading(title)
+        yield _comparison("Value", rows[:MAX_SLICE_ROWS])
+        yield from _left_out(len(rows) - MAX_SLICE_ROWS)
+
+
+def _periods(results: Sequence[Result]) -> Iterator[Block]:
+    if not results:
+        return
+    shown = results[-MAX_PERIOD_ROWS:]
+    title = f"Periods of {results[0].window}"
+    if len(shown) < len(results):
+        title += f": the last {len(shown)} of {len(results):,}"
+    yield from _heading(title)
+    header = "Rows" if str(results[0].window).endswith("rows") else "From (UTC)"
+    yield _comparison(header, [(period_name(result), result) for result in shown])
+    yield from _left_out(len(results) - len(shown))
+
+
+def _comparison(header: str, results: Sequence[tuple[str, Result]]) -> Table:
+    scored = any(not math.isnan(result.roc_auc) for _, result in results)
+    keys = [key for key in _COMPARED if scored or key != "roc_auc"]
+    rows = []
+    for name, result in results:
+        accuracy, *others = (_figure(getattr(result, key)) for key in keys)
+        interval = _range(result.confidence_intervals.get("accuracy"), digits=3)
+        rows.append((name, _count(result.outcomes), accuracy, interval, *others))
+    first, *titles = (CATALOGUE[key].title for key in keys)
+    return _table((header, "Outcomes", first, "95% interval", *titles), rows)
+
+
+def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
+    if alerts:
+        yield from _heading("Alerts")
+    # Whatever is still active comes first, then the most recent.
+    ranked = sorted(reversed(alerts), key=lambda alert: alert.resolved_at_outcome is not None)
+    for alert in ranked[:MAX_ALERTS]:
+        unit = "outcome" if alert.kind == "quality" else "prediction"
+        course = f"fired at {_moment(unit, alert.fired_at_outcome, alert.fired_at)}"
+        state = _text("ACTIVE", "bold red")
+        if alert.resolved_at_outcome is not None:
+            course += f", resolved at {_moment(unit, alert.resolved_at_outcome, alert.resolved_at)}"
+            state = _text("resolved", "green")
+        yield Text.assemble(state, " ", _text(alert_subject(alert), "bold"), f": {course}")
+        yield _text(f"  {alert.explanation.text}")
+    yield from _left_out(len(alerts) - MAX_ALERTS)
+
+
+def _moment(unit: str, position: int, time: float | None) -> str:
+    when = "" if time is None else f" ({datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC)"
+    return f"{unit} {position:,}{when}"
+
+
+def _accounts(snapshot: Snapshot) -> Iterator[Block]:
+    records = snapshot.records
+    fates = {
+        "still without a label": records.pending,
+        "expired without a label": records.expired,
+        "filtered out": records.filtered,
+        "duplicates": records.duplicates,
+        "labels matched": records.matched_labels,
+        "labels without a prediction": records.unmatched_labels + records.expired_labels,
+        "rejected": sum(records.rejected.values()),
+    }
+    parts = [f"{records.read:,} read", f"{records.evaluated:,} evaluated"]
+    parts += [f"{count:,} {fate}" for fate, count in fates.items() if count]
+    yield Text.assemble(("Records: ", "bold"), ", ".join(parts))
+    yield from _set_aside("Rejected records", snapshot.rejections)
+    yield from _set_aside("Values ignored in records that were used", snapshot.ignored_values)
+    limits = (
+        f"the limit on {limit} affected {_counted(rows, 'row')}"
+        for limit, rows in snapshot.limits_hit.items()
+        if rows
+    )
+    problems = (f"{each.name}: {each.problem}" for each in snapshot.sources if each.problem)
+    join_notes = snapshot.join.notes if snapshot.join else ()
+    yield from _notes((*problems, *snapshot.notes, *join_notes, *limits))
+
+
+def _set_aside(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
+    if rejections:
+        yield from _heading(title)
+    for each in sorted(rejections, key=lambda each: -each.count):
+        where = f", {'first ' if each.count > 1 else ''}at {place(each)}" if place(each) else ""
+        why = f": {each.detail}" if each.detail else ""
+        yield Text.assemble(_text(f"{each.count:,} {each.reason}", "yellow"), _text(where + why))
+
+
+def _notes(notes: Iterable[str]) -> Iterator[Block]:
+    for note in dict.fromkeys(notes):
+        yield Text.assemble(("Note: ", "yellow"), _text(note))
+
+
+def _heading(title: str) -> Iterator[Block]:
+    yield Text()
+    yield _text(title, "bold")
+
+
+def _left_out(rows: int) -> Iterator[Block]:
+    if rows > 0:
+        yield _text(f"and {rows:,} more, which --json lists", "dim")
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int = 1) -> Table:
+    """The first ``names`` columns fold when space is short; the numbers after them never do."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for position, (title, width) in enumerate(zip(header, _widths(header, rows), strict=True)):
+        if position < names:
+            table.add_column(_text(title), overflow="fold")
+        else:
+            table.add_column(_text(title), justify="right", no_wrap=True, min_width=width)
+    for row in rows:
+        table.add_row(*map(_text, row))
+    return table
+
+
+def _widths(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[int]:
+    columns = zip(header, *rows, strict=True)
+    return [max(cell_len(_text(cell).plain) for cell in column) for column in columns]
+
+
+def _text(value: Cell, style: str = "") -> Text:
+    return value if isinstance(value, Text) else Text(printable(value), style)
+
+
+def _figure(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return _UNDEFINED
+    return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
+
+
+def _range(interval: Interval | None, digits: int = 4) -> str:
+    return "" if interval is None else f"{interval[0]:.{digits}f} to {interval[1]:.{digits}f}"
+
+
+def _count(value: float) -> str:
+    """Weighted counts need not be whole."""
+    return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.2f}"
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{_count(count)} {noun}{'' if count == 1 else 's'}"

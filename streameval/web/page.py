@@ -1,0 +1,163 @@
+"""The live page of a monitor.
+
+All its computing happens on one thread, off the event loop, and is paced by what it cost: after a
+view that took 50 ms, the same view is served again for a while. So an open page, or ten, takes a
+small fixed share of a core however many models, classes and slices there are.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from streameval.result import Result
+from streameval.snapshot import Snapshot
+from streameval.web import views
+from streameval.web.document import CHART_LIBRARY, chart_library, live_document
+from streameval.web.history import RANGES, History
+
+log = logging.getLogger(__name__)
+
+# Shares of one core.
+VIEW_SHARE = 0.03
+BUSY_SAMPLING_SHARE = 0.01
+IDLE_SAMPLING_SHARE = 0.002
+SAMPLING_SECONDS = 1.5
+REFRESH_SECONDS = 1.0
+MAX_CACHED_VIEWS = 16
+
+TOTAL = "all"
+_HEADERS = {
+    "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in the document
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+class Choice(NamedTuple):
+    """What the reader picked. Anything unknown falls back to a default."""
+
+    model: str | None
+    window: str | None
+    range: str | None
+
+
+class Page:
+    """The data behind the page. One thread at a time may use it."""
+
+    def __init__(
+        self,
+        snapshot: Callable[[], Snapshot],
+        clock: Callable[[], float] = time.monotonic,
+        cpu_clock: Callable[[], float] = time.thread_time,
+    ) -> None:
+        self._snapshot = snapshot
+        self._clock = clock
+        self._cpu_clock = cpu_clock
+        self._history = History()
+        self._outcomes_sampled = 0
+        self._cached: dict[Choice, tuple[float, bytes]] = {}
+
+    def sample(self) -> float:
+        """Add to every model's history, and return the seconds to wait before doing so again."""
+        start = self._cpu_clock()
+        snapshot = self._snapshot()
+        self._history.record((each for each in snapshot.results if not each.slice), snapshot.time)
+        busy = snapshot.records.evaluated != self._outcomes_sampled
+        self._outcomes_sampled = snapshot.records.evaluated
+        share = BUSY_SAMPLING_SHARE if busy else IDLE_SAMPLING_SHARE
+        return max(SAMPLING_SECONDS, (self._cpu_clock() - start) / share)
+
+    def view(self, choice: Choice) -> bytes:
+        now = self._clock()
+        self._cached = {key: held for key, held in self._cached.items() if held[0] > now}
+        if choice not in self._cached:
+            start = self._cpu_clock()
+            body = msgspec.json.encode(self._data(choice))
+            # Views that are open side by side divide the share between them.
+            cost = (self._cpu_clock() - start) * (len(self._cached) + 1)
+            if len(self._cached) >= MAX_CACHED_VIEWS:
+                del self._cached[next(iter(self._cached))]
+            self._cached[choice] = (now + max(REFRESH_SECONDS / 2, cost / VIEW_SHARE), body)
+        return self._cached[choice][1]
+
+    def _data(self, choice: Choice) -> dict[str, Any]:
+        snapshot = self._snapshot()
+        overview = views.overview(snapshot)
+        data = {"overview": overview, "refresh_seconds": REFRESH_SECONDS}
+        if not snapshot.models:
+            return data
+        known = choice.model is not None and choice.model in snapshot.models
+        status = snapshot.models[choice.model if known else overview["models"][0]["name"]]
+        own = [result for result in snapshot.results if result.model == status.name]
+        total, *windowed = (result for result in own if not result.slice)
+        windows = {each.window or TOTAL: each for each in (*windowed, total)}
+        result = windows.get(choice.window or "") or _first_with_outcomes([*windows.values()])
+        slices = [each for each in own if each.slice and each.window == result.window]
+        self._history.record([result], snapshot.time)
+        range = choice.range if choice.range in RANGES else next(iter(RANGES))
+        for model in overview["models"]:
+            model["latest"] = self._history.latest(model["name"], result.window)
+        return data | {
+            "model": views.model_view(status),
+            "windows": [[name, "All" if name == TOTAL else name] for name in windows],
+            "window": result.window or TOTAL,
+            "result": views.result_view(result, slices, status),
+            "history": {
+                "axis": "time",
+                "ranges": RANGES,
+                "range": range,
+                "points": self._history.recent(status.name, result.window, range),
+            },
+        }
+
+
+def _first_with_outcomes(results: list[Result]) -> Result:
+    return next((result for result in results if result.outcomes), results[0])
+
+
+def add_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
+    """Serve the page at ``/``, and keep its history for as long as the application runs."""
+    page = Page(snapshot)
+    worker = ThreadPoolExecutor(1, "streameval-page")
+
+    async def compute(work: Callable[[], Any]) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(worker, work)
+
+    async def document(request: web.Request) -> web.Response:
+        text = await compute(live_document)
+        return web.Response(text=text, content_type="text/html", headers=_HEADERS)
+
+    async def library(request: web.Request) -> web.FileResponse:
+        headers = _HEADERS | {"Content-Type": "text/javascript; charset=utf-8"}
+        return web.FileResponse(chart_library(), headers=headers)
+
+    async def data(request: web.Request) -> web.Response:
+        choice = Choice(*map(request.query.get, Choice._fields))
+        body = await compute(partial(page.view, choice))
+        return web.Response(body=body, content_type="application/json", headers=_HEADERS)
+
+    async def keep_sampling() -> None:
+        while True:
+            try:
+                await asyncio.sleep(await compute(page.sample))
+            except Exception:
+                log.exception("the page's history missed a sample")
+                await asyncio.sleep(60)
+
+    async def sampling(app: web.Application) -> AsyncIterator[None]:
+        task = asyncio.create_task(keep_sampling())
+        yield
+        task.cancel()
+        worker.shutdown(cancel_futures=True)
+
+    app.cleanup_ctx.append(sampling)
+    app.router.add_get("/", document)
+    app.router.add_get(f"/{CHART_LIBRARY}", library)
+    app.router.add_get("/api/page", data)

@@ -1,0 +1,76 @@
+// The pipeline's health: where every record went, how far behind each source is, and the join.
+
+function recordFacts(records) {
+  const rejected = Object.values(records.rejected).reduce((sum, each) => sum + each, 0);
+  const occasional = [
+    ["Expired unlabelled", records.expired],
+    ["Filtered", records.filtered],
+    ["Duplicates", records.duplicates],
+    ["Labels matched", records.matched_labels],
+    ["Labels unmatched", records.unmatched_labels],
+    ["Labels expired", records.expired_labels],
+  ];
+  return [
+    fact("Records read", count(records.read)),
+    fact("Evaluated", count(records.evaluated)),
+    fact("Awaiting a label", count(records.pending)),
+    occasional.filter(([, rows]) => rows).map(([label, rows]) => fact(label, count(rows))),
+    fact("Rejected", count(rejected), rejected ? "warn" : "plain"),
+  ];
+}
+
+function joinFacts(join) {
+  return [
+    fact("Join on disk", bytes(join.disk_bytes)),
+    fact("Label wait", duration(join.effective_wait_seconds)),
+    join.evicted > 0 && fact("Dropped at the disk budget", count(join.evicted), "warn"),
+  ];
+}
+
+function backlog({ bytes_behind, messages_behind }) {
+  if (defined(messages_behind)) return counted(messages_behind, "message");
+  return defined(bytes_behind) ? bytes(bytes_behind) : UNDEFINED;
+}
+
+function sourceTable(sources) {
+  const rows = sources.map((source) => [
+    [el("code", source.name), source.problem && el("p.problem", source.problem)],
+    [source.role, source.format && `, ${source.format}`],
+    el("span.muted", Object.entries(source.fields).map(([role, field]) => (role === field ? role : `${role}=${field}`)).join(", ")),
+    count(source.records),
+    backlog(source),
+  ]);
+  return table(["Source", "Holds", "Fields", "Records", "Behind"], rows, 3);
+}
+
+function setAsideTable(title, rejections) {
+  const rows = rejections.map(([reason, rows, place, detail]) =>
+    [el("code.problem", reason), el("code", place), detail, count(rows)]);
+  return rows.length > 0 && table([title, "First at", "Why", "Count"], rows, 3);
+}
+
+function delayTable(delays, bounds) {
+  const total = delays.reduce((sum, each) => sum + each, 0);
+  const rows = delays.flatMap((labels, at) => {
+    const name = at < bounds.length ? `up to ${duration(bounds[at])}` : `over ${duration(bounds.at(-1))}`;
+    return labels ? [[name, [meter(labels / total), percent(labels / total)], count(labels)]] : [];
+  });
+  return total > 0 && table(["This model's label delay", "Share", "Labels"], rows);
+}
+
+function drawPipeline({ overview, model }) {
+  const { records, join, sources } = overview;
+  const delays = (join && model && join.models[model.name]?.delay_counts) ?? [];
+  const limits = Object.entries(overview.limits_hit).map(([limit, rows]) => [el("code.problem", limit), count(rows)]);
+  find("#pipeline").hidden = false;
+  fill(find("#pipeline .head p"), "all models");
+  fill(
+    find("#pipeline .body"),
+    el("dl.facts", recordFacts(records), join && !report && joinFacts(join)),
+    sources.length > 0 && sourceTable(sources),
+    setAsideTable("Rejected", overview.rejections),
+    setAsideTable("Value ignored", overview.ignored_values),
+    limits.length > 0 && table(["Limit reached", "Rows affected"], limits),
+    delayTable(delays, overview.delay_bounds),
+  );
+}

@@ -1,0 +1,202 @@
+"""What the page and the HTML report show, as JSON types.
+
+Results are lazy, so a view reads only the results of one model in one window or period.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from streameval.classes import natural_order
+from streameval.export.phrases import alert_subject, mistakes, place
+from streameval.metrics import CATALOGUE
+from streameval.result import Result
+from streameval.snapshot import Snapshot, plain
+from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, ModelStatus, Rejection
+
+CHARTED = ("accuracy", "f1_macro", "f1_micro", "roc_auc")
+MAX_MATRIX_CLASSES = 12
+MAX_MISTAKES = 200
+MAX_ALERTS = 50
+
+_CLASS_COLUMNS = ("support", "precision", "recall", "f1", "fp", "fn")
+_SLICE_METRICS = ("accuracy", "f1_macro", "roc_auc")
+
+Point = list[float]
+
+
+def overview(snapshot: Snapshot) -> dict[str, Any]:
+    """The state of every model and of the pipeline. It computes no metric."""
+    return {
+        "time": snapshot.time,
+        "catalogue": {
+            key: {"title": metric.title, "help": metric.help} for key, metric in CATALOGUE.items()
+        },
+        "charted": CHARTED,
+        "models": [
+            {"name": name, "state": _state(snapshot.models[name])}
+            for name in sorted(snapshot.models, key=natural_order)
+        ],
+        "empty": None if snapshot.models else _why_no_models(snapshot),
+        "notes": [*snapshot.notes, *(snapshot.join.notes if snapshot.join else ())],
+        "records": plain(snapshot.records),
+        "sources": plain(snapshot.sources),
+        "join": plain(snapshot.join),
+        "delay_bounds": LABEL_DELAY_BOUNDS_SECONDS,
+        "rejections": [_rejection(each) for each in snapshot.rejections],
+        "ignored_values": [_rejection(each) for each in snapshot.ignored_values],
+        "limits_hit": {limit: rows for limit, rows in snapshot.limits_hit.items() if rows},
+    }
+
+
+def model_view(status: ModelStatus) -> dict[str, Any]:
+    """What holds for a model whatever the window."""
+    ranked = sorted(
+        reversed(status.drift.alerts), key=lambda alert: alert.resolved_at_outcome is not None
+    )
+    return {
+        "name": status.name,
+        "pending": status.pending,
+        "label_coverage": status.label_coverage,
+        "last_outcome_time": status.last_outcome_time,
+        "baselines": {
+            signal.metric: signal.baseline
+            for signal in status.drift.signals
+            if signal.slice is None and signal.kind == "quality"
+        },
+        "alerts": [_alert(alert) for alert in ranked[:MAX_ALERTS]],
+        "alert_count": len(ranked),
+        "notes": [*status.notes, *status.drift.notes],
+    }
+
+
+def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -> dict[str, Any]:
+    """One model in one window, period or total, with its slices there."""
+    classes = result.classes
+    return {
+        "outcomes": result.outcomes,
+        "empty": None if result.outcomes else _why_no_outcomes(result, status),
+        "notes": list(result.notes),
+        "metrics": result.metrics,
+        "intervals": result.confidence_intervals,
+        "majority_accuracy": result.majority_accuracy,
+        "positive": result.positive,
+        "curves": {
+            "roc": result.roc_curve,
+            "pr": result.pr_curve,
+            "calibration": result.calibration_curve,
+        },
+        "no_curve": _why_no_curve(result),
+        "classes": [
+            [name, *(classes[name][column] for column in _CLASS_COLUMNS)]
+            for name in sorted(classes, key=natural_order)
+        ],
+        "matrix": _matrix(result),
+        "mistakes": [
+            [cell["label"], cell["prediction"], cell["count"]]
+            for cell in mistakes(result)[:MAX_MISTAKES]
+        ],
+        "slices": [_slice_row(each, status) for each in slices if each.outcomes],
+        "sliced": bool(slices),
+        "outlook": plain(status.drift.outlooks.get(result.window or "all")),
+    }
+
+
+def point(result: Result, time: float) -> Point:
+    """A moment of history: time, outcomes, then value, low and high of each charted metric."""
+    figures = [time, result.outcomes]
+    for key in CHARTED:
+        interval = result.confidence_intervals.get(key) or (math.nan, math.nan)
+        figures += (getattr(result, key), *interval)
+    return figures
+
+
+def _state(status: ModelStatus) -> str:
+    if any(alert.resolved_at_outcome is None for alert in status.drift.alerts):
+        return "alert"
+    judged = any(signal.baseline is not None for signal in status.drift.signals)
+    return "steady" if judged and status.outcomes else "unjudged"
+
+
+def _alert(alert: Alert) -> dict[str, Any]:
+    return {**plain(alert), "subject": alert_subject(alert)}
+
+
+def _rejection(rejection: Rejection) -> list[Any]:
+    return [rejection.reason, rejection.count, place(rejection), rejection.detail]
+
+
+def _slice_row(result: Result, status: ModelStatus) -> list[Any]:
+    alerting = any(
+        alert.slice == result.slice and alert.resolved_at_outcome is None
+        for alert in status.drift.alerts
+    )
+    figures = (getattr(result, key) for key in _SLICE_METRICS)
+    interval = result.confidence_intervals.get("accuracy")
+    return [result.slice, result.outcomes, *figures, interval, alerting]
+
+
+def _matrix(result: Result) -> dict[str, Any]:
+    """The confusion among the most confused classes, with the rest in a last row and column."""
+    wrong = mistakes(result)
+    worst = (cell[side] for cell in wrong for side in ("label", "prediction"))
+    largest = heapq.nlargest(
+        MAX_MATRIX_CLASSES, result.classes, key=lambda name: result.classes[name]["support"]
+    )
+    chosen = list(dict.fromkeys((*worst, *largest)))[:MAX_MATRIX_CLASSES]
+    names = sorted(chosen, key=natural_order)
+    others = len(result.classes) - len(names)
+    positions = defaultdict(lambda: len(names), {name: at for at, name in enumerate(names)})
+    size = len(names) + bool(others)
+    counts = [[0.0] * size for _ in range(size)]
+    for cell in result.confusion:
+        counts[positions[cell["label"]]][positions[cell["prediction"]]] += cell["count"]
+    return {"names": names, "others": others, "counts": counts}
+
+
+def _why_no_models(snapshot: Snapshot) -> list[str]:
+    """A title and its explanation, as every empty view has."""
+    problems = [f"{each.name}: {each.problem}" for each in snapshot.sources if each.problem]
+    if problems:
+        return ["Nothing can be evaluated yet", *problems]
+    if snapshot.records.read:
+        return [
+            "No prediction has been accepted",
+            f"Records read: {snapshot.records.read:,}. Pipeline, below, shows where they went.",
+        ]
+    return ["Waiting for the first record", "Nothing has been read from any source yet."]
+
+
+def _why_no_outcomes(result: Result, status: ModelStatus) -> list[str]:
+    if not status.outcomes:
+        return [
+            "No labels yet",
+            f"Predictions read: {status.predictions:,}. Metrics appear once one has its true "
+            "label, in the same record or from a --labels source.",
+        ]
+    title = f"No outcomes in the last {result.window}" if result.window else "No figures to show"
+    if result.window is None or result.window.endswith("rows"):
+        return [title, "The model's notes say why they are withheld."]
+    remedy = "A count window, or All, still shows them."
+    if status.last_outcome_time is None:
+        return [
+            title,
+            f"The records read so far carry no time, so no time window has them. {remedy}",
+        ]
+    latest = f"{datetime.fromtimestamp(status.last_outcome_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return [title, f"The outcomes are older: the latest is from {latest}. {remedy}"]
+
+
+def _why_no_curve(result: Result) -> dict[str, str]:
+    if sum(figures["support"] > 0 for figures in result.classes.values()) < 2:
+        reason = "Only one class occurs among the true labels here, and a curve needs two."
+    elif math.isnan(result.roc_auc):
+        reason = "It needs a score for the positive class or for each class; see --score-field."
+    else:
+        reason = "It is drawn for two classes only. AUC is the mean over classes."
+    scored = result.roc_curve is not None
+    calibration = "It needs scores that are probabilities, from 0 to 1." if scored else reason
+    return {"roc": reason, "pr": reason, "calibration": calibration}
