@@ -1,0 +1,232 @@
+"""A Kafka topic as a source. Each message counts once, across any crash.
+
+Offsets live in our checkpoint, beside the counts they led to, and not in a consumer group. Every
+instance therefore reads every partition, and none can end up with half of a join. Messages that
+retention deleted before they were read are counted and reported.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
+from operator import methodcaller
+from typing import Any
+
+import msgspec
+
+from streameval.batch import Chunk
+from streameval.errors import InputError
+from streameval.settings import Feed
+from streameval.sources.base import READ_BYTES
+from streameval.sources.kafka_topic import Extent, Topic, Unreadable
+from streameval.sources.messages import as_lines, cloud_event
+
+logger = logging.getLogger(__name__)
+
+SURVEY_SECONDS = 5.0
+REPORT_STALL_SECONDS = 30.0
+_TAKE_MESSAGES = 10_000
+_READ_MESSAGES = 100_000
+_NOTICE_SECONDS = 3600.0
+_REPORT_PAUSE_SECONDS = 0.005
+_SCHEMA_PREFIX_BYTES = 5  # Schema Registry writes a zero and then the schema's id
+
+
+class KafkaSource:
+    wants_commit = False
+
+    def __init__(self, feed: Feed, follow: bool, identity: str) -> None:
+        self._topic = Topic(feed.source, feed.settings.kafka, identity)
+        self.name = feed.source
+        self._follow = follow
+        self._next: dict[int, int] = {}  # the offset to read next, by partition
+        self._ends: dict[int, int] = {}  # of the partitions being read, as last heard
+        self._backlog_ends: dict[int, int] = {}
+        self._surveyor = ThreadPoolExecutor(1, "streameval-kafka")
+        self._survey: Future[dict[int, Extent]] | None = None
+        self._survey_due = 0.0
+        self._progress_at = time.monotonic()
+        self._outage: str | None = None
+        self._notice: tuple[str, float] | None = None  # with when it lapses
+        self._tombstones_seen = False
+
+    @property
+    def behind(self) -> bool:
+        unheard = self._outage is not None or not self._ends or len(self._ends) < len(self._next)
+        return unheard or self._lag() > 0
+
+    @property
+    def finished(self) -> bool:
+        return not self._follow and not self.behind
+
+    def status(self) -> dict[str, Any]:
+        notice = self._notice[0] if self._notice and time.monotonic() < self._notice[1] else None
+        lag = self._lag() if self._ends else None
+        return {"messages_behind": lag, "problem": self._outage or notice}
+
+    def read(self) -> list[Chunk]:
+        self._keep_surveying()
+        chunks = [
+            chunk
+            for partition, messages in self._fetch().items()
+            for chunk in self._chunks(partition, messages)
+        ]
+        if not self._follow and not chunks and self.behind:
+            self._wait_for_report()
+        return chunks
+
+    def save(self) -> bytes:
+        return msgspec.msgpack.encode(self._next)
+
+    def restore(self, saved: bytes) -> None:
+        self._next = msgspec.msgpack.decode(saved, type=dict[int, int])
+
+    def committed(self) -> None:
+        """The checkpoint is the only record of offsets, so there is no one to tell."""
+
+    def close(self) -> None:
+        self._surveyor.shutdown()
+        self._topic.close()
+
+    def _lag(self) -> int:
+        return sum(max(end - self._next[partition], 0) for partition, end in self._ends.items())
+
+    def _keep_surveying(self) -> None:
+        """Look for new partitions and for outages, on a thread, as an answer can take seconds."""
+        if self._survey is not None and self._survey.done():
+            survey, self._survey = self._survey, None
+            try:
+                self._start(survey.result())
+                self._set_outage(None)
+            except Unreadable as error:
+                self._set_outage(str(error))
+        if self._survey is None and time.monotonic() >= self._survey_due:
+            self._survey = self._surveyor.submit(self._topic.survey, set(self._ends))
+            self._survey_due = time.monotonic() + SURVEY_SECONDS
+
+    def _set_outage(self, outage: str | None) -> None:
+        if outage and not self._follow and not self._ends:
+            raise InputError(f"{self.name}: {outage}")
+        if outage and not self._outage:
+            logger.warning("%s: %s; still trying", self.name, outage)
+        elif self._outage and not outage:
+            logger.info("%s can be read again", self.name)
+        self._outage = outage
+
+    def _start(self, extents: dict[int, Extent]) -> None:
+        # Partitions that appear later are read whole, or their first messages would be missed.
+        at_end = self._topic.starts_at_end and self._follow and not self._next
+        for partition, (low, high) in extents.items():
+            offset = self._next.get(partition, high if at_end else low)
+            place = f"{self._topic.name}[{partition}]"
+            if offset < low:
+                self._announce(
+                    f"{low - offset:,} messages of {place} (offsets {offset} to {low - 1}) were "
+                    "deleted by retention before they were read; the figures do not include them"
+                )
+            elif offset > high:
+                self._announce(
+                    f"{place} ends at offset {high}, before the {offset} already read, so it was "
+                    "recreated or truncated; reading it again from its start"
+                )
+            self._next[partition] = offset if low <= offset <= high else low
+            self._ends[partition] = self._backlog_ends[partition] = high
+        if extents:
+            self._topic.start({partition: self._next[partition] for partition in extents})
+
+    def _announce(self, text: str) -> None:
+        if self._notice is None or self._notice[0] != text:
+            logger.warning("%s: %s", self.name, text)
+        self._notice = text, time.monotonic() + _NOTICE_SECONDS
+
+    def _fetch(self) -> dict[int, list[Any]]:
+        """The waiting messages of each partition, with `_next` moved past them."""
+        fetched: dict[int, list[Any]] = {}
+        size = count = 0
+        while size < READ_BYTES and count < _READ_MESSAGES:
+            taken = self._topic.take(_TAKE_MESSAGES)
+            if not taken:
+                break
+            self._progress_at = time.monotonic()
+            size, count = size + sum(map(len, taken)), count + len(taken)
+            events = [each for each in taken if each.error() is not None]
+            if events:
+                taken = [each for each in taken if each.error() is None]
+            for partition, run in groupby(taken, methodcaller("partition")):
+                if partition in self._ends:
+                    messages = fetched.setdefault(partition, [])
+                    messages += run
+                    self._move(partition, messages[-1].offset() + 1)
+            for event in events:
+                self._handle(event)
+        return fetched
+
+    def _move(self, partition: int, offset: int) -> None:
+        self._next[partition] = max(self._next[partition], offset)
+        if self._follow:
+            self._ends[partition] = max(offset, self._topic.fetched_high(partition))
+
+    def _handle(self, event: Any) -> None:
+        kind, partition = event.error().name(), event.partition()
+        if kind == "_PARTITION_EOF":
+            # The last offsets may be transaction markers, which never arrive as messages.
+            if partition in self._ends:
+                self._move(partition, event.offset())
+                self._ends[partition] = min(self._ends[partition], self._next[partition])
+        elif kind == "_AUTO_OFFSET_RESET":
+            # The offset has gone. The next survey finds out where the partition starts now.
+            if self._ends.pop(partition, None) is not None:
+                self._topic.stop(partition)
+                self._survey_due = 0.0
+        elif kind != "GROUP_AUTHORIZATION_FAILED":  # We have no use for the group.
+            self._announce(self._topic.describe(event.error()))
+
+    def _chunks(self, partition: int, messages: list[Any]) -> Iterator[Chunk]:
+        end = self._backlog_ends[partition]
+        parts = [messages]
+        if messages[0].offset() < end <= messages[-1].offset():
+            parts = [list(part) for _, part in groupby(messages, lambda each: each.offset() < end)]
+        stream = f"{self._topic.name}[{partition}]"
+        for part in parts:
+            offset = part[0].offset()
+            # A report ends where the topic did when it began.
+            if (self._follow or offset < end) and (data := self._lines(part)):
+                yield Chunk(data, stream, f"{stream} from offset {offset}", backlog=offset < end)
+
+    def _lines(self, messages: list[Any]) -> bytes:
+        values = [value for each in messages if (value := each.value())]
+        if len(values) < len(messages) and not self._tombstones_seen:
+            self._tombstones_seen = True
+            logger.info("%s: skipping tombstones, which hold no record", self.name)
+        if not (_is_event(messages[0]) or _is_event(messages[-1])):
+            data = b"\n".join(values) + b"\n"
+            # The usual case, one object on one line in each message, needs no more work.
+            usual = data.count(b"\n") == len(values) == data.count(b"\n{") + data.startswith(b"{")
+            if usual:
+                return data
+        return b"".join(_message_lines(each) for each in messages if each.value())
+
+    def _wait_for_report(self) -> None:
+        if time.monotonic() - self._progress_at > REPORT_STALL_SECONDS:
+            cause = self.status()["problem"] or "the brokers sent nothing"
+            raise InputError(f"{self.name}: stalled for {REPORT_STALL_SECONDS:g} s: {cause}")
+        time.sleep(_REPORT_PAUSE_SECONDS)
+
+
+def _is_event(message: Any) -> bool:
+    return any(name == "ce_specversion" for name, _ in message.headers() or ())
+
+
+def _message_lines(message: Any) -> bytes:
+    value: bytes = message.value()
+    if _is_event(message):
+        headers = [(k, v.decode(errors="replace")) for k, v in message.headers() if v is not None]
+        return cloud_event(headers, value)
+    if value.startswith(b"\0"):
+        value = value[_SCHEMA_PREFIX_BYTES:]
+        if not value.startswith((b"{", b"[")):
+            return b"a binary message, such as Avro or Protobuf; only JSON can be read\n"
+    return as_lines(value)

@@ -1,0 +1,1 @@
+"""Everything served over HTTP: metrics, results, pushes and the page."""

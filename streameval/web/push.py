@@ -1,0 +1,142 @@
+"""/v1/predictions and /v1/labels. 200 means that the records are on disk.
+
+A request is refused only for its size or its encoding, never for a record in it: shippers discard
+a whole batch on a 4xx. Bodies hold at most MAX_RECEIVING_BYTES between them while they arrive.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+from aiohttp import web
+
+from streameval.errors import InputError
+from streameval.settings import Role
+from streameval.sources.messages import as_lines, cloud_event
+from streameval.sources.push import Delivery, Overloaded, PushSource, Stopped
+
+MAX_BODY_BYTES = 32 * 2**20
+MAX_BODY_RECORDS = 1_000_000
+MAX_RECEIVING_BYTES = 128 * 2**20
+BODY_SECONDS = 60.0
+COMMIT_SECONDS = 50.0  # under the 60 s after which Vector and nginx give up
+
+# Arrow's gzip codec also reads the zlib framing that HTTP calls deflate.
+_CODECS = {"identity": None, "gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}
+_OTHER_FORMATS = ("msgpack", "protobuf", "csv", "multipart", "parquet", "avro")
+_INLINE_BYTES = 64 * 1024  # quicker to handle than to hand to a thread
+_RETRY = {"Retry-After": "1"}
+
+
+class Receiver:
+    def __init__(self, sources: Mapping[Role, PushSource]) -> None:
+        self._sources = {str(role): source for role, source in sources.items()}
+        self._receiving_bytes = 0
+        # One thread, so that only one body is being inflated at a time.
+        self._worker = ThreadPoolExecutor(1, "streameval-push")
+
+    def add_routes(self, app: web.Application) -> None:
+        for method in ("POST", "PUT"):
+            app.router.add_route(method, "/v1/{role:predictions|labels}", self._push)
+        app.on_cleanup.append(self._close)
+
+    async def _close(self, app: web.Application) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    async def _push(self, request: web.Request) -> web.Response:
+        source = self._sources.get(request.match_info["role"])
+        if source is None:
+            raise web.HTTPNotFound(text="this monitor takes no pushes; give it the source 'http'")
+        try:
+            delivery = await self._receive(request)
+            repeated = await _store(source, delivery)
+        except Overloaded:
+            raise web.HTTPTooManyRequests(text="overloaded; retry", headers=_RETRY) from None
+        except Stopped:
+            raise web.HTTPServiceUnavailable(text="stopping; retry", headers=_RETRY) from None
+        return web.json_response({"records": delivery.records, "repeated": repeated})
+
+    async def _receive(self, request: web.Request) -> Delivery:
+        codec = _codec(request)
+        _check_size(request.content_length or 0)
+        body = bytearray()
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for part in request.content.iter_any():
+                    body += part
+                    self._receiving_bytes += len(part)
+                    _check_size(len(body))
+                    if self._receiving_bytes > MAX_RECEIVING_BYTES:
+                        raise Overloaded
+            if codec is None and len(body) <= _INLINE_BYTES:
+                return _delivery(request, bytes(body), codec)
+            unpacking = self._worker.submit(_delivery, request, bytes(body), codec)
+            return await asyncio.wrap_future(unpacking)
+        except TimeoutError:
+            raise web.HTTPRequestTimeout(text=f"the body took over {BODY_SECONDS:g} s") from None
+        finally:
+            self._receiving_bytes -= len(body)
+
+
+async def _store(source: PushSource, delivery: Delivery) -> bool:
+    """Wait until the records are durable, and say whether they had been sent before."""
+    stored, repeated = source.submit(delivery)
+    try:
+        async with asyncio.timeout(COMMIT_SECONDS):
+            await asyncio.wrap_future(stored)
+    except asyncio.CancelledError:
+        source.expect_retry(delivery, stored)
+        raise
+    except TimeoutError:
+        source.expect_retry(delivery, stored)
+        raise web.HTTPServiceUnavailable(text="not stored yet; retry", headers=_RETRY) from None
+    return repeated
+
+
+def _codec(request: web.Request) -> str | None:
+    encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
+    if encoding not in _CODECS:
+        raise web.HTTPUnsupportedMediaType(text=f"cannot read {encoding}; use gzip or zstd")
+    # KServe labels a JSON response with the type of the request behind it.
+    if not _is_event(request) and any(name in request.content_type for name in _OTHER_FORMATS):
+        raise web.HTTPUnsupportedMediaType(
+            text=f"cannot read {request.content_type}; send JSON or JSON Lines"
+        )
+    return _CODECS[encoding]
+
+
+def _is_event(request: web.Request) -> bool:
+    return "Ce-Specversion" in request.headers
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise _too_large(f"{MAX_BODY_BYTES // 2**20} MiB, once decompressed")
+
+
+def _too_large(limit: str) -> web.HTTPError:
+    text = f"a request holds at most {limit}; send smaller batches"
+    return web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, 0, text=text)
+
+
+def _delivery(request: web.Request, body: bytes, codec: str | None) -> Delivery:
+    if codec is not None:
+        try:
+            body = pa.input_stream(pa.py_buffer(body), codec).read(MAX_BODY_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"the body is not whole {codec} data: {error}") from None
+        _check_size(len(body))
+    elif body.startswith(b"\x1f\x8b"):
+        raise InputError("the body is gzipped; say so with 'Content-Encoding: gzip'")
+    key = request.headers.get("Idempotency-Key")
+    if _is_event(request):
+        # An event names itself, so the same event again is a retry.
+        delivery = Delivery.of(cloud_event(request.headers.items(), body), key or "", "events")
+    else:
+        delivery = Delivery.of(as_lines(body), key)
+    if delivery.records > MAX_BODY_RECORDS:
+        raise _too_large(f"{MAX_BODY_RECORDS:,} records")
+    return delivery

@@ -1,0 +1,121 @@
+"""The HTTP server, on a thread of its own. Nothing slow runs on its event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from streameval.errors import InputError, SettingsError
+from streameval.settings import Role, Settings
+from streameval.snapshot import Snapshot
+from streameval.web import page
+from streameval.web.api import Api
+from streameval.web.guard import TOKEN_REMEDY, Guard
+from streameval.web.push import Receiver
+
+if TYPE_CHECKING:
+    from streameval.sources.push import PushSource
+
+_SHUTDOWN_SECONDS = 2.0
+_BACKLOG = 1024
+# Other sites may not load a reply even as a script or an image.
+_PRIVATE = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
+_KEPT_ON_ERRORS = ("Allow", "Retry-After")
+
+
+@contextmanager
+def serve(
+    settings: Settings,
+    snapshot: Callable[[], Snapshot],
+    *,
+    reset_baseline: Callable[[str | None], object] | None = None,
+    push: Mapping[Role, PushSource] | None = None,
+    healthy: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """Serve at ``settings.listen`` until the block ends, and yield the base URL."""
+    host, port = settings.listen
+    guard = Guard(settings)
+    if push and not guard.admits_changes:
+        raise SettingsError(f"accepting pushes on {host} needs a bearer token; {TOKEN_REMEDY}")
+    app = web.Application(middlewares=[_gate(guard)])
+    app.on_response_prepare.append(_keep_private)
+    Api(snapshot, reset_baseline, healthy).add_routes(app)
+    Receiver(push or {}).add_routes(app)
+    page.add_routes(app, snapshot)
+    with _running(app, host, port) as bound_port:
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        yield f"http://{_authority(reachable, bound_port)}"
+
+
+def _gate(guard: Guard) -> Middleware:
+    """Apply the guard, and give every error one form: ``{"error": reason}``."""
+
+    @web.middleware
+    async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if refusal := guard.refusal(request.method, request.path, request.headers):
+            return _error(*refusal, {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {})
+        try:
+            return await handler(request)
+        except InputError as error:
+            return _error(400, str(error), {})
+        except web.HTTPError as error:
+            kept = {name: error.headers[name] for name in _KEPT_ON_ERRORS if name in error.headers}
+            return _error(error.status, error.text or error.reason, kept)
+
+    return gate
+
+
+def _error(status: int, reason: str, headers: Mapping[str, str]) -> web.Response:
+    return web.json_response({"error": reason}, status=status, headers=headers)
+
+
+async def _keep_private(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_PRIVATE)
+
+
+@contextmanager
+def _running(app: web.Application, host: str, port: int) -> Iterator[int]:
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        shutdown_timeout=_SHUTDOWN_SECONDS,
+        handler_cancellation=True,  # so that a push knows when its sender has gone
+        auto_decompress=False,  # aiohttp would take a gzip body that was cut short as complete
+    )
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="streameval-http", daemon=True)
+    thread.start()
+    try:
+        yield asyncio.run_coroutine_threadsafe(_listen(runner, host, port), loop).result()
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> int:
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, backlog=_BACKLOG).start()
+    except (OSError, UnicodeError) as error:
+        code = getattr(error, "errno", None) or 0
+        cause = os.strerror(code).lower() if code > 0 else str(error)
+        if code == errno.EADDRINUSE:
+            cause = "the port is taken, perhaps by another streameval"
+        raise SettingsError(
+            f"cannot listen on {_authority(host, port)}: {cause}; choose another --listen HOST:PORT"
+        ) from None
+    return int(runner.addresses[0][1])
+
+
+def _authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
