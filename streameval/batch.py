@@ -97,6 +97,7 @@ NAME_COLUMNS = ("label", "prediction", "model", "version")
 NUMBER_COLUMNS: dict[str, Any] = {
     "score": np.nan,
     "confidence": np.nan,
+    "cut": False,
     "weight": 1.0,
     "time": np.nan,
     "known_at": np.nan,
@@ -117,6 +118,7 @@ class Batch:
     confidence: Floats | None = None  # of the predicted class
     scores: Floats | None = None  # one column for each of score_classes
     score_classes: tuple[str, ...] = ()
+    cut: Mask | None = None  # rows whose prediction came from a threshold on ``score``
     weight: Floats | None = None  # finite and not negative
     # Epoch seconds, or NaN. An outcome keeps its prediction's time.
     time: Floats | None = None

@@ -55,7 +55,11 @@ def is_binary_pair(names: Iterable[str]) -> bool:
 
 def same_class(name: str, other: str) -> bool:
     """Whether two names mean one class, allowing for case and for yes against 1."""
-    return name.casefold() == other.casefold() or bool(polarity(name) and polarity(other))
+    if name.casefold() == other.casefold():
+        return True
+    return polarity(name) is not None and polarity(name) == polarity(other) and (
+        {name, other} != {"-1", "0"}
+    )
 
 
 def match_classes(truths: Iterable[str], classes: Collection[str]) -> dict[str, str]:

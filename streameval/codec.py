@@ -4,12 +4,17 @@ The format is MessagePack, so reading it runs no code. Arrays of whole numbers a
 narrowest type that holds them, and come back in their own.
 """
 
+from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote, unquote
 
 import msgspec
 import numpy as np
 
 _ARRAY = 1
+
+# Stored entries that have changed, by key. None deletes one.
+Changes = dict[str, bytes | None]
 
 
 def _narrowest(array: np.ndarray) -> np.ndarray:
@@ -45,3 +50,19 @@ def encode(value: object) -> bytes:
 def decode(data: bytes) -> Any:
     """Undo `encode`. Tuples come back as lists, and dataclasses as dicts."""
     return msgspec.msgpack.decode(data, ext_hook=_unpack)
+
+
+def nest(name: str, changes: Changes) -> Changes:
+    """Put a part's entries under its name, which may be any text."""
+    prefix = quote(name, safe="") + "/"
+    return {prefix + key: value for key, value in changes.items()}
+
+
+def unnest(entries: Mapping[str, bytes]) -> dict[str, dict[str, bytes]]:
+    """Undo `nest`: each part's entries, by its name."""
+    parts: dict[str, dict[str, bytes]] = {}
+    for key, value in entries.items():
+        name, nested, rest = key.partition("/")
+        if nested:
+            parts.setdefault(unquote(name), {})[rest] = value
+    return parts

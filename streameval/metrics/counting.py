@@ -1,0 +1,90 @@
+"""Metrics of the confusion counts, as scikit-learn defines them. NaN means undefined."""
+
+from collections.abc import Callable
+from math import nan, sqrt
+
+import numpy as np
+
+from streameval.batch import Floats
+from streameval.metrics.view import Counts, View
+
+# A per-class figure as (numerator, denominator).
+Ratio = Callable[[Counts], tuple[Floats, Floats]]
+
+
+def precision(counts: Counts) -> tuple[Floats, Floats]:
+    return counts.tp, counts.predicted
+
+
+def recall(counts: Counts) -> tuple[Floats, Floats]:
+    return counts.tp, counts.support
+
+
+def f1(counts: Counts) -> tuple[Floats, Floats]:
+    return 2 * counts.tp, counts.support + counts.predicted
+
+
+def false_positive_rate(counts: Counts) -> tuple[Floats, Floats]:
+    return counts.predicted - counts.tp, counts.total - counts.support
+
+
+def divide(above: Floats, below: Floats, undefined: float = nan) -> Floats:
+    return np.asarray(np.divide(above, below, out=np.full(len(below), undefined), where=below > 0))
+
+
+def accuracy(view: View) -> float:
+    counts = view.counts
+    return float(counts.tp.sum()) / counts.total if counts.total > 0 else nan
+
+
+def majority_accuracy(view: View) -> float:
+    counts = view.counts
+    return float(counts.support.max()) / counts.total if counts.total > 0 else nan
+
+
+def macro(ratio: Ratio, view: View) -> float:
+    counts = view.counts
+    return float(divide(*ratio(counts), 0).sum()) / len(counts.tp) if counts.total > 0 else nan
+
+
+def weighted(ratio: Ratio, view: View) -> float:
+    counts = view.counts
+    if counts.total <= 0:
+        return nan
+    return float((divide(*ratio(counts), 0) * counts.support).sum()) / counts.total
+
+
+def binary(ratio: Ratio, view: View) -> float:
+    place = view.positive_place
+    return nan if place is None else float(divide(*ratio(view.counts))[place])
+
+
+def balanced_accuracy(view: View) -> float:
+    counts = view.counts
+    return float(np.nanmean(divide(*recall(counts)))) if counts.total > 0 else nan
+
+
+def f1_macro_harmonic(view: View) -> float:
+    mean_precision, mean_recall = macro(precision, view), macro(recall, view)
+    both = mean_precision + mean_recall
+    return 2 * mean_precision * mean_recall / both if both else 0.0
+
+
+def mcc(view: View) -> float:
+    """Undefined when the truth has one class; 0 for a model that predicts only one."""
+    counts = view.counts
+    if np.count_nonzero(counts.support) < 2:
+        return nan
+    if np.count_nonzero(counts.predicted) < 2:
+        return 0.0
+    truth, predicted = counts.support / counts.total, counts.predicted / counts.total
+    spread = sqrt(float(truth @ (1 - truth)) * float(predicted @ (1 - predicted)))
+    return (accuracy(view) - float(truth @ predicted)) / spread
+
+
+def kappa(view: View) -> float:
+    counts = view.counts
+    if np.count_nonzero(counts.support + counts.predicted) < 2:
+        return nan
+    by_chance = float((counts.support / counts.total) @ (counts.predicted / counts.total))
+    return (accuracy(view) - by_chance) / (1 - by_chance)

@@ -1,0 +1,40 @@
+"""Metrics that read scores as probabilities, and so are undefined for scores outside 0..1."""
+
+from math import nan
+
+import numpy as np
+
+from streameval.metrics.view import View
+from streameval.summary import ScoreSummary
+from streameval.summary.summary import CONFIDENCE, VECTOR
+
+
+def probabilities(view: View) -> ScoreSummary | None:
+    scores = view.scores
+    return scores if scores and scores.are_probabilities and _weight(scores) > 0 else None
+
+
+def _weight(scores: ScoreSummary) -> float:
+    return float(scores.calibration[0].sum())
+
+
+def log_loss(view: View) -> float:
+    scores = probabilities(view)
+    return scores.log_loss_sum / _weight(scores) if scores and view.kind != CONFIDENCE else nan
+
+
+def brier(view: View) -> float:
+    scores = probabilities(view)
+    if scores is None or view.kind == CONFIDENCE:
+        return nan
+    # Two classes count each error twice; scikit-learn halves that to match a single score.
+    halved = view.kind == VECTOR and len(scores.histograms) <= 2
+    return scores.brier_sum / _weight(scores) / (2 if halved else 1)
+
+
+def ece(view: View) -> float:
+    scores = probabilities(view)
+    if scores is None:
+        return nan
+    _, expected, observed = scores.calibration
+    return float(np.abs(expected - observed).sum()) / _weight(scores)

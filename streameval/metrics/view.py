@@ -1,0 +1,181 @@
+"""A summary made ready for metrics: spellings matched, classes totalled, scores chosen."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from streameval.batch import Floats, Ints
+from streameval.classes import match_classes, natural_order
+from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
+from streameval.summary.class_map import listed
+from streameval.summary.scores import POSITIVE
+from streameval.summary.summary import CONFIDENCE, IMPLIED, SINGLE, VECTOR
+from streameval.summary.sums import sum_by_key, without_dust
+
+
+class Counts:
+    """Confusion cells by class, and each class's weight as truth, as prediction and as both."""
+
+    def __init__(self, classes: list[str], label: Ints, prediction: Ints, cells: Floats) -> None:
+        self.classes = classes
+        self.label, self.prediction = label, prediction
+        self.rows, self.weights, self.squares = cells
+        self.tp, self.support, self.predicted = self.by_class(self.weights)
+        self.total = float(self.support.sum())
+
+    @classmethod
+    def of(cls, summary: Summary, class_map: ClassMap) -> Counts:
+        confusion = summary.confusion
+        labels = [class_map.labels.get(name, name) for name in confusion.labels]
+        predictions = [class_map.predictions.get(name, name) for name in confusion.predictions]
+        classes = sorted({*labels, *predictions}, key=natural_order)
+        places = {name: place for place, name in enumerate(classes)}
+        label, prediction = (
+            np.array([places[name] for name in names], np.int64).take(positions)
+            for names, positions in zip((labels, predictions), confusion.positions(), strict=True)
+        )
+        return cls(classes, label, prediction, confusion.counts)
+
+    def by_class(self, per_cell: Floats) -> tuple[Floats, Floats, Floats]:
+        """Sums over each class's diagonal cell, its row of the matrix, and its column."""
+        size = len(self.classes)
+        diagonal = per_cell * (self.label == self.prediction)
+        pairs = ((self.label, diagonal), (self.label, per_cell), (self.prediction, per_cell))
+        right, row, column = (np.bincount(at, sums, size).astype(float) for at, sums in pairs)
+        return right, row, column
+
+    def matrix(self) -> list[tuple[str, str, float]]:
+        """(label, prediction, weight) for each cell, in the order of the classes."""
+        size = max(len(self.classes), 1)
+        cells, weights = sum_by_key(self.label * size + self.prediction, self.weights[None])
+        return [
+            (self.classes[cell // size], self.classes[cell % size], weight)
+            for cell, weight in zip(cells.tolist(), weights[0].tolist(), strict=True)
+        ]
+
+
+class View:
+    """Whatever would mislead is left out here, once, with a note that says why."""
+
+    def __init__(self, summary: Summary, scoring: Scoring, class_map: ClassMap) -> None:
+        self._scoring, self._class_map = scoring, class_map
+        self.summary = summary
+        self.positive = class_map.positive
+        self.notes: list[str] = []
+        self.kind = self._choose_scores()
+        self.scores: ScoreSummary | None = summary.scores[self.kind] if self.kind else None
+        incomparable = self._why_incomparable()
+        self.counts = Counts.of(Summary() if incomparable else summary, class_map)
+        self.notes += filter(None, [incomparable])
+        classes = self.counts.classes
+        self.positive_place = classes.index(self.positive) if self.positive in classes else None
+
+    @cached_property
+    def rankings(self) -> dict[str, Floats]:
+        """Negatives and positives by rising score, for each class that has both."""
+        if self.scores is None:
+            return {}
+        if self.kind == VECTOR:
+            found = _with_unscored_rows(self.scores)
+            ranked = self.histogram_class
+            if ranked is not None:
+                found = {ranked: found[ranked]}
+        else:
+            found = {name: each.counts for name, each in self.scores.histograms.items()}
+        return {name: counts for name, counts in found.items() if counts.sum(axis=1).min() > 0}
+
+    @cached_property
+    def histogram_class(self) -> str | None:
+        """The one histogram that speaks for a binary model."""
+        histograms = self.scores.histograms if self.scores else {}
+        if POSITIVE in histograms:
+            return POSITIVE
+        positives = [name for name in histograms if self._scoring.is_positive(name)]
+        return positives[0] if len(histograms) <= 2 and len(positives) == 1 else None
+
+    @property
+    def histogram(self) -> Histogram | None:
+        name = self.histogram_class
+        return self.scores.histograms[name] if self.scores and name is not None else None
+
+    def label_places(self) -> dict[str, list[int]]:
+        """For each ranking, where the spellings of its class stand in the confusion's labels."""
+        labels = self.summary.confusion.labels
+        if self.kind != VECTOR:
+            return {POSITIVE: [i for i, name in enumerate(labels) if self._scoring.is_positive(name)]}
+        matched = match_classes(labels, self.rankings)
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(labels):
+            places.setdefault(matched[name], []).append(place)
+        return places
+
+    def _choose_scores(self) -> str | None:
+        """The usable kind of score that the most rows have."""
+        rows = {kind: each.rows for kind, each in self.summary.scores.items() if each.rows > 0}
+        binary = len(set(self._class_map.predictions.values())) <= 2
+        if VECTOR in rows and not _scores_a_label(self.summary.scores[VECTOR]):
+            del rows[VECTOR]
+            self.notes.append(
+                f"The scored classes ({listed(self.summary.scores[VECTOR].histograms)}) are not "
+                f"among the labels ({listed(self.summary.confusion.labels)}); name them with "
+                "--classes or --score-field CLASS=FIELD."
+            )
+        if self.positive is None or not binary:
+            waiting = rows.pop(IMPLIED, None) and binary
+            if self.positive is None and (rows.pop(SINGLE, None) or waiting) and VECTOR not in rows:
+                self.notes.append(self._ask_for_positive("AUC waits for"))
+        if self._class_map.mismatch:
+            rows.pop(CONFIDENCE, None)
+        preferred = (VECTOR, SINGLE, IMPLIED, CONFIDENCE)
+        return max((kind for kind in preferred if kind in rows), key=rows.__getitem__, default=None)
+
+    def _ask_for_positive(self, what: str) -> str:
+        classes = listed(set(self._class_map.labels.values()))
+        return (
+            f"{what} --positive: a single score belongs to one class, and it is not plain which "
+            f"of {classes}. If it is the score of the predicted class, use --confidence-field."
+        )
+
+    def _why_incomparable(self) -> str | None:
+        truths = set(self._class_map.labels.values())
+        positive = self._scoring.positive
+        unknown = positive is not None and len(truths) > 1 and self.positive not in truths
+        if unknown and self.positive not in self._class_map.predictions.values():
+            self.notes.append(f"--positive {positive!r} is not among the classes: {listed(truths)}.")
+        if self.summary.cut_rows > 0:
+            if self.positive is None:
+                self.notes.clear()
+                return self._ask_for_positive("Every metric waits for")
+            if self._scoring.threshold is None and not self.summary.scores[SINGLE].are_probabilities:
+                return (
+                    "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
+                    "wait for --threshold."
+                )
+        return self._class_map.mismatch
+
+
+def _truth_weights(scores: ScoreSummary) -> dict[str, float]:
+    matched = match_classes(scores.truths.labels, scores.histograms)
+    weights: dict[str, float] = {}
+    for label, weight in zip(scores.truths.labels, scores.truths.counts[1].tolist(), strict=True):
+        weights[matched[label]] = weights.get(matched[label], 0.0) + weight
+    return weights
+
+
+def _scores_a_label(scores: ScoreSummary) -> bool:
+    return not _truth_weights(scores).keys().isdisjoint(scores.histograms)
+
+
+def _with_unscored_rows(scores: ScoreSummary) -> dict[str, Floats]:
+    """A row that leaves a class out, as top-k output does, ranks below every row that scores it."""
+    weights = _truth_weights(scores)
+    total = sum(weights.values())
+    rankings = {}
+    for name, histogram in scores.histograms.items():
+        positives = weights.get(name, 0.0)
+        unscored = np.array([total - positives, positives]) - histogram.counts.sum(axis=1)
+        lowest = without_dust(unscored, np.array(100 * total)).clip(min=0)
+        rankings[name] = np.concatenate([lowest[:, None], histogram.counts], axis=1)
+    return rankings

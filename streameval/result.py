@@ -1,0 +1,207 @@
+"""The figures of one set of outcomes. Every output renders this."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from streameval.metrics import CATALOGUE, HEADLINE, View, counting, curves, intervals
+from streameval.metrics.catalogue import RATIOS
+from streameval.metrics.curves import Curve
+from streameval.status import Interval, Slice
+from streameval.summary import ClassMap, Scoring, Summary
+
+
+class Result:
+    """Each metric key is an attribute, NaN where undefined. Figures are computed when first read.
+
+    ``start`` and ``end`` are epoch seconds, or row numbers for a period of rows. ``withheld``
+    says why these outcomes would mislead, and leaves every metric undefined.
+    """
+
+    model = "default"
+    slice: Slice | None = None
+    window: str | None = None
+    start: float | None = None
+    end: float | None = None
+    _class_map: ClassMap | None = None
+    _withheld: str | None = None
+    _notes: Sequence[str] = ()
+
+    def __init__(
+        self,
+        summary: Summary | Callable[[], Summary],
+        scoring: Scoring,
+        class_map: ClassMap | None = None,
+        *,
+        model: str = "default",
+        slice: Slice | None = None,
+        window: str | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        withheld: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self._source, self.scoring, self._class_map = summary, scoring, class_map
+        self.model, self.slice, self.window = model, slice, window
+        self.start, self.end = start, end
+        self._withheld, self._notes = withheld, notes
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self._source() if callable(self._source) else self._source
+
+    @cached_property
+    def view(self) -> View:
+        summary = Summary() if self._withheld else self.summary
+        class_map = self._class_map or ClassMap.of(summary.confusion, self.scoring)
+        return View(summary, self.scoring, class_map)
+
+    def __getattr__(self, key: str) -> float:
+        if key not in CATALOGUE:
+            raise AttributeError(f"no metric is called {key!r}; they are {', '.join(CATALOGUE)}")
+        value = self.__dict__[key] = CATALOGUE[key].compute(self.view)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *CATALOGUE})
+
+    @property
+    def outcomes(self) -> int:
+        return self.summary.outcomes
+
+    @property
+    def positive(self) -> str | None:
+        """The class that binary metrics and a single score belong to."""
+        return self.view.positive if self.outcomes else None
+
+    @property
+    def notes(self) -> list[str]:
+        """Why figures are missing, and which option supplies them."""
+        reasons = [self._withheld] if self._withheld else self.view.notes
+        return [*(reasons if self.outcomes else ()), *self._notes]
+
+    @property
+    def majority_accuracy(self) -> float:
+        """What always predicting the commonest class would score."""
+        return counting.majority_accuracy(self.view)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {key: getattr(self, key) for key in CATALOGUE}
+
+    def interval(self, key: str) -> Interval | None:
+        """One metric's 95% interval, if it is defined and has one."""
+        bounds = CATALOGUE[key].interval
+        return None if bounds is None or isnan(getattr(self, key)) else bounds(self.view)
+
+    @cached_property
+    def confidence_intervals(self) -> dict[str, Interval]:
+        return {key: bounds for key in CATALOGUE if (bounds := self.interval(key))}
+
+    @cached_property
+    def classes(self) -> dict[str, dict[str, float]]:
+        counts = self.view.counts
+        fp, fn = counts.predicted - counts.tp, counts.support - counts.tp
+        tn = (counts.total - counts.support - fp).clip(min=0)
+        tallies = {"tp": counts.tp, "fp": fp, "fn": fn, "tn": tn, "support": counts.support}
+        rates = RATIOS | {"fpr": counting.false_positive_rate}
+        columns = {key: list(map(_count, column.tolist())) for key, column in tallies.items()}
+        columns |= {key: counting.divide(*rate(counts)).tolist() for key, rate in rates.items()}
+        return {
+            name: {key: column[place] for key, column in columns.items()}
+            for place, name in enumerate(counts.classes)
+        }
+
+    @cached_property
+    def class_intervals(self) -> dict[str, dict[str, Interval]]:
+        """For each class, the 95% intervals of its precision, recall and F1, where defined."""
+        counts = self.view.counts
+        found: dict[str, dict[str, Interval]] = {name: {} for name in counts.classes}
+        for key, ratio in RATIOS.items():
+            low, high = intervals.per_class(ratio, counts).tolist()
+            for place in np.flatnonzero(ratio(counts)[1] > 0).tolist():
+                found[counts.classes[place]][key] = (low[place], high[place])
+        return found
+
+    @cached_property
+    def confusion(self) -> list[dict[str, Any]]:
+        return [
+            {"label": label, "prediction": prediction, "count": _count(weight)}
+            for label, prediction, weight in self.view.counts.matrix()
+        ]
+
+    @cached_property
+    def roc_curve(self) -> Curve | None:
+        return curves.roc_curve(self.view)
+
+    @cached_property
+    def pr_curve(self) -> Curve | None:
+        return curves.pr_curve(self.view)
+
+    @cached_property
+    def calibration_curve(self) -> Curve | None:
+        return curves.calibration_curve(self.view)
+
+    def to_dict(self) -> dict[str, Any]:
+        """One entry of ``results`` in the JSON form, with None for what is undefined."""
+        return {
+            "model": self.model,
+            "slice": self.slice and self.slice._asdict(),
+            "window": self.window,
+            "start": self._edge(self.start),
+            "end": self._edge(self.end),
+            "outcomes": self.outcomes,
+            "metrics": _defined(self.metrics),
+            "confidence_intervals": {k: list(v) for k, v in self.confidence_intervals.items()},
+            **_defined({"majority_accuracy": self.majority_accuracy}),
+            "positive": self.positive,
+            "classes": {name: _defined(figures) for name, figures in self.classes.items()},
+            "class_intervals": {
+                name: {key: list(bounds) for key, bounds in found.items()}
+                for name, found in self.class_intervals.items()
+            },
+            "confusion": self.confusion,
+            "roc_curve": self.roc_curve,
+            "pr_curve": self.pr_curve,
+            "calibration_curve": self.calibration_curve,
+            "notes": self.notes,
+        }
+
+    def _edge(self, edge: float | None) -> str | float | None:
+        if edge is None or (self.window or "").endswith("rows"):
+            return edge
+        return datetime.fromtimestamp(edge, UTC).isoformat().replace("+00:00", "Z")
+
+    def __repr__(self) -> str:
+        figures = ", ".join(f"{key}={getattr(self, key):.4f}" for key in HEADLINE)
+        return f"Result(outcomes={self.outcomes}, {figures})"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (metric.title, f"{value:.4f}", f"{bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else "")
+            for key, metric in CATALOGUE.items()
+            for value, bounds in [(getattr(self, key), self.interval(key))]
+            if not isnan(value)
+        ]
+        body = "".join(
+            "<tr>" + "".join(f"<td>{html.escape(cell)}</td>" for cell in row) + "</tr>"
+            for row in rows
+        )
+        head = f"<tr><th>{self.outcomes:,} outcomes</th><th>Value</th><th>95% interval</th></tr>"
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
+
+
+def _count(weight: float) -> float:
+    return int(weight) if weight.is_integer() else weight
+
+
+def _defined(figures: dict[str, float]) -> dict[str, float | None]:
+    return {key: None if isnan(value) else value for key, value in figures.items()}

@@ -1,0 +1,102 @@
+"""Sparse confusion counts: one cell for each (label, prediction) pair that has occurred."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streameval.batch import Floats, Ints, Names
+from streameval.summary.sums import sum_by_key
+
+_DENSE_CELLS_PER_ROW = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Confusion:
+    """Names are kept as they were spelt; a `ClassMap` matches them up when they are read."""
+
+    labels: tuple[str, ...]  # sorted, and each in use
+    predictions: tuple[str, ...]
+    cells: Ints  # ascending: label's position × len(predictions) + prediction's position
+    counts: Floats  # for each cell: rows, their weight, and their squared weights
+
+    @classmethod
+    def of(cls, label: Names, prediction: Names, weight: Floats | None = None) -> Confusion:
+        width = len(prediction.values)
+        keys = np.multiply(label.codes, width, dtype=np.int64)
+        keys += prediction.codes
+        if len(label.values) * width > _DENSE_CELLS_PER_ROW * len(keys) + 1024:
+            cells, keys = np.unique(keys, return_inverse=True)
+            rows = np.bincount(keys)
+            used: Ints | slice = slice(None)
+        else:
+            rows = np.bincount(keys)
+            cells = used = rows.nonzero()[0]
+        counts = np.empty((3, len(cells)))
+        counts[:] = rows[used]
+        if weight is not None:
+            counts[1] = np.bincount(keys, weight)[used]
+            counts[2] = np.bincount(keys, weight * weight)[used]
+        return cls(label.values, prediction.values, cells, counts)._tidied()
+
+    @classmethod
+    def merge(cls, parts: Sequence[Confusion]) -> Confusion:
+        parts = [part for part in parts if len(part.cells)]
+        if len(parts) <= 1:
+            return parts[0] if parts else EMPTY
+        labels = _union([part.labels for part in parts])
+        predictions = _union([part.predictions for part in parts])
+        counts = np.concatenate([part.counts for part in parts], axis=1)
+        cells = np.concatenate([part._cells_among(labels, predictions) for part in parts])
+        merged = cls(labels, predictions, *sum_by_key(cells, counts))
+        return merged._tidied() if counts.min() < 0 else merged
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts[0].sum())
+
+    def negated(self) -> Confusion:
+        return Confusion(self.labels, self.predictions, self.cells, -self.counts)
+
+    def positions(self) -> tuple[Ints, Ints]:
+        """Each cell's position in ``labels`` and in ``predictions``."""
+        return np.divmod(self.cells, max(len(self.predictions), 1))
+
+    def _cells_among(self, labels: tuple[str, ...], predictions: tuple[str, ...]) -> Ints:
+        if (labels, predictions) == (self.labels, self.predictions):
+            return self.cells
+        label, prediction = self.positions()
+        rows = _places(self.labels, labels).take(label)
+        return rows * len(predictions) + _places(self.predictions, predictions).take(prediction)
+
+    def _tidied(self) -> Confusion:
+        """The same counts with names sorted and unused ones gone, so equal counts look equal."""
+        real = self.counts[0] != 0
+        if not real.all():
+            kept = Confusion(self.labels, self.predictions, self.cells[real], self.counts[:, real])
+            return kept._tidied()
+        label, prediction = self.positions()
+        labels, predictions = _used(self.labels, label), _used(self.predictions, prediction)
+        cells = self._cells_among(labels, predictions)
+        if cells is self.cells:
+            return self
+        order = cells.argsort()
+        return Confusion(labels, predictions, cells.take(order), self.counts.take(order, axis=1))
+
+
+EMPTY = Confusion((), (), np.zeros(0, np.int64), np.zeros((3, 0)))
+
+
+def _union(names: list[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(sorted(set().union(*dict.fromkeys(names))))
+
+
+def _used(names: tuple[str, ...], positions: Ints) -> tuple[str, ...]:
+    return tuple(sorted([names[each] for each in np.bincount(positions).nonzero()[0].tolist()]))
+
+
+def _places(names: tuple[str, ...], among: tuple[str, ...]) -> Ints:
+    places = {name: place for place, name in enumerate(among)}
+    return np.array([places.get(name, -1) for name in names], np.int64)

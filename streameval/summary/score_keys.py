@@ -1,0 +1,58 @@
+"""An order-keeping integer key for every finite score, made for dropping low bits.
+
+A score is measured by its signed distance from 0, or from 1 when it is above 0.5, because that is
+where classifiers crowd their scores. A float's bits already count that distance in octaves. Far
+octaves are then squeezed, so a tail reaching 1e-300 cannot take the bins that the bulk needs.
+"""
+
+import numpy as np
+
+from streameval.batch import Floats, Ints
+
+
+def _bits(value: float) -> int:
+    return int(np.float64(value).view(np.int64))
+
+
+_ONE = _bits(1.0)
+# The 8 octaves on either side of 1 keep their width; the next 16 get half, the next 32 a quarter.
+_KNEE = 8 << 52
+_KNEE_BITS = _bits(_KNEE)
+_ZERO = _bits(_ONE + _KNEE) - _KNEE_BITS
+
+
+def _magnitudes(distances: Floats) -> Ints:
+    octaves = np.abs(distances).view(np.int64)
+    octaves -= _ONE
+    squeezed = (np.abs(octaves) + _KNEE).astype(np.float64).view(np.int64)
+    squeezed -= _KNEE_BITS
+    squeezed *= np.sign(octaves)
+    squeezed += _ZERO
+    return squeezed
+
+
+_HALF = int(_magnitudes(np.array([0.5]))[0])
+
+
+def score_keys(scores: Floats) -> Ints:
+    """
+    >>> keys = score_keys(np.array([-7.0, 0.0, 1e-300, 0.5, 1 - 1e-16, 1.0, 98.0]))
+    >>> bool((np.diff(keys) > 0).all())
+    True
+    """
+    high = scores > 0.5
+    distances = scores - high
+    keys = _magnitudes(distances)
+    keys *= (distances.view(np.int64) >> 63) | 1
+    keys += high * (2 * _HALF)
+    return keys
+
+
+def key_scores(keys: Ints) -> Floats:
+    """The scores that keys stand for, to within rounding."""
+    high = keys > _HALF
+    signed = keys - high * (2 * _HALF)
+    squeezed = np.abs(signed) - _ZERO
+    octaves = (np.abs(squeezed) + _KNEE_BITS).view(np.float64) - _KNEE
+    bits = np.clip(np.sign(squeezed) * octaves + _ONE, 0, _bits(2.0**1023)).astype(np.int64)
+    return np.asarray(np.sign(signed) * bits.view(np.float64) + high)

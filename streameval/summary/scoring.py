@@ -1,0 +1,63 @@
+"""What a model's scores mean, and the prediction that they imply when none is logged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streameval.batch import Batch, Mask, Names
+from streameval.classes import polarity, same_class
+from streameval.settings import Settings
+
+DEFAULT_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    positive: str | None = None
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Scoring:
+        """``--score-field CLASS=FIELD``, given once, names the positive class too."""
+        scored = [name for name, _ in settings.score_field]
+        only = scored[0] if len(scored) == 1 else None
+        return cls(settings.positive or only, settings.threshold)
+
+    @property
+    def cut_classes(self) -> tuple[str, str]:
+        """What is predicted below the threshold, and from it upwards."""
+        return ("0", "1") if self.positive is None else (f"not {self.positive}", self.positive)
+
+    def is_positive(self, name: str) -> bool:
+        return bool(polarity(name)) if self.positive is None else same_class(name, self.positive)
+
+    def positives(self, column: Names) -> Mask:
+        return column.lookup([self.is_positive(name) for name in column.values], False)
+
+
+def decide(batch: Batch, scoring: Scoring) -> Batch:
+    """Give rows that lack a prediction the best-scored class, or the side of the threshold."""
+    if batch.scores is not None and batch.score_classes == (scoring.positive,):
+        batch = batch.replace(score=batch.scores[:, 0], scores=None, score_classes=())
+    if batch.prediction is not None and batch.prediction.codes.min(initial=0) >= 0:
+        return batch
+    if batch.scores is not None:
+        best = np.nan_to_num(batch.scores, nan=-np.inf).argmax(axis=1)
+        decided = Names(best.astype(np.int32), batch.score_classes)
+        batch = _fill(batch, batch.has("scores") & ~batch.has("prediction"), decided)
+    if batch.score is not None:
+        threshold = DEFAULT_THRESHOLD if scoring.threshold is None else scoring.threshold
+        decided = Names((batch.score >= threshold).astype(np.int32), scoring.cut_classes)
+        cut = batch.has("score") & ~batch.has("prediction")
+        batch = _fill(batch, cut, decided).replace(cut=cut if batch.cut is None else cut | batch.cut)
+    return batch
+
+
+def _fill(batch: Batch, rows: Mask, decided: Names) -> Batch:
+    if rows.all():
+        return batch.replace(prediction=decided)
+    both = Names.concat([batch.prediction or Names.constant(None, batch.size), decided])
+    codes = np.where(rows, both.codes[batch.size :], both.codes[: batch.size])
+    return batch.replace(prediction=Names(codes, both.values))
