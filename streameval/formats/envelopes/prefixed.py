@@ -1,0 +1,36 @@
+"""JSON after a logger's text prefix, such as ``2025-03-04 10:15:00 INFO scored {"id": 1}``."""
+
+from __future__ import annotations
+
+import re
+
+from streameval.formats.envelopes.base import Envelope, Unwrapped, sample_records, split_lines
+from streameval.formats.envelopes.logs import emit, find_record
+from streameval.settings.schema import Settings
+
+_TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?")
+_SAMPLE_LINES = 200
+
+
+class Prefixed(Envelope):
+    name = "prefixed"
+
+    @staticmethod
+    def recognises(sample: bytes, settings: Settings) -> bool:
+        lines = sample.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+        texts = [line for line in lines if not line.lstrip(b"\xef\xbb\xbf \t").startswith(b"{")]
+        prefixed = len(list(sample_records(b"\n".join(map(find_record, texts)))))
+        return prefixed > 0 and prefixed >= len(lines) - len(texts)
+
+    def unwrap(self, data: bytes, last: bool) -> Unwrapped:
+        result = Unwrapped()
+        lines = split_lines(data, result)
+        # A logger's own time seldom names its zone, so it is used only when asked for.
+        timed = "log_time" in (self.settings.time_field, self.settings.label_time_field)
+        texts = [line if line.strip() else None for line in lines]
+        return emit(texts, list(map(_prefix_time, lines)) if timed else None, result)
+
+
+def _prefix_time(line: bytes) -> bytes:
+    found = _TIME.search(line.partition(b'{"')[0])
+    return b'"%b"' % found[0].replace(b",", b".") if found else b"null"
