@@ -1,0 +1,112 @@
+"""Arrow arrays to NumPy and back, through their buffers.
+
+pyarrow's own conversions, and every compute call with a Python value, import pandas where it is
+installed, which would triple our start-up time. A *text column* is a binary array with no nulls:
+an empty cell means no value, and bytes are decoded only once they turn out to matter.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streameval.batch import Ints, Mask
+
+Array: TypeAlias = Any  # pyarrow ships no types
+Bytes = NDArray[np.uint8]
+
+
+def from_numpy(values: NDArray[Any]) -> Array:
+    stored = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(stored))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(array: Array, dtype: Any, missing: float = 0) -> NDArray[Any]:
+    """The values of a fixed-width array, with ``missing`` for its nulls."""
+    validity, data = array.buffers()[:2]
+    if not len(array):
+        return np.zeros(0, dtype)
+    if dtype is bool:
+        values: NDArray[Any] = _bits(data, array)
+    else:
+        values = np.frombuffer(data, dtype, array.offset + len(array))[array.offset :]
+    return np.where(_bits(validity, array), values, missing) if array.null_count else values
+
+
+def _bits(buffer: Any, array: Array) -> Mask:
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)
+
+
+def only(text: Array, rows: Mask) -> Array:
+    """A text column as strings, with nulls outside ``rows``. Casts pass over nulls."""
+    validity = None if rows.all() else from_numpy(rows).buffers()[1]
+    buffers = [validity, pa.py_buffer(offsets(text)), text.buffers()[2]]
+    return pa.Array.from_buffers(pa.string(), len(text), buffers)
+
+
+def offsets(column: Array) -> NDArray[np.int32]:
+    """Where each cell of a text or list column starts, and where the last ends."""
+    stored = np.frombuffer(column.buffers()[1], np.int32)
+    return stored[column.offset : column.offset + len(column) + 1]
+
+
+def content(text: Array) -> Bytes:
+    """The bytes that `offsets` point into."""
+    return np.frombuffer(text.buffers()[2] or b"\0", np.uint8)
+
+
+def first_bytes(text: Array) -> Bytes:
+    """The first byte of each cell, or 0 for an empty one."""
+    bounds = offsets(text)
+    return content(text).take(bounds[:-1], mode="clip") * (bounds[1:] > bounds[:-1])
+
+
+def filled(text: Array) -> Mask:
+    bounds = offsets(text)
+    return bounds[1:] > bounds[:-1]
+
+
+def equal(text: Array, cell: bytes) -> Mask:
+    return to_numpy(pc.equal(text, text_column([cell])[0]), bool)
+
+
+def cut(data: Any, bounds: NDArray[Any]) -> Array:
+    """The text column whose cells lie between consecutive ``bounds`` of ``data``."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+
+def spans(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
+    """The text column of ``data[start:end]``, for spans that are in order and do not overlap."""
+    bounds = np.zeros(2 * len(starts) + 1, np.int32)
+    bounds[1::2], bounds[2::2] = starts, ends
+    return cut(data, bounds).take(from_numpy(np.arange(1, len(bounds), 2, dtype=np.int32)))
+
+
+def text_column(cells: Sequence[bytes]) -> Array:
+    bounds = np.zeros(len(cells) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, cells), np.int32, len(cells)), out=bounds[1:])
+    return cut(b"".join(cells), bounds)
+
+
+def replace_cells(text: Array, rows: Ints, cells: Sequence[bytes]) -> Array:
+    positions = np.arange(len(text))
+    positions[rows] = len(text) + np.arange(len(rows))
+    return pa.concat_arrays([text, text_column(cells)]).take(from_numpy(positions))
+
+
+def distinct(column: Array) -> tuple[NDArray[np.int32], Array]:
+    """Each row's position among the column's distinct values (-1 for null), and those values."""
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    return to_numpy(column.indices.cast(pa.int32()), np.int32, -1), column.dictionary
+
+
+def line_bounds(data: bytes) -> Ints:
+    """Where each line of ``data``, which ends in a newline, starts, and where the last ends."""
+    return np.concatenate([[0], np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1])

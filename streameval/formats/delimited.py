@@ -1,0 +1,126 @@
+"""CSV and TSV lines to tables. Arrow reads them in bulk; a line that it cannot costs no other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from streameval.batch import Floats, Ints
+from streameval.formats import arrays
+from streameval.formats.arrays import Array
+from streameval.formats.header import Header, split
+from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerpt
+from streameval.limits import MAX_RECORD_BYTES
+
+
+@dataclass(frozen=True)
+class Delimited:
+    header: Header
+    rejected: Tally
+
+    def tables(self, data: bytes, lines: Floats) -> Iterator[Table]:
+        """The records in ``data``, which has one to a line, on lines with these numbers."""
+        columns = self._in_bulk(data, len(lines))
+        if columns is None:
+            data, lines = self._sift(data, lines)
+            if not len(lines):
+                return
+            columns = self._in_bulk(data, len(lines)) or self._by_line(data)
+        kept = self._records(columns)
+        if not len(kept):
+            return
+        by_name = dict(zip(self.header.names, columns, strict=True))
+
+        def load(name: str) -> Array | None:
+            if name not in by_name or len(kept) == len(lines):
+                return by_name.get(name)
+            return by_name[name].take(arrays.from_numpy(kept))
+
+        example = example_of(
+            {name: column[row].as_py().decode(errors="replace") for name, column in by_name.items()}
+            for row in {int(kept[0]), int(kept[-1])}
+        )
+        decimal_comma = self.header.delimiter == ";"
+        yield Table(lines[kept], tuple(by_name), load, example, decimal_comma, varied=False)
+
+    def _in_bulk(self, data: bytes, size: int) -> list[Array] | None:
+        """Every column, if each line is one record."""
+        names = [str(position) for position in range(len(self.header.names))]
+        delimiter = self.header.delimiter
+        # Arrow takes a quote after a space as text.
+        if len(data) > MAX_RECORD_BYTES or (b'"' in data and f'{delimiter} "'.encode() in data):
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
+            )
+        except ValueError:
+            return None
+        columns = [column.chunk(0) for column in table.combine_chunks().columns]
+        # A quote left open in the last line takes that line's end into its cell.
+        closed = table.num_rows == size and not columns[-1][-1].as_py().endswith(b"\n")
+        return columns if closed else None
+
+    def _sift(self, data: bytes, lines: Floats) -> tuple[bytes, Floats]:
+        """Only the lines that have the header's number of cells."""
+        content, bounds = np.frombuffer(data, np.uint8), arrays.line_bounds(data)
+        delimiters = np.flatnonzero(content == ord(self.header.delimiter))
+        plain = np.diff(np.searchsorted(delimiters, bounds)) == len(self.header.names) - 1
+        plain &= np.diff(bounds) <= MAX_RECORD_BYTES
+        if b'"' in data:
+            plain &= np.diff(np.searchsorted(np.flatnonzero(content == ord('"')), bounds)) == 0
+        parts, done, kept = [], 0, np.ones(len(lines), bool)
+        for row in np.flatnonzero(~plain).tolist():
+            start, end = bounds[row : row + 2].tolist()
+            mended = self._mend(data[start:end].rstrip(b"\r\n"), lines[row])
+            parts += [data[done:start], mended]
+            done, kept[row] = end, bool(mended)
+        return b"".join([*parts, data[done:]]), lines[kept]
+
+    def _mend(self, line: bytes, number: float) -> bytes:
+        """The line without surplus empty cells at its end, or nothing if it is no record."""
+        delimiter, width = self.header.delimiter, len(self.header.names)
+        if not line.strip(b" \x1a" + delimiter.encode()):
+            return b""
+        if len(line) > MAX_RECORD_BYTES:
+            self.rejected.add("too_large", number, TOO_LARGE)
+            return b""
+        cells = split(line.decode("latin-1"), delimiter)
+        if cells is not None and len(cells) >= width and not "".join(cells[width:]).strip():
+            surplus = len(cells) - width
+            return line.rsplit(delimiter.encode(), surplus)[0] + b"\n"
+        fault = (
+            "an unpaired quote"
+            if cells is None
+            else f"{len(cells)} cells, not the header's {width}"
+        )
+        self.rejected.add("malformed", number, f"{fault}: {excerpt(line)}")
+        return b""
+
+    def _by_line(self, data: bytes) -> list[Array]:
+        # Latin-1 carries any bytes through unchanged.
+        texts = data.decode("latin-1").replace("\r\n", "\n").split("\n")[:-1]
+        rows = [split(text, self.header.delimiter) or [] for text in texts]
+        columns = zip(*rows, strict=True)
+        return [arrays.text_column([cell.encode("latin-1") for cell in each]) for each in columns]
+
+    def _records(self, columns: list[Array]) -> Ints:
+        """The rows that are neither empty nor the header again, as in files joined end to end."""
+        empty = ~arrays.filled(columns[0])
+        for column in columns[1:]:
+            if empty.any():
+                empty &= ~arrays.filled(column)
+        written = split(self.header.line.decode("latin-1"), self.header.delimiter) or []
+        repeats = np.ones(len(empty), bool)
+        for column, name in reversed(list(zip(columns, written, strict=False))[-2:]):
+            repeats &= np.diff(arrays.offsets(column)) == len(name)
+            if repeats.any():
+                repeats &= arrays.equal(column, name.encode("latin-1"))
+        return np.flatnonzero(~(empty | repeats))

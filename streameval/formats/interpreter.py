@@ -1,0 +1,88 @@
+"""Tables to one reading: filter, choose the fields, convert, and restore the order of the lines."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streameval.batch import Batch, Floats, Reading
+from streameval.classes import class_name
+from streameval.formats.fields import Chooser, Fields, Habits
+from streameval.formats.rows import Rows
+from streameval.formats.table import Table, Tally, UnusableError
+from streameval.formats.view import View
+
+
+@dataclass
+class Interpreter:
+    """Reads one block. It shares nothing that changes, so blocks can be read in parallel."""
+
+    chooser: Chooser
+    habits: Habits  # a copy of its own
+    learnt: Habits = field(default_factory=Habits)
+    rejected: Tally = field(default_factory=Tally)
+    ignored: Tally = field(default_factory=Tally)
+    filtered: int = 0
+    # The field names of the largest table, and its size, for messages.
+    found: tuple[int, tuple[str, ...]] = (0, ())
+    _parts: list[tuple[Batch, Floats]] = field(default_factory=list)
+
+    def add_all(self, tables: Iterable[Table]) -> None:
+        views = [View(table) for table in sorted(tables, key=lambda table: table.lines[0])]
+        for name in dict(self.chooser.settings.where):
+            if any(view.find(name) for view in views):
+                self._learn(Habits(_uses({f"where {name}": name}, 1)))
+        for view in views:
+            self.add(view)
+
+    def add(self, view: View, fields: Fields | None = None) -> None:
+        """Read a table, with the fields that it suggests unless they are given."""
+        self.found = max(self.found, (len(view.table), tuple(view.table.example)))
+        view = self._filter(view)
+        if not len(view.table):
+            return
+        try:
+            fields = fields or self.chooser.choose(view, self.habits)
+            rows = Rows(view, fields, self.chooser, self.rejected)
+            batch = rows.batch(self.ignored)
+        except UnusableError as error:
+            self.rejected.add(error.reason, view.table.lines[0], str(error), len(view.table))
+            return
+        if batch.size:
+            used = fields.by_role | {f"by {name}": path for name, path in fields.slices.items()}
+            self._learn(Habits(_uses(used, batch.size), fields.class_scores))
+            self._parts.append((batch, rows.lines))
+
+    def _learn(self, habits: Habits) -> None:
+        self.habits.learn(habits)
+        self.learnt.learn(habits)
+
+    def _filter(self, view: View) -> View:
+        """Keep the rows that have, in every field of --where, one of the values given for it."""
+        kept = np.ones(len(view.table), bool)
+        where = self.chooser.settings.where
+        for name in dict(where):
+            if path := view.find(name):
+                wanted = {class_name(value) for key, value in where if key == name}
+                names = view.names(path)[0]
+                kept &= names.lookup([each in wanted for each in names.values], None in wanted)
+            # In a join, the field may belong to the other side.
+            elif not self.chooser.joining or self.habits.rows[f"where {name}", name]:
+                kept[:] = False
+        self.filtered += int(np.count_nonzero(~kept))
+        return view.keep(kept)
+
+    def batch(self) -> Batch:
+        batch = Batch.concat([batch for batch, _ in self._parts])
+        if len(self._parts) < 2:
+            return batch
+        return batch[np.argsort(np.concatenate([lines for _, lines in self._parts]), stable=True)]
+
+    def reading(self, file: str = "", backlog: bool = False) -> Reading:
+        rejections, ignored = self.rejected.of_file(file), self.ignored.of_file(file)
+        return Reading(self.batch(), file, backlog, self.filtered, rejections, ignored)
+
+
+def _uses(by_role: dict[str, str], rows: int) -> Counter[tuple[str, str]]:
+    return Counter(dict.fromkeys(by_role.items(), rows))

@@ -1,0 +1,146 @@
+"""JSON Lines to tables. A line that cannot be read costs no other.
+
+Records are grouped by which of the fields that matter they have, so a start-up line never decides
+the fields of its neighbours, and a field may appear at any point.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Floats, Ints
+from streameval.formats import arrays, documents, tokens
+from streameval.formats.arrays import Array
+from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerpt
+from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
+
+_SAMPLE_LINES = 16
+_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
+_BACK_TO_BACK = re.compile(rb"\s*\{.*?\}\s*+,?\s*+\{")
+_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    matters: Callable[[str], bool]  # whether a key could be chosen as a field
+    rejected: Tally
+
+    def tables(self, data: bytes, lines: Floats) -> Iterator[Table]:
+        """The records in ``data``, whose lines, each ending in a newline, have these numbers."""
+        texts = data.split(b"\n")[:-1]
+        for row, reason, detail in _past_limits(data, texts):
+            self.rejected.add(reason, lines[row], detail)
+            texts[row] = b""
+        rows: Sequence[int] = range(len(texts))
+        if len(texts) > _SAMPLE_LINES:
+            table, rows = self._commonest(texts, lines)
+            if table:
+                yield table
+        yield from self._one_by_one([texts[row] for row in rows], lines[np.array(rows, int)])
+
+    def _commonest(self, texts: list[bytes], lines: Floats) -> tuple[Table | None, Sequence[int]]:
+        """The records shaped like most of a sample, decoded in bulk, and the rows of the rest."""
+        sample, _ = tokens.decode_all(tokens.members, texts[:: len(texts) // _SAMPLE_LINES])
+        shapes = Counter(map(self._shape, sample))
+        if not shapes:
+            return None, range(len(texts))
+        shape = shapes.most_common(1)[0][0]
+        alike = [record for record in sample if self._shape(record) == shape]
+        keys = tuple(dict.fromkeys(key for record in alike for key in record))
+        # Every record gets a slot for every key, which one very wide record must not inflate.
+        if len(keys) > 4 * min(map(len, alike)) + 16:
+            return None, range(len(texts))
+        optional = tuple(key for key in keys if key not in shape)
+        decode, getters = tokens.decoder(tuple(sorted(shape)), optional, True)
+        records, rest = tokens.decode_all(decode, texts)
+        if not records:
+            return None, rest
+        rows = np.delete(np.arange(len(texts)), rest)
+
+        def load(key: str) -> Array | None:
+            return tokens.text_of(list(map(getters[key], records))) if key in getters else None
+
+        present = tuple(key for key in keys if key in getters)
+        return Table(lines[rows], present, load, _example(texts, rows)), rest
+
+    def _shape(self, record: dict[str, Any]) -> frozenset[str]:
+        return frozenset(filter(self.matters, record))
+
+    def _one_by_one(self, texts: list[bytes], lines: Floats) -> Iterator[Table]:
+        groups: dict[frozenset[str], dict[int, dict[str, Any]]] = {}
+        inner: list[bytes] = []
+        inner_lines: list[Floats] = []
+        malformed = []
+        for row, text in enumerate(texts):
+            if not text or text.isspace():
+                continue
+            if (record := _record(text)) is not None:
+                groups.setdefault(self._shape(record), {})[row] = record
+            elif (parts := _several(text)) is not None:
+                inner += parts
+                inner_lines.append(lines[row] + np.arange(len(parts)) / (len(parts) + 1))
+            else:
+                malformed.append(row)
+        if malformed:
+            detail = f"not a JSON object: {excerpt(texts[malformed[0]])}"
+            self.rejected.add("malformed", lines[malformed[0]], detail, len(malformed))
+        for group in groups.values():
+            rows = np.array(list(group))
+            yield _table(list(group.values()), lines[rows], _example(texts, rows))
+        if inner:
+            yield from self.tables(b"\n".join([*inner, b""]), np.concatenate(inner_lines))
+
+
+def _table(records: list[dict[str, Any]], lines: Floats, example: dict[str, Any]) -> Table:
+    keys = dict.fromkeys(key for record in records[:_SAMPLE_LINES] for key in record)
+
+    def load(key: str) -> Array | None:
+        if key not in keys:
+            return None
+        return tokens.text_of([tokens.token(record.get(key, tokens.NULL)) for record in records])
+
+    return Table(lines, tuple(keys), load, example)
+
+
+def _example(texts: list[bytes], rows: Ints) -> dict[str, Any]:
+    picked = dict.fromkeys(rows[[0, len(rows) // 2, -1]].tolist())
+    return example_of(tokens.decode_all(tokens.parse, (texts[row] for row in picked))[0])
+
+
+def _record(text: bytes) -> dict[str, Any] | None:
+    text = text.strip().removeprefix(documents.BOM).removesuffix(b",")
+    try:
+        return tokens.members(text) if text.startswith(b"{") and text.endswith(b"}") else None
+    except tokens.JSON_ERRORS:
+        return None
+
+
+def _several(text: bytes) -> list[bytes] | None:
+    """The records of a line that holds an array of them, or has them back to back."""
+    if not (_ARRAY.match(text) or _BACK_TO_BACK.match(text)):
+        return None
+    try:
+        return list(map(bytes, _elements(text)))
+    except tokens.JSON_ERRORS:
+        parts = documents.split(text + b"\n", last=True).records
+    # Each part must be shorter than the line, or a broken one would be split for ever.
+    return parts if len(parts) > 1 or text.lstrip().startswith(b"[") else None
+
+
+def _past_limits(data: bytes, texts: list[bytes]) -> Iterator[tuple[int, str, str]]:
+    bounds = arrays.line_bounds(data)
+    lengths = np.diff(bounds)
+    if lengths.max(initial=0) <= MAX_NESTING:
+        return
+    for row in np.flatnonzero(lengths > MAX_RECORD_BYTES + 1).tolist():
+        yield row, "too_large", TOO_LARGE
+    openings = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
+    for row in np.flatnonzero(np.diff(np.searchsorted(openings, bounds)) > MAX_NESTING).tolist():
+        # In an array of records, each element is judged alone.
+        if not _ARRAY.match(texts[row]) and documents.depth(texts[row]) > MAX_NESTING:
+            yield row, "too_deep", f"a record is nested over {MAX_NESTING} levels deep"

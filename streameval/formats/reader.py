@@ -1,0 +1,201 @@
+"""One source's chunks to readings, in order. Each record is kept, filtered or rejected, once."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
+
+from streameval import codec
+from streameval.batch import Batch, Chunk, Reading
+from streameval.formats import typed
+from streameval.formats.delimited import Delimited
+from streameval.formats.diagnosis import Diagnosis
+from streameval.formats.fields import Chooser, Habits, Outline, listing
+from streameval.formats.interpreter import Interpreter
+from streameval.formats.jsonl import JsonLines
+from streameval.formats.stream import Lines, Stream, format_of
+from streameval.formats.table import Table, Tally, UnusableError
+from streameval.formats.variety import Variety
+from streameval.formats.view import View
+from streameval.settings.schema import Feed
+
+# Parses one block, adding what it cannot to the tally.
+Parse = Callable[[Tally], Iterable[Table]]
+
+_THREADS = min(8, os.cpu_count() or 1)
+_STATE_VERSION = 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """The threads that every reader shares. A forked child needs its own."""
+    return ThreadPoolExecutor(_THREADS, "streameval-read")
+
+
+class Reader:
+    """Takes one caller at a time, who uses up each result before the next call."""
+
+    def __init__(self, feed: Feed, joining: bool = False) -> None:
+        self._chooser = Chooser(feed.settings, feed.role, joining or feed.role == "labels")
+        self._streams: dict[str, Stream] = {}
+        self._habits = Habits()
+        self._variety = Variety()
+        self._diagnosis = Diagnosis(self._chooser)
+        self.format: str | None = None
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The field in use for each role."""
+        used = self._habits.favourites()
+        fields = {role: used[role] for role in self._chooser.roles if role in used}
+        if columns := self._habits.class_scores.values():
+            fields["scores"] = listing(columns, 10)
+        return fields
+
+    @property
+    def problem(self) -> str | None:
+        """Why what has been read so far cannot be evaluated as asked."""
+        return self._variety.problem or self._diagnosis.problem(self._habits, self.format)
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether reading on is unlikely to remove the problem, so a report may stop now."""
+        return self._variety.problem is not None
+
+    @property
+    def absent(self) -> dict[str, str]:
+        """A message, by role, for each option whose field this source has not had."""
+        return self._diagnosis.absent(self._habits)
+
+    def read(self, chunk: Chunk) -> Iterable[Reading]:
+        if chunk.stream not in self._streams:
+            self._streams[chunk.stream] = Stream(format_of(chunk, self._chooser), self._chooser)
+        stream = self._streams[chunk.stream]
+        if chunk.last or stream.format == "parquet":
+            self.forget(chunk.stream)
+        if stream.format == "parquet":
+            self.format = stream.format
+            return self._read_parquet(chunk)
+        return self._read_lines(stream, chunk)
+
+    def finish(self) -> Iterable[Reading]:
+        """Whatever is still held back, now that every stream has ended."""
+        return [
+            reading
+            for name, stream in list(self._streams.items())
+            for reading in self.read(Chunk(b"", name, stream.file, stream.next_line, last=True))
+        ]
+
+    def forget(self, stream: str) -> None:
+        self._streams.pop(stream, None)
+
+    def save(self) -> bytes:
+        return codec.encode(
+            {
+                "version": _STATE_VERSION,
+                "streams": {name: stream.save() for name, stream in self._streams.items()},
+                "uses": [[*use, rows] for use, rows in self._habits.rows.items()],
+                "class_scores": self._habits.class_scores,
+            }
+        )
+
+    def restore(self, saved: bytes) -> None:
+        state = codec.decode(saved)
+        self._streams = {n: Stream.restore(s, self._chooser) for n, s in state["streams"].items()}
+        uses = Counter({(role, name): rows for role, name, rows in state["uses"]})
+        self._habits = Habits(uses, state["class_scores"])
+        self.format = next((stream.name for stream in self._streams.values()), None)
+
+    def _read_lines(self, stream: Stream, chunk: Chunk) -> list[Reading]:
+        rejected, filtered = Tally(), 0
+        lines = stream.records(chunk)
+        if stream.header is None:
+            lines, filtered = stream.unwrap(lines, chunk.last, rejected)
+        self.format = stream.name
+
+        def parse(block: Lines, tally: Tally) -> Iterable[Table]:
+            if stream.header is not None:
+                return Delimited(stream.header, tally).tables(*block)
+            return JsonLines(self._chooser.matters, tally).tables(*block)
+
+        parts = list(self._interpret(partial(parse, block) for block in lines.blocks()))
+        reading = self._merge(parts, chunk, rejected, filtered)
+        stream.proven |= reading.batch.size > 0
+        return [reading] if reading.batch.size or reading.filtered or reading.rejections else []
+
+    def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
+        rejected = Tally()
+        tables = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
+        for part in self._interpret(partial(_loaded, table) for table in tables):
+            yield self._merge([part], chunk, Tally())
+        if rejected.by_reason:
+            yield self._merge([], chunk, rejected)
+
+    def _needed_columns(self, head: Table) -> set[str] | None:
+        try:
+            fields = self._chooser.choose(View(head), self._habits)
+        except UnusableError:
+            return None
+        if not fields.by_role.keys() & {"score", "scores", "confidence"}:
+            return None  # Any other column may be named after a class.
+        roots = {name for path in fields.by_role.values() for name in (path, path.split(".")[0])}
+        return roots | set(filter(self._chooser.matters, head.keys))
+
+    def _interpret(self, blocks: Iterable[Parse]) -> Iterator[Interpreter]:
+        """Read blocks on every core, with the result of reading them one after another."""
+        running: deque[tuple[Parse, Outline, Future[Interpreter]]] = deque()
+        remaining = iter(blocks)
+        while True:
+            while len(running) < (2 * _THREADS if self._habits.rows else 1):
+                if (parse := next(remaining, None)) is None:
+                    break
+                work = _pool(os.getpid()).submit(self._run, parse, self._habits.copy())
+                running.append((parse, self._habits.outline(), work))
+            if not running:
+                return
+            parse, assumed, work = running.popleft()
+            part = work.result()
+            if assumed != self._habits.outline():
+                part = self._run(parse, self._habits.copy())
+            self._habits.learn(part.learnt)
+            yield part
+
+    def _run(self, parse: Parse, habits: Habits) -> Interpreter:
+        interpreter = Interpreter(self._chooser, habits)
+        interpreter.add_all(parse(interpreter.rejected))
+        return interpreter
+
+    def _merge(
+        self, parts: list[Interpreter], chunk: Chunk, rejected: Tally, filtered: int = 0
+    ) -> Reading:
+        ignored = Tally()
+        for part in parts:
+            rejected.extend(part.rejected.by_reason.values())
+            ignored.extend(part.ignored.by_reason.values())
+            self._diagnosis.found = max(self._diagnosis.found, part.found)
+        reading = Reading(
+            Batch.concat([part.batch() for part in parts]),
+            chunk.file,
+            chunk.backlog,
+            filtered + sum(part.filtered for part in parts),
+            rejected.of_file(chunk.file),
+            ignored.of_file(chunk.file),
+        )
+        self._diagnosis.observe(reading)
+        return self._variety.screen(reading, self.fields)
+
+
+def absent_everywhere(readers: Iterable[Reader]) -> str | None:
+    """The message for an option, such as --where, whose field neither side of a join has."""
+    absent = [reader.absent for reader in readers if reader.fields]
+    common = (
+        text for each in absent for role, text in each.items() if all(role in a for a in absent)
+    )
+    return next(common, None)
+
+
+def _loaded(table: Callable[[], Table], rejected: Tally) -> list[Table]:
+    return [table()]

@@ -1,0 +1,182 @@
+"""One run of lines: its format, its header, and whatever must wait for the next chunk.
+
+This is the only step that needs chunks in order. It leaves one record on each line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.batch import Chunk, Floats
+from streameval.formats import documents, envelopes, header, quoting
+from streameval.formats.fields import Chooser
+from streameval.formats.header import Header
+from streameval.formats.table import Tally
+
+DELIMITED = ("csv", "tsv")
+_ENDINGS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+}
+_SAMPLE_BYTES = 64 * 1024
+_BLOCK_BYTES = 2**20
+
+
+class Lines(NamedTuple):
+    data: bytes  # empty, or ending in a newline
+    numbers: Floats
+
+    @classmethod
+    def counted(cls, data: bytes, first: float) -> Lines:
+        return cls(data, first + np.arange(_count(data), dtype=np.float64))
+
+    def blocks(self) -> Iterator[Lines]:
+        """Pieces small enough to stay in a core's cache, and to keep every core busy."""
+        start = row = 0
+        while start < len(self.data):
+            end = self.data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(self.data)
+            data = self.data[start:end]
+            size = _count(data)
+            yield Lines(data, self.numbers[row : row + size])
+            start, row = end, row + size
+
+
+def _count(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def format_of(chunk: Chunk, chooser: Chooser) -> str:
+    settings = chooser.settings
+    by_ending = _ENDINGS.get(PurePath(chunk.file).suffix.lower())
+    if chunk.path is not None:
+        return "parquet"
+    if chooser.role == "predictions":
+        return settings.format or by_ending or "jsonl"
+    if settings.label_format:
+        return settings.label_format
+    # --format may well describe only the predictions.
+    if by_ending in (*DELIMITED, "parquet") or settings.format in (*DELIMITED, "parquet"):
+        return by_ending or settings.format or "jsonl"
+    lists_ids = settings.label_value and not by_ending and b"{" not in chunk.data[:_SAMPLE_BYTES]
+    return settings.format or by_ending or ("csv" if lists_ids else "jsonl")
+
+
+@dataclass
+class Stream:
+    format: str
+    chooser: Chooser = field(repr=False)
+    file: str = ""
+    header: Header | None = None
+    envelope: envelopes.Envelope | None = None
+    spans_lines: bool = False
+    proven: bool = False  # it has given usable rows, so its layout is settled
+    held: bytes = b""
+    held_line: int = 1
+    next_line: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.envelope.name if self.envelope else self.format
+
+    def records(self, chunk: Chunk) -> Lines:
+        """The records that this chunk completes."""
+        self.file = chunk.file
+        data = chunk.data.removeprefix(documents.BOM)
+        if data and not data.endswith(b"\n"):
+            data += b"\n"
+        first = self.held_line if self.held else chunk.first_line
+        data, self.held = self.held + data, b""
+        if self.format in DELIMITED:
+            lines = self._rows(data, first, chunk.last)
+        else:
+            lines = self._objects(data, first, chunk.last)
+        if self.held:
+            self.held_line = first + _count(data) - _count(self.held)
+        if len(lines.numbers):
+            self.next_line = int(lines.numbers[-1]) + 1
+        return lines
+
+    def _rows(self, data: bytes, first: int, last: bool) -> Lines:
+        if self.header is None:
+            if data.count(b"\n", 0, _SAMPLE_BYTES) <= 1:  # Excel's "CSV (Macintosh)"
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            *top, _ = data.split(b"\n", header.MAX_TITLE_LINES)
+            complete = last or len(top) == header.MAX_TITLE_LINES or len(data) > _BLOCK_BYTES
+            found = header.find([line.rstrip(b"\r") for line in top], self.chooser, complete)
+            if found is None:
+                self.held = b"" if complete else data
+                return Lines.counted(b"", first)
+            self.header, skipped = found
+            data, first = data[sum(map(len, top[:skipped])) + skipped :], first + skipped
+        delimiter, width = self.header.delimiter.encode(), len(self.header.names)
+        data, self.held = quoting.one_line_each(data, delimiter, width, last)
+        return Lines.counted(data, first)
+
+    def _objects(self, data: bytes, first: int, last: bool) -> Lines:
+        if not self.proven and not self.spans_lines:
+            self.spans_lines = documents.spans_lines(data)
+        if not self.spans_lines:
+            return Lines.counted(data, first)
+        records, starts, used = documents.split(data, last)
+        self.held = data[used:]
+        newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        numbers = first + np.searchsorted(newlines, starts)
+        return Lines(b"\n".join([*records, b""]), _in_order(numbers))
+
+    def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> tuple[Lines, int]:
+        """JSON Lines without their envelope, if they have one, and how many it filtered."""
+        if self.envelope is None and not self.proven and lines.data:
+            self.envelope = self._recognise(lines.data)
+        if self.envelope is None:
+            return lines, 0
+        numbers = np.append(lines.numbers, self.next_line - 1)
+        unwrapped = self.envelope.unwrap(lines.data, last)
+        rejected.extend(
+            replace(each, line=int(numbers[np.clip(each.line or 0, 0, len(numbers) - 1)]))
+            for each in unwrapped.rejections
+        )
+        origins = numbers.take(unwrapped.lines, mode="clip")
+        return Lines(unwrapped.data, _in_order(origins)), unwrapped.filtered
+
+    def _recognise(self, data: bytes) -> envelopes.Envelope | None:
+        settings, plain = self.chooser.settings, self.format in _ENDINGS.values()
+        if (
+            plain
+            and not settings.unpack
+            and self.format in (settings.format, settings.label_format)
+        ):
+            return None
+        sample = data[: data.find(b"\n", _SAMPLE_BYTES) + 1 or len(data)]
+        return envelopes.choose(None if plain else self.format, sample, settings, self.chooser.role)
+
+    def save(self) -> dict[str, Any]:
+        envelope = self.envelope and (self.envelope.name, self.envelope.save())
+        saved = vars(self) | {"envelope": envelope}
+        return {name: value for name, value in saved.items() if name != "chooser"}
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any], chooser: Chooser) -> Stream:
+        stream = cls(chooser=chooser, **{**saved, "envelope": None})
+        stream.header = saved["header"] and Header(*saved["header"])
+        if saved["envelope"]:
+            name, state = saved["envelope"]
+            stream.envelope = envelopes.choose(name, b"", chooser.settings, chooser.role)
+            if stream.envelope:
+                stream.envelope.restore(state)
+        return stream
+
+
+def _in_order(numbers: Any) -> Floats:
+    """Line numbers with fractions that keep the order of records on one line."""
+    return np.asarray(np.floor(numbers) + np.arange(len(numbers)) / (len(numbers) + 1))

@@ -1,0 +1,86 @@
+"""What every parser hands on: records that have the same fields, as columns loaded on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from streameval.batch import Floats
+from streameval.formats.arrays import Array
+from streameval.limits import MAX_RECORD_BYTES
+from streameval.status import Rejection
+
+TOO_LARGE = f"a record is over {MAX_RECORD_BYTES >> 20} MiB; records must be one to a line"
+_EXAMPLE_DEPTH = 3
+
+
+class UnusableError(Exception):
+    """No row of a table can be evaluated. The message names the option that would help."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Table:
+    # Each row's line. A fraction keeps the order of the records that share one.
+    lines: Floats
+    keys: tuple[str, ...]
+    # A key's column: text, or typed where the format has types. None for any other name.
+    load: Callable[[str], Array | None]
+    # A value for each key and each dotted path below it, from a few of the records.
+    example: Mapping[str, Any]
+    decimal_comma: bool = False
+    varied: bool = True  # other records of the file may have other keys
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+
+@dataclass
+class Tally:
+    """Counts by reason, each with its earliest example, so memory does not grow with the faults."""
+
+    by_reason: dict[str, Rejection] = field(default_factory=dict)
+
+    def add(self, reason: str, line: float | None, detail: str, count: int = 1) -> None:
+        known = self.by_reason.get(reason)
+        if known is None or (line is not None and line < (known.line or 0)):
+            example = Rejection(reason, 0, detail, line=None if line is None else int(line))
+        else:
+            example = known
+        self.by_reason[reason] = replace(example, count=count + (known.count if known else 0))
+
+    def extend(self, rejections: Iterable[Rejection]) -> None:
+        for each in rejections:
+            self.add(each.reason, each.line, each.detail, each.count)
+
+    def of_file(self, file: str) -> list[Rejection]:
+        return [replace(each, file=file) for each in self.by_reason.values()]
+
+
+def example_of(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """
+    >>> example_of([{"a": {"b": None}}, {"a": {"b": 1}}])
+    {'a': {'b': None}, 'a.b': 1}
+    """
+    example: dict[str, Any] = {}
+
+    def visit(record: Mapping[str, Any], prefix: str, depth: int) -> None:
+        for key, value in record.items():
+            if example.get(path := prefix + key) in (None, ""):
+                example[path] = value
+            if isinstance(value, dict) and depth < _EXAMPLE_DEPTH:
+                visit(value, path + ".", depth + 1)
+
+    for record in records:
+        visit(record, "", 1)
+    return example
+
+
+def excerpt(value: object) -> str:
+    """The start of a value, quoted for a message."""
+    text = value[:240].decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return repr(text[:60]) + ("…" if len(text) > 60 else "")

@@ -1,0 +1,141 @@
+"""Times as people log them, to epoch seconds. What could be read two ways is not read at all."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.batch import Floats, Mask
+from streameval.formats import arrays, cells
+from streameval.formats.arrays import Array
+from streameval.formats.table import excerpt
+
+_DATE = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
+_ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
+_LOCAL = rf"^{_DATE}({_CLOCK})?$"
+_EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
+_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d?)[/.](\d\d?)")
+_YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
+_MONTH_NAMED = [
+    date + clock
+    for date in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y", "%a, %d %b %Y")
+    for clock in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S%z", " %H:%M:%S %z")
+]
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_YEAR_1973, _YEAR_5138 = 1e8, 1e11
+_QUARTER_HOUR = 900  # zones change their offset only on one
+
+
+@dataclass(frozen=True)
+class Clock:
+    zone: str
+    layout: str | None  # for strptime
+    # A field that is merely called "time" may hold a latency, which is no date in 1970.
+    small_numbers: bool = True
+
+    def read(self, column: Array) -> Floats:
+        """Each cell's time, or NaN."""
+        if pa.types.is_date(column.type):
+            column = column.cast(pa.timestamp("s"))
+        if pa.types.is_timestamp(column.type):
+            return self._from_timestamps(column)
+        if self.layout is None and str(column.type).startswith(("int", "uint", "double")):
+            return self._from_numbers(cells.numbers(column))
+        text = cells.as_text(column)
+        times, unread = np.full(len(text), np.nan), arrays.filled(text)
+        if self.layout is None and unread.any():
+            text = _standard(text, first := int(unread.argmax()))
+            # Most columns have one form throughout, and then need no pattern matching.
+            for pattern, convert in self._forms():
+                if re.match(pattern.encode(), text[first].as_py()):
+                    with suppress(ValueError):
+                        return convert(text, unread)
+            for pattern, convert in self._forms():
+                rows = unread & cells.matching(text, pattern)
+                with suppress(ValueError):
+                    times[rows] = convert(text, rows)[rows]
+                    unread &= ~rows
+        times[unread] = cells.each_distinct(text, unread, self._read_one)
+        return times
+
+    def _forms(self) -> list[tuple[str, Callable[[Array, Mask], Floats]]]:
+        def timestamps(zone: str | None) -> Callable[[Array, Mask], Floats]:
+            kind = pa.timestamp("ns", zone)
+            return lambda text, rows: self._from_timestamps(arrays.only(text, rows).cast(kind))
+
+        return [
+            (_ZONED, timestamps("UTC")),
+            (_LOCAL, timestamps(None)),
+            (_EPOCH, lambda text, rows: self._from_numbers(cells.cast_numbers(text, rows))),
+        ]
+
+    def _from_timestamps(self, column: Array) -> Floats:
+        seconds = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
+        seconds[np.abs(seconds) > _YEAR_5138 / 2] = np.nan
+        if column.type.tz is not None or self.zone == "UTC":
+            return seconds
+        quarters, rows = np.unique(np.nan_to_num(seconds) // _QUARTER_HOUR, return_inverse=True)
+        origin = datetime(1970, 1, 1, tzinfo=ZoneInfo(self.zone))
+        local = [origin + timedelta(seconds=each * _QUARTER_HOUR) for each in quarters.tolist()]
+        offsets = [(each.utcoffset() or timedelta()).total_seconds() for each in local]
+        return seconds - np.array(offsets).take(rows)
+
+    def _from_numbers(self, values: Floats) -> Floats:
+        """Seconds, milliseconds, microseconds or nanoseconds: only one gives a date near ours."""
+        times = values.copy()
+        for _ in range(3):
+            np.divide(times, 1000, out=times, where=times >= _YEAR_5138)
+        times[(times >= _YEAR_5138) | (times < (0 if self.small_numbers else _YEAR_1973))] = np.nan
+        return times
+
+    def _read_one(self, text: str) -> float:
+        if self.layout is not None and (time := self._with_layout(text, self.layout)) is not None:
+            return time
+        with suppress(ValueError):
+            return float(self._from_numbers(np.array([float(text.replace(",", "."))]))[0])
+        text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
+        iso = _YEAR_FIRST.sub(lambda m: f"{m[1]}-{m[2]:0>2}-{m[3]:0>2}", text)
+        with suppress(ValueError, OverflowError):
+            return self._seconds(datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", iso)))
+        layouts = _MONTH_NAMED if re.search(r"[A-Za-z]{3}.*\d{4}", text[:40]) else []
+        times = (self._with_layout(text, layout) for layout in layouts)
+        return next((time for time in times if time is not None), math.nan)
+
+    def _with_layout(self, text: str, layout: str) -> float | None:
+        try:
+            return self._seconds(datetime.strptime(text, layout))
+        except (ValueError, OverflowError, re.error):
+            return None
+
+    def _seconds(self, moment: datetime) -> float:
+        zone = moment.tzinfo or ZoneInfo(self.zone)
+        return moment.replace(tzinfo=zone).astimezone(UTC).timestamp()
+
+    def complaint(self, cell: bytes) -> str:
+        """Why a cell is not a time, and what to do."""
+        if self.layout is not None:
+            return f"{excerpt(cell)} does not fit --time-format {self.layout}"
+        if _YEAR_LAST.match(cell.decode(errors="replace").strip()):
+            return (
+                f"{excerpt(cell)} could have its day or its month first; "
+                "give --time-format, such as '%d/%m/%Y %H:%M'"
+            )
+        return (
+            f"{excerpt(cell)} is not an ISO 8601 or epoch time; give --time-format or --time-field"
+        )
+
+
+def _standard(text: Array, first: int) -> Array:
+    """Respell BigQuery's " UTC", and the comma in Python's log times, so that Arrow reads them."""
+    example = text[first].as_py()
+    if example.endswith(b" UTC"):
+        return pc.replace_substring(text, " UTC", "Z")
+    return pc.replace_substring(text, ",", ".") if re.search(rb"\d,\d+$", example) else text

@@ -1,0 +1,67 @@
+"""Parquet files, and Arrow data from anywhere else, as tables. A row's line is its position."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.formats import cells
+from streameval.formats.arrays import Array
+from streameval.formats.table import Table, Tally
+
+_BATCH_CELLS = 2_000_000
+_BATCH_ROWS = 2**18
+
+
+def table_of(data: Any, first_line: int = 1) -> Table:
+    """A pyarrow Table or RecordBatch."""
+    columns = dict(_flatten(data.schema.names, data.columns))
+    example = {path: _example(column) for path, column in columns.items()}
+    lines = np.arange(first_line, first_line + data.num_rows, dtype=np.float64)
+    return Table(lines, tuple(data.schema.names), columns.get, example, varied=False)
+
+
+def _flatten(names: list[str], columns: list[Any]) -> Iterator[tuple[str, Array]]:
+    for name, column in zip(names, columns, strict=True):
+        array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        yield name, array
+        if pa.types.is_struct(array.type):
+            yield from _flatten([f"{name}.{each.name}" for each in array.type], array.flatten())
+
+
+def _example(column: Array) -> Any:
+    if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
+        return {}
+    if pa.types.is_nested(column.type):
+        return []
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return 0
+    first = cells.as_text(column.slice(0, 1)).to_pylist()
+    return b"".join(first).decode(errors="replace")
+
+
+def parquet_tables(
+    source: str | bytes, needed: Callable[[Table], set[str] | None], rejected: Tally
+) -> Iterator[Callable[[], Table]]:
+    """The file in pieces. ``needed`` names the columns to read, given the first rows."""
+    import pyarrow.parquet
+
+    line = 1
+    try:
+        with pyarrow.parquet.ParquetFile(
+            pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source)
+        ) as file:
+            size = max(1024, min(_BATCH_ROWS, _BATCH_CELLS // max(1, file.metadata.num_columns)))
+            for head in file.iter_batches(1024):
+                columns = needed(table_of(head))
+                break
+            else:
+                return
+            names = [name for name in file.schema_arrow.names if columns is None or name in columns]
+            for batch in file.iter_batches(size, columns=names):
+                yield partial(table_of, batch, line)
+                line += batch.num_rows
+    except (pa.ArrowException, OSError) as error:
+        rejected.add("malformed", line, f"not a whole Parquet file: {str(error)[:200]}")

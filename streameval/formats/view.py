@@ -1,0 +1,76 @@
+"""A table's columns by the names that people give: any case, and dotted paths into JSON."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.batch import Floats, Mask, Names
+from streameval.formats import arrays, cells, tokens
+from streameval.formats.arrays import Array
+from streameval.formats.cells import Faults
+from streameval.formats.table import Table
+from streameval.formats.vocabulary import plain
+
+
+def dotted(name: str) -> str:
+    """
+    >>> dotted("outputs[0].score")
+    'outputs.0.score'
+    """
+    return re.sub(r"\[(-?\d+)\]", r".\1", name)
+
+
+class View:
+    """Loads each column once."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._columns: dict[str, Array | None] = {}
+        self._names: dict[str, tuple[Names, Faults | None]] = {}
+
+    def find(self, name: str) -> str | None:
+        """The path that a user's name for a field means here, if these records have it."""
+        if name in self.table.keys:
+            return name
+        for path in self.table.example:
+            if plain(path) == plain(name):
+                return path
+        column = self.column(path := dotted(name)) if "." in dotted(name) else None
+        return path if column is not None and arrays.filled(cells.as_text(column)).any() else None
+
+    def column(self, path: str) -> Array:
+        if path not in self._columns:
+            column = self.table.load(path)
+            parent, _, step = path.rpartition(".")
+            if column is None and parent and (outer := self.column(parent)) is not None:
+                column = tokens.child(cells.as_text(outer), step)
+            self._columns[path] = column
+        return self._columns[path]
+
+    def names(self, path: str) -> tuple[Names, Faults | None]:
+        if path not in self._names:
+            self._names[path] = cells.names(self.column(path), self.table.decimal_comma)
+        return self._names[path]
+
+    def numbers(self, path: str) -> Floats:
+        return cells.numbers(self.column(path), self.table.decimal_comma)
+
+    def filled(self, path: str) -> Mask:
+        """Which rows have any value."""
+        return arrays.filled(cells.as_text(self.column(path)))
+
+    def cell(self, path: str, row: int) -> bytes:
+        return bytes(cells.as_text(self.column(path).slice(row, 1))[0].as_py())
+
+    def keep(self, rows: Mask) -> View:
+        if rows.all():
+            return self
+        positions = arrays.from_numpy(np.flatnonzero(rows))
+
+        def load(path: str) -> Array | None:
+            return None if (column := self.column(path)) is None else column.take(positions)
+
+        return View(replace(self.table, lines=self.table.lines[rows], load=load))

@@ -1,0 +1,70 @@
+"""The usual names of fields, by the part that they play.
+
+Each role has tiers. A name in an earlier tier wins; two in one tier are ambiguous.
+"""
+
+import re
+from functools import lru_cache
+
+
+def _tiers(*tiers: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(tier.split()) for tier in tiers)
+
+
+def _ranked(names: str) -> tuple[tuple[str, ...], ...]:
+    return _tiers(*names.split())
+
+
+USUAL_NAMES = {
+    "label": _tiers(
+        "label y_true true_label truth ground_truth actual target true_class actual_label "
+        "actual_class ground_truth_label gold_label gt_label",
+        "labels actuals outcome observed gold y",
+    ),
+    "prediction": _tiers(
+        "prediction y_pred pred predicted predicted_label pred_label predicted_class pred_class "
+        "prediction_label y_hat y_predicted",
+        "predictions preds",
+    ),
+    "scores": _tiers("scores probabilities probs probas class_probabilities", "logits"),
+    "score": _tiers(
+        "score probability prob proba y_score y_prob y_proba predicted_probability "
+        "prediction_probability predicted_proba predict_proba pred_proba pred_prob pred_score "
+        "y_pred_proba y_pred_prob predicted_score prediction_score positive_probability",
+        "logit",
+    ),
+    "confidence": _tiers("confidence prediction_confidence", "conf"),
+    # A field called just "weight" is too often a feature.
+    "weight": _tiers("sample_weight"),
+    "id": _tiers(
+        "id prediction_id request_id inference_id",
+        "event_id transaction_id record_id sample_id row_id uuid",
+    ),
+    "time": _ranked(
+        "label_time label_timestamp labelled_at labeled_at timestamp @timestamp event_time "
+        "event_timestamp prediction_time prediction_timestamp predicted_at inference_time "
+        "timestamp_ms request_time logging_time time ts datetime created_at asctime date log_time"
+    ),
+    "model": _ranked("model model_name model_id"),
+    "version": _ranked("model_version version"),
+}
+LABEL_TIMES = frozenset({"labeltime", "labeltimestamp", "labelledat", "labeledat"})
+
+
+@lru_cache(maxsize=8192)
+def plain(name: str) -> str:
+    """A field's name without the differences that people do not mean.
+
+    >>> plain(" True Label "), plain("trueLabel"), plain(".pred_class")
+    ('truelabel', 'truelabel', 'predclass')
+    """
+    return re.sub(r"[\s_\-]+", "", name.strip().lstrip(".")).casefold()
+
+
+# Each plain name, with its role and tier.
+ROLES = {
+    plain(name): (role, rank)
+    for role, tiers in USUAL_NAMES.items()
+    for rank, tier in enumerate(tiers)
+    for name in tier
+}
