@@ -1,11 +1,25 @@
-"""What the pipeline asks of a source. One thread calls these methods, one at a time."""
+"""What the pipeline asks of a source. No two of its methods are called at once."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from streameval.batch import Chunk
+from streameval.status import Rejection
 
 # About the most that one `Source.read` returns, so that no source starves the others.
 READ_BYTES = 8 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """A stream's first lines, already counted, for a format that has not seen its header."""
+
+    chunk: Chunk
+
+
+# A source rejects by itself what it would be unsafe to hand on, such as an endless line.
+Piece = Chunk | Rejection | Replay
 
 
 class Source(Protocol):
@@ -25,7 +39,7 @@ class Source(Protocol):
     def wants_commit(self) -> bool:
         """Whether someone waits for what was read to be durable."""
 
-    def read(self) -> list[Chunk]:
+    def read(self) -> Sequence[Piece]:
         """The next whole lines, or nothing when idle. Never blocks for long."""
 
     def status(self) -> dict[str, Any]:

@@ -1,0 +1,119 @@
+"""``streameval report``: evaluate finished files, print the result and apply the gates."""
+
+import json
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from streameval.errors import InputError, SettingsError
+from streameval.metrics import CATALOGUE
+from streameval.pipeline.report import Progress, evaluate_files
+from streameval.settings import Settings, did_you_mean
+from streameval.snapshot import Snapshot
+
+logger = logging.getLogger(__name__)
+
+_PROGRESS_AFTER_SECONDS = 0.7
+
+
+def run(settings: Settings) -> int:
+    _check_gates(settings)
+    if settings.html:
+        _check_page_path(settings.html)
+    with _progress_bar() as progress:
+        snapshot = evaluate_files(settings, progress)
+    if settings.html:
+        _write_page(snapshot, settings.html)
+    if settings.json:
+        print(json.dumps(snapshot.to_dict(), allow_nan=False))
+    else:
+        from streameval.export.terminal import print_report
+
+        print_report(snapshot)
+    sys.stdout.flush()
+    failures = list(_failed_gates(settings, snapshot))
+    for failure in failures:
+        logger.error("failed: %s", failure)
+    return 1 if failures else 0
+
+
+def _check_gates(settings: Settings) -> None:
+    for each in (settings, *map(settings.for_model, settings.models)):
+        for key, _ in each.fail_under:
+            if key not in CATALOGUE:
+                hint = did_you_mean(key, CATALOGUE)
+                raise SettingsError(f"--fail-under names no metric {key!r}; {hint}")
+            if not CATALOGUE[key].higher_is_better:
+                raise SettingsError(
+                    f"--fail-under {key} would fail good models, since a lower {key} is better; "
+                    "gate on a metric such as accuracy, f1_macro or roc_auc"
+                )
+
+
+def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
+    gated = [name for name, table in settings.models.items() if table.get("fail_under")]
+    for model in dict.fromkeys([*snapshot.models, *gated]):
+        whose = f" of {model}" if len(snapshot.models) > 1 or model in gated else ""
+        for key, floor in settings.for_model(model).fail_under:
+            value = getattr(snapshot.result(model), key) if model in snapshot.models else math.nan
+            if math.isnan(value):
+                yield f"{key}{whose} is undefined, and must be at least {floor}"
+            elif value < floor and not math.isclose(value, floor, rel_tol=1e-12):
+                shown = f"{value:.4f}" if round(value, 4) < floor else repr(value)
+                yield f"{key}{whose} is {shown}, under {floor}"
+
+
+def _check_page_path(path: str) -> None:
+    """Refuse now, not after a long read."""
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise SettingsError(f"--html cannot be {path!r}: give a file in a folder that exists")
+    # `report --html a.jsonl b.jsonl` takes the first log for the page's name.
+    if (
+        os.path.isfile(path)
+        and os.path.getsize(path)
+        and not path.lower().endswith((".html", ".htm"))
+    ):
+        raise SettingsError(f"--html would overwrite {path}; give a name that ends in .html")
+
+
+def _write_page(snapshot: Snapshot, path: str) -> None:
+    from streameval.web.report import write_html
+
+    try:
+        write_html(snapshot, path)
+    except OSError as error:
+        raise InputError(f"cannot write --html {path}: {error.strerror}") from None
+    logger.info("wrote %s", path)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress | None]:
+    """A bar on the terminal, drawn only once the read has proved long."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+    bar: Any = None
+
+    def show(records: int, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() - started > _PROGRESS_AFTER_SECONDS:
+            bar = stack.enter_context(_new_bar())
+            bar.add_task("", total=total or None)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done, description=f"{records:,} records")
+
+    with ExitStack() as stack:
+        yield show
+
+
+def _new_bar() -> Any:
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    return Bar(console=Console(stderr=True), transient=True, refresh_per_second=4)

@@ -1,0 +1,48 @@
+"""``streameval watch``: follow sources and serve the results until a signal comes."""
+
+import logging
+import signal
+import threading
+
+from streameval.pipeline import Pipeline
+from streameval.settings import Settings
+from streameval.web.server import serve
+
+logger = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> int:
+    stop = _stop_on_signal()
+    with (
+        Pipeline(settings) as pipeline,
+        serve(
+            settings,
+            pipeline.monitor.snapshot,
+            reset_baseline=pipeline.monitor.reset_baseline,
+            push=pipeline.push,
+            healthy=pipeline.healthy,
+        ) as url,
+    ):
+        kept = "resuming from" if pipeline.resumed else "keeping"
+        logger.info("%s the state in %s", kept, pipeline.folder)
+        logger.info("serving %s/ and %s/metrics", url, url)
+        pipeline.run(stop)
+    logger.info("stopped; the state is saved")
+    return 0
+
+
+def _stop_on_signal() -> threading.Event:
+    """The first signal asks for a clean stop. A second ends the process, which loses nothing."""
+    stop = threading.Event()
+    # Under nohup a hang-up is ignored, and it must stay so.
+    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    numbers = [n for n in wanted if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+
+    def handle(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    for number in numbers:
+        signal.signal(number, handle)
+    return stop

@@ -1,0 +1,52 @@
+"""Run a generator in a second thread, a few items ahead, so that parsing overlaps counting."""
+
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from queue import Empty, Queue
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+_DEPTH = 2
+_END = object()
+
+
+@contextmanager
+def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
+    """The same items, or the same error. The thread has ended when the block has.
+
+    >>> with ahead(number * 2 for number in range(4)) as doubled:
+    ...     list(doubled)
+    [0, 2, 4, 6]
+    """
+    queue: Queue[Any] = Queue(_DEPTH)
+    abandoned = threading.Event()
+
+    def produce() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    queue.put(item)
+                    if abandoned.is_set():
+                        break
+            queue.put(_END)
+        except BaseException as error:
+            queue.put(error)
+
+    def consume() -> Iterator[Item]:
+        while (item := queue.get()) is not _END:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+
+    thread = threading.Thread(target=produce, name="streameval-reader", daemon=True)
+    thread.start()
+    try:
+        yield consume()
+    finally:
+        abandoned.set()
+        while thread.is_alive():
+            with suppress(Empty):
+                queue.get_nowait()
+            thread.join(0.001)

@@ -1,0 +1,40 @@
+"""Read the files of ``--baseline`` for the models that still need them."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from streameval.batch import Batch, Reading
+from streameval.errors import InputError
+from streameval.monitor import Monitor
+from streameval.pipeline.inlets import open_source
+from streameval.pipeline.lane import Lane
+from streameval.settings import Feed, Settings
+from streameval.sources.content import uncompressed_name
+
+_TABLES = (".csv", ".tsv", ".parquet")
+
+
+def load_baselines(monitor: Monitor, settings: Settings) -> None:
+    for model, path in monitor.baselines_wanted().items():
+        try:
+            monitor.set_baseline(model, _read(path, settings.for_model(model)))
+        except InputError as error:
+            raise InputError(f"--baseline {path}: {error}") from None
+
+
+def _read(path: str, settings: Settings) -> Batch:
+    # Reference data is often a table, even when the live log is wrapped by its platform.
+    if uncompressed_name(path).lower().endswith(_TABLES):
+        settings = replace(settings, format=None, unpack=())
+    feed = Feed(path, "predictions", settings)
+    lane = Lane(feed, path, joining=False)
+    readings: list[Reading] = []
+    with closing(open_source(feed)) as source:
+        while not source.finished:
+            for piece in source.read():
+                readings += lane.read(piece)
+    readings += lane.finish()
+    batch = Batch.concat([reading.batch for reading in readings])
+    if not batch.has("label").any():
+        raise InputError(lane.reader.problem or "it has no row with both a prediction and a label")
+    return batch

@@ -1,0 +1,65 @@
+"""One configured source's way from bytes to readings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from streameval import codec
+from streameval.batch import Batch, Reading
+from streameval.formats import Reader
+from streameval.settings import Feed
+from streameval.sources.base import Piece, Replay
+from streameval.sources.paths import source_key
+from streameval.status import Rejection, SourceStatus
+
+
+def lane_key(feed: Feed) -> str:
+    return f"{feed.role}:{feed.model or ''}:{source_key(feed.source)}"
+
+
+class Lane:
+    def __init__(self, feed: Feed, name: str, joining: bool) -> None:
+        self.feed = feed
+        self.name = name
+        self.reader = Reader(feed, joining=joining)
+        self.records = 0
+        self.changed = False
+
+    def read(self, piece: Piece) -> Iterator[Reading]:
+        self.changed = True
+        if isinstance(piece, Rejection):
+            yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
+        elif isinstance(piece, Replay):
+            for _ in self.reader.read(piece.chunk):
+                pass
+        else:
+            yield from map(self._counted, self.reader.read(piece))
+            if piece.last:
+                self.reader.forget(piece.stream)
+
+    def finish(self) -> Iterator[Reading]:
+        return map(self._counted, self.reader.finish())
+
+    def status(self, of_source: Mapping[str, Any]) -> SourceStatus:
+        return SourceStatus(
+            self.name,
+            self.feed.role,
+            self.records,
+            of_source.get("bytes_behind"),
+            of_source.get("messages_behind"),
+            self.reader.format,
+            dict(self.reader.fields),
+            of_source.get("problem") or self.reader.problem,
+        )
+
+    def save(self) -> bytes:
+        self.changed = False
+        return codec.encode([self.records, self.reader.save()])
+
+    def restore(self, saved: bytes) -> None:
+        self.records, reader = codec.decode(saved)
+        self.reader.restore(reader)
+
+    def _counted(self, reading: Reading) -> Reading:
+        rejected = sum(each.count for each in reading.rejections)
+        self.records += reading.batch.size + reading.filtered + rejected
+        return reading

@@ -1,0 +1,44 @@
+"""What a state folder says about itself: its identity, and the settings its counts depend on."""
+
+import json
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from streameval.batch import Reading
+from streameval.limits import MAX_MODELS
+from streameval.pipeline.lane import Lane
+
+
+@dataclass
+class Ledger:
+    meaning: dict[str, Any]
+    identity: str = field(default_factory=lambda: uuid.uuid4().hex)
+    models: set[str] = field(default_factory=set)
+    fields: dict[str, set[str]] = field(default_factory=dict)  # that were read, by role
+    worth_keeping: bool = False  # it holds an outcome, or a row that may become one
+
+    @classmethod
+    def from_bytes(cls, saved: bytes) -> "Ledger":
+        return msgspec.convert(json.loads(saved), cls)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(msgspec.to_builtins(self, order="sorted")).encode()
+
+    def note(self, lane: Lane, reading: Reading) -> None:
+        batch = reading.batch
+        if not batch.size:
+            return
+        self.worth_keeping |= self.meaning["joining"] or batch.label is not None
+        if lane.feed.role == "predictions" and len(self.models) <= MAX_MODELS:
+            self.models.update(batch.model.values[:MAX_MODELS] if batch.model else ())
+            if batch.model is None or not batch.has("model").all():
+                self.models.add(lane.feed.settings.model)
+
+    def note_fields(self, lanes: Iterable[Lane]) -> None:
+        for lane in lanes:
+            for role, name in lane.reader.fields.items():
+                self.fields.setdefault(role, set()).add(name)

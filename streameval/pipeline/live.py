@@ -1,0 +1,223 @@
+"""Follow sources into a monitor, and commit both together.
+
+A checkpoint is taken only when everything that was read has been counted, and it stores source
+positions, format state and counts in one transaction. So after a crash each record counts once.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from typing import NamedTuple, Self
+
+from streameval.batch import Reading
+from streameval.errors import StateError
+from streameval.monitor import Monitor
+from streameval.pipeline.ahead import ahead
+from streameval.pipeline.baselines import load_baselines
+from streameval.pipeline.inlets import Inlet, feeds_of, is_joining, open_live
+from streameval.pipeline.lane import Lane, lane_key
+from streameval.pipeline.ledger import Ledger
+from streameval.settings import Settings
+from streameval.sources.base import Piece
+from streameval.state import Store, conflict, meaning_of, state_folder
+from streameval.status import SourceStatus
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+CHECKPOINT_SECONDS = 1.0
+STALLED_SECONDS = 300.0
+_CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
+_IDLE_CHECKPOINT_SECONDS = 10.0
+_IDLE_STATUS_SECONDS = 0.5
+_LEDGER = "ledger"
+_MONITOR = "monitor"
+_LANES = "lanes"
+
+
+class _Turn(NamedTuple):
+    """The sources just after each was read once."""
+
+    behind: list[str]
+    statuses: list[SourceStatus] | None
+
+
+_Step = tuple[Lane, Reading] | _Turn
+
+
+class Pipeline:
+    """Holds the state folder from when it is made until it is closed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._inlets: list[Inlet] = []
+        self._wake = threading.Event()
+        self._heartbeat: float | None = time.monotonic()
+        self._next_status = self._next_checkpoint = 0.0
+        self._uncommitted = False
+        feeds = feeds_of(settings)
+        self.folder = state_folder(settings)
+        with ExitStack() as stack:
+            self._store = stack.enter_context(closing(Store(self.folder)))
+            self._ledger, entries = self._open_state(is_joining(feeds))
+            self.resumed = bool(entries)
+            stack.callback(self._close_inlets)
+            self.push = open_live(feeds, self._ledger.identity, self._wake.set, self._inlets)
+            with self._store.explaining("open"):
+                self.monitor = Monitor.from_settings(settings, directory=self._store.join_folder)
+                stack.callback(self.monitor.close)
+                self._restore(entries)
+            load_baselines(self.monitor, settings)
+            self._count([self._turn(worked=True)])
+            self._checkpoint()
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._heartbeat = None
+        self._resources.close()
+
+    def healthy(self) -> bool:
+        heartbeat = self._heartbeat
+        return heartbeat is not None and time.monotonic() - heartbeat < STALLED_SECONDS
+
+    def run(self, stop: threading.Event) -> None:
+        """Work until told to stop, then commit. After an error, the last checkpoint stands."""
+        try:
+            while not stop.is_set():
+                self._wake.clear()
+                if not self.step(stop):
+                    self._wake.wait(POLL_SECONDS)
+            self._checkpoint()
+        finally:
+            self._heartbeat = None
+            for source in self.push.values():
+                source.close()  # Answer the senders now, while the server is still up.
+
+    def step(self, stop: threading.Event | None = None) -> bool:
+        """Read and count until a checkpoint is due. False if nothing more is waiting."""
+        pieces = self._read()
+        if pieces and self._behind():
+            with ahead(self._catch_up(pieces, stop)) as steps:
+                self._count(steps)
+        else:
+            self._count(self._parse(pieces))
+        if self._checkpoint_due():
+            self._checkpoint()
+        return bool(pieces) and bool(self._behind())
+
+    def _open_state(self, joining: bool) -> tuple[Ledger, dict[str, bytes]]:
+        meaning = meaning_of(self._settings, joining)
+        if self._settings.reset:
+            self._store.reset()
+        entries = self._store.load()
+        if not entries:
+            return Ledger(meaning), {}
+        ledger = Ledger.from_bytes(entries[_LEDGER])
+        change = conflict(ledger.meaning, meaning, ledger.models, ledger.fields)
+        if change is None:
+            ledger.meaning = meaning
+            return ledger, entries
+        if ledger.worth_keeping:
+            raise StateError(
+                f"the counts in {self.folder} would change their meaning: {change}. Undo that, "
+                "start afresh with --reset, or keep both with another --state folder"
+            )
+        logger.info("starting afresh: %s, and nothing had been evaluated", change)
+        self._store.reset()
+        return Ledger(meaning), self._store.load()
+
+    def _restore(self, entries: Mapping[str, bytes]) -> None:
+        if counts := _within(entries, _MONITOR):
+            self.monitor.restore(counts)
+        lanes = _within(entries, _LANES)
+        for inlet in self._inlets:
+            for lane in inlet.lanes:
+                if saved := lanes.get(lane_key(lane.feed)):
+                    lane.restore(saved)
+            inlet.start(_within(entries, inlet.key))
+
+    def _read(self) -> list[tuple[Lane, Piece]]:
+        pieces = [piece for inlet in self._inlets for piece in inlet.read()]
+        self._uncommitted |= bool(pieces)
+        return pieces
+
+    def _behind(self) -> list[str]:
+        return [lane.name for inlet in self._inlets for lane in inlet.behind()]
+
+    def _parse(self, pieces: list[tuple[Lane, Piece]]) -> Iterator[_Step]:
+        for lane, piece in pieces:
+            yield from ((lane, reading) for reading in lane.read(piece))
+        yield self._turn(worked=bool(pieces))
+
+    def _turn(self, worked: bool) -> _Turn:
+        statuses = None
+        if (now := time.monotonic()) >= self._next_status or worked:
+            self._next_status = now + _IDLE_STATUS_SECONDS
+            statuses = [status for inlet in self._inlets for status in inlet.statuses()]
+        return _Turn(self._behind(), statuses)
+
+    def _catch_up(
+        self, pieces: list[tuple[Lane, Piece]], stop: threading.Event | None
+    ) -> Generator[_Step, None, None]:
+        yield from self._parse(pieces)
+        while self._behind() and not self._checkpoint_due() and not (stop and stop.is_set()):
+            yield from self._parse(pieces := self._read())
+            if not pieces:
+                return
+
+    def _count(self, steps: Iterable[_Step]) -> None:
+        for step in steps:
+            with self._store.explaining("write"):
+                if isinstance(step, _Turn):
+                    if step.statuses is not None:
+                        self.monitor.report_sources(step.statuses)
+                    self.monitor.advance(step.behind)
+                else:
+                    lane, reading = step
+                    self._ledger.note(lane, reading)
+                    self.monitor.add(reading, lane.name, lane.feed.role)
+            self._heartbeat = time.monotonic()
+
+    def _checkpoint_due(self) -> bool:
+        if any(inlet.wants_commit for inlet in self._inlets):
+            return True
+        slack = 0.0 if self._uncommitted else _IDLE_CHECKPOINT_SECONDS
+        return time.monotonic() >= self._next_checkpoint + slack
+
+    def _checkpoint(self) -> None:
+        started = time.monotonic()
+        lanes = [lane for inlet in self._inlets for lane in inlet.lanes if lane.changed]
+        self._ledger.note_fields(lanes)
+        changes: dict[str, bytes | None] = {_LEDGER: self._ledger.to_bytes()}
+        changes |= _under(_LANES, {lane_key(lane.feed): lane.save() for lane in lanes})
+        for inlet in self._inlets:
+            changes |= _under(inlet.key, inlet.changes())
+        with self._store.explaining("write"):
+            self._store.commit(changes | _under(_MONITOR, self.monitor.changes()))
+            self.monitor.committed()
+        for inlet in self._inlets:
+            inlet.committed()
+        now = time.monotonic()
+        self._next_checkpoint = now + max(CHECKPOINT_SECONDS, (now - started) / _CHECKPOINT_SHARE)
+        self._uncommitted = False
+
+    def _close_inlets(self) -> None:
+        for inlet in self._inlets:
+            inlet.close()
+
+
+def _under(part: str, entries: Mapping[str, bytes | None]) -> dict[str, bytes | None]:
+    return {f"{part}\0{key}": value for key, value in entries.items()}
+
+
+def _within(entries: Mapping[str, bytes], part: str) -> dict[str, bytes]:
+    prefix = f"{part}\0"
+    return {k.removeprefix(prefix): value for k, value in entries.items() if k.startswith(prefix)}

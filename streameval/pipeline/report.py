@@ -1,0 +1,102 @@
+"""Evaluate finished sources from start to end. Nothing is kept afterwards."""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
+
+from streameval.batch import Reading
+from streameval.errors import InputError
+from streameval.monitor import Monitor
+from streameval.pipeline.ahead import ahead
+from streameval.pipeline.baselines import load_baselines
+from streameval.pipeline.inlets import OneSource, feeds_of, in_other_role, is_joining, open_source
+from streameval.pipeline.lane import Lane
+from streameval.settings import Settings
+from streameval.snapshot import Snapshot
+from streameval.status import Rejection, SourceStatus
+
+# Told the records read, the bytes read, and the bytes in all, which is 0 when not known.
+Progress = Callable[[int, int, int], None]
+
+
+def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snapshot:
+    """Raises `InputError`, with what was found, if a source or the whole gives nothing usable."""
+    feeds = feeds_of(settings)
+    joining = is_joining(feeds)
+    with ExitStack() as stack:
+        taken: defaultdict[object, set[tuple[int, int]]] = defaultdict(set)
+        others = {feed.role: feed for feed in feeds}
+        beside = {role: in_other_role(feed, feeds) for role, feed in others.items()}
+        inlets = []
+        for feed in feeds:
+            source = open_source(feed, beside[feed.role], taken[feed.role, feed.model])
+            inlets.append(OneSource(stack.enter_context(closing(source)), feed, joining))
+        monitor = stack.enter_context(closing(Monitor.from_settings(settings, live=False)))
+        load_baselines(monitor, settings)
+        with ahead(_readings(inlets, progress)) as readings:
+            for lane, reading in readings:
+                monitor.add(reading, lane.name, lane.feed.role)
+        monitor.finish()
+        monitor.report_sources([status for inlet in inlets for status in inlet.statuses()])
+        snapshot = monitor.snapshot()
+    if not snapshot.records.evaluated:
+        raise InputError(_why_nothing(snapshot))
+    return snapshot
+
+
+def _readings(
+    inlets: list[OneSource], progress: Progress | None
+) -> Generator[tuple[Lane, Reading], None, None]:
+    sizes = [_bytes_left(inlet) for inlet in inlets]
+    total, records, done = sum(sizes), 0, 0
+    for inlet, size in zip(inlets, sizes, strict=True):
+        (lane,) = inlet.lanes
+        while not inlet.source.finished:
+            for piece in inlet.source.read():
+                for reading in lane.read(piece):
+                    yield lane, reading
+                    if progress:
+                        progress(records + lane.records, done + size - _bytes_left(inlet), total)
+        yield from ((lane, reading) for reading in lane.finish())
+        # An empty file beside others is no fault, but a source that cannot be understood is.
+        if lane.records and lane.reader.problem:
+            raise InputError(f"{_title(lane.name)}: {lane.reader.problem}")
+        records, done = records + lane.records, done + size
+
+
+def _bytes_left(inlet: OneSource) -> int:
+    return int(inlet.source.status().get("bytes_behind") or 0)
+
+
+def _title(source: str) -> str:
+    return "standard input" if source == "-" else source
+
+
+def _why_nothing(snapshot: Snapshot) -> str:
+    records = snapshot.records
+    facts = [*map(_describe_source, snapshot.sources), *map(_describe, snapshot.rejections)]
+    facts += snapshot.notes
+    facts += [note for model in snapshot.models.values() for note in model.notes]
+    facts += snapshot.join.notes if snapshot.join else ()
+    if records.filtered:
+        facts.append(f"{records.filtered:,} were left out by --where, --ignore-label or the format")
+    if records.pending and snapshot.join is None:
+        facts.append(
+            f"{records.pending:,} predictions have no label; name its field with --label-field, "
+            "or its source with --labels"
+        )
+    elif records.pending:
+        facts.append(f"{records.pending:,} predictions found no label with the same id")
+    return "\n  ".join(["nothing can be evaluated", *dict.fromkeys(facts)])
+
+
+def _describe_source(source: SourceStatus) -> str:
+    if not source.records:
+        return f"{_title(source.name)}: {source.problem or 'it holds no records'}"
+    fields = ", ".join(f"{role} from {field}" for role, field in source.fields.items())
+    return f"{_title(source.name)}: {source.records:,} records" + (f", {fields}" if fields else "")
+
+
+def _describe(rejection: Rejection) -> str:
+    place = rejection.file + (f" line {rejection.line}" if rejection.line else "")
+    return f"{rejection.count:,} rejected as {rejection.reason} ({place}: {rejection.detail})"

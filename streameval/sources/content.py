@@ -1,0 +1,158 @@
+"""The bytes of an open file by position, with any compression undone.
+
+A compressed file holds one block in memory, and is decompressed again from its start if an
+earlier position is asked for. One that expands like a bomb is refused.
+"""
+
+import os
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+_CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+COMPRESSED_ENDINGS = tuple(_CODECS)
+
+# Real logs shrink 5 to 100 times. A bomb is a stretch this long that shrank far more.
+BOMB_BYTES = 256 * 1024 * 1024
+BOMB_RATIO = 500
+_INPUT_BYTES = 128 * 1024
+_STEP_BYTES = 4 * 1024 * 1024
+_SALVAGE_BYTES = 64
+
+
+class Damage(NamedTuple):
+    """Why the rest of a file cannot be read."""
+
+    reason: str
+    detail: str
+
+
+class Content(Protocol):
+    def read_at(self, offset: int, size: int) -> bytes:
+        """``size`` bytes, or fewer if there are no more yet."""
+
+
+def uncompressed_name(path: str) -> str:
+    """
+    >>> uncompressed_name("day.csv.gz"), uncompressed_name("day.csv")
+    ('day.csv', 'day.csv')
+    """
+    stem, ending = os.path.splitext(path)
+    return stem if ending.lower() in _CODECS else path
+
+
+def open_content(path: str) -> "Plain":
+    codec = _CODECS.get(os.path.splitext(path)[1].lower())
+    return Compressed(path, codec) if codec else Plain(path)
+
+
+class Plain:
+    """An open file. It stays readable when it is renamed or deleted."""
+
+    # Why the bytes ended before the file did, once a read has come that far.
+    damage: Damage | None = None
+
+    def __init__(self, path: str) -> None:
+        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+
+    def stat(self) -> os.stat_result:
+        return os.fstat(self._file.fileno())
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return os.pread(self._file.fileno(), size, offset)
+
+    def stored_offset(self, offset: int) -> int:
+        """About how much of the file on disk lies before a position that was just read."""
+        return offset
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Compressed(Plain):
+    def __init__(self, path: str, codec: str) -> None:
+        super().__init__(path)
+        self._codec = codec
+        self._stream: pa.NativeFile | None = None
+        self._start, self._held = 0, b""
+        self._vetted = False
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        if self._stream is None or offset < self._start:
+            self._rewind()
+        while self._start + len(self._held) < offset:
+            self._start += len(self._held)
+            self._held = self._expand(self._start, min(_STEP_BYTES, offset - self._start))
+            if not self._held:
+                return b""
+        self._held, self._start = self._held[offset - self._start :], offset
+        if (missing := size - len(self._held)) > 0:
+            self._held += self._expand(offset + len(self._held), missing)
+        return self._held[:size]
+
+    def stored_offset(self, offset: int) -> int:
+        return self._file.tell()
+
+    def _open_stream(self) -> pa.NativeFile:
+        self._file.seek(0)
+        raw = open(self._file.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+        return pa.input_stream(raw, compression=self._codec, buffer_size=_INPUT_BYTES)
+
+    def _rewind(self) -> None:
+        self.damage = None
+        self._start, self._held = 0, b""
+        self._vetted = self._vetted or not self._starts_like_a_bomb()
+        self._stream = self._open_stream()
+        self._stretch = (0, 0)
+        if not self._vetted:
+            self.damage = _bomb()
+
+    def _starts_like_a_bomb(self) -> bool:
+        """Look ahead, so that a bomb is refused before any of it is parsed."""
+        stream, expanded = self._open_stream(), 0
+        try:
+            while expanded >= (self._file.tell() - _INPUT_BYTES) * BOMB_RATIO:
+                if not (size := stream.read_buffer(_STEP_BYTES // 4).size):
+                    return False
+                expanded += size
+                if expanded > BOMB_BYTES and expanded > self._file.tell() * BOMB_RATIO:
+                    return True
+        except OSError:
+            pass  # The real read meets the same damage, and keeps what comes before it.
+        return False
+
+    def _expand(self, position: int, size: int) -> bytes:
+        if self.damage or self._stream is None:
+            return b""
+        expanded_from, stored_from = self._stretch
+        if position - expanded_from > BOMB_BYTES:
+            if position - expanded_from > (self._file.tell() - stored_from) * BOMB_RATIO:
+                self.damage = _bomb()
+                return b""
+            self._stretch = (position, self._file.tell())
+        try:
+            return bytes(self._stream.read(size))
+        except OSError as error:
+            detail = f"it is cut short or is not {self._codec} data ({error})"
+            self.damage = Damage("damaged_file", detail)
+            return self._salvage(position, size)
+
+    def _salvage(self, position: int, size: int) -> bytes:
+        """The bytes before the damage: a read that fails returns none of them."""
+        stream, saved = self._open_stream(), bytearray()
+        try:
+            while position and (skipped := stream.read_buffer(min(position, _STEP_BYTES)).size):
+                position -= skipped
+            while len(saved) < size and (piece := stream.read(_SALVAGE_BYTES)):
+                saved += piece
+        except OSError:
+            pass
+        return bytes(saved)
+
+
+def _bomb() -> Damage:
+    return Damage(
+        "compression_bomb",
+        f"it expands over {BOMB_RATIO} times for more than {BOMB_BYTES >> 20} MiB; "
+        "if it is a real log, decompress it first",
+    )

@@ -1,0 +1,117 @@
+"""Finished files, each read once from start to end, in the order they were written."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from streameval.batch import Chunk
+from streameval.errors import InputError
+from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.content import Plain, open_content, uncompressed_name
+from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
+from streameval.sources.marks import read_opening
+from streameval.sources.paths import Found, Pattern, writing_order
+from streameval.status import Rejection
+
+PARQUET_MAGIC = b"PAR1"
+
+
+def is_parquet(content: Plain) -> bool:
+    # The ending cannot tell: pandas suggests .parquet.gzip, and some exports have none.
+    return type(content) is Plain and content.read_at(0, 5) == PARQUET_MAGIC + b"\x15"
+
+
+def pieces_of(cut: Cut, start: Cursor, stream: str, file: str, backlog: bool) -> list[Piece]:
+    if cut.rejection:
+        return [replace(cut.rejection, file=file)]
+    return [Chunk(cut.lines, stream, file, start.line, backlog)] if cut.lines else []
+
+
+class FileList:
+    """``taken`` is shared by sources that may overlap, so that no file is read twice."""
+
+    wants_commit = False
+
+    def __init__(self, pattern: Pattern, taken: set[tuple[int, int]]) -> None:
+        self.name = pattern.source
+        found = sorted(pattern.find(), key=lambda each: writing_order(each.path))
+        if not found:
+            raise InputError(pattern.why_empty())
+        paths = {each.path for each in found}
+        self._waiting: deque[Found] = deque()
+        for each in found:
+            if each.inode not in taken and not _is_compressed_twin(each.path, paths):
+                taken.add(each.inode)
+                self._waiting.append(each)
+        self._bytes_waiting = sum(each.stat.st_size for each in self._waiting)
+        self._bytes_into_file = 0
+        self._steps = self._read_all()
+        self.finished = False
+
+    @property
+    def behind(self) -> bool:
+        return not self.finished
+
+    def read(self) -> list[Piece]:
+        pieces = next(self._steps, None)
+        self.finished = pieces is None
+        return pieces or []
+
+    def status(self) -> dict[str, Any]:
+        return {"bytes_behind": max(0, self._bytes_waiting - self._bytes_into_file)}
+
+    def save(self) -> bytes:
+        return b""  # A report keeps no state.
+
+    def restore(self, saved: bytes) -> None:
+        pass
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._steps.close()
+
+    def _read_all(self) -> Generator[list[Piece], None, None]:
+        for found in self._waiting:
+            try:
+                with closing(open_content(found.path)) as content:
+                    yield from self._read_file(found.path, content)
+            except OSError as error:
+                raise InputError(f"cannot read {found.path}: {error.strerror}") from None
+            self._bytes_waiting -= found.stat.st_size
+            self._bytes_into_file = 0
+
+    def _read_file(self, path: str, content: Plain) -> Iterator[list[Piece]]:
+        if is_parquet(content):
+            yield [Chunk(b"", path, path, backlog=True, last=True, path=path)]
+            return
+        cursor = Cursor()
+        while True:
+            cut = cut_lines(content, cursor, READ_BYTES)
+            if cut.rest and not content.damage:
+                cut = take_rest(cut)
+            if not cut.passed:
+                break
+            self._bytes_into_file = content.stored_offset(cut.cursor.offset)
+            if pieces := pieces_of(cut, cursor, path, path, backlog=True):
+                yield pieces
+            cursor = cut.cursor
+        if content.damage:
+            reason, detail = content.damage
+            yield [Rejection(reason, detail=detail, file=path, line=cursor.line)]
+        yield [Chunk(b"", path, path, cursor.line, backlog=True, last=True)]
+
+
+def _is_compressed_twin(path: str, paths: set[str]) -> bool:
+    """Whether a file is a compressed copy of another in the list, as ``gzip -k`` leaves."""
+    original = uncompressed_name(path)
+    if original == path or original not in paths:
+        return False
+    try:
+        with closing(open_content(path)) as copy, closing(open_content(original)) as plain:
+            return read_opening(copy) == read_opening(plain)
+    except OSError:
+        return False

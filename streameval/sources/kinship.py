@@ -1,0 +1,88 @@
+"""What an unknown file is to a known log: the log itself under a new name, a copy, or neither."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from streameval.sources import marks
+from streameval.sources.content import Plain, uncompressed_name
+from streameval.sources.log import Log, signature
+from streameval.sources.paths import Found
+
+# A file changed this recently may be a copy or a rewrite that is still being made.
+SETTLING_SECONDS = 2.0
+
+
+class Kin(Enum):
+    SUCCESSOR = auto()  # the log goes on in this file
+    COPY = auto()  # it holds nothing but what the log gives
+    UNSETTLED = auto()  # too soon to tell
+
+
+@dataclass(frozen=True)
+class Stranger:
+    """An open file that no log is known to be in."""
+
+    found: Found
+    content: Plain
+    opening: list[int]
+    fresh: bool
+
+    def kin_of(self, log: Log) -> Kin | None:
+        """The caller has checked that their openings agree as far as both go."""
+        if log.position.skipped and not self.found.named and self.opening != log.position.opening:
+            return None
+        path, other = self.found.real_path, log.position.real_path
+        if path != other and uncompressed_name(path) == uncompressed_name(other):
+            return self._as_twin(log)
+        if log.lost or log.deleted:
+            return self._as_rewrite(log) if path == other else self._as_rotation(log)
+        return self._as_copy(log) if self.found.rotated else None
+
+    def _as_twin(self, log: Log) -> Kin | None:
+        """One is the other, compressed. While both exist, the plain one is read."""
+        if log.lost or log.deleted or log.compressed:
+            return self._as_rotation(log)
+        return Kin.COPY if len(self.opening) <= len(log.position.opening) else None
+
+    def _as_rotation(self, log: Log) -> Kin | None:
+        if not self.found.rotated and self._may_be_coincidence(log) and self._is_live_name(log):
+            return None
+        return Kin.SUCCESSOR if self._continues(log) else self._as_copy(log)
+
+    def _as_rewrite(self, log: Log) -> Kin | None:
+        position = log.position
+        if position.replaced or self._may_be_coincidence(log):
+            return None
+        if self._continues(log):
+            return None if log.is_edited_in(self.content) else Kin.SUCCESSOR
+        return Kin.UNSETTLED if self.fresh and self._is_shorter_than(log) else None
+
+    def _as_copy(self, log: Log) -> Kin | None:
+        known = log.position.opening
+        if not self.opening:
+            return Kin.UNSETTLED if self.fresh else None
+        if len(self.opening) > len(known):
+            return None
+        if log.tail_in(self.content) is None and not self._is_shorter_than(log):
+            return None
+        if marks.is_repetitive(known):
+            return Kin.UNSETTLED if self.fresh else None
+        return Kin.COPY
+
+    def _continues(self, log: Log) -> bool:
+        has_opening = len(self.opening) >= len(log.position.opening)
+        return has_opening and log.tail_in(self.content) is not None
+
+    def _is_shorter_than(self, log: Log) -> bool:
+        offset = log.position.cursor.offset
+        return offset > 0 and not self.content.read_at(offset - 1, 1)
+
+    def _is_live_name(self, log: Log) -> bool:
+        return log.position.real_path.startswith(self.found.real_path)
+
+    def _may_be_coincidence(self, log: Log) -> bool:
+        """Whether the log was seen to end, and a new one could well have the same lines."""
+        position = log.position
+        untouched = signature(self.found.stat) == position.read_to_end
+        plain = len(position.opening) < 3 or marks.is_repetitive(position.opening)
+        return position.seen_gone and plain and not untouched

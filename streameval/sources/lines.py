@@ -1,0 +1,83 @@
+"""Cut bytes into whole lines. A line past the record limit is skipped without being held."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streameval.limits import MAX_RECORD_BYTES
+from streameval.sources.content import Content
+from streameval.status import Rejection
+
+_COUNTING_BYTES = 256 * 1024  # small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    offset: int = 0
+    line: int = 1
+    # Inside a line that was refused, or at the end of one that was taken without its newline.
+    within: Literal["refused", "taken"] | None = None
+
+
+class Cut(NamedTuple):
+    """One step: the bytes it passed over and the cursor after them. Drop it to undo it."""
+
+    cursor: Cursor
+    passed: bytes = b""
+    lines: bytes = b""
+    rejection: Rejection | None = None
+    rest: bytes = b""  # a last line with no newline, which the cursor has not passed
+
+
+def cut_lines(content: Content, cursor: Cursor, size: int) -> Cut:
+    """About ``size`` bytes of whole lines. Nothing is passed once no whole line is left."""
+    block = content.read_at(cursor.offset, size)
+    if not block:
+        return Cut(cursor)
+    if cursor.within == "refused":
+        return _skip_line(cursor, block)
+    if cursor.within == "taken" and not block.startswith(b"{"):
+        return _after_taken_line(cursor, block)
+    end = block.rfind(b"\n") + 1
+    if not end and len(block) == size:
+        block = content.read_at(cursor.offset, MAX_RECORD_BYTES + 1)
+        end = block.find(b"\n") + 1
+    if end:
+        lines = block[:end]
+        return Cut(Cursor(cursor.offset + end, cursor.line + count_lines(lines)), lines, lines)
+    if len(block) > MAX_RECORD_BYTES:
+        detail = f"a line is over {MAX_RECORD_BYTES >> 20} MiB long; write one record per line"
+        rejection = Rejection("too_large", detail=detail, line=cursor.line)
+        return _skip_line(cursor, block)._replace(rejection=rejection)
+    return Cut(cursor, rest=block)
+
+
+def take_rest(cut: Cut) -> Cut:
+    """Accept a last line that has no newline."""
+    cursor = Cursor(cut.cursor.offset + len(cut.rest), cut.cursor.line + 1, "taken")
+    return Cut(cursor, cut.rest, cut.rest + b"\n")
+
+
+def count_lines(data: bytes) -> int:
+    # Several times quicker than bytes.count, and other threads can run meanwhile.
+    codes = np.frombuffer(data, np.uint8)
+    starts = range(0, len(codes), _COUNTING_BYTES)
+    return sum(int(np.count_nonzero(codes[at : at + _COUNTING_BYTES] == 10)) for at in starts)
+
+
+def _skip_line(cursor: Cursor, block: bytes) -> Cut:
+    if end := block.find(b"\n") + 1:
+        return Cut(Cursor(cursor.offset + end, cursor.line + 1), block[:end])
+    return Cut(Cursor(cursor.offset + len(block), cursor.line, "refused"), block)
+
+
+def _after_taken_line(cursor: Cursor, block: bytes) -> Cut:
+    if block.startswith(b"\n"):
+        return Cut(Cursor(cursor.offset + 1, cursor.line), b"\n")
+    if block[:1].isspace():
+        return Cut(replace(cursor, offset=cursor.offset + 1), block[:1])
+    same_line = replace(cursor, line=cursor.line - 1)
+    detail = "a line went on after a long pause, when its first part had been read as the whole"
+    rejection = Rejection("split_line", detail=detail, line=same_line.line)
+    return _skip_line(same_line, block)._replace(rejection=rejection)

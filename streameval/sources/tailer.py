@@ -1,0 +1,227 @@
+"""Follow the files of some sources, so that every line is read once, whatever happens to them.
+
+What was there at the start is read in the order it was written. Files that are being written
+take turns. Lines are lost only if no copy of them is left by the time we look.
+"""
+
+import json
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from streameval.batch import Chunk
+from streameval.errors import InputError
+from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.log import Log, Moved, Position
+from streameval.sources.paths import Found, Pattern, family, writing_order
+from streameval.sources.roster import Roster
+
+logger = logging.getLogger(__name__)
+
+MAX_OPEN_FILES = 64
+_LOOK_SECONDS = (0.25, 30.0)  # the least and most time between two listings
+_LOOK_SHARE = 0.003  # of the time
+_BUSY_SECONDS = 600.0  # a file written this recently is polled between listings
+_SMALL_BYTES = 1024 * 1024
+_LEAST_READ_BYTES = 32 * 1024
+_SOURCES_KEY = "sources"
+
+
+class Tailer:
+    """``audit`` also looks for edits in the middle of a file, and then reads it again."""
+
+    wants_commit = False
+
+    def __init__(
+        self, patterns: Sequence[Pattern], audit: bool, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._patterns = {pattern.key: pattern for pattern in patterns}
+        self._clock = clock
+        self._roster = Roster(self._patterns, audit)
+        self._sources_seen: set[str] = set()
+        self._sources_changed = False
+        self._next_look: float | None = None
+        self._unread: dict[Log, None] = {}  # in the order they were written
+        self._open: dict[Log, None] = {}  # least recently read first
+        self._problems: dict[str, str] = {}
+        self._ended: list[tuple[str, Piece]] = []
+
+    def start(self) -> None:
+        """Take the first look. Whatever is there now is backlog."""
+        self._look(self._clock())
+        for log in self._unread:
+            log.backlog_bytes = log.status.st_size if log.status else 0
+
+    def read(self) -> list[tuple[str, Piece]]:
+        """The next lines, each with the key of the source that names its file."""
+        now = self._clock()
+        if self._next_look is None or not 0 < self._next_look - now <= _LOOK_SECONDS[1]:
+            self._look(now)
+        else:
+            self._poll(now)
+        pieces, self._ended = self._ended, []
+        busy, waiting = self._queues(now)
+        budget = READ_BYTES
+        for logs in busy:
+            share = max(READ_BYTES // len(busy), _SMALL_BYTES)
+            if budget > 0:
+                budget -= self._drain(logs, min(share, budget), now, pieces)
+        self._drain(waiting, max(budget, READ_BYTES // 2), now, pieces)
+        self._unread = {log: None for log in self._unread if log.unread}
+        return pieces
+
+    def behind(self) -> set[str]:
+        now = self._clock()
+        return {log.position.source for log in self._unread if log.ready(now)}
+
+    def status(self) -> dict[str, dict[str, Any]]:
+        behind: Counter[str] = Counter()
+        for log in self._unread:
+            behind[log.position.source] += log.bytes_behind()
+        return {
+            source: {"bytes_behind": behind[source], "problem": self._problems.get(source)}
+            for source in self._patterns
+        }
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The positions that changed since the last call. None is a log that was forgotten."""
+        logs, changed = self._roster.logs, self._roster.changed
+        changes = {key: _encode(logs[key].position) if key in logs else None for key in changed}
+        if self._sources_changed:
+            changes[_SOURCES_KEY] = _encode(sorted(self._sources_seen))
+        changed.clear()
+        self._sources_changed = False
+        return changes
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        for key, saved in entries.items():
+            if key == _SOURCES_KEY:
+                self._sources_seen = set(json.loads(saved))
+            else:
+                self._roster.logs[key] = Log(msgspec.convert(json.loads(saved), Position))
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        for log in self._roster.logs.values():
+            log.close()
+
+    def _look(self, now: float) -> None:
+        started = time.thread_time()
+        problems: dict[str, str] = {}
+        listing = [found for each in self._patterns.values() for found in _list(each, problems)]
+        least, most = _LOOK_SECONDS
+        self._next_look = now + min(most, max(least, (time.thread_time() - started) / _LOOK_SHARE))
+        new_sources = self._patterns.keys() - self._sources_seen
+        self._roster.update(listing, now, new_sources)
+        self._sources_seen |= new_sources
+        self._sources_changed |= bool(new_sources)
+        for log in self._roster.forget_old(now):
+            ending = Chunk(b"", log.position.stream, log.position.path, last=True)
+            self._ended.append((log.position.source, ending))
+        logs = self._roster.logs.values()
+        self._queue(log for log in logs if log.unread)
+        for log in logs:
+            if log.position.damage and not log.lost:
+                problems[log.position.source] = f"{log.position.path}: {log.position.damage}"
+        self._report(problems | self._roster.unreadable)
+
+    def _queue(self, logs: Iterable[Log]) -> None:
+        wanted = dict.fromkeys(logs)
+        if wanted.keys() != self._unread.keys() or len(wanted) < MAX_OPEN_FILES:
+            rank = {source: index for index, source in enumerate(self._patterns)}
+            self._unread = dict.fromkeys(
+                sorted(wanted, key=lambda log: (rank[log.position.source], _age(log)))
+            )
+
+    def _report(self, problems: dict[str, str]) -> None:
+        for source, problem in problems.items():
+            if problem != self._problems.get(source):
+                logger.warning("%s", problem)
+        self._problems = problems
+
+    def _poll(self, now: float) -> None:
+        for log in self._open:
+            if log.content and log.status and now - log.status.st_mtime < _BUSY_SECONDS:
+                log.notice(log.content.stat(), now)
+                if log.unread:
+                    self._unread.setdefault(log)
+
+    def _queues(self, now: float) -> tuple[list[list[Log]], list[Log]]:
+        """The logs that take turns, each with its rotations, and the backlog in its order."""
+        families = defaultdict(list)
+        for log in self._unread:
+            if log.ready(now):
+                families[family(log.position.real_path)].append(log)
+        busy, waiting = [], []
+        for logs in families.values():
+            backlog = sum(log.backlog_left() for log in logs)
+            if not backlog or (backlog < _SMALL_BYTES and logs[-1].changed_at > 0):
+                busy.append(logs)
+            else:
+                waiting += logs
+        turn = {log: index for index, log in enumerate(self._open)}
+        return sorted(busy, key=lambda logs: turn.get(logs[0], -1)), waiting
+
+    def _drain(
+        self, logs: list[Log], budget: int, now: float, into: list[tuple[str, Piece]]
+    ) -> int:
+        """Read logs one after another, and return how much of the budget that took."""
+        used = 0
+        for log in logs:
+            while used < budget and log.ready(now):
+                position, offset = log.position, log.position.cursor.offset
+                try:
+                    pieces = log.read(max(budget - used, _LEAST_READ_BYTES), now)
+                except Moved:
+                    self._roster.lose(log, now)
+                    self._next_look = None
+                    return used
+                except OSError as error:
+                    problem = f"cannot read {position.path}: {error.strerror}"
+                    self._report(self._problems | {position.source: problem})
+                    log.rest(now)
+                    break
+                into += [(position.source, piece) for piece in pieces]
+                used += max(position.cursor.offset - offset, _LEAST_READ_BYTES)
+                self._roster.changed.add(position.stream)
+                self._keep_open(log)
+        return used
+
+    def _keep_open(self, log: Log) -> None:
+        """An open file can be read to its end even if it is deleted or moved far away."""
+        self._open.pop(log, None)
+        if log.compressed and not log.unread:
+            log.close()
+            return
+        self._open[log] = None
+        spare = (each for each in self._open if not (each.deleted and each.unread))
+        if len(self._open) > MAX_OPEN_FILES and (oldest := next(spare, None)):
+            del self._open[oldest]
+            oldest.close()
+
+
+def _list(pattern: Pattern, problems: dict[str, str]) -> list[Found]:
+    try:
+        found = pattern.find(rotations=True)
+    except InputError as error:
+        problems[pattern.key] = str(error)
+        return []
+    if not any(each.named for each in found):
+        problems[pattern.key] = f"{pattern.why_empty()}; waiting for it"
+    return found
+
+
+def _age(log: Log) -> tuple[object, ...]:
+    # A file that was moved out of sight keeps its old name, so the newer of the two comes last.
+    return writing_order(log.position.path), log.status.st_mtime if log.status else 0.0
+
+
+def _encode(value: object) -> bytes:
+    # JSON with escapes, because a file's name need not be valid Unicode.
+    return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()

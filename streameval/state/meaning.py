@@ -1,0 +1,82 @@
+"""The settings that give stored counts their meaning. Any other may change between runs."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+
+from streameval.settings import Settings, flag
+from streameval.settings.schema import OPTIONS
+
+_FREE = ("sources", "labels", "kafka")
+# How records are read, by source, and how they are counted, by model.
+_READING = tuple(k for k, option in OPTIONS.items() if option.reach == "source" and k not in _FREE)
+_COUNTING = ("positive", "threshold", "ignore_label", "assume_label")
+_UNORDERED = ("where", "ignore_label", "score_field", "unpack")
+_SHARED = ""
+
+Meaning = dict[str, Any]
+
+
+def meaning_of(settings: Settings, joining: bool) -> Meaning:
+    """Plain values, to be stored and later given to `conflict`."""
+    tables = {_SHARED: settings} | {name: settings.for_model(name) for name in settings.models}
+    readers = {feed.model or _SHARED: feed.settings for feed in settings.feeds()}
+    return {
+        "joining": joining,
+        "reading": {name: _values(each, _READING) for name, each in readers.items()},
+        "counting": {name: _values(each, _COUNTING) for name, each in tables.items()},
+    }
+
+
+def conflict(
+    stored: Meaning, wanted: Meaning, models: Collection[str], fields: Mapping[str, set[str]]
+) -> str | None:
+    """The first change that the stored counts cannot take, in words.
+
+    ``models`` have counts, and ``fields`` are those that were read for each role, such as "label".
+    """
+    if stored["joining"] != wanted["joining"]:
+        return f"it was built {'with' if stored['joining'] else 'without'} --labels"
+    for name in stored["reading"].keys() & wanted["reading"].keys():
+        before, after = stored["reading"][name], wanted["reading"][name]
+        for key in before.keys() & after.keys():
+            if before[key] != after[key] and not _is_harmless(key, before[key], after[key], fields):
+                return _describe(key, before[key], after[key], name)
+    for model in sorted(models):
+        before, after = (
+            each["counting"].get(model, each["counting"][_SHARED]) for each in (stored, wanted)
+        )
+        for key in _COUNTING:
+            if before[key] != after[key]:
+                own_table = model in stored["counting"] or model in wanted["counting"]
+                return _describe(key, before[key], after[key], model if own_table else _SHARED)
+    return None
+
+
+def _values(settings: Settings, keys: tuple[str, ...]) -> dict[str, Any]:
+    values = {key: getattr(settings, key) for key in keys}
+    ordered = {k: sorted(v, key=repr) if k in _UNORDERED else v for k, v in values.items()}
+    return dict(msgspec.json.decode(msgspec.json.encode(ordered)))
+
+
+def _is_harmless(key: str, before: Any, after: Any, fields: Mapping[str, set[str]]) -> bool:
+    """A version is a new slice, and naming the field that was chosen anyway changes nothing."""
+    if before or not key.endswith("_field"):
+        return False
+    named = {field for _, field in after} if key == "score_field" else {after}
+    return key == "version_field" or named == fields.get(key.removesuffix("_field"))
+
+
+def _describe(key: str, before: Any, after: Any, table: str) -> str:
+    place = f" for the model {table}" if table else ""
+    return f"{flag(key)}{place} was {_show(before)} and is now {_show(after)}"
+
+
+def _show(value: Any) -> str:
+    if value is None or value == []:
+        return "not set"
+    if not isinstance(value, list):
+        return str(value)
+    items = ("=".join(filter(None, item)) if isinstance(item, list) else item for item in value)
+    return ", ".join(items)
