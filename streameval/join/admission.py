@@ -1,0 +1,125 @@
+"""From a batch to rows that the join can use. Each record is taken in or rejected with a reason."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streameval.batch import Batch, Mask, Names
+from streameval.join.intake import Intake, Origin, shown_id
+from streameval.join.joined import NO_ROWS, Joined
+from streameval.join.progress import Progress
+from streameval.join.table import BACKLOG, READ, SLICE, Array, Table
+from streameval.join.tally import Tally
+from streameval.join.vocabulary import MAX_NAMES, OVERFLOW, Vocabulary, hash_ids
+from streameval.settings.schema import Role
+
+# Too many names in one of these costs the record. Other fields only lose their value.
+_ESSENTIAL = {"model": "models", "scope": "models", "prediction": "classes", "label": "classes"}
+# Multiplying by an odd number spreads counters over the hash range and keeps them distinct.
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass
+class Admission:
+    live: bool
+    names: Vocabulary
+    tally: Tally
+    progress: Progress
+
+    def admit(self, origin: Origin, role: Role, now: float, intake: Intake) -> Joined:
+        """Fill the intake. What comes back needs no join: rejections, and complete records."""
+        batch = origin.batch
+        has_id = _has_id(batch)
+        rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
+        usable, rejections = np.ones(batch.size, bool), []
+        for faulty, reason, detail in _faults(rows, role, has_id):
+            if (faulty := faulty & usable).any():
+                rejections.append(origin.reject(np.flatnonzero(faulty), reason, detail))
+                usable &= ~faulty
+        if has_id[-1]:
+            self.tally.last_ids[role] = shown_id(batch, batch.size - 1)
+        complete = NO_ROWS
+        # A report stores these too, to hand them on in their turn.
+        if self.live and (alone := usable & ~has_id).any():
+            complete, usable = batch.keep(alone), usable & has_id
+            self._count_complete(rows.keep(alone))
+        if usable.any():
+            rows = rows.adding(id=self._ids(batch, has_id), arrival=intake.number(origin))
+            self._take_in(rows.keep(usable), role, intake)
+        return Joined(complete, complete, rejections=rejections)
+
+    def _count_complete(self, rows: Table) -> None:
+        for counter in ("accepted", "labelled", "evaluated"):
+            self.tally.count(counter, rows["model"])
+
+    def _take_in(self, rows: Table, role: Role, intake: Intake) -> None:
+        if role == "labels":
+            intake.labels.append(rows)
+            return
+        intake.predictions.append(self._without_overflow(rows.without("label")))
+        if "label" in rows and (labels := _own_labels(rows)).size:
+            intake.labels.append(labels)
+            newest = max(self.progress.newest_own_label, float(labels["at"].max()))
+            self.progress.newest_own_label = newest
+
+    def _labels(self, origin: Origin, now: float) -> Table:
+        batch = origin.batch
+        rows = self.names.label_rows(batch, now)
+        self.tally.last_label_time = now
+        for model, own in (batch.model or Names.constant(None, batch.size)).groups():
+            self.progress.note(origin.source, "labels", model, float(rows["at"][own].max()), now)
+        # With no time, a label is for the latest prediction so far; in a report, for any of them.
+        aim, timing = (
+            (self.progress.newest("predictions"), READ) if self.live else (np.inf, BACKLOG)
+        )
+        aimed = rows["timing"] == timing
+        return rows.adding(aim=np.where(aimed, aim, np.nan)) if aimed.any() else rows
+
+    def _predictions(self, origin: Origin, now: float) -> Table:
+        rows = self.names.prediction_rows(origin.batch, now)
+        self.progress.note(origin.source, "predictions", None, float(rows["at"].max()), now)
+        return rows.adding(read_at=np.full(rows.size, now))
+
+    def _ids(self, batch: Batch, has_id: Mask) -> Array:
+        """A record that brings its own label needs no id, so it gets one that nothing else has."""
+        ids = np.zeros(batch.size, np.uint64) if batch.id is None else hash_ids(batch.id)
+        if missing := int((~has_id).sum()):
+            ids[~has_id] = (np.arange(missing, dtype=np.uint64) + self.tally.made_up_ids) * _SPREAD
+            self.tally.made_up_ids += missing
+        return ids
+
+    def _without_overflow(self, rows: Table) -> Table:
+        for name, codes in rows.columns.items():
+            if codes.dtype == np.int16 and (lost := int((codes == OVERFLOW).sum())):
+                field = name.removeprefix(SLICE)
+                self.tally.unnamed[field] = self.tally.unnamed.get(field, 0) + lost
+                rows = rows.adding(**{name: np.maximum(codes, -1)})
+        return rows
+
+
+def _faults(rows: Table, role: Role, has_id: Mask) -> Iterator[tuple[Mask, str, str]]:
+    """Each kind of unusable row: which they are, the reason, and the message."""
+    unlabelled = rows["label"] == -1
+    if role == "labels":
+        yield ~has_id, "missing_id", "a label needs an id; name its field with --label-id-field"
+        yield unlabelled, "missing_label", "id {id} has no label"
+    else:
+        detail = "a prediction needs an id or its own label; name the id with --id-field"
+        yield ~has_id & unlabelled, "missing_id", detail
+    for name, kind in _ESSENTIAL.items():
+        if name in rows:
+            yield rows[name] == OVERFLOW, f"too_many_{kind}", f"the join holds {MAX_NAMES:,} {kind}"
+
+
+def _has_id(batch: Batch) -> Mask:
+    if batch.id is None or not batch.id.null_count:
+        return np.full(batch.size, batch.id is not None)
+    return np.array(batch.id.is_valid().to_pylist())
+
+
+def _own_labels(predictions: Table) -> Table:
+    """The labels inside prediction records, as labels that serve only their own model."""
+    rows = predictions.keep(predictions["label"] >= 0)
+    columns = {n: rows[n] for n in ("id", "at", "timing", "label", "arrival") if n in rows}
+    return Table(rows.size, columns).adding(scope=rows["model"], inline=np.ones(rows.size, bool))

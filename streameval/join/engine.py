@@ -1,0 +1,232 @@
+"""The join: either side first, each record counted once, and nothing lost to a crash.
+
+Memory holds one batch and the index of the newest segment of each side; the rest is on disk.
+Restoring the entries of the last committed `changes` gives exactly the state they described.
+Methods that return `Joined` work as they are iterated, so always run them to the end.
+"""
+
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streameval import codec
+from streameval.batch import Batch, Ints
+from streameval.errors import StateError
+from streameval.join.admission import Admission
+from streameval.join.intake import Intake, Origin
+from streameval.join.joined import Joined
+from streameval.join.pairing import Pairing
+from streameval.join.progress import Progress
+from streameval.join.retention import Retention
+from streameval.join.store import Store
+from streameval.join.table import TIMED
+from streameval.join.tally import Tally
+from streameval.join.verdicts import Verdicts
+from streameval.join.vocabulary import Vocabulary
+from streameval.settings.schema import Role, Settings
+from streameval.status import JoinStatus
+
+FORMAT = 1
+_STATE = "state"
+_STEP_ROWS = 1 << 17
+_STEP_BYTES = 32 << 20
+_STEP_BATCHES = 1000
+
+
+class Join:
+    def __init__(
+        self, settings: Settings, directory: Path | None, live: bool, sources: Mapping[str, Role]
+    ) -> None:
+        """With no ``directory``, rows are kept in a temporary one until `close`."""
+        self._settings, self._live = settings, live
+        self._failure: str | None = None
+        self._temporary = None
+        if directory is None:
+            self._temporary = tempfile.TemporaryDirectory(prefix="streameval-join-")
+            directory = Path(self._temporary.name)
+        self._directory = directory
+        with self._writing():
+            self._directory.mkdir(parents=True, exist_ok=True)
+        self._now = -np.inf
+        self._saved = b""
+        self._finished = False
+        self._intake = Intake()
+        self._names = Vocabulary()
+        self._progress = Progress(settings, sources)
+        self._store = Store(self._directory, settings.disk_budget)
+        self._assemble(Tally())
+
+    def _assemble(self, tally: Tally) -> None:
+        shared = self._store, self._names, tally
+        self._tally = tally
+        self._verdicts = Verdicts(self._settings, self._live, *shared)
+        self._retention = Retention(self._settings, *shared, self._verdicts, self._progress)
+        self._admission = Admission(self._live, self._names, tally, self._progress)
+        sides = self._retention.predictions, self._retention.labels
+        self._pairing = Pairing(*shared, self._verdicts, *sides, self._progress.private)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """After a failed write, memory and files disagree, so nothing more may be committed."""
+        if self._failure:
+            raise StateError(self._failure)
+        try:
+            yield
+        except OSError as error:
+            self._failure = (
+                f"cannot write retained rows to {self._directory}: {error.strerror or error}. "
+                "The last checkpoint is intact; free some space or lower --disk-budget"
+            )
+            raise StateError(self._failure) from error
+
+    def add(self, batch: Batch, role: Role, source: str, file: str, now: float) -> Iterator[Joined]:
+        """Take in records. They may wait for more to arrive, or for `flush`."""
+        self._now = now = max(self._now, now)
+        start = 0
+        while start < batch.size:
+            step = self._step_rows(len(batch.score_classes))
+            origin = Origin(batch[start : start + step], source, file)
+            start += step
+            joined = self._admission.admit(origin, role, now, self._intake)
+            if joined.outcomes.size or joined.rejections:
+                yield joined
+            if self._intake.size >= step or self._intake.batches >= _STEP_BATCHES:
+                yield from self.flush(now)
+
+    def _step_rows(self, scores: int = 0) -> int:
+        width = 8 * max(scores, len(self._names.names("scores")), 1)
+        return max(min(_STEP_ROWS, _STEP_BYTES // width), 1)
+
+    def flush(self, now: float) -> Iterator[Joined]:
+        """Join whatever is waiting."""
+        if not self._intake.size:
+            return
+        intake, self._intake = self._intake, Intake()
+        with self._writing():
+            yield from self._pairing.run(intake)
+            if self._live:
+                self._retention.keep_to_budget()
+
+    def advance(self, now: float, behind: Collection[str]) -> Iterator[Joined]:
+        """End the waits that are over. Unread data may hold any label, so it ends none."""
+        self._now = now = max(self._now, now)
+        if self._live and not behind and not self._retention.rests_at(now):
+            yield from self.flush(now)
+            with self._writing():
+                yield from self._retention.expire(now)
+
+    def finish(self) -> Iterator[Joined]:
+        """In a report, hand on every outcome, by prediction time and then order of reading."""
+        yield from self.flush(self._now)
+        if self._live or self._finished:
+            return
+        self._finished = True
+        log, step = self._store.predictions, self._step_rows()
+        order = self._in_time_order()
+        for start in range(0, len(order), step):
+            predictions = log.take(order[start : start + step])
+            self._tally.assumed_early += self._retention.assumed_early(predictions)
+            yield from self._verdicts.conclude(predictions)
+
+    def _in_time_order(self) -> Ints:
+        log = self._store.predictions
+        times, serials = np.empty(log.end), np.empty(log.end, np.int64)
+        for segment in log.segments:
+            rows, places = segment.read(slice(None)), slice(segment.start, segment.end)
+            times[places] = np.where(rows["timing"] == TIMED, rows["at"], np.inf)
+            serials[places] = rows["serial"]
+        return np.lexsort((serials, times))
+
+    def status(self) -> JoinStatus:
+        tally, retention, names = self._tally, self._retention, self._names.names("model")
+        notes = [tally.no_match_note(), *tally.unnamed_notes()]
+        if self._live:
+            notes += retention.notes(self._now)
+        else:
+            notes.append(tally.assumed_early_note())
+        return JoinStatus(
+            models={names[code]: model.status() for code, model in tally.models.items()},
+            duplicates=tally.duplicates,
+            matched_labels=tally.matched_labels,
+            unmatched_labels=tally.unmatched_labels,
+            expired_labels=tally.expired_labels,
+            evicted=tally.evicted,
+            retained_rows=retention.retained_rows,
+            disk_bytes=self._store.disk_bytes,
+            disk_budget_bytes=retention.budget_bytes,
+            effective_wait_seconds=retention.effective_wait_seconds(),
+            last_label_time=tally.last_label_time,
+            notes=tuple(filter(None, notes)),
+        )
+
+    def withheld(self) -> dict[str, str]:
+        """The models whose figures would mislead because only one class gets labels, with why."""
+        names, settings = self._names.names("model"), self._verdicts.model_settings()
+        return {
+            names[code]: note
+            for code, model in self._tally.models.items()
+            if settings[code].assume_label is None and (note := model.one_sided_note())
+        }
+
+    def changes(self) -> dict[str, bytes | None]:
+        """Make the rows durable, and give the entries that changed. None deletes an entry."""
+        if self._intake.size:
+            raise RuntimeError("flush the join before a checkpoint")
+        with self._writing():
+            entries = self._store.changes() | self._names.changes()
+        state = codec.encode(
+            {
+                "format": FORMAT,
+                "tally": self._tally,
+                "names": self._names.sizes(),
+                "progress": self._progress.save(),
+                "store": self._store.save(),
+                "expiry": [self._retention.predictions.save(), self._retention.labels.save()],
+            }
+        )
+        if state != self._saved:
+            entries[_STATE] = self._saved = state
+        return entries
+
+    def committed(self) -> None:
+        """The last `changes` are safely stored, so the files they dropped can go."""
+        with self._writing():
+            self._store.committed()
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        """Continue from committed entries. Call it before anything is added."""
+        if not entries:
+            return
+        try:
+            self._restore(entries)
+        except (OSError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
+            raise StateError(
+                f"the retained rows in {self._directory} are missing or damaged ({error}). "
+                "Restore the state folder from a backup, or start afresh with --reset"
+            ) from error
+
+    def _restore(self, entries: Mapping[str, bytes]) -> None:
+        saved = codec.decode(entries[_STATE])
+        if saved["format"] != FORMAT:
+            raise StateError(
+                f"the retained rows in {self._directory} have format {saved['format']}, and this "
+                f"release reads format {FORMAT}. Upgrade, or start afresh with --reset"
+            )
+        self._names.restore(entries)
+        if self._names.sizes() != saved["names"]:
+            raise ValueError("some names are missing")
+        self._assemble(msgspec.convert(saved["tally"], Tally))
+        self._progress.restore(saved["progress"])
+        self._retention.predictions.restore(saved["expiry"][0])
+        self._retention.labels.restore(saved["expiry"][1])
+        self._store.restore(saved["store"], entries)
+        self._saved = entries[_STATE]
+
+    def close(self) -> None:
+        self._store.close()
+        if self._temporary:
+            self._temporary.cleanup()

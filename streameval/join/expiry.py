@@ -1,0 +1,115 @@
+"""Which rows of a log have waited long enough, whatever order their times came in.
+
+A row is closed once a sweep has passed over it with a horizon at or after its time. Horizons only
+advance, so they and one row number say which rows are closed, and expiry writes nothing.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Floats, Mask
+from streameval.join.log import Log
+from streameval.join.segment import Segment
+from streameval.join.table import Array, Table
+
+_ZONE_ROWS = 1 << 15
+_ZONE_BYTES = 1 << 24
+
+
+class Expiry:
+    def __init__(self, log: Log, owner: str) -> None:
+        """``owner`` is the column of model codes that picks a row's horizon; -1 is any model."""
+        self.log = log
+        self.closed = 0
+        self.scanned = 0  # a measure of the last sweep's work, in rows
+        self._owner = owner
+        self._horizons: Floats = np.full(1, -np.inf)  # by owner + 1
+        self._swept = 0
+        # By a zone's first row: each owner's earliest open time. A sweep skips zones with none due.
+        self._zones: dict[int, Floats] = {}
+
+    def horizons(self, owners: Array) -> Floats:
+        return np.append(self._horizons, -np.inf).take(owners + 1, mode="clip")
+
+    def is_open(self, rows: Table) -> Mask:
+        if not self.closed:
+            return np.ones(rows.size, bool)
+        return (rows["row"] >= self._swept) | (rows["at"] > self.horizons(rows[self._owner]))
+
+    @property
+    def earliest(self) -> float:
+        """The time of the oldest open row, as of the last sweep."""
+        return min((float(zone.min()) for zone in self._zones.values()), default=np.inf)
+
+    def sweep(self, horizons: Floats) -> Iterator[Table]:
+        """Close the rows at or before their horizon, and yield them."""
+        before = self.horizons(np.arange(len(horizons)) - 1)
+        horizons = np.maximum(horizons, before)
+        self.scanned = 0
+        if self._swept == self.log.end and self._zones and (horizons == before).all():
+            return
+        for segment in self.log.segments:
+            for start, end in _zones(segment):
+                earliest = self._zones.get(start)
+                self.scanned += 100
+                if (
+                    earliest is None
+                    or end > self._swept
+                    or (earliest <= horizons[: len(earliest)]).any()
+                ):
+                    yield from self._close(segment, start, end, horizons)
+        self._horizons, self._swept = horizons, self.log.end
+
+    def _close(self, segment: Segment, start: int, end: int, horizons: Floats) -> Iterator[Table]:
+        rows = _read(segment, start, end)
+        self.scanned += rows.size
+        owners, times = rows[self._owner].astype(np.intp) + 1, rows["at"]
+        was_open = self.is_open(rows)
+        due = was_open & (times <= horizons[owners])
+        self._zones[start] = np.full(len(horizons), np.inf)
+        np.minimum.at(self._zones[start], owners, np.where(was_open & ~due, times, np.inf))
+        if due.any():
+            self.closed += int(due.sum())
+            yield rows.keep(due)
+
+    def evict(self) -> Iterator[Table]:
+        """Close and yield what is still open in the first segment, which is about to be dropped."""
+        segment = self.log.segments[0]
+        for start, end in _zones(segment):
+            self._zones.pop(start, None)
+            rows = _read(segment, start, end)
+            rows = rows.keep(self.is_open(rows))
+            if rows.size:
+                self.closed += rows.size
+                yield rows
+
+    def first_is_closed(self) -> bool:
+        """Whether the last sweep left no open row in the first segment; if so, forget its zones."""
+        if not self.log.segments or self.log.segments[0].end > self._swept:
+            return False
+        starts = [start for start, _ in _zones(self.log.segments[0])]
+        if not all(s in self._zones and np.isinf(self._zones[s]).all() for s in starts):
+            return False
+        for start in starts:
+            del self._zones[start]
+        return True
+
+    def save(self) -> dict[str, Any]:
+        return {"closed": self.closed, "horizons": self._horizons.tolist(), "swept": self._swept}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self.closed, self._swept = saved["closed"], saved["swept"]
+        self._horizons = np.array(saved["horizons"])
+
+
+def _zones(segment: Segment) -> Iterator[tuple[int, int]]:
+    step = min(_ZONE_ROWS, _ZONE_BYTES // segment.dtype.itemsize)
+    for start in range(segment.start, segment.end, step):
+        yield start, min(start + step, segment.end)
+
+
+def _read(segment: Segment, start: int, end: int) -> Table:
+    offsets = slice(start - segment.start, end - segment.start)
+    return segment.read(offsets).adding(row=np.arange(start, end))

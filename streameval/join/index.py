@@ -1,0 +1,106 @@
+"""From an id's hash to the rows of one segment that may hold it, at ten bytes a row.
+
+An entry is the top 40 bits of the hash above a 24-bit row number, so plain sorting orders an
+index. A bitmap in front of the entries turns away about 94% of absent ids without a search.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.batch import Ints
+from streameval.join.table import Array, spread
+
+MAX_ROWS = 1 << 24
+INDEX_BYTES_PER_ROW = 10
+_ROW = np.uint64(MAX_ROWS - 1)
+_BITS_PER_ROW = 16
+# A run joins its elder once it is a quarter of the size: few runs to search, few merges.
+_MERGE_RATIO = 4
+
+
+class Index:
+    def __init__(self, bitmap: Array, runs: list[Array]) -> None:
+        self._bitmap = bitmap
+        self._runs = runs
+
+    @classmethod
+    def empty(cls, capacity: int) -> Index:
+        return cls(np.zeros(capacity * _BITS_PER_ROW // 8, np.uint8), [])
+
+    @classmethod
+    def mapped(cls, data: Array, rows: int) -> Index:
+        """Use the bytes that `packed` gave, where they lie."""
+        return cls(data[rows * 8 :], [data[: rows * 8].view(np.uint64)])
+
+    def add(self, ids: Array, first_row: int) -> None:
+        run = (ids & ~_ROW) | np.arange(first_row, first_row + len(ids), dtype=np.uint64)
+        run.sort()
+        self._mark(run)
+        merging = [run]
+        while self._runs and len(self._runs[-1]) <= _MERGE_RATIO * sum(map(len, merging)):
+            merging.append(self._runs.pop())
+        self._runs.append(_merge(merging))
+
+    def packed(self) -> tuple[Array, Array]:
+        """The entries as one run, and a bitmap sized for them."""
+        entries = _merge(self._runs)
+        fitted = Index.empty(len(entries))
+        if len(fitted._bitmap) == len(self._bitmap):
+            return entries, self._bitmap
+        fitted._mark(entries)
+        return entries, fitted._bitmap
+
+    def search(self, ids: Array) -> Iterator[Hits]:
+        """Look for hashes, which must be sorted."""
+        places, bits = self._bits(ids)
+        asked = np.flatnonzero((self._bitmap.take(places) & bits) != 0)
+        if not len(asked):
+            return
+        lowest = ids[asked] & ~_ROW
+        for run in self._runs:
+            starts = run.searchsorted(lowest)
+            found = np.flatnonzero(run.take(starts, mode="clip") & ~_ROW == lowest)
+            if not len(found):
+                continue
+            starts, keys = starts[found], lowest[found]
+            # Most ids occur once, which spares them the search for the end of their range.
+            several = np.flatnonzero(run.take(starts + 1, mode="clip") & ~_ROW == keys)
+            counts = np.ones(len(found), np.int64)
+            counts[several] = run.searchsorted(keys[several] | _ROW, "right") - starts[several]
+            yield Hits(asked[found], run, starts, counts)
+
+    def _bits(self, ids: Array) -> tuple[Ints, Array]:
+        # Scaling keeps the order, so sorted ids walk the bitmap from end to end.
+        bit = (((ids >> 32) * np.uint64(len(self._bitmap) * 8)) >> 32).view(np.int64)
+        return bit >> 3, np.uint8(1) << (bit.astype(np.uint8) & 7)
+
+    def _mark(self, entries: Array) -> None:
+        for start in range(0, len(entries), 1 << 18):
+            np.bitwise_or.at(self._bitmap, *self._bits(entries[start : start + (1 << 18)]))
+
+
+class Hits:
+    """Ranges of one run: how many rows each id may have is known before any is read."""
+
+    def __init__(self, groups: Ints, run: Array, starts: Ints, counts: Ints) -> None:
+        self.groups = groups
+        self.counts = counts
+        self._run = run
+        self._starts = starts
+
+    def pairs(self) -> Ints:
+        """Each row number, in the top 32 bits, with the position of the id that found it."""
+        ranges, positions = spread(self._starts, self.counts)
+        rows: Ints = (self._run.take(positions) & _ROW).view(np.int64)
+        return rows << 32 | self.groups[ranges]
+
+
+def _merge(runs: list[Array]) -> Array:
+    if len(runs) == 1:
+        return runs[0]
+    merged = np.concatenate(runs)
+    merged.sort()
+    return merged

@@ -1,0 +1,61 @@
+"""Records that are read but not yet joined. Joining many at once shares the cost of a search."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.batch import Batch, Ints
+from streameval.join.table import Table
+from streameval.status import Rejection
+
+_LONGEST_SHOWN_ID = 80
+
+
+def shown_id(batch: Batch, row: int) -> str:
+    text: str = (batch.id is not None and batch.id[row].as_py()) or ""
+    return text if len(text) <= _LONGEST_SHOWN_ID else text[:_LONGEST_SHOWN_ID] + "…"
+
+
+class Origin(NamedTuple):
+    batch: Batch
+    source: str
+    file: str
+
+    def reject(self, rows: Ints, reason: str, detail: str) -> Rejection:
+        """``detail`` may name the first row's ``{id}``."""
+        first = int(rows.min())
+        line = None if self.batch.line is None else int(self.batch.line[first])
+        detail = detail.format(id=repr(shown_id(self.batch, first)))
+        return Rejection(reason, len(rows), detail, self.file, line, self.source)
+
+
+@dataclass
+class Intake:
+    predictions: list[Table] = field(default_factory=list)
+    labels: list[Table] = field(default_factory=list)
+    size: int = 0
+    _origins: list[Origin] = field(default_factory=list)
+    _starts: list[int] = field(default_factory=list)
+
+    @property
+    def batches(self) -> int:
+        return len(self._origins)
+
+    def number(self, origin: Origin) -> Ints:
+        """Give a batch's rows their places in the order of arrival."""
+        self._origins.append(origin)
+        self._starts.append(self.size)
+        self.size += origin.batch.size
+        return np.arange(self._starts[-1], self.size)
+
+    def reject(self, arrivals: Ints, reason: str, detail: str) -> Iterator[Rejection]:
+        """One rejection for each batch that these rows came in."""
+        arrivals = np.sort(arrivals)
+        while len(arrivals):
+            number = bisect_right(self._starts, int(arrivals[0])) - 1
+            origin, start = self._origins[number], self._starts[number]
+            own, arrivals = np.split(arrivals, [arrivals.searchsorted(start + origin.batch.size)])
+            yield origin.reject(own - start, reason, detail)

@@ -1,0 +1,24 @@
+"""What the join hands on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streameval.batch import Batch
+from streameval.status import Rejection
+
+NO_ROWS = Batch(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Joined:
+    """Apply these in order. The rows evaluated so far are outcomes − retracted + corrected.
+
+    A label that turns out to belong to another use of its id is retracted with no replacement,
+    and that prediction's own label then comes as a correction with nothing to retract.
+    """
+
+    predictions: Batch = NO_ROWS  # newly accepted, so no duplicates
+    outcomes: Batch = NO_ROWS  # first verdicts
+    retracted: Batch = NO_ROWS  # earlier outcomes, exactly as they were handed on
+    corrected: Batch = NO_ROWS
+    rejections: Sequence[Rejection] = ()

@@ -1,0 +1,114 @@
+"""Rows numbered in order of arrival, across segments. Only the oldest segment is ever dropped."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from streameval.batch import Ints, Rows, group_rows
+from streameval.join.index import MAX_ROWS, Hits
+from streameval.join.segment import OVERHEAD_BYTES, Layout, Manifest, Segment
+from streameval.join.table import Array, Table, default
+
+# Counting narrow rows as this wide bounds the open segment's index, which is in memory.
+_NARROWEST_ROW_BYTES = 75
+_FEWEST_ROWS = 64
+
+Found = list[tuple[Segment, list[Hits]]]
+
+
+class Log:
+    def __init__(self, directory: Path, name: str, segment_bytes: int, indexed: bool) -> None:
+        self.name = name
+        self.segments: list[Segment] = []
+        self.end = 0
+        self._directory = directory
+        self._segment_bytes = segment_bytes
+        self._indexed = indexed
+
+    @property
+    def start(self) -> int:
+        return self.segments[0].start if self.segments else self.end
+
+    @property
+    def row_bytes(self) -> int:
+        return self.segments[-1].dtype.itemsize if self.segments else 0
+
+    def append(self, rows: Table, tick: int, journal_end: int) -> Ints:
+        """Store rows and return their numbers."""
+        first = self.end
+        layout = self._layout_for(rows) if rows.size else []
+        while (done := self.end - first) < rows.size:
+            segment = self._writable(layout, tick, journal_end)
+            room = segment.manifest.capacity - segment.manifest.rows
+            columns = {name: column[done : done + room] for name, column in rows.columns.items()}
+            segment.append(Table(min(room, rows.size - done), columns), tick)
+            self.end = segment.end
+        return np.arange(first, self.end)
+
+    def _layout_for(self, rows: Table) -> Layout:
+        """Layouts only widen, so records of varying shape do not start a segment each."""
+        last = self.segments[-1].manifest.layout if self.segments else []
+        widths = {name: width for name, _, width in last} or ({"id": 0} if self._indexed else {})
+        for name, column in rows.worth_storing().items():
+            widths[name] = max(widths.get(name, 0), column.shape[1] if column.ndim == 2 else 0)
+        return [(name, default(name).dtype.str, width) for name, width in widths.items()]
+
+    def _writable(self, layout: Layout, tick: int, journal_end: int) -> Segment:
+        if self.segments:
+            last = self.segments[-1]
+            if last.manifest.layout == layout and not last.manifest.sealed:
+                return last
+            last.seal()
+        width = OVERHEAD_BYTES + sum(np.dtype(t).itemsize * (w or 1) for _, t, w in layout)
+        fitting = self._segment_bytes // max(width, _NARROWEST_ROW_BYTES)
+        capacity = min(max(fitting, _FEWEST_ROWS), MAX_ROWS)
+        return self.adopt(Manifest(self.end, capacity, layout, self._indexed, journal_end, tick))
+
+    def adopt(self, manifest: Manifest) -> Segment:
+        self.segments.append(Segment(self._directory, self.name, manifest))
+        self.end = self.segments[-1].end
+        return self.segments[-1]
+
+    def take(self, rows: Ints) -> Table:
+        """Retained rows by number, in the order given."""
+        parts = list(self._by_segment(rows))
+        table = Table.concat([segment.read(offsets) for segment, _, offsets in parts])
+        if len(parts) > 1 and (rows[1:] < rows[:-1]).any():
+            order = np.empty(len(rows), np.int64)
+            order[np.concatenate([places for _, places, _ in parts])] = np.arange(len(rows))
+            table = table.take(order)
+        return table.adding(row=rows)
+
+    def set_entries(self, rows: Ints, entries: Ints) -> None:
+        """Point rows at the journal. Rows that are no longer retained are passed over."""
+        for segment, places, offsets in self._by_segment(rows):
+            segment.set_entries(offsets, entries[places])
+
+    def _by_segment(self, rows: Ints) -> Iterator[tuple[Segment, Rows, Ints]]:
+        if not len(rows) or not self.segments:
+            return
+        starts = np.array([segment.start for segment in self.segments])
+        ends = starts.searchsorted([rows.min(), rows.max()], "right")
+        numbers = ends if ends[0] == ends[1] else starts.searchsorted(rows, "right")
+        for number, places in group_rows(numbers):
+            if number:
+                segment = self.segments[number - 1]
+                yield segment, places, rows[places] - segment.start
+
+    def search(self, ids: Array) -> Found:
+        """Where these sorted hashes may be, without reading a row."""
+        found = ((segment, list(segment.index.search(ids))) for segment in self.segments)
+        return [(segment, hits) for segment, hits in found if hits]
+
+
+def gather(found: Found, ids: Array) -> Table:
+    """The rows that a search pointed at, oldest first, each with its id's position as ``group``."""
+    tables = []
+    for segment, hits in found:
+        pairs = np.concatenate([each.pairs() for each in hits])
+        pairs.sort()
+        offsets, groups = pairs >> 32, pairs & 0xFFFF_FFFF
+        rows = segment.read(offsets).adding(row=offsets + segment.start, group=groups)
+        tables.append(rows.keep(rows["id"] == ids[groups]))
+    return Table.concat(tables)

@@ -1,0 +1,75 @@
+"""How far each source has got, which is the clock that the label wait runs on.
+
+A source's progress is the latest time it has delivered, or for records with no time, when they
+were read. It stands still while the source is silent, so an outage ends no wait.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from streameval.settings.schema import Role, Settings
+
+
+@dataclass
+class _Mark:
+    source: str
+    role: Role
+    model: str | None  # set for a label source that serves one model
+    newest: float = -inf
+    read_at: float = inf
+
+
+class Progress:
+    def __init__(self, settings: Settings, sources: Mapping[str, Role]) -> None:
+        self.private = {name for name, table in settings.models.items() if table.get("labels")}
+        self.newest_own_label = -inf
+        self._sources = sources
+        # A source holds the clock before its first record too, but pushes may use one role only.
+        self._marks = {
+            (feed.source, feed.role, model): _Mark(feed.source, feed.role, model)
+            for feed in settings.feeds()
+            if feed.source in sources and feed.source != "http"
+            for model in [feed.model if feed.role == "labels" else None]
+        }
+
+    def note(self, source: str, role: Role, model: str | None, newest: float, now: float) -> None:
+        mark = self._marks.setdefault((source, role, model), _Mark(source, role, model))
+        mark.newest, mark.read_at = max(mark.newest, newest), now
+
+    def _of(self, role: Role, model: str | None = None) -> list[_Mark]:
+        model = model if model in self.private else None
+        return [mark for mark in self._marks.values() if (mark.role, mark.model) == (role, model)]
+
+    def newest(self, role: Role) -> float:
+        return max(
+            (mark.newest for mark in self._marks.values() if mark.role == role), default=-inf
+        )
+
+    def slowest_labels(self, model: str | None) -> tuple[float, str | None]:
+        """The progress and name of the slowest label source that serves a model."""
+        marks = ((mark.newest, mark.source) for mark in self._of("labels", model))
+        # Until there is a label source, the labels inside prediction records are all there is.
+        return min(marks, default=(self.newest_own_label, None))
+
+    def of_predictions(self, now: float) -> float:
+        """The time by the predictions' own clock. It runs on when a model stops sending."""
+        running = (m.newest + max(now - m.read_at, 0) for m in self._of("predictions"))
+        return max(running, default=-inf)
+
+    def for_predictions(self, model: str | None, now: float) -> float:
+        return min(self.slowest_labels(model)[0], self.of_predictions(now))
+
+    def for_labels(self, model: str | None) -> float:
+        predictions = min((mark.newest for mark in self._of("predictions")), default=-inf)
+        return min(self.slowest_labels(model)[0], predictions)
+
+    def save(self) -> dict[str, Any]:
+        return {"marks": list(self._marks.values()), "own_label": self.newest_own_label}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self.newest_own_label = saved["own_label"]
+        for mark in (_Mark(**each) for each in saved["marks"]):
+            if mark.source in self._sources:
+                self._marks[mark.source, mark.role, mark.model] = mark

@@ -1,0 +1,178 @@
+"""One append-only file of fixed-width rows, read through a memory map.
+
+Written bytes never change, so a length and a checksum describe a committed segment, and whatever
+a crash leaves past that length is cut off. A full segment is sealed: its index moves to a file.
+"""
+
+import mmap
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from streameval.batch import Ints
+from streameval.errors import StateError
+from streameval.join.index import INDEX_BYTES_PER_ROW, Index
+from streameval.join.table import Array, Table
+
+SUFFIXES = (".rows", ".index")
+# A mark, and an entry in the index.
+OVERHEAD_BYTES = 4 + INDEX_BYTES_PER_ROW
+# A column's name, type, and width if it is a matrix.
+Layout = list[tuple[str, str, int]]
+
+
+@dataclass
+class Manifest:
+    """All that is committed about a segment."""
+
+    start: int  # the number of its first row in the log
+    capacity: int
+    layout: Layout
+    indexed: bool
+    journal_start: int  # marks count from here, so that four bytes hold one
+    first_tick: int  # ticks order appends across logs
+    last_tick: int = 0
+    rows: int = 0
+    checksum: int = 0
+    sealed: bool = False
+    index_checksum: int = 0
+    # In the journal: the last rows that it speaks of.
+    last_prediction_row: int = -1
+    last_label_row: int = -1
+
+
+class Segment:
+    def __init__(self, directory: Path, log: str, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.name = f"{log}-{manifest.start:015d}"
+        self.dtype = np.dtype([(n, t, (w,) if w else ()) for n, t, w in manifest.layout])
+        self.index = Index.empty(manifest.capacity if manifest.indexed else 0)
+        self.committed = False  # a checkpoint has named it, so its files must outlive the next
+        self.changed = False
+        self._rows_path, self._index_path = (directory / (self.name + end) for end in SUFFIXES)
+        self._records: Array = np.empty(0, self.dtype)
+        self._hasher = xxhash.xxh3_64()
+        self._marks = _Marks(directory, manifest.capacity) if manifest.indexed else None
+
+    @property
+    def start(self) -> int:
+        return self.manifest.start
+
+    @property
+    def end(self) -> int:
+        return self.manifest.start + self.manifest.rows
+
+    @property
+    def disk_bytes(self) -> int:
+        return self.manifest.rows * (self.dtype.itemsize + self.manifest.indexed * OVERHEAD_BYTES)
+
+    def append(self, rows: Table, tick: int) -> None:
+        records = np.empty(rows.size, self.dtype)
+        for name, _, width in self.manifest.layout:
+            records[name] = rows.scores(width) if width else rows[name]
+        data = records.view(np.uint8).data
+        with self._rows_path.open("ab" if self.manifest.rows else "wb") as file:
+            file.write(data)
+        self._hasher.update(data)
+        if self._marks:
+            self.index.add(rows["id"], self.manifest.rows)
+            self._marks.extend(rows.size)
+        self.manifest.rows += rows.size
+        self.manifest.checksum = self._hasher.intdigest()
+        self.manifest.last_tick = tick
+        self.changed = True
+        if self.manifest.rows == self.manifest.capacity:
+            self.seal()
+
+    def seal(self) -> None:
+        if self.manifest.sealed:
+            return
+        if self.manifest.indexed:
+            with self._index_path.open("wb") as file:
+                file.writelines(part.data for part in self.index.packed())
+            data = _map(self._index_path)
+            self.manifest.index_checksum = xxhash.xxh3_64_intdigest(data.data)
+            self.index = Index.mapped(data, self.manifest.rows)
+        self.manifest.sealed = self.changed = True
+
+    def read(self, offsets: Ints | slice) -> Table:
+        """Rows by their place in this segment, each with its latest journal ``entry``."""
+        if len(self._records) < self.manifest.rows:
+            self._records = _map(self._rows_path).view(self.dtype)
+        # For records, take is many times quicker than indexing by positions.
+        stored = self._records
+        records = stored[offsets] if isinstance(offsets, slice) else stored.take(offsets)
+        columns = {name: records[name] for name, _, _ in self.manifest.layout}
+        if self._marks:
+            marks = self._marks.values[: self.manifest.rows][offsets].astype(np.int64)
+            columns["entry"] = np.where(marks, marks + (self.manifest.journal_start - 1), -1)
+        return Table(len(records), columns)
+
+    def set_entries(self, offsets: Ints, entries: Ints) -> None:
+        assert self._marks
+        self._marks.values[offsets] = entries - (self.manifest.journal_start - 1)
+
+    def paths(self) -> list[Path]:
+        has_index = self.manifest.sealed and self.manifest.indexed
+        return [self._rows_path, self._index_path] if has_index else [self._rows_path]
+
+    def reopen(self) -> None:
+        """Check the files against the manifest, changing nothing."""
+        manifest = self.manifest
+        data = _map(self._rows_path)[: manifest.rows * self.dtype.itemsize]
+        self._hasher.update(data.data)
+        _verify(self._rows_path, self._hasher.intdigest(), manifest.checksum)
+        self._records = data.view(self.dtype)
+        self.committed = True
+        if not self._marks:
+            return
+        self._marks.extend(manifest.rows)
+        if manifest.sealed:
+            data = _map(self._index_path)
+            _verify(self._index_path, xxhash.xxh3_64_intdigest(data.data), manifest.index_checksum)
+            self.index = Index.mapped(data, manifest.rows)
+        else:
+            self.index.add(self.read(slice(None))["id"], 0)
+
+    def cut_uncommitted(self) -> None:
+        if self._rows_path.stat().st_size > self._records.nbytes:
+            os.truncate(self._rows_path, self._records.nbytes)
+
+    def close(self) -> None:
+        if self._marks:
+            self._marks.file.close()
+
+
+class _Marks:
+    """Four changeable bytes a row, in a nameless file. The journal rebuilds them at start-up."""
+
+    def __init__(self, directory: Path, capacity: int) -> None:
+        self.file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+        self.file.truncate(capacity * 4)
+        self.values = np.frombuffer(mmap.mmap(self.file.fileno(), capacity * 4), np.uint32)
+        self._bytes = 0
+
+    def extend(self, rows: int) -> None:
+        # Claim the blocks by writing: on a full disk, a store through the map kills the process.
+        self.file.seek(self._bytes)
+        self._bytes += self.file.write(bytes(rows * 4))
+        self.file.flush()
+
+
+def _map(path: Path) -> Array:
+    # Unlike the standard library's, this map keeps no file descriptor open.
+    with pa.memory_map(str(path)) as file:
+        return np.frombuffer(file.read_buffer(), np.uint8)
+
+
+def _verify(path: Path, checksum: int, expected: int) -> None:
+    if checksum != expected:
+        raise StateError(
+            f"{path} is damaged: it is not what was written. Restore the state folder from a "
+            "backup, or start afresh with --reset"
+        )

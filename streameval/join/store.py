@@ -1,0 +1,168 @@
+"""Three logs that commit together: predictions, labels, and a journal of what became of them.
+
+A checkpoint syncs the files that grew and names their new lengths, so its cost follows what
+changed. A file that a committed checkpoint names is deleted only after a later one has committed.
+"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streameval import codec
+from streameval.batch import Ints
+from streameval.join.log import Log
+from streameval.join.segment import SUFFIXES, Manifest, Segment
+from streameval.join.table import Table
+
+# What a journal row says. The first two are verdicts, where a label of -1 withdraws the last.
+COUNTED, HELD, SUPERSEDED, REJECTED = range(4)
+
+_PREFIX = "segment/"
+_SEGMENTS_IN_BUDGET = 32
+_REPLAY_ROWS = 1 << 18
+
+
+class Store:
+    def __init__(self, directory: Path, budget_bytes: int) -> None:
+        size = budget_bytes // _SEGMENTS_IN_BUDGET
+        self.directory = directory
+        self.predictions = Log(directory, "predictions", size, indexed=True)
+        self.labels = Log(directory, "labels", size, indexed=True)
+        self.journal = Log(directory, "journal", size, indexed=False)
+        self._logs = (self.predictions, self.labels, self.journal)
+        self._tick = 0
+        self._dropped: list[Segment] = []  # since the last checkpoint
+        self._doomed: list[Path] = []  # to delete once that checkpoint has committed
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(segment.disk_bytes for segment in self._segments())
+
+    def _segments(self) -> list[Segment]:
+        return [segment for log in self._logs for segment in log.segments]
+
+    def add(self, log: Log, rows: Table) -> Ints:
+        if not self._tick:
+            self._delete_strays()
+        self._tick += 1
+        return log.append(rows, self._tick, self.journal.end)
+
+    def record(self, entries: Table) -> Ints:
+        """Add to the journal, and make these the latest entries about the rows they name."""
+        numbers = self.add(self.journal, entries)
+        if entries.size:
+            self._point_at(entries, numbers)
+            reach = int(entries["prediction_row"].max()), int(entries["label_row"].max())
+            for manifest in (s.manifest for s in self.journal.segments if s.end > numbers[0]):
+                manifest.last_prediction_row = max(manifest.last_prediction_row, reach[0])
+                manifest.last_label_row = max(manifest.last_label_row, reach[1])
+        return numbers
+
+    def _point_at(self, entries: Table, numbers: Ints) -> None:
+        judged = np.where(entries["kind"] <= HELD, entries["prediction_row"], -1)
+        self.predictions.set_entries(judged, numbers)
+        self.labels.set_entries(entries["label_row"], numbers)
+
+    def entries_about(self, rows: Table) -> Table:
+        """The latest journal entry about each row; one with no label where there is none."""
+        marked = rows["entry"] >= 0
+        entries = self.journal.take(rows["entry"][marked])
+        if marked.all():
+            return entries
+        if not entries.size:
+            return Table(rows.size, {})
+        return Table.concat([Table(1, {}), entries]).take(np.where(marked, np.cumsum(marked), 0))
+
+    def oldest(self) -> Log | None:
+        """The side whose first segment was finished longest ago."""
+        sides = [log for log in (self.predictions, self.labels) if log.segments]
+        return min(sides, key=lambda log: log.segments[0].manifest.last_tick, default=None)
+
+    def drop_first(self, log: Log) -> None:
+        """Drop a side's oldest segment, and the part of the journal that no row needs any more."""
+        dropped = log.segments.pop(0)
+        self._drop(dropped)
+        # End the segments as old as that one, or a slow log would keep old rows for ever.
+        for last in (each.segments[-1] for each in self._logs if each.segments):
+            if last.manifest.first_tick <= dropped.manifest.last_tick:
+                last.seal()
+        while self.journal.segments:
+            manifest = self.journal.segments[0].manifest
+            if (
+                manifest.last_prediction_row >= self.predictions.start
+                or manifest.last_label_row >= self.labels.start
+            ):
+                break
+            self._drop(self.journal.segments.pop(0))
+
+    def _drop(self, segment: Segment) -> None:
+        segment.close()
+        if segment.committed:
+            self._dropped.append(segment)
+        else:
+            for path in segment.paths():
+                path.unlink()
+
+    def changes(self) -> dict[str, bytes | None]:
+        """Make the files durable, then describe them."""
+        entries: dict[str, bytes | None] = {_PREFIX + each.name: None for each in self._dropped}
+        self._doomed += [path for segment in self._dropped for path in segment.paths()]
+        self._dropped = []
+        changed = [segment for segment in self._segments() if segment.changed]
+        for path in (path for segment in changed for path in segment.paths()):
+            _sync(path)
+        if any(segment.manifest.sealed or not segment.committed for segment in changed):
+            _sync(self.directory)
+        for segment in changed:
+            entries[_PREFIX + segment.name] = codec.encode(segment.manifest)
+            segment.changed, segment.committed = False, True
+        return entries
+
+    def committed(self) -> None:
+        while self._doomed:
+            self._doomed.pop().unlink(missing_ok=True)
+
+    def save(self) -> dict[str, Any]:
+        logs = {log.name: (log.start, log.end) for log in self._logs}
+        return {"tick": self._tick, "logs": logs}
+
+    def restore(self, saved: Mapping[str, Any], entries: Mapping[str, bytes]) -> None:
+        self._tick = saved["tick"]
+        for log in self._logs:
+            log.end, end = saved["logs"][log.name]
+            while log.end < end:
+                manifest = Manifest(**codec.decode(entries[f"{_PREFIX}{log.name}-{log.end:015d}"]))
+                manifest.layout = [(name, dtype, width) for name, dtype, width in manifest.layout]
+                log.adopt(manifest).reopen()
+        # Only a state that is whole gets tidied, so a failed start leaves it as it was found.
+        for segment in self._segments():
+            segment.cut_uncommitted()
+        self._delete_strays()
+        for segment in self.journal.segments:
+            for offset in range(0, segment.manifest.rows, _REPLAY_ROWS):
+                replayed = segment.read(slice(offset, offset + _REPLAY_ROWS))
+                self._point_at(replayed, np.arange(replayed.size) + segment.start + offset)
+
+    def _delete_strays(self) -> None:
+        wanted = {path for segment in self._segments() for path in segment.paths()}
+        for log in self._logs:
+            for suffix in SUFFIXES:
+                for path in set(self.directory.glob(f"{log.name}-{'[0-9]' * 15}{suffix}")) - wanted:
+                    path.unlink()
+
+    def close(self) -> None:
+        for segment in self._segments():
+            segment.close()
+        for log in self._logs:
+            log.segments.clear()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,147 @@
+"""The join's own rows: fixed-width numbers only, so that they can be written and mapped as is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.batch import Ints, Mask
+
+Array = NDArray[Any]
+
+# What ``at`` means: the record's own time, when it was read, or when it was found as backlog.
+TIMED, READ, BACKLOG = range(3)
+SLICE = "slice:"
+
+# The value, and so the type, of each column in rows that lack it.
+_DEFAULTS: dict[str, np.generic] = {
+    "id": np.uint64(0),  # the id's hash
+    "at": np.float64(np.nan),
+    "timing": np.uint8(TIMED),
+    "weight": np.float64(1),
+    # Predictions.
+    "serial": np.int64(-1),
+    "model": np.int16(0),
+    "version": np.int16(-1),
+    "prediction": np.int16(-1),
+    "score": np.float64(np.nan),
+    "confidence": np.float64(np.nan),
+    "scores": np.float64(np.nan),
+    SLICE: np.int16(-1),
+    # Labels.
+    "label": np.int16(-1),
+    "scope": np.int16(-1),  # the only model that the label serves
+    "aim": np.float64(np.nan),  # stands in for a missing time when choosing among uses of an id
+    "inline": np.bool_(False),  # it came inside a prediction record
+    # The journal.
+    "kind": np.uint8(0),
+    "prediction_row": np.int64(-1),
+    "label_row": np.int64(-1),
+    "known_at": np.float64(np.nan),
+}
+# Columns that exist only in memory.
+_WORKING: dict[str, np.generic] = {
+    "row": np.int64(-1),  # in its log
+    "entry": np.int64(-1),  # the latest journal row about it
+    "group": np.int64(-1),  # one number for each id at hand
+    "arrival": np.int64(-1),  # the order of reading, among rows not yet stored
+    "read_at": np.float64(np.nan),
+    "spent": np.bool_(False),  # a label whose prediction has expired
+}
+
+
+def default(name: str) -> np.generic:
+    if name in _WORKING:
+        return _WORKING[name]
+    return _DEFAULTS[SLICE if name.startswith(SLICE) else name]
+
+
+def same(left: Array, right: Array | np.generic) -> Mask:
+    """Which rows are equal, where NaN equals NaN."""
+    equal: Mask = left == right
+    if left.dtype.kind == "f":
+        equal |= np.isnan(left) & np.isnan(right)
+    return equal if equal.ndim == 1 else np.asarray(equal.all(axis=1))
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Equally long columns. One that is absent reads as its default. Only "scores" is 2-D."""
+
+    size: int
+    columns: dict[str, Array]
+
+    def __getitem__(self, name: str) -> Array:
+        column = self.columns.get(name)
+        return np.full(self.size, default(name)) if column is None else column
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def adding(self, **columns: Array) -> Table:
+        return Table(self.size, self.columns | columns)
+
+    def without(self, name: str) -> Table:
+        return Table(self.size, {n: column for n, column in self.columns.items() if n != name})
+
+    def take(self, rows: Ints) -> Table:
+        return Table(len(rows), {name: column[rows] for name, column in self.columns.items()})
+
+    def keep(self, mask: Mask) -> Table:
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def worth_storing(self) -> dict[str, Array]:
+        """The lasting columns that hold anything but their default."""
+        return {
+            name: column
+            for name, column in self.columns.items()
+            if name not in _WORKING
+            and not (same(column[:1], default(name)).all() and same(column, default(name)).all())
+        }
+
+    def row_bytes(self) -> int:
+        return sum(column[:1].nbytes for column in self.columns.values())
+
+    @classmethod
+    def concat(cls, tables: Sequence[Table]) -> Table:
+        tables = [table for table in tables if table.size]
+        if len(tables) <= 1:
+            return tables[0] if tables else cls(0, {})
+        names = dict.fromkeys(name for table in tables for name in table.columns)
+        columns = {n: np.concatenate([t[n] for t in tables]) for n in names if n != "scores"}
+        if "scores" in names:
+            width = max(table["scores"].shape[1] for table in tables if "scores" in table)
+            columns["scores"] = np.concatenate([table.scores(width) for table in tables])
+        return cls(sum(table.size for table in tables), columns)
+
+    def scores(self, width: int) -> Array:
+        """The score matrix, with NaN for the classes that appeared after these rows."""
+        known = self.columns.get("scores", np.empty((self.size, 0)))
+        missing = width - known.shape[1]
+        return np.pad(known, ((0, 0), (0, missing)), constant_values=np.nan) if missing else known
+
+
+def spread(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """Every position in each range, beside the number of its range.
+
+    >>> spread(np.array([5, 9, 2]), np.array([2, 0, 1]))
+    (array([0, 0, 2]), array([5, 6, 2]))
+    """
+    if counts.max(initial=0) <= 1:
+        ranges = np.flatnonzero(counts)
+        return ranges, starts[ranges]
+    ranges = np.repeat(np.arange(len(counts)), counts)
+    return ranges, np.arange(len(ranges)) + (starts - np.cumsum(counts) + counts)[ranges]
+
+
+def changes_in(*keys: Array) -> Mask:
+    """Where sorted rows start a new run of equal keys."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts

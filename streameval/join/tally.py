@@ -1,0 +1,111 @@
+"""Where every record went, and what the counts say about the labels."""
+
+from collections.abc import Collection, Iterator
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Floats, Rows, group_rows
+from streameval.classes import same_class
+from streameval.join.table import Array
+from streameval.join.vocabulary import MAX_NAMES
+from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus
+
+_BOUNDS = np.array(LABEL_DELAY_BOUNDS_SECONDS, float)
+# After this many labels in a row with no match, ids that used to match have probably changed.
+_LONG_MISS = 1000
+
+
+class ModelTally(msgspec.Struct):
+    accepted: int = 0
+    evaluated: int = 0
+    expired: int = 0
+    labelled: int = 0
+    assumed: int = 0
+    delay_counts: list[int] = msgspec.field(default_factory=lambda: [0] * (len(_BOUNDS) + 1))
+    delay_sum_seconds: float = 0.0
+    classes: list[str] = []  # of first labels; two are enough to know that there are several
+
+    def add_delays(self, seconds: Floats) -> None:
+        seconds = np.maximum(seconds[~np.isnan(seconds)], 0)
+        within = [0, *(int(np.count_nonzero(seconds <= bound)) for bound in _BOUNDS), len(seconds)]
+        self.delay_counts = (np.diff(within) + self.delay_counts).tolist()
+        self.delay_sum_seconds += float(seconds.sum())
+
+    def add_classes(self, names: Collection[str], ignored: Collection[str]) -> None:
+        for name in names:
+            known = (*self.classes, *ignored)
+            if len(self.classes) < 2 and not any(same_class(name, other) for other in known):
+                self.classes.append(name)
+
+    def status(self) -> ModelJoinStatus:
+        return ModelJoinStatus(
+            pending=self.accepted - self.evaluated - self.expired,
+            labelled=self.labelled,
+            assumed=self.assumed,
+            expired=self.expired,
+            delay_counts=tuple(self.delay_counts),
+            delay_sum_seconds=self.delay_sum_seconds,
+        )
+
+    def one_sided_note(self) -> str | None:
+        if len(self.classes) != 1 or 2 * self.labelled >= self.accepted:
+            return None
+        return (
+            f"Every label so far is {self.classes[0]!r}, and only {self.labelled:,} of "
+            f"{self.accepted:,} predictions have one, so figures from them would mislead and are "
+            "withheld. If no label means another class, name it with --assume-label CLASS."
+        )
+
+
+class Tally(msgspec.Struct):
+    models: dict[int, ModelTally] = {}  # by code
+    duplicates: int = 0
+    matched_labels: int = 0
+    unmatched_labels: int = 0
+    expired_labels: int = 0
+    labels_since_match: int = 0
+    last_label_time: float | None = None
+    last_ids: dict[str, str] = {}  # by role
+    evicted: int = 0
+    evicted_until: dict[str, float] = {}  # by role: the time of the newest row dropped early
+    assumed_early: int = 0
+    made_up_ids: int = 0
+    unnamed: dict[str, int] = {}  # by field: values that were past the limit on names
+
+    def by_model(self, models: Array) -> Iterator[tuple[int, ModelTally, Rows]]:
+        for code, rows in group_rows(models):
+            yield code, self.models.setdefault(code, ModelTally()), rows
+
+    def count(self, counter: str, models: Array, step: int = 1) -> None:
+        """Add to one counter of the model of each row."""
+        counts = np.bincount(models)
+        for code in np.flatnonzero(counts).tolist():
+            model = self.models.setdefault(code, ModelTally())
+            setattr(model, counter, getattr(model, counter) + step * int(counts[code]))
+
+    def no_match_note(self) -> str | None:
+        missed = self.labels_since_match
+        if len(self.last_ids) < 2 or missed < (_LONG_MISS if self.matched_labels else 1):
+            return None
+        which = f"the last {missed:,}" if self.matched_labels else f"the {missed:,}"
+        return (
+            f"None of {which} labels matches a prediction. A prediction's id looks like "
+            f"{self.last_ids['predictions']!r} and a label's like {self.last_ids['labels']!r}. If "
+            "they are not the same kind of id, set --id-field, --label-id-field or --id-base."
+        )
+
+    def unnamed_notes(self) -> Iterator[str]:
+        for field, count in self.unnamed.items():
+            yield (
+                f"{field!r} has over {MAX_NAMES:,} values, so {count:,} predictions were kept "
+                "without theirs. Whole-model figures are not affected."
+            )
+
+    def assumed_early_note(self) -> str | None:
+        if not self.assumed_early:
+            return None
+        return (
+            f"{self.assumed_early:,} predictions got the assumed label although the labels end "
+            "less than --label-wait after them. Their real labels may be still to come."
+        )

@@ -1,0 +1,159 @@
+"""Batches to the join's rows and back. Every name is stored once and has a two-byte code."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from streameval import codec
+from streameval.batch import NAME_COLUMNS, Batch, Floats, Names
+from streameval.join.table import BACKLOG, READ, SLICE, TIMED, Array, Table
+
+MAX_NAMES = 32_000  # in one field
+OVERFLOW = -2  # the code of a name past that limit
+_PAGE = 128  # names in one state entry, so that a new name rewrites few others
+_PREFIX = "names/"
+_NUMBERS = ("score", "confidence", "weight", "serial")
+
+
+def hash_ids(ids: pa.Array) -> Array:
+    """64 bits for each id, the same in every process and release."""
+    texts = ids.view(pa.binary()).to_pylist()
+    if ids.null_count:
+        texts = [text or b"" for text in texts]
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(texts))
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self._codes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self._names: defaultdict[str, list[str]] = defaultdict(list)
+        self._unsaved: set[tuple[str, int]] = set()
+
+    def names(self, field: str) -> list[str]:
+        return self._names[field]
+
+    def code(self, field: str, name: str) -> int:
+        codes = self._codes[field]
+        if name not in codes:
+            if len(codes) >= MAX_NAMES:
+                return OVERFLOW
+            self._unsaved.add((field, len(codes) // _PAGE))
+            self._names[field].append(name)
+        return codes.setdefault(name, len(codes))
+
+    def encode(self, field: str, column: Names) -> Array:
+        column = column.compact()
+        codes = [self.code(field, name) for name in column.values]
+        return np.array([*codes, -1], np.int16).take(column.codes)
+
+    def decode(self, field: str, codes: Array) -> Names:
+        """The column, naming only the values in use."""
+        shifted = codes.astype(np.intp) + 1
+        used = np.flatnonzero(np.bincount(shifted)[1:])
+        recode = np.full(len(self._names[field]) + 1, -1, np.int32)
+        recode[used + 1] = np.arange(len(used))
+        return Names(recode.take(shifted), tuple(self._names[field][c] for c in used.tolist()))
+
+    def prediction_rows(self, batch: Batch, now: float) -> Table:
+        named = {name: getattr(batch, name) for name in NAME_COLUMNS}
+        named |= {SLICE + field: column for field, column in batch.slices.items()}
+        columns = {field: self.encode(field, c) for field, c in named.items() if c is not None}
+        columns |= {name: c for name in _NUMBERS if (c := getattr(batch, name)) is not None}
+        if batch.scores is not None:
+            places = np.array([self.code("scores", name) for name in batch.score_classes])
+            columns["scores"] = np.full((batch.size, max(places.max() + 1, 1)), np.nan)
+            columns["scores"][:, places[places >= 0]] = batch.scores[:, places >= 0]
+        return Table(batch.size, columns | _times(batch, now))
+
+    def label_rows(self, batch: Batch, now: float) -> Table:
+        columns = {"label": self.encode("label", batch.label or Names.constant(None, batch.size))}
+        if batch.model is not None:
+            columns["scope"] = self.encode("model", batch.model)
+        if batch.weight is not None:
+            columns["weight"] = batch.weight
+        return Table(batch.size, columns | _times(batch, now))
+
+    def predictions(self, rows: Table) -> Batch:
+        """Undo `prediction_rows`."""
+        known_at = own_known_at(rows)
+        timed = rows["timing"] == TIMED
+        names = {n: self.decode(n, rows[n]) for n in rows.columns if _holds_names(n)}
+        numbers = {name: np.ascontiguousarray(rows[name]) for name in _NUMBERS if name in rows}
+        scores, score_classes = self._scores(rows)
+        return Batch(
+            rows.size,
+            model=self.decode("model", rows["model"]),
+            version=names.pop("version", None),
+            prediction=names.pop("prediction", None),
+            slices={field.removeprefix(SLICE): column for field, column in names.items()},
+            score=numbers.get("score"),
+            confidence=numbers.get("confidence"),
+            weight=numbers.get("weight"),
+            serial=numbers.get("serial"),
+            scores=scores,
+            score_classes=score_classes,
+            time=np.where(timed, known_at, np.nan) if timed.any() else None,
+            known_at=known_at,
+        )
+
+    def outcomes(self, predictions: Table, verdicts: Table) -> Batch:
+        """Predictions with their labels. A label's weight, unless it is 1, replaces theirs."""
+        batch = self.predictions(predictions)
+        weight = batch.weight
+        if "weight" in verdicts:
+            weight = np.where(verdicts["weight"] != 1, verdicts["weight"], predictions["weight"])
+        label = self.decode("label", verdicts["label"])
+        known_at = np.ascontiguousarray(verdicts["known_at"])
+        return batch.replace(label=label, known_at=known_at, weight=weight)
+
+    def _scores(self, rows: Table) -> tuple[Floats | None, tuple[str, ...]]:
+        if "scores" not in rows:
+            return None, ()
+        used = np.flatnonzero(~np.isnan(rows["scores"]).all(axis=0)).tolist()
+        classes = tuple(self._names["scores"][code] for code in used)
+        return rows["scores"].take(used, axis=1) if used else None, classes
+
+    def changes(self) -> dict[str, bytes]:
+        pages, self._unsaved = self._unsaved, set()
+        return {
+            f"{_PREFIX}{page:04d}/{field}": codec.encode(
+                self._names[field][page * _PAGE : (page + 1) * _PAGE]
+            )
+            for field, page in pages
+        }
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        for key in sorted(key for key in entries if key.startswith(_PREFIX)):
+            field = key.split("/", 2)[2]
+            for name in codec.decode(entries[key]):
+                self.code(field, name)
+        self._unsaved.clear()
+
+    def sizes(self) -> dict[str, int]:
+        return {field: len(names) for field, names in self._names.items() if names}
+
+
+def own_known_at(rows: Table) -> Floats:
+    """The records' own time, else the time of reading, else NaN for backlog."""
+    return np.where(rows["timing"] == BACKLOG, np.nan, rows["at"])
+
+
+def _holds_names(column: str) -> bool:
+    return column in ("version", "prediction") or column.startswith(SLICE)
+
+
+def _times(batch: Batch, now: float) -> dict[str, Array]:
+    timed = batch.has("time")
+    if batch.time is not None and timed.all():
+        return {"at": batch.time}
+    at = np.full(batch.size, now)
+    timing = np.full(batch.size, BACKLOG, np.uint8)
+    for times, meaning in (("known_at", READ), ("time", TIMED)):
+        present = batch.has(times)
+        if present.any():
+            np.copyto(at, getattr(batch, times), where=present)
+            timing[present] = meaning
+    return {"at": at, "timing": timing}
