@@ -42,6 +42,16 @@ class Names:
         return cls(np.zeros(size, np.int32), (name,))
 
     @classmethod
+    def filled(cls, column: Names | None, name: str, size: int) -> Names:
+        """The column with ``name`` in every row that has none."""
+        if column is None:
+            return cls.constant(name, size)
+        if column.codes.min(initial=0) >= 0:
+            return column
+        codes = np.where(column.codes < 0, len(column.values), column.codes)
+        return cls.folded(codes, [*column.values, name])
+
+    @classmethod
     def concat(cls, columns: Sequence[Names]) -> Names:
         values = columns[0].values
         if all(column.values == values for column in columns):

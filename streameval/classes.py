@@ -57,8 +57,10 @@ def same_class(name: str, other: str) -> bool:
     """Whether two names mean one class, allowing for case and for yes against 1."""
     if name.casefold() == other.casefold():
         return True
-    return polarity(name) is not None and polarity(name) == polarity(other) and (
-        {name, other} != {"-1", "0"}
+    return (
+        polarity(name) is not None
+        and polarity(name) == polarity(other)
+        and ({name, other} != {"-1", "0"})
     )
 
 

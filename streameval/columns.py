@@ -155,10 +155,17 @@ def number(value: Any, what: str) -> float:
     return parsed if isfinite(parsed) else nan
 
 
+def weight(value: Any) -> float:
+    parsed = number(value, "weight")
+    if not parsed >= 0:
+        raise InputError(f"a weight must be a finite number, and not negative: {value!r}")
+    return parsed
+
+
 def weights(values: Any) -> Floats:
     array = numbers(values, "weight")
     if not (array >= 0).all():
-        raise InputError("a weight must be a finite number, and not negative")
+        weight(array[~(array >= 0)][0].item())
     return array
 
 
@@ -207,6 +214,8 @@ def _array_classes(width: int, classes: tuple[str, ...]) -> tuple[str, ...]:
 
 def score(value: Any, classes: tuple[str, ...]) -> float | Vector:
     """One row's score: a number, a ``{class: score}`` mapping, or an array in class order."""
+    if isinstance(value, float):
+        return value if isfinite(value) else nan
     if isinstance(value, Mapping):
         classes, row = _score_classes(tuple(value)), numbers(list(value.values()), "score")
     elif hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1):
@@ -259,6 +268,11 @@ def _mixed_scores(scores: list[float | Vector]) -> dict[str, Any]:
     return {"score": single} | vector_columns(len(scores), [*vectors], [*vectors.values()])
 
 
+def require_prediction(y_pred: object, score: object) -> None:
+    if y_pred is None and score is None:
+        raise InputError("give a prediction, a score or both")
+
+
 def batch_of(
     y_true: Any,
     y_pred: Any = None,
@@ -269,8 +283,7 @@ def batch_of(
     classes: tuple[str, ...] = (),
 ) -> Batch:
     """A batch from equally long columns. One weight or timestamp may stand for all rows."""
-    if y_pred is None and score is None:
-        raise InputError("give y_pred, score or both")
+    require_prediction(y_pred, score)
     label = names(y_true)
     size = len(label.codes)
     columns = {} if score is None else score_columns(score, classes)

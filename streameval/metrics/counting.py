@@ -29,7 +29,9 @@ def false_positive_rate(counts: Counts) -> tuple[Floats, Floats]:
 
 
 def divide(above: Floats, below: Floats, undefined: float = nan) -> Floats:
-    return np.asarray(np.divide(above, below, out=np.full(len(below), undefined), where=below > 0))
+    return np.asarray(
+        np.divide(above, below, out=np.full(len(below), float(undefined)), where=below > 0)
+    )
 
 
 def accuracy(view: View) -> float:

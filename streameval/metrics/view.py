@@ -104,7 +104,9 @@ class View:
         """For each ranking, where the spellings of its class stand in the confusion's labels."""
         labels = self.summary.confusion.labels
         if self.kind != VECTOR:
-            return {POSITIVE: [i for i, name in enumerate(labels) if self._scoring.is_positive(name)]}
+            return {
+                POSITIVE: [i for i, name in enumerate(labels) if self._scoring.is_positive(name)]
+            }
         matched = match_classes(labels, self.rankings)
         places: dict[str, list[int]] = {}
         for place, name in enumerate(labels):
@@ -143,12 +145,17 @@ class View:
         positive = self._scoring.positive
         unknown = positive is not None and len(truths) > 1 and self.positive not in truths
         if unknown and self.positive not in self._class_map.predictions.values():
-            self.notes.append(f"--positive {positive!r} is not among the classes: {listed(truths)}.")
+            self.notes.append(
+                f"--positive {positive!r} is not among the classes: {listed(truths)}."
+            )
         if self.summary.cut_rows > 0:
             if self.positive is None:
                 self.notes.clear()
                 return self._ask_for_positive("Every metric waits for")
-            if self._scoring.threshold is None and not self.summary.scores[SINGLE].are_probabilities:
+            if (
+                self._scoring.threshold is None
+                and not self.summary.scores[SINGLE].are_probabilities
+            ):
                 return (
                     "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
                     "wait for --threshold."

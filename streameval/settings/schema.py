@@ -133,6 +133,9 @@ class Settings:
         reach="model")
     drift_tolerance: float = _option(
         values.fraction, "X", "the drop that is not worth an alert (default: 0.01)", 0.01, "model")
+    prediction_drift_tolerance: float = _option(
+        values.fraction, "X", "the shift in predictions that is not worth an alert (default: 0.1)",
+        0.1, "model")
     drift_detector: str = _option(
         values.choice(*DETECTORS), "NAME", f"{', '.join(DETECTORS)} (default: cusum)", "cusum",
         "model")
@@ -147,6 +150,9 @@ class Settings:
     listen: tuple[str, int] = _option(
         values.address, "HOST:PORT", "the address of the page (default: 127.0.0.1:19637)",
         ("127.0.0.1", 19637), "process", (*_LIVE, "demo"))
+    allow_host: tuple[str, ...] = _option(
+        values.text, "NAME", "a public DNS name that browsers use to open the page", (), "process",
+        (*_LIVE, "demo"))
     token_file: str | None = _option(
         values.text, "FILE", "holds the bearer token for pushes (default: $STREAMEVAL_TOKEN)",
         None, "process", _LIVE)

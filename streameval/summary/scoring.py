@@ -51,7 +51,9 @@ def decide(batch: Batch, scoring: Scoring) -> Batch:
         threshold = DEFAULT_THRESHOLD if scoring.threshold is None else scoring.threshold
         decided = Names((batch.score >= threshold).astype(np.int32), scoring.cut_classes)
         cut = batch.has("score") & ~batch.has("prediction")
-        batch = _fill(batch, cut, decided).replace(cut=cut if batch.cut is None else cut | batch.cut)
+        batch = _fill(batch, cut, decided).replace(
+            cut=cut if batch.cut is None else cut | batch.cut
+        )
     return batch
 
 

@@ -1,0 +1,248 @@
+"""The public, thread-safe monitor."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from streameval import columns
+from streameval.batch import Batch, Reading
+from streameval.codec import Changes
+from streameval.errors import InputError
+from streameval.monitor.calls import Calls, library_settings
+from streameval.monitor.core import Core
+from streameval.monitor.snapshots import Snapshots
+from streameval.result import Result
+from streameval.settings import Role, Settings
+from streameval.snapshot import Snapshot
+from streameval.status import SourceStatus
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry, Metric
+
+    from streameval.monitor.saving import Saver
+
+
+class Monitor:
+    """Rolling metrics and drift alerts for any number of models, inside your own process.
+
+    Keyword arguments are the command line's options, such as ``window=["1h", "1000rows"]``,
+    ``by="region"`` or ``state="folder"``. Without ``state``, nothing outlives the process.
+
+    >>> with Monitor(window="1h") as monitor:
+    ...     monitor.log_prediction("order-1", "fraud")
+    ...     monitor.log_label("order-1", "fraud")
+    ...     monitor.result(window="1h").accuracy
+    1.0
+    """
+
+    def __init__(self, *, clock: Callable[[], float] = time.time, **options: Any) -> None:
+        settings = library_settings(options)
+        self._start(settings, live=True, clock=clock, paced=False)
+        if settings.state:
+            from streameval.monitor.saving import Saver  # Loads SQLite and the join.
+
+            self._saver = Saver(self._core, Path(settings.state).expanduser(), self.save)
+
+    @classmethod
+    def from_settings(
+        cls,
+        settings: Settings,
+        live: bool = True,
+        directory: Path | None = None,
+        clock: Callable[[], float] = time.time,
+        joining: bool | None = None,
+    ) -> Self:
+        """A monitor for a pipeline, which feeds it with `add` and drives it with `advance`."""
+        monitor = cls.__new__(cls)
+        monitor._start(settings, live, clock, paced=live)
+        feeds = settings.feeds()
+        if joining is None:
+            joining = any(feed.role == "labels" or feed.source == "http" for feed in feeds)
+        if joining:
+            monitor._core.start_join(directory, {feed.source: feed.role for feed in feeds})
+        return monitor
+
+    def _start(
+        self, settings: Settings, live: bool, clock: Callable[[], float], paced: bool
+    ) -> None:
+        self.settings = settings
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._core = Core(settings, live)
+        self._snapshots = Snapshots(self._core, paced)
+        self._calls = Calls(self._core)
+        self._saver: Saver | None = None
+
+    def update(
+        self, y_true: object, y_pred: object = None, score: object = None, **details: Any
+    ) -> None:
+        """Count one outcome. ``details`` are the keywords of `log_prediction`."""
+        with self._lock:
+            self._calls.prediction(None, y_true, y_pred, score, self._clock(), **details)
+
+    def update_many(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        score: Any = None,
+        *,
+        weight: Any = None,
+        timestamp: Any = None,
+        confidence: Any = None,
+        model: object = None,
+        version: object = None,
+        **fields: Any,
+    ) -> None:
+        """Count columns of outcomes. A model, version or slice field is a column or one value."""
+        classes = self.settings.classes
+        batch = columns.batch_of(y_true, y_pred, score, weight, timestamp, confidence, classes)
+        with self._lock:
+            self._calls.batch(batch, model, version, fields, self._clock())
+
+    def log_prediction(
+        self,
+        id: object,
+        prediction: object = None,
+        *,
+        score: object = None,
+        label: object = None,
+        **details: Any,
+    ) -> None:
+        """Keep a prediction until its label comes.
+
+        ``details`` are any of ``confidence``, ``model``, ``version``, ``timestamp`` and ``weight``,
+        and a value for each ``by`` field.
+        """
+        key = _required_id(id)
+        with self._lock:
+            self._calls.prediction(key, label, prediction, score, self._clock(), **details)
+
+    def log_label(
+        self, id: object, label: object, *, timestamp: object = None, weight: object = None
+    ) -> None:
+        """Give the truth for an id, before or after its prediction. A later label corrects it."""
+        key = _required_id(id)
+        with self._lock:
+            self._calls.label(key, label, timestamp, weight, self._clock())
+
+    def result(
+        self,
+        model: str | None = None,
+        window: str | None = None,
+        slice: tuple[str, str] | None = None,
+    ) -> Result:
+        """One model's result, in a window or in total, for all rows or a (field, value) slice."""
+        return self.snapshot().result(model, window, slice)
+
+    def snapshot(self) -> Snapshot:
+        """Every result, with the accounts and alerts."""
+        if recent := self._snapshots.recent():
+            return recent
+        with self._lock:
+            now = self._clock()
+            self._calls.drain(now)
+            return self._snapshots.recent() or self._snapshots.take(now)
+
+    def register(self, registry: CollectorRegistry | None = None) -> Self:
+        """Publish through a prometheus-client registry, or else the default one."""
+        from prometheus_client import REGISTRY
+
+        (REGISTRY if registry is None else registry).register(self)
+        return self
+
+    def collect(self) -> list[Metric]:
+        return list(self._collector().collect())
+
+    def describe(self) -> list[Metric]:
+        return list(self._collector().describe())
+
+    def _collector(self) -> Any:
+        from streameval.export.prometheus import Collector  # A report need not load it.
+
+        return Collector(self.snapshot)
+
+    def reset_baseline(self, model: str | None = None) -> None:
+        """Accept today's quality as normal, for one model or all."""
+        with self._lock:
+            self._calls.drain(self._clock())
+            self._core.reset_baseline(model)
+            self._snapshots.hurry()
+
+    def set_baseline(self, model: str, batch: Batch) -> None:
+        with self._lock:
+            self._core.set_baseline(model, batch)
+
+    def save(self) -> None:
+        """Commit to ``state`` now. That also happens every few seconds, and on `close`."""
+        with self._lock:
+            if self._saver:
+                self._calls.drain(self._clock())
+                self._saver.commit(self._clock())
+
+    def close(self) -> None:
+        with self._lock:
+            try:
+                self.save()
+            finally:
+                if self._core.join:
+                    self._core.join.close()
+                if self._saver:
+                    self._saver.close()
+                    self._saver = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # The rest is what a pipeline drives.
+
+    def add(self, reading: Reading, source: str, role: Role) -> None:
+        with self._lock:
+            self._core.add(reading, source, role, self._clock())
+
+    def advance(self, behind: Collection[str] = ()) -> None:
+        """Let time pass. ``behind`` names the sources that still have unread data."""
+        with self._lock:
+            now = self._clock()
+            self._snapshots.catching_up = bool(behind)
+            self._core.advance(now, behind)
+            self._snapshots.work_ahead(now)
+
+    def finish(self) -> None:
+        """All input has been read."""
+        with self._lock:
+            self._core.finish(self._clock())
+
+    def report_sources(self, sources: Sequence[SourceStatus]) -> None:
+        self._snapshots.sources = sources
+
+    def baselines_wanted(self) -> dict[str, str]:
+        """The reference file for each model that has one; "*" stands for all the others."""
+        return self._core.baselines_wanted()
+
+    def changes(self) -> Changes:
+        """The stored entries that have changed since the last call."""
+        with self._lock:
+            return self._core.changes(self._clock())
+
+    def committed(self) -> None:
+        with self._lock:
+            if self._core.join:
+                self._core.join.committed()
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        with self._lock:
+            self._core.restore(entries)
+
+
+def _required_id(id: object) -> str:
+    text = columns.id_text(id)
+    if text is None:
+        raise InputError(f"an id is needed to join a prediction with its label, not {id!r}")
+    return text

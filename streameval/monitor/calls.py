@@ -1,0 +1,132 @@
+"""Turn an application's calls into readings, so that they take the same path as a log."""
+
+from collections.abc import Mapping
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from streameval import columns
+from streameval.batch import Batch, Names, Reading
+from streameval.classes import class_name
+from streameval.errors import InputError, SettingsError
+from streameval.monitor.core import Core
+from streameval.rows import RowBuffer
+from streameval.settings import Role, Settings, load_settings
+from streameval.settings.schema import OPTIONS
+from streameval.status import Rejection
+
+SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "labels"}
+
+_BUFFERED_ROWS = 8192
+_USABLE = {"models", "model", "classes", "state", "disk_budget"} | {
+    key for key, option in OPTIONS.items() if option.reach == "model" and "watch" in option.commands
+} - {"baseline"}
+
+
+def library_settings(options: Mapping[str, Any]) -> Settings:
+    settings = load_settings(**options)
+    for key in (*options, *(key for table in settings.models.values() for key in table)):
+        if key not in _USABLE:
+            raise SettingsError(f"Monitor does not take {key}; it belongs to the command line")
+    return settings
+
+
+class Calls:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._fields = core.settings.slice_fields()
+        self._buffers = {source: RowBuffer(core.settings.classes) for source in SOURCES}
+
+    def prediction(
+        self,
+        id: str | None,
+        label: object,
+        prediction: object,
+        score: object,
+        now: float,
+        /,
+        *,
+        confidence: object = None,
+        model: object = None,
+        version: object = None,
+        timestamp: object = None,
+        weight: object = None,
+        **fields: object,
+    ) -> None:
+        columns.require_prediction(prediction, score)
+        rows = self._buffers["log_prediction"]
+        rows.append(
+            rows.cell(label, prediction),
+            score,
+            weight,
+            confidence=confidence,
+            id=id,
+            model=class_name(model),
+            version=class_name(version),
+            slices={name: class_name(fields.get(name)) for name in self._fields} or None,
+            **_times(timestamp, now),
+        )
+        self._drain_if_full(rows, now)
+
+    def label(self, id: str, label: object, timestamp: object, weight: object, now: float) -> None:
+        rows = self._buffers["log_label"]
+        cell = rows.cell(label, None)
+        if rows.pairs[cell][0] is not None:
+            rows.append(cell, None, weight, id=id, **_times(timestamp, now))
+            self._drain_if_full(rows, now)
+
+    def batch(
+        self, batch: Batch, model: object, version: object, fields: Mapping[str, Any], now: float
+    ) -> None:
+        def column(values: Any, what: str) -> Names:
+            if not np.ndim(values):
+                return Names.constant(class_name(values), batch.size)
+            if len(values) != batch.size:
+                raise InputError(f"y_true has {batch.size} rows, but {what} has {len(values)}")
+            return columns.names(values)
+
+        batch = batch.replace(
+            model=column(model, "model"),
+            version=None if version is None else column(version, "version"),
+            slices={name: column(fields.get(name), name) for name in self._fields},
+        )
+        self.drain(now)
+        self._add(batch, "log_prediction", now)
+
+    def _drain_if_full(self, rows: RowBuffer, now: float) -> None:
+        if len(rows) >= _BUFFERED_ROWS:
+            self.drain(now)
+
+    def drain(self, now: float) -> None:
+        for source, rows in self._buffers.items():
+            if rows:
+                self._buffers[source] = rows.successor()
+                self._add(rows.batch(), source, now)
+                self._core.advance(now, ())
+
+    def _add(self, batch: Batch, source: str, now: float) -> None:
+        if batch.id is not None and self._core.join is None:
+            self._core.start_join(None, SOURCES)
+        if SOURCES[source] == "labels":
+            self._core.add(Reading(batch, source), source, "labels", now)
+            return
+        usable = batch.has("prediction") | batch.has("score") | batch.has("scores")
+        missing = Rejection("missing_prediction", int((~usable).sum()), "no prediction or score")
+        self._core.add(
+            Reading(Batch(0), source, rejections=[missing] if missing.count else []),
+            source,
+            "predictions",
+            now,
+        )
+        batch = batch.keep(usable)
+        # Rows with no id have nothing to wait for, so they go past the join.
+        keyed = np.zeros(batch.size, bool) if batch.id is None else np.asarray(batch.id.is_valid())
+        for part in (batch.keep(keyed), batch.keep(~keyed).replace(id=None)):
+            self._core.add(Reading(part, source), source, "predictions", now)
+
+
+def _times(timestamp: object, now: float) -> dict[str, Any]:
+    """A row is known when the call is made, however long it then waits in the buffer."""
+    time = None if timestamp is None else columns.seconds(timestamp)
+    return {"known_at": now} if time is None or isnan(time) else {"time": time}

@@ -1,0 +1,203 @@
+"""Route readings through limits and the join to each model, keeping the accounts.
+
+Nothing here is thread-safe; `Monitor` holds the lock.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streameval import codec
+from streameval.batch import Batch, Names, Reading
+from streameval.codec import Changes
+from streameval.errors import InputError
+from streameval.settings import Role, Settings
+from streameval.status import JoinStatus
+from streameval.tracking import Admission, Ledger, ModelTracker
+
+if TYPE_CHECKING:
+    from streameval.join import Join, Joined
+
+EVERY_MODEL = "*"
+
+
+class Core:
+    def __init__(self, settings: Settings, live: bool) -> None:
+        self.settings, self.live = settings, live
+        self.ledger = Ledger()
+        self.models: dict[str, ModelTracker] = {}
+        self.join: Join | None = None
+        # Rises with every change, so a reader can tell whether its snapshot still holds.
+        self.revision = 0
+        self._admission = Admission()
+        self._baselines: dict[str, Batch] = {}
+        self._serial = 0
+
+    def start_join(self, directory: Path | None, sources: Mapping[str, Role]) -> None:
+        from streameval.join import Join  # A report without labels need not load it.
+
+        self.join = Join(self.settings, directory, self.live, sources)
+
+    def add(self, reading: Reading, source: str, role: Role, now: float) -> None:
+        self.revision += 1
+        batch, ledger = reading.batch, self.ledger
+        rejected = sum(rejection.count for rejection in reading.rejections)
+        ledger.count_read(source, batch.size + reading.filtered + rejected)
+        ledger.filtered += reading.filtered
+        ledger.reject(reading.rejections, source, self.live)
+        ledger.ignore(reading.ignored_values, source, self.live)
+        if role == "predictions":
+            batch = batch.replace(model=Names.filled(batch.model, self.settings.model, batch.size))
+        batch, refused = self._admission.admit(batch, reading.file, now if self.live else None)
+        ledger.reject(refused, source, self.live)
+        if not batch.size:
+            return
+        batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
+        if role == "predictions" and self.join:
+            batch = batch.replace(serial=np.arange(self._serial, self._serial + batch.size))
+            self._serial += batch.size
+        if self.join and (batch.id is not None or not self.live):
+            self._apply(self.join.add(batch, role, source, reading.file, now), now, source)
+        else:
+            self._add_unjoined(batch, now)
+
+    def _known_at(self, batch: Batch, backlog: bool, now: float) -> np.ndarray:
+        if batch.time is not None and not self.live:
+            return batch.time
+        untimed: float | np.ndarray = np.nan if backlog or not self.live else now
+        if batch.known_at is not None:
+            untimed = batch.known_at
+        if batch.time is None:
+            return np.full(batch.size, untimed)
+        # A clock that runs a little fast must not keep its rows in a window for longer.
+        return np.where(np.isnan(batch.time), untimed, np.minimum(batch.time, now))
+
+    def _add_unjoined(self, batch: Batch, now: float) -> None:
+        for model, rows in self._by_model(batch):
+            model.add_predictions(rows, now)
+            if model.settings.assume_label is not None:
+                rows = rows.replace(
+                    label=Names.filled(rows.label, model.settings.assume_label, rows.size)
+                )
+            outcomes = rows.keep(rows.has("label"))
+            model.counters.unlabelled += rows.size - outcomes.size
+            model.note_coverage(None)
+            model.add_outcomes(outcomes, now)
+
+    def _apply(self, steps: Iterable["Joined"], now: float, source: str = "") -> None:
+        for step in steps:
+            self.revision += 1
+            self.ledger.reject(step.rejections, source, self.live)
+            for model, rows in self._by_model(step.predictions):
+                model.add_predictions(rows, now)
+            if step.outcomes.size:
+                self.join_status()
+            for model, rows in self._by_model(step.outcomes, first_sight=False):
+                model.add_outcomes(rows, now)
+            retracted = dict(self._by_model(step.retracted, first_sight=False))
+            corrected = dict(self._by_model(step.corrected, first_sight=False))
+            for model in {**retracted, **corrected}:
+                model.correct(retracted.get(model, Batch(0)), corrected.get(model, Batch(0)), now)
+
+    def _by_model(
+        self, batch: Batch, first_sight: bool = True
+    ) -> Iterator[tuple[ModelTracker, Batch]]:
+        if not batch.size or batch.model is None:
+            return
+        bare = batch.replace(id=None, line=None, model=None)
+        for name, rows in batch.model.groups():
+            model, part = self.model(name or self.settings.model), bare[rows]
+            ledger = self.ledger if first_sight else None
+            slices = self._admission.slices(model.name, part, model.settings.by, ledger)
+            yield model, part.replace(slices=slices)
+
+    def model(self, name: str) -> ModelTracker:
+        if name not in self.models:
+            self._give_baseline(self._new_model(name))
+        return self.models[name]
+
+    def _new_model(self, name: str) -> ModelTracker:
+        model = ModelTracker(name, self.settings.for_model(name), self.live, self.ledger)
+        self.models[name] = model
+        return model
+
+    def join_status(self) -> JoinStatus | None:
+        """Also tells each model what the join knows about its labels."""
+        if self.join is None:
+            return None
+        status, withheld = self.join.status(), self.join.withheld()
+        for name, model in self.models.items():
+            model.withheld = withheld.get(name)
+            model.note_coverage(status.models.get(name))
+        return status
+
+    def flush(self, now: float) -> None:
+        if self.join:
+            self._apply(self.join.flush(now), now)
+
+    def advance(self, now: float, behind: Collection[str]) -> None:
+        if self.join:
+            self._apply(self.join.advance(now, behind), now)
+
+    def finish(self, now: float) -> None:
+        self.revision += 1
+        if self.join:
+            self._apply(self.join.finish(), now)
+        for model in self.models.values():
+            model.drift.finish()
+
+    def baselines_wanted(self) -> dict[str, str]:
+        tables = {name: table.get("baseline") for name, table in self.settings.models.items()}
+        wanted = {EVERY_MODEL: self.settings.baseline} | tables
+        return {name: path for name, path in wanted.items() if path}
+
+    def set_baseline(self, name: str, batch: Batch) -> None:
+        self._baselines[name] = batch
+        for model in self.models.values():
+            if name == self._baseline_name(model):
+                self._give_baseline(model)
+
+    def _baseline_name(self, model: ModelTracker) -> str:
+        return model.name if model.name in self.baselines_wanted() else EVERY_MODEL
+
+    def _give_baseline(self, model: ModelTracker) -> None:
+        """A reference file that names this model gives it its own rows; any other gives all."""
+        batch = self._baselines.get(self._baseline_name(model))
+        if batch is None:
+            return
+        if batch.model is not None and model.name in batch.model.values:
+            batch = batch.keep(batch.model.codes == batch.model.values.index(model.name))
+        model.set_baseline(batch)
+
+    def reset_baseline(self, name: str | None) -> None:
+        if name is not None and name not in self.models:
+            raise InputError(f"there is no model {name!r}; the models are {list(self.models)}")
+        self.revision += 1
+        for model in self.models.values():
+            if name in (None, model.name):
+                model.drift.reset()
+
+    def changes(self, now: float) -> Changes:
+        self.flush(now)
+        changes = codec.nest("admitted", self._admission.changes())
+        if self.join:
+            changes |= codec.nest("join", self.join.changes())
+        for name, model in self.models.items():
+            changes |= codec.nest("models", codec.nest(name, model.changes()))
+        return changes | {"ledger": self.ledger.to_bytes(), "serial": codec.encode(self._serial)}
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        self.revision += 1
+        parts = codec.unnest(entries)
+        if "ledger" in entries:
+            self.ledger = Ledger.from_bytes(entries["ledger"])
+            self._serial = codec.decode(entries["serial"])
+        self._admission.restore(parts.get("admitted", {}))
+        if self.join:
+            self.join.restore(parts.get("join", {}))
+        for name, stored in codec.unnest(parts.get("models", {})).items():
+            model = self._new_model(name)
+            model.restore(stored)
+            self._give_baseline(model)

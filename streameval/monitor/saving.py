@@ -1,0 +1,69 @@
+"""State for a monitor inside an application, committed in the background."""
+
+import atexit
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from streameval import codec
+from streameval.codec import Changes
+from streameval.errors import StateError
+from streameval.monitor.calls import SOURCES
+from streameval.monitor.core import Core
+from streameval.state import Store, conflict, meaning_of
+
+logger = logging.getLogger(__name__)
+
+_SAVE_SECONDS = 5.0
+_MEANING = "library"
+
+
+class Saver:
+    def __init__(self, core: Core, folder: Path, save: Callable[[], None]) -> None:
+        self._core, self._save = core, save
+        self._store = Store(folder)
+        self._meaning = meaning_of(core.settings, joining=True)
+        # Kept until a commit succeeds, so that one that fails loses nothing.
+        self._unsaved: Changes = {_MEANING: codec.encode(self._meaning)}
+        try:
+            self._restore(folder)
+        except BaseException:
+            self._store.close()
+            raise
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_saving, name="streameval-saver", daemon=True).start()
+        atexit.register(save)
+
+    def _restore(self, folder: Path) -> None:
+        entries = self._store.load()
+        if entries and _MEANING not in entries:
+            raise StateError(f"the state in {folder} belongs to streameval watch; name another")
+        self._core.start_join(self._store.join_folder, SOURCES)
+        self._core.restore(entries)
+        stored = codec.decode(entries[_MEANING]) if entries else self._meaning
+        if change := conflict(stored, self._meaning, self._core.models, {}):
+            raise StateError(
+                f"the state in {folder} would change its meaning: {change}. "
+                "Undo that, or name an empty folder to start afresh"
+            )
+
+    def _keep_saving(self) -> None:
+        while not self._closed.wait(_SAVE_SECONDS):
+            try:
+                self._save()
+            except StateError as error:
+                logger.error("%s", error)
+
+    def commit(self, now: float) -> None:
+        with self._store.explaining("write"):
+            self._unsaved |= self._core.changes(now)
+            self._store.commit(self._unsaved)
+            self._unsaved = {}
+            if self._core.join:
+                self._core.join.committed()
+
+    def close(self) -> None:
+        self._closed.set()
+        atexit.unregister(self._save)
+        self._store.close()

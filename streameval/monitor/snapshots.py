@@ -1,0 +1,121 @@
+"""Take snapshots that are as fresh as they can be without slowing ingest.
+
+A small monitor is exact at every read. Where a pipeline drives a large one, reading gets about a
+tenth of the time: whole models come first, and slices are brought up to date a model at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+from time import monotonic, thread_time
+
+from streameval.metrics import HEADLINE
+from streameval.monitor.core import Core
+from streameval.snapshot import Snapshot
+from streameval.status import SourceStatus
+from streameval.tracking import ModelTracker
+from streameval.tracking.admission import MISSING
+
+_REST_PER_SECOND_WORKED = 10
+_FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
+_SLICE_SECONDS = 0.06  # what one snapshot may spend on slices
+_UNCHANGED_SECONDS = 0.5  # windows move even when nothing arrives
+
+
+class Snapshots:
+    def __init__(self, core: Core, paced: bool) -> None:
+        self._core, self._paced = core, paced
+        self.sources: Sequence[SourceStatus] = ()
+        self.catching_up = False
+        self._last: Snapshot | None = None
+        self._seen: object = None
+        self._resting_until = -inf
+        self._slices_lag = False
+        self._slices_resting_until = -inf
+
+    def recent(self) -> Snapshot | None:
+        """The last snapshot, if it was too costly to take another yet. Needs no lock."""
+        return self._last if monotonic() < self._resting_until else None
+
+    def hurry(self) -> None:
+        """The next read must show a change that a user is waiting for."""
+        self._resting_until = -inf
+
+    def take(self, now: float) -> Snapshot:
+        core = self._core
+        core.flush(now)
+        seen = (core.revision, self.sources, self.catching_up)
+        if self._last and seen == self._seen and 0 <= now - self._last.time < self._grace():
+            return self._last
+        began = thread_time()
+        self._last, self._seen = self._build(now), seen
+        if self._paced and (cost := thread_time() - began) > _FREE_SECONDS:
+            self._resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED
+        return self._last
+
+    def _grace(self) -> float:
+        return _UNCHANGED_SECONDS if self._paced else 1e-9
+
+    def work_ahead(self, now: float) -> None:
+        """Refresh the stalest model's slices, once snapshots have proved unable to do them all."""
+        if self._slices_lag and monotonic() >= self._slices_resting_until:
+            began = thread_time()
+            self._refresh_slices(self._stalest_first()[0], now)
+            rest = (thread_time() - began) * _REST_PER_SECOND_WORKED
+            self._slices_resting_until = monotonic() + max(rest, _UNCHANGED_SECONDS)
+            self._seen = None
+
+    def _stalest_first(self) -> list[ModelTracker]:
+        return sorted(self._core.models.values(), key=lambda model: model.slices.refreshed_at)
+
+    def _refresh_slices(self, model: ModelTracker, now: float) -> None:
+        model.slices.refresh(model.context(), now)
+        if self._paced:
+            # Computed here, their cost is paced too, and a scrape only has to print them.
+            for result in model.slices.results:
+                for key in HEADLINE:
+                    getattr(result, key)
+
+    def _refresh(self, now: float) -> None:
+        for model in self._core.models.values():
+            model.whole.refresh(model.context(), now)
+        began = thread_time()
+        for model in self._stalest_first():
+            if self._paced and thread_time() - began > _SLICE_SECONDS:
+                self._slices_lag = True
+                return
+            self._refresh_slices(model, now)
+        self._slices_lag = self._paced and thread_time() - began > _SLICE_SECONDS
+
+    def _build(self, now: float) -> Snapshot:
+        core, ledger = self._core, self._core.ledger
+        join = core.join_status()
+        self._refresh(now)
+        trackers = dict(sorted(core.models.items()))
+        models = {
+            name: model.status(now, self.catching_up, join.models.get(name) if join else None)
+            for name, model in trackers.items()
+        }
+        evaluated = sum(model.counters.evaluated for model in trackers.values())
+        return Snapshot(
+            now,
+            [result for model in trackers.values() for result in model.results],
+            models,
+            ledger.records(evaluated, sum(model.pending for model in models.values()), join),
+            ledger.rejections(),
+            ledger.ignored_values(),
+            [
+                replace(each, records=each.records or ledger.read.get(each.name, 0))
+                for each in self.sources
+            ],
+            join,
+            dict(ledger.limits_hit),
+            [*(join.notes if join else ()), *self._absent_fields()],
+        )
+
+    def _absent_fields(self) -> list[str]:
+        found: dict[str, bool] = {}
+        for model in self._core.models.values():
+            for key in filter(None, model.slices.tracks):
+                found[key.field] = found.get(key.field, False) or key.value != MISSING
+        return [f"No record has a value for --by {name}." for name in found if not found[name]]

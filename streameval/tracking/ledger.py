@@ -1,0 +1,95 @@
+"""The accounts: every record read is counted in exactly one place."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from streameval.status import JoinStatus, Records, Rejection
+
+logger = logging.getLogger(__name__)
+
+# By source, then by reason.
+Reasons = dict[str, dict[str, Rejection]]
+
+
+@dataclass
+class Ledger:
+    read: dict[str, int] = field(default_factory=dict)  # by source
+    filtered: int = 0
+    rejected: Reasons = field(default_factory=dict)
+    ignored: Reasons = field(default_factory=dict)
+    limits_hit: dict[str, int] = field(default_factory=dict)
+
+    def count_read(self, source: str, records: int) -> None:
+        self.read[source] = self.read.get(source, 0) + records
+
+    def reject(self, rejections: Iterable[Rejection], source: str, log: bool = False) -> None:
+        _enter(self.rejected, rejections, source, "rejected a record" if log else None)
+
+    def ignore(self, values: Iterable[Rejection], source: str, log: bool = False) -> None:
+        _enter(self.ignored, values, source, "ignored a value" if log else None)
+
+    def hit_limit(self, limit: str, rows: int) -> None:
+        self.limits_hit[limit] = self.limits_hit.get(limit, 0) + rows
+
+    def rejections(self) -> list[Rejection]:
+        return _flat(self.rejected)
+
+    def ignored_values(self) -> list[Rejection]:
+        return _flat(self.ignored)
+
+    def records(self, evaluated: int, pending: int, join: JoinStatus | None) -> Records:
+        join = join or JoinStatus()
+        return Records(
+            read=sum(self.read.values()),
+            evaluated=evaluated,
+            pending=pending,
+            expired=sum(model.expired for model in join.models.values()),
+            filtered=self.filtered,
+            duplicates=join.duplicates,
+            matched_labels=join.matched_labels,
+            unmatched_labels=join.unmatched_labels,
+            expired_labels=join.expired_labels,
+            rejected=_by_reason(self.rejected),
+            ignored_values=_by_reason(self.ignored),
+        )
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Ledger":
+        return msgspec.msgpack.decode(data, type=cls)
+
+
+def _enter(book: Reasons, entries: Iterable[Rejection], source: str, event: str | None) -> None:
+    for entry in entries:
+        reasons = book.setdefault(entry.source or source, {})
+        if first := reasons.get(entry.reason):
+            reasons[entry.reason] = replace(first, count=first.count + entry.count)
+            continue
+        reasons[entry.reason] = replace(
+            entry,
+            source=entry.source or source,
+            count=int(entry.count),
+            line=None if entry.line is None else int(entry.line),
+            detail=entry.detail.encode(errors="replace").decode(),
+            file=entry.file.encode(errors="replace").decode(),
+        )
+        if event:
+            place = (entry.file or source) + (f":{entry.line}" if entry.line else "")
+            logger.warning("%s: %s (%s): %s", place, event, entry.reason, entry.detail)
+
+
+def _flat(book: Reasons) -> list[Rejection]:
+    return [entry for reasons in book.values() for entry in reasons.values()]
+
+
+def _by_reason(book: Reasons) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for entry in _flat(book):
+        counts[entry.reason] += entry.count
+    return dict(counts)

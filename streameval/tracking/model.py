@@ -1,0 +1,250 @@
+"""Everything kept about one model: its tracks, its counters and its drift detection."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from math import isnan
+
+import numpy as np
+
+from streameval import codec
+from streameval.batch import Batch, Floats, Names
+from streameval.classes import natural_order
+from streameval.codec import Changes
+from streameval.drift import Drift
+from streameval.errors import InputError
+from streameval.limits import MAX_PERIODS, MAX_SLICE_HISTOGRAMS
+from streameval.result import Result
+from streameval.settings import Settings
+from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
+from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary, decide
+from streameval.tracking.admission import VERSION
+from streameval.tracking.ledger import Ledger
+from streameval.tracking.tracks import Context, Tracks
+from streameval.windows import Bucket, Calendar
+
+# A live slice has a histogram in each of some 180 buckets, so it gets fewer bins.
+LIVE_SLICE_BINS = 256
+REPORT_SLICE_BINS = 2048
+
+
+@dataclass
+class Counters:
+    predictions: int = 0
+    outcomes: int = 0  # first verdicts
+    evaluated: int = 0  # as corrected
+    corrections: int = 0
+    unlabelled: int = 0  # outside a join, where no label can follow
+    last_outcome_time: float | None = None
+    last_prediction_time: float | None = None
+
+
+class ModelTracker:
+    """Batches arrive with their slice columns, version included, already within limits."""
+
+    def __init__(self, name: str, settings: Settings, live: bool, ledger: Ledger) -> None:
+        self.name, self.settings, self._ledger = name, settings, ledger
+        self.scoring = Scoring.of(settings)
+        self.slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
+        self.counters = Counters()
+        self.drift = Drift(name, settings, live)
+        self.withheld: str | None = None
+        spans = settings.window if live else ()
+        every = None if live else settings.every
+        self.calendar = every and Calendar(every, settings.timezone)
+        self.whole = Tracks(False, spans, self.calendar, self.scoring, FULL_BINS)
+        self.slices = Tracks(True, spans, self.calendar, self.scoring, self.slice_bins)
+        # Merged with the total, this undoes corrections, which counters must not follow.
+        self._uncorrect = Bucket()
+        self._stored_counters = b""
+        self._matched: tuple[Confusion, ClassMap] | None = None
+
+    def add_predictions(self, batch: Batch, now: float) -> None:
+        self.count_predictions(batch.size, _latest(batch.known_at))
+        self.drift.observe_predictions(decide(batch, self.scoring), now)
+
+    def count_predictions(self, count: int, time: float | None) -> None:
+        self.counters.predictions += count
+        self.counters.last_prediction_time = _later(self.counters.last_prediction_time, time)
+
+    def add_outcomes(self, batch: Batch, now: float) -> None:
+        batch = self._evaluable(batch, sign=1)
+        if batch.size:
+            self._count_outcomes(batch.size, _latest(batch.known_at))
+            self._add(batch, now)
+            self.drift.withheld = self.withheld is not None
+            self.drift.observe_outcomes(batch, now)
+
+    def add_summaries(
+        self,
+        parts: Mapping[Slice | None, Summary],
+        time: float,
+        now: float,
+        period: int | None = None,
+    ) -> None:
+        """Take outcomes summarised elsewhere, all known at ``time``. Count windows get none."""
+        self._count_outcomes(parts[None].outcomes, None if isnan(time) else time)
+        for key, summary in parts.items():
+            (self.slices if key else self.whole)[key].add_summary(summary, time, now, period)
+        self.drift.withheld = self.withheld is not None
+        self.drift.observe_summaries(parts, time, now)
+
+    def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
+        """Gauges follow a corrected label; counters and drift keep the first verdict."""
+        self.counters.corrections += corrected.size
+        retracted, corrected = self._evaluable(retracted, sign=-1), self._evaluable(corrected, 1)
+        self.counters.evaluated += corrected.size - retracted.size
+        if retracted.size:
+            self.whole.retract(retracted, now)
+            self.slices.retract(self._for_slices(retracted), now)
+            self._uncorrect.add(_counts_of(retracted))
+        if corrected.size:
+            self._add(corrected, now)
+            self._uncorrect.add(_counts_of(corrected).negated())
+
+    def set_baseline(self, batch: Batch) -> None:
+        self.drift.set_baseline(self._evaluable(batch, sign=0))
+
+    def _count_outcomes(self, count: int, time: float | None) -> None:
+        self.counters.outcomes += count
+        self.counters.evaluated += count
+        self.counters.last_outcome_time = _later(self.counters.last_outcome_time, time)
+
+    def _evaluable(self, batch: Batch, sign: int) -> Batch:
+        """Rows with a prediction and no ignored label; ``sign`` enters the rest in the accounts."""
+        ignored = {name.casefold() for name in self.settings.ignore_label}
+        if ignored and batch.label is not None:
+            kept = batch.label.lookup(
+                [v.casefold() not in ignored for v in batch.label.values], True
+            )
+            self._ledger.filtered += sign * (batch.size - int(kept.sum()))
+            batch = batch.keep(kept)
+        return decide(batch, self.scoring)
+
+    def _add(self, batch: Batch, now: float) -> None:
+        batch = batch.replace(id=None, model=None, version=None, line=None)
+        self._check_periods(batch)
+        self.whole.add(batch, now)
+        if batch.slices:
+            self.slices.add(self._for_slices(batch), now)
+
+    def _for_slices(self, batch: Batch) -> Batch:
+        slices = max(len(self.slices.tracks), sum(len(c.values) for c in batch.slices.values()))
+        if slices * len(batch.score_classes) <= MAX_SLICE_HISTOGRAMS:
+            return batch
+        self._ledger.hit_limit("slice_histograms", batch.size)
+        return batch.replace(scores=None, score_classes=())
+
+    def _check_periods(self, batch: Batch) -> None:
+        if self.calendar is None:
+            return
+        span = self.calendar.span
+        periods = self.counters.outcomes // span.rows if span.rows else 0
+        if span.seconds and batch.time is not None:
+            arriving = np.unique(batch.time // span.seconds)
+            periods = max(len(self.whole[None].periods.buckets), len(arriving))
+        if periods > MAX_PERIODS:
+            raise InputError(
+                f"--every {span.name} makes over {MAX_PERIODS:,} periods; choose a longer one"
+            )
+
+    def context(self) -> Context:
+        self.whole.flush()
+        confusion = self.whole[None].total.summary().confusion
+        if self._matched is None or self._matched[0] is not confusion:
+            self._matched = confusion, ClassMap.of(confusion, self.scoring)
+        return Context(self.name, self._matched[1], self.withheld)
+
+    def refresh(self, now: float, slices: bool = True) -> None:
+        self.whole.refresh(self.context(), now)
+        if slices:
+            self.slices.refresh(self.context(), now)
+
+    @property
+    def results(self) -> list[Result]:
+        """As of the last refresh."""
+        return [*self.whole.results, *self.slices.results]
+
+    def note_coverage(self, joined: ModelJoinStatus | None) -> float | None:
+        """The share of predictions that have a label, which drift explanations mention too."""
+        counters = self.counters
+        labelled = counters.predictions - counters.unlabelled
+        if joined:
+            labelled -= joined.pending + joined.expired + joined.assumed
+        coverage = labelled / counters.predictions if counters.predictions else None
+        self.drift.label_coverage = coverage
+        return coverage
+
+    def status(self, now: float, catching_up: bool, joined: ModelJoinStatus | None) -> ModelStatus:
+        counters = self.counters
+        return ModelStatus(
+            self.name,
+            counters.predictions,
+            counters.outcomes,
+            counters.corrections,
+            counters.unlabelled + (joined.pending if joined else 0),
+            self.note_coverage(joined),
+            counters.last_outcome_time,
+            counters.last_prediction_time,
+            self._class_counts(),
+            self.drift.status(now, catching_up),
+            tuple(self._notes()),
+        )
+
+    def _class_counts(self) -> dict[str, ClassCounts]:
+        total = self.whole.results[0]
+        if total.outcomes and not total.view.counts.classes:
+            return {}
+        counts = total.view.counts
+        if len((uncorrect := self._uncorrect.summary()).confusion.cells):
+            first = Summary.merge([Summary(total.summary.confusion), uncorrect])
+            counts = Result(first, self.scoring).view.counts
+        known = sorted({*self.settings.classes, *total.view.counts.classes}, key=natural_order)
+        columns = np.array([counts.tp, counts.predicted - counts.tp, counts.support - counts.tp])
+        return dict.fromkeys(known, ClassCounts()) | {
+            name: ClassCounts(*each)
+            for name, each in zip(counts.classes, columns.T.tolist(), strict=True)
+        }
+
+    def _notes(self) -> list[str]:
+        total, *parts = self.whole.results
+        notes = [self.withheld] if self.withheld else total.notes
+        if self.calendar and (untimed := total.outcomes - sum(part.outcomes for part in parts)):
+            notes.append(
+                f"{untimed:,} outcomes have no prediction time, so they count in the total but in "
+                "no period. Give --time-field, or use periods of rows, such as --every 5000rows."
+            )
+        return notes
+
+    def changes(self) -> Changes:
+        changes = codec.nest("drift", self.drift.changes())
+        counters = codec.encode(asdict(self.counters))
+        if counters != self._stored_counters:
+            self._stored_counters = counters
+            changes |= {"counters": counters, "uncorrect": self._uncorrect.to_bytes()}
+        for name, tracks in (("whole", self.whole), ("slices", self.slices)):
+            changes |= codec.nest(name, tracks.changes())
+        return changes
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        parts = codec.unnest(entries)
+        self._stored_counters = entries["counters"]
+        self.counters = Counters(**codec.decode(self._stored_counters))
+        self._uncorrect = Bucket(entries["uncorrect"])
+        self.whole.restore(parts.get("whole", {}), ())
+        self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION))
+        if "drift" in parts:
+            self.drift.restore(parts["drift"])
+
+
+def _counts_of(batch: Batch) -> Summary:
+    label, prediction = (Names.filled(c, "", batch.size) for c in (batch.label, batch.prediction))
+    return Summary(Confusion.of(label, prediction, batch.weight))
+
+
+def _latest(times: Floats | None) -> float | None:
+    latest = np.nan if times is None or not len(times) else float(np.fmax.reduce(times))
+    return None if isnan(latest) else latest
+
+
+def _later(time: float | None, other: float | None) -> float | None:
+    return max((each for each in (time, other) if each is not None), default=None)

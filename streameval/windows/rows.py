@@ -1,0 +1,83 @@
+"""A window of the last N outcomes. It keeps the rows themselves, so it is exact."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streameval import codec
+from streameval.batch import Batch, Ints
+from streameval.codec import Changes
+from streameval.summary import Scoring, Summary
+from streameval.units import Span
+
+# Rows are kept in parts, so that adding to or storing a long window does not copy all of it.
+_PART_ROWS = 4096
+
+
+class CountWindow:
+    def __init__(self, span: Span, scoring: Scoring, bins: int) -> None:
+        self.span, self._scoring, self._bins = span, scoring, bins
+        self._parts: dict[int, Batch] = {}  # oldest first
+        self._size = 0
+        self._summary: Summary | None = None
+        self._changed: set[int] = set()
+        self._stored: set[int] = set()
+
+    def add(self, batch: Batch) -> None:
+        if not batch.size:
+            return
+        batch = _last(batch, self.span.rows)
+        batch = batch.replace(time=None, known_at=None, model=None, version=None, line=None)
+        self._size += batch.size
+        number = next(reversed(self._parts), 0)
+        tail = self._parts.get(number)
+        if tail is not None and tail.size + batch.size <= min(_PART_ROWS, self.span.rows // 2):
+            self._set(number, Batch.concat([tail, batch]))
+        else:
+            self._set(number + 1, batch)
+        for number, part in list(self._parts.items()):
+            if self._size - part.size < self.span.rows:
+                break
+            self._size -= self._parts.pop(number).size
+            self._changed.discard(number)
+
+    def remove(self, serials: Ints) -> None:
+        """Take outcomes back, if they are still here."""
+        for number, part in self._parts.items():
+            if part.serial is not None and (gone := np.isin(part.serial, serials)).any():
+                self._size -= int(gone.sum())
+                self._set(number, part[~gone])
+
+    def _set(self, number: int, part: Batch) -> None:
+        self._parts[number] = part
+        self._changed.add(number)
+        self._summary = None
+
+    def parts(self) -> list[Batch]:
+        """Batches that end with the window's rows. They never change, so they can be kept."""
+        return list(self._parts.values())
+
+    def summary(self, now: float = 0.0) -> Summary:
+        if self._summary is None:
+            rows = Batch.concat(self.parts())[-self.span.rows :]
+            self._summary = Summary.of(rows, self._scoring, self._bins)
+        return self._summary
+
+    def changes(self) -> Changes:
+        changes: Changes = {str(number): None for number in self._stored - self._parts.keys()}
+        changes |= {str(n): codec.encode(self._parts[n].to_plain()) for n in self._changed}
+        self._stored, self._changed = set(self._parts), set()
+        return changes
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        for number in sorted(map(int, entries)):
+            self._parts[number] = Batch.from_plain(codec.decode(entries[str(number)]))
+        self._size = sum(map(len, self._parts.values()))
+        self._stored = set(self._parts)
+
+
+def _last(batch: Batch, rows: int) -> Batch:
+    """Picking by position copies, where a slice would keep the whole batch alive."""
+    if batch.size <= rows:
+        return batch
+    return batch[np.arange(batch.size - rows, batch.size)]

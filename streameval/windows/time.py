@@ -1,0 +1,126 @@
+"""A window of time, as epoch-aligned buckets. Its old edge is exact to one bucket.
+
+Buckets are merged, never subtracted, so a window regains the resolution that old scores cost it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import floor, isnan
+
+import numpy as np
+
+from streameval.batch import Floats, Rows, group_rows
+from streameval.codec import Changes
+from streameval.summary import Summary
+from streameval.units import Span
+from streameval.windows.bucket import Bucket
+
+BUCKETS = 60
+# Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
+_BLOCK = 8
+
+
+class TimeWindow:
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.width = span.seconds / BUCKETS
+        self._buckets: dict[int, Bucket] = {}
+        self._newest: int | None = None
+        self._blocks: dict[int, Bucket] = {}
+        self._older: Summary | None = None  # all buckets but the newest
+        self._whole: Summary | None = None
+        self._changed: set[int] = set()
+        self._stored: set[int] = set()
+
+    def oldest_bucket(self, now: float) -> int:
+        return floor(now / self.width) - BUCKETS
+
+    def add(self, summary: Summary, time: float, now: float) -> None:
+        if not isnan(time):
+            self._add(summary, floor(time / self.width), now)
+
+    def absorb(self, other: "TimeWindow", now: float) -> None:
+        for index, bucket in list(other._buckets.items()):
+            self._add(bucket.summary(), index, now)
+
+    def _add(self, summary: Summary, index: int, now: float) -> None:
+        if index < self.oldest_bucket(now):
+            return
+        if self._newest is None or index > self._newest:
+            if self._newest in self._buckets:
+                self._buckets[self._newest].pack()
+            self._newest, self._older = index, None
+            self._expire(now)
+        self._buckets.setdefault(index, Bucket()).add(summary)
+        if index < self._newest:
+            self._buckets[index].pack()
+            self._older = None
+        self._blocks.pop(index // _BLOCK, None)
+        self._whole = None
+        self._changed.add(index)
+
+    def summary(self, now: float) -> Summary:
+        """The same object for as long as the window's contents stay the same."""
+        self._expire(now)
+        if self._whole is None:
+            if self._older is None:
+                self._older = Summary.merge(self._older_parts())
+            newest = (
+                [self._buckets[self._newest].summary()] if self._newest in self._buckets else []
+            )
+            self._whole = Summary.merge([self._older, *newest])
+        return self._whole
+
+    def _older_parts(self) -> Iterator[Summary]:
+        blocks: dict[int, list[Bucket]] = {}
+        for index, bucket in self._buckets.items():
+            if index != self._newest:
+                blocks.setdefault(index // _BLOCK, []).append(bucket)
+        for block, buckets in blocks.items():
+            if len(buckets) == _BLOCK and block not in self._blocks:
+                merged = Summary.merge(bucket.summary() for bucket in buckets)
+                self._blocks[block] = Bucket(merged.to_bytes())
+            parts = [self._blocks[block]] if block in self._blocks else buckets
+            yield from (part.summary() for part in parts)
+
+    def _expire(self, now: float) -> None:
+        oldest = self.oldest_bucket(now)
+        for index in [index for index in self._buckets if index < oldest]:
+            del self._buckets[index]
+            self._blocks.pop(index // _BLOCK, None)
+            self._changed.discard(index)
+            self._older = self._whole = None
+
+    def changes(self) -> Changes:
+        changes: Changes = {str(index): None for index in self._stored - self._buckets.keys()}
+        changes |= {str(index): self._buckets[index].to_bytes() for index in self._changed}
+        self._stored, self._changed = set(self._buckets), set()
+        return changes
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        self._buckets = {int(index): Bucket(data) for index, data in entries.items()}
+        self._stored = set(self._buckets)
+        self._newest = max(self._buckets, default=None)
+
+
+def split_by_bucket(
+    times: Floats | None, windows: Sequence[TimeWindow], now: float
+) -> Iterator[tuple[float, Rows]]:
+    """Groups of rows that share a bucket in every window, each with the time of one of them."""
+    if times is None or not windows:
+        yield np.nan, slice(None)
+        return
+
+    def places(times: Floats) -> np.ndarray:
+        # Each window's bucket only rises with time, so their sum changes whenever one does.
+        total = np.zeros(len(times))
+        for window in windows:
+            total += np.fmax(np.floor(times / window.width) - window.oldest_bucket(now), -1)
+        return total.astype(np.int64)
+
+    ends = np.array([times.min(), times.max()])
+    first, last = places(ends)
+    if first == last and not isnan(ends[0]):
+        yield float(times[0]), slice(None)
+        return
+    for _, rows in group_rows(places(times)):
+        yield float(times[0 if isinstance(rows, slice) else rows[0]]), rows
