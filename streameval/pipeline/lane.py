@@ -1,14 +1,15 @@
 """One configured source's way from bytes to readings."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from streameval import codec
-from streameval.batch import Batch, Reading
+from streameval.batch import Batch, Chunk, Reading
 from streameval.formats import Reader
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
-from streameval.sources.paths import source_key
+from streameval.sources.paths import family, source_key
 from streameval.status import Rejection, SourceStatus
 
 
@@ -29,12 +30,10 @@ class Lane:
         if isinstance(piece, Rejection):
             yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
         elif isinstance(piece, Replay):
-            for _ in self.reader.read(piece.chunk):
+            for _ in self._parse(piece.chunk):
                 pass
         else:
-            yield from map(self._counted, self.reader.read(piece))
-            if piece.last:
-                self.reader.forget(piece.stream)
+            yield from map(self._counted, self._parse(piece))
 
     def finish(self) -> Iterator[Reading]:
         return map(self._counted, self.reader.finish())
@@ -58,6 +57,17 @@ class Lane:
     def restore(self, saved: bytes) -> None:
         self.records, reader = codec.decode(saved)
         self.reader.restore(reader)
+
+    def _parse(self, chunk: Chunk) -> Iterator[Reading]:
+        """A format goes by the ending that a file had at first, and messages by its real name."""
+        file = chunk.file
+        for reading in self.reader.read(replace(chunk, file=family(file))):
+            yield replace(
+                reading,
+                file=file,
+                rejections=[replace(each, file=file) for each in reading.rejections],
+                ignored_values=[replace(each, file=file) for each in reading.ignored_values],
+            )
 
     def _counted(self, reading: Reading) -> Reading:
         rejected = sum(each.count for each in reading.rejections)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 from streameval.batch import Reading
 from streameval.errors import InputError
+from streameval.formats import absent_everywhere
 from streameval.monitor import Monitor
 from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
@@ -36,6 +37,8 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
         with ahead(_readings(inlets, progress)) as readings:
             for lane, reading in readings:
                 monitor.add(reading, lane.name, lane.feed.role)
+        if joining and (absent := absent_everywhere(each.lanes[0].reader for each in inlets)):
+            raise InputError(absent)
         monitor.finish()
         monitor.report_sources([status for inlet in inlets for status in inlet.statuses()])
         snapshot = monitor.snapshot()
@@ -54,14 +57,19 @@ def _readings(
         while not inlet.source.finished:
             for piece in inlet.source.read():
                 for reading in lane.read(piece):
+                    if lane.reader.hopeless:
+                        raise _unusable(lane)
                     yield lane, reading
                     if progress:
                         progress(records + lane.records, done + size - _bytes_left(inlet), total)
         yield from ((lane, reading) for reading in lane.finish())
-        # An empty file beside others is no fault, but a source that cannot be understood is.
-        if lane.records and lane.reader.problem:
-            raise InputError(f"{_title(lane.name)}: {lane.reader.problem}")
+        if lane.reader.problem:
+            raise _unusable(lane)
         records, done = records + lane.records, done + size
+
+
+def _unusable(lane: Lane) -> InputError:
+    return InputError(f"{_title(lane.name)}: {lane.reader.problem}")
 
 
 def _bytes_left(inlet: OneSource) -> int:

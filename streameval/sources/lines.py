@@ -1,5 +1,6 @@
 """Cut bytes into whole lines. A line past the record limit is skipped without being held."""
 
+from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -16,8 +17,8 @@ _COUNTING_BYTES = 256 * 1024  # small enough to stay in the processor's cache
 class Cursor:
     offset: int = 0
     line: int = 1
-    # Inside a line that was refused, or at the end of one that was taken without its newline.
-    within: Literal["refused", "taken"] | None = None
+    # Inside a line that was refused or is a long JSON array, or after one taken with no newline.
+    within: Literal["refused", "array", "taken"] | None = None
 
 
 class Cut(NamedTuple):
@@ -47,6 +48,9 @@ def cut_lines(content: Content, cursor: Cursor, size: int) -> Cut:
         lines = block[:end]
         return Cut(Cursor(cursor.offset + end, cursor.line + count_lines(lines)), lines, lines)
     if len(block) > MAX_RECORD_BYTES:
+        if end := _array_break(cursor, block):
+            passed = block[:end]
+            return Cut(Cursor(cursor.offset + end, cursor.line, "array"), passed, passed + b"\n")
         detail = f"a line is over {MAX_RECORD_BYTES >> 20} MiB long; write one record per line"
         rejection = Rejection("too_large", detail=detail, line=cursor.line)
         return _skip_line(cursor, block)._replace(rejection=rejection)
@@ -64,6 +68,16 @@ def count_lines(data: bytes) -> int:
     codes = np.frombuffer(data, np.uint8)
     starts = range(0, len(codes), _COUNTING_BYTES)
     return sum(int(np.count_nonzero(codes[at : at + _COUNTING_BYTES] == 10)) for at in starts)
+
+
+def _array_break(cursor: Cursor, block: bytes) -> int:
+    """Where a JSON array on one line, as pandas saves it, can take a newline; 0 for nowhere."""
+    if cursor.within != "array" and not block.removeprefix(BOM_UTF8).startswith(b'[{"'):
+        return 0
+    for end in (len(block) // 4, len(block)):
+        if (at := max(block.rfind(gap, 0, end) for gap in (b'},{"', b'}, {"'))) >= 0:
+            return at + len(b"},")
+    return 0
 
 
 def _skip_line(cursor: Cursor, block: bytes) -> Cut:

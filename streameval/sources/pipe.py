@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from streameval.batch import Chunk
@@ -84,6 +85,7 @@ class PipeSource:
         pieces, self._abandoned, self._cursor = self._abandoned + pieces, [], cut.cursor
         if self._pipe.ended and not cut.passed and not self.finished:
             pieces.append(self._end_of(self._stream))
+            self._cursor = replace(self._cursor, within=None)  # A named pipe may get a new writer.
         self.finished = self._pipe.ended and not cut.passed
         return pieces
 

@@ -95,6 +95,8 @@ class Roster:
         position = log.position
         seen = signature(log.status) if log.status else position.read_to_end
         if signature(found.stat) != seen:
+            if log.content is None and len(position.opening) < 2 and found.path != position.path:
+                raise Moved  # Too little is known of the log to rule out a reused inode.
             with closing(open_content(found.path)) as content:
                 if _inode(content.stat()) != found.inode:
                     return  # Renamed since it was listed; the next look will tell.

@@ -1,0 +1,113 @@
+"""The state file: whole commits, one owner, and clear errors that leave it as it was."""
+
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from streameval.errors import StateError
+from streameval.settings import load_settings
+from streameval.state import Store, state_folder
+
+ENTRIES = {f"key {number}": random.Random(number).randbytes(3000) for number in range(20)}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with closing(Store(tmp_path / "state")) as store:
+        assert store.load() == {}
+        store.commit(ENTRIES)
+    return tmp_path / "state"
+
+
+def load(folder):
+    with closing(Store(folder)) as store:
+        return store.load()
+
+
+def test_entries_are_written_replaced_and_deleted(folder):
+    with closing(Store(folder)) as store:
+        store.load()
+        store.commit({"key 0": None, "key 1": b"", "never there": None, "caf\udce9\0": b"new"})
+    expected = ENTRIES | {"key 1": b"", "caf\udce9\0": b"new"}
+    del expected["key 0"]
+    assert load(folder) == expected
+    assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_an_unchanged_entry_costs_no_write(folder):
+    with closing(Store(folder)) as store:
+        store.load()
+        store.commit(ENTRIES)
+        assert sum(each.stat().st_size for each in folder.glob("*-wal")) == 0
+
+
+def test_a_folder_has_one_owner(folder):
+    with closing(Store(folder)), pytest.raises(StateError, match="another streameval.*--state"):
+        Store(folder)
+    assert load(folder) == ENTRIES
+
+
+def test_damage_anywhere_is_reported_or_harmless_and_is_left_alone(folder):
+    path = folder / "streameval.sqlite"
+    whole, chance, reported = path.read_bytes(), random.Random(0), 0
+    damaged = [b"", whole[:50], whole[: len(whole) // 2], bytes(len(whole)), b"not a database" * 99]
+    for at in [*range(0, 100, 3), *chance.sample(range(len(whole)), 100)]:
+        damaged.append(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+    for data in damaged:
+        path.write_bytes(data)
+        try:
+            assert load(folder) == ENTRIES
+        except StateError:
+            reported += 1
+            assert path.read_bytes() == data
+    assert reported > 60
+
+
+def test_a_newer_format_is_refused(folder):
+    with closing(sqlite3.connect(folder / "streameval.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(StateError, match="newer streameval"):
+        load(folder)
+
+
+def test_retained_rows_without_their_database_are_damage(folder):
+    (folder / "streameval-join").mkdir()
+    (folder / "streameval-join" / "rows").touch()
+    (folder / "streameval.sqlite").unlink()
+    with pytest.raises(StateError, match="damaged.*--reset"):
+        load(folder)
+
+
+def test_a_reset_deletes_only_our_own_files(folder):
+    (folder / "streameval-join").mkdir()
+    (folder / "streameval-join" / "rows").touch()
+    (folder / "join").mkdir()
+    (folder / "notes.sqlite").write_text("mine")
+    (folder / "streameval.sqlite").write_text("damaged")
+    with closing(Store(folder)) as store:
+        store.reset()
+        assert store.load() == {}
+    assert not (folder / "streameval-join").exists()
+    assert (folder / "notes.sqlite").read_text() == "mine"
+    assert (folder / "join").is_dir()
+
+
+def test_a_state_path_that_is_a_file_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StateError, match="cannot open the state.*--state"):
+        Store(tmp_path / "file")
+
+
+def test_the_default_folder_follows_the_sources_not_their_spelling(tmp_path, monkeypatch):
+    def folder_of(*sources, **options):
+        return state_folder(load_settings(sources=sources, **options))
+
+    monkeypatch.chdir(tmp_path)
+    here = folder_of("a.log", "b.log")
+    assert folder_of("./b.log", tmp_path / "a.log", by="region", listen=":1") == here
+    assert folder_of("a.log", labels="b.log") != here
+    assert folder_of("http", listen=":1") != folder_of("http", listen=":2")
+    monkeypatch.chdir(tmp_path.parent)
+    assert folder_of("a.log", "b.log") != here

@@ -1,0 +1,92 @@
+"""``streameval watch`` as a process: signals, pipes, oversized input and a full disk."""
+
+import gzip
+import json
+import resource
+import signal
+import subprocess
+from functools import partial
+
+import pytest
+
+from tests.running.driving import outcomes, run_once
+from tests.support import Watch, eventually, streameval, watching, write_jsonl
+
+
+def wait_for(watch, evaluated):
+    eventually(lambda: watch.results()["records"]["evaluated"] == evaluated)
+    return watch.results()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name)
+def test_it_follows_a_log_and_a_signal_saves_everything(tmp_path, number):
+    log = write_jsonl(tmp_path / "log.jsonl", outcomes(4))
+    with watching(log) as watch:
+        wait_for(watch, 4)
+        write_jsonl(log, outcomes(2, right=False))
+        eventually(lambda: watch.sample("streameval_outcomes_total") == 6)
+        assert watch.sample("streameval_accuracy", window="5m") == 0  # The backlog has no times.
+        watch.process.send_signal(number)
+        assert watch.process.wait(30) == 0
+        assert "Traceback" not in watch.log()
+    log.unlink()
+    assert run_once(log).records.evaluated == 6
+
+
+def test_a_second_monitor_on_the_same_state_is_refused_even_with_reset(tmp_path):
+    log = write_jsonl(tmp_path / "log.jsonl", outcomes(4))
+    with watching(log) as watch:
+        done = streameval("watch", log, "--reset", "--listen", "127.0.0.1:0")
+        assert (done.returncode, "another streameval" in done.stderr) == (2, True)
+        wait_for(watch, 4)
+
+
+def test_it_serves_on_after_standard_input_ends():
+    with watching("-", stdin=subprocess.PIPE) as watch:
+        watch.process.stdin.write(b'{"label": 1, "prediction": 1}\n{"label": 1, "pred')
+        watch.process.stdin.flush()
+        wait_for(watch, 1)
+        watch.process.stdin.write(b'iction": 0}')
+        watch.process.stdin.close()
+        assert wait_for(watch, 2)["records"]["read"] == 2
+        assert watch.sample("streameval_accuracy", window="5m") == 0.5
+
+
+def test_a_huge_line_and_bombs_are_counted_under_a_memory_cap(tmp_path):
+    log = write_jsonl(tmp_path / "log.jsonl", outcomes(2))
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (10**9, 10**9))
+    with watching(tmp_path, preexec_fn=cap) as watch:
+        write_jsonl(log, [{"label": 1, "prediction": 1, "note": "x" * 10**8}, *outcomes(2)])
+        for name, filling in (("zeros", b"\0"), ("records", b"{}\n")):
+            (tmp_path / "bomb.tmp").write_bytes(gzip.compress(filling * 2**22) * 2500)
+            (tmp_path / "bomb.tmp").rename(tmp_path / f"{name}.jsonl.gz")
+        rejected = {"too_large": 1, "compression_bomb": 2}
+        eventually(lambda: watch.results()["records"]["rejected"] == rejected)
+        write_jsonl(log, outcomes(2))
+        details = [each["detail"] for each in wait_for(watch, 6)["rejections"]]
+        assert any("over 16 MiB" in detail for detail in details)
+        assert "decompress it first" in watch.log()
+    log.unlink()
+
+
+def test_a_full_disk_stops_it_clearly_and_the_next_start_catches_up(tmp_path):
+    def records(field, start, stop):
+        return [{"id": f"{n:064}", field: n % 2} for n in range(start, stop)]
+
+    log = write_jsonl(tmp_path / "log.jsonl", records("prediction", 0, 10))
+    labels = tmp_path / "labels.jsonl"
+    run_once(log, labels=labels)
+    log.unlink()
+    write_jsonl(log, records("prediction", 10, 30_000))
+    # A limit on file size fails writes as a full disk does, and needs no mount.
+    full = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (200_000, 200_000))
+    watch = Watch(log, "--labels", labels, preexec_fn=full)
+    try:
+        assert watch.process.wait(60) == 2
+    finally:
+        watch.stop()
+    assert "cannot write" in watch.log()
+    assert "Traceback" not in watch.log()
+    labels.write_text("\n".join(map(json.dumps, records("label", 0, 30_000))))
+    counts = run_once(log, labels=labels).records
+    assert (counts.read, counts.evaluated) == (60_000, 30_000)
