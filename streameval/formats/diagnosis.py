@@ -70,7 +70,7 @@ class Diagnosis:
         else:
             named |= {f"by {name}": ("--by", name) for name in chooser.settings.by}
             for name, path in chooser.settings.score_field:
-                if name is not None and name not in habits.class_scores:
+                if "score" not in chooser.given and name not in habits.class_scores:
                     named[f"score {name}"] = ("--score-field", path)
         return {
             role: f"{flag} names {name!r}, which is not among {listing(self.found[1])}"

@@ -83,7 +83,8 @@ class Chooser:
         """The field that an option names, for each role that has one."""
         settings = self.settings
         given = {role: getattr(settings, f"{role}_field", None) for role in self.roles}
-        given["score"] = next((path for name, path in settings.score_field if name is None), None)
+        # One CLASS=FIELD is a single score, and names the positive class.
+        given["score"] = settings.score_field[0][1] if len(settings.score_field) == 1 else None
         if self.role == "labels":
             given["id"] = settings.label_id_field or settings.id_field
             given["time"] = settings.label_time_field or settings.time_field
@@ -124,7 +125,7 @@ class Chooser:
         return Fields(chosen, per_class, slices)
 
     def _given_class_scores(self, view: View) -> dict[str, str]:
-        given = self.settings.score_field
+        given = () if "score" in self.given else self.settings.score_field
         return {name: path for name, each in given if name and (path := view.find(each))}
 
     def _may_guess(self, role: str) -> bool:

@@ -13,13 +13,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streameval import documents
 from streameval.batch import Floats, Ints
-from streameval.formats import arrays, documents, tokens
+from streameval.formats import arrays, tokens, uniform
 from streameval.formats.arrays import Array
 from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerpt
 from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 _SAMPLE_LINES = 16
+_UNIFORM_LINES = 500  # fewer do not repay making a template
+_TEMPLATES = 3
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 _BACK_TO_BACK = re.compile(rb"\s*\{.*?\}\s*+,?\s*+\{")
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -32,6 +35,19 @@ class JsonLines:
 
     def tables(self, data: bytes, lines: Floats) -> Iterator[Table]:
         """The records in ``data``, whose lines, each ending in a newline, have these numbers."""
+        for _ in range(_TEMPLATES):
+            if len(lines) < _UNIFORM_LINES:
+                break
+            table, data, lines = uniform.read(data, lines)
+            if table is not None:
+                yield table
+            if table is None or 4 * len(table) < len(lines):
+                break
+        if len(lines):
+            yield from self.general(data, lines)
+
+    def general(self, data: bytes, lines: Floats) -> Iterator[Table]:
+        """The same records as `tables`, without its short cut for lines that share a layout."""
         texts = data.split(b"\n")[:-1]
         for row, reason, detail in _past_limits(data, texts):
             self.rejected.add(reason, lines[row], detail)

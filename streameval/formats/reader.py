@@ -18,12 +18,13 @@ from streameval.formats.interpreter import Interpreter
 from streameval.formats.jsonl import JsonLines
 from streameval.formats.stream import Lines, Stream, format_of
 from streameval.formats.table import Table, Tally, UnusableError
+from streameval.formats.unpacking import unpacked
 from streameval.formats.variety import Variety
 from streameval.formats.view import View
 from streameval.settings.schema import Feed
 
-# Parses one block, adding what it cannot to the tally.
-Parse = Callable[[Tally], Iterable[Table]]
+# Parses one block, and tells its interpreter of the records that it cannot.
+Parse = Callable[[Interpreter], Iterable[Table]]
 
 _THREADS = min(8, os.cpu_count() or 1)
 _STATE_VERSION = 1
@@ -40,6 +41,7 @@ class Reader:
 
     def __init__(self, feed: Feed, joining: bool = False) -> None:
         self._chooser = Chooser(feed.settings, feed.role, joining or feed.role == "labels")
+        self._pushed = feed.source == "http"
         self._streams: dict[str, Stream] = {}
         self._habits = Habits()
         self._variety = Variety()
@@ -72,7 +74,8 @@ class Reader:
 
     def read(self, chunk: Chunk) -> Iterable[Reading]:
         if chunk.stream not in self._streams:
-            self._streams[chunk.stream] = Stream(format_of(chunk, self._chooser), self._chooser)
+            layout = format_of(chunk, self._chooser)
+            self._streams[chunk.stream] = Stream(layout, self._chooser, pushed=self._pushed)
         stream = self._streams[chunk.stream]
         if chunk.last or stream.format == "parquet":
             self.forget(chunk.stream)
@@ -116,10 +119,10 @@ class Reader:
             lines, filtered = stream.unwrap(lines, chunk.last, rejected)
         self.format = stream.name
 
-        def parse(block: Lines, tally: Tally) -> Iterable[Table]:
-            if stream.header is not None:
-                return Delimited(stream.header, tally).tables(*block)
-            return JsonLines(self._chooser.matters, tally).tables(*block)
+        def parse(block: Lines, part: Interpreter) -> Iterable[Table]:
+            if stream.header is None:
+                return JsonLines(self._chooser.matters, part.rejected).tables(*block)
+            return self._unpacked(Delimited(stream.header, part.rejected).tables(*block), part)
 
         parts = list(self._interpret(partial(parse, block) for block in lines.blocks()))
         reading = self._merge(parts, chunk, rejected, filtered)
@@ -129,12 +132,21 @@ class Reader:
     def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
         rejected = Tally()
         tables = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
-        for part in self._interpret(partial(_loaded, table) for table in tables):
+
+        def parse(load: Callable[[], Table], part: Interpreter) -> Iterable[Table]:
+            return self._unpacked([load()], part)
+
+        for part in self._interpret(partial(parse, load) for load in tables):
             yield self._merge([part], chunk, Tally())
         if rejected.by_reason:
             yield self._merge([], chunk, rejected)
 
+    def _unpacked(self, tables: Iterable[Table], part: Interpreter) -> Iterable[Table]:
+        return unpacked(tables, part) if self._chooser.settings.unpack else tables
+
     def _needed_columns(self, head: Table) -> set[str] | None:
+        if self._chooser.settings.unpack:
+            return None
         try:
             fields = self._chooser.choose(View(head), self._habits)
         except UnusableError:
@@ -165,7 +177,7 @@ class Reader:
 
     def _run(self, parse: Parse, habits: Habits) -> Interpreter:
         interpreter = Interpreter(self._chooser, habits)
-        interpreter.add_all(parse(interpreter.rejected))
+        interpreter.add_all(parse(interpreter))
         return interpreter
 
     def _merge(
@@ -195,7 +207,3 @@ def absent_everywhere(readers: Iterable[Reader]) -> str | None:
         text for each in absent for role, text in each.items() if all(role in a for a in absent)
     )
     return next(common, None)
-
-
-def _loaded(table: Callable[[], Table], rejected: Tally) -> list[Table]:
-    return [table()]

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval import documents
 from streameval.batch import Chunk, Floats
-from streameval.formats import documents, envelopes, header, quoting
+from streameval.formats import envelopes, header, quoting
 from streameval.formats.fields import Chooser
 from streameval.formats.header import Header
 from streameval.formats.table import Tally
@@ -81,6 +82,7 @@ class Stream:
     envelope: envelopes.Envelope | None = None
     spans_lines: bool = False
     proven: bool = False  # it has given usable rows, so its layout is settled
+    pushed: bool = False  # by any number of senders, in whole lines
     held: bytes = b""
     held_line: int = 1
     next_line: int = 1
@@ -124,7 +126,7 @@ class Stream:
         return Lines.counted(data, first)
 
     def _objects(self, data: bytes, first: int, last: bool) -> Lines:
-        if not self.proven and not self.spans_lines:
+        if not (self.proven or self.pushed or self.spans_lines):
             self.spans_lines = documents.spans_lines(data)
         if not self.spans_lines:
             return Lines.counted(data, first)
@@ -136,7 +138,7 @@ class Stream:
 
     def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> tuple[Lines, int]:
         """JSON Lines without their envelope, if they have one, and how many it filtered."""
-        if self.envelope is None and not self.proven and lines.data:
+        if self.envelope is None and (self.pushed or not self.proven) and lines.data:
             self.envelope = self._recognise(lines.data)
         if self.envelope is None:
             return lines, 0

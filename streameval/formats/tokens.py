@@ -23,7 +23,7 @@ JSON_ERRORS = (ValueError, msgspec.MsgspecError, RecursionError)
 
 # Python writes bare NaN and Infinity, which only its own parser reads back.
 _lenient = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
-_members = msgspec.json.Decoder(dict[str, Raw]).decode
+strict_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def parse(text: bytes) -> Any:
@@ -34,7 +34,7 @@ def parse(text: bytes) -> Any:
 def members(text: bytes) -> dict[str, Any]:
     """The members of one JSON object, for `token`. Raises one of JSON_ERRORS."""
     try:
-        return _members(text)
+        return strict_members(text)
     except JSON_ERRORS:
         if not isinstance(record := parse(text), dict):
             raise

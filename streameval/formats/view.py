@@ -56,6 +56,8 @@ class View:
         return self._names[path]
 
     def numbers(self, path: str) -> Floats:
+        if path in self.table.numbers:
+            return self.table.numbers[path]
         return cells.numbers(self.column(path), self.table.decimal_comma)
 
     def filled(self, path: str) -> Mask:
@@ -73,4 +75,4 @@ class View:
         def load(path: str) -> Array | None:
             return None if (column := self.column(path)) is None else column.take(positions)
 
-        return View(replace(self.table, lines=self.table.lines[rows], load=load))
+        return View(replace(self.table, lines=self.table.lines[rows], load=load, numbers={}))

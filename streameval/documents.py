@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Ints
-from streameval.limits import MAX_RECORD_BYTES
+from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 BOM = codecs.BOM_UTF8
 _OPENING = re.compile(rb"\s*(?:(?:\[\s*\{?|\{)[ \t\r]*\n|\[\s*\{[^\n]*[^\]\s][ \t\r]*\n)")
@@ -41,10 +41,8 @@ def split(data: bytes, last: bool) -> Split:
     before = level - steps
     stray = (steps < 0) & (level < np.minimum.accumulate(before))
     unclosed = (steps > 0) & (level <= np.minimum.accumulate(level[::-1])[::-1])
-    used = len(data)
-    waiting = positions[unclosed & (positions > used - MAX_RECORD_BYTES)]
-    if len(waiting) and not last:
-        used = int(waiting[0])
+    waiting = [] if last else positions[unclosed][-MAX_NESTING:].tolist()
+    used = next((start for start in waiting if _may_go_on(data, start)), len(data))
     paired = ~(stray | unclosed) & (positions < used)
     positions, steps = positions[paired], steps[paired]
     level = steps.cumsum()
@@ -58,6 +56,15 @@ def split(data: bytes, last: bool) -> Split:
             found[end - len(junk)] = junk
     order = sorted(found)
     return Split([found[start] for start in order], np.array(order, np.int64), used)
+
+
+def _may_go_on(data: bytes, start: int) -> bool:
+    """Whether an open record is within the limit, and no other has begun at its margin."""
+    if len(data) - start > MAX_RECORD_BYTES:
+        return False
+    line = data[data.rfind(b"\n", 0, start) + 1 : start]
+    margin = len(line) - len(line.lstrip())
+    return re.compile(rb"\n[ \t]{0,%d}\{" % margin).search(data, start) is None
 
 
 def _marks(data: bytes, opening: bytes, closing: bytes) -> tuple[Ints, Ints]:

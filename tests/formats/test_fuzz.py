@@ -1,0 +1,132 @@
+"""Damaged logs, from a seed: nothing raises, every line is accounted for, and short cuts agree."""
+
+import csv
+import io
+import json
+import random
+
+import numpy as np
+import pytest
+
+from streameval import documents
+from streameval.formats import uniform
+from streameval.formats.jsonl import JsonLines
+from streameval.formats.table import Tally
+from streameval.formats.view import View
+from tests.formats.reading import read
+
+SCRAPS = [
+    *(bytes([byte]) for byte in b'",:{}[]\\ \t\r\0\xff-+.eE01nN;'),
+    *(b"null", b"true", b"NaN", b"-inf", b"1e999", b'""', b'\\"', b"\\u00e9", b',"x":', b"}{"),
+]
+VALUES = [0, 1, -1.5, 1e-7, 250, True, False, None, float("nan"), "", "a", "é", "a,b", '"', "\n"]
+
+
+def record(chance):
+    return {
+        "id": chance.choice([chance.randrange(10**6), "r-1"]),
+        "timestamp": f"2025-03-04T10:15:{chance.randrange(60):02}Z",
+        "label": chance.choice(VALUES) if chance.random() < 0.2 else chance.randrange(2),
+        "prediction": chance.randrange(2),
+        "score": chance.choice([chance.random(), 0.5, 10, 1e-9]),
+        "x": {"y": chance.choice(VALUES[:9]), "z": [1, chance.randrange(99)], "e": {}},
+    }
+
+
+def damage(line, chance):
+    for _ in range(chance.randint(1, 2)):
+        start = chance.randrange(len(line) + 1)
+        line = line[:start] + chance.choice([b"", *SCRAPS]) + line[start + chance.randint(0, 2) :]
+    return line
+
+
+def damaged_json(chance, size):
+    separators, end = chance.choice([(",", ":"), (", ", ": ")]), chance.choice([b"\n", b"\r\n"])
+    lines = [json.dumps(record(chance), separators=separators).encode() for _ in range(size)]
+    return [(damage(line, chance) if chance.random() < 0.3 else line) + end for line in lines]
+
+
+def cells(tables):
+    """Each line's keys, and the text and number in each of its fields."""
+    found = {}
+    for table in tables:
+        view, paths = View(table), ["id", "label", "score", "x.y", "x.z.1", "x.e"]
+        present = [path for path in paths if path.split(".")[0] in table.keys]
+        columns = [view.column(path).to_pylist() for path in present]
+        columns += [view.numbers(path).astype(str) for path in present]
+        found |= dict(zip(table.lines, zip(*columns, strict=True), strict=False))
+    return found
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_short_cut_takes_only_valid_lines_and_reads_them_as_the_general_parser_does(seed):
+    lines = damaged_json(random.Random(seed), 3000)
+    data, numbers = b"".join(lines), np.arange(len(lines), dtype=float)
+    table, rest, others = uniform.read(data, numbers)
+    assert len(table) > 1500
+    assert rest == b"".join(lines[int(number)] for number in others)
+    assert sorted([*table.lines, *others]) == numbers.tolist()
+    taken = [lines[int(number)] for number in table.lines]
+    for line in taken:
+        assert tuple(json.loads(line.decode("latin-1"))) == table.keys
+    rejected = Tally()
+    general = JsonLines(lambda key: True, rejected).general(b"".join(taken), table.lines)
+    assert cells([table]) == cells(general)
+    assert not rejected.by_reason
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_damaged_json_lines_cost_only_themselves_however_they_are_chunked(seed):
+    chance = random.Random(seed)
+    lines = [b'{"id":1,"prediction":1}\n', *damaged_json(chance, 1200)]
+    whole = read(b"".join(lines), joining=True)
+    pieces = read(b"".join(lines), joining=True, lines=chance.choice([15, 100]))
+    columns = ("line", "id", "prediction", "score", "time")
+    assert whole.rows(*columns) == pieces.rows(*columns)
+    assert whole.batch.size + sum(whole.rejected.values()) >= len(lines)
+    assert whole.rejected == pieces.rejected
+    assert whole.batch.size > 700
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_valid_csv_is_read_as_pythons_csv_module_wrote_it(seed):
+    chance = random.Random(seed)
+
+    def note():
+        return "".join(
+            chance.choices(['"', ",", ";", "\n", "\r\n", "a", "é"], k=chance.randrange(5))
+        )
+
+    rows = [(note(), str(n % 7), note(), str(n % 3), note()) for n in range(60)]
+    text = io.StringIO()
+    quoting = chance.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+    writer = csv.writer(text, delimiter=chance.choice(",;\t"), quoting=quoting)
+    writer.writerows([("a", "label", "b", "prediction", "c"), *rows])
+    outcome = read(text.getvalue(), "a.csv", lines=chance.choice([None, 1, 7]))
+    assert outcome.rows("label", "prediction") == [row[1::2] for row in rows]
+    assert not outcome.rejected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_damaged_csv_lines_cost_only_themselves(seed):
+    chance = random.Random(seed)
+    lines = [b"r%d,2025-03-04 10:15:00,%d,1,0.5" % (n, n % 2) for n in range(300)]
+    hit = set(chance.sample(range(300), 12))
+    lines = [damage(line, chance) if n in hit else line for n, line in enumerate(lines)]
+    data = b"\n".join([b"id,time,label,pred,score", *lines])
+    outcome = read(data, "a.csv", joining=True, lines=chance.choice([None, 50]))
+    found = dict(outcome.rows("line", "id"))
+    assert all(found[n + 2] == f"r{n}" for n in range(300) if n not in hit)
+    assert outcome.batch.size + sum(outcome.rejected.values()) == 300
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_documents_are_split_where_json_itself_would(seed):
+    chance = random.Random(seed)
+    records = [record(chance) | {"s": chance.choice(['}\\"{', "\\", "]"])} for _ in range(40)]
+    data = json.dumps(records, indent=chance.choice([None, 1])).encode() + b"\n"
+    parts = documents.split(data, last=True).records
+    assert json.dumps(list(map(json.loads, parts))) == json.dumps(records)
+    for _ in range(20):
+        data = damage(data, chance)
+    assert read(data, "a.json", lines=chance.choice([None, 5])).batch.size > 0
