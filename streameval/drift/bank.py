@@ -1,0 +1,171 @@
+"""Signals that are judged together, a block of rows at a time.
+
+Blocks are counted from the start of the stream, so verdicts do not depend on how rows arrive. A
+block grows with the counts that it needs, which keeps the cost of a row the same for any number of
+classes and slices.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.drift.cusum import Cusums, Reference, Scan
+from streameval.drift.frame import Family, Frame, Key, ratio
+from streameval.drift.rows import Array, Rows, Vocabulary, slice_column
+from streameval.status import Slice
+
+MIN_TRIALS = 20
+_LARGEST_BLOCK = 16_384
+
+
+class Change(NamedTuple):
+    """A signal that became active or quiet."""
+
+    key: Key
+    active: bool
+    onset: int
+
+
+class Groups:
+    """The values of one field that are watched. Every other row falls in one last group."""
+
+    def __init__(self, field: str, vocabulary: Vocabulary, codes: Sequence[int]) -> None:
+        self.column = slice_column(field)
+        codes = sorted(codes, key=vocabulary.names.__getitem__)
+        self.slices = [Slice(field, vocabulary.names[code]) for code in codes]
+        self._group = np.full(max(codes, default=0) + 3, len(codes))
+        self._group[np.array(codes, int) + 1] = np.arange(len(codes))
+
+    def frame(self, rows: Rows, block: int) -> Frame:
+        group = self._group.take(rows.codes(self.column) + 1, mode="clip")
+        return Frame(rows, block, group, len(self.slices) + 1)
+
+
+def dispersion(events: Array) -> float:
+    """How many neighbouring rows are worth one independent row; 1 unless that is clearly wrong."""
+    block = 32 if len(events) < 8_192 else 128
+    blocks, rate = len(events) // block, events.mean()
+    if blocks < 8 or not 0 < rate < 1:
+        return 1.0
+    sums = events[: blocks * block].reshape(blocks, block).sum(axis=1)
+    variance = block * rate * (1 - rate)
+    # Successive differences do not mistake a trend for bursts.
+    found = np.mean(np.diff(sums) ** 2) / 2 / variance
+    return float(found) if found > 1 + 3 * np.sqrt((3 + 1 / variance) / blocks) else 1.0
+
+
+class Fit:
+    """Families with their baseline: arrays by group and signal."""
+
+    def __init__(self, families: Sequence[Family], baseline: Frame, dispersion: float) -> None:
+        self.families = families
+        self.keys = [key for family in families for key in family.keys]
+        self.cells = max(len(self.keys), *(family.cells for family in families))
+        self._groups = baseline.groups
+        trials, loss = (each[0] for each in self._losses(baseline))
+        # The weight of one trial, leaning to the heavy rows that make a false alarm likeliest.
+        self._unit = np.full(trials.shape, dispersion)
+        if baseline.weight is not None:
+            cubes, squares = (self._losses(baseline.raised(power))[0][0] for power in (3, 2))
+            self._unit *= np.where(squares > 0, ratio(cubes, squares), 1)
+        self._low = self._each("low")
+        self._range = np.maximum(self._each("high") - self._low, 1e-9)
+        mean, value = ratio(loss, trials), self._each("value")
+        self.value = np.where(np.isnan(value), 1 - mean, value)
+        self.size = trials / self._unit
+        self.rate = (mean - self._low) / self._range
+        self.tolerance = self._each("tolerance") / self._range
+        self.exposure = self._each("exposure")
+        self.trials_per_row = self.size / len(baseline.rows)
+
+    def _each(self, name: str) -> Array:
+        return np.hstack(
+            [np.broadcast_to(getattr(f, name), (self._groups, len(f.keys))) for f in self.families]
+        )
+
+    def _losses(self, frame: Frame) -> tuple[Array, Array]:
+        trials, losses = zip(*(family.tally(frame) for family in self.families), strict=True)
+        return np.concatenate(trials, axis=2), np.concatenate(losses, axis=2)
+
+    def tally(self, frame: Frame) -> tuple[Array, Array]:
+        """Trials and failures, by signal (of each group in turn) and block."""
+        trials, loss = (each.transpose(1, 2, 0).copy() for each in self._losses(frame))
+        loss -= self._low[..., None] * trials
+        loss /= (self._range * self._unit)[..., None]
+        trials /= self._unit[..., None]
+        return trials.reshape(-1, frame.blocks), loss.reshape(-1, frame.blocks)
+
+
+def block_for(cells: int, least: int) -> int:
+    return min(max(least, 1 << (4 * cells - 1).bit_length()), _LARGEST_BLOCK)
+
+
+class Bank:
+    """A fit with no groups of its own judges every group against the whole model."""
+
+    def __init__(
+        self, fit: Fit, block: int, patience: float, start: int, groups: Groups | None = None
+    ) -> None:
+        self.block, self.position, self.groups = block, start, groups
+        self._fit = fit
+        slices: Sequence[Slice | None] = [*groups.slices, None] if groups else [None]
+        shape = (len(slices), len(fit.keys))
+        watched = np.broadcast_to(fit.size >= MIN_TRIALS, shape).copy()
+        watched[-1] &= groups is None
+        self._watched = np.flatnonzero(watched)
+        self.keys = [
+            fit.keys[signal]._replace(slice=slices[group])
+            for group, signal in np.argwhere(watched).tolist()
+        ]
+        self.index = {key: signal for signal, key in enumerate(self.keys)}
+
+        def pick(values: Array) -> Array:
+            return np.asarray(np.broadcast_to(values, shape)[watched])
+
+        self.values: list[float] = pick(fit.value).tolist()
+        self.baselines = {
+            (key.metric, key.slice): None if key.class_name else value
+            for key, value in zip(self.keys, self.values, strict=True)
+        }
+        reference = (fit.rate, fit.size, fit.tolerance, patience * fit.exposure)
+        block_trials = block * fit.trials_per_row / len(slices)
+        self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials))), start)
+
+    def _tally(self, rows: Rows, block: int) -> tuple[Array, Array]:
+        frame = self.groups.frame(rows, block) if self.groups else Frame(rows, block)
+        trials, failures = self._fit.tally(frame)
+        return trials[self._watched], failures[self._watched]
+
+    def scan(self, rows: Rows, start: int) -> Scan | None:
+        """Look ahead over the whole blocks in ``rows``, the first of which is row ``start``."""
+        skipped = self.position - start
+        size = (len(rows) - skipped) // self.block * self.block
+        if size <= 0:
+            return None
+        counts = self._tally(rows.take(slice(skipped, skipped + size)), self.block)
+        return self.cusums.scan(*counts, self.block)
+
+    def commit(self, scan: Scan, stop: int) -> list[Change]:
+        blocks = (stop - self.position) // self.block
+        if not blocks:
+            return []
+        crossings = self.cusums.commit(scan, blocks, self.position, self.block)
+        self.position += blocks * self.block
+        return [Change(self.keys[signal], *rest) for signal, *rest in crossings]
+
+    def counts(self, key: Key, rows: Rows) -> tuple[float, float]:
+        """The trials and failures of one signal."""
+        trials, failures = self._tally(rows, len(rows))
+        return float(trials[self.index[key], 0]), float(failures[self.index[key], 0])
+
+    def state(self) -> dict[str, Any]:
+        return {"position": self.position, "keys": self.keys, "tests": self.cusums.state()}
+
+    def adopt(self, state: Mapping[str, Any]) -> None:
+        """Carry on from another bank, for the signals that both have."""
+        self.position = state["position"]
+        before = {key: signal for signal, key in enumerate(state["keys"])}
+        self.cusums.adopt(state["tests"], np.array([before.get(k, -1) for k in self.keys], int))

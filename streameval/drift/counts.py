@@ -1,0 +1,79 @@
+"""Signals made from right and wrong answers: accuracy, each class's recall, and macro F1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
+from streameval.drift.rows import Array
+
+MIN_CLASS_ROWS = 20
+
+
+class Accuracy(Family):
+    def __init__(self, tolerance: float) -> None:
+        self.keys = [Key("accuracy")]
+        self.tolerance = tolerance
+
+    def tally(self, frame: Frame) -> tuple[Array, Array]:
+        return frame.total()[..., None], frame.total(frame.rows["wrong"])[..., None]
+
+
+def _right_and_wrong(frame: Frame, classes: int) -> tuple[Array, Array]:
+    """By true class, leaving out the last code, which stands for every class that is not watched."""
+    counts = frame.by_class("verdict", 2 * (classes + 1))
+    return counts[..., 0:-2:2], counts[..., 1:-2:2]
+
+
+class Recall(Family):
+    def __init__(self, baseline: Frame, classes: Sequence[str], tolerance: float) -> None:
+        self.keys = [Key("recall", class_name=name) for name in classes]
+        self.cells = len(classes)
+        # An accuracy drop of the tolerance may fall on one class of two and is still tolerated.
+        self.tolerance = 2 * tolerance
+        # A rare class gets as many false alarms as a common one, not as few as its rows would.
+        share = ratio(self.tally(baseline)[0][0], baseline.total()[0][:, None])
+        self.exposure = np.clip(share * len(classes), 1e-4, 1)
+
+    def tally(self, frame: Frame) -> tuple[Array, Array]:
+        right, wrong = _right_and_wrong(frame, len(self.keys))
+        return right + wrong, wrong
+
+
+class MacroF1(Family):
+    """The fall in each class's F1, weighted by its volume relative to the baseline's, averaged.
+
+    That is a sum over rows, and it equals the fall in macro F1 while the class mix holds.
+    """
+
+    def __init__(self, baseline: Frame, classes: Sequence[str], tolerance: float) -> None:
+        self.keys = [Key("f1_macro")]
+        self.tolerance = tolerance
+        self.cells = self._classes = len(classes)
+        right, volume = (each[0] for each in self._counts(baseline))
+        total = baseline.total()[0][:, None]
+        f1 = ratio(2 * right, volume)
+        self.value = ratio(f1.sum(axis=1), (volume > 0).sum(axis=1))[:, None]
+        watched = ratio(volume, total) * baseline.sizes[0][:, None] >= MIN_CLASS_ROWS
+        leverage = ratio(watched * total, volume * watched.sum(axis=1, keepdims=True))
+        self._per_volume, self._per_right = leverage * f1, 2 * leverage
+        worst = np.sort(self._per_volume, axis=1)[:, -2:].sum(axis=1, keepdims=True)
+        self.high = np.maximum(worst, 1e-6)
+        squares = self._per_right**2 * (1 - f1) ** 2 * right
+        # A wrong row counts against two classes, and (a + b)² is at most 2a² + 2b².
+        squares += 2 * self._per_volume**2 * (volume - 2 * right)
+        variance = ratio(squares.sum(axis=1, keepdims=True), total)
+        self.low = lowest_loss(np.zeros_like(variance), variance, self.high)
+
+    def _counts(self, frame: Frame) -> tuple[Array, Array]:
+        right, wrong = _right_and_wrong(frame, self._classes)
+        predicted = frame.by_class("predicted_place", self._classes + 1)[..., :-1]
+        return right, right + wrong + predicted
+
+    def tally(self, frame: Frame) -> tuple[Array, Array]:
+        right, volume = self._counts(frame)
+        loss = np.einsum("...k,...k", volume, self._per_volume)
+        loss -= np.einsum("...k,...k", right, self._per_right)
+        return frame.total()[..., None], loss[..., None]

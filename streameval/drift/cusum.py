@@ -1,0 +1,248 @@
+"""Many two-state CUSUM tests at once, each on a stream of failures among trials.
+
+A quiet signal runs a ladder of tests, one for each size of drop. An active one runs a test for
+recovery instead. Sizes are angles, 2 asin(sqrt(rate)), on which one trial has a standard
+deviation of 1 at any rate. Memory is a few numbers for each signal and rung.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.drift.rows import Array
+
+LADDER = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
+# The two rungs that an active signal uses.
+RECOVERY, SILENCE = 0, 1
+_TYPICAL_THRESHOLD = 14.0
+_HIGHEST_ANGLE = np.pi - 0.15
+# Evidence to resolve: at least odds of 200 to 1, and more where a lasting drop could flap.
+_RECOVERY_THRESHOLDS = (5.3, 16.0)
+# A signal that fires again this soon needs four times the evidence to resolve, up to a limit.
+_RELAPSE_ROWS, _MOST_CAUTION = 2_048, 64
+# A signal lapses when this many expected trials, and this many rows, pass without one.
+_SILENT_TRIALS, _SILENT_ROWS = 30.0, 2_000.0
+# The evidence that accuracy must still find by itself once the scores have changed.
+_EVIDENCE_AFTER_HINT = 3.5
+_PER_RUNG = ("level", "trials", "failures", "onset")
+_PER_SIGNAL = (
+    "active",
+    "depth",
+    "gap",
+    "silence",
+    "trials_active",
+    "failures_active",
+    "caution",
+    "recovered_at",
+)
+
+
+def angle(rate: Any) -> Any:
+    return 2 * np.arcsin(np.sqrt(np.clip(rate, 0, 1)))
+
+
+def _log_likelihood_ratio(null: Array, alternative: Array) -> tuple[Array, Array]:
+    """The evidence for each failure, and against each trial."""
+    p, q = (np.sin(np.clip(each, 1e-4, _HIGHEST_ANGLE) / 2) ** 2 for each in (null, alternative))
+    cost = np.log((1 - p) / (1 - q))
+    return np.log(q / p) + cost, cost
+
+
+class Reference(NamedTuple):
+    """What each signal is judged against."""
+
+    rate: Array  # of failures in the baseline
+    size: Array  # the baseline's trials
+    tolerance: Array  # the rise in the rate that is not worth an alert
+    patience: Array  # the trials that one rung may take, on average, to raise a false alarm
+    block_trials: Array  # between two looks
+
+
+class Crossing(NamedTuple):
+    signal: int
+    active: bool
+    onset: int  # the row at which the drop, or the recovery, most likely began
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Where every test would stand after each block. Nothing changes until it is committed."""
+
+    trials: Array  # running totals, by signal and block
+    failures: Array
+    walk: Array  # by rung, signal and block
+    levels: Array
+    first_crossing: int | None  # in blocks
+
+
+class Cusums:
+    def __init__(self, reference: Reference, start: int) -> None:
+        signals = len(reference.rate)
+        shape = (len(LADDER), signals)
+        self.level, self.trials, self.failures = np.zeros((3, *shape))
+        self.onset = np.full(shape, start)
+        self.active = np.zeros(signals, bool)
+        # For an active signal: how far it fell, and how far the recovery test assumes it did.
+        self.depth, self.gap = np.zeros((2, signals))
+        self.silence, self.trials_active, self.failures_active = np.zeros((3, signals))
+        self.caution = np.ones(signals)
+        self.recovered_at = np.full(signals, -_RELAPSE_ROWS)
+        self._tune(reference)
+        self._arm()
+
+    def _tune(self, reference: Reference) -> None:
+        size = np.maximum(reference.size, 1e-9)
+        rate = (reference.rate * size + 1) / (size + 2)
+        tolerated = angle(rate + reference.tolerance)
+        allowance = tolerated - angle(rate)
+        # No amount of new data can show a drop that the baseline's own error could explain.
+        resolution = np.sqrt(2 * _TYPICAL_THRESHOLD / size)
+        drop = np.maximum(LADDER, resolution)
+        # Siegmund's correction: a test that looks once a block overshoots its threshold.
+        overshoot = np.minimum(1.166 * drop * np.sqrt(reference.block_trials), 2)
+        threshold = np.log(reference.patience * drop**2 / 2) - overshoot
+        # The last term keeps the false-alarm rate when the baseline is itself an estimate.
+        null = tolerated - np.minimum(allowance / 2, drop / 8) + threshold / (size * drop)
+        self._quiet = (*_log_likelihood_ratio(null, null + drop), threshold)
+        self._healthy = tolerated - allowance / 2 + size**-0.5
+        self._least_gap = np.maximum(allowance, LADDER[0])
+        self._most_gap = np.maximum(np.maximum(resolution, 1 / 8), self._least_gap)
+
+    def _arm(self) -> None:
+        self._slope, self._cost, self._threshold = (each.copy() for each in self._quiet)
+        on = self.active
+        if not on.any():
+            return
+        healthy, gap = self._healthy[on], self.gap[on]
+        self._slope[:, on], self._cost[:, on] = 0, 0
+        recovery = _log_likelihood_ratio(healthy + gap, healthy)
+        self._slope[RECOVERY, on], self._cost[RECOVERY, on] = recovery
+        steadiness = np.maximum(2 * self.depth[on] / gap - 1, 1)
+        least, most = _RECOVERY_THRESHOLDS
+        self._threshold[RECOVERY, on] = np.maximum(most / steadiness, least) * self.caution[on]
+        self._cost[SILENCE, on] = 1e9
+        self._threshold[SILENCE, on] = self.silence[on]
+
+    def scan(self, trials: Array, failures: Array, block: int) -> Scan:
+        """Run every test over counts by signal and block."""
+        blocks = np.arange(1.0, trials.shape[1] + 1)
+        trials, failures = trials.cumsum(axis=1), failures.cumsum(axis=1)
+        # The slight slope puts an onset after any blocks that had no trials.
+        walk = self._slope[..., None] * failures
+        walk -= self._cost[..., None] * (trials + 1e-9 * blocks)
+        if self.active.any():
+            walk[SILENCE, self.active] += block * blocks
+        levels = np.minimum(walk, -self.level[..., None])
+        np.minimum.accumulate(levels, axis=2, out=levels)
+        np.subtract(walk, levels, out=levels)
+        crossed = levels.max(axis=2) >= self._threshold
+        first = None
+        if crossed.any():
+            over = levels[crossed] >= self._threshold[crossed][:, None]
+            first = int(over.any(axis=0).argmax()) + 1
+        return Scan(trials, failures, walk, levels, first)
+
+    def commit(self, scan: Scan, blocks: int, start: int, block: int) -> list[Crossing]:
+        """Take in the first ``blocks`` of a scan, which must not go past its first crossing."""
+        last = blocks - 1
+        lowest = scan.walk[..., :blocks].argmin(axis=2)
+        rungs, signals = np.indices(lowest.shape, sparse=True)
+        restarted = scan.walk[rungs, signals, lowest] <= -self.level
+        for kept, totals in ((self.trials, scan.trials), (self.failures, scan.failures)):
+            kept[:] = totals[:, last] + np.where(restarted, -totals[signals, lowest], kept)
+        self.onset = np.where(restarted, start + (lowest + 1) * block, self.onset)
+        self.level = scan.levels[..., last].copy()
+        self.trials_active += scan.trials[:, last] * self.active
+        self.failures_active += scan.failures[:, last] * self.active
+        if blocks != scan.first_crossing:
+            return []
+        crossings = list(self._cross(start + blocks * block))
+        self._arm()
+        return crossings
+
+    def _cross(self, now: int) -> Iterator[Crossing]:
+        excess = self.level - self._threshold
+        for signal in np.flatnonzero((excess >= 0).any(axis=0)).tolist():
+            rung = int(excess[:, signal].argmax())
+            onset = int(self.onset[rung, signal])
+            if not self.active[signal]:
+                counts = self.trials[rung, signal], self.failures[rung, signal]
+                self._activate(signal, *counts, onset, now)
+                yield Crossing(signal, True, onset)
+            elif rung == SILENCE or self._has_recovered(signal):
+                self.active[signal], self.recovered_at[signal] = False, now
+                yield Crossing(signal, False, onset)
+            self._restart(signal, now)
+
+    def _activate(self, signal: int, trials: float, failures: float, onset: int, now: int) -> None:
+        self.active[signal] = True
+        relapsed = now - self.recovered_at[signal] < _RELAPSE_ROWS
+        self.caution[signal] = min(4 * self.caution[signal], _MOST_CAUTION) if relapsed else 1
+        self.trials_active[signal] = self.failures_active[signal] = 0
+        self.silence[signal] = max(_SILENT_ROWS, _SILENT_TRIALS * (now - onset) / trials)
+        self._set_depth(signal, angle(failures / trials) - self._healthy[signal])
+
+    def _set_depth(self, signal: int, depth: float) -> None:
+        self.depth[signal] = depth
+        self.gap[signal] = np.clip(depth / 2, self._least_gap[signal], self._most_gap[signal])
+
+    def _has_recovered(self, signal: int) -> bool:
+        """Whether a crossing is a recovery. If not, look again with a finer test."""
+        gap, least, healthy = self.gap[signal], self._least_gap[signal], self._healthy[signal]
+        if gap <= least:
+            return True
+        trials, failures = self.trials[RECOVERY, signal], self.failures[RECOVERY, signal]
+        if angle(failures / trials) > healthy + least / 2:
+            self._set_depth(signal, gap)
+            return False
+        # An alarm comes on a bad run, so the drop may be smaller than it first seemed.
+        trials = self.trials_active[signal] - trials
+        if trials * gap**2 > 4:
+            depth = angle((self.failures_active[signal] - failures) / trials) - healthy
+            if depth < 1.5 * gap:
+                self._set_depth(signal, depth)
+                return False
+        return True
+
+    def _restart(self, signals: Any, now: int) -> None:
+        self.level[:, signals] = self.trials[:, signals] = self.failures[:, signals] = 0
+        self.onset[:, signals] = now
+
+    def force(self, signal: int, trials: float, failures: float, onset: int, now: int) -> None:
+        """Make a signal active on evidence found elsewhere."""
+        self._activate(signal, trials, failures, onset, now)
+        self._restart(signal, now)
+        self._arm()
+
+    def head_start(self, signal: int, trials: float, failures: float, onset: int) -> None:
+        """Let a signal fire on less evidence, this once, counting from ``onset``."""
+        evidence = self._slope[:, signal] * failures - self._cost[:, signal] * trials
+        level = self._threshold[:, signal] - _EVIDENCE_AFTER_HINT + evidence
+        raised = (level > self.level[:, signal]) & (self._slope[:, signal] > 0)
+        self.level[raised, signal] = level[raised]
+        self.trials[raised, signal], self.failures[raised, signal] = trials, failures
+        self.onset[raised, signal] = onset
+
+    def recovery_onset(self, signal: int) -> int:
+        """The row from which an active signal may have been healthy, or without trials."""
+        return int(self.onset[[RECOVERY, SILENCE], signal].min())
+
+    def clear(self, signals: Array, now: int) -> None:
+        """Make signals quiet, and forget their evidence."""
+        self.active[signals] = False
+        self._restart(signals, now)
+        self._arm()
+
+    def state(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in (*_PER_RUNG, *_PER_SIGNAL)}
+
+    def adopt(self, state: Mapping[str, Array], sources: Array) -> None:
+        """Carry on from ``state``, in which each signal is at its source, or absent if -1."""
+        known = sources >= 0
+        for name, stored in state.items():
+            getattr(self, name)[..., known] = stored[..., sources[known]]
+        self._arm()

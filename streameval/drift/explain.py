@@ -1,0 +1,167 @@
+"""Says what changed between a baseline and the rows since an alert's onset."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.drift.frame import Key, ratio
+from streameval.drift.lens import Lens
+from streameval.drift.rows import VERSION, Array, Encoder, Rows, slice_column
+from streameval.result import Result
+from streameval.status import Contribution, Explanation, Interval, Slice
+from streameval.summary import Scoring, Summary
+
+_LISTED = 3
+_LEAST_SHARE = 0.1
+_CLEAR = 3.0  # standard errors
+_TITLES = {"accuracy": "Accuracy", "f1_macro": "Macro F1", "roc_auc": "AUC", "recall": "Recall"}
+
+
+class Figure(NamedTuple):
+    value: float
+    interval: Interval | None
+
+    def __str__(self) -> str:
+        bounds = " ({:.3g} to {:.3g})".format(*self.interval) if self.interval else ""
+        return f"{self.value:.3g}{bounds}"
+
+
+class Rates(NamedTuple):
+    """How often something happens in each of several groups of rows."""
+
+    weight: Array
+    rate: Array
+    size: Array  # independent rows of equal weight that would say as much
+
+    @classmethod
+    def of(cls, rows: Rows, event: Array, codes: Array | None = None, groups: int = 1) -> Rates:
+        codes = np.zeros(len(rows), int) if codes is None else codes
+        weight = rows.weights()
+        sums = (np.bincount(codes, each, groups) for each in (weight, weight * event, weight**2))
+        total, events, squares = sums
+        return cls(total, ratio(events, total), ratio(total**2, squares))
+
+    @classmethod
+    def shares(cls, rows: Rows, codes: Array, groups: int) -> Rates:
+        """Each code's share of all the rows."""
+        weight = rows.weights()
+        total = np.bincount(codes, weight, groups)
+        size = ratio(weight.sum() ** 2, weight @ weight)
+        return cls(total, ratio(total, total.sum()), np.full(groups, size))
+
+    def rise_from(self, before: Rates) -> Array:
+        """The rise in each rate, in standard errors."""
+        both = self.size + before.size
+        pooled = ratio(self.rate * self.size + before.rate * before.size, both)
+        error = np.sqrt(pooled * (1 - pooled) * ratio(both, self.size * before.size))
+        return ratio(self.rate - before.rate, error)
+
+
+def within(rows: Rows, where: Slice, encoder: Encoder) -> Array:
+    column = slice_column(where.field)
+    return np.asarray(rows.codes(column) == encoder.vocabulary(column).codes[where.value])
+
+
+def measure(key: Key, view: Rows, lens: Lens) -> Figure:
+    batch = lens.scored_batch(view) if key.metric == "roc_auc" else lens.batch(view)
+    scoring = Scoring(lens.positive)
+    result = Result(Summary.of(batch, scoring), scoring)
+    if key.class_name is None:
+        return Figure(getattr(result, key.metric), result.interval(key.metric))
+    recall = result.classes.get(key.class_name, {}).get("recall", math.nan)
+    return Figure(recall, result.class_intervals.get(key.class_name, {}).get("recall"))
+
+
+def _culprits(before: Rates, now: Rates, names: Sequence[str | None]) -> list[Contribution]:
+    """The groups whose extra errors are a large part of all the extra errors."""
+    extra = (now.rate - before.rate) * now.weight
+    extra[[name is None for name in names]] = 0
+    clear = np.flatnonzero((now.rise_from(before) > _CLEAR) & (extra > 0))
+    whole = max(extra.sum(), extra[clear].sum())
+    return [
+        Contribution(
+            str(names[code]),
+            float(extra[code] / whole),
+            float(1 - before.rate[code]),
+            float(1 - now.rate[code]),
+        )
+        for code in clear.tolist()
+        if extra[code] >= _LEAST_SHARE * whole
+    ]
+
+
+def _largest(found: list[Contribution]) -> tuple[Contribution, ...]:
+    return tuple(sorted(found, key=lambda each: (-each.share, each.name))[:_LISTED])
+
+
+def classes_behind(before: Rows, now: Rows, lens: Lens) -> tuple[Contribution, ...]:
+    names = lens.classes.names
+    old, new = (Rates.of(rows, rows["wrong"], rows["truth"], len(names)) for rows in (before, now))
+    return _largest(_culprits(_or_whole(old, old.size == 0, before), new, names))
+
+
+def slices_behind(before: Rows, now: Rows, encoder: Encoder) -> tuple[Contribution, ...]:
+    found = []
+    for field, column in now.slice_fields():
+        names = [None, *(f"{field}={value}" for value in encoder.vocabulary(column).names)]
+        old, new = (Rates.of(r, r["wrong"], r.codes(column) + 1, len(names)) for r in (before, now))
+        # A value that every row has, and always had, explains nothing.
+        if np.count_nonzero(old.weight + new.weight) > 1:
+            found += _culprits(
+                _or_whole(old, (old.size == 0) | (field == VERSION), before), new, names
+            )
+    return _largest(found)
+
+
+def _or_whole(rates: Rates, lacking: Array, baseline: Rows) -> Rates:
+    """Groups with no baseline of their own are compared with the whole model's."""
+    whole = Rates.of(baseline, baseline["wrong"])
+    return Rates(*(np.where(lacking, *pair) for pair in zip(whole, rates, strict=True)))
+
+
+def changed_shares(
+    before: Rows, now: Rows, column: str, names: Sequence[str]
+) -> dict[str, tuple[float, float]]:
+    """The classes whose share of the rows clearly changed, the largest change first."""
+    old, new = (Rates.shares(rows, rows[column], len(names)) for rows in (before, now))
+    clear = np.flatnonzero(abs(new.rise_from(old)) > _CLEAR + math.log10(len(names)) / 2).tolist()
+    clear.sort(key=lambda code: (-round(abs(new.rate[code] - old.rate[code]), 9), names[code]))
+    return {names[code]: (float(old.rate[code]), float(new.rate[code])) for code in clear[:_LISTED]}
+
+
+def since(unit: str, onset: int, time: float | None) -> str:
+    # Times outside the calendar's years cannot be printed.
+    dated = time is not None and 0 <= time < 2**37
+    when = f" ({datetime.fromtimestamp(time or 0, UTC):%Y-%m-%d %H:%M:%S} UTC)" if dated else ""
+    return f"since about {unit} {onset:,}{when}"
+
+
+def describe_shares(shares: dict[str, tuple[float, float]]) -> str:
+    return ", ".join(f"{name} from {old:.1%} to {new:.1%}" for name, (old, new) in shares.items())
+
+
+def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iterator[str]:
+    subject = _TITLES[key.metric]
+    subject += f" of class {key.class_name}" if key.class_name is not None else ""
+    subject += f" where {key.slice.field}={key.slice.value}" if key.slice else ""
+    onset = since("outcome", facts.onset_outcome or 0, facts.onset_time)
+    yield f"{subject} fell from {before} to {now} {onset}."
+    for title, metric, found in (
+        ("Classes", "recall", facts.classes),
+        ("Slices", "accuracy", facts.slices),
+    ):
+        parts = (
+            f"{each.name} ({each.share:.0%}; {metric} {each.baseline:.3g} to {each.current:.3g})"
+            for each in found
+        )
+        if found:
+            yield f"{title} with most of the extra errors: {', '.join(parts)}."
+    if facts.class_mix:
+        yield f"The mix of true classes changed: {describe_shares(facts.class_mix)}."
+    if facts.label_coverage and abs(facts.label_coverage[1] - facts.label_coverage[0]) >= 0.05:
+        yield "Label coverage went from {:.0%} to {:.0%}.".format(*facts.label_coverage)

@@ -1,0 +1,104 @@
+"""Rows cut into blocks and groups, and what every kind of signal must offer."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.drift.rows import Array, Rows
+from streameval.status import Slice
+
+
+class Key(NamedTuple):
+    """Names one signal."""
+
+    metric: str
+    slice: Slice | None = None
+    class_name: str | None = None
+    variant: str = ""  # tells apart several tests of one figure
+
+
+class Frame:
+    """Whole blocks of rows, in which each row may belong to one of several groups."""
+
+    def __init__(self, rows: Rows, block: int, group: Array | None = None, groups: int = 1) -> None:
+        self.rows, self.block, self.group, self.groups = rows, block, group, groups
+        self.blocks = len(rows) // block
+        self.weight = rows.get("weight")
+        self._by_class: dict[tuple[str, int], Array] = {}
+
+    def raised(self, power: int) -> Frame:
+        """The same frame with its weights raised to a power."""
+        rows = self.rows.adding(weight=self.rows["weight"] ** power)
+        return Frame(rows, self.block, self.group, self.groups)
+
+    @cached_property
+    def cell(self) -> Array:
+        """Each row's block and group, as one number."""
+        cell = np.repeat(np.arange(self.blocks) * self.groups, self.block)
+        return cell if self.group is None else np.add(cell, self.group, out=cell)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The number of rows, by block and group."""
+        if self.group is None:
+            return np.full((self.blocks, 1), float(self.block))
+        sizes = np.bincount(self.cell, minlength=self.blocks * self.groups)
+        return sizes.reshape(self.blocks, self.groups).astype(float)
+
+    def total(self, values: Array | None = None) -> Array:
+        """The weighted sum of ``values``, or of the weights, by block and group."""
+        if self.weight is not None:
+            values = self.weight if values is None else values * self.weight
+        if values is None:
+            return self.sizes
+        if self.group is None:
+            blocks = values.astype(float, copy=False).reshape(self.blocks, self.block)
+            return np.asarray(np.einsum("ij->i", blocks)[:, None])
+        sums = np.bincount(self.cell, values, self.blocks * self.groups)
+        return sums.reshape(self.blocks, self.groups)
+
+    def by_class(self, column: str, classes: int) -> Array:
+        """The weight of each code in a column, by block and group."""
+        if (column, classes) not in self._by_class:
+            cells = self.cell * classes
+            cells += self.rows[column]
+            sums = np.bincount(cells, self.weight, self.blocks * self.groups * classes)
+            shape = (self.blocks, self.groups, classes)
+            self._by_class[column, classes] = sums.reshape(shape).astype(float, copy=False)
+        return self._by_class[column, classes]
+
+
+class Family:
+    """Signals of one kind, fitted to a baseline. Each watches the mean of a loss per trial.
+
+    Arrays are by group and signal, or broadcast to that. A loss that is not 0 or 1 is tested as if
+    it took only the values ``low`` and ``high``. With the baseline's mean and variance, that is the
+    case most prone to false alarms (Bennett's inequality), so the test stays valid.
+    """
+
+    keys: list[Key]
+    low: Array | float = 0.0
+    high: Array | float = 1.0
+    tolerance: Array | float  # in units of the loss
+    # Scales the trials between false alarms, for signals that see a small part of the rows.
+    exposure: Array | float = 1.0
+    value: Array | float = np.nan  # the baseline's figure, if it is not 1 minus the mean loss
+    cells = 1  # counted for each group in a block, which sets the cost of a block
+
+    def tally(self, frame: Frame) -> tuple[Array, Array]:
+        """Trials and total loss, by block, group and signal."""
+        raise NotImplementedError
+
+
+def ratio(part: Array, whole: Array) -> Array:
+    """``part / whole``, with 0 where there is no whole."""
+    shape = np.broadcast_shapes(np.shape(part), np.shape(whole))
+    return np.asarray(np.divide(part, whole, out=np.zeros(shape), where=whole > 0))
+
+
+def lowest_loss(mean: Array, variance: Array, high: Array | float) -> Array:
+    """The other value of the two-valued loss with this mean, variance and highest value."""
+    return np.asarray(mean - variance / np.maximum(high - mean, 1e-9))

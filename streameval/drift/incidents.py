@@ -1,0 +1,77 @@
+"""One incident is one alert, however many signals it sets off."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from streameval.classes import printable
+from streameval.drift.frame import Key
+from streameval.status import Alert
+
+MAX_ALERTS = 200
+
+log = logging.getLogger(__name__)
+
+
+def _scope(key: Key) -> tuple[str | None, bool]:
+    return key.slice and key.slice.field, key.class_name is not None
+
+
+def is_model_wide(key: Key) -> bool:
+    return key.slice is None and key.class_name is None
+
+
+@dataclass
+class Incident:
+    alert: Alert
+    key: Key  # the signal that the alert is named after
+    onset: int
+    members: list[Key] = field(default_factory=list)
+    # Whether it was ever seen outside a backlog. From then on a restart must not silence it.
+    announced: bool = False
+    explained_to: int = 0
+
+    def add(self, key: Key) -> None:
+        if key not in self.members:
+            self.members.append(key)
+
+    def lasts(self, is_active: Callable[[Key], bool]) -> bool:
+        """Narrower signals see few rows and recover slowly, so they do not hold an alert open."""
+        scopes = {_scope(self.key), (None, False)}
+        return any(is_active(key) for key in self.members if _scope(key) in scopes)
+
+    def shows(self, key: Key) -> bool:
+        """Whether a member is part of the cause, not one of the slices that merely share in it."""
+        own = self.key.slice
+        return key.slice is None or (own is not None and key.slice.field == own.field)
+
+
+@dataclass
+class Incidents:
+    open: list[Incident] = field(default_factory=list)
+    closed: list[Alert] = field(default_factory=list)
+    forgotten: int = 0
+
+    def alerts(self) -> list[Alert]:
+        alerts = [*self.closed, *(incident.alert for incident in self.open)]
+        return sorted(alerts, key=lambda alert: alert.fired_at_outcome)
+
+    def fire(self, incident: Incident) -> None:
+        self.open.append(incident)
+        _log(logging.WARNING, "firing", incident.alert, incident.alert.fired_at_outcome)
+
+    def resolve(self, incident: Incident, count: int, time: float | None, why: str) -> None:
+        self.open.remove(incident)
+        self.closed.append(replace(incident.alert, resolved_at_outcome=count, resolved_at=time))
+        if len(self.closed) > MAX_ALERTS:
+            del self.closed[0]
+            self.forgotten += 1
+        _log(logging.INFO, why, incident.alert, count)
+
+
+def _log(level: int, event: str, alert: Alert, count: int) -> None:
+    unit = "outcome" if alert.kind == "quality" else "prediction"
+    line = f"{alert.kind} drift of model {alert.model} {event} at {unit} {count:,}: "
+    log.log(level, "%s", printable(line + alert.explanation.text))

@@ -1,0 +1,251 @@
+"""Drift detection for one model: the only part of this package that the rest of the program sees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from streameval import codec
+from streameval.batch import Batch
+from streameval.drift import verdicts
+from streameval.drift.history import KEPT_ROWS
+from streameval.drift.lens import grouped_by_label
+from streameval.drift.outlook import Bucket, Window, outlook, prioritised
+from streameval.drift.predictions import PredictionWatcher
+from streameval.drift.quality import QualityWatcher
+from streameval.drift.rows import Array, Encoder, Rows
+from streameval.drift.spool import Spool
+from streameval.drift.summaries import rows_from_summaries
+from streameval.drift.watcher import LONGEST_STEP, Watcher
+from streameval.errors import InputError
+from streameval.settings.schema import Settings
+from streameval.status import DriftStatus, Outlook, Slice
+from streameval.summary import Scoring, Summary, decide
+
+MIN_GIVEN_ROWS = 50
+MAX_GIVEN_ROWS = 150_000
+_QUEUED_ROWS, _QUEUED_SECONDS = 4_096, 1.0
+
+
+class _Queue:
+    """Gathers a trickle of small batches, since each pass over the signals has a fixed cost."""
+
+    def __init__(self, work: Callable[[Batch], None]) -> None:
+        self._work = work
+        self._batches: list[Batch] = []
+        self._rows, self._since = 0, 0.0
+
+    def add(self, batch: Batch, now: float) -> None:
+        if batch.size >= _QUEUED_ROWS:
+            self.flush()
+        self._since = self._since if self._batches else now
+        self._batches.append(batch)
+        self._rows += batch.size
+        if self._rows >= _QUEUED_ROWS or now - self._since >= _QUEUED_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        batch, self._batches, self._rows = Batch.concat(self._batches), [], 0
+        for start in range(0, batch.size, LONGEST_STEP):
+            self._work(batch[start : start + LONGEST_STEP])
+
+
+class Drift:
+    """Not thread-safe. A report's rows are judged by `finish`, in order of prediction time."""
+
+    def __init__(self, model: str, settings: Settings, live: bool) -> None:
+        self.label_coverage: float | None = None
+        self.withheld = False  # the labels would mislead, so nothing is judged on them
+        self._settings, self._live = settings, live
+        self._encoder = Encoder(Scoring.of(settings))
+        self._quality = QualityWatcher(model, settings, self._encoder)
+        self._predictions = PredictionWatcher(model, settings, self._encoder)
+        self._watchers: tuple[Watcher, ...] = (self._predictions, self._quality)
+        self._spools = {watcher: Spool() for watcher in self._watchers}
+        self._prediction_queue = _Queue(self._take_predictions)
+        self._outcome_queue = _Queue(self._take_outcomes)
+        # Short count windows are read straight from the kept rows.
+        spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
+        self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
+        self._now = 0.0
+        self._given = ""  # a fingerprint of the baseline file
+        self._revision = 0
+        self._saved: set[str] = set()
+
+    def observe_outcomes(self, batch: Batch, now: float) -> None:
+        self._now = now
+        if not self.withheld:
+            self._outcome_queue.add(batch, now)
+        elif len(self._quality.baseline) and not self._quality.progress.given:
+            self._flush()
+            self._quality.start_over()
+            self._revision += 1
+
+    def observe_predictions(self, batch: Batch, now: float) -> None:
+        self._now = now
+        self._prediction_queue.add(batch, now)
+
+    def observe_summaries(
+        self, parts: Mapping[Slice | None, Summary], time: float, now: float
+    ) -> None:
+        """Judge outcomes of which only the counts are known, as if they came in a random order."""
+        self._quality.ranks_slices = False
+        for batch in rows_from_summaries(parts, self._encoder.scoring, self._revision):
+            times = np.full(batch.size, time)
+            batch = batch.replace(time=times, known_at=times)
+            self.observe_predictions(batch, now)
+            self.observe_outcomes(batch, now)
+        self._flush()
+
+    def _flush(self) -> None:
+        self._prediction_queue.flush()
+        self._outcome_queue.flush()
+
+    def _count(self, watcher: Watcher) -> int:
+        return watcher.history.end + self._spools[watcher].size
+
+    def _times(self, batch: Batch) -> Array:
+        times = batch.known_at if self._live else batch.time
+        return np.full(batch.size, np.nan) if times is None else times
+
+    def _take_outcomes(self, batch: Batch) -> None:
+        rows = self._encoder.outcomes(batch, self._count(self._quality))
+        self._judge(self._quality, rows, self._times(batch))
+
+    def _take_predictions(self, batch: Batch) -> None:
+        rows, times = self._encoder.predictions(batch), self._times(batch)
+        start, counted = self._count(self._predictions), Bucket.of(rows)
+        whole = Bucket(len(rows), counted.counts, prioritised(rows, start, counted.counts))
+        for window in self._windows.values():
+            window.add(whole, times, start + len(rows), self._now)
+        self._judge(self._predictions, rows, times)
+
+    def _judge(self, watcher: Watcher, rows: Rows, times: Array) -> None:
+        self._revision += 1
+        watcher.label_coverage = self.label_coverage
+        watcher.now = self._now if self._live else None
+        spool = self._spools[watcher]
+        in_order = self._live or self._settings.drift_detector == "none"
+        if in_order or (not spool.size and np.isnan(times).all()):
+            watcher.add(rows.adding(time=times))
+        else:
+            spool.add(rows, times)
+
+    def set_baseline(self, batch: Batch) -> None:
+        """Judge against these rows. Giving the same rows again, as a restart does, changes nothing."""
+        self._flush()
+        batch = decide(batch, self._encoder.scoring)
+        batch = batch.keep(batch.has("prediction"))
+        if batch.size < MIN_GIVEN_ROWS:
+            raise InputError(
+                f"the baseline of model {self._quality.model!r} has {batch.size} usable rows; "
+                f"give --baseline at least {MIN_GIVEN_ROWS}, or leave it out to learn one"
+            )
+        predictions = self._encoder.predictions(_sample(batch))
+        labelled = _sample(batch.keep(batch.has("label")))
+        outcomes = self._encoder.outcomes(labelled, 0) if labelled.size >= MIN_GIVEN_ROWS else None
+        if outcomes and grouped_by_label(outcomes):
+            predictions, outcomes = _shuffled(predictions), _shuffled(outcomes)
+        given = xxhash.xxh3_64_hexdigest(
+            codec.encode([rows.columns for rows in (predictions, outcomes) if rows])
+        )
+        if given != self._given:
+            self._given = given
+            self._predictions.start_over(predictions)
+            self._quality.start_over(outcomes)
+            self._revision += 1
+
+    def reset(self) -> None:
+        """Close every alert, and learn new baselines from the rows to come."""
+        self._flush()
+        for watcher in self._watchers:
+            watcher.start_over()
+        self._revision += 1
+
+    def finish(self) -> None:
+        self._flush()
+        for watcher, spool in self._spools.items():
+            for rows in spool.drain():
+                watcher.add(rows)
+
+    def status(self, now: float, catching_up: bool) -> DriftStatus:
+        self._flush()
+        for watcher in self._watchers:
+            watcher.refresh_explanations()
+            for incident in watcher.incidents.open:
+                if not catching_up and not incident.announced:
+                    incident.announced = True
+                    self._revision += 1
+        judged = self._watchers[:1] if self.withheld else self._watchers[::-1]
+        return DriftStatus(
+            signals=tuple(signal for watcher in judged for signal in verdicts.signals(watcher)),
+            alerts=tuple(alert for watcher in judged for alert in watcher.incidents.alerts()),
+            outlooks=dict(self._outlooks(now)),
+            baseline=verdicts.baseline(self._quality, self._predictions),
+            notes=tuple(verdicts.notes(self._quality, self._predictions)),
+        )
+
+    def _outlooks(self, now: float) -> Iterator[tuple[str, Outlook]]:
+        count, history = self._count(self._predictions), self._predictions.history
+        spans = (
+            {span.name: span.rows for span in self._settings.window} if self._live else {"all": 0}
+        )
+        panel = None if self.withheld else self._quality.panel
+        for name, rows in spans.items() if count else ():
+            if name in self._windows:
+                buckets = self._windows[name].current(count, now)
+            else:
+                buckets = [Bucket.of(history.between(count - rows, count))]
+            yield name, outlook(buckets, self._encoder.classes.names, panel)
+
+    def _parts(self) -> dict[str, Any]:
+        """The whole state, each part under a name that changes whenever its content does."""
+        states = {watcher.kind: watcher.state() for watcher in self._watchers}
+        names = self._encoder.to_plain()
+        groups = {watcher.kind: watcher.fixed_parts() for watcher in self._watchers}
+        groups |= {f"window/{name}": window.parts() for name, window in self._windows.items()}
+        return {
+            f"state/{self._revision}": (self._revision, self._given, states),
+            f"names/{sum(map(len, names.values()))}": names,
+            **{f"{g}/{name}": part for g, parts in groups.items() for name, part in parts.items()},
+        }
+
+    def changes(self) -> dict[str, bytes | None]:
+        self._flush()
+        if f"state/{self._revision}" in self._saved:
+            return {}
+        parts = self._parts()
+        changes: dict[str, bytes | None] = dict.fromkeys(self._saved - parts.keys())
+        changes |= {name: codec.encode(parts[name]) for name in parts.keys() - self._saved}
+        self._saved = set(parts)
+        return changes
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        if not entries:
+            return
+
+        def under(prefix: str) -> dict[str, Any]:
+            found = (name for name in entries if name.startswith(f"{prefix}/"))
+            return {name[len(prefix) + 1 :]: codec.decode(entries[name]) for name in found}
+
+        [(self._revision, self._given, states)] = under("state").values()
+        self._encoder.restore(*under("names").values())
+        for watcher in self._watchers:
+            watcher.restore(states[watcher.kind], under(watcher.kind))
+        for name, window in self._windows.items():
+            window.restore(under(f"window/{name}").values())
+        self._saved = set(entries)
+        self._revision += 1
+
+
+def _sample(batch: Batch) -> Batch:
+    if batch.size <= MAX_GIVEN_ROWS:
+        return batch
+    return batch[np.sort(np.random.default_rng(0).choice(batch.size, MAX_GIVEN_ROWS, False))]
+
+
+def _shuffled(rows: Rows) -> Rows:
+    return rows.take(np.random.default_rng(0).permutation(len(rows)))

@@ -1,0 +1,163 @@
+"""What each window's predictions say before their labels arrive.
+
+Class rates are exact. Score quantiles and estimates come from a bounded sample in which each class
+is about equally common, so a rare class is not lost. A window's old edge is exact to 1/60 of it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import group_rows
+from streameval.drift.calibration import score_column
+from streameval.drift.panel import Panel
+from streameval.drift.rows import Array, Rows, draws
+from streameval.status import Outlook
+from streameval.units import Span
+
+QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
+_BUCKETS = 60
+_WINDOW_SAMPLE, _TOTAL_SAMPLE = 4_096, 32_768
+
+
+def _padded_sum(counts: Iterable[Array]) -> Array:
+    parts = list(counts)
+    total = np.zeros(max(map(len, parts), default=0))
+    for part in parts:
+        total[: len(part)] += part
+    return total
+
+
+@dataclass(frozen=True)
+class Bucket:
+    rows: int
+    counts: Array  # the weight of each predicted class
+    sample: Rows  # every row whose priority is under the limit
+    limit: float = math.inf
+
+    @classmethod
+    def of(cls, rows: Rows) -> Bucket:
+        return cls(len(rows), np.bincount(rows["prediction"], rows.get("weight")), rows)
+
+    def thinned(self, size: int, limit: float = math.inf) -> Bucket:
+        """With at most twice ``size`` rows in its sample, none of them at or over ``limit``."""
+        sample, limit = self.sample, min(limit, self.limit)
+        if "priority" not in sample:
+            return self
+        if limit < self.limit:
+            sample = sample.take(np.flatnonzero(sample["priority"] < limit))
+        if len(sample) > 2 * size:
+            limit = float(np.partition(sample["priority"], size)[size])
+            sample = sample.take(np.flatnonzero(sample["priority"] < limit))
+        return self if sample is self.sample else Bucket(self.rows, self.counts, sample, limit)
+
+    def plus(self, other: Bucket, size: int) -> Bucket:
+        other = other.thinned(size, self.limit)
+        sample = Rows.concat([self.thinned(size, other.limit).sample, other.sample])
+        counts = _padded_sum([self.counts, other.counts])
+        return Bucket(self.rows + other.rows, counts, sample, other.limit).thinned(size)
+
+    def weighted_sample(self) -> Rows:
+        if self.limit == math.inf or "share" not in self.sample:
+            return self.sample
+        rows_each = np.maximum(self.sample["share"] / self.limit, 1)
+        return self.sample.adding(weight=self.sample.weights() * rows_each)
+
+
+def prioritised(rows: Rows, start: int, counts: Array) -> Rows:
+    """The rows with a place in the queue for samples. Those of rare classes come earlier."""
+    if "score" not in rows and "confidence" not in rows:
+        return rows
+    share = np.maximum(counts / (counts.sum() or 1), 1e-4).astype(np.float32)
+    share = share.take(rows["prediction"])
+    priority = draws(start, len(rows)).astype(np.float32)
+    priority *= share
+    priority *= np.float32(2**-32)
+    return rows.adding(share=share, priority=priority)
+
+
+class Window:
+    """Buckets of a span of time or of rows; with no span, one bucket of everything."""
+
+    def __init__(self, span: Span | None) -> None:
+        self.span = span
+        self.buckets: dict[int, Bucket] = {}
+        self._width = (span.seconds / _BUCKETS or -(-span.rows // _BUCKETS)) if span else math.inf
+
+    def _oldest(self, count: int, now: float) -> int:
+        if self.span is None:
+            return 0
+        start = now - self.span.seconds if self.span.seconds else count - self.span.rows
+        return round(start / self._width)
+
+    def add(self, whole: Bucket, times: Array, count: int, now: float) -> None:
+        """``times`` are NaN for backlog, and ``count`` is the stream's length with these rows."""
+        oldest, before = self._oldest(count, now), len(self.buckets)
+        if self.span is None:
+            self._add(0, whole)
+            return
+        places = times if self.span.seconds else np.arange(count - whole.rows, count)
+        first, last = places.min() // self._width, np.fmax.reduce(places) // self._width
+        if first == last >= oldest:
+            self._add(int(last), whole)
+        elif last >= oldest:
+            numbers = np.fmax(np.floor(places / self._width), oldest - 1).astype(np.int64)
+            for number, rows in group_rows(numbers):
+                if number >= oldest:
+                    self._add(number, Bucket.of(whole.sample.take(rows)))
+        if len(self.buckets) > before:
+            size = self._sample_size()
+            self.buckets = {n: b.thinned(size) for n, b in self.buckets.items() if n >= oldest}
+
+    def _sample_size(self) -> int:
+        if self.span is None:
+            return _TOTAL_SAMPLE
+        return _WINDOW_SAMPLE >> min(len(self.buckets), _BUCKETS).bit_length()
+
+    def _add(self, number: int, bucket: Bucket) -> None:
+        if "priority" not in bucket.sample:
+            bucket = Bucket(bucket.rows, bucket.counts, Rows({}))
+        held, size = self.buckets.get(number), self._sample_size()
+        self.buckets[number] = held.plus(bucket, size) if held else bucket.thinned(size)
+
+    def current(self, count: int, now: float) -> list[Bucket]:
+        oldest = self._oldest(count, now)
+        return [bucket for number, bucket in self.buckets.items() if number >= oldest]
+
+    def parts(self) -> dict[str, Any]:
+        return {
+            f"{number}/{each.rows}/{len(each.sample)}": (
+                *(number, each.rows, each.counts, each.sample.columns, each.limit),
+            )
+            for number, each in self.buckets.items()
+        }
+
+    def restore(self, parts: Iterable[Any]) -> None:
+        for number, rows, counts, sample, limit in parts:
+            self.buckets[number] = Bucket(rows, counts, Rows(sample), limit)
+
+
+def outlook(buckets: list[Bucket], classes: list[str], panel: Panel | None) -> Outlook:
+    counts = _padded_sum(bucket.counts for bucket in buckets)
+    predictions, total = sum(bucket.rows for bucket in buckets), counts.sum()
+    if not total:
+        return Outlook(predictions)
+    rates = dict(zip(classes, (counts / total).tolist(), strict=False))
+    rates |= dict.fromkeys(classes[len(counts) :], 0.0)
+    sample = Rows.concat([bucket.weighted_sample() for bucket in buckets])
+    rates = {} if sample.undecided() else rates
+    column = score_column(sample) if len(sample) else None
+    if column is None:
+        return Outlook(predictions, rates)
+    scores = sample[column]
+    sample = sample.take(scores.argsort()[: np.count_nonzero(~np.isnan(scores))])
+    below = sample.weights().cumsum()
+    found = sample[column][below.searchsorted(np.multiply(QUANTILES, below[-1]))]
+    # Going through text drops the digits that float32 never had.
+    quantiles = {str(q): float(str(score)) for q, score in zip(QUANTILES, found, strict=True)}
+    return Outlook(predictions, rates, quantiles, panel.estimate(sample, column) if panel else {})

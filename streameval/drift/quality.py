@@ -1,0 +1,262 @@
+"""Watches outcomes: accuracy, macro F1, AUC and each class's recall, in the model and its slices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streameval.drift import explain
+from streameval.drift.bank import Bank, Change
+from streameval.drift.calibration import HINT
+from streameval.drift.detectors import RiverDetector
+from streameval.drift.explain import Rates
+from streameval.drift.frame import Key
+from streameval.drift.incidents import is_model_wide
+from streameval.drift.lens import grouped_by_label
+from streameval.drift.panel import Panel
+from streameval.drift.rows import VERSION, Array, Encoder, Rows, slice_column
+from streameval.drift.watcher import Watcher
+from streameval.settings.schema import Settings
+from streameval.status import Explanation
+
+ACCURACY = Key("accuracy")
+MAX_VERSIONS = 32
+_VERSION_COLUMN = slice_column(VERSION)
+# A slice with fewer baseline rows takes more from later outcomes, up to a total for its field.
+_WANTED_SLICE_ROWS, _LEAST_TOP_UP, _MAX_TOP_UP_ROWS = 1_000, 200, 100_000
+_RIVER_LOOKBACK = 8_192
+
+
+class QualityWatcher(Watcher):
+    kind = "quality"
+    full_baseline = 100_000
+
+    def __init__(self, model: str, settings: Settings, encoder: Encoder) -> None:
+        super().__init__(model, settings, encoder)
+        self.panel: Panel | None = None
+        self.top_ups: dict[str, Rows] = {}  # by field
+        self.versions: list[int] = []  # oldest first
+        self.ranks_slices = True
+        self._river: RiverDetector | None = None
+
+    def fit(self) -> dict[str, Bank]:
+        self.panel = Panel(self.baseline, self.encoder, self.settings, self.ranks_slices)
+        self.grouped = not self.progress.given and grouped_by_label(self.baseline)
+        if self.settings.drift_detector == "none" or self.grouped:
+            return {}
+        banks = self.panel.model_banks(self.history.end)
+        made = {field: self._slice_bank(field) for field in (*self.settings.by, VERSION)}
+        return banks | {slice_column(field): bank for field, bank in made.items() if bank}
+
+    def _slice_bank(self, field: str) -> Bank | None:
+        if self.panel is None or self.settings.drift_detector != "cusum":
+            return None
+        if field != VERSION:
+            return self.panel.slice_bank(field, self._baseline_of(field), self.history.end)
+        return self.panel.version_bank(self.versions, self.history.end) if self.versions else None
+
+    def _baseline_of(self, field: str | None) -> Rows:
+        assert self.panel is not None
+        if field not in self.top_ups:
+            return self.panel.baseline
+        return self.view(Rows.concat([self.baseline, self.top_ups[field]]))
+
+    def _rebuild(self, field: str) -> None:
+        name = slice_column(field)
+        if self.banks and (bank := self._slice_bank(field)) and bank.keys:
+            if name in self.banks:
+                bank.adopt(self.banks[name].state())
+            else:
+                bank.position = max(
+                    bank.position // bank.block * bank.block, self.progress.step_start
+                )
+            self.banks[name] = bank
+
+    def view(self, rows: Rows) -> Rows:
+        assert self.panel is not None
+        return self.panel.lens.view(rows)
+
+    def take_in(self, rows: Rows) -> None:
+        if _VERSION_COLUMN in rows:
+            seen = np.flatnonzero(np.bincount(rows[_VERSION_COLUMN] + 1)[1:]).tolist()
+            new = [code for code in seen if code not in self.versions]
+            if new and len(self.versions) < MAX_VERSIONS:
+                self.versions = [*self.versions, *new][:MAX_VERSIONS]
+                self._rebuild(VERSION)
+        super().take_in(rows)
+
+    def judge(self, end: int) -> None:
+        if self.settings.drift_detector != "cusum" and self.banks:
+            start = self.banks["accuracy"].position
+            # A detector cannot be stored, so after a restart it reads the kept rows again.
+            river = self._river or RiverDetector(self.settings.drift_detector, self.oldest_kept())
+            self._river = river
+            wrong = self.view(self.history.between(river.position, end))["wrong"]
+            for count in river.alarms(wrong):
+                if count > start:
+                    super().judge(count)
+                    self._river_alarm(count)
+        super().judge(end)
+
+    def _river_alarm(self, count: int) -> None:
+        assert self.panel is not None
+        rows = self.view(self.window(max(count - _RIVER_LOOKBACK, self.progress.learned_to), count))
+        if len(rows) and not self.is_active(ACCURACY):
+            surprise = rows["wrong"] - self.panel.baseline["wrong"].mean()
+            evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
+            onset = count - 1 - int(evidence.argmax())
+            if self._fell(self.view(self.window(onset, count)), None, 3):
+                self.open_incident(ACCURACY, Change(ACCURACY, True, onset), count)
+
+    def end_step(self) -> None:
+        step = self.history.between(self.progress.step_start, self.history.end)
+        settled = self.progress.given or len(self.baseline) >= self.full_baseline
+        super().end_step()
+        if self.incidents.open:
+            return
+        seen = np.bincount(step.codes(_VERSION_COLUMN) + 1, minlength=max([0, *self.versions]) + 2)
+        if len(self.versions) > MAX_VERSIONS // 2 and not seen[1:][self.versions].all():
+            self.versions = [code for code in self.versions if seen[code + 1]]
+            self._rebuild(VERSION)
+        if settled and self.progress.learned_to <= self.history.end - len(step):
+            for field in self.settings.by:
+                self._top_up(field, step)
+
+    def _top_up(self, field: str, step: Rows) -> None:
+        """Give a slice that came late, or is small, a baseline from the step that just ended."""
+        column, top_up = slice_column(field), self.top_ups.get(field, Rows({}))
+        size = len(self.encoder.vocabulary(column)) + 1
+        offered, first, added = (
+            np.bincount(rows.codes(column) + 1, minlength=size)
+            for rows in (step, self.baseline, top_up)
+        )
+        held = first + added
+        wanted = (held < _WANTED_SLICE_ROWS) & (offered >= np.maximum(held, _LEAST_TOP_UP))
+        wanted[0] = False
+        if wanted.any() and len(top_up) < _MAX_TOP_UP_ROWS and field != VERSION:
+            taken = step.take(np.flatnonzero(wanted[step.codes(column) + 1]))
+            self.top_ups[field] = Rows.concat([top_up, taken])
+            self._rebuild(field)
+
+    def start_over(self, given: Rows | None = None) -> None:
+        self.panel, self.top_ups, self._river = None, {}, None
+        super().start_over(given)
+
+    def keeps(self, key: Key) -> bool:
+        # A lasting change of scores gives its hint only once.
+        return key.metric == HINT and self.is_active(key)
+
+    def fired(self, change: Change, count: int) -> None:
+        rows = self.view(self.window(change.onset, count))
+        if change.key.metric == HINT:
+            bank = self.banks["accuracy"]
+            if ACCURACY in bank.index and not self.is_active(ACCURACY):
+                counts = bank.counts(ACCURACY, rows)
+                bank.cusums.head_start(bank.index[ACCURACY], *counts, change.onset)
+            return
+        for incident in self.incidents.open:
+            if is_model_wide(incident.key) or change.onset <= incident.alert.fired_at_outcome:
+                return incident.add(change.key)
+        if self.incidents.open and not self._is_separate(change.key, rows):
+            return self.incidents.open[-1].add(change.key)
+        if not self.progress.given:
+            seen = Rows.concat([self.baseline, self.window(self.progress.learned_to, count)])
+            self.grouped = grouped_by_label(seen)
+        if not self.grouped:
+            self.open_incident(self._headline(change.key, rows), change, count)
+        return None
+
+    def open_incident(self, key: Key, change: Change, count: int) -> None:
+        bank = self.bank_of(key)
+        if bank and not self.is_active(key):
+            counts = bank.counts(key, self.view(self.window(change.onset, count)))
+            bank.cusums.force(bank.index[key], *counts, change.onset, count)
+        super().open_incident(key, change, count)
+
+    def _covers(self, key: Key, rows: Rows) -> Array:
+        assert self.panel is not None
+        covered = np.ones(len(rows), bool)
+        if key.slice:
+            covered &= explain.within(rows, key.slice, self.encoder)
+        if key.class_name is not None:
+            covered &= rows["truth"] == self.panel.lens.classes.codes[key.class_name]
+        return covered
+
+    def _fell(self, rows: Rows, inside: Key | None, errors: float, *outside: Key) -> bool:
+        """Whether accuracy fell past the tolerance, and by so many standard errors, in some rows."""
+        assert self.panel is not None
+
+        def error_rate(rows: Rows, is_baseline: bool) -> Rates:
+            chosen = np.ones(len(rows), bool)
+            for key, wanted in ((inside, True), *((key, False) for key in outside)):
+                if key and not (is_baseline and key.slice and key.slice.field == VERSION):
+                    chosen &= self._covers(key, rows) == wanted
+            return Rates.of(rows.take(np.flatnonzero(chosen)), rows["wrong"][chosen])
+
+        field = inside.slice.field if inside and inside.slice else None
+        before, now = error_rate(self._baseline_of(field), True), error_rate(rows, False)
+        clear = now.rise_from(before)[0] > errors * math.sqrt(self.panel.dispersion)
+        return bool(clear and now.rate[0] - before.rate[0] > self.settings.drift_tolerance)
+
+    def _is_separate(self, key: Key, rows: Rows) -> bool:
+        """Whether a drop remains once the rows of the open incidents are left out."""
+        return self._fell(rows, key, 4, *(incident.key for incident in self.incidents.open))
+
+    def _headline(self, key: Key, rows: Rows) -> Key:
+        """The signal that fires first may be one part of a wider fall in accuracy."""
+        for wider in (ACCURACY, ACCURACY._replace(slice=key.slice)):
+            if self.bank_of(wider) and self._fell(rows, wider, 3):
+                same_rows = not (self._covers(wider, rows) & ~self._covers(key, rows)).any()
+                if same_rows or self._fell(rows, wider, 2, key):
+                    return wider
+        return key
+
+    def explain(self, key: Key, onset: int, stop: int) -> Explanation | None:
+        assert self.panel is not None
+        window = self.window(onset, stop)
+        if not len(window):
+            return None
+        lens, field = self.panel.lens, key.slice and key.slice.field
+        before, now = self._baseline_of(field), self.view(window)
+        everywhere = self.panel.baseline, now
+        overall = [1 - float(Rates.of(rows, rows["wrong"]).rate[0]) for rows in everywhere]
+        if key.slice:
+            now = now.take(explain.within(now, key.slice, self.encoder))
+            if field != VERSION:
+                before = before.take(explain.within(before, key.slice, self.encoder))
+        old, new = (explain.measure(key, rows, lens) for rows in (before, now))
+        coverage = self.progress.label_coverage, self.label_coverage
+        facts = Explanation(
+            *("", old.value, new.value, old.interval, new.interval),
+            onset_outcome=onset,
+            onset_time=self.history.time_at(onset),
+            classes=explain.classes_behind(before, now, lens),
+            slices=explain.slices_behind(*everywhere, self.encoder),
+            class_mix=explain.changed_shares(before, now, "truth", lens.classes.names),
+            label_coverage=None if None in coverage else coverage,  # type: ignore[arg-type]
+        )
+        text = " ".join(explain.sentences(key, old, new, facts))
+        if key != ACCURACY and lens.has_verdicts:
+            text += " The whole model's accuracy went from {:.3g} to {:.3g}.".format(*overall)
+        return replace(facts, text=text)
+
+    def fixed_parts(self) -> dict[str, Any]:
+        revision = self.progress.revision
+        return super().fixed_parts() | {
+            f"top-up/{revision}/{len(rows)}/{field}": (field, rows.columns)
+            for field, rows in self.top_ups.items()
+        }
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"versions": self.versions, "grouped": self.grouped}
+
+    def restore(self, state: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
+        top_ups = (part for name, part in parts.items() if name.startswith("top-up/"))
+        self.top_ups = {field: Rows(columns) for field, columns in top_ups}
+        self.versions = state["versions"]
+        super().restore(state, parts)
+        self.grouped = state["grouped"]

@@ -1,0 +1,122 @@
+"""The AUC signal: how often a negative outscores a positive of the same block.
+
+Scores are only compared with their neighbours in the stream, never with the baseline's, so a model
+that is recalibrated or rescaled but ranks as well as before raises nothing.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
+from streameval.drift.rows import Array
+
+_POSITION_BITS = 19
+
+
+class _Ranked(NamedTuple):
+    """Scores in order of block, group, class and score."""
+
+    positive: Array  # the weight of each positive, and 0 for the rest
+    negative: Array
+    sizes: Array  # by block, group and class
+
+    def total(self, values: Array) -> Array:
+        sizes = self.sizes.ravel()
+        used = sizes > 0
+        totals = np.zeros(len(sizes))
+        totals[used] = np.add.reduceat(values, (sizes.cumsum() - sizes)[used])
+        return totals.reshape(self.sizes.shape)
+
+    def spread(self, per_cell: Array) -> Array:
+        return np.repeat(per_cell.ravel(), self.sizes.ravel())
+
+
+def _before(totals: Array) -> Array:
+    return np.asarray(totals.cumsum().reshape(totals.shape) - totals)
+
+
+def _order(scores: Array, group: Array | None, blocks: int) -> Array:
+    """Sorts each block by group and score. Ties keep their order, which favours neither side."""
+    bits = scores.view(np.int32)
+    keys = (bits ^ ((bits >> 31) | np.int32(-(2**31)))).view(np.uint32).astype(np.uint64)
+    keys <<= np.uint64(_POSITION_BITS)
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    if group is not None:
+        keys |= group.astype(np.uint64) << np.uint64(32 + _POSITION_BITS)
+    # Sorting plain numbers is several times quicker than argsort.
+    keys.reshape(blocks, -1).sort(axis=1)
+    keys &= np.uint64(2**_POSITION_BITS - 1)
+    return keys.view(np.int64)
+
+
+class Auc(Family):
+    """Binary AUC, or with ``classes``, one-vs-rest AUC from two scores of each row."""
+
+    def __init__(self, baseline: Frame, tolerance: float, classes: int = 0) -> None:
+        self.keys = [Key("roc_auc")]
+        self.tolerance = tolerance
+        self._classes = classes
+        self.cells = 4 * max(classes, 1)
+        ranked = self._rank(baseline)
+        positives, negatives, misordered = self._pairs(ranked)
+        pairs = positives * negatives
+        mean = ratio(misordered, pairs)
+        defined = pairs > 0
+        self.value = ratio(((1 - mean) * defined).sum(axis=2), defined.sum(axis=2)).T
+        share = ratio(pairs, ranked.sizes + 2)
+        share = ratio(share, share.sum(axis=2, keepdims=True))
+        variance = (self._variance(ranked, positives, negatives, mean) * share).sum(axis=2).T
+        # A few rare rows say little about the worst that one of them can do.
+        variance += 0.25 / (ratio(pairs, positives + negatives).sum(axis=2).T + 1)
+        self.low = lowest_loss((mean * share).sum(axis=2).T, variance, 1.0)
+
+    @staticmethod
+    def _variance(ranked: _Ranked, positives: Array, negatives: Array, mean: Array) -> Array:
+        """Of the share of the other side that one row is misordered with, on the worse side."""
+        above = ranked.spread(_before(negatives) + negatives) - ranked.negative.cumsum()
+        below = ranked.positive.cumsum() - ranked.spread(_before(positives))
+        squares = (
+            ratio(ranked.total(ranked.positive * above**2), positives * negatives**2),
+            ratio(ranked.total(ranked.negative * below**2), negatives * positives**2),
+        )
+        return np.asarray(np.maximum(*squares) - mean**2)
+
+    def _rank(self, frame: Frame) -> _Ranked:
+        rows, group = frame.rows, frame.group
+        weight = frame.weight
+        if self._classes:
+            scores = np.stack([rows["own_score"], rows["rival_score"]], axis=1).ravel()
+            positive = np.tile([True, False], len(rows))
+            codes = np.stack([rows["verdict"] >> 1, rows["rival_place"]], axis=1)
+            width = self._classes + 1
+            scores[codes.ravel() == self._classes] = np.nan
+            group = (codes if group is None else codes + group[:, None] * width).ravel()
+            cells = (codes + frame.cell[:, None] * width).ravel()
+            sizes = np.bincount(cells, minlength=frame.sizes.size * width)
+            weight = None if weight is None else weight.repeat(2)
+        else:
+            scores, positive, sizes = rows["score"], rows["positive"], frame.sizes.astype(int)
+        if (missing := np.isnan(scores)).any():
+            weight = ~missing * (1.0 if weight is None else weight)
+        order = _order(scores, group, frame.blocks)
+        weights = 1.0 if weight is None else weight.take(order)
+        positives = positive.take(order) * weights
+        sizes = sizes.reshape(frame.blocks, frame.groups, -1)
+        return _Ranked(positives, weights - positives, sizes)
+
+    @staticmethod
+    def _pairs(ranked: _Ranked) -> tuple[Array, Array, Array]:
+        positives, negatives = ranked.total(ranked.positive), ranked.total(ranked.negative)
+        so_far = ranked.total(ranked.negative * ranked.positive.cumsum())
+        return positives, negatives, so_far - negatives * _before(positives)
+
+    def tally(self, frame: Frame) -> tuple[Array, Array]:
+        ranked = self._rank(frame)
+        positives, negatives, misordered = self._pairs(ranked)
+        # PN / (P + N) independent trials vary as much as the share of P × N pairs does.
+        scale = 1 / (ranked.sizes + 2)
+        trials, loss = positives * negatives * scale, misordered * scale
+        return trials.sum(axis=2, keepdims=True), loss.sum(axis=2, keepdims=True)

@@ -1,0 +1,95 @@
+"""Rows that stand in for a summary, for outcomes that were counted somewhere else.
+
+They have the summary's confusion counts, in the whole and in each slice, and its single score's
+histogram. A summary does not say which scores fell in which slice, nor in what order rows came.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from streameval.batch import Batch, Names
+from streameval.drift.rows import Array
+from streameval.status import Slice
+from streameval.summary import Confusion, Histogram, Scoring, Summary
+from streameval.summary.scores import POSITIVE
+from streameval.summary.summary import SINGLE
+
+_PIECE_ROWS = 2**18
+
+
+def _pairs(confusion: Confusion) -> list[tuple[str, str]]:
+    labels, predictions = (each.tolist() for each in confusion.positions())
+    places = zip(labels, predictions, strict=True)
+    return [(confusion.labels[label], confusion.predictions[guess]) for label, guess in places]
+
+
+class _Field:
+    """Within each cell's run of rows, a run for each value and then one for rows with none."""
+
+    def __init__(
+        self, values: Mapping[str, Confusion], cells: dict[tuple[str, str], int], sizes: Array
+    ):
+        self.names = tuple(values)
+        runs = [
+            (cells[pair], code, int(rows))
+            for code, confusion in enumerate(values.values())
+            for pair, rows in zip(_pairs(confusion), confusion.counts[0], strict=True)
+        ]
+        cell, code, rows = np.array(runs, int).reshape(-1, 3).T
+        rest = sizes - np.bincount(cell, rows, len(sizes)).astype(int)
+        order = np.concatenate([cell, np.arange(len(sizes))]).argsort(stable=True)
+        self._codes = np.concatenate([code, np.full(len(sizes), -1)]).astype(np.int32)[order]
+        self._ends = np.concatenate([rows, rest])[order].cumsum()
+
+    def at(self, positions: Array) -> Names:
+        return Names(self._codes[self._ends.searchsorted(positions, "right")], self.names)
+
+
+def _scores_at(positions: Array, histogram: Histogram, negatives: int, rows: int) -> Array:
+    """Negatives come first, and each side's scores rise."""
+    scores, thresholds = np.full(len(positions), np.nan), histogram.thresholds()
+    for counts, start, stop in zip(
+        histogram.counts, (0, negatives), (negatives, rows), strict=True
+    ):
+        chosen = (positions >= start) & (positions < stop)
+        if chosen.any() and counts.sum() > 0:
+            below = (positions[chosen] - start + 0.5) / (stop - start) * counts.sum()
+            scores[chosen] = thresholds.take(counts.cumsum().searchsorted(below), mode="clip")
+    return scores
+
+
+def rows_from_summaries(
+    parts: Mapping[Slice | None, Summary], scoring: Scoring, seed: int
+) -> Iterator[Batch]:
+    whole = parts.get(None)
+    if whole is None or not whole.outcomes:
+        return
+    confusion, pairs = whole.confusion, _pairs(whole.confusion)
+    sides = [tuple(map(scoring.is_positive, pair)) for pair in pairs]
+    order = np.array(sorted(range(len(pairs)), key=sides.__getitem__))
+    sizes, weights = confusion.counts[0, order].astype(int), confusion.counts[1, order]
+    label, prediction = (each[order].astype(np.int32) for each in confusion.positions())
+    cells = {pairs[cell]: place for place, cell in enumerate(order.tolist())}
+    by_field: dict[str, dict[str, Confusion]] = {}
+    for where, summary in parts.items():
+        if where is not None:
+            by_field.setdefault(where.field, {})[where.value] = summary.confusion
+    fields = {field: _Field(values, cells, sizes) for field, values in by_field.items()}
+    negatives = int(confusion.counts[0] @ [not truth for truth, _ in sides])
+    histogram = whole.scores[SINGLE].histograms[POSITIVE] if SINGLE in whole.scores else None
+    random, pieces = np.random.default_rng(seed), -(-whole.outcomes // _PIECE_ROWS)
+    for piece in range(pieces):
+        positions = np.arange(piece, whole.outcomes, pieces)
+        cell = sizes.cumsum().searchsorted(positions, "right")
+        batch = Batch(
+            len(positions),
+            Names(label[cell], confusion.labels),
+            Names(prediction[cell], confusion.predictions),
+            score=histogram and _scores_at(positions, histogram, negatives, whole.outcomes),
+            weight=None if (weights == sizes).all() else (weights / sizes)[cell],
+            slices={name: field.at(positions) for name, field in fields.items()},
+        )
+        yield batch[random.permutation(batch.size)]
