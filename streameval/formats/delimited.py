@@ -119,7 +119,9 @@ class Delimited:
                 empty &= ~arrays.filled(column)
         written = split(self.header.line.decode("latin-1"), self.header.delimiter) or []
         repeats = np.ones(len(empty), bool)
-        for column, name in reversed(list(zip(columns, written, strict=False))[-2:]):
+        named = [pair for pair in zip(columns, written, strict=False) if pair[1]]
+        # The first cell may open with a byte order mark, so the last ones decide.
+        for column, name in named[1:][-2:] or named:
             repeats &= np.diff(arrays.offsets(column)) == len(name)
             if repeats.any():
                 repeats &= arrays.equal(column, name.encode("latin-1"))

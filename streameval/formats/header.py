@@ -9,6 +9,7 @@ from streameval.formats.vocabulary import ROLES, plain
 
 MAX_TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
+_UNNAMED = "Unnamed: "  # as pandas has it
 _TELLING_ROLES = {"id", "label", "prediction", "score", "scores", "confidence"}
 
 
@@ -45,14 +46,16 @@ def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, 
     if not named and _lists_ids(options, chooser):
         return Header(["id"], ",", b"id"), options[0][1] - 1
     # One usual name could be a title, such as "Score,0.93", with the header yet to be written.
-    return (header, after) if complete or len(named) > 1 or max(merits)[1] else None
+    _, filled, _ = max(merits)
+    sure = len(named) > 1 or filled == len(header.names) or (named and filled > 1)
+    return (header, after) if complete or sure else None
 
 
 def _merit(header: Header, below: list[bytes], chooser: Chooser) -> tuple[int, int, int]:
     rows = [split(line.decode(errors="replace"), header.delimiter) or [] for line in below[:20]]
     fitting = sum(len(row) == len(header.names) for row in rows)
-    named, filled = len(_named(header, chooser)), sum(map(bool, map(str.strip, header.names)))
-    return named, filled if fitting else 0, fitting
+    filled = sum(not name.startswith(_UNNAMED) for name in header.names)
+    return len(_named(header, chooser)), filled if fitting else 0, fitting
 
 
 def _named(header: Header, chooser: Chooser) -> set[str]:
@@ -77,5 +80,5 @@ def _unique(cells: list[str]) -> list[str]:
     names = []
     for name in (cell.strip().removeprefix("# ") for cell in cells):
         seen[name] = seen.get(name, -1) + 1
-        names.append(name + " " * seen[name] if name else f"Unnamed: {len(names)}")
+        names.append(name + " " * seen[name] if name else f"{_UNNAMED}{len(names)}")
     return names

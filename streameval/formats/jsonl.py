@@ -24,7 +24,7 @@ _SAMPLE_LINES = 16
 _UNIFORM_LINES = 500  # fewer do not repay making a template
 _TEMPLATES = 3
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
-_BACK_TO_BACK = re.compile(rb"\s*\{.*?\}\s*+,?\s*+\{")
+_BACK_TO_BACK = re.compile(rb"\s*\{.*?\}[ ,]*+\{")
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -136,9 +136,13 @@ def _record(text: bytes) -> dict[str, Any] | None:
         return None
 
 
+def holds_several(text: bytes) -> bool:
+    return bool(_ARRAY.match(text) or _BACK_TO_BACK.match(text))
+
+
 def _several(text: bytes) -> list[bytes] | None:
     """The records of a line that holds an array of them, or has them back to back."""
-    if not (_ARRAY.match(text) or _BACK_TO_BACK.match(text)):
+    if not holds_several(text):
         return None
     try:
         return list(map(bytes, _elements(text)))

@@ -18,7 +18,7 @@ from streameval.formats.times import Clock
 from streameval.formats.view import View
 from streameval.formats.vocabulary import plain
 
-_NOT_AVAILABLE = ("NA", "N/A", "n/a", "None")
+_NOT_AVAILABLE = {"NA", "N/A", "n/a", "None"}
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
 _VAGUE_TIMES = ("time", "date")
 Detail = str | Callable[[int], str]  # given the first faulty row
@@ -103,11 +103,13 @@ class Rows:
             return None
         names, faults = self._view.names(self._paths[role])
         self._reject_faults(f"bad_{role}", self._paths[role], faults)
-        others = [name for name in names.values if name not in _NOT_AVAILABLE]
-        # Among numbers, or beside yes and no, NA is how R and others write "no value".
-        if role == "model" or len(others) == len(names.values):
+        if role == "model" or _NOT_AVAILABLE.isdisjoint(names.values):
             return names
-        if is_binary_pair(others) or all(name.isdecimal() for name in others):
+        paths = (self._paths[each] for each in ("label", "prediction") if each in self._paths)
+        others = {name for path in paths for name in self._view.names(path)[0].values}
+        others -= _NOT_AVAILABLE
+        # Among numbers, or beside yes and no, NA is how R and others write "no value".
+        if others and (is_binary_pair(others) or all(name.isdecimal() for name in others)):
             known = [None if name in _NOT_AVAILABLE else name for name in names.values]
             return Names.folded(names.codes, known)
         return names
@@ -150,7 +152,7 @@ class Rows:
             return self._score_table(matrix, classes, path, sparse=True)
         if matrix.shape[1] == 1:
             return {"score": self._finite(matrix[:, 0], path)}
-        if classes := self._settings.classes or _positions(matrix.shape[1], prediction or label):
+        if classes := self._settings.classes or _positions(matrix.shape[1], label, prediction):
             return self._score_table(matrix, classes, path)
         self._unnamed_scores(path)
         return {}
@@ -224,11 +226,12 @@ class Rows:
             tally.add(reason, self._view.table.lines[row], text, count)
 
 
-def _positions(width: int, named: Names | None) -> tuple[str, ...]:
+def _positions(width: int, *named: Names | None) -> tuple[str, ...]:
     """The classes of an array's scores where the rows' own classes are its positions."""
     positions = tuple(map(str, range(width)))
-    seen = named.values if named else ()
-    if set(seen) <= set(positions):
+    seen = {name for column in named if column for name in column.values}
+    # Classes that count from 1 show themselves by reaching the width.
+    if not seen or (2 * len(seen & set(positions)) > len(seen) and str(width) not in seen):
         return positions
     paired = match_classes(positions, seen)
     return tuple(paired.values()) if width == 2 and is_binary_pair(seen) else ()

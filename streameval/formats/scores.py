@@ -60,6 +60,8 @@ def class_columns(
         numbered = _numbered(family)
         if numbered and len(settings.classes) == len(family):
             return dict(zip(settings.classes, family.values(), strict=True))
+        if numbered and str(len(family)) in counts:
+            continue  # The classes count from 1, and the columns from 0.
         spelt = _respell(family, {**dict.fromkeys(known, 0), **counts})
         if _all_numbers(view, family) and (_names_most(spelt, counts) if counts else numbered):
             return spelt

@@ -17,6 +17,7 @@ from streameval.batch import Chunk, Floats
 from streameval.formats import envelopes, header, quoting
 from streameval.formats.fields import Chooser
 from streameval.formats.header import Header
+from streameval.formats.jsonl import holds_several
 from streameval.formats.table import Tally
 
 DELIMITED = ("csv", "tsv")
@@ -127,7 +128,7 @@ class Stream:
 
     def _objects(self, data: bytes, first: int, last: bool) -> Lines:
         if not (self.proven or self.pushed or self.spans_lines):
-            self.spans_lines = documents.spans_lines(data)
+            self.spans_lines = documents.spans_lines(data) or self._hides_envelopes(data)
         if not self.spans_lines:
             return Lines.counted(data, first)
         records, starts, used = documents.split(data, last)
@@ -135,6 +136,17 @@ class Stream:
         newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         numbers = first + np.searchsorted(newlines, starts)
         return Lines(b"\n".join([*records, b""]), _in_order(numbers))
+
+    def _hides_envelopes(self, data: bytes) -> bool:
+        """Whether records share a line, and show their envelope only once they are cut apart."""
+        if not holds_several(sample := data[:_SAMPLE_BYTES]):
+            return False
+        whole = self._recognise(data)
+        if whole is not None:
+            return whole.name != "huggingface"  # whose arrays are its records
+        return (
+            self._recognise(b"\n".join([*documents.split(sample, True).records, b""])) is not None
+        )
 
     def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> tuple[Lines, int]:
         """JSON Lines without their envelope, if they have one, and how many it filtered."""

@@ -22,6 +22,8 @@ _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
 _LOCAL = rf"^{_DATE}({_CLOCK})?$"
 _EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
+# As an epoch time, 20250304 or 20250304101506 would be decades or centuries away.
+_COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d?)[/.](\d\d?)")
 _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
 _MONTH_NAMED = [
@@ -47,11 +49,12 @@ class Clock:
             column = column.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(column.type):
             return self._from_timestamps(column)
-        if self.layout is None and str(column.type).startswith(("int", "uint", "double")):
+        in_bulk = self.layout is None and not _COMPACT.fullmatch(_first(column))
+        if in_bulk and str(column.type).startswith(("int", "uint", "double")):
             return self._from_numbers(cells.numbers(column))
         text = cells.as_text(column)
         times, unread = np.full(len(text), np.nan), arrays.filled(text)
-        if self.layout is None and unread.any():
+        if in_bulk and unread.any():
             text = _standard(text, first := int(unread.argmax()))
             # Most columns have one form throughout, and then need no pattern matching.
             for pattern, convert in self._forms():
@@ -99,6 +102,8 @@ class Clock:
     def _read_one(self, text: str) -> float:
         if self.layout is not None and (time := self._with_layout(text, self.layout)) is not None:
             return time
+        if compact := _COMPACT.fullmatch(text):
+            text = f"{compact[1]}T{compact[2] or '00'}"
         with suppress(ValueError):
             return float(self._from_numbers(np.array([float(text.replace(",", "."))]))[0])
         text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
@@ -131,6 +136,11 @@ class Clock:
         return (
             f"{excerpt(cell)} is not an ISO 8601 or epoch time; give --time-format or --time-field"
         )
+
+
+def _first(column: Array) -> str:
+    head = cells.as_text(column.slice(0, 20)).to_pylist()
+    return str(next(filter(None, head), b""), errors="replace")
 
 
 def _standard(text: Array, first: int) -> Array:

@@ -93,7 +93,15 @@ def text_of(tokens: Sequence[Raw | bytes]) -> Array:
     rows = np.flatnonzero(np.bincount(np.searchsorted(ends, escapes)))
     rows = rows[np.frombuffer(data, np.uint8)[starts[rows]] == ord('"')]
     strings = [parse(bytes(tokens[row])) for row in rows.tolist()]
-    return arrays.replace_cells(text, rows, [s.encode(errors="surrogatepass") for s in strings])
+    return arrays.replace_cells(text, rows, list(map(_bytes_of, strings)))
+
+
+def _bytes_of(string: str) -> bytes:
+    """A string's bytes as they were written, even those that are not UTF-8."""
+    try:
+        return string.encode(errors="surrogateescape")
+    except UnicodeError:
+        return string.encode(errors="surrogatepass")
 
 
 def text_at(data: bytes, starts: NDArray[Any], ends: NDArray[Any]) -> Array:

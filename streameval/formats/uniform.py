@@ -6,6 +6,7 @@ escape in it. Such a line is valid JSON with the template's keys, so the result 
 parser's. Every other line is left to that parser.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,8 @@ from streameval.formats.template import MAX_LINE_BYTES, WORD, Place, Template
 _JSON_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$"
 _KEYWORDS = (b"true", b"false", b"null", b"NaN")
 _QUOTE, _COMMA, _NEWLINE, _SPACE, _ZERO = b'",\n 0'
+_KEY = re.compile(rb'"[^"]*+":')
+_SAMPLE = 7
 _SCAN_BYTES = 2**18
 
 
@@ -40,11 +43,13 @@ def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
 
 
 def _typical(data: bytes) -> Template | None:
-    """The template of a sampled line, preferring those with a middling number of commas."""
-    starts = [data.rfind(b"\n", 0, len(data) * part // 6) + 1 for part in range(1, 6)]
-    sample = [data[start : data.find(b"\n", start) + 1] for start in starts]
-    sample.sort(key=lambda line: line.count(b","))
-    return next(filter(None, (Template.of(sample[rank]) for rank in (2, 1, 3))), None)
+    """The template of a line with the commonest keys in a sample."""
+    starts = [data.rfind(b"\n", 0, len(data) * part // _SAMPLE) + 1 for part in range(_SAMPLE)]
+    alike: dict[object, list[bytes]] = {}
+    for start in starts:
+        line = data[start : data.find(b"\n", start, start + MAX_LINE_BYTES) + 1]
+        alike.setdefault((line.count(b","), *_KEY.findall(line)), []).append(line)
+    return next(filter(None, map(Template.of, max(alike.values(), key=len))), None)
 
 
 def _is_digit(content: NDArray[np.uint8]) -> Mask:

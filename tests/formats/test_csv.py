@@ -66,7 +66,7 @@ def test_lines_are_counted_through_titles_blanks_and_quoted_newlines(lines):
 
 
 @pytest.mark.parametrize("lines", [None, 1])
-@pytest.mark.parametrize("bad", ["9,1", "9,1,1,0.5,7", '9,1,1,"0.5', '"9,1', "\0\xff", "9,1\r,1,0"])
+@pytest.mark.parametrize("bad", ["9,1", "9,1,1,0.5,7", '9,1,1,"0.5', '"9,1', "\0\xff", "9,1\r1"])
 def test_a_bad_line_costs_no_other(bad, lines):
     outcome = read("\n".join([HEAD, bad, *BODY, *BODY, bad, ""]), "a.csv", lines=lines)
     assert (outcome.rows(), outcome.rejected) == (ROWS * 2, {"malformed": 2})

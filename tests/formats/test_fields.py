@@ -47,7 +47,7 @@ def test_usual_names_count_inside_outputs_but_not_inputs():
 
 
 def test_the_label_in_a_models_output_is_not_the_truth():
-    outcome = read([{"truth": "a", "output": {"label": "b", "score": 0.9}}])
+    outcome = read([{"truth": "a", "output": {"label": "b", "score": 0.9}}], format="jsonl")
     assert outcome.rejected == {"missing_prediction": 1}
     assert "output.label" in outcome.problem
 

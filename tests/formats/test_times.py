@@ -54,6 +54,7 @@ def test_a_latency_called_time_is_not_1970():
 
 def test_a_compact_date_is_a_date():
     assert times(20250304, field="date")["time"] == [1741046400]
+    assert times(20250304101506)["time"] == [int(MOMENT)]
 
 
 def test_the_records_own_time_beats_the_shippers():
