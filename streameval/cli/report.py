@@ -12,6 +12,7 @@ from typing import Any
 
 from streameval.errors import InputError, SettingsError
 from streameval.metrics import CATALOGUE
+from streameval.pipeline.news import chosen_fields
 from streameval.pipeline.report import Progress, evaluate_files
 from streameval.settings import Settings, did_you_mean
 from streameval.snapshot import Snapshot
@@ -34,6 +35,8 @@ def run(settings: Settings) -> int:
     else:
         from streameval.export.terminal import print_report
 
+        for line in chosen_fields(snapshot.sources):
+            logger.info("%s", line)
         print_report(snapshot)
     sys.stdout.flush()
     failures = list(_failed_gates(settings, snapshot))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
+from streameval.codec import Changes
 from streameval.errors import SettingsError
 from streameval.pipeline.lane import Lane, lane_key
 from streameval.settings import Feed, Role, Settings
@@ -35,7 +36,7 @@ class Inlet(Protocol):
 
     def statuses(self) -> list[SourceStatus]: ...
 
-    def changes(self) -> Mapping[str, bytes | None]: ...
+    def changes(self) -> Changes: ...
 
     def committed(self) -> None: ...
 
@@ -65,7 +66,7 @@ class OneSource:
     def statuses(self) -> list[SourceStatus]:
         return [self.lanes[0].status(self.source.status())]
 
-    def changes(self) -> Mapping[str, bytes | None]:
+    def changes(self) -> Changes:
         return {_POSITION: self.source.save()}
 
     def committed(self) -> None:
@@ -101,7 +102,7 @@ class FollowedFiles:
     def statuses(self) -> list[SourceStatus]:
         return [self._lanes[key].status(each) for key, each in self._tailer.status().items()]
 
-    def changes(self) -> Mapping[str, bytes | None]:
+    def changes(self) -> Changes:
         return self._tailer.changes()
 
     def committed(self) -> None:

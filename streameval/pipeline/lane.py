@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from streameval import codec
-from streameval.batch import Batch, Chunk, Reading
+from streameval.batch import Batch, Chunk, Names, Reading
 from streameval.formats import Reader
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
@@ -36,7 +36,8 @@ class Lane:
             yield from map(self._counted, self._parse(piece))
 
     def finish(self) -> Iterator[Reading]:
-        return map(self._counted, self.reader.finish())
+        for reading in self.reader.finish():
+            yield self._counted(replace(reading, batch=self._owned(reading.batch)))
 
     def status(self, of_source: Mapping[str, Any]) -> SourceStatus:
         return SourceStatus(
@@ -64,10 +65,18 @@ class Lane:
         for reading in self.reader.read(replace(chunk, file=family(file))):
             yield replace(
                 reading,
+                batch=self._owned(reading.batch),
                 file=file,
                 rejections=[replace(each, file=file) for each in reading.rejections],
                 ignored_values=[replace(each, file=file) for each in reading.ignored_values],
             )
+
+    def _owned(self, batch: Batch) -> Batch:
+        """Rows from a model's own source are that model's, unless a prediction names another."""
+        if self.feed.model is None:
+            return batch
+        named = batch.model if self.feed.role == "predictions" else None
+        return batch.replace(model=Names.filled(named, self.feed.model, batch.size))
 
     def _counted(self, reading: Reading) -> Reading:
         rejected = sum(each.count for each in reading.rejections)

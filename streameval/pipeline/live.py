@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple, Self
 
+from streameval import codec
 from streameval.batch import Reading
 from streameval.errors import StateError
 from streameval.monitor import Monitor
@@ -18,7 +19,8 @@ from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
 from streameval.pipeline.inlets import Inlet, feeds_of, is_joining, open_live
 from streameval.pipeline.lane import Lane, lane_key
-from streameval.pipeline.ledger import Ledger
+from streameval.pipeline.manifest import Manifest
+from streameval.pipeline.news import News
 from streameval.settings import Settings
 from streameval.sources.base import Piece
 from streameval.state import Store, conflict, meaning_of, state_folder
@@ -32,7 +34,7 @@ STALLED_SECONDS = 300.0
 _CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
 _IDLE_CHECKPOINT_SECONDS = 10.0
 _IDLE_STATUS_SECONDS = 0.5
-_LEDGER = "ledger"
+_MANIFEST = "manifest"
 _MONITOR = "monitor"
 _LANES = "lanes"
 
@@ -53,6 +55,7 @@ class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._inlets: list[Inlet] = []
+        self._news = News()
         self._wake = threading.Event()
         self._heartbeat: float | None = time.monotonic()
         self._next_status = self._next_checkpoint = 0.0
@@ -61,10 +64,10 @@ class Pipeline:
         self.folder = state_folder(settings)
         with ExitStack() as stack:
             self._store = stack.enter_context(closing(Store(self.folder)))
-            self._ledger, entries = self._open_state(is_joining(feeds))
+            self._manifest, entries = self._open_state(is_joining(feeds))
             self.resumed = bool(entries)
             stack.callback(self._close_inlets)
-            self.push = open_live(feeds, self._ledger.identity, self._wake.set, self._inlets)
+            self.push = open_live(feeds, self._manifest.identity, self._wake.set, self._inlets)
             with self._store.explaining("open"):
                 self.monitor = Monitor.from_settings(settings, directory=self._store.join_folder)
                 stack.callback(self.monitor.close)
@@ -113,36 +116,41 @@ class Pipeline:
             self._checkpoint()
         return bool(pieces) and bool(self._behind())
 
-    def _open_state(self, joining: bool) -> tuple[Ledger, dict[str, bytes]]:
+    def _open_state(self, joining: bool) -> tuple[Manifest, dict[str, bytes]]:
         meaning = meaning_of(self._settings, joining)
         if self._settings.reset:
             self._store.reset()
         entries = self._store.load()
         if not entries:
-            return Ledger(meaning), {}
-        ledger = Ledger.from_bytes(entries[_LEDGER])
-        change = conflict(ledger.meaning, meaning, ledger.models, ledger.fields)
+            return Manifest(meaning), {}
+        if _MANIFEST not in entries:
+            raise StateError(
+                f"the state in {self.folder} is an application's; name another --state"
+            )
+        manifest = Manifest.from_bytes(entries[_MANIFEST])
+        change = conflict(manifest.meaning, meaning, manifest.models, manifest.fields)
         if change is None:
-            ledger.meaning = meaning
-            return ledger, entries
-        if ledger.worth_keeping:
+            manifest.meaning = meaning
+            return manifest, entries
+        if manifest.worth_keeping:
             raise StateError(
                 f"the counts in {self.folder} would change their meaning: {change}. Undo that, "
                 "start afresh with --reset, or keep both with another --state folder"
             )
         logger.info("starting afresh: %s, and nothing had been evaluated", change)
         self._store.reset()
-        return Ledger(meaning), self._store.load()
+        return Manifest(meaning), self._store.load()
 
     def _restore(self, entries: Mapping[str, bytes]) -> None:
-        if counts := _within(entries, _MONITOR):
-            self.monitor.restore(counts)
-        lanes = _within(entries, _LANES)
+        parts = codec.unnest(entries)
+        if _MONITOR in parts:
+            self.monitor.restore(parts[_MONITOR])
+        lanes = parts.get(_LANES, {})
         for inlet in self._inlets:
             for lane in inlet.lanes:
                 if saved := lanes.get(lane_key(lane.feed)):
                     lane.restore(saved)
-            inlet.start(_within(entries, inlet.key))
+            inlet.start(parts.get(inlet.key, {}))
 
     def _read(self) -> list[tuple[Lane, Piece]]:
         pieces = [piece for inlet in self._inlets for piece in inlet.read()]
@@ -182,7 +190,7 @@ class Pipeline:
                     self.monitor.advance(step.behind)
                 else:
                     lane, reading = step
-                    self._ledger.note(lane, reading)
+                    self._manifest.note(lane, reading)
                     self.monitor.add(reading, lane.name, lane.feed.role)
             self._heartbeat = time.monotonic()
 
@@ -195,13 +203,14 @@ class Pipeline:
     def _checkpoint(self) -> None:
         started = time.monotonic()
         lanes = [lane for inlet in self._inlets for lane in inlet.lanes if lane.changed]
-        self._ledger.note_fields(lanes)
-        changes: dict[str, bytes | None] = {_LEDGER: self._ledger.to_bytes()}
-        changes |= _under(_LANES, {lane_key(lane.feed): lane.save() for lane in lanes})
+        self._manifest.note_fields(lanes)
+        self._news.tell(lanes)
+        changes: codec.Changes = {_MANIFEST: self._manifest.to_bytes()}
+        changes |= codec.nest(_LANES, {lane_key(lane.feed): lane.save() for lane in lanes})
         for inlet in self._inlets:
-            changes |= _under(inlet.key, inlet.changes())
+            changes |= codec.nest(inlet.key, inlet.changes())
         with self._store.explaining("write"):
-            self._store.commit(changes | _under(_MONITOR, self.monitor.changes()))
+            self._store.commit(changes | codec.nest(_MONITOR, self.monitor.changes()))
             self.monitor.committed()
         for inlet in self._inlets:
             inlet.committed()
@@ -212,12 +221,3 @@ class Pipeline:
     def _close_inlets(self) -> None:
         for inlet in self._inlets:
             inlet.close()
-
-
-def _under(part: str, entries: Mapping[str, bytes | None]) -> dict[str, bytes | None]:
-    return {f"{part}\0{key}": value for key, value in entries.items()}
-
-
-def _within(entries: Mapping[str, bytes], part: str) -> dict[str, bytes]:
-    prefix = f"{part}\0"
-    return {k.removeprefix(prefix): value for k, value in entries.items() if k.startswith(prefix)}

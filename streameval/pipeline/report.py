@@ -12,9 +12,10 @@ from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
 from streameval.pipeline.inlets import OneSource, feeds_of, in_other_role, is_joining, open_source
 from streameval.pipeline.lane import Lane
+from streameval.pipeline.news import chosen_fields, title
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
-from streameval.status import Rejection, SourceStatus
+from streameval.status import Rejection
 
 # Told the records read, the bytes read, and the bytes in all, which is 0 when not known.
 Progress = Callable[[int, int, int], None]
@@ -69,20 +70,19 @@ def _readings(
 
 
 def _unusable(lane: Lane) -> InputError:
-    return InputError(f"{_title(lane.name)}: {lane.reader.problem}")
+    return InputError(f"{title(lane.name)}: {lane.reader.problem}")
 
 
 def _bytes_left(inlet: OneSource) -> int:
     return int(inlet.source.status().get("bytes_behind") or 0)
 
 
-def _title(source: str) -> str:
-    return "standard input" if source == "-" else source
-
-
 def _why_nothing(snapshot: Snapshot) -> str:
     records = snapshot.records
-    facts = [*map(_describe_source, snapshot.sources), *map(_describe, snapshot.rejections)]
+    facts = [
+        f"{title(each.name)} holds no records" for each in snapshot.sources if not each.records
+    ]
+    facts += [*chosen_fields(snapshot.sources), *map(_describe, snapshot.rejections)]
     facts += snapshot.notes
     facts += [note for model in snapshot.models.values() for note in model.notes]
     facts += snapshot.join.notes if snapshot.join else ()
@@ -96,13 +96,6 @@ def _why_nothing(snapshot: Snapshot) -> str:
     elif records.pending:
         facts.append(f"{records.pending:,} predictions found no label with the same id")
     return "\n  ".join(["nothing can be evaluated", *dict.fromkeys(facts)])
-
-
-def _describe_source(source: SourceStatus) -> str:
-    if not source.records:
-        return f"{_title(source.name)}: {source.problem or 'it holds no records'}"
-    fields = ", ".join(f"{role} from {field}" for role, field in source.fields.items())
-    return f"{_title(source.name)}: {source.records:,} records" + (f", {fields}" if fields else "")
 
 
 def _describe(rejection: Rejection) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from streameval.batch import Chunk
+from streameval.codec import Changes
 from streameval.errors import InputError
 from streameval.sources.base import READ_BYTES, Piece
 from streameval.sources.log import Log, Moved, Position
@@ -87,7 +88,7 @@ class Tailer:
             for source in self._patterns
         }
 
-    def changes(self) -> dict[str, bytes | None]:
+    def changes(self) -> Changes:
         """The positions that changed since the last call. None is a log that was forgotten."""
         logs, changed = self._roster.logs, self._roster.changed
         changes = {key: _encode(logs[key].position) if key in logs else None for key in changed}

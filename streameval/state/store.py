@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from xxhash import xxh3_64_intdigest
 
 from streameval.errors import StateError
@@ -34,6 +33,8 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 class Store:
     def __init__(self, folder: Path) -> None:
+        from filelock import FileLock, Timeout  # Slow to import, and a report has no use for it.
+
         self.folder = folder
         self.join_folder = folder / _JOIN
         self._lock = FileLock(folder / _LOCK, thread_local=False)

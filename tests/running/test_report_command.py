@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import os
 import pty
 import subprocess
@@ -26,7 +27,9 @@ def log(tmp_path):
 
 
 @pytest.fixture
-def run(capsys):
+def run(capsys, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("streameval"), "handlers", [])  # main() replaces them
+
     def run(*arguments):
         code = main(["report", *map(str, arguments)])
         return code, *capsys.readouterr()
@@ -34,11 +37,11 @@ def run(capsys):
     return run
 
 
-def test_the_table_names_the_chosen_fields(tmp_path, run):
+def test_the_table_comes_with_the_chosen_fields(tmp_path, run):
     (tmp_path / "a.csv").write_text("y_true,y_pred\n1,1\n0,1\n")
-    code, table, _ = run(tmp_path / "a.csv")
-    assert code == 0
-    assert all(word in table for word in ("y_true", "y_pred", "0.5"))
+    code, table, said = run(tmp_path / "a.csv")
+    assert (code, "0.5000" in table) == (0, True)
+    assert "(csv): label from y_true, prediction from y_pred" in said
 
 
 def test_every_kind_of_file_in_a_folder_counts_once(log, tmp_path, run):

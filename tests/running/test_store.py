@@ -44,7 +44,7 @@ def test_an_unchanged_entry_costs_no_write(folder):
 
 
 def test_a_folder_has_one_owner(folder):
-    with closing(Store(folder)), pytest.raises(StateError, match="another streameval.*--state"):
+    with closing(Store(folder)), pytest.raises(StateError, match=r"another streameval.*--state"):
         Store(folder)
     assert load(folder) == ENTRIES
 
@@ -76,7 +76,7 @@ def test_retained_rows_without_their_database_are_damage(folder):
     (folder / "streameval-join").mkdir()
     (folder / "streameval-join" / "rows").touch()
     (folder / "streameval.sqlite").unlink()
-    with pytest.raises(StateError, match="damaged.*--reset"):
+    with pytest.raises(StateError, match=r"damaged.*--reset"):
         load(folder)
 
 
@@ -96,7 +96,7 @@ def test_a_reset_deletes_only_our_own_files(folder):
 
 def test_a_state_path_that_is_a_file_is_named(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(StateError, match="cannot open the state.*--state"):
+    with pytest.raises(StateError, match=r"cannot open the state.*--state"):
         Store(tmp_path / "file")
 
 

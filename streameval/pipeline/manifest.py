@@ -14,7 +14,7 @@ from streameval.pipeline.lane import Lane
 
 
 @dataclass
-class Ledger:
+class Manifest:
     meaning: dict[str, Any]
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
     models: set[str] = field(default_factory=set)
@@ -22,7 +22,7 @@ class Ledger:
     worth_keeping: bool = False  # it holds an outcome, or a row that may become one
 
     @classmethod
-    def from_bytes(cls, saved: bytes) -> "Ledger":
+    def from_bytes(cls, saved: bytes) -> "Manifest":
         return msgspec.convert(json.loads(saved), cls)
 
     def to_bytes(self) -> bytes:

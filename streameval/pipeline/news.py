@@ -1,0 +1,54 @@
+"""Say how sources are being understood, once, and again only when that changes."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+
+from streameval.pipeline.lane import Lane
+from streameval.status import SourceStatus
+
+logger = logging.getLogger(__name__)
+
+_MAX_TOLD = 1000
+
+
+def title(source: str) -> str:
+    return "standard input" if source == "-" else source
+
+
+def chosen_fields(statuses: Iterable[SourceStatus]) -> list[str]:
+    """One line for each set of sources that are read alike.
+
+    >>> status = SourceStatus("a.csv", "predictions", format="csv", fields={"label": "y"})
+    >>> chosen_fields([status, status])
+    ['a.csv and 1 more (csv): label from y']
+    """
+    alike = defaultdict(list)
+    for status in statuses:
+        if fields := ", ".join(f"{role} from {name}" for role, name in status.fields.items()):
+            alike[f"({status.format}): {fields}"].append(title(status.name))
+    return [
+        f"{first} and {len(rest):,} more {how}" if rest else f"{first} {how}"
+        for how, (first, *rest) in alike.items()
+    ]
+
+
+class News:
+    """The log of a live pipeline."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()
+        self._troubled: set[Lane] = set()
+
+    def tell(self, lanes: Iterable[Lane]) -> None:
+        statuses = {lane: lane.status({}) for lane in lanes}
+        for line in chosen_fields(statuses.values()):
+            if line not in self._told and len(self._told) < _MAX_TOLD:
+                self._told.add(line)
+                logger.info("%s", line)
+        for lane, status in statuses.items():
+            if status.problem is None:
+                self._troubled.discard(lane)
+            elif lane not in self._troubled:
+                self._troubled.add(lane)
+                logger.warning("%s: %s", title(lane.name), status.problem)
