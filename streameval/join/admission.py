@@ -32,6 +32,8 @@ class Admission:
         batch = origin.batch
         has_id = _has_id(batch)
         rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
+        if self.live:
+            rows = rows.adding(read_at=np.full(rows.size, now))
         usable, rejections = np.ones(batch.size, bool), []
         for faulty, reason, detail in _faults(rows, role, has_id):
             if (faulty := faulty & usable).any():
@@ -69,17 +71,17 @@ class Admission:
         self.tally.last_label_time = now
         for model, own in (batch.model or Names.constant(None, batch.size)).groups():
             self.progress.note(origin.source, "labels", model, float(rows["at"][own].max()), now)
+        if "timing" not in rows:
+            return rows
         # With no time, a label is for the latest prediction so far; in a report, for any of them.
-        aim, timing = (
-            (self.progress.newest("predictions"), READ) if self.live else (np.inf, BACKLOG)
-        )
-        aimed = rows["timing"] == timing
-        return rows.adding(aim=np.where(aimed, aim, np.nan)) if aimed.any() else rows
+        latest = np.minimum(rows["at"], self.progress.newest("predictions"))
+        aim, timing = (latest, READ) if self.live else (np.full(rows.size, np.inf), BACKLOG)
+        return rows.adding(aim=np.where(rows["timing"] == timing, aim, np.nan))
 
     def _predictions(self, origin: Origin, now: float) -> Table:
         rows = self.names.prediction_rows(origin.batch, now)
         self.progress.note(origin.source, "predictions", None, float(rows["at"].max()), now)
-        return rows.adding(read_at=np.full(rows.size, now))
+        return rows
 
     def _ids(self, batch: Batch, has_id: Mask) -> Array:
         """A record that brings its own label needs no id, so it gets one that nothing else has."""

@@ -82,6 +82,9 @@ class Join:
                 "The last checkpoint is intact; free some space or lower --disk-budget"
             )
             raise StateError(self._failure) from error
+        except BaseException as error:
+            self._failure = f"the join was interrupted ({error!r}); restart to continue"
+            raise
 
     def add(self, batch: Batch, role: Role, source: str, file: str, now: float) -> Iterator[Joined]:
         """Take in records. They may wait for more to arrive, or for `flush`."""

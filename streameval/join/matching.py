@@ -125,6 +125,28 @@ def _pairs(major: Ints, minor: Floats) -> Array:
     return pairs
 
 
+def left_over(
+    predictions: Table, verdicts: Table, labels: Table, links: Links, horizons: Floats, gone: bool
+) -> Mask:
+    """The links whose label only seems early, because an earlier use of its id has expired.
+
+    ``horizons`` is how far each prediction's model has expired, and ``gone`` whether any has.
+    """
+    rows = labels["row"][links.label]
+    firm = ~links.early | ((rows >= 0) & (verdicts["label_row"][links.prediction] == rows))
+    horizons = horizons[links.prediction]
+    suspect = labels["inline"][links.label] | (labels["at"][links.label] <= horizons)
+    if gone:
+        # A label that has matched before dates from the oldest prediction that it still serves.
+        served = np.full(labels.size, np.inf)
+        np.minimum.at(served, links.label[firm], predictions["at"][links.prediction[firm]])
+        served = served[links.label]
+        met_before = predictions["arrival"][links.prediction] < 0
+        outlived = np.isinf(served) | (served <= horizons) | met_before
+        suspect |= (labels["entry"][links.label] >= 0) & outlived
+    return np.asarray(suspect & ~firm)
+
+
 def repeated_labels(labels: Table, links: Links) -> Mask:
     """The new labels that say nothing new.
 
@@ -139,7 +161,8 @@ def repeated_labels(labels: Table, links: Links) -> Mask:
     rows, keys = labels.take(shared), keys[shared]
     times, content = _event_times(rows), (rows["label"], rows["weight"])
     copies = _leaders(keys, times, *content) != np.arange(rows.size)
-    targets = np.bincount(links.label, links.prediction + 1, labels.size)[shared]
+    # Sums of sines of different whole numbers differ, so one number stands for a set of targets.
+    targets = np.bincount(links.label, np.sin(links.prediction + 1), labels.size)[shared]
     order = np.lexsort((times, keys))
     in_a_row = np.empty(rows.size, bool)
     in_a_row[order] = ~changes_in(*(key[order] for key in (keys, times, targets, *content)))
@@ -165,6 +188,6 @@ def choose(predictions: Table, labels: Table, links: Links) -> tuple[Ints, Ints]
     first[prediction[::-1]] = label[::-1]
     label, prediction = label[ranked], prediction[ranked]
     winner[prediction] = label
-    waiting = labels["arrival"][label] < predictions["arrival"][prediction]
+    waiting = labels["arrival"][label] < np.maximum(predictions["arrival"][prediction], 0)
     first[prediction[waiting]] = label[waiting]
     return first, winner

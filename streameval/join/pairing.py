@@ -78,16 +78,7 @@ class Pairing:
         predictions, labels = gather(found[0], ids), gather(found[1], ids)
         predictions = predictions.keep(self.prediction_expiry.is_open(predictions))
         labels = labels.keep(self.label_expiry.is_open(labels))
-        entries = self.store.entries_about(labels)
-        if self.prediction_expiry.closed:
-            served = entries["prediction_row"]
-            spent = served >= 0
-            stored = np.flatnonzero(served >= self.store.predictions.start)
-            spent[stored] = ~self.prediction_expiry.is_open(
-                self.store.predictions.take(served[stored])
-            )
-            labels = labels.adding(spent=spent)
-        return predictions, labels.keep(entries["kind"] != REJECTED)
+        return predictions, labels.keep(self.store.entries_about(labels)["kind"] != REJECTED)
 
     def _join(
         self, intake: Intake, predictions: Table, labels: Table, ids: int
@@ -129,18 +120,13 @@ class Pairing:
     ) -> tuple[Links, Mask]:
         private = [self.names.code("model", name) for name in self.private]
         links, unplaced = matching.link(predictions, labels, ids, private)
-        early = np.flatnonzero(links.early)
-        if not len(early):
-            return links, unplaced
-        # A label that seems early may be left over from a use of its id that has expired.
-        label, prediction = links.label[early], links.prediction[early]
-        horizons = self.prediction_expiry.horizons(predictions["model"][prediction])
-        left_over = (labels["spent"] | labels["inline"])[label] | (labels["at"][label] <= horizons)
-        rows = labels["row"][label]
-        standing = (rows >= 0) & (before["label_row"][prediction] == rows)
-        keep = np.ones(len(links.label), bool)
-        keep[early] = standing | ~left_over
-        return links.keep(keep), unplaced
+        if links.early.any():
+            horizons = self.prediction_expiry.horizons(predictions["model"])
+            expired = self.prediction_expiry.closed > 0
+            links = links.keep(
+                ~matching.left_over(predictions, before, labels, links, horizons, expired)
+            )
+        return links, unplaced
 
     def _reject(self, intake: Intake, predictions: Table, labels: Table, ids: int) -> Joined:
         """Refuse labels that fit several predictions, including those that fitted one till now."""

@@ -50,7 +50,6 @@ _WORKING: dict[str, np.generic] = {
     "group": np.int64(-1),  # one number for each id at hand
     "arrival": np.int64(-1),  # the order of reading, among rows not yet stored
     "read_at": np.float64(np.nan),
-    "spent": np.bool_(False),  # a label whose prediction has expired
 }
 
 

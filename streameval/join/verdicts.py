@@ -120,9 +120,12 @@ def _entries(predictions: Table, labels: Table) -> Table:
 
 def _known_at(predictions: Table, labels: Table) -> Floats:
     """The label's time, else the moment that the pair was complete, or NaN if that was backlog."""
+    # A clock that runs a little fast must not put outcomes in the future.
+    by_label = np.fmin(labels["at"], np.fmax(labels["read_at"], predictions["read_at"]))
     if "timing" not in labels:
-        return labels["at"]
+        return np.asarray(by_label)
+    by_label[labels["timing"] == BACKLOG] = np.nan
     made_since = own_known_at(predictions) >= labels["at"]
     was_live = (labels["timing"] == READ) | ((labels["timing"] == BACKLOG) & made_since)
     completed_by_prediction = was_live & (labels["arrival"] < predictions["arrival"])
-    return np.where(completed_by_prediction, predictions["read_at"], own_known_at(labels))
+    return np.where(completed_by_prediction, predictions["read_at"], by_label)

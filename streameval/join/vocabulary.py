@@ -95,7 +95,7 @@ class Vocabulary:
             serial=numbers.get("serial"),
             scores=scores,
             score_classes=score_classes,
-            time=np.where(timed, known_at, np.nan) if timed.any() else None,
+            time=np.where(timed, rows["at"], np.nan) if timed.any() else None,
             known_at=known_at,
         )
 
@@ -138,7 +138,7 @@ class Vocabulary:
 
 def own_known_at(rows: Table) -> Floats:
     """The records' own time, else the time of reading, else NaN for backlog."""
-    return np.where(rows["timing"] == BACKLOG, np.nan, rows["at"])
+    return np.where(rows["timing"] == BACKLOG, np.nan, np.fmin(rows["at"], rows["read_at"]))
 
 
 def _holds_names(column: str) -> bool:
