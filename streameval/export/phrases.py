@@ -1,13 +1,16 @@
 """How the terminal, the page and the HTML report name the same things. All text is plain."""
 
+import heapq
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from operator import itemgetter
 
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Alert, Rejection
 from streameval.units import parse_span
 
+_DAY = 86_400
 _SIGNALS = {"recall": "Recall", "class_rates": "Predicted classes", "scores": "Scores"}
 
 
@@ -20,6 +23,11 @@ def alert_subject(alert: Alert) -> str:
     return f"{subject} in {alert.slice.field}={alert.slice.value}" if alert.slice else subject
 
 
+def by_urgency(alerts: Sequence[Alert]) -> list[Alert]:
+    """Whatever is still active, then the rest; the most recent first in each."""
+    return sorted(alerts[::-1], key=lambda alert: alert.resolved_at_outcome is not None)
+
+
 def period_name(result: Result) -> str:
     """A report period by its rows, or by its start in UTC, as finely as its length needs."""
     span = parse_span(result.window)
@@ -27,8 +35,14 @@ def period_name(result: Result) -> str:
         return span.name
     if span.rows:
         return f"{result.start + 1:,.0f}-{result.end:,.0f}"
-    clock = " %H:%M:%S" if span.seconds % 60 else " %H:%M" if span.seconds % 86_400 else ""
-    return datetime.fromtimestamp(result.start, UTC).strftime("%Y-%m-%d" + clock)
+    start = datetime.fromtimestamp(result.start, UTC).replace(tzinfo=None)
+    # A day in another zone does not start at midnight, and its UTC date alone would mislead.
+    if not span.seconds % _DAY and not result.start % _DAY:
+        return start.date().isoformat()
+    precision = (
+        "milliseconds" if span.seconds % 1 else "seconds" if span.seconds % 60 else "minutes"
+    )
+    return start.isoformat(" ", precision)
 
 
 def place(rejection: Rejection) -> str:
@@ -42,7 +56,7 @@ def place(rejection: Rejection) -> str:
     return f"{file}:{rejection.line}" if file else f"line {rejection.line}"
 
 
-def mistakes(result: Result) -> list[dict[str, Any]]:
-    """The confusion cells off the diagonal, largest first."""
-    wrong = (cell for cell in result.confusion if cell["label"] != cell["prediction"])
-    return sorted(wrong, key=lambda cell: -cell["count"])
+def mistakes(result: Result, limit: int) -> list[tuple[str, str, float]]:
+    """The largest confusion cells off the diagonal, as label, prediction and count."""
+    wrong = (cell for cell in result.view.counts.matrix() if cell[0] != cell[1])
+    return heapq.nlargest(limit, wrong, key=itemgetter(2))

@@ -17,7 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streameval.classes import natural_order, printable
-from streameval.export.phrases import alert_subject, mistakes, period_name, place
+from streameval.export.phrases import alert_subject, by_urgency, mistakes, period_name, place
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
@@ -72,11 +72,11 @@ def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
     rows = [
         (
             _text(CATALOGUE[key].title, "bold" if key in HEADLINE else ""),
-            _text(_figure(total.metrics[key]), "bold" if key in HEADLINE else ""),
-            _range(total.confidence_intervals.get(key)),
+            _text(_figure(getattr(total, key)), "bold" if key in HEADLINE else ""),
+            _range(total.interval(key)),
         )
         for key in dict.fromkeys((*HEADLINE, *CATALOGUE))
-        if key in HEADLINE or (_worth_a_row(key) and not math.isnan(total.metrics[key]))
+        if key in HEADLINE or (_worth_a_row(key) and not math.isnan(getattr(total, key)))
     ]
     if total.outcomes:
         yield Text()
@@ -126,14 +126,10 @@ def _confusion(total: Result, width: int) -> Iterator[Block]:
     if matrix := _matrix(total, width):
         yield from _heading("Confusion matrix: truth down, prediction across")
         yield matrix
-    elif wrong := mistakes(total):
-        rows = [
-            (cell["label"], cell["prediction"], _count(cell["count"]))
-            for cell in wrong[:MAX_MISTAKE_ROWS]
-        ]
-        yield from _heading("Confusion: the most frequent mistakes")
+    elif wrong := mistakes(total, MAX_MISTAKE_ROWS):
+        rows = [(label, prediction, _count(count)) for label, prediction, count in wrong]
+        yield from _heading("Confusion: the most frequent mistakes (--json has every cell)")
         yield _table(("Truth", "Prediction", "Count"), rows, names=2)
-        yield from _left_out(len(wrong) - len(rows))
 
 
 def _matrix(total: Result, width: int) -> Table | None:
@@ -169,7 +165,7 @@ def _slices(results: Sequence[Result]) -> Iterator[Block]:
         if len(rows) > MAX_SLICE_ROWS:
             title += f": the {MAX_SLICE_ROWS} of {len(rows):,} that are most surely inaccurate"
             # By the interval's upper end, or slices of one wrong outcome would fill the table.
-            rows.sort(key=lambda row: row[1].confidence_intervals.get("accuracy", (1, 1))[1])
+            rows.sort(key=lambda row: (row[1].interval("accuracy") or (1, 1))[1])
         yield from _heading(title)
         yield _comparison("Value", rows[:MAX_SLICE_ROWS])
         yield from _left_out(len(rows) - MAX_SLICE_ROWS)
@@ -194,7 +190,7 @@ def _comparison(header: str, results: Sequence[tuple[str, Result]]) -> Table:
     rows = []
     for name, result in results:
         accuracy, *others = (_figure(getattr(result, key)) for key in keys)
-        interval = _range(result.confidence_intervals.get("accuracy"), digits=3)
+        interval = _range(result.interval("accuracy"), digits=3)
         rows.append((name, _count(result.outcomes), accuracy, interval, *others))
     first, *titles = (CATALOGUE[key].title for key in keys)
     return _table((header, "Outcomes", first, "95% interval", *titles), rows)
@@ -203,9 +199,7 @@ def _comparison(header: str, results: Sequence[tuple[str, Result]]) -> Table:
 def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
     if alerts:
         yield from _heading("Alerts")
-    # Whatever is still active comes first, then the most recent.
-    ranked = sorted(reversed(alerts), key=lambda alert: alert.resolved_at_outcome is not None)
-    for alert in ranked[:MAX_ALERTS]:
+    for alert in by_urgency(alerts)[:MAX_ALERTS]:
         unit = "outcome" if alert.kind == "quality" else "prediction"
         course = f"fired at {_moment(unit, alert.fired_at_outcome, alert.fired_at)}"
         state = _text("ACTIVE", "bold red")

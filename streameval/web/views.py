@@ -3,21 +3,20 @@
 Results are lazy, so a view reads only the results of one model in one window or period.
 """
 
-import heapq
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
 from streameval.classes import natural_order
-from streameval.export.phrases import alert_subject, mistakes, place
-from streameval.metrics import CATALOGUE
+from streameval.export.phrases import alert_subject, by_urgency, mistakes, place
+from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, ModelStatus, Rejection
 
-CHARTED = ("accuracy", "f1_macro", "f1_micro", "roc_auc")
 MAX_MATRIX_CLASSES = 12
 MAX_MISTAKES = 200
 MAX_ALERTS = 50
@@ -35,7 +34,7 @@ def overview(snapshot: Snapshot) -> dict[str, Any]:
         "catalogue": {
             key: {"title": metric.title, "help": metric.help} for key, metric in CATALOGUE.items()
         },
-        "charted": CHARTED,
+        "headline": HEADLINE,
         "models": [
             {"name": name, "state": _state(snapshot.models[name])}
             for name in sorted(snapshot.models, key=natural_order)
@@ -54,9 +53,7 @@ def overview(snapshot: Snapshot) -> dict[str, Any]:
 
 def model_view(status: ModelStatus) -> dict[str, Any]:
     """What holds for a model whatever the window."""
-    ranked = sorted(
-        reversed(status.drift.alerts), key=lambda alert: alert.resolved_at_outcome is not None
-    )
+    ranked = by_urgency(status.drift.alerts)
     return {
         "name": status.name,
         "pending": status.pending,
@@ -75,10 +72,10 @@ def model_view(status: ModelStatus) -> dict[str, Any]:
 
 def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -> dict[str, Any]:
     """One model in one window, period or total, with its slices there."""
-    classes = result.classes
+    classes, wrong = result.classes, mistakes(result, MAX_MISTAKES)
     return {
         "outcomes": result.outcomes,
-        "empty": None if result.outcomes else _why_no_outcomes(result, status),
+        "empty": _why_empty(result, status),
         "notes": list(result.notes),
         "metrics": result.metrics,
         "intervals": result.confidence_intervals,
@@ -94,11 +91,8 @@ def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -
             [name, *(classes[name][column] for column in _CLASS_COLUMNS)]
             for name in sorted(classes, key=natural_order)
         ],
-        "matrix": _matrix(result),
-        "mistakes": [
-            [cell["label"], cell["prediction"], cell["count"]]
-            for cell in mistakes(result)[:MAX_MISTAKES]
-        ],
+        "matrix": _matrix(result, wrong),
+        "mistakes": wrong,
         "slices": [_slice_row(each, status) for each in slices if each.outcomes],
         "sliced": bool(slices),
         "outlook": plain(status.drift.outlooks.get(result.window or "all")),
@@ -106,10 +100,10 @@ def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -
 
 
 def point(result: Result, time: float) -> Point:
-    """A moment of history: time, outcomes, then value, low and high of each charted metric."""
+    """A moment of history: time, outcomes, then value, low and high of each headline metric."""
     figures = [time, result.outcomes]
-    for key in CHARTED:
-        interval = result.confidence_intervals.get(key) or (math.nan, math.nan)
+    for key in HEADLINE:
+        interval = result.interval(key) or (math.nan, math.nan)
         figures += (getattr(result, key), *interval)
     return figures
 
@@ -135,26 +129,23 @@ def _slice_row(result: Result, status: ModelStatus) -> list[Any]:
         for alert in status.drift.alerts
     )
     figures = (getattr(result, key) for key in _SLICE_METRICS)
-    interval = result.confidence_intervals.get("accuracy")
+    interval = result.interval("accuracy")
     return [result.slice, result.outcomes, *figures, interval, alerting]
 
 
-def _matrix(result: Result) -> dict[str, Any]:
+def _matrix(result: Result, wrong: Sequence[tuple[str, str, float]]) -> dict[str, Any]:
     """The confusion among the most confused classes, with the rest in a last row and column."""
-    wrong = mistakes(result)
-    worst = (cell[side] for cell in wrong for side in ("label", "prediction"))
-    largest = heapq.nlargest(
-        MAX_MATRIX_CLASSES, result.classes, key=lambda name: result.classes[name]["support"]
-    )
-    chosen = list(dict.fromkeys((*worst, *largest)))[:MAX_MATRIX_CLASSES]
+    counts = result.view.counts
+    confused = (name for cell in wrong for name in cell[:2])
+    largest = (counts.classes[at] for at in np.argsort(-counts.support)[:MAX_MATRIX_CLASSES])
+    chosen = list(dict.fromkeys((*confused, *largest)))[:MAX_MATRIX_CLASSES]
     names = sorted(chosen, key=natural_order)
-    others = len(result.classes) - len(names)
-    positions = defaultdict(lambda: len(names), {name: at for at, name in enumerate(names)})
-    size = len(names) + bool(others)
-    counts = [[0.0] * size for _ in range(size)]
-    for cell in result.confusion:
-        counts[positions[cell["label"]]][positions[cell["prediction"]]] += cell["count"]
-    return {"names": names, "others": others, "counts": counts}
+    others = len(counts.classes) - len(names)
+    positions = {name: at for at, name in enumerate(names)}
+    position = np.array([positions.get(name, len(names)) for name in counts.classes], np.int64)
+    cells = np.zeros((len(names) + bool(others),) * 2)
+    np.add.at(cells, (position[counts.label], position[counts.prediction]), counts.weights)
+    return {"names": names, "others": others, "counts": cells.tolist()}
 
 
 def _why_no_models(snapshot: Snapshot) -> list[str]:
@@ -170,33 +161,32 @@ def _why_no_models(snapshot: Snapshot) -> list[str]:
     return ["Waiting for the first record", "Nothing has been read from any source yet."]
 
 
-def _why_no_outcomes(result: Result, status: ModelStatus) -> list[str]:
+def _why_empty(result: Result, status: ModelStatus) -> list[str] | None:
+    if result.outcomes:
+        shows_something = result.classes or not math.isnan(result.roc_auc)
+        return None if shows_something else ["These figures would mislead", *result.notes]
     if not status.outcomes:
         return [
             "No labels yet",
             f"Predictions read: {status.predictions:,}. Metrics appear once one has its true "
             "label, in the same record or from a --labels source.",
         ]
-    title = f"No outcomes in the last {result.window}" if result.window else "No figures to show"
+    title = f"No outcomes in the last {result.window}" if result.window else "No outcomes"
     if result.window is None or result.window.endswith("rows"):
-        return [title, "The model's notes say why they are withheld."]
-    remedy = "A count window, or All, still shows them."
+        return [title, "It fills as new outcomes arrive."]
+    remedy = "Choose All to see them."
     if status.last_outcome_time is None:
-        return [
-            title,
-            f"The records read so far carry no time, so no time window has them. {remedy}",
-        ]
+        return [title, f"The outcomes so far carry no time, so no time window has them. {remedy}"]
     latest = f"{datetime.fromtimestamp(status.last_outcome_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
     return [title, f"The outcomes are older: the latest is from {latest}. {remedy}"]
 
 
 def _why_no_curve(result: Result) -> dict[str, str]:
-    if sum(figures["support"] > 0 for figures in result.classes.values()) < 2:
+    if sum(figures["support"] > 0 for figures in result.classes.values()) == 1:
         reason = "Only one class occurs among the true labels here, and a curve needs two."
-    elif math.isnan(result.roc_auc):
-        reason = "It needs a score for the positive class or for each class; see --score-field."
+    elif result.summary.scores:
+        reason = "The scores here do not rank one class against the others."
     else:
-        reason = "It is drawn for two classes only. AUC is the mean over classes."
-    scored = result.roc_curve is not None
-    calibration = "It needs scores that are probabilities, from 0 to 1." if scored else reason
+        reason = "These records have no score; --score-field names it."
+    calibration = "It needs scores that are probabilities." if result.summary.scores else reason
     return {"roc": reason, "pr": reason, "calibration": calibration}

@@ -67,7 +67,7 @@ function drawModels({ overview, model }, metric) {
   nav.hidden = overview.models.length < 2;
   const buttons = overview.models.map(({ name, state, latest }) => {
     const [tone, meaning] = STATES[state];
-    const value = latest && figuresAt(latest, overview.charted.indexOf(metric))[0];
+    const value = latest && figuresAt(latest, overview.headline.indexOf(metric))[0];
     return el("button", pickable(name, model.name),
       el(`span.dot.${tone}`, { role: "img", "aria-label": meaning, title: meaning }),
       userText(name), el("span.muted", figure(value)));
@@ -106,6 +106,7 @@ function drawNotices({ overview, model, result }) {
     ...(model?.notes ?? []),
     ...(result?.notes ?? []),
   ]);
+  empty?.forEach((text) => notes.delete(text));
   find("#notes").hidden = !notes.size;
   fill(find("#notes"), [...notes].map((note) => el("p", note)));
 }
@@ -113,15 +114,15 @@ function drawNotices({ overview, model, result }) {
 function show(view) {
   shown = view;
   const { overview, model, result, history } = view;
-  const metric = overview.charted.find((key) => key === choices().get("metric")) ?? overview.charted[0];
-  const filled = Boolean(result?.outcomes);
+  const metric = overview.headline.find((key) => key === choices().get("metric")) ?? overview.headline[0];
+  const filled = Boolean(result && !result.empty);
   const alerting = overview.models.some(({ state }) => state === "alert");
   document.title = `${alerting ? "(alert) " : ""}${model ? `${model.name} · ` : ""}streameval`;
   if (report) fill(find("#freshness"), `Report of ${moment(overview.time)}`);
   else if (!document.body.classList.contains("stale")) fill(find("#freshness"), el("span.dot.good"), `Live, as of ${moment(overview.time)}`);
   find("#title").hidden = !model;
   find("#tiles").hidden = find("#detail").hidden = !filled;
-  find("#course").hidden = !(filled || model?.alerts.length || history?.points.some(([, outcomes]) => outcomes));
+  find("#course").hidden = !(filled || model?.alerts.length || history?.points.some((point) => point.slice(2).some(defined)));
   drawModels(view, metric);
   drawNotices(view);
   drawOutlook(view);

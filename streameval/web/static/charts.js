@@ -49,7 +49,7 @@ function unitSquare(xTitle, yTitle, shapes) {
   return { xaxis: side(xTitle), yaxis: side(yTitle), shapes };
 }
 
-function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, positive }) {
+function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, positive, classes }) {
   const caption = (id, shown, text) => fill(find(`${id} .head p`), shown && text);
   const area = ({ thresholds }, x, y) => ({
     fill: "tozeroy",
@@ -57,7 +57,7 @@ function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, 
     text: thresholds.map((cut) => (defined(cut) ? `<br>threshold ${Number(cut.toPrecision(4))}` : "")),
     hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
   });
-  const forClass = defined(positive) && [", class ", userText(positive)];
+  const forClass = classes.length > 2 ? ", mean of the classes" : defined(positive) && [", class ", userText(positive)];
 
   caption("#roc", roc, [`AUC ${figure(metrics.roc_auc)}`, forClass]);
   plot(
@@ -67,7 +67,7 @@ function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, 
     why.roc,
   );
 
-  caption("#pr", pr, `AP ${figure(metrics.average_precision)}`);
+  caption("#pr", pr, `average precision ${figure(metrics.average_precision)}`);
   plot(
     find("#pr"),
     pr && [curve(pr.recall, pr.precision, area(pr, "recall", "precision"))],
@@ -91,7 +91,7 @@ function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, 
   );
 }
 
-/** A history point is [position, outcomes], then value, low and high of each charted metric. */
+/** A history point is [position, outcomes], then value, low and high of each headline metric. */
 const figuresAt = (point, metricIndex) => point.slice(2 + 3 * metricIndex, 5 + 3 * metricIndex);
 
 /** One closed outline for each unbroken run of intervals, so that a gap stays a gap. */
@@ -130,7 +130,7 @@ function drawHistory({ overview, model, history, window }, metric) {
   const byRows = history.axis === "rows";
   const place = byRows ? (position) => position : wallClock;
   const x = points.map(([position]) => place(position));
-  const figures = points.map((point) => figuresAt(point, overview.charted.indexOf(metric)));
+  const figures = points.map((point) => figuresAt(point, overview.headline.indexOf(metric)));
   const values = figures.map(([value]) => value);
   const baseline = model.baselines[metric];
   const scope = report ? `every ${history.every}` : window === "all" ? "since the start" : `rolling ${window}`;

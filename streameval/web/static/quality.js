@@ -30,7 +30,7 @@ function drawTiles(view, chosen) {
     el("span.under", { title: "The accuracy of always predicting the commonest class" },
       `majority class ${figure(result.majority_accuracy)}`),
   );
-  fill(find("#tiles"), view.overview.charted.map((key) => tile(view, key, chosen)), volume);
+  fill(find("#tiles"), view.overview.headline.map((key) => tile(view, key, chosen)), volume);
 }
 
 const isActive = (alert) => !defined(alert.resolved_at_outcome);
