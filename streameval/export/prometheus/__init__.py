@@ -39,7 +39,6 @@ def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Met
 
 def exposition(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> bytes:
     """The same series as `families`, as the body of a scrape of type `CONTENT_TYPE`."""
-    # A file's name may hold bytes that are not text, and one of those would fail the whole scrape.
     return _sheet(snapshot, limit).text().encode(errors="replace")
 
 
@@ -59,13 +58,14 @@ def _sheet(snapshot: Snapshot, limit: int) -> Sheet:
 
 
 def _by_model(snapshot: Snapshot) -> dict[str, ModelView]:
-    models = {name: ModelView(status, {}, []) for name, status in snapshot.models.items()}
+    models = {name: ModelView(status) for name, status in snapshot.models.items()}
     for result in snapshot.results:
-        if result.window is None:
-            continue
-        if result.slice is None:
-            models[result.model].windows[result.window] = result
+        model = models[result.model]
+        if result.slice is not None:
+            if result.window is not None:
+                model.slices.append(((result.model, result.window, *result.slice), result))
+        elif result.window is None:
+            model.total = result
         else:
-            labels = (result.model, result.window, *result.slice)
-            models[result.model].slices.append((labels, result))
+            model.windows[result.window] = result
     return models

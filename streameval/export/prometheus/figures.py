@@ -12,8 +12,8 @@ from streameval.snapshot import Snapshot
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus, ModelStatus
 
 # Fixed, so that the curve is the same few series for ever; dense where rare-event models work.
-ROC_GRID = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
-ROC_GRID += (0.6, 0.7, 0.8, 0.9, 1)
+ROC_GRID = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3,
+            0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)  # fmt: skip
 
 
 def write_window(sheet: Sheet, result: Result, labels: tuple[str, str]) -> None:
@@ -27,7 +27,7 @@ def write_window(sheet: Sheet, result: Result, labels: tuple[str, str]) -> None:
         sheet.set(series.INTERVAL_UPPER, (*labels, key), upper)
     sheet.set(series.MAJORITY_ACCURACY, labels, result.majority_accuracy)
     if curve := result.roc_curve:
-        heights = np.interp(ROC_GRID, curve["fpr"], curve["tpr"]).tolist()
+        heights = np.interp(ROC_GRID, *np.array([curve["fpr"], curve["tpr"]])).tolist()
         for fpr, tpr in zip(ROC_GRID, heights, strict=True):
             sheet.set(series.ROC_CURVE, (*labels, str(fpr)), tpr)
 
@@ -100,16 +100,21 @@ def write_accounts(sheet: Sheet, snapshot: Snapshot) -> None:
     sheet.set(series.RECORDS_FILTERED, (), snapshot.records.filtered)
     sheet.set(series.RECORDS_DUPLICATE, (), snapshot.records.duplicates)
     for source in snapshot.sources:
-        labels = (source.name, source.role)
+        labels = (_text(source.name), source.role)
         sheet.add(series.SOURCE_RECORDS, labels, source.records)
-        sheet.set(series.SOURCE_REJECTS, (source.name,), 0)
+        sheet.set(series.SOURCE_REJECTS, labels[:1], 0)
         sheet.set(series.BYTES_BEHIND, labels, source.bytes_behind)
         sheet.set(series.MESSAGES_BEHIND, labels, source.messages_behind)
         sheet.set(series.SOURCE_PROBLEM, labels, source.problem is not None)
     for each in snapshot.rejections:
-        sheet.add(series.REJECTED, (each.source, each.reason), each.count)
-        sheet.add(series.SOURCE_REJECTS, (each.source,), each.count)
+        sheet.add(series.REJECTED, (_text(each.source), each.reason), each.count)
+        sheet.add(series.SOURCE_REJECTS, (_text(each.source),), each.count)
     for each in snapshot.ignored_values:
-        sheet.add(series.IGNORED_VALUES, (each.source, each.reason), each.count)
+        sheet.add(series.IGNORED_VALUES, (_text(each.source), each.reason), each.count)
     for limit, rows in snapshot.limits_hit.items():
         sheet.set(series.LIMIT_HITS, (limit,), rows)
+
+
+def _text(path: str) -> str:
+    """A path may hold bytes that are not text, and one of those would fail the whole scrape."""
+    return path.encode(errors="replace").decode()

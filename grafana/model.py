@@ -1,0 +1,156 @@
+"""One model in depth, on one replica, because gauges and their intervals cannot be pooled."""
+
+from grafana_foundation_sdk.builders.dashboard import AnnotationQuery
+
+from grafana.board import DATASOURCE, MODEL, TARGETS, WINDOW, board, variable, window_variable
+from grafana.fleet import HEADLINES
+from grafana.panels import (
+    COUNT,
+    DASHED,
+    RATIO,
+    banded,
+    curve,
+    figure,
+    graph,
+    listing,
+    matrix,
+    style,
+)
+
+CHOSEN = f'{TARGETS}, {MODEL}, instance="$replica"'
+ESTIMATED = ("accuracy", "f1_macro", "roc_auc")
+VERSIONS = 'field="version"'
+
+
+def dashboard():
+    variables = [
+        # A backtick would end the raw string that holds the name.
+        variable("model", f"streameval_predictions_total{{{TARGETS}}}").regex("/^[^`]*$/"),
+        variable("replica", f"streameval_predictions_total{{{TARGETS}, {MODEL}}}", "instance"),
+        window_variable(CHOSEN),
+    ]
+    rows = {
+        "Quality": [*_figures(), *_history()],
+        "Classes": _classes(),
+        "Slices and versions": _slices(),
+        "Before labels arrive": [*_estimates(), *_predictions()],
+    }
+    return board("Model", "One model in depth.", variables, rows).annotations(list(_alerts()))
+
+
+def _gauge(name, *matchers, by=""):
+    """``max`` only drops the other labels, since one replica is chosen."""
+    grouping = f" by ({by}) " if by else ""
+    return f"max{grouping}(streameval_{name}{{{', '.join((CHOSEN, *matchers))}}})"
+
+
+def _alerts():
+    for title, name, labels, text, color in (
+        ("Quality drift", "drift_active", "metric", "{{metric}}", "red"),
+        ("Slice drift", "slice_drift_active", "field, value", "{{field}} = {{value}}", "orange"),
+        ("Prediction drift", "prediction_drift_active", "metric", "{{metric}}", "yellow"),
+    ):
+        yield (
+            AnnotationQuery()
+            .name(title)
+            .datasource(DATASOURCE)
+            .enable(True)
+            .icon_color(color)
+            .expr(f"{_gauge(name, by=labels)} == 1")
+            .step("15s")
+            .title_format(title)
+            .text_format(text)
+        )
+
+
+def _figures():
+    for key, title in HEADLINES.items():
+        yield figure(title, "In the chosen window.", RATIO, _gauge(key, WINDOW)).decimals(1)
+    outcomes = _gauge("window_outcomes", WINDOW)
+    yield figure("Outcomes", "Labelled predictions in the chosen window.", COUNT, outcomes)
+    drifting = f"sum({_gauge('drift_active', by='metric')})"
+    yield figure("Metrics drifting", "Metrics below their baseline.", COUNT, drifting, 4, True)
+
+
+def _history():
+    description = "With its 95% interval, and the baseline that drift is judged against."
+    for key, title in HEADLINES.items():
+        # With one label per row micro F1 is accuracy, so it shares that interval and baseline.
+        metric = f'metric="{"accuracy" if key == "f1_micro" else key}"'
+        lower, upper = (_gauge(f"interval_{end}", WINDOW, metric) for end in ("lower", "upper"))
+        baseline = _gauge("baseline", metric)
+        yield banded(title, description, _gauge(key, WINDOW), lower, upper, baseline)
+
+
+def _classes():
+    headings = {"precision": "Precision", "recall": "Recall", "f1": "F1", "support": "Support"}
+    columns = {
+        heading: (_gauge(f"class_{key}", WINDOW, by="class"), COUNT if key == "support" else RATIO)
+        for key, heading in headings.items()
+    }
+    return [
+        listing("Classes", "The worst F1 comes first.", {"class": "Class"}, columns, "F1", 8),
+        matrix(
+            "Confusion matrix",
+            "True labels down the side, predictions across. Rarer classes are pooled as (other).",
+            _gauge("confusion_outcomes", WINDOW, by="label, prediction"), "label", "prediction", 10,
+        ),
+        curve(
+            "ROC curve", "Needs scores. For several classes, the one-vs-rest mean.",
+            _gauge("roc_true_positive_rate", WINDOW, by="fpr"),
+            "fpr", "False positive rate", "True positive rate", 6,
+        ),
+    ]  # fmt: skip
+
+
+def _slices():
+    def columns(matcher, keep=""):
+        headings = HEADLINES | {"window_outcomes": "Outcomes"}
+        del headings["f1_micro"]
+        return {
+            heading: (
+                _gauge(f"slice_{key}", WINDOW, matcher, by="field, value") + keep,
+                RATIO if key in HEADLINES else COUNT,
+            )
+            for key, heading in headings.items()
+        }
+
+    others = VERSIONS.replace("=", "!=")
+    accuracy, outcomes = (columns(others)[heading][0] for heading in ("Accuracy", "Outcomes"))
+    worst = f" and bottomk(20, {accuracy} and {outcomes} >= 20)"
+    by_version = {"{{value}}": _gauge("slice_accuracy", WINDOW, VERSIONS, by="value")}
+    keys = {"field": "Field", "value": "Slice"}
+    return [
+        listing(
+            "Worst slices", "The 20 least accurate slices of --by with at least 20 outcomes.",
+            keys, columns(others, worst), "Accuracy", 9,
+        ),
+        listing(
+            "Versions", "Each value of --version-field in the chosen window.",
+            keys | {"value": "Version"}, columns(VERSIONS), "-Outcomes", 8,
+        ),
+        graph("Accuracy by version", "Needs --version-field.", RATIO, by_version, 7),
+    ]  # fmt: skip
+
+
+def _estimates():
+    description = (
+        "The estimate comes from scores alone, so it is early but cannot see concept drift. "
+        "The realised figure follows when labels arrive."
+    )
+    for key in ESTIMATED:
+        lines = {
+            "Realised": _gauge(key, WINDOW),
+            "Estimated": _gauge("estimate", WINDOW, f'metric="{key}"'),
+        }
+        panel = graph(f"{HEADLINES[key]}: estimated and realised", description, RATIO, lines, 8)
+        yield style(panel, "Estimated", {"custom.lineStyle": DASHED})
+
+
+def _predictions():
+    rates = {"{{class}}": f"topk(10, {_gauge('predicted_class_ratio', WINDOW, by='class')})"}
+    quantiles = {"{{q}}": _gauge("score_quantile", WINDOW, by="q")}
+    return [
+        graph("Predicted classes", "The shares of the 10 most predicted classes.", RATIO, rates),
+        graph("Score quantiles", "The spread of the model's scores.", "none", quantiles),
+    ]
