@@ -25,7 +25,7 @@ def alert_subject(alert: Alert) -> str:
 
 def by_urgency(alerts: Sequence[Alert]) -> list[Alert]:
     """Whatever is still active, then the rest; the most recent first in each."""
-    return sorted(alerts[::-1], key=lambda alert: alert.resolved_at_outcome is not None)
+    return sorted(alerts, key=lambda alert: alert.resolved_at_outcome is None)[::-1]
 
 
 def period_name(result: Result) -> str:

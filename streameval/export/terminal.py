@@ -238,8 +238,7 @@ def _accounts(snapshot: Snapshot) -> Iterator[Block]:
         if rows
     )
     problems = (f"{each.name}: {each.problem}" for each in snapshot.sources if each.problem)
-    join_notes = snapshot.join.notes if snapshot.join else ()
-    yield from _notes((*problems, *snapshot.notes, *join_notes, *limits))
+    yield from _notes((*problems, *snapshot.notes, *limits))
 
 
 def _set_aside(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:

@@ -1,13 +1,12 @@
 """The live page of a monitor.
 
-All its computing happens on one thread, off the event loop, and is paced by what it cost: after a
-view that took 50 ms, the same view is served again for a while. So an open page, or ten, takes a
-small fixed share of a core however many models, classes and slices there are.
+All its computing happens on one thread, off the event loop, and is paced by what it cost: the longer
+a view took, the longer it is served again. So an open page, or ten, takes a small fixed share of a
+core however many models, classes and slices there are.
 """
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -21,13 +20,10 @@ from streameval.snapshot import Snapshot
 from streameval.web import views
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
 from streameval.web.history import RANGES, History
+from streameval.web.pacing import Clocks, Pace
 
 log = logging.getLogger(__name__)
 
-# Shares of one core.
-VIEW_SHARE = 0.03
-BUSY_SAMPLING_SHARE = 0.01
-IDLE_SAMPLING_SHARE = 0.002
 SAMPLING_SECONDS = 1.5
 REFRESH_SECONDS = 1.0
 MAX_CACHED_VIEWS = 16
@@ -51,44 +47,36 @@ class Choice(NamedTuple):
 class Page:
     """The data behind the page. One thread at a time may use it."""
 
-    def __init__(
-        self,
-        snapshot: Callable[[], Snapshot],
-        clock: Callable[[], float] = time.monotonic,
-        cpu_clock: Callable[[], float] = time.thread_time,
-    ) -> None:
-        self._snapshot = snapshot
-        self._clock = clock
-        self._cpu_clock = cpu_clock
+    def __init__(self, snapshot: Callable[[], Snapshot], clocks: Clocks) -> None:
+        self._snapshot, self._clocks = snapshot, clocks
+        self._pace = Pace(clocks)
         self._history = History()
-        self._outcomes_sampled = 0
         self._cached: dict[Choice, tuple[float, bytes]] = {}
 
     def sample(self) -> float:
         """Add to every model's history, and return the seconds to wait before doing so again."""
-        start = self._cpu_clock()
+        start = self._clocks.thread()
         snapshot = self._snapshot()
         self._history.record((each for each in snapshot.results if not each.slice), snapshot.time)
-        busy = snapshot.records.evaluated != self._outcomes_sampled
-        self._outcomes_sampled = snapshot.records.evaluated
-        share = BUSY_SAMPLING_SHARE if busy else IDLE_SAMPLING_SHARE
-        return max(SAMPLING_SECONDS, (self._cpu_clock() - start) / share)
+        rest = (self._clocks.thread() - start) / self._pace.shares(snapshot).history
+        return max(SAMPLING_SECONDS, rest)
 
     def view(self, choice: Choice) -> bytes:
-        now = self._clock()
+        now = self._clocks.wall()
         self._cached = {key: held for key, held in self._cached.items() if held[0] > now}
         if choice not in self._cached:
-            start = self._cpu_clock()
-            body = msgspec.json.encode(self._data(choice))
+            start = self._clocks.thread()
+            snapshot = self._snapshot()
+            body = msgspec.json.encode(self._data(snapshot, choice))
             # Views that are open side by side divide the share between them.
-            cost = (self._cpu_clock() - start) * (len(self._cached) + 1)
+            share = self._pace.shares(snapshot).view / (len(self._cached) + 1)
+            rest = max(REFRESH_SECONDS / 2, (self._clocks.thread() - start) / share)
             if len(self._cached) >= MAX_CACHED_VIEWS:
                 del self._cached[next(iter(self._cached))]
-            self._cached[choice] = (now + max(REFRESH_SECONDS / 2, cost / VIEW_SHARE), body)
+            self._cached[choice] = (now + rest, body)
         return self._cached[choice][1]
 
-    def _data(self, choice: Choice) -> dict[str, Any]:
-        snapshot = self._snapshot()
+    def _data(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:
         overview = views.overview(snapshot)
         data = {"overview": overview, "refresh_seconds": REFRESH_SECONDS}
         if not snapshot.models:
@@ -124,7 +112,7 @@ def _first_with_outcomes(results: list[Result]) -> Result:
 
 def add_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
     """Serve the page at ``/``, and keep its history for as long as the application runs."""
-    page = Page(snapshot)
+    page = Page(snapshot, Clocks())
     worker = ThreadPoolExecutor(1, "streameval-page")
 
     async def compute(work: Callable[[], Any]) -> Any:

@@ -40,7 +40,7 @@ def overview(snapshot: Snapshot) -> dict[str, Any]:
             for name in sorted(snapshot.models, key=natural_order)
         ],
         "empty": None if snapshot.models else _why_no_models(snapshot),
-        "notes": [*snapshot.notes, *(snapshot.join.notes if snapshot.join else ())],
+        "notes": snapshot.notes,
         "records": plain(snapshot.records),
         "sources": plain(snapshot.sources),
         "join": plain(snapshot.join),

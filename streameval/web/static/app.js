@@ -132,6 +132,8 @@ function show(view) {
   drawAlerts(view);
   const ranges = Object.keys(history.ranges ?? {}).map((name) => [name, name]);
   fill(find("#ranges"), ranges.length > 0 && segmented("History shown", ranges, history.range));
+  // A report has a history only if it has periods.
+  find("#history").hidden = !history.points.length;
   drawHistory(view, metric);
   if (!filled) return;
   drawTiles(view, metric);

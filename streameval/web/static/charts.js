@@ -3,7 +3,7 @@
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 function axis(options) {
-  return { gridcolor: color("grid"), zeroline: false, fixedrange: true, automargin: true, ...options };
+  return { gridcolor: color("grid"), zeroline: false, fixedrange: true, automargin: true, ticklabelstandoff: 5, ...options };
 }
 
 function axisTitle(text) {
@@ -135,18 +135,16 @@ function drawHistory({ overview, model, history, window }, metric) {
   const baseline = model.baselines[metric];
   const scope = report ? `every ${history.every}` : window === "all" ? "since the start" : `rolling ${window}`;
   fill(card.querySelector("h2"), overview.catalogue[metric].title);
-  fill(card.querySelector(".head p"), points.length > 0 && `${scope}, with its 95% interval`);
+  fill(card.querySelector(".head p"), `${scope}, with its 95% interval`);
   if (!values.some(defined)) {
-    const unperiodic = report && !points.length;
-    const why = unperiodic ? "Add --every 1d or --every 5000rows to see it change." : "It has been undefined all this time.";
-    plot(card, null, null, why);
+    plot(card, null, null, "It has been undefined all this time.");
     return;
   }
   const last = points.at(-1)[0];
   const first = report ? points[0][0] : Math.min(points[0][0], last - 30);
   const shapes = alertSpans(model.alerts, byRows, first, last, place);
   if (defined(baseline)) {
-    const label = { text: "baseline", textposition: "start", yanchor: "bottom", font: { size: 11, color: color("muted") } };
+    const label = { text: "baseline", textposition: "end", xanchor: "right", yanchor: "bottom", font: { size: 11, color: color("muted") } };
     shapes.push(guide(0, baseline, 1, baseline, { xref: "paper", label }));
   }
   const alone = (at) => !defined(values[at - 1]) && !defined(values[at + 1]);

@@ -65,7 +65,7 @@ function drawAlerts({ model, overview }) {
   fill(find("#alerts .head p"), model.alert_count > 0 && `${active} active of ${count(model.alert_count)}${cut}`);
   const calm = state === "steady"
     ? "No drop from the baseline has been found."
-    : "Nothing is being judged: there is no baseline yet.";
+    : "Drift is not being judged: there is no baseline.";
   fill(find("#alerts .body"), model.alerts.length ? model.alerts.map(alertItem) : el("p.why", calm));
 }
 
@@ -125,6 +125,8 @@ const sliceTable = new TableCard(find("#slices"), "Slices", [
 
 function drawTables({ overview, result }) {
   classTable.show(result.classes, counted(result.classes.length, "class", "classes"), "There are no predicted classes.");
+  // The list only adds something where the matrix leaves classes out.
+  find("#mistakes").hidden = !result.matrix.others;
   mistakeTable.show(result.mistakes, "the most frequent", "There are none here.");
   sliceTable.show(
     result.slices,
