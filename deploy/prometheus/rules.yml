@@ -197,6 +197,10 @@ groups:
           or (
             streameval_limit_hits_total > 0 unless last_over_time(streameval_limit_hits_total[1h] offset 1h)
           ) and ignoring (limit) streameval_read_records_total offset 1h
+          or label_replace(
+            sum without (source) (increase(streameval_rejected_records_total{reason=~"too_many_.+"}[1h])) > 0,
+            "limit", "$1", "reason", "too_many_(.+)"
+          )
           or label_replace(increase(streameval_join_evicted_rows_total[1h]) > 0, "limit", "disk_budget", "", "")
           or label_replace(sum without (model, detail) (streameval_dropped_series), "limit", "series", "", "")
         labels:

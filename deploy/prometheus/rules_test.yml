@@ -210,6 +210,8 @@ tests:
       - {series: 'streameval_limit_hits_total{instance="a", limit="old"}', values: 5x30}
       - {series: 'streameval_limit_hits_total{instance="a", limit="rising"}', values: 5+1x30}
       - {series: 'streameval_limit_hits_total{instance="a", limit="first"}', values: _x20 5x9}
+      - {series: 'streameval_rejected_records_total{instance="a", source="s", reason="too_many_classes"}', values: 0+1x30}
+      - {series: 'streameval_rejected_records_total{instance="a", source="s", reason="future_time"}', values: 0+1x30}
       - {series: 'streameval_join_evicted_rows_total{instance="a"}', values: 0+1x30}
       - {series: 'streameval_dropped_series{instance="a", model="m", detail="confusion"}', values: 9x30}
     promql_expr_test:
@@ -218,6 +220,7 @@ tests:
         exp_samples:
           - {labels: '{limit="rising"}', value: 1}
           - {labels: '{limit="first"}', value: 1}
+          - {labels: '{limit="classes"}', value: 1}
           - {labels: '{limit="disk_budget"}', value: 1}
           - {labels: '{limit="series"}', value: 1}
 

@@ -15,7 +15,7 @@ from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
 from sklearn import metrics
 
-from streameval import status
+from streameval import Monitor, status
 from streameval.batch import Batch
 from streameval.columns import names
 from streameval.export.prometheus import Collector, exposition, families, series
@@ -146,10 +146,10 @@ def test_undefined_is_no_series():
 
 
 def test_withheld_figures_cannot_be_rebuilt_from_the_counters():
-    rows = [1, 1], [1, 1]
-    held = [result(*rows, window=window, withheld="only positives") for window in (None, "1h")]
-    snapshot = snapshot_of(*held, outcomes=2, class_counts={"1": ClassCounts(2, 0, 0)})
-    assert values(snapshot, "outcomes_total") == {("m",): 2}
+    with Monitor() as monitor:
+        monitor.update_many(["cat", "dog"] * 50, [0, 1] * 50)
+        snapshot = monitor.snapshot()
+    assert values(snapshot, "outcomes_total") == {("default",): 100}
     assert not re.search("positives_total|precision|accuracy", exposition(snapshot).decode())
 
 

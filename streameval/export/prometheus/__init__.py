@@ -60,12 +60,11 @@ def _sheet(snapshot: Snapshot, limit: int) -> Sheet:
 def _by_model(snapshot: Snapshot) -> dict[str, ModelView]:
     models = {name: ModelView(status) for name, status in snapshot.models.items()}
     for result in snapshot.results:
-        model = models[result.model]
-        if result.slice is not None:
-            if result.window is not None:
-                model.slices.append(((result.model, result.window, *result.slice), result))
-        elif result.window is None:
-            model.total = result
+        if result.window is None:
+            continue
+        if result.slice is None:
+            models[result.model].windows[result.window] = result
         else:
-            model.windows[result.window] = result
+            labels = (result.model, result.window, *result.slice)
+            models[result.model].slices.append((labels, result))
     return models

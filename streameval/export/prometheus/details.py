@@ -6,7 +6,6 @@ would be a wrong number. What is left out is never computed, and is counted in `
 
 import heapq
 import logging
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -24,12 +23,11 @@ OTHER = "(other)"
 logger = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(frozen=True)
 class ModelView:
-    """One model's status, and its results in total and in live windows."""
+    """One model's status and its results in live windows."""
 
     status: ModelStatus
-    total: Result | None = None
     windows: dict[str, Result] = field(default_factory=dict)
     slices: list[tuple[tuple[str, ...], Result]] = field(default_factory=list)  # with their labels
 
@@ -84,9 +82,6 @@ def _details(model: ModelView) -> Iterator[_Detail]:
 
 
 def _write_counters(sheet: Sheet, model: ModelView) -> None:
-    # Where accuracy is withheld as misleading, the pooling rules would publish it all the same.
-    if model.total is not None and model.total.outcomes and math.isnan(model.total.accuracy):
-        return
     for name, counts in model.status.class_counts.items():
         labels = (model.status.name, name)
         sheet.set(series.TRUE_POSITIVES, labels, counts.tp)

@@ -1,0 +1,196 @@
+"""Scrapes, memory and an open page, for 20 models × 50 slices while `watch` reads flat out.
+
+A day of history first fills every bucket of every default window. From then on the log is kept
+ahead of the monitor, so that it never rests.
+"""
+
+import gzip
+import json
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+import urllib.request
+from collections import deque
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.harness import COMMAND, Row, main
+
+MODELS, SLICES = 20, 50
+WINDOW_SECONDS = (86_400, 3600, 300)
+ACCURACY = 0.75  # of a calibrated, uniform score cut at 0.5
+LEAD_BYTES = 250e6
+
+
+def lines(times, seed):
+    """One JSON line for each time, which is left out where it is None."""
+    random = np.random.default_rng(seed)
+    scores = random.random(len(times))
+    labels = random.random(len(times)) < scores
+    cells = random.integers(MODELS * SLICES, size=len(times))
+    return "".join(
+        f'{{"model":"model-{cell % MODELS}","region":"region-{cell // MODELS}",'
+        f'"label":{label:d},"prediction":{score >= 0.5:d},"score":{score:.6f}'
+        + ("}\n" if moment is None else f',"timestamp":{moment:.3f}}}\n')
+        for cell, label, score, moment in zip(
+            cells.tolist(), labels.tolist(), scores.tolist(), times, strict=True
+        )
+    ).encode()
+
+
+class Monitor:
+    """A `watch` process, seen from outside."""
+
+    def __init__(self, process, port):
+        self.process = psutil.Process(process.pid)
+        self.url = f"http://127.0.0.1:{port}"
+        self.peak_bytes = 0
+
+    def get(self, path):
+        request = urllib.request.Request(self.url + path, headers={"Accept-Encoding": "gzip"})
+        with urllib.request.urlopen(request, timeout=120) as response:
+            zipped = response.headers.get("Content-Encoding") == "gzip"
+            return gzip.decompress(response.read()) if zipped else response.read()
+
+    def results(self):
+        return json.loads(self.get("/api/results?model=model-0&window=all"))
+
+    def wait_for(self, rows):
+        deadline = time.monotonic() + 300
+        while time.monotonic() < deadline:
+            time.sleep(0.5)
+            try:
+                if self.results()["records"]["evaluated"] == rows:
+                    return
+            except OSError:
+                continue
+        raise AssertionError(f"the monitor did not evaluate exactly {rows} rows")
+
+    def bytes_read(self):
+        """Asking the system, unlike asking the monitor, costs it nothing and is never cached."""
+        self.peak_bytes = max(self.peak_bytes, self.process.memory_info().rss)
+        return self.process.io_counters().read_chars
+
+
+class Writer:
+    """Adds log files to stay ahead of the monitor, and deletes those it has long passed."""
+
+    def __init__(self, folder, monitor):
+        self._folder, self._monitor = folder, monitor
+        self._blocks = [lines([None] * 200_000, seed) for seed in (1, 2)]
+        self._start = monitor.bytes_read()
+        self._files = deque()
+        self.rows = self.bytes = 0
+        self.starved = False
+
+    def top_up(self):
+        read = self._monitor.bytes_read() - self._start
+        self.starved |= 0 < self.bytes <= read
+        while self.bytes < read + LEAD_BYTES:
+            path = self._folder / f"live-{self.rows:012}.jsonl"
+            # A first line of its own, or the file would be taken for a copy of an earlier one.
+            self.bytes += path.write_bytes(b"".join([lines([None], self.rows + 3), *self._blocks]))
+            self.rows += 400_001
+            self._files.append((self.bytes, path))
+        while self._files[0][0] < read - 2 * LEAD_BYTES:
+            self._files.popleft()[1].unlink()
+
+
+@contextmanager
+def repeating(work, pause_seconds):
+    stop = threading.Event()
+    failures = []
+
+    def loop():
+        try:
+            work()
+            while not stop.wait(pause_seconds):
+                work()
+        except Exception as error:
+            failures.append(error)
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+    if failures:
+        raise failures[0]
+
+
+@contextmanager
+def watching(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = ["--by", "region", "--state", folder / "state", "--listen", f"127.0.0.1:{port}"]
+    with (folder / "watch.log").open("w") as log:
+        command = [*COMMAND, "watch", folder / "*.jsonl", *options]
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+    try:
+        yield Monitor(process, port)
+    finally:
+        process.kill()
+        process.wait()
+
+
+def scrape_seconds(monitor, count):
+    """Scrapes come 2 s apart: often enough to measure, and seldom enough to find new figures."""
+    seconds = []
+    for _ in range(count):
+        time.sleep(2)
+        start = time.perf_counter()
+        body = monitor.get("/metrics")
+        seconds.append(time.perf_counter() - start)
+        assert body.count(b"\nstreameval_slice_roc_auc{") >= MODELS * SLICES * 3
+    return seconds, body.count(b"\nstreameval_")
+
+
+def reading_rates(monitor, seconds):
+    """Bytes a second with the page closed and open, in an order that cancels a steady trend."""
+    rates = {False: [], True: []}
+    for is_open in (False, True, True, False, True, False, False, True):
+        # The page asks again a second after each answer.
+        page = repeating(lambda: monitor.get("/api/page?model=model-0&window=24h"), 1)
+        start, before = time.perf_counter(), monitor.bytes_read()
+        with page if is_open else nullcontext():
+            time.sleep(seconds)
+        rates[is_open].append((monitor.bytes_read() - before) / (time.perf_counter() - start))
+    return np.mean(rates[False]), np.mean(rates[True])
+
+
+def run(scale):
+    with tempfile.TemporaryDirectory() as name:
+        folder, now = Path(name), time.time()
+        times = np.sort([np.linspace(now - span, now, 400_000) for span in WINDOW_SECONDS], None)
+        (folder / "history.jsonl").write_bytes(lines(times.tolist(), 0))
+        with watching(folder) as monitor:
+            monitor.wait_for(len(times))
+            writer = Writer(folder, monitor)
+            with repeating(writer.top_up, 0.1):
+                seconds, series = scrape_seconds(monitor, max(3, round(20 * scale)))
+                closed, opened = reading_rates(monitor, max(1, 4 * scale))
+            monitor.wait_for(len(times) + writer.rows)
+            assert not writer.starved, "the log ran dry, so ingest was not at its full rate"
+            assert abs(monitor.results()["results"][0]["metrics"]["accuracy"] - ACCURACY) < 0.02
+
+    work = f"{MODELS} models × {SLICES} slices under full ingest"
+    p99, slowdown = np.quantile(seconds, 0.99, method="higher"), 1 - opened / closed
+    spread = f"{series:,} series; median {np.median(seconds) * 1000:.0f} ms of {len(seconds)}"
+    yield Row(f"Scrape p99, {work}", f"{p99 * 1000:.0f} ms", "500 ms", bool(p99 <= 0.5), spread)
+    peak = monitor.peak_bytes
+    yield Row(f"Peak memory, {work}", f"{peak / 1e6:.0f} MB", "1,000 MB", peak < 1e9, "resident")
+    closed, opened = (rate * writer.rows / writer.bytes for rate in (closed, opened))
+    rates = f"{opened:,.0f} against {closed:,.0f} rows/s"
+    yield Row("Ingest lost to an open page", f"{slowdown:.1%}", "10%", bool(slowdown <= 0.1), rates)
+
+
+if __name__ == "__main__":
+    main(run)

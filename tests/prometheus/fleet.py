@@ -1,0 +1,93 @@
+"""A live monitor in which everything that the dashboards show is happening, with awkward names."""
+
+import itertools
+import json
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+from confluent_kafka import Producer
+
+from tests.prometheus.servers import prometheus
+from tests.support import eventually, watching, write_jsonl
+
+MODEL = 'it\'s "risk" (v2)|churn+\\d'
+OTHER_MODEL = "churn7"
+CLASSES = ('not "ok"', "ok.*[a]\\")
+REGIONS = ("eu|us", 'the "rest"', "<b>apac</b>", "$job")
+
+
+class Traffic:
+    """Scored predictions and their labels. A broken model fails in one region, and shifts."""
+
+    def __init__(self, folder):
+        self.predictions, self.labels = folder / "predictions.jsonl", folder / "labels.jsonl"
+        self.broken = False
+        self._ids = itertools.count()
+        self._random = np.random.default_rng(1)
+
+    def write(self, rows):
+        predictions, labels = [], []
+        for model in (MODEL, OTHER_MODEL):
+            for _ in range(rows):
+                prediction, truth = self._predict(model)
+                predictions.append(prediction)
+                if self._random.random() < 0.9:
+                    labels.append(
+                        {"id": prediction["id"], "label": truth, "timestamp": time.time()}
+                    )
+        predictions[0]["score"] = "high"
+        write_jsonl(self.predictions, predictions)
+        write_jsonl(self.labels, [*labels, labels[0], {"label": CLASSES[0]}])
+
+    def _predict(self, model):
+        random, broken = self._random, self.broken and model == MODEL
+        region = REGIONS[random.integers(len(REGIONS))]
+        score = random.beta(0.5, 0.25 if broken else 0.5)
+        chance = 0.5 if broken and region == REGIONS[0] else score
+        prediction = {
+            "id": next(self._ids),
+            "timestamp": time.time() - random.exponential(60),
+            "model": model,
+            "version": f"v{random.integers(1, 3)}",
+            "region": region,
+            "prediction": CLASSES[int(score >= 0.5)],
+            "score": score,
+        }
+        return prediction, CLASSES[int(random.random() < chance)]
+
+
+@contextmanager
+def live_fleet(folder, healthy_seconds=0):
+    """A Prometheus that scrapes the monitor, once the odd model's drift has been seen."""
+    # The mock cluster lives as long as this producer.
+    kafka = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    [broker] = kafka.list_topics(timeout=30).brokers.values()
+    kafka.produce("labels", json.dumps({"id": "early", "label": CLASSES[0]}))
+    kafka.flush(30)
+    traffic = Traffic(folder)
+    traffic.write(12_000)
+    stop = threading.Event()
+
+    def trickle():
+        while not stop.wait(0.25):
+            traffic.write(250)
+
+    arguments = (
+        *(traffic.predictions, "--labels", traffic.labels, "--state", folder / "state"),
+        *("--labels", f"kafka://127.0.0.1:{broker.port}/labels"),
+        *("--by", "region", "--version-field", "version", "--positive", CLASSES[1]),
+    )
+    with watching(*arguments) as watch, prometheus(folder, [watch.port]) as server:
+        writer = threading.Thread(target=trickle)
+        writer.start()
+        try:
+            eventually(lambda: watch.sample("streameval_baseline", model=MODEL))
+            time.sleep(healthy_seconds)
+            traffic.broken = True
+            eventually(lambda: server.value("max(streameval_drift_active)") == 1)
+            yield server
+        finally:
+            stop.set()
+            writer.join()
