@@ -23,11 +23,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from streameval.errors import SettingsError
-from streameval.limits import MAX_RECORD_BYTES
 
 logger = logging.getLogger(__name__)
 
 _BATCH_BYTES = 2**20
+_MAX_RECORD_BYTES = 8 * 2**20  # so that no batch is too large for the monitor
 _REQUEST_SECONDS = 60.0
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
@@ -84,7 +84,7 @@ class Client:
         """Also runs after a fork: the parent sends what it had queued, and its locks are unsafe."""
         self._lock = threading.RLock()
         self._progress = threading.Condition(self._lock)
-        self._hurry = threading.Event()
+        self._flushing = 0
         self._sender: threading.Thread | None = None
         self._predictions: deque[bytes] = deque()
         self._labels: deque[bytes] = deque()
@@ -110,23 +110,28 @@ class Client:
         **fields: object,
     ) -> None:
         """Queue a prediction, made now unless ``timestamp`` says when. ``fields`` are for --by."""
-        fields["id"] = id.decode(errors="replace") if isinstance(id, bytes) else id
-        fields["timestamp"] = time.time() if timestamp is None else timestamp
+        record = {
+            "id": id.decode(errors="replace") if isinstance(id, bytes) else id,
+            "timestamp": time.time() if timestamp is None else timestamp,
+        }
         if prediction is not None:
-            fields["prediction"] = prediction
+            record["prediction"] = prediction
         if score is not None:
-            fields["score"] = score
+            record["score"] = score
         if confidence is not None:
-            fields["confidence"] = confidence
+            record["confidence"] = confidence
         if model := model or self._model:
-            fields["model"] = model
+            record["model"] = model
         if version is not None:
-            fields["version"] = version
+            record["version"] = version
         if weight is not None:
-            fields["weight"] = weight
+            record["sample_weight"] = weight
         if label is not None:
-            fields["label"] = label
-        self._enqueue("predictions", self._predictions, fields)
+            record["label"] = label
+        if fields:
+            # Nested, so that one named "target", say, is not taken for the label.
+            record["fields"] = fields
+        self._enqueue("predictions", self._predictions, record)
 
     def log_label(
         self,
@@ -143,7 +148,7 @@ class Client:
             "timestamp": time.time() if timestamp is None else timestamp,
         }
         if weight is not None:
-            record["weight"] = weight
+            record["sample_weight"] = weight
         self._enqueue("labels", self._labels, record)
 
     @property
@@ -155,10 +160,14 @@ class Client:
         """Wait until nothing logged so far is still queued. False if the time ran out."""
         with self._lock:
             goal = dict(self._accepted)
-            self._hurry.set()
-            return self._progress.wait_for(
-                lambda: all(self._settled[role] >= goal[role] for role in goal), timeout
-            )
+            self._flushing += 1
+            self._progress.notify_all()
+            try:
+                return self._progress.wait_for(
+                    lambda: all(self._settled[role] >= goal[role] for role in goal), timeout
+                )
+            finally:
+                self._flushing -= 1
 
     def close(self) -> None:
         """Flush for up to ``exit_seconds``, and drop what is left. Also runs at exit."""
@@ -188,8 +197,8 @@ class Client:
         with self._lock:
             if self._closed:
                 self._drop(1, "the client is closed")
-            elif size > MAX_RECORD_BYTES:
-                self._drop(1, f"a record is over {MAX_RECORD_BYTES:,} bytes")
+            elif size > _MAX_RECORD_BYTES:
+                self._drop(1, f"a record is over {_MAX_RECORD_BYTES:,} bytes")
             elif self._queued_bytes + size > self._max_queue_bytes:
                 self._drop(1, "the queue is full")
             else:
@@ -213,16 +222,17 @@ class Client:
     def _send_all(self) -> None:
         """Runs only while there are records, so an idle client holds no thread."""
         while True:
-            if self._queued_bytes < _BATCH_BYTES:
-                self._hurry.wait(self._flush_seconds)
             with self._lock:
-                if not self._predictions and not self._labels:
-                    self._hurry.clear()
+                self._progress.wait_for(self._urgent, self._flush_seconds)
+                if not self.queued:
                     self._at_exit.cancel()
                     self._sender = None
                     return
             self._send_batch("predictions", self._predictions)
             self._send_batch("labels", self._labels)
+
+    def _urgent(self) -> bool:
+        return self._closed or self._flushing > 0 or self._queued_bytes >= _BATCH_BYTES
 
     def _send_batch(self, role: str, queue: deque[bytes]) -> None:
         lines: list[bytes] = []
@@ -231,8 +241,6 @@ class Client:
             while queue and size < _BATCH_BYTES:
                 lines.append(queue.popleft())
                 size += len(lines[-1])
-            if not queue:
-                self._hurry.clear()
         if not lines:
             return
         refusal = self._deliver(role, b"\n".join(lines))

@@ -17,6 +17,7 @@ from typing import Any
 
 import msgspec
 
+from streameval import documents
 from streameval.batch import Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
@@ -30,6 +31,8 @@ SURVEY_SECONDS = 5.0
 REPORT_STALL_SECONDS = 30.0
 _TAKE_MESSAGES = 10_000
 _READ_MESSAGES = 100_000
+# A failed broker loses only a partition's tail, while a new topic starts again from nothing.
+_KEPT_BY_TRUNCATION = 0.9
 _NOTICE_SECONDS = 3600.0
 _REPORT_PAUSE_SECONDS = 0.005
 _SCHEMA_PREFIX_BYTES = 5  # Schema Registry writes a zero and then the schema's id
@@ -48,6 +51,7 @@ class KafkaSource:
         self._surveyor = ThreadPoolExecutor(1, "streameval-kafka")
         self._survey: Future[dict[int, Extent]] | None = None
         self._survey_due = 0.0
+        self._surveyed = False
         self._progress_at = time.monotonic()
         self._outage: str | None = None
         self._notice: tuple[str, float] | None = None  # with when it lapses
@@ -55,8 +59,7 @@ class KafkaSource:
 
     @property
     def behind(self) -> bool:
-        unheard = self._outage is not None or not self._ends or len(self._ends) < len(self._next)
-        return unheard or self._lag() > 0
+        return self._outage is not None or not self._surveyed or self._lag() > 0
 
     @property
     def finished(self) -> bool:
@@ -104,7 +107,9 @@ class KafkaSource:
             except Unreadable as error:
                 self._set_outage(str(error))
         if self._survey is None and time.monotonic() >= self._survey_due:
-            self._survey = self._surveyor.submit(self._topic.survey, set(self._ends))
+            # After an outage every end is stale, and we would seem to have caught up.
+            known = set(() if self._outage else self._ends)
+            self._survey = self._surveyor.submit(self._topic.survey, known)
             self._survey_due = time.monotonic() + SURVEY_SECONDS
 
     def _set_outage(self, outage: str | None) -> None:
@@ -119,23 +124,33 @@ class KafkaSource:
     def _start(self, extents: dict[int, Extent]) -> None:
         # Partitions that appear later are read whole, or their first messages would be missed.
         at_end = self._topic.starts_at_end and self._follow and not self._next
-        for partition, (low, high) in extents.items():
+        new = extents.keys() - self._ends.keys()
+        for partition in new:
+            low, high = extents[partition]
             offset = self._next.get(partition, high if at_end else low)
-            place = f"{self._topic.name}[{partition}]"
-            if offset < low:
-                self._announce(
-                    f"{low - offset:,} messages of {place} (offsets {offset} to {low - 1}) were "
-                    "deleted by retention before they were read; the figures do not include them"
-                )
-            elif offset > high:
-                self._announce(
-                    f"{place} ends at offset {high}, before the {offset} already read, so it was "
-                    "recreated or truncated; reading it again from its start"
-                )
-            self._next[partition] = offset if low <= offset <= high else low
+            self._next[partition] = self._within(partition, offset, low, high)
             self._ends[partition] = self._backlog_ends[partition] = high
-        if extents:
-            self._topic.start({partition: self._next[partition] for partition in extents})
+        if new:
+            self._topic.start({partition: self._next[partition] for partition in new})
+        if self._follow:
+            self._ends |= {partition: extent.high for partition, extent in extents.items()}
+        self._surveyed = True
+
+    def _within(self, partition: int, offset: int, low: int, high: int) -> int:
+        """Where to go on reading, with a notice if ``offset`` no longer exists."""
+        place = f"{self._topic.name}[{partition}]"
+        if offset < low:
+            self._announce(
+                f"{low - offset:,} messages of {place} (offsets {offset} to {low - 1}) were "
+                "deleted by retention before they were read; the figures do not include them"
+            )
+        elif offset > high:
+            shorter = f"{place} ends at offset {high}, before the {offset} already read"
+            if high < offset * _KEPT_BY_TRUNCATION:
+                self._announce(f"{shorter}, so it was recreated; reading it from its start")
+                return low
+            self._announce(f"{shorter}, so a broker lost its last messages; going on from there")
+        return min(max(offset, low), high)
 
     def _announce(self, text: str) -> None:
         if self._notice is None or self._notice[0] != text:
@@ -176,11 +191,11 @@ class KafkaSource:
             if partition in self._ends:
                 self._move(partition, event.offset())
                 self._ends[partition] = min(self._ends[partition], self._next[partition])
-        elif kind == "_AUTO_OFFSET_RESET":
+        elif kind in ("_AUTO_OFFSET_RESET", "_LOG_TRUNCATION"):
             # The offset has gone. The next survey finds out where the partition starts now.
             if self._ends.pop(partition, None) is not None:
                 self._topic.stop(partition)
-                self._survey_due = 0.0
+                self._survey, self._survey_due, self._surveyed = None, 0.0, False
         elif kind != "GROUP_AUTHORIZATION_FAILED":  # We have no use for the group.
             self._announce(self._topic.describe(event.error()))
 
@@ -205,7 +220,7 @@ class KafkaSource:
             data = b"\n".join(values) + b"\n"
             # The usual case, one object on one line in each message, needs no more work.
             usual = data.count(b"\n") == len(values) == data.count(b"\n{") + data.startswith(b"{")
-            if usual:
+            if usual and not documents.spans_lines(data):
                 return data
         return b"".join(_message_lines(each) for each in messages if each.value())
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from streameval.errors import SettingsError
 
 _ADDRESS = re.compile(r"kafka://(?P<brokers>[\w.,:\[\]-]+)/(?P<topic>[\w.-]+)/?", re.ASCII)
-_SECRET_KEY = re.compile(r"password|secret|passphrase|key|config|assertion|extensions")
+_SECRET_KEY = re.compile(
+    r"password|secret|passphrase|key(?!.*location)|config|assertion|extensions"
+)
 _ASK_SECONDS = 5.0
 _DEFAULTS = {
     "client.id": "streameval",
@@ -80,9 +82,13 @@ class Topic:
             self._last_error = None
             if topic.error is not None:
                 raise Unreadable(f"cannot read topic {self.name}: {self.describe(topic.error)}")
+            if offline := [each.id for each in topic.partitions.values() if each.leader < 0]:
+                raise Unreadable(f"partition {offline[0]} of {self.name} has no leader")
             return {each: self._extent(each) for each in topic.partitions if each not in known}
         except self._kafka.KafkaException as error:
-            cause = self._last_error or self.describe(error.args[0])
+            # A broker that expects TLS or SASL may just hang up, which the client does not report.
+            hint = "check the address and --kafka security.protocol"
+            cause = self._last_error or f"{self.describe(error.args[0])}; {hint}"
             raise Unreadable(f"cannot reach Kafka: {cause}") from None
 
     def start(self, offsets: Mapping[int, int]) -> None:

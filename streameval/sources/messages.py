@@ -1,22 +1,23 @@
-"""The body of a request or a message as JSON Lines.
+"""The body of a request or a message as JSON Lines, so that many can share one chunk.
 
 Records are only cut apart here, never parsed, so one that is invalid costs none of the others.
-Time is linear in the body, and memory is a few copies of it.
 """
 
 import base64
-import codecs
 import re
 from collections.abc import Iterable
 
 import msgspec
-import numpy as np
 
-_BLOCK_BYTES = 2**18
-_MARKS = bytes(byte in b'"[]{},' for byte in range(256))
-_DEPTH_CHANGE = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+from streameval import documents
+
 _UNBROKEN = bytes.maketrans(b"\r\n", b"  ")
-_OBJECTS_BACK_TO_BACK = re.compile(rb"}\s*{")
+_OPENS_ARRAY = re.compile(rb"\[\s*[{\]]")
+_BACK_TO_BACK = re.compile(rb"}\s*{")
+# Past this, a hostile array could make more small objects than memory holds.
+_MAX_QUICK_COMMAS = 2_000_000
+_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def as_lines(body: bytes) -> bytes:
@@ -24,17 +25,18 @@ def as_lines(body: bytes) -> bytes:
 
     >>> as_lines(b'[{"a": [1, 2]},{"a": NaN}]')
     b'{"a": [1, 2]}\n{"a": NaN}\n'
-    >>> as_lines(b'{"a":\n"}{"}{"a":2}')
-    b'{"a": "}{"}\n{"a":2}\n'
+    >>> as_lines(b'{"a":\n"}{"}')
+    b'{"a": "}{"}\n'
     """
-    body = body.removeprefix(codecs.BOM_UTF8).strip()
-    if body.startswith(b"[") and body.endswith(b"]"):
-        lines = _split_array(body)
-    elif body.startswith(b"{") and _is_document(body):
-        lines = _split_objects(body)
-    else:
-        lines = body
-    return lines + b"\n" if lines else b""
+    body = body.removeprefix(documents.BOM).strip()
+    if not body:
+        return b""
+    records = _records_if_valid(body)
+    if records is None and _is_document(body):
+        records = documents.split(body + b"\n", last=True).records
+    lines = body + b"\n" if records is None else b"\n".join([*records, b""])
+    # A lone bracket must not be taken to open a record that the next sender's lines continue.
+    return b"? " + lines if documents.spans_lines(lines) else lines
 
 
 def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
@@ -51,50 +53,21 @@ def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
     return msgspec.json.encode(attributes | data) + b"\n"
 
 
+def _records_if_valid(body: bytes) -> list[bytes] | None:
+    """The records of a body that is one valid JSON value. This is the quick way."""
+    try:
+        if not body.startswith(b"["):
+            _value(body)
+            return [body.translate(_UNBROKEN)]
+        if body.count(b",") <= _MAX_QUICK_COMMAS:
+            return list(map(bytes, _elements(body.translate(_UNBROKEN))))
+    except (ValueError, RecursionError):
+        pass
+    return None
+
+
 def _is_document(body: bytes) -> bool:
-    """Whether objects run over lines or share one, unlike those of JSON Lines."""
-    end = body.find(b"\n")
-    if end < 0:
-        return _OBJECTS_BACK_TO_BACK.search(body) is not None
-    first = body[:end].rstrip()
-    return not first.endswith(b"}") or first.count(b"{") > first.count(b"}")
-
-
-def _split_array(body: bytes) -> bytes:
-    inside = body[1:-1].strip().removesuffix(b",")
-    commas, closed = _outermost(inside, b",")
-    if not closed and b"\n" in body:
-        # Brackets that do not pair up say nothing about where records end, but lines might.
-        return body
-    lines = np.frombuffer(bytearray(inside.translate(_UNBROKEN)), np.uint8)
-    lines[commas] = ord("\n")
-    return lines.tobytes()
-
-
-def _split_objects(body: bytes) -> bytes:
-    ends, closed = _outermost(body, b"}")
-    if not closed and b"\n" in body:
-        return body  # JSON Lines whose first record is cut short
-    text = np.frombuffer(body.translate(_UNBROKEN), np.uint8)
-    return np.insert(text, ends + 1, ord("\n")).tobytes().rstrip()
-
-
-def _outermost(text: bytes, mark: bytes) -> tuple[np.ndarray, bool]:
-    """Where a mark leaves no string or bracket open, and whether the brackets pair up."""
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    found = [np.empty(0, np.int32)]
-    depth, quoted, closed = 0, False, True
-    for start in range(0, len(text), _BLOCK_BYTES):
-        block = text[start : start + _BLOCK_BYTES]
-        places = np.flatnonzero(np.frombuffer(block.translate(_MARKS), bool))
-        if not len(places):
-            continue
-        marks = np.frombuffer(block, np.uint8).take(places)
-        outside = np.logical_xor.accumulate(marks == ord('"')) == quoted
-        depths = np.cumsum(_DEPTH_CHANGE.take(marks) * outside, dtype=np.int32) + depth
-        wanted = places[(marks == mark[0]) & outside & (depths == 0)]
-        found.append((wanted + start).astype(np.int32))
-        depth, quoted = int(depths[-1]), not outside[-1]
-        closed = closed and bool(depths.min() >= 0)
-    return np.concatenate(found), closed and not depth and not quoted
+    """Whether records run over lines or share one, unlike those of JSON Lines."""
+    if b"\n" in body:
+        return documents.spans_lines(body)
+    return bool(_OPENS_ARRAY.match(body) or (body.startswith(b"{") and _BACK_TO_BACK.search(body)))

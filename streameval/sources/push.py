@@ -47,7 +47,7 @@ class Delivery:
     kind: str  # a format is recognised once for each stream, so each kind has its own
 
     @classmethod
-    def of(cls, lines: bytes, key: str | None = None, kind: str = "records") -> Delivery:
+    def of(cls, lines: bytes, key: str | None, kind: str) -> Delivery:
         seed = xxhash.xxh3_64_intdigest(ascii(key).encode())
         digest = xxhash.xxh3_64_intdigest(lines, seed)
         return cls(lines, lines.count(b"\n"), digest, key is not None, kind)

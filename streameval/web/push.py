@@ -14,11 +14,12 @@ import pyarrow as pa
 from aiohttp import web
 
 from streameval.errors import InputError
+from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings import Role
 from streameval.sources.messages import as_lines, cloud_event
 from streameval.sources.push import Delivery, Overloaded, PushSource, Stopped
 
-MAX_BODY_BYTES = 32 * 2**20
+MAX_BODY_BYTES = MAX_RECORD_BYTES
 MAX_BODY_RECORDS = 1_000_000
 MAX_RECEIVING_BYTES = 128 * 2**20
 BODY_SECONDS = 60.0
@@ -27,6 +28,7 @@ COMMIT_SECONDS = 50.0  # under the 60 s after which Vector and nginx give up
 # Arrow's gzip codec also reads the zlib framing that HTTP calls deflate.
 _CODECS = {"identity": None, "gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}
 _OTHER_FORMATS = ("msgpack", "protobuf", "csv", "multipart", "parquet", "avro")
+_SHIPPERS = ("vector", "fluent-bit")  # which wrap records in envelopes of their own
 _INLINE_BYTES = 64 * 1024  # quicker to handle than to hand to a thread
 _RETRY = {"Retry-After": "1"}
 
@@ -134,9 +136,8 @@ def _delivery(request: web.Request, body: bytes, codec: str | None) -> Delivery:
     key = request.headers.get("Idempotency-Key")
     if _is_event(request):
         # An event names itself, so the same event again is a retry.
-        delivery = Delivery.of(cloud_event(request.headers.items(), body), key or "", "events")
-    else:
-        delivery = Delivery.of(as_lines(body), key)
-    if delivery.records > MAX_BODY_RECORDS:
-        raise _too_large(f"{MAX_BODY_RECORDS:,} records")
-    return delivery
+        return Delivery.of(cloud_event(request.headers.items(), body), key or "", "events")
+    if max(body.count(b"\n"), body.count(b"{"), body.count(b"}")) > MAX_BODY_RECORDS:
+        raise _too_large(f"{MAX_BODY_RECORDS:,} lines or objects")
+    agent = request.headers.get("User-Agent", "").partition("/")[0].lower()
+    return Delivery.of(as_lines(body), key, agent if agent in _SHIPPERS else "records")

@@ -1,0 +1,64 @@
+"""librdkafka's mock cluster, which speaks the real protocol on loopback ports.
+
+The Python client has no way to stop a broker or reshape a topic, so this calls the C interface
+(rdkafka_mock.h) of the library that its wheel carries.
+"""
+
+import ctypes
+import json
+from pathlib import Path
+
+import confluent_kafka
+
+from tests.support import unavailable
+
+
+def _library():
+    package = Path(confluent_kafka.__file__).parent
+    found = [*package.parent.glob("confluent_kafka.libs/librdkafka*"), *package.glob(".dylibs/*")]
+    found = [path for path in found if "rdkafka" in path.name]
+    library = ctypes.CDLL(found[0]) if found else unavailable("no librdkafka in confluent-kafka")
+    for name in ("rd_kafka_conf_new", "rd_kafka_new", "rd_kafka_mock_cluster_new"):
+        getattr(library, name).restype = ctypes.c_void_p
+    library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
+    return library
+
+
+class Cluster:
+    def __init__(self, brokers=2):
+        self._library = library = _library()
+        self._brokers = range(1, brokers + 1)
+        error = ctypes.create_string_buffer(256)
+        config = ctypes.c_void_p(library.rd_kafka_conf_new())
+        library.rd_kafka_conf_set(config, b"log_level", b"0", error, len(error))
+        self._owner = ctypes.c_void_p(library.rd_kafka_new(0, config, error, len(error)))
+        self._handle = ctypes.c_void_p(library.rd_kafka_mock_cluster_new(self._owner, brokers))
+        self.address = library.rd_kafka_mock_cluster_bootstraps(self._handle).decode()
+
+    def _call(self, name, *arguments):
+        assert getattr(self._library, f"rd_kafka_mock_{name}")(self._handle, *arguments) == 0
+
+    def create(self, topic, partitions=4):
+        self._call("topic_create", topic.encode(), partitions, 1)
+        return f"kafka://{self.address}/{topic}"
+
+    def delete(self, topic):
+        self._call("topic_delete", topic.encode())
+
+    def set_up(self, up):
+        for broker in self._brokers:
+            self._call("broker_set_up" if up else "broker_set_down", broker)
+
+    def producer(self, **settings):
+        quick = {"log_level": 0, "linger.ms": 1, "sticky.partitioning.linger.ms": 0}
+        return confluent_kafka.Producer({"bootstrap.servers": self.address, **quick, **settings})
+
+    def send(self, topic, values, **options):
+        producer = self.producer()
+        for value in values:
+            producer.produce(topic, json.dumps(value) if type(value) is dict else value, **options)
+        assert producer.flush(30) == 0
+
+    def close(self):
+        self._library.rd_kafka_mock_cluster_destroy(self._handle)
+        self._library.rd_kafka_destroy(self._owner)
