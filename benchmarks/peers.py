@@ -1,13 +1,24 @@
-"""river's quickest set-up: one rolling confusion matrix shared by its metrics, and a rolling AUC."""
+"""river's quickest set-up: a rolling confusion matrix shared by its metrics, and a rolling AUC."""
+
+from datetime import datetime, timedelta
 
 from river import metrics, utils
 
+from streameval.units import parse_seconds
+
 
 class RiverPeer:
-    def __init__(self, window: int = 10_000) -> None:
-        matrix = utils.Rolling(metrics.ConfusionMatrix, window_size=window)
-        self.auc = utils.Rolling(metrics.ROCAUC, window_size=window)
-        self.matrix_update, self.auc_update = matrix.update, self.auc.update
+    def __init__(self, window: int | str = 10_000, positive: object = True) -> None:
+        if isinstance(window, int):
+            matrix = utils.Rolling(metrics.ConfusionMatrix, window_size=window)
+            self.auc = utils.Rolling(metrics.ROCAUC, window_size=window, pos_val=positive)
+            self.matrix_update, self.auc_update = matrix.update, self.auc.update
+        else:
+            period = timedelta(seconds=parse_seconds(window))
+            matrix = utils.TimeRolling(metrics.ConfusionMatrix, period=period)
+            self.auc = utils.TimeRolling(metrics.ROCAUC, period=period, pos_val=positive)
+            self.matrix_update = lambda *row: matrix.update(*row, t=datetime.now())
+            self.auc_update = lambda *row: self.auc.update(*row, t=datetime.now())
         shared = matrix.obj
         self.counting = (metrics.Accuracy(shared), metrics.MacroF1(shared), metrics.MicroF1(shared))
 

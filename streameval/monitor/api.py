@@ -210,7 +210,7 @@ class Monitor:
         """Let time pass. ``behind`` names the sources that still have unread data."""
         with self._lock:
             now = self._clock()
-            self._snapshots.catching_up = bool(behind)
+            self._snapshots.note_backlog(bool(behind), now)
             self._core.advance(now, behind)
             self._snapshots.work_ahead(now)
 

@@ -37,6 +37,7 @@ class Calls:
         self._core = core
         self._fields = core.settings.slice_fields()
         self._buffers = {source: RowBuffer(core.settings.classes) for source in SOURCES}
+        self._labelled_ids: set[str] = set()
 
     def prediction(
         self,
@@ -55,6 +56,9 @@ class Calls:
         **fields: object,
     ) -> None:
         columns.require_prediction(prediction, score)
+        # Predictions drain first, so an id used again must not overtake the label of its last use.
+        if id in self._labelled_ids:
+            self.drain(now)
         rows = self._buffers["log_prediction"]
         rows.append(
             rows.cell(label, prediction),
@@ -74,6 +78,7 @@ class Calls:
         cell = rows.cell(label, None)
         if rows.pairs[cell][0] is not None:
             rows.append(cell, None, weight, id=id, **_times(timestamp, now))
+            self._labelled_ids.add(id)
             self._drain_if_full(rows, now)
 
     def batch(
@@ -99,6 +104,7 @@ class Calls:
             self.drain(now)
 
     def drain(self, now: float) -> None:
+        self._labelled_ids.clear()
         for source, rows in self._buffers.items():
             if rows:
                 self._buffers[source] = rows.successor()

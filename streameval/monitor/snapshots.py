@@ -19,6 +19,7 @@ from streameval.tracking.admission import MISSING
 _REST_PER_SECOND_WORKED = 10
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
 _SLICE_SECONDS = 0.06  # what one snapshot may spend on slices
+_BEHIND_SECONDS = 60
 _UNCHANGED_SECONDS = 0.5  # windows move even when nothing arrives
 
 
@@ -26,12 +27,19 @@ class Snapshots:
     def __init__(self, core: Core, paced: bool) -> None:
         self._core, self._paced = core, paced
         self.sources: Sequence[SourceStatus] = ()
-        self.catching_up = False
+        self.catching_up = paced
+        self._caught_up_at = -inf
         self._last: Snapshot | None = None
         self._seen: object = None
         self._resting_until = -inf
         self._slices_lag = False
         self._slices_resting_until = -inf
+
+    def note_backlog(self, behind: bool, now: float) -> None:
+        """Under steady load a source is often a moment behind, which must not silence an alert."""
+        if not behind:
+            self._caught_up_at = now
+        self.catching_up = now - self._caught_up_at > _BEHIND_SECONDS
 
     def recent(self) -> Snapshot | None:
         """The last snapshot, if it was too costly to take another yet. Needs no lock."""

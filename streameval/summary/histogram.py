@@ -16,6 +16,8 @@ from streameval.batch import Floats, Ints, Mask
 from streameval.summary.score_keys import key_scores, score_keys
 from streameval.summary.sums import run_starts, sum_by_key
 
+_KEY_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
@@ -61,6 +63,14 @@ class Histogram:
     def thresholds(self) -> Floats:
         """The lowest score that each bin can hold."""
         return key_scores(self.keys << self.shift)
+
+    def edges(self) -> Floats:
+        """Ascending: where the first bin begins, where it has ended, and so on for each bin."""
+        low, high = self.thresholds(), key_scores((self.keys + 1) << self.shift)
+        # Keys are rounded, and a score that many rows share must not fall just outside its bin.
+        slack = _KEY_ROUNDING * np.abs(low - (low > 0.5))
+        edges = np.array([low - slack, np.maximum(high - slack, np.nextafter(low + slack, np.inf))])
+        return np.maximum.accumulate(edges.T.ravel())
 
     def _fit(self, bins: int) -> Histogram:
         shift = _shift_to_fit(self.keys, bins)

@@ -1,0 +1,218 @@
+"""The `Evaluator`. Rows are buffered and summarised together; every read includes all of them."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from math import isnan
+from typing import Any, Self
+
+import numpy as np
+
+from streameval import columns
+from streameval.batch import Batch
+from streameval.classes import class_name
+from streameval.errors import InputError, SettingsError
+from streameval.evaluator.running import Running
+from streameval.evaluator.scope import Scope
+from streameval.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
+from streameval.result import Result
+from streameval.rows import RowBuffer
+from streameval.settings import load_settings
+from streameval.summary import ClassMap, Scoring, decide
+
+_BUFFERED_ROWS = 1 << 14
+# Reads this few rows apart, this many times over, are worth tracking row by row.
+_CLOSE_ROWS = 200
+_CLOSE_READS = 8
+
+
+class Evaluator:
+    """Accuracy, F1, AUC and every other metric key, over a stream or its latest part.
+
+    ``window`` is a number of rows, a duration such as ``"1h"`` that ends at ``clock()``, or None
+    for everything. Memory depends on the classes and the window, never on the stream's length.
+    For use from several threads, see `Monitor`.
+
+    >>> evaluator = Evaluator(window=10_000)
+    >>> evaluator.update(1, 1, score=0.93)
+    >>> evaluator.update_many([0, 0, 1], [0, 1, 1], score=[0.1, 0.6, 0.8])
+    >>> evaluator.result()
+    Result(outcomes=4, accuracy=0.7500, f1_macro=0.7333, f1_micro=0.7500, roc_auc=1.0000)
+    """
+
+    def __init__(
+        self,
+        window: int | str | timedelta | None = None,
+        *,
+        positive: object = None,
+        threshold: float | None = None,
+        classes: Iterable[object] | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        settings = load_settings(
+            window=[] if window is None else [window],
+            positive=positive,
+            threshold=threshold,
+            classes=classes,
+        )
+        self.window = next(iter(settings.window), None)
+        self.classes = settings.classes
+        self.scoring = Scoring.of(settings)
+        #: Rows left out, by reason. Rows with no label yet are skipped without being counted.
+        self.rejected: Counter[str] = Counter()
+        self._clock = clock
+        self._timed = bool(self.window and self.window.seconds)
+        self._scope = Scope(self.window, self.scoring)
+        self._labels: set[str] = set()
+        self._predictions: set[str] = set()
+        self._close_reads = 0
+        self._use(RowBuffer(self.classes))
+
+    def _use(self, rows: RowBuffer) -> None:
+        self._rows, self._cells, self._scores = rows, rows.cells, rows.scores
+        self._known = rows.known
+        self._running: Running | None = None
+
+    def update(
+        self,
+        y_true: object,
+        y_pred: object = None,
+        score: object = None,
+        weight: float | None = None,
+        timestamp: object = None,
+        confidence: float | None = None,
+    ) -> None:
+        """Count one outcome. A bad value raises `InputError` and changes nothing.
+
+        ``score`` is the positive class's, or a ``{class: score}`` mapping, or an array in the
+        order of ``classes``. ``confidence`` is the score of the predicted class.
+        """
+        try:
+            cell = self._known[y_true][y_pred]
+        except (KeyError, TypeError):
+            cell = self._new_cell(y_true, y_pred)
+        if isinstance(score, float) and weight is None and confidence is None and not self._timed:
+            self._cells.append(cell)
+            self._scores.append(score)
+        else:
+            columns.require_prediction(y_pred, score)
+            moment = self._moment(timestamp) if self._timed else None
+            self._rows.append(cell, score, weight, moment, confidence)
+        if len(self._cells) >= _BUFFERED_ROWS:
+            self._flush()
+
+    def _new_cell(self, y_true: object, y_pred: object) -> int:
+        label, prediction = class_name(y_true), class_name(y_pred)
+        self._admit([label] if label else [], [prediction] if prediction else [])
+        return self._rows.cell(y_true, y_pred)
+
+    def _moment(self, timestamp: object) -> float:
+        moment = np.nan if timestamp is None else columns.seconds(timestamp)
+        return self._clock() if isnan(moment) else moment
+
+    def update_many(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        score: Any = None,
+        weight: Any = None,
+        timestamp: Any = None,
+        confidence: Any = None,
+    ) -> None:
+        """Count columns of outcomes: lists, or NumPy, pandas, Polars or Arrow columns.
+
+        ``score`` may also be a matrix in the order of ``classes``, or a frame named by class.
+        """
+        batch = columns.batch_of(y_true, y_pred, score, weight, timestamp, confidence, self.classes)
+        self._admit(*(each.values if each else () for each in (batch.label, batch.prediction)))
+        if self._cells:
+            self._flush()
+        self._running = None
+        self._add(batch)
+
+    def _admit(self, labels: Iterable[str], predictions: Iterable[str]) -> None:
+        sides = (("y_true", self._labels, labels), ("y_pred", self._predictions, predictions))
+        for name, seen, names in sides:
+            if len(seen) + len(set(names) - seen) > MAX_CLASSES:
+                raise InputError(
+                    f"{name} has over {MAX_CLASSES:,} classes; it should hold classes, "
+                    "not ids, scores or a regression target"
+                )
+        self._labels.update(labels)
+        self._predictions.update(predictions)
+
+    def _flush(self) -> None:
+        batch = self._rows.batch()
+        self._use(self._rows.successor())
+        self._add(batch)
+
+    def _add(self, batch: Batch) -> None:
+        batch = decide(batch.keep(batch.has("label")), self.scoring)
+        batch = self._reject(batch, ~batch.has("prediction"), "missing_prediction")
+        now = self._clock()
+        if self._timed:
+            times = np.full(batch.size, now) if batch.time is None else batch.time
+            batch = batch.replace(known_at=np.fmin(times, now))
+            batch = self._reject(batch, times > now + MAX_SECONDS_AHEAD, "future_time")
+        self._scope.add(batch, now)
+
+    def _reject(self, batch: Batch, rows: np.ndarray, reason: str) -> Batch:
+        if count := int(np.count_nonzero(rows)):
+            self.rejected[reason] += count
+            return batch[~rows]
+        return batch
+
+    def result(self) -> Result:
+        """The figures as they stand. Later updates do not change it."""
+        if self._running is not None and (quick := self._running.result()) is not None:
+            return quick
+        close = self._running is None and 0 < len(self._cells) <= _CLOSE_ROWS
+        self._close_reads = self._close_reads + 1 if close else 0
+        self._flush()
+        now = self._clock()
+        summary = self._scope.summary(now)
+        class_map = ClassMap.of(summary.confusion, self.scoring, self._scope.predicted)
+        result = Result(summary, self.scoring, class_map, notes=self._notes(summary.outcomes))
+        if self.window:
+            result.window = self.window.name
+        if self.window and self._timed:
+            result.start, result.end = now - self.window.seconds, now
+        if self._close_reads >= _CLOSE_READS and result.view.counts.classes and not self.rejected:
+            self._running = Running(result, class_map, self._scope, self._rows, self._clock)
+        return result
+
+    def _notes(self, outcomes: int) -> list[str]:
+        notes = [f"{count:,} rows were rejected: {why}." for why, count in self.rejected.items()]
+        if self._timed and self._labels and not outcomes:
+            notes.append("No outcome lies in the window, which ends now. To replay, pass clock=.")
+        return notes
+
+    def merge(self, other: Evaluator) -> Self:
+        """Add another evaluator's outcomes to this one, and return this one.
+
+        In a window of rows, the other's outcomes count as the later ones.
+        """
+        for name in ("window", "scoring", "classes"):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if mine != theirs:
+                raise SettingsError(f"cannot merge evaluators that differ: {mine} and {theirs}")
+        self._admit(tuple(other._labels), tuple(other._predictions))
+        self._flush()
+        other._flush()
+        self._scope.absorb(other._scope, self._clock())
+        self.rejected += other.rejected
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._flush()
+        return self.__dict__
+
+    def __repr__(self) -> str:
+        window = f"window={self.window.name!r}, " if self.window else ""
+        return f"Evaluator({window}{self.result()!r})"
+
+    def _repr_html_(self) -> str:
+        return self.result()._repr_html_()

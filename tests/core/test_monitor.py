@@ -1,0 +1,161 @@
+import threading
+from math import isnan
+
+import numpy as np
+import pytest
+from prometheus_client import CollectorRegistry
+
+from streameval import InputError, Monitor, SettingsError, StateError
+from streameval.tracking import admission
+from tests.core.reference import evaluate
+from tests.support import report, streameval, write_jsonl
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+def test_every_window_of_every_model_and_slice_holds_the_right_rows():
+    clock, random = Clock(), np.random.default_rng(0)
+    monitor = Monitor(window=["1m", "10m", 150], by="region", clock=clock)
+    size = 6000
+    model, region = random.choice(["a", "b"], size), random.choice(["eu", "us", "jp"], size)
+    y_true, score = random.integers(2, size=size), random.random(size).round(2)
+    # Out of order by up to 30 s, on whole seconds so that a bucket's edge is plain.
+    times = clock.now + np.arange(size) // 4 - random.integers(30, size=size)
+    for rows in np.array_split(np.arange(size), 40):
+        clock.now = max(clock.now, times[rows].max())
+        monitor.update_many(
+            y_true[rows],
+            score=score[rows],
+            timestamp=times[rows],
+            model=model[rows],
+            region=region[rows],
+        )
+        seen = np.arange(size) <= rows[-1]
+        for result in monitor.snapshot().results if rows[0] % 450 == 0 else ():
+            mine = seen & (model == result.model)
+            mine &= region == result.slice.value if result.slice else True
+            if result.start is not None:
+                width = (result.end - result.start) / 60
+                mine &= times >= result.start // width * width
+            last = slice(-150 if result.window == "150rows" else 0, None)
+            expected = evaluate(y_true[mine][last], score=score[mine][last])
+            assert result.metrics == pytest.approx(expected.metrics, nan_ok=True)
+
+
+def test_threads_lose_nothing_while_a_registry_scrapes():
+    registry = CollectorRegistry()
+    monitor = Monitor(window=100).register(registry)
+
+    def work(name):
+        for row in range(5000):
+            monitor.update(row % 2, 1, model=name)
+
+    threads = [threading.Thread(target=work, args=(name,)) for name in "aabb"]
+    for thread in threads:
+        thread.start()
+    while any(thread.is_alive() for thread in threads):
+        list(registry.collect())
+    assert registry.get_sample_value("streameval_outcomes_total", {"model": "a"}) == 10_000
+    assert monitor.result("b").accuracy == 0.5
+
+
+def test_a_model_that_stops_empties_its_time_window_and_keeps_its_last_time():
+    clock = Clock()
+    monitor = Monitor(window=["5m", 10], clock=clock)
+    monitor.update(1, 1)
+    clock.now += 400
+    assert isnan(monitor.result(window="5m").accuracy)
+    assert monitor.result(window="10rows").accuracy == 1
+    assert monitor.snapshot().models["default"].last_outcome_time == clock.now - 400
+
+
+def test_a_time_far_ahead_is_rejected_naming_the_timezone():
+    monitor = Monitor(window="5m", clock=(clock := Clock()))
+    monitor.update(1, 0, timestamp=clock.now + 3600)
+    monitor.update(1, 1, timestamp=clock.now + 2)
+    (rejection,) = monitor.snapshot().rejections
+    assert (rejection.reason, monitor.result(window="5m").accuracy) == ("future_time", 1)
+    assert "--timezone" in rejection.detail
+
+
+def test_a_slice_reads_its_classes_as_the_whole_model_does():
+    monitor = Monitor(by="shop")
+    monitor.update_many(["CAT", "dog"] * 20, ["cat", "dog"] * 20, shop="good")
+    monitor.update_many(["cat", "dog"] * 20, ["fox"] * 40, shop="broken")
+    assert monitor.result(slice=("shop", "broken")).accuracy == 0
+
+
+def test_slices_past_the_limit_are_pooled_and_the_whole_is_unchanged(monkeypatch):
+    monkeypatch.setattr(admission, "MAX_SLICE_VALUES", 3)
+    monitor = Monitor(by="user")
+    monitor.update_many([1] * 10, [1] * 10, user=range(10))
+    snapshot = monitor.snapshot()
+    assert snapshot.result().outcomes == 10
+    assert snapshot.result(slice=("user", "(other)")).outcomes == 7
+    assert snapshot.limits_hit == {"slice_values": 7}
+
+
+def test_models_past_the_limit_are_rejected_and_accounted_for():
+    monitor = Monitor(window=1)
+    monitor.update_many([1] * 250, [1] * 250, model=np.arange(250))
+    records = monitor.snapshot().records
+    assert (records.read, records.evaluated, records.rejected) == (
+        250,
+        200,
+        {"too_many_models": 50},
+    )
+
+
+def test_settings_apply_per_model():
+    monitor = Monitor(models={"spam": {"positive": "spam", "ignore_label": "unsure"}})
+    monitor.update_many(["ham", "spam", "UNSURE"], score=[0.1, 0.9, 0.5], model="spam")
+    monitor.update(0, score=0.7)
+    assert (monitor.result("spam").roc_auc, monitor.snapshot().records.filtered) == (1, 1)
+    with pytest.raises(InputError, match="several models"):
+        monitor.result()
+
+
+def test_state_keeps_windows_and_pending_rows_and_takes_new_windows(tmp_path):
+    with Monitor(window=["1h", 2], state=tmp_path) as monitor:
+        monitor.update_many([1, 0, 0], [0, 0, 1])
+        monitor.log_prediction(42, 1)
+    with Monitor(window=["60m", 2, "5m"], by="shop", state=tmp_path) as monitor:
+        monitor.log_label("42", 1)
+        sizes = [monitor.result(window=name).outcomes for name in (None, "60m", "2rows", "5m")]
+        assert (sizes, monitor.result().accuracy) == ([4, 4, 2, 1], 0.5)
+    with pytest.raises(StateError, match="--threshold"):
+        Monitor(threshold=0.7, state=tmp_path)
+
+
+def test_an_option_of_the_command_line_is_refused():
+    with pytest.raises(SettingsError, match="does not take listen"):
+        Monitor(listen="127.0.0.1:1")
+
+
+def periods(*arguments):
+    results = report(*arguments)["results"]
+    return [(each["start"], each["end"], each["outcomes"]) for each in results if each["window"]]
+
+
+def test_report_periods_follow_prediction_time_and_the_local_day(tmp_path):
+    times = ["2026-03-29T22:30:00Z", "2026-03-28T22:30:00Z", "2026-03-29T21:30:00Z"]
+    log = write_jsonl(tmp_path / "a.jsonl", [{"label": 1, "pred": 1, "time": t} for t in times])
+    assert periods(log, "--every", "1d", "--timezone", "Europe/Berlin") == [
+        ("2026-03-27T23:00:00Z", "2026-03-28T23:00:00Z", 1),
+        ("2026-03-28T23:00:00Z", "2026-03-29T22:00:00Z", 1),
+        ("2026-03-29T22:00:00Z", "2026-03-30T22:00:00Z", 1),
+    ]
+    assert periods(log, "--every", "1w") == [("2026-03-23T00:00:00Z", "2026-03-30T00:00:00Z", 3)]
+    assert periods(log, "--every", "2rows") == [(0, 2, 2), (2, 3, 1)]
+
+
+def test_too_many_periods_are_refused(tmp_path):
+    log = write_jsonl(tmp_path / "a.jsonl", [{"label": 1, "pred": 1}] * 30_000)
+    done = streameval("report", log, "--every", "1rows")
+    assert (done.returncode, "choose a longer one" in done.stderr) == (2, True)
