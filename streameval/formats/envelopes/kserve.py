@@ -62,7 +62,7 @@ class KServe(OutputEnvelope):
 
     def rows(self, line: bytes) -> list[Row]:
         event = _decode_event(line)
-        if type(event) is list:
+        if isinstance(event, list):
             return [row for each in event for row in self._event_rows(each, len(line))]
         if event.req_type:
             event = _decode_stored(line)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from streameval.classes import class_name
 from streameval.columns import id_text
 from streameval.formats.envelopes.base import Refusal, Row, parse, plain_record, role_of
 from streameval.formats.envelopes.outputs import (
@@ -39,7 +40,21 @@ class Unpack(OutputEnvelope):
         self._plans: dict[str, tuple[Callable[[Any], Row], list[str]]] = {}
 
     def rows(self, line: bytes) -> list[Row]:
-        return self.unpack(plain_record(line)[0], self.settings.unpack, len(line))
+        [record] = plain_record(line)
+        try:
+            return self.unpack(record, self.settings.unpack, len(line))
+        except (Refusal, ValueError):
+            if self._is_unwanted(record):
+                return []
+            raise
+
+    def _is_unwanted(self, record: Row) -> bool:
+        """Whether --where leaves a record out, as it does a failed request with no response."""
+        where = self.settings.where
+        return any(
+            class_name(record[name]) not in {class_name(v) for key, v in where if key == name}
+            for name in dict(where).keys() & record.keys()
+        )
 
     def unpack(self, record: Row, fields: Sequence[str], record_bytes: int) -> list[Row]:
         rows: list[Row] | None = None
