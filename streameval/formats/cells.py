@@ -6,6 +6,7 @@ Arrow converts what it can in bulk. Python sees only the rest, and each distinct
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SAVETXT_NUMBER = re.compile(r"-?\d\.\d+[eE][+-]\d\d?")
 _COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")
 _SEVERAL = re.compile(
     r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]|\{\s*["'}].*""", re.S
 )
@@ -105,9 +107,13 @@ def numbers(column: Array, decimal_comma: bool = False) -> Floats:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return arrays.to_numpy(column.cast(pa.float64(), safe=False), np.float64, np.nan)
     text = as_text(column)
-    if decimal_comma:
-        text = pc.replace_substring(text, ",", ".")
     filled = arrays.filled(text)
+    if decimal_comma and (arrays.content(text) == ord(",")).any():
+        if (arrays.content(text) == ord(".")).any():
+            text = pc.replace_substring_regex(
+                text, r"^([+-]?[1-9]\d{0,2})\.(\d{3}(,\d+)?)$", r"\1\2"
+            )
+        text = pc.replace_substring(text, ",", ".")
     try:
         return cast_numbers(text, filled)
     except ValueError:
@@ -137,7 +143,8 @@ def number(text: str) -> float:
     >>> number("0,25"), number("25 %"), number("[0.25]"), number("1,250")
     (0.25, 0.25, 0.25, nan)
     """
-    text = text.replace("−", "-").removeprefix("[").removesuffix("]").strip('"')
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = _SPACED_THOUSANDS.sub("", text).removeprefix("[").removesuffix("]").strip('"')
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip()
     if _THOUSANDS.fullmatch(text):

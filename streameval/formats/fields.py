@@ -10,14 +10,16 @@ from functools import cached_property
 
 from streameval.formats import scores
 from streameval.formats.table import UnusableError
-from streameval.formats.view import View, dotted
+from streameval.formats.view import EXTRAS, View, dotted
 from streameval.formats.vocabulary import LABEL_TIMES, ROLES, plain
 from streameval.settings.schema import Role, Settings
 
 # Rows that a field must have served to be preferred to a rival that appears later.
 _ESTABLISHED_ROWS = 10
 _INDEX_COLUMN = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
-_INPUTS = re.compile(r"(^|\.)(features?|inputs?|request|instances?|params|config|settings)\.")
+_INPUTS = re.compile(
+    r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
+)
 _OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
 _NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
 PREDICTING = ("prediction", "score", "scores")
@@ -95,6 +97,7 @@ class Chooser:
         settings = self.settings
         names = [*self.given.values(), *settings.slice_fields(), *dict(settings.where)]
         names += [path for _, path in settings.score_field]
+        names += [EXTRAS] if names else []
         return frozenset(plain(key) for name in names for key in (name, dotted(name).split(".")[0]))
 
     def matters(self, key: str) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -73,6 +74,7 @@ class Interpreter:
         self.filtered += int(np.count_nonzero(~kept))
         return view.keep(kept)
 
+    @cached_property
     def batch(self) -> Batch:
         batch = Batch.concat([batch for batch, _ in self._parts])
         if len(self._parts) < 2:
@@ -81,7 +83,7 @@ class Interpreter:
 
     def reading(self, file: str = "", backlog: bool = False) -> Reading:
         rejections, ignored = self.rejected.of_file(file), self.ignored.of_file(file)
-        return Reading(self.batch(), file, backlog, self.filtered, rejections, ignored)
+        return Reading(self.batch, file, backlog, self.filtered, rejections, ignored)
 
 
 def _uses(by_role: dict[str, str], rows: int) -> Counter[tuple[str, str]]:

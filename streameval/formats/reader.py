@@ -16,6 +16,7 @@ from streameval.formats.diagnosis import Diagnosis
 from streameval.formats.fields import Chooser, Habits, Outline, listing
 from streameval.formats.interpreter import Interpreter
 from streameval.formats.jsonl import JsonLines
+from streameval.formats.scores import MAX_SCORE_CELLS
 from streameval.formats.stream import Lines, Stream, format_of
 from streameval.formats.table import Table, Tally, UnusableError
 from streameval.formats.unpacking import unpacked
@@ -56,6 +57,11 @@ class Reader:
         if columns := self._habits.class_scores.values():
             fields["scores"] = listing(columns, 10)
         return fields
+
+    @property
+    def found(self) -> tuple[str, ...]:
+        """The fields of typical records, chosen or not."""
+        return self._diagnosis.found[1]
 
     @property
     def problem(self) -> str | None:
@@ -112,7 +118,7 @@ class Reader:
         self._habits = Habits(uses, state["class_scores"])
         self.format = next((stream.name for stream in self._streams.values()), None)
 
-    def _read_lines(self, stream: Stream, chunk: Chunk) -> list[Reading]:
+    def _read_lines(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
         rejected, filtered = Tally(), 0
         lines = stream.records(chunk)
         if stream.header is None:
@@ -124,10 +130,13 @@ class Reader:
                 return JsonLines(self._chooser.matters, part.rejected).tables(*block)
             return self._unpacked(Delimited(stream.header, part.rejected).tables(*block), part)
 
-        parts = list(self._interpret(partial(parse, block) for block in lines.blocks()))
-        reading = self._merge(parts, chunk, rejected, filtered)
-        stream.proven |= reading.batch.size > 0
-        return [reading] if reading.batch.size or reading.filtered or reading.rejections else []
+        if filtered or rejected.by_reason:
+            yield self._merge([], chunk, rejected, filtered)
+        for parts in _groups(self._interpret(partial(parse, block) for block in lines.blocks())):
+            reading = self._merge(parts, chunk, Tally())
+            stream.proven |= reading.batch.size > 0
+            if reading.batch.size or reading.filtered or reading.rejections:
+                yield reading
 
     def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
         rejected = Tally()
@@ -189,7 +198,7 @@ class Reader:
             ignored.extend(part.ignored.by_reason.values())
             self._diagnosis.found = max(self._diagnosis.found, part.found)
         reading = Reading(
-            Batch.concat([part.batch() for part in parts]),
+            Batch.concat([part.batch for part in parts]),
             chunk.file,
             chunk.backlog,
             filtered + sum(part.filtered for part in parts),
@@ -198,6 +207,19 @@ class Reader:
         )
         self._diagnosis.observe(reading)
         return self._variety.screen(reading, self.fields)
+
+
+def _groups(parts: Iterable[Interpreter]) -> Iterator[list[Interpreter]]:
+    """Blocks to hand on together: all of them, unless their scores would make a huge table."""
+    group: list[Interpreter] = []
+    rows, classes = 0, set[str]()
+    for part in parts:
+        rows, classes = rows + part.batch.size, classes.union(part.batch.score_classes)
+        if group and rows * len(classes) > MAX_SCORE_CELLS:
+            yield group
+            group, rows, classes = [], part.batch.size, set(part.batch.score_classes)
+        group.append(part)
+    yield group
 
 
 def absent_everywhere(readers: Iterable[Reader]) -> str | None:

@@ -16,11 +16,9 @@ from streameval.formats.ids import ids
 from streameval.formats.table import Tally, UnusableError, excerpt
 from streameval.formats.times import Clock
 from streameval.formats.view import View
-from streameval.formats.vocabulary import plain
 
 _NOT_AVAILABLE = {"NA", "N/A", "n/a", "None"}
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
-_VAGUE_TIMES = ("time", "date")
 Detail = str | Callable[[int], str]  # given the first faulty row
 
 
@@ -196,9 +194,9 @@ class Rows:
     def _time(self) -> Floats | None:
         if (path := self._paths.get("time")) is None:
             return None
-        certain = "time" in self._chooser.given or plain(path) not in _VAGUE_TIMES
-        clock = Clock(self._settings.timezone, self._settings.time_format, certain)
-        times = clock.read(self._view.column(path))
+        column = self._view.column(path)
+        clock = Clock.of(self._settings, path, column, "time" in self._chooser.given)
+        times = clock.read(column)
         if (unread := np.isnan(times)).any():
 
             def detail(row: int) -> str:

@@ -30,6 +30,7 @@ _FAMILIES = [
     )
 ]
 _NAMED_SHARE = 0.9  # of the rows' classes, that a set of columns must name
+MAX_SCORE_CELLS = 10**7
 _MAX_CELLS_PER_SCORE = 100
 _score_objects = msgspec.json.Decoder(dict[str, float]).decode
 
@@ -217,5 +218,7 @@ def _score_object(text: bytes) -> Mapping[str, Any]:
 
 
 def _check_size(rows: int, width: int, scores: int) -> None:
-    if width > MAX_CLASSES or rows * width > max(_MAX_CELLS_PER_SCORE * scores, 10**7):
+    if width > MAX_CLASSES or rows * width > max(
+        _MAX_CELLS_PER_SCORE * scores, 2 * MAX_SCORE_CELLS
+    ):
         raise InputError(f"the scores name {width:,} classes, and few rows score most of them")

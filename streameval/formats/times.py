@@ -1,5 +1,7 @@
 """Times as people log them, to epoch seconds. What could be read two ways is not read at all."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable
@@ -16,6 +18,8 @@ from streameval.batch import Floats, Mask
 from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
 from streameval.formats.table import excerpt
+from streameval.formats.vocabulary import plain
+from streameval.settings.schema import Settings
 
 _DATE = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
@@ -24,6 +28,7 @@ _LOCAL = rf"^{_DATE}({_CLOCK})?$"
 _EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
 # As an epoch time, 20250304 or 20250304101506 would be decades or centuries away.
 _COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
+_SPREADSHEET_DAY = re.compile(r"4\d{4}[.,]\d{4,}|4[4-7]\d{3}")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d?)[/.](\d\d?)")
 _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
 _MONTH_NAMED = [
@@ -40,8 +45,13 @@ _QUARTER_HOUR = 900  # zones change their offset only on one
 class Clock:
     zone: str
     layout: str | None  # for strptime
-    # A field that is merely called "time" may hold a latency, which is no date in 1970.
-    small_numbers: bool = True
+    small_numbers: bool  # whether a number may be a time in the early 1970s
+
+    @classmethod
+    def of(cls, settings: Settings, name: str, column: Array, given: bool) -> Clock:
+        # A field that is merely called "time" may hold a latency.
+        doubtful = plain(name) in ("time", "date") or _SPREADSHEET_DAY.fullmatch(_first(column))
+        return cls(settings.timezone, settings.time_format, given or not doubtful)
 
     def read(self, column: Array) -> Floats:
         """Each cell's time, or NaN."""
@@ -128,7 +138,13 @@ class Clock:
         """Why a cell is not a time, and what to do."""
         if self.layout is not None:
             return f"{excerpt(cell)} does not fit --time-format {self.layout}"
-        if _YEAR_LAST.match(cell.decode(errors="replace").strip()):
+        text = cell.decode(errors="replace").strip()
+        if _SPREADSHEET_DAY.fullmatch(text):
+            return (
+                f"{text} looks like a spreadsheet's count of days; save it as ISO 8601 text, "
+                "or give --time-field if it is in seconds"
+            )
+        if _YEAR_LAST.match(text):
             return (
                 f"{excerpt(cell)} could have its day or its month first; "
                 "give --time-format, such as '%d/%m/%Y %H:%M'"

@@ -34,7 +34,7 @@ def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
         return None, data, lines
     block = _Block(data, template)
     fits = block.check()
-    if not fits.any():
+    if 10 * np.count_nonzero(fits) < len(lines):
         return None, data, lines
     rows = block.rows[fits]
     table = block.table(fits, lines[rows])

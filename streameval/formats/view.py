@@ -14,6 +14,8 @@ from streameval.formats.cells import Faults
 from streameval.formats.table import Table
 from streameval.formats.vocabulary import plain
 
+EXTRAS = "fields"  # where Client puts a caller's own fields, so that none is taken for a usual one
+
 
 def dotted(name: str) -> str:
     """
@@ -38,8 +40,10 @@ class View:
         for path in self.table.example:
             if plain(path) == plain(name):
                 return path
-        column = self.column(path := dotted(name)) if "." in dotted(name) else None
-        return path if column is not None and arrays.filled(cells.as_text(column)).any() else None
+        nested = (path for path in (dotted(name), f"{EXTRAS}.{dotted(name)}") if "." in path)
+        return next(
+            (p for p in nested if self.column(p) is not None and self.filled(p).any()), None
+        )
 
     def column(self, path: str) -> Array:
         if path not in self._columns:

@@ -82,6 +82,11 @@ def test_a_number_that_reads_two_ways_is_not_read():
     assert (outcome["score"], outcome.ignored) == ([None, 1250.5], {"bad_score": 1})
 
 
+def test_thousands_marks_beside_decimal_commas():
+    text = "pred;score\n1;1.200,5\n1;1 200,5\n1;1\xa0200,5\n1;1.200\n1;0.125\n"
+    assert read(text, "a.csv")["score"] == [1200.5, 1200.5, 1200.5, 1200, 0.125]
+
+
 def test_other_encodings_are_named():
     assert "UTF-8" in read(CLEAN.encode("utf-16"), "a.csv").problem
     assert "UTF-8" in read("label,pred\ncafé,thé\n".encode("latin-1"), "a.csv").problem

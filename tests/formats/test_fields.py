@@ -46,6 +46,11 @@ def test_usual_names_count_inside_outputs_but_not_inputs():
     assert read([record]).rows() == [("0", "1", None)]
 
 
+def test_a_clients_own_fields_are_never_guessed_but_can_be_named():
+    rows = [{"prediction": 1}, {"prediction": 1, "fields": {"target": "x", "region": "eu"}}]
+    assert read(rows, by="region").rows("label", "region") == [(None, None), (None, "eu")]
+
+
 def test_the_label_in_a_models_output_is_not_the_truth():
     outcome = read([{"truth": "a", "output": {"label": "b", "score": 0.9}}], format="jsonl")
     assert outcome.rejected == {"missing_prediction": 1}

@@ -52,6 +52,10 @@ def test_a_latency_called_time_is_not_1970():
     assert times(0.023, field="time", time_field="time")["time"] == [0.023]
 
 
+def test_a_spreadsheets_day_number_is_not_1970():
+    assert "spreadsheet" in times(45720.4166666667, every="1d").problem
+
+
 def test_a_compact_date_is_a_date():
     assert times(20250304, field="date")["time"] == [1741046400]
     assert times(20250304101506)["time"] == [int(MOMENT)]
