@@ -6,6 +6,7 @@ from dataclasses import replace
 from streameval.batch import Batch, Reading
 from streameval.errors import InputError
 from streameval.monitor import Monitor
+from streameval.monitor.core import Core
 from streameval.pipeline.inlets import open_source
 from streameval.pipeline.lane import Lane
 from streameval.settings import Feed, Settings
@@ -14,7 +15,7 @@ from streameval.sources.content import uncompressed_name
 _TABLES = (".csv", ".tsv", ".parquet")
 
 
-def load_baselines(monitor: Monitor, settings: Settings) -> None:
+def load_baselines(monitor: Monitor | Core, settings: Settings) -> None:
     for model, path in monitor.baselines_wanted().items():
         try:
             monitor.set_baseline(model, _read(path, settings.for_model(model)))

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
 CHECKPOINT_SECONDS = 1.0
+RECOVERY_SECONDS = 3.0
 STALLED_SECONDS = 300.0
 _CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
 _IDLE_CHECKPOINT_SECONDS = 10.0
@@ -74,7 +75,10 @@ class Pipeline:
                 self._restore(entries)
             load_baselines(self.monitor, settings)
             self._count([self._turn(worked=True)])
+            crashed, self._manifest.running = self._manifest.running, True
             self._checkpoint()
+            if crashed:
+                self._recover()
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -98,6 +102,7 @@ class Pipeline:
                 self._wake.clear()
                 if not self.step(stop):
                     self._wake.wait(POLL_SECONDS)
+            self._manifest.running = False
             self._checkpoint()
         finally:
             self._heartbeat = None
@@ -151,6 +156,13 @@ class Pipeline:
                 if saved := lanes.get(lane_key(lane.feed)):
                     lane.restore(saved)
             inlet.start(parts.get(inlet.key, {}))
+
+    def _recover(self) -> None:
+        """Count again what a crash undid. Prometheus would take a lower counter for a reset."""
+        deadline = time.monotonic() + RECOVERY_SECONDS
+        while self._behind() and time.monotonic() < deadline:
+            if not self.step():
+                time.sleep(POLL_SECONDS / 10)
 
     def _read(self) -> list[tuple[Lane, Piece]]:
         pieces = [piece for inlet in self._inlets for piece in inlet.read()]

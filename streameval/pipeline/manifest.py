@@ -19,6 +19,7 @@ class Manifest:
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
     models: set[str] = field(default_factory=set)
     fields: dict[str, set[str]] = field(default_factory=dict)  # that were read, by role
+    running: bool = False  # when found set, the last run did not stop cleanly
     worth_keeping: bool = False  # it holds an outcome, or a row that may become one
 
     @classmethod

@@ -44,7 +44,7 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
         monitor.report_sources([status for inlet in inlets for status in inlet.statuses()])
         snapshot = monitor.snapshot()
     if not snapshot.records.evaluated:
-        raise InputError(_why_nothing(snapshot))
+        raise InputError(why_nothing(snapshot))
     return snapshot
 
 
@@ -77,7 +77,7 @@ def _bytes_left(inlet: OneSource) -> int:
     return int(inlet.source.status().get("bytes_behind") or 0)
 
 
-def _why_nothing(snapshot: Snapshot) -> str:
+def why_nothing(snapshot: Snapshot) -> str:
     records = snapshot.records
     facts = [
         f"{title(each.name)} holds no records" for each in snapshot.sources if not each.records

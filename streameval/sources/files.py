@@ -16,11 +16,13 @@ from streameval.sources.paths import Found, Pattern, writing_order
 from streameval.status import Rejection
 
 PARQUET_MAGIC = b"PAR1"
+# Its writer may pause after the magic. Next comes a Thrift field, which no CSV header has.
+_PARQUET_STARTS = (PARQUET_MAGIC, PARQUET_MAGIC + b"\x15")
 
 
 def is_parquet(content: Plain) -> bool:
     # The ending cannot tell: pandas suggests .parquet.gzip, and some exports have none.
-    return type(content) is Plain and content.read_at(0, 5) == PARQUET_MAGIC + b"\x15"
+    return type(content) is Plain and content.read_at(0, 5) in _PARQUET_STARTS
 
 
 def pieces_of(cut: Cut, start: Cursor, stream: str, file: str, backlog: bool) -> list[Piece]:
@@ -37,8 +39,8 @@ class FileList:
     def __init__(self, pattern: Pattern, taken: set[tuple[int, int]]) -> None:
         self.name = pattern.source
         found = sorted(pattern.find(), key=lambda each: writing_order(each.path))
-        if not found:
-            raise InputError(pattern.why_empty())
+        if pattern.problem or not found:
+            raise InputError(pattern.problem or pattern.why_empty())
         paths = {each.path for each in found}
         self._waiting: deque[Found] = deque()
         for each in found:

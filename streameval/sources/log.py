@@ -264,7 +264,7 @@ class Log:
             return []
         position.read_to_end = signature(status)
         tail = marks.read_tail(content, size)
-        if not tail.endswith(PARQUET_MAGIC):
+        if not tail[1:].endswith(PARQUET_MAGIC):
             position.damage = "it has no Parquet footer yet"
             return []
         position.cursor, position.tail = replace(position.cursor, offset=size), crc32(tail)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from streameval.errors import InputError
 from streameval.sources.content import uncompressed_name
 
 MAX_FILES = 100_000
@@ -97,18 +96,21 @@ class Pattern:
     def __init__(self, source: str, others: Sequence[str] = ()) -> None:
         self.source = source
         self.key = source_key(source)
+        self.problem: str | None = None  # why the last listing is not complete
         self._path = os.path.expanduser(source)
         inside = os.path.join(self.key, "")
         self._others = [key for key in map(source_key, others) if key.startswith(inside)]
 
     def find(self, rotations: bool = False) -> list[Found]:
         """The files it names now, in no order, and if asked their rotations."""
-        found = []
+        found: list[Found] = []
+        self.problem = None
         for path, named in self._paths(rotations):
             if each := look_at(path, self.key, named):
                 found.append(each)
             if len(found) > MAX_FILES:
-                raise InputError(f"{self.source} has over {MAX_FILES:,} files; narrow it by a glob")
+                self.problem = f"{self.source} has over {MAX_FILES:,} files; narrow it by a glob"
+                return []
         return found
 
     def why_empty(self) -> str:
@@ -151,13 +153,24 @@ class Pattern:
                 yield from self._walk(path)
 
     def _walk(self, top: str) -> Iterator[tuple[str, bool]]:
-        for folder, folders, names in os.walk(top):
-            folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+        visited = set()
+        for folder, folders, names in os.walk(top, onerror=self._cannot_list, followlinks=True):
+            visited.add(os.path.realpath(folder))
+            folders[:] = [
+                name
+                for name in folders
+                if not name.startswith((".", "_", "lost+found"))
+                and os.path.realpath(os.path.join(folder, name)) not in visited
+            ]
             for name in names:
                 path = os.path.join(folder, name)
                 skipped = _NOT_DATA.search(name) or _UNFINISHED.search(name) or _STATE.search(path)
                 if not skipped and not self._in_another_role(path):
                     yield path, True
+
+    def _cannot_list(self, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            self.problem = f"cannot list {error.filename}: {error.strerror}"
 
     def _in_another_role(self, path: str) -> bool:
         return any(

@@ -134,10 +134,9 @@ class Roster:
         self._kin[family(position.real_path)].append(log)
         if log.lost or log.deleted:
             self._kin[position.inode].append(log)
-            if len(position.opening) >= _TELLING_LINES and not marks.is_repetitive(
-                position.opening
-            ):
-                self._kin[tuple(position.opening[:_TELLING_LINES])].append(log)
+            opening = position.opening
+            if len(opening) >= _TELLING_LINES and not marks.is_repetitive(opening):
+                self._kin[tuple(opening[:_TELLING_LINES])].append(log)
 
     def _place(
         self,
@@ -147,7 +146,7 @@ class Roster:
         start: bool = False,
         skip: bool = False,
     ) -> bool:
-        """Settle what a file is, and say whether that was possible."""
+        """Match a file with a log, or with ``start`` make it a new one. False if still unknown."""
         try:
             with closing(open_content(found.path)) as content:
                 if _inode(status := content.stat()) != found.inode or not status.st_size:
@@ -156,6 +155,7 @@ class Roster:
                 found = replace(found, stat=status)
                 stranger = Stranger(found, content, marks.read_opening(content), fresh)
                 for log in self._relatives(stranger, among, now):
+                    # A bare header fits any log, so it claims a file only if no other does.
                     telling = start or len(log.position.opening) > 1 or among
                     if telling and (kin := stranger.kin_of(log)):
                         self._settle(found, log, kin)

@@ -15,7 +15,6 @@ import msgspec
 
 from streameval.batch import Chunk
 from streameval.codec import Changes
-from streameval.errors import InputError
 from streameval.sources.base import READ_BYTES, Piece
 from streameval.sources.log import Log, Moved, Position
 from streameval.sources.paths import Found, Pattern, family, writing_order
@@ -25,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 MAX_OPEN_FILES = 64
 _LOOK_SECONDS = (0.25, 30.0)  # the least and most time between two listings
-_LOOK_SHARE = 0.003  # of the time
+_LOOK_SHARE = 0.005  # of the time
 _BUSY_SECONDS = 600.0  # a file written this recently is polled between listings
 _SMALL_BYTES = 1024 * 1024
 _LEAST_READ_BYTES = 32 * 1024
@@ -46,6 +45,7 @@ class Tailer:
         self._sources_seen: set[str] = set()
         self._sources_changed = False
         self._next_look: float | None = None
+        self._look_cost = 0.0
         self._unread: dict[Log, None] = {}  # in the order they were written
         self._open: dict[Log, None] = {}  # least recently read first
         self._problems: dict[str, str] = {}
@@ -116,8 +116,6 @@ class Tailer:
         started = time.thread_time()
         problems: dict[str, str] = {}
         listing = [found for each in self._patterns.values() for found in _list(each, problems)]
-        least, most = _LOOK_SECONDS
-        self._next_look = now + min(most, max(least, (time.thread_time() - started) / _LOOK_SHARE))
         new_sources = self._patterns.keys() - self._sources_seen
         self._roster.update(listing, now, new_sources)
         self._sources_seen |= new_sources
@@ -131,6 +129,13 @@ class Tailer:
             if log.position.damage and not log.lost:
                 problems[log.position.source] = f"{log.position.path}: {log.position.damage}"
         self._report(problems | self._roster.unreadable)
+        self._plan_look(now, time.thread_time() - started)
+
+    def _plan_look(self, now: float, cost: float) -> None:
+        # The cheaper of the last two, since meeting new files is a cost that does not recur.
+        usual, self._look_cost = min(cost, self._look_cost), cost
+        least, most = _LOOK_SECONDS
+        self._next_look = now + min(most, max(least, usual / _LOOK_SHARE))
 
     def _queue(self, logs: Iterable[Log]) -> None:
         wanted = dict.fromkeys(logs)
@@ -208,12 +213,10 @@ class Tailer:
 
 
 def _list(pattern: Pattern, problems: dict[str, str]) -> list[Found]:
-    try:
-        found = pattern.find(rotations=True)
-    except InputError as error:
-        problems[pattern.key] = str(error)
-        return []
-    if not any(each.named for each in found):
+    found = pattern.find(rotations=True)
+    if pattern.problem:
+        problems[pattern.key] = pattern.problem
+    elif not any(each.named for each in found):
         problems[pattern.key] = f"{pattern.why_empty()}; waiting for it"
     return found
 

@@ -38,9 +38,9 @@ def conflict(
     """
     if stored["joining"] != wanted["joining"]:
         return f"it was built {'with' if stored['joining'] else 'without'} --labels"
-    for name in stored["reading"].keys() & wanted["reading"].keys():
+    for name in sorted(stored["reading"].keys() & wanted["reading"].keys()):
         before, after = stored["reading"][name], wanted["reading"][name]
-        for key in before.keys() & after.keys():
+        for key in sorted(before.keys() & after.keys()):
             if before[key] != after[key] and not _is_harmless(key, before[key], after[key], fields):
                 return _describe(key, before[key], after[key], name)
     for model in sorted(models):

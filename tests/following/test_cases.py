@@ -356,9 +356,11 @@ def test_a_compressed_file_that_stays_cut_short_is_counted_once(tmp_path):
 def test_a_parquet_file_is_handed_on_once_it_is_whole(tmp_path):
     pq.write_table(pa.table({"label": [1, 0]}), tmp_path / ".draft")
     whole, path = (tmp_path / ".draft").read_bytes(), tmp_path / "a.parquet"
-    path.write_bytes(whole[:-20])
     rig = Rig(tmp_path)
-    rig.read()
+    for part in (whole[:4], whole[:-20]):
+        path.write_bytes(part)
+        rig.read()
+        rig.read(60)
     assert not rig.chunks
     path.write_bytes(whole)
     rig.read()

@@ -93,6 +93,23 @@ def test_a_folder_gives_its_data_files_only(tmp_path):
     assert read_all(tmp_path / "**" / "a.jsonl")[0] == [*rows(0, 1), *rows(2, 3)]
 
 
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    for name in ("logs", "elsewhere"):
+        (tmp_path / name).mkdir()
+    append(tmp_path / "elsewhere" / "a.log", rows(0, 1))
+    (tmp_path / "logs" / "link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "logs")
+    assert read_all(tmp_path / "logs") == (rows(0, 1), [])
+
+
+def test_too_many_files_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("streameval.sources.paths.MAX_FILES", 1)
+    for name in "ab":
+        append(tmp_path / name, rows(0, 1))
+    with pytest.raises(InputError, match="over 1 files"):
+        read_all(tmp_path)
+
+
 def test_sources_that_overlap_read_a_file_once(tmp_path):
     append(tmp_path / "a.log", rows(0, 1))
     append(tmp_path / "b.log", rows(1, 2))

@@ -30,6 +30,8 @@ def test_work_that_was_not_committed_is_done_again_once(log):
     with open_pipeline(log) as pipeline:
         pipeline.step()
         assert pipeline.monitor.snapshot().records.evaluated == 10
+    with open_pipeline(log) as pipeline:  # Before anything is served, so no counter falls.
+        assert pipeline.monitor.snapshot().records.evaluated == 10
     assert run_once(log).records.evaluated == 10
 
 
