@@ -206,7 +206,9 @@ class Batch:
         def names(stored: Mapping[str, Any]) -> Names:
             return Names(stored["codes"], tuple(stored["values"]))
 
-        columns = {key: names(v) if key in NAME_COLUMNS else v for key, v in plain.items()}
+        columns: dict[str, Any] = {
+            k: names(v) if k in NAME_COLUMNS else v for k, v in plain.items()
+        }
         columns["slices"] = {key: names(value) for key, value in plain["slices"].items()}
         columns["score_classes"] = tuple(plain["score_classes"])
         return cls(**columns)

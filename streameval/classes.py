@@ -16,6 +16,11 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
 _SPELLINGS = {"true": "1", "false": "0", "": None, "nan": None, "null": None, "<na>": None}
 
 
+def dimensions(value: object) -> int:
+    """Of an array or tensor; 0 for anything else."""
+    return int(getattr(value, "ndim", 0))
+
+
 def class_name(value: object) -> str | None:
     """The class that a value stands for, or None for "no label yet".
 
@@ -24,11 +29,13 @@ def class_name(value: object) -> str | None:
     """
     if value is None:
         return None
+    if type(value).__name__ in ("Tensor", "ndarray") and dimensions(value) == 0:
+        value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    elif isinstance(value, list | tuple | set | frozenset | dict) or getattr(value, "ndim", 0):
+    elif isinstance(value, list | tuple | set | frozenset | dict) or dimensions(value) > 0:
         raise InputError(
             f"{str(value)[:60]} holds several labels; multi-label data is not supported, "
             "so give one class per row"

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Batch, Floats, Names, group_rows
-from streameval.classes import class_name
+from streameval.classes import class_name, dimensions
 from streameval.errors import InputError
 from streameval.limits import MAX_CLASSES
 
@@ -101,8 +101,8 @@ def _numeric_names(array: np.ndarray) -> Names:
             if array.dtype.kind != "f" or (codes == array).all():
                 codes = codes - np.int32(low) if low else codes
                 return Names(codes, _range_names(int(low), int(high)))
-    distinct, codes = np.unique(array, return_inverse=True)
-    return Names.folded(codes, [class_name(value) for value in distinct])
+    distinct, places = np.unique(array, return_inverse=True)
+    return Names.folded(places, [class_name(value) for value in distinct])
 
 
 @lru_cache(maxsize=64)
@@ -122,11 +122,12 @@ def _listed_names(values: list[Any]) -> Names:
 def id_text(value: object) -> str | None:
     """An id as text, the same whether it was typed 42, 42.0 or "42"."""
     if isinstance(value, float | np.floating):
-        if value != value:
+        real = float(value)
+        if real != real:
             return None
-        if abs(value) >= _EXACT_FLOATS:
-            raise InputError(f"the id {value} is a float, and has lost digits; pass it as text")
-        value = int(value) if value.is_integer() else value
+        if abs(real) >= _EXACT_FLOATS:
+            raise InputError(f"the id {real} is a float, and has lost digits; pass it as text")
+        value = int(real) if real.is_integer() else value
     elif isinstance(value, list | tuple | dict | set):
         raise InputError(f"an id must be text or a number, not {value!r:.60}")
     elif isinstance(value, bytes):
@@ -218,7 +219,7 @@ def score(value: Any, classes: tuple[str, ...]) -> float | Vector:
         return value if isfinite(value) else nan
     if isinstance(value, Mapping):
         classes, row = _score_classes(tuple(value)), numbers(list(value.values()), "score")
-    elif hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1):
+    elif isinstance(value, list | tuple) or dimensions(value) > 0:
         row = numbers(value, "score").ravel()
         if len(row) == 1:
             return float(row[0])
@@ -237,7 +238,7 @@ def vector_columns(size: int, rows: Sequence[int], vectors: Sequence[Vector]) ->
     matrix = np.full((size, len(columns)), nan)
     for classes, (_, picked) in zip(layouts, group_rows(layout), strict=True):
         members = np.arange(len(vectors))[picked]
-        cells = np.ix_(np.take(rows, members), [columns[name] for name in classes])
+        cells = np.ix_(np.take(rows, members), np.array([columns[name] for name in classes]))
         matrix[cells] = [vectors[member][1] for member in members.tolist()]
     return {"scores": matrix, "score_classes": tuple(columns)}
 

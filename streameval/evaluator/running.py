@@ -40,7 +40,7 @@ class RunningCounts:
             counts.support + counts.predicted,
             label_rows + predicted_rows,
         )
-        # For each class: its weight as both truth and prediction, as either, and its rows as either.
+        # By class: weight as both truth and prediction, weight as either, and rows as either.
         self._tp, self._either, self._rows = columns.tolist()
         self._f1 = [2 * tp / n if n else 0.0 for tp, n in zip(self._tp, self._either, strict=True)]
         self._classes = len(counts.classes)

@@ -16,7 +16,7 @@ def over_classes(metric: Callable[[Floats], float], view: View) -> float:
 
 def share_below(counts: Floats) -> Floats:
     """For each bin, the share of ``counts`` that ranks lower, with its own counted as half."""
-    running = counts.cumsum()
+    running: Floats = counts.cumsum()
     return (running - counts / 2) / float(running[-1])
 
 

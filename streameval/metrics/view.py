@@ -125,8 +125,12 @@ class View:
                 "--classes or --score-field CLASS=FIELD."
             )
         if self.positive is None or not binary:
-            waiting = rows.pop(IMPLIED, None) and binary
-            if self.positive is None and (rows.pop(SINGLE, None) or waiting) and VECTOR not in rows:
+            waiting = bool(rows.pop(IMPLIED, 0)) and binary
+            if (
+                self.positive is None
+                and (rows.pop(SINGLE, 0) > 0 or waiting)
+                and VECTOR not in rows
+            ):
                 self.notes.append(self._ask_for_positive("AUC waits for"))
         if self._class_map.mismatch:
             rows.pop(CONFIDENCE, None)
@@ -143,8 +147,8 @@ class View:
     def _why_incomparable(self) -> str | None:
         truths = set(self._class_map.labels.values())
         positive = self._scoring.positive
-        unknown = positive is not None and len(truths) > 1 and self.positive not in truths
-        if unknown and self.positive not in self._class_map.predictions.values():
+        unknown = positive is not None and len(truths) > 1
+        if unknown and not any(map(self._scoring.is_positive, self._class_map.classes)):
             self.notes.append(
                 f"--positive {positive!r} is not among the classes: {listed(truths)}."
             )

@@ -39,6 +39,8 @@ class Monitor:
     1.0
     """
 
+    _saver: Saver | None = None
+
     def __init__(self, *, clock: Callable[[], float] = time.time, **options: Any) -> None:
         settings = library_settings(options)
         self._start(settings, live=True, clock=clock, paced=False)
@@ -75,7 +77,6 @@ class Monitor:
         self._core = Core(settings, live)
         self._snapshots = Snapshots(self._core, paced)
         self._calls = Calls(self._core)
-        self._saver: Saver | None = None
 
     def update(
         self, y_true: object, y_pred: object = None, score: object = None, **details: Any

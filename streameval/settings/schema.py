@@ -120,7 +120,7 @@ class Settings:
     window: tuple[Span, ...] = _option(
         values.window, "SPAN", "a rolling window (default: 5m, 1h, 24h and 1000rows)",
         DEFAULT_WINDOWS, "model", _LIVE)
-    every: Span | None = _option(
+    every: Span | None = _option(  # noqa: RUF009
         parse_span, "SPAN", "also evaluate each period, such as 1d or 5000rows", None, "model",
         ("report",))
     label_wait: float = _option(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from streameval.summary.scoring import Scoring
 _STRAY_SHARE = 0.01
 # With fewer outcomes, names that never meet may only be a run of mistakes.
 _ROWS_TO_TELL = 20
+_FRACTION = re.compile(r"-?\d*\.\d+(e-\d+)?|-?\d+e-\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +29,7 @@ class ClassMap:
 
     @classmethod
     def of(cls, confusion: Confusion, scoring: Scoring, before: Collection[str] = ()) -> ClassMap:
-        """Match the names in ``confusion``; ``before`` adds classes that the model has predicted."""
+        """Match the names in ``confusion``; ``before`` adds others that the model predicts."""
         predictions = _fold_predictions({*confusion.predictions, *before})
         # Under --positive, a threshold's "not X" stands for a class that only the truth can name.
         unnamed = {scoring.cut_classes[0]} if scoring.positive is not None else set()
@@ -76,10 +78,11 @@ def _name_the_rest(labels: dict[str, str], predictions: dict[str, str], scoring:
 def _positive(
     confusion: Confusion, labels: dict[str, str], predicted: set[str], scoring: Scoring
 ) -> str | None:
-    classes = predicted.union(labels.values())
-    candidates = [name for name in classes if scoring.is_positive(name)]
+    # Scores were sorted by the truth, so it must spell the positive class in only one way.
+    candidates = sorted(filter(scoring.is_positive, set(labels.values())))
     if len(candidates) > 1:
         return None
+    candidates += sorted(filter(scoring.is_positive, predicted))
     if scoring.positive is not None:
         return candidates[0] if candidates else scoring.positive
     if not is_binary_pair(predicted):
@@ -99,6 +102,12 @@ def _fits(truth: str, predicted: set[str]) -> bool:
 
 
 def _mismatch(truths: set[str], classes: set[str], rows: int) -> str | None:
+    fractions = [name for name in classes if _FRACTION.fullmatch(name)]
+    if 2 * len(fractions) > len(classes) and not any(map(_FRACTION.fullmatch, truths)):
+        return (
+            f"The predictions ({listed(fractions)}) look like scores, not classes, so they are not "
+            "compared with the labels. Give them as scores, with --score-field."
+        )
     if not truths or not truths.isdisjoint(classes):
         return None
     if all(polarity(name) is not None for name in truths | classes):

@@ -57,7 +57,7 @@ class ScoreSummary:
         truth = label.lookup([columns.get(matched[name], -1) for name in label.values], -1)
         by_class = np.ascontiguousarray(scores.T)
         unscored = np.isnan(by_class)
-        gaps = unscored.any(axis=1).tolist()
+        gaps = np.asarray(unscored.any(axis=1))
         histograms = {}
         for name, column in columns.items():
             rows = ~unscored[column] if gaps[column] else slice(None)
@@ -65,7 +65,7 @@ class ScoreSummary:
                 part = None if weight is None else weight[rows]
                 budget = _bins_per_class(bins, len(classes))
                 histograms[name] = Histogram.of(score, truth[rows] == column, part, budget)
-        if any(gaps):
+        if gaps.any():
             by_class = np.nan_to_num(by_class)
         # Two classes are calibrated on one of them, as a single score would be.
         focus = max(classes, key=lambda name: (scoring.is_positive(name), name))

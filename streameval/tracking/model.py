@@ -1,7 +1,7 @@
 """Everything kept about one model: its tracks, its counters and its drift detection."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from math import isnan
 
 import numpy as np
@@ -50,17 +50,22 @@ class ModelTracker:
         self.withheld: str | None = None
         spans = settings.window if live else ()
         every = None if live else settings.every
-        self.calendar = every and Calendar(every, settings.timezone)
+        self.calendar = Calendar(every, settings.timezone) if every else None
         self.whole = Tracks(False, spans, self.calendar, self.scoring, FULL_BINS)
         self.slices = Tracks(True, spans, self.calendar, self.scoring, self.slice_bins)
         # Merged with the total, this undoes corrections, which counters must not follow.
         self._uncorrect = Bucket()
         self._stored_counters = b""
+        self._predicted: set[str] = set()  # labelled or not, so that counters can start at 0
         self._matched: tuple[Confusion, ClassMap] | None = None
 
     def add_predictions(self, batch: Batch, now: float) -> None:
         self.count_predictions(batch.size, _latest(batch.known_at))
-        self.drift.observe_predictions(decide(batch, self.scoring), now)
+        batch = decide(batch, self.scoring)
+        if batch.prediction is not None and not self._predicted.issuperset(batch.prediction.values):
+            self._predicted.update(batch.prediction.compact().values)
+            self._matched = None
+        self.drift.observe_predictions(batch, now)
 
     def count_predictions(self, count: int, time: float | None) -> None:
         self.counters.predictions += count
@@ -151,7 +156,7 @@ class ModelTracker:
         self.whole.flush()
         confusion = self.whole[None].total.summary().confusion
         if self._matched is None or self._matched[0] is not confusion:
-            self._matched = confusion, ClassMap.of(confusion, self.scoring)
+            self._matched = confusion, ClassMap.of(confusion, self.scoring, self._predicted)
         return Context(self.name, self._matched[1], self.withheld)
 
     def refresh(self, now: float, slices: bool = True) -> None:
@@ -198,7 +203,9 @@ class ModelTracker:
         if len((uncorrect := self._uncorrect.summary()).confusion.cells):
             first = Summary.merge([Summary(total.summary.confusion), uncorrect])
             counts = Result(first, self.scoring).view.counts
-        known = sorted({*self.settings.classes, *total.view.counts.classes}, key=natural_order)
+        known = sorted(
+            {*self.settings.classes, *self.context().class_map.classes}, key=natural_order
+        )
         columns = np.array([counts.tp, counts.predicted - counts.tp, counts.support - counts.tp])
         return dict.fromkeys(known, ClassCounts()) | {
             name: ClassCounts(*each)
@@ -217,7 +224,7 @@ class ModelTracker:
 
     def changes(self) -> Changes:
         changes = codec.nest("drift", self.drift.changes())
-        counters = codec.encode(asdict(self.counters))
+        counters = codec.encode((self.counters, sorted(self._predicted)))
         if counters != self._stored_counters:
             self._stored_counters = counters
             changes |= {"counters": counters, "uncorrect": self._uncorrect.to_bytes()}
@@ -228,7 +235,8 @@ class ModelTracker:
     def restore(self, entries: Mapping[str, bytes]) -> None:
         parts = codec.unnest(entries)
         self._stored_counters = entries["counters"]
-        self.counters = Counters(**codec.decode(self._stored_counters))
+        counters, predicted = codec.decode(self._stored_counters)
+        self.counters, self._predicted = Counters(**counters), set(predicted)
         self._uncorrect = Bucket(entries["uncorrect"])
         self.whole.restore(parts.get("whole", {}), ())
         self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION))

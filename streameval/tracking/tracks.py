@@ -120,7 +120,7 @@ class Tracks:
     def _result(
         self, context: Context, key: Slice | None, summary: Summary, span: Span | None, now: float
     ) -> Result:
-        name = span and span.name
+        name = span.name if span else None
         kept = self._live.get((key, name))
         if kept is not None and kept.summary is summary:
             result = copy(kept)

@@ -139,7 +139,7 @@ def asah(marker, cut):
     ],
 )
 def test_real_predictions(data, file, label, prediction, score, positive, options):
-    frame = pd.read_csv(data / file, float_precision="round_trip")
+    frame = pd.read_csv(data / file)
     y_true = frame[label].to_numpy()
     if isinstance(prediction, str):
         y_pred = frame[prediction].to_numpy()

@@ -89,11 +89,17 @@ def test_one_class_however_it_is_spelt():
     assert (result.accuracy, list(result.classes)) == (1, ["0", "1"])
 
 
-@pytest.mark.parametrize("y_pred", [[0, 1, 0, 1], ["LABEL_0", "LABEL_1"] * 2, [0.2, 0.9, 0.1, 0.7]])
+@pytest.mark.parametrize("y_pred", [[0, 1, 0, 1], ["LABEL_0", "LABEL_1"] * 2])
 def test_names_that_plainly_differ_are_not_published_as_accuracy_0(y_pred):
     result = evaluate(["cat", "dog"] * 2, y_pred)
     assert isnan(result.accuracy)
     assert "share no class" in result.notes[0]
+
+
+def test_scores_given_as_predictions_are_not_published_as_accuracy_0():
+    result = evaluate([0, 1, 0, 1], [0.2, 0.9, 1e-9, 1.0])
+    assert isnan(result.accuracy)
+    assert "look like scores" in result.notes[0]
 
 
 def test_a_stray_label_does_not_stop_a_model_from_being_binary():

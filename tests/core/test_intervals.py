@@ -50,7 +50,6 @@ def test_coverage(rows, shares, separation, weighted):
             assert getattr(result, key) - 1e-12 <= high <= 1
             hits[key].append(low <= truth[key] <= high)
     coverage = {key: np.mean(each) for key, each in hits.items() if each}
-    print({k: round(float(v), 3) for k, v in coverage.items()})
     # Three standard errors below 95%; above, the intervals must not be uselessly wide.
     assert min(coverage.values()) >= 0.915, coverage
     assert np.median(list(coverage.values())) <= 0.985, coverage

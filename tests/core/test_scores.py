@@ -90,6 +90,13 @@ def test_auc_waits_for_the_positive_class():
     assert evaluate(*columns, positive="DOG").roc_auc == 1
 
 
+def test_one_misspelt_prediction_does_not_cost_the_auc():
+    result = evaluate(
+        ["ok", "fraud", "fraud"], ["ok", "fraud", "FRAUD"], [0.1, 0.9, 0.8], positive="fraud"
+    )
+    assert (result.roc_auc, result.notes) == (1, [])
+
+
 def test_a_threshold_never_guesses_the_positive_class():
     result = evaluate([1, 2, 2], score=[0.9, 0.1, 0.2])
     assert np.isnan(result.accuracy)

@@ -1,0 +1,31 @@
+# Needs only Python 3.11+ and make: uv is installed into .tools if it is not on PATH.
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+RUN := $(UV) run --locked
+
+.PHONY: demo test lint bench dashboards clean
+
+demo: | $(UV)
+	$(RUN) --no-dev streameval demo
+
+test: | $(UV)
+	$(RUN) --group deploy $(EXTRAS) pytest -n 2 $(ARGS)
+
+lint: | $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+bench: | $(UV)
+	$(RUN) --group bench --all-extras python -m benchmarks $(ARGS)
+
+dashboards: | $(UV)
+	$(RUN) python -m grafana
+
+clean:
+	rm -rf .venv .tools .*_cache dist
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv
