@@ -69,16 +69,19 @@ class Topic:
         self._last_error: str | None = None
         # The client insists on a group's name even when it is told which partitions to read.
         config = {**_DEFAULTS, "group.id": f"streameval-{identity}", **given, **_FIXED}
-        config |= {"bootstrap.servers": address["brokers"], "error_cb": self._remember}
+        config["bootstrap.servers"] = address["brokers"]
         try:
-            self._consumer = confluent_kafka.Consumer(config)
+            self._consumer = confluent_kafka.Consumer(config | {"error_cb": lambda _: None})
+            # A client takes one call at a time, so slow questions must go through another.
+            self._scout = confluent_kafka.Consumer(config | {"error_cb": self._remember})
         except (confluent_kafka.KafkaException, TypeError, ValueError) as error:
             raise SettingsError(f"--kafka: {self.describe(error.args[0])}") from None
 
     def survey(self, known: Collection[int]) -> dict[int, Extent]:
         """The extent of each partition that is not yet known. Waits on the network."""
         try:
-            topic = self._consumer.list_topics(self.name, timeout=_ASK_SECONDS).topics[self.name]
+            topic = self._scout.list_topics(self.name, timeout=_ASK_SECONDS).topics[self.name]
+            self._scout.poll(0)
             self._last_error = None
             if topic.error is not None:
                 raise Unreadable(f"cannot read topic {self.name}: {self.describe(topic.error)}")
@@ -86,6 +89,7 @@ class Topic:
                 raise Unreadable(f"partition {offline[0]} of {self.name} has no leader")
             return {each: self._extent(each) for each in topic.partitions if each not in known}
         except self._kafka.KafkaException as error:
+            self._scout.poll(0)
             # A broker that expects TLS or SASL may just hang up, which the client does not report.
             hint = "check the address and --kafka security.protocol"
             cause = self._last_error or f"{self.describe(error.args[0])}; {hint}"
@@ -114,9 +118,10 @@ class Topic:
 
     def close(self) -> None:
         self._consumer.close()
+        self._scout.close()
 
     def _extent(self, partition: int) -> Extent:
-        extent = self._consumer.get_watermark_offsets(self._place(partition), timeout=_ASK_SECONDS)
+        extent = self._scout.get_watermark_offsets(self._place(partition), timeout=_ASK_SECONDS)
         if extent is None:
             raise Unreadable(f"no broker answers for partition {partition} of {self.name}")
         return Extent(*extent)

@@ -197,6 +197,15 @@ def test_an_outage_is_shown_holds_expiry_and_loses_nothing(cluster, opened, monk
     assert source.status()["problem"] is None
 
 
+def test_reading_never_waits_for_brokers_that_are_down(cluster, opened, monkeypatch):
+    monkeypatch.setattr(kafka_topic, "_ASK_SECONDS", 1.5)
+    url = cluster.create("t")
+    cluster.set_up(False)
+    source, turns = opened(url), []
+    read_until(source, lambda _: turns.append(1) or source.status()["problem"])
+    assert len(turns) > 5
+
+
 def test_a_topic_is_awaited_and_its_new_partitions_are_read(cluster, opened):
     source = opened(f"kafka://{cluster.address}/t")
     read_until(source, lambda _: "Unknown topic" in (source.status()["problem"] or ""))

@@ -1,0 +1,205 @@
+"""What the first records of each source come to, as plain data.
+
+They go through the same sources, formats and monitor as a report's, so what is found here is what
+`report` and `watch` would find. No state is opened and no position is stored.
+"""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Batch, Names, Reading
+from streameval.classes import natural_order
+from streameval.monitor import Monitor
+from streameval.pipeline import Lane, open_source
+from streameval.pipeline.inlets import feeds_of, in_other_role, is_joining
+from streameval.settings import Feed, Settings
+from streameval.snapshot import SCHEMA_VERSION, Snapshot, plain
+from streameval.sources.base import Source
+
+SAMPLE_RECORDS = 250_000
+# For a pipe that never ends.
+SAMPLE_SECONDS = 10.0
+QUIET_SECONDS = 2.0
+SHOWN_ROWS = 5
+_COLUMNS = (
+    *("line", "id", "time", "model", "version"),
+    *("label", "prediction", "score", "confidence", "scores", "weight"),
+)
+_HEXADECIMAL = re.compile(r"(0x)?[0-9a-f]+", re.IGNORECASE)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_PUSHES = "pushes cannot be sampled; save a request's body to a file and inspect that"
+
+
+@dataclass
+class _Sample:
+    lane: Lane
+    complete: bool = False
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    labels: Counter[str] = field(default_factory=Counter)
+    predictions: Counter[str] = field(default_factory=Counter)
+    ids: set[str] = field(default_factory=set)
+    problem: str | None = None
+
+    def add(self, batch: Batch) -> None:
+        self.rows += _rows(batch[: SHOWN_ROWS - len(self.rows)])
+        self.labels.update(_counts(batch.label))
+        self.predictions.update(_counts(batch.prediction))
+        if batch.id is not None:
+            self.ids.update(filter(None, batch.id.to_pylist()))
+
+
+def examine(settings: Settings) -> dict[str, Any]:
+    """The form of ``inspect --json``."""
+    feeds = feeds_of(settings)
+    # Only reading is in question, and drift would be the slowest part.
+    unwatched = replace(settings, drift_detector="none", baseline=None)
+    with closing(Monitor.from_settings(unwatched, live=False)) as monitor:
+        samples = [_sample(feed, feeds, monitor) for feed in feeds if feed.source != "http"]
+        monitor.finish()
+        snapshot = monitor.snapshot()
+    ids = _matching_ids(samples) if any(s.lane.feed.role == "labels" for s in samples) else None
+    advice = [f"http: {_PUSHES}"] if len(samples) < len(feeds) else []
+    if ids and ids["matching_as_hex"] > ids["matching"] and not settings.id_base:
+        advice.append(f"give --id-base hex, and {ids['matching_as_hex']:,} ids match")
+    advice += _advice(samples, snapshot)
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "sources": [_describe(sample, snapshot) for sample in samples],
+        "models": [
+            {
+                "name": result.model,
+                "outcomes": result.outcomes,
+                "classes": sorted(result.classes, key=natural_order),
+                "positive": result.positive,
+            }
+            for result in snapshot.results
+            if result.window is None and result.slice is None
+        ],
+        "ids": ids,
+        "records": plain(snapshot.records),
+        "advice": list(dict.fromkeys(advice)),
+    }
+
+
+def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _Sample:
+    with closing(open_source(feed, in_other_role(feed, feeds))) as source:
+        sample = _Sample(Lane(feed, source.name, is_joining(feeds)))
+        for reading in _first_readings(source, sample.lane):
+            sample.add(reading.batch)
+            monitor.add(reading, source.name, feed.role)
+        sample.complete = source.finished
+        sample.problem = sample.lane.status(source.status()).problem
+    return sample
+
+
+def _first_readings(source: Source, lane: Lane) -> Iterator[Reading]:
+    deadline = quiet_at = time.monotonic() + SAMPLE_SECONDS
+    while not source.finished:
+        now = time.monotonic()
+        if now > deadline or (now > quiet_at and not source.behind):
+            return
+        for piece in source.read():
+            quiet_at = now + QUIET_SECONDS
+            for reading in lane.read(piece):
+                yield reading
+                if lane.records >= SAMPLE_RECORDS:
+                    return
+    yield from lane.finish()
+
+
+def _counts(column: Names | None) -> dict[str, int]:
+    if column is None:
+        return {}
+    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
+    return {name: count for name, count in zip(column.values, counts, strict=True) if count}
+
+
+def _commonest_first(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], natural_order(item[0]))))
+
+
+def _rows(batch: Batch) -> list[dict[str, Any]]:
+    columns = {name: _values(getattr(batch, name)) for name in _COLUMNS}
+    columns["time"] = list(map(_iso, columns["time"]))
+    columns["scores"] = [dict(zip(batch.score_classes, s, strict=True)) for s in columns["scores"]]
+    columns |= {f"by {name}": column.to_list() for name, column in batch.slices.items()}
+    return [
+        plain({name: values[row] for name, values in columns.items() if values})
+        for row in range(batch.size)
+    ]
+
+
+def _values(column: Any) -> list[Any]:
+    if column is None:
+        return []
+    if isinstance(column, Names):
+        return column.to_list()
+    return list(column.tolist() if isinstance(column, np.ndarray) else column.to_pylist())
+
+
+def _iso(seconds: float) -> str | None:
+    if math.isnan(seconds):
+        return None
+    return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
+
+
+def _describe(sample: _Sample, snapshot: Snapshot) -> dict[str, Any]:
+    lane = sample.lane
+    return {
+        "name": lane.name,
+        "role": lane.feed.role,
+        "format": lane.reader.format,
+        "records": lane.records,
+        "complete": sample.complete,
+        "fields": lane.reader.fields,
+        "found": list(lane.reader.found),
+        "rows": sample.rows,
+        "labels": _commonest_first(sample.labels),
+        "predictions": _commonest_first(sample.predictions),
+        "rejections": plain([each for each in snapshot.rejections if each.source == lane.name]),
+        "ignored_values": plain([e for e in snapshot.ignored_values if e.source == lane.name]),
+        "problem": sample.problem,
+    }
+
+
+def _matching_ids(samples: list[_Sample]) -> dict[str, Any]:
+    sides: dict[str, set[str]] = {"predictions": set(), "labels": set()}
+    for sample in samples:
+        sides[sample.lane.feed.role] |= sample.ids
+    predictions, labels = sides["predictions"], sides["labels"]
+    as_hex = {str(int(id, 16)) for id in labels if _HEXADECIMAL.fullmatch(id)}
+    return {
+        "predictions": len(predictions),
+        "labels": len(labels),
+        "matching": len(predictions & labels),
+        "matching_as_hex": len(predictions & as_hex),
+        "unmatched_prediction": min(predictions - labels, default=None),
+        "unmatched_label": min(labels - predictions, default=None),
+    }
+
+
+def _advice(samples: list[_Sample], snapshot: Snapshot) -> Iterator[str]:
+    for sample in samples:
+        name, problem = sample.lane.name, sample.problem
+        if problem or not sample.lane.records:
+            problem = problem or "it holds no records"
+            yield problem if problem.startswith(f"{name}, ") else f"{name}: {problem}"
+    if any(sample.problem and not sample.rows for sample in samples):
+        return  # Anything further would only be a result of that.
+    for each in (*snapshot.rejections, *snapshot.ignored_values):
+        if " --" in each.detail:
+            yield f"{each.source}: {each.detail}"
+    yield from snapshot.notes
+    yield from snapshot.join.notes if snapshot.join else ()
+    for name, model in snapshot.models.items():
+        prefix = f"model {name}: " if len(snapshot.models) > 1 else ""
+        yield from (prefix + note for note in (*snapshot.result(name).notes, *model.notes))
