@@ -33,7 +33,7 @@ class Admission:
         has_id = _has_id(batch)
         rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
         if self.live:
-            rows = rows.adding(read_at=np.full(rows.size, now))
+            rows = rows.adding(read_at=np.full(rows.size, now, float))
         usable, rejections = np.ones(batch.size, bool), []
         for faulty, reason, detail in _faults(rows, role, has_id):
             if (faulty := faulty & usable).any():

@@ -32,9 +32,13 @@ from streameval.status import JoinStatus
 
 FORMAT = 1
 _STATE = "state"
+# Other system errors, such as a full disk, are no reason to give up a state.
+_DAMAGE = (FileNotFoundError, LookupError, TypeError, ValueError, msgspec.MsgspecError)
 _STEP_ROWS = 1 << 17
+_LONGEST_STEP_ROWS = 1 << 20
 _STEP_BYTES = 32 << 20
 _STEP_BATCHES = 1000
+_IDLE_SECONDS = 1.0  # between looks at the waits, while nothing arrives
 
 
 class Join:
@@ -51,7 +55,7 @@ class Join:
         self._directory = directory
         with self._writing():
             self._directory.mkdir(parents=True, exist_ok=True)
-        self._now = -np.inf
+        self._now = self._idle_until = -np.inf
         self._saved = b""
         self._finished = False
         self._intake = Intake()
@@ -77,10 +81,11 @@ class Join:
         try:
             yield
         except OSError as error:
-            self._failure = (
-                f"cannot write retained rows to {self._directory}: {error.strerror or error}. "
-                "The last checkpoint is intact; free some space or lower --disk-budget"
-            )
+            remedy = "The last checkpoint is intact; free some space or lower --disk-budget"
+            if self._temporary:
+                remedy = "Free some space, or set TMPDIR to a larger disk"
+            cause = error.strerror or error
+            self._failure = f"cannot write retained rows to {self._directory}: {cause}. {remedy}"
             raise StateError(self._failure) from error
         except BaseException as error:
             self._failure = f"the join was interrupted ({error!r}); restart to continue"
@@ -88,7 +93,7 @@ class Join:
 
     def add(self, batch: Batch, role: Role, source: str, file: str, now: float) -> Iterator[Joined]:
         """Take in records. They may wait for more to arrive, or for `flush`."""
-        self._now = now = max(self._now, now)
+        self._now = self._idle_until = now = max(self._now, now)
         start = 0
         while start < batch.size:
             step = self._step_rows(len(batch.score_classes))
@@ -101,8 +106,10 @@ class Join:
                 yield from self.flush(now)
 
     def _step_rows(self, scores: int = 0) -> int:
+        # Each step rereads the history of its ids, so ids that are used often get fewer steps.
+        rows = min(max(_STEP_ROWS, self._pairing.reread_rows // 2), _LONGEST_STEP_ROWS)
         width = 8 * max(scores, len(self._names.names("scores")), 1)
-        return max(min(_STEP_ROWS, _STEP_BYTES // width), 1)
+        return max(min(rows, _STEP_BYTES // width), 1)
 
     def flush(self, now: float) -> Iterator[Joined]:
         """Join whatever is waiting."""
@@ -117,7 +124,9 @@ class Join:
     def advance(self, now: float, behind: Collection[str]) -> Iterator[Joined]:
         """End the waits that are over. Unread data may hold any label, so it ends none."""
         self._now = now = max(self._now, now)
-        if self._live and not behind and not self._retention.rests_at(now):
+        idle = now < self._idle_until
+        if self._live and not (behind or idle or self._retention.rests_at(now)):
+            self._idle_until = now + _IDLE_SECONDS
             yield from self.flush(now)
             with self._writing():
                 yield from self._retention.expire(now)
@@ -204,13 +213,14 @@ class Join:
         """Continue from committed entries. Call it before anything is added."""
         if not entries:
             return
-        try:
-            self._restore(entries)
-        except (OSError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
-            raise StateError(
-                f"the retained rows in {self._directory} are missing or damaged ({error}). "
-                "Restore the state folder from a backup, or start afresh with --reset"
-            ) from error
+        with self._writing():
+            try:
+                self._restore(entries)
+            except _DAMAGE as error:
+                raise StateError(
+                    f"the retained rows in {self._directory} are missing or damaged ({error}). "
+                    "Restore the state folder from a backup, or start afresh with --reset"
+                ) from error
 
     def _restore(self, entries: Mapping[str, bytes]) -> None:
         saved = codec.decode(entries[_STATE])

@@ -24,6 +24,7 @@ class Expiry:
         self.log = log
         self.closed = 0
         self.scanned = 0  # a measure of the last sweep's work, in rows
+        self.earliest = np.inf  # the time of the oldest row that it left open
         self._owner = owner
         self._horizons: Floats = np.full(1, -np.inf)  # by owner + 1
         self._swept = 0
@@ -37,11 +38,6 @@ class Expiry:
         if not self.closed:
             return np.ones(rows.size, bool)
         return (rows["row"] >= self._swept) | (rows["at"] > self.horizons(rows[self._owner]))
-
-    @property
-    def earliest(self) -> float:
-        """The time of the oldest open row, as of the last sweep."""
-        return min((float(zone.min()) for zone in self._zones.values()), default=np.inf)
 
     def sweep(self, horizons: Floats) -> Iterator[Table]:
         """Close the rows at or before their horizon, and yield them."""
@@ -61,6 +57,7 @@ class Expiry:
                 ):
                     yield from self._close(segment, start, end, horizons)
         self._horizons, self._swept = horizons, self.log.end
+        self.earliest = float(np.concatenate([[np.inf], *self._zones.values()]).min())
 
     def _close(self, segment: Segment, start: int, end: int, horizons: Floats) -> Iterator[Table]:
         rows = _read(segment, start, end)

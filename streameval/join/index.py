@@ -17,8 +17,8 @@ MAX_ROWS = 1 << 24
 INDEX_BYTES_PER_ROW = 10
 _ROW = np.uint64(MAX_ROWS - 1)
 _BITS_PER_ROW = 16
-# A run joins its elder once it is a quarter of the size: few runs to search, few merges.
-_MERGE_RATIO = 4
+# A run joins its elder once it is half the size: few runs to search, and few merges.
+_MERGE_RATIO = 2
 
 
 class Index:

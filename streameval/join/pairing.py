@@ -19,7 +19,7 @@ from streameval.join.verdicts import Verdicts
 from streameval.join.vocabulary import Vocabulary
 
 MAX_RECORDS_PER_ID = 100_000
-# Retained rows in memory at once. A step that would need more is split by id.
+# Retained rows in memory at once. A step that would need more is halved.
 _GATHER_BYTES = 64 << 20
 _WORKING_BYTES_PER_ROW = 100
 
@@ -46,8 +46,10 @@ class Pairing:
     prediction_expiry: Expiry
     label_expiry: Expiry
     private: Collection[str]  # the models that have label sources of their own
+    reread_rows: int = 0  # of reused ids, by the last run
 
     def run(self, intake: Intake) -> Iterator[Joined]:
+        self.reread_rows = 0
         return self._step(intake, Table.concat(intake.predictions), Table.concat(intake.labels))
 
     def _step(self, intake: Intake, predictions: Table, labels: Table) -> Iterator[Joined]:
@@ -56,23 +58,24 @@ class Pairing:
         labels = labels.adding(group=groups[predictions.size :])
         found = self.store.predictions.search(ids), self.store.labels.search(ids)
         retained = _count(found[0] + found[1], len(ids))
+        sides = predictions, labels
+        # More than a prediction and a label for each model means that the id is being reused.
+        reread = int(retained[retained > 4 + 2 * len(self.names.names("model"))].sum())
         row_bytes = self.store.predictions.row_bytes + _WORKING_BYTES_PER_ROW
         if (overused := retained >= MAX_RECORDS_PER_ID).any():
             records = Table.concat([predictions, labels.keep(~labels["inline"])])
             arrivals = records["arrival"][overused[records["group"]]]
             yield Joined(rejections=list(intake.reject(arrivals, "id_overused", _OVERUSED)))
-            parts = [~overused]
+            yield from self._step(intake, *(side.keep(~overused[side["group"]]) for side in sides))
         elif len(ids) > 1 and retained.sum() * row_bytes > _GATHER_BYTES:
-            lower = np.arange(len(ids)) < len(ids) // 2
-            parts = [lower, ~lower]
+            # Halving by arrival keeps the outcomes in order, but would read a reused id twice.
+            for half in _halves(sides, "group" if 2 * reread > retained.sum() else "arrival"):
+                yield from self._step(intake, *half)
         else:
+            self.reread_rows += reread
             old_predictions, old_labels = self._retained(found, ids)
             predictions = Table.concat([old_predictions, predictions])
             yield from self._join(intake, predictions, Table.concat([old_labels, labels]), len(ids))
-            return
-        for part in parts:
-            sides = (side.keep(part[side["group"]]) for side in (predictions, labels))
-            yield from self._step(intake, *sides)
 
     def _retained(self, found: tuple[Found, Found], ids: Array) -> tuple[Table, Table]:
         predictions, labels = gather(found[0], ids), gather(found[1], ids)
@@ -203,6 +206,13 @@ def _distinct(ids: Array) -> tuple[Array, Ints]:
     groups = np.empty(len(ids), np.int64)
     groups[order] = np.cumsum(starts) - 1
     return ordered[starts], groups
+
+
+def _halves(sides: tuple[Table, Table], column: str) -> Iterator[list[Table]]:
+    values = np.concatenate([side[column] for side in sides])
+    middle = (values.min() + values.max()) // 2
+    yield [side.keep(side[column] <= middle) for side in sides]
+    yield [side.keep(side[column] > middle) for side in sides]
 
 
 def _count(found: Found, ids: int) -> Ints:

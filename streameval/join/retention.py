@@ -128,6 +128,17 @@ class Retention:
                 "Raise --disk-budget or shorten --label-wait."
             )
         yield from dict.fromkeys(self._hold_ups(now))
+        yield from self._first_waits()
+
+    def _first_waits(self) -> Iterator[str]:
+        for code, model in self._tally.models.items():
+            own = self._verdicts.model_settings()[code]
+            if own.assume_label is not None and not model.evaluated:
+                yield (
+                    f"With --assume-label, a prediction of {self._names.names('model')[code]!r} "
+                    f"counts once labels have come from {format_seconds(own.label_wait)} after it "
+                    "(--label-wait). None has waited that long yet."
+                )
 
     def _hold_ups(self, now: float) -> Iterator[str]:
         clock = self._progress.of_predictions(now)

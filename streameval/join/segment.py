@@ -104,10 +104,14 @@ class Segment:
         """Rows by their place in this segment, each with its latest journal ``entry``."""
         if len(self._records) < self.manifest.rows:
             self._records = _map(self._rows_path).view(self.dtype)
-        # For records, take is many times quicker than indexing by positions.
-        stored = self._records
-        records = stored[offsets] if isinstance(offsets, slice) else stored.take(offsets)
-        columns = {name: records[name] for name, _, _ in self.manifest.layout}
+        names = [name for name, _, _ in self.manifest.layout]
+        if isinstance(offsets, slice):
+            records = self._records[offsets]
+            columns = {name: records[name] for name in names}
+        else:
+            # Whole records cost one cache miss each, and aligned copies are quicker from then on.
+            records = self._records.take(offsets)
+            columns = {name: records[name].copy() for name in names}
         if self._marks:
             marks = self._marks.values[: self.manifest.rows][offsets].astype(np.int64)
             columns["entry"] = np.where(marks, marks + (self.manifest.journal_start - 1), -1)

@@ -88,7 +88,8 @@ class Table:
         return Table(self.size, {n: column for n, column in self.columns.items() if n != name})
 
     def take(self, rows: Ints) -> Table:
-        return Table(len(rows), {name: column[rows] for name, column in self.columns.items()})
+        columns = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+        return Table(len(rows), columns)
 
     def keep(self, mask: Mask) -> Table:
         return self if mask.all() else self.take(np.flatnonzero(mask))

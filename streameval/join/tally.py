@@ -88,9 +88,9 @@ class Tally(msgspec.Struct):
         missed = self.labels_since_match
         if len(self.last_ids) < 2 or missed < (_LONG_MISS if self.matched_labels else 1):
             return None
-        which = f"the last {missed:,}" if self.matched_labels else f"the {missed:,}"
+        which = f"None of the last {missed:,} labels" if self.matched_labels else "No label so far"
         return (
-            f"None of {which} labels matches a prediction. A prediction's id looks like "
+            f"{which} matches a prediction. A prediction's id looks like "
             f"{self.last_ids['predictions']!r} and a label's like {self.last_ids['labels']!r}. If "
             "they are not the same kind of id, set --id-field, --label-id-field or --id-base."
         )
@@ -106,6 +106,6 @@ class Tally(msgspec.Struct):
         if not self.assumed_early:
             return None
         return (
-            f"{self.assumed_early:,} predictions got the assumed label although the labels end "
-            "less than --label-wait after them. Their real labels may be still to come."
+            f"The labels end less than --label-wait after {self.assumed_early:,} of the "
+            "predictions that got the assumed label. Their real labels may be still to come."
         )

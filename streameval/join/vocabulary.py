@@ -149,7 +149,7 @@ def _times(batch: Batch, now: float) -> dict[str, Array]:
     timed = batch.has("time")
     if batch.time is not None and timed.all():
         return {"at": batch.time}
-    at = np.full(batch.size, now)
+    at = np.full(batch.size, now, float)
     timing = np.full(batch.size, BACKLOG, np.uint8)
     for times, meaning in (("known_at", READ), ("time", TIMED)):
         present = batch.has(times)
