@@ -1,0 +1,115 @@
+"""The driver's state, committed in step with Spark's checkpoint so each micro-batch merges once.
+
+A micro-batch's tick is committed before it runs, and its counts after. If the driver dies at any
+point, Spark runs that micro-batch again under the same tick, and it is merged only if it was not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from streameval.errors import SettingsError, StateError
+from streameval.integrations.spark.driver import Driver
+from streameval.integrations.spark.plan import Plan, Tick
+from streameval.state import Store, conflict, meaning_of
+
+_MANIFEST = "spark"
+
+
+class _Manifest(msgspec.Struct):
+    meaning: dict[str, Any]
+    timed: bool
+    step_seconds: float
+    query: str | None = None
+    tick: Tick | None = None
+    merged: bool = False  # the micro-batch of ``tick``
+
+
+def state_folder(checkpoint: str, state: str | None, default_file_system: str) -> Path:
+    if state:
+        return Path(state).expanduser()
+    place = urlsplit(checkpoint)
+    if (place.scheme or urlsplit(default_file_system).scheme) != "file":
+        raise SettingsError(
+            "the checkpoint is not on the driver's disk, so give state=FOLDER: a folder that "
+            "outlives the driver, for its windows and counters"
+        )
+    return Path(place.path if place.scheme else checkpoint) / "streameval"
+
+
+class Checkpoint:
+    """Opens the state, and restores ``driver`` from it."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self._store = Store(folder)
+        self._fresh_start = True
+        try:
+            entries = self._store.load()
+            meaning = meaning_of(plan.settings, plan.joining)
+            self._manifest = _Manifest(meaning, plan.timed, plan.step_seconds)
+            if entries:
+                self._manifest = self._stored_manifest(entries)
+            # Stored steps keep their length even if the label wait has changed.
+            self.driver = Driver(replace(plan, step_seconds=self._manifest.step_seconds))
+            self.driver.restore(entries)
+            self._adopt(plan, meaning)
+        except BaseException:
+            self._store.close()
+            raise
+
+    def _stored_manifest(self, entries: dict[str, bytes]) -> _Manifest:
+        if _MANIFEST not in entries:
+            raise StateError(f"the state in {self._store.folder} is not from Spark; name another")
+        return msgspec.msgpack.decode(entries[_MANIFEST], type=_Manifest)
+
+    def _adopt(self, plan: Plan, meaning: dict[str, Any]) -> None:
+        used: dict[str, set[str]] = {}
+        for side in plan.sides.values():
+            for role, name in side.fields.by_role.items():
+                used.setdefault(role, set()).add(name)
+        change = conflict(self._manifest.meaning, meaning, self.driver.models, used)
+        if plan.joining and plan.timed != self._manifest.timed:
+            change = change or "a time column has been added or removed"
+        if change:
+            raise StateError(
+                f"the counts in {self._store.folder} would change their meaning: {change}. "
+                "Undo that, or start afresh with a new checkpoint"
+            )
+        self._manifest.meaning = meaning
+
+    def begin(self, query: str, batch: int, now: float) -> Tick:
+        """The tick of a micro-batch that is about to run."""
+        manifest, last = self._manifest, self._manifest.tick
+        expected = (0,) if last is None else (last.batch, last.batch + manifest.merged)
+        if manifest.query not in (None, query) or batch not in expected:
+            raise StateError(
+                f"the state in {self._store.folder} does not belong with Spark's checkpoint, which "
+                f"is at micro-batch {batch}. Restore both from one backup, or start both afresh"
+            )
+        if last is not None and last.batch == batch:
+            return last
+        waits = self.driver.waits
+        tick = Tick(batch, now, self._fresh_start, waits.progress, waits.next_clock(now))
+        manifest.query, manifest.tick, manifest.merged = query, tick, False
+        self._fresh_start = False
+        self.commit(now)
+        return tick
+
+    def end(self, digest: bytes, now: float) -> None:
+        """Merge the running micro-batch, unless it is a replay of one that was merged."""
+        if not self._manifest.merged:
+            self.driver.merge(digest, now)
+            self._manifest.merged = True
+            self.commit(now)
+
+    def commit(self, now: float) -> None:
+        manifest = msgspec.msgpack.encode(self._manifest)
+        self._store.commit(self.driver.changes(now) | {_MANIFEST: manifest})
+
+    def close(self) -> None:
+        self._store.close()

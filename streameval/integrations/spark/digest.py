@@ -1,0 +1,128 @@
+"""All that travels from executors to the driver: summaries and counts, never rows.
+
+Digests merge in any order. Their size follows the models, slices and buckets that they cover.
+Each carries its format and a fingerprint of the settings, and is refused if either differs.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from math import inf, nan
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval import codec
+from streameval.errors import StateError
+from streameval.status import Slice
+from streameval.summary import Summary
+from streameval.tracking import Ledger
+from streameval.windows import Bucket
+
+FORMAT = 1
+
+Summaries = Mapping[Slice | None, Summary]
+
+
+class Kind(StrEnum):
+    FIRST = "first"  # first verdicts
+    CORRECTION = "correction"  # what to add to earlier ones, so some counts are negative
+    HELD = "held"  # outcomes that count once their wait is over
+
+
+class PartKey(NamedTuple):
+    kind: str
+    model: str
+    # Epoch-aligned: a bucket of each window, a period, or a step of the label wait.
+    bucket: tuple[int, ...]
+
+
+class CountKey(NamedTuple):
+    name: str
+    model: str = ""
+    bucket: int = 0
+
+
+@dataclass
+class Part:
+    """One model's outcomes in one bucket, whole and by slice."""
+
+    time: float = nan  # when the latest became known
+    buckets: defaultdict[Slice | None, Bucket] = field(default_factory=lambda: defaultdict(Bucket))
+
+    def add(self, summaries: Summaries, time: float) -> None:
+        self.time = float(np.fmax(self.time, time))
+        for key, summary in summaries.items():
+            self.buckets[key].add(summary)
+
+    def summaries(self) -> Summaries:
+        return {key: bucket.summary() for key, bucket in self.buckets.items()}
+
+    def to_bytes(self) -> bytes:
+        return codec.encode([self.time, [(key, b.to_bytes()) for key, b in self.buckets.items()]])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Part:
+        time, stored = codec.decode(data)
+        buckets = {key and Slice(*key): Bucket(packed) for key, packed in stored}
+        return cls(time, defaultdict(Bucket, buckets))
+
+
+@dataclass
+class Digest:
+    ledger: Ledger = field(default_factory=Ledger)
+    parts: defaultdict[PartKey, Part] = field(default_factory=lambda: defaultdict(Part))
+    counts: Counter[CountKey] = field(default_factory=Counter)
+    latest: dict[CountKey, float] = field(default_factory=dict)
+    sample_ids: dict[str, str] = field(default_factory=dict)  # by role
+
+    def note_time(self, key: CountKey, time: float) -> None:
+        if time > self.latest.get(key, -inf):
+            self.latest[key] = time
+
+    def merge(self, other: Digest) -> None:
+        add_accounts(self.ledger, other.ledger, log=False)
+        for key, part in other.parts.items():
+            self.parts[key].add(part.summaries(), part.time)
+        self.counts.update(other.counts)
+        for name, time in other.latest.items():
+            self.note_time(name, time)
+        self.sample_ids |= other.sample_ids
+
+    def to_bytes(self, fingerprint: str) -> bytes:
+        parts = [(key, part.to_bytes()) for key, part in self.parts.items()]
+        counts = [(key, count) for key, count in self.counts.items() if count]
+        body = self.ledger.to_bytes(), parts, counts, list(self.latest.items()), self.sample_ids
+        return codec.encode([FORMAT, fingerprint, body])
+
+    @classmethod
+    def from_bytes(cls, data: bytes, fingerprint: str) -> Digest:
+        version, stamp, body = codec.decode(data)
+        if (version, stamp) != (FORMAT, fingerprint):
+            raise StateError(
+                f"a summary has format {version} and settings {stamp}, where format {FORMAT} and "
+                f"settings {fingerprint} were expected; install the same streameval on the driver "
+                "and on every executor"
+            )
+        ledger, parts, counts, latest, sample_ids = body
+        keyed = {PartKey(k, m, tuple(b)): Part.from_bytes(part) for (k, m, b), part in parts}
+        return cls(
+            Ledger.from_bytes(ledger),
+            defaultdict(Part, keyed),
+            Counter({CountKey(*key): count for key, count in counts}),
+            {CountKey(*key): time for key, time in latest},
+            sample_ids,
+        )
+
+
+def add_accounts(ledger: Ledger, other: Ledger, log: bool) -> None:
+    for source, records in other.read.items():
+        ledger.count_read(source, records)
+    ledger.filtered += other.filtered
+    ledger.reject(other.rejections(), "", log)
+    ledger.ignore(other.ignored_values(), "", log)
+    for limit, rows in other.limits_hit.items():
+        ledger.hit_limit(limit, rows)

@@ -1,0 +1,153 @@
+"""On the driver: digests into the windows, counters and drift detection of any other monitor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import isnan
+
+import numpy as np
+
+from streameval import codec
+from streameval.batch import Batch, Names
+from streameval.codec import Changes
+from streameval.integrations.spark.digest import (
+    CountKey,
+    Digest,
+    Kind,
+    Part,
+    PartKey,
+    Summaries,
+    add_accounts,
+)
+from streameval.integrations.spark.plan import Plan
+from streameval.integrations.spark.waits import Waits
+from streameval.monitor.core import Core
+from streameval.status import JoinStatus, Slice, SourceStatus
+from streameval.summary import Summary
+from streameval.tracking import ModelTracker
+
+
+class _Tracker(ModelTracker):
+    def add_unjudged(self, summaries: Summaries, time: float, now: float) -> None:
+        """Add to the gauges alone, with nothing for drift detection."""
+        self.counters.evaluated += summaries[None].outcomes
+        for key, summary in summaries.items():
+            (self.slices if key else self.whole)[key].add_summary(summary, time, now)
+
+    def correct_summaries(self, summaries: Summaries, time: float, now: float) -> None:
+        self.add_unjudged(summaries, time, now)
+        self._uncorrect.add(Summary(summaries[None].confusion).negated())
+
+
+class Driver(Core):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.settings, plan.live)
+        self.plan = plan
+        self.waits = Waits(plan)
+
+    def _new_model(self, name: str) -> ModelTracker:
+        self.models[name] = _Tracker(name, self.settings.for_model(name), self.live, self.ledger)
+        return self.models[name]
+
+    def merge(self, data: bytes, now: float) -> Digest:
+        digest = Digest.from_bytes(data, self.plan.fingerprint())
+        self.revision += 1
+        add_accounts(self.ledger, digest.ledger, self.live)
+        self._count_predictions(digest)
+        if self.plan.joining:
+            self.waits.add(digest, now)
+        for key in sorted(digest.parts, key=lambda key: (key.kind != Kind.FIRST, key)):
+            if key.model in self.models:
+                self._add_part(key, digest.parts[key], now)
+        if self.plan.joining and self.live:
+            for name, summaries, time in self.waits.release():
+                if summaries[None].outcomes:
+                    self.models[name].add_summaries(summaries, min(time, now), now)
+        return digest
+
+    def _count_predictions(self, digest: Digest) -> None:
+        """Models are admitted here. Each executor could apply the limit only to its own rows."""
+        for name in sorted({key.model for key in digest.counts} - {""}):
+            count = digest.counts[CountKey("predictions", name)]
+            _, refused = self._admission.admit(Batch(1, model=Names.constant(name, 1)), "", None)
+            if refused:
+                self.ledger.reject([replace(refused[0], count=count)], "predictions", self.live)
+                continue
+            model = self.model(name)
+            model.count_predictions(count, digest.latest.get(CountKey("prediction", name)))
+            model.counters.unlabelled += digest.counts[CountKey("unlabelled", name)]
+            model.counters.corrections += digest.counts[CountKey("corrections", name)]
+
+    def _add_part(self, key: PartKey, part: Part, now: float) -> None:
+        model = self.models[key.model]
+        assert isinstance(model, _Tracker)
+        summaries = self._within_limits(key.model, part.summaries())
+        if summaries is None:
+            return
+        if key.kind == Kind.HELD:
+            self.waits.hold(key.model, key.bucket[0], summaries)
+        elif key.kind == Kind.CORRECTION:
+            model.correct_summaries(summaries, part.time, now)
+        elif self.live or key.bucket:
+            self._note_labels(model, summaries[None].confusion.labels)
+            model.add_summaries(summaries, part.time, now, None if self.live else key.bucket[0])
+        else:
+            # Outside a period, outcomes have no order in which a drop could show.
+            model.add_unjudged(summaries, part.time, now)
+            model.counters.outcomes += summaries[None].outcomes
+            model.counters.last_outcome_time = None if isnan(part.time) else part.time
+
+    def _within_limits(self, model: str, summaries: Summaries) -> Summaries | None:
+        """Fold slice values past their limit together. None if there are too many classes."""
+        confusion = summaries[None].confusion
+        for role, names in (("label", confusion.labels), ("prediction", confusion.predictions)):
+            classes = Batch(len(names)).replace(**{role: _each_once(names)})
+            if refused := self._admission.admit(classes, "", None)[1]:
+                rejection = replace(refused[0], count=max(confusion.rows, 0))
+                self.ledger.reject([rejection], "predictions", self.live)
+                return None
+        folded = Part()
+        folded.add({None: summaries[None]}, 0)
+        for field in dict.fromkeys(key.field for key in summaries if key):
+            values = tuple(key.value for key in summaries if key and key.field == field)
+            batch = Batch(len(values), slices={field: _each_once(values)})
+            admitted = self._admission.slices(model, batch, (field,), None)[field].to_list()
+            for value, name in zip(values, admitted, strict=True):
+                summary = summaries[Slice(field, value)]
+                folded.add({Slice(field, name or value): summary}, 0)
+                if name != value:
+                    self.ledger.hit_limit("slice_values", max(summary.outcomes, 0))
+        return folded.summaries()
+
+    def _note_labels(self, model: ModelTracker, arriving: tuple[str, ...] = ()) -> None:
+        if self.plan.joining:
+            seen = model.whole[None].total.summary().confusion.labels
+            model.withheld = self.waits.withheld(model.name, (*seen, *arriving))
+
+    def join_status(self) -> JoinStatus | None:
+        if not self.plan.joining:
+            return None
+        status = self.waits.status(list(self.models))
+        for name, model in self.models.items():
+            self._note_labels(model)
+            model.note_coverage(status.models[name])
+        return status
+
+    def sources(self) -> list[SourceStatus]:
+        return [
+            SourceStatus(role, role, format="spark", fields=side.fields.by_role)
+            for role, side in self.plan.sides.items()
+        ]
+
+    def changes(self, now: float) -> Changes:
+        return super().changes(now) | codec.nest("waits", self.waits.changes())
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        super().restore(entries)
+        if stored := codec.unnest(entries).get("waits"):
+            self.waits.restore(stored)
+
+
+def _each_once(names: tuple[str, ...]) -> Names:
+    return Names(np.arange(len(names), dtype=np.int32), names)

@@ -1,0 +1,66 @@
+"""On an executor: Arrow batches to streameval's, with every record accounted for."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.batch import Batch, Floats, Names
+from streameval.formats.fields import Habits
+from streameval.formats.interpreter import Interpreter
+from streameval.formats.typed import table_of
+from streameval.formats.view import View
+from streameval.integrations.spark.digest import Digest
+from streameval.integrations.spark.plan import Plan, Tick
+from streameval.settings import Role
+from streameval.status import Rejection
+from streameval.tracking import Admission
+
+_TABLE_ROWS = 1 << 18
+_TABLE_BYTES = 64 << 20
+
+
+def tables(batches: Iterable[Any]) -> Iterator[Any]:
+    """Spark's small Arrow batches, gathered until their fixed costs no longer matter."""
+    gathered, rows, size = [], 0, 0
+    for batch in batches:
+        gathered.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+        if rows >= _TABLE_ROWS or size >= _TABLE_BYTES:
+            yield pa.Table.from_batches(gathered)
+            gathered, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(gathered)
+
+
+def read(plan: Plan, role: Role, batches: Iterable[Any], digest: Digest) -> Iterator[Batch]:
+    """The usable rows, with their model and the time at which they became known."""
+    side, tick, ledger, admission = plan.sides[role], plan.tick(), digest.ledger, Admission()
+    for table in tables(batches):
+        interpreter = Interpreter(side.chooser, Habits())
+        interpreter.add(View(table_of(table)), side.fields)
+        reading = interpreter.reading()
+        batch = reading.batch.replace(line=None)
+        if role == "predictions":
+            batch = batch.replace(model=Names.filled(batch.model, plan.settings.model, batch.size))
+        batch, refused = admission.admit(batch, "", tick.now if plan.live else None)
+        ledger.count_read(role, table.num_rows)
+        ledger.filtered += reading.filtered
+        ledger.reject(unplaced([*reading.rejections, *refused]), role)
+        ledger.ignore(unplaced(reading.ignored_values), role)
+        if batch.size:
+            yield batch.replace(known_at=_known_at(batch, tick, plan.live))
+
+
+def unplaced(rejections: Sequence[Rejection]) -> list[Rejection]:
+    """A DataFrame's rows have no file or line to point to."""
+    return [replace(each, file="", line=None) for each in rejections]
+
+
+def _known_at(batch: Batch, tick: Tick, live: bool) -> Floats:
+    times = np.full(batch.size, np.nan) if batch.time is None else batch.time
+    if not live:
+        return times
+    return np.minimum(times, tick.now) if tick.backlog else np.fmin(times, tick.now)

@@ -1,0 +1,185 @@
+"""Predictions and labels as rows of one table, which Spark shuffles and keeps by id.
+
+This schema is stored in checkpoints, so no setting changes it: the names of a row's scores and
+slices travel in its ``layout``.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.batch import NAME_COLUMNS, Batch, Floats, Ints, Names
+from streameval.integrations.spark.digest import CountKey, Digest
+from streameval.integrations.spark.plan import Plan
+from streameval.integrations.spark.reading import read, tables
+from streameval.settings import Role
+
+# The kinds of row. ACCOUNTS carries the digest of what reading set aside.
+PREDICTION, LABEL, WITHOUT_ID, ACCOUNTS = range(4)
+
+_NUMBERS = ("score", "confidence", "weight", "time", "known_at")
+_STAMPS = [("key", pa.string()), ("batch", pa.int64()), ("clock", pa.int64())]
+TOUCHES = pa.schema(_STAMPS)
+RECORDS = pa.schema(
+    [
+        *_STAMPS,
+        ("kind", pa.int8()),
+        ("arrival", pa.int64()),
+        ("read_at", pa.float64()),
+        *((name, pa.string()) for name in (*NAME_COLUMNS, "layout")),
+        *((name, pa.float64()) for name in _NUMBERS),
+        ("scores", pa.list_(pa.float64())),
+        ("slices", pa.list_(pa.string())),
+        ("digest", pa.binary()),
+    ]
+)
+_PARTITION_BITS = 36
+
+
+def encode(plan: Plan, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
+    """One partition of a DataFrame as records, and last its accounts."""
+    digest, spare_key = Digest(), _spare_key(plan, role, partition)
+    arrival = partition << _PARTITION_BITS
+    for batch in read(plan, role, batches, digest):
+        has_id = batch.id.is_valid().to_numpy(zero_copy_only=False)
+        kinds = np.where(has_id, LABEL if role == "labels" else PREDICTION, WITHOUT_ID)
+        columns = {"key": batch.id.fill_null(spare_key), "kind": kinds.astype(np.int8)}
+        columns["arrival"] = np.arange(arrival, arrival := arrival + batch.size)
+        yield _stamped(plan, RECORDS, columns | _columns(batch))
+        read_at = np.full(batch.size, plan.tick().now)
+        digest.note_time(CountKey(role), float(_since(plan, batch, read_at).max()))
+        digest.sample_ids[role] = batch.id[-1].as_py() or ""
+    accounts = {"key": [spare_key], "kind": [ACCOUNTS], "arrival": [arrival]}
+    yield _stamped(plan, RECORDS, accounts | {"digest": [digest.to_bytes(plan.fingerprint())]})
+
+
+def touches(plan: Plan, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
+    """The keys that `encode` gives the same partition."""
+    for batch in read(plan, role, batches, Digest()):
+        yield _stamped(plan, TOUCHES, {"key": batch.id.drop_null().unique()})
+    yield _stamped(plan, TOUCHES, {"key": [_spare_key(plan, role, partition)]})
+
+
+def _spare_key(plan: Plan, role: Role, partition: int) -> str:
+    """For rows that have no id. No id starts with a space."""
+    return f" {role} {plan.tick().batch} {partition}"
+
+
+def _since(plan: Plan, batch: Batch, read_at: Floats) -> Floats:
+    """When each row's wait began."""
+    if not plan.timed or batch.time is None:
+        return read_at
+    return np.fmin(batch.time, read_at)
+
+
+def _stamped(plan: Plan, schema: Any, columns: dict[str, Any]) -> Any:
+    size, tick = len(columns["key"]), plan.tick()
+    stamps = {"batch": tick.batch, "clock": tick.clock, "read_at": tick.now}
+    columns = columns | {name: np.full(size, value) for name, value in stamps.items()}
+    arrays = [columns.get(field.name, pa.nulls(size, field.type)) for field in schema]
+    return pa.record_batch(arrays, schema=schema)
+
+
+def _columns(batch: Batch) -> dict[str, Any]:
+    size = batch.size
+    columns = {name: _text(names) for name in NAME_COLUMNS if (names := getattr(batch, name))}
+    columns |= {name: values for name in _NUMBERS if (values := getattr(batch, name)) is not None}
+    if batch.scores is not None:
+        columns["scores"] = _lists(pa.array(batch.scores.ravel()), size)
+    if batch.slices:
+        by_field = pa.concat_arrays(list(map(_text, batch.slices.values())))
+        by_row = np.arange(len(by_field)).reshape(-1, size).T.ravel()
+        columns["slices"] = _lists(by_field.take(by_row), size)
+    if batch.scores is not None or batch.slices:
+        columns["layout"] = pa.repeat(json.dumps([batch.score_classes, list(batch.slices)]), size)
+    return columns
+
+
+def _text(names: Names) -> Any:
+    return pa.array(names.values, pa.string()).take(pa.array(names.codes, mask=names.codes < 0))
+
+
+def _lists(values: Any, size: int) -> Any:
+    offsets = np.arange(0, len(values) + 1, len(values) // size, dtype=np.int32)
+    return pa.ListArray.from_arrays(offsets, values)
+
+
+def _names(column: Any) -> Names:
+    coded = column.dictionary_encode()
+    codes = coded.indices.fill_null(-1).to_numpy()
+    return Names(codes, tuple(coded.dictionary.to_pylist()))
+
+
+def whole_ids(batches: Iterable[Any]) -> Iterator[Any]:
+    """Regroup records that are sorted by key, so that no id is split between tables."""
+    held = None
+    for table in tables(batches):
+        table = table if held is None else pa.concat_tables([held, table])
+        last = pc.index(table["key"], table["key"][-1]).as_py()
+        held = table.slice(last)
+        if last:
+            yield table.slice(0, last)
+    if held is not None:
+        yield held
+
+
+@dataclass(frozen=True)
+class Records:
+    """One side's records, oldest first. Each one's serial is its position."""
+
+    batch: Batch
+    group: Ints  # the same number for the same id, on either side
+    new: np.ndarray  # read in this micro-batch
+    read_at: Floats
+    since: Floats
+
+    @classmethod
+    def of(cls, plan: Plan, table: Any, groups: Ints, wanted: np.ndarray) -> Records:
+        batches, arrivals = table["batch"].to_numpy(), table["arrival"].to_numpy()
+        rows = np.flatnonzero(wanted)
+        rows = rows[np.lexsort((arrivals[rows], batches[rows]))]
+        # Spark gives a record once for each partition that touched its id.
+        first = np.ones(len(rows), bool)
+        first[1:] = (np.diff(arrivals[rows]) != 0) | (np.diff(batches[rows]) != 0)
+        rows = rows[first]
+        table = table.take(rows)
+        batch = _decode(table).replace(serial=np.arange(len(rows)))
+        read_at = table["read_at"].to_numpy()
+        new = batches[rows] == plan.tick().batch
+        return cls(batch, groups[rows], new, read_at, _since(plan, batch, read_at))
+
+
+def _decode(table: Any) -> Batch:
+    if not table.num_rows:
+        return Batch(0)
+    rows = np.arange(table.num_rows)
+    layouts = [(name, rows[at]) for name, at in _names(table["layout"].combine_chunks()).groups()]
+    if len(layouts) == 1:
+        return _decode_alike(table, layouts[0][0])
+    parts = [_decode_alike(table.take(members), layout) for layout, members in layouts]
+    return Batch.concat(parts)[np.concatenate([members for _, members in layouts]).argsort()]
+
+
+def _decode_alike(table: Any, layout: str | None) -> Batch:
+    size = table.num_rows
+    filled = {
+        name: column.combine_chunks()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if column.null_count < size
+    }
+    columns: dict[str, Any] = {name: _names(filled[name]) for name in filled.keys() & NAME_COLUMNS}
+    for name in filled.keys() & _NUMBERS:
+        columns[name] = filled[name].fill_null(1.0 if name == "weight" else np.nan).to_numpy()
+    classes, fields = json.loads(layout) if layout else ([], [])
+    if classes:
+        columns["scores"] = filled["scores"].flatten().to_numpy().reshape(size, -1)
+    slices = {name: _names(pc.list_element(filled["slices"], at)) for at, name in enumerate(fields)}
+    ids = pc.if_else(pc.equal(filled["kind"], WITHOUT_ID), None, filled["key"])
+    return Batch(size, id=ids, slices=slices, score_classes=tuple(classes), **columns)

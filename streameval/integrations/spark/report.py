@@ -1,0 +1,58 @@
+"""Evaluate finished DataFrames."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from streameval.errors import InputError
+from streameval.integrations.spark import flow
+from streameval.integrations.spark.driver import Driver
+from streameval.integrations.spark.options import spark_settings
+from streameval.integrations.spark.plan import Plan
+from streameval.monitor.snapshots import Snapshots
+from streameval.pipeline.baselines import load_baselines
+from streameval.pipeline.report import why_nothing
+from streameval.settings import Role
+from streameval.snapshot import Snapshot
+
+_UNJUDGED = "On Spark, drift is judged from one period to the next; give every='1d' to look for it."
+
+
+def evaluate(df: DataFrame, labels: DataFrame | None = None, **settings: Any) -> Snapshot:
+    """Evaluate predictions, joining ``labels`` on id if the truth is not in their rows.
+
+    ``settings`` are the options of ``streameval report``. The snapshot's ``result()`` holds the
+    metrics, and its ``to_dict()`` is the form of ``report --json``.
+    """
+    frames = by_role(df, labels, streaming=False)
+    now = time.time()
+    plan = Plan.of(spark_settings(settings, False, labels is not None), False, frames, now)
+    driver = Driver(plan)
+    load_baselines(driver, plan.settings)
+    driver.merge(flow.digest_of(plan, flow.rows_to_count(plan, frames)), now)
+    driver.finish(now)
+    snapshots = Snapshots(driver, paced=False)
+    snapshots.sources = driver.sources()
+    snapshot = snapshots.take(now)
+    if not snapshot.records.evaluated:
+        raise InputError(why_nothing(snapshot))
+    if plan.settings.every or plan.settings.drift_detector == "none":
+        return snapshot
+    return replace(snapshot, notes=[*snapshot.notes, _UNJUDGED])
+
+
+def by_role(
+    predictions: DataFrame, labels: DataFrame | None, streaming: bool
+) -> dict[Role, DataFrame]:
+    frames: dict[Role, DataFrame] = {"predictions": predictions}
+    if labels is not None:
+        frames["labels"] = labels
+    for role, frame in frames.items():
+        if not isinstance(frame, DataFrame):
+            raise InputError(f"{role} must be a Spark DataFrame, not {type(frame).__name__}")
+        if frame.isStreaming != streaming:
+            remedy = "read it with readStream, or call evaluate()" if streaming else "call watch()"
+            raise InputError(f"{role} is {'not ' * streaming}a streaming DataFrame; {remedy}")
+    return frames

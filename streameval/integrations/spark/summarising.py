@@ -1,0 +1,109 @@
+"""On an executor: outcomes to summaries, by model, slice and bucket."""
+
+from collections.abc import Iterator
+from math import floor, isnan, nan
+
+import numpy as np
+
+from streameval.batch import Batch, Floats, Names, Rows, group_rows
+from streameval.integrations.spark.digest import CountKey, Digest, Kind, PartKey, Summaries
+from streameval.integrations.spark.plan import Plan
+from streameval.limits import MAX_SLICE_HISTOGRAMS
+from streameval.settings import Settings
+from streameval.status import Slice
+from streameval.summary import Scoring, Summary, decide
+from streameval.tracking import Admission
+from streameval.tracking.model import LIVE_SLICE_BINS, REPORT_SLICE_BINS
+from streameval.windows import Calendar, TimeWindow, split_by_bucket
+
+
+class Summariser:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.tick = plan, plan.tick()
+        self.digest = Digest()
+        self._admission = Admission()
+
+    def add_unjoined(self, batch: Batch) -> None:
+        """Count predictions that bring their own labels, or will never have one."""
+        self.count_predictions(batch)
+        for model, rows in by_model(batch):
+            assumed = self.plan.settings.for_model(model).assume_label
+            if assumed is not None:
+                rows = rows.replace(label=Names.filled(rows.label, assumed, rows.size))
+            outcomes = rows.keep(rows.has("label"))
+            self.digest.counts[CountKey("unlabelled", model)] += rows.size - outcomes.size
+            self.add(outcomes, Kind.FIRST)
+
+    def count_predictions(self, batch: Batch) -> None:
+        for model, rows in by_model(batch):
+            self.digest.counts[CountKey("predictions", model)] += rows.size
+            self.digest.note_time(CountKey("prediction", model), _latest(rows.known_at))
+
+    def add(self, outcomes: Batch, kind: Kind, sign: int = 1) -> None:
+        """Count outcomes or, with a sign of -1, take them back."""
+        for model, rows in by_model(outcomes):
+            settings = self.plan.settings.for_model(model)
+            rows = self._evaluable(model, rows, settings, sign)
+            own_kind = Kind.HELD if self.plan.holds(model) else kind
+            for bucket, members in self._buckets(rows, settings, own_kind) if rows.size else ():
+                part = rows[members]
+                summaries = self._summarise(part, Scoring.of(settings))
+                if sign < 0:
+                    summaries = {key: summary.negated() for key, summary in summaries.items()}
+                key = PartKey(own_kind, model, bucket)
+                self.digest.parts[key].add(summaries, _latest(part.known_at))
+
+    def _evaluable(self, model: str, rows: Batch, settings: Settings, sign: int) -> Batch:
+        ledger = self.digest.ledger
+        ignored = {name.casefold() for name in settings.ignore_label}
+        if ignored and rows.label is not None:
+            left_out = rows.label.lookup(
+                [v.casefold() in ignored for v in rows.label.values], False
+            )
+            ledger.filtered += sign * int(left_out.sum())
+            rows = rows.keep(~left_out)
+        slices = self._admission.slices(model, rows, settings.by, ledger if sign > 0 else None)
+        return decide(rows.replace(slices=slices, id=None, model=None), Scoring.of(settings))
+
+    def _buckets(
+        self, rows: Batch, settings: Settings, kind: Kind
+    ) -> Iterator[tuple[tuple[int, ...], Rows]]:
+        if kind is Kind.HELD and rows.known_at is not None:
+            for step, members in group_rows(self.plan.steps(rows.known_at)):
+                yield (step,), members
+        elif self.plan.live:
+            windows, now = list(map(TimeWindow, settings.window)), self.tick.now
+            for _, members in split_by_bucket(rows.known_at, windows, now):
+                time = _latest(rows[members].known_at)
+                places = (max(floor(time / w.width), w.oldest_bucket(now) - 1) for w in windows)
+                yield (() if isnan(time) else tuple(places)), members
+        elif settings.every and rows.time is not None:
+            for period, members in Calendar(settings.every, settings.timezone).split(rows.time):
+                yield (() if period is None else (period,)), members
+        else:
+            yield (), slice(None)
+
+    def _summarise(self, rows: Batch, scoring: Scoring) -> Summaries:
+        bare = rows.replace(slices={}, time=None, known_at=None)
+        summaries: dict[Slice | None, Summary] = {None: Summary.of(bare, scoring)}
+        values = sum(len(column.values) for column in rows.slices.values())
+        if values * len(rows.score_classes) > MAX_SLICE_HISTOGRAMS:
+            self.digest.ledger.hit_limit("slice_histograms", rows.size)
+            bare = bare.replace(scores=None, score_classes=())
+        bins = LIVE_SLICE_BINS if self.plan.live else REPORT_SLICE_BINS
+        for field, column in rows.slices.items():
+            for value, members in column.groups():
+                if value is not None:
+                    summaries[Slice(field, value)] = Summary.of(bare[members], scoring, bins)
+        return summaries
+
+
+def by_model(batch: Batch) -> Iterator[tuple[str, Batch]]:
+    if batch.size and batch.model is not None:
+        bare = batch.replace(id=None)
+        for name, rows in batch.model.groups():
+            yield name or "", bare[rows]
+
+
+def _latest(times: Floats | None) -> float:
+    return nan if times is None else float(np.fmax.reduce(times))

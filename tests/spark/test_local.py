@@ -1,0 +1,105 @@
+"""Spark in local mode gives what one process gives, across a restart and a replay."""
+
+import json
+import random
+from importlib.util import find_spec
+
+import pytest
+
+from streameval.errors import InputError, StateError
+from tests.spark.sessions import session, totals
+from tests.support import fetch, program, report, unavailable, write_jsonl
+
+NOW = 1_800_000_000.0
+PREDICTIONS = "id long, model string, score double, region string, timestamp double"
+LABELS = "id string, label string, timestamp double"
+
+
+@pytest.fixture(scope="module")
+def spark():
+    program("java")
+    if not find_spec("pyspark"):
+        unavailable("pyspark is not installed")
+    with session() as spark:
+        yield spark
+
+
+def records(start, end):
+    rng = random.Random(start)
+    predictions, labels = [], []
+    for id in range(start, end):
+        chance, region = rng.random(), rng.choice(["eu", "us"])
+        for model, score in (("champion", chance), ("shadow", rng.random())):
+            predictions.append(
+                {"id": id, "model": model, "score": score, "region": region, "timestamp": NOW - 900}
+            )
+        label = "yes" if rng.random() < chance else "no"
+        labels.append({"id": str(id), "label": label, "timestamp": NOW - 600})
+    return predictions, labels
+
+
+def test_evaluate_equals_report(spark, tmp_path):
+    from streameval.integrations.spark import evaluate
+
+    predictions, labels = records(0, 500)
+    predictions += [*predictions[:7], {"id": 9999, "score": None}]
+    labels = [
+        *labels[20:],
+        {"id": "30", "label": "maybe", "timestamp": NOW},
+        {"id": "x", "label": "no"},
+    ]
+    left, right = write_jsonl(tmp_path / "p", predictions), write_jsonl(tmp_path / "l", labels)
+    frames = spark.read.json(str(left), PREDICTIONS), spark.read.json(str(right), LABELS)
+    found = evaluate(*frames, by="region", ignore_label="maybe").to_dict()
+    expected = report(left, "--labels", right, "--by", "region", "--ignore-label", "maybe")
+    assert found.keys() == expected.keys()
+    assert found["records"] == expected["records"]
+    assert totals(found) == totals(expected)
+    with pytest.raises(InputError, match="'country' among id, model"):
+        evaluate(*frames, by="country")
+
+
+def test_watch_counts_each_record_once(spark, tmp_path):
+    from streameval.integrations.spark import watch
+
+    left, right, checkpoint = tmp_path / "p", tmp_path / "l", tmp_path / "checkpoint"
+    left.mkdir()
+    right.mkdir()
+    now = [NOW]
+
+    def start(**settings):
+        frames = (
+            spark.readStream.json(str(left), PREDICTIONS),
+            spark.readStream.json(str(right), LABELS),
+        )
+        options = {"by": "region", "listen": "127.0.0.1:0", "trigger": "0.2s", **settings}
+        return watch(*frames, checkpoint=checkpoint, clock=lambda: now[0], **options)
+
+    predictions, labels = records(0, 400)
+    write_jsonl(left / "1", predictions[:400])
+    write_jsonl(right / "1", labels[100:300])
+    with start() as monitor:
+        monitor.query.processAllAvailable()
+        assert monitor.result("champion").outcomes == 100
+
+    # As if the driver had died after merging a micro-batch, and before Spark recorded that.
+    for commit in (checkpoint / "commits").iterdir():
+        commit.unlink()
+    # An outage longer than the label wait must expire nothing.
+    now[0] += 30 * 86_400
+    correction = {"id": "150", "label": "no" if labels[150]["label"] == "yes" else "yes"}
+    write_jsonl(left / "2", predictions[390:])
+    with start() as monitor:
+        monitor.query.processAllAvailable()
+        write_jsonl(tmp_path / "2", [*labels[:110], *labels[300:], correction | {"timestamp": NOW}])
+        (tmp_path / "2").rename(right / "2")
+        monitor.query.processAllAvailable()
+        found = json.loads(fetch(f"{monitor.url}/api/results"))
+        assert 'streameval_outcomes_total{model="shadow"} 400' in fetch(f"{monitor.url}/metrics")
+
+    expected = report(left, "--labels", right, "--by", "region")
+    assert found["records"] == expected["records"]
+    assert totals(found) == totals(expected)
+    assert found["models"]["champion"]["label_corrections"] == 1
+    with pytest.raises(StateError, match="threshold"):
+        start(threshold=0.9)

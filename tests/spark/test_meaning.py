@@ -1,0 +1,251 @@
+"""The executors' and driver's logic against the single-process monitor, with no JVM.
+
+`Rehearsal` plays Spark's part: it keeps records by key and drops them by the driver's clock.
+"""
+
+import random
+from collections import defaultdict
+from importlib.util import find_spec
+from math import ceil
+from types import SimpleNamespace
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from streameval import Monitor, codec
+from streameval.errors import SettingsError, StateError
+from streameval.monitor.snapshots import Snapshots
+from streameval.result import Result
+from tests.support import unavailable
+
+START, HOUR, DAY = 1_800_000_000.0, 3600.0, 86_400.0
+TEXT, NUMBER = pa.string(), pa.float64()
+COLUMNS = {
+    "predictions": {"id": TEXT, "model": TEXT, "score": NUMBER, "region": TEXT},
+    "labels": {"id": TEXT, "label": TEXT},
+}
+
+
+@pytest.fixture(autouse=True)
+def spark_is_installed():
+    if not find_spec("pyspark"):
+        unavailable("pyspark is not installed")
+
+
+class Rehearsal:
+    def __init__(self, folder, monkeypatch, timed=True, **options):
+        from pyspark import TaskContext
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        from streameval.integrations.spark.options import spark_settings
+        from streameval.integrations.spark.plan import Plan
+        from streameval.integrations.spark.records import RECORDS
+
+        time = {"timestamp": NUMBER} if timed else {}
+        self.schemas = {role: pa.schema(columns | time) for role, columns in COLUMNS.items()}
+        frames = {
+            role: SimpleNamespace(isStreaming=True, schema=from_arrow_schema(s), columns=s.names)
+            for role, s in self.schemas.items()
+        }
+        self.plan = Plan.of(spark_settings(options, True, True), True, frames, START)
+        self.folder, self.kept, self.batch, self.checkpoint = folder, RECORDS.empty_table(), 0, None
+        task = SimpleNamespace(getLocalProperty=lambda _: msgspec.json.encode(self.tick))
+        monkeypatch.setattr(TaskContext, "get", lambda: task)
+        self.restart()
+        self.run(START)  # The first micro-batch is backlog.
+
+    def restart(self):
+        from streameval.integrations.spark.checkpoint import Checkpoint
+
+        self.close()
+        self.checkpoint = Checkpoint(self.plan, self.folder)
+
+    def close(self):
+        if self.checkpoint:
+            self.checkpoint.close()
+
+    def run(self, now, predictions=(), labels=()):
+        from streameval.integrations.spark import flow, records
+        from streameval.integrations.spark.digest import Digest
+
+        plan = self.plan
+        self.tick = self.checkpoint.begin("query", self.batch, now)
+        self.batch += 1
+        new = [
+            batch
+            for role, rows in (("predictions", predictions), ("labels", labels))
+            for batch in records.encode(
+                plan, role, 0, pa.Table.from_pylist(list(rows), self.schemas[role]).to_batches()
+            )
+        ]
+        new = pa.Table.from_batches(new)
+        kept = pa.concat_tables([self.kept, new])
+        self.kept = kept.filter(pc.field("clock") >= self.tick.clock - ceil(plan.retention_seconds))
+        touched = self.kept.filter(pc.is_in(self.kept["key"], new["key"])).sort_by("key")
+        [packed] = flow._summarise(plan, touched.to_batches())
+        digest = Digest.from_bytes(packed["digest"][0].as_py(), plan.fingerprint())
+        self.checkpoint.end(digest.to_bytes(plan.fingerprint()), now)
+        return Snapshots(self.checkpoint.driver, paced=False).take(now)
+
+
+@pytest.fixture
+def rehearse(tmp_path, monkeypatch):
+    made = []
+
+    def make(**options):
+        made.append(Rehearsal(tmp_path / str(len(made)), monkeypatch, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+def prediction(id, time=None, score=0.9, model="m", region="eu"):
+    return {"id": str(id), "timestamp": time, "score": score, "model": model, "region": region}
+
+
+def label(id, value, time=None):
+    return {"id": str(id), "label": str(value), "timestamp": time}
+
+
+def figures(snapshot):
+    """Counts and AUC by model, slice and window, even where they would be withheld."""
+    found = {}
+    for each in snapshot.results:
+        if each.outcomes:
+            plain = Result(each.summary, each.scoring).to_dict()
+            key = each.model, each.slice, each.window
+            found[key] = plain["confusion"], plain["metrics"]["roc_auc"]
+    return found
+
+
+def messy_stream(rng, timed):
+    """Records by (step, side). Either side comes first, with repeats, corrections and two models.
+
+    With times, some ids are used again.
+    """
+    arrivals = defaultdict(list)
+    for id in range(120):
+        reused = timed and id % 5 == 0
+        values = rng.sample(["0", "1", "void"], 3)
+        for first in (0, 8) if reused else (rng.choice([0, 8]),):
+            step, region = first + rng.randrange(3), rng.choice(["eu", "us"])
+            made = START + step * 900 + rng.random() if timed else None
+            for model in ("m", "shadow")[: 1 + id % 2]:
+                row = prediction(id, made, rng.random(), model, region)
+                arrivals[step + (0 if reused else rng.randrange(3)), 0].append(row)
+                if rng.random() < 0.3:
+                    arrivals[step + 4, 0].append(row)
+            for delay, value in zip(
+                rng.sample(range(1, 5), rng.randrange(3)), values, strict=False
+            ):
+                known = START + (step + delay) * 900 if timed else None
+                arrivals[step + delay, 1].append(label(id, value, known))
+    return arrivals
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_messy_stream_counts_as_in_one_process(rehearse, seed, timed):
+    options, now = {"by": "region", "window": ["1h", "24h"], "ignore_label": "void"}, START
+    spark, arrivals = rehearse(timed=timed, **options), messy_stream(random.Random(seed), timed)
+    with Monitor(clock=lambda: now, **options) as monitor:
+        for step in range(16):
+            now = START + step * 900 + 5
+            predictions, labels = arrivals[step, 0], arrivals[step, 1]
+            for row in predictions:
+                monitor.log_prediction(**row)
+            for row in labels:
+                monitor.log_label(**row)
+            found, expected = spark.run(now, predictions, labels), monitor.snapshot()
+            assert figures(found) == figures(expected)
+            assert found.records == expected.records
+    assert found.records.duplicates
+    assert found.models["m"].label_corrections
+
+
+def test_assumed_labels_count_only_when_the_wait_is_over(rehearse):
+    spark = rehearse(assume_label="0", label_wait="10d", window="24h")
+    alarms = [prediction(id, START) for id in range(10)]
+    spark.run(START, alarms)
+    early = spark.run(START + DAY, labels=[label(id, 1, START + DAY) for id in range(3)])
+    assert (early.records.evaluated, early.records.pending) == (0, 10)
+
+    # The labels stop for longer than the wait, then catch up.
+    spark.run(START + 30 * DAY, [prediction("later", START + 30 * DAY)])
+    spark.restart()
+    late = spark.run(START + 31 * DAY, labels=[label(3, 1, START + 9 * DAY)])
+    assert late.records.evaluated == 0
+    done = spark.run(START + 31 * DAY, labels=[label("other", 1, START + 11 * DAY)])
+    assert (done.result().outcomes, done.result().precision_binary) == (10, 0.4)
+    assert (done.records.pending, done.join.models["m"].assumed) == (1, 6)
+
+
+def test_one_sided_labels_are_withheld(rehearse):
+    rows = [prediction(id, START) for id in range(10)]
+    found = rehearse().run(START + 1, rows, [label(0, 1, START + 1)])
+    assert found.to_dict()["results"][0]["metrics"]["accuracy"] is None
+    assert "--assume-label" in found.models["m"].notes[0]
+
+
+def test_rows_expire_and_leave_the_state(rehearse):
+    spark = rehearse(label_wait="1h")
+    spark.run(START, [prediction("a", START)], [label("stray", 1, START)])
+    for hours in (2, 4, 6):
+        now = START + hours * HOUR
+        late = [label("a", 1, now)] if hours == 4 else []
+        found = spark.run(now, [prediction(hours, now)], [label(hours, hours // 4, now), *late])
+    assert (found.records.evaluated, found.records.expired, found.records.pending) == (3, 1, 0)
+    assert found.records.expired_labels + found.records.unmatched_labels == 2
+    assert found.records.expired_labels
+    assert "stray" not in spark.kept["key"].to_pylist()
+
+
+def test_a_drop_raises_an_alert(rehearse):
+    spark, rng = rehearse(), random.Random(0)
+    for step, accuracy in enumerate([0.9] * 4 + [0.6]):
+        now, ids = START + step * 60, range(step * 3000, (step + 1) * 3000)
+        rows = [prediction(id, now, id % 2) for id in ids]
+        truths = [label(id, (id + (rng.random() > accuracy)) % 2, now) for id in ids]
+        found = spark.run(now, rows, truths)
+        assert any(alert.kind == "quality" for alert in found.alerts) == (accuracy < 0.9)
+
+
+def test_a_state_that_belongs_to_another_checkpoint_is_refused(rehearse):
+    checkpoint = rehearse().checkpoint
+    for query, batch in (("query", 5), ("another", 1)):
+        with pytest.raises(StateError, match="does not belong"):
+            checkpoint.begin(query, batch, START)
+
+
+def test_a_summary_from_other_settings_or_another_release_is_refused(rehearse):
+    from streameval.integrations.spark.digest import FORMAT, Digest
+
+    driver, other = rehearse().checkpoint.driver, rehearse(threshold=0.9).plan
+    newer = codec.encode([FORMAT + 1, driver.plan.fingerprint(), None])
+    for data in (Digest().to_bytes(other.fingerprint()), newer):
+        with pytest.raises(StateError, match="same streameval"):
+            driver.merge(data, START)
+
+
+@pytest.mark.parametrize(
+    ("live", "options", "named"),
+    [
+        (True, {"window": "1000rows"}, "window='1000rows'"),
+        (True, {"models": {"a": {"window": "50rows"}}}, "window='50rows'"),
+        (False, {"every": "500rows"}, "every='500rows'"),
+        (True, {"every": "1d"}, "every"),
+        (False, {"window": "1h"}, "window"),
+        (True, {"drift_detector": "adwin"}, "drift_detector"),
+        (True, {"format": "sagemaker"}, "format"),
+        (True, {"assume_label": 0, "window": "5m"}, "window='5m'"),
+    ],
+)
+def test_what_cannot_hold_is_refused_by_name(live, options, named):
+    from streameval.integrations.spark.options import spark_settings
+
+    with pytest.raises(SettingsError, match=named):
+        spark_settings(options, live, joining=True)
