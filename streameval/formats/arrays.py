@@ -83,6 +83,10 @@ def cut(data: Any, bounds: NDArray[Any]) -> Array:
 
 def spans(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     """The text column of ``data[start:end]``, for spans that are in order and do not overlap."""
+    lengths = ends - starts
+    if len(lengths) and (width := int(lengths[0])) and (lengths == width).all():
+        cells = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))[starts]
+        return cut(cells.view(np.uint8), np.arange(0, width * len(cells) + 1, width, np.int32))
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
     return cut(data, bounds).take(from_numpy(np.arange(1, len(bounds), 2, dtype=np.int32)))
@@ -102,9 +106,26 @@ def replace_cells(text: Array, rows: Ints, cells: Sequence[bytes]) -> Array:
 
 def distinct(column: Array) -> tuple[NDArray[np.int32], Array]:
     """Each row's position among the column's distinct values (-1 for null), and those values."""
+    if column.type == pa.binary() and (few := _few_distinct(column)):
+        return few
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     return to_numpy(column.indices.cast(pa.int32()), np.int32, -1), column.dictionary
+
+
+def _few_distinct(text: Array) -> tuple[NDArray[np.int32], Array] | None:
+    """`distinct` without hashing, for the commonest columns: 0 and 1, or one name throughout."""
+    bounds = offsets(text)
+    width = int(bounds[-1] - bounds[0]) // max(1, len(text))
+    if not width or not (np.diff(bounds) == width).all():
+        return None
+    cells = content(text)[bounds[0] : bounds[-1]]
+    if width == 1 and cells.max() - (low := cells.min()) <= 1:
+        values = np.arange(low, int(cells.max()) + 1, dtype=np.uint8)
+        return (cells - low).astype(np.int32), cut(values, np.arange(len(values) + 1))
+    if (cells[width:] == cells[:-width]).all():
+        return np.zeros(len(text), np.int32), text.slice(0, 1)
+    return None
 
 
 def line_bounds(data: bytes) -> Ints:

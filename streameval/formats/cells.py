@@ -8,6 +8,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,13 @@ from streameval.errors import InputError
 from streameval.formats import arrays, tokens
 from streameval.formats.arrays import Array
 from streameval.formats.table import excerpt
+from streameval.limits import MAX_CLASSES, MAX_NAME_LENGTH
 
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SAVETXT_NUMBER = re.compile(r"-?\d\.\d+[eE][+-]\d\d?")
 _COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}\b)")
 _SEVERAL = re.compile(
     r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]|\{\s*["'}].*""", re.S
 )
@@ -78,8 +80,9 @@ def _distinct_cells(column: Array) -> tuple[Any, list[bytes]]:
     return codes, as_text(values).to_pylist()
 
 
+@lru_cache(maxsize=2 * MAX_CLASSES)
 def _name(text: str, decimal_comma: bool) -> str | None:
-    if text.isalnum():
+    if text.isalnum() or len(text) > MAX_NAME_LENGTH:
         return class_name(text)
     if text in _DATABASE_NULLS:
         return None

@@ -24,7 +24,6 @@ class Interpreter:
     learnt: Habits = field(default_factory=Habits)
     rejected: Tally = field(default_factory=Tally)
     ignored: Tally = field(default_factory=Tally)
-    filtered: int = 0
     # The field names of the largest table, and its size, for messages.
     found: tuple[int, tuple[str, ...]] = (0, ())
     _parts: list[tuple[Batch, Floats]] = field(default_factory=list)
@@ -71,7 +70,7 @@ class Interpreter:
             # In a join, the field may belong to the other side.
             elif not self.chooser.joining or self.habits.rows[f"where {name}", name]:
                 kept[:] = False
-        self.filtered += int(np.count_nonzero(~kept))
+        self.rejected.filtered += int(np.count_nonzero(~kept))
         return view.keep(kept)
 
     @cached_property
@@ -83,7 +82,7 @@ class Interpreter:
 
     def reading(self, file: str = "", backlog: bool = False) -> Reading:
         rejections, ignored = self.rejected.of_file(file), self.ignored.of_file(file)
-        return Reading(self.batch, file, backlog, self.filtered, rejections, ignored)
+        return Reading(self.batch, file, backlog, self.rejected.filtered, rejections, ignored)
 
 
 def _uses(by_role: dict[str, str], rows: int) -> Counter[tuple[str, str]]:

@@ -6,8 +6,9 @@ the fields of its neighbours, and a field may appear at any point.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ import numpy as np
 
 from streameval import documents
 from streameval.batch import Floats, Ints
-from streameval.formats import arrays, tokens, uniform
+from streameval.formats import tokens, uniform
 from streameval.formats.arrays import Array
 from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerpt
 from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
@@ -62,12 +63,12 @@ class JsonLines:
     def _commonest(self, texts: list[bytes], lines: Floats) -> tuple[Table | None, Sequence[int]]:
         """The records shaped like most of a sample, decoded in bulk, and the rows of the rest."""
         sample, _ = tokens.decode_all(tokens.members, texts[:: len(texts) // _SAMPLE_LINES])
-        shapes = Counter(map(self._shape, sample))
-        if not shapes:
+        layouts = Counter(map(tuple, sample))
+        if not layouts:
             return None, range(len(texts))
-        shape = shapes.most_common(1)[0][0]
-        alike = [record for record in sample if self._shape(record) == shape]
-        keys = tuple(dict.fromkeys(key for record in alike for key in record))
+        shape = self._shape(layouts.most_common(1)[0][0])
+        alike = [layout for layout in layouts if self._shape(layout) == shape]
+        keys = tuple(dict.fromkeys(key for layout in alike for key in layout))
         # Every record gets a slot for every key, which one very wide record must not inflate.
         if len(keys) > 4 * min(map(len, alike)) + 16:
             return None, range(len(texts))
@@ -84,19 +85,19 @@ class JsonLines:
         present = tuple(key for key in keys if key in getters)
         return Table(lines[rows], present, load, _example(texts, rows)), rest
 
-    def _shape(self, record: dict[str, Any]) -> frozenset[str]:
-        return frozenset(filter(self.matters, record))
+    def _shape(self, keys: Iterable[str]) -> frozenset[str]:
+        return frozenset(filter(self.matters, keys))
 
     def _one_by_one(self, texts: list[bytes], lines: Floats) -> Iterator[Table]:
         groups: dict[frozenset[str], dict[int, dict[str, Any]]] = {}
         inner: list[bytes] = []
         inner_lines: list[Floats] = []
-        malformed = []
+        malformed, shape_of = [], lru_cache(self._shape)
         for row, text in enumerate(texts):
             if not text or text.isspace():
                 continue
             if (record := _record(text)) is not None:
-                groups.setdefault(self._shape(record), {})[row] = record
+                groups.setdefault(shape_of(tuple(record)), {})[row] = record
             elif (parts := _several(text)) is not None:
                 inner += parts
                 inner_lines.append(lines[row] + np.arange(len(parts)) / (len(parts) + 1))
@@ -153,8 +154,8 @@ def _several(text: bytes) -> list[bytes] | None:
 
 
 def _past_limits(data: bytes, texts: list[bytes]) -> Iterator[tuple[int, str, str]]:
-    bounds = arrays.line_bounds(data)
-    lengths = np.diff(bounds)
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts)) + 1
+    bounds = np.append(0, lengths.cumsum())
     if lengths.max(initial=0) <= MAX_NESTING:
         return
     for row in np.flatnonzero(lengths > MAX_RECORD_BYTES + 1).tolist():

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 
+import numpy as np
+
 from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
 from streameval.formats import typed
@@ -24,16 +26,20 @@ from streameval.formats.variety import Variety
 from streameval.formats.view import View
 from streameval.settings.schema import Feed
 
-# Parses one block, and tells its interpreter of the records that it cannot.
-Parse = Callable[[Interpreter], Iterable[Table]]
+# Parses one block, and adds the records that it cannot to the tally.
+Parse = Callable[[Tally], Iterable[Table]]
 
 _THREADS = min(8, os.cpu_count() or 1)
+_READING_ROWS = 2**18
 _STATE_VERSION = 1
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """The threads that every reader shares. A forked child needs its own."""
+    # Having freed one block this large, glibc keeps freed memory instead of handing it back, to
+    # be faulted in again for the next block. Faults are otherwise a third of the cost.
+    np.empty(31 * 2**20, np.uint8)
     return ThreadPoolExecutor(_THREADS, "streameval-read")
 
 
@@ -85,8 +91,8 @@ class Reader:
         stream = self._streams[chunk.stream]
         if chunk.last or stream.format == "parquet":
             self.forget(chunk.stream)
+        self.format = stream.name
         if stream.format == "parquet":
-            self.format = stream.format
             return self._read_parquet(chunk)
         return self._read_lines(stream, chunk)
 
@@ -119,39 +125,40 @@ class Reader:
         self.format = next((stream.name for stream in self._streams.values()), None)
 
     def _read_lines(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
-        rejected, filtered = Tally(), 0
-        lines = stream.records(chunk)
-        if stream.header is None:
-            lines, filtered = stream.unwrap(lines, chunk.last, rejected)
-        self.format = stream.name
-
-        def parse(block: Lines, part: Interpreter) -> Iterable[Table]:
+        def parse(block: Lines, rejected: Tally) -> Iterable[Table]:
             if stream.header is None:
-                return JsonLines(self._chooser.matters, part.rejected).tables(*block)
-            return self._unpacked(Delimited(stream.header, part.rejected).tables(*block), part)
+                return JsonLines(self._chooser.matters, rejected).tables(*block)
+            return self._unpacked(Delimited(stream.header, rejected).tables(*block), rejected)
 
-        if filtered or rejected.by_reason:
-            yield self._merge([], chunk, rejected, filtered)
-        for parts in _groups(self._interpret(partial(parse, block) for block in lines.blocks())):
-            reading = self._merge(parts, chunk, Tally())
+        rejected = Tally()
+        blocks = (partial(parse, block) for block in stream.blocks(chunk, rejected))
+        for reading in self._readings(blocks, chunk, rejected):
+            self.format = stream.name
             stream.proven |= reading.batch.size > 0
+            yield reading
+
+    def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
+        def parse(load: Callable[[], Table], rejected: Tally) -> Iterable[Table]:
+            return self._unpacked([load()], rejected)
+
+        rejected = Tally()
+        tables = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
+        return self._readings((partial(parse, load) for load in tables), chunk, rejected)
+
+    def _readings(
+        self, blocks: Iterable[Parse], chunk: Chunk, rejected: Tally
+    ) -> Iterator[Reading]:
+        """``rejected`` gathers what is lost in cutting the blocks, and is emptied as we go."""
+        for parts in _groups(self._interpret(blocks)):
+            reading = self._merge(parts, chunk, rejected)
+            rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:
                 yield reading
 
-    def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
-        rejected = Tally()
-        tables = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
-
-        def parse(load: Callable[[], Table], part: Interpreter) -> Iterable[Table]:
-            return self._unpacked([load()], part)
-
-        for part in self._interpret(partial(parse, load) for load in tables):
-            yield self._merge([part], chunk, Tally())
-        if rejected.by_reason:
-            yield self._merge([], chunk, rejected)
-
-    def _unpacked(self, tables: Iterable[Table], part: Interpreter) -> Iterable[Table]:
-        return unpacked(tables, part) if self._chooser.settings.unpack else tables
+    def _unpacked(self, tables: Iterable[Table], rejected: Tally) -> Iterable[Table]:
+        return (
+            unpacked(tables, self._chooser, rejected) if self._chooser.settings.unpack else tables
+        )
 
     def _needed_columns(self, head: Table) -> set[str] | None:
         if self._chooser.settings.unpack:
@@ -186,12 +193,10 @@ class Reader:
 
     def _run(self, parse: Parse, habits: Habits) -> Interpreter:
         interpreter = Interpreter(self._chooser, habits)
-        interpreter.add_all(parse(interpreter))
+        interpreter.add_all(parse(interpreter.rejected))
         return interpreter
 
-    def _merge(
-        self, parts: list[Interpreter], chunk: Chunk, rejected: Tally, filtered: int = 0
-    ) -> Reading:
+    def _merge(self, parts: list[Interpreter], chunk: Chunk, rejected: Tally) -> Reading:
         ignored = Tally()
         for part in parts:
             rejected.extend(part.rejected.by_reason.values())
@@ -201,7 +206,7 @@ class Reader:
             Batch.concat([part.batch for part in parts]),
             chunk.file,
             chunk.backlog,
-            filtered + sum(part.filtered for part in parts),
+            rejected.filtered + sum(part.rejected.filtered for part in parts),
             rejected.of_file(chunk.file),
             ignored.of_file(chunk.file),
         )
@@ -210,12 +215,12 @@ class Reader:
 
 
 def _groups(parts: Iterable[Interpreter]) -> Iterator[list[Interpreter]]:
-    """Blocks to hand on together: all of them, unless their scores would make a huge table."""
+    """Blocks to hand on together: as many as make a table of moderate size."""
     group: list[Interpreter] = []
     rows, classes = 0, set[str]()
     for part in parts:
         rows, classes = rows + part.batch.size, classes.union(part.batch.score_classes)
-        if group and rows * len(classes) > MAX_SCORE_CELLS:
+        if group and (rows > _READING_ROWS or rows * len(classes) > MAX_SCORE_CELLS):
             yield group
             group, rows, classes = [], part.batch.size, set(part.batch.score_classes)
         group.append(part)

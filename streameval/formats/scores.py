@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -49,7 +50,7 @@ def class_columns(
     taken = {*chosen.values(), *settings.slice_fields()}
     spare = [key for key in view.table.keys if key not in taken and plain(key) not in ROLES]
     known = dict(earlier) if earlier and set(earlier.values()) <= set(spare) else {}
-    families = _families(spare)
+    families = _families(tuple(spare))
     if not families and ("score" in chosen or len(spare) < 2):
         return known
     named = chosen.get("prediction") or chosen.get("label")
@@ -77,7 +78,8 @@ def unmatched_family(view: View) -> list[str]:
     return next((list(f.values()) for f in numbered if _sum_to_one(view, list(f.values()))), [])
 
 
-def _families(keys: Sequence[str]) -> list[dict[str, str]]:
+@lru_cache(maxsize=16)
+def _families(keys: tuple[str, ...]) -> list[dict[str, str]]:
     families: dict[str, dict[str, str]] = {}
     for key in keys:
         match = next(filter(None, (pattern.fullmatch(key[:200]) for pattern in _FAMILIES)), None)
@@ -175,7 +177,8 @@ def _from_lists(lists: Array, width: int) -> Floats:
     lengths = np.diff(bounds)
     values = lists.values
     if values.type == pa.string():
-        values = pc.ascii_trim(values, ' "').view(pa.binary())
+        padded = arrays.content(values).min(initial=255) <= ord('"')
+        values = (pc.ascii_trim(values, ' "') if padded else values).view(pa.binary())
     flat = cells.numbers(values)[bounds[0] : bounds[-1]]
     several = lengths[lengths > 1]
     width = width or (int(np.bincount(several).argmax()) if len(several) else 1)

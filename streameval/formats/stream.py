@@ -5,7 +5,7 @@ This is the only step that needs chunks in order. It leaves one record on each l
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -32,26 +32,24 @@ _ENDINGS = {
     ".json": "json",
 }
 _SAMPLE_BYTES = 64 * 1024
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**21
 
 
 class Lines(NamedTuple):
     data: bytes  # empty, or ending in a newline
     numbers: Floats
 
-    @classmethod
-    def counted(cls, data: bytes, first: float) -> Lines:
-        return cls(data, first + np.arange(_count(data), dtype=np.float64))
 
-    def blocks(self) -> Iterator[Lines]:
-        """Pieces small enough to stay in a core's cache, and to keep every core busy."""
-        start = row = 0
-        while start < len(self.data):
-            end = self.data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(self.data)
-            data = self.data[start:end]
-            size = _count(data)
-            yield Lines(data, self.numbers[row : row + size])
-            start, row = end, row + size
+def _blocks(data: bytes, first: int, numbers: Floats | None = None) -> Iterator[Lines]:
+    """Pieces small enough to stay in a core's cache, and to keep every core busy."""
+    start = row = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        block = data[start:end]
+        rows = row + _count(block)
+        own = np.arange(first + row, first + rows, 1.0) if numbers is None else numbers[row:rows]
+        yield Lines(block, own)
+        start, row = end, rows
 
 
 def _count(data: bytes) -> int:
@@ -92,25 +90,28 @@ class Stream:
     def name(self) -> str:
         return self.envelope.name if self.envelope else self.format
 
-    def records(self, chunk: Chunk) -> Lines:
-        """The records that this chunk completes."""
+    def blocks(self, chunk: Chunk, rejected: Tally) -> Iterator[Lines]:
+        """The records that this chunk completes, without any envelope."""
+        for lines in self._records(chunk):
+            self.next_line = int(lines.numbers[-1]) + 1
+            yield lines if self.header else self.unwrap(lines, False, rejected)
+        if chunk.last and self.envelope:
+            yield self.unwrap(Lines(b"", np.zeros(0)), True, rejected)
+
+    def _records(self, chunk: Chunk) -> Iterable[Lines]:
         self.file = chunk.file
         data = chunk.data.removeprefix(documents.BOM)
         if data and not data.endswith(b"\n"):
             data += b"\n"
         first = self.held_line if self.held else chunk.first_line
         data, self.held = self.held + data, b""
-        if self.format in DELIMITED:
-            lines = self._rows(data, first, chunk.last)
-        else:
-            lines = self._objects(data, first, chunk.last)
+        split = self._rows if self.format in DELIMITED else self._objects
+        blocks = split(data, first, chunk.last)
         if self.held:
             self.held_line = first + _count(data) - _count(self.held)
-        if len(lines.numbers):
-            self.next_line = int(lines.numbers[-1]) + 1
-        return lines
+        return blocks
 
-    def _rows(self, data: bytes, first: int, last: bool) -> Lines:
+    def _rows(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:
         if self.header is None:
             if data.count(b"\n", 0, _SAMPLE_BYTES) <= 1:  # Excel's "CSV (Macintosh)"
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -119,23 +120,23 @@ class Stream:
             found = header.find([line.rstrip(b"\r") for line in top], self.chooser, complete)
             if found is None:
                 self.held = b"" if complete else data
-                return Lines.counted(b"", first)
+                return ()
             self.header, skipped = found
             data, first = data[sum(map(len, top[:skipped])) + skipped :], first + skipped
         delimiter, width = self.header.delimiter.encode(), len(self.header.names)
         data, self.held = quoting.one_line_each(data, delimiter, width, last)
-        return Lines.counted(data, first)
+        return _blocks(data, first)
 
-    def _objects(self, data: bytes, first: int, last: bool) -> Lines:
+    def _objects(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:
         if not (self.proven or self.pushed or self.spans_lines):
             self.spans_lines = documents.spans_lines(data) or self._hides_envelopes(data)
         if not self.spans_lines:
-            return Lines.counted(data, first)
+            return _blocks(data, first)
         records, starts, used = documents.split(data, last)
         self.held = data[used:]
         newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         numbers = first + np.searchsorted(newlines, starts)
-        return Lines(b"\n".join([*records, b""]), _in_order(numbers))
+        return _blocks(b"\n".join([*records, b""]), first, _in_order(numbers))
 
     def _hides_envelopes(self, data: bytes) -> bool:
         """Whether records share a line, and show their envelope only once they are cut apart."""
@@ -148,12 +149,12 @@ class Stream:
             self._recognise(b"\n".join([*documents.split(sample, True).records, b""])) is not None
         )
 
-    def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> tuple[Lines, int]:
-        """JSON Lines without their envelope, if they have one, and how many it filtered."""
+    def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> Lines:
+        """JSON Lines without their envelope, if they have one."""
         if self.envelope is None and (self.pushed or not self.proven) and lines.data:
             self.envelope = self._recognise(lines.data)
         if self.envelope is None:
-            return lines, 0
+            return lines
         numbers = np.append(lines.numbers, self.next_line - 1)
         unwrapped = self.envelope.unwrap(lines.data, last)
         rejected.extend(
@@ -161,7 +162,8 @@ class Stream:
             for each in unwrapped.rejections
         )
         origins = numbers.take(unwrapped.lines, mode="clip")
-        return Lines(unwrapped.data, _in_order(origins)), unwrapped.filtered
+        rejected.filtered += unwrapped.filtered
+        return Lines(unwrapped.data, _in_order(origins))
 
     def _recognise(self, data: bytes) -> envelopes.Envelope | None:
         settings, plain = self.chooser.settings, self.format in _ENDINGS.values()

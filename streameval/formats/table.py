@@ -45,6 +45,7 @@ class Tally:
     """Counts by reason, each with its earliest example, so memory does not grow with the faults."""
 
     by_reason: dict[str, Rejection] = field(default_factory=dict)
+    filtered: int = 0
 
     def add(self, reason: str, line: float | None, detail: str, count: int = 1) -> None:
         known = self.by_reason.get(reason)

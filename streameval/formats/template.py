@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +20,8 @@ MAX_GAPS = 48
 MAX_LINE_BYTES = 4096
 WORD = 8
 _TOKEN = re.compile(rb'"(?P<key>[^"]*)"\s*:|(?P<gap>"[^"]*"|[^\s"\[\]{},:]+)|(?P<bracket>[\[\]{}])')
-SEPARATOR = re.compile(rb"[,\x00-\x1f]")
+_SAMPLE = 7
+_SEPARATOR = re.compile(rb"[,\x00-\x1f]")
 
 
 class Place(NamedTuple):
@@ -39,40 +43,49 @@ class Template:
     keys: tuple[str, ...]
     values: dict[str, tuple[Place, Place]]  # by key or dotted path
 
-    @classmethod
-    def of(cls, line: bytes) -> Template | None:
-        """The template of a line, newline included, or None if it is not plain enough."""
-        if len(line) > MAX_LINE_BYTES or b"\\" in line or line.count(b",") >= MAX_GAPS:
-            return None
-        try:
-            keys = tuple(tokens.strict_members(line))
-            gaps, values = _walk(line)
-        except tokens.JSON_ERRORS:
-            return None
-        if not gaps or any(SEPARATOR.search(line, *gap) for gap in gaps):
-            return None
-        separators = [-1, *(match.start() for match in SEPARATOR.finditer(line))]
-        # Each run of fixed text has a separator, from which its bytes are a fixed distance.
-        runs = list(
-            zip([-1, *(end for _, end in gaps)], [*(s for s, _ in gaps), len(line)], strict=True)
-        )
 
-        def place(position: int) -> Place:
-            start = next(start for start, end in runs if position <= end)
-            separator = bisect_left(separators, start)
-            return Place(separator, position - separators[separator])
+def typical(data: bytes) -> Template | None:
+    """The template of the commonest layout in a sample of the lines, if it is plain enough."""
+    starts = (data.rfind(b"\n", 0, len(data) * part // _SAMPLE) + 1 for part in range(_SAMPLE))
+    lines = (data[start : data.find(b"\n", start, start + MAX_LINE_BYTES) + 1] for start in starts)
+    layouts = Counter(_layout(line) for line in lines if line.count(b",") < MAX_GAPS)
+    return next(filter(None, (_template(line) for line, _ in layouts.most_common())), None)
 
-        cuts = [(at, min(at + WORD, end)) for s, end in runs for at in range(max(s, 0), end, WORD)]
-        return cls(
-            len(separators) - 1,
-            sum(line.count(b'"', start, end) for start, end in cuts),
-            [place(start) for start, _ in cuts],
-            _words([line[start:end] for start, end in cuts]),
-            _words([b"\xff" * (end - start) for start, end in cuts]),
-            [(place(start), place(end)) for start, end in gaps],
-            keys,
-            {path: (place(start), place(end)) for path, (start, end) in values.items()},
-        )
+
+def _layout(line: bytes) -> bytes:
+    """The line with 0 for every value."""
+    return _TOKEN.sub(lambda token: b"0" if token["gap"] else token[0], line)
+
+
+@lru_cache(maxsize=256)
+def _template(line: bytes) -> Template | None:
+    try:
+        keys = tuple(tokens.strict_members(line))
+        gaps, values = _walk(line)
+    except tokens.JSON_ERRORS:
+        return None
+    if not gaps or b"\\" in line:
+        return None
+    separators = [-1, *(match.start() for match in _SEPARATOR.finditer(line))]
+    # Each run of fixed text has a separator, from which its bytes are a fixed distance.
+    edges = [-1, *chain.from_iterable(gaps), len(line)]
+    runs = list(zip(edges[::2], edges[1::2], strict=True))
+
+    def place(position: int) -> Place:
+        separator = bisect_left(separators, next(start for start, end in runs if position <= end))
+        return Place(separator, position - separators[separator])
+
+    cuts = [(at, min(at + WORD, end)) for s, end in runs for at in range(max(s, 0), end, WORD)]
+    return Template(
+        len(separators) - 1,
+        line.count(b'"'),
+        [place(start) for start, _ in cuts],
+        _words([line[start:end] for start, end in cuts]),
+        _words([b"\xff" * (end - start) for start, end in cuts]),
+        [(place(start), place(end)) for start, end in gaps],
+        keys,
+        {path: (place(start), place(end)) for path, (start, end) in values.items()},
+    )
 
 
 def _words(texts: list[bytes]) -> NDArray[np.uint64]:

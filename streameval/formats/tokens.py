@@ -108,6 +108,8 @@ def text_at(data: bytes, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     """The text column of the JSON values at these places, leaving any escapes as they are."""
     first = np.frombuffer(data, np.uint8).take(starts)
     quoted = first == ord('"')
+    if quoted.all():
+        return arrays.spans(data, starts + 1, ends - 1)
     return arrays.spans(data, starts + quoted, np.where(first == ord("n"), starts, ends - quoted))
 
 

@@ -6,7 +6,6 @@ escape in it. Such a line is valid JSON with the template's keys, so the result 
 parser's. Every other line is left to that parser.
 """
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,19 +16,17 @@ from streameval.batch import Floats, Ints, Mask
 from streameval.formats import arrays, cells, tokens
 from streameval.formats.arrays import Array
 from streameval.formats.table import Table, example_of
-from streameval.formats.template import MAX_LINE_BYTES, WORD, Place, Template
+from streameval.formats.template import MAX_LINE_BYTES, WORD, Place, Template, typical
 
 _JSON_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$"
 _KEYWORDS = (b"true", b"false", b"null", b"NaN")
 _QUOTE, _COMMA, _NEWLINE, _SPACE, _ZERO = b'",\n 0'
-_KEY = re.compile(rb'"[^"]*+":')
-_SAMPLE = 7
 _SCAN_BYTES = 2**18
 
 
 def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
     """The lines that fit the template of a typical one, and the other lines with their numbers."""
-    template = _typical(data)
+    template = typical(data)
     if template is None:
         return None, data, lines
     block = _Block(data, template)
@@ -40,16 +37,6 @@ def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
     table = block.table(fits, lines[rows])
     rest = np.delete(np.arange(len(lines)), rows) if len(rows) < len(lines) else rows[:0]
     return table, block.lines(rest), lines[rest]
-
-
-def _typical(data: bytes) -> Template | None:
-    """The template of a line with the commonest keys in a sample."""
-    starts = [data.rfind(b"\n", 0, len(data) * part // _SAMPLE) + 1 for part in range(_SAMPLE)]
-    alike: dict[object, list[bytes]] = {}
-    for start in starts:
-        line = data[start : data.find(b"\n", start, start + MAX_LINE_BYTES) + 1]
-        alike.setdefault((line.count(b","), *_KEY.findall(line)), []).append(line)
-    return next(filter(None, map(Template.of, max(alike.values(), key=len))), None)
 
 
 def _is_digit(content: NDArray[np.uint8]) -> Mask:

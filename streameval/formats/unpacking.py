@@ -8,20 +8,19 @@ import pyarrow as pa
 
 from streameval.formats import cells
 from streameval.formats.arrays import Array
-from streameval.formats.interpreter import Interpreter
+from streameval.formats.fields import Chooser
 from streameval.formats.jsonl import JsonLines
 from streameval.formats.stream import Lines, Stream
-from streameval.formats.table import Table
+from streameval.formats.table import Table, Tally
 
 
-def unpacked(tables: Iterable[Table], reading: Interpreter) -> Iterator[Table]:
+def unpacked(tables: Iterable[Table], chooser: Chooser, rejected: Tally) -> Iterator[Table]:
     for table in tables:
         rows = zip(*(_values(table.load(key)) for key in table.keys), strict=True)
         records = (dict(zip(table.keys, row, strict=True)) for row in rows)
         wrapped = Lines(msgspec.json.Encoder().encode_lines(records), table.lines)
-        lines, filtered = Stream("jsonl", reading.chooser).unwrap(wrapped, True, reading.rejected)
-        reading.filtered += filtered
-        yield from JsonLines(reading.chooser.matters, reading.rejected).tables(*lines)
+        lines = Stream("jsonl", chooser).unwrap(wrapped, True, rejected)
+        yield from JsonLines(chooser.matters, rejected).tables(*lines)
 
 
 def _values(column: Array) -> list[Any]:
