@@ -13,7 +13,8 @@ import threading
 import time
 import urllib.request
 from collections import deque
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ import psutil
 
 from benchmarks.harness import COMMAND, Row, main
 
-MODELS, SLICES = 20, 50
+MODELS, SLICES, WINDOWS = 20, 50, 4
 WINDOW_SECONDS = (86_400, 3600, 300)
 ACCURACY = 0.75  # of a calibrated, uniform score cut at 0.5
 LEAD_BYTES = 250e6
@@ -41,6 +42,10 @@ def lines(times, seed):
             cells.tolist(), labels.tolist(), scores.tolist(), times, strict=True
         )
     ).encode()
+
+
+def has_every_slice(scrape):
+    return scrape.count(b"\nstreameval_slice_roc_auc{") == MODELS * SLICES * WINDOWS
 
 
 class Monitor:
@@ -64,12 +69,19 @@ class Monitor:
         deadline = time.monotonic() + 300
         while time.monotonic() < deadline:
             time.sleep(0.5)
-            try:
-                if self.results()["records"]["evaluated"] == rows:
+            with suppress(OSError):
+                evaluated = self.results()["records"]["evaluated"]
+                if evaluated == rows and has_every_slice(self.get("/metrics")):
                     return
-            except OSError:
-                continue
-        raise AssertionError(f"the monitor did not evaluate exactly {rows} rows")
+        raise AssertionError(f"the monitor did not show exactly {rows} rows, in every slice")
+
+    def oldest_figures_seconds(self):
+        """A quick scrape may show old figures: the age of the oldest model's, and slice's."""
+        now, ages = time.time(), {False: [], True: []}
+        for result in json.loads(self.get("/api/results?window=5m"))["results"]:
+            ended = datetime.fromisoformat(result["end"]).timestamp()
+            ages[result["slice"] is not None].append(max(now - ended, 0))
+        return max(ages[False]), max(ages[True])
 
     def bytes_read(self):
         """Asking the system, unlike asking the monitor, costs it nothing and is never cached."""
@@ -149,7 +161,7 @@ def scrape_seconds(monitor, count):
         start = time.perf_counter()
         body = monitor.get("/metrics")
         seconds.append(time.perf_counter() - start)
-        assert body.count(b"\nstreameval_slice_roc_auc{") >= MODELS * SLICES * 3
+        assert has_every_slice(body)
     return seconds, body.count(b"\nstreameval_")
 
 
@@ -176,6 +188,7 @@ def run(scale):
             writer = Writer(folder, monitor)
             with repeating(writer.top_up, 0.1):
                 seconds, series = scrape_seconds(monitor, max(3, round(20 * scale)))
+                ages = monitor.oldest_figures_seconds()
                 closed, opened = reading_rates(monitor, max(1, 4 * scale))
             monitor.wait_for(len(times) + writer.rows)
             assert not writer.starved, "the log ran dry, so ingest was not at its full rate"
@@ -185,6 +198,7 @@ def run(scale):
     p99, slowdown = np.quantile(seconds, 0.99, method="higher"), 1 - opened / closed
     spread = f"{series:,} series; median {np.median(seconds) * 1000:.0f} ms of {len(seconds)}"
     yield Row(f"Scrape p99, {work}", f"{p99 * 1000:.0f} ms", "500 ms", bool(p99 <= 0.5), spread)
+    yield Row("Age of the oldest figures then", "models {:.1f} s, slices {:.1f} s".format(*ages))
     peak = monitor.peak_bytes
     yield Row(f"Peak memory, {work}", f"{peak / 1e6:.0f} MB", "1,000 MB", peak < 1e9, "resident")
     closed, opened = (rate * writer.rows / writer.bytes for rate in (closed, opened))

@@ -61,7 +61,9 @@ def _models():
     description = "Each replica's figures in the chosen window. Click a model for its details."
     keys = {"model": "Model", "instance": "Replica"}
     panel = listing("Models", description, keys, columns, "-State", 24)
-    style(panel, "Model", {"links": [{"title": "Open this model", "url": MODEL_LINK}]})
+    link = {"title": "Open this model", "url": MODEL_LINK}
+    style(panel, "Model", {"links": [link], "custom.width": 280})
+    style(panel, "Replica", {"custom.width": 220})
     mappings = [{"type": "value", "options": STATES}]
     return style(
         panel, "State", {"mappings": mappings, "custom.cellOptions": {"type": "color-text"}}

@@ -104,12 +104,12 @@ def _classes():
 
 
 def _slices():
-    def columns(matcher, keep=""):
+    def columns(matcher, by="field, value", keep=""):
         headings = HEADLINES | {"window_outcomes": "Outcomes"}
         del headings["f1_micro"]
         return {
             heading: (
-                _gauge(f"slice_{key}", WINDOW, matcher, by="field, value") + keep,
+                _gauge(f"slice_{key}", WINDOW, matcher, by=by) + keep,
                 RATIO if key in HEADLINES else COUNT,
             )
             for key, heading in headings.items()
@@ -123,13 +123,13 @@ def _slices():
     return [
         listing(
             "Worst slices", "The 20 least accurate slices of --by with at least 20 outcomes.",
-            keys, columns(others, worst), "Accuracy", 9,
+            keys, columns(others, keep=worst), "Accuracy", 10,
         ),
         listing(
             "Versions", "Each value of --version-field in the chosen window.",
-            keys | {"value": "Version"}, columns(VERSIONS), "-Outcomes", 8,
+            {"value": "Version"}, columns(VERSIONS, "value"), "-Outcomes", 8,
         ),
-        graph("Accuracy by version", "Needs --version-field.", RATIO, by_version, 7),
+        graph("Accuracy by version", "Needs --version-field.", RATIO, by_version, 6),
     ]  # fmt: skip
 
 

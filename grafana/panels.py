@@ -11,8 +11,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from grafana.board import DATASOURCE
 
 RATIO = "percentunit"
-COUNT = "short"
-PER_SECOND = "cps"
+COUNT = "locale"
+PER_SECOND = "rowsps"
 DASHED = {"fill": "dash", "dash": [8, 6]}
 
 
@@ -69,7 +69,7 @@ def listing(title, description, keys, columns, sort, width=12):
     panel.transformations([_step("merge"), _step("organize", **layout)])
     for heading in keys.values():
         # Otherwise a class such as 1000 would be shown as "1 K".
-        style(panel, heading, {"unit": "string"})
+        style(panel, heading, {"unit": "string", "custom.width": 140})
     for heading, (_, unit) in columns.items():
         style(panel, heading, {"unit": unit} | ({"decimals": 1} if unit == RATIO else {}))
     order = common.TableSortByFieldState().display_name(sort.lstrip("-")).desc(sort[0] == "-")

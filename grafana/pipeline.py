@@ -1,7 +1,7 @@
 """Whether records are flowing, joining and being used."""
 
 from grafana.board import board, rate, total
-from grafana.panels import COUNT, PER_SECOND, figure, graph, listing, properties
+from grafana.panels import COUNT, PER_SECOND, figure, graph, listing, properties, style
 
 
 def dashboard():
@@ -43,6 +43,7 @@ def _reading():
 
 
 def _joining():
+    wait = total("join_effective_wait_seconds", "instance")
     delays = rate("label_delay_seconds_bucket", "model, le")
     return [
         graph(
@@ -77,8 +78,8 @@ def _joining():
             },
         ),
         graph(
-            "Effective label wait", "Below --label-wait only at the disk budget.", "s",
-            {"{{instance}}": total("join_effective_wait_seconds", "instance")},
+            "Effective label wait", "Below --label-wait only at the disk budget.",
+            "suffix: days", {"{{instance}}": f"{wait} / 86400"},
         ),
     ]
 
@@ -90,6 +91,11 @@ def _losses():
         f' or label_replace({total("join_evicted_rows_total")}, "limit", "disk_budget", "", "")'
         f' or label_replace({dropped}, "limit", "series", "", "")'
     )
+    so_far = listing(
+        "Rejects so far", "The built-in page shows an example of each.",
+        {"source": "Source", "reason": "Reason"},
+        {"Records": (total("rejected_records_total", "source, reason"), COUNT)}, "-Records", 10,
+    )
     return [
         graph(
             "Rejects by reason", "Records set aside, and bad values in kept ones.", PER_SECOND,
@@ -99,11 +105,7 @@ def _losses():
                 "Duplicates": rate("duplicate_records_total"),
             }, 8,
         ),
-        listing(
-            "Rejects so far", "The built-in page shows an example of each.",
-            {"source": "Source", "reason": "Reason"},
-            {"Records": (total("rejected_records_total", "source, reason"), COUNT)}, "-Records", 10,
-        ),
+        style(so_far, "Source", {"custom.width": 340}),
         listing(
             "Limits hit", "Rows affected so far by each limit, and series left out now.",
             {"limit": "Limit"}, {"Affected": (limits, COUNT)}, "-Affected", 6,

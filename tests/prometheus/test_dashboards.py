@@ -12,7 +12,7 @@ from tests.support import eventually
 
 BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 PANEL_TYPES = {"timeseries", "stat", "table", "trend"}
-UNITS = {"percentunit", "short", "cps", "decbytes", "s", "none", "string"}
+UNITS = {"percentunit", "locale", "rowsps", "suffix: days", "decbytes", "s", "none", "string"}
 TRANSFORMATIONS = {"merge", "organize", "groupingToMatrix", "convertFieldType", "sortBy"}
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
