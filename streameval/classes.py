@@ -79,10 +79,12 @@ def match_classes(truths: Iterable[str], classes: Collection[str]) -> dict[str, 
     >>> match_classes(["no", "Yes"], ["0", "1"])
     {'Yes': '1', 'no': '0'}
     """
+    truths = sorted(truths)
+    if set(classes).issuperset(truths):
+        return dict(zip(truths, truths, strict=True))
     spellings: dict[str, set[str]] = {}
     for name in classes:
         spellings.setdefault(name.casefold(), set()).add(name)
-    truths = sorted(truths)
     sides = _binary_sides(classes)
     # With -1, 0 and 1 all in use, two negative names are two classes.
     if {"-1", "0"} <= set(truths):
@@ -99,8 +101,10 @@ def match_classes(truths: Iterable[str], classes: Collection[str]) -> dict[str, 
 
 
 def _binary_sides(classes: Collection[str]) -> dict[bool, str]:
+    if len(classes) > 2 or not is_binary_pair(classes):
+        return {}
     sides = {bool(polarity(name)): name for name in classes}
-    return sides if is_binary_pair(classes) and len(sides) == len(set(classes)) else {}
+    return sides if len(sides) == len(classes) else {}
 
 
 def natural_order(name: str) -> tuple[bool, float, str]:

@@ -1,10 +1,11 @@
 """Turn arguments into settings and run one command. Heavy imports wait until one is chosen."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -90,6 +91,20 @@ def _start_logging() -> None:
     logger.setLevel(logging.INFO)
 
 
+def _load(command: str) -> Callable[..., int]:
+    """Import a command without the set-up costs that would be a third of a short run."""
+    # Nothing here gains from BLAS threads, or from Arrow's allocator reserving memory ahead.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    gc.disable()
+    try:
+        run: Callable[..., int] = import_module(f"streameval.cli.{command}").run
+    finally:
+        gc.freeze()
+        gc.enable()
+    return run
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 1 a ``--fail-under`` gate failed, 2 bad usage or input."""
     arguments = sys.argv[1:] if arguments is None else arguments
@@ -100,7 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         configured = read_config(options.pop("config")) if "config" in options else {}
         settings = load_settings(**configured | {k: v for k, v in options.items() if v != []})
-        return int(import_module(f"streameval.cli.{command}").run(settings, *action))
+        return _load(command)(settings, *action)
     except StreamevalError as error:
         logging.getLogger("streameval").error("error: %s", error)
         return 2

@@ -16,6 +16,7 @@ from streameval.errors import InputError
 from streameval.settings import Role, Settings
 from streameval.status import JoinStatus
 from streameval.tracking import Admission, Ledger, ModelTracker
+from streameval.tracking.admission import VERSION
 
 if TYPE_CHECKING:
     from streameval.join import Join, Joined
@@ -199,5 +200,6 @@ class Core:
             self.join.restore(parts.get("join", {}))
         for name, stored in codec.unnest(parts.get("models", {})).items():
             model = self._new_model(name)
-            model.restore(stored)
+            model.restore(stored, self._serial)
+            self._admission.keep_slices(name, (*model.settings.by, VERSION))
             self._give_baseline(model)

@@ -66,7 +66,7 @@ class Admission:
         if batch.version is not None:
             columns.setdefault(VERSION, batch.version)
         for name, column in columns.items():
-            key = f"slices/{model!r}/{name}"
+            key = _slice_key(model, name)
             if not self._seen.get(key, set()).issuperset(column.values):
                 others = sum(len(v) for k, v in self._seen.items() if k.startswith("slices/"))
                 room = min(MAX_SLICE_VALUES, MAX_SLICES - others + len(self._seen.get(key, ())))
@@ -76,6 +76,14 @@ class Admission:
                     if ledger is not None:
                         ledger.hit_limit("slice_values", int(excess.sum()))
         return columns
+
+    def keep_slices(self, model: str, fields: tuple[str, ...]) -> None:
+        """Free the room taken by the values of a model's other fields."""
+        kept = {_slice_key(model, name) for name in fields}
+        for key in self._seen.keys() - kept:
+            if key.startswith(_slice_key(model, "")):
+                self._seen[key].clear()
+                self._changed.add(key)
 
     def _excess(self, key: str, column: Names | None, limit: int) -> Mask | None:
         """Admit names while there is room, and give the rows of the rest, if any."""
@@ -100,3 +108,7 @@ class Admission:
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self._seen = {key: set(codec.decode(data)) for key, data in entries.items()}
+
+
+def _slice_key(model: str, field: str) -> str:
+    return f"slices/{model!r}/{field}"

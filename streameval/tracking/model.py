@@ -1,8 +1,8 @@
 """Everything kept about one model: its tracks, its counters and its drift detection."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from math import isnan
+from dataclasses import dataclass, field, replace
+from math import inf, isnan
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Counters:
     unlabelled: int = 0  # outside a join, where no label can follow
     last_outcome_time: float | None = None
     last_prediction_time: float | None = None
+    last_verdict_time: float | None = None  # corrections included
+    slice_scores: bool = True
+    # For each slice field, the serial of the first prediction that was read with it.
+    sliced_from: dict[str, int] = field(default_factory=dict)
 
 
 class ModelTracker:
@@ -45,7 +49,7 @@ class ModelTracker:
         self.name, self.settings, self._ledger = name, settings, ledger
         self.scoring = Scoring.of(settings)
         self.slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
-        self.counters = Counters()
+        self.counters = Counters(sliced_from=dict.fromkeys(settings.by, 0))
         self.drift = Drift(name, settings, live)
         self.withheld: str | None = None
         spans = settings.window if live else ()
@@ -128,13 +132,28 @@ class ModelTracker:
     def _add(self, batch: Batch, now: float) -> None:
         batch = batch.replace(id=None, model=None, version=None, line=None)
         self._check_periods(batch)
+        counters = self.counters
+        counters.last_verdict_time = _later(counters.last_verdict_time, _latest(batch.known_at))
         self.whole.add(batch, now)
         if batch.slices:
             self.slices.add(self._for_slices(batch), now)
 
     def _for_slices(self, batch: Batch) -> Batch:
-        slices = max(len(self.slices.tracks), sum(len(c.values) for c in batch.slices.values()))
-        if slices * len(batch.score_classes) <= MAX_SLICE_HISTOGRAMS:
+        """The rows as slices count them: the same for a row when it is added and taken back."""
+        columns = dict(batch.slices)
+        for name, first in self.counters.sliced_from.items():
+            if first and batch.serial is not None and name in columns:
+                earlier = (batch.serial >= 0) & (batch.serial < first)
+                columns[name] = replace(
+                    columns[name], codes=np.where(earlier, -1, columns[name].codes)
+                )
+        batch = batch.replace(slices=columns)
+        if batch.scores is None:
+            return batch
+        arriving = (Slice(name, value) for name in columns for value in columns[name].values)
+        histograms = len({*self.slices.tracks, *arriving}) * len(batch.score_classes)
+        self.counters.slice_scores &= histograms <= MAX_SLICE_HISTOGRAMS
+        if self.counters.slice_scores:
             return batch
         self._ledger.hit_limit("slice_histograms", batch.size)
         return batch.replace(scores=None, score_classes=())
@@ -157,7 +176,7 @@ class ModelTracker:
         confusion = self.whole[None].total.summary().confusion
         if self._matched is None or self._matched[0] is not confusion:
             self._matched = confusion, ClassMap.of(confusion, self.scoring, self._predicted)
-        return Context(self.name, self._matched[1], self.withheld)
+        return Context(self.name, self._matched[1], self.withheld, self.counters.slice_scores)
 
     def refresh(self, now: float, slices: bool = True) -> None:
         self.whole.refresh(self.context(), now)
@@ -232,14 +251,20 @@ class ModelTracker:
             changes |= codec.nest(name, tracks.changes())
         return changes
 
-    def restore(self, entries: Mapping[str, bytes]) -> None:
+    def restore(self, entries: Mapping[str, bytes], next_serial: int = 0) -> None:
         parts = codec.unnest(entries)
         self._stored_counters = entries["counters"]
         counters, predicted = codec.decode(self._stored_counters)
         self.counters, self._predicted = Counters(**counters), set(predicted)
         self._uncorrect = Bucket(entries["uncorrect"])
-        self.whole.restore(parts.get("whole", {}), ())
-        self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION))
+        known = self.counters.sliced_from
+        self.counters.sliced_from = {
+            name: known.get(name, next_serial) for name in self.settings.by
+        }
+        times = (self.counters.last_verdict_time, self.counters.last_outcome_time)
+        latest = _later(*times) or -inf
+        self.whole.restore(parts.get("whole", {}), (), latest)
+        self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION), latest)
         if "drift" in parts:
             self.drift.restore(parts["drift"])
 

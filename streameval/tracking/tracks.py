@@ -1,8 +1,8 @@
 """The tracks of a whole model or of its slices, and the results last read from them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import msgspec
@@ -15,6 +15,7 @@ from streameval.codec import Changes
 from streameval.result import Result
 from streameval.status import Slice
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.summary.summary import VECTOR
 from streameval.units import Span
 from streameval.windows import Calendar, Track
 
@@ -31,6 +32,8 @@ class Context:
     model: str
     class_map: ClassMap
     withheld: str | None
+    # False once slices have stopped keeping per-class scores, as the rest would be partial.
+    slice_scores: bool
 
 
 class Tracks:
@@ -51,7 +54,7 @@ class Tracks:
         self._now = 0.0
         self._abandoned: Changes = {}
         self._context: Context | None = None
-        self._live: dict[tuple[Slice | None, str | None], Result] = {}
+        self._live: dict[tuple[Slice | None, str | None], tuple[Summary, Result]] = {}
         self.results: list[Result] = []
         self.refreshed_at = -inf
 
@@ -122,13 +125,13 @@ class Tracks:
     ) -> Result:
         name = span.name if span else None
         kept = self._live.get((key, name))
-        if kept is not None and kept.summary is summary:
-            result = copy(kept)
+        if kept is not None and kept[0] is summary:
+            result = copy(kept[1])
         else:
             result = self._new_result(context, key, summary, name)
         if span and span.seconds:
             result.start, result.end = now - span.seconds, now
-        self._live[key, name] = result
+        self._live[key, name] = summary, result
         return result
 
     def _period_results(self, context: Context, key: Slice | None) -> Iterator[Result]:
@@ -144,6 +147,9 @@ class Tracks:
     def _new_result(
         self, context: Context, key: Slice | None, summary: Summary, window: str | None
     ) -> Result:
+        if key is not None and not context.slice_scores:
+            scores = {kind: each for kind, each in summary.scores.items() if kind != VECTOR}
+            summary = replace(summary, scores=scores)
         return Result(
             summary,
             self._scoring,
@@ -162,12 +168,12 @@ class Tracks:
                 changes |= codec.nest(msgspec.json.encode(key).decode(), changed)
         return changes
 
-    def restore(self, entries: Mapping[str, bytes], fields: tuple[str, ...]) -> None:
+    def restore(self, entries: Mapping[str, bytes], fields: Collection[str], latest: float) -> None:
         """Slices of a field that is no longer in ``fields`` are deleted, as they would go stale."""
         for name, stored in codec.unnest(entries).items():
             key = msgspec.json.decode(name, type=Slice | None)
             if key is None or key.field in fields:
-                self[key].restore(stored)
+                self[key].restore(stored, latest)
             else:
                 self._abandoned |= codec.nest(name, dict.fromkeys(stored))
 

@@ -4,10 +4,11 @@ Buckets are merged, never subtracted, so a window regains the resolution that ol
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import floor, isnan
+from math import floor, inf, isnan
 
 import numpy as np
 
+from streameval import codec
 from streameval.batch import Floats, Rows, group_rows
 from streameval.codec import Changes
 from streameval.summary import Summary
@@ -17,12 +18,16 @@ from streameval.windows.bucket import Bucket
 BUCKETS = 60
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
 _BLOCK = 8
+_SINCE = "since"
 
 
 class TimeWindow:
     def __init__(self, span: Span) -> None:
         self.span = span
         self.width = span.seconds / BUCKETS
+        # A window added to stored state lacks earlier outcomes, so it must not take them back.
+        self.since = -inf
+        self._since_stored = False
         self._buckets: dict[int, Bucket] = {}
         self._newest: int | None = None
         self._blocks: dict[int, Bucket] = {}
@@ -35,7 +40,7 @@ class TimeWindow:
         return floor(now / self.width) - BUCKETS
 
     def add(self, summary: Summary, time: float, now: float) -> None:
-        if not isnan(time):
+        if time > self.since:
             self._add(summary, floor(time / self.width), now)
 
     def absorb(self, other: "TimeWindow", now: float) -> None:
@@ -93,11 +98,14 @@ class TimeWindow:
     def changes(self) -> Changes:
         changes: Changes = {str(index): None for index in self._stored - self._buckets.keys()}
         changes |= {str(index): self._buckets[index].to_bytes() for index in self._changed}
+        if not self._since_stored:
+            changes[_SINCE], self._since_stored = codec.encode(self.since), True
         self._stored, self._changed = set(self._buckets), set()
         return changes
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
-        self._buckets = {int(index): Bucket(data) for index, data in entries.items()}
+        self.since, self._since_stored = codec.decode(entries[_SINCE]), True
+        self._buckets = {int(key): Bucket(data) for key, data in entries.items() if key != _SINCE}
         self._stored = set(self._buckets)
         self._newest = max(self._buckets, default=None)
 
@@ -115,6 +123,8 @@ def split_by_bucket(
         total = np.zeros(len(times))
         for window in windows:
             total += np.fmax(np.floor(times / window.width) - window.oldest_bucket(now), -1)
+            if window.since > -inf:
+                total += times > window.since
         return total.astype(np.int64)
 
     ends = np.array([times.min(), times.max()])

@@ -61,12 +61,15 @@ class Track:
                 changes |= codec.nest(_key(window.span), window.changes())
         return changes
 
-    def restore(self, entries: Mapping[str, bytes]) -> None:
-        """A window that is new starts empty. One that is gone is deleted, as it would go stale."""
+    def restore(self, entries: Mapping[str, bytes], latest: float) -> None:
+        """A new window starts after the ``latest`` outcome. One that is gone is deleted."""
         self.total = Bucket(entries["total"])
         stored = codec.unnest(entries)
         for window in self.windows:
-            window.restore(stored.get(_key(window.span), {}))
+            if _key(window.span) in stored:
+                window.restore(stored[_key(window.span)])
+            elif isinstance(window, TimeWindow):
+                window.since = latest
         for key in stored.keys() - {_key(window.span) for window in self.windows}:
             self._abandoned |= codec.nest(key, dict.fromkeys(stored[key]))
 

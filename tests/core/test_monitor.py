@@ -133,6 +133,32 @@ def test_state_keeps_windows_and_pending_rows_and_takes_new_windows(tmp_path):
         Monitor(threshold=0.7, state=tmp_path)
 
 
+def test_a_correction_takes_nothing_from_a_window_or_slice_added_since(tmp_path):
+    clock = Clock()
+    with Monitor(window="1h", state=tmp_path, clock=clock) as monitor:
+        monitor.log_prediction("old", "a")
+        monitor.log_label("old", "a")
+    for restart in range(2):
+        clock.now += 1
+        with Monitor(window=["1h", "2h"], by="shop", state=tmp_path, clock=clock) as monitor:
+            monitor.log_prediction(restart, "b", shop=None)
+            monitor.log_label(restart, "b")
+            monitor.log_label("old", "b")
+            results = [monitor.result(window="2h"), monitor.result(slice=("shop", "(missing)"))]
+    assert [(each.outcomes, each.accuracy) for each in results] == [(3, 2 / 3), (2, 1)]
+
+
+def test_slices_past_the_histogram_limit_lose_only_their_auc(monkeypatch):
+    monkeypatch.setattr("streameval.tracking.model.MAX_SLICE_HISTOGRAMS", 5)
+    monitor = Monitor(by="shop")
+    for shop in "ab":
+        monitor.update_many([0, 1, 2], score=np.eye(3), shop=shop)
+        monitor.snapshot()
+    first = monitor.result(slice=("shop", "a"))
+    assert (monitor.result().roc_auc, first.accuracy, isnan(first.roc_auc)) == (1, 1, True)
+    assert monitor.snapshot().limits_hit == {"slice_histograms": 3}
+
+
 def test_an_option_of_the_command_line_is_refused():
     with pytest.raises(SettingsError, match="does not take listen"):
         Monitor(listen="127.0.0.1:1")

@@ -1,0 +1,76 @@
+"""The docs say what the product does."""
+
+import doctest
+import re
+import tomllib
+
+import pytest
+
+from streameval import limits
+from streameval.metrics import CATALOGUE
+from streameval.settings import flag, load_settings
+from streameval.settings.schema import OPTIONS
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def text(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
+def test_python_sessions_print_what_they_show(page):
+    session = "\n".join(blocks(page, "pycon"))
+    example = doctest.DocTestParser().get_doctest(session, {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@every_page
+def test_commands_use_options_that_exist(page):
+    known = {*map(flag, OPTIONS), "--config", "--help", "--version"}
+    commands = re.findall(r"streameval [a-z]+ ((?:.*\\\n)*[^`|\n]*)", page.read_text())
+    assert set(re.findall(r"(?<!\S)--[a-z-]+", " ".join(commands))) <= known
+
+
+def test_every_metric_is_defined():
+    assert set(re.findall(r"`(\w+)`", text("metrics.md"))) >= CATALOGUE.keys()
+
+
+def test_every_option_is_listed():
+    listed = re.findall(r"^\| `(--[a-z-]+)", text("configuration.md"), re.MULTILINE)
+    assert sorted(listed) == sorted(flag(key) for key in OPTIONS if key != "sources")
+
+
+def test_the_example_config_loads():
+    (example,) = blocks(ROOT / "docs/configuration.md", "toml")
+    assert load_settings(**tomllib.loads(example)).for_model("fraud").assume_label == "0"
+
+
+def test_the_shared_limits_are_stated():
+    counts = [
+        v for k, v in vars(limits).items() if k.isupper() and not re.search("BYTES|SECONDS", k)
+    ]
+    assert [count for count in counts if f"{count:,}" not in text("limits.md")] == []
+
+
+def test_the_architecture_page_matches_the_folders():
+    parts = {path.stem for path in (ROOT / "streameval").glob("[a-z]*")} - {"py"}
+    layers = text("architecture.md").split("## Layers")[1].split("\n## ")[0]
+    first_cells = re.findall(r"^\| (`.*?) \|", layers, re.MULTILINE)
+    assert set(re.findall(r"`(\w+)", " ".join(first_cells))) == parts
