@@ -9,10 +9,13 @@ from typing import Any, NamedTuple, Protocol
 
 from river import datasets, linear_model, optim, preprocessing
 
-CLIENTS = ("web", "android", "ios")
+CLIENTS = ("android", "ios", "web")
+_CLIENT_SHARES = (0.5, 0.3, 0.2)
 RELEASED_CLIENT = "android"
 _INVERTED_BY_RELEASE = ("empty_server_form_handler", "popup_window", "https")
-_LEARNING_RATE = 0.05
+_LEARNING_RATE = 0.03
+# Without it the weights grow for ever, and so the scores really do drift.
+_PENALTY = 0.003
 
 
 class Request(NamedTuple):
@@ -33,16 +36,21 @@ class Model(Protocol):
     def learn(self, request: Request) -> None: ...
 
 
+def _client(random: Random) -> str:
+    return random.choices(CLIENTS, _CLIENT_SHARES)[0]
+
+
 class PhishingFilter:
     """Tells phishing pages from others, with one logistic regression for each client."""
 
     name = "phishing-filter"
-    requests_per_second = 300
+    requests_per_second = 600
 
     def __init__(self) -> None:
         self._rows = list(datasets.Phishing())
         self._learners = {
-            client: linear_model.LogisticRegression(optim.SGD(_LEARNING_RATE)) for client in CLIENTS
+            client: linear_model.LogisticRegression(optim.SGD(_LEARNING_RATE), l2=_PENALTY)
+            for client in CLIENTS
         }
         self._inverted = False
 
@@ -54,7 +62,7 @@ class PhishingFilter:
         self._inverted = not self._inverted
 
     def request(self, random: Random) -> Request:
-        client = random.choice(CLIENTS)
+        client = _client(random)
         row, phishing = random.choice(self._rows)
         features = {name: value - 0.5 for name, value in row.items()}
         if self._inverted and client == RELEASED_CLIENT:
@@ -84,7 +92,7 @@ class SceneTagger:
         self._learner = linear_model.SoftmaxRegression(optim.SGD(_LEARNING_RATE))
 
     def request(self, random: Random) -> Request:
-        return Request(random.choice(CLIENTS), *random.choice(self._rows))
+        return Request(_client(random), *random.choice(self._rows))
 
     def predict(self, request: Request) -> dict[str, Any]:
         scores = self._learner.predict_proba_one(request.features)

@@ -1,8 +1,8 @@
 """The live page of a monitor.
 
-All its computing happens on one thread, off the event loop, and is paced by what it cost: the longer
-a view took, the longer it is served again. So an open page, or ten, takes a small fixed share of a
-core however many models, classes and slices there are.
+All its computing happens on one thread, off the event loop, and is paced by what it cost: the
+longer a view took, the longer it is served again. So an open page, or ten, takes a small fixed
+share of a core however many models, classes and slices there are.
 """
 
 import asyncio
@@ -119,7 +119,7 @@ def add_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
         return await asyncio.get_running_loop().run_in_executor(worker, work)
 
     async def document(request: web.Request) -> web.Response:
-        text = await compute(live_document)
+        text = await asyncio.to_thread(live_document)
         return web.Response(text=text, content_type="text/html", headers=_HEADERS)
 
     async def library(request: web.Request) -> web.FileResponse:

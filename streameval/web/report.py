@@ -47,8 +47,14 @@ def _model(status: ModelStatus, results: list[Result], model_count: int) -> dict
     openable = periods[-max(1, room) :]
     named = [("all", total), *((period_name(period), period) for period in openable)]
     by_rows = any(str(period.window).endswith("rows") for period in periods[:1])
+    model = views.model_view(status)
+    if len(openable) < len(periods):
+        model["notes"].append(
+            f"Every period is charted, and the last {len(openable):,} of {len(periods):,} can be "
+            "opened. --json has the figures of all."
+        )
     return {
-        "model": views.model_view(status),
+        "model": model,
         "windows": [[name, "All" if result is total else name] for name, result in named],
         "results": {
             name: views.result_view(result, slices[result.window, result.start], status)

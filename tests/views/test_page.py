@@ -1,0 +1,163 @@
+"""The data behind the page, its history and its pace, on fake clocks."""
+
+import json
+import threading
+from dataclasses import replace
+
+import pytest
+
+from streameval.monitor import Monitor
+from streameval.snapshot import Snapshot
+from streameval.status import SourceStatus
+from streameval.web import history, pacing, views
+from streameval.web.page import MAX_CACHED_VIEWS, Choice, Page
+from tests.support import eventually, fetch
+from tests.views.samples import NOW, fleet
+
+
+class Bench:
+    """A page on a monitor whose every snapshot takes ``cost`` seconds of a fake CPU."""
+
+    def __init__(self, cost=0.0, **options):
+        self.now, self.cpu, self.ingest_cpu, self.sources = NOW, 0.0, 0.0, []
+        self.cost = cost
+        self.monitor = Monitor(clock=lambda: self.now, **options)
+        clocks = (lambda: self.now, lambda: self.cpu, lambda: self.cpu + self.ingest_cpu)
+        self.page = Page(self.snapshot, pacing.Clocks(*clocks))
+
+    def snapshot(self):
+        self.cpu += self.cost
+        return replace(self.monitor.snapshot(), sources=self.sources)
+
+    def view(self, model=None, window=None, range=None):
+        return json.loads(self.page.view(Choice(model, window, range)))
+
+
+def test_a_view_computes_only_the_chosen_model_and_window():
+    snapshot = fleet(models=3, classes=5, slices=2, rows=50).snapshot()
+    Page(lambda: snapshot, pacing.Clocks()).view(Choice("model-1", "1h", None))
+    computed = {(each.model, each.window) for each in snapshot.results if "f1_macro" in vars(each)}
+    assert computed == {("model-1", "1h")}
+
+
+def test_the_default_window_is_the_first_with_outcomes():
+    bench = Bench()
+    bench.monitor.update(1, 1, timestamp=NOW - 7200)
+    assert bench.view()["window"] == "24h"
+    assert bench.view("no such model", "no such window", "no such range")["window"] == "24h"
+
+
+def test_each_empty_view_says_why():
+    bench = Bench()
+    assert bench.view()["overview"]["empty"][0] == "Waiting for the first record"
+    bench.monitor.update(None, 1, model="unlabelled")
+    bench.monitor.update(1, 1, 0.9, model="old", timestamp=NOW - 7200)
+    bench.monitor.update_many([0, 1], [0, 1], model="unscored")
+    bench.monitor.update_many(["cat", "dog"] * 50, [3, 4] * 50, model="mismatched")
+    assert bench.view("unlabelled")["result"]["empty"][0] == "No labels yet"
+    assert (
+        "the latest is from 2027-01-15 06:00:00 UTC"
+        in bench.view("old", "5m")["result"]["empty"][1]
+    )
+    assert "Only one class" in bench.view("old", "all")["result"]["no_curve"]["roc"]
+    assert "--score-field" in bench.view("unscored")["result"]["no_curve"]["roc"]
+    title, why = bench.view("mismatched")["result"]["empty"]
+    assert title == "These figures would mislead"
+    assert "cat" in why
+
+
+def test_a_source_problem_is_the_reason_for_no_models():
+    source = SourceStatus("log.jsonl", "predictions", problem="give --label-field")
+    assert (
+        "log.jsonl: give --label-field" in views.overview(Snapshot(NOW, sources=[source]))["empty"]
+    )
+
+
+def test_the_matrix_of_many_classes_keeps_the_worst_confusion_and_every_outcome():
+    bench = Bench()
+    bench.monitor.update_many([*range(1000), *[700] * 9], [*range(1000), *[41] * 9])
+    matrix = bench.view()["result"]["matrix"]
+    names, counts = matrix["names"], matrix["counts"]
+    assert (len(names), matrix["others"]) == (views.MAX_MATRIX_CLASSES, 1000 - len(names))
+    assert counts[names.index("700")][names.index("41")] == 9
+    assert sum(map(sum, counts)) == 1009
+
+
+def test_history_is_there_when_the_page_is_first_opened():
+    bench = Bench(window="2rows")
+    for prediction in (1, 0, 0):
+        bench.monitor.update(1, prediction)
+        bench.now += bench.page.sample()
+    assert [point[2] for point in bench.view()["history"]["points"]] == [1, 0.5, 0, 0]
+
+
+def test_history_is_bounded_and_reaches_back_over_each_range():
+    monitor, kept = Monitor(), history.History()
+    monitor.update(1, 1)
+    total = monitor.result()
+    for second in range(0, 100_000, 10):
+        kept.record([total], second)
+    for name, seconds in history.RANGES.items():
+        times = [point[0] for point in kept.recent("default", None, name)]
+        assert len(times) <= history.POINTS + 1
+        assert 0.95 * seconds <= times[-1] - times[0] <= seconds
+
+
+@pytest.mark.parametrize("cost", [0.01, 1.0])
+def test_an_idle_monitor_spends_under_half_a_percent_on_history(cost):
+    bench = Bench(cost)
+    bench.monitor.update(1, 1)
+    for _ in range(50):
+        bench.now += bench.page.sample()
+    assert bench.cpu / (bench.now - NOW) < 0.005
+
+
+@pytest.mark.parametrize("tabs", [1, 4])
+@pytest.mark.parametrize("pressure", ["load", "backlog"])
+def test_open_pages_take_a_small_share_from_a_busy_monitor(tabs, pressure):
+    bench = Bench(cost=0.2)
+    if pressure == "backlog":
+        bench.sources = [SourceStatus("log", "predictions", bytes_behind=10**9)]
+    for _ in range(600):
+        bench.now += 1
+        bench.ingest_cpu += pressure == "load"
+        bench.monitor.update(1, 1)
+        for window in ("5m", "1h", "24h", "all")[:tabs]:
+            assert bench.view(window=window)["result"]["outcomes"]
+    assert 0.01 < bench.cpu / 600 < 0.04
+
+
+def test_a_cheap_view_is_fresh_every_second():
+    bench = Bench(cost=0.01)
+    for outcomes in range(1, 5):
+        bench.now += 1
+        bench.monitor.update(1, 1)
+        assert bench.view()["result"]["outcomes"] == outcomes
+
+
+def test_views_that_are_kept_are_bounded():
+    bench = Bench(cost=1.0)
+    for number in range(MAX_CACHED_VIEWS + 1):
+        bench.view(str(number))
+    bench.view(str(MAX_CACHED_VIEWS))
+    assert bench.cpu == MAX_CACHED_VIEWS + 1
+    bench.view("0")
+    assert bench.cpu == MAX_CACHED_VIEWS + 2
+
+
+def test_a_slow_view_does_not_hold_up_the_server(served):
+    computing, release = threading.Event(), threading.Event()
+
+    def slow():
+        computing.set()
+        assert release.wait(60)
+        return Snapshot(NOW)
+
+    url = served(slow)
+    try:
+        eventually(computing.is_set)
+        assert "plotly.js" in fetch(f"{url}/plotly.min.js")[:100]
+        assert "<title>streameval</title>" in fetch(url)
+    finally:
+        release.set()
+    assert json.loads(fetch(f"{url}/api/page"))["overview"]["time"] == NOW
