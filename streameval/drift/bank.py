@@ -46,7 +46,10 @@ class Groups:
 
 def dispersion(events: Array) -> float:
     """How many neighbouring rows are worth one independent row; 1 unless that is clearly wrong."""
-    block = 32 if len(events) < 8_192 else 128
+    return max(_dispersion(events, block) for block in (32, 128, 512))
+
+
+def _dispersion(events: Array, block: int) -> float:
     blocks, rate = len(events) // block, events.mean()
     if blocks < 8 or not 0 < rate < 1:
         return 1.0
@@ -70,7 +73,7 @@ class Fit:
         self._unit = np.full(trials.shape, dispersion)
         if baseline.weight is not None:
             cubes, squares = (self._losses(baseline.raised(power))[0][0] for power in (3, 2))
-            self._unit *= np.where(squares > 0, ratio(cubes, squares), 1)
+            self._unit *= np.where(cubes > 0, ratio(cubes, squares), 1)
         self._low = self._each("low")
         self._range = np.maximum(self._each("high") - self._low, 1e-9)
         mean, value = ratio(loss, trials), self._each("value")
@@ -132,7 +135,8 @@ class Bank:
         }
         reference = (fit.rate, fit.size, fit.tolerance, patience * fit.exposure)
         block_trials = block * fit.trials_per_row / len(slices)
-        self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials))), start)
+        siblings = np.array(fit.size.size)
+        self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials, siblings))), start)
 
     def _tally(self, rows: Rows, block: int) -> tuple[Array, Array]:
         frame = self.groups.frame(rows, block) if self.groups else Frame(rows, block)
@@ -154,7 +158,7 @@ class Bank:
             return []
         crossings = self.cusums.commit(scan, blocks, self.position, self.block)
         self.position += blocks * self.block
-        return [Change(self.keys[signal], *rest) for signal, *rest in crossings]
+        return [Change(self.keys[signal], active, onset) for signal, active, onset in crossings]
 
     def counts(self, key: Key, rows: Rows) -> tuple[float, float]:
         """The trials and failures of one signal."""

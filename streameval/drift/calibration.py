@@ -17,6 +17,12 @@ HINT = "hint"
 _MIN_ROWS = 200
 _MAX_BINS = 40
 _KEYS = 2**16
+_SURE = 0.002
+# For each hint, how many tolerances of random swaps it ignores. A tolerated drop from other
+# causes moves the margin nearly three times as far.
+_SLACK = np.array([1.3, 2.7])
+# An alarm comes on a bad run, so a hint overstates its drop.
+_DISCOUNT = 0.7
 
 
 def score_column(rows: Rows) -> str | None:
@@ -86,7 +92,7 @@ class Calibration:
 
         def chance(event: str) -> Array:
             usual, other = (np.interp(scores, c.middles, getattr(c, event)) for c in self.curves)
-            return np.where(sides, other, usual)
+            return np.asarray(np.where(sides, other, usual))
 
         wrong = weight * chance("wrong")
         estimates = {"accuracy": 1 - float(wrong.sum() / weight.sum())}
@@ -108,7 +114,8 @@ class Calibration:
         missed = np.bincount(truth, mistake_weight * scale[mistaken], size)
         right = volume - false
         f1 = ratio(2 * right, volume + right + missed)
-        estimates = {"f1_macro": float(f1[volume + missed >= 0.5 * weight.min() + 1e-12].mean())}
+        # A class that is not predicted counts once half a row of it is expected.
+        estimates = {"f1_macro": float(f1[(volume > 0) | (missed > weight.mean() / 2)].mean())}
         if positive is not None and volume[positive] + missed[positive] > 0:
             estimates["f1_binary"] = float(f1[positive])
         return estimates
@@ -125,31 +132,42 @@ def _expected_auc(scores: Array, weight: Array, positive: Array) -> dict[str, fl
 class Hints(Family):
     """Two signs that accuracy is falling, both quicker to show than the errors themselves.
 
-    Confident mistakes raise the calibrated log loss, and harder inputs raise the expected error.
-    Either can also change while accuracy holds, so neither raises an alert by itself.
+    Confident mistakes raise the calibrated log loss, and harder inputs lower the margin: the
+    calibrated log odds of the truth. Either can change while accuracy holds, so neither raises an
+    alert by itself.
     """
 
+    exposure = 0.3
+
     def __init__(self, baseline: Frame, calibration: Calibration, tolerance: float) -> None:
-        self.keys = [Key(HINT, variant="log_loss"), Key(HINT, variant="expected_error")]
+        self.keys = [Key(HINT, variant="log_loss"), Key(HINT, variant="margin")]
         self._calibration = calibration
         edges = np.concatenate([curve.middles for curve in calibration.curves])
         self._probabilities = bool(edges.min() >= 0 and edges.max() <= 1)
         self._centre = np.median(edges)
-        error = np.concatenate([curve.wrong for curve in calibration.curves]).clip(0.002, 0.998)
+        error = np.concatenate([curve.wrong for curve in calibration.curves])
         self._bins = self._bin_of_each_key(missing=len(error))
-        log_loss = -np.log(np.stack([1 - error, error], axis=1)).ravel()
-        self._losses = np.pad(np.stack([log_loss, error.repeat(2)]), ((0, 0), (0, 2)))
+        # The chance that each cell's outcome had: a bin's right answers, then its wrong ones.
+        chance = np.stack([1 - error, error], axis=1).ravel().clip(_SURE, 1 - _SURE)
+        losses = np.stack([-np.log(chance), np.log(1 / chance - 1)])
+        self._losses = np.pad(losses, ((0, 0), (0, 2)))
 
-        cells = self._cells(baseline.rows)
-        mass = np.bincount(cells, baseline.weight, self._losses.shape[1])[:-2]
-        share, losses = ratio(mass, mass.sum()), self._losses[:, :-2]
-        mean = losses @ share
+        mass = np.bincount(self._cells(baseline.rows), baseline.weight, len(chance) + 2)[:-2]
+        share = ratio(mass, mass.sum())
+        self._mean = losses @ share
         self.high = losses.max(axis=1) + 1e-6
-        self.low = lowest_loss(mean, losses**2 @ share - mean**2, self.high)
-        # How fast log loss rises as accuracy falls, when right answers turn wrong at random.
-        lead = (1 - 2 * error).repeat(2)
-        slope = share @ (lead * np.log(1 / error - 1).repeat(2)) / (share @ abs(lead) + 1e-9)
-        self.tolerance = tolerance * np.array([slope, 1])
+        self.low = lowest_loss(self._mean, losses**2 @ share - self._mean**2, self.high)
+        # How fast each loss rises as accuracy falls, when answers are swapped at random.
+        lead = share[::2] - share[1::2]
+        slopes = (losses[:, 1::2] - losses[:, ::2]) @ lead / (abs(lead).sum() + 1e-9)
+        self._slopes = np.maximum(slopes, 1e-6)
+        self.tolerance = tolerance * self._slopes * _SLACK
+
+    def implied_rise(self, key: Key, rows: Rows) -> float:
+        """The rise in the error rate that would go with a hint's loss in these rows."""
+        hint = self.keys.index(key)
+        trials, loss = (each[0, 0, hint] for each in self.tally(Frame(rows, len(rows))))
+        return float((loss / trials - self._mean[hint]) / self._slopes[hint]) * _DISCOUNT
 
     def _keys(self, scores: Array) -> Array:
         """Sixteen bits of each score, on a scale that is fine where the baseline's scores crowd."""

@@ -22,7 +22,7 @@ class Accuracy(Family):
 
 
 def _right_and_wrong(frame: Frame, classes: int) -> tuple[Array, Array]:
-    """By true class, leaving out the last code, which stands for every class that is not watched."""
+    """By true class, without the last code, which stands for all the unwatched classes."""
     counts = frame.by_class("verdict", 2 * (classes + 1))
     return counts[..., 0:-2:2], counts[..., 1:-2:2]
 

@@ -18,7 +18,8 @@ from streameval.drift.rows import Array
 LADDER = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
 # The two rungs that an active signal uses.
 RECOVERY, SILENCE = 0, 1
-_TYPICAL_THRESHOLD = 14.0
+# The evidence against a drop being only a lucky baseline, for one signal; more signals need more.
+_LUCK = 8.0
 _HIGHEST_ANGLE = np.pi - 0.15
 # Evidence to resolve: at least odds of 200 to 1, and more where a lasting drop could flap.
 _RECOVERY_THRESHOLDS = (5.3, 16.0)
@@ -60,6 +61,7 @@ class Reference(NamedTuple):
     tolerance: Array  # the rise in the rate that is not worth an alert
     patience: Array  # the trials that one rung may take, on average, to raise a false alarm
     block_trials: Array  # between two looks
+    siblings: Array  # signals whose baselines could each have been lucky
 
 
 class Crossing(NamedTuple):
@@ -100,14 +102,16 @@ class Cusums:
         tolerated = angle(rate + reference.tolerance)
         allowance = tolerated - angle(rate)
         # No amount of new data can show a drop that the baseline's own error could explain.
-        resolution = np.sqrt(2 * _TYPICAL_THRESHOLD / size)
+        luck = _LUCK + np.log(reference.siblings)
+        resolution = np.sqrt(2 * luck / size)
         drop = np.maximum(LADDER, resolution)
         # Siegmund's correction: a test that looks once a block overshoots its threshold.
         overshoot = np.minimum(1.166 * drop * np.sqrt(reference.block_trials), 2)
         threshold = np.log(reference.patience * drop**2 / 2) - overshoot
         # The last term keeps the false-alarm rate when the baseline is itself an estimate.
-        null = tolerated - np.minimum(allowance / 2, drop / 8) + threshold / (size * drop)
+        null = tolerated - np.minimum(allowance / 2, drop / 8) + luck / (size * drop)
         self._quiet = (*_log_likelihood_ratio(null, null + drop), threshold)
+        self._rate, self._drop = rate, drop
         self._healthy = tolerated - allowance / 2 + size**-0.5
         self._least_gap = np.maximum(allowance, LADDER[0])
         self._most_gap = np.maximum(np.maximum(resolution, 1 / 8), self._least_gap)
@@ -137,7 +141,7 @@ class Cusums:
         if self.active.any():
             walk[SILENCE, self.active] += block * blocks
         levels = np.minimum(walk, -self.level[..., None])
-        np.minimum.accumulate(levels, axis=2, out=levels)
+        np.fmin.accumulate(levels, axis=2, out=levels)
         np.subtract(walk, levels, out=levels)
         crossed = levels.max(axis=2) >= self._threshold
         first = None
@@ -218,14 +222,18 @@ class Cusums:
         self._restart(signal, now)
         self._arm()
 
-    def head_start(self, signal: int, trials: float, failures: float, onset: int) -> None:
-        """Let a signal fire on less evidence, this once, counting from ``onset``."""
-        evidence = self._slope[:, signal] * failures - self._cost[:, signal] * trials
-        level = self._threshold[:, signal] - _EVIDENCE_AFTER_HINT + evidence
-        raised = (level > self.level[:, signal]) & (self._slope[:, signal] > 0)
-        self.level[raised, signal] = level[raised]
-        self.trials[raised, signal], self.failures[raised, signal] = trials, failures
-        self.onset[raised, signal] = onset
+    def head_start(
+        self, signal: int, rise: float, trials: float, failures: float, onset: int
+    ) -> None:
+        """Let the one rung that suits an expected rise fire on less evidence, this once."""
+        rate = self._rate[signal]
+        fitting = np.count_nonzero(self._drop[:, signal] <= angle(rate + rise) - angle(rate))
+        at = max(int(fitting) - 1, 0), signal
+        evidence = self._slope[at] * failures - self._cost[at] * trials
+        level = self._threshold[at] - _EVIDENCE_AFTER_HINT + evidence
+        if level > self.level[at] and self._slope[at] > 0:
+            self.level[at], self.onset[at] = level, onset
+            self.trials[at], self.failures[at] = trials, failures
 
     def recovery_onset(self, signal: int) -> int:
         """The row from which an active signal may have been healthy, or without trials."""

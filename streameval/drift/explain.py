@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
+from streameval.batch import Batch
 from streameval.drift.frame import Key, ratio
 from streameval.drift.lens import Lens
 from streameval.drift.rows import VERSION, Array, Encoder, Rows, slice_column
 from streameval.result import Result
 from streameval.status import Contribution, Explanation, Interval, Slice
-from streameval.summary import Scoring, Summary
+from streameval.summary import ClassMap, Scoring, Summary
 
 _LISTED = 3
 _LEAST_SHARE = 0.1
-_CLEAR = 3.0  # standard errors
 _TITLES = {"accuracy": "Accuracy", "f1_macro": "Macro F1", "roc_auc": "AUC", "recall": "Recall"}
 
 
@@ -62,15 +62,40 @@ class Rates(NamedTuple):
         return ratio(self.rate - before.rate, error)
 
 
+def _clear(candidates: int) -> float:
+    """The standard errors that none of so many changes is likely to reach by chance."""
+    return 3 + math.log10(candidates) / 2
+
+
 def within(rows: Rows, where: Slice, encoder: Encoder) -> Array:
     column = slice_column(where.field)
     return np.asarray(rows.codes(column) == encoder.vocabulary(column).codes[where.value])
 
 
+def _result(batch: Batch, positive: str | None = None) -> Result:
+    """The names are already matched, even if these few rows share none between their columns."""
+    assert batch.label is not None
+    names = {name: name for name in batch.label.values}
+    return Result(Summary.of(batch, Scoring()), Scoring(), ClassMap(names, names, positive))
+
+
+def _mean_auc(rankings: Iterable[Batch]) -> Figure:
+    results = (_result(batch, "1") for batch in rankings)
+    found = [(each.roc_auc, *bounds) for each in results if (bounds := each.interval("roc_auc"))]
+    if not found:
+        return Figure(math.nan, None)
+    value, low, high = np.array(found).T
+    # Each row is in the rankings of two classes, so their errors are taken to add up twice.
+    scale = math.sqrt(min(len(found), 2)) / len(found)
+    below, above = (scale * float(np.linalg.norm(bound - value)) for bound in (low, high))
+    mean = float(value.mean())
+    return Figure(mean, (max(mean - below, 0.0), min(mean + above, 1.0)))
+
+
 def measure(key: Key, view: Rows, lens: Lens) -> Figure:
-    batch = lens.scored_batch(view) if key.metric == "roc_auc" else lens.batch(view)
-    scoring = Scoring(lens.positive)
-    result = Result(Summary.of(batch, scoring), scoring)
+    if key.metric == "roc_auc":
+        return _mean_auc(lens.rankings(view))
+    result = _result(lens.batch(view))
     if key.class_name is None:
         return Figure(getattr(result, key.metric), result.interval(key.metric))
     recall = result.classes.get(key.class_name, {}).get("recall", math.nan)
@@ -81,7 +106,7 @@ def _culprits(before: Rates, now: Rates, names: Sequence[str | None]) -> list[Co
     """The groups whose extra errors are a large part of all the extra errors."""
     extra = (now.rate - before.rate) * now.weight
     extra[[name is None for name in names]] = 0
-    clear = np.flatnonzero((now.rise_from(before) > _CLEAR) & (extra > 0))
+    clear = np.flatnonzero((now.rise_from(before) > _clear(len(names))) & (extra > 0))
     whole = max(extra.sum(), extra[clear].sum())
     return [
         Contribution(
@@ -129,8 +154,10 @@ def changed_shares(
 ) -> dict[str, tuple[float, float]]:
     """The classes whose share of the rows clearly changed, the largest change first."""
     old, new = (Rates.shares(rows, rows[column], len(names)) for rows in (before, now))
-    clear = np.flatnonzero(abs(new.rise_from(old)) > _CLEAR + math.log10(len(names)) / 2).tolist()
-    clear.sort(key=lambda code: (-round(abs(new.rate[code] - old.rate[code]), 9), names[code]))
+    clear = np.flatnonzero(abs(new.rise_from(old)) > _clear(len(names))).tolist()
+    clear.sort(
+        key=lambda code: (-round(float(abs(new.rate[code] - old.rate[code])), 9), names[code])
+    )
     return {names[code]: (float(old.rate[code]), float(new.rate[code])) for code in clear[:_LISTED]}
 
 
@@ -150,7 +177,8 @@ def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iter
     subject += f" of class {key.class_name}" if key.class_name is not None else ""
     subject += f" where {key.slice.field}={key.slice.value}" if key.slice else ""
     onset = since("outcome", facts.onset_outcome or 0, facts.onset_time)
-    yield f"{subject} fell from {before} to {now} {onset}."
+    verb = "fell" if now.value < before.value else "went"
+    yield f"{subject} {verb} from {before} to {now} {onset}."
     for title, metric, found in (
         ("Classes", "recall", facts.classes),
         ("Slices", "accuracy", facts.slices),

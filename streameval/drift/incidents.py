@@ -58,20 +58,15 @@ class Incidents:
         alerts = [*self.closed, *(incident.alert for incident in self.open)]
         return sorted(alerts, key=lambda alert: alert.fired_at_outcome)
 
-    def fire(self, incident: Incident) -> None:
-        self.open.append(incident)
-        _log(logging.WARNING, "firing", incident.alert, incident.alert.fired_at_outcome)
-
-    def resolve(self, incident: Incident, count: int, time: float | None, why: str) -> None:
+    def resolve(self, incident: Incident, count: int, time: float | None) -> None:
         self.open.remove(incident)
         self.closed.append(replace(incident.alert, resolved_at_outcome=count, resolved_at=time))
         if len(self.closed) > MAX_ALERTS:
             del self.closed[0]
             self.forgotten += 1
-        _log(logging.INFO, why, incident.alert, count)
 
 
-def _log(level: int, event: str, alert: Alert, count: int) -> None:
+def log_alert(level: int, event: str, alert: Alert, count: int) -> None:
     unit = "outcome" if alert.kind == "quality" else "prediction"
     line = f"{alert.kind} drift of model {alert.model} {event} at {unit} {count:,}: "
     log.log(level, "%s", printable(line + alert.explanation.text))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from streameval.batch import Batch, Names
+from streameval.batch import Batch, Names, group_rows
 from streameval.classes import natural_order
 from streameval.drift.counts import MIN_CLASS_ROWS
 from streameval.drift.rows import Array, Encoder, Rows, Vocabulary
@@ -88,13 +90,22 @@ class Lens:
 
     def batch(self, view: Rows) -> Batch:
         """Viewed rows in the form that summaries are made from, without their scores."""
-        names = (self.classes.decode(view[column]) for column in ("truth", "predicted"))
-        return Batch(len(view), *names, weight=view.get("weight"))
+        label, prediction = (self.classes.decode(view[name]) for name in ("truth", "predicted"))
+        return Batch(len(view), label, prediction, weight=view.get("weight"))
 
-    def scored_batch(self, view: Rows) -> Batch:
-        if "rival" not in view:
-            return self.batch(view).replace(score=view["score"].astype(float))
-        scores = np.full((len(view), len(self.watched) + 1), np.nan)
-        scores[np.arange(len(view)), view["rival_place"]] = view["rival_score"]
-        scores[np.arange(len(view)), view["verdict"] >> 1] = view["own_score"]
-        return self.batch(view).replace(scores=scores[:, :-1], score_classes=tuple(self.watched))
+    def rankings(self, view: Rows) -> Iterator[Batch]:
+        """The binary problems whose mean AUC is the model's."""
+        weight = view.weights()
+        if "positive" in view:
+            yield _binary(view["positive"], view["score"], weight)
+            return
+        scores = np.concatenate([view["own_score"], view["rival_score"]])
+        is_own, weight = np.arange(len(scores)) < len(view), np.tile(weight, 2)
+        for place, rows in group_rows(np.concatenate([view["verdict"] >> 1, view["rival_place"]])):
+            if place < len(self.watched):
+                yield _binary(is_own[rows], scores[rows], weight[rows])
+
+
+def _binary(positive: Array, score: Array, weight: Array) -> Batch:
+    truth = Names(positive.astype(np.int32), ("0", "1"))
+    return Batch(len(score), truth, truth, score=score.astype(float), weight=weight)

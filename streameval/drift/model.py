@@ -1,4 +1,4 @@
-"""Drift detection for one model: the only part of this package that the rest of the program sees."""
+"""Drift detection for one model: all that the rest of the program sees of this package."""
 
 from __future__ import annotations
 
@@ -61,10 +61,10 @@ class Drift:
         self.withheld = False  # the labels would mislead, so nothing is judged on them
         self._settings, self._live = settings, live
         self._encoder = Encoder(Scoring.of(settings))
-        self._quality = QualityWatcher(model, settings, self._encoder)
-        self._predictions = PredictionWatcher(model, settings, self._encoder)
+        self._quality = QualityWatcher(model, settings, self._encoder, live)
+        self._predictions = PredictionWatcher(model, settings, self._encoder, live)
         self._watchers: tuple[Watcher, ...] = (self._predictions, self._quality)
-        self._spools = {watcher: Spool() for watcher in self._watchers}
+        self._spools: dict[Watcher, Spool] = {watcher: Spool() for watcher in self._watchers}
         self._prediction_queue = _Queue(self._take_predictions)
         self._outcome_queue = _Queue(self._take_outcomes)
         # Short count windows are read straight from the kept rows.
@@ -79,8 +79,10 @@ class Drift:
         self._now = now
         if not self.withheld:
             self._outcome_queue.add(batch, now)
-        elif len(self._quality.baseline) and not self._quality.progress.given:
-            self._flush()
+            return
+        self._outcome_queue.flush()
+        progress = self._quality.progress
+        if self._quality.history.end > progress.origin and not progress.given:
             self._quality.start_over()
             self._revision += 1
 
@@ -135,7 +137,7 @@ class Drift:
             spool.add(rows, times)
 
     def set_baseline(self, batch: Batch) -> None:
-        """Judge against these rows. Giving the same rows again, as a restart does, changes nothing."""
+        """Judge against these rows. The same rows again, as after a restart, change nothing."""
         self._flush()
         batch = decide(batch, self._encoder.scoring)
         batch = batch.keep(batch.has("prediction"))
@@ -170,6 +172,8 @@ class Drift:
         for watcher, spool in self._spools.items():
             for rows in spool.drain():
                 watcher.add(rows)
+        if not self._live and self._predictions.incidents.alerts():
+            self._quality.is_sorted(self._quality.history.end)
 
     def status(self, now: float, catching_up: bool) -> DriftStatus:
         self._flush()
@@ -180,6 +184,8 @@ class Drift:
                     incident.announced = True
                     self._revision += 1
         judged = self._watchers[:1] if self.withheld else self._watchers[::-1]
+        if self._quality.grouped and not self._live:
+            judged = ()
         return DriftStatus(
             signals=tuple(signal for watcher in judged for signal in verdicts.signals(watcher)),
             alerts=tuple(alert for watcher in judged for alert in watcher.incidents.alerts()),
@@ -205,7 +211,7 @@ class Drift:
         """The whole state, each part under a name that changes whenever its content does."""
         states = {watcher.kind: watcher.state() for watcher in self._watchers}
         names = self._encoder.to_plain()
-        groups = {watcher.kind: watcher.fixed_parts() for watcher in self._watchers}
+        groups: dict[str, Any] = {watcher.kind: watcher.fixed_parts() for watcher in self._watchers}
         groups |= {f"window/{name}": window.parts() for name, window in self._windows.items()}
         return {
             f"state/{self._revision}": (self._revision, self._given, states),

@@ -17,7 +17,7 @@ from streameval.drift.counts import Accuracy, MacroF1, Recall
 from streameval.drift.frame import Family, Frame
 from streameval.drift.lens import Lens
 from streameval.drift.ranking import Auc
-from streameval.drift.rows import VERSION, Encoder, Rows, slice_column
+from streameval.drift.rows import MAX_RANKED_CLASSES, VERSION, Encoder, Rows, slice_column
 from streameval.settings.schema import Settings
 
 MIN_SLICE_ROWS = 50
@@ -42,6 +42,7 @@ class Panel:
         self._whole = Frame(self.baseline, len(baseline))
         column = score_column(baseline) if self.lens.has_verdicts else None
         self.calibration = Calibration(self.baseline, column) if column else None
+        self.hints: Hints | None = None
         self._slice_patience = _OTHER_PATIENCE * (len(settings.by) + 1)
 
     def estimate(self, predictions: Rows, column: str) -> dict[str, float]:
@@ -57,7 +58,7 @@ class Panel:
         """Accuracy, if it means anything, and then the others."""
         classes, tolerance = self.lens.watched, self._settings.drift_tolerance
         families: list[Family] = [Accuracy(tolerance)] if self.lens.has_verdicts else []
-        if frame.groups > 1 and frame.groups * max(len(classes), 1) > MAX_SLICE_CELLS:
+        if frame.groups > 1 and frame.groups * (len(classes) + 1) > MAX_SLICE_CELLS:
             return families
         if self.lens.has_verdicts and len(classes) > 1:
             families += [MacroF1(frame, classes, tolerance), Recall(frame, classes, tolerance)]
@@ -65,7 +66,7 @@ class Panel:
             return families
         if "positive" in frame.rows:
             families.append(Auc(frame, tolerance))
-        elif "rival" in frame.rows and len(classes) > 1:
+        elif "rival_place" in frame.rows and 1 < len(classes) <= 2 * MAX_RANKED_CLASSES:
             families.append(Auc(frame, tolerance, len(classes)))
         return families
 
@@ -76,7 +77,8 @@ class Panel:
         if self.lens.has_verdicts:
             quick: list[Family] = [Accuracy(tolerance)]
             if own and self.calibration:
-                quick.append(Hints(self._whole, self.calibration, tolerance))
+                self.hints = Hints(self._whole, self.calibration, tolerance)
+                quick.append(self.hints)
             # With a detector from river, this bank only judges recovery.
             patience = _ACCURACY_PATIENCE if own else math.inf
             banks["accuracy"] = Bank(self._fit(quick), _ACCURACY_BLOCK, patience, start)

@@ -1,4 +1,4 @@
-"""Watches outcomes: accuracy, macro F1, AUC and each class's recall, in the model and its slices."""
+"""Watches outcomes: accuracy, macro F1, AUC and each class's recall, by model and slice."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ class QualityWatcher(Watcher):
     kind = "quality"
     full_baseline = 100_000
 
-    def __init__(self, model: str, settings: Settings, encoder: Encoder) -> None:
-        super().__init__(model, settings, encoder)
+    def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
+        super().__init__(model, settings, encoder, live)
         self.panel: Panel | None = None
         self.top_ups: dict[str, Rows] = {}  # by field
         self.versions: list[int] = []  # oldest first
@@ -113,18 +113,30 @@ class QualityWatcher(Watcher):
                 self.open_incident(ACCURACY, Change(ACCURACY, True, onset), count)
 
     def end_step(self) -> None:
-        step = self.history.between(self.progress.step_start, self.history.end)
+        start = self.progress.step_start
         settled = self.progress.given or len(self.baseline) >= self.full_baseline
         super().end_step()
-        if self.incidents.open:
+        if self.incidents.open or not (self.versions or self.settings.by):
             return
+        step = self.history.between(start, self.history.end)
         seen = np.bincount(step.codes(_VERSION_COLUMN) + 1, minlength=max([0, *self.versions]) + 2)
         if len(self.versions) > MAX_VERSIONS // 2 and not seen[1:][self.versions].all():
             self.versions = [code for code in self.versions if seen[code + 1]]
             self._rebuild(VERSION)
-        if settled and self.progress.learned_to <= self.history.end - len(step):
+        if settled and self.progress.learned_to <= start:
             for field in self.settings.by:
                 self._top_up(field, step)
+
+    def looks_healthy(self, start: int) -> bool:
+        """A rare class takes long to raise an alert, and must not be learned while it does."""
+        assert self.panel is not None
+        recent = self.view(self.history.between(start, self.history.end))
+        classes = len(self.panel.lens.classes)
+        before, now = (
+            Rates.of(rows, rows["wrong"], rows["truth"], classes)
+            for rows in (self.panel.baseline, recent)
+        )
+        return bool(now.rise_from(before).max() < 2.25 + math.log10(classes))
 
     def _top_up(self, field: str, step: Rows) -> None:
         """Give a slice that came late, or is small, a baseline from the step that just ended."""
@@ -153,22 +165,33 @@ class QualityWatcher(Watcher):
     def fired(self, change: Change, count: int) -> None:
         rows = self.view(self.window(change.onset, count))
         if change.key.metric == HINT:
-            bank = self.banks["accuracy"]
-            if ACCURACY in bank.index and not self.is_active(ACCURACY):
-                counts = bank.counts(ACCURACY, rows)
-                bank.cusums.head_start(bank.index[ACCURACY], *counts, change.onset)
+            self._take_hint(change, rows)
             return
         for incident in self.incidents.open:
             if is_model_wide(incident.key) or change.onset <= incident.alert.fired_at_outcome:
-                return incident.add(change.key)
+                incident.add(change.key)
+                return
         if self.incidents.open and not self._is_separate(change.key, rows):
-            return self.incidents.open[-1].add(change.key)
-        if not self.progress.given:
+            self.incidents.open[-1].add(change.key)
+            return
+        if not self.is_sorted(count):
+            self.open_incident(self._headline(change.key, rows), change, count)
+
+    def is_sorted(self, count: int) -> bool:
+        """Whether the rows so far are in order of their labels."""
+        if self.banks and not self.progress.given and not self.grouped:
             seen = Rows.concat([self.baseline, self.window(self.progress.learned_to, count)])
             self.grouped = grouped_by_label(seen)
-        if not self.grouped:
-            self.open_incident(self._headline(change.key, rows), change, count)
-        return None
+        return self.grouped
+
+    def _take_hint(self, change: Change, rows: Rows) -> None:
+        assert self.panel is not None
+        assert self.panel.hints is not None
+        bank = self.banks["accuracy"]
+        if ACCURACY in bank.index and not self.is_active(ACCURACY):
+            rise = self.panel.hints.implied_rise(change.key, rows)
+            counts = bank.counts(ACCURACY, rows)
+            bank.cusums.head_start(bank.index[ACCURACY], rise, *counts, change.onset)
 
     def open_incident(self, key: Key, change: Change, count: int) -> None:
         bank = self.bank_of(key)
@@ -187,7 +210,7 @@ class QualityWatcher(Watcher):
         return covered
 
     def _fell(self, rows: Rows, inside: Key | None, errors: float, *outside: Key) -> bool:
-        """Whether accuracy fell past the tolerance, and by so many standard errors, in some rows."""
+        """Whether accuracy fell past the tolerance, and by so many standard errors."""
         assert self.panel is not None
 
         def error_rate(rows: Rows, is_baseline: bool) -> Rates:
@@ -208,10 +231,11 @@ class QualityWatcher(Watcher):
 
     def _headline(self, key: Key, rows: Rows) -> Key:
         """The signal that fires first may be one part of a wider fall in accuracy."""
+        known = [incident.key for incident in self.incidents.open]
         for wider in (ACCURACY, ACCURACY._replace(slice=key.slice)):
-            if self.bank_of(wider) and self._fell(rows, wider, 3):
+            if self.bank_of(wider) and self._fell(rows, wider, 3, *known):
                 same_rows = not (self._covers(wider, rows) & ~self._covers(key, rows)).any()
-                if same_rows or self._fell(rows, wider, 2, key):
+                if same_rows or self._fell(rows, wider, 2, key, *known):
                     return wider
         return key
 

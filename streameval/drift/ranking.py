@@ -13,7 +13,8 @@ import numpy as np
 from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
 from streameval.drift.rows import Array
 
-_POSITION_BITS = 19
+# A sort key is a group, a score and a position, in 12, 32 and 20 bits.
+_POSITION_BITS = 20
 
 
 class _Ranked(NamedTuple):
@@ -102,7 +103,7 @@ class Auc(Family):
         if (missing := np.isnan(scores)).any():
             weight = ~missing * (1.0 if weight is None else weight)
         order = _order(scores, group, frame.blocks)
-        weights = 1.0 if weight is None else weight.take(order)
+        weights = 1 if weight is None else weight.take(order)  # Whole numbers add up faster.
         positives = positive.take(order) * weights
         sizes = sizes.reshape(frame.blocks, frame.groups, -1)
         return _Ranked(positives, weights - positives, sizes)

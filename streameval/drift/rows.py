@@ -19,7 +19,7 @@ VERSION = "version"
 # Each row of a multiclass model keeps two of its scores, so memory does not grow with the classes.
 MAX_RANKED_CLASSES = 64
 _MISSING: dict[str, Any] = {"weight": 1.0}
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_LARGEST = 1e37  # leaves room to add and subtract in float32
 
 
 def slice_column(field: str) -> str:
@@ -42,7 +42,9 @@ class Rows:
     columns: Mapping[str, Array]
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
+        for column in self.columns.values():
+            return len(column)
+        return 0
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
@@ -114,7 +116,9 @@ class Vocabulary:
         if column.values != values:
             if not all(name in self.codes for name in column.values):
                 column = column.compact()
-            recode = np.array([*map(self.code, column.values), -1], np.int32)
+            codes = [*map(self.code, column.values), -1]
+            # One more than a code must fit too.
+            recode = np.array(codes, np.min_scalar_type(-2 - len(self)))
             self._recoded = column.values, recode
         return recode.take(column.codes)
 
@@ -199,4 +203,4 @@ def _scores_at(scores: Floats, columns: Array) -> Floats:
 def _narrow(numbers: Floats) -> Array:
     with np.errstate(over="ignore"):
         narrow = numbers.astype(np.float32)
-    return np.clip(narrow, -_FLOAT32_MAX, _FLOAT32_MAX, out=narrow)
+    return np.clip(narrow, -_LARGEST, _LARGEST, out=narrow)

@@ -16,8 +16,8 @@ from streameval.drift.rows import Array, Rows
 from streameval.errors import StateError
 
 RUN_ROWS = 2**18
-_PAGE_ROWS = 2**12
-_PAGES_AT_ONCE = 32
+_PAGE_ROWS = 2**13
+_PAGES_AT_ONCE = 8
 
 
 class _Page(NamedTuple):
@@ -42,13 +42,14 @@ class Spool:
         self._held: list[Rows] = []
         self._pages: list[_Page] = []
         self._file: IO[bytes] | None = None
-        self._last_time = -np.inf
+        self._last_time: float | None = None
 
     def add(self, rows: Rows, times: Array) -> None:
         """A row with no time stays behind the row before it."""
         if (missing := np.isnan(times)).any():
+            before = np.nanmin(times) if self._last_time is None else self._last_time
             source = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(times) + 1)))
-            times = np.concatenate([[self._last_time], times])[source]
+            times = np.concatenate([[before], times])[source]
         self._last_time = times[-1]
         rows = rows.adding(time=times)
         while len(rows):
@@ -61,12 +62,15 @@ class Spool:
 
     def _write_run(self) -> None:
         run, self._held = _by_time(Rows.concat(self._held)), []
-        types = tuple((name, column.dtype.str) for name, column in run.columns.items())
         try:
             file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             for start in range(0, len(run), _PAGE_ROWS):
                 page = run.take(slice(start, start + _PAGE_ROWS))
-                self._pages.append(_Page(float(page["time"][0]), file.tell(), len(page), types))
+                first = float(page["time"][0])
+                # Within a page, half the bytes are enough to keep the order.
+                page = page.adding(time=(page["time"] - first).astype(np.float32))
+                types = tuple((name, column.dtype.str) for name, column in page.columns.items())
+                self._pages.append(_Page(first, file.tell(), len(page), types))
                 file.writelines(column.data for column in page.columns.values())
             file.flush()
         except OSError as error:
@@ -81,7 +85,7 @@ class Spool:
         columns = {name: np.empty(page.size, dtype) for name, dtype in page.types}
         for column in columns.values():
             self._file.readinto(column.data)  # type: ignore[attr-defined]
-        return Rows(columns)
+        return Rows(columns).adding(time=np.add(columns["time"], page.first_time, dtype=float))
 
     def drain(self) -> Iterator[Rows]:
         """Every row, oldest first. The spool is then empty."""

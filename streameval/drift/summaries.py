@@ -84,11 +84,14 @@ def rows_from_summaries(
     for piece in range(pieces):
         positions = np.arange(piece, whole.outcomes, pieces)
         cell = sizes.cumsum().searchsorted(positions, "right")
+        scores = None
+        if histogram is not None:
+            scores = _scores_at(positions, histogram, negatives, whole.outcomes)
         batch = Batch(
             len(positions),
             Names(label[cell], confusion.labels),
             Names(prediction[cell], confusion.predictions),
-            score=histogram and _scores_at(positions, histogram, negatives, whole.outcomes),
+            score=scores,
             weight=None if (weights == sizes).all() else (weights / sizes)[cell],
             slices={name: field.at(positions) for name, field in fields.items()},
         )

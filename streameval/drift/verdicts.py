@@ -76,7 +76,7 @@ def notes(quality: QualityWatcher, predictions: PredictionWatcher) -> Iterator[s
         if bank.groups and narrowed and "model" in quality.banks:
             yield (
                 f"Each {bank.groups.slices[0].field} is watched on accuracy alone, as it has too "
-                f"few rows of each class, or its values times the classes are over {MAX_SLICE_CELLS:,}."
+                f"few rows of a class, or values × classes is over {MAX_SLICE_CELLS:,}."
             )
     if len(quality.versions) == MAX_VERSIONS:
         yield f"Only {MAX_VERSIONS} versions are watched for drift at once."

@@ -5,6 +5,8 @@ Everything happens at fixed row numbers, so neither batching nor a restart chang
 
 from __future__ import annotations
 
+import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -15,7 +17,7 @@ import numpy as np
 from streameval.drift.bank import Bank, Change
 from streameval.drift.frame import Key
 from streameval.drift.history import KEPT_ROWS, History
-from streameval.drift.incidents import Incident, Incidents
+from streameval.drift.incidents import Incident, Incidents, log_alert
 from streameval.drift.rows import Encoder, Rows
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Explanation
@@ -43,8 +45,9 @@ class Watcher:
     kind: Literal["quality", "prediction"]
     full_baseline: int
 
-    def __init__(self, model: str, settings: Settings, encoder: Encoder) -> None:
+    def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
         self.model, self.settings, self.encoder = model, settings, encoder
+        self._live = live
         self.history = History()
         self.progress = Progress()
         self.incidents = Incidents()
@@ -100,16 +103,22 @@ class Watcher:
                 self._resolve_recovered(stop, recoveries)
 
     def end_step(self) -> None:
-        """Grow the baseline. It lags by a step, so that a drop is found before it is learned."""
+        """Grow the baseline. It lags, so that a drop is found before it is learned."""
         progress, end = self.progress, self.history.end
-        settled = min(progress.step_start, self._first_suspect()) if self.banks else end
+        halfway = (progress.step_start + end) // 2
+        settled = min(halfway, self._first_suspect()) if self.banks else end
         start = max(progress.learned_to, end - KEPT_ROWS)
         stop = min(settled, start + self.full_baseline - len(self.baseline))
-        if stop > start and not progress.given and not self.incidents.open:
+        learning = stop > start and not progress.given and not self.incidents.open
+        if learning and (not self.banks or self.looks_healthy(start)):
             progress.learned_to = stop
             self.use(Rows.concat([self.baseline, self.history.between(start, stop)]))
         progress.step_start = end
         progress.step_end = end + min((end - progress.origin) // 32 * 16, LONGEST_STEP)
+
+    def looks_healthy(self, start: int) -> bool:
+        """Whether the rows since ``start`` are fit to learn from."""
+        return True
 
     def _first_suspect(self) -> int:
         cusums = next(iter(self.banks.values())).cusums
@@ -132,7 +141,7 @@ class Watcher:
         """Close every incident, and judge against ``given`` or else the rows to come."""
         end = self.history.end
         for incident in list(self.incidents.open):
-            self.incidents.resolve(incident, end, self.time_at(end), "closed by a new baseline")
+            self._resolve(incident, end, "closed by a new baseline")
         revision = self.progress.revision
         self.progress = Progress(end, end, end + FIRST_BASELINE_ROWS, end, bool(given), revision)
         self.banks, self.grouped = {}, False
@@ -166,12 +175,19 @@ class Watcher:
             fired_at=self.time_at(count),
         )
         members = list(dict.fromkeys([key, change.key]))
-        self.incidents.fire(Incident(alert, key, change.onset, members, explained_to=count))
+        self.incidents.open.append(Incident(alert, key, change.onset, members, explained_to=count))
+        # A report prints its alerts itself.
+        log_alert(logging.WARNING if self._live else logging.DEBUG, "firing", alert, count)
+
+    def _resolve(self, incident: Incident, count: int, why: str) -> None:
+        self.incidents.resolve(incident, count, self.time_at(count))
+        log_alert(logging.INFO if self._live else logging.DEBUG, why, incident.alert, count)
 
     def _explain_again(self, incident: Incident, stop: int) -> None:
         if stop > incident.explained_to:
             incident.explained_to = stop
-            if newer := self.explain(incident.key, incident.onset, stop):
+            newer = self.explain(incident.key, incident.onset, stop)
+            if newer and not math.isnan(newer.current):
                 incident.alert = replace(incident.alert, explanation=newer)
 
     def refresh_explanations(self) -> None:
@@ -189,7 +205,7 @@ class Watcher:
             if incident.key in recoveries:
                 self._explain_again(incident, recoveries[incident.key])
             if not incident.lasts(self.is_active):
-                self.incidents.resolve(incident, count, self.time_at(count), "resolved")
+                self._resolve(incident, count, "resolved")
                 self.progress.learned_to = count
                 self._forget_evidence(incident, count)
 
@@ -225,4 +241,4 @@ class Watcher:
         self.refit(state["banks"])
         # New settings may have taken away the signals that held an incident open.
         for incident in [each for each in self.incidents.open if not each.lasts(self.is_active)]:
-            self.incidents.resolve(incident, self.history.end, None, "no longer watched")
+            self._resolve(incident, self.history.end, "no longer watched")

@@ -1,0 +1,71 @@
+"""No stream, however odd, raises an exception or a warning, or gives a figure out of range."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.drift_streams import feed, labels_only, monitor, numbered, sliced
+from streameval.batch import Batch, Names
+from streameval.snapshot import plain
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def odd_batch(random, habit):
+    """``habit`` makes the same choices for most batches of a stream, and ``random`` for a few."""
+
+    def pick(*options):
+        usual = habit.integers(len(options))
+        return options[random.integers(len(options)) if random.random() < 0.15 else usual]
+
+    size, classes = int(random.choice([1, 60, 700, 4_000])), pick(2, 2, 3, 140)
+    batch = labels_only(random, size, pick(0.0, 0.5, 0.9, 0.9, 1.0), classes)
+    uniform, zeros = random.random(size), np.zeros(size)
+    informed = (batch.label.codes + 2 * uniform) / (classes + 1)
+    numbers = (informed, informed, zeros, zeros + 1, (uniform - 0.5) * 1e300, uniform.round())
+    gaps = pick(0, 0, 0.5, 1)
+    number = np.where(random.random(size) < gaps, np.nan, pick(*numbers))
+    matrix = np.eye(classes)[batch.prediction.codes] + number[:, None]
+    batch = batch.replace(
+        **pick(
+            *({}, {"score": number}, {"score": number}, {"confidence": number}),
+            {"scores": matrix, "score_classes": numbered(classes)},
+        ),
+        label=pick(*[batch.label] * 4, Names.constant("1", size), Names.constant("other", size)),
+        prediction=pick(*[batch.prediction] * 4, Names.constant("0", size)),
+        weight=pick(None, None, zeros, uniform.round(), uniform * 1e30, uniform * 1e-30),
+        time=pick(None, uniform * 1e9, zeros + np.nan),
+        known_at=pick(None, uniform * 100, np.where(uniform < 0.5, np.nan, 99)),
+    )
+    for field in pick((), ("region",), ("region", "version")):
+        values = pick(1, 3, 200)
+        batch = sliced(batch, random.integers(-1, values, size=size), values, field)
+    return batch
+
+
+def check(status):
+    json.dumps(plain(status), allow_nan=False)
+    figures = [signal.baseline for signal in status.signals if signal.baseline is not None]
+    for outlook in status.outlooks.values():
+        figures += [*outlook.class_rates.values(), *outlook.estimates.values()]
+    assert all(-1e-9 <= figure <= 1 + 1e-9 for figure in figures)
+    assert [each for each in status.alerts if "nan" in each.explanation.text] == []
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_stream_is_judged_cleanly(seed):
+    random, live = np.random.default_rng(seed), seed % 3 > 0
+    drift, stored = monitor(live=live, by=["region"]), {}
+    if seed % 4 == 0:
+        parts = [odd_batch(random, np.random.default_rng([seed])) for _ in range(9)]
+        drift.set_baseline(Batch.concat(parts))
+    for step in range(14):
+        feed(drift, odd_batch(random, np.random.default_rng([seed, step // 9])), now=100)
+        if live and step % 4 == 3:
+            check(drift.status(100, False))
+            stored = {k: v for k, v in (stored | drift.changes()).items() if v is not None}
+            drift = monitor(by=["region"])
+            drift.restore(stored)
+    drift.finish()
+    check(drift.status(100, False))

@@ -1,0 +1,183 @@
+"""Verdicts depend on the rows and their times: not on batches, restarts or the order of a file."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from benchmarks.drift_streams import alerts, feed, labels_only, monitor, scored, sliced
+from streameval.batch import Batch
+from streameval.drift import spool
+from streameval.drift.rows import Rows
+from streameval.errors import InputError, StateError
+from streameval.status import Slice
+from streameval.summary import Scoring, Summary
+
+
+@pytest.fixture(scope="module")
+def stream():
+    """A general drop, a recovery, and then a failing region, with a new version on the way."""
+    random = np.random.default_rng(2)
+    phases = ((12_000, 0.9), (3_000, 0.75), (45_000, 0.9))
+    batch = Batch.concat([scored(random, n, accuracy, "harder") for n, accuracy in phases])
+    regions, rows = random.integers(8, size=batch.size), np.arange(batch.size)
+    flipped = (regions == 3) & (rows > 45_000) & (random.random(batch.size) < 0.3)
+    label = type(batch.label)(batch.label.codes ^ flipped, batch.label.values)
+    batch = batch.replace(label=label, time=rows / 2, known_at=rows / 2)
+    return sliced(sliced(batch, regions, 8), rows > 30_001, 2, "version")
+
+
+def verdicts(drift):
+    drift.finish()
+    return [
+        (a.kind, a.metric, a.slice, a.fired_at_outcome, a.resolved_at_outcome, a.fired_at)
+        for a in drift.status(0, False).alerts
+    ]
+
+
+@pytest.fixture(scope="module")
+def expected(stream):
+    found = verdicts(monitor(stream, by=["region"]))
+    assert [each[2] for each in found if each[0] == "quality"] == [None, Slice("region", "r3")]
+    return found
+
+
+def cut(batch, random, longest):
+    start = 0
+    while start < batch.size:
+        stop = start + int(random.integers(1, longest))
+        yield batch[start:stop]
+        start = stop
+
+
+def save(drift, stored):
+    for name, value in drift.changes().items():
+        if value is None:
+            del stored[name]
+        else:
+            stored[name] = value
+    return stored
+
+
+def restarted(stored, **options):
+    drift = monitor(**options)
+    drift.restore(stored)
+    return drift
+
+
+@pytest.mark.parametrize("longest", [300, 9_000])
+def test_batching_changes_no_verdict(stream, expected, longest):
+    drift = monitor(by=["region"])
+    for batch in cut(stream, np.random.default_rng(longest), longest):
+        feed(drift, batch).finish()
+    assert verdicts(drift) == expected
+
+
+def test_restarts_change_no_verdict(stream, expected):
+    drift, stored = monitor(by=["region"]), {}
+    for batch in cut(stream, np.random.default_rng(3), 5_000):
+        before = feed(drift, batch, now=30_000).status(30_000, False)
+        drift = restarted(save(drift, stored), by=["region"])
+        assert drift.status(30_000, catching_up=True) == before
+    assert verdicts(drift) == expected
+
+
+def test_new_settings_keep_the_baseline_and_close_what_is_no_longer_watched(stream):
+    drift = monitor(stream, by=["region"])
+    stored = save(drift, {})
+    status = restarted(stored, drift_tolerance=0.02, window=["7m"]).status(0, False)
+    assert status.baseline["outcomes"] == drift.status(0, False).baseline["outcomes"]
+    assert not all(alert.resolved_at_outcome for alert in status.alerts)
+    status = restarted(stored, drift_detector="none").status(0, False)
+    assert all(alert.resolved_at_outcome for alert in status.alerts)
+
+
+def test_a_checkpoint_writes_what_changed_and_the_state_stops_growing():
+    random = np.random.default_rng(4)
+    drift = monitor(scored(random, 300_000))
+    stored = save(drift, {})
+    full = sum(map(len, stored.values()))
+    assert drift.changes() == {}
+    written = feed(drift, scored(random, 100)).changes()
+    assert sum(len(value or b"") for value in written.values()) < full / 50
+    drift = restarted(stored)
+    assert sum(map(len, save(feed(drift, scored(random, 10**6)), stored).values())) < 1.3 * full
+
+
+@pytest.mark.parametrize("run_rows", [2**14, spool.RUN_ROWS])
+def test_a_report_judges_by_time_whatever_the_order(stream, expected, monkeypatch, run_rows):
+    monkeypatch.setattr(spool, "RUN_ROWS", run_rows)
+    shuffled = stream[np.random.default_rng(5).permutation(stream.size)]
+    assert verdicts(monitor(shuffled, live=False, by=["region"])) == expected
+
+
+def test_sorting_needs_little_memory():
+    random, rows, size, last = np.random.default_rng(6), spool.Spool(), 0, -1.0
+    tracemalloc.start()
+    try:
+        for _ in range(100):
+            rows.add(Rows({"score": np.zeros(30_000)}), random.random(30_000))
+        for part in rows.drain():
+            assert (np.diff(part["time"], prepend=last) >= 0).all()
+            size, last = size + len(part), part["time"].max(initial=last)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert size == 3_000_000
+    assert peak < size * 16 / 3
+
+
+def test_a_row_with_no_time_stays_behind_the_one_before_it():
+    rows = spool.Spool()
+    rows.add(Rows({"row": np.arange(5)}), np.array([np.nan, 9, np.nan, 3, np.nan]))
+    assert Rows.concat(list(rows.drain()))["row"].tolist() == [0, 3, 4, 1, 2]
+
+
+def test_an_unusable_temporary_folder_is_a_clear_error(stream, monkeypatch, tmp_path):
+    monkeypatch.setattr(spool, "RUN_ROWS", 2**14)
+    monkeypatch.setattr(spool.tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(StateError, match="TMPDIR"):
+        monitor(stream, live=False)
+
+
+def test_a_given_baseline_catches_a_model_that_is_bad_from_the_start():
+    random = np.random.default_rng(7)
+    reference, drift = scored(random, 5_000), monitor()
+    drift.set_baseline(reference[reference.label.codes.argsort()].replace(prediction=None))
+    [alert] = alerts(feed(drift, scored(random, 1_000, 0.7)))
+    assert alert.fired_at_outcome < 300
+
+    drift = restarted(save(drift, {}))
+    drift.set_baseline(reference[reference.label.codes.argsort()].replace(prediction=None))
+    assert alerts(drift) == [alert]
+    drift.set_baseline(scored(random, 5_000, 0.7))
+    assert alerts(drift)[0].resolved_at_outcome == 1_000
+
+
+def test_a_tiny_baseline_is_refused():
+    with pytest.raises(InputError, match="has 10 usable rows"):
+        monitor().set_baseline(scored(np.random.default_rng(8), 10))
+
+
+def test_a_reset_accepts_the_present_as_normal():
+    random = np.random.default_rng(9)
+    drift = monitor(labels_only(random, 9_000), labels_only(random, 1_000, 0.6))
+    drift.reset()
+    [alert] = alerts(feed(drift, labels_only(random, 50_000, 0.6)))
+    assert alert.resolved_at_outcome == 10_000
+    assert drift.status(0, False).baseline["metrics"]["accuracy"] == pytest.approx(0.6, abs=0.01)
+
+
+def test_summaries_alone_find_the_same_incidents(stream):
+    drift = monitor(by=["region"])
+    for start in range(0, stream.size, 1_000):
+        batch = stream[start : start + 1_000]
+        parts = {
+            Slice("region", value): Summary.of(batch[rows], Scoring())
+            for value, rows in batch.slices["region"].groups()
+        }
+        drift.observe_summaries({None: Summary.of(batch, Scoring()), **parts}, start, start)
+    general, regional = alerts(drift)
+    assert 12_000 < general.fired_at_outcome < 13_000 < 15_000 < general.resolved_at_outcome
+    assert regional.slice == Slice("region", "r3")
+    assert drift.status(0, False).baseline["metrics"]["roc_auc"] == pytest.approx(0.965, abs=0.005)
