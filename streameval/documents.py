@@ -1,21 +1,28 @@
 """Finding the records in JSON that is not one record a line: arrays, and indented objects.
 
 A record is an outermost pair of braces. A brace that is never closed is passed over, so a record
-cut short does not swallow those after it.
+cut short does not swallow those after it. Time and memory are linear in the text.
 """
 
 import codecs
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.batch import Ints
 from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 BOM = codecs.BOM_UTF8
-_OPENING = re.compile(rb"\s*(?:(?:\[\s*\{?|\{)[ \t\r]*\n|\[\s*\{[^\n]*[^\]\s][ \t\r]*\n)")
+# In one piece of text. More than 16 MiB of real records would have.
+MAX_OBJECTS = 1_000_000
+
+_OPENS_ALONE = re.compile(rb"(?:\[[ \t]*+\{?|\{)[ \t\r]*+\n")
+_OPENS_ARRAY = re.compile(rb"\[[ \t]*+\{")
 _PUNCTUATION = b"[], \t\r\n"
+_BLOCK_BYTES = 2**18
 
 
 class Split(NamedTuple):
@@ -26,20 +33,29 @@ class Split(NamedTuple):
 
 def spans_lines(data: bytes) -> bool:
     """Whether data opens as a document whose records do not keep to one line each."""
-    return _OPENING.match(data) is not None
+    data = data.lstrip()
+    if _OPENS_ARRAY.match(data) and (end := data.find(b"\n")) >= 0:
+        return not data[:end].rstrip().endswith(b"]")
+    return _OPENS_ALONE.match(data) is not None
 
 
-def depth(text: bytes) -> int:
-    """How deeply one line of JSON nests."""
-    return int(_marks(text, b"{[", b"}]")[1].cumsum().max(initial=0))
+def too_deep(text: bytes) -> bool:
+    """Whether one line of JSON nests past the limit."""
+    level = 0
+    for _, steps in _marks(text, b"{[", b"}]"):
+        if level + steps.cumsum().max(initial=0) > MAX_NESTING:
+            return True
+        level += int(steps.sum())
+    return False
 
 
 def split(data: bytes, last: bool) -> Split:
     """The records in whole lines of JSON. Unless ``last``, an unfinished one is left unused."""
-    positions, steps = _marks(data, b"{", b"}")
+    positions, steps = map(np.concatenate, zip(*_marks(data, b"{", b"}"), strict=True))
+    if len(positions) > 2 * MAX_OBJECTS:
+        return Split([b"over %d objects in one piece" % MAX_OBJECTS], np.zeros(1, int), len(data))
     level = steps.cumsum()
-    before = level - steps
-    stray = (steps < 0) & (level < np.minimum.accumulate(before))
+    stray = (steps < 0) & (level < np.minimum.accumulate(level - steps))
     unclosed = (steps > 0) & (level <= np.minimum.accumulate(level[::-1])[::-1])
     waiting = [] if last else positions[unclosed][-MAX_NESTING:].tolist()
     used = next((start for start in waiting if _may_go_on(data, start)), len(data))
@@ -50,12 +66,16 @@ def split(data: bytes, last: bool) -> Split:
     ends = (positions[level == 0] + 1).tolist()
 
     flat = data[:used].replace(b"\n", b" ")
-    found = {start: flat[start:end] for start, end in zip(starts, ends, strict=True)}
-    for start, end in zip([0, *ends], [*starts, used], strict=True):
-        if junk := flat[start:end].lstrip(_PUNCTUATION):
-            found[end - len(junk)] = junk
-    order = sorted(found)
-    return Split([found[start] for start in order], np.array(order, np.int64), used)
+    records = [flat[start:end] for start, end in zip(starts, ends, strict=True)]
+    gaps = zip([0, *ends], [*starts, used], strict=True)
+    junk = {
+        end - len(text): text for at, end in gaps if (text := flat[at:end].lstrip(_PUNCTUATION))
+    }
+    if junk:
+        junk.update(zip(starts, records, strict=True))
+        starts = sorted(junk)
+        records = [junk[start] for start in starts]
+    return Split(records, np.array(starts, np.int64), used)
 
 
 def _may_go_on(data: bytes, start: int) -> bool:
@@ -64,23 +84,29 @@ def _may_go_on(data: bytes, start: int) -> bool:
         return False
     line = data[data.rfind(b"\n", 0, start) + 1 : start]
     margin = len(line) - len(line.lstrip())
-    return re.compile(rb"\n[ \t]{0,%d}\{" % margin).search(data, start) is None
+    return re.compile(rb"\n[ \t]{0,%d}+\{" % margin).search(data, start) is None
 
 
-def _marks(data: bytes, opening: bytes, closing: bytes) -> tuple[Ints, Ints]:
-    """The positions of these brackets outside strings, and +1 or -1 for each."""
+def _marks(
+    data: bytes, opening: bytes, closing: bytes
+) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int8]]]:
+    """The positions of these brackets outside strings, and +1 or -1 for each, a block at a time."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    content = np.frombuffer(data, np.uint8)
-    wanted = content == ord("\n")
-    for byte in b'"' + opening + closing:
-        wanted |= content == byte
-    positions = np.flatnonzero(wanted)
-    found = content[positions]
-    quotes = np.cumsum(found == ord('"'), dtype=np.int32)
-    # No string spans lines, so a lost quote spoils only its own.
-    quotes -= np.maximum.accumulate(quotes * (found == ord("\n")))
     step_of = np.zeros(256, np.int8)
     step_of[list(opening)], step_of[list(closing)] = 1, -1
-    steps = step_of[found] * (quotes & 1 == 0)
-    return positions[steps != 0], steps[steps != 0].astype(np.int64)
+    in_string = 0
+    for start in range(0, len(data) + 1, _BLOCK_BYTES):
+        content = np.frombuffer(data, np.uint8)[start : start + _BLOCK_BYTES]
+        wanted = content == ord("\n")
+        for byte in b'"' + opening + closing:
+            wanted |= content == byte
+        positions = np.flatnonzero(wanted)
+        found = content.take(positions)
+        quotes = np.cumsum(found == ord('"'), dtype=np.int32) + in_string
+        # No string spans lines, so a lost quote spoils only its own.
+        quotes -= np.maximum.accumulate(quotes * (found == ord("\n")))
+        in_string = int(quotes[-1]) & 1 if len(quotes) else in_string
+        steps = step_of.take(found) * (quotes & 1 == 0)
+        marks = np.flatnonzero(steps)
+        yield (positions[marks] + start).astype(np.int32), steps[marks]

@@ -1,5 +1,6 @@
 """CSV and TSV lines to tables. Arrow reads them in bulk; a line that it cannot costs no other."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,9 +26,9 @@ class Delimited:
         columns = self._in_bulk(data, len(lines))
         if columns is None:
             data, lines = self._sift(data, lines)
-            if not len(lines):
-                return
-            columns = self._in_bulk(data, len(lines)) or self._by_line(data)
+            columns = self._in_bulk(data, len(lines))
+        if columns is None:
+            columns, lines = self._by_line(data, lines)
         kept = self._records(columns)
         if not len(kept):
             return
@@ -50,7 +51,8 @@ class Delimited:
         names = [str(position) for position in range(len(self.header.names))]
         delimiter = self.header.delimiter
         # Arrow takes a quote after a space as text.
-        if len(data) > MAX_RECORD_BYTES or (b'"' in data and f'{delimiter} "'.encode() in data):
+        spaced = b'"' in data and re.search(rb'%s ++"(?!")' % re.escape(delimiter.encode()), data)
+        if spaced or not 0 < len(data) <= MAX_RECORD_BYTES:
             return None
         try:
             table = pyarrow.csv.read_csv(
@@ -69,47 +71,52 @@ class Delimited:
         return columns if closed else None
 
     def _sift(self, data: bytes, lines: Floats) -> tuple[bytes, Floats]:
-        """Only the lines that have the header's number of cells."""
+        """Without the lines that plainly lack the header's number of cells."""
         content, bounds = np.frombuffer(data, np.uint8), arrays.line_bounds(data)
         delimiters = np.flatnonzero(content == ord(self.header.delimiter))
-        plain = np.diff(np.searchsorted(delimiters, bounds)) == len(self.header.names) - 1
-        plain &= np.diff(bounds) <= MAX_RECORD_BYTES
+        plain = np.diff(bounds) <= MAX_RECORD_BYTES
+        counts = np.diff(np.searchsorted(delimiters, bounds))
         if b'"' in data:
-            plain &= np.diff(np.searchsorted(np.flatnonzero(content == ord('"')), bounds)) == 0
+            quotes = np.flatnonzero(content == ord('"'))
+            before = np.searchsorted(quotes, bounds)
+            plain &= np.diff(before) & 1 == 0
+            quoted = (np.searchsorted(quotes, delimiters) - np.repeat(before[:-1], counts)) & 1
+            counts = np.diff(np.searchsorted(delimiters[quoted == 0], bounds))
+        plain &= counts == len(self.header.names) - 1
         parts, done, kept = [], 0, np.ones(len(lines), bool)
         for row in np.flatnonzero(~plain).tolist():
             start, end = bounds[row : row + 2].tolist()
-            mended = self._mend(data[start:end].rstrip(b"\r\n"), lines[row])
-            parts += [data[done:start], mended]
-            done, kept[row] = end, bool(mended)
+            line = data[start:end].rstrip(b"\r\n")
+            parts.append(data[done:start])
+            if cells := self._cells(line, lines[row]):
+                surplus = len(cells) - len(self.header.names)
+                parts.append(line.rsplit(self.header.delimiter.encode(), surplus)[0] + b"\n")
+            done, kept[row] = end, bool(cells)
         return b"".join([*parts, data[done:]]), lines[kept]
 
-    def _mend(self, line: bytes, number: float) -> bytes:
-        """The line without surplus empty cells at its end, or nothing if it is no record."""
+    def _cells(self, line: bytes, number: float) -> list[str] | None:
+        """A record's cells, perhaps with empty ones to spare. Latin-1 carries any bytes through."""
         delimiter, width = self.header.delimiter, len(self.header.names)
-        if not line.strip(b" \x1a" + delimiter.encode()):
-            return b""
+        if not line.strip(b" \r\x1a" + delimiter.encode()):
+            return None
         if len(line) > MAX_RECORD_BYTES:
             self.rejected.add("too_large", number, TOO_LARGE)
-            return b""
+            return None
         cells = split(line.decode("latin-1"), delimiter)
         if cells is not None and len(cells) >= width and not "".join(cells[width:]).strip():
-            surplus = len(cells) - width
-            return line.rsplit(delimiter.encode(), surplus)[0] + b"\n"
-        fault = (
-            "an unpaired quote"
-            if cells is None
-            else f"{len(cells)} cells, not the header's {width}"
-        )
+            return cells
+        fault = f"{len(cells)} cells, not the header's {width}" if cells else "an unpaired quote"
         self.rejected.add("malformed", number, f"{fault}: {excerpt(line)}")
-        return b""
+        return None
 
-    def _by_line(self, data: bytes) -> list[Array]:
-        # Latin-1 carries any bytes through unchanged.
-        texts = data.decode("latin-1").replace("\r\n", "\n").split("\n")[:-1]
-        rows = [split(text, self.header.delimiter) or [] for text in texts]
-        columns = zip(*rows, strict=True)
-        return [arrays.text_column([cell.encode("latin-1") for cell in each]) for each in columns]
+    def _by_line(self, data: bytes, lines: Floats) -> tuple[list[Array], Floats]:
+        texts = data.replace(b"\r\n", b"\n").split(b"\n")[:-1]
+        rows = list(map(self._cells, texts, lines))
+        columns = [
+            arrays.text_column([row[position].encode("latin-1") for row in rows if row])
+            for position in range(len(self.header.names))
+        ]
+        return columns, lines[np.array(list(map(bool, rows)), bool)]
 
     def _records(self, columns: list[Array]) -> Ints:
         """The rows that are neither empty nor the header again, as in files joined end to end."""

@@ -16,6 +16,7 @@ _EITHER_SIDE = ("label", "weight", "where")
 @dataclass
 class Diagnosis:
     chooser: Chooser
+    source: str
     found: tuple[int, tuple[str, ...]] = (0, ())
     _usable: bool = False
     _timed: bool = False
@@ -93,9 +94,9 @@ class Diagnosis:
             return absent[0] if absent else f"{cause} left out all {self._filtered:,} records"
         # A start-up line is malformed too, but the records after it say more.
         worst = max(rejections, key=lambda each: (each.count, each.reason != "malformed"))
-        place = f"{self._file}, line {worst.line}"
+        place = f"line {worst.line}" + ("" if self._file in self.source else f" of {self._file}")
         if "\\x00" in worst.detail or "\0" in worst.detail:
-            return f"{self._file} is not UTF-8 text; save it as UTF-8, or give --format parquet"
+            return f"{place} is not UTF-8 text; save the file as UTF-8"
         if worst.reason == "malformed":
             flag = "--format" if self.chooser.role == "predictions" else "--label-format"
             return f"{place}: {worst.detail}; it was read as {format}, and {flag} names another"

@@ -11,11 +11,12 @@ from functools import cached_property
 from streameval.formats import scores
 from streameval.formats.table import UnusableError
 from streameval.formats.view import EXTRAS, View, dotted
-from streameval.formats.vocabulary import LABEL_TIMES, ROLES, plain
+from streameval.formats.vocabulary import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, plain
 from streameval.settings.schema import Role, Settings
 
 # Rows that a field must have served to be preferred to a rival that appears later.
 _ESTABLISHED_ROWS = 10
+_DEMOTED = 50  # more than any rank
 _INDEX_COLUMN = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
 _INPUTS = re.compile(
     r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
@@ -114,6 +115,7 @@ class Chooser:
                 chosen[role] = self._pick(role, candidates[role], habits)
         if self.role == "labels":
             return Fields(self._complete_labels(view, chosen, habits))
+        self._refuse_two_truths(view, chosen)
         if not self.settings.score_field and "scores" not in chosen:
             per_class = scores.class_columns(view, chosen, self.settings, habits.class_scores)
         if per_class or "scores" in chosen:
@@ -142,27 +144,41 @@ class Chooser:
     def _candidates(self, view: View, taken: set[str]) -> dict[str, dict[int, list[str]]]:
         """The fields with a usual name, by role and then by rank."""
         candidates: dict[str, dict[int, list[str]]] = {}
-        keys = set(view.table.keys)
         for path in dict.fromkeys([*view.table.keys, *view.table.example]):
-            parent, _, leaf = ("", "", path) if path in keys else path.rpartition(".")
-            if plain(path) not in ROLES:
-                parent, _, leaf = path.rpartition(".")
-            if path in taken or plain(leaf) not in ROLES:
-                continue
-            role, rank = ROLES[plain(leaf)]
-            is_object = isinstance(view.table.example.get(path), dict)
-            if is_object and role not in ("score", "scores"):
-                continue
-            if role == "scores" and not scores.is_vector(view.table.example.get(path), True):
-                role = "score"
-            if plain(leaf) in LABEL_TIMES and self.role == "predictions":
-                rank += 50
-            if parent:
-                if not _is_telling(view, parent, leaf, role):
-                    continue
-                rank += 100
-            candidates.setdefault(role, {}).setdefault(rank, []).append(path)
+            if path not in taken and (part := self._usual_part(view, path)):
+                candidates.setdefault(part[0], {}).setdefault(part[1], []).append(path)
         return candidates
+
+    def _usual_part(self, view: View, path: str) -> tuple[str, int] | None:
+        """The role that a field's name suggests, and its rank among rivals."""
+        parent, _, leaf = ("", "", path) if plain(path) in ROLES else path.rpartition(".")
+        if plain(leaf) not in ROLES:
+            return None
+        (role, rank), example = ROLES[plain(leaf)], view.table.example.get(path)
+        if isinstance(example, dict) and role not in ("score", "scores"):
+            return None
+        if parent and not _is_telling(view, parent, leaf, role):
+            return None
+        if role == "scores" and example in (None, ""):
+            return (role, rank) if view.filled(path).any() else None
+        if role == "scores" and not scores.is_vector(example):
+            role = "score"
+        if self.role == "predictions":
+            if self.joining and plain(leaf) in DOUBTFUL_LABELS:
+                return None
+            rank += _DEMOTED * (plain(leaf) in LABEL_TIMES)
+        return role, rank + 2 * _DEMOTED * bool(parent)
+
+    def _refuse_two_truths(self, view: View, chosen: dict[str, str]) -> None:
+        """Many models call their answer "label". Taking that as the truth would flatter them."""
+        path = chosen.get("label", "")
+        doubtful = self.settings.labels and "label" not in self.given and plain(path) == "label"
+        if doubtful and "prediction" not in chosen and any(view.names(path)[0].values):
+            raise UnusableError(
+                "ambiguous_field",
+                f"the truth comes from --labels, so {path!r} could be the prediction; "
+                f"give --prediction-field {path}, or --label-field {path} if it is the truth",
+            )
 
     def _pick(self, role: str, ranked: dict[int, list[str]], habits: Habits) -> str:
         best = ranked[min(ranked)]

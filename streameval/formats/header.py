@@ -1,6 +1,5 @@
 """Finding the header of a CSV or TSV file, below any title rows, and its delimiter."""
 
-import csv
 import re
 from typing import NamedTuple
 
@@ -8,6 +7,8 @@ from streameval.formats.fields import Chooser
 from streameval.formats.vocabulary import ROLES, plain
 
 MAX_TITLE_LINES = 50
+MAX_COLUMNS = 30_000
+_MAX_HEADER_BYTES = 2**20
 _DELIMITERS = ",;\t|"
 _UNNAMED = "Unnamed: "  # as pandas has it
 _TELLING_ROLES = {"id", "label", "prediction", "score", "scores", "confidence"}
@@ -20,19 +21,29 @@ class Header(NamedTuple):
 
 
 def split(line: str, delimiter: str) -> list[str] | None:
-    """One line's cells, or None if its quotes do not pair up."""
+    """One line's cells, or None if a quote is left open. It reads quotes as Arrow does.
+
+    >>> split('a, "b,""c"" d" ,5" disk,', ",")
+    ['a', 'b,"c" d ', '5" disk', '']
+    """
     if '"' not in line:
-        return line.split(delimiter)
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return None
+        return line.split(delimiter, MAX_COLUMNS)
+    mark = re.escape(delimiter)
+    cell = re.compile(rf'(?: *+"((?:[^"]++|"")*+)"|(?! *+"))([^{mark}]*+){mark}')
+    cells, position, line = list[str](), 0, line + delimiter
+    while position < len(line) and len(cells) <= MAX_COLUMNS:
+        if (match := cell.match(line, position)) is None:
+            return None
+        cells.append((match[1] or "").replace('""', '"') + match[2])
+        position = match.end()
+    return cells
 
 
 def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, int] | None:
     """The header and the position of the first line after it; None if more lines are needed."""
+    lines = [line[:_MAX_HEADER_BYTES] for line in lines]
     options = [
-        (Header(_unique(cells), delimiter, line), position + 1)
+        (Header(_unique(cells[:MAX_COLUMNS]), delimiter, line), position + 1)
         for position, line in enumerate(lines)
         if line.strip(b",;\t| ") and not line.lower().startswith(b"sep=")
         for delimiter in _DELIMITERS
@@ -40,7 +51,8 @@ def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, 
     ]
     if not options:
         return None
-    merits = [_merit(header, lines[after:], chooser) for header, after in options]
+    widths = {(header.delimiter, after): len(header.names) for header, after in options}
+    merits = [_merit(header, after, widths, chooser) for header, after in options]
     header, after = options[merits.index(max(merits))]
     named = _named(header, chooser)
     if not named and _lists_ids(options, chooser):
@@ -51,9 +63,12 @@ def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, 
     return (header, after) if complete or sure else None
 
 
-def _merit(header: Header, below: list[bytes], chooser: Chooser) -> tuple[int, int, int]:
-    rows = [split(line.decode(errors="replace"), header.delimiter) or [] for line in below[:20]]
-    fitting = sum(len(row) == len(header.names) for row in rows)
+def _merit(
+    header: Header, after: int, widths: dict[tuple[str, int], int], chooser: Chooser
+) -> tuple[int, int, int]:
+    """How like a header a line is: by its usual names, its cells, and the rows that fit it."""
+    below = range(after + 1, MAX_TITLE_LINES + 1)
+    fitting = sum(widths.get((header.delimiter, row)) == len(header.names) for row in below)
     filled = sum(not name.startswith(_UNNAMED) for name in header.names)
     return len(_named(header, chooser)), filled if fitting else 0, fitting
 
@@ -76,9 +91,8 @@ def _lists_ids(options: list[tuple[Header, int]], chooser: Chooser) -> bool:
 
 def _unique(cells: list[str]) -> list[str]:
     """Names without stray spaces. A repeated name gains one, so it stays a rival of the first."""
-    seen: dict[str, int] = {}
-    names = []
+    seen, names = set[str](), list[str]()
     for name in (cell.strip().removeprefix("# ") for cell in cells):
-        seen[name] = seen.get(name, -1) + 1
-        names.append(name + " " * seen[name] if name else f"{_UNNAMED}{len(names)}")
+        names.append(name + " " * (name in seen) if name else f"{_UNNAMED}{len(names)}")
+        seen.add(name)
     return names

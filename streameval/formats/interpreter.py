@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.batch import Batch, Floats, Reading
 from streameval.classes import class_name
@@ -42,13 +43,17 @@ class Interpreter:
         view = self._filter(view)
         if not len(view.table):
             return
+        rejected, ignored = Tally(), Tally()
         try:
             fields = fields or self.chooser.choose(view, self.habits)
-            rows = Rows(view, fields, self.chooser, self.rejected)
-            batch = rows.batch(self.ignored)
-        except UnusableError as error:
-            self.rejected.add(error.reason, view.table.lines[0], str(error), len(view.table))
+            rows = Rows(view, fields, self.chooser, rejected)
+            batch = rows.batch(ignored)
+        except (UnusableError, pa.ArrowException) as error:
+            reason = error.reason if isinstance(error, UnusableError) else "unsupported_type"
+            self.rejected.add(reason, view.table.lines[0], str(error), len(view.table))
             return
+        self.rejected.extend(rejected.by_reason.values())
+        self.ignored.extend(ignored.by_reason.values())
         if batch.size:
             used = fields.by_role | {f"by {name}": path for name, path in fields.slices.items()}
             self._learn(Habits(_uses(used, batch.size), fields.class_scores))

@@ -7,7 +7,8 @@ the fields of its neighbours, and a field may appear at any point.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +34,7 @@ _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 class JsonLines:
     matters: Callable[[str], bool]  # whether a key could be chosen as a field
     rejected: Tally
+    whole_lines: bool = True  # not the parts of lines, which are not split again
 
     def tables(self, data: bytes, lines: Floats) -> Iterator[Table]:
         """The records in ``data``, whose lines, each ending in a newline, have these numbers."""
@@ -50,7 +52,7 @@ class JsonLines:
     def general(self, data: bytes, lines: Floats) -> Iterator[Table]:
         """The same records as `tables`, without its short cut for lines that share a layout."""
         texts = data.split(b"\n")[:-1]
-        for row, reason, detail in _past_limits(data, texts):
+        for row, reason, detail in _past_limits(data, texts, self.whole_lines):
             self.rejected.add(reason, lines[row], detail)
             texts[row] = b""
         rows: Sequence[int] = range(len(texts))
@@ -98,7 +100,7 @@ class JsonLines:
                 continue
             if (record := _record(text)) is not None:
                 groups.setdefault(shape_of(tuple(record)), {})[row] = record
-            elif (parts := _several(text)) is not None:
+            elif self.whole_lines and (parts := _several(text)) is not None:
                 inner += parts
                 inner_lines.append(lines[row] + np.arange(len(parts)) / (len(parts) + 1))
             else:
@@ -110,7 +112,8 @@ class JsonLines:
             rows = np.array(list(group))
             yield _table(list(group.values()), lines[rows], _example(texts, rows))
         if inner:
-            yield from self.tables(b"\n".join([*inner, b""]), np.concatenate(inner_lines))
+            parser = replace(self, whole_lines=False)
+            yield from parser.tables(b"\n".join([*inner, b""]), np.concatenate(inner_lines))
 
 
 def _table(records: list[dict[str, Any]], lines: Floats, example: dict[str, Any]) -> Table:
@@ -145,15 +148,13 @@ def _several(text: bytes) -> list[bytes] | None:
     """The records of a line that holds an array of them, or has them back to back."""
     if not holds_several(text):
         return None
-    try:
-        return list(map(bytes, _elements(text)))
-    except tokens.JSON_ERRORS:
-        parts = documents.split(text + b"\n", last=True).records
-    # Each part must be shorter than the line, or a broken one would be split for ever.
-    return parts if len(parts) > 1 or text.lstrip().startswith(b"[") else None
+    if text.count(b",") < documents.MAX_OBJECTS:
+        with suppress(*tokens.JSON_ERRORS):
+            return list(map(bytes, _elements(text)))
+    return documents.split(text, last=True).records
 
 
-def _past_limits(data: bytes, texts: list[bytes]) -> Iterator[tuple[int, str, str]]:
+def _past_limits(data: bytes, texts: list[bytes], whole: bool) -> Iterator[tuple[int, str, str]]:
     lengths = np.fromiter(map(len, texts), np.int64, len(texts)) + 1
     bounds = np.append(0, lengths.cumsum())
     if lengths.max(initial=0) <= MAX_NESTING:
@@ -163,5 +164,5 @@ def _past_limits(data: bytes, texts: list[bytes]) -> Iterator[tuple[int, str, st
     openings = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
     for row in np.flatnonzero(np.diff(np.searchsorted(openings, bounds)) > MAX_NESTING).tolist():
         # In an array of records, each element is judged alone.
-        if not _ARRAY.match(texts[row]) and documents.depth(texts[row]) > MAX_NESTING:
+        if not (whole and _ARRAY.match(texts[row])) and documents.too_deep(texts[row]):
             yield row, "too_deep", f"a record is nested over {MAX_NESTING} levels deep"

@@ -52,7 +52,7 @@ class Reader:
         self._streams: dict[str, Stream] = {}
         self._habits = Habits()
         self._variety = Variety()
-        self._diagnosis = Diagnosis(self._chooser)
+        self._diagnosis = Diagnosis(self._chooser, feed.source)
         self.format: str | None = None
 
     @property

@@ -34,7 +34,7 @@ class Rows:
         self._ignored: list[tuple[str, Mask, Detail]] = []
 
     def batch(self, ignored: Tally) -> Batch:
-        """The usable rows. Raises UnusableError, having counted nothing, if there can be none."""
+        """The usable rows. Raises UnusableError if there can be none."""
         columns = self._labels() if self._chooser.role == "labels" else self._predictions()
         columns |= {"weight": self._weight(), "time": self._time()}
         for reason, rows, detail in self._ignored:
@@ -45,7 +45,7 @@ class Rows:
     @property
     def lines(self) -> Floats:
         """The lines of the rows in the batch, with their fractions."""
-        return self._view.table.lines[self._kept]
+        return self._view.table.lines[slice(None) if self._kept.all() else self._kept]
 
     def _labels(self) -> dict[str, Any]:
         size = len(self._kept)
@@ -100,6 +100,8 @@ class Rows:
         if role not in self._paths:
             return None
         names, faults = self._view.names(self._paths[role])
+        if faults and role == "prediction":
+            faults = Faults(faults.rows, f"{faults.detail} (for scores, give --score-field)")
         self._reject_faults(f"bad_{role}", self._paths[role], faults)
         if role == "model" or _NOT_AVAILABLE.isdisjoint(names.values):
             return names

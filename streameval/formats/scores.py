@@ -24,8 +24,8 @@ _WORDS = "probabilities|probability|probas|proba|probs|prob|scores|score|logit|c
 _FAMILIES = [
     re.compile(pattern, re.I)
     for pattern in (
-        rf"\.?(?P<family>{_WORDS}|p|class)(?P<name>\d+)",
-        rf"\.?(?P<family>(?:y[_ -]|predicted[_ -])?(?:{_WORDS}|p|class)(?:[_ -]class)?)"
+        rf"\.?(?P<family>{_WORDS}|p)(?P<name>\d+)",
+        rf"\.?(?P<family>(?:y[_ -]|predicted[_ -])?(?:{_WORDS}|p)(?:[_ -]class)?)"
         r"[_ .:-](?P<name>.+)",
         rf"(?P<name>.+)[_ .-](?P<family>{_WORDS})",
     )
@@ -36,10 +36,8 @@ _MAX_CELLS_PER_SCORE = 100
 _score_objects = msgspec.json.Decoder(dict[str, float]).decode
 
 
-def is_vector(value: object, or_unknown: bool = False) -> bool:
+def is_vector(value: object) -> bool:
     """Whether a value in a table's example holds several scores."""
-    if value is None or value == "":
-        return or_unknown
     return isinstance(value, list | dict) or str(value).lstrip().startswith(("[", "{"))
 
 

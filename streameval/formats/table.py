@@ -49,11 +49,13 @@ class Tally:
 
     def add(self, reason: str, line: float | None, detail: str, count: int = 1) -> None:
         known = self.by_reason.get(reason)
-        if known is None or (line is not None and line < (known.line or 0)):
-            example = Rejection(reason, 0, detail, line=None if line is None else int(line))
-        else:
-            example = known
-        self.by_reason[reason] = replace(example, count=count + (known.count if known else 0))
+        if known is not None:
+            count += known.count
+            if line is None or line >= (known.line or 0):
+                line, detail = known.line, known.detail
+        self.by_reason[reason] = Rejection(
+            reason, count, detail, "", None if line is None else int(line)
+        )
 
     def extend(self, rejections: Iterable[Rejection]) -> None:
         for each in rejections:

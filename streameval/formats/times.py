@@ -29,12 +29,14 @@ _EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
 # As an epoch time, 20250304 or 20250304101506 would be decades or centuries away.
 _COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _SPREADSHEET_DAY = re.compile(r"4\d{4}[.,]\d{4,}|4[4-7]\d{3}")
-_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d?)[/.](\d\d?)")
 _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
-_MONTH_NAMED = [
-    date + clock
-    for date in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y", "%a, %d %b %Y")
-    for clock in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S%z", " %H:%M:%S %z")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
+_DAY_FIRST = rf"(?P<day>\d\d?)[ /-]{_MONTH}[ /-](?P<year>\d{{4}})"
+_DAY_SECOND = rf"{_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})"
+_DATES = [
+    re.compile(rf"(?:[a-z]{{3,9}},? )??{date}", re.I | re.A)
+    for date in (r"(?P<year>\d{4})[/.](?P<month>\d\d?)[/.](?P<day>\d\d?)", _DAY_FIRST, _DAY_SECOND)
 ]
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEAR_1973, _YEAR_5138 = 1e8, 1e11
@@ -117,12 +119,14 @@ class Clock:
         with suppress(ValueError):
             return float(self._from_numbers(np.array([float(text.replace(",", "."))]))[0])
         text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
-        iso = _YEAR_FIRST.sub(lambda m: f"{m[1]}-{m[2]:0>2}-{m[3]:0>2}", text)
-        with suppress(ValueError, OverflowError):
-            return self._seconds(datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", iso)))
-        layouts = _MONTH_NAMED if re.search(r"[A-Za-z]{3}.*\d{4}", text[:40]) else []
-        times = (self._with_layout(text, layout) for layout in layouts)
-        return next((time for time in times if time is not None), math.nan)
+        if date := next(filter(None, (pattern.match(text) for pattern in _DATES)), None):
+            month = date["month"].lower()
+            month = str(_MONTHS.index(month) + 1) if month in _MONTHS else month
+            text = f"{date['year']}-{month:0>2}-{date['day']:0>2}{text[date.end() :]}"
+        try:
+            return self._seconds(datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", text)))
+        except (ValueError, OverflowError):
+            return math.nan
 
     def _with_layout(self, text: str, layout: str) -> float | None:
         try:

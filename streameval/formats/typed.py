@@ -38,8 +38,18 @@ def _example(column: Array) -> Any:
         return []
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return 0
-    first = cells.as_text(column.slice(0, 1)).to_pylist()
-    return b"".join(first).decode(errors="replace")
+    if "string" not in str(column.type) and not pa.types.is_decimal(column.type):
+        return None
+    return b"".join(cells.as_text(column.slice(0, 1)).to_pylist()).decode(errors="replace")
+
+
+def _batch_rows(metadata: Any) -> int:
+    """As many rows as hold a moderate number of values and bytes, arrays included."""
+    groups = [metadata.row_group(index) for index in range(min(metadata.num_row_groups, 4))]
+    rows = sum(group.num_rows for group in groups)
+    values = sum(each.column(at).num_values for each in groups for at in range(each.num_columns))
+    size = max(1, values, sum(group.total_byte_size for group in groups) // 16)
+    return int(np.clip(_BATCH_CELLS * rows // size, 1, _BATCH_ROWS))
 
 
 def parquet_tables(
@@ -53,8 +63,8 @@ def parquet_tables(
         with pyarrow.parquet.ParquetFile(
             pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source)
         ) as file:
-            size = max(1024, min(_BATCH_ROWS, _BATCH_CELLS // max(1, file.metadata.num_columns)))
-            for head in file.iter_batches(1024):
+            size = _batch_rows(file.metadata)
+            for head in file.iter_batches(min(size, 1024)):
                 columns = needed(table_of(head))
                 break
             else:

@@ -3,7 +3,9 @@
 import pytest
 
 from streameval.formats import absent_everywhere
+from streameval.formats.vocabulary import USUAL_NAMES
 from tests.formats.reading import read
+from tests.support import ROOT
 
 ROW = {"label": 1, "prediction": 0, "score": 0.25}
 
@@ -173,6 +175,16 @@ def test_the_only_other_column_of_a_label_source_is_the_label():
     assert "--id-field" in read("key,label\n1,0\n", "a.csv", "labels").problem
 
 
+def test_with_a_label_source_a_predictions_field_is_not_lightly_taken_as_the_truth():
+    def joined(record, **options):
+        return read([{"id": 1, "score": 0.5} | record], joining=True, labels="l.csv", **options)
+
+    assert joined({"y": 3, "target": "eu"})["label"] == [None]
+    assert joined({"label": None})["label"] == [None]
+    assert "--prediction-field label" in joined({"label": 1}).problem
+    assert joined({"label": 1}, prediction_field="label").rows() == [(None, "1", 0.5)]
+
+
 def test_a_comment_is_not_a_label():
     rows = [{"id": 1, "label": 1}, {"id": 2, "comment": "disputed"}, {"id": 3, "label": None}]
     outcome = read(rows, role="labels")
@@ -224,3 +236,9 @@ def test_na_is_no_label_among_numbers_but_a_class_among_words():
     assert read("label,pred\nNA,1\n0,1\n\\N,1\n", "a.csv")["label"] == [None, "0", None]
     assert read("label,pred\nNA,EU\nEU,NA\n", "a.csv")["label"] == ["NA", "EU"]
     assert read("label,pred\nNA,EU\nEU,NA\n", "a.csv", lines=1)["label"] == ["NA", "EU"]
+
+
+def test_the_manual_lists_every_usual_name():
+    manual = (ROOT / "docs" / "logs.md").read_text()
+    names = [name for tiers in USUAL_NAMES.values() for tier in tiers for name in tier]
+    assert [name for name in names if f"`{name}`" not in manual] == []

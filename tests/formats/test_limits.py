@@ -77,6 +77,25 @@ def test_an_id_given_as_a_class_or_slice_is_refused(tmp_path, option):
     assert all(words in done.stderr for words in ("key has", "like an id", option))
 
 
+@pytest.mark.parametrize(
+    ("file", "start", "filler"),
+    [
+        ("a.json", "[", " "),
+        ("a.json", "", "["),
+        ("a.json", "", "{}"),
+        ("a.json", '[{"a":1}', ",1"),
+        ("a.json", "", '[{"a":1},'),
+        ("a.csv", "", "a,"),
+        ("a.csv", "label,pred\n", '","'),
+    ],
+)
+def test_a_long_line_of_punctuation_is_refused_in_little_memory(tmp_path, file, start, filler):
+    (tmp_path / file).write_text(start + filler * (15_000_000 // len(filler)) + "x]\n1\n")
+    done = report_in_little_memory(tmp_path / file)
+    (tmp_path / file).unlink()
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+
+
 def test_an_id_as_a_slice_leaves_the_whole_model_running():
     outcome = read([{"label": 1, "prediction": 1, "key": n} for n in range(3000)], by="key")
     assert (outcome.batch.size, outcome.batch.slices) == (3000, {})

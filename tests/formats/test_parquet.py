@@ -89,6 +89,13 @@ def test_paths_slices_and_filters_over_many_row_groups(parquet):
     assert outcome.filtered == 4998
 
 
+@pytest.mark.parametrize("kind", [pa.null(), pa.duration("s"), pa.time32("ms"), pa.float16()])
+@pytest.mark.parametrize("name", ["label", "score", "timestamp", "id", "unused"])
+def test_a_column_of_nulls_of_any_type_is_no_value(parquet, name, kind):
+    columns = {"label": [1], "id": [1], "prediction": [1], name: pa.nulls(1, kind)}
+    assert parquet({"joining": True}, **columns)["prediction"] == ["1"]
+
+
 def test_a_damaged_file_is_rejected_by_name(tmp_path):
     (tmp_path / "a.parquet").write_bytes(b"PAR1 and no more")
     outcome = read(tmp_path / "a.parquet")

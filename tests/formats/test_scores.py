@@ -97,6 +97,10 @@ def test_a_bad_score_with_no_prediction_rejects_its_row_once():
     assert (outcome.batch.size, outcome.rejected, outcome.ignored) == (1, {"bad_score": 1}, {})
 
 
+def test_an_empty_field_of_scores_does_not_displace_the_single_score():
+    assert read([ROW | {"score": 0.5, "probabilities": None}])["score"] == [0.5]
+
+
 def test_one_named_score_is_a_single_score():
     outcome = read([ROW | {"x": 0.75}], score_field="cat=x")
     assert (outcome["score"], outcome.problem) == ([0.75], None)

@@ -28,7 +28,15 @@ def test_spellings_may_be_mixed_with_each_other_and_with_junk(first):
     assert (outcome["time"][-3:], outcome.ignored) == ([None] * 3, {"bad_time": 2})
 
 
-@pytest.mark.parametrize("value", ["04 Mar 2025 10:15:06", "Tue, 04 Mar 2025 10:15:06 GMT"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "04 Mar 2025 10:15:06",
+        "March 4, 2025 10:15:06",
+        "04/Mar/2025:11:15:06 +0100",
+        "Tue, 04 Mar 2025 10:15:06 GMT",
+    ],
+)
 def test_a_named_month_is_not_ambiguous(value):
     assert times(value)["time"] == [int(MOMENT)]
 
