@@ -31,6 +31,7 @@ def _series(name: str, labels: str, help: str, kind: Kind = "gauge") -> Series:
 
 # fmt: off
 BUILD_INFO = _series("build_info", "version", "Always 1, with the version of streameval.")
+SNAPSHOT_TIME = _series("snapshot_timestamp_seconds", "", "When these figures were taken.")
 
 METRICS = {key: _series(key, "model window", metric.help) for key, metric in CATALOGUE.items()}
 WINDOW_OUTCOMES = _series("window_outcomes", "model window", "Outcomes in the window.")
