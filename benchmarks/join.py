@@ -88,11 +88,12 @@ def watch(logs: Logs) -> Run:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     options = ["--labels", logs.labels, "--state", logs.state, "--listen", address]
     began, started, heap = time.perf_counter(), None, 0
-    process = psutil.Popen([*COMMAND, "watch", logs.predictions, *options], stderr=subprocess.PIPE)
+    command = [*COMMAND, "watch", logs.predictions, *options]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     try:
         while True:
             assert process.poll() is None, process.stderr.read()
-            memory = process.memory_info()
+            memory = psutil.Process(process.pid).memory_info()
             heap = max(heap, memory.rss - getattr(memory, "shared", 0))
             if answer := fetch(address):
                 started = started or time.perf_counter() - began
