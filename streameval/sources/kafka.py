@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
@@ -29,8 +30,9 @@ logger = logging.getLogger(__name__)
 
 SURVEY_SECONDS = 5.0
 REPORT_STALL_SECONDS = 30.0
-_TAKE_MESSAGES = 10_000
-_READ_MESSAGES = 100_000
+# With many more messages alive at once, the garbage collector takes longer than the reading.
+_TAKE_MESSAGES = 2_000
+_TAKES_A_READ = 50
 # A failed broker loses only a partition's tail, while a new topic starts again from nothing.
 _KEPT_BY_TRUNCATION = 0.9
 _NOTICE_SECONDS = 3600.0
@@ -72,11 +74,7 @@ class KafkaSource:
 
     def read(self) -> list[Chunk]:
         self._keep_surveying()
-        chunks = [
-            chunk
-            for partition, messages in self._fetch().items()
-            for chunk in self._chunks(partition, messages)
-        ]
+        chunks = self._fetch()
         if not self._follow and not chunks and self.behind:
             self._wait_for_report()
         return chunks
@@ -157,27 +155,43 @@ class KafkaSource:
             logger.warning("%s: %s", self.name, text)
         self._notice = text, time.monotonic() + _NOTICE_SECONDS
 
-    def _fetch(self) -> dict[int, list[Any]]:
-        """The waiting messages of each partition, with `_next` moved past them."""
-        fetched: dict[int, list[Any]] = {}
-        size = count = 0
-        while size < READ_BYTES and count < _READ_MESSAGES:
-            taken = self._topic.take(_TAKE_MESSAGES)
-            if not taken:
+    def _fetch(self) -> list[Chunk]:
+        """What is waiting, as a chunk for each partition, with `_next` moved past it."""
+        fetched: dict[tuple[int, bool], tuple[int, list[bytes]]] = {}
+        size = 0
+        for _ in range(_TAKES_A_READ):
+            if size >= READ_BYTES or not (taken := self._topic.take(_TAKE_MESSAGES)):
                 break
             self._progress_at = time.monotonic()
-            size, count = size + sum(map(len, taken)), count + len(taken)
-            events = [each for each in taken if each.error() is not None]
-            if events:
-                taken = [each for each in taken if each.error() is None]
-            for partition, run in groupby(taken, methodcaller("partition")):
-                if partition in self._ends:
-                    messages = fetched.setdefault(partition, [])
-                    messages += run
-                    self._move(partition, messages[-1].offset() + 1)
-            for event in events:
-                self._handle(event)
-        return fetched
+            for partition, backlog, messages in self._runs(taken):
+                _, parts = fetched.setdefault((partition, backlog), (messages[0].offset(), []))
+                parts.append(self._lines(messages))
+                size += len(parts[-1])
+        chunks = []
+        for (partition, backlog), (offset, parts) in fetched.items():
+            stream = f"{self._topic.name}[{partition}]"
+            if data := b"".join(parts):
+                chunks.append(Chunk(data, stream, f"{stream} from offset {offset}", 1, backlog))
+        return chunks
+
+    def _runs(self, taken: list[Any]) -> Iterator[tuple[int, bool, list[Any]]]:
+        """Messages in a row from one partition, with whether they were there at the start."""
+        events = [each for each in taken if each.error() is not None]
+        if events:
+            taken = [each for each in taken if each.error() is None]
+        for partition, run in groupby(taken, methodcaller("partition")):
+            if partition not in self._ends:
+                continue
+            messages = list(run)
+            self._move(partition, messages[-1].offset() + 1)
+            old = bisect_left(messages, self._backlog_ends[partition], key=methodcaller("offset"))
+            if old:
+                yield partition, True, messages[:old]
+            # A report ends where the topic did when it began.
+            if old < len(messages) and self._follow:
+                yield partition, False, messages[old:]
+        for event in events:
+            self._handle(event)
 
     def _move(self, partition: int, offset: int) -> None:
         self._next[partition] = max(self._next[partition], offset)
@@ -198,18 +212,6 @@ class KafkaSource:
                 self._survey, self._survey_due, self._surveyed = None, 0.0, False
         elif kind != "GROUP_AUTHORIZATION_FAILED":  # We have no use for the group.
             self._announce(self._topic.describe(event.error()))
-
-    def _chunks(self, partition: int, messages: list[Any]) -> Iterator[Chunk]:
-        end = self._backlog_ends[partition]
-        parts = [messages]
-        if messages[0].offset() < end <= messages[-1].offset():
-            parts = [list(part) for _, part in groupby(messages, lambda each: each.offset() < end)]
-        stream = f"{self._topic.name}[{partition}]"
-        for part in parts:
-            offset = part[0].offset()
-            # A report ends where the topic did when it began.
-            if (self._follow or offset < end) and (data := self._lines(part)):
-                yield Chunk(data, stream, f"{stream} from offset {offset}", backlog=offset < end)
 
     def _lines(self, messages: list[Any]) -> bytes:
         values = [value for each in messages if (value := each.value())]

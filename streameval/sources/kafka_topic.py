@@ -104,7 +104,8 @@ class Topic:
 
     def take(self, count: int) -> list[Any]:
         """Messages and events that have already been fetched."""
-        return list(self._consumer.consume(count, timeout=0))
+        taken: list[Any] = self._consumer.consume(count, timeout=0)
+        return taken
 
     def fetched_high(self, partition: int) -> int:
         """A partition's end as of the last fetch, or a negative number before the first."""

@@ -20,6 +20,7 @@ import xxhash
 from streameval.batch import Chunk
 from streameval.settings import Role
 from streameval.sources.base import READ_BYTES
+from streameval.sources.lines import count_lines
 
 MAX_QUEUED_BYTES = 64 * 2**20
 MAX_QUEUED_REQUESTS = 10_000
@@ -50,7 +51,7 @@ class Delivery:
     def of(cls, lines: bytes, key: str | None, kind: str) -> Delivery:
         seed = xxhash.xxh3_64_intdigest(ascii(key).encode())
         digest = xxhash.xxh3_64_intdigest(lines, seed)
-        return cls(lines, lines.count(b"\n"), digest, key is not None, kind)
+        return cls(lines, count_lines(lines), digest, key is not None, kind)
 
 
 class PushSource:

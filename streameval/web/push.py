@@ -10,6 +10,7 @@ import asyncio
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 from aiohttp import web
 
@@ -137,7 +138,8 @@ def _delivery(request: web.Request, body: bytes, codec: str | None) -> Delivery:
     if _is_event(request):
         # An event names itself, so the same event again is a retry.
         return Delivery.of(cloud_event(request.headers.items(), body), key or "", "events")
-    if max(body.count(b"\n"), body.count(b"{"), body.count(b"}")) > MAX_BODY_RECORDS:
+    content = np.frombuffer(body, np.uint8)
+    if any(np.count_nonzero(content == mark) > MAX_BODY_RECORDS for mark in b"\n{}"):
         raise _too_large(f"{MAX_BODY_RECORDS:,} lines or objects")
     agent = request.headers.get("User-Agent", "").partition("/")[0].lower()
     return Delivery.of(as_lines(body), key, agent if agent in _SHIPPERS else "records")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
 from streameval.errors import InputError, SettingsError
@@ -23,6 +25,10 @@ from streameval.web.push import Receiver
 
 if TYPE_CHECKING:
     from streameval.sources.push import PushSource
+
+logger = logging.getLogger(__name__)
+# A caller that does not speak HTTP gets a 400, and should not fill our log with tracebacks.
+logger.addFilter(lambda r: not (r.exc_info and isinstance(r.exc_info[1], HttpProcessingError)))
 
 _SHUTDOWN_SECONDS = 2.0
 _BACKLOG = 1024
@@ -85,6 +91,7 @@ async def _keep_private(request: web.Request, response: web.StreamResponse) -> N
 def _running(app: web.Application, host: str, port: int) -> Iterator[int]:
     runner = web.AppRunner(
         app,
+        logger=logger,
         access_log=None,
         shutdown_timeout=_SHUTDOWN_SECONDS,
         handler_cancellation=True,  # so that a push knows when its sender has gone

@@ -98,7 +98,7 @@ def test_a_report_stops_where_the_topic_ended_when_it_began(cluster, opened):
 
 def test_lag_counts_the_messages_not_yet_read(cluster, opened, monkeypatch):
     monkeypatch.setattr(kafka, "_TAKE_MESSAGES", 10)
-    monkeypatch.setattr(kafka, "_READ_MESSAGES", 10)
+    monkeypatch.setattr(kafka, "_TAKES_A_READ", 1)
     url = cluster.create("t", 1)
     source = opened(url)
     catch_up(source)

@@ -91,6 +91,13 @@ def test_a_wrong_request_is_told_why(url, path, body, status, says):
     assert says in reply.json()["error"]
 
 
+def test_a_request_that_is_not_http_is_refused_quietly(url, caplog):
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as caller:
+        caller.sendall(b"GET /\x1b[2J HTTP/1.1\r\n\r\n")
+        assert b" 400 " in caller.recv(100)
+    assert caplog.text == ""
+
+
 def test_health_follows_the_pipeline(snapshot):
     answers = iter([True, False])
     with serve(ANY_PORT, lambda: snapshot, healthy=lambda: next(answers)) as url:
