@@ -4,6 +4,7 @@ Requests are drawn at random from each data set, so the stream never ends, and t
 seen most rows before: their figures show the monitor at work, and say nothing about the models.
 """
 
+from collections.abc import Hashable
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
@@ -20,7 +21,7 @@ _PENALTY = 0.003
 
 class Request(NamedTuple):
     client: str
-    features: dict[str, float]
+    features: dict[Hashable, float]
     truth: Any
 
 

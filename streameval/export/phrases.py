@@ -11,7 +11,7 @@ from streameval.status import Alert, Rejection
 from streameval.units import parse_span
 
 _DAY = 86_400
-_SIGNALS = {"recall": "Recall", "class_rates": "Predicted classes", "scores": "Scores"}
+_SIGNALS = {"recall": "Recall", "class_rates": "Predicted share", "scores": "Scores"}
 
 
 def alert_subject(alert: Alert) -> str:
@@ -24,8 +24,12 @@ def alert_subject(alert: Alert) -> str:
 
 
 def by_urgency(alerts: Sequence[Alert]) -> list[Alert]:
-    """Whatever is still active, then the rest; the most recent first in each."""
-    return sorted(alerts, key=lambda alert: alert.resolved_at_outcome is None)[::-1]
+    """Active before resolved, then quality before predictions, then the most recent first."""
+    return sorted(
+        alerts,
+        key=lambda a: (a.resolved_at_outcome is None, a.kind == "quality", a.fired_at_outcome),
+        reverse=True,
+    )
 
 
 def period_name(result: Result) -> str:

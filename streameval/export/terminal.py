@@ -27,6 +27,7 @@ MAX_CLASS_ROWS = 30
 MAX_SLICE_ROWS = 50
 MAX_PERIOD_ROWS = 400
 MAX_ALERTS = 20
+MAX_REJECTION_ROWS = 50
 MAX_MISTAKE_ROWS = 10
 MAX_MATRIX_CLASSES = 20
 
@@ -42,8 +43,8 @@ def print_report(snapshot: Snapshot, console: Console | None = None) -> None:
     """Print every model's figures, then where each record went."""
     console = console or Console()
     for block in _report(snapshot, console.width):
-        # Sentences are left for the terminal to wrap, so that a piped path stays in one piece.
-        console.print(block, soft_wrap=isinstance(block, Text))
+        # A piped sentence stays on one line, so that grep finds it and a path is in one piece.
+        console.print(block, soft_wrap=isinstance(block, Text) and not console.is_terminal)
 
 
 def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
@@ -244,10 +245,11 @@ def _accounts(snapshot: Snapshot) -> Iterator[Block]:
 def _set_aside(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
     if rejections:
         yield from _heading(title)
-    for each in sorted(rejections, key=lambda each: -each.count):
+    for each in sorted(rejections, key=lambda each: -each.count)[:MAX_REJECTION_ROWS]:
         where = f", {'first ' if each.count > 1 else ''}at {place(each)}" if place(each) else ""
         why = f": {each.detail}" if each.detail else ""
         yield Text.assemble(_text(f"{each.count:,} {each.reason}", "yellow"), _text(where + why))
+    yield from _left_out(len(rejections) - MAX_REJECTION_ROWS)
 
 
 def _notes(notes: Iterable[str]) -> Iterator[Block]:

@@ -29,10 +29,6 @@ class History:
                 if not ring or time - ring[-1][0] >= seconds / POINTS:
                     ring.append(moment)
 
-    def latest(self, model: str, window: str | None) -> Point | None:
-        moment = self._latest.get((model, window))
-        return None if moment is None else moment.tolist()
-
     def recent(self, model: str, window: str | None, range: str) -> list[Point]:
         """The moments of one of `RANGES`, oldest first, up to the very latest."""
         latest = self._latest.get((model, window))

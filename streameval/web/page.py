@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 from aiohttp import web
 
+from streameval.metrics import HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.web import views
@@ -39,9 +40,10 @@ _HEADERS = {
 class Choice(NamedTuple):
     """What the reader picked. Anything unknown falls back to a default."""
 
-    model: str | None
-    window: str | None
-    range: str | None
+    model: str | None = None
+    window: str | None = None
+    range: str | None = None
+    metric: str | None = None
 
 
 class Page:
@@ -81,8 +83,7 @@ class Page:
         data = {"overview": overview, "refresh_seconds": REFRESH_SECONDS}
         if not snapshot.models:
             return data
-        known = choice.model is not None and choice.model in snapshot.models
-        status = snapshot.models[choice.model if known else overview["models"][0]["name"]]
+        status = snapshot.models[_chosen_model(overview["models"], choice.model)]
         own = [result for result in snapshot.results if result.model == status.name]
         total, *windowed = (result for result in own if not result.slice)
         windows = {each.window or TOTAL: each for each in (*windowed, total)}
@@ -90,9 +91,12 @@ class Page:
         slices = [each for each in own if each.slice and each.window == result.window]
         self._history.record([result], snapshot.time)
         range = choice.range if choice.range in RANGES else next(iter(RANGES))
-        for model in overview["models"]:
-            model["latest"] = self._history.latest(model["name"], result.window)
+        metric = choice.metric if choice.metric in HEADLINE else HEADLINE[0]
+        peers = (
+            each for each in snapshot.results if not each.slice and each.window == result.window
+        )
         return data | {
+            "compared": {metric: [[each.model, getattr(each, metric)] for each in peers]},
             "model": views.model_view(status),
             "windows": [[name, "All" if name == TOTAL else name] for name in windows],
             "window": result.window or TOTAL,
@@ -104,6 +108,11 @@ class Page:
                 "points": self._history.recent(status.name, result.window, range),
             },
         }
+
+
+def _chosen_model(models: list[dict[str, str]], name: str | None) -> str:
+    """The one named, else the first with an active alert, else the first."""
+    return max(models, key=lambda each: (each["name"] == name, each["state"] == "alert"))["name"]
 
 
 def _first_with_outcomes(results: list[Result]) -> Result:

@@ -15,7 +15,8 @@ from streameval.web.document import report_document
 
 # Every period is charted, but each one that can be opened holds its own curves and tables.
 MAX_OPENABLE_PERIODS = 200
-MAX_PERIOD_TABLE_ROWS = 100_000
+MAX_PERIOD_CLASS_ROWS = 100_000
+MAX_PERIOD_SLICE_ROWS = 5_000
 
 
 def write_html(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
@@ -23,11 +24,8 @@ def write_html(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     for result in snapshot.results:
         by_model[result.model].append(result)
     overview = views.overview(snapshot)
-    models = []
-    for model in overview["models"]:
-        results = by_model[model["name"]]
-        model["latest"] = views.point(results[0], snapshot.time)
-        models.append(_model(snapshot.models[model["name"]], results, len(by_model)))
+    names = [model["name"] for model in overview["models"]]
+    models = [_model(snapshot.models[name], by_model[name], len(names)) for name in names]
     document = report_document({"overview": overview, "models": models})
     try:
         # The policy holds hashes of the scripts, which are taken over "\n" line ends.
@@ -42,9 +40,12 @@ def _model(status: ModelStatus, results: list[Result], model_count: int) -> dict
     for result in results:
         if result.slice:
             slices[result.window, result.start].append(result)
-    table_rows = max(1, len(total.classes) + len(slices[None, None]))
-    room = min(MAX_OPENABLE_PERIODS, MAX_PERIOD_TABLE_ROWS // table_rows) // model_count
-    openable = periods[-max(1, room) :]
+    room = min(
+        MAX_OPENABLE_PERIODS,
+        MAX_PERIOD_CLASS_ROWS // max(1, len(total.classes)),
+        MAX_PERIOD_SLICE_ROWS // max(1, len(slices[None, None])),
+    )
+    openable = periods[-max(1, room // model_count) :]
     named = [("all", total), *((period_name(period), period) for period in openable)]
     by_rows = any(str(period.window).endswith("rows") for period in periods[:1])
     model = views.model_view(status)

@@ -185,7 +185,7 @@ def _why_no_curve(result: Result) -> dict[str, str]:
     if sum(figures["support"] > 0 for figures in result.classes.values()) == 1:
         reason = "Only one class occurs among the true labels here, and a curve needs two."
     elif result.summary.scores:
-        reason = "The scores here do not rank one class against the others."
+        reason = "It needs a score for every class, or for a known positive class of two."
     else:
         reason = "These records have no score; --score-field names it."
     calibration = "It needs scores that are probabilities." if result.summary.scores else reason

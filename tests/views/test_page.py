@@ -35,7 +35,9 @@ class Bench:
 
 def test_a_view_computes_only_the_chosen_model_and_window():
     snapshot = fleet(models=3, classes=5, slices=2, rows=50).snapshot()
-    Page(lambda: snapshot, pacing.Clocks()).view(Choice("model-1", "1h", None))
+    view = json.loads(Page(lambda: snapshot, pacing.Clocks()).view(Choice("model-1", "1h")))
+    accuracies = [[name, snapshot.result(name, "1h").accuracy] for name in snapshot.models]
+    assert view["compared"] == {"accuracy": accuracies}
     computed = {(each.model, each.window) for each in snapshot.results if "f1_macro" in vars(each)}
     assert computed == {("model-1", "1h")}
 
@@ -45,6 +47,14 @@ def test_the_default_window_is_the_first_with_outcomes():
     bench.monitor.update(1, 1, timestamp=NOW - 7200)
     assert bench.view()["window"] == "24h"
     assert bench.view("no such model", "no such window", "no such range")["window"] == "24h"
+
+
+def test_the_default_model_is_one_with_an_alert():
+    bench = Bench()
+    bench.monitor.update(1, 1, model="a")
+    bench.monitor.update_many([0, 1] * 5000, [0, 1] * 4000 + [1, 0] * 1000, model="b")
+    assert bench.view()["model"]["name"] == "b"
+    assert bench.view("a")["model"]["name"] == "a"
 
 
 def test_each_empty_view_says_why():

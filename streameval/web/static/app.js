@@ -6,7 +6,7 @@ const MAX_WINDOW_BUTTONS = 8;
 const RETRY_SECONDS = 2;
 const STATES = {
   alert: ["bad", "Alert"],
-  steady: ["good", "No drift"],
+  steady: ["good", "No active alert"],
   unjudged: ["plain", "No baseline"],
 };
 
@@ -16,7 +16,8 @@ let request = null;
 let timer = null;
 
 function remember(changes) {
-  history.replaceState(null, "", `#${new URLSearchParams({ ...Object.fromEntries(choices()), ...changes })}`);
+  const hash = `#${new URLSearchParams({ ...Object.fromEntries(choices()), ...changes })}`;
+  if (hash !== location.hash) history.replaceState(null, "", hash);
 }
 
 function choose(changes) {
@@ -28,8 +29,12 @@ function reportView() {
   const { overview, models } = report;
   const chosen = models.find(({ model }) => model.name === choices().get("model")) ?? models[0];
   if (!chosen) return { overview };
-  const [window] = chosen.windows.find(([name]) => name === choices().get("window")) ?? chosen.windows[0];
-  return { overview, ...chosen, window, result: chosen.results[window] };
+  const [window] =
+    chosen.windows.find(([name]) => name === choices().get("window")) ?? chosen.windows[0];
+  const across = (key) =>
+    models.map(({ model, results }) => [model.name, results[window]?.metrics[key]]);
+  const compared = Object.fromEntries(overview.headline.map((key) => [key, across(key)]));
+  return { overview, ...chosen, compared, window, result: chosen.results[window] };
 }
 
 async function fetchView(signal) {
@@ -48,7 +53,9 @@ async function load() {
   // A hidden tab asks for nothing, and so costs the monitor nothing.
   if (document.hidden && shown) return;
   const { signal } = (request = new AbortController());
-  const view = await fetchView(AbortSignal.any([signal, AbortSignal.timeout(30_000)])).catch(() => null);
+  const view = await fetchView(AbortSignal.any([signal, AbortSignal.timeout(30_000)])).catch(
+    () => null,
+  );
   if (signal.aborted) return;
   timer = setTimeout(load, 1000 * (view?.refresh_seconds ?? RETRY_SECONDS));
   document.body.classList.toggle("stale", !view);
@@ -58,19 +65,29 @@ async function load() {
     return;
   }
   // Defaults are kept once they show something, or the view would change under the reader.
-  if (view.result?.outcomes && !choices().has("window")) remember({ model: view.model.name, window: view.window });
+  for (const [key, value] of [
+    ["model", view.model?.name],
+    ["window", view.window],
+  ]) {
+    if (view.result?.outcomes && !choices().has(key)) remember({ [key]: value });
+  }
   show(view);
 }
 
-function drawModels({ overview, model }, metric) {
+function drawModels({ overview, model, compared }, metric) {
   const nav = find("#models");
+  const values = new Map(compared?.[metric]);
   nav.hidden = overview.models.length < 2;
-  const buttons = overview.models.map(({ name, state, latest }) => {
+  const urgent = overview.models.toSorted((a, b) => (b.state === "alert") - (a.state === "alert"));
+  const buttons = urgent.map(({ name, state }) => {
     const [tone, meaning] = STATES[state];
-    const value = latest && figuresAt(latest, overview.headline.indexOf(metric))[0];
-    return el("button", pickable(name, model.name),
+    return el(
+      "button",
+      pickable(name, model.name),
       el(`span.dot.${tone}`, { role: "img", "aria-label": meaning, title: meaning }),
-      userText(name), el("span.muted", figure(value)));
+      userText(name),
+      el("span.muted", figure(values.get(name))),
+    );
   });
   fill(nav, el("h2", el("span", "Models"), el("span", overview.catalogue[metric].title)), buttons);
 }
@@ -79,17 +96,24 @@ function drawTitle({ overview, model, windows, window }) {
   const [tone, meaning] = STATES[overview.models.find(({ name }) => name === model.name).state];
   const lastOutcome = !report && defined(model.last_outcome_time);
   const facts = [
-    lastOutcome && `last outcome ${duration(Math.max(0, Math.round(overview.time - model.last_outcome_time)))} ago`,
+    lastOutcome &&
+      `last outcome ${duration(Math.max(0, Math.round(overview.time - model.last_outcome_time)))} ago`,
     model.pending > 0 && `${count(model.pending)} awaiting a label`,
     defined(model.label_coverage) && `label coverage ${percent(model.label_coverage)}`,
   ];
-  fill(find("#heading"),
+  fill(
+    find("#heading"),
     el("h1", userText(model.name), el(`span.pill.${tone}`, meaning)),
-    el("p.muted", facts.filter(Boolean).join(" · ")));
+    el("p.muted", facts.filter(Boolean).join(" · ")),
+  );
   const label = report ? "Period" : "Window";
   const listed = report || windows.length > MAX_WINDOW_BUTTONS;
   const picker = listed
-    ? el("select", { "aria-label": label }, windows.map(([value, text]) => el("option", { value }, text)))
+    ? el(
+        "select",
+        { "aria-label": label },
+        windows.map(([value, text]) => el("option", { value }, text)),
+      )
     : segmented(label, windows, window);
   fill(find("#windows"), windows.length > 1 && [el("span.muted", label), picker]);
   if (listed && windows.length > 1) find("#windows select").value = window;
@@ -108,21 +132,30 @@ function drawNotices({ overview, model, result }) {
   ]);
   empty?.forEach((text) => notes.delete(text));
   find("#notes").hidden = !notes.size;
-  fill(find("#notes"), [...notes].map((note) => el("p", note)));
+  fill(
+    find("#notes"),
+    [...notes].map((note) => el("p", note)),
+  );
 }
 
 function show(view) {
   shown = view;
   const { overview, model, result, history } = view;
-  const metric = overview.headline.find((key) => key === choices().get("metric")) ?? overview.headline[0];
+  const metric =
+    overview.headline.find((key) => key === choices().get("metric")) ?? overview.headline[0];
   const filled = Boolean(result && !result.empty);
   const alerting = overview.models.some(({ state }) => state === "alert");
   document.title = `${alerting ? "(alert) " : ""}${model ? `${model.name} · ` : ""}streameval`;
   if (report) fill(find("#freshness"), `Report of ${moment(overview.time)}`);
-  else if (!document.body.classList.contains("stale")) fill(find("#freshness"), el("span.dot.good"), `Live, as of ${moment(overview.time)}`);
+  else if (!document.body.classList.contains("stale"))
+    fill(find("#freshness"), el("span.dot.good"), `Live, as of ${moment(overview.time)}`);
   find("#title").hidden = !model;
   find("#tiles").hidden = find("#detail").hidden = !filled;
-  find("#course").hidden = !(filled || model?.alerts.length || history?.points.some((point) => point.slice(2).some(defined)));
+  find("#course").hidden = !(
+    filled ||
+    model?.alerts.length ||
+    history?.points.some((point) => point.slice(2).some(defined))
+  );
   drawModels(view, metric);
   drawNotices(view);
   drawOutlook(view);
@@ -146,7 +179,8 @@ const redraw = () => shown && show(shown);
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
 function applyTheme() {
-  document.documentElement.dataset.theme = choices().get("theme") ?? (systemDark.matches ? "dark" : "light");
+  document.documentElement.dataset.theme =
+    choices().get("theme") ?? (systemDark.matches ? "dark" : "light");
   redraw();
 }
 
@@ -158,7 +192,7 @@ onPick(find("#models"), (model) => choose({ model }));
 onPick(find("#windows"), (window) => choose({ window }));
 onPick(find("#ranges"), (range) => choose({ range }));
 onPick(find("#tiles"), (metric) => {
-  remember({ metric });
+  choose({ metric });
   redraw();
 });
 find("#windows").addEventListener("change", (event) => choose({ window: event.target.value }));

@@ -1,15 +1,24 @@
 // The charts. plotly.js reads markup in labels, so it is given numbers and our own words only.
 
-const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const color = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 function axis(options) {
-  return { gridcolor: color("grid"), zeroline: false, fixedrange: true, automargin: true, ticklabelstandoff: 5, ...options };
+  return {
+    gridcolor: color("grid"),
+    zeroline: false,
+    fixedrange: true,
+    automargin: true,
+    ticklabelstandoff: 5,
+    ...options,
+  };
 }
 
 function axisTitle(text) {
   return { text, standoff: 6, font: { size: 11 } };
 }
 
+const MARGIN = { l: 40, r: 10, t: 6, b: 24 };
 const drawn = new WeakMap();
 
 /** Draw a card's chart, or say why there is none. */
@@ -25,11 +34,15 @@ function plot(card, traces, layout, why) {
   const common = {
     width: chart.clientWidth,
     height: chart.clientHeight,
-    margin: { l: 40, r: 10, t: 6, b: 24 },
+    margin: MARGIN,
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: getComputedStyle(chart).fontFamily, size: 11, color: color("muted") },
-    hoverlabel: { bgcolor: color("card"), bordercolor: color("line"), font: { color: color("text") } },
+    hoverlabel: {
+      bgcolor: color("card"),
+      bordercolor: color("line"),
+      font: { color: color("text") },
+    },
     showlegend: false,
     dragmode: false,
   };
@@ -37,7 +50,15 @@ function plot(card, traces, layout, why) {
 }
 
 function guide(x0, y0, x1, y1, options) {
-  return { type: "line", x0, y0, x1, y1, line: { color: color("muted"), width: 1, dash: "4px,4px" }, ...options };
+  return {
+    type: "line",
+    x0,
+    y0,
+    x1,
+    y1,
+    line: { color: color("muted"), width: 1, dash: "4px,4px" },
+    ...options,
+  };
 }
 
 function curve(x, y, options) {
@@ -49,15 +70,26 @@ function unitSquare(xTitle, yTitle, shapes) {
   return { xaxis: side(xTitle), yaxis: side(yTitle), shapes };
 }
 
-function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, positive, classes }) {
+function drawCurves({
+  curves: { roc, pr, calibration },
+  no_curve: why,
+  metrics,
+  positive,
+  classes,
+}) {
   const caption = (id, shown, text) => fill(find(`${id} .head p`), shown && text);
   const area = ({ thresholds }, x, y) => ({
     fill: "tozeroy",
     fillcolor: color("band"),
-    text: thresholds.map((cut) => (defined(cut) ? `<br>threshold ${Number(cut.toPrecision(4))}` : "")),
+    text: thresholds.map((cut) =>
+      defined(cut) ? `<br>threshold ${Number(cut.toPrecision(4))}` : "",
+    ),
     hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
   });
-  const forClass = classes.length > 2 ? ", mean of the classes" : defined(positive) && [", class ", userText(positive)];
+  const forClass =
+    classes.length > 2
+      ? ", mean of the classes"
+      : defined(positive) && [", class ", userText(positive)];
 
   caption("#roc", roc, [`AUC ${figure(metrics.roc_auc)}`, forClass]);
   plot(
@@ -77,12 +109,19 @@ function drawCurves({ curves: { roc, pr, calibration }, no_curve: why, metrics, 
 
   caption("#calibration", calibration, `error ${figure(metrics.ece)}`);
   const most = calibration && Math.max(...calibration.count);
-  const bins = calibration && curve(calibration.predicted, calibration.observed, {
-    mode: "lines+markers",
-    marker: { size: calibration.count.map((rows) => 4 + 9 * Math.sqrt(rows / most)), opacity: 1, line: { width: 0 } },
-    text: calibration.count.map(count),
-    hovertemplate: "predicted %{x:.3f}<br>observed %{y:.3f}<br>%{text} outcomes<extra></extra>",
-  });
+  const bins =
+    calibration &&
+    curve(calibration.predicted, calibration.observed, {
+      mode: "lines+markers",
+      marker: {
+        size: calibration.count.map((rows) => 4 + 9 * Math.sqrt(rows / most)),
+        opacity: 1,
+        line: { width: 0 },
+      },
+      cliponaxis: false,
+      text: calibration.count.map(count),
+      hovertemplate: "predicted %{x:.3f}<br>observed %{y:.3f}<br>%{text} outcomes<extra></extra>",
+    });
   plot(
     find("#calibration"),
     bins && [bins],
@@ -97,12 +136,16 @@ const figuresAt = (point, metricIndex) => point.slice(2 + 3 * metricIndex, 5 + 3
 /** One closed outline for each unbroken run of intervals, so that a gap stays a gap. */
 function band(x, figures) {
   const runs = [[]];
-  figures.forEach(([, low, high], at) => (defined(low) ? runs.at(-1).push([x[at], low, high]) : runs.push([])));
-  const outline = runs.filter((run) => run.length).flatMap((run) => [
-    ...run.map(([at, , high]) => [at, high]),
-    ...run.toReversed().map(([at, low]) => [at, low]),
-    [null, null],
-  ]);
+  figures.forEach(([, low, high], at) =>
+    defined(low) ? runs.at(-1).push([x[at], low, high]) : runs.push([]),
+  );
+  const outline = runs
+    .filter((run) => run.length)
+    .flatMap((run) => [
+      ...run.map(([at, , high]) => [at, high]),
+      ...run.toReversed().map(([at, low]) => [at, low]),
+      [null, null],
+    ]);
   return {
     x: outline.map(([at]) => at),
     y: outline.map(([, value]) => value),
@@ -120,7 +163,16 @@ function alertSpans(alerts, byRows, first, last, place) {
     const to = (byRows ? alert.resolved_at_outcome : alert.resolved_at) ?? last;
     if (alert.kind !== "quality" || !defined(from) || to < first || from > last) return [];
     const ends = { x0: place(Math.max(from, first)), x1: place(Math.min(to, last)) };
-    return { type: "rect", ...ends, yref: "paper", y0: 0, y1: 1, fillcolor: color("bad-band"), line: { width: 0 }, layer: "below" };
+    return {
+      type: "rect",
+      ...ends,
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      fillcolor: color("bad-band"),
+      line: { width: 0 },
+      layer: "below",
+    };
   });
 }
 
@@ -133,7 +185,11 @@ function drawHistory({ overview, model, history, window }, metric) {
   const figures = points.map((point) => figuresAt(point, overview.headline.indexOf(metric)));
   const values = figures.map(([value]) => value);
   const baseline = model.baselines[metric];
-  const scope = report ? `every ${history.every}` : window === "all" ? "since the start" : `rolling ${window}`;
+  const scope = report
+    ? `every ${history.every}`
+    : window === "all"
+      ? "since the start"
+      : `rolling ${window}`;
   fill(card.querySelector("h2"), overview.catalogue[metric].title);
   fill(card.querySelector(".head p"), `${scope}, with its 95% interval`);
   if (!values.some(defined)) {
@@ -144,24 +200,45 @@ function drawHistory({ overview, model, history, window }, metric) {
   const first = report ? points[0][0] : Math.min(points[0][0], last - 30);
   const shapes = alertSpans(model.alerts, byRows, first, last, place);
   if (defined(baseline)) {
-    const label = { text: "baseline", textposition: "end", xanchor: "right", yanchor: "bottom", font: { size: 11, color: color("muted") } };
+    const label = {
+      text: "\u00a0baseline",
+      textposition: "end",
+      xanchor: "left",
+      yanchor: "middle",
+      font: { size: 11, color: color("muted") },
+    };
     shapes.push(guide(0, baseline, 1, baseline, { xref: "paper", label }));
   }
   const alone = (at) => !defined(values[at - 1]) && !defined(values[at + 1]);
   const line = curve(x, values, {
     mode: "lines+markers",
-    marker: { size: values.map((_, at) => (alone(at) || (report && values.length <= 60) ? 6 : 0)), opacity: 1, line: { width: 0 } },
-    text: points.map((point, at) => `${interval(defined(figures[at][1]) && figures[at].slice(1))}<br>${counted(point[1], "outcome")}`),
+    marker: {
+      size: values.map((_, at) => (alone(at) || (report && values.length <= 60) ? 6 : 0)),
+      opacity: 1,
+      line: { width: 0 },
+    },
+    text: points.map(
+      (point, at) =>
+        `${interval(defined(figures[at][1]) && figures[at].slice(1))}<br>${counted(point[1], "outcome")}`,
+    ),
     hovertemplate: "%{x}<br><b>%{y:.4f}</b>  %{text}<extra></extra>",
     cliponaxis: false,
   });
   const xaxis = axis({
     type: byRows ? "linear" : "date",
     showgrid: false,
-    nticks: 6,
+    nticks: card.clientWidth < 500 ? 4 : 7,
     range: first < last ? [place(first), place(last)] : undefined,
     title: report ? axisTitle(byRows ? "Outcomes" : "Prediction time (UTC)") : undefined,
     tickformat: report ? undefined : last - first < 600 ? "%H:%M:%S" : "%H:%M",
   });
-  plot(card, [band(x, figures), line], { xaxis, yaxis: axis({ nticks: 6 }), shapes, hovermode: "closest", hoverdistance: -1 });
+  const margin = { ...MARGIN, r: defined(baseline) ? 60 : MARGIN.r };
+  plot(card, [band(x, figures), line], {
+    xaxis,
+    yaxis: axis({ nticks: 6 }),
+    shapes,
+    margin,
+    hovermode: "closest",
+    hoverdistance: -1,
+  });
 }

@@ -10,7 +10,8 @@ function el(spec, ...children) {
   node.classList.add(...classes);
   if (children[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(children.shift())) {
-      if (name === "style") Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
+      if (name === "style")
+        Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
       else if (defined(value)) node.setAttribute(name, value);
     }
   }
@@ -78,16 +79,30 @@ function figure(value) {
 
 const interval = (ends) => (ends ? `${figure(ends[0])} – ${figure(ends[1])}` : "");
 const count = (value) => (defined(value) ? COUNT.format(value) : UNDEFINED);
-const counted = (value, noun, plural = `${noun}s`) => `${count(value)} ${value === 1 ? noun : plural}`;
-const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.01 ? 2 : 0)}%`;
+const counted = (value, noun, plural = `${noun}s`) =>
+  `${count(value)} ${value === 1 ? noun : plural}`;
+const percent = (share) =>
+  `${(100 * share).toFixed((share > 0 && share < 0.01) || (share > 0.99 && share < 1) ? 2 : 0)}%`;
 
 function scaled(value, units) {
   const [unit, size] = units.findLast(([, size]) => value >= size) ?? units[0];
   return `${Number((value / size).toFixed(value < 10 * size ? 1 : 0))} ${unit}`;
 }
 
-const bytes = (value) => scaled(value, [["B", 1], ["kB", 1e3], ["MB", 1e6], ["GB", 1e9]]);
-const duration = (value) => scaled(value, [["s", 1], ["min", 60], ["h", 3600], ["d", 86400]]);
+const bytes = (value) =>
+  scaled(value, [
+    ["B", 1],
+    ["kB", 1e3],
+    ["MB", 1e6],
+    ["GB", 1e9],
+  ]);
+const duration = (value) =>
+  scaled(value, [
+    ["s", 1],
+    ["min", 60],
+    ["h", 3600],
+    ["d", 86400],
+  ]);
 
 /** A live page tells the reader's time. A report tells UTC, as its periods do. */
 function wallClock(seconds) {
@@ -102,7 +117,8 @@ function moment(seconds) {
 }
 
 const userText = (text) => el("bdi.name", { title: text }, text);
-const meter = (share, tone = "plain") => el(`span.meter.${tone}`, { style: { "--share": share ?? 0 } });
+const meter = (share, tone = "plain") =>
+  el(`span.meter.${tone}`, { style: { "--share": share ?? 0 } });
 const fact = (label, value, tone = "plain") =>
   el(`div.fact.${tone}`, el("dt", label), el("dd", value));
 
@@ -110,7 +126,12 @@ const fact = (label, value, tone = "plain") =>
 function table(headers, rows, names = 1) {
   const kind = (column) => (column < names ? "text" : "number");
   const head = headers.map((cell, column) => el(`th.${kind(column)}`, { scope: "col" }, cell));
-  const body = rows.map((row) => el("tr", row.map((cell, column) => el(`td.${kind(column)}`, cell))));
+  const body = rows.map((row) =>
+    el(
+      "tr",
+      row.map((cell, column) => el(`td.${kind(column)}`, cell)),
+    ),
+  );
   return el("div.scroll", el("table.grid", el("thead", el("tr", head)), el("tbody", body)));
 }
 
@@ -123,7 +144,11 @@ class TableCard {
   constructor(node, title, columns, { names = 1, sort, descending = false }) {
     Object.assign(this, { node, columns, names, sort, descending, page: 0, rows: [] });
     this.caption = el("p");
-    this.search = el("input", { type: "search", placeholder: "Search", "aria-label": `Search ${title}` });
+    this.search = el("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": `Search ${title}`,
+    });
     this.body = el("div.body");
     this.pager = el("div.pager");
     node.append(el("div.head", el("h2", title), this.caption, this.search), this.body, this.pager);
@@ -146,7 +171,9 @@ class TableCard {
   matching() {
     const query = this.search.value.trim().toLowerCase();
     const named = this.columns.slice(0, this.names);
-    const rows = this.rows.filter((row) => named.some((c) => c.value(row).toLowerCase().includes(query)));
+    const rows = this.rows.filter((row) =>
+      named.some((c) => c.value(row).toLowerCase().includes(query)),
+    );
     const { value } = this.columns[this.sort];
     const order = this.sort < this.names ? COLLATOR.compare : (a, b) => a - b;
     const sign = this.descending ? -1 : 1;
@@ -162,7 +189,13 @@ class TableCard {
     const first = this.page * PAGE_ROWS;
     const shown = rows.slice(first, first + PAGE_ROWS);
     const headers = this.columns.map(({ title }, column) =>
-      el("button", pickable(column, this.sort), title, column === this.sort && (this.descending ? " ↓" : " ↑")));
+      el(
+        "button",
+        pickable(column, this.sort),
+        title,
+        column === this.sort && (this.descending ? " ↓" : " ↑"),
+      ),
+    );
     const cells = shown.map((row) => this.columns.map(({ cell }) => cell(row)));
     const nothing = this.rows.length ? "Nothing matches the search." : this.whyEmpty;
     fill(this.body, rows.length ? table(headers, cells, this.names) : el("p.why", nothing));

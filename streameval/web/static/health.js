@@ -1,5 +1,18 @@
 // The pipeline's health: where every record went, how far behind each source is, and the join.
 
+const MAX_HEALTH_ROWS = 20;
+
+/** A shell's glob can make thousands of sources; the first rows are the ones that matter. */
+function shortTable(headers, rows) {
+  const more = rows.length - MAX_HEALTH_ROWS;
+  return (
+    rows.length > 0 && [
+      table(headers, rows.slice(0, MAX_HEALTH_ROWS), 3),
+      more > 0 && el("p.muted", `and ${count(more)} more, which the JSON lists`),
+    ]
+  );
+}
+
 function recordFacts(records) {
   const rejected = Object.values(records.rejected).reduce((sum, each) => sum + each, 0);
   const occasional = [
@@ -33,26 +46,40 @@ function backlog({ bytes_behind, messages_behind }) {
 }
 
 function sourceTable(sources) {
-  const rows = sources.map((source) => [
-    [el("code", source.name), source.problem && el("p.problem", source.problem)],
-    [source.role, source.format && `, ${source.format}`],
-    el("span.muted", Object.entries(source.fields).map(([role, field]) => (role === field ? role : `${role}=${field}`)).join(", ")),
-    count(source.records),
-    backlog(source),
-  ]);
-  return table(["Source", "Holds", "Fields", "Records", "Behind"], rows, 3);
+  const rows = sources
+    .toSorted((a, b) => Boolean(b.problem) - Boolean(a.problem))
+    .map((source) => [
+      [el("code", source.name), source.problem && el("p.problem", source.problem)],
+      [source.role, source.format && `, ${source.format}`],
+      el(
+        "span.muted",
+        Object.entries(source.fields)
+          .map(([role, field]) => (role === field ? role : `${role}=${field}`))
+          .join(", "),
+      ),
+      count(source.records),
+      backlog(source),
+    ]);
+  return shortTable(["Source", "Holds", "Fields", "Records", "Behind"], rows);
 }
 
 function setAsideTable(title, rejections) {
-  const rows = rejections.map(([reason, rows, place, detail]) =>
-    [el("code.problem", reason), el("code", place), detail, count(rows)]);
-  return rows.length > 0 && table([title, "First at", "Why", "Count"], rows, 3);
+  const rows = rejections
+    .toSorted((a, b) => b[1] - a[1])
+    .map(([reason, rows, place, detail]) => [
+      el("code.problem", reason),
+      el("code", place),
+      detail,
+      count(rows),
+    ]);
+  return shortTable([title, "First at", "Why", "Count"], rows);
 }
 
 function delayTable(delays, bounds) {
   const total = delays.reduce((sum, each) => sum + each, 0);
   const rows = delays.flatMap((labels, at) => {
-    const name = at < bounds.length ? `up to ${duration(bounds[at])}` : `over ${duration(bounds.at(-1))}`;
+    const name =
+      at < bounds.length ? `up to ${duration(bounds[at])}` : `over ${duration(bounds.at(-1))}`;
     return labels ? [[name, [meter(labels / total), percent(labels / total)], count(labels)]] : [];
   });
   return total > 0 && table(["This model's label delay", "Share", "Labels"], rows);
@@ -61,13 +88,16 @@ function delayTable(delays, bounds) {
 function drawPipeline({ overview, model }) {
   const { records, join, sources } = overview;
   const delays = (join && model && join.models[model.name]?.delay_counts) ?? [];
-  const limits = Object.entries(overview.limits_hit).map(([limit, rows]) => [el("code.problem", limit), count(rows)]);
+  const limits = Object.entries(overview.limits_hit).map(([limit, rows]) => [
+    el("code.problem", limit),
+    count(rows),
+  ]);
   find("#pipeline").hidden = false;
   fill(find("#pipeline .head p"), "all models");
   fill(
     find("#pipeline .body"),
     el("dl.facts", recordFacts(records), join && !report && joinFacts(join)),
-    sources.length > 0 && sourceTable(sources),
+    sourceTable(sources),
     setAsideTable("Rejected", overview.rejections),
     setAsideTable("Value ignored", overview.ignored_values),
     limits.length > 0 && table(["Limit reached", "Rows affected"], limits),
