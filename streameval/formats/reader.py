@@ -93,7 +93,7 @@ class Reader:
             self.forget(chunk.stream)
         self.format = stream.name
         if stream.format == "parquet":
-            return self._read_parquet(chunk)
+            return self._read_parquet(chunk) if chunk.path or chunk.data else ()
         return self._read_lines(stream, chunk)
 
     def finish(self) -> Iterable[Reading]:
