@@ -193,7 +193,7 @@ def read_census(folder):
 
 
 def estimate_errors(census, chunk=5_000):
-    """Mean absolute errors by metric, of the estimate and of the baseline, with 2015 as baseline."""
+    """Absolute errors by metric, of the estimate and of the baseline, which is 2015."""
     baseline, rest = census[:68_785], census[68_785:]
     drift = monitor(window=[f"{chunk}rows"])
     drift.set_baseline(baseline)

@@ -34,17 +34,16 @@ class Lens:
         self._confusion = Confusion.of(
             encoder.labels.decode(baseline["label"]), encoder.classes.decode(baseline["prediction"])
         )
-        class_map = ClassMap.of(self._confusion, encoder.scoring)
+        self.classes = Vocabulary()
+        class_map = self._match()
         self.positive = class_map.positive
         self.has_verdicts = class_map.mismatch is None and not baseline.undecided()
-        self.classes = Vocabulary()
-        self._match()
         support = np.bincount(self._truth_of.take(baseline["label"]))
         common = (self.classes.names[code] for code in np.flatnonzero(support >= MIN_CLASS_ROWS))
         self.watched = sorted(common, key=natural_order)
         self._place()
 
-    def _match(self) -> None:
+    def _match(self) -> ClassMap:
         labels, classes = self._encoder.labels, self._encoder.classes
         self._matched = len(labels), len(classes)
         # One row for each spelling of the truth, as some came after the baseline.
@@ -56,6 +55,7 @@ class Lens:
         found = ClassMap.of(confusion, self._encoder.scoring, before=classes.names)
         self._truth_of = np.array([self.classes.code(found.labels[n]) for n in labels.names])
         self._class_of = np.array([self.classes.code(found.predictions[n]) for n in classes.names])
+        return found
 
     def _place(self) -> None:
         places = {name: place for place, name in enumerate(self.watched)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from streameval import codec
 from streameval.batch import Batch
 from streameval.drift import verdicts
 from streameval.drift.history import KEPT_ROWS
+from streameval.drift.intake import Chronology, Queue
 from streameval.drift.lens import grouped_by_label
 from streameval.drift.outlook import Bucket, Window, outlook, prioritised
 from streameval.drift.predictions import PredictionWatcher
 from streameval.drift.quality import QualityWatcher
 from streameval.drift.rows import Array, Encoder, Rows
-from streameval.drift.spool import Spool
 from streameval.drift.summaries import rows_from_summaries
-from streameval.drift.watcher import LONGEST_STEP, Watcher
+from streameval.drift.watcher import Watcher
 from streameval.errors import InputError
 from streameval.settings.schema import Settings
 from streameval.status import DriftStatus, Outlook, Slice
@@ -27,34 +27,10 @@ from streameval.summary import Scoring, Summary, decide
 
 MIN_GIVEN_ROWS = 50
 MAX_GIVEN_ROWS = 150_000
-_QUEUED_ROWS, _QUEUED_SECONDS = 4_096, 1.0
-
-
-class _Queue:
-    """Gathers a trickle of small batches, since each pass over the signals has a fixed cost."""
-
-    def __init__(self, work: Callable[[Batch], None]) -> None:
-        self._work = work
-        self._batches: list[Batch] = []
-        self._rows, self._since = 0, 0.0
-
-    def add(self, batch: Batch, now: float) -> None:
-        if batch.size >= _QUEUED_ROWS:
-            self.flush()
-        self._since = self._since if self._batches else now
-        self._batches.append(batch)
-        self._rows += batch.size
-        if self._rows >= _QUEUED_ROWS or now - self._since >= _QUEUED_SECONDS:
-            self.flush()
-
-    def flush(self) -> None:
-        batch, self._batches, self._rows = Batch.concat(self._batches), [], 0
-        for start in range(0, batch.size, LONGEST_STEP):
-            self._work(batch[start : start + LONGEST_STEP])
 
 
 class Drift:
-    """Not thread-safe. A report's rows are judged by `finish`, in order of prediction time."""
+    """Not thread-safe. A report's verdicts, by prediction time, are final after `finish`."""
 
     def __init__(self, model: str, settings: Settings, live: bool) -> None:
         self.label_coverage: float | None = None
@@ -64,9 +40,10 @@ class Drift:
         self._quality = QualityWatcher(model, settings, self._encoder, live)
         self._predictions = PredictionWatcher(model, settings, self._encoder, live)
         self._watchers: tuple[Watcher, ...] = (self._predictions, self._quality)
-        self._spools: dict[Watcher, Spool] = {watcher: Spool() for watcher in self._watchers}
-        self._prediction_queue = _Queue(self._take_predictions)
-        self._outcome_queue = _Queue(self._take_outcomes)
+        sorts = not live and settings.drift_detector != "none"
+        self._intakes = {watcher.kind: Chronology(watcher, sorts) for watcher in self._watchers}
+        self._prediction_queue = Queue(self._take_predictions)
+        self._outcome_queue = Queue(self._take_outcomes)
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
@@ -107,7 +84,7 @@ class Drift:
         self._outcome_queue.flush()
 
     def _count(self, watcher: Watcher) -> int:
-        return watcher.history.end + self._spools[watcher].size
+        return self._intakes[watcher.kind].count
 
     def _times(self, batch: Batch) -> Array:
         times = batch.known_at if self._live else batch.time
@@ -129,12 +106,7 @@ class Drift:
         self._revision += 1
         watcher.label_coverage = self.label_coverage
         watcher.now = self._now if self._live else None
-        spool = self._spools[watcher]
-        in_order = self._live or self._settings.drift_detector == "none"
-        if in_order or (not spool.size and np.isnan(times).all()):
-            watcher.add(rows.adding(time=times))
-        else:
-            spool.add(rows, times)
+        self._intakes[watcher.kind].add(rows, times)
 
     def set_baseline(self, batch: Batch) -> None:
         """Judge against these rows. The same rows again, as after a restart, change nothing."""
@@ -169,9 +141,8 @@ class Drift:
 
     def finish(self) -> None:
         self._flush()
-        for watcher, spool in self._spools.items():
-            for rows in spool.drain():
-                watcher.add(rows)
+        for intake in self._intakes.values():
+            intake.finish()
         if not self._live and self._predictions.incidents.alerts():
             self._quality.is_sorted(self._quality.history.end)
 
@@ -219,12 +190,12 @@ class Drift:
             **{f"{g}/{name}": part for g, parts in groups.items() for name, part in parts.items()},
         }
 
-    def changes(self) -> dict[str, bytes | None]:
+    def changes(self) -> codec.Changes:
         self._flush()
         if f"state/{self._revision}" in self._saved:
             return {}
         parts = self._parts()
-        changes: dict[str, bytes | None] = dict.fromkeys(self._saved - parts.keys())
+        changes: codec.Changes = dict.fromkeys(self._saved - parts.keys())
         changes |= {name: codec.encode(parts[name]) for name in parts.keys() - self._saved}
         self._saved = set(parts)
         return changes

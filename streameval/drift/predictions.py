@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
+import xxhash
 
 from streameval.classes import natural_order
 from streameval.drift import explain
 from streameval.drift.bank import Bank, Change, Fit, block_for, dispersion
 from streameval.drift.calibration import score_column
 from streameval.drift.explain import Figure, Rates
-from streameval.drift.frame import Family, Frame, Key, ratio
+from streameval.drift.frame import Family, Frame, Key
 from streameval.drift.lens import capped_weights
 from streameval.drift.rows import Array, Rows
 from streameval.drift.watcher import Watcher
@@ -20,7 +19,7 @@ from streameval.status import Explanation
 
 METRICS = ("class_rates", "scores")
 _QUANTILES = (0.2, 0.5, 0.8)
-_MAX_CLASSES = 200
+_PLACES = 32
 _PATIENCE = 2e10
 _LEAST_BLOCK = 128
 _DIRECTIONS = ("up", "down")
@@ -32,22 +31,50 @@ def _both_ways(counts: Array, total: Array) -> tuple[Array, Array]:
 
 
 class ClassRates(Family):
-    """The last of the rates is that of all other classes, which is where a new class shows."""
+    """The rate of each class and then of all new ones, or of groups of classes if there are many.
 
-    def __init__(self, baseline: Frame, classes: Sequence[str], tolerance: float) -> None:
-        names = [*classes, None]
-        self.keys = [Key("class_rates", None, name, way) for way in _DIRECTIONS for name in names]
-        self._classes = len(names)
-        rate = ratio(baseline.by_class("place", len(names)), baseline.total()[..., None])[0, 0]
+    Groups go by a hash of the name. Choosing the commonest classes would favour the lucky ones.
+    """
+
+    def __init__(self, baseline: Rows, names: list[str], tolerance: float) -> None:
+        counts = np.bincount(baseline["prediction"])
+        seen = sorted((names[code] for code in np.flatnonzero(counts)), key=natural_order)
+        self._names, self._place_of = names, np.zeros(0, np.intp)
+        self._own = {n: place for place, n in enumerate(seen)} if len(seen) < _PLACES else None
+        self.titles: list[str | None] = [*seen, None] if self._own else [None] * _PLACES
+        self.keys = [
+            Key("class_rates", None, name, f"{place} {way}")
+            for way in _DIRECTIONS
+            for place, name in enumerate(self.titles)
+        ]
+        rate = Rates.shares(baseline, self.places(baseline), len(self.titles)).rate
         # A rare class of two matters when it doubles or halves. One of many must move further.
-        least = tolerance / (100 if len(classes) <= 2 else 5)
-        moves = np.concatenate([np.minimum(rate, 1 - rate)] * 2)
+        moves = np.tile(np.minimum(rate, 1 - rate), 2)
         moves /= np.where(np.concatenate([rate > 0.5, rate < 0.5]), 2, 1)
-        self.tolerance = np.clip(moves, least, tolerance)
-        self.tolerance[len(classes)] = max(self.tolerance[len(classes)], tolerance / 5)
+        self.tolerance = np.clip(moves, tolerance / (100 if len(seen) <= 2 else 5), tolerance)
+        if self._own:
+            # Good and Turing: classes not yet seen are as common as those seen once.
+            self.tolerance[len(seen)] = tolerance / 5 + 2 * np.sum(counts == 1) / len(baseline)
+
+    def _place(self, name: str) -> int:
+        if self._own:
+            return self._own.get(name, len(self._own))
+        return xxhash.xxh32_intdigest(name.encode()) % _PLACES
+
+    def places(self, rows: Rows) -> Array:
+        if new := self._names[len(self._place_of) :]:
+            self._place_of = np.append(self._place_of, [self._place(name) for name in new])
+        return self._place_of.take(rows["prediction"])
+
+    def subject(self, place: int, rows: Rows) -> str:
+        if (name := self.titles[place]) is not None:
+            return f"predictions of class {name}"
+        codes = rows["prediction"][rows["place"] == place]
+        example = f" such as {self._names[np.bincount(codes).argmax()]}" if len(codes) else ""
+        return ("new classes" if self._own else "a group of classes") + example
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:
-        return _both_ways(frame.by_class("place", self._classes), frame.total()[..., None])
+        return _both_ways(frame.by_class("place", len(self.titles)), frame.total()[..., None])
 
 
 class ScoreShares(Family):
@@ -73,19 +100,16 @@ class PredictionWatcher(Watcher):
 
     def fit(self) -> dict[str, Bank]:
         counts = np.bincount(self.baseline["prediction"])
-        names = self.encoder.classes.names
-        used = sorted(np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], names[c]))
-        codes = sorted(used[:_MAX_CLASSES], key=lambda code: natural_order(names[code]))
-        self._place_of = np.full(len(counts) + 1, len(codes))
-        self._place_of[codes] = np.arange(len(codes))
+        tolerance = self.settings.prediction_drift_tolerance
+        self._rates = ClassRates(self.baseline, self.encoder.classes.names, tolerance)
         column = score_column(self.baseline)
         self._scores: ScoreShares | None = None
         rows = self.view(self.baseline)
-        frame, tolerance = Frame(rows, len(rows)), self.settings.prediction_drift_tolerance
+        frame = Frame(rows, len(rows))
         families: list[Family] = []
-        bursts = dispersion(rows["prediction"] == used[0])
+        bursts = dispersion(rows["prediction"] == counts.argmax())
         if not rows.undecided():
-            families.append(ClassRates(frame, [names[code] for code in codes], tolerance))
+            families.append(self._rates)
         if column:
             self._scores = ScoreShares(frame, column, tolerance)
             families.append(self._scores)
@@ -99,7 +123,7 @@ class PredictionWatcher(Watcher):
         return {"predictions": Bank(fit, block, _PATIENCE, self.history.end)}
 
     def view(self, rows: Rows) -> Rows:
-        columns = {"place": self._place_of.take(rows["prediction"], mode="clip")}
+        columns = {"place": self._rates.places(rows)}
         if self._scores and self._scores.column not in rows:
             columns[self._scores.column] = np.full(len(rows), np.nan, np.float32)
         return capped_weights(rows, self.baseline).adding(**columns)
@@ -118,11 +142,9 @@ class PredictionWatcher(Watcher):
             cut = self._scores.cuts[_QUANTILES.index(float(key.variant.split()[0]))]
             rows = rows.take(~np.isnan(rows[column]))
             subject, event = f"{column}s above {cut:.4g}", rows[column] > cut
-        elif key.class_name is None:
-            subject, event = "new or rare classes", rows["place"] == self._place_of[-1]
         else:
-            subject = f"predictions of class {key.class_name}"
-            event = rows["prediction"] == self.encoder.classes.codes[key.class_name]
+            place = int(key.variant.split()[0])
+            subject, event = self._rates.subject(place, rows), rows["place"] == place
         found = Rates.of(rows, event)
         low, high = wilson(found.rate, found.size)
         return subject, Figure(float(found.rate[0]), (float(low[0]), float(high[0])))
@@ -132,7 +154,7 @@ class PredictionWatcher(Watcher):
         if not len(window):
             return None
         before, now = self.view(self.baseline), self.view(window)
-        (subject, old), (_, new) = (self._share(key, rows) for rows in (before, now))
+        (_, old), (subject, new) = (self._share(key, rows) for rows in (before, now))
         mix = explain.changed_shares(before, now, "prediction", self.encoder.classes.names)
         time = self.history.time_at(onset)
         text = f"The share of {subject} went from {old} to {new} "

@@ -28,6 +28,7 @@ MAX_VERSIONS = 32
 _VERSION_COLUMN = slice_column(VERSION)
 # A slice with fewer baseline rows takes more from later outcomes, up to a total for its field.
 _WANTED_SLICE_ROWS, _LEAST_TOP_UP, _MAX_TOP_UP_ROWS = 1_000, 200, 100_000
+_WARM_UP_GAIN = 0.15
 _RIVER_LOOKBACK = 8_192
 
 
@@ -137,6 +138,13 @@ class QualityWatcher(Watcher):
             for rows in (self.panel.baseline, recent)
         )
         return bool(now.rise_from(before).max() < 2.25 + math.log10(classes))
+
+    def supersedes(self, rows: Rows) -> bool:
+        """A model that was warming up, or complaints that came first, must not set a low bar."""
+        assert self.panel is not None
+        before, now = (Rates.of(r, r["wrong"]) for r in (self.panel.baseline, self.view(rows)))
+        clear = before.rise_from(now)[0] > 6 * math.sqrt(self.panel.dispersion)
+        return bool(clear and before.rate[0] - now.rate[0] > _WARM_UP_GAIN)
 
     def _top_up(self, field: str, step: Rows) -> None:
         """Give a slice that came late, or is small, a baseline from the step that just ended."""
@@ -276,11 +284,11 @@ class QualityWatcher(Watcher):
         }
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"versions": self.versions, "grouped": self.grouped}
+        return super().state() | {"versions": self.versions, "ranks_slices": self.ranks_slices}
 
     def restore(self, state: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
         top_ups = (part for name, part in parts.items() if name.startswith("top-up/"))
         self.top_ups = {field: Rows(columns) for field, columns in top_ups}
-        self.versions = state["versions"]
+        self.versions, self.ranks_slices = state["versions"], state["ranks_slices"]
+        self.panel = self._river = None
         super().restore(state, parts)
-        self.grouped = state["grouped"]

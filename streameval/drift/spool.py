@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from streameval.drift.rows import Array, Rows
 from streameval.errors import StateError
 
 RUN_ROWS = 2**18
+IN_MEMORY_BYTES = 2**21
 _PAGE_ROWS = 2**13
 _PAGES_AT_ONCE = 8
 
@@ -24,11 +25,11 @@ class _Page(NamedTuple):
     first_time: float
     offset: int
     size: int
-    types: tuple[tuple[str, str], ...]
+    types: tuple[tuple[str, np.dtype[np.generic]], ...]
 
 
 def _is_sorted(times: Array) -> bool:
-    return not (times[1:] < times[:-1]).any()
+    return bool((times[1:] >= times[:-1]).all())
 
 
 def _by_time(rows: Rows) -> Rows:
@@ -39,40 +40,45 @@ def _by_time(rows: Rows) -> Rows:
 class Spool:
     def __init__(self) -> None:
         self.size = 0
+        self.in_order = True
         self._held: list[Rows] = []
+        self._held_rows = 0
         self._pages: list[_Page] = []
-        self._file: IO[bytes] | None = None
-        self._last_time: float | None = None
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        self._last_time = -np.inf
 
     def add(self, rows: Rows, times: Array) -> None:
-        """A row with no time stays behind the row before it."""
+        """A row with no time stays behind the row before it. Some row must have one by now."""
         if (missing := np.isnan(times)).any():
-            before = np.nanmin(times) if self._last_time is None else self._last_time
+            before = self._last_time if self.size else np.nanmin(times)
             source = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(times) + 1)))
             times = np.concatenate([[before], times])[source]
-        self._last_time = times[-1]
-        rows = rows.adding(time=times)
-        while len(rows):
-            room = RUN_ROWS - self.size % RUN_ROWS
-            self._held.append(rows.take(slice(room)))
-            self.size += len(self._held[-1])
-            rows = rows.take(slice(room, None))
-            if not self.size % RUN_ROWS:
-                self._write_run()
+        self.in_order = self.in_order and times[0] >= self._last_time and _is_sorted(times)
+        self.size, self._last_time = self.size + len(rows), times[-1]
+        if self.in_order:
+            self._write(rows.adding(time=times))
+            return
+        self._held.append(rows.adding(time=times))
+        self._held_rows += len(rows)
+        if self._held_rows >= RUN_ROWS:
+            self._write_held()
 
-    def _write_run(self) -> None:
-        run, self._held = _by_time(Rows.concat(self._held)), []
+    def _write_held(self) -> None:
+        run, self._held, self._held_rows = Rows.concat(self._held), [], 0
+        self._write(_by_time(run))
+
+    def _write(self, run: Rows) -> None:
         try:
-            file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             for start in range(0, len(run), _PAGE_ROWS):
                 page = run.take(slice(start, start + _PAGE_ROWS))
                 first = float(page["time"][0])
                 # Within a page, half the bytes are enough to keep the order.
                 page = page.adding(time=(page["time"] - first).astype(np.float32))
-                types = tuple((name, column.dtype.str) for name, column in page.columns.items())
-                self._pages.append(_Page(first, file.tell(), len(page), types))
-                file.writelines(column.data for column in page.columns.values())
-            file.flush()
+                types = tuple((name, column.dtype) for name, column in page.columns.items())
+                self._pages.append(_Page(first, self._file.tell(), len(page), types))
+                for column in page.columns.values():
+                    self._file.write(column.data)
+            self._file.flush()
         except OSError as error:
             raise StateError(
                 f"cannot write the temporary file that puts rows in time order for drift: {error}; "
@@ -80,19 +86,16 @@ class Spool:
             ) from error
 
     def _read(self, page: _Page) -> Rows:
-        assert self._file is not None
         self._file.seek(page.offset)
         columns = {name: np.empty(page.size, dtype) for name, dtype in page.types}
         for column in columns.values():
-            self._file.readinto(column.data)  # type: ignore[attr-defined]
+            self._file.readinto(column.data)
         return Rows(columns).adding(time=np.add(columns["time"], page.first_time, dtype=float))
 
-    def drain(self) -> Iterator[Rows]:
-        """Every row, oldest first. The spool is then empty."""
-        if self._held and not self._pages:
-            yield _by_time(Rows.concat(self._held))
-        elif self._held:
-            self._write_run()
+    def sorted(self) -> Iterator[Rows]:
+        """Every row, oldest first."""
+        if self._held:
+            self._write_held()
         pages, waiting = sorted(self._pages), Rows({})
         for start in range(0, len(pages), _PAGES_AT_ONCE):
             stop = start + _PAGES_AT_ONCE
@@ -101,6 +104,6 @@ class Spool:
             ready = int(waiting["time"].searchsorted(horizon, side="right"))
             yield waiting.take(slice(ready))
             waiting = waiting.take(slice(ready, None))
-        if self._file:
-            self._file.close()
-        self.size, self._held, self._pages, self._file = 0, [], [], None
+
+    def close(self) -> None:
+        self._file.close()

@@ -112,13 +112,19 @@ class Watcher:
         learning = stop > start and not progress.given and not self.incidents.open
         if learning and (not self.banks or self.looks_healthy(start)):
             progress.learned_to = stop
-            self.use(Rows.concat([self.baseline, self.history.between(start, stop)]))
+            rows = self.history.between(start, stop)
+            stale = self.banks and self.supersedes(rows)
+            self.use(rows if stale else Rows.concat([self.baseline, rows]))
         progress.step_start = end
         progress.step_end = end + min((end - progress.origin) // 32 * 16, LONGEST_STEP)
 
     def looks_healthy(self, start: int) -> bool:
         """Whether the rows since ``start`` are fit to learn from."""
         return True
+
+    def supersedes(self, rows: Rows) -> bool:
+        """Whether rows that are about to be learned should replace the baseline so far."""
+        return False
 
     def _first_suspect(self) -> int:
         cusums = next(iter(self.banks.values())).cusums
@@ -229,7 +235,8 @@ class Watcher:
 
     def state(self) -> dict[str, Any]:
         banks = {name: bank.state() for name, bank in self.banks.items()}
-        return {"progress": self.progress, "incidents": self.incidents, "banks": banks}
+        kept = {"progress": self.progress, "incidents": self.incidents, "grouped": self.grouped}
+        return kept | {"banks": banks}
 
     def restore(self, state: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
         self.progress = msgspec.convert(state["progress"], Progress)
@@ -239,6 +246,7 @@ class Watcher:
         for bank in state["banks"].values():
             bank["keys"] = msgspec.convert(bank["keys"], list[Key])
         self.refit(state["banks"])
+        self.grouped = state["grouped"]
         # New settings may have taken away the signals that held an incident open.
         for incident in [each for each in self.incidents.open if not each.lasts(self.is_active)]:
             self._resolve(incident, self.history.end, "no longer watched")

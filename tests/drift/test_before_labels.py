@@ -45,6 +45,19 @@ def test_a_class_that_was_never_predicted_alerts(random):
     assert alert.explanation.class_mix["2"][0] == 0
 
 
+@pytest.mark.parametrize("classes", [25, 100, 1_000, 10_000])
+def test_many_classes_are_quiet_until_the_model_leans_on_one(random, classes):
+    tail = 1 / np.arange(1, classes + 1) ** (1.5 if classes < 1_000 else 0)
+    drift = predicting(
+        monitor(), labels_only(random, 200_000, 1, classes, tuple(tail / tail.sum()))
+    )
+    assert not alerts(drift, "prediction")
+    later = labels_only(random, 3_000, 1, classes, tuple(tail / tail.sum())).prediction
+    stuck = names(np.where(random.random(3_000) < 0.1, classes - 1, later.codes), later.values)
+    [alert] = alerts(predicting(drift, Batch(3_000, prediction=stuck)), "prediction")
+    assert str(classes - 1) in alert.explanation.class_mix
+
+
 def test_less_certain_scores_alert_and_resolve(random):
     stream = scored(random, 20_000), scored(random, 5_000, 0.7, "harder"), scored(random, 5_000)
     [alert] = alerts(predicting(monitor(), *stream), "prediction")

@@ -87,6 +87,12 @@ def test_slow_decay_is_not_learned(random):
     assert alert.resolved_at_outcome is None
 
 
+def test_errors_that_were_labelled_first_do_not_set_a_low_bar(random):
+    drift = monitor(labels_only(random, 3_000, 0.0), labels_only(random, 20_000))
+    assert drift.status(0, False).baseline["metrics"]["accuracy"] == pytest.approx(0.9, abs=0.04)
+    assert len(alerts(feed(drift, labels_only(random, 3_000, 0.75)))) == 1
+
+
 def test_a_drop_after_a_thousand_outcomes_is_found(random):
     [alert] = alerts(monitor(labels_only(random, 1_000), labels_only(random, 300, 0.5)))
     assert 1_000 < alert.fired_at_outcome < 1_150

@@ -111,13 +111,19 @@ def test_a_report_judges_by_time_whatever_the_order(stream, expected, monkeypatc
     assert verdicts(monitor(shuffled, live=False, by=["region"])) == expected
 
 
+def test_a_report_starts_again_when_an_older_file_comes_last(stream, expected):
+    drift = monitor(stream[20_000:], stream[:20_000], live=False, by=["region"])
+    assert verdicts(drift) == expected
+    assert verdicts(monitor(stream, live=False, by=["region"])) == expected
+
+
 def test_sorting_needs_little_memory():
     random, rows, size, last = np.random.default_rng(6), spool.Spool(), 0, -1.0
     tracemalloc.start()
     try:
         for _ in range(100):
             rows.add(Rows({"score": np.zeros(30_000)}), random.random(30_000))
-        for part in rows.drain():
+        for part in rows.sorted():
             assert (np.diff(part["time"], prepend=last) >= 0).all()
             size, last = size + len(part), part["time"].max(initial=last)
         peak = tracemalloc.get_traced_memory()[1]
@@ -130,11 +136,11 @@ def test_sorting_needs_little_memory():
 def test_a_row_with_no_time_stays_behind_the_one_before_it():
     rows = spool.Spool()
     rows.add(Rows({"row": np.arange(5)}), np.array([np.nan, 9, np.nan, 3, np.nan]))
-    assert Rows.concat(list(rows.drain()))["row"].tolist() == [0, 3, 4, 1, 2]
+    assert Rows.concat(list(rows.sorted()))["row"].tolist() == [0, 3, 4, 1, 2]
 
 
 def test_an_unusable_temporary_folder_is_a_clear_error(stream, monkeypatch, tmp_path):
-    monkeypatch.setattr(spool, "RUN_ROWS", 2**14)
+    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 2**14)
     monkeypatch.setattr(spool.tempfile, "tempdir", str(tmp_path / "missing"))
     with pytest.raises(StateError, match="TMPDIR"):
         monitor(stream, live=False)
