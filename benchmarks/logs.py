@@ -54,7 +54,10 @@ def accuracy(frame: pl.DataFrame) -> float:
 
 
 def output(*command) -> str:
-    return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
 
 
 def report(path: Path, *options: str) -> float:

@@ -2,45 +2,25 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, partial
-
-import numpy as np
+from functools import partial
 
 from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
 from streameval.formats import typed
 from streameval.formats.delimited import Delimited
 from streameval.formats.diagnosis import Diagnosis
-from streameval.formats.fields import Chooser, Habits, Outline, listing
+from streameval.formats.fields import Chooser, Habits, listing
 from streameval.formats.interpreter import Interpreter
 from streameval.formats.jsonl import JsonLines
-from streameval.formats.scores import MAX_SCORE_CELLS
+from streameval.formats.parallel import Parse, groups, interpret
 from streameval.formats.stream import Lines, Stream, format_of
 from streameval.formats.table import Table, Tally, UnusableError
 from streameval.formats.unpacking import unpacked
 from streameval.formats.variety import Variety
 from streameval.formats.view import View
 from streameval.settings.schema import Feed
-
-# Parses one block, and adds the records that it cannot to the tally.
-Parse = Callable[[Tally], Iterable[Table]]
-
-_THREADS = min(8, os.cpu_count() or 1)
-_READING_ROWS = 2**18
-_STATE_VERSION = 1
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """The threads that every reader shares. A forked child needs its own."""
-    # Having freed one block this large, glibc keeps freed memory instead of handing it back, to
-    # be faulted in again for the next block. Faults are otherwise a third of the cost.
-    np.empty(31 * 2**20, np.uint8)
-    return ThreadPoolExecutor(_THREADS, "streameval-read")
 
 
 class Reader:
@@ -110,7 +90,6 @@ class Reader:
     def save(self) -> bytes:
         return codec.encode(
             {
-                "version": _STATE_VERSION,
                 "streams": {name: stream.save() for name, stream in self._streams.items()},
                 "uses": [[*use, rows] for use, rows in self._habits.rows.items()],
                 "class_scores": self._habits.class_scores,
@@ -149,16 +128,16 @@ class Reader:
         self, blocks: Iterable[Parse], chunk: Chunk, rejected: Tally
     ) -> Iterator[Reading]:
         """``rejected`` gathers what is lost in cutting the blocks, and is emptied as we go."""
-        for parts in _groups(self._interpret(blocks)):
+        for parts in groups(interpret(blocks, self._chooser, self._habits)):
             reading = self._merge(parts, chunk, rejected)
             rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:
                 yield reading
 
     def _unpacked(self, tables: Iterable[Table], rejected: Tally) -> Iterable[Table]:
-        return (
-            unpacked(tables, self._chooser, rejected) if self._chooser.settings.unpack else tables
-        )
+        if not self._chooser.settings.unpack:
+            return tables
+        return unpacked(tables, self._chooser, rejected)
 
     def _needed_columns(self, head: Table) -> set[str] | None:
         if self._chooser.settings.unpack:
@@ -167,34 +146,10 @@ class Reader:
             fields = self._chooser.choose(View(head), self._habits)
         except UnusableError:
             return None
-        if not fields.by_role.keys() & {"score", "scores", "confidence"}:
+        if fields.class_scores or not fields.by_role.keys() & {"score", "scores", "confidence"}:
             return None  # Any other column may be named after a class.
         roots = {name for path in fields.by_role.values() for name in (path, path.split(".")[0])}
         return roots | set(filter(self._chooser.matters, head.keys))
-
-    def _interpret(self, blocks: Iterable[Parse]) -> Iterator[Interpreter]:
-        """Read blocks on every core, with the result of reading them one after another."""
-        running: deque[tuple[Parse, Outline, Future[Interpreter]]] = deque()
-        remaining = iter(blocks)
-        while True:
-            while len(running) < (2 * _THREADS if self._habits.rows else 1):
-                if (parse := next(remaining, None)) is None:
-                    break
-                work = _pool(os.getpid()).submit(self._run, parse, self._habits.copy())
-                running.append((parse, self._habits.outline(), work))
-            if not running:
-                return
-            parse, assumed, work = running.popleft()
-            part = work.result()
-            if assumed != self._habits.outline():
-                part = self._run(parse, self._habits.copy())
-            self._habits.learn(part.learnt)
-            yield part
-
-    def _run(self, parse: Parse, habits: Habits) -> Interpreter:
-        interpreter = Interpreter(self._chooser, habits)
-        interpreter.add_all(parse(interpreter.rejected))
-        return interpreter
 
     def _merge(self, parts: list[Interpreter], chunk: Chunk, rejected: Tally) -> Reading:
         ignored = Tally()
@@ -212,19 +167,6 @@ class Reader:
         )
         self._diagnosis.observe(reading)
         return self._variety.screen(reading, self.fields)
-
-
-def _groups(parts: Iterable[Interpreter]) -> Iterator[list[Interpreter]]:
-    """Blocks to hand on together: as many as make a table of moderate size."""
-    group: list[Interpreter] = []
-    rows, classes = 0, set[str]()
-    for part in parts:
-        rows, classes = rows + part.batch.size, classes.union(part.batch.score_classes)
-        if group and (rows > _READING_ROWS or rows * len(classes) > MAX_SCORE_CELLS):
-            yield group
-            group, rows, classes = [], part.batch.size, set(part.batch.score_classes)
-        group.append(part)
-    yield group
 
 
 def absent_everywhere(readers: Iterable[Reader]) -> str | None:

@@ -96,6 +96,11 @@ def test_a_column_of_nulls_of_any_type_is_no_value(parquet, name, kind):
     assert parquet({"joining": True}, **columns)["prediction"] == ["1"]
 
 
+def test_score_columns_are_read_beside_a_confidence(parquet):
+    outcome = parquet(label=[1], pred=[1], confidence=[0.75], p0=[0.25], p1=[0.75])
+    assert outcome.class_scores() == [{"0": 0.25, "1": 0.75}]
+
+
 def test_a_damaged_file_is_rejected_by_name(tmp_path):
     (tmp_path / "a.parquet").write_bytes(b"PAR1 and no more")
     outcome = read(tmp_path / "a.parquet")

@@ -1,0 +1,70 @@
+"""Reading blocks on every core, with the result of reading them one after another."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from streameval.formats.fields import Chooser, Habits, Outline
+from streameval.formats.interpreter import Interpreter
+from streameval.formats.scores import MAX_SCORE_CELLS
+from streameval.formats.table import Table, Tally
+
+# Parses one block, and adds the records that it cannot to the tally.
+Parse = Callable[[Tally], Iterable[Table]]
+
+_THREADS = min(8, os.cpu_count() or 1)
+_READING_ROWS = 2**18
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """The threads that every reader shares. A forked child needs its own."""
+    # Having freed one block this large, glibc keeps freed memory instead of handing it back, to
+    # be faulted in again for the next block. Faults are otherwise a third of the cost.
+    np.empty(31 * 2**20, np.uint8)
+    return ThreadPoolExecutor(_THREADS, "streameval-read")
+
+
+def interpret(blocks: Iterable[Parse], chooser: Chooser, habits: Habits) -> Iterator[Interpreter]:
+    """Each block, read, in order. ``habits`` learns from each before it is yielded.
+
+    A block starts before those ahead of it have ended, and is read again if they changed a habit.
+    """
+
+    def run(parse: Parse, own_habits: Habits) -> Interpreter:
+        interpreter = Interpreter(chooser, own_habits)
+        interpreter.add_all(parse(interpreter.rejected))
+        return interpreter
+
+    running: deque[tuple[Parse, Outline, Future[Interpreter]]] = deque()
+    remaining = iter(blocks)
+    while True:
+        depth = 2 * _THREADS if habits.rows else 1
+        while len(running) < depth and (parse := next(remaining, None)):
+            work = _pool(os.getpid()).submit(run, parse, habits.copy())
+            running.append((parse, habits.outline(), work))
+        if not running:
+            return
+        parse, assumed, work = running.popleft()
+        part = work.result()
+        if assumed != habits.outline():
+            part = run(parse, habits.copy())
+        habits.learn(part.learnt)
+        yield part
+
+
+def groups(parts: Iterable[Interpreter]) -> Iterator[list[Interpreter]]:
+    """Blocks to hand on together: as many as make a table of moderate size."""
+    group: list[Interpreter] = []
+    rows, classes = 0, set[str]()
+    for part in parts:
+        rows, classes = rows + part.batch.size, classes.union(part.batch.score_classes)
+        if group and (rows > _READING_ROWS or rows * len(classes) > MAX_SCORE_CELLS):
+            yield group
+            group, rows, classes = [], part.batch.size, set(part.batch.score_classes)
+        group.append(part)
+    yield group
