@@ -24,8 +24,8 @@ from streameval.status import Rejection
 
 Row = dict[str, Any]
 
-# Lines are unwrapped this many at a time, so that their Python objects stay in the CPU's cache.
-_BLOCK_LINES = 512
+# Lines are unwrapped in blocks whose Python objects stay in the processor's cache.
+_BLOCK_BYTES = 64 * 1024
 
 _decode = msgspec.json.Decoder().decode
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -37,6 +37,13 @@ class Refusal(Exception):
     def __init__(self, reason: str, detail: str) -> None:
         self.reason = reason
         self.detail = detail
+
+
+class Unusual(Exception):
+    """A block of lines cannot take the short cut."""
+
+
+_BAD_RECORD = (Refusal, msgspec.DecodeError, ValueError, RecursionError)
 
 
 @dataclass
@@ -92,20 +99,46 @@ class RecordEnvelope(Envelope):
     def settle(self) -> None:
         """Complete the rows of a block of lines, now that all of them have been seen."""
 
+    def usual_rows(self, block: bytes) -> list[Any]:
+        """A short cut: what `rows` would give, for lines that all have the commonest shape.
+
+        Gives one row for each line, or None to filter it. Raises if any line has another shape.
+        """
+        raise Unusual
+
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
         result = Unwrapped()
-        lines = split_lines(data, result)
         encoded: list[bytes] = []
         counts: list[int] = []
-        for start in range(0, len(lines), _BLOCK_LINES):
-            groups = each_line(self.rows, lines[start : start + _BLOCK_LINES], start, result, ())
-            self.settle()
-            result.filtered += groups.count([])
-            encoded += _encode(groups, start, result)
-            counts += map(len, groups)
+        start = 0
+        while start < len(data):
+            end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+            block, start = data[start:end], end
+            encoded += self._quickly(block, counts, result) or self._by_line(block, counts, result)
         result.data = b"".join(encoded)
-        result.lines = np.repeat(np.arange(len(lines)), np.array(counts, np.int64))
+        result.lines = np.repeat(np.arange(len(counts)), np.array(counts, np.int64))
         return result
+
+    def _quickly(self, block: bytes, counts: list[int], result: Unwrapped) -> list[bytes] | None:
+        try:
+            rows = self.usual_rows(block) if len(block) <= MAX_RECORD_BYTES else []
+        except (Unusual, *_BAD_RECORD):
+            return None
+        if not rows or len(rows) != np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")):
+            return None
+        kept = [row for row in rows if row is not None]
+        result.filtered += len(rows) - len(kept)
+        counts += [1] * len(rows) if len(kept) == len(rows) else [row is not None for row in rows]
+        return [_encode_lines(kept)]
+
+    def _by_line(self, block: bytes, counts: list[int], result: Unwrapped) -> list[bytes]:
+        first = len(counts)
+        groups = each_line(self.rows, split_lines(block, result, first), first, result, ())
+        self.settle()
+        result.filtered += groups.count([])
+        encoded = list(_encode(groups, first, result))
+        counts += map(len, groups)
+        return encoded
 
 
 def _encode(groups: list[Sequence[Row]], start: int, result: Unwrapped) -> Iterator[bytes]:
@@ -120,7 +153,7 @@ def _encode(groups: list[Sequence[Row]], start: int, result: Unwrapped) -> Itera
                 groups[position] = ()
 
 
-def split_lines(data: bytes, result: Unwrapped) -> list[bytes]:
+def split_lines(data: bytes, result: Unwrapped, first: int = 0) -> list[bytes]:
     """The lines of ``data``. One past the size limit is rejected, and left blank."""
     lines = data.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     if not lines[-1]:
@@ -128,7 +161,7 @@ def split_lines(data: bytes, result: Unwrapped) -> list[bytes]:
     if len(data) > MAX_RECORD_BYTES:
         for position, line in enumerate(lines):
             if len(line) > MAX_RECORD_BYTES:
-                result.reject(position, too_large())
+                result.reject(first + position, too_large())
                 lines[position] = b""
     return lines
 
@@ -146,7 +179,7 @@ def each_line(
     while len(values) < len(lines):
         try:
             values.extend(remaining)
-        except (Refusal, msgspec.DecodeError, ValueError, RecursionError) as error:
+        except _BAD_RECORD as error:
             if lines[len(values)].strip():
                 result.reject(start + len(values), error)
             values.append(failed)

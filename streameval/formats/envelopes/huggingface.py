@@ -8,14 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
-from streameval.formats.envelopes.base import Refusal, Row, parse, role_of, sample_records
+import msgspec
+
+from streameval.formats.envelopes.base import Refusal, Row, Unusual, parse, role_of, sample_records
+from streameval.formats.envelopes.layout import Layout
 from streameval.formats.envelopes.outputs import is_ranked_class, is_ranking, sums_to_one
 from streameval.formats.envelopes.unpack import Unpack
 from streameval.settings.schema import Settings
 
 _OUTPUT = "pipeline output"
+_ANSWER = ("prediction", "confidence")
+
+
+class _Winner(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    label: str
+    score: float
 
 
 class HuggingFace(Unpack):
@@ -31,6 +41,29 @@ class HuggingFace(Unpack):
         if settings.prediction_field or settings.score_field or settings.confidence_field:
             return False
         return b'"score"' in sample and any(map(holds_only_output, sample_records(sample)))
+
+    def usual_rows(self, block: bytes) -> list[Any]:
+        """Records laid out like the first, each with one winner and nothing else nested."""
+        first = parse(block[: block.find(b"\n")])
+        field = _output_field(first) if type(first) is dict else None
+        if (
+            field is None
+            or self.role == "labels"
+            or self.named - first.keys()
+            or self.settings.unpack
+        ):
+            raise Unusual
+        keys = tuple(key for key in first if key != field)
+        if not {"score", field}.isdisjoint(self.named) or first.keys() & _ANSWER:
+            raise Unusual
+        layout = Layout.of(keys, field, tuple[_Winner], _ANSWER)
+        columns, outputs = layout.read(block)
+        winners = [output[0] for output in outputs]
+        columns.append(map(attrgetter("label"), winners))
+        if b"LABEL_" in block:
+            for at in (*(at for at, key in enumerate(keys) if self.is_label(key)), -1):
+                columns[at] = map(self.class_of, columns[at])
+        return list(map(layout.row, *columns, map(attrgetter("score"), winners)))
 
     def rows(self, line: bytes) -> list[Row]:
         record = parse(line)

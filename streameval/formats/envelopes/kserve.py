@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from streameval.formats.envelopes.base import Refusal, Row, parse, plain_record
+from streameval.formats.envelopes.base import Refusal, Row, Unusual, parse, plain_record
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
 from streameval.formats.envelopes.outputs import OutputEnvelope, mismatch, share
 from streameval.formats.envelopes.tensors import tensor_rows
@@ -44,6 +44,40 @@ class _Response(msgspec.Struct, gc=False):
     id: str | int | None = None
 
 
+class _UsualTensor(msgspec.Struct, gc=False):
+    shape: tuple[Literal[1], int]
+    data: tuple[float, ...]
+
+
+class _UsualBody(msgspec.Struct, gc=False):
+    """The scores of one row, or else a request."""
+
+    predictions: tuple[tuple[float, ...]] | None = None
+    outputs: tuple[_UsualTensor] | None = None
+    model_version: str | None = None
+
+
+class _Usual(msgspec.Struct, gc=False):
+    type: Literal[
+        "org.kubeflow.serving.inference.request", "org.kubeflow.serving.inference.response"
+    ]
+    id: str
+    inferenceservicename: Annotated[str, msgspec.Meta(min_length=1)]
+    component: Literal["predictor"]
+    data: _UsualBody
+    time: str | None = None
+    data_base64: None = None
+
+
+class _Row(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    timestamp: str | None
+    model: str
+    scores: tuple[float, ...]
+    version: str | None = None
+
+
+_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
 _decode_event = msgspec.json.Decoder(_Event | list[_Stored]).decode
 _decode_stored = msgspec.json.Decoder(_Stored).decode
 _decode_response = msgspec.json.Decoder(_Response).decode
@@ -55,10 +89,16 @@ class KServe(OutputEnvelope):
     def __init__(self, settings: Settings, role: Role) -> None:
         super().__init__(settings, role)
         self._extras = sorted(self.named & {"namespace", "endpoint", "component"})
+        self._names_more = bool(self.named - {"id", "timestamp", "model", "version", "scores"})
 
     @staticmethod
     def recognises(sample: bytes, settings: Settings) -> bool:
         return has_event(sample, _FAMILY)
+
+    def usual_rows(self, block: bytes) -> list[Any]:
+        if self._names_more:
+            raise Unusual
+        return list(map(_usual_row, _decode_usual(block)))
 
     def rows(self, line: bytes) -> list[Row]:
         event = _decode_event(line)
@@ -120,6 +160,21 @@ class KServe(OutputEnvelope):
             for tensor, field in zip(tensors, fields, strict=True)
         ]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _usual_row(event: _Usual) -> _Row | None:
+    if event.type != _RESPONSE:
+        return None
+    body, scores = event.data, None
+    if body.predictions:
+        scores = body.predictions[0]
+    elif body.outputs and len(body.outputs[0].data) == body.outputs[0].shape[1]:
+        scores = body.outputs[0].data
+    if scores is None or len(scores) < 2:
+        raise Unusual
+    return _Row(
+        event.id, event.time, event.inferenceservicename, scores, body.model_version or None
+    )
 
 
 def _response(body: bytes | msgspec.Raw) -> _Response:

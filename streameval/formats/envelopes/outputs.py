@@ -8,8 +8,11 @@ fractions are scores, arrays hold one score per class, and objects keep their ow
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from streameval import codec
 from streameval.formats.envelopes.base import RecordEnvelope, Refusal, Row, named_fields
@@ -19,6 +22,11 @@ from streameval.settings.schema import Role, Settings
 MAX_BATCH_ROWS = 100_000
 # Every row repeats its batch's fields, which must not turn a small record into a huge one.
 MAX_GROWTH = 128
+
+# Little enough that a model which starts to answer in classes is soon believed.
+_MOST_EVIDENCE = 20
+
+Fraction = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 
 _BATCH_KEYS = ("predictions", "outputs", "instances", "labels")
 _PARALLEL_KEYS = (("classes", "scores"), ("displayNames", "confidences"), ("labels", "scores"))
@@ -93,7 +101,7 @@ class OutputEnvelope(RecordEnvelope):
     def __init__(self, settings: Settings, role: Role) -> None:
         super().__init__(settings, role)
         self.named = named_fields(settings)
-        self._output_is_named = "output" in self.named
+        self.output_is_named = "output" in self.named
         # A bare 0 or 1 is a class, or a probability that has saturated. Only the model's other
         # outputs tell: this counts its fractions, less its whole numbers outside 0 and 1.
         self._evidence: dict[str, int] = {}
@@ -115,7 +123,7 @@ class OutputEnvelope(RecordEnvelope):
                 return self.output_row(item[0])
             if is_ranking(item):
                 return self._ranking_row(item)
-        if self._output_is_named:
+        if self.output_is_named:
             return {"output": item}
         if kind is float and not item.is_integer():
             self._fractions.append(row := {"score": item})
@@ -154,15 +162,19 @@ class OutputEnvelope(RecordEnvelope):
             return classes[index] if index < len(classes) and name not in classes else found[1]
         return name
 
+    def note_fractions(self, model: str | None, count: int) -> None:
+        """Record that a model gave bare fractions, where they did not pass `output_row`."""
+        key = str(model)
+        self._evidence[key] = min(self._evidence.get(key, 0) + count, _MOST_EVIDENCE)
+
     def settle(self) -> None:
         evidence = self._evidence
-        for row in self._fractions:
-            model = str(row.get("model"))
-            evidence[model] = evidence.get(model, 0) + 1
+        for name, count in Counter([str(row.get("model")) for row in self._fractions]).items():
+            self.note_fractions(name, count)
         if evidence:
             for row in self._whole:
                 if row["prediction"] not in (0, 1) and (model := str(row.get("model"))) in evidence:
-                    evidence[model] -= 1
+                    evidence[model] = max(evidence[model] - 1, 0)
             for row in self._whole:
                 if evidence.get(str(row.get("model")), 0) > 0:
                     row["score"] = row.pop("prediction")

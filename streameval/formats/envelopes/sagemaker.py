@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import binascii
 import csv
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from streameval.formats.envelopes.base import Refusal, Row, parse, plain_record, sample_records
+from streameval.formats.envelopes.base import (
+    Refusal,
+    Row,
+    Unusual,
+    parse,
+    plain_record,
+    sample_records,
+)
 from streameval.formats.envelopes.outputs import (
+    Fraction,
     OutputEnvelope,
     add_labels,
     batch_items,
@@ -46,7 +54,39 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     ground_truth_data: _Body | None = None
 
 
+class _Text(msgspec.Struct, gc=False):
+    data: str
+    encoding: Literal["CSV", "JSON"]
+
+
+class _UsualCapture(msgspec.Struct, rename="camel", gc=False):
+    endpoint_output: _Text
+
+
+class _Usual(msgspec.Struct, rename="camel", gc=False):
+    """A request of one row, answered with a bare probability."""
+
+    event_metadata: _Metadata
+    capture_data: _UsualCapture
+    ground_truth_data: _Text | None = None
+
+
+class _UsualTruth(msgspec.Struct, rename="camel", gc=False):
+    event_metadata: _Metadata
+    ground_truth_data: _Text
+
+
+class _Row(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str | int | None
+    label: str | None = None
+    timestamp: str | None = None
+    score: float | None = None
+
+
 _decode_record = msgspec.json.Decoder(_Record).decode
+_decode_fraction = msgspec.json.Decoder(Fraction).decode
+_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
+_decode_usual_truth = msgspec.json.Decoder(_UsualTruth).decode_lines
 
 
 class SageMaker(OutputEnvelope):
@@ -59,6 +99,29 @@ class SageMaker(OutputEnvelope):
             for record in sample_records(sample)
         )
 
+    def usual_rows(self, block: bytes) -> list[Any]:
+        if self.output_is_named:
+            raise Unusual
+        if self.role == "labels":
+            rows = [
+                _Row(_request(each.event_metadata), each.ground_truth_data.data)
+                for each in _decode_usual_truth(block)
+            ]
+        else:
+            rows = [
+                _Row(
+                    _request(each.event_metadata),
+                    each.ground_truth_data.data if each.ground_truth_data else None,
+                    each.event_metadata.inference_time,
+                    _decode_fraction(each.capture_data.endpoint_output.data),
+                )
+                for each in _decode_usual(block)
+            ]
+        if not all(label is None or label.isalnum() for label in {row.label for row in rows}):
+            raise Unusual
+        self.note_fractions(None, len(rows) if self.role == "predictions" else 0)
+        return rows
+
     def rows(self, line: bytes) -> list[Row]:
         record = _decode_record(line)
         capture, truth, metadata = (
@@ -68,7 +131,7 @@ class SageMaker(OutputEnvelope):
         )
         if capture is None and truth is None:
             return plain_record(line)
-        request = metadata.event_id if metadata.inference_id is None else metadata.inference_id
+        request = _request(metadata)
         if self.role == "labels":
             # inferenceTime is not when the label became known, so labels are left untimed.
             return share(_labels(truth), {"id": request}, len(line))
@@ -110,6 +173,10 @@ class SageMaker(OutputEnvelope):
             # number counts only once --score-field or --confidence-field names it.
             return {"prediction": first, "output": second}
         return self.output_row(cells)
+
+
+def _request(metadata: _Metadata) -> str | int | None:
+    return metadata.event_id if metadata.inference_id is None else metadata.inference_id
 
 
 def _is_class_and_probability(first: Any, second: Any) -> bool:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from streameval.formats.envelopes.base import Refusal, Row, parse, plain_record, sample_records
+from streameval.formats.envelopes.base import (
+    Refusal,
+    Row,
+    Unusual,
+    parse,
+    plain_record,
+    sample_records,
+)
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
 from streameval.formats.envelopes.outputs import (
     OutputEnvelope,
@@ -20,6 +27,7 @@ from streameval.formats.envelopes.tensors import tensor_rows
 from streameval.settings.schema import Role, Settings
 
 _FAMILY = "io.seldon.serving."
+_Content = TypeVar("_Content")
 
 
 class _Tensor(msgspec.Struct, gc=False):
@@ -57,6 +65,31 @@ class _Line(CloudEvent, gc=False):
     truth: _Message | None = None
 
 
+class _UsualScores(msgspec.Struct, gc=False):
+    ndarray: tuple[tuple[float, ...]]
+    names: tuple[str, ...] = ()
+    tensor: None = None
+
+
+class _UsualTruth(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    ndarray: tuple[tuple[int, ...] | int | str]
+
+
+class _UsualMessage(_Request, Generic[_Content], gc=False):
+    data: _Content | None = None
+
+
+class _Usual(msgspec.Struct, gc=False):
+    """Feedback on one row's scores."""
+
+    response: _UsualMessage[_UsualScores]
+    truth: _UsualMessage[_UsualTruth]
+    request: _Request | None = None
+    type: Literal[""] = ""
+    requestid: None = None
+
+
+_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
 _decode_line = msgspec.json.Decoder(_Line).decode
 _decode_message = msgspec.json.Decoder(_Message).decode
 
@@ -78,6 +111,28 @@ class Seldon(OutputEnvelope):
         return has_event(sample, _FAMILY) or (
             b'"truth"' in sample and any(map(is_feedback, sample_records(sample)))
         )
+
+    def usual_rows(self, block: bytes) -> list[Any]:
+        if self.role == "labels":
+            raise Unusual
+        rows, understood = [], {}
+        for each in _decode_usual(block):
+            answer, truth = each.response.data, each.truth.data
+            if answer is None or truth is None or len(answer.ndarray[0]) < 2:
+                raise Unusual
+            scores = answer.ndarray[0]
+            # Names and truths repeat, so each combination is worked out once.
+            if (key := (answer.names, len(scores), truth.ndarray)) not in understood:
+                [row] = self.rows(msgspec.json.encode(each))
+                if len(row["scores"]) != len(scores):
+                    raise Unusual
+                understood[key] = tuple(row["scores"]), row["label"]
+            names, label = understood[key]
+            row = {"scores": dict(zip(names, scores)), "label": label}  # noqa: B905
+            if (each.response.meta or each.request or each.truth.meta) and (puid := _puid(each)):
+                row["id"] = puid
+            rows.append(row)
+        return rows
 
     def rows(self, line: bytes) -> list[Row]:
         event = feedback = _decode_line(line)
@@ -184,7 +239,7 @@ def _items(message: _Message) -> list[Any]:
     return items
 
 
-def _puid(feedback: _Line) -> str | None:
+def _puid(feedback: _Line | _Usual) -> str | None:
     for message in (feedback.response, feedback.request, feedback.truth):
         if message and message.meta and message.meta.puid:
             return message.meta.puid

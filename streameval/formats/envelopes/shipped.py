@@ -5,9 +5,14 @@ The shipper's time is when it read the line, so it counts only if the line has n
 
 from __future__ import annotations
 
+from typing import Any
+
+import msgspec
+
 from streameval.formats.envelopes.base import (
     RecordEnvelope,
     Row,
+    Unusual,
     has_answer,
     named_fields,
     parse,
@@ -22,6 +27,21 @@ FIELDS = ("message", "log")  # Vector's and Fluent Bit's
 _READING_TIMES = ("timestamp", "@timestamp", "time", "date")
 
 
+class _Usual(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """An event of Vector's file source or Fluent Bit's tail input, with nothing added."""
+
+    message: str = ""
+    log: str = ""
+    timestamp: msgspec.Raw = msgspec.Raw()
+    date: msgspec.Raw = msgspec.Raw()
+    file: str = ""
+    host: str = ""
+    source_type: str = ""
+
+
+_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
+
+
 class Shipped(RecordEnvelope):
     name = "shipped"
 
@@ -29,6 +49,7 @@ class Shipped(RecordEnvelope):
         super().__init__(settings, role)
         named = named_fields(settings)
         self._reading_times = [key for key in _READING_TIMES if key not in named]
+        self._names_outer_field = not named.isdisjoint(_Usual.__struct_fields__)
 
     @staticmethod
     def recognises(sample: bytes, settings: Settings) -> bool:
@@ -39,6 +60,17 @@ class Shipped(RecordEnvelope):
             )
 
         return b'\\"' in sample and any(map(carries_a_record, sample_records(sample)))
+
+    def usual_rows(self, block: bytes) -> list[Any]:
+        if self._names_outer_field:
+            raise Unusual
+        events = _decode_usual(block)
+        texts = [(event.message or event.log).encode() for event in events]
+        if b"\n" in b"".join(texts) or {(text[:2], text[-1:]) for text in texts} != {(b'{"', b"}")}:
+            raise Unusual
+        times = (event.timestamp or event.date or b"null" for event in events)
+        timed = zip(times, texts, strict=True)
+        return [msgspec.Raw(b'{"log_time":%b,%b' % (time, text[1:])) for time, text in timed]
 
     def rows(self, line: bytes) -> list[Row]:
         [record] = rows = plain_record(line)

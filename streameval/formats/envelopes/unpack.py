@@ -11,10 +11,14 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from streameval.classes import class_name
 from streameval.columns import id_text
-from streameval.formats.envelopes.base import Refusal, Row, parse, plain_record, role_of
+from streameval.formats.envelopes.base import Refusal, Row, Unusual, parse, plain_record, role_of
+from streameval.formats.envelopes.layout import Layout
 from streameval.formats.envelopes.outputs import (
+    Fraction,
     OutputEnvelope,
     batch_items,
     check_batch,
@@ -30,6 +34,13 @@ _CONTAINERS = (list, dict)
 _BARE_JSON = re.compile(r'"[^"]*"|[01](\.0)?|0\.\d+|\d(\.\d+)?[eE]-\d+')
 
 
+class _UsualResponse(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    predictions: tuple[Fraction]
+
+
+_decode_usual = msgspec.json.Decoder(_UsualResponse).decode
+
+
 class Unpack(OutputEnvelope):
     name = "unpacked"
 
@@ -38,6 +49,22 @@ class Unpack(OutputEnvelope):
         self._id_field = (role == "labels" and settings.label_id_field) or settings.id_field
         self._paths = [name for name in self.named if "." in name]
         self._plans: dict[str, tuple[Callable[[Any], Row], list[str]]] = {}
+
+    def usual_rows(self, block: bytes) -> list[Any]:
+        """Records laid out like the first, whose one unpacked field holds one probability."""
+        [first] = plain_record(block[: block.find(b"\n")])
+        field, *others = self.settings.unpack
+        if others or self.reader(field) != self.output_row or self.output_is_named or self._paths:
+            raise Unusual
+        keys = tuple(key for key in self._shared(first) if key != field)
+        if "score" in keys:
+            raise Unusual
+        skipped = tuple(first.keys() - {field, *keys})
+        layout = Layout.of(keys, field, str, ("score",), skipped)
+        columns, responses = layout.read(block)
+        scores = [_decode_usual(response).predictions[0] for response in responses]
+        self.note_fractions(first.get("model"), len(scores))
+        return list(map(layout.row, *columns, scores))
 
     def rows(self, line: bytes) -> list[Row]:
         [record] = plain_record(line)
