@@ -29,6 +29,7 @@ from tests.support import watching
 
 BATCH = 10_000  # also the peer's window, so the last batch decides both sides' answers
 SENDERS = 4
+PEER_TAKE = 500  # messages a call; more wake the garbage collector and slow the peer
 REPEATS = 3
 PARTITION_MESSAGES = 25_000  # what fits in the 5 MiB that the mock keeps of a partition
 
@@ -162,7 +163,7 @@ def kafka(count: int) -> Row:
             ) as reader:
                 reader.assign([confluent_kafka.TopicPartition("t", n, 0) for n in partitions])
                 while seen < count:
-                    messages = reader.consume(min(BATCH, count - seen), timeout=30)
+                    messages = reader.consume(min(PEER_TAKE, count - seen), timeout=30)
                     assert messages, f"the mock cluster kept only {seen:,} messages"
                     feed(peer, [message.value() for message in messages])
                     seen += len(messages)

@@ -30,9 +30,9 @@ logger = logging.getLogger(__name__)
 
 SURVEY_SECONDS = 5.0
 REPORT_STALL_SECONDS = 30.0
-# With many more messages alive at once, the garbage collector takes longer than the reading.
-_TAKE_MESSAGES = 2_000
-_TAKES_A_READ = 50
+# With more messages alive at once, the garbage collector takes longer than the reading.
+_TAKE_MESSAGES = 500
+_TAKES_A_READ = 200
 # A failed broker loses only a partition's tail, while a new topic starts again from nothing.
 _KEPT_BY_TRUNCATION = 0.9
 _NOTICE_SECONDS = 3600.0

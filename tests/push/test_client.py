@@ -91,6 +91,13 @@ def test_values_are_sent_as_they_were_when_logged(server):
     assert len({datetime.fromisoformat(each["timestamp"]) for each in (first, second)}) == 1
 
 
+def test_classes_may_be_bytes_or_booleans(server):
+    with Client(server.url) as client:
+        client.log_prediction(1, np.bytes_(b"cat"), score={True: 0.75, np.int64(0): 0.25})
+    [record] = server.records
+    assert (record["prediction"], record["score"]) == ("cat", {"True": 0.75, "0": 0.25})
+
+
 def test_a_value_that_cannot_be_sent_costs_only_its_record(server, caplog):
     loop = []
     loop.append(loop)
