@@ -36,7 +36,14 @@ class Prometheus:
         return json.loads(answer)["data"]
 
     def query(self, expr):
-        return self.api("query", query=expr)["result"]
+        """Asked at a moment when every target is up: on a busy machine a scrape can time out."""
+
+        def attempt():
+            now = time.time()
+            found = self.api("query", query=expr, time=now)
+            return self.api("query", query="min(up) == 1", time=now)["result"] and found
+
+        return eventually(attempt)["result"]
 
     def history(self, expr, seconds=120, step=1):
         now = time.time()
@@ -56,9 +63,9 @@ class Prometheus:
 
 @contextmanager
 def prometheus(folder, ports, alertmanager=None):
-    """A Prometheus that scrapes these loopback ports twice a second."""
+    """A Prometheus that scrapes these loopback ports every second."""
     config = yaml.safe_load((CONFIG / "prometheus.yml").read_text())
-    config["global"] |= {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
+    config["global"] |= {"scrape_interval": "1s", "evaluation_interval": "500ms"}
     config["rule_files"] = [str(CONFIG / name) for name in config["rule_files"]]
     [job], [alerting] = config["scrape_configs"], config["alerting"]["alertmanagers"]
     job["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]

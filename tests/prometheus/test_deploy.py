@@ -123,3 +123,14 @@ def test_the_units_command_runs_the_example_config_with_every_option_uncommented
     assert command == "watch"
     with watching(*arguments) as watch:
         eventually(lambda: watch.sample("streameval_slice_accuracy", value="eu") == 1)
+
+
+def test_the_examples_in_the_docs_are_valid(tmp_path):
+    page = (ROOT / "docs" / "prometheus.md").read_text()
+    config, floor = re.findall(r"```yaml\n(.*?)```", page, re.S)
+    rules = yaml.safe_load((CONFIG / "rules.yml").read_text())
+    rules["groups"][1]["rules"] += yaml.safe_load(floor)
+    (tmp_path / "rules.yml").write_text(yaml.safe_dump(rules))
+    (tmp_path / "prometheus.yml").write_text(config)
+    output = run("promtool", "check", "config", "--lint-fatal", tmp_path / "prometheus.yml")
+    assert f"{len(RULES) + 1} rules found" in output

@@ -83,7 +83,7 @@ def test_replicas_pool_by_their_counts(stack):
     for name in ("first", "second"):
         write_jsonl(logs[name], outcomes("pooled", 2, 0))
     eventually(lambda: server.value('count(streameval_true_positives_total{model="pooled"})') == 4)
-    time.sleep(2)
+    time.sleep(3)
     write_jsonl(logs["first"], outcomes("pooled", 9, 1))
     write_jsonl(logs["second"], outcomes("pooled", 500, 500))
     eventually(lambda: server.value('sum(streameval_outcomes_total{model="pooled"})') == 1014)
