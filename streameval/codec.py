@@ -44,7 +44,8 @@ def _unpack(code: int, data: memoryview) -> np.ndarray:
 
 def encode(value: object) -> bytes:
     """Encode None, numbers, text, bytes, arrays, and lists, dicts and dataclasses of them."""
-    return msgspec.msgpack.encode(value, enc_hook=_pack)
+    # The copy gives back the spare room in msgspec's buffer, which can be as large again.
+    return bytes(memoryview(msgspec.msgpack.encode(value, enc_hook=_pack)))
 
 
 def decode(data: bytes) -> Any:

@@ -17,11 +17,13 @@ from streameval.settings import Role, Settings
 from streameval.status import JoinStatus
 from streameval.tracking import Admission, Ledger, ModelTracker
 from streameval.tracking.admission import VERSION
+from streameval.tracking.tracks import MOST_WAITING_ROWS
 
 if TYPE_CHECKING:
     from streameval.join import Join, Joined
 
 EVERY_MODEL = "*"
+_WAITING_ROWS = 4 * MOST_WAITING_ROWS  # for the slices of all models together
 
 
 class Core:
@@ -122,6 +124,8 @@ class Core:
     def _new_model(self, name: str) -> ModelTracker:
         model = ModelTracker(name, self.settings.for_model(name), self.live, self.ledger)
         self.models[name] = model
+        for each in self.models.values():
+            each.slices.room = min(MOST_WAITING_ROWS, _WAITING_ROWS // len(self.models))
         return model
 
     def join_status(self) -> JoinStatus | None:

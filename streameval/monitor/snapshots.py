@@ -70,14 +70,14 @@ class Snapshots:
             began = thread_time()
             self._refresh_slices(self._stalest_first()[0], now)
             rest = (thread_time() - began) * _REST_PER_SECOND_WORKED
-            self._slices_resting_until = monotonic() + max(rest, _UNCHANGED_SECONDS)
+            self._slices_resting_until = monotonic() + max(rest, 1 / len(self._core.models))
             self._seen = None
 
     def _stalest_first(self) -> list[ModelTracker]:
         return sorted(self._core.models.values(), key=lambda model: model.slices.refreshed_at)
 
     def _refresh_slices(self, model: ModelTracker, now: float) -> None:
-        model.slices.refresh(model.context(), now)
+        model.slices.refresh(model.context(now), now)
         if self._paced:
             # Computed here, their cost is paced too, and a scrape only has to print them.
             for result in model.slices.results:
@@ -86,7 +86,7 @@ class Snapshots:
 
     def _refresh(self, now: float) -> None:
         for model in self._core.models.values():
-            model.whole.refresh(model.context(), now)
+            model.whole.refresh(model.context(now), now)
         began = thread_time()
         for model in self._stalest_first():
             if self._paced and thread_time() - began > _SLICE_SECONDS:

@@ -171,17 +171,12 @@ class ModelTracker:
                 f"--every {span.name} makes over {MAX_PERIODS:,} periods; choose a longer one"
             )
 
-    def context(self) -> Context:
-        self.whole.flush()
+    def context(self, now: float) -> Context:
+        self.whole.flush(now)
         confusion = self.whole[None].total.summary().confusion
         if self._matched is None or self._matched[0] is not confusion:
             self._matched = confusion, ClassMap.of(confusion, self.scoring, self._predicted)
         return Context(self.name, self._matched[1], self.withheld, self.counters.slice_scores)
-
-    def refresh(self, now: float, slices: bool = True) -> None:
-        self.whole.refresh(self.context(), now)
-        if slices:
-            self.slices.refresh(self.context(), now)
 
     @property
     def results(self) -> list[Result]:
@@ -209,12 +204,12 @@ class ModelTracker:
             self.note_coverage(joined),
             counters.last_outcome_time,
             counters.last_prediction_time,
-            self._class_counts(),
+            self._class_counts(now),
             self.drift.status(now, catching_up),
             tuple(self._notes()),
         )
 
-    def _class_counts(self) -> dict[str, ClassCounts]:
+    def _class_counts(self, now: float) -> dict[str, ClassCounts]:
         total = self.whole.results[0]
         if total.outcomes and not total.view.counts.classes:
             return {}
@@ -223,7 +218,7 @@ class ModelTracker:
             first = Summary.merge([Summary(total.summary.confusion), uncorrect])
             counts = Result(first, self.scoring).view.counts
         known = sorted(
-            {*self.settings.classes, *self.context().class_map.classes}, key=natural_order
+            {*self.settings.classes, *self.context(now).class_map.classes}, key=natural_order
         )
         columns = np.array([counts.tp, counts.predicted - counts.tp, counts.support - counts.tp])
         return dict.fromkeys(known, ClassCounts()) | {

@@ -21,8 +21,9 @@ from streameval.windows import Calendar, Track
 
 # Summarising costs about as much for one row as for a thousand, so rows wait until there are many
 # or someone reads them.
-_WAITING_VALUES = 1 << 18
+MOST_WAITING_ROWS = 1 << 18
 _WAITING_BATCHES = 512
+_WAITING = "waiting"
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,12 @@ class Tracks:
         self._sliced, self._spans, self._calendar = sliced, spans, calendar
         self._scoring, self._bins = scoring, bins
         self.tracks: dict[Slice | None, Track] = {}
+        # One track is cheap to bring up to date; many slices are not.
+        self.room = MOST_WAITING_ROWS if sliced else 20_000
         self._waiting: list[Batch] = []
         self._waiting_values = 0
+        self._waiting_stored = 0
         self._rows = 0
-        self._now = 0.0
         self._abandoned: Changes = {}
         self._context: Context | None = None
         self._live: dict[tuple[Slice | None, str | None], tuple[Summary, Result]] = {}
@@ -64,26 +67,30 @@ class Tracks:
         return self.tracks[key]
 
     def add(self, outcomes: Batch, now: float) -> None:
-        self._now = now
+        time = outcomes.time if self._calendar else None
+        self._wait(outcomes.replace(time=time, slices=outcomes.slices if self._sliced else {}))
+        if self._waiting_values >= self.room or len(self._waiting) >= _WAITING_BATCHES:
+            self.flush(now)
+
+    def _wait(self, outcomes: Batch) -> None:
         self._waiting.append(outcomes)
-        self._waiting_values += outcomes.size * (1 + len(outcomes.score_classes) // 16)
-        if self._waiting_values >= _WAITING_VALUES or (not self._sliced and outcomes.size > 20_000):
-            self.flush()
-        elif len(self._waiting) >= _WAITING_BATCHES:
-            self._waiting = [Batch.concat(self._waiting)]
+        # Scores count as further rows, though lightly: each class adds to the cost of a flush too.
+        classes = len(outcomes.score_classes)
+        self._waiting_values += outcomes.size * (1 + classes // (16 if self._sliced else 256))
 
     def retract(self, outcomes: Batch, now: float) -> None:
-        self.flush()
+        self.flush(now)
         for key, rows in self._by_track(outcomes):
             self[key].retract(rows, now)
 
-    def flush(self) -> None:
+    def flush(self, now: float) -> None:
         outcomes = Batch.concat(self._waiting)
-        self._waiting, self._waiting_values = [], 0
+        self._abandoned |= {f"{_WAITING}/{number}": None for number in range(self._waiting_stored)}
+        self._waiting, self._waiting_values, self._waiting_stored = [], 0, 0
         if outcomes.size:
             for period, part in self._by_period(outcomes):
                 for key, rows in self._by_track(part):
-                    self[key].add(rows, self._now, period)
+                    self[key].add(rows, now, period)
         self._rows += outcomes.size
 
     def _by_period(self, outcomes: Batch) -> Iterator[tuple[int | None, Batch]]:
@@ -107,7 +114,7 @@ class Tracks:
 
     def refresh(self, context: Context, now: float) -> None:
         """Bring ``results`` up to date. Figures of windows that have not changed are kept."""
-        self.flush()
+        self.flush(now)
         if context != self._context:
             self._context, self._live = context, {}
         self.results = []
@@ -161,8 +168,12 @@ class Tracks:
         )
 
     def changes(self) -> Changes:
-        self.flush()
+        """Waiting rows are stored as they are, so a few new rows rewrite no summary."""
         changes, self._abandoned = self._abandoned, {}
+        if (stored := self._waiting_stored) < len(self._waiting):
+            self._waiting[stored:] = [rows := Batch.concat(self._waiting[stored:])]
+            changes[f"{_WAITING}/{stored}"] = codec.encode(rows.to_plain())
+            self._waiting_stored += 1
         for key, track in self.tracks.items():
             if changed := track.changes():
                 changes |= codec.nest(msgspec.json.encode(key).decode(), changed)
@@ -170,7 +181,13 @@ class Tracks:
 
     def restore(self, entries: Mapping[str, bytes], fields: Collection[str], latest: float) -> None:
         """Slices of a field that is no longer in ``fields`` are deleted, as they would go stale."""
-        for name, stored in codec.unnest(entries).items():
+        parts = codec.unnest(entries)
+        waiting = parts.pop(_WAITING, {})
+        self._waiting_stored = len(waiting)
+        for number in range(len(waiting)):
+            rows = Batch.from_plain(codec.decode(waiting[str(number)]))
+            self._wait(rows.replace(slices={f: c for f, c in rows.slices.items() if f in fields}))
+        for name, stored in parts.items():
             key = msgspec.json.decode(name, type=Slice | None)
             if key is None or key.field in fields:
                 self[key].restore(stored, latest)

@@ -125,6 +125,7 @@ def test_state_keeps_windows_and_pending_rows_and_takes_new_windows(tmp_path):
     with Monitor(window=["1h", 2], state=tmp_path) as monitor:
         monitor.update_many([1, 0, 0], [0, 0, 1])
         monitor.log_prediction(42, 1)
+        monitor.snapshot()
     with Monitor(window=["60m", 2, "5m"], by="shop", state=tmp_path) as monitor:
         monitor.log_label("42", 1)
         sizes = [monitor.result(window=name).outcomes for name in (None, "60m", "2rows", "5m")]
@@ -133,11 +134,24 @@ def test_state_keeps_windows_and_pending_rows_and_takes_new_windows(tmp_path):
         Monitor(threshold=0.7, state=tmp_path)
 
 
+def test_rows_that_nobody_has_read_yet_survive_restarts_once(tmp_path):
+    for restart in range(4):
+        with Monitor(window=["1h", 5], by="shop", state=tmp_path) as monitor:
+            for shop in "ab":
+                monitor.update(1, 1, shop=shop)
+                monitor.save()
+            if restart == 1:
+                monitor.snapshot()
+    with Monitor(window=["1h", 5], by="shop", state=tmp_path) as monitor:
+        assert [each.outcomes for each in monitor.snapshot().results] == [8, 8, 5, *[4] * 6]
+
+
 def test_a_correction_takes_nothing_from_a_window_or_slice_added_since(tmp_path):
     clock = Clock()
     with Monitor(window="1h", state=tmp_path, clock=clock) as monitor:
         monitor.log_prediction("old", "a")
         monitor.log_label("old", "a")
+        monitor.snapshot()
     for restart in range(2):
         clock.now += 1
         with Monitor(window=["1h", "2h"], by="shop", state=tmp_path, clock=clock) as monitor:
