@@ -7,34 +7,34 @@ from contextlib import closing
 import pytest
 
 from streameval.export.prometheus import Scrapes
-from streameval.export.prometheus.scrapes import LARGE_SERIES, MAX_AGE_SECONDS
+from streameval.export.prometheus.scrapes import MAX_AGE_SECONDS, MOST_RESULTS_AND_CLASSES
 from streameval.snapshot import Snapshot
-from streameval.status import Records
+from streameval.status import ClassCounts, ModelStatus, Records
 from tests.support import eventually
 
 
 class Monitor:
     """Numbers its snapshots, and can be busy or broken."""
 
-    def __init__(self, series):
+    def __init__(self, classes):
         self.now, self.taken, self.broken = 0.0, 0, False
         self.free = threading.Event()
         self.free.set()
-        self._limits = dict.fromkeys(map(str, range(series)), 1)
-        self.scrapes = Scrapes(self._snapshot, lambda: self.now)
+        counts = dict.fromkeys(map(str, range(classes)), ClassCounts())
+        self._models = {"m": ModelStatus("m", class_counts=counts)}
+        self.scrapes = Scrapes(self._snapshot, lambda s: b"%d" % s.records.read, lambda: self.now)
 
     def _snapshot(self):
         assert self.free.wait(60)
         if self.broken:
             raise OSError("broken")
         self.taken += 1
-        return Snapshot(self.now, records=Records(read=self.taken), limits_hit=self._limits)
+        return Snapshot(self.now, records=Records(read=self.taken), models=self._models)
 
     def scrape(self, after=0.0):
         """The number of the snapshot that a scrape shows, some time after the last."""
         self.now += after
-        text = self.scrapes.body().partition(b"\nstreameval_read_records_total ")[2]
-        return float(text.split()[0])
+        return int(self.scrapes.body())
 
     def close(self):
         self.free.set()
@@ -43,7 +43,7 @@ class Monitor:
 
 @pytest.fixture
 def large():
-    with closing(Monitor(LARGE_SERIES)) as monitor:
+    with closing(Monitor(MOST_RESULTS_AND_CLASSES + 1)) as monitor:
         assert monitor.scrape() == 1
         yield monitor
 

@@ -1,4 +1,4 @@
-"""A snapshot as Prometheus series: for a prometheus-client registry, or as the text of a scrape.
+"""A snapshot as Prometheus series, for prometheus-client to register or encode.
 
 An undefined figure is no series. Only live windows are exported, since counters hold the totals.
 """
@@ -13,7 +13,6 @@ from streameval.export.prometheus.details import MAX_DETAIL_SERIES, ModelView, w
 from streameval.export.prometheus.sheet import Sheet, empty_family
 from streameval.snapshot import Snapshot
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _VERSION = version("streameval")
 
 
@@ -32,15 +31,6 @@ class Collector:
 
 
 def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Metric]:
-    return _sheet(snapshot, limit).families()
-
-
-def exposition(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> bytes:
-    """The same series as `families`, as the body of a scrape of type `CONTENT_TYPE`."""
-    return _sheet(snapshot, limit).text().encode(errors="replace")
-
-
-def _sheet(snapshot: Snapshot, limit: int) -> Sheet:
     sheet = Sheet()
     sheet.set(series.BUILD_INFO, (_VERSION,), 1)
     sheet.set(series.SNAPSHOT_TIME, (), snapshot.time)
@@ -53,7 +43,7 @@ def _sheet(snapshot: Snapshot, limit: int) -> Sheet:
         figures.write_join(sheet, snapshot.join)
     figures.write_accounts(sheet, snapshot)
     write_details(sheet, models.values(), limit)
-    return sheet
+    return sheet.families()
 
 
 def _by_model(snapshot: Snapshot) -> dict[str, ModelView]:

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
-from streameval.export.prometheus.collecting import exposition
 from streameval.snapshot import Snapshot
 
-LARGE_SERIES = 5000
+MOST_RESULTS_AND_CLASSES = 500  # of a small monitor; each is 5 to 20 series
 PATIENCE_SECONDS = 0.15
 MAX_AGE_SECONDS = 60.0
 
@@ -30,9 +29,12 @@ class Scrapes:
     """Any thread may call `body`. A snapshot is written once, however many ask for it."""
 
     def __init__(
-        self, snapshot: Callable[[], Snapshot], clock: Callable[[], float] = time.monotonic
+        self,
+        snapshot: Callable[[], Snapshot],
+        render: Callable[[Snapshot], bytes],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._snapshot, self._clock = snapshot, clock
+        self._snapshot, self._render, self._clock = snapshot, render, clock
         self._worker = ThreadPoolExecutor(1, "streameval-scrape")
         self._lock = threading.Lock()
         self._latest: _Body | None = None
@@ -78,7 +80,8 @@ class Scrapes:
         if latest is not None and snapshot is latest.snapshot:
             self._latest = latest._replace(began=began)
             return latest.text
-        text = exposition(snapshot)
-        large = text.count(b"\n") > LARGE_SERIES
+        text = self._render(snapshot)
+        classes = sum(len(model.class_counts) for model in snapshot.models.values())
+        large = len(snapshot.results) + classes > MOST_RESULTS_AND_CLASSES
         self._latest = _Body(snapshot, text, large, began, self._clock() - began)
         return text

@@ -10,9 +10,6 @@ from streameval.export.prometheus.series import ALL, Series
 
 Labels = tuple[str, ...]
 
-_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
-_HELP_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n"})
-
 
 class Sheet:
     def __init__(self) -> None:
@@ -32,39 +29,13 @@ class Sheet:
         for series, endings in self._samples.items():
             family = empty_family(series)
             for ending, samples in endings.items():
-                names = _label_names(series, ending)
+                name = series.name + ending
+                names = (*series.labels, "le") if ending == "_bucket" else series.labels
                 for labels, value in samples.items():
-                    named = dict(zip(names, labels, strict=True))
-                    family.add_sample(series.name + ending, named, value)
+                    family.add_sample(name, dict(zip(names, labels, strict=True)), value)
             if family.samples:
                 yield family
-
-    def text(self) -> str:
-        """The text format, written here because prometheus-client takes several times as long."""
-        written = _WrittenLabels()
-        lines = []
-        for series, endings in self._samples.items():
-            if endings:
-                lines.append(f"# HELP {series.name} {series.help.translate(_HELP_ESCAPES)}\n")
-                lines.append(f"# TYPE {series.name} {series.kind}\n")
-            for ending, samples in endings.items():
-                name, names = series.name + ending, _label_names(series, ending)
-                lines += [f"{name}{written[names, key]} {v!r}\n" for key, v in samples.items()]
-        return "".join(lines)
-
-
-class _WrittenLabels(dict[tuple[Labels, Labels], str]):
-    """Each set of labels is escaped once, however many series share it."""
-
-    def __missing__(self, key: tuple[Labels, Labels]) -> str:
-        pairs = [f'{name}="{value.translate(_ESCAPES)}"' for name, value in zip(*key, strict=True)]
-        text = self[key] = "{" + ",".join(pairs) + "}" if pairs else ""
-        return text
 
 
 def empty_family(series: Series) -> Metric:
     return Metric(series.name.removesuffix("_total"), series.help, series.kind)
-
-
-def _label_names(series: Series, ending: str) -> Labels:
-    return (*series.labels, "le") if ending == "_bucket" else series.labels
