@@ -5,20 +5,20 @@ Replies are rendered off the event loop, and once for each snapshot however many
 
 import asyncio
 import gzip
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import web
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
 from streameval.errors import InputError
-from streameval.export.prometheus import Collector
+from streameval.export.prometheus import Collector, Scrapes
 from streameval.snapshot import Snapshot
 
-_MAX_KEPT_RENDERINGS = 8
+_MAX_KEPT_FORMS = 8
 
 
 class _Reset(msgspec.Struct, forbid_unknown_fields=True):
@@ -26,41 +26,10 @@ class _Reset(msgspec.Struct, forbid_unknown_fields=True):
     model: str | None = None
 
 
-class _Renderings:
-    """The forms in which the latest snapshot was asked for. One thread makes them, in turn."""
-
-    def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
-        self._snapshot = snapshot
-        self._latest: Snapshot | None = None
-        self._bodies: dict[Hashable, bytes] = {}
-        self._worker = ThreadPoolExecutor(1, "streameval-render")
-
-    async def reply(
-        self,
-        request: web.Request,
-        content_type: str,
-        render: Callable[[Snapshot], bytes],
-        variant: Hashable = None,
-    ) -> web.Response:
-        zipped = gzip_accepted(request.headers.get("Accept-Encoding", ""))
-        form = (content_type, variant, zipped)
-        body = await asyncio.wrap_future(self._worker.submit(self._body, form, render, zipped))
-        headers = {"Content-Type": content_type, "Cache-Control": "no-store"}
-        if zipped:
-            headers["Content-Encoding"] = "gzip"
-        return web.Response(body=body, headers=headers)
-
-    async def close(self, app: web.Application) -> None:
-        self._worker.shutdown(wait=False, cancel_futures=True)
-
-    def _body(self, form: Hashable, render: Callable[[Snapshot], bytes], zipped: bool) -> bytes:
-        snapshot = self._snapshot()
-        if snapshot is not self._latest or len(self._bodies) > _MAX_KEPT_RENDERINGS:
-            self._latest, self._bodies = snapshot, {}
-        if form not in self._bodies:
-            body = render(snapshot)
-            self._bodies[form] = gzip.compress(body, compresslevel=1) if zipped else body
-        return self._bodies[form]
+class _Query(NamedTuple):
+    model: str | None
+    window: str | None
+    zipped: bool
 
 
 class Api:
@@ -70,29 +39,53 @@ class Api:
         reset_baseline: Callable[[str | None], object] | None,
         healthy: Callable[[], bool] | None,
     ) -> None:
-        # Apart, so that a scrape never queues behind a large reply of results.
-        self._scrapes = _Renderings(snapshot)
-        self._results = _Renderings(snapshot)
+        self._snapshot = snapshot
         self._reset_baseline = reset_baseline
         self._healthy = healthy
+        self._scrapes: dict[tuple[str, bool], Scrapes] = {}  # by content type and compression
+        # Results have a thread of their own, so that a scrape never queues behind them.
+        self._worker = ThreadPoolExecutor(1, "streameval-results")
+        self._latest: Snapshot | None = None
+        self._results: dict[_Query, bytes] = {}
 
     def add_routes(self, app: web.Application) -> None:
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/api/results", self._api_results)
         app.router.add_get("/healthz", self._health)
         app.router.add_post("/api/baseline/reset", self._reset)
-        app.on_cleanup.extend([self._scrapes.close, self._results.close])
+        app.on_cleanup.append(self._close)
+
+    async def _close(self, app: web.Application) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+        for scrapes in self._scrapes.values():
+            scrapes.close()
 
     async def _metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(",".join(request.headers.getall("Accept", ())))
-        return await self._scrapes.reply(request, content_type, partial(_exposition, encode))
+        zipped = _accepts_gzip(request)
+        scrapes = self._scrapes.pop((content_type, zipped), None)
+        scrapes = scrapes or Scrapes(self._snapshot, partial(_exposition, encode, zipped))
+        self._scrapes[content_type, zipped] = scrapes
+        if len(self._scrapes) > _MAX_KEPT_FORMS:
+            self._scrapes.pop(next(iter(self._scrapes))).close()  # the least recently used
+        return _reply(await asyncio.to_thread(scrapes.body), content_type, zipped)
 
     async def _api_results(self, request: web.Request) -> web.Response:
         if unknown := request.query.keys() - {"model", "window"}:
             raise InputError(f"unknown parameter {min(unknown)!r}; filter by model or window")
-        filters = request.query.get("model"), request.query.get("window")
-        render = partial(_results_json, *filters)
-        return await self._results.reply(request, "application/json", render, filters)
+        zipped = _accepts_gzip(request)
+        query = _Query(request.query.get("model"), request.query.get("window"), zipped)
+        body = await asyncio.wrap_future(self._worker.submit(self._results_body, query))
+        return _reply(body, "application/json", zipped)
+
+    def _results_body(self, query: _Query) -> bytes:
+        snapshot = self._snapshot()
+        if snapshot is not self._latest or len(self._results) > _MAX_KEPT_FORMS:
+            self._latest, self._results = snapshot, {}
+        if query not in self._results:
+            body = _results_json(query.model, query.window, snapshot)
+            self._results[query] = _packed(body, query.zipped)
+        return self._results[query]
 
     async def _health(self, request: web.Request) -> web.Response:
         if self._healthy is not None and not self._healthy():
@@ -112,8 +105,23 @@ class Api:
         return web.json_response({"reset": model})
 
 
-def _exposition(encode: Callable[[Any], bytes], snapshot: Snapshot) -> bytes:
-    return encode(Collector(lambda: snapshot))
+def _accepts_gzip(request: web.Request) -> bool:
+    return bool(gzip_accepted(request.headers.get("Accept-Encoding", "")))
+
+
+def _packed(body: bytes, zipped: bool) -> bytes:
+    return gzip.compress(body, compresslevel=1) if zipped else body
+
+
+def _reply(body: bytes, content_type: str, zipped: bool) -> web.Response:
+    headers = {"Content-Type": content_type, "Cache-Control": "no-store"}
+    return web.Response(
+        body=body, headers=headers | ({"Content-Encoding": "gzip"} if zipped else {})
+    )
+
+
+def _exposition(encode: Callable[[Any], bytes], zipped: bool, snapshot: Snapshot) -> bytes:
+    return _packed(encode(Collector(lambda: snapshot)), zipped)
 
 
 def _results_json(model: str | None, window: str | None, snapshot: Snapshot) -> bytes:

@@ -51,7 +51,7 @@ def test_metrics_come_in_the_form_that_the_scraper_asks_for(url):
 
 def test_a_snapshot_is_rendered_once(snapshot, monkeypatch):
     current, rendered = [snapshot], []
-    monkeypatch.setattr(api, "_exposition", lambda _, each: rendered.append(each) or b"")
+    monkeypatch.setattr(api, "_exposition", lambda *given: rendered.append(given) or b"")
     with serve(ANY_PORT, lambda: current[0]) as url:
         ask(url, "/metrics")
         ask(url, "/metrics")
