@@ -59,8 +59,10 @@ def samples(found):
 def values(snapshot, name, limit=100_000, **labels):
     """One series' values, by the values of the labels that are not given, in the labels' order."""
     text = exposition(snapshot, limit).decode()
+    declared = {each.name: each.labels for each in series.ALL}
+    order = declared.get(f"streameval_{name}", ("model", "le"))  # the histogram's buckets
     return {
-        tuple(value for key, value in sample.labels.items() if key not in labels): sample.value
+        tuple(sample.labels[key] for key in order if key not in labels): sample.value
         for family in text_string_to_metric_families(text)
         for sample in family.samples
         if sample.name == f"streameval_{name}" and labels.items() <= sample.labels.items()
