@@ -1,8 +1,6 @@
 """The report as a person reads it in a terminal.
 
-Users' text only ever travels as `rich.text.Text` with control characters spelt out, so it cannot
-act as markup or escape codes. Numbers are never cut to fit. A long table keeps the rows that
-matter most and says how many it left out.
+A long table keeps the rows that matter most, and says how many it left out.
 """
 
 import math
@@ -10,18 +8,28 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streameval.classes import natural_order, printable
+from streameval.classes import natural_order
 from streameval.export.phrases import alert_subject, by_urgency, mistakes, period_name, place
+from streameval.export.typesetting import (
+    Block,
+    Cell,
+    amount,
+    bounds,
+    counted,
+    figure,
+    show,
+    table,
+    text,
+    unfolded_width,
+)
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
-from streameval.status import Alert, Interval, ModelStatus, Rejection
+from streameval.status import Alert, ModelStatus, Rejection
 
 MAX_CLASS_ROWS = 30
 MAX_SLICE_ROWS = 50
@@ -31,20 +39,14 @@ MAX_REJECTION_ROWS = 50
 MAX_MISTAKE_ROWS = 10
 MAX_MATRIX_CLASSES = 20
 
-_UNDEFINED = "-"
-_GAP = 2
 _COMPARED = ("accuracy", "f1_macro", "roc_auc")
-
-Block = Text | Table
-Cell = str | Text
 
 
 def print_report(snapshot: Snapshot, console: Console | None = None) -> None:
     """Print every model's figures, then where each record went."""
     console = console or Console()
     for block in _report(snapshot, console.width):
-        # A piped sentence stays on one line, so that grep finds it and a path is in one piece.
-        console.print(block, soft_wrap=isinstance(block, Text) and not console.is_terminal)
+        show(block, console)
 
 
 def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
@@ -52,7 +54,7 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
     for result in snapshot.results:
         by_model[result.model].append(result)
     if len(by_model) > 1:
-        yield _text("Models", "bold")
+        yield text("Models", "bold")
         yield _comparison("Model", [(name, results[0]) for name, results in by_model.items()])
         yield Text()
     for name, (total, *parts) in by_model.items():
@@ -68,31 +70,31 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
 
 
 def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
-    yield _text(f"Model {total.model}: {_counted(total.outcomes, 'outcome')}", "bold cyan")
+    yield text(f"Model {total.model}: {counted(total.outcomes, 'outcome')}", "bold cyan")
     estimates = outlook.estimates if (outlook := status.drift.outlooks.get("all")) else {}
     rows = [
         (
-            _text(CATALOGUE[key].title, "bold" if key in HEADLINE else ""),
-            _text(_figure(getattr(total, key)), "bold" if key in HEADLINE else ""),
-            _range(total.interval(key)),
+            text(CATALOGUE[key].title, "bold" if key in HEADLINE else ""),
+            text(figure(getattr(total, key)), "bold" if key in HEADLINE else ""),
+            bounds(total.interval(key)),
         )
         for key in dict.fromkeys((*HEADLINE, *CATALOGUE))
         if key in HEADLINE or (_worth_a_row(key) and not math.isnan(getattr(total, key)))
     ]
     if total.outcomes:
         yield Text()
-        yield _table(("Metric", "Value", "95% interval"), rows)
+        yield table(("Metric", "Value", "95% interval"), rows)
         yield Text()
     if not math.isnan(total.majority_accuracy):
         beaten = total.accuracy > total.majority_accuracy
-        sentence = f"The majority class alone would score {_figure(total.majority_accuracy)}"
+        sentence = f"The majority class alone would score {figure(total.majority_accuracy)}"
         ending = " accuracy." if beaten else " accuracy: the model does no better."
-        yield _text(sentence + ending, "" if beaten else "yellow")
+        yield text(sentence + ending, "" if beaten else "yellow")
     if total.positive is not None:
-        yield _text(f"The positive class is {total.positive}.")
+        yield text(f"The positive class is {total.positive}.")
     if estimates and status.pending:
-        figures = (f"{CATALOGUE[key].title} {_figure(value)}" for key, value in estimates.items())
-        yield _text(f"Estimated from scores, without labels: {', '.join(figures)}.")
+        figures = (f"{CATALOGUE[key].title} {figure(value)}" for key, value in estimates.items())
+        yield text(f"Estimated from scores, without labels: {', '.join(figures)}.")
     yield from _notes((*total.notes, *status.notes, *status.drift.notes))
 
 
@@ -113,13 +115,13 @@ def _classes(total: Result) -> Iterator[Block]:
     rows = [
         (
             name,
-            *(_figure(classes[name][key]) for key in ("precision", "recall", "f1")),
-            *(_count(classes[name][key]) for key in ("support", "fp", "fn")),
+            *(figure(classes[name][key]) for key in ("precision", "recall", "f1")),
+            *(amount(classes[name][key]) for key in ("support", "fp", "fn")),
         )
         for name in names[:MAX_CLASS_ROWS]
     ]
     yield from _heading(title)
-    yield _table(("Class", "Precision", "Recall", "F1", "Support", "FP", "FN"), rows)
+    yield table(("Class", "Precision", "Recall", "F1", "Support", "FP", "FN"), rows)
     yield from _left_out(len(names) - len(rows))
 
 
@@ -128,9 +130,9 @@ def _confusion(total: Result, width: int) -> Iterator[Block]:
         yield from _heading("Confusion matrix: truth down, prediction across")
         yield matrix
     elif wrong := mistakes(total, MAX_MISTAKE_ROWS):
-        rows = [(label, prediction, _count(count)) for label, prediction, count in wrong]
+        rows = [(label, prediction, amount(count)) for label, prediction, count in wrong]
         yield from _heading("Confusion: the most frequent mistakes (--json has every cell)")
-        yield _table(("Truth", "Prediction", "Count"), rows, names=2)
+        yield table(("Truth", "Prediction", "Count"), rows, names=2)
 
 
 def _matrix(total: Result, width: int) -> Table | None:
@@ -142,7 +144,7 @@ def _matrix(total: Result, width: int) -> Table | None:
 
     def cell(label: str, prediction: str) -> Text:
         count = counts.get((label, prediction), 0)
-        return _text(_count(count), "dim" if not count else "green" if label == prediction else "")
+        return text(amount(count), "dim" if not count else "green" if label == prediction else "")
 
     cells = [[cell(label, prediction) for prediction in names] for label in names]
     marks = [f"#{position + 1}" for position in range(len(names))]
@@ -150,8 +152,8 @@ def _matrix(total: Result, width: int) -> Table | None:
     for across, down in ((names, names), (marks, numbered)):
         rows: list[Sequence[Cell]] = [(name, *row) for name, row in zip(down, cells, strict=True)]
         header = ("", *across)
-        if sum(_widths(header, rows)) + _GAP * len(names) <= width:
-            return _table(header, rows)
+        if unfolded_width(header, rows) <= width:
+            return table(header, rows)
     return None
 
 
@@ -190,11 +192,11 @@ def _comparison(header: str, results: Sequence[tuple[str, Result]]) -> Table:
     keys = [key for key in _COMPARED if scored or key != "roc_auc"]
     rows = []
     for name, result in results:
-        accuracy, *others = (_figure(getattr(result, key)) for key in keys)
-        interval = _range(result.interval("accuracy"), digits=3)
-        rows.append((name, _count(result.outcomes), accuracy, interval, *others))
+        accuracy, *others = (figure(getattr(result, key)) for key in keys)
+        interval = bounds(result.interval("accuracy"), digits=3)
+        rows.append((name, amount(result.outcomes), accuracy, interval, *others))
     first, *titles = (CATALOGUE[key].title for key in keys)
-    return _table((header, "Outcomes", first, "95% interval", *titles), rows)
+    return table((header, "Outcomes", first, "95% interval", *titles), rows)
 
 
 def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
@@ -203,12 +205,12 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
     for alert in by_urgency(alerts)[:MAX_ALERTS]:
         unit = "outcome" if alert.kind == "quality" else "prediction"
         course = f"fired at {_moment(unit, alert.fired_at_outcome, alert.fired_at)}"
-        state = _text("ACTIVE", "bold red")
+        state = text("ACTIVE", "bold red")
         if alert.resolved_at_outcome is not None:
             course += f", resolved at {_moment(unit, alert.resolved_at_outcome, alert.resolved_at)}"
-            state = _text("resolved", "green")
-        yield Text.assemble(state, " ", _text(alert_subject(alert), "bold"), f": {course}")
-        yield _text(f"  {alert.explanation.text}")
+            state = text("resolved", "green")
+        yield Text.assemble(state, " ", text(alert_subject(alert), "bold"), f": {course}")
+        yield text(f"  {alert.explanation.text}")
     yield from _left_out(len(alerts) - MAX_ALERTS)
 
 
@@ -234,7 +236,7 @@ def _accounts(snapshot: Snapshot) -> Iterator[Block]:
     yield from _set_aside("Rejected records", snapshot.rejections)
     yield from _set_aside("Values ignored in records that were used", snapshot.ignored_values)
     limits = (
-        f"the limit on {limit} affected {_counted(rows, 'row')}"
+        f"the limit on {limit} affected {counted(rows, 'row')}"
         for limit, rows in snapshot.limits_hit.items()
         if rows
     )
@@ -248,61 +250,20 @@ def _set_aside(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
     for each in sorted(rejections, key=lambda each: -each.count)[:MAX_REJECTION_ROWS]:
         where = f", {'first ' if each.count > 1 else ''}at {place(each)}" if place(each) else ""
         why = f": {each.detail}" if each.detail else ""
-        yield Text.assemble(_text(f"{each.count:,} {each.reason}", "yellow"), _text(where + why))
+        yield Text.assemble(text(f"{each.count:,} {each.reason}", "yellow"), text(where + why))
     yield from _left_out(len(rejections) - MAX_REJECTION_ROWS)
 
 
 def _notes(notes: Iterable[str]) -> Iterator[Block]:
     for note in dict.fromkeys(notes):
-        yield Text.assemble(("Note: ", "yellow"), _text(note))
+        yield Text.assemble(("Note: ", "yellow"), text(note))
 
 
 def _heading(title: str) -> Iterator[Block]:
     yield Text()
-    yield _text(title, "bold")
+    yield text(title, "bold")
 
 
 def _left_out(rows: int) -> Iterator[Block]:
     if rows > 0:
-        yield _text(f"and {rows:,} more, which --json lists", "dim")
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int = 1) -> Table:
-    """The first ``names`` columns fold when space is short; the numbers after them never do."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for position, (title, width) in enumerate(zip(header, _widths(header, rows), strict=True)):
-        if position < names:
-            table.add_column(_text(title), overflow="fold")
-        else:
-            table.add_column(_text(title), justify="right", no_wrap=True, min_width=width)
-    for row in rows:
-        table.add_row(*map(_text, row))
-    return table
-
-
-def _widths(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[int]:
-    columns = zip(header, *rows, strict=True)
-    return [max(cell_len(_text(cell).plain) for cell in column) for column in columns]
-
-
-def _text(value: Cell, style: str = "") -> Text:
-    return value if isinstance(value, Text) else Text(printable(value), style)
-
-
-def _figure(value: float | None) -> str:
-    if value is None or math.isnan(value):
-        return _UNDEFINED
-    return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
-
-
-def _range(interval: Interval | None, digits: int = 4) -> str:
-    return "" if interval is None else f"{interval[0]:.{digits}f} to {interval[1]:.{digits}f}"
-
-
-def _count(value: float) -> str:
-    """Weighted counts need not be whole."""
-    return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.2f}"
-
-
-def _counted(count: float, noun: str) -> str:
-    return f"{_count(count)} {noun}{'' if count == 1 else 's'}"
+        yield text(f"and {rows:,} more, which --json lists", "dim")

@@ -121,3 +121,8 @@ def test_slices_periods_and_an_explained_alert(tmp_path):
 )
 def test_a_period_is_named_by_where_it_starts(tmp_path, options, name):
     assert f"\n{name}  " in printed(reported(tmp_path, drifting_records(3), **options))
+
+
+def test_a_very_narrow_terminal_loses_no_name_or_number(tmp_path):
+    snapshot = reported(tmp_path, pairs(["cat", "cat", "dog"], ["cat", "dog", "dog"]))
+    assert ["cat", "1.0000", "0.5000", "0.6667", "2", "0", "1"] in rows(printed(snapshot, 30))
