@@ -99,6 +99,10 @@ class RecordEnvelope(Envelope):
     def settle(self) -> None:
         """Complete the rows of a block of lines, now that all of them have been seen."""
 
+    def is_plain(self, data: bytes) -> bool:
+        """Whether there is certainly nothing to unwrap in these lines."""
+        return False
+
     def usual_rows(self, block: bytes) -> list[Any]:
         """A short cut: what `rows` would give, for lines that all have the commonest shape.
 
@@ -107,6 +111,8 @@ class RecordEnvelope(Envelope):
         raise Unusual
 
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
+        if data[-1:] == b"\n" and self.is_plain(data):
+            return Unwrapped(data, np.arange(data.count(b"\n")))
         result = Unwrapped()
         encoded: list[bytes] = []
         counts: list[int] = []

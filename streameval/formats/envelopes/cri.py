@@ -6,10 +6,12 @@ import re
 
 from streameval.formats.envelopes.base import Refusal, Unwrapped, split_lines
 from streameval.formats.envelopes.logs import FragmentedLog, emit
+from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Settings
 
 # The tag is a list separated by colons, of which only the first is defined.
 _ENTRY = re.compile(rb"(\d{4}-[-+:.\dTZ]+) (stdout|stderr) ([FP])(?::[^ ]*)?(?: |\r?$)")
+_WHOLE = re.compile(rb"\n(\d{4}-[-+:.\dTZ]+) std(?:out|err) F ")
 
 
 class Cri(FragmentedLog):
@@ -21,6 +23,9 @@ class Cri(FragmentedLog):
 
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
         result = Unwrapped()
+        found = [] if self.held or len(data) > MAX_RECORD_BYTES else _WHOLE.split(b"\n" + data[:-1])
+        if data[-1:] == b"\n" and len(found) == 2 * data.count(b"\n") + 1:
+            return emit(found[2::2], map(b'"%b"'.__mod__, found[1::2]), result)
         lines = split_lines(data, result)
         texts: list[bytes | None] = []
         times = []

@@ -11,6 +11,13 @@ from typing import Any
 import msgspec
 
 
+@lru_cache(maxsize=64)
+def row_type(keys: tuple[str, ...]) -> Any:
+    """Makes an object with these keys from their values, far quicker than a dict."""
+    slots = {f"kept{at}": key for at, key in enumerate(keys)}
+    return msgspec.defstruct("Row", list(slots), rename=slots, gc=False)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Records with plain values under some keys, and one field that holds a model's answer."""
@@ -36,7 +43,7 @@ class Layout:
         record = msgspec.defstruct(
             "Record", fields, rename=names, forbid_unknown_fields=True, gc=False
         )
-        row = msgspec.defstruct("Row", [*kept, *added], rename=kept, gc=False)
+        row = row_type((*keys, *added))
         return Layout(msgspec.json.Decoder(record).decode_lines, tuple(kept), row)
 
     def read(self, block: bytes) -> tuple[list[Iterator[Any]], Iterator[Any]]:

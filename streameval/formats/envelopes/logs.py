@@ -7,6 +7,9 @@ up to the record size limit, until their last piece arrives.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,19 +29,23 @@ def find_record(text: bytes) -> bytes:
     return text[found.start() :].rstrip().removesuffix(_COLOUR_RESET) if found else b""
 
 
-def emit(texts: list[bytes | None], times: list[bytes] | None, result: Unwrapped) -> Unwrapped:
+def emit(
+    texts: Sequence[bytes | None], times: Iterable[Any] | None, result: Unwrapped
+) -> Unwrapped:
     """Finish ``result`` from each line's output (None if accounted for) and its time as JSON."""
-    records = [
-        text if text is None or (text[:2] == b'{"' and text[-1] == 125) else find_record(text)
-        for text in texts
-    ]
-    result.filtered += records.count(b"")
-    result.lines = np.flatnonzero(np.fromiter(map(bool, records), bool, len(records)))
-    if times is None:
-        result.data = b"\n".join([*filter(None, records), b""])
+    data = b"" if None in texts else b"\n".join(cast("list[bytes]", texts))
+    if data[:2] == b'{"' and data[-1:] == b"}" and data.count(b'}\n{"') == len(texts) - 1:
+        result.lines = np.arange(len(texts))
     else:
-        timed = zip(times, records, strict=True)
-        result.data = b"".join([b'{"log_time":%b,%b\n' % (t, r[1:]) for t, r in timed if r])
+        records = [text and find_record(text) for text in texts]
+        result.filtered += records.count(b"")
+        result.lines = np.flatnonzero(np.fromiter(map(bool, records), bool, len(records)))
+        data = b"\n".join(filter(None, records))
+        times = times and compress(times, records)
+    if data and times is not None:
+        slots = (b"\n" + data).replace(b"%", b"%%").replace(b"\n{", b'\n{"log_time":%b,')
+        data = slots[1:] % tuple(times)
+    result.data = data and data + b"\n"
     return result
 
 

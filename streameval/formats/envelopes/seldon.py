@@ -15,6 +15,7 @@ from streameval.formats.envelopes.base import (
     sample_records,
 )
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
+from streameval.formats.envelopes.layout import row_type
 from streameval.formats.envelopes.outputs import (
     OutputEnvelope,
     by_class,
@@ -75,8 +76,9 @@ class _UsualTruth(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     ndarray: tuple[tuple[int, ...] | int | str]
 
 
-class _UsualMessage(_Request, Generic[_Content], gc=False):
-    data: _Content | None = None
+class _UsualMessage(msgspec.Struct, Generic[_Content], gc=False):
+    data: _Content
+    meta: _Meta | None = None
 
 
 class _Usual(msgspec.Struct, gc=False):
@@ -87,6 +89,12 @@ class _Usual(msgspec.Struct, gc=False):
     request: _Request | None = None
     type: Literal[""] = ""
     requestid: None = None
+
+
+class _Row(msgspec.Struct, omit_defaults=True, gc=False):
+    scores: Any
+    label: Any
+    id: str | None = None
 
 
 _decode_usual = msgspec.json.Decoder(_Usual).decode_lines
@@ -117,22 +125,25 @@ class Seldon(OutputEnvelope):
             raise Unusual
         rows, understood = [], {}
         for each in _decode_usual(block):
-            answer, truth = each.response.data, each.truth.data
-            if answer is None or truth is None or len(answer.ndarray[0]) < 2:
-                raise Unusual
-            scores = answer.ndarray[0]
+            answer = each.response.data
+            [scores] = answer.ndarray
             # Names and truths repeat, so each combination is worked out once.
-            if (key := (answer.names, len(scores), truth.ndarray)) not in understood:
-                [row] = self.rows(msgspec.json.encode(each))
-                if len(row["scores"]) != len(scores):
-                    raise Unusual
-                understood[key] = tuple(row["scores"]), row["label"]
-            names, label = understood[key]
-            row = {"scores": dict(zip(names, scores)), "label": label}  # noqa: B905
-            if (each.response.meta or each.request or each.truth.meta) and (puid := _puid(each)):
-                row["id"] = puid
-            rows.append(row)
+            if (key := (answer.names, len(scores), each.truth.data.ndarray)) not in understood:
+                understood[key] = self._understand(each)
+            by_class, label = understood[key]
+            tagged = each.response.meta or each.request or each.truth.meta
+            rows.append(_Row(by_class(*scores), label, _puid(each) if tagged else None))
         return rows
+
+    def _understand(self, feedback: _Usual) -> tuple[Any, Any]:
+        """The type that names this feedback's scores, and its label."""
+        width = len(feedback.response.data.ndarray[0])
+        if width < 2:
+            raise Unusual
+        [row] = self.rows(msgspec.json.encode(feedback))
+        if len(row["scores"]) != width:
+            raise Unusual
+        return row_type(tuple(row["scores"])), row["label"]
 
     def rows(self, line: bytes) -> list[Row]:
         event = feedback = _decode_line(line)

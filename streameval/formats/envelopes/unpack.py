@@ -50,6 +50,12 @@ class Unpack(OutputEnvelope):
         self._paths = [name for name in self.named if "." in name]
         self._plans: dict[str, tuple[Callable[[Any], Row], list[str]]] = {}
 
+    def is_plain(self, data: bytes) -> bool:
+        """Labels seldom have the fields that are unpacked in their predictions."""
+        roots = [field.split(".")[0] for field in self.settings.unpack]
+        absent = all(root.isascii() and root.encode() not in data for root in roots)
+        return self.role == "labels" and absent
+
     def usual_rows(self, block: bytes) -> list[Any]:
         """Records laid out like the first, whose one unpacked field holds one probability."""
         [first] = plain_record(block[: block.find(b"\n")])
