@@ -9,12 +9,13 @@ import numpy as np
 from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
 from streameval.drift.rows import Array
 
+ACCURACY = Key("accuracy")
 MIN_CLASS_ROWS = 20
 
 
 class Accuracy(Family):
     def __init__(self, tolerance: float) -> None:
-        self.keys = [Key("accuracy")]
+        self.keys = [ACCURACY]
         self.tolerance = tolerance
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:

@@ -12,9 +12,9 @@ import numpy as np
 from streameval.batch import Batch
 from streameval.drift.frame import Key, ratio
 from streameval.drift.lens import Lens
-from streameval.drift.rows import VERSION, Array, Encoder, Rows, slice_column
+from streameval.drift.rows import VERSION, Array, Encoder, Rows
 from streameval.result import Result
-from streameval.status import Contribution, Explanation, Interval, Slice
+from streameval.status import Contribution, Explanation, Interval
 from streameval.summary import ClassMap, Scoring, Summary
 
 _LISTED = 3
@@ -65,11 +65,6 @@ class Rates(NamedTuple):
 def _clear(candidates: int) -> float:
     """The standard errors that none of so many changes is likely to reach by chance."""
     return 3 + math.log10(candidates) / 2
-
-
-def within(rows: Rows, where: Slice, encoder: Encoder) -> Array:
-    column = slice_column(where.field)
-    return np.asarray(rows.codes(column) == encoder.vocabulary(column).codes[where.value])
 
 
 def _result(batch: Batch, positive: str | None = None) -> Result:
@@ -191,5 +186,10 @@ def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iter
             yield f"{title} with most of the extra errors: {', '.join(parts)}."
     if facts.class_mix:
         yield f"The mix of true classes changed: {describe_shares(facts.class_mix)}."
-    if facts.label_coverage and abs(facts.label_coverage[1] - facts.label_coverage[0]) >= 0.05:
-        yield "Label coverage went from {:.0%} to {:.0%}.".format(*facts.label_coverage)
+    if facts.label_coverage:
+        yield from coverage_sentence(*facts.label_coverage)
+
+
+def coverage_sentence(before: float, now: float) -> Iterator[str]:
+    if abs(now - before) >= 0.05:
+        yield f"Label coverage went from {before:.0%} to {now:.0%}."

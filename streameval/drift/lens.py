@@ -21,11 +21,11 @@ def capped_weights(rows: Rows, baseline: Rows) -> Rows:
     return rows.adding(weight=np.minimum(rows.weights() / (most or 1.0), 1))
 
 
-def grouped_by_label(rows: Rows) -> bool:
+def grouped_by_label(rows: Rows, fewest_classes: int = 2) -> bool:
     """Whether each class comes in one run, as in a sorted file, whose order is not that of time."""
     labels = rows["label"]
     runs = np.count_nonzero(labels[1:] != labels[:-1]) + 1
-    return bool(1 < runs <= len(labels) / 4 and runs == np.count_nonzero(np.bincount(labels)))
+    return bool(fewest_classes <= runs <= len(labels) / 4 and runs == len(np.unique(labels)))
 
 
 class Lens:

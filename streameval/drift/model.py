@@ -11,6 +11,7 @@ import xxhash
 from streameval import codec
 from streameval.batch import Batch
 from streameval.drift import verdicts
+from streameval.drift.coverage import Coverage
 from streameval.drift.history import KEPT_ROWS
 from streameval.drift.intake import Chronology, Queue
 from streameval.drift.lens import grouped_by_label
@@ -22,7 +23,7 @@ from streameval.drift.summaries import rows_from_summaries
 from streameval.drift.watcher import Watcher
 from streameval.errors import InputError
 from streameval.settings.schema import Settings
-from streameval.status import DriftStatus, Outlook, Slice
+from streameval.status import Alert, DriftStatus, Outlook, Slice
 from streameval.summary import Scoring, Summary, decide
 
 MIN_GIVEN_ROWS = 50
@@ -47,6 +48,7 @@ class Drift:
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
+        self._coverage = Coverage()
         self._now = 0.0
         self._given = ""  # a fingerprint of the baseline file
         self._revision = 0
@@ -65,7 +67,7 @@ class Drift:
 
     def observe_predictions(self, batch: Batch, now: float) -> None:
         self._now = now
-        self._prediction_queue.add(batch, now)
+        self._prediction_queue.add(batch.keep(batch.has("prediction")), now)
 
     def observe_summaries(
         self, parts: Mapping[Slice | None, Summary], time: float, now: float
@@ -91,10 +93,14 @@ class Drift:
         return np.full(batch.size, np.nan) if times is None else times
 
     def _take_outcomes(self, batch: Batch) -> None:
+        if not self._live:
+            self._coverage.outcomes.add(batch)
         rows = self._encoder.outcomes(batch, self._count(self._quality))
         self._judge(self._quality, rows, self._times(batch))
 
     def _take_predictions(self, batch: Batch) -> None:
+        if not self._live:
+            self._coverage.predictions.add(batch)
         rows, times = self._encoder.predictions(batch), self._times(batch)
         start, counted = self._count(self._predictions), Bucket.of(rows)
         whole = Bucket(len(rows), counted.counts, prioritised(rows, start, counted.counts))
@@ -104,7 +110,7 @@ class Drift:
 
     def _judge(self, watcher: Watcher, rows: Rows, times: Array) -> None:
         self._revision += 1
-        watcher.label_coverage = self.label_coverage
+        watcher.label_coverage = self.label_coverage if self._live else None
         watcher.now = self._now if self._live else None
         self._intakes[watcher.kind].add(rows, times)
 
@@ -118,19 +124,17 @@ class Drift:
                 f"the baseline of model {self._quality.model!r} has {batch.size} usable rows; "
                 f"give --baseline at least {MIN_GIVEN_ROWS}, or leave it out to learn one"
             )
-        predictions = self._encoder.predictions(_sample(batch))
-        labelled = _sample(batch.keep(batch.has("label")))
+        sample, labelled = _sample(batch), _sample(batch.keep(batch.has("label")))
+        if (given := _fingerprint(sample, labelled)) == self._given:
+            return
+        predictions = self._encoder.predictions(sample)
         outcomes = self._encoder.outcomes(labelled, 0) if labelled.size >= MIN_GIVEN_ROWS else None
         if outcomes and grouped_by_label(outcomes):
             predictions, outcomes = _shuffled(predictions), _shuffled(outcomes)
-        given = xxhash.xxh3_64_hexdigest(
-            codec.encode([rows.columns for rows in (predictions, outcomes) if rows])
-        )
-        if given != self._given:
-            self._given = given
-            self._predictions.start_over(predictions)
-            self._quality.start_over(outcomes)
-            self._revision += 1
+        self._given = given
+        self._predictions.start_over(predictions)
+        self._quality.start_over(outcomes)
+        self._revision += 1
 
     def reset(self) -> None:
         """Close every alert, and learn new baselines from the rows to come."""
@@ -159,11 +163,16 @@ class Drift:
             judged = ()
         return DriftStatus(
             signals=tuple(signal for watcher in judged for signal in verdicts.signals(watcher)),
-            alerts=tuple(alert for watcher in judged for alert in watcher.incidents.alerts()),
+            alerts=tuple(alert for watcher in judged for alert in self._alerts(watcher)),
             outlooks=dict(self._outlooks(now)),
             baseline=verdicts.baseline(self._quality, self._predictions),
             notes=tuple(verdicts.notes(self._quality, self._predictions)),
         )
+
+    def _alerts(self, watcher: Watcher) -> list[Alert]:
+        alerts = watcher.incidents.alerts()
+        in_report = watcher is self._quality and not self._live
+        return self._coverage.added_to(alerts) if in_report else alerts
 
     def _outlooks(self, now: float) -> Iterator[tuple[str, Outlook]]:
         count, history = self._count(self._predictions), self._predictions.history
@@ -181,11 +190,12 @@ class Drift:
     def _parts(self) -> dict[str, Any]:
         """The whole state, each part under a name that changes whenever its content does."""
         states = {watcher.kind: watcher.state() for watcher in self._watchers}
+        given = self._given, self._settings.baseline
         names = self._encoder.to_plain()
         groups: dict[str, Any] = {watcher.kind: watcher.fixed_parts() for watcher in self._watchers}
         groups |= {f"window/{name}": window.parts() for name, window in self._windows.items()}
         return {
-            f"state/{self._revision}": (self._revision, self._given, states),
+            f"state/{self._revision}": (self._revision, given, states),
             f"names/{sum(map(len, names.values()))}": names,
             **{f"{g}/{name}": part for g, parts in groups.items() for name, part in parts.items()},
         }
@@ -208,7 +218,7 @@ class Drift:
             found = (name for name in entries if name.startswith(f"{prefix}/"))
             return {name[len(prefix) + 1 :]: codec.decode(entries[name]) for name in found}
 
-        [(self._revision, self._given, states)] = under("state").values()
+        [(self._revision, (self._given, file), states)] = under("state").values()
         self._encoder.restore(*under("names").values())
         for watcher in self._watchers:
             watcher.restore(states[watcher.kind], under(watcher.kind))
@@ -216,12 +226,20 @@ class Drift:
             window.restore(under(f"window/{name}").values())
         self._saved = set(entries)
         self._revision += 1
+        if file and not self._settings.baseline:
+            self._given = ""
+            self.reset()
 
 
 def _sample(batch: Batch) -> Batch:
     if batch.size <= MAX_GIVEN_ROWS:
         return batch
     return batch[np.sort(np.random.default_rng(0).choice(batch.size, MAX_GIVEN_ROWS, False))]
+
+
+def _fingerprint(*batches: Batch) -> str:
+    content = [each.replace(known_at=None, serial=None, line=None).to_plain() for each in batches]
+    return xxhash.xxh3_64_hexdigest(codec.encode(content))
 
 
 def _shuffled(rows: Rows) -> Rows:

@@ -35,7 +35,7 @@ class Panel:
     def __init__(
         self, baseline: Rows, encoder: Encoder, settings: Settings, ranks_slices: bool
     ) -> None:
-        self._encoder, self._settings, self._ranks_slices = encoder, settings, ranks_slices
+        self.encoder, self.settings, self._ranks_slices = encoder, settings, ranks_slices
         self.lens = Lens(baseline, encoder)
         self.baseline = self.lens.view(baseline)
         self.dispersion = dispersion(self.baseline["wrong"])
@@ -56,7 +56,7 @@ class Panel:
 
     def _families(self, frame: Frame) -> list[Family]:
         """Accuracy, if it means anything, and then the others."""
-        classes, tolerance = self.lens.watched, self._settings.drift_tolerance
+        classes, tolerance = self.lens.watched, self.settings.drift_tolerance
         families: list[Family] = [Accuracy(tolerance)] if self.lens.has_verdicts else []
         if frame.groups > 1 and frame.groups * (len(classes) + 1) > MAX_SLICE_CELLS:
             return families
@@ -71,7 +71,7 @@ class Panel:
         return families
 
     def model_banks(self, start: int) -> dict[str, Bank]:
-        tolerance, own = self._settings.drift_tolerance, self._settings.drift_detector == "cusum"
+        tolerance, own = self.settings.drift_tolerance, self.settings.drift_detector == "cusum"
         self._model_families = self._families(self._whole) if own else []
         banks = {}
         if self.lens.has_verdicts:
@@ -98,14 +98,14 @@ class Panel:
         if not families:
             return None
         fit = self._fit(families)
-        groups = Groups(VERSION, self._encoder.vocabulary(slice_column(VERSION)), codes)
+        groups = Groups(VERSION, self.encoder.vocabulary(slice_column(VERSION)), codes)
         block = block_for(4 * fit.cells, _LEAST_BLOCK)
         return Bank(fit, block, self._slice_patience, start, groups)
 
     def slice_bank(self, field: str, baseline: Rows, start: int) -> Bank | None:
         column = slice_column(field)
         codes = np.flatnonzero(np.bincount(baseline.codes(column) + 1)[1:] >= MIN_SLICE_ROWS)
-        groups = Groups(field, self._encoder.vocabulary(column), codes.tolist())
+        groups = Groups(field, self.encoder.vocabulary(column), codes.tolist())
         frame = groups.frame(baseline, len(baseline))
         families = self._families(frame) if len(codes) else []
         if not families:

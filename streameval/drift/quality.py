@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from streameval.drift import explain
 from streameval.drift.bank import Bank, Change
 from streameval.drift.calibration import HINT
+from streameval.drift.comparison import Comparison
+from streameval.drift.counts import ACCURACY
 from streameval.drift.detectors import RiverDetector
 from streameval.drift.explain import Rates
 from streameval.drift.frame import Key
 from streameval.drift.incidents import is_model_wide
 from streameval.drift.lens import grouped_by_label
 from streameval.drift.panel import Panel
-from streameval.drift.rows import VERSION, Array, Encoder, Rows, slice_column
+from streameval.drift.rows import VERSION, Encoder, Rows, slice_column
 from streameval.drift.watcher import Watcher
 from streameval.settings.schema import Settings
 from streameval.status import Explanation
 
-ACCURACY = Key("accuracy")
 MAX_VERSIONS = 32
 _VERSION_COLUMN = slice_column(VERSION)
 # A slice with fewer baseline rows takes more from later outcomes, up to a total for its field.
@@ -46,7 +45,7 @@ class QualityWatcher(Watcher):
 
     def fit(self) -> dict[str, Bank]:
         self.panel = Panel(self.baseline, self.encoder, self.settings, self.ranks_slices)
-        self.grouped = not self.progress.given and grouped_by_label(self.baseline)
+        self.grouped = self._follows_labels(self.baseline)
         if self.settings.drift_detector == "none" or self.grouped:
             return {}
         banks = self.panel.model_banks(self.history.end)
@@ -95,7 +94,7 @@ class QualityWatcher(Watcher):
             start = self.banks["accuracy"].position
             # A detector cannot be stored, so after a restart it reads the kept rows again.
             river = self._river or RiverDetector(self.settings.drift_detector, self.oldest_kept())
-            self._river = river
+            self._river, river.position = river, max(river.position, self.oldest_kept())
             wrong = self.view(self.history.between(river.position, end))["wrong"]
             for count in river.alarms(wrong):
                 if count > start:
@@ -110,7 +109,7 @@ class QualityWatcher(Watcher):
             surprise = rows["wrong"] - self.panel.baseline["wrong"].mean()
             evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
             onset = count - 1 - int(evidence.argmax())
-            if self._fell(self.view(self.window(onset, count)), None, 3):
+            if self._compare(onset, count).fell(ACCURACY, 3):
                 self.open_incident(ACCURACY, Change(ACCURACY, True, onset), count)
 
     def end_step(self) -> None:
@@ -171,26 +170,34 @@ class QualityWatcher(Watcher):
         return key.metric == HINT and self.is_active(key)
 
     def fired(self, change: Change, count: int) -> None:
-        rows = self.view(self.window(change.onset, count))
         if change.key.metric == HINT:
-            self._take_hint(change, rows)
+            self._take_hint(change, self.view(self.window(change.onset, count)))
             return
         for incident in self.incidents.open:
             if is_model_wide(incident.key) or change.onset <= incident.alert.fired_at_outcome:
                 incident.add(change.key)
                 return
-        if self.incidents.open and not self._is_separate(change.key, rows):
+        comparison = self._compare(change.onset, count)
+        known = [incident.key for incident in self.incidents.open]
+        # A new incident needs a drop that remains once the rows of the open ones are left out.
+        if known and not comparison.fell(change.key, 4, *known):
             self.incidents.open[-1].add(change.key)
-            return
-        if not self.is_sorted(count):
-            self.open_incident(self._headline(change.key, rows), change, count)
+        elif not self.is_sorted(count):
+            wider = (key for key in comparison.wider_falls(change.key, known) if self.bank_of(key))
+            self.open_incident(next(wider, change.key), change, count)
 
     def is_sorted(self, count: int) -> bool:
         """Whether the rows so far are in order of their labels."""
-        if self.banks and not self.progress.given and not self.grouped:
+        if self.banks and not self.grouped:
             seen = Rows.concat([self.baseline, self.window(self.progress.learned_to, count)])
-            self.grouped = grouped_by_label(seen)
+            self.grouped = self._follows_labels(seen)
         return self.grouped
+
+    def _follows_labels(self, rows: Rows) -> bool:
+        timed_report = not self.live and self.history.time_at(self.history.end) is not None
+        # In a live stream, one label giving way to another is likelier to be a real fault.
+        fewest = 3 if self.live else 2
+        return not (self.progress.given or timed_report) and grouped_by_label(rows, fewest)
 
     def _take_hint(self, change: Change, rows: Rows) -> None:
         assert self.panel is not None
@@ -208,73 +215,16 @@ class QualityWatcher(Watcher):
             bank.cusums.force(bank.index[key], *counts, change.onset, count)
         super().open_incident(key, change, count)
 
-    def _covers(self, key: Key, rows: Rows) -> Array:
+    def _compare(self, onset: int, stop: int) -> Comparison:
         assert self.panel is not None
-        covered = np.ones(len(rows), bool)
-        if key.slice:
-            covered &= explain.within(rows, key.slice, self.encoder)
-        if key.class_name is not None:
-            covered &= rows["truth"] == self.panel.lens.classes.codes[key.class_name]
-        return covered
-
-    def _fell(self, rows: Rows, inside: Key | None, errors: float, *outside: Key) -> bool:
-        """Whether accuracy fell past the tolerance, and by so many standard errors."""
-        assert self.panel is not None
-
-        def error_rate(rows: Rows, is_baseline: bool) -> Rates:
-            chosen = np.ones(len(rows), bool)
-            for key, wanted in ((inside, True), *((key, False) for key in outside)):
-                if key and not (is_baseline and key.slice and key.slice.field == VERSION):
-                    chosen &= self._covers(key, rows) == wanted
-            return Rates.of(rows.take(np.flatnonzero(chosen)), rows["wrong"][chosen])
-
-        field = inside.slice.field if inside and inside.slice else None
-        before, now = error_rate(self._baseline_of(field), True), error_rate(rows, False)
-        clear = now.rise_from(before)[0] > errors * math.sqrt(self.panel.dispersion)
-        return bool(clear and now.rate[0] - before.rate[0] > self.settings.drift_tolerance)
-
-    def _is_separate(self, key: Key, rows: Rows) -> bool:
-        """Whether a drop remains once the rows of the open incidents are left out."""
-        return self._fell(rows, key, 4, *(incident.key for incident in self.incidents.open))
-
-    def _headline(self, key: Key, rows: Rows) -> Key:
-        """The signal that fires first may be one part of a wider fall in accuracy."""
-        known = [incident.key for incident in self.incidents.open]
-        for wider in (ACCURACY, ACCURACY._replace(slice=key.slice)):
-            if self.bank_of(wider) and self._fell(rows, wider, 3, *known):
-                same_rows = not (self._covers(wider, rows) & ~self._covers(key, rows)).any()
-                if same_rows or self._fell(rows, wider, 2, key, *known):
-                    return wider
-        return key
+        return Comparison(self.panel, self._baseline_of, self.view(self.window(onset, stop)))
 
     def explain(self, key: Key, onset: int, stop: int) -> Explanation | None:
-        assert self.panel is not None
-        window = self.window(onset, stop)
-        if not len(window):
+        if not len(self.window(onset, stop)):
             return None
-        lens, field = self.panel.lens, key.slice and key.slice.field
-        before, now = self._baseline_of(field), self.view(window)
-        everywhere = self.panel.baseline, now
-        overall = [1 - float(Rates.of(rows, rows["wrong"]).rate[0]) for rows in everywhere]
-        if key.slice:
-            now = now.take(explain.within(now, key.slice, self.encoder))
-            if field != VERSION:
-                before = before.take(explain.within(before, key.slice, self.encoder))
-        old, new = (explain.measure(key, rows, lens) for rows in (before, now))
-        coverage = self.progress.label_coverage, self.label_coverage
-        facts = Explanation(
-            *("", old.value, new.value, old.interval, new.interval),
-            onset_outcome=onset,
-            onset_time=self.history.time_at(onset),
-            classes=explain.classes_behind(before, now, lens),
-            slices=explain.slices_behind(*everywhere, self.encoder),
-            class_mix=explain.changed_shares(before, now, "truth", lens.classes.names),
-            label_coverage=None if None in coverage else coverage,  # type: ignore[arg-type]
-        )
-        text = " ".join(explain.sentences(key, old, new, facts))
-        if key != ACCURACY and lens.has_verdicts:
-            text += " The whole model's accuracy went from {:.3g} to {:.3g}.".format(*overall)
-        return replace(facts, text=text)
+        covered, covering = self.progress.label_coverage, self.label_coverage
+        coverage = None if covered is None or covering is None else (covered, covering)
+        return self._compare(onset, stop).explain(key, onset, self.history.time_at(onset), coverage)
 
     def fixed_parts(self) -> dict[str, Any]:
         revision = self.progress.revision

@@ -47,7 +47,7 @@ class Watcher:
 
     def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
         self.model, self.settings, self.encoder = model, settings, encoder
-        self._live = live
+        self.live = live
         self.history = History()
         self.progress = Progress()
         self.incidents = Incidents()
@@ -183,11 +183,11 @@ class Watcher:
         members = list(dict.fromkeys([key, change.key]))
         self.incidents.open.append(Incident(alert, key, change.onset, members, explained_to=count))
         # A report prints its alerts itself.
-        log_alert(logging.WARNING if self._live else logging.DEBUG, "firing", alert, count)
+        log_alert(logging.WARNING if self.live else logging.DEBUG, "firing", alert, count)
 
     def _resolve(self, incident: Incident, count: int, why: str) -> None:
         self.incidents.resolve(incident, count, self.time_at(count))
-        log_alert(logging.INFO if self._live else logging.DEBUG, why, incident.alert, count)
+        log_alert(logging.INFO if self.live else logging.DEBUG, why, incident.alert, count)
 
     def _explain_again(self, incident: Incident, stop: int) -> None:
         if stop > incident.explained_to:

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from benchmarks.drift import estimate_errors, read_census
 from benchmarks.drift_streams import labels_only
@@ -46,6 +47,17 @@ def test_a_report_is_judged_against_a_baseline_file(tmp_path):
     assert report(log)["alerts"] == []
     [alert] = report(log, "--baseline", reference)["alerts"]
     assert alert["resolved_at_outcome"] is None
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_report_shows_that_labels_went_missing_during_a_drop(tmp_path, timed):
+    rows = [*records(8_000, 0.9), *records(4_000, 0.6)]
+    for number, row in enumerate(rows):
+        row |= {"timestamp": 1.7e9 + number} if timed else {}
+        row |= {"label": None} if number >= 8_000 and number % 4 else {}
+    [alert] = report(write_jsonl(tmp_path / "log.jsonl", rows))["alerts"]
+    assert alert["explanation"]["label_coverage"] == pytest.approx([1, 0.25], abs=0.03)
+    assert "Label coverage went from" in alert["explanation"]["text"]
 
 
 def test_baseline_show_and_reset_work_on_a_running_monitor(tmp_path):

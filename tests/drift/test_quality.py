@@ -225,6 +225,13 @@ def test_rows_sorted_by_label_are_not_mistaken_for_time(random, classes):
     assert "grouped by label" in status.notes[0]
 
 
+@pytest.mark.parametrize("live", [True, False])
+def test_labels_that_really_change_over_time_are_not_taken_for_a_sorted_file(live):
+    rows = np.arange(4_000)
+    label, prediction = names(rows < 3_000, numbered(2)), names(rows >= 0, numbered(2))
+    assert alerts(monitor(Batch(4_000, label, prediction, time=rows * 1.0), live=live))
+
+
 def test_repeated_rows_are_not_mistaken_for_evidence(random):
     drift = monitor(scored(random, 60_000)[np.arange(60_000).repeat(10)])
     assert not drift.status(0, False).alerts

@@ -160,6 +160,17 @@ def test_a_given_baseline_catches_a_model_that_is_bad_from_the_start():
     assert alerts(drift)[0].resolved_at_outcome == 1_000
 
 
+def test_a_baseline_file_outlasts_new_classes_and_goes_with_its_option():
+    random = np.random.default_rng(10)
+    reference, drift = labels_only(random, 2_000), monitor(baseline="reference.csv")
+    drift.set_baseline(reference)
+    stored = save(feed(drift, labels_only(random, 2_000, 0.5, classes=300)), {})
+    drift = restarted(stored, baseline="reference.csv")
+    drift.set_baseline(reference)
+    assert alerts(drift)[0].resolved_at_outcome is None
+    assert restarted(stored).status(0, False).baseline["source"] == "learned"
+
+
 def test_a_tiny_baseline_is_refused():
     with pytest.raises(InputError, match="has 10 usable rows"):
         monitor().set_baseline(scored(np.random.default_rng(8), 10))

@@ -1,0 +1,80 @@
+"""The outcomes since an onset beside the baseline: how wide a drop is, and what lies behind it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.drift import explain
+from streameval.drift.counts import ACCURACY
+from streameval.drift.explain import Rates
+from streameval.drift.frame import Key
+from streameval.drift.panel import Panel
+from streameval.drift.rows import VERSION, Array, Rows, slice_column
+from streameval.status import Explanation
+
+
+@dataclass(frozen=True)
+class Comparison:
+    panel: Panel
+    baseline_of: Callable[[str | None], Rows]  # for the slices of a field
+    now: Rows
+
+    def _covers(self, key: Key, rows: Rows) -> Array:
+        covered = np.ones(len(rows), bool)
+        if key.slice:
+            column = slice_column(key.slice.field)
+            code = self.panel.encoder.vocabulary(column).codes[key.slice.value]
+            covered &= rows.codes(column) == code
+        if key.class_name is not None:
+            covered &= rows["truth"] == self.panel.lens.classes.codes.get(key.class_name)
+        return covered
+
+    def _sides(self, inside: Key, outside: Sequence[Key] = ()) -> tuple[Rows, Rows]:
+        """The baseline's rows and the present ones that one signal covers and others do not."""
+        before = self.baseline_of(inside.slice.field if inside.slice else None)
+        old, new = np.ones(len(before), bool), np.ones(len(self.now), bool)
+        for key, wanted in ((inside, True), *((key, False) for key in outside)):
+            new &= self._covers(key, self.now) == wanted
+            # A version has no baseline of its own.
+            if key.slice is None or key.slice.field != VERSION:
+                old &= self._covers(key, before) == wanted
+            elif wanted:
+                old &= self._covers(key._replace(slice=None), before)
+        return before.take(np.flatnonzero(old)), self.now.take(np.flatnonzero(new))
+
+    def fell(self, inside: Key, errors: float, *outside: Key) -> bool:
+        """Whether accuracy fell past the tolerance, and by so many standard errors."""
+        before, now = (Rates.of(rows, rows["wrong"]) for rows in self._sides(inside, outside))
+        clear = now.rise_from(before)[0] > errors * math.sqrt(self.panel.dispersion)
+        return bool(clear and now.rate[0] - before.rate[0] > self.panel.settings.drift_tolerance)
+
+    def wider_falls(self, key: Key, known: Sequence[Key]) -> Iterator[Key]:
+        """The signal that fires first may be one part of a fall in accuracy. Widest first."""
+        for wider in (ACCURACY, ACCURACY._replace(slice=key.slice)):
+            if self.fell(wider, 3, *known):
+                rest = self._covers(wider, self.now) & ~self._covers(key, self.now)
+                if not rest.any() or self.fell(wider, 2, key, *known):
+                    yield wider
+
+    def explain(
+        self, key: Key, onset: int, time: float | None, coverage: tuple[float, float] | None
+    ) -> Explanation:
+        lens, everywhere = self.panel.lens, (self.panel.baseline, self.now)
+        before, now = self._sides(key._replace(class_name=None))
+        old, new = (explain.measure(key, rows, lens) for rows in (before, now))
+        facts = Explanation(
+            *("", old.value, new.value, old.interval, new.interval, onset, time),
+            classes=explain.classes_behind(before, now, lens),
+            slices=explain.slices_behind(*everywhere, self.panel.encoder),
+            class_mix=explain.changed_shares(before, now, "truth", lens.classes.names),
+            label_coverage=coverage,
+        )
+        text = " ".join(explain.sentences(key, old, new, facts))
+        if key != ACCURACY and lens.has_verdicts:
+            overall = (1 - Rates.of(rows, rows["wrong"]).rate[0] for rows in everywhere)
+            text += " The whole model's accuracy went from {:.3g} to {:.3g}.".format(*overall)
+        return replace(facts, text=text)
