@@ -125,7 +125,8 @@ def _expected_auc(scores: Array, weight: Array, positive: Array) -> dict[str, fl
     starts = np.flatnonzero(np.concatenate([[True], scores[1:] != scores[:-1]]))
     positives, negatives = (np.add.reduceat(each, starts) for each in (positive, weight - positive))
     pairs = positives.sum() * negatives.sum()
-    ordered = positives @ (negatives.cumsum() - negatives / 2)
+    # A long dot product would wake the BLAS threads, which then spin.
+    ordered = (positives * (negatives.cumsum() - negatives / 2)).sum()
     return {"roc_auc": float(ordered / pairs)} if pairs > 0 else {}
 
 

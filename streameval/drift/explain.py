@@ -51,7 +51,7 @@ class Rates(NamedTuple):
         """Each code's share of all the rows."""
         weight = rows.weights()
         total = np.bincount(codes, weight, groups)
-        size = ratio(weight.sum() ** 2, weight @ weight)
+        size = ratio(weight.sum() ** 2, (weight**2).sum())
         return cls(total, ratio(total, total.sum()), np.full(groups, size))
 
     def rise_from(self, before: Rates) -> Array:

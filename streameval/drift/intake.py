@@ -18,8 +18,8 @@ _QUEUED_ROWS, _QUEUED_SECONDS = 4_096, 1.0
 class Queue:
     """Gathers a trickle of small batches, since each pass over the signals has a fixed cost."""
 
-    def __init__(self, work: Callable[[Batch], None]) -> None:
-        self._work = work
+    def __init__(self, work: Callable[[Batch], None], done: Callable[[], None]) -> None:
+        self._work, self._done = work, done
         self._batches: list[Batch] = []
         self._rows, self._since = 0, 0.0
 
@@ -33,9 +33,12 @@ class Queue:
             self.flush()
 
     def flush(self) -> None:
+        if not self._batches:
+            return
         batch, self._batches, self._rows = Batch.concat(self._batches), [], 0
         for start in range(0, batch.size, LONGEST_STEP):
             self._work(batch[start : start + LONGEST_STEP])
+        self._done()
 
 
 class Chronology:
@@ -62,12 +65,17 @@ class Chronology:
         else:
             self._watcher.add(rows.adding(time=times))
 
+    def pause(self) -> None:
+        """No more rows are at hand. Only a live monitor is in a hurry for its verdicts."""
+        if self._watcher.live:
+            self._watcher.catch_up()
+
     def finish(self) -> None:
-        if self._spool is None:
-            return
-        if self._unjudged:
+        if self._spool and self._unjudged:
             self._watcher.restore(*codec.decode(self._before_spool))
             for rows in self._spool.sorted():
                 self._watcher.add(rows)
-        self._spool.close()
+        if self._spool:
+            self._spool.close()
+        self._watcher.catch_up()
         self._spool, self._unjudged = None, 0

@@ -43,8 +43,8 @@ class Drift:
         self._watchers: tuple[Watcher, ...] = (self._predictions, self._quality)
         sorts = not live and settings.drift_detector != "none"
         self._intakes = {watcher.kind: Chronology(watcher, sorts) for watcher in self._watchers}
-        self._prediction_queue = Queue(self._take_predictions)
-        self._outcome_queue = Queue(self._take_outcomes)
+        self._prediction_queue = Queue(self._take_predictions, self._intakes["prediction"].pause)
+        self._outcome_queue = Queue(self._take_outcomes, self._intakes["quality"].pause)
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}

@@ -21,7 +21,7 @@ METRICS = ("class_rates", "scores")
 _QUANTILES = (0.2, 0.5, 0.8)
 _PLACES = 32
 _PATIENCE = 2e10
-_LEAST_BLOCK = 128
+_LEAST_BLOCK = 256
 _DIRECTIONS = ("up", "down")
 
 

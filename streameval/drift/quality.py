@@ -95,8 +95,8 @@ class QualityWatcher(Watcher):
             # A detector cannot be stored, so after a restart it reads the kept rows again.
             river = self._river or RiverDetector(self.settings.drift_detector, self.oldest_kept())
             self._river, river.position = river, max(river.position, self.oldest_kept())
-            wrong = self.view(self.history.between(river.position, end))["wrong"]
-            for count in river.alarms(wrong):
+            unread = self.history.between(river.position, end)
+            for count in river.alarms(self.view(unread)["wrong"]) if unread else ():
                 if count > start:
                     super().judge(count)
                     self._river_alarm(count)

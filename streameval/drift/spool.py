@@ -49,14 +49,16 @@ class Spool:
 
     def add(self, rows: Rows, times: Array) -> None:
         """A row with no time stays behind the row before it. Some row must have one by now."""
-        if (missing := np.isnan(times)).any():
+        rising = _is_sorted(times) and times[0] >= self._last_time
+        if not rising and (missing := np.isnan(times)).any():
             before = self._last_time if self.size else np.nanmin(times)
             source = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(times) + 1)))
             times = np.concatenate([[before], times])[source]
-        self.in_order = self.in_order and times[0] >= self._last_time and _is_sorted(times)
+            rising = _is_sorted(times) and times[0] >= self._last_time
+        self.in_order &= bool(rising)
         self.size, self._last_time = self.size + len(rows), times[-1]
         if self.in_order:
-            self._write(rows.adding(time=times))
+            self._write(rows.adding(time=times), len(rows))
             return
         self._held.append(rows.adding(time=times))
         self._held_rows += len(rows)
@@ -65,12 +67,12 @@ class Spool:
 
     def _write_held(self) -> None:
         run, self._held, self._held_rows = Rows.concat(self._held), [], 0
-        self._write(_by_time(run))
+        self._write(_by_time(run), _PAGE_ROWS)
 
-    def _write(self, run: Rows) -> None:
+    def _write(self, run: Rows, page_rows: int) -> None:
         try:
-            for start in range(0, len(run), _PAGE_ROWS):
-                page = run.take(slice(start, start + _PAGE_ROWS))
+            for start in range(0, len(run), page_rows):
+                page = run.take(slice(start, start + page_rows))
                 first = float(page["time"][0])
                 # Within a page, half the bytes are enough to keep the order.
                 page = page.adding(time=(page["time"] - first).astype(np.float32))

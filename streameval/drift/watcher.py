@@ -73,17 +73,21 @@ class Watcher:
         raise NotImplementedError
 
     def add(self, rows: Rows) -> None:
+        """Rows past the last whole step wait for `catch_up`, since every pass has a fixed cost."""
         while len(rows):
             room = self.progress.step_end - self.history.end
             self.take_in(rows.take(slice(room)))
             rows = rows.take(slice(room, None))
             if self.history.end == self.progress.step_end:
+                self.catch_up()
                 self.end_step()
-            self.history.trim()
+                self.history.trim()
+
+    def catch_up(self) -> None:
+        self.judge(self.history.end)
 
     def take_in(self, rows: Rows) -> None:
         self.history.append(rows)
-        self.judge(self.history.end)
 
     def judge(self, end: int) -> None:
         """Move every bank up to row ``end``, handling each change in the order it happened."""
