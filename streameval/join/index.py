@@ -6,6 +6,7 @@ index. A bitmap in front of the entries turns away about 94% of absent ids witho
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,7 @@ MAX_ROWS = 1 << 24
 INDEX_BYTES_PER_ROW = 10
 _ROW = np.uint64(MAX_ROWS - 1)
 _BITS_PER_ROW = 16
+_PIECE_ROWS = 1 << 16  # worked on at once, to keep temporary arrays small
 # A run joins its elder once it is half the size: few runs to search, and few merges.
 _MERGE_RATIO = 2
 
@@ -36,7 +38,11 @@ class Index:
         return cls(data[rows * 8 :], [data[: rows * 8].view(np.uint64)])
 
     def add(self, ids: Array, first_row: int) -> None:
-        run = (ids & ~_ROW) | np.arange(first_row, first_row + len(ids), dtype=np.uint64)
+        run = _allocate(len(ids))
+        for start in range(0, len(ids), _PIECE_ROWS):
+            piece = ids[start : start + _PIECE_ROWS]
+            rows = np.arange(len(piece), dtype=np.uint64) + (first_row + start)
+            run[start : start + _PIECE_ROWS] = (piece & ~_ROW) | rows
         run.sort()
         self._mark(run)
         merging = [run]
@@ -78,8 +84,8 @@ class Index:
         return bit >> 3, np.uint8(1) << (bit.astype(np.uint8) & 7)
 
     def _mark(self, entries: Array) -> None:
-        for start in range(0, len(entries), 1 << 18):
-            np.bitwise_or.at(self._bitmap, *self._bits(entries[start : start + (1 << 18)]))
+        for start in range(0, len(entries), _PIECE_ROWS):
+            np.bitwise_or.at(self._bitmap, *self._bits(entries[start : start + _PIECE_ROWS]))
 
 
 class Hits:
@@ -101,6 +107,11 @@ class Hits:
 def _merge(runs: list[Array]) -> Array:
     if len(runs) == 1:
         return runs[0]
-    merged = np.concatenate(runs)
+    merged = np.concatenate(runs, out=_allocate(sum(map(len, runs))))
     merged.sort()
     return merged
+
+
+def _allocate(entries: int) -> Array:
+    # Runs are large and of ever new sizes, and the allocator would hold on to their pages.
+    return np.frombuffer(mmap.mmap(-1, entries * 8, flags=mmap.MAP_PRIVATE), np.uint64)

@@ -141,7 +141,7 @@ class Segment:
             _verify(self._index_path, xxhash.xxh3_64_intdigest(data.data), manifest.index_checksum)
             self.index = Index.mapped(data, manifest.rows)
         else:
-            self.index.add(self.read(slice(None))["id"], 0)
+            self.index.add(self._records["id"], 0)
 
     def cut_uncommitted(self) -> None:
         if self._rows_path.stat().st_size > self._records.nbytes:
