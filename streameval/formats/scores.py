@@ -1,8 +1,10 @@
 """Scores for every class: in columns of their own, in an object, or in an array."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -190,10 +192,12 @@ def _from_lists(lists: Array, width: int) -> Floats:
 
 
 def _from_objects(texts: list[bytes]) -> tuple[Floats, tuple[str, ...]]:
-    objects = list(map(_score_object, texts))
-    layouts: dict[tuple[str, ...], list[int]] = {}
-    for row, each in enumerate(objects):
-        layouts.setdefault(tuple(each), []).append(row)
+    objects, refused = tokens.decode_all(_score_objects, texts)
+    if refused:
+        objects = list(map(_score_object, texts))
+    layouts: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for row, layout in enumerate(map(tuple, objects)):
+        layouts[layout].append(row)
     keys = dict.fromkeys(key for layout in layouts for key in layout)
     names = {key: class_name(key) or key for key in keys}
     positions = {name: column for column, name in enumerate(dict.fromkeys(names.values()))}
@@ -201,7 +205,9 @@ def _from_objects(texts: list[bytes]) -> tuple[Floats, tuple[str, ...]]:
     matrix = np.full((len(texts), len(positions)), np.nan)
     for layout, rows in layouts.items():
         columns = [positions[names[key]] for key in layout]
-        matrix[np.ix_(rows, columns)] = [list(objects[row].values()) for row in rows]
+        values = chain.from_iterable(map(dict.values, map(objects.__getitem__, rows)))
+        shape = len(rows), len(columns)
+        matrix[np.ix_(rows, columns)] = np.fromiter(values, np.float64).reshape(shape)
     return matrix, tuple(positions)
 
 
