@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from importlib.util import find_spec
 
 import pytest
@@ -96,10 +97,47 @@ def test_watch_counts_each_record_once(spark, tmp_path):
         monitor.query.processAllAvailable()
         found = json.loads(fetch(f"{monitor.url}/api/results"))
         assert 'streameval_outcomes_total{model="shadow"} 400' in fetch(f"{monitor.url}/metrics")
+        expected = report(left, "--labels", right, "--by", "region")
 
-    expected = report(left, "--labels", right, "--by", "region")
+        # Once both sides have moved past the wait, Spark drops the old rows.
+        kept = monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"]
+        for name, sides in (("3", (left, right)), ("4", (right,)), ("5", (right,))):
+            for side in sides:
+                row = {"id": 10**6, "score": 0.5, "label": "no", "timestamp": now[0]}
+                write_jsonl(tmp_path / name, [row]).rename(side / name)
+            monitor.query.processAllAvailable()
+            now[0] += 86_400
+        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept / 10
+
     assert found["records"] == expected["records"]
     assert totals(found) == totals(expected)
     assert found["models"]["champion"]["label_corrections"] == 1
     with pytest.raises(StateError, match="threshold"):
         start(threshold=0.9)
+
+
+def test_the_truth_may_be_in_the_rows(spark, tmp_path):
+    from streameval.integrations.spark import evaluate, watch
+
+    folder, checkpoint = tmp_path / "log", tmp_path / "checkpoint"
+    folder.mkdir()
+    predictions, labels = records(0, 300)
+    rows = [
+        row | {"label": labels[row["id"]]["label"], "timestamp": NOW - 1000 * row["id"]}
+        for row in predictions
+    ]
+    schema = PREDICTIONS + ", label string"
+    expected = report(write_jsonl(folder / "1", rows), "--every", "1d")
+    found = evaluate(spark.read.json(str(folder), schema), every="1d").to_dict()
+    for key in ("start", "confusion"):
+        assert [r[key] for r in found["results"]] == [r[key] for r in expected["results"]]
+
+    stream = spark.readStream.json(str(folder), schema)
+    options = {"checkpoint": checkpoint, "state": str(tmp_path / "state"), "listen": "127.0.0.1:0"}
+    with watch(stream, clock=lambda: NOW, trigger="0.2s", **options) as monitor:
+        monitor.query.processAllAvailable()
+        assert totals(monitor.snapshot().to_dict()) == totals(expected)
+        assert monitor.result("shadow", "1h").outcomes == 4
+    shutil.rmtree(checkpoint)
+    with watch(stream, **options) as monitor, pytest.raises(StateError, match="does not belong"):
+        monitor.wait(60)

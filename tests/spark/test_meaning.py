@@ -5,6 +5,7 @@
 
 import random
 from collections import defaultdict
+from dataclasses import replace
 from importlib.util import find_spec
 from math import ceil
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from streameval import Monitor, codec
+from streameval import Evaluator, Monitor, codec
 from streameval.errors import SettingsError, StateError
 from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
@@ -35,7 +36,7 @@ def spark_is_installed():
 
 
 class Rehearsal:
-    def __init__(self, folder, monkeypatch, timed=True, **options):
+    def __init__(self, folder, monkeypatch, timed=True, more=None, **options):
         from pyspark import TaskContext
         from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -45,7 +46,9 @@ class Rehearsal:
 
         time = {"timestamp": NUMBER} if timed else {}
         self.schemas = {role: pa.schema(columns | time) for role, columns in COLUMNS.items()}
-        frames = {
+        for name, kind in (more or {}).items():
+            self.schemas["predictions"] = self.schemas["predictions"].append(pa.field(name, kind))
+        self.frames = frames = {
             role: SimpleNamespace(isStreaming=True, schema=from_arrow_schema(s), columns=s.names)
             for role, s in self.schemas.items()
         }
@@ -61,6 +64,10 @@ class Rehearsal:
 
         self.close()
         self.checkpoint = Checkpoint(self.plan, self.folder)
+
+    def change(self, **settings):
+        self.plan = self.plan.of(replace(self.plan.settings, **settings), True, self.frames, START)
+        self.restart()
 
     def close(self):
         if self.checkpoint:
@@ -182,6 +189,29 @@ def test_assumed_labels_count_only_when_the_wait_is_over(rehearse):
     done = spark.run(START + 31 * DAY, labels=[label("other", 1, START + 11 * DAY)])
     assert (done.result().outcomes, done.result().precision_binary) == (10, 0.4)
     assert (done.records.pending, done.join.models["m"].assumed) == (1, 6)
+
+
+def test_score_columns_and_weights_are_kept_across_a_new_slice(rehearse):
+    rng = random.Random(0)
+    scores = [[rng.random() for _ in range(3)] for _ in range(60)]
+    truths, weights = [id % 3 for id in range(60)], [1 + id % 4 for id in range(60)]
+    rows = [
+        prediction(id, START)
+        | dict(zip(("p0", "p1", "p2"), scores[id], strict=True))
+        | {"sample_weight": weights[id]}
+        for id in range(60)
+    ]
+    spark = rehearse(more=dict.fromkeys(("p0", "p1", "p2", "sample_weight"), NUMBER))
+    spark.run(START, rows[:30])
+    spark.change(by=("region",))
+    spark.run(START, rows[30:])
+    found = spark.run(START, labels=[label(id, truths[id], START) for id in range(60)])
+    expected = Evaluator()
+    expected.update_many(truths, score=scores, weight=weights)
+    assert found.result().metrics == pytest.approx(expected.result().metrics, nan_ok=True)
+    assert found.result(slice=("region", "eu")).outcomes == 30
+    with pytest.raises(StateError, match="label_wait"):
+        spark.change(label_wait=HOUR)
 
 
 def test_one_sided_labels_are_withheld(rehearse):

@@ -31,6 +31,7 @@ _RECORDS: dict[str, type[Envelope]] = {
 }
 _SAMPLE_BYTES = 64 * 1024
 _SAMPLE_LINES = 100
+_CARRIED_LINES = 20  # of each block, until one shows an envelope
 
 
 def choose(name: str | None, sample: bytes, settings: Settings, role: Role) -> Envelope | None:
@@ -52,10 +53,10 @@ def choose(name: str | None, sample: bytes, settings: Settings, role: Role) -> E
 
 
 def _recognised(
-    kinds: dict[str, type[Envelope]], sample: bytes, settings: Settings
+    kinds: dict[str, type[Envelope]], sample: bytes, settings: Settings, most: int = _SAMPLE_LINES
 ) -> type[Envelope] | None:
     end = sample.find(b"\n", _SAMPLE_BYTES)
-    lines = (sample if end < 0 else sample[:end]).split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    lines = (sample if end < 0 else sample[:end]).split(b"\n", most)[:most]
     start = b"\n".join(lines)
     return next((kind for kind in kinds.values() if kind.recognises(start, settings)), None)
 
@@ -76,7 +77,7 @@ class _Carried(Envelope):
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
         outer = self._outer.unwrap(data, last)
         if self._inner is None:
-            self._open(_recognised(_RECORDS, outer.data, self.settings))
+            self._open(_recognised(_RECORDS, outer.data, self.settings, _CARRIED_LINES))
         if self._inner is None:
             return outer
         inner = self._inner.unwrap(outer.data, last)

@@ -6,7 +6,6 @@ point, Spark runs that micro-batch again under the same tick, and it is merged o
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,7 +23,7 @@ _MANIFEST = "spark"
 class _Manifest(msgspec.Struct):
     meaning: dict[str, Any]
     timed: bool
-    step_seconds: float
+    waits: dict[str, float]  # for each model that has a table, and under "" for the rest
     query: str | None = None
     tick: Tick | None = None
     merged: bool = False  # the micro-batch of ``tick``
@@ -50,14 +49,12 @@ class Checkpoint:
         self._fresh_start = True
         try:
             entries = self._store.load()
-            meaning = meaning_of(plan.settings, plan.joining)
-            self._manifest = _Manifest(meaning, plan.timed, plan.step_seconds)
-            if entries:
-                self._manifest = self._stored_manifest(entries)
-            # Stored steps keep their length even if the label wait has changed.
-            self.driver = Driver(replace(plan, step_seconds=self._manifest.step_seconds))
+            waits = {n: plan.settings.for_model(n).label_wait for n in ("", *plan.settings.models)}
+            wanted = _Manifest(meaning_of(plan.settings, plan.joining), plan.timed, waits)
+            self._manifest = self._stored_manifest(entries) if entries else wanted
+            self.driver = Driver(plan)
             self.driver.restore(entries)
-            self._adopt(plan, meaning)
+            self._adopt(plan, wanted)
         except BaseException:
             self._store.close()
             raise
@@ -67,20 +64,27 @@ class Checkpoint:
             raise StateError(f"the state in {self._store.folder} is not from Spark; name another")
         return msgspec.msgpack.decode(entries[_MANIFEST], type=_Manifest)
 
-    def _adopt(self, plan: Plan, meaning: dict[str, Any]) -> None:
+    def _adopt(self, plan: Plan, wanted: _Manifest) -> None:
         used: dict[str, set[str]] = {}
         for side in plan.sides.values():
             for role, name in side.fields.by_role.items():
                 used.setdefault(role, set()).add(name)
-        change = conflict(self._manifest.meaning, meaning, self.driver.models, used)
-        if plan.joining and plan.timed != self._manifest.timed:
+        stored = self._manifest
+        change = conflict(stored.meaning, wanted.meaning, self.driver.models, used)
+        if plan.joining and wanted.timed != stored.timed:
             change = change or "a time column has been added or removed"
+        if plan.joining and self._waits(wanted) != self._waits(stored):
+            change = change or "label_wait has changed, and Spark keeps its rows by the old one"
         if change:
             raise StateError(
                 f"the counts in {self._store.folder} would change their meaning: {change}. "
                 "Undo that, or start afresh with a new checkpoint"
             )
-        self._manifest.meaning = meaning
+        stored.meaning, stored.waits = wanted.meaning, wanted.waits
+
+    def _waits(self, manifest: _Manifest) -> list[float]:
+        waits = manifest.waits
+        return [max(waits.values()), *(waits.get(name, waits[""]) for name in self.driver.models)]
 
     def begin(self, query: str, batch: int, now: float) -> Tick:
         """The tick of a micro-batch that is about to run."""

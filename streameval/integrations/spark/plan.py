@@ -53,14 +53,13 @@ class Plan:
     settings: Settings
     live: bool
     sides: dict[Role, Side]
-    step_seconds: float
     made_at: float
 
     @classmethod
     def of(cls, settings: Settings, live: bool, frames: dict[Role, DataFrame], now: float) -> Plan:
         joining = "labels" in frames
         sides = {role: _side(Chooser(settings, role, joining), df) for role, df in frames.items()}
-        plan = cls(settings, live, sides, wait_step(settings), now)
+        plan = cls(settings, live, sides, now)
         plan._check(frames["predictions"].columns)
         return plan
 
@@ -86,6 +85,10 @@ class Plan:
     def timed(self) -> bool:
         """Whether the label wait runs on the records' own times, or else on when they are read."""
         return all("time" in side.fields.by_role for side in self.sides.values())
+
+    @property
+    def step_seconds(self) -> float:
+        return wait_step(self.settings)
 
     @property
     def early_seconds(self) -> float:

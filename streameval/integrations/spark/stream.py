@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from math import inf
 from os import PathLike, fspath
 from typing import Any, Self
@@ -82,14 +82,15 @@ class Watch:
         file_system = spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS")
         folder = state_folder(checkpoint, plan.settings.state, file_system)
         with ExitStack() as stack:
-            self._checkpoint = stack.enter_context(closing(Checkpoint(plan, folder)))
+            self._checkpoint = Checkpoint(plan, folder)
+            stack.callback(self._close_state)
             self._driver = self._checkpoint.driver
             load_baselines(self._driver, plan.settings)
             self._snapshots = Snapshots(self._driver, paced=False)
             self._snapshots.sources = self._driver.sources()
             hooks: dict[str, Any] = {"reset_baseline": self.reset_baseline, "healthy": self.healthy}
             self.url = stack.enter_context(serve(plan.settings, self.snapshot, **hooks))
-            writer = flow.rows_to_count(self._driver.plan, frames).writeStream
+            writer = flow.rows_to_count(plan, frames).writeStream
             writer = writer.foreachBatch(self._run).option("checkpointLocation", checkpoint)
             with _streaming_defaults(spark):
                 self.query = writer.trigger(processingTime=f"{interval:f} seconds").start()
@@ -168,6 +169,10 @@ class Watch:
 
     def stop(self) -> None:
         self._resources.close()
+
+    def _close_state(self) -> None:
+        with self._lock:
+            self._checkpoint.close()
 
     def __enter__(self) -> Self:
         return self
