@@ -20,6 +20,7 @@ KEEPING_UP = Shares(view=0.10, history=0.025)
 PRESSED = Shares(view=0.025, history=0.005)
 
 _PRESSED_LOAD = 0.5  # cores in use by the whole process
+_LEAST_LOAD = 0.25
 _PRESSED_BYTES = 1_000_000
 _PRESSED_MESSAGES = 10_000
 _SHORTEST_READING_SECONDS = 1.0
@@ -43,9 +44,11 @@ class Pace:
         now = (self._clocks.wall(), self._clocks.process())
         seconds, worked = now[0] - self._since[0], now[1] - self._since[1]
         if seconds >= _SHORTEST_READING_SECONDS:
-            # Under a CPU quota the load stays low however far behind the monitor is.
-            if worked > _PRESSED_LOAD * seconds or _is_behind(snapshot):
-                self._shares = PRESSED
+            load = worked / seconds
+            if load > _PRESSED_LOAD or _is_behind(snapshot):
+                # Under a CPU quota the process has less than a core, so the page takes less too.
+                cores = min(1, max(load, _LEAST_LOAD))
+                self._shares = Shares(PRESSED.view * cores, PRESSED.history * cores)
             else:
                 self._shares = IDLE if snapshot.records.read == self._records else KEEPING_UP
             self._since, self._records = now, snapshot.records.read

@@ -123,18 +123,18 @@ def test_an_idle_monitor_spends_under_half_a_percent_on_history(cost):
 
 
 @pytest.mark.parametrize("tabs", [1, 4])
-@pytest.mark.parametrize("pressure", ["load", "backlog"])
-def test_open_pages_take_a_small_share_from_a_busy_monitor(tabs, pressure):
+@pytest.mark.parametrize("cores", [1, 0.3])
+def test_open_pages_take_a_small_share_from_a_busy_monitor(tabs, cores):
     bench = Bench(cost=0.2)
-    if pressure == "backlog":
+    if cores < 0.5:
         bench.sources = [SourceStatus("log", "predictions", bytes_behind=10**9)]
-    for _ in range(600):
+    for _ in range(1000):
         bench.now += 1
-        bench.ingest_cpu += pressure == "load"
+        bench.ingest_cpu += cores
         bench.monitor.update(1, 1)
         for window in ("5m", "1h", "24h", "all")[:tabs]:
             assert bench.view(window=window)["result"]["outcomes"]
-    assert 0.01 < bench.cpu / 600 < 0.04
+    assert 0.01 < bench.cpu / bench.ingest_cpu < 0.04
 
 
 def test_a_cheap_view_is_fresh_every_second():

@@ -78,7 +78,9 @@ function drawModels({ overview, model, compared }, metric) {
   const nav = find("#models");
   const values = new Map(compared?.[metric]);
   nav.hidden = overview.models.length < 2;
-  const urgent = overview.models.toSorted((a, b) => (b.state === "alert") - (a.state === "alert"));
+  const urgent = overview.models.toSorted(
+    (a, b) => (b.state === "alert") - (a.state === "alert") || COLLATOR.compare(a.name, b.name),
+  );
   const buttons = urgent.map(({ name, state }) => {
     const [tone, meaning] = STATES[state];
     return el(
