@@ -58,7 +58,7 @@ class Core:
         if not batch.size:
             return
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
-        if role == "predictions" and self.join:
+        if role == "predictions" and (self.join or not self.live):
             batch = batch.replace(serial=np.arange(self._serial, self._serial + batch.size))
             self._serial += batch.size
         if self.join and (batch.id is not None or not self.live):
