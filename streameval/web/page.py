@@ -21,7 +21,7 @@ from streameval.snapshot import Snapshot
 from streameval.web import views
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
 from streameval.web.history import RANGES, History
-from streameval.web.pacing import Clocks, Pace
+from streameval.web.pacing import HISTORY, VIEW, Clocks, Pace, Rest
 
 log = logging.getLogger(__name__)
 
@@ -53,29 +53,33 @@ class Page:
         self._snapshot, self._clocks = snapshot, clocks
         self._pace = Pace(clocks)
         self._history = History()
-        self._cached: dict[Choice, tuple[float, bytes]] = {}
+        self._sampled: Rest | None = None
+        self._cached: dict[Choice, tuple[Rest, bytes]] = {}
 
-    def sample(self) -> float:
-        """Add to every model's history, and return the seconds to wait before doing so again."""
+    def sample(self) -> None:
+        """Add to every model's history, unless it is too soon."""
+        if self._sampled and not self._pace.is_over(self._sampled):
+            return
         start = self._clocks.thread()
         snapshot = self._snapshot()
         self._history.record((each for each in snapshot.results if not each.slice), snapshot.time)
-        rest = (self._clocks.thread() - start) / self._pace.shares(snapshot).history
-        return max(SAMPLING_SECONDS, rest)
+        self._sampled = self._pace.rest(snapshot, self._clocks.thread() - start, HISTORY)
 
     def view(self, choice: Choice) -> bytes:
-        now = self._clocks.wall()
-        self._cached = {key: held for key, held in self._cached.items() if held[0] > now}
+        self._cached = {
+            key: (rest, body)
+            for key, (rest, body) in self._cached.items()
+            if not self._pace.is_over(rest)
+        }
         if choice not in self._cached:
             start = self._clocks.thread()
             snapshot = self._snapshot()
             body = msgspec.json.encode(self._data(snapshot, choice))
             # Views that are open side by side divide the share between them.
-            share = self._pace.shares(snapshot).view / (len(self._cached) + 1)
-            rest = max(REFRESH_SECONDS / 2, (self._clocks.thread() - start) / share)
+            cost = (self._clocks.thread() - start) * (len(self._cached) + 1)
             if len(self._cached) >= MAX_CACHED_VIEWS:
                 del self._cached[next(iter(self._cached))]
-            self._cached[choice] = (now + rest, body)
+            self._cached[choice] = (self._pace.rest(snapshot, cost, VIEW), body)
         return self._cached[choice][1]
 
     def _data(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:
@@ -143,7 +147,8 @@ def add_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
     async def keep_sampling() -> None:
         while True:
             try:
-                await asyncio.sleep(await compute(page.sample))
+                await compute(page.sample)
+                await asyncio.sleep(SAMPLING_SECONDS)
             except Exception:
                 log.exception("the page's history missed a sample")
                 await asyncio.sleep(60)

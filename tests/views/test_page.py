@@ -97,7 +97,8 @@ def test_history_is_there_when_the_page_is_first_opened():
     bench = Bench(window="2rows")
     for prediction in (1, 0, 0):
         bench.monitor.update(1, prediction)
-        bench.now += bench.page.sample()
+        bench.page.sample()
+        bench.now += 2
     assert [point[2] for point in bench.view()["history"]["points"]] == [1, 0.5, 0, 0]
 
 
@@ -117,9 +118,10 @@ def test_history_is_bounded_and_reaches_back_over_each_range():
 def test_an_idle_monitor_spends_under_half_a_percent_on_history(cost):
     bench = Bench(cost)
     bench.monitor.update(1, 1)
-    for _ in range(50):
-        bench.now += bench.page.sample()
-    assert bench.cpu / (bench.now - NOW) < 0.005
+    for _ in range(5000):
+        bench.page.sample()
+        bench.now += 1.5
+    assert 0.001 < bench.cpu / (bench.now - NOW) < 0.005
 
 
 @pytest.mark.parametrize("tabs", [1, 4])
@@ -135,6 +137,17 @@ def test_open_pages_take_a_small_share_from_a_busy_monitor(tabs, cores):
         for window in ("5m", "1h", "24h", "all")[:tabs]:
             assert bench.view(window=window)["result"]["outcomes"]
     assert 0.01 < bench.cpu / bench.ingest_cpu < 0.04
+
+
+def test_the_page_thaws_as_soon_as_a_backlog_has_been_read():
+    bench = Bench(cost=0.3)
+    bench.sources = [SourceStatus("log", "predictions", bytes_behind=10**9)]
+    bench.now, bench.ingest_cpu = NOW + 2, 0.6
+    bench.monitor.update(1, 1)
+    assert bench.view()["result"]["outcomes"] == 1
+    bench.monitor.update(1, 1)
+    bench.now += 4
+    assert bench.view()["result"]["outcomes"] == 2
 
 
 def test_a_cheap_view_is_fresh_every_second():
