@@ -148,7 +148,10 @@ def checkpoint_cost(logs: Logs, pairs: int = 1000) -> tuple[float, float]:
             before = process.io_counters().write_chars
             seconds, _ = timed(lambda: (pipeline.step(), pipeline.run(stopped)))
             costs.append((seconds, process.io_counters().write_chars - before))
-            assert pipeline.monitor.snapshot().records.evaluated == logs.labelled
+            deadline = time.monotonic() + 10  # A snapshot may be reused for a while.
+            while pipeline.monitor.snapshot().records.evaluated != logs.labelled:
+                assert time.monotonic() < deadline, "the timed step did not join the new pairs"
+                time.sleep(0.1)
     seconds, written = zip(*costs, strict=True)
     return statistics.median(seconds), statistics.median(written)
 

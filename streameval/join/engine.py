@@ -97,8 +97,9 @@ class Join:
         start = 0
         while start < batch.size:
             step = self._step_rows(len(batch.score_classes))
-            origin = Origin(batch[start : start + step], source, file)
-            start += step
+            room = max(step - self._intake.size, 1)
+            origin = Origin(batch[start : start + room], source, file)
+            start += room
             joined = self._admission.admit(origin, role, now, self._intake)
             if joined.outcomes.size or joined.rejections:
                 yield joined

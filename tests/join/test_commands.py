@@ -99,6 +99,21 @@ def test_report_on_a_list_of_chargebacks(tmp_path):
     assert report(*files, "--label-value", 1)["results"][0]["metrics"]["precision_binary"] is None
 
 
+def test_watch_assumes_labels_as_far_as_the_chargebacks_have_got(tmp_path):
+    def on(day):
+        return 1_700_000_000 + day * 86_400
+
+    payments = ({"id": day, "timestamp": on(day), "prediction": 1} for day in range(40))
+    chargebacks = write_jsonl(tmp_path / "chargebacks.jsonl", [{"id": 3, "timestamp": on(23)}])
+    files = write_jsonl(tmp_path / "payments.jsonl", payments), "--labels", chargebacks
+    with watching(*files, "--label-value", 1, "--assume-label", 0) as watch:
+        eventually(lambda: watch.results()["records"]["evaluated"] == 10)
+        write_jsonl(chargebacks, [{"id": 18, "timestamp": on(33)}, {"id": 30, "timestamp": on(33)}])
+        eventually(lambda: watch.results()["records"]["evaluated"] == 20)
+        assert watch.results()["results"][0]["metrics"]["precision_binary"] == 2 / 20
+        assert watch.sample("streameval_pending_predictions") == 20
+
+
 def test_report_shows_an_id_from_each_side_when_none_match(tmp_path):
     predictions = write_jsonl(tmp_path / "p.jsonl", [{"id": "order-17", "prediction": 1}])
     labels = write_jsonl(tmp_path / "l.jsonl", [{"id": 17, "label": 1}])
