@@ -154,7 +154,8 @@ class Bank:
 
     def commit(self, scan: Scan, stop: int) -> list[Change]:
         blocks = (stop - self.position) // self.block
-        if not blocks:
+        # A bank whose blocks just shrank can find a change in rows that the others have passed.
+        if blocks <= 0:
             return []
         crossings = self.cusums.commit(scan, blocks, self.position, self.block)
         self.position += blocks * self.block
@@ -170,6 +171,6 @@ class Bank:
 
     def adopt(self, state: Mapping[str, Any]) -> None:
         """Carry on from another bank, for the signals that both have."""
-        self.position = state["position"]
+        self.position = self.cusums.onset[:] = state["position"]
         before = {key: signal for signal, key in enumerate(state["keys"])}
         self.cusums.adopt(state["tests"], np.array([before.get(k, -1) for k in self.keys], int))

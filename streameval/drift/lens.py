@@ -18,7 +18,9 @@ def capped_weights(rows: Rows, baseline: Rows) -> Rows:
     if "weight" not in rows and "weight" not in baseline:
         return rows
     most = float(baseline["weight"].max()) if "weight" in baseline else 1.0
-    return rows.adding(weight=np.minimum(rows.weights() / (most or 1.0), 1))
+    weight = np.minimum(rows.weights() / (most or 1.0), 1)
+    # Lighter rows would be lost in the rounding of running sums.
+    return rows.adding(weight=np.where(weight < 1e-7, 0, weight))
 
 
 def grouped_by_label(rows: Rows, fewest_classes: int = 2) -> bool:

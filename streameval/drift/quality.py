@@ -49,15 +49,16 @@ class QualityWatcher(Watcher):
         if self.settings.drift_detector == "none" or self.grouped:
             return {}
         banks = self.panel.model_banks(self.history.end)
-        made = {field: self._slice_bank(field) for field in (*self.settings.by, VERSION)}
+        fields = (*self.settings.by, VERSION)
+        made = {field: self._slice_bank(field, self.history.end) for field in fields}
         return banks | {slice_column(field): bank for field, bank in made.items() if bank}
 
-    def _slice_bank(self, field: str) -> Bank | None:
+    def _slice_bank(self, field: str, start: int) -> Bank | None:
         if self.panel is None or self.settings.drift_detector != "cusum":
             return None
         if field != VERSION:
-            return self.panel.slice_bank(field, self._baseline_of(field), self.history.end)
-        return self.panel.version_bank(self.versions, self.history.end) if self.versions else None
+            return self.panel.slice_bank(field, self._baseline_of(field), start)
+        return self.panel.version_bank(self.versions, start) if self.versions else None
 
     def _baseline_of(self, field: str | None) -> Rows:
         assert self.panel is not None
@@ -67,13 +68,9 @@ class QualityWatcher(Watcher):
 
     def _rebuild(self, field: str) -> None:
         name = slice_column(field)
-        if self.banks and (bank := self._slice_bank(field)) and bank.keys:
+        if self.banks and (bank := self._slice_bank(field, self.progress.step_start)) and bank.keys:
             if name in self.banks:
                 bank.adopt(self.banks[name].state())
-            else:
-                bank.position = max(
-                    bank.position // bank.block * bank.block, self.progress.step_start
-                )
             self.banks[name] = bank
 
     def view(self, rows: Rows) -> Rows:

@@ -53,7 +53,7 @@ def check(status):
     assert [each for each in status.alerts if "nan" in each.explanation.text] == []
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(44), 441, 866])
 def test_any_stream_is_judged_cleanly(seed):
     random, live = np.random.default_rng(seed), seed % 3 > 0
     drift, stored = monitor(live=live, by=["region"]), {}

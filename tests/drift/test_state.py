@@ -129,6 +129,7 @@ def test_sorting_needs_little_memory():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+        rows.close()
     assert size == 3_000_000
     assert peak < size * 16 / 3
 
@@ -137,6 +138,7 @@ def test_a_row_with_no_time_stays_behind_the_one_before_it():
     rows = spool.Spool()
     rows.add(Rows({"row": np.arange(5)}), np.array([np.nan, 9, np.nan, 3, np.nan]))
     assert Rows.concat(list(rows.sorted()))["row"].tolist() == [0, 3, 4, 1, 2]
+    rows.close()
 
 
 def test_an_unusable_temporary_folder_is_a_clear_error(stream, monkeypatch, tmp_path):
