@@ -26,6 +26,7 @@ MODELS, SLICES, WINDOWS = 20, 50, 4
 WINDOW_SECONDS = (86_400, 3600, 300)
 ACCURACY = 0.75  # of a calibrated, uniform score cut at 0.5
 LEAD_BYTES = 250e6
+AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 
 
 def lines(times, seed):
@@ -57,7 +58,7 @@ class Monitor:
         self.peak_bytes = 0
 
     def get(self, path):
-        request = urllib.request.Request(self.url + path, headers={"Accept-Encoding": "gzip"})
+        request = urllib.request.Request(self.url + path, headers=AS_PROMETHEUS)
         with urllib.request.urlopen(request, timeout=120) as response:
             zipped = response.headers.get("Content-Encoding") == "gzip"
             return gzip.decompress(response.read()) if zipped else response.read()
