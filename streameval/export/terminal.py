@@ -17,6 +17,7 @@ from streameval.export.phrases import alert_subject, by_urgency, mistakes, perio
 from streameval.export.typesetting import (
     Block,
     Cell,
+    Terminal,
     amount,
     bounds,
     counted,
@@ -44,7 +45,7 @@ _COMPARED = ("accuracy", "f1_macro", "roc_auc")
 
 def print_report(snapshot: Snapshot, console: Console | None = None) -> None:
     """Print every model's figures, then where each record went."""
-    console = console or Console()
+    console = console or Terminal()
     for block in _report(snapshot, console.width):
         show(block, console)
 

@@ -24,6 +24,12 @@ Block = Text | Table
 Cell = str | Text
 
 
+class Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which is the code of a failed gate."""
+        raise BrokenPipeError
+
+
 def show(block: Block, console: Console) -> None:
     if isinstance(block, Text):
         # A piped sentence stays on one line, so that grep finds it and a path is in one piece.

@@ -19,7 +19,7 @@ class Shares(NamedTuple):
 
 
 VIEW = Shares(idle=0.05, keeping_up=0.10, pressed=0.025)
-HISTORY = Shares(idle=0.002, keeping_up=0.025, pressed=0.005)
+HISTORY = Shares(idle=0.001, keeping_up=0.025, pressed=0.005)
 
 # A load is the cores in use by the whole process.
 _PRESSED_LOAD = 0.5

@@ -115,13 +115,13 @@ def test_history_is_bounded_and_reaches_back_over_each_range():
 
 
 @pytest.mark.parametrize("cost", [0.01, 1.0])
-def test_an_idle_monitor_spends_under_half_a_percent_on_history(cost):
+def test_an_idle_monitor_spends_a_thousandth_of_a_core_on_history(cost):
     bench = Bench(cost)
     bench.monitor.update(1, 1)
     for _ in range(5000):
         bench.page.sample()
         bench.now += 1.5
-    assert 0.001 < bench.cpu / (bench.now - NOW) < 0.005
+    assert 0.0005 < bench.cpu / (bench.now - NOW) < 0.002
 
 
 @pytest.mark.parametrize("tabs", [1, 4])

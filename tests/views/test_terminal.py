@@ -1,5 +1,7 @@
 import io
+import os
 import re
+import subprocess
 
 import pytest
 from rich.cells import cell_len
@@ -9,7 +11,7 @@ from streameval.classes import printable
 from streameval.export import terminal
 from streameval.pipeline import evaluate_files
 from streameval.settings import load_settings
-from tests.support import streameval, write_jsonl
+from tests.support import COMMAND, streameval, write_jsonl
 from tests.views.samples import AWKWARD, awkward_records, drifting_records, reported
 
 
@@ -49,6 +51,14 @@ def test_a_rejection_names_its_file_and_line_in_one_piece_when_piped(tmp_path):
     assert f"at {log}:3: " in done.stdout
     assert "3 read, 2 evaluated, 1 rejected" in done.stdout
     assert "\x1b" not in done.stdout
+
+
+def test_a_reader_that_has_gone_does_not_look_like_a_failed_gate(tmp_path):
+    log = write_jsonl(tmp_path / "log.jsonl", pairs([0, 1], [0, 1]))
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as pipe:
+        assert subprocess.run([*COMMAND, "report", log], stdout=pipe).returncode == 141
 
 
 def test_names_are_neither_markup_nor_escape_codes(tmp_path):
