@@ -106,9 +106,8 @@ def stream_rows(spark, folder: Path, pairs: int) -> Iterator[Row]:
         "Spark `watch` with labels", f"{rate:,.0f} pairs/s a core", detail=f"{pairs:,} a batch"
     )
     size = progress["stateOperators"][0]["customMetrics"]["rocksdbSstFileSize"]
-    logged = sum(file.stat().st_size for file in (folder / "checkpoint" / "state").rglob("*"))
     retained = (STREAM_BATCHES + 0.5) * pairs
-    detail = f"32-character ids; checkpoint {logged / retained:.0f} bytes a pair"
+    detail = "32-character ids, with times and one score"
     yield Row("Spark state store", f"{size / retained:.0f} bytes a pair", detail=detail)
 
 

@@ -3,14 +3,16 @@
 import json
 import re
 import shlex
+import urllib.request
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from tests.envelopes import logs
 from tests.envelopes.logs import TIME, compact
-from tests.support import ROOT, report, streameval
+from tests.support import ROOT, eventually, report, streameval, watching
 
 PAGE = (ROOT / "docs" / "platforms.md").read_text().replace("\\\n", "")
 COMMANDS = re.findall(r"^streameval report (.*)$", PAGE, re.MULTILINE)
@@ -137,3 +139,32 @@ def test_a_real_capture_without_labels_says_so(name, data):
     done = streameval("report", data / "sagemaker" / f"{name}.jsonl")
     assert done.returncode == 2
     assert "--labels" in done.stderr
+
+
+def test_an_inference_table_may_be_exported_as_parquet_or_csv(folder):
+    table = pd.read_json(folder / "inference-table.jsonl", lines=True, convert_dates=False)
+    table.to_parquet(folder / "table.parquet")
+    table.to_csv(folder / "table.csv")
+    options = ["--unpack", "response", "--id-field", "client_request_id"]
+    options += ["--where", "status_code=200", "--labels", folder / "labels.csv"]
+    for name in ("table.parquet", "table.csv"):
+        total = report(folder / name, *options)["results"][0]
+        assert total["metrics"]["roc_auc"] == pytest.approx(roc_auc_score(LABELS, SCORES))
+
+
+def test_kserve_s_logger_can_post_to_a_running_monitor():
+    def post(path, body, **headers):
+        headers = {"Content-Type": "application/json", **headers}
+        request = urllib.request.Request(watch.url + path, compact(body).encode(), headers)
+        with urllib.request.urlopen(request, timeout=30) as response:
+            assert response.status == 200
+
+    event = {"Ce-Specversion": "1.0", "Ce-Id": "a", "Ce-Inferenceservicename": "churn"}
+    bodies = {"request": {"instances": [[1], [2]]}, "response": {"predictions": [1, 0]}}
+    with watching("http") as watch:
+        for kind, body in bodies.items():
+            kind = {"Ce-Type": f"org.kubeflow.serving.inference.{kind}"}
+            post("/v1/predictions", body, **event, **kind)
+        post("/v1/labels", [{"id": "a#0", "label": 1}, {"id": "a#1", "label": 1}])
+        eventually(lambda: watch.sample("streameval_outcomes_total", model="churn") == 2)
+        assert watch.sample("streameval_accuracy", model="churn", window="5m") == 0.5

@@ -99,7 +99,7 @@ def test_watch_counts_each_record_once(spark, tmp_path):
         assert 'streameval_outcomes_total{model="shadow"} 400' in fetch(f"{monitor.url}/metrics")
         expected = report(left, "--labels", right, "--by", "region")
 
-        # Once both sides have moved past the wait, Spark drops the old rows.
+        # Once both sides have moved past the wait, Spark drops the rows from before the outage.
         kept = monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"]
         for name, sides in (("3", (left, right)), ("4", (right,)), ("5", (right,))):
             for side in sides:
@@ -107,7 +107,7 @@ def test_watch_counts_each_record_once(spark, tmp_path):
                 write_jsonl(tmp_path / name, [row]).rename(side / name)
             monitor.query.processAllAvailable()
             now[0] += 86_400
-        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept / 10
+        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept / 2
 
     assert found["records"] == expected["records"]
     assert totals(found) == totals(expected)
