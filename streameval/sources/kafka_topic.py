@@ -87,7 +87,11 @@ class Topic:
                 raise Unreadable(f"cannot read topic {self.name}: {self.describe(topic.error)}")
             if offline := [each.id for each in topic.partitions.values() if each.leader < 0]:
                 raise Unreadable(f"partition {offline[0]} of {self.name} has no leader")
-            return {each: self._extent(each) for each in topic.partitions if each not in known}
+            extents = {each: self._extent(each) for each in topic.partitions if each not in known}
+            if extents:
+                # Or the reader may wait a second before it looks for these partitions' leaders.
+                self._consumer.list_topics(self.name, timeout=_ASK_SECONDS)
+            return extents
         except self._kafka.KafkaException as error:
             self._scout.poll(0)
             # A broker that expects TLS or SASL may just hang up, which the client does not report.
