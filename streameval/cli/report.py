@@ -14,6 +14,7 @@ from streameval.errors import InputError, SettingsError
 from streameval.metrics import CATALOGUE
 from streameval.pipeline.news import chosen_fields
 from streameval.pipeline.report import Progress, evaluate_files
+from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
 from streameval.snapshot import Snapshot
 
@@ -39,6 +40,7 @@ def run(settings: Settings) -> int:
             logger.info("%s", line)
         print_report(snapshot)
     sys.stdout.flush()
+    _check_something_is_defined(snapshot)
     failures = list(_failed_gates(settings, snapshot))
     for failure in failures:
         logger.error("failed: %s", failure)
@@ -56,6 +58,16 @@ def _check_gates(settings: Settings) -> None:
                     f"--fail-under {key} would fail good models, since a lower {key} is better; "
                     "gate on a metric such as accuracy, f1_macro or roc_auc"
                 )
+
+
+def _check_something_is_defined(snapshot: Snapshot) -> None:
+    """A figure that the join withholds does not count as undefined: the input was understood."""
+    for total in map(snapshot.result, snapshot.models):
+        for result in (total, Result(total.summary, total.scoring)):
+            if not all(math.isnan(getattr(result, key)) for key in CATALOGUE):
+                return
+    notes = dict.fromkeys(note for model in snapshot.models.values() for note in model.notes)
+    raise InputError("\n  ".join(["no metric is defined", *notes]))
 
 
 def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:

@@ -117,6 +117,23 @@ def test_nothing_usable_exits_2_with_what_was_found(tmp_path, run, content, opti
     assert all(word in error for word in words), error
 
 
+@pytest.mark.parametrize(
+    ("table", "remedy"),
+    [("label,prediction\ncat,7\ndog,8", "share no class"), ("label,score\na,1\nb,2", "--positive")],
+)
+def test_a_report_with_no_metric_at_all_is_printed_and_exits_2(tmp_path, run, table, remedy):
+    (tmp_path / "a.csv").write_text(table)
+    code, out, error = run(tmp_path / "a.csv", "--json")
+    assert (code, json.loads(out)["records"]["read"], remedy in error) == (2, 2, True)
+
+
+def test_withheld_figures_are_no_fault_of_the_input(tmp_path, run):
+    log = write_jsonl(tmp_path / "log.jsonl", [{"id": n, "prediction": n % 2} for n in range(3000)])
+    labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": n, "label": 1} for n in range(100)])
+    code, out, _ = run(log, "--labels", labels, "--json")
+    assert (code, json.loads(out)["results"][0]["metrics"]["accuracy"]) == (0, None)
+
+
 def test_ids_that_never_match_are_shown(tmp_path, run):
     log = write_jsonl(tmp_path / "log.jsonl", [{"id": "order-1", "prediction": 1}])
     labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": "ORD1", "label": 1}])
