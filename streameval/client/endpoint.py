@@ -16,7 +16,9 @@ class Endpoint:
             parts = urlsplit(url)
             self._connect = _CONNECTIONS[parts.scheme]
             self._connect(parts.netloc)
-            valid = bool(parts.hostname) and parts.username is None and parts.port != 0
+            # This loads the codec now. A fork while the sender loaded it would break it for good.
+            host = (parts.hostname or "").encode("idna")
+            valid = bool(host) and parts.username is None and parts.port != 0
         except (KeyError, ValueError, http.client.InvalidURL):
             valid = False
         if not valid:
@@ -38,5 +40,5 @@ class Endpoint:
                 response = connection.getresponse()
                 reply = response.read(300).decode(errors="replace")
                 return response.status, f"{self._host} answered {response.status} {reply!r}"
-        except (OSError, ValueError, http.client.HTTPException) as error:
+        except Exception as error:  # Whatever went wrong, the sending thread must live to retry.
             return None, f"{self._host}: {error}"

@@ -165,6 +165,16 @@ def test_threads_lose_nothing_and_an_idle_client_holds_no_thread(server):
     assert sorted(record["id"] for record in server.records) == list(range(20_000))
 
 
+def test_the_sender_imports_nothing_that_a_fork_could_interrupt(server):
+    script = """
+before = set(sys.modules)
+client.log_label(1, 1)
+client.flush()
+print(set(sys.modules) - before)
+"""
+    assert run_script(script, server) == "set()\n"
+
+
 def test_every_process_flushes_its_own_records_on_exit(server):
     script = """
 import multiprocessing, os, warnings
