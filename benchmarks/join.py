@@ -140,11 +140,15 @@ def checkpoint_cost(logs: Logs, pairs: int = 1000) -> tuple[float, float]:
     sources = {"sources": [str(logs.predictions)], "labels": [str(logs.labels)]}
     stopped, process, costs = threading.Event(), psutil.Process(), []
     stopped.set()
+
+    def append() -> None:
+        logs.score(pairs)
+        logs.label(np.arange(logs.scored - pairs, logs.scored))
+
+    append()  # An empty file is not looked at on every step.
     with Pipeline(load_settings(**sources, state=str(logs.state))) as pipeline:
         for _ in range(9):
-            logs.score(pairs)
-            logs.label(np.arange(logs.scored - pairs, logs.scored))
-            time.sleep(0.2)
+            append()
             before = process.io_counters().write_chars
             seconds, _ = timed(lambda: (pipeline.step(), pipeline.run(stopped)))
             costs.append((seconds, process.io_counters().write_chars - before))
