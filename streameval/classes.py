@@ -16,6 +16,11 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
 _SPELLINGS = {"true": "1", "false": "0", "": None, "nan": None, "null": None, "<na>": None}
 
 
+def is_missing(value: object) -> bool:
+    """None, or what pandas and NumPy's masked arrays use in its place."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
 def dimensions(value: object) -> int:
     """Of an array or tensor; 0 for anything else."""
     return int(getattr(value, "ndim", 0))
@@ -27,7 +32,7 @@ def class_name(value: object) -> str | None:
     >>> [class_name(value) for value in (1.0, "1.0", True, "True", "01", "250.10", float("nan"))]
     ['1', '1', '1', '1', '01', '250.10', None]
     """
-    if value is None:
+    if is_missing(value):
         return None
     if type(value).__name__ in ("Tensor", "ndarray") and dimensions(value) == 0:
         value = value.item()  # type: ignore[attr-defined]

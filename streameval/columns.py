@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from itertools import chain
@@ -16,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Batch, Floats, Names, group_rows
-from streameval.classes import class_name, dimensions
+from streameval.classes import class_name, dimensions, is_missing
 from streameval.errors import InputError
-from streameval.limits import MAX_CLASSES
+from streameval.limits import MAX_CLASSES, MAX_WEIGHT
 
 # One row's per-class scores, with the classes they are for.
 Vector = tuple[tuple[str, ...], Floats]
@@ -39,9 +40,12 @@ def names(values: Any) -> Names:
     """
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of classes, not {values!r:.60}")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
     if hasattr(values, "__array__"):
         if getattr(values, "ndim", 1) == 1 and _holds_arrow_text(values):
-            return _arrow_names(values)
+            with suppress(TypeError, ValueError):  # Arrow refuses categories of mixed types.
+                return _arrow_names(values)
         # As NumPy floats, nullable integers would lose the digits of long ones.
         array = np.asarray(values)
         if array.dtype.kind == "f" and _is_integer_typed(values):
@@ -132,7 +136,7 @@ def id_text(value: object) -> str | None:
         raise InputError(f"an id must be text or a number, not {value!r:.60}")
     elif isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
-    text = "" if value is None else str(value).strip()
+    text = "" if is_missing(value) else str(value).strip()
     whole = _WHOLE_ID.fullmatch(text)
     return whole[1] if whole else text.encode(errors="backslashreplace").decode() or None
 
@@ -140,6 +144,8 @@ def id_text(value: object) -> str | None:
 def numbers(values: Any, what: str) -> Floats:
     """A column or matrix of floats, with NaN for whatever is missing or infinite."""
     try:
+        if hasattr(values, "iloc"):
+            values = values.to_numpy(np.float64, na_value=nan)
         array = np.array(values if hasattr(values, "__len__") else list(values), np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold numbers: {error}") from None
@@ -150,7 +156,7 @@ def numbers(values: Any, what: str) -> Floats:
 
 def number(value: Any, what: str) -> float:
     try:
-        parsed = nan if value is None else float(value)
+        parsed = nan if is_missing(value) else float(value)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{what} must be a number, not {value!r:.60}") from None
     return parsed if isfinite(parsed) else nan
@@ -158,15 +164,15 @@ def number(value: Any, what: str) -> float:
 
 def weight(value: Any) -> float:
     parsed = number(value, "weight")
-    if not parsed >= 0:
-        raise InputError(f"a weight must be a finite number, and not negative: {value!r}")
+    if not 0 <= parsed <= MAX_WEIGHT:
+        raise InputError(f"a weight must be finite, not negative, and at most 1e100: {value!r}")
     return parsed
 
 
 def weights(values: Any) -> Floats:
     array = numbers(values, "weight")
-    if not (array >= 0).all():
-        weight(array[~(array >= 0)][0].item())
+    for extreme in (array.min(initial=0), array.max(initial=0)):
+        weight(float(extreme))
     return array
 
 
@@ -177,7 +183,7 @@ def seconds(value: Any) -> float:
             value = value.astype("datetime64[us]").item()
         elif isinstance(value, str):
             value = datetime.fromisoformat(value.strip())
-        if value is None or value != value:
+        if is_missing(value) or value != value:
             return nan
         if isinstance(value, date):
             moment = value if isinstance(value, datetime) else datetime.combine(value, time())
@@ -207,6 +213,12 @@ def _score_classes(keys: tuple[Any, ...]) -> tuple[str, ...]:
     return classes
 
 
+def _named_classes(headings: Any, classes: tuple[str, ...]) -> tuple[str, ...]:
+    """Headings name their scores, unless they are other than the declared classes."""
+    named = _score_classes(tuple(headings))
+    return named if not classes or set(named) == set(classes) else classes
+
+
 def _array_classes(width: int, classes: tuple[str, ...]) -> tuple[str, ...]:
     if classes and width != len(classes):
         raise InputError(f"there are {width} scores in a row, but {len(classes)} classes")
@@ -217,6 +229,8 @@ def score(value: Any, classes: tuple[str, ...]) -> float | Vector:
     """One row's score: a number, a ``{class: score}`` mapping, or an array in class order."""
     if isinstance(value, float):
         return value if isfinite(value) else nan
+    if hasattr(value, "iloc") and dimensions(value) == 1 and len(value) > 1:
+        classes = _named_classes(value.index, classes)
     if isinstance(value, Mapping):
         classes, row = _score_classes(tuple(value)), numbers(list(value.values()), "score")
     elif isinstance(value, list | tuple) or dimensions(value) > 0:
@@ -245,15 +259,19 @@ def vector_columns(size: int, rows: Sequence[int], vectors: Sequence[Vector]) ->
 
 def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
     """Batch columns from scores: one a row, a matrix, a frame or mapping by class, or mappings."""
-    if isinstance(values, Mapping):
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        raise InputError(f"expected a column of scores, not {values!r:.60}")
+    if named := isinstance(values, Mapping):
         classes, values = _score_classes(tuple(values)), np.transpose(list(values.values()))
-    elif hasattr(values, "columns") and not classes and len(values.columns) > 1:
-        classes = _score_classes(tuple(getattr(values, "column_names", values.columns)))
+    elif hasattr(values, "columns") and len(values.columns) > 1:
+        classes = _named_classes(getattr(values, "column_names", values.columns), classes)
     try:
         matrix = numbers(values, "score")
     except InputError:
+        if hasattr(values, "columns"):
+            raise
         return _mixed_scores([score(value, classes) for value in values])
-    if matrix.ndim == 1 or matrix.shape[1:] == (1,):
+    if matrix.ndim == 1 or (matrix.shape[1:] == (1,) and not named):
         return {"score": matrix.ravel()}
     if matrix.ndim != 2:
         raise InputError(f"scores need one row for each outcome, not the shape {matrix.shape}")
@@ -267,6 +285,12 @@ def _mixed_scores(scores: list[float | Vector]) -> dict[str, Any]:
     if not vectors:
         return {"score": single}
     return {"score": single} | vector_columns(len(scores), [*vectors], [*vectors.values()])
+
+
+def _flat(column: np.ndarray, what: str) -> np.ndarray:
+    if column.shape[1:] not in ((), (1,)) or not column.ndim:
+        raise InputError(f"{what} needs one value for each row, not the shape {column.shape}")
+    return column.ravel()
 
 
 def require_prediction(y_pred: object, score: object) -> None:
@@ -290,15 +314,19 @@ def batch_of(
     columns = {} if score is None else score_columns(score, classes)
     if y_pred is not None:
         columns["prediction"] = names(y_pred)
+    elif isinstance(score, Mapping) and len(score) == 1:
+        raise InputError("one class's scores imply no prediction; pass the column, with positive=")
     if confidence is not None:
-        columns["confidence"] = numbers(confidence, "confidence")
+        columns["confidence"] = _flat(numbers(confidence, "confidence"), "confidence")
     if weight is not None:
-        columns["weight"] = weights(weight if np.ndim(weight) else np.full(size, weight))
-    if timestamp is not None:
-        many = np.ndim(timestamp)
-        columns["time"] = times(timestamp) if many else np.full(size, seconds(timestamp))
+        columns["weight"] = _flat(
+            weights(weight if np.ndim(weight) else np.full(size, weight)), "weight"
+        )
+    if timestamp is not None and np.ndim(timestamp):
+        columns["time"] = times(_flat(np.asarray(timestamp), "timestamp"))
+    elif timestamp is not None:
+        columns["time"] = np.full(size, seconds(timestamp))
     for name, column in columns.items():
-        if name != "score_classes" and len(getattr(column, "codes", column)) != size:
-            length = len(getattr(column, "codes", column))
+        if name != "score_classes" and (length := len(getattr(column, "codes", column))) != size:
             raise InputError(f"y_true has {size} rows, but the {name} column has {length}")
     return Batch(size, label=label, **columns)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isnan
@@ -31,6 +31,7 @@ class Result:
     start: float | None = None
     end: float | None = None
     _class_map: ClassMap | None = None
+    _predicted_before: Collection[str] = ()
     _withheld: str | None = None
     _notes: Sequence[str] = ()
 
@@ -60,7 +61,9 @@ class Result:
     @cached_property
     def view(self) -> View:
         summary = Summary() if self._withheld else self.summary
-        class_map = self._class_map or ClassMap.of(summary.confusion, self.scoring)
+        class_map = self._class_map or ClassMap.of(
+            summary.confusion, self.scoring, self._predicted_before
+        )
         return View(summary, self.scoring, class_map)
 
     def __getattr__(self, key: str) -> float:

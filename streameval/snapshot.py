@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+from streameval.classes import class_name
 from streameval.errors import InputError
 from streameval.result import Result
 from streameval.status import (
@@ -17,6 +18,7 @@ from streameval.status import (
     Slice,
     SourceStatus,
 )
+from streameval.summary import Scoring, Summary
 
 SCHEMA_VERSION = 1
 
@@ -47,14 +49,18 @@ class Snapshot:
     def result(
         self,
         model: str | None = None,
-        window: str | None = None,
-        slice: tuple[str, str] | None = None,
+        window: str | int | None = None,
+        slice: tuple[str, object] | None = None,
     ) -> Result:
         """One model's result, in a window or in total. ``model`` is optional if there is one."""
+        if not self.models:
+            return Result(Summary(), Scoring())
         if model is None and len(self.models) > 1:
             raise InputError(f"there are several models; name one of {', '.join(self.models)}")
+        name = f"{window}rows" if isinstance(window, int) else window
+        part = None if slice is None else (slice[0], class_name(slice[1]))
         for result in self.results:
-            if model in (None, result.model) and (result.window, result.slice) == (window, slice):
+            if model in (None, result.model) and (result.window, result.slice) == (name, part):
                 return result
         windows = dict.fromkeys(result.window for result in self.results if result.window)
         raise InputError(

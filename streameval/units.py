@@ -1,7 +1,7 @@
 """Durations, row counts and sizes as people write them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from numbers import Integral
 
@@ -18,7 +18,7 @@ _QUANTITY = re.compile(r"\s*(\d[\d_]*(?:\.\d+)?)\s*([a-z]*)\s*")
 class Span:
     """The length of a window or period: either ``seconds`` or ``rows``, with the other 0."""
 
-    name: str
+    name: str = field(compare=False)
     seconds: float = 0.0
     rows: int = 0
 

@@ -64,7 +64,9 @@ def test_the_example_config_loads():
 
 def test_the_shared_limits_are_stated():
     counts = [
-        v for k, v in vars(limits).items() if k.isupper() and not re.search("BYTES|SECONDS", k)
+        v
+        for k, v in vars(limits).items()
+        if k.isupper() and not re.search("BYTES|SECONDS|WEIGHT", k)
     ]
     assert [count for count in counts if f"{count:,}" not in text("limits.md")] == []
 

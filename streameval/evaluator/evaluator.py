@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from datetime import timedelta
 from math import isnan
 from typing import Any, Self
@@ -61,8 +62,7 @@ class Evaluator:
         self.window = next(iter(settings.window), None)
         self.classes = settings.classes
         self.scoring = Scoring.of(settings)
-        #: Rows left out, by reason. Rows with no label yet are skipped without being counted.
-        self.rejected: Counter[str] = Counter()
+        self._rejected: Counter[str] = Counter()
         self._clock = clock
         self._timed = bool(self.window and self.window.seconds)
         self._scope = Scope(self.window, self.scoring)
@@ -100,6 +100,10 @@ class Evaluator:
         else:
             columns.require_prediction(y_pred, score)
             moment = self._moment(timestamp) if self._timed else None
+            if moment is not None and moment > self._clock() + MAX_SECONDS_AHEAD:
+                self._rejected["future_time"] += 1
+                self._running = None
+                return
             self._rows.append(cell, score, weight, moment, confidence)
         if len(self._cells) >= _BUFFERED_ROWS:
             self._flush()
@@ -111,7 +115,8 @@ class Evaluator:
 
     def _moment(self, timestamp: object) -> float:
         moment = np.nan if timestamp is None else columns.seconds(timestamp)
-        return self._clock() if isnan(moment) else moment
+        now = self._clock()
+        return now if isnan(moment) or now < moment <= now + MAX_SECONDS_AHEAD else moment
 
     def update_many(
         self,
@@ -159,9 +164,15 @@ class Evaluator:
             batch = self._reject(batch, times > now + MAX_SECONDS_AHEAD, "future_time")
         self._scope.add(batch, now)
 
+    @property
+    def rejected(self) -> Counter[str]:
+        """Rows left out, by reason. Rows with no label yet are skipped without being counted."""
+        self._flush()
+        return self._rejected
+
     def _reject(self, batch: Batch, rows: np.ndarray, reason: str) -> Batch:
         if count := int(np.count_nonzero(rows)):
-            self.rejected[reason] += count
+            self._rejected[reason] += count
             return batch[~rows]
         return batch
 
@@ -180,12 +191,12 @@ class Evaluator:
             result.window = self.window.name
         if self.window and self._timed:
             result.start, result.end = now - self.window.seconds, now
-        if self._close_reads >= _CLOSE_READS and result.view.counts.classes and not self.rejected:
+        if self._close_reads >= _CLOSE_READS and result.view.counts.classes and not self._rejected:
             self._running = Running(result, class_map, self._scope, self._rows, self._clock)
         return result
 
     def _notes(self, outcomes: int) -> list[str]:
-        notes = [f"{count:,} rows were rejected: {why}." for why, count in self.rejected.items()]
+        notes = [f"{count:,} rows were rejected: {why}." for why, count in self._rejected.items()]
         if self._timed and self._labels and not outcomes:
             notes.append("No outcome lies in the window, which ends now. To replay, pass clock=.")
         return notes
@@ -196,19 +207,21 @@ class Evaluator:
         In a window of rows, the other's outcomes count as the later ones.
         """
         for name in ("window", "scoring", "classes"):
-            mine, theirs = getattr(self, name), getattr(other, name)
-            if mine != theirs:
+            if (mine := getattr(self, name)) != (theirs := getattr(other, name)):
                 raise SettingsError(f"cannot merge evaluators that differ: {mine} and {theirs}")
         self._admit(tuple(other._labels), tuple(other._predictions))
         self._flush()
         other._flush()
         self._scope.absorb(other._scope, self._clock())
-        self.rejected += other.rejected
+        self._rejected += other._rejected
         return self
 
     def __getstate__(self) -> dict[str, Any]:
         self._flush()
         return self.__dict__
+
+    def __copy__(self) -> Self:
+        return deepcopy(self)
 
     def __repr__(self) -> str:
         window = f"window={self.window.name!r}, " if self.window else ""

@@ -28,6 +28,7 @@ Step = tuple[int, int, bool]
 Row = tuple[Step, float, float]  # with its score and weight
 
 _MOST_ROWS_BEHIND = 2000
+_DUST = 1e-9
 
 
 class RunningCounts:
@@ -58,7 +59,8 @@ class RunningCounts:
             seen[place] = after = before + rows
             if not (before and after):
                 self._classes += rows
-            if not after:
+            # Weights that have all left the window leave rounding dust behind.
+            if not after or either[place] <= -_DUST * weight:
                 tp[place] = either[place] = 0.0
             self._f1[place] = 2 * tp[place] / either[place] if either[place] > 0 else 0.0
 
@@ -141,7 +143,11 @@ class Running:
             self._oldest = window.oldest_bucket(start.end) * window.width
             self._until = (floor(start.end / window.width) + 1) * window.width
         self._summarise = partial(_summarise, earlier, self._limit, start.scoring, buffer)
-        self._shared = {"scoring": start.scoring, "_class_map": class_map, "window": start.window}
+        self._shared = {
+            "scoring": start.scoring,
+            "window": start.window,
+            "_predicted_before": tuple(scope.predicted),
+        }
 
     def _follow_rows(self, rows: Batch, with_auc: bool) -> None:
         def places(column: Names | None, classes: dict[str, str]) -> list[int]:

@@ -16,6 +16,7 @@ from streameval.formats.ids import ids
 from streameval.formats.table import Tally, UnusableError, excerpt
 from streameval.formats.times import Clock
 from streameval.formats.view import View
+from streameval.limits import MAX_WEIGHT
 
 _NOT_AVAILABLE = {"NA", "N/A", "n/a", "None"}
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
@@ -187,9 +188,9 @@ class Rows:
         if (path := self._paths.get("weight")) is None:
             return None
         weights = self._view.numbers(path)
-        if not (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        if not (bad := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
             return weights
-        wanted = self._value_is(path, "a finite number of 0 or more")
+        wanted = self._value_is(path, f"a number from 0 to {MAX_WEIGHT:g}")
         self._reject("bad_weight", bad & self._view.filled(path), wanted)
         return np.where(bad, 1.0, weights)
 

@@ -80,8 +80,8 @@ def mcc(view: View) -> float:
     if np.count_nonzero(counts.predicted) < 2:
         return 0.0
     truth, predicted = counts.support / counts.total, counts.predicted / counts.total
-    spread = sqrt(float(truth @ (1 - truth)) * float(predicted @ (1 - predicted)))
-    return (accuracy(view) - float(truth @ predicted)) / spread
+    spread = sqrt(abs(float(truth @ (1 - truth)) * float(predicted @ (1 - predicted))))
+    return (accuracy(view) - float(truth @ predicted)) / spread if spread > 0 else nan
 
 
 def kappa(view: View) -> float:
@@ -89,4 +89,4 @@ def kappa(view: View) -> float:
     if np.count_nonzero(counts.support + counts.predicted) < 2:
         return nan
     by_chance = float((counts.support / counts.total) @ (counts.predicted / counts.total))
-    return (accuracy(view) - by_chance) / (1 - by_chance)
+    return (accuracy(view) - by_chance) / (1 - by_chance) if by_chance < 1 else nan

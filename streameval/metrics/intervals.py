@@ -83,7 +83,7 @@ def weighted(ratio: Ratio, view: View) -> Interval:
     values = divide(*ratio(counts), 0)
     # The class mix is a sample too.
     mix_variance = counts.by_class(counts.squares)[1] @ (values - values @ shares) ** 2
-    return _average(ratio, counts, shares, float(mix_variance) / counts.total**2)
+    return _average(ratio, counts, shares, float(mix_variance) / counts.total / counts.total)
 
 
 def _average(ratio: Ratio, counts: Counts, shares: Floats, variance: float = 0.0) -> Interval:

@@ -28,7 +28,7 @@ def auc(counts: Floats) -> float:
 def auc_error_bound(counts: Floats) -> float:
     """Pairs that share a bin count as half right, so at worst all of them are off by a half."""
     negatives, positives = counts
-    return float((positives * negatives).sum() / (2 * positives.sum() * negatives.sum()))
+    return float((positives * (negatives / negatives.sum())).sum() / (2 * positives.sum()))
 
 
 def average_precision(counts: Floats) -> float:

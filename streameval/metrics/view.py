@@ -116,12 +116,14 @@ class View:
     def _choose_scores(self) -> str | None:
         """The usable kind of score that the most rows have."""
         rows = {kind: each.rows for kind, each in self.summary.scores.items() if each.rows > 0}
-        binary = len(set(self._class_map.predictions.values())) <= 2
-        if VECTOR in rows and not _scores_a_label(self.summary.scores[VECTOR]):
+        binary = self._class_map.predicts_two_classes
+        if VECTOR in rows and (
+            self._scores_are_off_by_one() or not _scores_a_label(self.summary.scores[VECTOR])
+        ):
             del rows[VECTOR]
             self.notes.append(
                 f"The scored classes ({listed(self.summary.scores[VECTOR].histograms)}) are not "
-                f"among the labels ({listed(self.summary.confusion.labels)}); name them with "
+                f"the labels ({listed(self.summary.confusion.labels)}); name them with "
                 "--classes or --score-field CLASS=FIELD."
             )
         if self.positive is None or not binary:
@@ -145,26 +147,31 @@ class View:
         )
 
     def _why_incomparable(self) -> str | None:
-        truths = set(self._class_map.labels.values())
-        positive = self._scoring.positive
-        unknown = positive is not None and len(truths) > 1
-        if unknown and not any(map(self._scoring.is_positive, self._class_map.classes)):
-            self.notes.append(
-                f"--positive {positive!r} is not among the classes: {listed(truths)}."
+        scoring, labels, cut = self._scoring, self._class_map.labels, self.summary.cut_rows > 0
+        unmet = scoring.positive is not None and not any(map(scoring.is_positive, labels))
+        if unmet and len({name.casefold() for name in labels}) > 1:
+            note = f"--positive {scoring.positive!r} is not among the labels: {listed(labels)}."
+            if cut:
+                return note
+            self.notes.append(note)
+        if cut and self.positive is None:
+            self.notes.clear()
+            return self._ask_for_positive("Every metric waits for")
+        if cut and scoring.threshold is None and not self.summary.scores[SINGLE].are_probabilities:
+            return (
+                "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
+                "wait for --threshold."
             )
-        if self.summary.cut_rows > 0:
-            if self.positive is None:
-                self.notes.clear()
-                return self._ask_for_positive("Every metric waits for")
-            if (
-                self._scoring.threshold is None
-                and not self.summary.scores[SINGLE].are_probabilities
-            ):
-                return (
-                    "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
-                    "wait for --threshold."
-                )
+        if self._scores_are_off_by_one() and "0" in self._class_map.predictions:
+            return "The predictions were numbered from 0, and the labels from 1."
         return self._class_map.mismatch
+
+    def _scores_are_off_by_one(self) -> bool:
+        """Whether an unnamed array's columns, taken as 0..N-1, are really for the classes 1..N."""
+        vectors, labels = self.summary.scores.get(VECTOR), self._class_map.labels
+        if vectors is None or "0" in labels or str(len(vectors.histograms)) not in labels:
+            return False
+        return vectors.histograms.keys() == set(map(str, range(len(vectors.histograms))))
 
 
 def _truth_weights(scores: ScoreSummary) -> dict[str, float]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from streameval import columns
 from streameval.batch import Batch, Reading
 from streameval.codec import Changes
-from streameval.errors import InputError
+from streameval.errors import InputError, StateError
 from streameval.monitor.calls import Calls, library_settings
 from streameval.monitor.core import Core
 from streameval.monitor.snapshots import Snapshots
@@ -40,6 +40,9 @@ class Monitor:
     """
 
     _saver: Saver | None = None
+    _driven = False
+    _closed = False
+    _final: Snapshot | None = None
 
     def __init__(self, *, clock: Callable[[], float] = time.time, **options: Any) -> None:
         settings = library_settings(options)
@@ -61,6 +64,7 @@ class Monitor:
         """A monitor for a pipeline, which feeds it with `add` and drives it with `advance`."""
         monitor = cls.__new__(cls)
         monitor._start(settings, live, clock, paced=live)
+        monitor._driven = True
         feeds = settings.feeds()
         if joining is None:
             joining = any(feed.role == "labels" or feed.source == "http" for feed in feeds)
@@ -83,7 +87,7 @@ class Monitor:
     ) -> None:
         """Count one outcome. ``details`` are the keywords of `log_prediction`."""
         with self._lock:
-            self._calls.prediction(None, y_true, y_pred, score, self._clock(), **details)
+            self._open_calls().prediction(None, y_true, y_pred, score, self._clock(), **details)
 
     def update_many(
         self,
@@ -102,7 +106,7 @@ class Monitor:
         classes = self.settings.classes
         batch = columns.batch_of(y_true, y_pred, score, weight, timestamp, confidence, classes)
         with self._lock:
-            self._calls.batch(batch, model, version, fields, self._clock())
+            self._open_calls().batch(batch, model, version, fields, self._clock())
 
     def log_prediction(
         self,
@@ -120,7 +124,7 @@ class Monitor:
         """
         key = _required_id(id)
         with self._lock:
-            self._calls.prediction(key, label, prediction, score, self._clock(), **details)
+            self._open_calls().prediction(key, label, prediction, score, self._clock(), **details)
 
     def log_label(
         self, id: object, label: object, *, timestamp: object = None, weight: object = None
@@ -128,13 +132,18 @@ class Monitor:
         """Give the truth for an id, before or after its prediction. A later label corrects it."""
         key = _required_id(id)
         with self._lock:
-            self._calls.label(key, label, timestamp, weight, self._clock())
+            self._open_calls().label(key, label, timestamp, weight, self._clock())
+
+    def _open_calls(self) -> Calls:
+        if self._closed:
+            raise StateError("the monitor is closed, so it can count nothing more")
+        return self._calls
 
     def result(
         self,
         model: str | None = None,
-        window: str | None = None,
-        slice: tuple[str, str] | None = None,
+        window: str | int | None = None,
+        slice: tuple[str, object] | None = None,
     ) -> Result:
         """One model's result, in a window or in total, for all rows or a (field, value) slice."""
         return self.snapshot().result(model, window, slice)
@@ -144,6 +153,8 @@ class Monitor:
         if recent := self._snapshots.recent():
             return recent
         with self._lock:
+            if self._final:
+                return self._final
             now = self._clock()
             self._calls.drain(now)
             return self._snapshots.recent() or self._snapshots.take(now)
@@ -185,8 +196,14 @@ class Monitor:
                 self._saver.commit(self._clock())
 
     def close(self) -> None:
+        """Save and release the files. The last figures can still be read."""
         with self._lock:
+            if self._closed:
+                return
+            self._closed = True
             try:
+                if not self._driven:
+                    self._final = self.snapshot()
                 self.save()
             finally:
                 if self._core.join:

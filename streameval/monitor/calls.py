@@ -1,6 +1,8 @@
 """Turn an application's calls into readings, so that they take the same path as a log."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import lru_cache
 from math import isnan
 from typing import Any
 
@@ -19,6 +21,7 @@ from streameval.status import Rejection
 SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "labels"}
 
 _BUFFERED_ROWS = 8192
+_KEYWORDS = ("score", "confidence", "model", "version", "timestamp", "weight", "label")
 _USABLE = {"models", "model", "classes", "state", "disk_budget"} | {
     key for key, option in OPTIONS.items() if option.reach == "model" and "watch" in option.commands
 } - {"baseline"}
@@ -56,6 +59,7 @@ class Calls:
         **fields: object,
     ) -> None:
         columns.require_prediction(prediction, score)
+        _refuse_misspelt(tuple(fields), self._fields)
         # Predictions drain first, so an id used again must not overtake the label of its last use.
         if id in self._labelled_ids:
             self.drain(now)
@@ -75,15 +79,16 @@ class Calls:
 
     def label(self, id: str, label: object, timestamp: object, weight: object, now: float) -> None:
         rows = self._buffers["log_label"]
-        cell = rows.cell(label, None)
-        if rows.pairs[cell][0] is not None:
-            rows.append(cell, None, weight, id=id, **_times(timestamp, now))
+        if (name := class_name(label)) is not None:
+            rows.append(rows.cell(name, None), None, weight, id=id, **_times(timestamp, now))
             self._labelled_ids.add(id)
             self._drain_if_full(rows, now)
 
     def batch(
         self, batch: Batch, model: object, version: object, fields: Mapping[str, Any], now: float
     ) -> None:
+        _refuse_misspelt(tuple(fields), self._fields)
+
         def column(values: Any, what: str) -> Names:
             if not np.ndim(values):
                 return Names.constant(class_name(values), batch.size)
@@ -130,6 +135,14 @@ class Calls:
         keyed = np.zeros(batch.size, bool) if batch.id is None else np.asarray(batch.id.is_valid())
         for part in (batch.keep(keyed), batch.keep(~keyed).replace(id=None)):
             self._core.add(Reading(part, source), source, "predictions", now)
+
+
+@lru_cache(maxsize=256)
+def _refuse_misspelt(given: tuple[str, ...], slice_fields: tuple[str, ...]) -> None:
+    """Fields that no slice uses are ignored, but a misspelt keyword would change the figures."""
+    for name in set(given) - set(slice_fields):
+        if close := get_close_matches(name.removeprefix("sample_"), _KEYWORDS, n=1, cutoff=0.8):
+            raise InputError(f"there is no keyword {name}; did you mean {close[0]}?")
 
 
 def _times(timestamp: object, now: float) -> dict[str, Any]:

@@ -6,14 +6,13 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from streameval.classes import is_binary_pair, match_classes, natural_order, polarity
+from streameval.classes import BINARY_PAIRS, is_binary_pair, match_classes, natural_order, polarity
 from streameval.summary.confusion import Confusion
 from streameval.summary.scoring import Scoring
 
-# A few stray labels, such as "unknown", do not stop a model from being binary.
+# A few stray names, such as "unknown", do not stop a model from being binary.
 _STRAY_SHARE = 0.01
+_MOST_STRAYS = 8
 # With fewer outcomes, names that never meet may only be a run of mistakes.
 _ROWS_TO_TELL = 20
 _FRACTION = re.compile(r"-?\d*\.\d+(e-\d+)?|-?\d+e-\d+")
@@ -27,18 +26,32 @@ class ClassMap:
     # Why truth and predictions cannot be compared, if they cannot.
     mismatch: str | None = None
 
+    # Rare predictions, such as "error", that are counted as wrong but are not the model's classes.
+    strays: frozenset[str] = frozenset()
+
     @classmethod
     def of(cls, confusion: Confusion, scoring: Scoring, before: Collection[str] = ()) -> ClassMap:
         """Match the names in ``confusion``; ``before`` adds others that the model predicts."""
-        predictions = _fold_predictions({*confusion.predictions, *before})
+        label_rows, prediction_rows = confusion.rows_by_name()
+        strays = _strays(dict.fromkeys(before, 0.0) | prediction_rows, label_rows)
+        predictions = _fold_predictions({*prediction_rows, *before} - strays)
         # Under --positive, a threshold's "not X" stands for a class that only the truth can name.
         unnamed = {scoring.cut_classes[0]} if scoring.positive is not None else set()
         labels = match_classes(confusion.labels, set(predictions.values()) - unnamed)
         if unnamed & predictions.keys():
             _name_the_rest(labels, predictions, scoring)
-        truths, classes = set(labels.values()), set(predictions.values())
-        positive = _positive(confusion, labels, classes, scoring)
-        return cls(labels, predictions, positive, _mismatch(truths, classes, confusion.rows))
+        classes = set(predictions.values())
+        return cls(
+            labels,
+            predictions | {name: name for name in strays},
+            _positive(label_rows, labels, classes, scoring),
+            _mismatch(set(labels.values()), classes, confusion.rows),
+            frozenset(strays),
+        )
+
+    @property
+    def predicts_two_classes(self) -> bool:
+        return len(set(self.predictions.values()) - self.strays) <= 2
 
     @property
     def classes(self) -> list[str]:
@@ -76,10 +89,11 @@ def _name_the_rest(labels: dict[str, str], predictions: dict[str, str], scoring:
 
 
 def _positive(
-    confusion: Confusion, labels: dict[str, str], predicted: set[str], scoring: Scoring
+    label_rows: dict[str, float], labels: dict[str, str], predicted: set[str], scoring: Scoring
 ) -> str | None:
     # Scores were sorted by the truth, so it must spell the positive class in only one way.
-    candidates = sorted(filter(scoring.is_positive, set(labels.values())))
+    truths = set(labels.values())
+    candidates = sorted(filter(scoring.is_positive, truths))
     if len(candidates) > 1:
         return None
     candidates += sorted(filter(scoring.is_positive, predicted))
@@ -87,18 +101,35 @@ def _positive(
         return candidates[0] if candidates else scoring.positive
     if not is_binary_pair(predicted):
         return None
-    stray = [not _fits(labels[name], predicted) for name in confusion.labels]
-    if any(stray):
-        stray_rows = confusion.counts[0] @ np.take(stray, confusion.positions()[0])
-        if stray_rows > _STRAY_SHARE * confusion.rows:
+    sides = {polarity(name) for name in predicted}
+    # A true class fits if it is predicted, or is the half of the pair that never has been.
+    others = {name for name in truths - predicted if polarity(name) in {None, *sides}}
+    if others:
+        rows = sum(count for name, count in label_rows.items() if labels[name] in others)
+        rare = rows <= _STRAY_SHARE * sum(label_rows.values())
+        words_among_numbers = all(map(_is_number, predicted)) and not any(map(_is_number, others))
+        if len(truths - others) < 2 or not (rare or words_among_numbers):
             return None
     return candidates[0] if candidates else "1"
 
 
-def _fits(truth: str, predicted: set[str]) -> bool:
-    """Whether a true class is predicted, or is the half of the pair that never has been."""
-    sides = {polarity(name) for name in predicted}
-    return truth in predicted or polarity(truth) not in {None, *sides}
+def _is_number(name: str) -> bool:
+    return not natural_order(name)[0]
+
+
+def _strays(predictions: dict[str, float], truths: Collection[str]) -> set[str]:
+    """Predictions that are never the truth, and are rare beside a spelling or a pair that is."""
+    rows: dict[str, float] = {}
+    for name, count in predictions.items():
+        rows[name.casefold()] = rows.get(name.casefold(), 0.0) + count
+    strays = {n for n, count in predictions.items() if count < _STRAY_SHARE * rows[n.casefold()]}
+    if len(rows) <= 2 + _MOST_STRAYS:
+        pair = max(BINARY_PAIRS, key=lambda pair: sum(rows.get(name, 0.0) for name in pair))
+        outside = {name for name in predictions if name.casefold() not in pair}
+        if sum(predictions[name] for name in outside) < _STRAY_SHARE * sum(rows.values()):
+            spelt = {name.casefold() for name in truths}
+            strays |= {name for name in outside if name.casefold() not in spelt}
+    return strays.difference(truths)
 
 
 def _mismatch(truths: set[str], classes: set[str], rows: int) -> str | None:
@@ -112,7 +143,7 @@ def _mismatch(truths: set[str], classes: set[str], rows: int) -> str | None:
         return None
     if all(polarity(name) is not None for name in truths | classes):
         return None
-    numeric = [{not natural_order(name)[0] for name in side} for side in (truths, classes)]
+    numeric = [set(map(_is_number, side)) for side in (truths, classes)]
     fewest, most = sorted((len(truths), len(classes)))
     plainly = (
         numeric[0].isdisjoint(numeric[1])

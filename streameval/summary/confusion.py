@@ -64,6 +64,14 @@ class Confusion:
         """Each cell's position in ``labels`` and in ``predictions``."""
         return np.divmod(self.cells, max(len(self.predictions), 1))
 
+    def rows_by_name(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The rows of each label, and of each prediction."""
+        labels, predictions = (
+            dict(zip(names, np.bincount(at, self.counts[0], len(names)).tolist(), strict=True))
+            for names, at in zip((self.labels, self.predictions), self.positions(), strict=True)
+        )
+        return labels, predictions
+
     def _cells_among(self, labels: tuple[str, ...], predictions: tuple[str, ...]) -> Ints:
         if (labels, predictions) == (self.labels, self.predictions):
             return self.cells
@@ -73,7 +81,7 @@ class Confusion:
 
     def _tidied(self) -> Confusion:
         """The same counts with names sorted and unused ones gone, so equal counts look equal."""
-        real = self.counts[0] != 0
+        real = self.counts.any(axis=0)
         if not real.all():
             kept = Confusion(self.labels, self.predictions, self.cells[real], self.counts[:, real])
             return kept._tidied()

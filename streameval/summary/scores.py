@@ -11,7 +11,7 @@ from streameval.batch import Floats, Mask, Names
 from streameval.classes import match_classes
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
-from streameval.summary.scoring import Scoring
+from streameval.summary.scoring import Scoring, best_columns
 from streameval.summary.sums import without_dust
 
 CALIBRATION_BINS = 10
@@ -67,9 +67,13 @@ class ScoreSummary:
                 histograms[name] = Histogram.of(score, truth[rows] == column, part, budget)
         if gaps.any():
             by_class = np.nan_to_num(by_class)
-        # Two classes are calibrated on one of them, as a single score would be.
-        focus = max(classes, key=lambda name: (scoring.is_positive(name), name))
-        sums = _vector_sums(by_class, truth, columns[focus] if len(classes) == 2 else None, weight)
+        if len(classes) == 2:
+            # Two classes are calibrated on one of them, as a single score would be.
+            focus = max(classes, key=lambda name: (scoring.is_positive(name), name))
+            calibrated = np.full(len(truth), columns[focus])
+        else:
+            calibrated = best_columns(by_class.T if gaps.any() else scores, classes)
+        sums = _vector_sums(by_class, truth, calibrated, weight)
         return cls(histograms, sums, Confusion.of(label, Names.constant("", len(truth)), weight))
 
     @classmethod
@@ -131,17 +135,13 @@ def _binary_sums(score: Floats, positive: Mask, weight: Floats | None) -> Floats
 
 
 def _vector_sums(
-    by_class: Floats, truth: np.ndarray, focus: int | None, weight: Floats | None
+    by_class: Floats, truth: np.ndarray, calibrated: np.ndarray, weight: Floats | None
 ) -> Floats:
     by_class, unbounded = _bounded(by_class)
     rows = np.arange(len(truth))
     likelihood = by_class[truth, rows] * (truth >= 0)
     squared_error = np.einsum("ij,ij->j", by_class, by_class) - 2 * likelihood + 1
-    if focus is None:
-        score = by_class.max(axis=0)
-        came_true = by_class.argmax(axis=0) == truth
-    else:
-        score, came_true = by_class[focus], truth == focus
+    score, came_true = by_class[calibrated, rows], truth == calibrated
     # scikit-learn halves the Brier score of two classes; `metrics` does so once they are known.
     return _sums(unbounded, likelihood, squared_error, score, came_true, weight)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from streameval.batch import Batch, Mask, Names
-from streameval.classes import polarity, same_class
+from streameval.batch import Batch, Floats, Mask, Names
+from streameval.classes import natural_order, polarity, same_class
 from streameval.settings import Settings
 
 DEFAULT_THRESHOLD = 0.5
@@ -44,7 +45,7 @@ def decide(batch: Batch, scoring: Scoring) -> Batch:
     if batch.prediction is not None and batch.prediction.codes.min(initial=0) >= 0:
         return batch
     if batch.scores is not None:
-        best = np.nan_to_num(batch.scores, nan=-np.inf).argmax(axis=1)
+        best = best_columns(np.nan_to_num(batch.scores, nan=-np.inf), batch.score_classes)
         decided = Names(best.astype(np.int32), batch.score_classes)
         batch = _fill(batch, batch.has("scores") & ~batch.has("prediction"), decided)
     if batch.score is not None:
@@ -55,6 +56,19 @@ def decide(batch: Batch, scoring: Scoring) -> Batch:
             cut=cut if batch.cut is None else cut | batch.cut
         )
     return batch
+
+
+def best_columns(scores: Floats, classes: tuple[str, ...]) -> np.ndarray:
+    """Each row's best-scored column. A tie goes to the first class by name, not by column."""
+    order = _by_name(classes)
+    best = scores.argmax(axis=1) if order is None else order.take(scores[:, order].argmax(axis=1))
+    return np.asarray(best)
+
+
+@lru_cache(maxsize=64)
+def _by_name(classes: tuple[str, ...]) -> np.ndarray | None:
+    order = sorted(range(len(classes)), key=lambda column: natural_order(classes[column]))
+    return None if order == list(range(len(classes))) else np.array(order)
 
 
 def _fill(batch: Batch, rows: Mask, decided: Names) -> Batch:

@@ -13,6 +13,7 @@ from streameval.codec import Changes
 from streameval.drift import Drift
 from streameval.errors import InputError
 from streameval.limits import MAX_PERIODS, MAX_SLICE_HISTOGRAMS
+from streameval.metrics import Counts
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
@@ -57,8 +58,8 @@ class ModelTracker:
         self.calendar = Calendar(every, settings.timezone) if every else None
         self.whole = Tracks(False, spans, self.calendar, self.scoring, FULL_BINS)
         self.slices = Tracks(True, spans, self.calendar, self.scoring, self.slice_bins)
-        # Merged with the total, this undoes corrections, which counters must not follow.
-        self._uncorrect = Bucket()
+        # First verdicts, which counters show. Until a label is corrected, they are the total.
+        self._verdicts: Bucket | None = None
         self._stored_counters = b""
         self._predicted: set[str] = set()  # labelled or not, so that counters can start at 0
         self._matched: tuple[Confusion, ClassMap] | None = None
@@ -80,6 +81,8 @@ class ModelTracker:
         if batch.size:
             self._count_outcomes(batch.size, _latest(batch.known_at))
             self._add(batch, now)
+            if self._verdicts is not None:
+                self._verdicts.add(_counts_of(batch))
             self.drift.withheld = self.withheld is not None
             self.drift.observe_outcomes(batch, now)
 
@@ -92,6 +95,8 @@ class ModelTracker:
     ) -> None:
         """Take outcomes summarised elsewhere, all known at ``time``. Count windows get none."""
         self._count_outcomes(parts[None].outcomes, None if isnan(time) else time)
+        if self._verdicts is not None:
+            self._verdicts.add(Summary(parts[None].confusion))
         for key, summary in parts.items():
             (self.slices if key else self.whole)[key].add_summary(summary, time, now, period)
         self.drift.withheld = self.withheld is not None
@@ -99,16 +104,22 @@ class ModelTracker:
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
         """Gauges follow a corrected label; counters and drift keep the first verdict."""
+        self.keep_verdicts(now)
         self.counters.corrections += corrected.size
         retracted, corrected = self._evaluable(retracted, sign=-1), self._evaluable(corrected, 1)
         self.counters.evaluated += corrected.size - retracted.size
         if retracted.size:
             self.whole.retract(retracted, now)
             self.slices.retract(self._for_slices(retracted), now)
-            self._uncorrect.add(_counts_of(retracted))
         if corrected.size:
             self._add(corrected, now)
-            self._uncorrect.add(_counts_of(corrected).negated())
+
+    def keep_verdicts(self, now: float) -> None:
+        """Call before a correction, which the counters must not follow."""
+        if self._verdicts is None:
+            self.whole.flush(now)
+            self._verdicts = Bucket()
+            self._verdicts.add(Summary(self.whole[None].total.summary().confusion))
 
     def set_baseline(self, batch: Batch) -> None:
         self.drift.set_baseline(self._evaluable(batch, sign=0))
@@ -213,14 +224,16 @@ class ModelTracker:
         total = self.whole.results[0]
         if total.outcomes and not total.view.counts.classes:
             return {}
-        counts = total.view.counts
-        if len((uncorrect := self._uncorrect.summary()).confusion.cells):
-            first = Summary.merge([Summary(total.summary.confusion), uncorrect])
-            counts = Result(first, self.scoring).view.counts
-        known = sorted(
-            {*self.settings.classes, *self.context(now).class_map.classes}, key=natural_order
-        )
-        columns = np.array([counts.tp, counts.predicted - counts.tp, counts.support - counts.tp])
+        counts, class_map = total.view.counts, self.context(now).class_map
+        if self._verdicts is not None:
+            first = self._verdicts.summary()
+            # A spelling that corrections have removed from the total still has its first verdicts.
+            spellings = ClassMap.of(first.confusion, self.scoring, self._predicted).labels
+            counts = Counts.of(first, replace(class_map, labels=spellings | class_map.labels))
+        known = sorted({*self.settings.classes, *class_map.classes}, key=natural_order)
+        # Summed rather than subtracted, so that rounding cannot make a weighted counter fall.
+        _, fn, fp = counts.by_class(counts.weights * (counts.label != counts.prediction))
+        columns = np.array([counts.tp, fp, fn])
         return dict.fromkeys(known, ClassCounts()) | {
             name: ClassCounts(*each)
             for name, each in zip(counts.classes, columns.T.tolist(), strict=True)
@@ -241,7 +254,9 @@ class ModelTracker:
         counters = codec.encode((self.counters, sorted(self._predicted)))
         if counters != self._stored_counters:
             self._stored_counters = counters
-            changes |= {"counters": counters, "uncorrect": self._uncorrect.to_bytes()}
+            changes["counters"] = counters
+            if self._verdicts is not None:
+                changes["verdicts"] = self._verdicts.to_bytes()
         for name, tracks in (("whole", self.whole), ("slices", self.slices)):
             changes |= codec.nest(name, tracks.changes())
         return changes
@@ -251,7 +266,7 @@ class ModelTracker:
         self._stored_counters = entries["counters"]
         counters, predicted = codec.decode(self._stored_counters)
         self.counters, self._predicted = Counters(**counters), set(predicted)
-        self._uncorrect = Bucket(entries["uncorrect"])
+        self._verdicts = Bucket(entries["verdicts"]) if "verdicts" in entries else None
         known = self.counters.sliced_from
         self.counters.sliced_from = {
             name: known.get(name, next_serial) for name in self.settings.by

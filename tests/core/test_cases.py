@@ -132,3 +132,52 @@ def test_a_time_window_takes_no_old_or_future_row_and_keeps_rolling():
     assert (evaluator.result().accuracy, evaluator.rejected) == (1, {"future_time": 1})
     now[0] += 62
     assert isnan(evaluator.result().accuracy)
+
+
+@pytest.mark.parametrize(
+    ("truths", "classes", "stray"),
+    [
+        (("no", "yes"), (0, 1), "error"),
+        (("no", "yes"), (0, 1), -1),
+        ((0, 1), (0, 1), "error"),
+        (("no", "yes"), ("No", "Yes"), "YES"),
+    ],
+)
+def test_one_stray_prediction_is_one_mistake(truths, classes, stray):
+    result = evaluate([*truths * 100, truths[1]], [*classes * 100, stray], [0.1, 0.9] * 100 + [0.8])
+    assert (result.accuracy, result.roc_auc, result.precision_binary) == (200 / 201, 1, 1)
+
+
+def test_a_rare_class_that_is_also_the_truth_is_no_stray():
+    result = evaluate([0, 1] * 200 + [2], [0, 1] * 200 + [2], [0.1, 0.9] * 200 + [0.5])
+    assert isnan(result.f1_binary)
+
+
+def test_words_among_0_and_1_do_not_hide_the_positive_class():
+    result = evaluate([0, 1, "unknown"], score=[0.1, 0.9, 0.2])
+    assert (result.roc_auc, result.accuracy) == (1, approx(2 / 3))
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "remedy"),
+    [
+        (([1] * 995 + [2] * 5, None, [0.1] * 995 + [0.9] * 5), {}, "--positive"),
+        ((["ham", "spam"], None, [0.1, 0.9]), {"positive": "spma"}, "not among the labels"),
+        (([1, 2, 3], None, np.eye(3)), {}, "--classes"),
+    ],
+)
+def test_scores_whose_class_is_in_doubt_give_no_figure(columns, options, remedy):
+    result = evaluate(*columns, **options)
+    assert np.isnan([result.accuracy, result.roc_auc]).all()
+    assert remedy in result.notes[0]
+
+
+def test_tied_scores_do_not_depend_on_the_order_of_their_classes():
+    for scores in ({"a": 0.5, "b": 0.5}, {"b": 0.5, "a": 0.5}):
+        assert evaluate(["a"], score=[scores]).accuracy == 1
+
+
+@pytest.mark.parametrize("weights", [(1e17, 1), (1e100, 1e100), (1e-170, 1e-170), (0, 0)])
+def test_extreme_weights_break_nothing(weights):
+    figures = evaluate([0, 1], [0, 1], [0.2, 0.7], weights).to_dict()
+    assert figures["metrics"]["accuracy"] == (1 if any(weights) else None)

@@ -205,3 +205,38 @@ def test_it_prints_well_and_names_stay_text():
     assert "<i>" not in evaluator._repr_html_()
     with pytest.raises(AttributeError, match="f1_macro"):
         _ = evaluator.result().f1
+
+
+def test_scores_are_read_by_their_names_whatever_the_declared_order():
+    frame = pd.DataFrame({"dog": [0.1, 0.8], "cat": [0.9, 0.2]})
+    assert evaluate(["cat", "dog"], score=frame, classes=["cat", "dog"]).accuracy == 1
+    assert evaluate([0, 1], [0, 1], score={0: [0.9, 0.1]}).roc_auc == 1
+    evaluator = Evaluator()
+    evaluator.update(1, score=pd.Series({1: 0.9, 0: 0.1}))
+    assert evaluator.result().accuracy == 1
+
+
+def test_single_column_matrices_are_columns_and_wider_ones_are_refused():
+    tall = np.ones((2, 1))
+    result = evaluate([0, 1], [0, 1], weight=tall, confidence=tall, timestamp=tall)
+    assert result.accuracy == 1
+    with pytest.raises(InputError, match="one value for each row"):
+        evaluate([0, 1], [0, 1], weight=np.ones((2, 2)))
+
+
+def test_pandas_and_numpy_missing_values_are_missing():
+    evaluator = Evaluator("1h")
+    evaluator.update(1, 1, score=pd.NA, timestamp=pd.NA)
+    evaluator.update(pd.NaT, 1)
+    evaluator.update_many(np.ma.array([0, 7], mask=[0, 1]), [0, 0], score=[pd.NA, 0.5])
+    frame = pd.DataFrame({0: [0.9, None], 1: [0.1, 0.5]}, dtype="Float64")
+    evaluator.update_many([0, 1], [0, 1], score=frame)
+    assert (evaluator.result().outcomes, evaluator.result().accuracy) == (4, 1)
+
+
+def test_a_stray_label_stops_mattering_once_it_leaves_the_window():
+    evaluator = Evaluator(20)
+    for label in (0, 2, *[0, 1] * 50):
+        evaluator.update(label, min(label, 1), label / 2)
+        result = evaluator.result()
+    assert (result.roc_auc, result.f1_binary) == (1, 1)

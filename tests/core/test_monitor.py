@@ -199,3 +199,40 @@ def test_too_many_periods_are_refused(tmp_path):
     log = write_jsonl(tmp_path / "a.jsonl", [{"label": 1, "pred": 1}] * 30_000)
     done = streameval("report", log, "--every", "1rows")
     assert (done.returncode, "choose a longer one" in done.stderr) == (2, True)
+
+
+def test_weighted_counters_never_fall_and_gauges_follow_through_restarts(tmp_path):
+    random, truth, weights, last = np.random.default_rng(0), {}, {}, {}
+    for _ in range(4):
+        with Monitor(window="24h", state=tmp_path) as monitor:
+            for step in range(60):
+                if (id := int(random.integers(30))) not in weights:
+                    weights[id] = float(random.choice([0.1, 2.5, 100]))
+                    monitor.log_prediction(id, "Cat", weight=weights[id])
+                truth[id] = str(random.choice(["cat", "dog"]))
+                monitor.log_label(id, truth[id])
+                if step % 3:
+                    monitor.save()
+                    continue
+                counts = monitor.snapshot().models["default"].class_counts
+                now = {(name, k): v for name in counts for k, v in vars(counts[name]).items()}
+                assert all(now[series] >= value for series, value in last.items())
+                last = now
+    right = sum(weights[id] for id in truth if truth[id] == "cat") / sum(weights.values())
+    assert monitor.result(window="24h").accuracy == pytest.approx(right)
+
+
+def test_a_closed_monitor_can_be_read_but_counts_nothing():
+    with Monitor(window=5, by="k") as monitor:
+        assert isnan(monitor.result().accuracy)
+        monitor.log_prediction("a", 1, k=1.0)
+        monitor.log_label("a", 1)
+    assert monitor.result(window=5, slice=("k", 1)).accuracy == 1
+    with pytest.raises(StateError, match="closed"):
+        monitor.update(1, 1)
+
+
+@pytest.mark.parametrize("keyword", ["sample_weight", "wieght"])
+def test_a_misspelt_keyword_is_refused(keyword):
+    with pytest.raises(InputError, match="did you mean weight"):
+        Monitor().update(1, 0, region="eu", **{keyword: 3})

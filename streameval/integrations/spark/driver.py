@@ -24,7 +24,6 @@ from streameval.integrations.spark.plan import Plan
 from streameval.integrations.spark.waits import Waits
 from streameval.monitor.core import Core
 from streameval.status import JoinStatus, Slice, SourceStatus
-from streameval.summary import Summary
 from streameval.tracking import ModelTracker
 
 
@@ -36,8 +35,8 @@ class _Tracker(ModelTracker):
             (self.slices if key else self.whole)[key].add_summary(summary, time, now)
 
     def correct_summaries(self, summaries: Summaries, time: float, now: float) -> None:
+        self.keep_verdicts(now)
         self.add_unjudged(summaries, time, now)
-        self._uncorrect.add(Summary(summaries[None].confusion).negated())
 
 
 class Driver(Core):
