@@ -19,7 +19,7 @@ from streameval.settings import load_settings
 from tests.envelopes import logs
 from tests.envelopes.logs import TIME, compact
 
-ROWS = 200_000
+ROWS = 300_000
 
 
 @dataclass

@@ -161,13 +161,7 @@ class Unpack(OutputEnvelope):
         shared = {
             key: value
             for key, value in record.items()
-            if (
-                len(value) <= MAX_NAME_LENGTH
-                if type(value) is str
-                else type(value) not in _CONTAINERS
-            )
-            or key in self.named
-            or role_of(key)
+            if _is_plain(value) or key in self.named or role_of(key)
         }
         for path in self._paths:
             if path not in record and (value := _lookup(record, path)) is not None:
@@ -195,6 +189,12 @@ class Unpack(OutputEnvelope):
     def is_label(self, key: str) -> bool:
         named = self.settings.label_field
         return key == named if named else role_of(key) == "label"
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is str:
+        return len(value) <= MAX_NAME_LENGTH and not _is_json(value)
+    return type(value) not in _CONTAINERS
 
 
 def _is_json(value: Any) -> bool:
