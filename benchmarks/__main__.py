@@ -10,6 +10,7 @@ from importlib.metadata import version
 BENCHMARKS = (
     "library",
     "logs",
+    "watching",
     "sources",
     "envelopes",
     "push",

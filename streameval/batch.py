@@ -33,6 +33,8 @@ class Names:
         """Build a column from names that may repeat or be None."""
         positions: dict[str, int] = {}
         recode = [-1 if n is None else positions.setdefault(n, len(positions)) for n in names]
+        if len(positions) == len(names):
+            return cls(codes.astype(np.int32, copy=False), tuple(positions))
         return cls(np.array([*recode, -1], np.int32).take(codes), tuple(positions))
 
     @classmethod
@@ -231,14 +233,15 @@ def _stack_scores(batches: Sequence[Batch]) -> dict[str, Any]:
     classes = tuple(dict.fromkeys(name for layout in layouts for name in layout))
     if not classes:
         return {}
+    if len(layouts) == 1:
+        stacked = np.concatenate([batch.scores for batch in batches if batch.scores is not None])
+        return {"scores": stacked, "score_classes": classes}
     positions = {name: column for column, name in enumerate(classes)}
     scores = np.full((sum(map(len, batches)), len(classes)), np.nan)
     start = 0
     for batch in batches:
         rows = scores[start : start + batch.size]
-        if batch.score_classes == classes:
-            rows[:] = batch.scores
-        elif batch.scores is not None:
+        if batch.scores is not None:
             rows[:, [positions[name] for name in batch.score_classes]] = batch.scores
         start += batch.size
     return {"scores": scores, "score_classes": classes}

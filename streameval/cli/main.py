@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +23,7 @@ COMMANDS = {
     "baseline": "show or reset what a running monitor judges drift against",
 }
 _GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
+_M_ARENA_MAX = -8
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -96,6 +98,10 @@ def _load(command: str) -> Callable[..., int]:
     # Nothing here gains from BLAS threads, or from Arrow's allocator reserving memory ahead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if command == "watch" and sys.platform == "linux":
+        # With a heap for each thread, glibc strands a seventh of a large monitor's memory.
+        with suppress(AttributeError):  # Other C libraries have no such setting.
+            import_module("ctypes").CDLL(None).mallopt(_M_ARENA_MAX, 1)
     gc.disable()
     try:
         run: Callable[..., int] = import_module(f"streameval.cli.{command}").run

@@ -168,7 +168,7 @@ class Rows:
         finite = np.isfinite(matrix)
         if not finite.all() or not classes:
             lacking = ~finite.any(axis=1) if sparse else ~finite.all(axis=1)
-            bad = lacking | np.isinf(matrix).any(axis=1)
+            bad = np.asarray(lacking | np.isinf(matrix).any(axis=1))
             matrix = np.where(bad[:, None], np.nan, matrix)
             self._ignored.append(("bad_score", bad, f"{where}: not {len(classes)} finite numbers"))
         return {"scores": np.ascontiguousarray(matrix), "score_classes": classes} if classes else {}

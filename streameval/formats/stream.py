@@ -183,7 +183,8 @@ class Stream:
 
     @classmethod
     def restore(cls, saved: dict[str, Any], chooser: Chooser) -> Stream:
-        stream = cls(chooser=chooser, **{**saved, "envelope": None})
+        plain: dict[str, Any] = saved | {"envelope": None}
+        stream = cls(chooser=chooser, **plain)
         stream.header = saved["header"] and Header(*saved["header"])
         if saved["envelope"]:
             name, state = saved["envelope"]

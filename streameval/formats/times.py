@@ -93,7 +93,7 @@ class Clock:
         ]
 
     def _from_timestamps(self, column: Array) -> Floats:
-        seconds = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
+        seconds: Floats = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
         seconds[np.abs(seconds) > _YEAR_5138 / 2] = np.nan
         if column.type.tz is not None or self.zone == "UTC":
             return seconds
@@ -101,7 +101,7 @@ class Clock:
         origin = datetime(1970, 1, 1, tzinfo=ZoneInfo(self.zone))
         local = [origin + timedelta(seconds=each * _QUARTER_HOUR) for each in quarters.tolist()]
         offsets = [(each.utcoffset() or timedelta()).total_seconds() for each in local]
-        return seconds - np.array(offsets).take(rows)
+        return np.asarray(seconds - np.array(offsets).take(rows))
 
     def _from_numbers(self, values: Floats) -> Floats:
         """Seconds, milliseconds, microseconds or nanoseconds: only one gives a date near ours."""

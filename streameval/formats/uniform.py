@@ -61,7 +61,7 @@ class _Block:
             marks = piece < _SPACE
             marks |= piece == _COMMA
             pieces.append(np.flatnonzero(marks) + start)
-            self.quotes += np.count_nonzero(piece == _QUOTE)
+            self.quotes += int(np.count_nonzero(piece == _QUOTE))
         separators = np.concatenate(pieces)
         ending = self.content.take(separators) == _NEWLINE
         ending[0] = True
@@ -78,7 +78,7 @@ class _Block:
         )
 
     def _per_line(self, byte: int) -> Ints:
-        return np.diff(np.searchsorted(np.flatnonzero(self.content == byte), self.bounds))
+        return np.asarray(np.diff(np.flatnonzero(self.content == byte).searchsorted(self.bounds)))
 
     def _at(self, places: list[Place]) -> Ints:
         separators, offsets = np.array(places).T
