@@ -77,7 +77,7 @@ class Chooser:
     @cached_property
     def roles(self) -> tuple[str, ...]:
         if self.role == "labels":
-            return ("id", "time", "weight", *(() if self.settings.label_value else ("label",)))
+            return ("id", "time", "weight", "label")
         shared = ("label", *PREDICTING, "confidence", "weight", "time", "model", "version")
         return ("id", *shared) if self.joining else shared
 
@@ -163,9 +163,10 @@ class Chooser:
             return (role, rank) if view.filled(path).any() else None
         if role == "scores" and not scores.is_vector(example):
             role = "score"
+        has_other_truth = self.joining if self.role == "predictions" else self.settings.label_value
+        if has_other_truth and plain(leaf) in DOUBTFUL_LABELS:
+            return None
         if self.role == "predictions":
-            if self.joining and plain(leaf) in DOUBTFUL_LABELS:
-                return None
             rank += _DEMOTED * (plain(leaf) in LABEL_TIMES)
         return role, rank + 2 * _DEMOTED * bool(parent)
 
@@ -207,15 +208,22 @@ class Chooser:
                 flags = "--id-field, or --label-id-field if only the labels differ"
                 raise UnusableError("missing_id", f"found no id among {found}; give {flags}")
             chosen["id"] = spare[0]
-        if "label" in self.roles and "label" not in chosen:
+        if "label" not in chosen and not self.settings.label_value:
             spare = [key for key in spare if ROLES.get(plain(key), ("",))[0] not in ("id", "time")]
             # Beside records that name their label, one with a comment in its place has none.
             named = any(role == "label" and plain(name) in ROLES for role, name in habits.rows)
-            if len(spare) != 1 or "label" in self.given or (named and view.table.varied):
+            alone = len(spare) == 1 and not self._is_the_models(spare[0])
+            if not alone or "label" in self.given or (named and view.table.varied):
                 flags = "--label-field, or --label-value if the source only lists ids"
                 raise UnusableError("missing_label", f"found no label among {found}; give {flags}")
             chosen["label"] = spare[0]
         return chosen
+
+    def _is_the_models(self, key: str) -> bool:
+        """A prediction that is read as its own label would always be right."""
+        settings = self.settings
+        given = [settings.prediction_field, *(path for _, path in settings.score_field)]
+        return plain(key) in ROLES or plain(key) in map(plain, filter(None, given))
 
 
 def _is_telling(view: View, parent: str, leaf: str, role: str) -> bool:

@@ -48,7 +48,7 @@ USUAL_NAMES = {
     "model": _ranked("model model_name model_id"),
     "version": _ranked("model_version version"),
 }
-# Where the truth has a source of its own, a prediction's field of this name is likelier a feature.
+# Where another source or --label-value gives the truth, a field of this name is likelier a feature.
 DOUBTFUL_LABELS = frozenset({"target", *USUAL_NAMES["label"][1]})
 LABEL_TIMES = frozenset({"labeltime", "labeltimestamp", "labelledat", "labeledat"})
 
