@@ -94,9 +94,13 @@ class Diagnosis:
             return absent[0] if absent else f"{cause} left out all {self._filtered:,} records"
         # A start-up line is malformed too, but the records after it say more.
         worst = max(rejections, key=lambda each: (each.count, each.reason != "malformed"))
-        place = f"line {worst.line}" + ("" if self._file in self.source else f" of {self._file}")
+        named = self._file in self.source or self.source == "-"
+        place = f"line {worst.line}" + ("" if named else f" of {self._file}")
         if "\\x00" in worst.detail or "\0" in worst.detail:
-            return f"{place} is not UTF-8 text; save the file as UTF-8"
+            return (
+                f"{place} is not UTF-8 text; save the file as UTF-8 CSV or JSON Lines or, "
+                "if it is compressed or Parquet, give it its usual ending"
+            )
         if worst.reason == "malformed":
             flag = "--format" if self.chooser.role == "predictions" else "--label-format"
             return f"{place}: {worst.detail}; it was read as {format}, and {flag} names another"

@@ -35,6 +35,8 @@ STALLED_SECONDS = 300.0
 _CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
 _IDLE_CHECKPOINT_SECONDS = 10.0
 _IDLE_STATUS_SECONDS = 0.5
+_NOTES_SECONDS = 5.0
+_NOTES_SHARE = 0.002  # of the time
 _MANIFEST = "manifest"
 _MONITOR = "monitor"
 _LANES = "lanes"
@@ -60,6 +62,7 @@ class Pipeline:
         self._wake = threading.Event()
         self._heartbeat: float | None = time.monotonic()
         self._next_status = self._next_checkpoint = 0.0
+        self._next_notes = time.monotonic() + _NOTES_SECONDS
         self._uncommitted = False
         feeds = feeds_of(settings)
         self.folder = state_folder(settings)
@@ -101,6 +104,7 @@ class Pipeline:
             while not stop.is_set():
                 self._wake.clear()
                 if not self.step(stop):
+                    self._tell_notes()
                     self._wake.wait(POLL_SECONDS)
             self._manifest.running = False
             self._checkpoint()
@@ -205,6 +209,14 @@ class Pipeline:
                     self._manifest.note(lane, reading)
                     self.monitor.add(reading, lane.name, lane.feed.role)
             self._heartbeat = time.monotonic()
+
+    def _tell_notes(self) -> None:
+        if (started := time.monotonic()) < self._next_notes:
+            return
+        with self._store.explaining("write"):
+            self._news.tell_notes(self.monitor.snapshot())
+        now = time.monotonic()
+        self._next_notes = now + max(_NOTES_SECONDS, (now - started) / _NOTES_SHARE)
 
     def _checkpoint_due(self) -> bool:
         if any(inlet.wants_commit for inlet in self._inlets):

@@ -1,15 +1,19 @@
 """Say how sources are being understood, once, and again only when that changes."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from streameval.pipeline.lane import Lane
+from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
 
 logger = logging.getLogger(__name__)
 
 _MAX_TOLD = 1000
+# A note stays the same news while only its counts and examples change.
+_PARTICULARS = re.compile(r"(?<!\w)'[^']*'|[\d,…\s]")
 
 
 def title(source: str) -> str:
@@ -39,6 +43,7 @@ class News:
     def __init__(self) -> None:
         self._told: set[str] = set()
         self._troubled: set[Lane] = set()
+        self._noted: set[tuple[str, str]] = set()
 
     def tell(self, lanes: Iterable[Lane]) -> None:
         statuses = {lane: lane.status({}) for lane in lanes}
@@ -52,3 +57,14 @@ class News:
             elif lane not in self._troubled:
                 self._troubled.add(lane)
                 logger.warning("%s: %s", title(lane.name), status.problem)
+
+    def tell_notes(self, snapshot: Snapshot) -> None:
+        """Say why figures are missing or withheld, once for as long as each cause lasts."""
+        notes = [("", note) for note in snapshot.notes]
+        for name, model in snapshot.models.items():
+            notes += [(f"model {name}: ", note) for note in model.notes]
+        causes = [(whose, _PARTICULARS.sub("", note)) for whose, note in notes]
+        for cause, (whose, note) in zip(causes, notes, strict=True):
+            if cause not in self._noted:
+                logger.warning("%s%s", whose, note)
+        self._noted = set(causes)
