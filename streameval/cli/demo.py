@@ -3,7 +3,8 @@
 import signal
 import threading
 
-from streameval.demo.story import run_demo
+from streameval.cli.watch import serving
+from streameval.demo.story import playing, staged
 from streameval.settings import Settings
 
 
@@ -13,5 +14,10 @@ def run(settings: Settings) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: stop.set())
-    run_demo(settings, stop)
+    with (
+        staged(settings) as (traffic, watching),
+        serving(watching) as (pipeline, url),
+        playing(traffic, url, stop),
+    ):
+        pipeline.run(stop)
     return 0

@@ -3,6 +3,8 @@
 import logging
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from streameval.pipeline import Pipeline
 from streameval.settings import Settings
@@ -13,6 +15,18 @@ logger = logging.getLogger(__name__)
 
 def run(settings: Settings) -> int:
     stop = _stop_on_signal()
+    with serving(settings) as (pipeline, url):
+        kept = "resuming from" if pipeline.resumed else "keeping"
+        logger.info("%s the state in %s", kept, pipeline.folder)
+        logger.info("serving %s/ and %s/metrics", url, url)
+        pipeline.run(stop)
+    logger.info("stopped; the state is saved")
+    return 0
+
+
+@contextmanager
+def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
+    """A pipeline that is ready to run, and the URL where its results are served."""
     with (
         Pipeline(settings) as pipeline,
         serve(
@@ -23,12 +37,7 @@ def run(settings: Settings) -> int:
             healthy=pipeline.healthy,
         ) as url,
     ):
-        kept = "resuming from" if pipeline.resumed else "keeping"
-        logger.info("%s the state in %s", kept, pipeline.folder)
-        logger.info("serving %s/ and %s/metrics", url, url)
-        pipeline.run(stop)
-    logger.info("stopped; the state is saved")
-    return 0
+        yield pipeline, url
 
 
 def _stop_on_signal() -> threading.Event:

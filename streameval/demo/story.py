@@ -1,24 +1,25 @@
-"""Run the demo's traffic beside a real monitor. All its files live in one temporary folder."""
+"""The demo's traffic, for a real monitor to follow. All its files live in one temporary folder."""
 
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streameval.demo.models import RELEASED_CLIENT, PhishingFilter
 from streameval.demo.traffic import FIRST_RELEASE_SECONDS, TICKS_PER_SECOND, Traffic
-from streameval.pipeline import Pipeline
 from streameval.settings import Settings, load_settings
-from streameval.web.server import serve
 
 log = logging.getLogger(__name__)
 
 
-def run_demo(given: Settings, stop: threading.Event) -> None:
-    """Serve at ``given.listen`` until ``stop`` is set."""
+@contextmanager
+def staged(given: Settings) -> Iterator[tuple[Traffic, Settings]]:
+    """Logs with a backlog, and the settings that follow them and serve at ``given.listen``."""
     with TemporaryDirectory(prefix="streameval-demo-") as folder:
         traffic = Traffic(Path(folder))
         traffic.write_backlog(until=time.time())
@@ -28,24 +29,21 @@ def run_demo(given: Settings, stop: threading.Event) -> None:
             listen=given.listen,
             allow_host=given.allow_host,
         )
-        with (
-            Pipeline(settings) as pipeline,
-            serve(
-                settings,
-                pipeline.monitor.snapshot,
-                reset_baseline=pipeline.monitor.reset_baseline,
-                healthy=pipeline.healthy,
-            ) as url,
-            ThreadPoolExecutor(1, "streameval-demo") as services,
-        ):
-            log.info("open %s in a browser; Ctrl-C stops the demo and removes its files", url)
-            log.info("in %d s, a release breaks %s", FIRST_RELEASE_SECONDS, PhishingFilter.name)
-            writing = services.submit(_keep_writing, traffic, stop)
-            try:
-                pipeline.run(stop)
-            finally:
-                stop.set()
-            writing.result()
+        yield traffic, settings
+
+
+@contextmanager
+def playing(traffic: Traffic, url: str, stop: threading.Event) -> Iterator[None]:
+    """Write traffic until the block ends. A failure to write sets ``stop``."""
+    log.info("open %s in a browser; Ctrl-C stops the demo and removes its files", url)
+    log.info("in %d s, a release breaks %s", FIRST_RELEASE_SECONDS, PhishingFilter.name)
+    with ThreadPoolExecutor(1, "streameval-demo") as services:
+        writing = services.submit(_keep_writing, traffic, stop)
+        try:
+            yield
+        finally:
+            stop.set()
+        writing.result()
 
 
 def monitor_settings(traffic: Traffic) -> Settings:
