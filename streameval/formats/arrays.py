@@ -86,7 +86,9 @@ def spans(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     lengths = ends - starts
     if len(lengths) and (width := int(lengths[0])) and (lengths == width).all():
         cells = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))[starts]
-        return cut(cells.view(np.uint8), np.arange(0, width * len(cells) + 1, width, dtype=np.int32))
+        return cut(
+            cells.view(np.uint8), np.arange(0, width * len(cells) + 1, width, dtype=np.int32)
+        )
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
     return cut(data, bounds).take(from_numpy(np.arange(1, len(bounds), 2, dtype=np.int32)))
