@@ -1,8 +1,10 @@
 """Finding the header of a CSV or TSV file, below any title rows, and its delimiter."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from streameval.documents import BOM
 from streameval.formats.fields import Chooser
 from streameval.formats.vocabulary import ROLES, plain
 
@@ -55,12 +57,42 @@ def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, 
     merits = [_merit(header, after, widths, chooser) for header, after in options]
     header, after = options[merits.index(max(merits))]
     named = _named(header, chooser)
+    # A header that a later one only adds to has rows of its own, and is no title.
+    for (earlier, below), (count, _, _) in zip(options, merits, strict=True):
+        has_row = widths.get((earlier.delimiter, below + 1)) == len(earlier.names)
+        if below + 1 < after and count > 1 and has_row and _named(earlier, chooser) <= named:
+            return earlier, below
     if not named and _lists_ids(options, chooser):
         return Header(["id"], ",", b"id"), options[0][1] - 1
     # One usual name could be a title, such as "Score,0.93", with the header yet to be written.
     _, filled, _ = max(merits)
     sure = len(named) > 1 or filled == len(header.names) or (named and filled > 1)
     return (header, after) if complete or sure else None
+
+
+def is_missing(first_line: bytes, earlier: Header, chooser: Chooser) -> bool:
+    """Whether a file opens with a row of its earlier header, as after a rotation."""
+    cells = split(first_line.rstrip(b"\r").decode(errors="replace"), earlier.delimiter) or []
+    return len(cells) == len(earlier.names) > 1 and not any(map(chooser.matters, cells))
+
+
+def changes(data: bytes, current: Header, chooser: Chooser) -> Iterator[tuple[int, int, Header]]:
+    """The start and end of each later header: a line with all the usual names of the current."""
+    named = _named(current, chooser)
+    marks = [name.encode() for name in current.names if plain(name) in named]
+    # Most chunks lack one of the letters, and a search for one byte is many times faster.
+    wanted: list[int | bytes] = [*set(b"".join(marks)), *sorted(marks, key=len, reverse=True)]
+    if len(marks) < 2 or not all(each in data for each in wanted):
+        return
+    end = 0
+    while (hit := data.find(marks[-1], end)) >= 0:
+        start, end = data.rfind(b"\n", 0, hit) + 1, data.index(b"\n", hit) + 1
+        line = data[start:end].rstrip(b"\r\n").removeprefix(BOM)
+        if len(line) <= _MAX_HEADER_BYTES and all(mark in line for mark in marks):
+            cells = split(line.decode(errors="replace"), current.delimiter) or []
+            later = Header(_unique(cells[:MAX_COLUMNS]), current.delimiter, line)
+            if named <= _named(later, chooser):
+                yield start, end, later
 
 
 def _merit(

@@ -12,6 +12,7 @@ from streameval.formats import typed
 from streameval.formats.delimited import Delimited
 from streameval.formats.diagnosis import Diagnosis
 from streameval.formats.fields import Chooser, Habits, listing
+from streameval.formats.header import Header
 from streameval.formats.interpreter import Interpreter
 from streameval.formats.jsonl import JsonLines
 from streameval.formats.parallel import Parse, groups, interpret
@@ -22,6 +23,8 @@ from streameval.formats.variety import Variety
 from streameval.formats.view import View
 from streameval.settings.schema import Feed
 
+_REMEMBERED_HEADERS = 256
+
 
 class Reader:
     """Takes one caller at a time, who uses up each result before the next call."""
@@ -30,6 +33,7 @@ class Reader:
         self._chooser = Chooser(feed.settings, feed.role, joining or feed.role == "labels")
         self._pushed = feed.source == "http"
         self._streams: dict[str, Stream] = {}
+        self._headers: dict[str, Header] = {}  # by file, the latest last
         self._habits = Habits()
         self._variety = Variety()
         self._diagnosis = Diagnosis(self._chooser, feed.source)
@@ -67,7 +71,12 @@ class Reader:
     def read(self, chunk: Chunk) -> Iterable[Reading]:
         if chunk.stream not in self._streams:
             layout = format_of(chunk, self._chooser)
-            self._streams[chunk.stream] = Stream(layout, self._chooser, pushed=self._pushed)
+            self._streams[chunk.stream] = Stream(
+                layout,
+                self._chooser,
+                earlier_header=self._headers.get(chunk.file),
+                pushed=self._pushed,
+            )
         stream = self._streams[chunk.stream]
         if chunk.last or stream.format == "parquet":
             self.forget(chunk.stream)
@@ -91,6 +100,7 @@ class Reader:
         return codec.encode(
             {
                 "streams": {name: stream.save() for name, stream in self._streams.items()},
+                "headers": self._headers,
                 "uses": [[*use, rows] for use, rows in self._habits.rows.items()],
                 "class_scores": self._habits.class_scores,
             }
@@ -99,15 +109,17 @@ class Reader:
     def restore(self, saved: bytes) -> None:
         state = codec.decode(saved)
         self._streams = {n: Stream.restore(s, self._chooser) for n, s in state["streams"].items()}
+        self._headers = {file: Header(*each) for file, each in state.get("headers", {}).items()}
         uses = Counter({(role, name): rows for role, name, rows in state["uses"]})
         self._habits = Habits(uses, state["class_scores"])
         self.format = next((stream.name for stream in self._streams.values()), None)
 
     def _read_lines(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
         def parse(block: Lines, rejected: Tally) -> Iterable[Table]:
-            if stream.header is None:
-                return JsonLines(self._chooser.matters, rejected).tables(*block)
-            return self._unpacked(Delimited(stream.header, rejected).tables(*block), rejected)
+            if block.header is None:
+                return JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
+            tables = Delimited(block.header, rejected).tables(block.data, block.numbers)
+            return self._unpacked(tables, rejected)
 
         rejected = Tally()
         blocks = (partial(parse, block) for block in stream.blocks(chunk, rejected))
@@ -115,6 +127,11 @@ class Reader:
             self.format = stream.name
             stream.proven |= reading.batch.size > 0
             yield reading
+        if stream.header and stream.proven:
+            self._headers.pop(chunk.file, None)
+            self._headers[chunk.file] = stream.header
+            if len(self._headers) > _REMEMBERED_HEADERS:
+                del self._headers[next(iter(self._headers))]
 
     def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
         def parse(load: Callable[[], Table], rejected: Tally) -> Iterable[Table]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ _BLOCK_BYTES = 2**21
 class Lines(NamedTuple):
     data: bytes  # empty, or ending in a newline
     numbers: Floats
+    header: Header | None = None  # of these lines; the stream may have moved on to another
 
 
 def _blocks(data: bytes, first: int, numbers: Floats | None = None) -> Iterator[Lines]:
@@ -78,6 +80,7 @@ class Stream:
     chooser: Chooser = field(repr=False)
     file: str = ""
     header: Header | None = None
+    earlier_header: Header | None = None  # of the log that last had this name
     envelope: envelopes.Envelope | None = None
     spans_lines: bool = False
     proven: bool = False  # it has given usable rows, so its layout is settled
@@ -118,6 +121,9 @@ class Stream:
             *top, _ = data.split(b"\n", header.MAX_TITLE_LINES)
             complete = last or len(top) == header.MAX_TITLE_LINES or len(data) > _BLOCK_BYTES
             found = header.find([line.rstrip(b"\r") for line in top], self.chooser, complete)
+            earlier = self.earlier_header
+            if earlier and top and header.is_missing(top[0], earlier, self.chooser):
+                found = found if found and found[0].names == earlier.names else (earlier, 0)
             if found is None:
                 self.held = b"" if complete else data
                 return ()
@@ -125,7 +131,13 @@ class Stream:
             data, first = data[sum(map(len, top[:skipped])) + skipped :], first + skipped
         delimiter, width = self.header.delimiter.encode(), len(self.header.names)
         data, self.held = quoting.one_line_each(data, delimiter, width, last)
-        return _blocks(data, first)
+        blocks, done = list[Lines](), 0
+        for start, end, later in header.changes(data, self.header, self.chooser):
+            if later != self.header:
+                rows = data[done:start]
+                blocks += (each._replace(header=self.header) for each in _blocks(rows, first))
+                self.header, done, first = later, end, first + _count(rows) + 1
+        return chain(blocks, (b._replace(header=self.header) for b in _blocks(data[done:], first)))
 
     def _objects(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:
         if not (self.proven or self.pushed or self.spans_lines):
@@ -186,6 +198,7 @@ class Stream:
         plain: dict[str, Any] = saved | {"envelope": None}
         stream = cls(chooser=chooser, **plain)
         stream.header = saved["header"] and Header(*saved["header"])
+        stream.earlier_header = stream.earlier_header and Header(*stream.earlier_header)
         if saved["envelope"]:
             name, state = saved["envelope"]
             stream.envelope = envelopes.choose(name, b"", chooser.settings, chooser.role)

@@ -20,7 +20,7 @@ def unpacked(tables: Iterable[Table], chooser: Chooser, rejected: Tally) -> Iter
         records = (dict(zip(table.keys, row, strict=True)) for row in rows)
         wrapped = Lines(msgspec.json.Encoder().encode_lines(records), table.lines)
         lines = Stream("jsonl", chooser).unwrap(wrapped, True, rejected)
-        yield from JsonLines(chooser.matters, rejected).tables(*lines)
+        yield from JsonLines(chooser.matters, rejected).tables(lines.data, lines.numbers)
 
 
 def _values(column: Array) -> list[Any]:
