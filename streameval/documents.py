@@ -110,3 +110,10 @@ def _marks(
         steps = step_of.take(found) * (quotes & 1 == 0)
         marks = np.flatnonzero(steps)
         yield (positions[marks] + start).astype(np.int32), steps[marks]
+
+
+def count_lines(data: bytes) -> int:
+    # Several times quicker than bytes.count, and other threads can run meanwhile.
+    codes = np.frombuffer(data, np.uint8)
+    starts = range(0, len(codes), _BLOCK_BYTES)
+    return sum(int(np.count_nonzero(codes[at : at + _BLOCK_BYTES] == 10)) for at in starts)

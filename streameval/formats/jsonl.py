@@ -17,7 +17,7 @@ import numpy as np
 
 from streameval import documents
 from streameval.batch import Floats, Ints
-from streameval.formats import tokens, uniform
+from streameval.formats import arrays, tokens, uniform
 from streameval.formats.arrays import Array
 from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerpt
 from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
@@ -25,6 +25,8 @@ from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
 _SAMPLE_LINES = 16
 _UNIFORM_LINES = 500  # fewer do not repay making a template
 _TEMPLATES = 3
+_WIDE_KEYS = 32
+_NUMBER = re.compile(rb"[-\d]|null")
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 _BACK_TO_BACK = re.compile(rb"\s*\{.*?\}[ ,]*+\{")
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -75,14 +77,20 @@ class JsonLines:
         if len(keys) > 4 * min(map(len, alike)) + 16:
             return None, range(len(texts))
         optional = tuple(key for key in keys if key not in shape)
-        decode, getters = tokens.decoder(tuple(sorted(shape)), optional, True)
+        numeric = _numeric(optional, sample)
+        decode, getters = tokens.decoder(tuple(sorted(shape)), optional, True, numeric)
         records, rest = tokens.decode_all(decode, texts)
         if not records:
             return None, rest
         rows = np.delete(np.arange(len(texts)), rest)
 
         def load(key: str) -> Array | None:
-            return tokens.text_of(list(map(getters[key], records))) if key in getters else None
+            if key not in getters:
+                return None
+            members = list(map(getters[key], records))
+            if key in numeric:
+                return arrays.from_numpy(np.array(members, np.float64))
+            return tokens.text_of(members)
 
         present = tuple(key for key in keys if key in getters)
         return Table(lines[rows], present, load, _example(texts, rows)), rest
@@ -114,6 +122,20 @@ class JsonLines:
         if inner:
             parser = replace(self, whole_lines=False)
             yield from parser.tables(b"\n".join([*inner, b""]), np.concatenate(inner_lines))
+
+
+def _numeric(keys: tuple[str, ...], sample: list[dict[str, Any]]) -> frozenset[str]:
+    """The features of a wide record. They are never ids or classes, whose spelling must be kept."""
+    if len(keys) < _WIDE_KEYS:
+        return frozenset()
+    return frozenset(
+        key
+        for key in keys
+        if all(
+            _NUMBER.match(tokens.token(each.get(key, tokens.NULL)))
+            for each in sample[:: len(sample) // 3 or 1]
+        )
+    )
 
 
 def _table(records: list[dict[str, Any]], lines: Floats, example: dict[str, Any]) -> Table:

@@ -33,7 +33,7 @@ _ENDINGS = {
     ".json": "json",
 }
 _SAMPLE_BYTES = 64 * 1024
-_BLOCK_BYTES = 2**21
+_BLOCK_BYTES = 2**22
 
 
 class Lines(NamedTuple):
@@ -43,19 +43,15 @@ class Lines(NamedTuple):
 
 
 def _blocks(data: bytes, first: int, numbers: Floats | None = None) -> Iterator[Lines]:
-    """Pieces small enough to stay in a core's cache, and to keep every core busy."""
+    """Pieces large enough to repay their fixed costs, and small enough to keep every core busy."""
     start = row = 0
     while start < len(data):
         end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
         block = data[start:end]
-        rows = row + _count(block)
+        rows = row + documents.count_lines(block)
         own = np.arange(first + row, first + rows, 1.0) if numbers is None else numbers[row:rows]
         yield Lines(block, own)
         start, row = end, rows
-
-
-def _count(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def format_of(chunk: Chunk, chooser: Chooser) -> str:
@@ -111,7 +107,7 @@ class Stream:
         split = self._rows if self.format in DELIMITED else self._objects
         blocks = split(data, first, chunk.last)
         if self.held:
-            self.held_line = first + _count(data) - _count(self.held)
+            self.held_line = first + documents.count_lines(data) - documents.count_lines(self.held)
         return blocks
 
     def _rows(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:
@@ -136,7 +132,7 @@ class Stream:
             if later != self.header:
                 rows = data[done:start]
                 blocks += (each._replace(header=self.header) for each in _blocks(rows, first))
-                self.header, done, first = later, end, first + _count(rows) + 1
+                self.header, done, first = later, end, first + documents.count_lines(rows) + 1
         return chain(blocks, (b._replace(header=self.header) for b in _blocks(data[done:], first)))
 
     def _objects(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:

@@ -47,17 +47,22 @@ def token(member: Any) -> Raw | bytes:
 
 @lru_cache(maxsize=64)
 def decoder(
-    required: tuple[str, ...], optional: tuple[str, ...], closed: bool
+    required: tuple[str, ...],
+    optional: tuple[str, ...],
+    closed: bool,
+    numeric: frozenset[str] = frozenset(),
 ) -> tuple[Callable[[bytes], Any], dict[str, Callable[[Any], Raw]]]:
-    """A quick decoder of objects with these keys (and no other, if closed), and their getters."""
+    """A quick decoder of objects with these keys (and no other, if closed), and their getters.
+
+    Members come as raw JSON, but the optional ones in ``numeric`` as floats, at half the cost.
+    """
     # msgspec refuses to look for a key that JSON must escape; such records go the slow way.
     keys = [
         key for key in (*required, *optional) if json.dumps(key, ensure_ascii=False)[1:-1] == key
     ]
     slots = {f"f{position}": key for position, key in enumerate(keys)}
-    fields: list[Any] = [
-        (slot, Raw) if key in required else (slot, Raw, NULL) for slot, key in slots.items()
-    ]
+    kinds = dict.fromkeys(optional, (Raw, NULL)) | dict.fromkeys(numeric, (float | None, None))
+    fields: list[Any] = [(slot, *kinds.get(key, (Raw,))) for slot, key in slots.items()]
     shape = msgspec.defstruct(
         "Record", fields, rename=slots, forbid_unknown_fields=closed, gc=False
     )

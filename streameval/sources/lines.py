@@ -4,13 +4,10 @@ from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from streameval.documents import count_lines
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.sources.content import Content
 from streameval.status import Rejection
-
-_COUNTING_BYTES = 256 * 1024  # small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +58,6 @@ def take_rest(cut: Cut) -> Cut:
     """Accept a last line that has no newline."""
     cursor = Cursor(cut.cursor.offset + len(cut.rest), cut.cursor.line + 1, "taken")
     return Cut(cursor, cut.rest, cut.rest + b"\n")
-
-
-def count_lines(data: bytes) -> int:
-    # Several times quicker than bytes.count, and other threads can run meanwhile.
-    codes = np.frombuffer(data, np.uint8)
-    starts = range(0, len(codes), _COUNTING_BYTES)
-    return sum(int(np.count_nonzero(codes[at : at + _COUNTING_BYTES] == 10)) for at in starts)
 
 
 def _array_break(cursor: Cursor, block: bytes) -> int:

@@ -18,9 +18,9 @@ import msgspec
 import xxhash
 
 from streameval.batch import Chunk
+from streameval.documents import count_lines
 from streameval.settings import Role
 from streameval.sources.base import READ_BYTES
-from streameval.sources.lines import count_lines
 
 MAX_QUEUED_BYTES = 64 * 2**20
 MAX_QUEUED_REQUESTS = 10_000
