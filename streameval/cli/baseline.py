@@ -18,9 +18,8 @@ _LISTED_CLASSES = 20
 _ANY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def run(settings: Settings, action: str) -> int:
-    # Every record that names no model belongs to "default", so that value cannot pick one out.
-    model = None if settings.model == Settings.model else settings.model
+def run(settings: Settings, action: str, model_given: bool) -> int:
+    model = settings.model if model_given else None
     if action == "reset":
         answer = _ask(settings, "/api/baseline/reset", {"model": model})
         whose = "every model" if model is None else f"model {model}"

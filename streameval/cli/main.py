@@ -116,12 +116,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     command = _choose_command(arguments)
     options = vars(_command_parser(command).parse_intermixed_args(arguments[1:]))
-    action = [options.pop("action")] if command == "baseline" else []
+    action = options.pop("action", None)
     _start_logging()
     try:
         configured = read_config(options.pop("config")) if "config" in options else {}
-        settings = load_settings(**configured | {k: v for k, v in options.items() if v != []})
-        return _load(command)(settings, *action)
+        given = configured | {k: v for k, v in options.items() if v != []}
+        settings = load_settings(**given)
+        extra = (action, "model" in given) if action else ()
+        return _load(command)(settings, *extra)
     except StreamevalError as error:
         logging.getLogger("streameval").error("error: %s", error)
         return 2

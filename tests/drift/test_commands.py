@@ -81,6 +81,22 @@ def test_baseline_show_and_reset_work_on_a_running_monitor(tmp_path):
         assert "'c'" in unknown.stderr
 
 
+def test_the_model_called_default_can_be_reset_alone(tmp_path):
+    rows = [*records(1_000, 0.9, model="default"), *records(1_000, 0.9, model="b")]
+    with watching(write_jsonl(tmp_path / "log.jsonl", rows)) as watch:
+        address = ("--listen", f"127.0.0.1:{watch.port}")
+
+        def learned():
+            models = watch.results()["models"]
+            return {name for name in models if models[name]["drift"]["baseline"].get("outcomes")}
+
+        eventually(lambda: learned() == {"default", "b"})
+        streameval("baseline", "reset", "--model", "default", *address)
+        assert learned() == {"b"}
+        streameval("baseline", "reset", *address)
+        assert not learned()
+
+
 def test_baseline_says_when_no_monitor_answers():
     done = streameval("baseline", "show", "--listen", f"127.0.0.1:{free_port()}")
     assert done.returncode == 2
