@@ -8,6 +8,7 @@ import numpy as np
 
 from streameval.batch import Floats, Ints
 from streameval.classes import match_classes, natural_order
+from streameval.metrics.confidence import could_be_confidence, is_confidence
 from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
 from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
@@ -134,10 +135,22 @@ class View:
                 and VECTOR not in rows
             ):
                 self.notes.append(self._ask_for_positive("AUC waits for"))
+        if SINGLE in rows and binary and self._score_is_confidence():
+            del rows[SINGLE]
+            self.notes.append(
+                "Every score lies in 0.5..1 and high ones do not mark the predicted positives, so "
+                "it looks like the confidence of the predicted class. AUC and the other score "
+                "metrics are withheld; name the field with --confidence-field."
+            )
         if self._class_map.mismatch:
             rows.pop(CONFIDENCE, None)
         preferred = (VECTOR, SINGLE, IMPLIED, CONFIDENCE)
         return max((kind for kind in preferred if kind in rows), key=rows.__getitem__, default=None)
+
+    def _score_is_confidence(self) -> bool:
+        if self._class_map.score_is_confidence:
+            return could_be_confidence(self.summary)
+        return is_confidence(self.summary, self._class_map)
 
     def _ask_for_positive(self, what: str) -> str:
         classes = listed(set(self._class_map.labels.values()))

@@ -65,6 +65,16 @@ class Core:
             self._apply(self.join.add(batch, role, source, reading.file, now), now, source)
         else:
             self._add_unjoined(batch, now)
+        if self.live and role == "predictions" and not reading.backlog:
+            self._note_lateness(batch, now)
+
+    def _note_lateness(self, batch: Batch, now: float) -> None:
+        if batch.time is None or batch.label is None or batch.model is None:
+            return
+        labelled = batch.has("label")
+        for name, rows in batch.model.groups():
+            if (model := self.models.get(name or self.settings.model)) and model.lateness:
+                model.lateness.observe(batch.time[rows][labelled[rows]], now)
 
     def _known_at(self, batch: Batch, backlog: bool, now: float) -> np.ndarray:
         if batch.time is not None and not self.live:

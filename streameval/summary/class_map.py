@@ -28,6 +28,8 @@ class ClassMap:
 
     # Rare predictions, such as "error", that are counted as wrong but are not the model's classes.
     strays: frozenset[str] = frozenset()
+    # The model's total has shown its single score to be the predicted class's confidence.
+    score_is_confidence: bool = False
 
     @classmethod
     def of(cls, confusion: Confusion, scoring: Scoring, before: Collection[str] = ()) -> ClassMap:

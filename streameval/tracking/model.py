@@ -14,11 +14,13 @@ from streameval.drift import Drift
 from streameval.errors import InputError
 from streameval.limits import MAX_PERIODS, MAX_SLICE_HISTOGRAMS
 from streameval.metrics import Counts
+from streameval.metrics.confidence import is_confidence
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
 from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary, decide
 from streameval.tracking.admission import VERSION
+from streameval.tracking.lateness import Lateness
 from streameval.tracking.ledger import Ledger
 from streameval.tracking.tracks import Context, Tracks
 from streameval.windows import Bucket, Calendar
@@ -56,6 +58,7 @@ class ModelTracker:
         spans = settings.window if live else ()
         every = None if live else settings.every
         self.calendar = Calendar(every, settings.timezone) if every else None
+        self.lateness = Lateness.of(spans)
         self.whole = Tracks(False, spans, self.calendar, self.scoring, FULL_BINS)
         self.slices = Tracks(True, spans, self.calendar, self.scoring, self.slice_bins)
         # First verdicts, which counters show. Until a label is corrected, they are the total.
@@ -121,6 +124,11 @@ class ModelTracker:
             self._verdicts = Bucket()
             self._verdicts.add(Summary(self.whole[None].total.summary().confusion))
 
+    def first_labels(self) -> tuple[str, ...]:
+        """The labels of the outcomes summarised so far, before any correction."""
+        verdicts = self.whole[None].total if self._verdicts is None else self._verdicts
+        return verdicts.summary().confusion.labels
+
     def set_baseline(self, batch: Batch) -> None:
         self.drift.set_baseline(self._evaluable(batch, sign=0))
 
@@ -184,9 +192,11 @@ class ModelTracker:
 
     def context(self, now: float) -> Context:
         self.whole.flush(now)
-        confusion = self.whole[None].total.summary().confusion
-        if self._matched is None or self._matched[0] is not confusion:
-            self._matched = confusion, ClassMap.of(confusion, self.scoring, self._predicted)
+        total = self.whole[None].total.summary()
+        if self._matched is None or self._matched[0] is not total.confusion:
+            class_map = ClassMap.of(total.confusion, self.scoring, self._predicted)
+            class_map = replace(class_map, score_is_confidence=is_confidence(total, class_map))
+            self._matched = total.confusion, class_map
         return Context(self.name, self._matched[1], self.withheld, self.counters.slice_scores)
 
     @property
@@ -217,7 +227,7 @@ class ModelTracker:
             counters.last_prediction_time,
             self._class_counts(now),
             self.drift.status(now, catching_up),
-            tuple(self._notes()),
+            (*self._notes(), *self._late_notes(now, catching_up)),
         )
 
     def _class_counts(self, now: float) -> dict[str, ClassCounts]:
@@ -248,6 +258,14 @@ class ModelTracker:
                 "no period. Give --time-field, or use periods of rows, such as --every 5000rows."
             )
         return notes
+
+    def _late_notes(self, now: float, catching_up: bool) -> list[str]:
+        if self.lateness is None or catching_up or not (note := self.lateness.note(now)):
+            return []
+        # Another source, or labels that come apart, may be filling the window.
+        name = self.lateness.window.name
+        filled = any(each.outcomes for each in self.whole.results if each.window == name)
+        return [] if filled else [note]
 
     def changes(self) -> Changes:
         changes = codec.nest("drift", self.drift.changes())
