@@ -64,6 +64,11 @@ def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, 
             return earlier, below
     if not named and _lists_ids(options, chooser):
         return Header(["id"], ",", b"id"), options[0][1] - 1
+    alone = len({after for _, after in options}) == 1
+    if complete and alone and not named and not chooser.settings.label_value:
+        # Read as a row too, the line is rejected with a message that says what it holds.
+        # No row is a bare newline, so none is passed over as a repeat.
+        return header._replace(line=b"\n"), after - 1
     # One usual name could be a title, such as "Score,0.93", with the header yet to be written.
     _, filled, _ = max(merits)
     sure = len(named) > 1 or filled == len(header.names) or (named and filled > 1)

@@ -106,3 +106,17 @@ def test_the_format_of_the_predictions_does_not_override_a_label_files_ending():
 def test_json_in_a_cell_can_be_unpacked():
     text = 'label,response\n1,"{""predictions"": [0]}"\n'
     assert read(text, "a.csv", unpack="response").rows("label", "prediction") == [("1", "0")]
+
+
+@pytest.mark.parametrize("lines", [None, 1])
+@pytest.mark.parametrize(("line", "found"), [("1,0,0.93", "1, 0, 0.93"), ("oops", "oops")])
+def test_a_lone_line_that_is_no_header_is_quoted(line, found, lines):
+    assert f"among {found}; give" in read(line + "\n", "a.csv", lines=lines).problem
+
+
+def test_a_lone_header_is_not_a_record():
+    for outcome in (
+        read("label,prediction\n", "a.csv"),
+        read("chargeback\n", "a.csv", role="labels", label_value="1"),
+    ):
+        assert (outcome.batch.size, outcome.rejected, outcome.problem) == (0, {}, None)
