@@ -52,9 +52,10 @@ class ModelTally(msgspec.Struct):
         if len(self.classes) != 1 or 2 * self.labelled >= self.accepted:
             return None
         return (
-            f"Every label so far is {self.classes[0]!r}, and only {self.labelled:,} of "
-            f"{self.accepted:,} predictions have one, so figures from them would mislead and are "
-            "withheld. If no label means another class, name it with --assume-label CLASS."
+            f"Corrections aside, the only label given so far is {self.classes[0]!r}, and only "
+            f"{self.labelled:,} of {self.accepted:,} predictions have one, so figures from them "
+            "would mislead and are withheld. If no label means another class, name it with "
+            "--assume-label CLASS."
         )
 
 

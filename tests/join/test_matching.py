@@ -288,7 +288,9 @@ def test_figures_are_withheld_while_one_class_has_all_of_the_few_labels():
     assert not driver.join.withheld()
     driver.send(Label("0", "Fraud"), Label("1", "fraud"), Label("2", "unsure"))
     driver.send(Label("1", "reversed"))
-    assert "--assume-label" in driver.join.withheld()["default"]
+    note = driver.join.withheld()["default"]
+    assert note.startswith("Corrections aside, the only label given so far is 'Fraud'")
+    assert "--assume-label" in note
     driver.send(Label("3", "fine"))
     assert not driver.join.withheld()
 
