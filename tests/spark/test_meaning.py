@@ -19,6 +19,7 @@ from streameval import Evaluator, Monitor, codec
 from streameval.errors import SettingsError, StateError
 from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
+from streameval.status import ClassCounts
 from tests.support import unavailable
 
 START, HOUR, DAY = 1_800_000_000.0, 3600.0, 86_400.0
@@ -129,6 +130,18 @@ def figures(snapshot):
     return found
 
 
+def counters(snapshot):
+    """Without classes still at zero: Spark's driver knows none until it has an outcome."""
+    return {
+        name: (
+            model.outcomes,
+            model.label_corrections,
+            {key: each for key, each in model.class_counts.items() if each != ClassCounts()},
+        )
+        for name, model in snapshot.models.items()
+    }
+
+
 def messy_stream(rng, timed):
     """Records by (step, side). Either side comes first, with repeats, corrections and two models.
 
@@ -171,6 +184,24 @@ def test_a_messy_stream_counts_as_in_one_process(rehearse, seed, timed):
             assert figures(found) == figures(expected)
             assert found.records == expected.records
     assert found.records.duplicates
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_counters_are_those_of_one_process_that_reads_the_labels_first(rehearse, seed, timed):
+    """A label that is replaced in the micro-batch of its prediction is never a verdict."""
+    options, now = {"ignore_label": "void"}, START
+    spark, arrivals = rehearse(timed=timed, **options), messy_stream(random.Random(seed), timed)
+    with Monitor(clock=lambda: now, **options) as monitor:
+        for step in range(16):
+            now = START + step * 900 + 5
+            predictions, labels = arrivals[step, 0], arrivals[step, 1]
+            for row in labels:
+                monitor.log_label(**row)
+            for row in predictions:
+                monitor.log_prediction(**row)
+            found = spark.run(now, predictions, labels)
+            assert counters(found) == counters(monitor.snapshot())
     assert found.models["m"].label_corrections
 
 
@@ -216,9 +247,12 @@ def test_score_columns_and_weights_are_kept_across_a_new_slice(rehearse):
 
 def test_one_sided_labels_are_withheld(rehearse):
     rows = [prediction(id, START) for id in range(10)]
-    found = rehearse().run(START + 1, rows, [label(0, 1, START + 1)])
-    assert found.to_dict()["results"][0]["metrics"]["accuracy"] is None
-    assert "--assume-label" in found.models["m"].notes[0]
+    spark = rehearse()
+    first = spark.run(START + 1, rows, [label(id, 1, START + 1) for id in (0, 1)])
+    reversed_once = spark.run(START + 2, labels=[label(0, 0, START + 2)])
+    for found in (first, reversed_once):
+        assert found.to_dict()["results"][0]["metrics"]["accuracy"] is None
+        assert "--assume-label" in found.models["m"].notes[0]
 
 
 def test_rows_expire_and_leave_the_state(rehearse):

@@ -121,7 +121,7 @@ class Driver(Core):
 
     def _note_labels(self, model: ModelTracker, arriving: tuple[str, ...] = ()) -> None:
         if self.plan.joining:
-            seen = model.whole[None].total.summary().confusion.labels
+            seen = model.first_labels()
             model.withheld = self.waits.withheld(model.name, (*seen, *arriving))
 
     def join_status(self) -> JoinStatus | None:
