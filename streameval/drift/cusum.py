@@ -16,9 +16,6 @@ import numpy as np
 from streameval.drift.rows import Array
 
 LADDER = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
-# The share of the tolerance that each rung gives up for speed. At a half, a drop of half the
-# tolerance would raise false alarms as often as the budget allows.
-_HASTE = np.array([0.0, 0.0, 0.35, 0.0, 0.2, 0.0])[:, None]
 # The two rungs that an active signal uses.
 RECOVERY, SILENCE = 0, 1
 # The evidence against a drop being only a lucky baseline, for one signal; more signals need more.
@@ -112,7 +109,7 @@ class Cusums:
         overshoot = np.minimum(1.166 * drop * np.sqrt(reference.block_trials), 2)
         threshold = np.log(reference.patience * drop**2 / 2) - overshoot
         # The last term keeps the false-alarm rate when the baseline is itself an estimate.
-        null = tolerated - np.minimum(allowance * _HASTE, drop / 8) + luck / (size * drop)
+        null = tolerated - np.minimum(allowance / 2, drop / 8) + luck / (size * drop)
         self._quiet = (*_log_likelihood_ratio(null, null + drop), threshold)
         self._rate, self._drop = rate, drop
         self._healthy = tolerated - allowance / 2 + size**-0.5
