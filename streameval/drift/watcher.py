@@ -26,6 +26,8 @@ FIRST_BASELINE_ROWS = 512
 LONGEST_STEP = 32_768
 # Rows since a whole-model test passed this level stay out of the baseline until it falls back.
 _SUSPICION = 4.0
+# A drop that a baseline can show at all fires within about twice its length.
+_DOUBT_BASELINES = 4
 
 
 @dataclass
@@ -110,11 +112,17 @@ class Watcher:
         """Grow the baseline. It lags, so that a drop is found before it is learned."""
         progress, end = self.progress, self.history.end
         halfway = (progress.step_start + end) // 2
-        settled = min(halfway, self._first_suspect()) if self.banks else end
         start = max(progress.learned_to, end - KEPT_ROWS)
-        stop = min(settled, start + self.full_baseline - len(self.baseline))
-        learning = stop > start and not progress.given and not self.incidents.open
-        if learning and (not self.banks or self.looks_healthy(start)):
+        room = (
+            0 if progress.given or self.incidents.open else self.full_baseline - len(self.baseline)
+        )
+        settled = min(halfway, self._first_suspect()) if self.banks else end
+        if self.banks and room > 0:
+            if settled > start and not self.looks_healthy(start):
+                settled = start
+            # Doubt that lasts with no alert means that the baseline itself was only lucky.
+            settled = max(settled, end - _DOUBT_BASELINES * len(self.baseline))
+        if (stop := min(settled, start + room)) > start:
             progress.learned_to = stop
             rows = self.history.between(start, stop)
             stale = self.banks and self.supersedes(rows)

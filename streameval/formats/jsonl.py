@@ -128,13 +128,9 @@ def _numeric(keys: tuple[str, ...], sample: list[dict[str, Any]]) -> frozenset[s
     """The features of a wide record. They are never ids or classes, whose spelling must be kept."""
     if len(keys) < _WIDE_KEYS:
         return frozenset()
+    few = sample[:: len(sample) // 3 or 1]
     return frozenset(
-        key
-        for key in keys
-        if all(
-            _NUMBER.match(tokens.token(each.get(key, tokens.NULL)))
-            for each in sample[:: len(sample) // 3 or 1]
-        )
+        key for key in keys if all(_NUMBER.match(tokens.token(each.get(key))) for each in few)
     )
 
 
