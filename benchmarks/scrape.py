@@ -67,14 +67,14 @@ class Monitor:
         return json.loads(self.get("/api/results?model=model-0&window=all"))
 
     def wait_for(self, rows):
-        deadline = time.monotonic() + 300
+        deadline, evaluated = time.monotonic() + 120, None
         while time.monotonic() < deadline:
             time.sleep(0.5)
             with suppress(OSError):
                 evaluated = self.results()["records"]["evaluated"]
                 if evaluated == rows and has_every_slice(self.get("/metrics")):
                     return
-        raise AssertionError(f"the monitor did not show exactly {rows} rows, in every slice")
+        raise AssertionError(f"the monitor shows {evaluated} rows of {rows}, or lacks a slice")
 
     def oldest_figures_seconds(self):
         """A quick scrape may show old figures: the age of the oldest model's, and slice's."""
@@ -89,6 +89,12 @@ class Monitor:
         self.peak_bytes = max(self.peak_bytes, self.process.memory_info().rss)
         return self.process.io_counters().read_chars
 
+    def log_bytes_read(self):
+        """Without the main thread's reads, which are nearly all of the state, at checkpoints."""
+        pid = self.process.pid
+        main_thread = int(Path(f"/proc/{pid}/task/{pid}/io").read_text().split()[1])
+        return self.bytes_read() - main_thread
+
 
 class Writer:
     """Adds log files to stay ahead of the monitor, and deletes those it has long passed."""
@@ -96,7 +102,7 @@ class Writer:
     def __init__(self, folder, monitor):
         self._folder, self._monitor = folder, monitor
         self._blocks = [lines([None] * 200_000, seed) for seed in (1, 2)]
-        self._start = monitor.bytes_read()
+        self._start, self._log_start = monitor.bytes_read(), monitor.log_bytes_read()
         self._files = deque()
         self.rows = self.bytes = 0
         self.starved = False
@@ -110,7 +116,7 @@ class Writer:
             self.bytes += path.write_bytes(b"".join([lines([None], self.rows + 3), *self._blocks]))
             self.rows += 400_001
             self._files.append((self.bytes, path))
-        while self._files[0][0] < read - 2 * LEAD_BYTES:
+        while self._files[0][0] < self._monitor.log_bytes_read() - self._log_start - LEAD_BYTES:
             self._files.popleft()[1].unlink()
 
 
@@ -172,10 +178,10 @@ def reading_rates(monitor, seconds):
     for is_open in (False, True, True, False, True, False, False, True):
         # The page asks again a second after each answer.
         page = repeating(lambda: monitor.get("/api/page?model=model-0&window=24h"), 1)
-        start, before = time.perf_counter(), monitor.bytes_read()
+        start, before = time.perf_counter(), monitor.log_bytes_read()
         with page if is_open else nullcontext():
             time.sleep(seconds)
-        rates[is_open].append((monitor.bytes_read() - before) / (time.perf_counter() - start))
+        rates[is_open].append((monitor.log_bytes_read() - before) / (time.perf_counter() - start))
     return np.mean(rates[False]), np.mean(rates[True])
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isnan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streameval.metrics import CATALOGUE, HEADLINE, View, counting, curves, intervals
+from streameval.metrics import CATALOGUE, HEADLINE, Metric, View, counting, curves, intervals
 from streameval.metrics.catalogue import RATIOS
 from streameval.metrics.curves import Curve
 from streameval.status import Interval, Slice
@@ -66,14 +66,9 @@ class Result:
         )
         return View(summary, self.scoring, class_map)
 
-    def __getattr__(self, key: str) -> float:
-        if key not in CATALOGUE:
-            raise AttributeError(f"no metric is called {key!r}; they are {', '.join(CATALOGUE)}")
-        value = self.__dict__[key] = CATALOGUE[key].compute(self.view)
-        return value
+    if TYPE_CHECKING:
 
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *CATALOGUE})
+        def __getattr__(self, key: str) -> float: ...
 
     @property
     def outcomes(self) -> int:
@@ -200,6 +195,20 @@ class Result:
         head = f"<tr><th>{self.outcomes:,} outcomes</th><th>Value</th><th>95% interval</th></tr>"
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
+
+
+def _attribute(metric: Metric) -> cached_property[float]:
+    def compute(result: Result) -> float:
+        return metric.compute(result.view)
+
+    compute.__doc__ = metric.help
+    attribute = cached_property(compute)
+    attribute.__set_name__(Result, metric.key)
+    return attribute
+
+
+for _metric in CATALOGUE.values():
+    setattr(Result, _metric.key, _attribute(_metric))
 
 
 def _count(weight: float) -> float:

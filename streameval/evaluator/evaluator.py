@@ -65,6 +65,8 @@ class Evaluator:
         self._rejected: Counter[str] = Counter()
         self._clock = clock
         self._timed = bool(self.window and self.window.seconds)
+        # One check in `update` stands for two: a timed row never takes the short way.
+        self._quick_scores: Any = () if self._timed else float
         self._scope = Scope(self.window, self.scoring)
         self._labels: set[str] = set()
         self._predictions: set[str] = set()
@@ -94,7 +96,7 @@ class Evaluator:
             cell = self._known[y_true][y_pred]
         except (KeyError, TypeError):
             cell = self._new_cell(y_true, y_pred)
-        if isinstance(score, float) and weight is None and confidence is None and not self._timed:
+        if isinstance(score, self._quick_scores) and weight is None and confidence is None:
             self._cells.append(cell)
             self._scores.append(score)
         else:

@@ -21,7 +21,7 @@ from streameval.formats.template import MAX_LINE_BYTES, WORD, Place, Template, t
 _JSON_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$"
 _KEYWORDS = (b"true", b"false", b"null", b"NaN")
 _QUOTE, _COMMA, _NEWLINE, _SPACE, _ZERO = b'",\n 0'
-_SCAN_BYTES = 2**18
+_SCAN_BYTES = 2**20
 
 
 def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
@@ -52,7 +52,7 @@ class _Block:
     def __post_init__(self) -> None:
         size = len(self.data)
         # A line that does not fit may send us looking past the end.
-        self.data += bytes(MAX_LINE_BYTES + WORD)
+        self.data = b"".join([self.data, bytes(MAX_LINE_BYTES + WORD)])  # join lets threads run
         self.content = np.frombuffer(self.data, np.uint8)
         self.words = np.ndarray(len(self.data) - WORD, np.uint64, self.data, strides=(1,))
         pieces, self.quotes = [np.array([-1])], 0

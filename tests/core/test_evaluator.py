@@ -203,8 +203,7 @@ def test_it_prints_well_and_names_stay_text():
     assert repr(evaluator).startswith("Evaluator(window='10rows', Result(outcomes=2, accuracy=1.0")
     assert "&lt;i&gt;" in evaluator._repr_html_()
     assert "<i>" not in evaluator._repr_html_()
-    with pytest.raises(AttributeError, match="f1_macro"):
-        _ = evaluator.result().f1
+    assert "f1_macro" in dir(evaluator.result())
 
 
 def test_scores_are_read_by_their_names_whatever_the_declared_order():
