@@ -26,6 +26,7 @@ MODELS, SLICES, WINDOWS = 20, 50, 4
 WINDOW_SECONDS = (86_400, 3600, 300)
 ACCURACY = 0.75  # of a calibrated, uniform score cut at 0.5
 LEAD_BYTES = 250e6
+PATIENCE_SECONDS = 60  # without progress
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 
 
@@ -67,11 +68,13 @@ class Monitor:
         return json.loads(self.get("/api/results?model=model-0&window=all"))
 
     def wait_for(self, rows):
-        deadline, evaluated = time.monotonic() + 120, None
+        deadline, evaluated = time.monotonic() + PATIENCE_SECONDS, None
         while time.monotonic() < deadline:
             time.sleep(0.5)
             with suppress(OSError):
-                evaluated = self.results()["records"]["evaluated"]
+                before, evaluated = evaluated, self.results()["records"]["evaluated"]
+                if evaluated != before:
+                    deadline = time.monotonic() + PATIENCE_SECONDS
                 if evaluated == rows and has_every_slice(self.get("/metrics")):
                     return
         raise AssertionError(f"the monitor shows {evaluated} rows of {rows}, or lacks a slice")
