@@ -12,7 +12,6 @@ import tempfile
 import threading
 import time
 import urllib.request
-from collections import deque
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
@@ -100,13 +99,12 @@ class Monitor:
 
 
 class Writer:
-    """Adds log files to stay ahead of the monitor, and deletes those it has long passed."""
+    """Adds log files to stay ahead of the monitor. They reach about 5 GB."""
 
     def __init__(self, folder, monitor):
         self._folder, self._monitor = folder, monitor
         self._blocks = [lines([None] * 200_000, seed) for seed in (1, 2)]
-        self._start, self._log_start = monitor.bytes_read(), monitor.log_bytes_read()
-        self._files = deque()
+        self._start = monitor.bytes_read()
         self.rows = self.bytes = 0
         self.starved = False
 
@@ -118,9 +116,6 @@ class Writer:
             # A first line of its own, or the file would be taken for a copy of an earlier one.
             self.bytes += path.write_bytes(b"".join([lines([None], self.rows + 3), *self._blocks]))
             self.rows += 400_001
-            self._files.append((self.bytes, path))
-        while self._files[0][0] < self._monitor.log_bytes_read() - self._log_start - LEAD_BYTES:
-            self._files.popleft()[1].unlink()
 
 
 @contextmanager

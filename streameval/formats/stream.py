@@ -45,8 +45,9 @@ class Lines(NamedTuple):
 def _blocks(data: bytes, first: int, numbers: Floats | None = None) -> Iterator[Lines]:
     """Pieces large enough to repay their fixed costs, and small enough to keep every core busy."""
     start = row = 0
+    size = _BLOCK_BYTES if len(data) > 2 * _BLOCK_BYTES else _BLOCK_BYTES // 2
     while start < len(data):
-        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        end = data.find(b"\n", start + size) + 1 or len(data)
         block = data[start:end]
         rows = row + documents.count_lines(block)
         own = np.arange(first + row, first + rows, 1.0) if numbers is None else numbers[row:rows]

@@ -8,7 +8,7 @@ from streameval.batch import Chunk
 from streameval.status import Rejection
 
 # About the most that one `Source.read` returns, so that no source starves the others.
-READ_BYTES = 16 * 1024 * 1024
+READ_BYTES = 8 * 1024 * 1024
 
 
 @dataclass(frozen=True, slots=True)

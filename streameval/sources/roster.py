@@ -3,6 +3,7 @@
 A log whose file has gone is remembered for a week, in case it turns up compressed or moved.
 """
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -14,6 +15,8 @@ from streameval.sources.content import open_content
 from streameval.sources.kinship import SETTLING_SECONDS, Kin, Stranger
 from streameval.sources.log import Log, Moved, Position, Signature, signature
 from streameval.sources.paths import Found, family, look_at, names_in, writing_order
+
+logger = logging.getLogger(__name__)
 
 REMEMBER_SECONDS = 7 * 86_400.0
 # A vanished log is recognised under an unrelated name only if it has this many lines.
@@ -30,6 +33,7 @@ class Roster:
         self._sources = sources
         self._audit = audit
         self._just_lost: list[Log] = []
+        self._missed: dict[Log, int] = {}  # unread bytes of the logs lost since the last update
         self._copies: dict[Inode, tuple[Signature, Log, bool]] = {}
         self._kin: defaultdict[object, list[Log]] = defaultdict(list)
 
@@ -49,11 +53,20 @@ class Roster:
         unknown = [each for each in files.values() if each.stat.st_size and not self._is_copy(each)]
         if unknown or self._just_lost:
             self._place_all(unknown, listed, now, new_sources)
+        missed, self._missed = self._missed, {}
+        for log in filter(lambda log: log.lost and not log.position.replaced, missed):
+            logger.warning(
+                "%s went with %s bytes unread; they are lost unless it turns up again",
+                log.position.path,
+                f"{missed[log]:,}",
+            )
 
     def lose(self, log: Log, now: float) -> None:
         found = look_at(log.position.real_path, log.position.source)
         # Not seeing a file when we start says nothing: it may be on a volume mounted afresh.
         gone = found is None or found.stat.st_size < log.position.cursor.offset
+        if missed := log.bytes_behind():
+            self._missed[log] = missed
         log.detach(now, seen_gone=gone and log.status is not None)
         self.changed.add(log.position.stream)
         self._just_lost.append(log)

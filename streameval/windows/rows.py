@@ -40,6 +40,11 @@ class CountWindow:
                 break
             self._size -= self._parts.pop(number).size
             self._changed.discard(number)
+        # A short window is stored whole anyway, so it need not carry a mostly stale part.
+        if self.span.rows <= _PART_ROWS and self._size > self.span.rows * 5 // 4:
+            number, part = next(iter(self._parts.items()))
+            self._set(number, _last(part, part.size - (self._size - self.span.rows)))
+            self._size = self.span.rows
 
     def remove(self, serials: Ints) -> None:
         """Take outcomes back, if they are still here."""
