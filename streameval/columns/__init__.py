@@ -1,0 +1,21 @@
+"""Turn what Python callers hold (lists, NumPy, pandas, Polars, Arrow) into batch columns.
+
+Columns are copies, so a caller may reuse its arrays.
+"""
+
+from streameval.columns.batches import batch_of, require_prediction
+from streameval.columns.classes import id_text, names
+from streameval.columns.scores import score, vector_columns
+from streameval.columns.values import number, seconds, weight
+
+__all__ = [
+    "batch_of",
+    "id_text",
+    "names",
+    "number",
+    "require_prediction",
+    "score",
+    "seconds",
+    "vector_columns",
+    "weight",
+]

@@ -1,0 +1,129 @@
+"""Columns of classes, and ids."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Names
+from streameval.classes import class_name, is_missing
+from streameval.errors import InputError
+
+_WHOLE_ID = re.compile(r"(-?\d+)\.0+")
+_EXACT_FLOATS = 2**53
+_SMALL_RANGE = 4096
+_ARROW_ROWS = 2000
+
+
+def names(values: Any) -> Names:
+    """A column of classes, with the spellings of each folded together.
+
+    >>> names([1, "1.0", True, None, "cat"]).to_list()
+    ['1', '1', '1', None, 'cat']
+    """
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
+        raise InputError(f"expected a column of classes, not {values!r:.60}")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if hasattr(values, "__array__"):
+        if getattr(values, "ndim", 1) == 1 and _holds_arrow_text(values):
+            with suppress(TypeError, ValueError):  # Arrow refuses categories of mixed types.
+                return _arrow_names(values)
+        # As NumPy floats, nullable integers would lose the digits of long ones.
+        array = np.asarray(values)
+        if array.dtype.kind == "f" and _is_integer_typed(values):
+            array = np.array(_to_list(values), object)
+        if array.ndim == 2 and array.shape[1] == 1:
+            array = array[:, 0]
+        if array.ndim != 1:
+            raise InputError(
+                f"a column of shape {array.shape} holds several labels in each row; multi-label "
+                "data is not supported, so give one class per row"
+            )
+        if array.dtype.kind in "biuf":
+            return _numeric_names(array)
+        values = array.tolist()
+    return _listed_names(values if isinstance(values, list) else list(values))
+
+
+def _to_list(values: Any) -> list[Any]:
+    return list(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
+
+
+def _type_name(values: Any) -> str:
+    return str(getattr(values, "dtype", None) or getattr(values, "type", "")).lower()
+
+
+def _is_integer_typed(values: Any) -> bool:
+    return _type_name(values).startswith(("int", "uint"))
+
+
+def _holds_arrow_text(values: Any) -> bool:
+    text = ("str", "large_string", "categor", "enum", "dictionary")
+    return (
+        not isinstance(values, np.ndarray)
+        and len(values) >= _ARROW_ROWS
+        and _type_name(values).startswith(text)
+    )
+
+
+def _arrow_names(values: Any) -> Names:
+    import pyarrow as pa  # Slow to import, and only frames need it.
+
+    column = values.to_arrow() if hasattr(values, "to_arrow") else values
+    column = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    coded = column.dictionary_encode()
+    codes = np.asarray(coded.indices.cast(pa.int32()).fill_null(-1))
+    return Names.folded(codes, [class_name(value) for value in coded.dictionary.to_pylist()])
+
+
+def _numeric_names(array: np.ndarray) -> Names:
+    if array.dtype.kind == "b":
+        return Names(array.astype(np.int32), ("0", "1"))
+    if len(array):
+        low, high = array.min().item(), array.max().item()
+        if low > -_SMALL_RANGE and high < min(_SMALL_RANGE, low + len(array)):
+            codes = array.astype(np.int32)
+            if array.dtype.kind != "f" or (codes == array).all():
+                codes = codes - np.int32(low) if low else codes
+                return Names(codes, range_names(int(low), int(high)))
+    distinct, places = np.unique(array, return_inverse=True)
+    return Names.folded(places, [class_name(value) for value in distinct])
+
+
+@lru_cache(maxsize=64)
+def range_names(low: int, high: int) -> tuple[str, ...]:
+    return tuple(map(str, range(low, high + 1)))
+
+
+def _listed_names(values: list[Any]) -> Names:
+    try:
+        codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    except TypeError:
+        return _listed_names([class_name(value) for value in values])
+    rows = np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+    return Names.folded(rows, [class_name(value) for value in codes])
+
+
+def id_text(value: object) -> str | None:
+    """An id as text, the same whether it was typed 42, 42.0 or "42"."""
+    if isinstance(value, float | np.floating):
+        real = float(value)
+        if real != real:
+            return None
+        if abs(real) >= _EXACT_FLOATS:
+            raise InputError(f"the id {real} is a float, and has lost digits; pass it as text")
+        value = int(real) if real.is_integer() else value
+    elif isinstance(value, list | tuple | dict | set):
+        raise InputError(f"an id must be text or a number, not {value!r:.60}")
+    elif isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    text = "" if is_missing(value) else str(value).strip()
+    whole = _WHOLE_ID.fullmatch(text)
+    return whole[1] if whole else text.encode(errors="backslashreplace").decode() or None
