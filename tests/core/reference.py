@@ -65,7 +65,7 @@ def score_metrics(y_true, score, weight=None):
     if weight is None:
         if score.ndim == 2:
             y_true, score = score.argmax(axis=1) == y_true, score.max(axis=1)
-        observed, predicted = calibration_curve(y_true, score, n_bins=10)
+        observed, predicted = calibration_curve(y_true, score, n_bins=10, strategy="uniform")
         sizes = np.bincount(np.searchsorted(np.linspace(0, 1, 11)[1:-1], score))
         found["ece"] = np.average(np.abs(observed - predicted), weights=sizes[sizes > 0])
     return found
