@@ -271,3 +271,7 @@ class Reading:
     filtered: int = 0
     rejections: Sequence[Rejection] = ()
     ignored_values: Sequence[Rejection] = ()  # bad values in rows that ``batch`` keeps
+
+    @property
+    def records(self) -> int:
+        return self.batch.size + self.filtered + sum(each.count for each in self.rejections)

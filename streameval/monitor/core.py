@@ -46,8 +46,7 @@ class Core:
     def add(self, reading: Reading, source: str, role: Role, now: float) -> None:
         self.revision += 1
         batch, ledger = reading.batch, self.ledger
-        rejected = sum(rejection.count for rejection in reading.rejections)
-        ledger.count_read(source, batch.size + reading.filtered + rejected)
+        ledger.count_read(source, reading.records)
         ledger.filtered += reading.filtered
         ledger.reject(reading.rejections, source, self.live)
         ledger.ignore(reading.ignored_values, source, self.live)

@@ -79,6 +79,5 @@ class Lane:
         return batch.replace(model=Names.filled(named, self.feed.model, batch.size))
 
     def _counted(self, reading: Reading) -> Reading:
-        rejected = sum(each.count for each in reading.rejections)
-        self.records += reading.batch.size + reading.filtered + rejected
+        self.records += reading.records
         return reading

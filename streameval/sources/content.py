@@ -10,7 +10,6 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
-COMPRESSED_ENDINGS = tuple(_CODECS)
 
 # Real logs shrink 5 to 100 times. A bomb is a stretch this long that shrank far more.
 BOMB_BYTES = 256 * 1024 * 1024
