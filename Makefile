@@ -18,7 +18,7 @@ lint: | $(UV)
 	$(RUN) lint-imports
 
 bench: | $(UV)
-	$(RUN) --group bench --all-extras python -m benchmarks $(ARGS)
+	$(RUN) --compile-bytecode --group bench --all-extras python -m benchmarks $(ARGS)
 
 dashboards: | $(UV)
 	$(RUN) python -m grafana
