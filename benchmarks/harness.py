@@ -58,8 +58,6 @@ def race(
             raise AssertionError(f"{work}: {answers['streameval']} but {name}: {answers[name]}")
     peer = min(peers, key=best.__getitem__)
     ratio = best[peer] / best["streameval"]
-# An installed package is compiled once. Without this, each side would compile at every start.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     rates = f"{rows / best['streameval']:,.0f} against {rows / best[peer]:,.0f} rows/s"
     return Row(work, f"{ratio:.2f}× {peer}", f"{target:g}×", ratio >= target, rates)
 
