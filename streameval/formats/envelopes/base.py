@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Ints
+from streameval.formats.table import Table
 from streameval.formats.vocabulary import ROLES, plain
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Role, Settings
@@ -54,6 +55,7 @@ class Unwrapped:
     lines: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rejections: list[Rejection] = field(default_factory=list)
     filtered: int = 0
+    tables: list[Table] = field(default_factory=list)  # rows that need no more parsing
 
     def reject(self, line: int, error: Exception) -> None:
         reason, detail = _explain(error)
