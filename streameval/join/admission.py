@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from streameval.batch import Batch, Mask, Names
+from streameval.join.arrays import Array
 from streameval.join.intake import Intake, Origin, shown_id
 from streameval.join.joined import NO_ROWS, Joined
 from streameval.join.progress import Progress
-from streameval.join.table import BACKLOG, READ, SLICE, Array, Table
+from streameval.join.table import BACKLOG, READ, SLICE, Table
 from streameval.join.tally import Tally
 from streameval.join.vocabulary import MAX_NAMES, OVERFLOW, Vocabulary, hash_ids
 from streameval.settings.schema import Role

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Floats, Mask
+from streameval.join.arrays import Array
 from streameval.join.log import Log
 from streameval.join.segment import Segment
-from streameval.join.table import Array, Table
+from streameval.join.table import Table
 
 _ZONE_ROWS = 1 << 15
 _ZONE_BYTES = 1 << 24

@@ -12,38 +12,40 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.batch import Ints
-from streameval.join.table import Array, spread
+from streameval.join.arrays import Array, spread
 
 MAX_ROWS = 1 << 24
 INDEX_BYTES_PER_ROW = 10
 _ROW = np.uint64(MAX_ROWS - 1)
-_BITS_PER_ROW = 16
+_BITMAP_BYTES_PER_ROW = 2
+_BITMAP_GROWTH = 8
 _PIECE_ROWS = 1 << 16  # worked on at once, to keep temporary arrays small
 # A run joins its elder once it is half the size: few runs to search, and few merges.
 _MERGE_RATIO = 2
+_MERGES_IN_A_SEARCH = 4  # the entries that can be merged in the time it takes to find one
 
 
 class Index:
-    def __init__(self, bitmap: Array, runs: list[Array]) -> None:
-        self._bitmap = bitmap
-        self._runs = runs
-
-    @classmethod
-    def empty(cls, capacity: int) -> Index:
-        return cls(np.zeros(capacity * _BITS_PER_ROW // 8, np.uint8), [])
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._bitmap: Array = np.zeros(0, np.uint8)
+        self._runs: list[Array] = []
 
     @classmethod
     def mapped(cls, data: Array, rows: int) -> Index:
         """Use the bytes that `packed` gave, where they lie."""
-        return cls(data[rows * 8 :], [data[: rows * 8].view(np.uint64)])
+        index = cls(rows)
+        index._bitmap, index._runs = data[rows * 8 :], [data[: rows * 8].view(np.uint64)]
+        return index
 
     def add(self, ids: Array, first_row: int) -> None:
-        run = _allocate(len(ids))
+        run = np.bitwise_and(ids, ~_ROW, out=_allocate(len(ids)))
         for start in range(0, len(ids), _PIECE_ROWS):
-            piece = ids[start : start + _PIECE_ROWS]
-            rows = np.arange(len(piece), dtype=np.uint64) + (first_row + start)
-            run[start : start + _PIECE_ROWS] = (piece & ~_ROW) | rows
+            piece = run[start : start + _PIECE_ROWS]
+            piece |= np.arange(first_row + start, first_row + start + len(piece), dtype=np.uint64)
         run.sort()
+        if (size := first_row + len(ids)) * _BITMAP_BYTES_PER_ROW > len(self._bitmap):
+            self._fit_bitmap(min(size * _BITMAP_GROWTH, self._capacity))
         self._mark(run)
         merging = [run]
         while self._runs and len(self._runs[-1]) <= _MERGE_RATIO * sum(map(len, merging)):
@@ -52,12 +54,9 @@ class Index:
 
     def packed(self) -> tuple[Array, Array]:
         """The entries as one run, and a bitmap sized for them."""
-        entries = _merge(self._runs)
-        fitted = Index.empty(len(entries))
-        if len(fitted._bitmap) == len(self._bitmap):
-            return entries, self._bitmap
-        fitted._mark(entries)
-        return entries, fitted._bitmap
+        self._runs = [entries := _merge(self._runs)]
+        self._fit_bitmap(len(entries))
+        return entries, self._bitmap
 
     def search(self, ids: Array) -> Iterator[Hits]:
         """Look for hashes, which must be sorted."""
@@ -66,6 +65,8 @@ class Index:
         if not len(asked):
             return
         lowest = ids[asked] & ~_ROW
+        if len(asked) * (len(self._runs) - 1) * _MERGES_IN_A_SEARCH > sum(map(len, self._runs)):
+            self._runs = [_merge(self._runs)]
         for run in self._runs:
             starts = run.searchsorted(lowest)
             found = np.flatnonzero(run.take(starts, mode="clip") & ~_ROW == lowest)
@@ -77,6 +78,12 @@ class Index:
             counts = np.ones(len(found), np.int64)
             counts[several] = run.searchsorted(keys[several] | _ROW, "right") - starts[several]
             yield Hits(asked[found], run, starts, counts)
+
+    def _fit_bitmap(self, rows: int) -> None:
+        if rows * _BITMAP_BYTES_PER_ROW != len(self._bitmap):
+            self._bitmap = np.full(rows * _BITMAP_BYTES_PER_ROW, 0, np.uint8)
+            for run in self._runs:
+                self._mark(run)
 
     def _bits(self, ids: Array) -> tuple[Ints, Array]:
         # Scaling keeps the order, so sorted ids walk the bitmap from end to end.
@@ -113,5 +120,7 @@ def _merge(runs: list[Array]) -> Array:
 
 
 def _allocate(entries: int) -> Array:
-    # Runs are large and of ever new sizes, and the allocator would hold on to their pages.
+    if entries <= 4 * _PIECE_ROWS:
+        return np.empty(entries, np.uint64)
+    # Long runs are of ever new sizes, and the allocator would hold on to their pages.
     return np.frombuffer(mmap.mmap(-1, entries * 8, flags=mmap.MAP_PRIVATE), np.uint64)

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from streameval.batch import Ints, Rows, group_rows
+from streameval.join.arrays import Array
 from streameval.join.index import MAX_ROWS, Hits
 from streameval.join.segment import OVERHEAD_BYTES, Layout, Manifest, Segment
-from streameval.join.table import Array, Table, default
+from streameval.join.table import Table, default
 
 # Counting narrow rows as this wide bounds the open segment's index, which is in memory.
 _NARROWEST_ROW_BYTES = 75

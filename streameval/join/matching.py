@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Floats, Ints, Mask
-from streameval.join.table import BACKLOG, TIMED, Array, Table, changes_in, same, spread
+from streameval.join.arrays import Array, changes_in, order_of, spread
+from streameval.join.table import BACKLOG, TIMED, Table, same
 
 # These say when and where a prediction was read, so a repeat may differ in them.
 _NOT_CONTENT = ("serial", "at", "timing")
@@ -27,6 +28,12 @@ class Links(NamedTuple):
         if mask.all():
             return self
         return Links(self.label[mask], self.prediction[mask], self.early[mask])
+
+
+def _all_differ(numbers: Ints) -> bool:
+    seen = np.zeros(numbers.max(initial=0) + 1, bool)
+    seen[numbers] = True
+    return bool(np.count_nonzero(seen) == len(numbers))
 
 
 def _sharing(keys: Ints) -> Ints:
@@ -61,6 +68,8 @@ def screen_predictions(predictions: Table) -> tuple[Mask, Mask]:
     One model version makes one prediction for an id at a time. With no time, it makes only one.
     """
     repeats, conflicts = np.zeros((2, predictions.size), bool)
+    if _all_differ(predictions["group"]):
+        return repeats, conflicts
     keys = _scorers(predictions) << 16 | (predictions["version"] + 1)
     shared = _sharing(keys)
     if not len(shared):
@@ -87,7 +96,7 @@ def link(
     ``private`` lists the models that take only the labels of their own sources.
     """
     scorers, times = _scorers(predictions), _event_times(predictions)
-    order = np.argsort(scorers)
+    order = order_of(scorers)
     new_scorer = changes_in(scorers[order])
     if reused := not new_scorer.all():
         order = np.lexsort((times, scorers))
@@ -154,6 +163,8 @@ def repeated_labels(labels: Table, links: Links) -> Mask:
     to the same predictions, so a change back to an earlier class still counts.
     """
     repeats = np.zeros(labels.size, bool)
+    if _all_differ(labels["group"]):
+        return repeats
     keys = (labels["group"] << 16 | (labels["scope"] + 1)) << 1 | labels["inline"]
     shared = _sharing(keys)
     if not len(shared):
@@ -178,9 +189,9 @@ def choose(predictions: Table, labels: Table, links: Links) -> tuple[Ints, Ints]
     """
     winner = np.full(predictions.size, -1)
     winner[links.prediction] = links.label
-    contested = _sharing(links.prediction)
-    if not len(contested):
+    if np.count_nonzero(winner >= 0) == len(links.label):
         return winner, winner
+    contested = _sharing(links.prediction)
     label, prediction = links.label[contested], links.prediction[contested]
     ranked = np.lexsort((label, labels["at"][label], ~labels["inline"][label]))
     first = winner.copy()

@@ -7,13 +7,14 @@ import numpy as np
 
 from streameval.batch import Ints, Mask
 from streameval.join import matching
+from streameval.join.arrays import Array, changes_in, order_of
 from streameval.join.expiry import Expiry
 from streameval.join.intake import Intake
 from streameval.join.joined import Joined
 from streameval.join.log import Found, Log, gather
 from streameval.join.matching import Links
 from streameval.join.store import REJECTED, SUPERSEDED, Store
-from streameval.join.table import Array, Table, changes_in
+from streameval.join.table import Table
 from streameval.join.tally import Tally
 from streameval.join.verdicts import Verdicts
 from streameval.join.vocabulary import Vocabulary
@@ -164,7 +165,7 @@ class Pairing:
         judged = predictions["entry"] >= 0
         fresh = np.flatnonzero(~judged & (winner >= 0))
         completed = np.maximum(predictions["arrival"][fresh], labels["arrival"][first[fresh]])
-        fresh = fresh[np.argsort(completed)]
+        fresh = fresh[order_of(completed)]
         used = labels["entry"] >= 0
         if len(fresh):
             entries, joined = self.verdicts.give(predictions.take(fresh), labels.take(first[fresh]))
@@ -200,12 +201,18 @@ class Pairing:
 
 def _distinct(ids: Array) -> tuple[Array, Ints]:
     """The distinct ids, sorted, and the place of each id among them."""
-    order = np.argsort(ids)
+    order = order_of((ids >> (len(ids).bit_length() + 1)).view(np.int64))
     ordered = ids[order]
+    if (ordered[1:] < ordered[:-1]).any():  # Some differ only in the bits that were dropped.
+        order = order[np.argsort(ordered, stable=True)]
+        ordered = ids[order]
     starts = changes_in(ordered)
     groups = np.empty(len(ids), np.int64)
+    if starts.all():
+        groups[order] = np.arange(len(ids))
+        return ordered, groups
     groups[order] = np.cumsum(starts) - 1
-    return ordered[starts], groups
+    return ordered.compress(starts), groups
 
 
 def _halves(sides: tuple[Table, Table], column: str) -> Iterator[list[Table]]:

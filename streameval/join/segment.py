@@ -16,8 +16,9 @@ import xxhash
 
 from streameval.batch import Ints
 from streameval.errors import StateError
+from streameval.join.arrays import Array, as_range
 from streameval.join.index import INDEX_BYTES_PER_ROW, Index
-from streameval.join.table import Array, Table
+from streameval.join.table import Table
 
 SUFFIXES = (".rows", ".index")
 # A mark, and an entry in the index.
@@ -51,7 +52,7 @@ class Segment:
         self.manifest = manifest
         self.name = f"{log}-{manifest.start:015d}"
         self.dtype = np.dtype([(n, t, (w,) if w else ()) for n, t, w in manifest.layout])
-        self.index = Index.empty(manifest.capacity if manifest.indexed else 0)
+        self.index = Index(manifest.capacity)
         self.committed = False  # a checkpoint has named it, so its files must outlive the next
         self.changed = False
         self._rows_path, self._index_path = (directory / (self.name + end) for end in SUFFIXES)
@@ -105,6 +106,8 @@ class Segment:
         if len(self._records) < self.manifest.rows:
             self._records = _map(self._rows_path).view(self.dtype)
         names = [name for name, _, _ in self.manifest.layout]
+        if not isinstance(offsets, slice):
+            offsets = as_range(offsets) or offsets
         if isinstance(offsets, slice):
             records = self._records[offsets]
             columns = {name: records[name] for name in names}
@@ -119,7 +122,9 @@ class Segment:
 
     def set_entries(self, offsets: Ints, entries: Ints) -> None:
         assert self._marks
-        self._marks.values[offsets] = entries - (self.manifest.journal_start - 1)
+        self._marks.values[as_range(offsets) or offsets] = entries - (
+            self.manifest.journal_start - 1
+        )
 
     def paths(self) -> list[Path]:
         has_index = self.manifest.sealed and self.manifest.indexed

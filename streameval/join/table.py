@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streameval.batch import Ints, Mask
-
-Array = NDArray[Any]
+from streameval.join.arrays import Array, as_range
 
 # What ``at`` means: the record's own time, when it was read, or when it was found as backlog.
 TIMED, READ, BACKLOG = range(3)
@@ -76,7 +73,10 @@ class Table:
 
     def __getitem__(self, name: str) -> Array:
         column = self.columns.get(name)
-        return np.full(self.size, default(name)) if column is None else column
+        if column is None:
+            value = default(name)
+            return np.ndarray(self.size, value.dtype, value.tobytes(), strides=(0,))
+        return column
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
@@ -88,6 +88,8 @@ class Table:
         return Table(self.size, {n: column for n, column in self.columns.items() if n != name})
 
     def take(self, rows: Ints) -> Table:
+        if len(rows) == self.size and as_range(rows) == slice(0, self.size):
+            return self
         columns = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
         return Table(len(rows), columns)
 
@@ -102,9 +104,6 @@ class Table:
             if name not in _WORKING
             and not (same(column[:1], default(name)).all() and same(column, default(name)).all())
         }
-
-    def row_bytes(self) -> int:
-        return sum(column[:1].nbytes for column in self.columns.values())
 
     @classmethod
     def concat(cls, tables: Sequence[Table]) -> Table:
@@ -123,25 +122,3 @@ class Table:
         known = self.columns.get("scores", np.empty((self.size, 0)))
         missing = width - known.shape[1]
         return np.pad(known, ((0, 0), (0, missing)), constant_values=np.nan) if missing else known
-
-
-def spread(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
-    """Every position in each range, beside the number of its range.
-
-    >>> spread(np.array([5, 9, 2]), np.array([2, 0, 1]))
-    (array([0, 0, 2]), array([5, 6, 2]))
-    """
-    if counts.max(initial=0) <= 1:
-        ranges = np.flatnonzero(counts)
-        return ranges, starts[ranges]
-    ranges = np.repeat(np.arange(len(counts)), counts)
-    return ranges, np.arange(len(ranges)) + (starts - np.cumsum(counts) + counts)[ranges]
-
-
-def changes_in(*keys: Array) -> Mask:
-    """Where sorted rows start a new run of equal keys."""
-    starts = np.zeros(len(keys[0]), bool)
-    starts[:1] = True
-    for key in keys:
-        starts[1:] |= key[1:] != key[:-1]
-    return starts

@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.batch import Floats, Rows, group_rows
 from streameval.classes import same_class
-from streameval.join.table import Array
+from streameval.join.arrays import Array, code_counts
 from streameval.join.vocabulary import MAX_NAMES
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus
 
@@ -80,10 +80,9 @@ class Tally(msgspec.Struct):
 
     def count(self, counter: str, models: Array, step: int = 1) -> None:
         """Add to one counter of the model of each row."""
-        counts = np.bincount(models)
-        for code in np.flatnonzero(counts).tolist():
+        for code, count in code_counts(models).items():
             model = self.models.setdefault(code, ModelTally())
-            setattr(model, counter, getattr(model, counter) + step * int(counts[code]))
+            setattr(model, counter, getattr(model, counter) + step * count)
 
     def no_match_note(self) -> str | None:
         missed = self.labels_since_match

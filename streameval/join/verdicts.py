@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask
+from streameval.join.arrays import Array
 from streameval.join.joined import NO_ROWS, Joined
 from streameval.join.store import COUNTED, HELD, Store
-from streameval.join.table import BACKLOG, READ, Array, Table
+from streameval.join.table import BACKLOG, READ, Table
 from streameval.join.tally import Tally
 from streameval.join.vocabulary import Vocabulary, own_known_at
 from streameval.settings.schema import Settings

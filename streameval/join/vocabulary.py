@@ -9,7 +9,8 @@ import xxhash
 
 from streameval import codec
 from streameval.batch import NAME_COLUMNS, Batch, Floats, Names
-from streameval.join.table import BACKLOG, READ, SLICE, TIMED, Array, Table
+from streameval.join.arrays import Array, code_counts
+from streameval.join.table import BACKLOG, READ, SLICE, TIMED, Table
 
 MAX_NAMES = 32_000  # in one field
 OVERFLOW = -2  # the code of a name past that limit
@@ -45,17 +46,15 @@ class Vocabulary:
         return codes.setdefault(name, len(codes))
 
     def encode(self, field: str, column: Names) -> Array:
-        column = column.compact()
-        codes = [self.code(field, name) for name in column.values]
-        return np.array([*codes, -1], np.int16).take(column.codes)
+        used = _used(column.codes)
+        codes = [self.code(field, column.values[each]) for each in used]
+        return _recode(column.codes, used, codes, np.int16)
 
     def decode(self, field: str, codes: Array) -> Names:
         """The column, naming only the values in use."""
-        shifted = codes.astype(np.intp) + 1
-        used = np.flatnonzero(np.bincount(shifted)[1:])
-        recode = np.full(len(self._names[field]) + 1, -1, np.int32)
-        recode[used + 1] = np.arange(len(used))
-        return Names(recode.take(shifted), tuple(self._names[field][c] for c in used.tolist()))
+        used = _used(codes)
+        values = tuple(self._names[field][code] for code in used)
+        return Names(_recode(codes, used, list(range(len(used))), np.int32), values)
 
     def prediction_rows(self, batch: Batch, now: float) -> Table:
         named = {name: getattr(batch, name) for name in NAME_COLUMNS}
@@ -138,7 +137,22 @@ class Vocabulary:
 
 def own_known_at(rows: Table) -> Floats:
     """The records' own time, else the time of reading, else NaN for backlog."""
-    return np.where(rows["timing"] == BACKLOG, np.nan, np.fmin(rows["at"], rows["read_at"]))
+    known_at = np.fmin(rows["at"], rows["read_at"]) if "read_at" in rows else rows["at"].copy()
+    if "timing" in rows:
+        known_at[rows["timing"] == BACKLOG] = np.nan
+    return known_at
+
+
+def _used(codes: Array) -> list[int]:
+    return [code for code in code_counts(codes) if code >= 0]
+
+
+def _recode(codes: Array, old: list[int], new: list[int], dtype: type) -> Array:
+    if old == new:
+        return codes.astype(dtype)
+    table: Array = np.full(old[-1] + 2, -1, dtype)
+    table[old] = new
+    return table.take(codes)
 
 
 def _holds_names(column: str) -> bool:

@@ -1,0 +1,72 @@
+"""Sorting, counting and ranges on plain arrays, in the ways that NumPy does quickest."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.batch import Ints, Mask
+
+Array = NDArray[Any]
+
+
+def as_range(rows: Ints) -> slice | None:
+    """The slice that picks the same rows, if there is one. It spares a copy of every column."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return None
+
+
+def order_of(keys: Ints) -> Ints:
+    """A stable argsort, by a plain sort of each key above its position, which is much quicker.
+
+    Keys must leave room for the position in 63 bits.
+
+    >>> order_of(np.array([7, 2, 7, 0]))
+    array([3, 1, 0, 2])
+    """
+    bits = len(keys).bit_length()
+    packed: Ints = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+def code_counts(codes: Array) -> dict[int, int]:
+    """How often each code from -1 up occurs, if it does.
+
+    >>> code_counts(np.array([1, -1, 1])), code_counts(np.array([1, 0, 1]))
+    ({-1: 1, 1: 2}, {0: 1, 1: 2})
+    """
+    if not len(codes):
+        return {}
+    low, high = int(codes.min()), int(codes.max())
+    if high - low <= 1:  # One model, or two classes: bincount is at its slowest on these.
+        highs = int(np.count_nonzero(codes == high))
+        return {low: len(codes) - highs, high: highs}
+    counts = np.bincount(codes - low)
+    used = np.flatnonzero(counts)
+    return dict(zip((used + low).tolist(), counts[used].tolist(), strict=True))
+
+
+def spread(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """Every position in each range, beside the number of its range.
+
+    >>> spread(np.array([5, 9, 2]), np.array([2, 0, 1]))
+    (array([0, 0, 2]), array([5, 6, 2]))
+    """
+    if counts.max(initial=0) <= 1:
+        ranges = np.flatnonzero(counts > 0)
+        return ranges, starts[ranges]
+    ranges = np.repeat(np.arange(len(counts)), counts)
+    return ranges, np.arange(len(ranges)) + (starts - np.cumsum(counts) + counts)[ranges]
+
+
+def changes_in(*keys: Array) -> Mask:
+    """Where sorted rows start a new run of equal keys."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
