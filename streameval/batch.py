@@ -247,6 +247,10 @@ def _stack_scores(batches: Sequence[Batch]) -> dict[str, Any]:
     return {"scores": scores, "score_classes": classes}
 
 
+# Enough to repay the fixed costs of parsing, and little enough to stay in the processor's cache.
+CHUNK_BYTES = 2**22
+
+
 @dataclass(frozen=True, slots=True)
 class Chunk:
     """Bytes from a source, on their way to a format: whole lines, or one whole Parquet file."""
@@ -259,6 +263,7 @@ class Chunk:
     backlog: bool = False  # written before we were following, so its age is unknown
     last: bool = False  # the stream has ended, so nothing may be held back
     path: str | None = None  # given instead of ``data`` for a file that is not made of lines
+    lines: int = 0  # in ``data``, if the source has counted them
 
 
 @dataclass(frozen=True, slots=True)

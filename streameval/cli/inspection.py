@@ -109,7 +109,7 @@ def _first_readings(source: Source, lane: Lane) -> Iterator[Reading]:
             return
         for piece in source.read():
             quiet_at = now + QUIET_SECONDS
-            for reading in lane.read(piece):
+            for reading in lane.read([piece]):
                 yield reading
                 if lane.records >= SAMPLE_RECORDS:
                     return

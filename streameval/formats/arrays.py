@@ -81,11 +81,16 @@ def cut(data: Any, bounds: NDArray[Any]) -> Array:
     return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
 
 
+def windows(data: Any, width: int) -> NDArray[np.void]:
+    """The ``width`` bytes that start at each place."""
+    return np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
+
+
 def spans(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     """The text column of ``data[start:end]``, for spans that are in order and do not overlap."""
     lengths = ends - starts
     if len(lengths) and (width := int(lengths[0])) and (lengths == width).all():
-        cells = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))[starts]
+        cells = windows(data, width)[starts]
         return cut(
             cells.view(np.uint8), np.arange(0, width * len(cells) + 1, width, dtype=np.int32)
         )

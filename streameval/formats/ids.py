@@ -52,8 +52,8 @@ def _needing_care(text: Array) -> Ints:
     bounds, content, first = arrays.offsets(text), arrays.content(text), arrays.first_bytes(text)
     lengths = np.diff(bounds)
     suspect = (lengths > MAX_NAME_LENGTH) | ((lengths <= len("null")) & (first > ord("9")))
-    # Spaces, signs, points, commas and bytes past ASCII; but not the hyphens of UUIDs.
-    if ((content.view(np.int8) < ord("/")) & (content != ord("-"))).any():
+    # Spaces, signs, points, commas and bytes past ASCII; but not the - of UUIDs or # of batches.
+    if ((content.view(np.int8) < ord("/")) & (content != ord("-")) & (content != ord("#"))).any():
         suspect |= cells.matching(text, _NOT_CANONICAL)
     return np.flatnonzero(suspect)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain, groupby
 
 from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
@@ -68,7 +69,17 @@ class Reader:
         """A message, by role, for each option whose field this source has not had."""
         return self._diagnosis.absent(self._habits)
 
-    def read(self, chunk: Chunk) -> Iterable[Reading]:
+    def read(self, chunks: Iterable[Chunk]) -> Iterator[Reading]:
+        """A few chunks are taken ahead, so that they are parsed side by side."""
+        for _, run in groupby(chunks, self._run_of):
+            yield from self._read_run(next(run), run)  # noqa: B031
+
+    def _run_of(self, chunk: Chunk) -> object:
+        """Until a stream's layout is settled, each chunk waits for the one before it."""
+        settled = chunk.stream in self._streams and self._streams[chunk.stream].proven
+        return (chunk.stream, chunk.file, chunk.backlog) if settled and not chunk.last else object()
+
+    def _read_run(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterable[Reading]:
         if chunk.stream not in self._streams:
             layout = format_of(chunk, self._chooser)
             self._streams[chunk.stream] = Stream(
@@ -83,15 +94,12 @@ class Reader:
         self.format = stream.name
         if stream.format == "parquet":
             return self._read_parquet(chunk) if chunk.path or chunk.data else ()
-        return self._read_lines(stream, chunk)
+        return self._read_lines(stream, chunk, later)
 
     def finish(self) -> Iterable[Reading]:
         """Whatever is still held back, now that every stream has ended."""
-        return [
-            reading
-            for name, stream in list(self._streams.items())
-            for reading in self.read(Chunk(b"", name, stream.file, stream.next_line, last=True))
-        ]
+        streams = self._streams.items()
+        return list(self.read([Chunk(b"", n, s.file, s.next_line, last=True) for n, s in streams]))
 
     def forget(self, stream: str) -> None:
         self._streams.pop(stream, None)
@@ -114,15 +122,19 @@ class Reader:
         self._habits = Habits(uses, state["class_scores"])
         self.format = next((stream.name for stream in self._streams.values()), None)
 
-    def _read_lines(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
+    def _read_lines(
+        self, stream: Stream, chunk: Chunk, later: Iterator[Chunk]
+    ) -> Iterator[Reading]:
         def parse(block: Lines, rejected: Tally) -> Iterable[Table]:
             if block.header is None:
-                return JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
+                parser = JsonLines(self._chooser.matters, rejected)
+                return chain(block.tables, parser.tables(block.data, block.numbers))
             tables = Delimited(block.header, rejected).tables(block.data, block.numbers)
             return self._unpacked(tables, rejected)
 
         rejected = Tally()
-        blocks = (partial(parse, block) for block in stream.blocks(chunk, rejected))
+        chunks = chain([chunk], later)
+        blocks = (partial(parse, b) for each in chunks for b in stream.blocks(each, rejected))
         for reading in self._readings(blocks, chunk, rejected):
             self.format = stream.name
             stream.proven |= reading.batch.size > 0

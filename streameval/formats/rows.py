@@ -141,7 +141,7 @@ class Rows:
             if columns := scores.unmatched_family(self._view):
                 self._unnamed_scores(listing(columns, 3))
             return {}
-        if path in self._view.table.numbers or not scores.holds_vectors(self._view.column(path)):
+        if not scores.holds_vectors(self._view.column(path)):
             return {"score": self._score(path)}
         try:
             matrix, classes = scores.vectors(self._view.column(path), self._settings.classes)

@@ -159,6 +159,11 @@ def vectors(column: Array, classes: Sequence[str]) -> tuple[Floats, tuple[str, .
 
     Raises InputError if the cells do not agree on their classes enough to make a table.
     """
+    if pa.types.is_struct(column.type) and all(pa.types.is_floating(f.type) for f in column.type):
+        names = tuple(class_name(each.name) or each.name for each in column.type)
+        if len(set(names)) == len(names) > 0:
+            _check_size(len(column), len(names), len(column) * len(names))
+            return np.column_stack([cells.numbers(each) for each in column.flatten()]), names
     if "list" in str(column.type).partition("<")[0]:
         lists = column.cast(pa.list_(column.type.value_type))
         return _from_lists(lists, len(classes)), None

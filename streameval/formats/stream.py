@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval import documents
-from streameval.batch import Chunk, Floats
+from streameval.batch import CHUNK_BYTES, Chunk, Floats
 from streameval.formats import envelopes, header, quoting
 from streameval.formats.fields import Chooser
 from streameval.formats.header import Header
 from streameval.formats.jsonl import holds_several
-from streameval.formats.table import Tally
+from streameval.formats.table import Table, Tally
 
 DELIMITED = ("csv", "tsv")
 _ENDINGS = {
@@ -33,23 +33,25 @@ _ENDINGS = {
     ".json": "json",
 }
 _SAMPLE_BYTES = 64 * 1024
-_BLOCK_BYTES = 2**22
 
 
 class Lines(NamedTuple):
     data: bytes  # empty, or ending in a newline
     numbers: Floats
     header: Header | None = None  # of these lines; the stream may have moved on to another
+    tables: tuple[Table, ...] = ()  # of rows that an envelope has parsed already
 
 
-def _blocks(data: bytes, first: int, numbers: Floats | None = None) -> Iterator[Lines]:
-    """Pieces large enough to repay their fixed costs, and small enough to keep every core busy."""
+def _blocks(
+    data: bytes, first: int, chunk: Chunk, numbers: Floats | None = None
+) -> Iterator[Lines]:
+    """Equal pieces of what became of a chunk. Usually that is the chunk's own bytes, uncopied."""
     start = row = 0
-    size = _BLOCK_BYTES if len(data) > 2 * _BLOCK_BYTES else _BLOCK_BYTES // 2
+    size = len(data) // (len(data) // (CHUNK_BYTES + 1) + 1)
     while start < len(data):
         end = data.find(b"\n", start + size) + 1 or len(data)
         block = data[start:end]
-        rows = row + documents.count_lines(block)
+        rows = row + ((block is chunk.data and chunk.lines) or documents.count_lines(block))
         own = np.arange(first + row, first + rows, 1.0) if numbers is None else numbers[row:rows]
         yield Lines(block, own)
         start, row = end, rows
@@ -106,17 +108,17 @@ class Stream:
         first = self.held_line if self.held else chunk.first_line
         data, self.held = self.held + data, b""
         split = self._rows if self.format in DELIMITED else self._objects
-        blocks = split(data, first, chunk.last)
+        blocks = split(data, first, chunk)
         if self.held:
             self.held_line = first + documents.count_lines(data) - documents.count_lines(self.held)
         return blocks
 
-    def _rows(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:
+    def _rows(self, data: bytes, first: int, chunk: Chunk) -> Iterable[Lines]:
         if self.header is None:
             if data.count(b"\n", 0, _SAMPLE_BYTES) <= 1:  # Excel's "CSV (Macintosh)"
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             *top, _ = data.split(b"\n", header.MAX_TITLE_LINES)
-            complete = last or len(top) == header.MAX_TITLE_LINES or len(data) > _BLOCK_BYTES
+            complete = chunk.last or len(top) == header.MAX_TITLE_LINES or len(data) > CHUNK_BYTES
             found = header.find([line.rstrip(b"\r") for line in top], self.chooser, complete)
             earlier = self.earlier_header
             if earlier and top and header.is_missing(top[0], earlier, self.chooser):
@@ -127,25 +129,26 @@ class Stream:
             self.header, skipped = found
             data, first = data[sum(map(len, top[:skipped])) + skipped :], first + skipped
         delimiter, width = self.header.delimiter.encode(), len(self.header.names)
-        data, self.held = quoting.one_line_each(data, delimiter, width, last)
+        data, self.held = quoting.one_line_each(data, delimiter, width, chunk.last)
         blocks, done = list[Lines](), 0
         for start, end, later in header.changes(data, self.header, self.chooser):
             if later != self.header:
                 rows = data[done:start]
-                blocks += (each._replace(header=self.header) for each in _blocks(rows, first))
+                blocks += (b._replace(header=self.header) for b in _blocks(rows, first, chunk))
                 self.header, done, first = later, end, first + documents.count_lines(rows) + 1
-        return chain(blocks, (b._replace(header=self.header) for b in _blocks(data[done:], first)))
+        rest = _blocks(data[done:], first, chunk)
+        return chain(blocks, (b._replace(header=self.header) for b in rest))
 
-    def _objects(self, data: bytes, first: int, last: bool) -> Iterable[Lines]:
+    def _objects(self, data: bytes, first: int, chunk: Chunk) -> Iterable[Lines]:
         if not (self.proven or self.pushed or self.spans_lines):
             self.spans_lines = documents.spans_lines(data) or self._hides_envelopes(data)
         if not self.spans_lines:
-            return _blocks(data, first)
-        records, starts, used = documents.split(data, last)
+            return _blocks(data, first, chunk)
+        records, starts, used = documents.split(data, chunk.last)
         self.held = data[used:]
         newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         numbers = first + np.searchsorted(newlines, starts)
-        return _blocks(b"\n".join([*records, b""]), first, _in_order(numbers))
+        return _blocks(b"\n".join([*records, b""]), first, chunk, _in_order(numbers))
 
     def _hides_envelopes(self, data: bytes) -> bool:
         """Whether records share a line, and show their envelope only once they are cut apart."""
@@ -172,7 +175,8 @@ class Stream:
         )
         origins = numbers.take(unwrapped.lines, mode="clip")
         rejected.filtered += unwrapped.filtered
-        return Lines(unwrapped.data, _in_order(origins))
+        tables = (replace(each, lines=numbers[each.lines.astype(int)]) for each in unwrapped.tables)
+        return Lines(unwrapped.data, _in_order(origins), tables=tuple(tables))
 
     def _recognise(self, data: bytes) -> envelopes.Envelope | None:
         settings, plain = self.chooser.settings, self.format in _ENDINGS.values()

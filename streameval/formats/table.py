@@ -34,7 +34,6 @@ class Table:
     example: Mapping[str, Any]
     decimal_comma: bool = False
     varied: bool = True  # other records of the file may have other keys
-    numbers: Mapping[str, Floats] = field(default_factory=dict)  # columns converted already
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -115,7 +115,9 @@ def text_at(data: bytes, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     quoted = first == ord('"')
     if quoted.all():
         return arrays.spans(data, starts + 1, ends - 1)
-    return arrays.spans(data, starts + quoted, np.where(first == ord("n"), starts, ends - quoted))
+    if (null := first == ord("n")).any() or quoted.any():
+        starts, ends = starts + quoted, np.where(null, starts, ends - quoted)
+    return arrays.spans(data, starts, ends)
 
 
 def child(text: Array, step: str) -> Array:

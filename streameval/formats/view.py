@@ -60,8 +60,6 @@ class View:
         return self._names[path]
 
     def numbers(self, path: str) -> Floats:
-        if path in self.table.numbers:
-            return self.table.numbers[path]
         return cells.numbers(self.column(path), self.table.decimal_comma)
 
     def filled(self, path: str) -> Mask:
@@ -79,4 +77,4 @@ class View:
         def load(path: str) -> Array | None:
             return None if (column := self.column(path)) is None else column.take(positions)
 
-        return View(replace(self.table, lines=self.table.lines[rows], load=load, numbers={}))
+        return View(replace(self.table, lines=self.table.lines[rows], load=load))

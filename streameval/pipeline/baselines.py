@@ -3,13 +3,14 @@
 from contextlib import closing
 from dataclasses import replace
 
-from streameval.batch import Batch, Reading
+from streameval.batch import Batch
 from streameval.errors import InputError
 from streameval.monitor import Monitor
 from streameval.monitor.core import Core
 from streameval.pipeline.inlets import open_source
 from streameval.pipeline.lane import Lane
 from streameval.settings import Feed, Settings
+from streameval.sources.base import to_the_end
 from streameval.sources.content import uncompressed_name
 
 _TABLES = (".csv", ".tsv", ".parquet")
@@ -29,12 +30,8 @@ def _read(path: str, settings: Settings) -> Batch:
         settings = replace(settings, format=None, unpack=())
     feed = Feed(path, "predictions", settings)
     lane = Lane(feed, path, joining=False)
-    readings: list[Reading] = []
     with closing(open_source(feed)) as source:
-        while not source.finished:
-            for piece in source.read():
-                readings += lane.read(piece)
-    readings += lane.finish()
+        readings = [*lane.read(to_the_end(source)), *lane.finish()]
     batch = Batch.concat([reading.batch for reading in readings])
     if not batch.has("label").any():
         raise InputError(lane.reader.problem or "it has no row with both a prediction and a label")

@@ -1,8 +1,9 @@
 """One configured source's way from bytes to readings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from itertools import groupby
+from typing import Any, cast
 
 from streameval import codec
 from streameval.batch import Batch, Chunk, Names, Reading
@@ -25,15 +26,13 @@ class Lane:
         self.records = 0
         self.changed = False
 
-    def read(self, piece: Piece) -> Iterator[Reading]:
-        self.changed = True
-        if isinstance(piece, Rejection):
-            yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
-        elif isinstance(piece, Replay):
-            for _ in self._parse(piece.chunk):
-                pass
-        else:
-            yield from map(self._counted, self._parse(piece))
+    def read(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
+        for file, run in groupby(pieces, lambda p: p.file if isinstance(p, Chunk) else None):
+            self.changed = True
+            if file is None:
+                yield from self._read_notices(run)
+            else:
+                yield from map(self._counted, self._parse(file, cast(Iterator[Chunk], run)))
 
     def finish(self) -> Iterator[Reading]:
         for reading in self.reader.finish():
@@ -59,10 +58,16 @@ class Lane:
         self.records, reader = codec.decode(saved)
         self.reader.restore(reader)
 
-    def _parse(self, chunk: Chunk) -> Iterator[Reading]:
+    def _read_notices(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
+        for piece in pieces:
+            if isinstance(piece, Rejection):
+                yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
+            elif isinstance(piece, Replay):
+                list(self._parse(piece.chunk.file, [piece.chunk]))
+
+    def _parse(self, file: str, chunks: Iterable[Chunk]) -> Iterator[Reading]:
         """A format goes by the ending that a file had at first, and messages by its real name."""
-        file = chunk.file
-        for reading in self.reader.read(replace(chunk, file=family(file))):
+        for reading in self.reader.read(replace(chunk, file=family(file)) for chunk in chunks):
             yield replace(
                 reading,
                 batch=self._owned(reading.batch),

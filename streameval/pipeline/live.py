@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 from streameval import codec
@@ -177,8 +179,8 @@ class Pipeline:
         return [lane.name for inlet in self._inlets for lane in inlet.behind()]
 
     def _parse(self, pieces: list[tuple[Lane, Piece]]) -> Iterator[_Step]:
-        for lane, piece in pieces:
-            yield from ((lane, reading) for reading in lane.read(piece))
+        for lane, run in groupby(pieces, itemgetter(0)):
+            yield from ((lane, reading) for reading in lane.read(piece for _, piece in run))
         yield self._turn(worked=bool(pieces))
 
     def _turn(self, worked: bool) -> _Turn:

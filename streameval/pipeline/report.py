@@ -15,6 +15,7 @@ from streameval.pipeline.lane import Lane
 from streameval.pipeline.news import chosen_fields, title
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
+from streameval.sources.base import to_the_end
 from streameval.status import Rejection
 
 # Told the records read, the bytes read, and the bytes in all, which is 0 when not known.
@@ -55,14 +56,12 @@ def _readings(
     total, records, done = sum(sizes), 0, 0
     for inlet, size in zip(inlets, sizes, strict=True):
         (lane,) = inlet.lanes
-        while not inlet.source.finished:
-            for piece in inlet.source.read():
-                for reading in lane.read(piece):
-                    if lane.reader.hopeless:
-                        raise _unusable(lane)
-                    yield lane, reading
-                    if progress:
-                        progress(records + lane.records, done + size - _bytes_left(inlet), total)
+        for reading in lane.read(to_the_end(inlet.source)):
+            if lane.reader.hopeless:
+                raise _unusable(lane)
+            yield lane, reading
+            if progress:
+                progress(records + lane.records, done + size - _bytes_left(inlet), total)
         yield from ((lane, reading) for reading in lane.finish())
         if lane.reader.problem:
             raise _unusable(lane)

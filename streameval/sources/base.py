@@ -1,6 +1,6 @@
 """What the pipeline asks of a source. No two of its methods are called at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -55,3 +55,8 @@ class Source(Protocol):
         """The last saved position is durable. Nothing was read since it was saved."""
 
     def close(self) -> None: ...
+
+
+def to_the_end(source: Source) -> Iterator[Piece]:
+    while not source.finished:
+        yield from source.read()

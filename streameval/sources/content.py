@@ -17,6 +17,7 @@ BOMB_RATIO = 500
 _INPUT_BYTES = 128 * 1024
 _STEP_BYTES = 4 * 1024 * 1024
 _SALVAGE_BYTES = 64
+_PEEK_BYTES = 32 * 1024
 
 
 class Damage(NamedTuple):
@@ -60,6 +61,12 @@ class Plain:
     def read_at(self, offset: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, offset)
 
+    def size_to_line_end(self, offset: int, size: int) -> int:
+        """``size``, or a little less so that a read ends a line, which saves copying it."""
+        start = max(0, size - _PEEK_BYTES)
+        end = self.read_at(offset + start, size - start).rfind(b"\n") + 1 if start else 0
+        return start + end if end else size
+
     def stored_offset(self, offset: int) -> int:
         """About how much of the file on disk lies before a position that was just read."""
         return offset
@@ -88,6 +95,9 @@ class Compressed(Plain):
         if (missing := size - len(self._held)) > 0:
             self._held += self._expand(offset + len(self._held), missing)
         return self._held[:size]
+
+    def size_to_line_end(self, offset: int, size: int) -> int:
+        return size
 
     def stored_offset(self, offset: int) -> int:
         return self._file.tell()

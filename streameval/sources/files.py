@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from streameval.batch import Chunk
+from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.errors import InputError
-from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.base import Piece
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
 from streameval.sources.marks import read_opening
@@ -28,11 +28,8 @@ def is_parquet(content: Plain) -> bool:
 def pieces_of(cut: Cut, start: Cursor, stream: str, file: str, backlog: bool) -> list[Piece]:
     if cut.rejection:
         return [replace(cut.rejection, file=file)]
-    return [Chunk(cut.lines, stream, file, start.line, backlog)] if cut.lines else []
-
-
-# A report holds little else in memory, and reads a tenth faster in larger steps.
-_REPORT_BYTES = 2 * READ_BYTES
+    chunk = Chunk(cut.lines, stream, file, start.line, backlog, lines=cut.cursor.line - start.line)
+    return [chunk] if cut.lines else []
 
 
 class FileList:
@@ -96,7 +93,7 @@ class FileList:
             return
         cursor = Cursor()
         while True:
-            cut = cut_lines(content, cursor, _REPORT_BYTES)
+            cut = cut_lines(content, cursor, content.size_to_line_end(cursor.offset, CHUNK_BYTES))
             if cut.rest and not content.damage:
                 cut = take_rest(cut)
             if not cut.passed:

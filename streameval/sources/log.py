@@ -11,7 +11,7 @@ import uuid
 from dataclasses import dataclass, field, replace
 from zlib import crc32
 
-from streameval.batch import Chunk
+from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.sources import last_line, marks
 from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Damage, Plain, open_content, uncompressed_name
@@ -169,7 +169,7 @@ class Log:
         return tail
 
     def read(self, size: int, now: float) -> list[Piece]:
-        """About ``size`` bytes of lines, or `Moved`."""
+        """Lines of up to about ``size`` bytes, or `Moved`."""
         self.notice(status := self.open().stat(), now)
         content, position = self.open(), self.position
         backlog = self.backlog_left() > 0
@@ -180,6 +180,7 @@ class Log:
         replay = self._replay(content)
         if self.compressed and self._tail is None:
             self._tail = self.check(content)  # It cannot cheaply be read backwards afterwards.
+        size = content.size_to_line_end(position.cursor.offset, min(size, CHUNK_BYTES))
         cut = cut_lines(content, position.cursor, size)
         if cut.rest and not content.damage:
             cut = self._take_or_wait(cut, content, status, now)

@@ -21,7 +21,7 @@ def notes_after(fields, arrivals=(0, 15), backlog=False, idle=0, **options):
         for seconds, each in zip(arrivals, fields, strict=False):
             now = NOON + seconds
             line = json.dumps({"label": 1, "prediction": 1} | each).encode()
-            for reading in reader.read(Chunk(line, "s", "log.jsonl", backlog=backlog)):
+            for reading in reader.read([Chunk(line, "s", "log.jsonl", backlog=backlog)]):
                 monitor.add(reading, "log.jsonl", "predictions")
         now += idle
         monitor.advance()

@@ -34,7 +34,7 @@ def read_all(source, others=(), taken=None):
     [("gz", gzip.compress), ("zst", pa.Codec("zstd").compress), ("bz2", bz2.compress)],
 )
 def test_compressed_files_give_the_same_lines(tmp_path, monkeypatch, ending, pack):
-    monkeypatch.setattr("streameval.sources.files.READ_BYTES", 1000)
+    monkeypatch.setattr("streameval.sources.files.CHUNK_BYTES", 1000)
     parts = (text(rows(0, 500)), text(rows(500, 900)).rstrip())
     path = tmp_path / f"a.jsonl.{ending}"
     path.write_bytes(b"".join(pack(part.encode()) for part in parts))

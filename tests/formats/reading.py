@@ -55,17 +55,17 @@ def read(data, file="log.jsonl", role="predictions", joining=False, lines=None, 
     reader = Reader(feed, joining)
     if isinstance(data, Path):
         if data.suffix == ".parquet":
-            return Outcome(reader, list(reader.read(Chunk(b"", "s", data.name, path=str(data)))))
+            return Outcome(reader, list(reader.read([Chunk(b"", "s", data.name, path=str(data))])))
         data, file = data.read_bytes(), data.name
     if isinstance(data, list):
         data = "".join(json.dumps(record) + "\n" for record in data)
     data = data.encode() if isinstance(data, str) else data
     if lines is None:
-        return Outcome(reader, list(reader.read(Chunk(data, "s", file, last=True))))
+        return Outcome(reader, list(reader.read([Chunk(data, "s", file, last=True)])))
     texts, readings = data.removesuffix(b"\n").split(b"\n"), []
     for start in range(0, len(texts), lines):
         saved, reader = reader.save(), Reader(feed, joining)
         reader.restore(saved)
         piece = b"\n".join([*texts[start : start + lines], b""])
-        readings += reader.read(Chunk(piece, "s", file, start + 1))
+        readings += reader.read([Chunk(piece, "s", file, start + 1)])
     return Outcome(reader, [*readings, *reader.finish()])
