@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.drift.cusum import Cusums, Reference, Scan
-from streameval.drift.frame import Family, Frame, Key, ratio
+from streameval.drift.frame import Family, Frame, Key, count_blocks, ratio
 from streameval.drift.rows import Array, Rows, Vocabulary, slice_column
 from streameval.status import Slice
 
@@ -46,18 +46,25 @@ class Groups:
 
 def dispersion(events: Array) -> float:
     """How many neighbouring rows are worth one independent row; 1 unless that is clearly wrong."""
-    return max(_dispersion(events, block) for block in (32, 128, 512))
+    rate = np.count_nonzero(events) / len(events)
+    return max(_dispersion(events, rate, block) for block in (32, 128, 512))
 
 
-def _dispersion(events: Array, block: int) -> float:
-    blocks, rate = len(events) // block, events.mean()
+def _dispersion(events: Array, rate: float, block: int) -> float:
+    blocks = len(events) // block
     if blocks < 8 or not 0 < rate < 1:
         return 1.0
-    sums = events[: blocks * block].reshape(blocks, block).sum(axis=1)
+    sums = count_blocks(events[: blocks * block], blocks)
     variance = block * rate * (1 - rate)
     # Successive differences do not mistake a trend for bursts.
     found = np.mean(np.diff(sums) ** 2) / 2 / variance
     return float(found) if found > 1 + 3 * np.sqrt((3 + 1 / variance) / blocks) else 1.0
+
+
+def _side_by_side(tallies: Sequence[Array]) -> Array:
+    blocks, groups, _ = tallies[0].shape
+    joined = np.empty((groups, sum(each.shape[2] for each in tallies), blocks))
+    return np.concatenate([each.transpose(1, 2, 0) for each in tallies], axis=1, out=joined)
 
 
 class Fit:
@@ -68,11 +75,11 @@ class Fit:
         self.keys = [key for family in families for key in family.keys]
         self.cells = max(len(self.keys), *(family.cells for family in families))
         self._groups = baseline.groups
-        trials, loss = (each[0] for each in self._losses(baseline))
+        trials, loss = (each[..., 0] for each in self._losses(baseline))
         # The weight of one trial, leaning to the heavy rows that make a false alarm likeliest.
         self._unit = np.full(trials.shape, dispersion)
         if baseline.weight is not None:
-            cubes, squares = (self._losses(baseline.raised(power))[0][0] for power in (3, 2))
+            cubes, squares = (self._losses(baseline.raised(n))[0][..., 0] for n in (3, 2))
             self._unit *= np.where(cubes > 0, ratio(cubes, squares), 1)
         self._low = self._each("low")
         self._range = np.maximum(self._each("high") - self._low, 1e-9)
@@ -90,12 +97,13 @@ class Fit:
         )
 
     def _losses(self, frame: Frame) -> tuple[Array, Array]:
+        """By group, signal and block."""
         trials, losses = zip(*(family.tally(frame) for family in self.families), strict=True)
-        return np.concatenate(trials, axis=2), np.concatenate(losses, axis=2)
+        return _side_by_side(trials), _side_by_side(losses)
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:
         """Trials and failures, by signal (of each group in turn) and block."""
-        trials, loss = (each.transpose(1, 2, 0).copy() for each in self._losses(frame))
+        trials, loss = self._losses(frame)
         loss -= self._low[..., None] * trials
         loss /= (self._range * self._unit)[..., None]
         trials /= self._unit[..., None]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
-from streameval.drift.rows import Array, Rows
+from streameval.drift.rows import Array, Rows, totals
 
 HINT = "hint"
 _MIN_ROWS = 200
@@ -43,22 +43,22 @@ class _Curve(NamedTuple):
 
     @classmethod
     def fit(cls, rows: Rows, column: str) -> _Curve:
-        scores, weight = rows[column], rows.weights()
+        scores, weight = rows[column], rows.get("weight")
         ordered = np.sort(scores)
         count = int(np.clip(len(rows) ** 0.5 / 4, 1, _MAX_BINS))
-        edges = np.unique(ordered[np.arange(1, count) * len(rows) // count])
-        edges = edges[edges > ordered[0]]
+        cuts = ordered[np.arange(count) * len(rows) // count]
+        edges = cuts[1:][cuts[1:] > cuts[:-1]]
         bins = np.zeros(len(rows), np.uint8)
         for edge in edges:  # For so few edges this beats searchsorted severalfold.
-            bins += scores >= edge
-        totals = np.bincount(bins, weight)
-        prior = weight.mean() / 2
+            bins += (scores >= edge).view(np.uint8)
+        sizes = np.diff([0, *ordered.searchsorted(edges), len(rows)])
+        masses = sizes if weight is None else np.bincount(bins, weight)
+        prior = masses.sum() / len(rows) / 2
 
         def chance(event: Array) -> Array:
-            sums = np.bincount(bins, weight * event)
-            return ratio(sums + prior * ratio(sums.sum(), totals.sum()), totals + prior)
+            sums = np.bincount(bins, event if weight is None else weight * event)
+            return ratio(sums + prior * ratio(sums.sum(), masses.sum()), masses + prior)
 
-        sizes = np.bincount(bins)
         middles = ordered[sizes.cumsum() - sizes // 2 - 1]
         positive = rows.columns.get("positive", rows["wrong"])
         return cls(edges, middles, chance(rows["wrong"]), chance(positive))
@@ -70,19 +70,19 @@ class Calibration:
     def __init__(self, baseline: Rows, column: str) -> None:
         self.column = column
         self._has_positive = "positive" in baseline and column == "score"
-        baseline = baseline.take(np.flatnonzero(~np.isnan(baseline[column])))
-        self._usual = int(np.bincount(baseline["predicted"]).argmax())
-        names = (column, "wrong", "positive", "weight")
-        needed = Rows({name: baseline[name] for name in names if name in baseline})
-        sides = self.sides(baseline)
-        parts = (needed.take(np.flatnonzero(sides == side)) for side in (False, True))
+        baseline = baseline.where(~np.isnan(baseline[column]))
+        self._usual = int(totals(baseline["predicted"], None).argmax())
+        needed, sides = baseline.only(column, "wrong", "positive", "weight"), self.sides(baseline)
+        parts = needed.where(~sides), needed.where(sides)
         self.curves = [_Curve.fit(part if len(part) else needed, column) for part in parts]
-        mistakes = baseline.take(np.flatnonzero(baseline["wrong"]))
+        mistakes = baseline.only("predicted", "truth", "weight").where(baseline["wrong"])
         self._mistakes = mistakes["predicted"], mistakes["truth"], mistakes.weights()
 
     def sides(self, rows: Rows) -> Array:
         # A confidence means the same whichever class it is for.
-        return np.asarray((rows["predicted"] != self._usual) & (self.column == "score"))
+        if self.column != "score":
+            return np.zeros(len(rows), bool)
+        return np.asarray(rows["predicted"] != self._usual)
 
     def estimate(self, rows: Rows, positive: int | None) -> dict[str, float]:
         """The metrics to expect if scores still mean what they did. Rows are in order of score."""
@@ -145,7 +145,7 @@ class Hints(Family):
         self._calibration = calibration
         edges = np.concatenate([curve.middles for curve in calibration.curves])
         self._probabilities = bool(edges.min() >= 0 and edges.max() <= 1)
-        self._centre = np.median(edges)
+        self._centre = np.sort(edges)[[(len(edges) - 1) // 2, len(edges) // 2]].mean()
         error = np.concatenate([curve.wrong for curve in calibration.curves])
         self._bins = self._bin_of_each_key(missing=len(error))
         # The chance that each cell's outcome had: a bin's right answers, then its wrong ones.
@@ -174,7 +174,7 @@ class Hints(Family):
         """Sixteen bits of each score, on a scale that is fine where the baseline's scores crowd."""
         if self._probabilities:
             with np.errstate(divide="ignore", over="ignore"):
-                spread = scores / np.maximum(1 - scores, 0)
+                spread = scores / (1 - scores).clip(0, np.inf)
         else:
             spread = scores - self._centre
         return np.asarray(spread.view(np.uint32) >> 16)
@@ -197,11 +197,13 @@ class Hints(Family):
     def _cells(self, rows: Rows) -> Array:
         keys = self._keys(rows[self._calibration.column])
         keys += self._calibration.sides(rows) * np.uint32(_KEYS)
-        return np.asarray((self._bins.take(keys) + rows["wrong"]).astype(np.intp))
+        return np.asarray(self._bins.take(keys) + rows["wrong"].view(np.uint8))
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:
         cells = self._cells(frame.rows)
         scored = cells < self._losses.shape[1] - 2
         trials = frame.total(None if scored.all() else scored)
-        losses = np.stack([frame.total(each.take(cells)) for each in self._losses], axis=2)
+        positions = cells.astype(np.intp)
+        losses = np.array([frame.total(each.take(positions)) for each in self._losses])
+        losses = losses.transpose(1, 2, 0)
         return np.broadcast_to(trials[..., None], losses.shape), losses

@@ -44,7 +44,7 @@ class Comparison:
                 old &= self._covers(key, before) == wanted
             elif wanted:
                 old &= self._covers(key._replace(slice=None), before)
-        return before.take(np.flatnonzero(old)), self.now.take(np.flatnonzero(new))
+        return before.where(old), self.now.where(new)
 
     def fell(self, inside: Key, errors: float, *outside: Key) -> bool:
         """Whether accuracy fell past the tolerance, and by so many standard errors."""

@@ -29,6 +29,10 @@ _RELAPSE_ROWS, _MOST_CAUTION = 2_048, 64
 _SILENT_TRIALS, _SILENT_ROWS = 30.0, 2_000.0
 # The evidence that accuracy must still find by itself once the scores have changed.
 _EVIDENCE_AFTER_HINT = 3.5
+# Evidence adds up in whole units, which is quicker than in floats and the same in any batches.
+_UNIT = 2.0**-24
+# Above every threshold, and low enough that the sum over one scan's blocks cannot overflow.
+_MOST_EVIDENCE = 2.0**25
 _PER_RUNG = ("level", "trials", "failures", "onset")
 _PER_SIGNAL = (
     "active",
@@ -74,9 +78,8 @@ class Crossing(NamedTuple):
 class Scan:
     """Where every test would stand after each block. Nothing changes until it is committed."""
 
-    trials: Array  # running totals, by signal and block
-    failures: Array
-    walk: Array  # by rung, signal and block
+    counts: Array  # failures and trials, by signal, then those two, then block
+    walk: Array  # in units, by signal, rung and block, after a first column of zeros
     levels: Array
     first_crossing: int | None  # in blocks
 
@@ -129,39 +132,45 @@ class Cusums:
         least, most = _RECOVERY_THRESHOLDS
         self._threshold[RECOVERY, on] = np.maximum(most / steadiness, least) * self.caution[on]
         self._cost[SILENCE, on] = 1e9
-        self._threshold[SILENCE, on] = self.silence[on]
+        self._threshold[SILENCE, on] = np.minimum(self.silence[on], _MOST_EVIDENCE)
 
     def scan(self, trials: Array, failures: Array, block: int) -> Scan:
         """Run every test over counts by signal and block."""
-        blocks = np.arange(1.0, trials.shape[1] + 1)
-        trials, failures = trials.cumsum(axis=1), failures.cumsum(axis=1)
-        # The slight slope puts an onset after any blocks that had no trials.
-        walk = self._slope[..., None] * failures
-        walk -= self._cost[..., None] * (trials + 1e-9 * blocks)
-        if self.active.any():
-            walk[SILENCE, self.active] += block * blocks
-        levels = np.minimum(walk, -self.level[..., None])
-        np.fmin.accumulate(levels, axis=2, out=levels)
+        counts = np.empty((len(trials), 3, trials.shape[1]))
+        counts[:, 0], counts[:, 1], counts[:, 2] = failures, trials, 1
+        # A slight fall in every block puts an onset after any blocks that had no trials.
+        per_block = np.full(self._cost.shape, -_UNIT)
+        per_block[SILENCE, self.active] = block
+        steps = np.array([self._slope, -self._cost, per_block]).T.copy() / _UNIT @ counts
+        steps[..., 0] += self.level.T / _UNIT
+        steps.clip(-_MOST_EVIDENCE / _UNIT, _MOST_EVIDENCE / _UNIT, out=steps)
+        walk = np.zeros((*steps.shape[:2], steps.shape[2] + 1), np.int64)
+        walk[..., 1:] = steps
+        walk.cumsum(axis=2, out=walk)
+        levels = np.fmin.accumulate(walk, axis=2)
         np.subtract(walk, levels, out=levels)
-        crossed = levels.max(axis=2) >= self._threshold
-        first = None
-        if crossed.any():
-            over = levels[crossed] >= self._threshold[crossed][:, None]
+        threshold, first = self._threshold.T / _UNIT, None
+        if (crossed := levels[..., 1:].max(axis=2) >= threshold).any():
+            over = levels[crossed, 1:] >= threshold[crossed][:, None]
             first = int(over.any(axis=0).argmax()) + 1
-        return Scan(trials, failures, walk, levels, first)
+        return Scan(counts[:, :2], walk, levels, first)
 
     def commit(self, scan: Scan, blocks: int, start: int, block: int) -> list[Crossing]:
         """Take in the first ``blocks`` of a scan, which must not go past its first crossing."""
-        last = blocks - 1
-        lowest = scan.walk[..., :blocks].argmin(axis=2)
-        rungs, signals = np.indices(lowest.shape, sparse=True)
-        restarted = scan.walk[rungs, signals, lowest] <= -self.level
-        for kept, totals in ((self.trials, scan.trials), (self.failures, scan.failures)):
-            kept[:] = totals[:, last] + np.where(restarted, -totals[signals, lowest], kept)
-        self.onset = np.where(restarted, start + (lowest + 1) * block, self.onset)
-        self.level = scan.levels[..., last].copy()
-        self.trials_active += scan.trials[:, last] * self.active
-        self.failures_active += scan.failures[:, last] * self.active
+        lowest = scan.walk[..., : blocks + 1].argmin(axis=2).T
+        restarted = lowest > 0
+        # Counts in the last so many blocks, as far back as some test's restart.
+        tails = np.zeros((len(scan.counts), 2, blocks + 1 - lowest.min()))
+        scan.counts[..., lowest.min() : blocks][..., ::-1].cumsum(axis=2, out=tails[..., 1:])
+        since = tails[np.arange(len(tails)), :, blocks - lowest]
+        self.failures = since[..., 0] + self.failures * ~restarted
+        self.trials = since[..., 1] + self.trials * ~restarted
+        self.onset = np.where(restarted, start + lowest * block, self.onset)
+        self.level = scan.levels[..., blocks].T * _UNIT
+        if self.active.any():
+            failures, trials = scan.counts[self.active, :, :blocks].sum(axis=2).T
+            self.trials_active[self.active] += trials
+            self.failures_active[self.active] += failures
         if blocks != scan.first_crossing:
             return []
         crossings = list(self._cross(start + blocks * block))

@@ -12,7 +12,7 @@ import numpy as np
 from streameval.batch import Batch
 from streameval.drift.frame import Key, ratio
 from streameval.drift.lens import Lens
-from streameval.drift.rows import VERSION, Array, Encoder, Rows
+from streameval.drift.rows import VERSION, Array, Encoder, Rows, totals
 from streameval.result import Result
 from streameval.status import Contribution, Explanation, Interval
 from streameval.summary import ClassMap, Scoring, Summary
@@ -40,11 +40,12 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, event: Array, codes: Array | None = None, groups: int = 1) -> Rates:
-        codes = np.zeros(len(rows), int) if codes is None else codes
-        weight = rows.weights()
-        sums = (np.bincount(codes, each, groups) for each in (weight, weight * event, weight**2))
-        total, events, squares = sums
-        return cls(total, ratio(events, total), ratio(total**2, squares))
+        codes = np.zeros(len(rows), np.int8) if codes is None else codes
+        weight = rows.weights() if "weight" in rows else None
+        sums = totals(2 * codes.astype(np.int32) + event, weight, 2 * groups).reshape(-1, 2)
+        total = sums.sum(axis=1).astype(float)
+        size = total if weight is None else ratio(total**2, totals(codes, weight**2, groups))
+        return cls(total, ratio(sums[:, 1], total), size)
 
     @classmethod
     def shares(cls, rows: Rows, codes: Array, groups: int) -> Rates:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.rows import Array, Rows
+from streameval.drift.rows import FEW_CODES, Array, Rows
 from streameval.status import Slice
 
 
@@ -18,6 +19,14 @@ class Key(NamedTuple):
     slice: Slice | None = None
     class_name: str | None = None
     variant: str = ""  # tells apart several tests of one figure
+
+
+def count_blocks(marks: Array, blocks: int) -> Array:
+    """The marks in each block of the last axis: one block, or several of a multiple of 8 rows."""
+    bits = np.packbits(marks, axis=-1)
+    words = bits.view(f"u{math.gcd(bits.shape[-1] // blocks, 8)}")
+    counts = np.bitwise_count(words).astype(float).reshape(*marks.shape[:-1], blocks, -1)
+    return np.asarray(np.einsum("...i->...", counts))
 
 
 class Frame:
@@ -54,6 +63,8 @@ class Frame:
             values = self.weight if values is None else values * self.weight
         if values is None:
             return self.sizes
+        if self.group is None and values.dtype == bool:
+            return count_blocks(values, self.blocks)[:, None]
         if self.group is None:
             blocks = values.astype(float, copy=False).reshape(self.blocks, self.block)
             return np.asarray(np.einsum("ij->i", blocks)[:, None])
@@ -63,9 +74,14 @@ class Frame:
     def by_class(self, column: str, classes: int) -> Array:
         """The weight of each code in a column, by block and group."""
         if (column, classes) not in self._by_class:
-            cells = self.cell * classes
-            cells += self.rows[column]
-            sums = np.bincount(cells, self.weight, self.blocks * self.groups * classes)
+            codes = self.rows[column]
+            if self.group is None and self.weight is None and classes <= FEW_CODES:
+                marks = codes == np.arange(classes, dtype=codes.dtype)[:, None]
+                sums = count_blocks(marks, self.blocks).T
+            else:
+                cells = self.cell * classes
+                cells += codes
+                sums = np.bincount(cells, self.weight, self.blocks * self.groups * classes)
             shape = (self.blocks, self.groups, classes)
             self._by_class[column, classes] = sums.reshape(shape).astype(float, copy=False)
         return self._by_class[column, classes]

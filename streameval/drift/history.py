@@ -40,6 +40,7 @@ class History:
         self.end += len(rows)
 
     def trim(self) -> None:
+        """Keep at least `KEPT_ROWS`."""
         while len(self._segments) > 1 and self._segments[1].start <= self.end - KEPT_ROWS:
             del self._segments[0]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,43 +10,51 @@ import numpy as np
 from streameval import codec
 from streameval.batch import Batch
 from streameval.drift.rows import Array, Rows
+from streameval.drift.scratch import Scratch
 from streameval.drift.spool import Spool
-from streameval.drift.watcher import LONGEST_STEP, Watcher
+from streameval.drift.watcher import Watcher
 
-_QUEUED_ROWS, _QUEUED_SECONDS = 4_096, 1.0
+_QUEUED_CELLS, _QUEUED_SECONDS = 2**14, 1.0
+_MOST_ROWS = 2**18
 
 
 class Queue:
-    """Gathers a trickle of small batches, since each pass over the signals has a fixed cost."""
+    """Gathers a trickle of small batches, since the work on each has a fixed cost."""
 
     def __init__(self, work: Callable[[Batch], None], done: Callable[[], None]) -> None:
         self._work, self._done = work, done
         self._batches: list[Batch] = []
-        self._rows, self._since = 0, 0.0
+        self._cells, self._since = 0, math.inf
 
     def add(self, batch: Batch, now: float) -> None:
-        if batch.size >= _QUEUED_ROWS:
-            self.flush()
-        self._since = self._since if self._batches else now
+        cells = batch.size * (1 + len(batch.score_classes))
+        if cells >= _QUEUED_CELLS:
+            self._pass_on()
         self._batches.append(batch)
-        self._rows += batch.size
-        if self._rows >= _QUEUED_ROWS or now - self._since >= _QUEUED_SECONDS:
+        self._cells, self._since = self._cells + cells, min(self._since, now)
+        if now - self._since >= _QUEUED_SECONDS:
             self.flush()
+        elif self._cells >= _QUEUED_CELLS:
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        batch, self._batches, self._cells = Batch.concat(self._batches), [], 0
+        for start in range(0, batch.size, _MOST_ROWS):
+            self._work(batch[start : start + _MOST_ROWS])
 
     def flush(self) -> None:
-        if not self._batches:
-            return
-        batch, self._batches, self._rows = Batch.concat(self._batches), [], 0
-        for start in range(0, batch.size, LONGEST_STEP):
-            self._work(batch[start : start + LONGEST_STEP])
-        self._done()
+        if self._since < math.inf:
+            self._since = math.inf
+            self._pass_on()
+            self._done()
 
 
 class Chronology:
     """Judges rows as they come while their times rise. If they stop, it starts again at the end."""
 
-    def __init__(self, watcher: Watcher, sorts: bool) -> None:
-        self._watcher, self._sorts = watcher, sorts
+    def __init__(self, watcher: Watcher, scratch: Scratch | None) -> None:
+        """With no ``scratch`` to sort in, rows are judged as they come."""
+        self._watcher, self._scratch = watcher, scratch
         self._spool: Spool | None = None
         self._before_spool = b""
         self._unjudged = 0
@@ -55,8 +64,9 @@ class Chronology:
         return self._watcher.history.end + self._unjudged
 
     def add(self, rows: Rows, times: Array) -> None:
-        if self._sorts and self._spool is None and not np.isnan(times).all():
-            self._spool = Spool()
+        if self._scratch and self._spool is None and not np.isnan(times).all():
+            self._spool = Spool(self._scratch)
+            self._watcher.catch_up()
             self._before_spool = codec.encode((self._watcher.state(), self._watcher.fixed_parts()))
         if self._spool:
             self._spool.add(rows, times)
@@ -65,17 +75,10 @@ class Chronology:
         else:
             self._watcher.add(rows.adding(time=times))
 
-    def pause(self) -> None:
-        """No more rows are at hand. Only a live monitor is in a hurry for its verdicts."""
-        if self._watcher.live:
-            self._watcher.catch_up()
-
     def finish(self) -> None:
         if self._spool and self._unjudged:
             self._watcher.restore(*codec.decode(self._before_spool))
             for rows in self._spool.sorted():
                 self._watcher.add(rows)
-        if self._spool:
-            self._spool.close()
         self._watcher.catch_up()
         self._spool, self._unjudged = None, 0

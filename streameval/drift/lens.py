@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from streameval.batch import Batch, Names, group_rows
 from streameval.classes import natural_order
 from streameval.drift.counts import MIN_CLASS_ROWS
-from streameval.drift.rows import Array, Encoder, Rows, Vocabulary
+from streameval.drift.rows import Array, Encoder, Rows, Vocabulary, recode
 from streameval.summary import ClassMap, Confusion
 
 
@@ -27,7 +28,9 @@ def grouped_by_label(rows: Rows, fewest_classes: int = 2) -> bool:
     """Whether each class comes in one run, as in a sorted file, whose order is not that of time."""
     labels = rows["label"]
     runs = np.count_nonzero(labels[1:] != labels[:-1]) + 1
-    return bool(fewest_classes <= runs <= len(labels) / 4 and runs == len(np.unique(labels)))
+    if not fewest_classes <= runs <= len(labels) / 4:
+        return False
+    return bool(runs == np.count_nonzero(np.bincount(labels)))
 
 
 class Lens:
@@ -36,58 +39,65 @@ class Lens:
         self._confusion = Confusion.of(
             encoder.labels.decode(baseline["label"]), encoder.classes.decode(baseline["prediction"])
         )
-        self.classes = Vocabulary()
+        # Names that come later, and may have been read ahead, have no say in what is judged.
+        self._own_map = ClassMap.of(self._confusion, encoder.scoring)
+        self.has_verdicts = self._own_map.mismatch is None and not baseline.undecided()
         class_map = self._match()
-        self.positive = class_map.positive
-        self.has_verdicts = class_map.mismatch is None and not baseline.undecided()
-        support = np.bincount(self._truth_of.take(baseline["label"]))
-        common = (self.classes.names[code] for code in np.flatnonzero(support >= MIN_CLASS_ROWS))
+        support: dict[str, float] = defaultdict(float)
+        for spelling, rows in self._confusion.rows_by_name()[0].items():
+            support[class_map.labels[spelling]] += rows
+        common = (name for name, rows in support.items() if rows >= MIN_CLASS_ROWS)
         self.watched = sorted(common, key=natural_order)
-        self._place()
+        # The watched classes have the first codes.
+        self.classes = Vocabulary(self.watched)
+        self._recode(class_map)
 
     def _match(self) -> ClassMap:
-        labels, classes = self._encoder.labels, self._encoder.classes
-        self._matched = len(labels), len(classes)
+        labels, classes, own = self._encoder.labels, self._encoder.classes, self._own_map
+        if (len(own.labels), len(own.predictions)) == (len(labels), len(classes)):
+            return own
         # One row for each spelling of the truth, as some came after the baseline.
         spellings = Confusion.of(
             labels.decode(np.arange(len(labels))),
             Names.constant(self._confusion.predictions[0], len(labels)),
         )
         confusion = Confusion.merge([self._confusion, spellings])
-        found = ClassMap.of(confusion, self._encoder.scoring, before=classes.names)
-        self._truth_of = np.array([self.classes.code(found.labels[n]) for n in labels.names])
-        self._class_of = np.array([self.classes.code(found.predictions[n]) for n in classes.names])
-        return found
+        return ClassMap.of(confusion, self._encoder.scoring, before=classes.names)
 
-    def _place(self) -> None:
-        places = {name: place for place, name in enumerate(self.watched)}
-        self._place_of = np.array([places.get(name, len(places)) for name in self.classes.names])
-
-    def _follow_new_names(self) -> None:
-        if self._matched != (len(self._encoder.labels), len(self._encoder.classes)):
-            self._match()
-            self._place()
+    def _recode(self, found: ClassMap) -> None:
+        truths = [self.classes.code(found.labels[name]) for name in self._encoder.labels.names]
+        guesses = [self.classes.code(found.predictions[n]) for n in self._encoder.classes.names]
+        # There is room for a verdict, which is twice a code and one more.
+        dtype = np.min_scalar_type(-2 - 2 * len(self.classes))
+        self._truth_of, self._class_of = np.array(truths, dtype), np.array(guesses, dtype)
+        positive = self._own_map.positive
+        self.positive = positive and (found.labels | found.predictions).get(positive, positive)
 
     def predicted(self, rows: Rows) -> Array:
-        self._follow_new_names()
-        return self._class_of.take(rows["prediction"])
+        known = len(self._truth_of), len(self._class_of)
+        if known != (len(self._encoder.labels), len(self._encoder.classes)):
+            self._recode(self._match())
+        return recode(self._class_of, rows["prediction"])
+
+    def _places(self, codes: Array) -> Array:
+        """All the unwatched classes share the place after the last watched one."""
+        return codes if len(self.classes) == len(self.watched) else codes.clip(0, len(self.watched))
 
     def view(self, rows: Rows) -> Rows:
         """The rows with the columns that signals count."""
         rows = capped_weights(rows, self._baseline)
-        predicted, truth = self.predicted(rows), self._truth_of.take(rows["label"])
+        predicted, truth = self.predicted(rows), recode(self._truth_of, rows["label"])
         wrong = truth != predicted
-        verdict = (2 * self._place_of).take(truth)
-        verdict += wrong
+        verdict = 2 * self._places(truth) + wrong
         columns = {"truth": truth, "predicted": predicted, "wrong": wrong, "verdict": verdict}
-        columns["predicted_place"] = self._place_of.take(predicted)
+        columns["predicted_place"] = self._places(predicted)
         for name in ("score", "confidence", "own_score", "rival_score"):
             if name in self._baseline and name not in rows:
                 columns[name] = np.full(len(rows), np.nan, np.float32)
         if "score" in self._baseline and self.positive in self.classes.codes:
             columns["positive"] = truth == self.classes.codes[self.positive]
-        if "rival" in self._baseline:
-            columns["rival_place"] = self._place_of[self._class_of].take(rows.codes("rival"))
+        if "own_score" in self._baseline and "rival_score" in self._baseline:
+            columns["rival_place"] = self._places(self._class_of).take(rows.codes("rival"))
         return rows.adding(**columns)
 
     def batch(self, view: Rows) -> Batch:

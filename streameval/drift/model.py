@@ -19,6 +19,7 @@ from streameval.drift.outlook import Bucket, Window, outlook, prioritised
 from streameval.drift.predictions import PredictionWatcher
 from streameval.drift.quality import QualityWatcher
 from streameval.drift.rows import Array, Encoder, Rows
+from streameval.drift.scratch import Scratch
 from streameval.drift.summaries import rows_from_summaries
 from streameval.drift.watcher import Watcher
 from streameval.errors import InputError
@@ -42,13 +43,17 @@ class Drift:
         self._predictions = PredictionWatcher(model, settings, self._encoder, live)
         self._watchers: tuple[Watcher, ...] = (self._predictions, self._quality)
         sorts = not live and settings.drift_detector != "none"
-        self._intakes = {watcher.kind: Chronology(watcher, sorts) for watcher in self._watchers}
-        self._prediction_queue = Queue(self._take_predictions, self._intakes["prediction"].pause)
-        self._outcome_queue = Queue(self._take_outcomes, self._intakes["quality"].pause)
+        self._scratch = Scratch()
+        scratch = self._scratch if sorts else None
+        self._intakes = {watcher.kind: Chronology(watcher, scratch) for watcher in self._watchers}
+        self._prediction_queue = Queue(self._take_predictions, self._predictions.catch_up)
+        self._outcome_queue = Queue(self._take_outcomes, self._quality.catch_up)
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
         self._coverage = Coverage()
+        # The latest predictions, which often come straight back as outcomes.
+        self._encoded: tuple[Batch, Rows] | None = None
         self._now = 0.0
         self._given = ""  # a fingerprint of the baseline file
         self._revision = 0
@@ -84,6 +89,7 @@ class Drift:
     def _flush(self) -> None:
         self._prediction_queue.flush()
         self._outcome_queue.flush()
+        self._encoded = None
 
     def _count(self, watcher: Watcher) -> int:
         return self._intakes[watcher.kind].count
@@ -95,13 +101,16 @@ class Drift:
     def _take_outcomes(self, batch: Batch) -> None:
         if not self._live:
             self._coverage.outcomes.add(batch)
-        rows = self._encoder.outcomes(batch, self._count(self._quality))
+        encoded, self._encoded = self._encoded, None
+        said = encoded[1] if encoded and encoded[0] is batch else None
+        rows = self._encoder.outcomes(batch, self._count(self._quality), said)
         self._judge(self._quality, rows, self._times(batch))
 
     def _take_predictions(self, batch: Batch) -> None:
         if not self._live:
             self._coverage.predictions.add(batch)
         rows, times = self._encoder.predictions(batch), self._times(batch)
+        self._encoded = batch, rows
         start, counted = self._count(self._predictions), Bucket.of(rows)
         whole = Bucket(len(rows), counted.counts, prioritised(rows, start, counted.counts))
         for window in self._windows.values():
@@ -147,6 +156,7 @@ class Drift:
         self._flush()
         for intake in self._intakes.values():
             intake.finish()
+        self._scratch.clear()
         if not self._live and self._predictions.incidents.alerts():
             self._quality.is_sorted(self._quality.history.end)
 

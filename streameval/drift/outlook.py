@@ -7,8 +7,9 @@ is about equally common, so a rare class is not lost. A window's old edge is exa
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from streameval.batch import group_rows
 from streameval.drift.calibration import score_column
 from streameval.drift.panel import Panel
-from streameval.drift.rows import Array, Rows, draws
+from streameval.drift.rows import Array, Rows, draws, totals
 from streameval.status import Outlook
 from streameval.units import Span
 
@@ -42,7 +43,7 @@ class Bucket:
 
     @classmethod
     def of(cls, rows: Rows) -> Bucket:
-        return cls(len(rows), np.bincount(rows["prediction"], rows.get("weight")), rows)
+        return cls(len(rows), totals(rows["prediction"], rows.get("weight")), rows)
 
     def thinned(self, size: int, limit: float = math.inf) -> Bucket:
         """With at most twice ``size`` rows in its sample, none of them at or over ``limit``."""
@@ -50,10 +51,10 @@ class Bucket:
         if "priority" not in sample:
             return self
         if limit < self.limit:
-            sample = sample.take(np.flatnonzero(sample["priority"] < limit))
+            sample = sample.where(sample["priority"] < limit)
         if len(sample) > 2 * size:
             limit = float(np.partition(sample["priority"], size)[size])
-            sample = sample.take(np.flatnonzero(sample["priority"] < limit))
+            sample = sample.where(sample["priority"] < limit)
         return self if sample is self.sample else Bucket(self.rows, self.counts, sample, limit)
 
     def plus(self, other: Bucket, size: int) -> Bucket:
@@ -81,6 +82,21 @@ def prioritised(rows: Rows, start: int, counts: Array) -> Rows:
     return rows.adding(share=share, priority=priority)
 
 
+def _by_bucket(places: Array, width: float, oldest: int) -> Iterator[tuple[int, slice | Array]]:
+    """Each bucket from ``oldest`` on that has rows, with those rows."""
+    numbers = np.floor(places / width)
+    changes = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
+    if len(changes) > 2 * _BUCKETS:
+        groups = group_rows(np.fmax(numbers, oldest - 1).astype(np.int64))
+        yield from ((number, rows) for number, rows in groups if number >= oldest)
+        return
+    for start, stop in pairwise([0, *changes.tolist(), len(numbers)]):
+        # A run too short to be thinned is copied, or its bucket would keep the whole batch alive.
+        rows = slice(start, stop) if stop - start > 2 * _WINDOW_SAMPLE else np.arange(start, stop)
+        if numbers[start] >= oldest:
+            yield int(numbers[start]), rows
+
+
 class Window:
     """Buckets of a span of time or of rows; with no span, one bucket of everything."""
 
@@ -102,13 +118,11 @@ class Window:
             self._add(0, whole)
             return
         places = times if self.span.seconds else np.arange(count - whole.rows, count)
-        first, last = places.min() // self._width, np.fmax.reduce(places) // self._width
-        if first == last >= oldest:
-            self._add(int(last), whole)
-        elif last >= oldest:
-            numbers = np.fmax(np.floor(places / self._width), oldest - 1).astype(np.int64)
-            for number, rows in group_rows(numbers):
-                if number >= oldest:
+        if (last := np.fmax.reduce(places) // self._width) >= oldest:
+            if places.min() // self._width == last:
+                self._add(int(last), whole)
+            else:
+                for number, rows in _by_bucket(places, self._width, oldest):
                     self._add(number, Bucket.of(whole.sample.take(rows)))
         if len(self.buckets) > before:
             size = self._sample_size()

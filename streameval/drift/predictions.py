@@ -12,7 +12,7 @@ from streameval.drift.calibration import score_column
 from streameval.drift.explain import Figure, Rates
 from streameval.drift.frame import Family, Frame, Key
 from streameval.drift.lens import capped_weights
-from streameval.drift.rows import Array, Rows
+from streameval.drift.rows import Array, Rows, recode, totals
 from streameval.drift.watcher import Watcher
 from streameval.metrics.intervals import wilson
 from streameval.status import Explanation
@@ -37,9 +37,9 @@ class ClassRates(Family):
     """
 
     def __init__(self, baseline: Rows, names: list[str], tolerance: float) -> None:
-        counts = np.bincount(baseline["prediction"])
+        counts = totals(baseline["prediction"], None)
         seen = sorted((names[code] for code in np.flatnonzero(counts)), key=natural_order)
-        self._names, self._place_of = names, np.zeros(0, np.intp)
+        self._names, self._place_of = names, np.zeros(0, np.int8)
         self._own = {n: place for place, n in enumerate(seen)} if len(seen) < _PLACES else None
         self.titles: list[str | None] = [*seen, None] if self._own else [None] * _PLACES
         self.keys = [
@@ -63,8 +63,8 @@ class ClassRates(Family):
 
     def places(self, rows: Rows) -> Array:
         if new := self._names[len(self._place_of) :]:
-            self._place_of = np.append(self._place_of, [self._place(name) for name in new])
-        return self._place_of.take(rows["prediction"])
+            self._place_of = np.append(self._place_of, np.fromiter(map(self._place, new), np.int8))
+        return recode(self._place_of, rows["prediction"])
 
     def subject(self, place: int, rows: Rows) -> str:
         if (name := self.titles[place]) is not None:
@@ -99,7 +99,7 @@ class PredictionWatcher(Watcher):
     full_baseline = 20_000
 
     def fit(self) -> dict[str, Bank]:
-        counts = np.bincount(self.baseline["prediction"])
+        counts = totals(self.baseline["prediction"], None)
         tolerance = self.settings.prediction_drift_tolerance
         self._rates = ClassRates(self.baseline, self.encoder.classes.names, tolerance)
         column = score_column(self.baseline)
@@ -140,7 +140,7 @@ class PredictionWatcher(Watcher):
             assert self._scores is not None
             column = self._scores.column
             cut = self._scores.cuts[_QUANTILES.index(float(key.variant.split()[0]))]
-            rows = rows.take(~np.isnan(rows[column]))
+            rows = rows.where(~np.isnan(rows[column]))
             subject, event = f"{column}s above {cut:.4g}", rows[column] > cut
         else:
             place = int(key.variant.split()[0])

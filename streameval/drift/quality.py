@@ -24,6 +24,8 @@ from streameval.settings.schema import Settings
 from streameval.status import Explanation
 
 MAX_VERSIONS = 32
+# With more than this many, those that have no outcomes in a step make room.
+_IDLE_VERSIONS = MAX_VERSIONS // 2
 _VERSION_COLUMN = slice_column(VERSION)
 # A slice with fewer baseline rows takes more from later outcomes, up to a total for its field.
 _WANTED_SLICE_ROWS, _LEAST_TOP_UP, _MAX_TOP_UP_ROWS = 1_000, 200, 100_000
@@ -78,12 +80,19 @@ class QualityWatcher(Watcher):
         return self.panel.lens.view(rows)
 
     def take_in(self, rows: Rows) -> None:
-        if _VERSION_COLUMN in rows:
-            seen = np.flatnonzero(np.bincount(rows[_VERSION_COLUMN] + 1)[1:]).tolist()
-            new = [code for code in seen if code not in self.versions]
-            if new and len(self.versions) < MAX_VERSIONS:
-                self.versions = [*self.versions, *new][:MAX_VERSIONS]
-                self._rebuild(VERSION)
+        """A version is watched from its first row, and the rows before are judged without it."""
+        while len(self.versions) < MAX_VERSIONS and _VERSION_COLUMN in rows:
+            new = np.ones(len(self.encoder.vocabulary(_VERSION_COLUMN)) + 1, bool)
+            new[[*self.versions, -1]] = False
+            if not new.any() or not (new := new.take(rows[_VERSION_COLUMN])).any():
+                break
+            first = int(new.argmax())
+            if first:
+                super().take_in(rows.take(slice(first)))
+            rows = rows.take(slice(first, None))
+            self.judge(self.history.end)
+            self.versions = [*self.versions, int(rows[_VERSION_COLUMN][0])]
+            self._rebuild(VERSION)
         super().take_in(rows)
 
     def judge(self, end: int) -> None:
@@ -109,17 +118,20 @@ class QualityWatcher(Watcher):
             if self._compare(onset, count).fell(ACCURACY, 3):
                 self.open_incident(ACCURACY, Change(ACCURACY, True, onset), count)
 
-    def end_step(self) -> None:
-        start = self.progress.step_start
-        settled = self.progress.given or len(self.baseline) >= self.full_baseline
-        super().end_step()
-        if self.incidents.open or not (self.versions or self.settings.by):
+    def is_learning(self) -> bool:
+        return self.is_growing() or bool(self.settings.by) or len(self.versions) > _IDLE_VERSIONS
+
+    def learn(self) -> None:
+        start, settled = self.progress.step_start, not self.is_growing()
+        super().learn()
+        if self.incidents.open:
             return
         step = self.history.between(start, self.history.end)
-        seen = np.bincount(step.codes(_VERSION_COLUMN) + 1, minlength=max([0, *self.versions]) + 2)
-        if len(self.versions) > MAX_VERSIONS // 2 and not seen[1:][self.versions].all():
-            self.versions = [code for code in self.versions if seen[code + 1]]
-            self._rebuild(VERSION)
+        if len(self.versions) > _IDLE_VERSIONS:
+            seen = np.bincount(step.codes(_VERSION_COLUMN) + 1, minlength=max(self.versions) + 2)
+            if not seen[1:][self.versions].all():
+                self.versions = [code for code in self.versions if seen[code + 1]]
+                self._rebuild(VERSION)
         if settled and self.progress.learned_to <= start:
             for field in self.settings.by:
                 self._top_up(field, step)
@@ -133,7 +145,8 @@ class QualityWatcher(Watcher):
             Rates.of(rows, rows["wrong"], rows["truth"], classes)
             for rows in (self.panel.baseline, recent)
         )
-        return bool(now.rise_from(before).max() < 2.25 + math.log10(classes))
+        compared = max(int(np.count_nonzero(before.size)), 1)
+        return bool(now.rise_from(before).max() < 2.25 + math.log10(compared))
 
     def supersedes(self, rows: Rows) -> bool:
         """A model that was warming up, or complaints that came first, must not set a low bar."""
@@ -154,7 +167,7 @@ class QualityWatcher(Watcher):
         wanted = (held < _WANTED_SLICE_ROWS) & (offered >= np.maximum(held, _LEAST_TOP_UP))
         wanted[0] = False
         if wanted.any() and len(top_up) < _MAX_TOP_UP_ROWS and field != VERSION:
-            taken = step.take(np.flatnonzero(wanted[step.codes(column) + 1]))
+            taken = step.where(wanted[step.codes(column) + 1])
             self.top_ups[field] = Rows.concat([top_up, taken])
             self._rebuild(field)
 

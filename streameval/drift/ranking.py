@@ -42,8 +42,10 @@ def _before(totals: Array) -> Array:
 def _order(scores: Array, group: Array | None, blocks: int) -> Array:
     """Sorts each block by group and score. Ties keep their order, which favours neither side."""
     bits = scores.view(np.int32)
-    keys = (bits ^ ((bits >> 31) | np.int32(-(2**31)))).view(np.uint32).astype(np.uint64)
-    keys <<= np.uint64(_POSITION_BITS)
+    flips = bits >> 31
+    flips |= np.int32(-(2**31))
+    flips ^= bits
+    keys = np.left_shift(flips.view(np.uint32), _POSITION_BITS, dtype=np.uint64)
     keys |= np.arange(len(keys), dtype=np.uint64)
     if group is not None:
         keys |= group.astype(np.uint64) << np.uint64(32 + _POSITION_BITS)
@@ -103,10 +105,11 @@ class Auc(Family):
         if (missing := np.isnan(scores)).any():
             weight = ~missing * (1.0 if weight is None else weight)
         order = _order(scores, group, frame.blocks)
-        weights = 1 if weight is None else weight.take(order)  # Whole numbers add up faster.
-        positives = positive.take(order) * weights
-        sizes = sizes.reshape(frame.blocks, frame.groups, -1)
-        return _Ranked(positives, weights - positives, sizes)
+        positive, sizes = positive.take(order), sizes.reshape(frame.blocks, frame.groups, -1)
+        if weight is None:  # Whole numbers add up faster.
+            return _Ranked(positive.astype(int), (~positive).astype(int), sizes)
+        weight = weight.take(order)
+        return _Ranked(positive * weight, ~positive * weight, sizes)
 
     @staticmethod
     def _pairs(ranked: _Ranked) -> tuple[Array, Array, Array]:

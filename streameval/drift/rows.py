@@ -18,6 +18,8 @@ Array = NDArray[Any]
 VERSION = "version"
 # Each row of a multiclass model keeps two of its scores, so memory does not grow with the classes.
 MAX_RANKED_CLASSES = 64
+# Up to this many codes, comparing with each is quicker than one bincount.
+FEW_CODES = 16
 _MISSING: dict[str, Any] = {"weight": 1.0}
 _LARGEST = 1e37  # leaves room to add and subtract in float32
 
@@ -28,11 +30,27 @@ def slice_column(field: str) -> str:
 
 def draws(start: int, size: int) -> NDArray[np.uint32]:
     """Evenly spread numbers that depend only on a row's position, so batching cannot move them."""
-    mixed = np.arange(size, dtype=np.uint32) + np.uint32(start % 2**32)
+    mixed = np.arange(size, dtype=np.uint32)
+    mixed += np.uint32(start % 2**32)
     mixed *= np.uint32(0x9E3779B1)
     mixed ^= mixed >> np.uint32(15)
     mixed *= np.uint32(0x85EBCA6B)
     return mixed
+
+
+def recode(table: Array, codes: Array) -> Array:
+    """``table[codes]``, for codes from 0. Two classes need only arithmetic, which is quicker."""
+    if len(table) != 2:
+        return table.take(codes)
+    return np.asarray(codes.astype(table.dtype, copy=False) * (table[1] - table[0]) + table[0])
+
+
+def totals(codes: Array, weight: Array | None, size: int = 0) -> Array:
+    """The weight of each code, for at least ``size`` codes."""
+    size = max(size, int(codes.max(initial=-1)) + 1)
+    if weight is None and size <= FEW_CODES:
+        return np.array([np.count_nonzero(codes == code) for code in range(size)], int)
+    return np.bincount(codes, weight, size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,13 +88,26 @@ class Rows:
         return [(name[3:], name) for name in sorted(self.columns) if name.startswith("by:")]
 
     def take(self, rows: slice | Array) -> Rows:
-        return Rows({name: column[rows] for name, column in self.columns.items()})
+        """The rows in a slice, or at some positions."""
+        if isinstance(rows, slice):
+            return Rows({name: column[rows] for name, column in self.columns.items()})
+        return Rows({name: column.take(rows) for name, column in self.columns.items()})
+
+    def where(self, mask: Array) -> Rows:
+        return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def adding(self, **columns: Array) -> Rows:
         return Rows({**self.columns, **columns})
 
+    def only(self, *names: str) -> Rows:
+        return Rows({name: self[name] for name in names if name in self})
+
     def without(self, name: str) -> Rows:
         return Rows({key: column for key, column in self.columns.items() if key != name})
+
+    def without_blanks(self) -> Rows:
+        """Without columns in which no row has a value, which come of sharing a batch."""
+        return self.only(*(name for name, each in self.columns.items() if _has_value(name, each)))
 
     @classmethod
     def concat(cls, parts: Sequence[Rows]) -> Rows:
@@ -85,6 +116,12 @@ class Rows:
             return parts[0]
         types = {name: column.dtype for part in parts for name, column in part.columns.items()}
         return cls({name: _stack(parts, name, dtype) for name, dtype in types.items()})
+
+
+def _has_value(name: str, column: Array) -> bool:
+    if name in _MISSING:
+        return bool((column != _MISSING[name]).any())
+    return bool((~np.isnan(column) if column.dtype.kind == "f" else column >= 0).any())
 
 
 def _stack(parts: Sequence[Rows], name: str, dtype: np.dtype[Any]) -> Array:
@@ -97,9 +134,9 @@ def _stack(parts: Sequence[Rows], name: str, dtype: np.dtype[Any]) -> Array:
 class Vocabulary:
     """Gives each name a code, in order of first use."""
 
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        self.codes: dict[str, int] = {}
+    def __init__(self, names: Sequence[str] = ()) -> None:
+        self.names = list(names)
+        self.codes = {name: code for code, name in enumerate(names)}
         self._recoded: tuple[tuple[str, ...], Array] = ((), np.array([-1], np.int32))
 
     def __len__(self) -> int:
@@ -112,15 +149,16 @@ class Vocabulary:
         return self.codes[name]
 
     def encode(self, column: Names) -> Array:
-        values, recode = self._recoded
+        values, table = self._recoded
         if column.values != values:
             if not all(name in self.codes for name in column.values):
                 column = column.compact()
             codes = [*map(self.code, column.values), -1]
             # One more than a code must fit too.
-            recode = np.array(codes, np.min_scalar_type(-2 - len(self)))
-            self._recoded = column.values, recode
-        return recode.take(column.codes)
+            table = np.array(codes, np.min_scalar_type(-2 - len(self)))
+            self._recoded = column.values, table
+        complete = column.codes.min(initial=0) >= 0
+        return recode(table[:-1], column.codes) if complete else table.take(column.codes)
 
     def decode(self, codes: Array) -> Names:
         return Names(codes.astype(np.int32), tuple(self.names))
@@ -161,8 +199,8 @@ class Encoder:
             numbers["confidence"] = _scores_at(batch.scores, _columns_of(predicted, batch))
         return Rows(columns | {k: _narrow(v) for k, v in numbers.items() if v is not None})
 
-    def outcomes(self, batch: Batch, start: int) -> Rows:
-        """Labelled rows, the first of which is outcome number ``start``."""
+    def outcomes(self, batch: Batch, start: int, predictions: Rows | None = None) -> Rows:
+        """Labelled rows from outcome number ``start``, whose predictions may be encoded already."""
         labels = batch.label
         assert labels is not None
         columns = {"label": self.labels.encode(labels)}
@@ -173,7 +211,7 @@ class Encoder:
                 columns[column] = self.vocabulary(column).encode(values)
         if batch.score is None and 1 < len(batch.score_classes) <= MAX_RANKED_CLASSES:
             columns |= self._own_and_rival(batch, labels, start)
-        return self.predictions(batch).adding(**columns)
+        return (predictions or self.predictions(batch)).adding(**columns)
 
     def _own_and_rival(self, batch: Batch, labels: Names, start: int) -> dict[str, Array]:
         """The scores of the true class and of one other: a fair sample for one-vs-rest AUC."""

@@ -1,31 +1,28 @@
 """Puts a report's rows in order of time, on disk, in memory that barely grows with their number.
 
 Rows are sorted in runs and written in pages. Reading the pages in order of their first times needs
-about one page of each run at once.
+about one page of each run at once. Rows with equal times keep the order in which they came.
 """
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from streameval.drift.rows import Array, Rows
-from streameval.errors import StateError
+from streameval.drift.scratch import Scratch, Stored
 
 RUN_ROWS = 2**18
-IN_MEMORY_BYTES = 2**21
 _PAGE_ROWS = 2**13
 _PAGES_AT_ONCE = 8
 
 
 class _Page(NamedTuple):
     first_time: float
-    offset: int
-    size: int
-    types: tuple[tuple[str, np.dtype[np.generic]], ...]
+    number: int
+    columns: dict[str, Stored]
 
 
 def _is_sorted(times: Array) -> bool:
@@ -38,13 +35,13 @@ def _by_time(rows: Rows) -> Rows:
 
 
 class Spool:
-    def __init__(self) -> None:
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
         self.size = 0
         self.in_order = True
         self._held: list[Rows] = []
         self._held_rows = 0
         self._pages: list[_Page] = []
-        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._last_time = -np.inf
 
     def add(self, rows: Rows, times: Array) -> None:
@@ -58,7 +55,7 @@ class Spool:
         self.in_order &= bool(rising)
         self.size, self._last_time = self.size + len(rows), times[-1]
         if self.in_order:
-            self._write(rows.adding(time=times), len(rows))
+            self._write(rows.adding(time=times))
             return
         self._held.append(rows.adding(time=times))
         self._held_rows += len(rows)
@@ -67,45 +64,33 @@ class Spool:
 
     def _write_held(self) -> None:
         run, self._held, self._held_rows = Rows.concat(self._held), [], 0
-        self._write(_by_time(run), _PAGE_ROWS)
+        run = _by_time(run)
+        for start in range(0, len(run), _PAGE_ROWS):
+            self._write(run.take(slice(start, start + _PAGE_ROWS)))
 
-    def _write(self, run: Rows, page_rows: int) -> None:
-        try:
-            for start in range(0, len(run), page_rows):
-                page = run.take(slice(start, start + page_rows))
-                first = float(page["time"][0])
-                # Within a page, half the bytes are enough to keep the order.
-                page = page.adding(time=(page["time"] - first).astype(np.float32))
-                types = tuple((name, column.dtype) for name, column in page.columns.items())
-                self._pages.append(_Page(first, self._file.tell(), len(page), types))
-                for column in page.columns.values():
-                    self._file.write(column.data)
-            self._file.flush()
-        except OSError as error:
-            raise StateError(
-                f"cannot write the temporary file that puts rows in time order for drift: {error}; "
-                "set TMPDIR to a folder with room, or give --drift-detector none"
-            ) from error
+    def _write(self, rows: Rows) -> None:
+        columns = {name: self._scratch.write(name, each) for name, each in rows.columns.items()}
+        self._pages.append(_Page(float(rows["time"][0]), len(self._pages), columns))
 
     def _read(self, page: _Page) -> Rows:
-        self._file.seek(page.offset)
-        columns = {name: np.empty(page.size, dtype) for name, dtype in page.types}
-        for column in columns.values():
-            self._file.readinto(column.data)
-        return Rows(columns).adding(time=np.add(columns["time"], page.first_time, dtype=float))
+        return Rows({name: self._scratch.read(stored) for name, stored in page.columns.items()})
 
     def sorted(self) -> Iterator[Rows]:
         """Every row, oldest first."""
         if self._held:
             self._write_held()
-        pages, waiting = sorted(self._pages), Rows({})
+        pages = sorted(self._pages)
+        waiting: dict[int, Rows] = {}  # the rest of each page that has been read
         for start in range(0, len(pages), _PAGES_AT_ONCE):
             stop = start + _PAGES_AT_ONCE
-            waiting = _by_time(Rows.concat([waiting, *map(self._read, pages[start:stop])]))
-            horizon = pages[stop].first_time if stop < len(pages) else np.inf
-            ready = int(waiting["time"].searchsorted(horizon, side="right"))
-            yield waiting.take(slice(ready))
-            waiting = waiting.take(slice(ready, None))
-
-    def close(self) -> None:
-        self._file.close()
+            waiting |= {page.number: self._read(page) for page in pages[start:stop]}
+            unread = pages[stop] if stop < len(pages) else _Page(np.inf, len(pages), {})
+            ready = []
+            for number in sorted(waiting):
+                rows = waiting.pop(number)
+                side: Literal["left", "right"] = "right" if number < unread.number else "left"
+                cut = int(rows["time"].searchsorted(unread.first_time, side))
+                ready.append(rows.take(slice(cut)))
+                if cut < len(rows):
+                    waiting[number] = rows.take(slice(cut, None))
+            yield _by_time(Rows.concat(ready))

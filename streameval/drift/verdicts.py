@@ -47,7 +47,7 @@ def baseline(quality: QualityWatcher, predictions: PredictionWatcher) -> dict[st
     return {
         "source": (settings.baseline or "given") if given else "learned",
         "outcomes": len(quality.baseline),
-        "growing": not given and len(quality.baseline) < quality.full_baseline,
+        "growing": quality.is_growing(),
         "since_outcome": quality.progress.origin,
         "predictions": len(predictions.baseline),
         "detector": settings.drift_detector,

@@ -23,7 +23,11 @@ from streameval.settings.schema import Settings
 from streameval.status import Alert, Explanation
 
 FIRST_BASELINE_ROWS = 512
-LONGEST_STEP = 32_768
+_LONGEST_STEP = 32_768
+# Every pass over the signals has a fixed cost, so rows gather for one, up to about this many.
+_PASS_ROWS = 2**17
+# What a pass found past its first change is thrown away, so the next one starts short.
+_ROWS_AFTER_CHANGE = 2**14
 # Rows since a whole-model test passed this level stay out of the baseline until it falls back.
 _SUSPICION = 4.0
 # A drop that a baseline can show at all fires within about twice its length.
@@ -58,6 +62,7 @@ class Watcher:
         self.grouped = False  # the order of the rows follows their classes, not time
         self.label_coverage: float | None = None
         self.now: float | None = None  # stands in for the times of rows that have none
+        self.judged = 0
 
     def fit(self) -> dict[str, Bank]:
         """Banks for the current baseline."""
@@ -75,47 +80,65 @@ class Watcher:
         raise NotImplementedError
 
     def add(self, rows: Rows) -> None:
-        """Rows past the last whole step wait for `catch_up`, since every pass has a fixed cost."""
+        """The last rows may wait for `catch_up`."""
+        progress = self.progress
         while len(rows):
-            room = self.progress.step_end - self.history.end
+            room = progress.step_end - self.history.end
             self.take_in(rows.take(slice(room)))
-            rows = rows.take(slice(room, None))
-            if self.history.end == self.progress.step_end:
+            rows, end = rows.take(slice(room, None)), self.history.end
+            if end < progress.step_end:
+                return
+            if self.is_learning():
                 self.catch_up()
-                self.end_step()
-                self.history.trim()
+                self.learn()
+            elif end - self.judged >= _PASS_ROWS:
+                self.catch_up()
+            progress.step_start = end
+            progress.step_end = end + min((end - progress.origin) // 32 * 16, _LONGEST_STEP)
 
     def catch_up(self) -> None:
         self.judge(self.history.end)
+        self.history.trim()
 
     def take_in(self, rows: Rows) -> None:
         self.history.append(rows)
 
     def judge(self, end: int) -> None:
         """Move every bank up to row ``end``, handling each change in the order it happened."""
+        reach = end
         while due := [bank for bank in self.banks.values() if bank.position + bank.block <= end]:
             start = min(bank.position for bank in due)
-            rows = self.view(self.history.between(start, end))
+            horizon = min(start + reach, end)
+            rows = self.view(self.history.between(start, horizon))
             scans = [(bank, scan) for bank in due if (scan := bank.scan(rows, start))]
             crossings = (
                 b.position + s.first_crossing * b.block for b, s in scans if s.first_crossing
             )
-            stop = min(crossings, default=end)
+            stop = min(crossings, default=horizon)
+            reach = 2 * reach if stop == horizon else _ROWS_AFTER_CHANGE
+            self.judged = max(self.judged, stop)
             changes = [change for bank, scan in scans for change in bank.commit(scan, stop)]
             for change in changes:
                 if change.active:
                     self.fired(change, stop)
             if recoveries := {each.key: each.onset for each in changes if not each.active}:
                 self._resolve_recovered(stop, recoveries)
+        self.judged = max(self.judged, end)
 
-    def end_step(self) -> None:
-        """Grow the baseline. It lags, so that a drop is found before it is learned."""
+    def is_growing(self) -> bool:
+        return not self.progress.given and len(self.baseline) < self.full_baseline
+
+    def is_learning(self) -> bool:
+        """Whether the end of a step may change what later rows are judged against."""
+        return self.is_growing()
+
+    def learn(self) -> None:
+        """Grow the baseline, as a step ends. It lags, so that a drop is found before it is learned."""
         progress, end = self.progress, self.history.end
         halfway = (progress.step_start + end) // 2
         start = max(progress.learned_to, end - KEPT_ROWS)
-        room = (
-            0 if progress.given or self.incidents.open else self.full_baseline - len(self.baseline)
-        )
+        growing = self.is_growing() and not self.incidents.open
+        room = self.full_baseline - len(self.baseline) if growing else 0
         settled = min(halfway, self._first_suspect()) if self.banks else end
         if self.banks and room > 0:
             if settled > start and not self.looks_healthy(start):
@@ -127,8 +150,6 @@ class Watcher:
             rows = self.history.between(start, stop)
             stale = self.banks and self.supersedes(rows)
             self.use(rows if stale else Rows.concat([self.baseline, rows]))
-        progress.step_start = end
-        progress.step_end = end + min((end - progress.origin) // 32 * 16, LONGEST_STEP)
 
     def looks_healthy(self, start: int) -> bool:
         """Whether the rows since ``start`` are fit to learn from."""
@@ -144,7 +165,7 @@ class Watcher:
         return int(cusums.onset[suspects].min(initial=self.history.end))
 
     def use(self, baseline: Rows) -> None:
-        self.baseline = baseline
+        self.baseline = baseline.without_blanks()
         self.progress.revision += 1
         self.progress.label_coverage = self.label_coverage
         self.refit({name: bank.state() for name, bank in self.banks.items()})
@@ -177,7 +198,7 @@ class Watcher:
         return self.history.between(max(onset, self.oldest_kept()), stop)
 
     def oldest_kept(self) -> int:
-        return max(self.progress.step_end - KEPT_ROWS, self.progress.origin)
+        return max(self.judged - KEPT_ROWS, self.progress.origin)
 
     def time_at(self, count: int) -> float | None:
         time = self.history.time_at(count)
@@ -258,6 +279,7 @@ class Watcher:
         for bank in state["banks"].values():
             bank["keys"] = msgspec.convert(bank["keys"], list[Key])
         self.refit(state["banks"])
+        self.judged = self.history.end
         self.grouped = state["grouped"]
         # New settings may have taken away the signals that held an incident open.
         for incident in [each for each in self.incidents.open if not each.lasts(self.is_active)]:

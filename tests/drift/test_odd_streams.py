@@ -8,6 +8,7 @@ import pytest
 from benchmarks.drift_streams import feed, labels_only, monitor, numbered, sliced
 from streameval.batch import Batch, Names
 from streameval.snapshot import plain
+from tests.drift.test_state import cut, restarted, save, verdicts
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -64,8 +65,17 @@ def test_any_stream_is_judged_cleanly(seed):
         feed(drift, odd_batch(random, np.random.default_rng([seed, step // 9])), now=100)
         if live and step % 4 == 3:
             check(drift.status(100, False))
-            stored = {k: v for k, v in (stored | drift.changes()).items() if v is not None}
-            drift = monitor(by=["region"])
-            drift.restore(stored)
+            drift = restarted(save(drift, stored), by=["region"])
     drift.finish()
     check(drift.status(100, False))
+
+
+@pytest.mark.parametrize("seed", [*range(6), 42, 83, 97, 159, 187])
+def test_batching_and_restarts_change_no_verdict_on_odd_streams(seed):
+    random = np.random.default_rng(seed)
+    parts = [odd_batch(random, np.random.default_rng([seed, step // 9])) for step in range(14)]
+    stream = Batch.concat(parts)
+    drift, stored = monitor(by=["region"]), {}
+    for batch in cut(stream, random, 4_000):
+        drift = restarted(save(feed(drift, batch), stored), by=["region"])
+    assert verdicts(drift) == verdicts(monitor(stream, by=["region"]))

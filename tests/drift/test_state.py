@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.drift_streams import alerts, feed, labels_only, monitor, scored, sliced
 from streameval.batch import Batch
-from streameval.drift import spool
+from streameval.drift import scratch, spool
 from streameval.drift.rows import Rows
 from streameval.errors import InputError, StateError
 from streameval.status import Slice
@@ -82,6 +82,27 @@ def test_restarts_change_no_verdict(stream, expected):
     assert verdicts(drift) == expected
 
 
+def test_long_passes_change_no_verdict():
+    """Once the baseline is full, a large batch is judged several steps at a time."""
+    random = np.random.default_rng(1)
+    phases = ((200_000, 0.9), (150_000, 0.87), (90_000, 0.9), (500, 0.5), (60_000, 0.9))
+    stream = Batch.concat([scored(random, n, accuracy) for n, accuracy in phases])
+    stream = sliced(stream, np.arange(stream.size) // 70_001, 8, "version")
+    drift = monitor()
+    for batch in cut(stream, random, 9_000):
+        feed(drift, batch).finish()
+    assert len(verdicts(drift)) == 2
+    assert verdicts(monitor(stream)) == verdicts(drift)
+
+
+def test_a_restart_after_a_new_class_keeps_every_signal():
+    random = np.random.default_rng(1)
+    drift = monitor(scored(random, 150_000), labels_only(random, 30, classes=3))
+    before = drift.status(0, False).signals
+    assert "roc_auc" in [signal.metric for signal in before]
+    assert restarted(save(drift, {})).status(0, False).signals == before
+
+
 def test_new_settings_keep_the_baseline_and_close_what_is_no_longer_watched(stream):
     drift = monitor(stream, by=["region"])
     stored = save(drift, {})
@@ -118,7 +139,8 @@ def test_a_report_starts_again_when_an_older_file_comes_last(stream, expected):
 
 
 def test_sorting_needs_little_memory():
-    random, rows, size, last = np.random.default_rng(6), spool.Spool(), 0, -1.0
+    random, file, size, last = np.random.default_rng(6), scratch.Scratch(), 0, -1.0
+    rows = spool.Spool(file)
     tracemalloc.start()
     try:
         for _ in range(100):
@@ -129,21 +151,39 @@ def test_sorting_needs_little_memory():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-        rows.close()
+        file.clear()
     assert size == 3_000_000
     assert peak < size * 16 / 3
 
 
+def in_time_order(*times):
+    """The numbers of rows that came in batches with these times, and their times, once sorted."""
+    file = scratch.Scratch()
+    rows = spool.Spool(file)
+    for each in times:
+        rows.add(Rows({"row": rows.size + np.arange(len(each))}), np.array(each, float))
+    found = Rows.concat(list(rows.sorted()))
+    file.clear()
+    return found["row"].tolist(), found["time"].tolist()
+
+
 def test_a_row_with_no_time_stays_behind_the_one_before_it():
-    rows = spool.Spool()
-    rows.add(Rows({"row": np.arange(5)}), np.array([np.nan, 9, np.nan, 3, np.nan]))
-    assert Rows.concat(list(rows.sorted()))["row"].tolist() == [0, 3, 4, 1, 2]
-    rows.close()
+    assert in_time_order([np.nan, 9, np.nan, 3, np.nan])[0] == [0, 3, 4, 1, 2]
+
+
+@pytest.mark.parametrize("resolution", [0.001, 3_600])
+def test_sorting_keeps_exact_times_and_the_order_of_ties(monkeypatch, resolution):
+    monkeypatch.setattr(spool, "RUN_ROWS", 20_000)
+    times = 1.7e9 + np.random.default_rng(6).uniform(0, 86_400, 150_000) // resolution * resolution
+    times[:30_000].sort()
+    times[0] = 0  # as an unset clock gives
+    order = times.argsort(stable=True)
+    assert in_time_order(*np.split(times, 15)) == (order.tolist(), times[order].tolist())
 
 
 def test_an_unusable_temporary_folder_is_a_clear_error(stream, monkeypatch, tmp_path):
-    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 2**14)
-    monkeypatch.setattr(spool.tempfile, "tempdir", str(tmp_path / "missing"))
+    monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 2**14)
+    monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path / "missing"))
     with pytest.raises(StateError, match="TMPDIR"):
         monitor(stream, live=False)
 
