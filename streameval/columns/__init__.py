@@ -6,7 +6,8 @@ Columns are copies, so a caller may reuse its arrays.
 from streameval.columns.batches import batch_of, require_prediction
 from streameval.columns.classes import id_text, names
 from streameval.columns.scores import score, vector_columns
-from streameval.columns.values import number, seconds, weight
+from streameval.columns.times import seconds
+from streameval.columns.values import number, weight
 
 __all__ = [
     "batch_of",

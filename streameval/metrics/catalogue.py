@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import nan
 
+from streameval.batch import Floats
 from streameval.metrics import counting, intervals, probability, ranking
+from streameval.metrics.ranking import Rankings
 from streameval.metrics.view import View
 from streameval.status import Interval
 
@@ -25,6 +28,12 @@ class Metric:
     @property
     def headline(self) -> bool:
         return self.key in HEADLINE
+
+
+def _over_classes(metric: Callable[[Rankings], Floats], view: View) -> float:
+    """The one-vs-rest mean over the classes that have both positives and negatives."""
+    classes = len(view.rankings.classes)
+    return float(metric(view.rankings).sum()) / classes if classes else nan
 
 
 def _averages() -> Iterator[Metric]:
@@ -88,21 +97,21 @@ _METRICS = (
         "roc_auc",
         "ROC AUC",
         "Chance that a positive outscores a negative; for several classes, the one-vs-rest mean.",
-        partial(ranking.over_classes, ranking.auc),
+        partial(_over_classes, ranking.auc),
         intervals.roc_auc,
     ),
     Metric(
         "roc_auc_error_bound",
         "AUC error bound",
         "The most that binning scores can have moved the ROC AUC.",
-        partial(ranking.over_classes, ranking.auc_error_bound),
+        partial(_over_classes, ranking.auc_error_bound),
         higher_is_better=False,
     ),
     Metric(
         "average_precision",
         "Average precision",
         "Precision averaged over recall; for several classes, the one-vs-rest mean.",
-        partial(ranking.over_classes, ranking.average_precision),
+        partial(_over_classes, ranking.average_precision),
     ),
     Metric(
         "log_loss",

@@ -30,7 +30,7 @@ def false_positive_rate(counts: Counts) -> tuple[Floats, Floats]:
 
 def divide(above: Floats, below: Floats, undefined: float = nan) -> Floats:
     return np.asarray(
-        np.divide(above, below, out=np.full(len(below), float(undefined)), where=below > 0)
+        np.divide(above, below, out=np.full(below.shape, float(undefined)), where=below > 0)
     )
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.metrics.counting import divide
 from streameval.metrics.probability import probabilities
+from streameval.metrics.ranking import Rankings, precisions
 from streameval.metrics.view import View
 
 Curve = dict[str, list[float | None]]
@@ -16,25 +16,24 @@ _GRID = np.linspace(0, 1, 101) ** 2
 
 def roc_curve(view: View) -> Curve | None:
     """For several classes, the mean of their one-vs-rest curves, which has no thresholds."""
-    rates = [_rates(counts) for counts in view.rankings.values()]
-    if not rates:
+    if not view.rankings.classes:
         return None
-    if len(rates) == 1:
-        return _thinned(view, rates[0], fpr=rates[0][0], tpr=rates[0][1])
-    tpr = np.mean([np.interp(_GRID, *each) for each in rates], axis=0)
-    return _mean_curve(fpr=np.append(0, _GRID), tpr=np.append(0, tpr))
+    fpr, tpr = _rates(view.rankings)
+    if len(fpr) == 1:
+        return _thinned(view, fpr[0] + tpr[0], fpr=fpr[0], tpr=tpr[0])
+    mean = np.mean([np.interp(_GRID, *each) for each in zip(fpr, tpr, strict=True)], axis=0)
+    return _mean_curve(fpr=np.append(0, _GRID), tpr=np.append(0, mean))
 
 
 def pr_curve(view: View) -> Curve | None:
-    rankings = list(view.rankings.values())
-    if not rankings:
+    if not view.rankings.classes:
         return None
-    if len(rankings) == 1:
-        rates = _rates(rankings[0])
-        return _thinned(view, rates, recall=rates[1], precision=_precisions(rankings[0]))
-    recall = 1 - _GRID[::-1]
-    steps = [_precisions(each)[np.searchsorted(_rates(each)[1], recall)] for each in rankings]
-    return _mean_curve(recall=recall, precision=np.mean(steps, axis=0))
+    (fpr, recall), precision = _rates(view.rankings), precisions(view.rankings)
+    if len(fpr) == 1:
+        return _thinned(view, fpr[0] + recall[0], recall=recall[0], precision=precision[0])
+    grid = 1 - _GRID[::-1]
+    steps = np.array([each.searchsorted(grid) for each in recall])
+    return _mean_curve(recall=grid, precision=np.take_along_axis(precision, steps, 1).mean(axis=0))
 
 
 def calibration_curve(view: View) -> Curve | None:
@@ -49,24 +48,13 @@ def calibration_curve(view: View) -> Curve | None:
     }
 
 
-def _flagged(counts: Floats) -> Floats:
-    """False and true positives as the threshold falls, starting from none."""
-    return np.concatenate([np.zeros((2, 1)), counts[:, ::-1].cumsum(axis=1)], axis=1)
+def _rates(rankings: Rankings) -> Floats:
+    flagged = rankings.flagged()
+    return np.asarray(flagged / flagged[..., -1:])
 
 
-def _rates(counts: Floats) -> Floats:
-    flagged = _flagged(counts)
-    return np.asarray(flagged / flagged[:, -1:])
-
-
-def _precisions(counts: Floats) -> Floats:
-    false, true = _flagged(counts)
-    return divide(true, true + false, 1.0)
-
-
-def _thinned(view: View, rates: Floats, **axes: Floats) -> Curve:
+def _thinned(view: View, travelled: Floats, **axes: Floats) -> Curve:
     """Keep points evenly spaced along the ROC curve's length."""
-    travelled = rates.sum(axis=0)
     steps = np.linspace(0, travelled[-1], _POINTS) if len(travelled) > _POINTS else travelled
     kept = np.unique(np.searchsorted(travelled, steps))
     histogram = view.histogram

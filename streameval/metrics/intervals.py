@@ -5,14 +5,12 @@ combine their classes' distances to each bound in quadrature (MOVER). AUC gets D
 widened where too few rows are ranked wrongly for its normal approximation to hold.
 """
 
-from math import sqrt
-
 import numpy as np
 
 from streameval.batch import Floats
 from streameval.metrics import counting
 from streameval.metrics.counting import Ratio, divide
-from streameval.metrics.ranking import auc, share_below
+from streameval.metrics.ranking import Rankings, auc
 from streameval.metrics.view import Counts, View
 from streameval.status import Interval
 
@@ -110,43 +108,31 @@ def _combine(value: float, distances: Floats, inflation: float, variance: float 
 
 
 def roc_auc(view: View) -> Interval:
-    rankings = list(view.rankings.values())
-    sizes = _rows_per_weight(view)
-    values = np.array([auc(counts) for counts in rankings])
-    bounds = np.array([_delong(counts, sizes[name]) for name, counts in view.rankings.items()]).T
+    values = auc(view.rankings)
+    bounds = _delong(view.rankings, values, view.rankings.sizes * _rows_per_weight(view))
     # A summary lacks the covariance between classes, so take each row as counting for two.
-    inflation = min(len(rankings), 2)
-    return _combine(float(values.mean()), (bounds - values) / len(rankings), inflation)
+    inflation = min(len(values), 2)
+    return _combine(float(values.mean()), (bounds - values) / len(values), inflation)
 
 
-def _rows_per_weight(view: View) -> dict[str, Floats]:
+def _rows_per_weight(view: View) -> Floats:
     """For each ranking, the independent rows that a unit of negative and positive weight is."""
-    confusion = view.summary.confusion
-    label = confusion.positions()[0]
-    sums = np.array([np.bincount(label, each) for each in confusion.counts[1:]])
-    total = sums.sum(axis=1)
-    places = view.label_places()
-    sizes = {}
-    for name in view.rankings:
-        own = sums[:, places.get(name, [])].sum(axis=1)
-        weights, squares = np.array([total - own, own]).T
-        sizes[name] = divide(weights, squares, 1.0)
-    return sizes
+    confusion, classes = view.summary.confusion, len(view.rankings.classes)
+    ranking = view.label_rankings().take(confusion.positions()[0])
+    own = np.array([np.bincount(ranking + 1, each, classes + 1) for each in confusion.counts[1:]])
+    weights, squares = np.stack([own.sum(axis=1, keepdims=True) - own, own], axis=1)[..., 1:]
+    return divide(weights, squares, 1.0)
 
 
-def _delong(counts: Floats, rows_per_weight: Floats) -> Interval:
-    negatives, positives = counts
-    value = auc(counts)
-    sizes = counts.sum(axis=1) * rows_per_weight
-    placements = ((negatives, 1 - share_below(positives)), (positives, share_below(negatives)))
-    variance = sum(
-        float((weights * (placed - value) ** 2).sum() / weights.sum()) / max(size - 1, 1)
-        for (weights, placed), size in zip(placements, sizes.tolist(), strict=True)
-    )
-    low, high = value - Z * sqrt(variance), value + Z * sqrt(variance)
-    fewest = float(sizes.min())
-    if fewest < _DELONG_ROWS or fewest * min(value, 1 - value) < _DELONG_MISTAKES:
-        size = min(value * (1 - value) / variance, 2 * fewest) if variance else 2 * fewest
-        wide_low, wide_high = wilson(np.array(value), np.array(size))
-        low, high = min(low, float(wide_low)), max(high, float(wide_high))
-    return max(low, 0.0), min(high, 1.0)
+def _delong(rankings: Rankings, values: Floats, rows: Floats) -> Floats:
+    """Lower and upper bounds, given each ranking's AUC and its negative and positive rows."""
+    placements = enumerate((1 - rankings.share_below(1), rankings.share_below(0)))
+    spread = [rankings.mean(truth, np.square(at - values[:, None])) for truth, at in placements]
+    variance = (spread / np.maximum(rows - 1, 1)).sum(axis=0)
+    low, high = values - Z * np.sqrt(variance), values + Z * np.sqrt(variance)
+    fewest = rows.min(axis=0)
+    few = (fewest < _DELONG_ROWS) | (fewest * np.minimum(values, 1 - values) < _DELONG_MISTAKES)
+    size = np.minimum(divide(values * (1 - values), variance, np.inf), 2 * fewest)
+    wide_low, wide_high = wilson(values, size)
+    widened = np.minimum(low, wide_low), np.maximum(high, wide_high)
+    return np.where(few, widened, (low, high)).clip(0, 1)

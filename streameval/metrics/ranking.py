@@ -1,36 +1,86 @@
-"""Metrics of the order of scores, from negatives and positives counted by rising score."""
+"""Metrics of the order of scores. Each gives one figure for each class, against the rest."""
 
-from collections.abc import Callable
-from math import nan
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
 
 from streameval.batch import Floats
-from streameval.metrics.counting import divide
-from streameval.metrics.view import View
+from streameval.summary import Histogram
+from streameval.summary.sums import without_dust
 
 
-def over_classes(metric: Callable[[Floats], float], view: View) -> float:
-    """The one-vs-rest mean over the classes that have both positives and negatives."""
-    values = [metric(counts) for counts in view.rankings.values()]
-    return sum(values) / len(values) if values else nan
+@dataclass(frozen=True, slots=True)
+class Rankings:
+    """The classes that have both negatives and positives, with those counted by falling score."""
+
+    classes: list[str]
+    counts: Floats  # by truth, class and bin; a class with fewer bins ends in empty ones
+    sizes: Floats  # by truth and class
+
+    @classmethod
+    def of(
+        cls, histograms: Mapping[str, Histogram], truths: Mapping[str, float] | None
+    ) -> Rankings:
+        """``truths`` has each class's weight, where a row may leave some classes unscored."""
+        if truths is None and len(histograms) == 1:
+            counts = next(iter(histograms.values())).counts[:, None, ::-1]
+        else:
+            counts = _stacked(histograms, truths or {})
+        sizes = counts.sum(axis=2)
+        if (both := sizes.min(axis=0) > 0).all():
+            return cls(list(histograms), counts, sizes)
+        return cls(list(compress(histograms, both)), counts[:, both], sizes[:, both])
+
+    def flagged(self) -> Floats:
+        """False and true positives as the threshold falls, starting from none."""
+        flagged = np.zeros((*self.sizes.shape, self.counts.shape[2] + 1))
+        self.counts.cumsum(axis=2, out=flagged[..., 1:])
+        return flagged
+
+    def mean(self, truth: int, per_bin: Floats) -> Floats:
+        """Over each class's negatives or positives."""
+        counts = np.ascontiguousarray(self.counts[truth])  # So that both sums round alike.
+        return np.asarray((counts * per_bin).sum(axis=1) / counts.sum(axis=1))
+
+    def share_below(self, truth: int) -> Floats:
+        """For each bin, the share of one side that ranks lower, with its own counted as half."""
+        counts = self.counts[truth]
+        running = counts.cumsum(axis=1)
+        return np.asarray(1 - (running - counts / 2) / running[:, -1:])
 
 
-def share_below(counts: Floats) -> Floats:
-    """For each bin, the share of ``counts`` that ranks lower, with its own counted as half."""
-    running: Floats = counts.cumsum()
-    return (running - counts / 2) / float(running[-1])
+def _stacked(histograms: Mapping[str, Histogram], truths: Mapping[str, float]) -> Floats:
+    bins = max((len(each.keys) for each in histograms.values()), default=0)
+    counts = np.zeros((2, len(histograms), bins + 1))
+    for place, histogram in enumerate(histograms.values()):
+        counts[:, place, : len(histogram.keys)] = histogram.counts[:, ::-1]
+    # A row that leaves a class out, as top-k output does, ranks below every row that scores it.
+    total = sum(truths.values())
+    positives = np.array([truths.get(name, 0.0) for name in histograms])
+    unscored = np.array([total - positives, positives]) - counts.sum(axis=2)
+    counts[..., -1] = without_dust(unscored, np.array(100 * total)).clip(min=0)
+    return counts
 
 
-def auc(counts: Floats) -> float:
-    negatives, positives = counts
-    return float((positives * share_below(negatives)).sum() / positives.sum())
+def auc(rankings: Rankings) -> Floats:
+    return rankings.mean(1, rankings.share_below(0))
 
 
-def auc_error_bound(counts: Floats) -> float:
+def auc_error_bound(rankings: Rankings) -> Floats:
     """Pairs that share a bin count as half right, so at worst all of them are off by a half."""
-    negatives, positives = counts
-    return float((positives * (negatives / negatives.sum())).sum() / (2 * positives.sum()))
+    return rankings.mean(1, rankings.counts[0] / rankings.sizes[0, :, None]) / 2
 
 
-def average_precision(counts: Floats) -> float:
-    false, true = counts[:, ::-1].cumsum(axis=1)
-    return float((divide(true, true + false, 0) * counts[1, ::-1]).sum() / true[-1])
+def precisions(rankings: Rankings) -> Floats:
+    """As the threshold falls, starting from 1 where nothing is flagged."""
+    false, true = rankings.flagged()
+    flagged = true + false
+    return np.asarray(np.divide(true, flagged, out=np.ones(true.shape), where=flagged > 0))
+
+
+def average_precision(rankings: Rankings) -> Floats:
+    return rankings.mean(1, precisions(rankings)[:, 1:])

@@ -9,11 +9,12 @@ import numpy as np
 from streameval.batch import Floats, Ints
 from streameval.classes import match_classes, natural_order
 from streameval.metrics.confidence import could_be_confidence, is_confidence
+from streameval.metrics.ranking import Rankings
 from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
 from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, SINGLE, VECTOR
-from streameval.summary.sums import sum_by_key, without_dust
+from streameval.summary.sums import sum_by_key
 
 
 class Counts:
@@ -74,18 +75,12 @@ class View:
         self.positive_place = classes.index(self.positive) if self.positive in classes else None
 
     @cached_property
-    def rankings(self) -> dict[str, Floats]:
-        """Negatives and positives by rising score, for each class that has both."""
-        if self.scores is None:
-            return {}
-        if self.kind == VECTOR:
-            found = _with_unscored_rows(self.scores)
-            ranked = self.histogram_class
-            if ranked is not None:
-                found = {ranked: found[ranked]}
-        else:
-            found = {name: each.counts for name, each in self.scores.histograms.items()}
-        return {name: counts for name, counts in found.items() if counts.sum(axis=1).min() > 0}
+    def rankings(self) -> Rankings:
+        histograms = self.scores.histograms if self.scores else {}
+        if (only := self.histogram_class) is not None:
+            histograms = {only: histograms[only]}
+        truths = _truth_weights(self.scores) if self.scores and self.kind == VECTOR else None
+        return Rankings.of(histograms, truths)
 
     @cached_property
     def histogram_class(self) -> str | None:
@@ -101,18 +96,14 @@ class View:
         name = self.histogram_class
         return self.scores.histograms[name] if self.scores and name is not None else None
 
-    def label_places(self) -> dict[str, list[int]]:
-        """For each ranking, where the spellings of its class stand in the confusion's labels."""
-        labels = self.summary.confusion.labels
+    def label_rankings(self) -> Ints:
+        """For each of the confusion's labels, the ranking in which it is positive, or else -1."""
+        labels, classes = self.summary.confusion.labels, self.rankings.classes
         if self.kind != VECTOR:
-            return {
-                POSITIVE: [i for i, name in enumerate(labels) if self._scoring.is_positive(name)]
-            }
-        matched = match_classes(labels, self.rankings)
-        places: dict[str, list[int]] = {}
-        for place, name in enumerate(labels):
-            places.setdefault(matched[name], []).append(place)
-        return places
+            return np.array([0 if self._scoring.is_positive(name) else -1 for name in labels])
+        matched = match_classes(labels, classes)
+        places = {name: place for place, name in enumerate(classes)}
+        return np.array([places.get(matched[name], -1) for name in labels])
 
     def _choose_scores(self) -> str | None:
         """The usable kind of score that the most rows have."""
@@ -197,16 +188,3 @@ def _truth_weights(scores: ScoreSummary) -> dict[str, float]:
 
 def _scores_a_label(scores: ScoreSummary) -> bool:
     return not _truth_weights(scores).keys().isdisjoint(scores.histograms)
-
-
-def _with_unscored_rows(scores: ScoreSummary) -> dict[str, Floats]:
-    """A row that leaves a class out, as top-k output does, ranks below every row that scores it."""
-    weights = _truth_weights(scores)
-    total = sum(weights.values())
-    rankings = {}
-    for name, histogram in scores.histograms.items():
-        positives = weights.get(name, 0.0)
-        unscored = np.array([total - positives, positives]) - histogram.counts.sum(axis=1)
-        lowest = without_dust(unscored, np.array(100 * total)).clip(min=0)
-        rankings[name] = np.concatenate([lowest[:, None], histogram.counts], axis=1)
-    return rankings

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streameval.batch import Floats, Ints, Names
-from streameval.summary.sums import sum_by_key
-
-_DENSE_CELLS_PER_ROW = 8
+from streameval.summary.sums import fits_a_table, sum_by_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +25,7 @@ class Confusion:
         width = len(prediction.values)
         keys = np.multiply(label.codes, width, dtype=np.int64)
         keys += prediction.codes
-        if len(label.values) * width > _DENSE_CELLS_PER_ROW * len(keys) + 1024:
+        if not fits_a_table(len(label.values) * width, len(keys)):
             cells, keys = np.unique(keys, return_inverse=True)
             rows = np.bincount(keys)
             used: Ints | slice = slice(None)
@@ -81,10 +79,6 @@ class Confusion:
 
     def _tidied(self) -> Confusion:
         """The same counts with names sorted and unused ones gone, so equal counts look equal."""
-        real = self.counts.any(axis=0)
-        if not real.all():
-            kept = Confusion(self.labels, self.predictions, self.cells[real], self.counts[:, real])
-            return kept._tidied()
         label, prediction = self.positions()
         labels, predictions = _used(self.labels, label), _used(self.predictions, prediction)
         cells = self._cells_among(labels, predictions)

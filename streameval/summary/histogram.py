@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,26 +27,40 @@ class Histogram:
     shift: int  # low bits dropped from the keys
 
     @classmethod
-    def of(cls, scores: Floats, positive: Mask, weight: Floats | None, bins: int) -> Histogram:
+    def of_each(
+        cls, scores: Floats, positive: Mask, weight: Floats | None, bins: int
+    ) -> list[Histogram]:
+        """A histogram for each row of the matrices, whose columns are outcomes."""
         keys = score_keys(scores)
-        if weight is not None:
+        if weight is None:
+            # The truth rides in the lowest bit, so a plain sort does the work of a slow argsort.
+            keys <<= 1
+            keys |= positive
+            keys.sort()
+            truth: np.ndarray = (keys & 1).ravel()
+            keys >>= 1
+        else:
             order = keys.argsort()
-            keys, weight, positive = keys.take(order), weight.take(order), positive.take(order)
-            return cls(keys, np.array([weight * ~positive, weight * positive]), 0)._fit(bins)
-        # The truth rides in the lowest bit, so a plain sort does the work of a slow argsort.
-        keys <<= 1
-        keys |= positive
-        keys.sort()
-        truth = keys & 1
-        keys >>= 1
-        shift = _shift_to_fit(keys, bins)
-        keys >>= shift
+            weight = weight.take(order).ravel()
+            order += np.arange(0, keys.size, keys.shape[1])[:, None]
+            keys, truth = keys.take(order), positive.take(order).ravel()
+        shifts = _shifts_to_fit(keys, bins)
+        if any(shifts):
+            keys >>= np.array(shifts)[:, None]
         starts = run_starts(keys)
         counts = np.empty((2, len(starts)))
-        counts[1] = np.add.reduceat(truth, starts)
-        counts[0, :-1], counts[0, -1:] = starts[1:], len(keys)
-        counts[0] -= starts + counts[1]
-        return cls(keys.take(starts), counts, shift)
+        if weight is None:
+            counts[1] = np.add.reduceat(truth, starts)
+            counts[0, :-1], counts[0, -1] = starts[1:], keys.size
+            counts[0] -= starts + counts[1]
+        else:
+            counts[:] = [np.add.reduceat(weight * side, starts) for side in (~truth, truth)]
+        ends = starts.searchsorted(range(0, keys.size + 1, keys.shape[1])).tolist()
+        keys = keys.take(starts)
+        return [
+            cls(keys[start:end], counts[:, start:end], shift)
+            for (start, end), shift in zip(pairwise(ends), shifts, strict=True)
+        ]
 
     @classmethod
     def merge(cls, parts: Sequence[Histogram], bins: int) -> Histogram:
@@ -54,8 +69,9 @@ class Histogram:
             np.concatenate([part.keys >> (shift - part.shift) for part in parts]),
             np.concatenate([part.counts for part in parts], axis=1),
         )
-        merged = cls(keys, counts, shift)
-        return merged if len(keys) <= bins else merged._fit(bins)
+        if more := _shifts_to_fit(keys[None], bins)[0]:
+            keys, counts = sum_by_key(keys >> more, counts)
+        return cls(keys, counts, shift + more)
 
     def negated(self) -> Histogram:
         return Histogram(self.keys, -self.counts, self.shift)
@@ -72,19 +88,12 @@ class Histogram:
         edges = np.array([low - slack, np.maximum(high - slack, np.nextafter(low + slack, np.inf))])
         return np.maximum.accumulate(edges.T.ravel())
 
-    def _fit(self, bins: int) -> Histogram:
-        shift = _shift_to_fit(self.keys, bins)
-        keys = self.keys >> shift
-        starts = run_starts(keys)
-        counts = np.add.reduceat(self.counts, starts, axis=1)
-        return Histogram(keys.take(starts), counts, self.shift + shift)
 
-
-def _shift_to_fit(keys: Ints, bins: int) -> int:
-    """The fewest low bits to drop from ascending keys to leave at most ``bins`` distinct."""
-    if len(keys) <= bins:
-        return 0
+def _shifts_to_fit(keys: Ints, bins: int) -> list[int]:
+    """For each row of ascending keys, the fewest low bits to drop to leave ``bins`` distinct."""
+    if keys.shape[1] <= bins:
+        return [0] * len(keys)
     # Neighbours stay apart while their highest differing bit survives.
-    differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
+    differences = (keys[:, 1:] ^ keys[:, :-1]).view(np.uint64)
     differences.partition(-bins)
-    return int(differences[-bins]).bit_length()
+    return [difference.bit_length() for difference in differences[:, -bins].tolist()]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Floats, Mask, Names
+from streameval.batch import Floats, Ints, Mask, Names
 from streameval.classes import match_classes
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
@@ -22,6 +22,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _ROWS, _UNBOUNDED_ROWS, _LOG_LOSS, _BRIER, _CALIBRATION = range(5)
 _FULL_HISTOGRAMS = 64
 _FEWEST_BINS = 32
+# Classes are binned together, in blocks of about as many scores as stay in the processor's cache.
+_BLOCK_SCORES = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +37,7 @@ class ScoreSummary:
     def of_single(
         cls, score: Floats, positive: Mask, weight: Floats | None, bins: int
     ) -> ScoreSummary:
-        histogram = Histogram.of(score, positive, weight, bins)
+        (histogram,) = Histogram.of_each(score[None], positive[None], weight, bins)
         return cls({POSITIVE: histogram}, _binary_sums(score, positive, weight))
 
     @classmethod
@@ -55,25 +57,20 @@ class ScoreSummary:
         matched = match_classes(label.values, classes)
         columns = {name: column for column, name in enumerate(classes)}
         truth = label.lookup([columns.get(matched[name], -1) for name in label.values], -1)
-        by_class = np.ascontiguousarray(scores.T)
-        unscored = np.isnan(by_class)
-        gaps = np.asarray(unscored.any(axis=1))
-        histograms = {}
-        for name, column in columns.items():
-            rows = ~unscored[column] if gaps[column] else slice(None)
-            if len(score := by_class[column][rows]):
-                part = None if weight is None else weight[rows]
-                budget = _bins_per_class(bins, len(classes))
-                histograms[name] = Histogram.of(score, truth[rows] == column, part, budget)
-        if gaps.any():
-            by_class = np.nan_to_num(by_class)
+        budget = _bins_per_class(bins, len(classes))
+        histograms = {
+            classes[column]: histogram
+            for column, histogram in _class_histograms(scores, truth, weight, budget)
+        }
+        if np.isnan(scores.min()):
+            scores = np.nan_to_num(scores)
         if len(classes) == 2:
             # Two classes are calibrated on one of them, as a single score would be.
             focus = max(classes, key=lambda name: (scoring.is_positive(name), name))
             calibrated = np.full(len(truth), columns[focus])
         else:
-            calibrated = best_columns(by_class.T if gaps.any() else scores, classes)
-        sums = _vector_sums(by_class, truth, calibrated, weight)
+            calibrated = best_columns(scores, classes)
+        sums = _vector_sums(scores, truth, calibrated, weight)
         return cls(histograms, sums, Confusion.of(label, Names.constant("", len(truth)), weight))
 
     @classmethod
@@ -120,28 +117,48 @@ def _bins_per_class(bins: int, classes: int) -> int:
     return max(_FEWEST_BINS, bins * _FULL_HISTOGRAMS // max(classes, _FULL_HISTOGRAMS))
 
 
+def _class_histograms(
+    scores: Floats, truth: Ints, weight: Floats | None, bins: int
+) -> Iterator[tuple[int, Histogram]]:
+    """Each column that has scores, with its histogram."""
+    rows, classes = scores.shape
+    step = max(_BLOCK_SCORES // rows, 1)
+    for first in range(0, classes, step):
+        columns = range(first, min(first + step, classes))
+        block = np.ascontiguousarray(scores[:, first : first + step].T)
+        positive = truth == np.array(columns)[:, None]
+        if not np.isnan(block.min()):
+            yield from zip(columns, Histogram.of_each(block, positive, weight, bins), strict=True)
+            continue
+        for column, score, own in zip(columns, block, positive, strict=True):
+            if len(scored := np.flatnonzero(~np.isnan(score))):
+                part = None if weight is None else weight[scored]
+                (histogram,) = Histogram.of_each(score[None, scored], own[None, scored], part, bins)
+                yield column, histogram
+
+
 def _bounded(scores: Floats) -> tuple[Floats, int]:
     """Scores that are safe to sum, and how many rows had one outside 0..1."""
     if scores.min() >= 0 and scores.max() <= 1:
         return scores, 0
-    outside = np.atleast_2d((scores < 0) | (scores > 1))
-    return scores.clip(0, 1), int(outside.any(axis=0).sum())
+    outside = ((scores < 0) | (scores > 1)).reshape(len(scores), -1)
+    return scores.clip(0, 1), int(outside.any(axis=1).sum())
 
 
 def _binary_sums(score: Floats, positive: Mask, weight: Floats | None) -> Floats:
     score, unbounded = _bounded(score)
     likelihood = np.abs(score - ~positive)
-    return _sums(unbounded, likelihood, np.square(1 - likelihood), score, positive, weight)
+    squared_error = 1 - likelihood
+    squared_error *= squared_error
+    return _sums(unbounded, likelihood, squared_error, score, positive, weight)
 
 
-def _vector_sums(
-    by_class: Floats, truth: np.ndarray, calibrated: np.ndarray, weight: Floats | None
-) -> Floats:
-    by_class, unbounded = _bounded(by_class)
+def _vector_sums(scores: Floats, truth: Ints, calibrated: Ints, weight: Floats | None) -> Floats:
+    scores, unbounded = _bounded(scores)
     rows = np.arange(len(truth))
-    likelihood = by_class[truth, rows] * (truth >= 0)
-    squared_error = np.einsum("ij,ij->j", by_class, by_class) - 2 * likelihood + 1
-    score, came_true = by_class[calibrated, rows], truth == calibrated
+    likelihood = scores[rows, truth] * (truth >= 0)
+    squared_error = np.einsum("ij,ij->i", scores, scores) - 2 * likelihood + 1
+    score, came_true = scores[rows, calibrated], truth == calibrated
     # scikit-learn halves the Brier score of two classes; `metrics` does so once they are known.
     return _sums(unbounded, likelihood, squared_error, score, came_true, weight)
 
@@ -154,7 +171,8 @@ def _sums(
     came_true: Mask,
     weight: Floats | None,
 ) -> Floats:
-    losses = np.log(np.maximum(np.minimum(likelihood, 1 - _EPSILON), _EPSILON))
+    """``likelihood`` is overwritten."""
+    losses = np.log(likelihood.clip(_EPSILON, 1 - _EPSILON, out=likelihood), out=likelihood)
     # Shrinking a hair makes bins right-closed, like scikit-learn's, and puts 1.0 in the last.
     bins = (score * (CALIBRATION_BINS * (1 - 2 * _EPSILON))).astype(np.int64)
     if weight is not None:

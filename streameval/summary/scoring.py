@@ -61,8 +61,9 @@ def decide(batch: Batch, scoring: Scoring) -> Batch:
 def best_columns(scores: Floats, classes: tuple[str, ...]) -> np.ndarray:
     """Each row's best-scored column. A tie goes to the first class by name, not by column."""
     order = _by_name(classes)
-    best = scores.argmax(axis=1) if order is None else order.take(scores[:, order].argmax(axis=1))
-    return np.asarray(best)
+    if order is None:
+        return np.asarray(scores.argmax(axis=1))
+    return np.asarray(order.take(scores.take(order, axis=1).argmax(axis=1)))
 
 
 @lru_cache(maxsize=64)

@@ -1,33 +1,50 @@
 """Adding up sparse counts, some of which may be taking earlier ones back."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.batch import Floats, Ints
 
 # Weights that cancel leave rounding dust, which would pass for a class that is still there.
 _DUST = 1e-12
+# A table with this many cells for each key is still quicker to fill than the keys are to sort.
+_CELLS_PER_KEY = 4
 
 
-def run_starts(keys: Ints) -> Ints:
-    """Where each run of equal keys begins."""
-    changed = np.empty(len(keys), bool)
-    changed[:1] = True
-    np.not_equal(keys[1:], keys[:-1], out=changed[1:])
-    return changed.nonzero()[0]
+def run_starts(keys: NDArray[Any]) -> Ints:
+    """Where each run of equal keys begins. In a matrix, counted flat, each row begins one."""
+    changed = np.empty(keys.shape, bool)
+    changed[..., :1] = True
+    np.not_equal(keys[..., 1:], keys[..., :-1], out=changed[..., 1:])
+    return changed.ravel().nonzero()[0]
 
 
 def without_dust(sums: Floats, magnitudes: Floats) -> Floats:
     return np.where(np.abs(sums) <= _DUST * magnitudes, 0.0, sums)
 
 
+def fits_a_table(cells: int, keys: int) -> bool:
+    return cells <= _CELLS_PER_KEY * keys + 1024
+
+
 def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     """Ascending distinct keys, with the sum of their columns of ``counts``."""
-    order = keys.argsort(stable=True)
-    keys, counts = keys.take(order), counts.take(order, axis=1)
-    starts = run_starts(keys)
-    sums = np.add.reduceat(counts, starts, axis=1)
     if counts.min(initial=0) >= 0:
-        return keys.take(starts), sums
-    sums = without_dust(sums, np.add.reduceat(np.abs(counts), starts, axis=1))
+        return _sums(keys, counts)
+    distinct, both = _sums(keys, np.concatenate([counts, np.abs(counts)]))
+    sums = without_dust(*np.split(both, 2))
     left = sums.any(axis=0)
-    return keys[starts[left]], sums[:, left]
+    return distinct[left], sums[:, left]
+
+
+def _sums(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
+    if len(keys) and fits_a_table(int(keys.max()) - (low := int(keys.min())), len(keys)):
+        cells = keys - low
+        used = (np.bincount(cells) > 0).nonzero()[0]
+        return used + low, np.array([np.bincount(cells, row).take(used) for row in counts])
+    order = keys.argsort(stable=True)
+    keys = keys.take(order)
+    starts = run_starts(keys)
+    return keys.take(starts), np.add.reduceat(counts.take(order, axis=1), starts, axis=1)

@@ -1,48 +1,29 @@
 """Everything kept about one model: its tracks, its counters and its drift detection."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from math import inf, isnan
-
-import numpy as np
+from dataclasses import replace
+from math import inf
 
 from streameval import codec
-from streameval.batch import Batch, Floats, Names
-from streameval.classes import natural_order
+from streameval.batch import Batch, Names
 from streameval.codec import Changes
 from streameval.drift import Drift
-from streameval.errors import InputError
-from streameval.limits import MAX_PERIODS, MAX_SLICE_HISTOGRAMS
-from streameval.metrics import Counts
 from streameval.metrics.confidence import is_confidence
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
 from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary, decide
 from streameval.tracking.admission import VERSION
+from streameval.tracking.counters import Counters, class_counters, first_counts, later, latest
 from streameval.tracking.lateness import Lateness
 from streameval.tracking.ledger import Ledger
+from streameval.tracking.selection import for_slices, without_ignored
 from streameval.tracking.tracks import Context, Tracks
 from streameval.windows import Bucket, Calendar
 
 # A live slice has a histogram in each of some 180 buckets, so it gets fewer bins.
 LIVE_SLICE_BINS = 256
 REPORT_SLICE_BINS = 2048
-
-
-@dataclass
-class Counters:
-    predictions: int = 0
-    outcomes: int = 0  # first verdicts
-    evaluated: int = 0  # as corrected
-    corrections: int = 0
-    unlabelled: int = 0  # outside a join, where no label can follow
-    last_outcome_time: float | None = None
-    last_prediction_time: float | None = None
-    last_verdict_time: float | None = None  # corrections included
-    slice_scores: bool = True
-    # For each slice field, the serial of the first prediction that was read with it.
-    sliced_from: dict[str, int] = field(default_factory=dict)
 
 
 class ModelTracker:
@@ -68,7 +49,7 @@ class ModelTracker:
         self._matched: tuple[Confusion, ClassMap] | None = None
 
     def add_predictions(self, batch: Batch, now: float) -> None:
-        self.count_predictions(batch.size, _latest(batch.known_at))
+        self.count_predictions(batch.size, latest(batch.known_at))
         batch = decide(batch, self.scoring)
         if batch.prediction is not None and not self._predicted.issuperset(batch.prediction.values):
             self._predicted.update(batch.prediction.compact().values)
@@ -77,12 +58,12 @@ class ModelTracker:
 
     def count_predictions(self, count: int, time: float | None) -> None:
         self.counters.predictions += count
-        self.counters.last_prediction_time = _later(self.counters.last_prediction_time, time)
+        self.counters.last_prediction_time = later(self.counters.last_prediction_time, time)
 
     def add_outcomes(self, batch: Batch, now: float) -> None:
         batch = self._evaluable(batch, sign=1)
         if batch.size:
-            self._count_outcomes(batch.size, _latest(batch.known_at))
+            self.counters.count_outcomes(batch.size, latest(batch.known_at))
             self._add(batch, now)
             if self._verdicts is not None:
                 self._verdicts.add(_counts_of(batch))
@@ -97,7 +78,7 @@ class ModelTracker:
         period: int | None = None,
     ) -> None:
         """Take outcomes summarised elsewhere, all known at ``time``. Count windows get none."""
-        self._count_outcomes(parts[None].outcomes, None if isnan(time) else time)
+        self.counters.count_outcomes(parts[None].outcomes, time)
         if self._verdicts is not None:
             self._verdicts.add(Summary(parts[None].confusion))
         for key, summary in parts.items():
@@ -122,77 +103,41 @@ class ModelTracker:
         if self._verdicts is None:
             self.whole.flush(now)
             self._verdicts = Bucket()
-            self._verdicts.add(Summary(self.whole[None].total.summary().confusion))
+            self._verdicts.add(Summary(self.whole[None].total().confusion))
 
     def first_labels(self) -> tuple[str, ...]:
         """The labels of the outcomes summarised so far, before any correction."""
-        verdicts = self.whole[None].total if self._verdicts is None else self._verdicts
-        return verdicts.summary().confusion.labels
+        verdicts = self._verdicts.summary() if self._verdicts else self.whole[None].total()
+        return verdicts.confusion.labels
 
     def set_baseline(self, batch: Batch) -> None:
         self.drift.set_baseline(self._evaluable(batch, sign=0))
 
-    def _count_outcomes(self, count: int, time: float | None) -> None:
-        self.counters.outcomes += count
-        self.counters.evaluated += count
-        self.counters.last_outcome_time = _later(self.counters.last_outcome_time, time)
-
     def _evaluable(self, batch: Batch, sign: int) -> Batch:
         """Rows with a prediction and no ignored label; ``sign`` enters the rest in the accounts."""
-        ignored = {name.casefold() for name in self.settings.ignore_label}
-        if ignored and batch.label is not None:
-            kept = batch.label.lookup(
-                [v.casefold() not in ignored for v in batch.label.values], True
-            )
-            self._ledger.filtered += sign * (batch.size - int(kept.sum()))
-            batch = batch.keep(kept)
-        return decide(batch, self.scoring)
+        kept = without_ignored(batch, self.settings.ignore_label)
+        self._ledger.filtered += sign * (batch.size - kept.size)
+        return decide(kept, self.scoring)
 
     def _add(self, batch: Batch, now: float) -> None:
         batch = batch.replace(id=None, model=None, version=None, line=None)
-        self._check_periods(batch)
         counters = self.counters
-        counters.last_verdict_time = _later(counters.last_verdict_time, _latest(batch.known_at))
+        counters.last_verdict_time = later(counters.last_verdict_time, latest(batch.known_at))
+        if self.calendar:
+            self.calendar.check(counters.outcomes, batch.time, self.whole[None].periods)
         self.whole.add(batch, now)
         if batch.slices:
             self.slices.add(self._for_slices(batch), now)
 
     def _for_slices(self, batch: Batch) -> Batch:
-        """The rows as slices count them: the same for a row when it is added and taken back."""
-        columns = dict(batch.slices)
-        for name, first in self.counters.sliced_from.items():
-            if first and batch.serial is not None and name in columns:
-                earlier = (batch.serial >= 0) & (batch.serial < first)
-                columns[name] = replace(
-                    columns[name], codes=np.where(earlier, -1, columns[name].codes)
-                )
-        batch = batch.replace(slices=columns)
-        if batch.scores is None:
-            return batch
-        arriving = (Slice(name, value) for name in columns for value in columns[name].values)
-        histograms = len({*self.slices.tracks, *arriving}) * len(batch.score_classes)
-        self.counters.slice_scores &= histograms <= MAX_SLICE_HISTOGRAMS
-        if self.counters.slice_scores:
-            return batch
-        self._ledger.hit_limit("slice_histograms", batch.size)
-        return batch.replace(scores=None, score_classes=())
-
-    def _check_periods(self, batch: Batch) -> None:
-        if self.calendar is None:
-            return
-        span = self.calendar.span
-        periods = self.counters.outcomes // span.rows if span.rows else 0
-        if span.seconds and batch.time is not None:
-            arriving = np.unique(batch.time // span.seconds)
-            periods = max(len(self.whole[None].periods.buckets), len(arriving))
-        if periods > MAX_PERIODS:
-            raise InputError(
-                f"--every {span.name} makes over {MAX_PERIODS:,} periods; choose a longer one"
-            )
+        rows = for_slices(batch, self.counters, self.slices.tracks)
+        if rows.scores is None and batch.scores is not None:
+            self._ledger.hit_limit("slice_histograms", batch.size)
+        return rows
 
     def context(self, now: float) -> Context:
         self.whole.flush(now)
-        total = self.whole[None].total.summary()
+        total = self.whole[None].total()
         if self._matched is None or self._matched[0] is not total.confusion:
             class_map = ClassMap.of(total.confusion, self.scoring, self._predicted)
             class_map = replace(class_map, score_is_confidence=is_confidence(total, class_map))
@@ -206,12 +151,7 @@ class ModelTracker:
 
     def note_coverage(self, joined: ModelJoinStatus | None) -> float | None:
         """The share of predictions that have a label, which drift explanations mention too."""
-        counters = self.counters
-        labelled = counters.predictions - counters.unlabelled
-        if joined:
-            labelled -= joined.pending + joined.expired + joined.assumed
-        coverage = labelled / counters.predictions if counters.predictions else None
-        self.drift.label_coverage = coverage
+        self.drift.label_coverage = coverage = self.counters.coverage(joined)
         return coverage
 
     def status(self, now: float, catching_up: bool, joined: ModelJoinStatus | None) -> ModelStatus:
@@ -236,18 +176,10 @@ class ModelTracker:
             return {}
         counts, class_map = total.view.counts, self.context(now).class_map
         if self._verdicts is not None:
-            first = self._verdicts.summary()
-            # A spelling that corrections have removed from the total still has its first verdicts.
-            spellings = ClassMap.of(first.confusion, self.scoring, self._predicted).labels
-            counts = Counts.of(first, replace(class_map, labels=spellings | class_map.labels))
-        known = sorted({*self.settings.classes, *class_map.classes}, key=natural_order)
-        # Summed rather than subtracted, so that rounding cannot make a weighted counter fall.
-        _, fn, fp = counts.by_class(counts.weights * (counts.label != counts.prediction))
-        columns = np.array([counts.tp, fp, fn])
-        return dict.fromkeys(known, ClassCounts()) | {
-            name: ClassCounts(*each)
-            for name, each in zip(counts.classes, columns.T.tolist(), strict=True)
-        }
+            counts = first_counts(
+                self._verdicts.summary(), class_map, self.scoring, self._predicted
+            )
+        return class_counters(counts, {*self.settings.classes, *class_map.classes})
 
     def _notes(self) -> list[str]:
         total, *parts = self.whole.results
@@ -289,10 +221,9 @@ class ModelTracker:
         self.counters.sliced_from = {
             name: known.get(name, next_serial) for name in self.settings.by
         }
-        times = (self.counters.last_verdict_time, self.counters.last_outcome_time)
-        latest = _later(*times) or -inf
-        self.whole.restore(parts.get("whole", {}), (), latest)
-        self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION), latest)
+        last = later(self.counters.last_verdict_time, self.counters.last_outcome_time) or -inf
+        self.whole.restore(parts.get("whole", {}), (), last)
+        self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION), last)
         if "drift" in parts:
             self.drift.restore(parts["drift"])
 
@@ -300,12 +231,3 @@ class ModelTracker:
 def _counts_of(batch: Batch) -> Summary:
     label, prediction = (Names.filled(c, "", batch.size) for c in (batch.label, batch.prediction))
     return Summary(Confusion.of(label, prediction, batch.weight))
-
-
-def _latest(times: Floats | None) -> float | None:
-    latest = np.nan if times is None or not len(times) else float(np.fmax.reduce(times))
-    return None if isnan(latest) else latest
-
-
-def _later(time: float | None, other: float | None) -> float | None:
-    return max((each for each in (time, other) if each is not None), default=None)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streameval import codec
-from streameval.batch import Batch
+from streameval.batch import Batch, Names
 from streameval.classes import natural_order
 from streameval.codec import Changes
 from streameval.result import Result
@@ -53,7 +53,8 @@ class Tracks:
         self.room = MOST_WAITING_ROWS if sliced else 20_000
         self._waiting: list[Batch] = []
         self._waiting_values = 0
-        self._waiting_stored = 0
+        self._unstored = 0  # of the waiting batches, at their end
+        self._stored: list[Batch] = []
         self._rows = 0
         self._abandoned: Changes = {}
         self._context: Context | None = None
@@ -69,6 +70,7 @@ class Tracks:
     def add(self, outcomes: Batch, now: float) -> None:
         time = outcomes.time if self._calendar else None
         self._wait(outcomes.replace(time=time, slices=outcomes.slices if self._sliced else {}))
+        self._unstored += 1
         if self._waiting_values >= self.room or len(self._waiting) >= _WAITING_BATCHES:
             self.flush(now)
 
@@ -85,8 +87,7 @@ class Tracks:
 
     def flush(self, now: float) -> None:
         outcomes = Batch.concat(self._waiting)
-        self._abandoned |= {f"{_WAITING}/{number}": None for number in range(self._waiting_stored)}
-        self._waiting, self._waiting_values, self._waiting_stored = [], 0, 0
+        self._waiting, self._waiting_values, self._unstored = [], 0, 0
         if outcomes.size:
             for period, part in self._by_period(outcomes):
                 for key, rows in self._by_track(part):
@@ -120,9 +121,9 @@ class Tracks:
         self.results = []
         for key in sorted(self.tracks, key=_slice_order):
             track = self.tracks[key]
-            self.results.append(self._result(context, key, track.total.summary(), None, now))
+            self.results.append(self._result(context, key, track.total(), None, now))
             for window in track.windows:
-                summary = window.summary(now)
+                summary = track.summary(window, now)
                 self.results.append(self._result(context, key, summary, window.span, now))
             self.results += self._period_results(context, key)
         self.refreshed_at = now
@@ -168,25 +169,37 @@ class Tracks:
         )
 
     def changes(self) -> Changes:
-        """Waiting rows are stored as they are, so a few new rows rewrite no summary."""
-        changes, self._abandoned = self._abandoned, {}
-        if (stored := self._waiting_stored) < len(self._waiting):
-            self._waiting[stored:] = [rows := Batch.concat(self._waiting[stored:])]
-            changes[f"{_WAITING}/{stored}"] = codec.encode(rows.to_plain())
-            self._waiting_stored += 1
+        changes, self._abandoned = self._abandoned | self._row_changes(), {}
         for key, track in self.tracks.items():
             if changed := track.changes():
                 changes |= codec.nest(msgspec.json.encode(key).decode(), changed)
         return changes
 
+    def _row_changes(self) -> Changes:
+        """Rows are stored as they are, so a few new ones rewrite no summary.
+
+        One numbered list has each track's held rows, and then those that wait for their track.
+        """
+        if self._unstored:
+            self._waiting[-self._unstored :] = [Batch.concat(self._waiting[-self._unstored :])]
+        batches = [(key, track.held) for key, track in self.tracks.items()]
+        batches += [(None, rows) for rows in self._waiting]
+        changes: Changes = {str(number): None for number in range(len(batches), len(self._stored))}
+        for number, (key, rows) in enumerate(batches):
+            if number >= len(self._stored) or rows is not self._stored[number]:
+                own = {key.field: Names.constant(key.value, rows.size)} if key else rows.slices
+                changes[str(number)] = codec.encode(rows.replace(slices=own).to_plain())
+        self._unstored, self._stored = 0, [rows for _, rows in batches]
+        return codec.nest(_WAITING, changes)
+
     def restore(self, entries: Mapping[str, bytes], fields: Collection[str], latest: float) -> None:
         """Slices of a field that is no longer in ``fields`` are deleted, as they would go stale."""
         parts = codec.unnest(entries)
         waiting = parts.pop(_WAITING, {})
-        self._waiting_stored = len(waiting)
         for number in range(len(waiting)):
             rows = Batch.from_plain(codec.decode(waiting[str(number)]))
             self._wait(rows.replace(slices={f: c for f, c in rows.slices.items() if f in fields}))
+        self._stored = list(self._waiting)
         for name, stored in parts.items():
             key = msgspec.json.decode(name, type=Slice | None)
             if key is None or key.field in fields:

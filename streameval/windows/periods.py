@@ -1,12 +1,13 @@
 """The consecutive periods of a report, by prediction time or by row number."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from streameval.batch import Floats, Rows, group_rows
+from streameval.columns.times import from_local, to_local
+from streameval.errors import InputError
+from streameval.limits import MAX_PERIODS
 from streameval.summary import Summary
 from streameval.units import Span
 from streameval.windows.bucket import Bucket
@@ -14,9 +15,6 @@ from streameval.windows.bucket import Bucket
 _DAY = 86_400
 _WEEK = 7 * _DAY
 _FIRST_MONDAY = 4 * _DAY
-# Every zone changes its offset on a quarter of an hour.
-_OFFSET_STEP = 900
-_EPOCH = datetime(1970, 1, 1)
 
 
 class Calendar:
@@ -26,30 +24,31 @@ class Calendar:
         self.span = span
         self._length = span.rows or span.seconds
         self._origin = _FIRST_MONDAY if span.seconds and span.seconds % _WEEK == 0 else 0
-        local = timezone != "UTC" and span.seconds and span.seconds % _DAY == 0
-        self._zone = ZoneInfo(timezone) if local else UTC
+        self._zone = timezone if span.seconds and span.seconds % _DAY == 0 else "UTC"
 
     def split(self, places: Floats) -> Iterator[tuple[int | None, Rows]]:
         """Rows by period, given their times or row numbers; None for those with no time."""
         untimed = np.isnan(places)
-        places = np.where(untimed, 0, places)
-        if self._zone is not UTC:
-            steps, step = np.unique(places // _OFFSET_STEP, return_inverse=True)
-            places = places + np.take([self._offset(at * _OFFSET_STEP) for at in steps], step)
+        places = to_local(np.where(untimed, 0, places), self._zone)
         periods = np.floor((places - self._origin) / self._length).astype(np.int64)
         none = int(periods.min()) - 1
         periods[untimed] = none
         for period, rows in group_rows(periods):
             yield (None if period == none else period), rows
 
+    def check(self, outcomes: int, times: Floats | None, periods: "Periods") -> None:
+        """Refuse too many periods, before outcomes with these times are summarised."""
+        count = outcomes // self.span.rows if self.span.rows else len(periods.buckets)
+        if self.span.seconds and times is not None:
+            count = max(count, len(np.unique(np.floor(times / self.span.seconds))))
+        if count > MAX_PERIODS:
+            raise InputError(
+                f"--every {self.span.name} makes over {MAX_PERIODS:,} periods; choose a longer one"
+            )
+
     def start(self, period: int) -> float:
         start = period * self._length + self._origin
-        if self._zone is UTC:
-            return start
-        return (_EPOCH + timedelta(seconds=start)).replace(tzinfo=self._zone).timestamp()
-
-    def _offset(self, time: float) -> float:
-        return (datetime.fromtimestamp(time, self._zone).utcoffset() or timedelta()).total_seconds()
+        return start if self._zone == "UTC" else from_local(np.array([start]), self._zone).item()
 
 
 class Periods:

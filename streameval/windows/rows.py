@@ -62,10 +62,13 @@ class CountWindow:
         """Batches that end with the window's rows. They never change, so they can be kept."""
         return list(self._parts.values())
 
+    def rows(self, *later: Batch) -> Batch:
+        """The window's rows, as they would be with ``later`` ones added."""
+        return Batch.concat([*self._parts.values(), *later])[-self.span.rows :]
+
     def summary(self, now: float = 0.0) -> Summary:
         if self._summary is None:
-            rows = Batch.concat(self.parts())[-self.span.rows :]
-            self._summary = Summary.of(rows, self._scoring, self._bins)
+            self._summary = Summary.of(self.rows(), self._scoring, self._bins)
         return self._summary
 
     def changes(self) -> Changes:

@@ -4,7 +4,10 @@ Buckets are merged, never subtracted, so a window regains the resolution that ol
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import floor, inf, isnan
+from functools import reduce
+from itertools import pairwise
+from math import floor, inf
+from operator import iadd
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from streameval import codec
 from streameval.batch import Floats, Rows, group_rows
 from streameval.codec import Changes
 from streameval.summary import Summary
+from streameval.summary.sums import run_starts
 from streameval.units import Span
 from streameval.windows.bucket import Bucket
 
@@ -38,6 +42,14 @@ class TimeWindow:
 
     def oldest_bucket(self, now: float) -> int:
         return floor(now / self.width) - BUCKETS
+
+    def places(self, times: Floats, now: float) -> Floats:
+        """Each time's bucket, counted from the oldest, or -1 if the window would not take it."""
+        places = np.floor(times / self.width)
+        places -= self.oldest_bucket(now)
+        if self.since > -inf:
+            places[times <= self.since] = -1
+        return np.fmax(places, -1, out=places)
 
     def add(self, summary: Summary, time: float, now: float) -> None:
         if time > self.since:
@@ -117,20 +129,16 @@ def split_by_bucket(
     if times is None or not windows:
         yield np.nan, slice(None)
         return
-
-    def places(times: Floats) -> np.ndarray:
-        # Each window's bucket only rises with time, so their sum changes whenever one does.
-        total = np.zeros(len(times))
-        for window in windows:
-            total += np.fmax(np.floor(times / window.width) - window.oldest_bucket(now), -1)
-            if window.since > -inf:
-                total += times > window.since
-        return total.astype(np.int64)
-
-    ends = np.array([times.min(), times.max()])
-    first, last = places(ends)
-    if first == last and not isnan(ends[0]):
+    ends = np.array([times.min(), np.fmax.reduce(times)])  # The first is NaN if any time is.
+    telling = [window for window in windows if np.ptp(window.places(ends, now))]
+    if not telling:
         yield float(times[0]), slice(None)
         return
-    for _, rows in group_rows(places(times)):
-        yield float(times[0 if isinstance(rows, slice) else rows[0]]), rows
+    # Each window's place only rises with time, so their sum changes whenever one does.
+    places = reduce(iadd, (window.places(times, now) for window in telling))
+    if (places[1:] >= places[:-1]).all():
+        for start, end in pairwise([*run_starts(places).tolist(), len(places)]):
+            yield float(times[start]), slice(start, end)
+    else:
+        for _, rows in group_rows(places.astype(np.int64)):
+            yield float(times[rows][0]), rows

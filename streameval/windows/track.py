@@ -1,6 +1,12 @@
-"""The total and the windows of one stream of outcomes: a model, or one slice of it."""
+"""The total and the windows of one stream of outcomes: a model, or one slice of it.
 
-from collections.abc import Iterable, Mapping
+A few rows spread over many buckets are held as rows and added in at each read, since a summary for
+each bucket would cost more time and memory than they do. The figures are the same either way.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
 
 from streameval import codec
 from streameval.batch import Batch
@@ -12,64 +18,113 @@ from streameval.windows.periods import Periods
 from streameval.windows.rows import CountWindow
 from streameval.windows.time import TimeWindow, split_by_bucket
 
+MOST_HELD_ROWS = 4096
+_MOST_HELD_SCORES = 1 << 21
+_MANY_BUCKETS = 16
+_NO_ROWS = Batch(0)
+
 
 class Track:
     def __init__(self, spans: Iterable[Span], scoring: Scoring, bins: int) -> None:
         self._scoring, self._bins = scoring, bins
-        self.total = Bucket()
+        self._total = Bucket()
         self.periods = Periods()
         self.windows = [
             CountWindow(span, scoring, bins) if span.rows else TimeWindow(span) for span in spans
         ]
         self._timed = [each for each in self.windows if isinstance(each, TimeWindow)]
         self._counted = [each for each in self.windows if isinstance(each, CountWindow)]
+        # The latest outcomes, which are in no summary or window yet, nor in `changes`.
+        self.held = _NO_ROWS
+        # By window, while rows are held: what a summary was made from, and that summary.
+        self._read: dict[Span | None, tuple[Summary | None, int, Summary]] = {}
         self._changed = False
         self._abandoned: Changes = {}
 
     def add(self, outcomes: Batch, now: float, period: int | None = None) -> None:
-        for time, rows in split_by_bucket(outcomes.known_at, self._timed, now):
-            summary = Summary.of(outcomes[rows], self._scoring, self._bins)
-            self.add_summary(summary, time, now, period)
-        for window in self._counted:
-            window.add(outcomes)
+        self.held, self._read = Batch.concat([self.held, outcomes]), {}
+        if not self._holds_sparse_rows():
+            self._settle(now, period)
+
+    def _holds_sparse_rows(self) -> bool:
+        rows, times = self.held.size, self.held.known_at
+        few = rows < MOST_HELD_ROWS and rows * len(self.held.score_classes) < _MOST_HELD_SCORES
+        if not few or times is None or not self._timed:
+            return False
+        seconds = np.fmax.reduce(times) - np.fmin.reduce(times)
+        return bool(seconds > _MANY_BUCKETS * min(window.width for window in self._timed))
+
+    def _settle(self, now: float, period: int | None = None) -> None:
+        outcomes, self.held, self._read = self.held, _NO_ROWS, {}
+        if outcomes.size:
+            for time, summary in self._by_bucket(outcomes, now):
+                self.add_summary(summary, time, now, period)
+            for window in self._counted:
+                window.add(outcomes)
 
     def retract(self, outcomes: Batch, now: float) -> None:
         """Take back outcomes, given exactly as they were added."""
-        for time, rows in split_by_bucket(outcomes.known_at, self._timed, now):
-            summary = Summary.of(outcomes[rows], self._scoring, self._bins)
+        self._settle(now)
+        for time, summary in self._by_bucket(outcomes, now):
             self.add_summary(summary.negated(), time, now)
         if outcomes.serial is not None:
             for window in self._counted:
                 window.remove(outcomes.serial)
 
+    def _by_bucket(self, outcomes: Batch, now: float) -> Iterator[tuple[float, Summary]]:
+        bare = outcomes.replace(known_at=None, serial=None)
+        for time, rows in split_by_bucket(outcomes.known_at, self._timed, now):
+            yield time, Summary.of(bare[rows], self._scoring, self._bins)
+
     def add_summary(
         self, summary: Summary, time: float, now: float, period: int | None = None
     ) -> None:
         self._changed = True
-        self.total.add(summary)
+        self._total.add(summary)
         for window in self._timed:
             window.add(summary, time, now)
         if period is not None:
             self.periods.add(summary, period)
 
+    def total(self) -> Summary:
+        return self._joined(None, self._total.summary(), self.held)
+
+    def summary(self, window: CountWindow | TimeWindow, now: float) -> Summary:
+        """The same object for as long as the window's contents stay the same."""
+        if self.held.known_at is None:
+            return window.summary(now)
+        if isinstance(window, CountWindow):
+            return self._joined(window.span, None, window.rows(self.held))
+        inside = window.places(self.held.known_at, now) >= 0
+        return self._joined(window.span, window.summary(now), self.held.keep(inside))
+
+    def _joined(self, span: Span | None, earlier: Summary | None, rows: Batch) -> Summary:
+        if earlier is not None and not rows.size:
+            return earlier
+        read = self._read.get(span)
+        if read is None or read[0] is not earlier or read[1] != rows.size:
+            parts = [earlier or Summary(), Summary.of(rows, self._scoring, self._bins)]
+            read = self._read[span] = earlier, rows.size, Summary.merge(parts)
+        return read[2]
+
     def changes(self) -> Changes:
         changes, self._abandoned = self._abandoned, {}
         if self._changed:
             self._changed = False
-            changes["total"] = self.total.to_bytes()
+            changes["total"] = self._total.to_bytes()
             for window in self.windows:
                 changes |= codec.nest(_key(window.span), window.changes())
         return changes
 
     def restore(self, entries: Mapping[str, bytes], latest: float) -> None:
         """A new window starts after the ``latest`` outcome. One that is gone is deleted."""
-        self.total = Bucket(entries["total"])
+        self._total = Bucket(entries["total"])
         stored = codec.unnest(entries)
         for window in self.windows:
             if _key(window.span) in stored:
                 window.restore(stored[_key(window.span)])
             elif isinstance(window, TimeWindow):
-                window.since = latest
+                window.since, self._changed = latest, True
         for key in stored.keys() - {_key(window.span) for window in self.windows}:
             self._abandoned |= codec.nest(key, dict.fromkeys(stored[key]))
 

@@ -1,0 +1,37 @@
+"""Which outcomes a model counts, and which of them its slices do."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from streameval.batch import Batch, Names
+from streameval.limits import MAX_SLICE_HISTOGRAMS
+from streameval.status import Slice
+from streameval.tracking.counters import Counters
+
+
+def without_ignored(batch: Batch, ignore_label: Collection[str]) -> Batch:
+    ignored = {name.casefold() for name in ignore_label}
+    if not ignored or batch.label is None:
+        return batch
+    kept = [name.casefold() not in ignored for name in batch.label.values]
+    return batch.keep(batch.label.lookup(kept, True))
+
+
+def for_slices(batch: Batch, counters: Counters, slices: Collection[Slice | None]) -> Batch:
+    """The rows as slices count them: the same for a row when it is added and taken back.
+
+    Once the ``slices`` would need too many histograms, per-class scores are left out for good.
+    """
+    columns = dict(batch.slices)
+    for name, first in counters.sliced_from.items():
+        if first and batch.serial is not None and name in columns:
+            earlier = (batch.serial >= 0) & (batch.serial < first)
+            columns[name] = Names(np.where(earlier, -1, columns[name].codes), columns[name].values)
+    batch = batch.replace(slices=columns)
+    if batch.scores is None:
+        return batch
+    arriving = (Slice(name, value) for name in columns for value in columns[name].values)
+    histograms = len({*slices, *arriving}) * len(batch.score_classes)
+    counters.slice_scores &= histograms <= MAX_SLICE_HISTOGRAMS
+    return batch if counters.slice_scores else batch.replace(scores=None, score_classes=())
