@@ -23,7 +23,10 @@ COMMANDS = {
     "baseline": "show or reset what a running monitor judges drift against",
 }
 _GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
-_M_ARENA_MAX = -8
+# For glibc's mallopt. With a heap for each thread, it strands a seventh of a large monitor's
+# memory. And what it hands back after each block is faulted in again, for a third of the run time.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_HEAP = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**27}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -98,10 +101,10 @@ def _load(command: str) -> Callable[..., int]:
     # Nothing here gains from BLAS threads, or from Arrow's allocator reserving memory ahead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if command == "watch" and sys.platform == "linux":
-        # With a heap for each thread, glibc strands a seventh of a large monitor's memory.
-        with suppress(AttributeError):  # Other C libraries have no such setting.
-            import_module("ctypes").CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Other C libraries have no such settings.
+            for setting in _HEAP.items():
+                import_module("ctypes").CDLL(None).mallopt(*setting)
     gc.disable()
     try:
         run: Callable[..., int] = import_module(f"streameval.cli.{command}").run

@@ -86,14 +86,16 @@ def windows(data: Any, width: int) -> NDArray[np.void]:
     return np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
 
 
+def of_one_width(cells: NDArray[np.void]) -> Array:
+    bounds = np.arange(0, cells.nbytes + 1, cells.itemsize, dtype=np.int32)
+    return cut(np.ascontiguousarray(cells).view(np.uint8), bounds)
+
+
 def spans(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     """The text column of ``data[start:end]``, for spans that are in order and do not overlap."""
     lengths = ends - starts
     if len(lengths) and (width := int(lengths[0])) and (lengths == width).all():
-        cells = windows(data, width)[starts]
-        return cut(
-            cells.view(np.uint8), np.arange(0, width * len(cells) + 1, width, dtype=np.int32)
-        )
+        return of_one_width(windows(data, width)[starts])
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
     return cut(data, bounds).take(from_numpy(np.arange(1, len(bounds), 2, dtype=np.int32)))
@@ -135,6 +137,14 @@ def _few_distinct(text: Array) -> tuple[NDArray[np.int32], Array] | None:
     return None
 
 
+def rare_positions(marks: Mask) -> Ints:
+    """`np.flatnonzero`, in half the time where few are true."""
+    bits = np.packbits(marks)
+    octets = np.flatnonzero(bits != 0)
+    within = np.flatnonzero(np.unpackbits(bits[octets]).view(bool))
+    return np.asarray(octets[within >> 3] * 8 + (within & 7))
+
+
 def line_bounds(data: bytes) -> Ints:
     """Where each line of ``data``, which ends in a newline, starts, and where the last ends."""
-    return np.concatenate([[0], np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1])
+    return np.append(0, rare_positions(np.frombuffer(data, np.uint8) == ord("\n")) + 1)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
-import numpy as np
-
 from streameval.formats.fields import Chooser, Habits, Outline
 from streameval.formats.interpreter import Interpreter
 from streameval.formats.scores import MAX_SCORE_CELLS
@@ -23,9 +21,6 @@ _READING_ROWS = 2**18
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """The threads that every reader shares. A forked child needs its own."""
-    # Having freed one block this large, glibc keeps freed memory instead of handing it back, to
-    # be faulted in again for the next block. Faults are otherwise a third of the cost.
-    np.empty(31 * 2**20, np.uint8)
     return ThreadPoolExecutor(_THREADS, "streameval-read")
 
 

@@ -9,9 +9,9 @@ parser's. Every other line is left to that parser.
 import numpy as np
 
 from streameval.batch import Floats, Ints, Mask
-from streameval.formats import tokens
-from streameval.formats.arrays import Array
-from streameval.formats.scan import ANY, QUOTE, Block, is_digit
+from streameval.formats import arrays, tokens
+from streameval.formats.arrays import Array, Bytes
+from streameval.formats.scan import ANY, QUOTE, Block, is_digit, misfits
 from streameval.formats.table import Table, example_of
 from streameval.formats.template import Place, Template, typical
 
@@ -50,9 +50,12 @@ class _Walk:
         if b"\\" in block.data:
             self._fits &= block.per_line(ord("\\")) == 0
         self._quotes = np.full(len(self._fits), fixed.count(b'"'), np.int32)
-        # What must come next on each line, and from where. Each piece begins somewhere in that.
+        # What must come next on each line, and from where.
         self._starts, self._pattern = block.bounds[:-1], template.pieces[0]
-        self._pieces = [(self._starts, 0)]
+        self._pieces = [(self._starts, 0)]  # where each begins: so far past these starts
+        # The text of steady values, by the piece before them: where it is, and then what it is.
+        self._unfetched: dict[int, slice] = {}
+        self._steady: dict[int, Bytes] = {}
         for value, piece in zip(example, template.pieces[1:], strict=True):
             if self._is_steady(value, piece):
                 self._pass_steady(value)
@@ -60,12 +63,11 @@ class _Walk:
                 self._pass_any()
             self._pieces.append((self._starts, len(self._pattern)))
             self._pattern += piece
-        self._fits &= block.follows(self._starts, self._pattern)
-        self._fits &= self._starts + len(self._pattern) == block.bounds[1:]
+        self._fits &= self._compare() == block.bounds[1:]
 
     def _is_steady(self, value: bytes, next_piece: bytes) -> bool:
         quoted = value[0] == QUOTE
-        if len(value) > (_MAX_STEADY_BYTES if quoted else 1):
+        if not (2 < len(value) <= _MAX_STEADY_BYTES if quoted else len(value) == 1):
             return False
         probes = self._starts[:: len(self._starts) // _PROBES + 1] + len(self._pattern)
         first = self.block.at(probes)
@@ -74,39 +76,56 @@ class _Walk:
         return bool(np.count_nonzero(alike) >= _STEADY_SHARE * len(probes))
 
     def _pass_steady(self, value: bytes) -> None:
-        if value[0] == QUOTE:
+        quote = b'"' if value[0] == QUOTE else b""
+        start, width = len(self._pattern) + len(quote), len(value) - 2 * len(quote)
+        self._unfetched[len(self._pieces) - 1] = slice(start, start + width)
+        self._pattern += quote + ANY * width + quote
+        if quote:
             self._quotes += 2
-            self._pattern += b'"%s"' % (ANY * (len(value) - 2))
-        else:
-            self._fits &= is_digit(self.block.at(self._starts + len(self._pattern)))
-            self._pattern += ANY
 
     def _pass_any(self) -> None:
-        self._fits &= self.block.follows(self._starts, self._pattern)
-        starts = self._starts + len(self._pattern)
-        first = self.block.at(starts)
-        self._quotes += (first == QUOTE) * np.uint8(2)
-        self._starts, self._pattern = self.block.value_ends(starts, first), b""
+        starts = self._compare()
+        widths, quoted = self.block.value_widths(starts)
+        self._fits &= widths > 0
+        self._quotes += quoted * np.uint8(2)
+        self._starts, self._pattern = starts + widths, b""
+
+    def _compare(self) -> Ints:
+        """Hold each line to the pattern, and give where that ends."""
+        stretches = self.block.stretches(self._starts, len(self._pattern))
+        self._fits[misfits(stretches, self._pattern)] = False
+        for gap, span in self._unfetched.items():
+            self._steady[gap] = stretches[:, span]
+            if self._pattern[span.start - 1] != QUOTE:
+                self._steady[gap] = digits = self._steady[gap].copy()
+                self._fits &= is_digit(digits[:, 0])
+        self._unfetched = {}
+        return self._starts + len(self._pattern)
 
     def fitting_rows(self) -> Ints:
         # No fitting line has fewer quotes than expected, so if the total is right, none has more.
         others = np.flatnonzero(~self._fits)
         elsewhere = len(others) and self.block.lines(others).count(b'"')
-        if self.block.quotes() - elsewhere != self._quotes.sum() - self._quotes[others].sum():
+        if self.block.count(QUOTE) - elsewhere != self._quotes.sum() - self._quotes[others].sum():
             self._fits &= self.block.per_line(QUOTE) == self._quotes
         return np.flatnonzero(self._fits)
 
     def table(self, rows: Ints, lines: Floats) -> Table:
         kept = slice(None) if len(rows) == len(self._fits) else rows
-        data, bounds, pieces = self.block.data, self.block.bounds, self._pieces
-        values = self._template.values
+        data, bounds = self.block.data, self.block.bounds
 
         def positions(place: Place) -> Ints:
-            starts, offset = pieces[place.piece]
+            starts, offset = self._pieces[place.piece]
             return starts[kept] + (offset + place.offset)
 
         def load(path: str) -> Array | None:
-            return tokens.text_at(data, *map(positions, values[path])) if path in values else None
+            if path not in self._template.values:
+                return None
+            start, end = self._template.values[path]
+            if end.offset or start.piece not in self._steady:
+                return tokens.text_at(data, positions(start), positions(end))
+            text = self._steady[start.piece]
+            return arrays.of_one_width(text.view(f"V{text.shape[1]}")[kept, 0])
 
         texts = (data[slice(*bounds[row : row + 2])] for row in rows[[0, len(rows) // 2, -1]])
         return Table(lines, self._template.keys, load, example_of(map(tokens.parse, texts)))

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+from itertools import product
 
 import numpy as np
 import pytest
@@ -73,6 +74,44 @@ def test_the_short_cut_takes_only_valid_lines_and_reads_them_as_the_general_pars
     general = JsonLines(lambda key: True, rejected).general(b"".join(taken), table.lines)
     assert cells([table]) == cells(general)
     assert not rejected.by_reason
+
+
+def taken_by_the_short_cut(lines):
+    table, _, _ = uniform.read(b"".join(lines), np.arange(len(lines), dtype=float))
+    return table
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_values_of_one_width_hide_no_damage(seed):
+    chance = random.Random(seed)
+    lines = []
+    for number in range(8000):
+        text = "x" * chance.randrange(70)
+        fields = {"id": f"r-{number:05}", "label": number % 3, "text": text, "model": "a,b", "n": 1}
+        line = json.dumps(fields).encode()
+        lines.append((damage(line, chance) if chance.random() < 0.02 else line) + b"\n")
+    table = taken_by_the_short_cut(lines)
+    assert len(table) > 7700
+    taken = [lines[int(number)] for number in table.lines]
+    assert all(tuple(json.loads(line.decode("latin-1"))) == table.keys for line in taken)
+    general = JsonLines(lambda key: True, Tally()).general(b"".join(taken), table.lines)
+    assert cells([table]) == cells(general)
+
+
+def test_the_short_cut_takes_exactly_the_numbers_that_json_allows():
+    texts = ["".join(each) for size in range(7) for each in product("01-+.e", repeat=size)]
+    lines = [b'{"n":%s}\n' % text.encode() for text in texts]
+    lines += [b'{"n":1}\n'] * len(lines)
+    taken = {texts[int(row)] for row in taken_by_the_short_cut(lines).lines if row < len(texts)}
+    assert taken == {text for text in texts if is_json(text)}
+
+
+def is_json(text):
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize("seed", range(8))
