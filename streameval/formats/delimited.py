@@ -12,6 +12,7 @@ from streameval.batch import Floats, Ints
 from streameval.formats import arrays
 from streameval.formats.arrays import Array
 from streameval.formats.header import Header, split
+from streameval.formats.margins import margin_rows
 from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerpt
 from streameval.limits import MAX_RECORD_BYTES
 
@@ -30,6 +31,9 @@ class Delimited:
         if columns is None:
             columns, lines = self._by_line(data, lines)
         kept = self._records(columns)
+        for row, kind in list(margin_rows(columns, kept, lines)):
+            self.rejected.add("not_a_record", lines[row], f"a row of {kind}")
+            kept = kept[kept != row]
         if not len(kept):
             return
         by_name = dict(zip(self.header.names, columns, strict=True))

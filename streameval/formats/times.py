@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.batch import Floats, Mask
+from streameval.columns.times import LATEST_SECONDS, epoch_seconds, from_local
 from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
 from streameval.formats.table import excerpt
@@ -39,8 +40,7 @@ _DATES = [
     for date in (r"(?P<year>\d{4})[/.](?P<month>\d\d?)[/.](?P<day>\d\d?)", _DAY_FIRST, _DAY_SECOND)
 ]
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_YEAR_1973, _YEAR_5138 = 1e8, 1e11
-_QUARTER_HOUR = 900  # zones change their offset only on one
+_YEAR_1973 = 1e8
 
 
 @dataclass(frozen=True)
@@ -94,22 +94,15 @@ class Clock:
 
     def _from_timestamps(self, column: Array) -> Floats:
         seconds: Floats = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
-        seconds[np.abs(seconds) > _YEAR_5138 / 2] = np.nan
+        seconds[np.abs(seconds) > LATEST_SECONDS / 2] = np.nan
         if column.type.tz is not None or self.zone == "UTC":
             return seconds
-        quarters, rows = np.unique(np.nan_to_num(seconds) // _QUARTER_HOUR, return_inverse=True)
-        origin = datetime(1970, 1, 1, tzinfo=ZoneInfo(self.zone))
-        local = [origin + timedelta(seconds=each * _QUARTER_HOUR) for each in quarters.tolist()]
-        offsets = [(each.utcoffset() or timedelta()).total_seconds() for each in local]
-        return np.asarray(seconds - np.array(offsets).take(rows))
+        return from_local(seconds, self.zone)
 
     def _from_numbers(self, values: Floats) -> Floats:
-        """Seconds, milliseconds, microseconds or nanoseconds: only one gives a date near ours."""
-        times = values.copy()
-        for _ in range(3):
-            np.divide(times, 1000, out=times, where=times >= _YEAR_5138)
-        times[(times >= _YEAR_5138) | (times < (0 if self.small_numbers else _YEAR_1973))] = np.nan
-        return times
+        times = epoch_seconds(values)
+        earliest = 0 if self.small_numbers else _YEAR_1973
+        return np.where((times >= earliest) & (times < LATEST_SECONDS), times, np.nan)
 
     def _read_one(self, text: str) -> float:
         if self.layout is not None and (time := self._with_layout(text, self.layout)) is not None:
