@@ -1,7 +1,8 @@
 """Rows that stand in for a summary, for outcomes that were counted somewhere else.
 
 They have the summary's confusion counts, in the whole and in each slice, and its single score's
-histogram. A summary does not say which scores fell in which slice, nor in what order rows came.
+histogram. A summary does not say which scores and weights fell in which slice, nor in what order
+rows came.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from streameval.batch import Batch, Names
+from streameval.drift.frame import ratio
 from streameval.drift.rows import Array
 from streameval.status import Slice
 from streameval.summary import Confusion, Histogram, Scoring, Summary
@@ -61,6 +63,18 @@ def _scores_at(positions: Array, histogram: Histogram, negatives: int, rows: int
     return scores
 
 
+def _weights(cell: Array, counts: Array, noise: Array) -> Array:
+    """Log-normal weights with each cell's mean and spread.
+
+    Equal ones would pass off a few heavy mistakes as many, and raise false alarms.
+    """
+    rows, weight, squares = counts
+    unevenness = np.clip(ratio(ratio(squares, weight), weight) * rows, 1, rows)
+    drawn = np.exp(np.sqrt(np.log(unevenness))[cell] * noise)
+    wanted = np.bincount(cell, minlength=len(rows)) * weight / rows
+    return np.asarray(drawn * ratio(wanted, np.bincount(cell, drawn, len(rows)))[cell])
+
+
 def rows_from_summaries(
     parts: Mapping[Slice | None, Summary], scoring: Scoring, seed: int
 ) -> Iterator[Batch]:
@@ -70,7 +84,8 @@ def rows_from_summaries(
     confusion, pairs = whole.confusion, _pairs(whole.confusion)
     sides = [tuple(map(scoring.is_positive, pair)) for pair in pairs]
     order = np.array(sorted(range(len(pairs)), key=sides.__getitem__))
-    sizes, weights = confusion.counts[0, order].astype(int), confusion.counts[1, order]
+    counts = confusion.counts[:, order]
+    sizes, weighted = counts[0].astype(int), (counts != counts[0]).any()
     label, prediction = (each[order].astype(np.int32) for each in confusion.positions())
     cells = {pairs[cell]: place for place, cell in enumerate(order.tolist())}
     by_field: dict[str, dict[str, Confusion]] = {}
@@ -92,7 +107,8 @@ def rows_from_summaries(
             Names(label[cell], confusion.labels),
             Names(prediction[cell], confusion.predictions),
             score=scores,
-            weight=None if (weights == sizes).all() else (weights / sizes)[cell],
+            cut=np.ones(len(cell), bool) if whole.cut_rows else None,
+            weight=_weights(cell, counts, random.standard_normal(len(cell))) if weighted else None,
             slices={name: field.at(positions) for name, field in fields.items()},
         )
         yield batch[random.permutation(batch.size)]

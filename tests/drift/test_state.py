@@ -240,3 +240,24 @@ def test_summaries_alone_find_the_same_incidents(stream):
     assert 12_000 < general.fired_at_outcome < 13_000 < 15_000 < general.resolved_at_outcome
     assert regional.slice == Slice("region", "r3")
     assert drift.status(0, False).baseline["metrics"]["roc_auc"] == pytest.approx(0.965, abs=0.005)
+
+
+def summarised(stream, size=1_000):
+    drift = monitor()
+    for start in range(0, stream.size, size):
+        drift.observe_summaries({None: Summary.of(stream[start : start + size], Scoring())}, 0, 0)
+    return drift
+
+
+def test_uneven_weights_in_summaries_raise_no_false_alert():
+    random = np.random.default_rng(3)
+    stream = Batch.concat([scored(random, 150_000), scored(random, 30_000, 0.7)])
+    [alert] = alerts(summarised(stream.replace(weight=random.lognormal(0, 1.5, stream.size))))
+    assert alert.fired_at_outcome > 150_000
+
+
+def test_summaries_of_scores_that_wait_for_a_threshold_are_judged_on_auc_alone():
+    stream = scored(np.random.default_rng(3), 5_000).replace(prediction=None)
+    for scale, metrics in ((1, {"accuracy", "f1_macro", "roc_auc"}), (100, {"roc_auc"})):
+        status = summarised(stream.replace(score=stream.score * scale)).status(0, False)
+        assert status.baseline["metrics"].keys() == metrics
