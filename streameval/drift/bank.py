@@ -7,6 +7,7 @@ classes and slices.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -57,8 +58,8 @@ def _dispersion(events: Array, rate: float, block: int) -> float:
     sums = count_blocks(events[: blocks * block], blocks)
     variance = block * rate * (1 - rate)
     # Successive differences do not mistake a trend for bursts.
-    found = np.mean(np.diff(sums) ** 2) / 2 / variance
-    return float(found) if found > 1 + 3 * np.sqrt((3 + 1 / variance) / blocks) else 1.0
+    found = float(((sums[1:] - sums[:-1]) ** 2).sum()) / (blocks - 1) / 2 / variance
+    return found if found > 1 + 3 * math.sqrt((3 + 1 / variance) / blocks) else 1.0
 
 
 def _side_by_side(tallies: Sequence[Array]) -> Array:
@@ -92,13 +93,16 @@ class Fit:
         self.trials_per_row = self.size / len(baseline.rows)
 
     def _each(self, name: str) -> Array:
-        return np.hstack(
-            [np.broadcast_to(getattr(f, name), (self._groups, len(f.keys))) for f in self.families]
-        )
+        values, start = np.empty((self._groups, len(self.keys))), 0
+        for family in self.families:
+            values[:, start : start + len(family.keys)] = getattr(family, name)
+            start += len(family.keys)
+        return values
 
     def _losses(self, frame: Frame) -> tuple[Array, Array]:
         """By group, signal and block."""
-        trials, losses = zip(*(family.tally(frame) for family in self.families), strict=True)
+        tallies = (frame.tallies.get(family) or family.tally(frame) for family in self.families)
+        trials, losses = zip(*tallies, strict=True)
         return _side_by_side(trials), _side_by_side(losses)
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:
@@ -134,7 +138,7 @@ class Bank:
         self.index = {key: signal for signal, key in enumerate(self.keys)}
 
         def pick(values: Array) -> Array:
-            return np.asarray(np.broadcast_to(values, shape)[watched])
+            return values.ravel().take(self._watched % values.size)
 
         self.values: list[float] = pick(fit.value).tolist()
         self.baselines = {
@@ -143,7 +147,7 @@ class Bank:
         }
         reference = (fit.rate, fit.size, fit.tolerance, patience * fit.exposure)
         block_trials = block * fit.trials_per_row / len(slices)
-        siblings = np.array(fit.size.size)
+        siblings = np.array([fit.size.size])
         self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials, siblings))), start)
 
     def _tally(self, rows: Rows, block: int) -> tuple[Array, Array]:

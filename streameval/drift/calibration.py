@@ -151,7 +151,8 @@ class Hints(Family):
         # The chance that each cell's outcome had: a bin's right answers, then its wrong ones.
         chance = np.stack([1 - error, error], axis=1).ravel().clip(_SURE, 1 - _SURE)
         losses = np.stack([-np.log(chance), np.log(1 / chance - 1)])
-        self._losses = np.pad(losses, ((0, 0), (0, 2)))
+        # As the parts of a complex number, both losses are looked up and added in one pass.
+        self._losses = np.append(losses[0] + 1j * losses[1], [0, 0])
 
         mass = np.bincount(self._cells(baseline.rows), baseline.weight, len(chance) + 2)[:-2]
         share = ratio(mass, mass.sum())
@@ -201,9 +202,7 @@ class Hints(Family):
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:
         cells = self._cells(frame.rows)
-        scored = cells < self._losses.shape[1] - 2
+        scored = cells < len(self._losses) - 2
         trials = frame.total(None if scored.all() else scored)
-        positions = cells.astype(np.intp)
-        losses = np.array([frame.total(each.take(positions)) for each in self._losses])
-        losses = losses.transpose(1, 2, 0)
+        losses = frame.total(self._losses.take(cells))[..., None].view(float)
         return np.broadcast_to(trials[..., None], losses.shape), losses

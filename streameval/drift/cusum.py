@@ -259,7 +259,7 @@ class Cusums:
 
     def adopt(self, state: Mapping[str, Array], sources: Array) -> None:
         """Carry on from ``state``, in which each signal is at its source, or absent if -1."""
-        known = sources >= 0
+        known, sources = np.flatnonzero(sources >= 0), sources[sources >= 0]
         for name, stored in state.items():
-            getattr(self, name)[..., known] = stored[..., sources[known]]
+            getattr(self, name)[..., known] = stored.take(sources, axis=-1)
         self._arm()

@@ -36,6 +36,7 @@ class Frame:
         self.rows, self.block, self.group, self.groups = rows, block, group, groups
         self.blocks = len(rows) // block
         self.weight = rows.get("weight")
+        self.tallies: dict[Family, tuple[Array, Array]] = {}  # that are already known
         self._by_class: dict[tuple[str, int], Array] = {}
 
     def raised(self, power: int) -> Frame:
@@ -66,7 +67,7 @@ class Frame:
         if self.group is None and values.dtype == bool:
             return count_blocks(values, self.blocks)[:, None]
         if self.group is None:
-            blocks = values.astype(float, copy=False).reshape(self.blocks, self.block)
+            blocks = values.reshape(self.blocks, self.block)
             return np.asarray(np.einsum("ij->i", blocks)[:, None])
         sums = np.bincount(self.cell, values, self.blocks * self.groups)
         return sums.reshape(self.blocks, self.groups)
@@ -111,8 +112,7 @@ class Family:
 
 def ratio(part: Array, whole: Array) -> Array:
     """``part / whole``, with 0 where there is no whole."""
-    shape = np.broadcast_shapes(np.shape(part), np.shape(whole))
-    return np.asarray(np.divide(part, whole, out=np.zeros(shape), where=whole > 0))
+    return np.asarray(part / np.where(whole > 0, whole, np.inf))
 
 
 def lowest_loss(mean: Array, variance: Array, high: Array | float) -> Array:

@@ -72,4 +72,4 @@ class History:
 
     def restore(self, parts: Iterable[Any]) -> None:
         self._segments = sorted(_Segment(start, Rows(rows), times) for start, rows, times in parts)
-        self.end = sum(self._segments[-1].start + len(each.rows) for each in self._segments[-1:])
+        self.end = max((each.start + len(each.rows) for each in self._segments), default=0)

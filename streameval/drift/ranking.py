@@ -55,6 +55,15 @@ def _order(scores: Array, group: Array | None, blocks: int) -> Array:
     return keys.view(np.int64)
 
 
+def _tally(
+    sizes: Array, positives: Array, negatives: Array, misordered: Array
+) -> tuple[Array, Array]:
+    # PN / (P + N) independent trials vary as much as the share of P × N pairs does.
+    scale = 1 / (sizes + 2)
+    trials, loss = positives * negatives * scale, misordered * scale
+    return trials.sum(axis=2, keepdims=True), loss.sum(axis=2, keepdims=True)
+
+
 class Auc(Family):
     """Binary AUC, or with ``classes``, one-vs-rest AUC from two scores of each row."""
 
@@ -65,6 +74,7 @@ class Auc(Family):
         self.cells = 4 * max(classes, 1)
         ranked = self._rank(baseline)
         positives, negatives, misordered = self._pairs(ranked)
+        baseline.tallies[self] = _tally(ranked.sizes, positives, negatives, misordered)
         pairs = positives * negatives
         mean = ratio(misordered, pairs)
         defined = pairs > 0
@@ -119,8 +129,4 @@ class Auc(Family):
 
     def tally(self, frame: Frame) -> tuple[Array, Array]:
         ranked = self._rank(frame)
-        positives, negatives, misordered = self._pairs(ranked)
-        # PN / (P + N) independent trials vary as much as the share of P × N pairs does.
-        scale = 1 / (ranked.sizes + 2)
-        trials, loss = positives * negatives * scale, misordered * scale
-        return trials.sum(axis=2, keepdims=True), loss.sum(axis=2, keepdims=True)
+        return _tally(ranked.sizes, *self._pairs(ranked))

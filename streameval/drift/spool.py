@@ -29,9 +29,21 @@ def _is_sorted(times: Array) -> bool:
     return bool((times[1:] >= times[:-1]).all())
 
 
+def _order(times: Array) -> Array:
+    """A stable argsort. Sorting plain numbers, with the position in their low bits, is quicker."""
+    keys, shift = times.view(np.int64) - times.min().view(np.int64), len(times).bit_length()
+    # The bits of positive floats rise with them. For dates, there is room for about three months.
+    if times.min() <= 0 or keys.max() >> (63 - shift):
+        return times.argsort(stable=True)
+    keys <<= shift
+    keys |= np.arange(len(keys))
+    keys.sort()
+    return np.asarray(keys & (2**shift - 1))
+
+
 def _by_time(rows: Rows) -> Rows:
     times = rows["time"]
-    return rows if _is_sorted(times) else rows.take(times.argsort(stable=True))
+    return rows if _is_sorted(times) else rows.take(_order(times))
 
 
 class Spool:

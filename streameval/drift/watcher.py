@@ -133,7 +133,7 @@ class Watcher:
         return self.is_growing()
 
     def learn(self) -> None:
-        """Grow the baseline, as a step ends. It lags, so that a drop is found before it is learned."""
+        """Grow the baseline as a step ends. It lags, so a drop is found before it is learned."""
         progress, end = self.progress, self.history.end
         halfway = (progress.step_start + end) // 2
         start = max(progress.learned_to, end - KEPT_ROWS)
