@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import isnan
 
 import numpy as np
 
@@ -27,16 +26,10 @@ from streameval.status import JoinStatus, Slice, SourceStatus
 from streameval.tracking import ModelTracker
 
 
-class _Tracker(ModelTracker):
-    def add_unjudged(self, summaries: Summaries, time: float, now: float) -> None:
-        """Add to the gauges alone, with nothing for drift detection."""
-        self.counters.evaluated += summaries[None].outcomes
-        for key, summary in summaries.items():
-            (self.slices if key else self.whole)[key].add_summary(summary, time, now)
-
-    def correct_summaries(self, summaries: Summaries, time: float, now: float) -> None:
-        self.keep_verdicts(now)
-        self.add_unjudged(summaries, time, now)
+def _add_unjudged(model: ModelTracker, summaries: Summaries, time: float, now: float) -> None:
+    """Add to the gauges alone, with nothing for drift detection."""
+    for key, summary in summaries.items():
+        (model.slices if key else model.whole)[key].add_summary(summary, time, now)
 
 
 class Driver(Core):
@@ -45,11 +38,7 @@ class Driver(Core):
         self.plan = plan
         self.waits = Waits(plan)
 
-    def _new_model(self, name: str) -> ModelTracker:
-        self.models[name] = _Tracker(name, self.settings.for_model(name), self.live, self.ledger)
-        return self.models[name]
-
-    def merge(self, data: bytes, now: float) -> Digest:
+    def merge(self, data: bytes, now: float) -> None:
         digest = Digest.from_bytes(data, self.plan.fingerprint())
         self.revision += 1
         add_accounts(self.ledger, digest.ledger, self.live)
@@ -63,7 +52,6 @@ class Driver(Core):
             for name, summaries, time in self.waits.release():
                 if summaries[None].outcomes:
                     self.models[name].add_summaries(summaries, min(time, now), now)
-        return digest
 
     def _count_predictions(self, digest: Digest) -> None:
         """Models are admitted here. Each executor could apply the limit only to its own rows."""
@@ -80,22 +68,22 @@ class Driver(Core):
 
     def _add_part(self, key: PartKey, part: Part, now: float) -> None:
         model = self.models[key.model]
-        assert isinstance(model, _Tracker)
         summaries = self._within_limits(key.model, part.summaries())
         if summaries is None:
             return
         if key.kind == Kind.HELD:
             self.waits.hold(key.model, key.bucket[0], summaries)
         elif key.kind == Kind.CORRECTION:
-            model.correct_summaries(summaries, part.time, now)
+            model.keep_verdicts(now)
+            model.counters.evaluated += summaries[None].outcomes
+            _add_unjudged(model, summaries, part.time, now)
         elif self.live or key.bucket:
             self._note_labels(model, summaries[None].confusion.labels)
             model.add_summaries(summaries, part.time, now, None if self.live else key.bucket[0])
         else:
             # Outside a period, outcomes have no order in which a drop could show.
-            model.add_unjudged(summaries, part.time, now)
-            model.counters.outcomes += summaries[None].outcomes
-            model.counters.last_outcome_time = None if isnan(part.time) else part.time
+            model.counters.count_outcomes(summaries[None].outcomes, part.time)
+            _add_unjudged(model, summaries, part.time, now)
 
     def _within_limits(self, model: str, summaries: Summaries) -> Summaries | None:
         """Fold slice values past their limit together. None if there are too many classes."""

@@ -51,7 +51,8 @@ def encode(plan: Plan, role: Role, partition: int, batches: Iterable[Any]) -> It
         has_id = batch.id.is_valid().to_numpy(zero_copy_only=False)
         kinds = np.where(has_id, LABEL if role == "labels" else PREDICTION, WITHOUT_ID)
         columns = {"key": batch.id.fill_null(spare_key), "kind": kinds.astype(np.int8)}
-        columns["arrival"] = np.arange(arrival, arrival := arrival + batch.size)
+        columns["arrival"] = np.arange(arrival, arrival + batch.size)
+        arrival += batch.size
         yield _stamped(plan, RECORDS, columns | _columns(batch))
         read_at = np.full(batch.size, plan.tick().now)
         digest.note_time(CountKey(role), float(_since(plan, batch, read_at).max()))

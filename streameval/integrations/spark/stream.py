@@ -144,8 +144,9 @@ class Watch:
         self,
         model: str | None = None,
         window: str | None = None,
-        slice: tuple[str, str] | None = None,
+        slice: tuple[str, object] | None = None,
     ) -> Result:
+        """See `Snapshot.result`."""
         return self.snapshot().result(model, window, slice)
 
     def reset_baseline(self, model: str | None = None) -> None:

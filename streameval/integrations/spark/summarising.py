@@ -1,11 +1,11 @@
 """On an executor: outcomes to summaries, by model, slice and bucket."""
 
 from collections.abc import Iterator
-from math import floor, isnan, nan
+from math import floor, isnan
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Names, Rows, group_rows
+from streameval.batch import Batch, Names, Rows, group_rows
 from streameval.integrations.spark.digest import CountKey, Digest, Kind, PartKey, Summaries
 from streameval.integrations.spark.plan import Plan
 from streameval.limits import MAX_SLICE_HISTOGRAMS
@@ -13,7 +13,9 @@ from streameval.settings import Settings
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary, decide
 from streameval.tracking import Admission
+from streameval.tracking.counters import latest
 from streameval.tracking.model import LIVE_SLICE_BINS, REPORT_SLICE_BINS
+from streameval.tracking.selection import without_ignored
 from streameval.windows import Calendar, TimeWindow, split_by_bucket
 
 
@@ -37,7 +39,7 @@ class Summariser:
     def count_predictions(self, batch: Batch) -> None:
         for model, rows in by_model(batch):
             self.digest.counts[CountKey("predictions", model)] += rows.size
-            self.digest.note_time(CountKey("prediction", model), _latest(rows.known_at))
+            self.digest.note_time(CountKey("prediction", model), latest(rows.known_at))
 
     def add(self, outcomes: Batch, kind: Kind, sign: int = 1) -> None:
         """Count outcomes or, with a sign of -1, take them back."""
@@ -51,17 +53,12 @@ class Summariser:
                 if sign < 0:
                     summaries = {key: summary.negated() for key, summary in summaries.items()}
                 key = PartKey(own_kind, model, bucket)
-                self.digest.parts[key].add(summaries, _latest(part.known_at))
+                self.digest.parts[key].add(summaries, latest(part.known_at))
 
     def _evaluable(self, model: str, rows: Batch, settings: Settings, sign: int) -> Batch:
         ledger = self.digest.ledger
-        ignored = {name.casefold() for name in settings.ignore_label}
-        if ignored and rows.label is not None:
-            left_out = rows.label.lookup(
-                [v.casefold() in ignored for v in rows.label.values], False
-            )
-            ledger.filtered += sign * int(left_out.sum())
-            rows = rows.keep(~left_out)
+        rows, offered = without_ignored(rows, settings.ignore_label), rows.size
+        ledger.filtered += sign * (offered - rows.size)
         slices = self._admission.slices(model, rows, settings.by, ledger if sign > 0 else None)
         return decide(rows.replace(slices=slices, id=None, model=None), Scoring.of(settings))
 
@@ -74,7 +71,7 @@ class Summariser:
         elif self.plan.live:
             windows, now = list(map(TimeWindow, settings.window)), self.tick.now
             for _, members in split_by_bucket(rows.known_at, windows, now):
-                time = _latest(rows[members].known_at)
+                time = latest(rows[members].known_at)
                 places = (max(floor(time / w.width), w.oldest_bucket(now) - 1) for w in windows)
                 yield (() if isnan(time) else tuple(places)), members
         elif settings.every and rows.time is not None:
@@ -103,7 +100,3 @@ def by_model(batch: Batch) -> Iterator[tuple[str, Batch]]:
         bare = batch.replace(id=None)
         for name, rows in batch.model.groups():
             yield name or "", bare[rows]
-
-
-def _latest(times: Floats | None) -> float:
-    return nan if times is None else float(np.fmax.reduce(times))

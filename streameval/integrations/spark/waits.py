@@ -70,11 +70,9 @@ class Waits:
         first_open = {name: plan.first_open_step(name or None, self.progress) for name in models}
         for key in [key for key in self._steps if key.bucket < first_open[key.model]]:
             count = self._steps.pop(key)
-            ending = "expired_labels" if not key.model else "expired"
+            ending = "assumed" if self._assumes(key.model) else "expired"
             self._totals[key._replace(bucket=0)] -= count
-            self._totals[
-                CountKey("assumed" if self._assumes(key.model) else ending, key.model)
-            ] += count
+            self._totals[CountKey(ending if key.model else "expired_labels", key.model)] += count
         for model, step in sorted(key for key in self._held if key[1] < first_open[key[0]]):
             part = Part.from_bytes(self._held.pop((model, step)))
             self._changed.add((model, step))
