@@ -251,7 +251,7 @@ def cost(scale) -> Iterator[Row]:
     ):
         drift, stream = monitor(make(), **options), [make() for _ in range(pieces)]
         start = time.process_time()
-        feed(drift, *stream)
+        feed(drift, *stream).finish()
         each = (time.process_time() - start) / (pieces * PIECE)
         stored = sum(map(len, drift.changes().values()))
         yield Row(

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from math import floor, isnan
 
-import numpy as np
-
 from streameval.batch import Batch, Names, Rows, group_rows
 from streameval.integrations.spark.digest import CountKey, Digest, Kind, PartKey, Summaries
 from streameval.integrations.spark.plan import Plan
