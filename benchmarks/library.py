@@ -1,6 +1,10 @@
-"""`Evaluator` beside river, row by row, and beside the batch libraries, column by column."""
+"""`Evaluator` beside river, row by row, and beside the batch libraries, column by column.
+
+torchmetrics needs PyTorch, so it is no dependency, and joins the race where it can be imported.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import repeat
 
@@ -170,7 +174,7 @@ def columns(rows, kind="NumPy", convert=np.asarray):
     def repeated(side):
         return lambda: [side(*each) for each in repeat(data, calls)][-1]
 
-    return race(
+    row = race(
         f"`update_many` and a read, {kind}, {rows:,} rows a call",
         repeated(by_streameval),
         {name: repeated(side) for name, side in peers.items()},
@@ -179,6 +183,7 @@ def columns(rows, kind="NumPy", convert=np.asarray):
         target=2,
         repeats=2 if rows > 1_000_000 else 3,
     )
+    return replace(row, detail=f"{row.detail}; raced {', '.join(peers)}")
 
 
 def run(scale: float) -> Iterator[Row]:

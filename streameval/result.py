@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isnan
@@ -30,14 +30,12 @@ class Result:
     window: str | None = None
     start: float | None = None
     end: float | None = None
-    _class_map: ClassMap | None = None
-    _predicted_before: Collection[str] = ()
     _withheld: str | None = None
     _notes: Sequence[str] = ()
 
     def __init__(
         self,
-        summary: Summary | Callable[[], Summary],
+        summary: Summary,
         scoring: Scoring,
         class_map: ClassMap | None = None,
         *,
@@ -49,21 +47,15 @@ class Result:
         withheld: str | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        self._source, self.scoring, self._class_map = summary, scoring, class_map
+        self.summary, self.scoring, self._class_map = summary, scoring, class_map
         self.model, self.slice, self.window = model, slice, window
         self.start, self.end = start, end
         self._withheld, self._notes = withheld, notes
 
     @cached_property
-    def summary(self) -> Summary:
-        return self._source() if callable(self._source) else self._source
-
-    @cached_property
     def view(self) -> View:
         summary = Summary() if self._withheld else self.summary
-        class_map = self._class_map or ClassMap.of(
-            summary.confusion, self.scoring, self._predicted_before
-        )
+        class_map = self._class_map or ClassMap.of(summary.confusion, self.scoring)
         return View(summary, self.scoring, class_map)
 
     if TYPE_CHECKING:

@@ -5,8 +5,10 @@ Each row is checked as it comes, so a bad one raises at its caller and costs no 
 
 from __future__ import annotations
 
-import struct
+from collections import defaultdict
+from collections.abc import Collection
 from math import isnan, nan
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ class RowBuffer:
         self.pairs: list[Pair] = []
         self.cells: list[int] = []
         self.scores: list[float] = []
-        self.extras: dict[str, dict[int, Any]] = {}  # by column, then row
+        self.extras: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by column, then row
         self._table: tuple[Names, Names] | None = None
 
     def __len__(self) -> int:
@@ -67,7 +69,7 @@ class RowBuffer:
             more["time"] = time
         for name, value in more.items():
             if value is not None:
-                self.extras.setdefault(name, {})[len(self.cells)] = value
+                self.extras[name][len(self.cells)] = value
         self.cells.append(cell)
         self.scores.append(parsed)
 
@@ -87,9 +89,9 @@ class RowBuffer:
             places = np.arange(len(self.pairs))
             labels, predictions = zip(*self.pairs, strict=True)
             self._table = Names.folded(places, labels), Names.folded(places, predictions)
-        # struct packs a list several times faster than NumPy converts one.
-        cells = np.frombuffer(struct.pack(f"{rows}q", *self.cells), np.int64)
-        score = np.frombuffer(struct.pack(f"{rows}d", *self.scores))
+        narrow = len(self.pairs) <= 256
+        cells = np.array(bytearray(self.cells), np.int64) if narrow else _array(self.cells, "q")
+        score = _array(self.scores, "d")
         finite = np.isfinite(score)
         found: dict[str, Any] = {"slices": {}}
         if finite.any():
@@ -98,6 +100,11 @@ class RowBuffer:
             _add_column(found, name, values, rows)
         label, prediction = (Names(each.codes.take(cells), each.values) for each in self._table)
         return Batch(rows, label, prediction, **found)[:size]
+
+
+def _array(values: Collection[float], kind: str) -> np.ndarray:
+    """struct packs numbers several times faster than NumPy converts them."""
+    return np.frombuffer(Struct(f"{len(values)}{kind}").pack(*values), kind)
 
 
 def _can_be_found(value: object) -> bool:
@@ -110,7 +117,8 @@ def _add_column(found: dict[str, Any], name: str, values: dict[int, Any], rows: 
         found |= columns.vector_columns(rows, list(values), list(values.values()))
     elif name in NUMBER_COLUMNS:
         found[name] = np.full(rows, NUMBER_COLUMNS[name])
-        found[name][list(values)] = list(values.values())
+        places = slice(None) if len(values) == rows else _array(values, "q")
+        found[name][places] = _array(values.values(), "d")
     elif name == "id":
         import pyarrow as pa  # Slow to import, and only joins need it.
 

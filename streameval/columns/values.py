@@ -35,8 +35,8 @@ def number(value: Any, what: str) -> float:
 
 
 def weight(value: Any) -> float:
-    parsed = number(value, "weight")
-    if not 0 <= parsed <= MAX_WEIGHT:
+    parsed = value if isinstance(value, float) else number(value, "weight")
+    if not 0.0 <= parsed <= MAX_WEIGHT:
         raise InputError(f"a weight must be finite, not negative, and at most 1e100: {value!r}")
     return parsed
 

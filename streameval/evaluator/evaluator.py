@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from datetime import timedelta
-from math import isnan
+from math import inf, isnan
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ from streameval.rows import RowBuffer
 from streameval.settings import load_settings
 from streameval.summary import ClassMap, Scoring, decide
 
-_BUFFERED_ROWS = 1 << 14
+_ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # Reads this few rows apart, this many times over, are worth tracking row by row.
 _CLOSE_ROWS = 200
 _CLOSE_READS = 8
@@ -75,7 +75,8 @@ class Evaluator:
 
     def _use(self, rows: RowBuffer) -> None:
         self._rows, self._cells, self._scores = rows, rows.cells, rows.scores
-        self._known = rows.known
+        self._known, self._extras = rows.known, rows.extras
+        self._room = iter(_ROOM)
         self._running: Running | None = None
 
     def update(
@@ -96,19 +97,22 @@ class Evaluator:
             cell = self._known[y_true][y_pred]
         except (KeyError, TypeError):
             cell = self._new_cell(y_true, y_pred)
-        if isinstance(score, self._quick_scores) and weight is None and confidence is None:
+        if isinstance(score, self._quick_scores) and confidence is None:
+            if weight is not None:
+                self._extras["weight"][len(self._cells)] = columns.weight(weight)
             self._cells.append(cell)
             self._scores.append(score)
         else:
             columns.require_prediction(y_pred, score)
             moment = self._moment(timestamp) if self._timed else None
-            if moment is not None and moment > self._clock() + MAX_SECONDS_AHEAD:
+            if moment == inf:
                 self._rejected["future_time"] += 1
                 self._running = None
                 return
             self._rows.append(cell, score, weight, moment, confidence)
-        if len(self._cells) >= _BUFFERED_ROWS:
-            self._flush()
+        for _ in self._room:  # The quickest way to count down.
+            return
+        self._flush()
 
     def _new_cell(self, y_true: object, y_pred: object) -> int:
         label, prediction = class_name(y_true), class_name(y_pred)
@@ -116,9 +120,11 @@ class Evaluator:
         return self._rows.cell(y_true, y_pred)
 
     def _moment(self, timestamp: object) -> float:
-        moment = np.nan if timestamp is None else columns.seconds(timestamp)
+        """A time that is missing or a little ahead is now, and one far ahead is infinity."""
         now = self._clock()
-        return now if isnan(moment) or now < moment <= now + MAX_SECONDS_AHEAD else moment
+        if timestamp is None or isnan(moment := columns.seconds(timestamp)):
+            return now
+        return min(moment, now) if moment <= now + MAX_SECONDS_AHEAD else inf
 
     def update_many(
         self,
@@ -135,9 +141,7 @@ class Evaluator:
         """
         batch = columns.batch_of(y_true, y_pred, score, weight, timestamp, confidence, self.classes)
         self._admit(*(each.values if each else () for each in (batch.label, batch.prediction)))
-        if self._cells:
-            self._flush()
-        self._running = None
+        self._flush()
         self._add(batch)
 
     def _admit(self, labels: Iterable[str], predictions: Iterable[str]) -> None:
@@ -152,9 +156,11 @@ class Evaluator:
         self._predictions.update(predictions)
 
     def _flush(self) -> None:
-        batch = self._rows.batch()
-        self._use(self._rows.successor())
-        self._add(batch)
+        self._running = None
+        if self._cells:
+            batch = self._rows.batch()
+            self._use(self._rows.successor())
+            self._add(batch)
 
     def _add(self, batch: Batch) -> None:
         batch = decide(batch.keep(batch.has("label")), self.scoring)
@@ -220,7 +226,11 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         self._flush()
-        return self.__dict__
+        return self.__dict__ | {"_room": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._use(RowBuffer(self.classes))
 
     def __copy__(self) -> Self:
         return deepcopy(self)

@@ -5,106 +5,62 @@ is made instead, at any row that could change how classes are matched. Figures t
 follow are computed from the summary when they are read, as usual.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import deque
 from collections.abc import Callable
-from functools import partial
-from itertools import repeat
+from dataclasses import dataclass
+from functools import cached_property
 from math import floor, inf, isfinite, nan
-from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Names
+from streameval.batch import Batch
 from streameval.evaluator.scope import Scope
+from streameval.evaluator.tallies import RunningAuc, RunningCounts, Tally
+from streameval.metrics import View
 from streameval.result import Result
 from streameval.rows import RowBuffer
-from streameval.summary import ClassMap, Histogram, Scoring, Summary
+from streameval.summary import ClassMap, Summary
 from streameval.summary.summary import SINGLE
 from streameval.windows import CountWindow, TimeWindow
 
-# The places of a row's label and prediction among the classes, and whether it is a positive.
-Step = tuple[int, int, bool]
-Row = tuple[Step, float, float]  # with its score and weight
+# The tallies of a row's label and prediction, and whether it is a positive.
+Step = tuple[Tally, Tally, bool]
 
 _MOST_ROWS_BEHIND = 2000
-_DUST = 1e-9
+_NO_SCORES = np.zeros(0)
 
 
-class RunningCounts:
-    def __init__(self, result: Result, places: dict[str, int]) -> None:
-        counts = result.view.counts
-        _, label_rows, predicted_rows = counts.by_class(counts.rows)
-        columns = np.zeros((3, len(places)))
-        columns[:, [places[name] for name in counts.classes]] = (
-            counts.tp,
-            counts.support + counts.predicted,
-            label_rows + predicted_rows,
-        )
-        # By class: weight as both truth and prediction, weight as either, and rows as either.
-        self._tp, self._either, self._rows = columns.tolist()
-        self._f1 = [2 * tp / n if n else 0.0 for tp, n in zip(self._tp, self._either, strict=True)]
-        self._classes = len(counts.classes)
-        self.right, self.total = float(counts.tp.sum()), counts.total
+@dataclass(frozen=True)
+class _Basis:
+    """What a running result's other figures are computed from."""
 
-    def change(self, label: int, prediction: int, weight: float, rows: int) -> None:
-        tp, either, seen = self._tp, self._either, self._rows
-        self.total += weight
-        if label == prediction:
-            self.right += weight
-            tp[label] += weight
-        for place in (label, prediction):
-            either[place] += weight
-            before = seen[place]
-            seen[place] = after = before + rows
-            if not (before and after):
-                self._classes += rows
-            # Weights that have all left the window leave rounding dust behind.
-            if not after or either[place] <= -_DUST * weight:
-                tp[place] = either[place] = 0.0
-            self._f1[place] = 2 * tp[place] / either[place] if either[place] > 0 else 0.0
-
-    def f1_macro(self) -> float:
-        return float(sum(self._f1)) / self._classes
+    earlier: Summary | Batch  # the rows themselves, in a window of rows
+    limit: int
+    buffer: RowBuffer
+    predicted: tuple[str, ...]
 
 
-class RunningAuc:
-    """Exact among the scores it is given, which rank against a fixed histogram of earlier ones."""
+class _RunningResult(Result):
+    # Slots take the place of the computed attributes, and are quicker to fill.
+    __slots__ = ("_basis", "_buffered", "accuracy", "f1_macro", "f1_micro", "scoring", "window")
+    _basis: _Basis
+    _buffered: int
+    __init__: Callable[..., None] = object.__init__
 
-    def __init__(self, negatives: list[float], positives: list[float], earlier: Histogram | None):
-        self._sides = sorted(negatives), sorted(positives)
-        self._sizes = [float(len(negatives)), float(len(positives))]
-        self._edges: list[float] = []
-        self._below: list[list[float]] = []
-        # Twice the pairs in which the positive scores higher, so that a tie counts 1.
-        ranks = (np.searchsorted(self._sides[0], positives, side) for side in ("left", "right"))
-        self._wins = float(sum(each.sum() for each in ranks))
-        if earlier is not None:
-            running = earlier.counts.cumsum(axis=1)
-            self._sizes = running[:, -1].tolist()
-            self._wins = float(earlier.counts[1] @ (2 * running[0] - earlier.counts[0]))
-            # Each bin's two edges, and for each stretch between edges, twice the weight below it.
-            self._edges = earlier.edges().tolist()
-            stretches = np.stack([2 * running - earlier.counts, 2 * running], axis=2)
-            self._below = [[0.0, *side] for side in stretches.reshape(2, -1).tolist()]
+    @cached_property
+    def summary(self) -> Summary:  # type: ignore[override]
+        basis, later = self._basis, self._basis.buffer.batch(self._buffered)
+        if isinstance(basis.earlier, Summary):
+            return Summary.merge([basis.earlier, Summary.of(later, self.scoring)])
+        return Summary.of(Batch.concat([basis.earlier, later])[-basis.limit :], self.scoring)
 
-    def change(self, positive: bool, score: float, rows: int) -> None:
-        own, others = self._sides[positive], self._sides[not positive]
-        below: float = (lower := bisect_left(others, score))
-        tied = lower < len(others) and others[lower] == score
-        below += bisect_right(others, score, lower) if tied else lower
-        if self._edges:
-            below += self._below[not positive][bisect_right(self._edges, score)]
-        self._wins += rows * (below if positive else 2 * self._sizes[1] - below)
-        self._sizes[positive] += rows
-        if rows > 0:
-            own.insert(bisect_right(own, score), score)
-        else:
-            del own[bisect_right(own, score) - 1]
+    @cached_property
+    def view(self) -> View:
+        class_map = ClassMap.of(self.summary.confusion, self.scoring, self._basis.predicted)
+        return View(self.summary, self.scoring, class_map)
 
-    def value(self) -> float:
-        pairs = self._sizes[0] * self._sizes[1]
-        return self._wins / (2 * pairs) if pairs else nan
+
+class _RankedResult(_RunningResult):
+    __slots__ = ("roc_auc",)
 
 
 class Running:
@@ -117,75 +73,66 @@ class Running:
         clock: Callable[[], float],
     ) -> None:
         self._buffer, self._read, self._clock = buffer, len(buffer), clock
-        self._class_map, self._scoring = class_map, start.scoring
-        self._places = {name: place for place, name in enumerate(class_map.classes)}
+        self._class_map, self._scoring, self._window_name = class_map, start.scoring, start.window
         self._steps: dict[int, Step] = {}
-        self._counts = RunningCounts(start, self._places)
+        self._counts = RunningCounts(start.view.counts, class_map.classes)
         self._auc: RunningAuc | None = None
-        self._window: deque[Row] | None = None
+        # In a window of rows: each row's step, score and weight, kept for when it leaves.
+        self._past: tuple[list[Step], list[float], list[float]] | None = None
         self._limit = 0
         self._seconds, self._oldest, self._until = 0.0, -inf, inf
         earlier: Summary | Batch = start.summary
-        # AUC is followed only where it plainly is one score's, with every weight 1.
-        plain = start.view.kind == SINGLE and start.summary.scores.keys() == {SINGLE}
-        plain &= len(self._places) <= 2 or self._scoring.positive is not None
-        rows, weights, squares = start.summary.confusion.counts
-        plain &= bool((rows == weights).all() and (rows == squares).all())
+        with_auc = _has_plain_auc(start, class_map)
         window = scope.window
         if isinstance(window, CountWindow):
-            self._limit = window.span.rows
-            earlier = Batch.concat(window.parts())[-self._limit :]
-            self._follow_rows(earlier, plain)
-        elif plain:
-            self._auc = RunningAuc([], [], start.view.histogram)
+            self._limit, earlier = window.span.rows, window.rows()
+            self._follow_rows(earlier, with_auc)
+        elif with_auc:
+            self._auc = RunningAuc(_NO_SCORES, _NO_SCORES, start.view.histogram)
         if isinstance(window, TimeWindow) and start.end is not None:
             self._seconds = window.span.seconds
             self._oldest = window.oldest_bucket(start.end) * window.width
             self._until = (floor(start.end / window.width) + 1) * window.width
-        self._summarise = partial(_summarise, earlier, self._limit, start.scoring, buffer)
-        self._shared = {
-            "scoring": start.scoring,
-            "window": start.window,
-            "_predicted_before": tuple(scope.predicted),
-        }
+        self._basis = _Basis(earlier, self._limit, buffer, tuple(scope.predicted))
 
     def _follow_rows(self, rows: Batch, with_auc: bool) -> None:
-        def places(column: Names | None, classes: dict[str, str]) -> list[int]:
-            assert column is not None
-            found = [self._places.get(classes.get(name, name), -1) for name in column.values]
-            return list(column.lookup(found, -1).tolist())
-
-        assert rows.label is not None
-        positive = self._scoring.positives(rows.label)
-        labels = places(rows.label, self._class_map.labels)
-        predictions = places(rows.prediction, self._class_map.predictions)
+        label, prediction = rows.label, rows.prediction
+        assert label is not None
+        assert prediction is not None
+        width = len(prediction.values)
+        pairs = label.codes * np.int64(width) + prediction.codes
+        cells, places = np.unique(pairs, return_inverse=True)
+        steps = [
+            self._step(label.values[at // width], prediction.values[at % width]) for at in cells
+        ]
         score = np.full(rows.size, nan) if rows.score is None else rows.score
-        weights = repeat(1.0) if rows.weight is None else rows.weight.tolist()
-        steps = zip(labels, predictions, positive.tolist(), strict=True)
-        self._window = deque(zip(steps, score.tolist(), weights, strict=False))
+        weights = [1.0] * rows.size if rows.weight is None else rows.weight.tolist()
+        self._past = [steps[place] for place in places.tolist()], score.tolist(), weights
         if with_auc:
-            sides = (score[side & rows.has("score")].tolist() for side in (~positive, positive))
-            self._auc = RunningAuc(next(sides), next(sides), None)
+            scored, positive = rows.has("score"), self._scoring.positives(label)
+            self._auc = RunningAuc(score[scored & ~positive], score[scored & positive], None)
 
-    def _step(self, cell: int) -> Step | None:
+    def _step(self, label: str, prediction: str) -> Step:
+        tallies, matched = self._counts.tallies, self._class_map
+        positive = self._scoring.is_positive(label)
+        return tallies[matched.labels[label]], tallies[matched.predictions[prediction]], positive
+
+    def _new_step(self, cell: int) -> Step | None:
         label, prediction = self._buffer.pairs[cell]
-        labels, predictions = self._class_map.labels, self._class_map.predictions
-        if label not in labels or prediction not in predictions:
+        if label not in self._class_map.labels or prediction not in self._class_map.predictions:
             return None
-        places = self._places[labels[label]], self._places[predictions[prediction]]
-        step = self._steps[cell] = (*places, self._scoring.is_positive(label))
-        return step
+        return self._steps.setdefault(cell, self._step(label, prediction))
 
     def result(self) -> Result | None:
         """The result with every buffered row in it, or None when a full one is needed."""
-        buffer, counts, window = self._buffer, self._counts, self._window
+        buffer, counts = self._buffer, self._counts
         cells, row = buffer.cells, self._read
         size = self._read = len(cells)
         now = self._clock() if self._seconds else 0.0
         if size - row > _MOST_ROWS_BEHIND or now >= self._until:
             return None
         while row < size:
-            step = self._steps.get(cells[row]) or self._step(cells[row])
+            step = self._steps.get(cells[row]) or self._new_step(cells[row])
             weight = self._weigh(row, now) if buffer.extras else 1.0
             if step is None or weight is None:
                 return None
@@ -193,29 +140,33 @@ class Running:
             row += 1
             if auc is not None and isfinite(score):
                 auc.change(step[2], score, 1)
-            if window is not None:
-                window.append((step, score, weight))
-                if len(window) > self._limit:
-                    old, old_score, old_weight = window.popleft()
-                    if auc is not None and isfinite(old_score):
-                        auc.change(old[2], old_score, -1)
-                    if old == step and old_weight == weight:
+            if self._past is not None:
+                steps, scores, weights = self._past
+                leaving = len(steps) - self._limit
+                steps.append(step)
+                scores.append(score)
+                weights.append(weight)
+                if leaving >= 0:
+                    old = steps[leaving]
+                    if auc is not None and isfinite(scores[leaving]):
+                        auc.change(old[2], scores[leaving], -1)
+                    if old[0] is step[0] and old[1] is step[1] and weights[leaving] == weight:
                         continue
-                    counts.change(old[0], old[1], -old_weight, -1)
+                    counts.change(old[0], old[1], -weights[leaving], -1)
             counts.change(step[0], step[1], weight, 1)
-        # With next to nothing right, names may not be comparable, and rounding would show.
-        if counts.right <= 1e-6 * counts.total or counts.total <= 0:
+        if (figures := counts.figures()) is None:
             return None
-        result = Result.__new__(Result)
-        known: dict[str, Any] = self._shared.copy()
-        known["_source"] = partial(self._summarise, size)
-        known["accuracy"] = known["f1_micro"] = counts.right / counts.total
-        known["f1_macro"] = counts.f1_macro()
-        if self._auc is not None:
-            known["roc_auc"] = self._auc.value()
+        if self._auc is None:
+            result = _RunningResult()
+        else:
+            result = _RankedResult()
+            result.roc_auc = self._auc.value()
+        result._basis, result._buffered = self._basis, size
+        result.scoring, result.window = self._scoring, self._window_name
+        result.accuracy, result.f1_macro = figures
+        result.f1_micro = result.accuracy
         if self._seconds:
-            known["start"], known["end"] = now - self._seconds, now
-        result.__dict__ = known
+            result.start, result.end = now - self._seconds, now
         return result
 
     def _weigh(self, row: int, now: float) -> float | None:
@@ -228,9 +179,12 @@ class Running:
         return float(extras["weight"].get(row, 1.0)) if "weight" in extras else 1.0
 
 
-def _summarise(
-    earlier: Summary | Batch, limit: int, scoring: Scoring, buffer: RowBuffer, size: int
-) -> Summary:
-    if isinstance(earlier, Summary):
-        return Summary.merge([earlier, Summary.of(buffer.batch(size), scoring)])
-    return Summary.of(Batch.concat([earlier, buffer.batch(size)])[-limit:], scoring)
+def _has_plain_auc(result: Result, class_map: ClassMap) -> bool:
+    """Whether the AUC plainly is one score's, with every weight 1."""
+    rows, weights, squares = result.summary.confusion.counts
+    return (
+        result.view.kind == SINGLE
+        and result.summary.scores.keys() == {SINGLE}
+        and (len(class_map.classes) <= 2 or result.scoring.positive is not None)
+        and bool((rows == weights).all() and (rows == squares).all())
+    )

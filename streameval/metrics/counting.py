@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import nan, sqrt
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,15 @@ from streameval.metrics.view import Counts, View
 
 # A per-class figure as (numerator, denominator).
 Ratio = Callable[[Counts], tuple[Floats, Floats]]
+Sum = TypeVar("Sum", float, Floats)
+
+
+class Tallied(Protocol[Sum]):
+    """The counts of every class, or of one."""
+
+    tp: Sum
+    support: Sum
+    predicted: Sum
 
 
 def precision(counts: Counts) -> tuple[Floats, Floats]:
@@ -20,8 +30,8 @@ def recall(counts: Counts) -> tuple[Floats, Floats]:
     return counts.tp, counts.support
 
 
-def f1(counts: Counts) -> tuple[Floats, Floats]:
-    return 2 * counts.tp, counts.support + counts.predicted
+def f1(counts: Tallied[Sum]) -> tuple[Sum, Sum]:
+    return 2.0 * counts.tp, counts.support + counts.predicted
 
 
 def false_positive_rate(counts: Counts) -> tuple[Floats, Floats]:

@@ -121,6 +121,8 @@ def _is_number(name: str) -> bool:
 
 def _strays(predictions: dict[str, float], truths: Collection[str]) -> set[str]:
     """Predictions that are never the truth, and are rare beside a spelling or a pair that is."""
+    if predictions.keys() <= set(truths):
+        return set()
     rows: dict[str, float] = {}
     for name, count in predictions.items():
         rows[name.casefold()] = rows.get(name.casefold(), 0.0) + count

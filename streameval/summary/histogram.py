@@ -15,7 +15,7 @@ import numpy as np
 
 from streameval.batch import Floats, Ints, Mask
 from streameval.summary.score_keys import key_scores, score_keys
-from streameval.summary.sums import run_starts, sum_by_key
+from streameval.summary.sums import run_bounds, sum_by_key
 
 _KEY_ROUNDING = 1e-12
 
@@ -47,15 +47,16 @@ class Histogram:
         shifts = _shifts_to_fit(keys, bins)
         if any(shifts):
             keys >>= np.array(shifts)[:, None]
-        starts = run_starts(keys)
+        bounds = run_bounds(keys)
+        starts = bounds[:-1]
         counts = np.empty((2, len(starts)))
         if weight is None:
-            counts[1] = np.add.reduceat(truth, starts)
-            counts[0, :-1], counts[0, -1] = starts[1:], keys.size
-            counts[0] -= starts + counts[1]
+            positives = truth.cumsum(out=truth).take(bounds[1:] - 1)
+            positives[1:] -= positives[:-1]
+            counts[0], counts[1] = bounds[1:] - starts - positives, positives
         else:
             counts[:] = [np.add.reduceat(weight * side, starts) for side in (~truth, truth)]
-        ends = starts.searchsorted(range(0, keys.size + 1, keys.shape[1])).tolist()
+        ends = bounds.searchsorted(np.arange(0, keys.size + 1, keys.shape[1])).tolist()
         keys = keys.take(starts)
         return [
             cls(keys[start:end], counts[:, start:end], shift)

@@ -13,12 +13,16 @@ _DUST = 1e-12
 _CELLS_PER_KEY = 4
 
 
-def run_starts(keys: NDArray[Any]) -> Ints:
-    """Where each run of equal keys begins. In a matrix, counted flat, each row begins one."""
-    changed = np.empty(keys.shape, bool)
-    changed[..., :1] = True
-    np.not_equal(keys[..., 1:], keys[..., :-1], out=changed[..., 1:])
-    return changed.ravel().nonzero()[0]
+def run_bounds(keys: NDArray[Any]) -> Ints:
+    """Where each run of equal keys begins, and the last ends. A matrix's rows share no run.
+
+    >>> run_bounds(np.array([[4, 4, 7], [7, 7, 7]])).tolist()
+    [0, 2, 3, 6]
+    """
+    flat, changed = keys.ravel(), np.empty(keys.size + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=changed[1:-1])
+    changed[:: keys.shape[-1] or 1] = True
+    return changed.nonzero()[0]
 
 
 def without_dust(sums: Floats, magnitudes: Floats) -> Floats:
@@ -46,5 +50,5 @@ def _sums(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
         return used + low, np.array([np.bincount(cells, row).take(used) for row in counts])
     order = keys.argsort(stable=True)
     keys = keys.take(order)
-    starts = run_starts(keys)
+    starts = run_bounds(keys)[:-1]
     return keys.take(starts), np.add.reduceat(counts.take(order, axis=1), starts, axis=1)

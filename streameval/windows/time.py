@@ -15,7 +15,7 @@ from streameval import codec
 from streameval.batch import Floats, Rows, group_rows
 from streameval.codec import Changes
 from streameval.summary import Summary
-from streameval.summary.sums import run_starts
+from streameval.summary.sums import run_bounds
 from streameval.units import Span
 from streameval.windows.bucket import Bucket
 
@@ -137,7 +137,7 @@ def split_by_bucket(
     # Each window's place only rises with time, so their sum changes whenever one does.
     places = reduce(iadd, (window.places(times, now) for window in telling))
     if (places[1:] >= places[:-1]).all():
-        for start, end in pairwise([*run_starts(places).tolist(), len(places)]):
+        for start, end in pairwise(run_bounds(places).tolist()):
             yield float(times[start]), slice(start, end)
     else:
         for _, rows in group_rows(places.astype(np.int64)):

@@ -239,3 +239,20 @@ def test_a_stray_label_stops_mattering_once_it_leaves_the_window():
         evaluator.update(label, min(label, 1), label / 2)
         result = evaluator.result()
     assert (result.roc_auc, result.f1_binary) == (1, 1)
+
+
+def test_a_huge_weight_leaves_no_rounding_behind_when_read_after_every_update():
+    evaluator = Evaluator(window=20)
+    for row in range(100):
+        evaluator.update(row % 2, row % 4 > 0, weight=1e17 if row == 51 else 3.0)
+        result = evaluator.result()
+        if row >= 71:
+            assert (result.accuracy, result.f1_macro) == pytest.approx((0.75, 11 / 15))
+
+
+def test_a_result_read_row_by_row_pickles_with_all_its_figures():
+    evaluator = Evaluator(window=20)
+    for row in range(50):
+        evaluator.update(row % 2, row % 4 > 0, score=row % 7 / 7)
+        result = evaluator.result()
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
