@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +21,17 @@ from tests.envelopes import logs
 from tests.envelopes.logs import TIME, compact
 
 ROWS = 300_000
+BATCH_ROWS = (8, 32)  # the least and the most in one batched request
 
 
 @dataclass
 class Format:
-    write: Callable[[str, int, float], str]  # from an id, a label and a score
+    write: Callable  # a line from an id, a label and a score, or lists of them if batched
     loop: Callable  # reads lines into update(y_true, y_pred, score), given the labels by id
-    write_label: Callable[[str, int], str] | None = None
+    write_label: Callable | None = None
     read_labels: Callable | None = None
     options: dict = field(default_factory=dict)
+    batched: bool = False
 
 
 def record(request, label, score):
@@ -119,15 +122,88 @@ def databricks_loop(lines, update, labels):
             update(labels[row["client_request_id"]], int(score >= 0.5), score)
 
 
+def row_labels(request, labels):
+    return "\n".join(plain_label(f"{request}#{at}", label) for at, label in enumerate(labels))
+
+
+def one_column(values):
+    return "".join(f"{value}\n" for value in values)
+
+
+def vectors(scores):
+    return [[1 - score, score] for score in scores]
+
+
+def batched_truth(lines):
+    rows = map(loads, lines)
+    return {row["eventMetadata"]["eventId"]: row["groundTruthData"]["data"] for row in rows}
+
+
+def batched_capture_loop(lines, update, labels):
+    for row in map(loads, lines):
+        scores = map(float, row["captureData"]["endpointOutput"]["data"].split())
+        truths = map(int, labels[row["eventMetadata"]["inferenceId"]].split())
+        for label, score in zip(truths, scores, strict=True):
+            update(label, int(score >= 0.5), score)
+
+
+def batched_v1_loop(lines, update, labels):
+    for row in map(loads, lines):
+        if row["type"].endswith("response"):
+            request = row["id"]
+            for at, (_, score) in enumerate(row["data"]["predictions"]):
+                update(labels[f"{request}#{at}"], int(score >= 0.5), score)
+
+
+def batched_v2_loop(lines, update, labels):
+    for row in map(loads, lines):
+        if row["type"].endswith("response"):
+            request = row["id"]
+            for at, score in enumerate(row["data"]["outputs"][0]["data"][1::2]):
+                update(labels[f"{request}#{at}"], int(score >= 0.5), score)
+
+
+def batched_seldon_loop(lines, update, labels):
+    for row in map(loads, lines):
+        truths, answers = row["truth"]["data"]["ndarray"], row["response"]["data"]["ndarray"]
+        for truth, (_, score) in zip(truths, answers, strict=True):
+            update(truth.index(1), int(score >= 0.5), score)
+
+
+def batched_databricks_loop(lines, update, labels):
+    for row in map(loads, lines):
+        if row["status_code"] == 200:
+            request = row["client_request_id"]
+            for at, score in enumerate(loads(row["response"])["predictions"]):
+                update(labels[f"{request}#{at}"], int(score >= 0.5), score)
+
+
+def vertex_loop(lines, update, labels):
+    for row in map(loads, lines):
+        for instance, answer in zip(row["request_payload"], row["response_payload"], strict=True):
+            score = loads(answer)["scores"][1]
+            update(labels[loads(instance)["customer"]], int(score >= 0.5), score)
+
+
+def vertex_row(request, labels, scores):
+    instances = [{"customer": f"{request}#{at}", "x": 1} for at in range(len(scores))]
+    answers = [{"classes": ["0", "1"], "scores": vector} for vector in vectors(scores)]
+    return logs.vertex(request.removeprefix("order-"), instances, answers)
+
+
 def pipeline_output(request, label, score):
     names = ("NEGATIVE", "POSITIVE")
     best = {"label": names[score >= 0.5], "score": max(score, 1 - score)}
     return compact({"id": request, "label": names[label], "output": [best]})
 
 
-def v2_event(request, label, score):
-    return logs.kserve(request, {"outputs": [logs.tensor("p", "FP64", [1, 2], [1 - score, score])]})
+def v2_event(request, scores):
+    values = [value for vector in vectors(scores) for value in vector]
+    return logs.kserve(request, {"outputs": [logs.tensor("p", "FP64", [len(scores), 2], values)]})
 
+
+DATABRICKS = {"unpack": "response", "id_field": "client_request_id", "where": "status_code=200"}
+VERTEX = {"unpack": ["request_payload", "response_payload"], "id_field": "request_payload.customer"}
 
 FORMATS = {
     "SageMaker merged": Format(lambda i, y, s: logs.capture(i, str(s), truth=str(y)), merged_loop),
@@ -143,7 +219,9 @@ FORMATS = {
         plain_label,
         plain_labels,
     ),
-    "KServe v2 and labels": Format(v2_event, kserve_v2_loop, plain_label, plain_labels),
+    "KServe v2 and labels": Format(
+        lambda i, y, s: v2_event(i, [s]), kserve_v2_loop, plain_label, plain_labels
+    ),
     "Seldon feedback": Format(
         lambda i, y, s: compact(logs.feedback([[1 - s, s]], [[1 - y, y]], ("no", "yes"))),
         seldon_loop,
@@ -161,7 +239,40 @@ FORMATS = {
         databricks_loop,
         plain_label,
         plain_labels,
-        {"unpack": "response", "id_field": "client_request_id", "where": "status_code=200"},
+        DATABRICKS,
+    ),
+    "SageMaker capture and ground truth, batched": Format(
+        lambda i, y, s: logs.capture(i, one_column(s), inputs="41,0,3.5\n" * len(s)),
+        batched_capture_loop,
+        lambda i, y: logs.ground_truth(i, one_column(y)),
+        batched_truth,
+        batched=True,
+    ),
+    "KServe v1 and labels, batched": Format(
+        lambda i, y, s: logs.kserve(i, {"predictions": vectors(s)}),
+        batched_v1_loop,
+        row_labels,
+        plain_labels,
+        batched=True,
+    ),
+    "KServe v2 and labels, batched": Format(
+        lambda i, y, s: v2_event(i, s), batched_v2_loop, row_labels, plain_labels, batched=True
+    ),
+    "Seldon feedback, batched": Format(
+        lambda i, y, s: compact(logs.feedback(vectors(s), vectors(y), ("no", "yes"))),
+        batched_seldon_loop,
+        batched=True,
+    ),
+    "Databricks (`--unpack`) and labels, batched": Format(
+        lambda i, y, s: logs.databricks(i, [{"x": 1}] * len(s), s),
+        batched_databricks_loop,
+        row_labels,
+        plain_labels,
+        DATABRICKS,
+        batched=True,
+    ),
+    "Vertex AI (`--unpack`) and labels, batched": Format(
+        vertex_row, vertex_loop, row_labels, plain_labels, VERTEX, batched=True
     ),
 }
 
@@ -170,8 +281,13 @@ def write(kind: Format, folder: Path, rows: int) -> None:
     rng = np.random.default_rng(0)
     scores = rng.random(rows)
     labels = (rng.random(rows) < scores).astype(int).tolist()
-    ids = [f"order-{row}" for row in range(rows)]
-    (folder / "log").write_text("\n".join(map(kind.write, ids, labels, scores.tolist())))
+    scores = scores.tolist()
+    if kind.batched:
+        ends = rng.integers(*BATCH_ROWS, rows, endpoint=True).cumsum()
+        cuts = list(pairwise([0, *ends[ends <= rows - BATCH_ROWS[0]].tolist(), rows]))
+        labels, scores = ([each[start:end] for start, end in cuts] for each in (labels, scores))
+    ids = [f"order-{request}" for request in range(len(scores))]
+    (folder / "log").write_text("\n".join(map(kind.write, ids, labels, scores)))
     if kind.write_label:
         (folder / "labels").write_text("\n".join(map(kind.write_label, ids, labels)))
 

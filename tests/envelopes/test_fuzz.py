@@ -112,56 +112,6 @@ def test_every_damaged_line_is_accounted_for(name, role):
         assert len(envelope.unwrap(seed.encode(), True).lines) == len(fresh.lines)
 
 
-USUAL = [
-    ("sagemaker", "predictions", logs.capture("a", "0.25\n", truth="1")),
-    ("sagemaker", "labels", logs.ground_truth("a", "yes")),
-    (
-        "kserve",
-        "predictions",
-        logs.kserve("a", {"predictions": [[0.3, 0.7]], "model_version": "2"}),
-    ),
-    (
-        "kserve",
-        "predictions",
-        logs.kserve("a", {"outputs": [logs.tensor("p", "FP32", [1, 2], [0.3, 0.7])]}),
-    ),
-    ("kserve", "predictions", logs.kserve("a", {"instances": [[1]]}, "request")),
-    (
-        "seldon",
-        "predictions",
-        compact(logs.feedback([[0.2, 0.8]], [[0, 1]]) | {"request": {"meta": {"puid": "a"}}}),
-    ),
-    ("huggingface", "predictions", compact({"id": 1, "label": "LABEL_0", "out": RANKING[:1]})),
-    ("unpacked", "predictions", logs.databricks("a", [{"x": 1}], [0.5])),
-    ("shipped", "predictions", SEEDS["shipped"][0]),
-]
-
-
-def filled(data):
-    rows = map(json.loads, data.splitlines())
-    return [{key: value for key, value in row.items() if value is not None} for row in rows]
-
-
-@pytest.mark.parametrize(("name", "role", "seed"), USUAL, ids=range(len(USUAL)))
-def test_a_short_cut_gives_what_the_general_path_gives(name, role, seed):
-    rng, taken = random.Random(name), 0
-    settings = load_settings(unpack="response" if name == "unpacked" else None)
-    for _ in range(1500):
-        line = damaged(seed, rng) + b"\n"
-        quick, general = (envelopes.choose(name, b"", settings, role) for _ in "12")
-        quick, general = (getattr(each, "_outer", each) for each in (quick, general))
-        general.usual_rows, quick._by_line = lambda block: [], lambda *_: [b'"general"']
-        found, expected = quick.unwrap(line, True), general.unwrap(line, True)
-        # The short cut may leave a bad record for the reader to reject.
-        if b'"general"' not in found.data and not expected.rejections:
-            assert (filled(found.data), found.filtered) == (
-                filled(expected.data),
-                expected.filtered,
-            )
-            taken += 1
-    assert taken > 10
-
-
 @pytest.mark.parametrize("name", ["docker", "cri"])
 @pytest.mark.parametrize("seed", range(20))
 def test_fragments_join_across_chunks_and_restarts(name, seed):

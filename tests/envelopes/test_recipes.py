@@ -17,13 +17,16 @@ from tests.support import ROOT, eventually, report, streameval, watching
 PAGE = (ROOT / "docs" / "platforms.md").read_text().replace("\\\n", "")
 COMMANDS = re.findall(r"^streameval report (.*)$", PAGE, re.MULTILINE)
 
+SIZE = 6000  # enough for each file to be read as columns
 rng = np.random.default_rng(0)
-SCORES = rng.random(60).round(4).tolist()
-LABELS = (rng.random(60) < SCORES).astype(int).tolist()
-ROWS = list(zip(range(60), LABELS, SCORES, strict=True))
+SCORES = (rng.integers(0, 100, SIZE) / 99).round(3).tolist()  # with some of 0 and 1, and no ties
+LABELS = (rng.random(SIZE) < SCORES).astype(int).tolist()
+ROWS = list(zip(range(SIZE), LABELS, SCORES, strict=True))
 # Requests of one, two and three rows.
 BATCHES = [
-    ROWS[at + start : at + end] for at in range(0, 60, 6) for start, end in ((0, 1), (1, 3), (3, 6))
+    ROWS[at + start : at + end]
+    for at in range(0, SIZE, 6)
+    for start, end in ((0, 1), (1, 3), (3, 6))
 ]
 
 
@@ -54,7 +57,9 @@ def batch_files():
         yield "kserve.jsonl", logs.kserve(request, {"instances": instances(batch)}, "request")
         yield (
             "kserve.jsonl",
-            logs.kserve(request, {"outputs": outputs} if n % 2 else {"predictions": vectors}),
+            logs.kserve(
+                request, {"outputs": outputs} if n < len(BATCHES) // 2 else {"predictions": vectors}
+            ),
         )
         feedback = logs.feedback(vectors, [[1 - y, y] for y in labels], ("no", "yes"))
         yield "feedback.jsonl", compact(feedback)
@@ -142,13 +147,20 @@ def test_a_real_capture_without_labels_says_so(name, data):
 
 
 def test_an_inference_table_may_be_exported_as_parquet_or_csv(folder):
-    table = pd.read_json(folder / "inference-table.jsonl", lines=True, convert_dates=False)
+    table = pd.DataFrame(
+        map(json.loads, (folder / "inference-table.jsonl").read_text().split("\n"))
+    )
+    table["note"] = ['a "b" \\', "café\n"] + [None] * (len(table) - 2)
     table.to_parquet(folder / "table.parquet")
-    table.to_csv(folder / "table.csv")
+    table.assign(request_metadata=table["request_metadata"].map(compact)).to_csv(
+        folder / "table.csv"
+    )
     options = ["--unpack", "response", "--id-field", "client_request_id"]
     options += ["--where", "status_code=200", "--labels", folder / "labels.csv"]
+    options += ["--model-field", "request_metadata.model_name"]
     for name in ("table.parquet", "table.csv"):
         total = report(folder / name, *options)["results"][0]
+        assert (total["model"], total["outcomes"]) == ("main.ml.churn", SIZE)
         assert total["metrics"]["roc_auc"] == pytest.approx(roc_auc_score(LABELS, SCORES))
 
 

@@ -99,6 +99,16 @@ def test_a_saturated_probability_is_a_score_and_a_class_is_not():
     assert rows(capture("a", "7"), score_field="output") == [{"id": "a", "output": 7}]
 
 
+def test_a_saturated_probability_is_a_score_beside_an_unpacked_request():
+    line = logs.databricks("a", [{"x": 1}, {"x": 2}], [0.4, 1.0])
+    assert [row.get("score") for row in rows(line, unpack=["request", "response"])] == [0.4, 1]
+
+
+def test_whole_numbers_among_many_logits_are_scores():
+    found = rows(capture("a", "\n".join(["-2.5", "1.25", "3.0"] * 50)))
+    assert [row.get("score") for row in found] == [-2.5, 1.25, 3] * 50
+
+
 def test_what_a_bare_number_means_survives_a_restart():
     settings = load_settings()
     before, after = (envelopes.choose("sagemaker", b"", settings, "predictions") for _ in "12")

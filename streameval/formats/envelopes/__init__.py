@@ -1,4 +1,4 @@
-"""Logs that wrap their records: each envelope turns its format into flat JSON Lines."""
+"""Logs that wrap their records: each envelope turns its format into flat rows."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from streameval import codec
 from streameval.formats.envelopes import shipped
-from streameval.formats.envelopes.base import Envelope, Unwrapped
+from streameval.formats.envelopes.base import Envelope
 from streameval.formats.envelopes.cri import Cri
 from streameval.formats.envelopes.docker import Docker
 from streameval.formats.envelopes.huggingface import HuggingFace
@@ -15,6 +15,7 @@ from streameval.formats.envelopes.prefixed import Prefixed
 from streameval.formats.envelopes.sagemaker import SageMaker
 from streameval.formats.envelopes.seldon import Seldon
 from streameval.formats.envelopes.unpack import Unpack
+from streameval.formats.envelopes.unwrapped import Unwrapped, combined
 from streameval.settings.schema import Role, Settings
 
 __all__ = ["Envelope", "Unwrapped", "choose"]
@@ -80,14 +81,8 @@ class _Carried(Envelope):
             self._open(_recognised(_RECORDS, outer.data, self.settings, _CARRIED_LINES))
         if self._inner is None:
             return outer
-        inner = self._inner.unwrap(outer.data, last)
-        moved = [replace(each, line=int(outer.lines[each.line or 0])) for each in inner.rejections]
-        return Unwrapped(
-            inner.data,
-            outer.lines[inner.lines],
-            outer.rejections + moved,
-            outer.filtered + inner.filtered,
-        )
+        inner = self._inner.unwrap(outer.data, last).moved(outer.lines)
+        return combined([Unwrapped(rejections=outer.rejections, filtered=outer.filtered), inner])
 
     def save(self) -> bytes:
         inner = self._inner and (self._inner.name, self._inner.save())

@@ -1,4 +1,4 @@
-"""What every envelope shares: whole lines in, flat JSON Lines out, and no line unaccounted for.
+"""What every envelope shares: whole lines in, rows out, and no line unaccounted for.
 
 Each input line gives rows, is filtered, is rejected, or is held as a fragment. A bad line costs
 one exception and never its neighbours.
@@ -8,62 +8,33 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
-from streameval.batch import Ints
-from streameval.formats.table import Table
+from streameval import documents
+from streameval.formats.envelopes.batches import Row
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import Unusual
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped, combined
 from streameval.formats.vocabulary import ROLES, plain
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Role, Settings
-from streameval.status import Rejection
 
-Row = dict[str, Any]
-
-# Lines are unwrapped in blocks whose Python objects stay in the processor's cache.
-_BLOCK_BYTES = 64 * 1024
+# Less than this is read more quickly line by line than as columns.
+_LEAST_BULK_BYTES = 32 * 1024
+# Where columns fail, they are tried on smaller pieces, so that one odd line slows few others.
+_BULK_BYTES = (8 * 2**20, 256 * 1024)
+# Lines are read in groups whose Python objects stay in the processor's cache.
+_GROUP_BYTES = 64 * 1024
 
 _decode = msgspec.json.Decoder().decode
 _encode_lines = msgspec.json.Encoder().encode_lines
-
-
-class Refusal(Exception):
-    """One record cannot be used. It becomes a `Rejection`."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        self.reason = reason
-        self.detail = detail
-
-
-class Unusual(Exception):
-    """A block of lines cannot take the short cut."""
-
-
 _BAD_RECORD = (Refusal, msgspec.DecodeError, ValueError, RecursionError)
-
-
-@dataclass
-class Unwrapped:
-    """Flat JSON Lines, and what became of the other input lines. Lines count from 0."""
-
-    data: bytes = b""
-    lines: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    rejections: list[Rejection] = field(default_factory=list)
-    filtered: int = 0
-    tables: list[Table] = field(default_factory=list)  # rows that need no more parsing
-
-    def reject(self, line: int, error: Exception) -> None:
-        reason, detail = _explain(error)
-        for position, known in enumerate(self.rejections):
-            if known.reason == reason:
-                self.rejections[position] = replace(known, count=known.count + 1)
-                return
-        self.rejections.append(Rejection(reason, detail=detail[:300], line=line))
 
 
 class Envelope:
@@ -83,6 +54,21 @@ class Envelope:
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
         raise NotImplementedError
 
+    def usual(self, block: Block) -> Unwrapped:
+        """The result for the lines that ``block`` keeps, worked out on columns.
+
+        It must be what reading them one by one would give. Raises Unusual if it might not be.
+        """
+        raise Unusual
+
+    def in_bulk(self, data: bytes) -> tuple[Unwrapped, Block] | None:
+        if not _LEAST_BULK_BYTES <= len(data) <= MAX_RECORD_BYTES or data[-1:] != b"\n":
+            return None
+        try:
+            return self.usual(block := Block(data)), block
+        except (Unusual, pa.ArrowException, *_BAD_RECORD):
+            return None
+
     def save(self) -> bytes:
         """What must outlive a restart."""
         return b""
@@ -98,58 +84,56 @@ class RecordEnvelope(Envelope):
         """The rows of one line; none if it is of no concern. Raises for a bad record."""
         raise NotImplementedError
 
-    def settle(self) -> None:
-        """Complete the rows of a block of lines, now that all of them have been seen."""
+    def settle(self, rows: Iterable[Row]) -> None:
+        """Complete the rows of a group of lines, now that all of them have been seen."""
 
     def is_plain(self, data: bytes) -> bool:
         """Whether there is certainly nothing to unwrap in these lines."""
         return False
 
-    def usual_rows(self, block: bytes) -> list[Any]:
-        """A short cut: what `rows` would give, for lines that all have the commonest shape.
-
-        Gives one row for each line, or None to filter it. Raises if any line has another shape.
-        """
-        raise Unusual
-
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
         if data[-1:] == b"\n" and self.is_plain(data):
-            return Unwrapped(data, np.arange(data.count(b"\n")))
+            return Unwrapped(data, np.arange(documents.count_lines(data)))
+        return self._as_columns(data, _BULK_BYTES)
+
+    def _as_columns(self, data: bytes, sizes: Sequence[int]) -> Unwrapped:
+        def unwrap(piece: bytes) -> Unwrapped:
+            if (found := self.in_bulk(piece)) is not None:
+                result, block = found
+                rest, lines = block.rest()
+                return combined([result, self._by_line(rest).moved(lines)])
+            smaller = [size for size in sizes[1:] if size < len(piece)]
+            return self._as_columns(piece, smaller) if smaller else self._by_line(piece)
+
+        return _in_pieces(data, sizes[0], unwrap)
+
+    def _by_line(self, data: bytes) -> Unwrapped:
+        return _in_pieces(data, _GROUP_BYTES, self._group)
+
+    def _group(self, data: bytes) -> Unwrapped:
         result = Unwrapped()
-        encoded: list[bytes] = []
-        counts: list[int] = []
-        start = 0
-        while start < len(data):
-            end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
-            block, start = data[start:end], end
-            encoded += self._quickly(block, counts, result) or self._by_line(block, counts, result)
-        result.data = b"".join(encoded)
-        result.lines = np.repeat(np.arange(len(counts)), np.array(counts, np.int64))
+        groups = each_line(self.rows, split_lines(data, result), result, ())
+        self.settle(chain.from_iterable(groups))
+        result.filtered = groups.count([])
+        result.data = b"".join(_encode(groups, result))
+        result.lines = np.repeat(np.arange(len(groups)), list(map(len, groups)))
         return result
 
-    def _quickly(self, block: bytes, counts: list[int], result: Unwrapped) -> list[bytes] | None:
-        try:
-            rows = self.usual_rows(block) if len(block) <= MAX_RECORD_BYTES else []
-        except (Unusual, *_BAD_RECORD):
-            return None
-        if not rows or len(rows) != np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")):
-            return None
-        kept = [row for row in rows if row is not None]
-        result.filtered += len(rows) - len(kept)
-        counts += [1] * len(rows) if len(kept) == len(rows) else [row is not None for row in rows]
-        return [_encode_lines(kept)]
 
-    def _by_line(self, block: bytes, counts: list[int], result: Unwrapped) -> list[bytes]:
-        first = len(counts)
-        groups = each_line(self.rows, split_lines(block, result, first), first, result, ())
-        self.settle()
-        result.filtered += groups.count([])
-        encoded = list(_encode(groups, first, result))
-        counts += map(len, groups)
-        return encoded
+def _in_pieces(data: bytes, size: int, unwrap: Callable[[bytes], Unwrapped]) -> Unwrapped:
+    parts, start, line = [], 0, 0
+    while start < len(data):
+        end = data.find(b"\n", start + size) + 1 or len(data)
+        if end - start == len(data):
+            return unwrap(data)
+        piece = data[start:end]
+        lines = documents.count_lines(piece)
+        parts.append(unwrap(piece).moved(np.arange(line, line + lines + 1)))
+        start, line = end, line + lines
+    return combined(parts)
 
 
-def _encode(groups: list[Sequence[Row]], start: int, result: Unwrapped) -> Iterator[bytes]:
+def _encode(groups: list[Sequence[Row]], result: Unwrapped) -> Iterator[bytes]:
     try:
         yield _encode_lines(chain.from_iterable(groups))
     except (UnicodeError, RecursionError):
@@ -157,19 +141,19 @@ def _encode(groups: list[Sequence[Row]], start: int, result: Unwrapped) -> Itera
             try:
                 yield _encode_lines(rows)
             except (UnicodeError, RecursionError) as error:
-                result.reject(start + position, error)
+                result.reject(position, error)
                 groups[position] = ()
 
 
-def split_lines(data: bytes, result: Unwrapped, first: int = 0) -> list[bytes]:
+def split_lines(data: bytes, result: Unwrapped) -> list[bytes]:
     """The lines of ``data``. One past the size limit is rejected, and left blank."""
-    lines = data.removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    lines = data.removeprefix(documents.BOM).split(b"\n")
     if not lines[-1]:
         lines.pop()
     if len(data) > MAX_RECORD_BYTES:
         for position, line in enumerate(lines):
             if len(line) > MAX_RECORD_BYTES:
-                result.reject(first + position, too_large())
+                result.reject(position, too_large())
                 lines[position] = b""
     return lines
 
@@ -179,7 +163,7 @@ def too_large() -> Refusal:
 
 
 def each_line(
-    read: Callable[[bytes], Any], lines: list[bytes], start: int, result: Unwrapped, failed: Any
+    read: Callable[[bytes], Any], lines: list[bytes], result: Unwrapped, failed: Any
 ) -> list[Any]:
     """``read`` of every line, or ``failed`` for one that is blank or rejected."""
     values: list[Any] = []
@@ -189,17 +173,9 @@ def each_line(
             values.extend(remaining)
         except _BAD_RECORD as error:
             if lines[len(values)].strip():
-                result.reject(start + len(values), error)
+                result.reject(len(values), error)
             values.append(failed)
     return values
-
-
-def _explain(error: Exception) -> tuple[str, str]:
-    if isinstance(error, Refusal):
-        return error.reason, error.detail
-    if isinstance(error, RecursionError):
-        return "too_deep", "a record is nested too deeply"
-    return "malformed", str(error)
 
 
 def parse(text: str | bytes) -> Any:
@@ -221,7 +197,7 @@ def plain_record(line: bytes) -> list[Row]:
 def sample_records(sample: bytes) -> Iterable[Row]:
     """The JSON objects among a stream's first lines."""
     lines = split_lines(sample, Unwrapped())
-    return chain.from_iterable(each_line(plain_record, lines, 0, Unwrapped(), ()))
+    return chain.from_iterable(each_line(plain_record, lines, Unwrapped(), ()))
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,8 @@ import re
 
 import msgspec
 
-from streameval.formats.envelopes.base import Refusal, parse
+from streameval.formats.envelopes.base import parse
+from streameval.formats.envelopes.unwrapped import Refusal
 
 
 class CloudEvent(msgspec.Struct, gc=False):

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import re
 
-from streameval.formats.envelopes.base import Refusal, Unwrapped, split_lines
-from streameval.formats.envelopes.logs import FragmentedLog, emit
-from streameval.limits import MAX_RECORD_BYTES
+import numpy as np
+import pyarrow.compute as pc
+
+from streameval.formats import arrays, cells
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import (
+    split_lines,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import require
+from streameval.formats.envelopes.logs import FragmentedLog, column_of, emit
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Settings
 
 # The tag is a list separated by colons, of which only the first is defined.
 _ENTRY = re.compile(rb"(\d{4}-[-+:.\dTZ]+) (stdout|stderr) ([FP])(?::[^ ]*)?(?: |\r?$)")
-_WHOLE = re.compile(rb"\n(\d{4}-[-+:.\dTZ]+) std(?:out|err) F ")
+_WHOLE = r"^\d{4}-[-+:.\dTZ]+ std(?:out|err) F "
 
 
 class Cri(FragmentedLog):
@@ -22,10 +31,9 @@ class Cri(FragmentedLog):
         return any(map(_ENTRY.match, sample.split(b"\n", 2)[:2]))
 
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
+        if not self.held and (found := self.in_bulk(data)):
+            return found[0]
         result = Unwrapped()
-        found = [] if self.held or len(data) > MAX_RECORD_BYTES else _WHOLE.split(b"\n" + data[:-1])
-        if data[-1:] == b"\n" and len(found) == 2 * data.count(b"\n") + 1:
-            return emit(found[2::2], map(b'"%b"'.__mod__, found[1::2]), result)
         lines = split_lines(data, result)
         texts: list[bytes | None] = []
         times = []
@@ -41,5 +49,14 @@ class Cri(FragmentedLog):
                 result.reject(len(texts), Refusal("malformed", "not a 'time stream tag' line"))
             texts.append(text)
             times.append(b'"%b"' % time)
-        emit(texts, times, result)
+        emit(column_of(texts), arrays.text_column(times), result)
         return self.flush(result, max(len(lines) - 1, 0)) if last else result
+
+    def usual(self, block: Block) -> Unwrapped:
+        """Entries that are each one whole line."""
+        require(cells.matching(block.texts, _WHOLE))
+        bounds = arrays.offsets(block.texts)
+        spaces = bounds[:-1] + arrays.to_numpy(pc.find_substring(block.texts, " "), np.int32)
+        texts = arrays.spans(block.data, spaces + len(" stdout F "), bounds[1:] - 1)
+        times = bulk.joined(b'"', arrays.spans(block.data, bounds[:-1], spaces), b'"')
+        return emit(texts, times, Unwrapped())

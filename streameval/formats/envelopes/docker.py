@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from itertools import repeat
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from streameval.formats.envelopes.base import Unwrapped, each_line, sample_records, split_lines
-from streameval.formats.envelopes.logs import FragmentedLog, emit
+from streameval.formats import arrays
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import (
+    each_line,
+    sample_records,
+    split_lines,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import TEXT, require
+from streameval.formats.envelopes.logs import FragmentedLog, column_of, emit, quoted
+from streameval.formats.envelopes.unwrapped import Unwrapped
 from streameval.settings.schema import Settings
 
 
@@ -34,20 +43,25 @@ class Docker(FragmentedLog):
         )
 
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
+        if not self.held and (found := self.in_bulk(data)):
+            return found[0]
         result = Unwrapped()
-        entries = each_line(_decode, split_lines(data, result), 0, result, None)
-        texts = self._whole_lines(entries) or self._joined(entries, result)
-        emit(texts, [entry and entry.time for entry in entries], result)
+        entries = each_line(_decode, split_lines(data, result), result, None)
+        times = arrays.text_column([entry.time if entry else b"" for entry in entries])
+        emit(column_of(self._joined(entries, result)), times, result)
         return self.flush(result, max(len(entries) - 1, 0)) if last else result
 
-    def _whole_lines(self, entries: list[Any]) -> list[bytes] | None:
-        """The text of each entry, if each is one whole line."""
-        if self.held or not all(entries):
-            return None
-        logs = [entry.log for entry in entries]
-        *texts, rest = "".join(logs).encode().split(b"\n")
-        whole = len(texts) == len(logs) and all(map(str.endswith, logs, repeat("\n")))
-        return texts if whole and not rest else None
+    def usual(self, block: Block) -> Unwrapped:
+        """Entries that are each one whole line."""
+        block.read(dict.fromkeys(("log", "stream", "time"), TEXT))
+        require(block.keeps_all())
+        logs = bulk.whole(block["log"])
+        content, bounds = arrays.content(logs), arrays.offsets(logs)
+        newlines = np.flatnonzero(content[: bounds[-1]] == ord("\n"))
+        require(np.array_equal(newlines + 1, bounds[1:]))
+        return emit(
+            arrays.spans(content, bounds[:-1], newlines), quoted(block["time"]), Unwrapped()
+        )
 
     def _joined(self, entries: list[Any], result: Unwrapped) -> list[bytes | None]:
         texts: list[bytes | None] = []

@@ -6,26 +6,33 @@ Its ``label`` is the prediction, and its ``score`` is the confidence in that win
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import pairwise
-from operator import attrgetter
 from typing import Any
 
-import msgspec
+import pyarrow as pa
 
-from streameval.formats.envelopes.base import Refusal, Row, Unusual, parse, role_of, sample_records
-from streameval.formats.envelopes.layout import Layout
-from streameval.formats.envelopes.outputs import is_ranked_class, is_ranking, sums_to_one
-from streameval.formats.envelopes.unpack import Unpack
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import (
+    parse,
+    role_of,
+    sample_records,
+)
+from streameval.formats.envelopes.batches import (
+    Row,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import require
+from streameval.formats.envelopes.embedded import item_columns
+from streameval.formats.envelopes.outputs import (
+    is_ranked_class,
+    is_ranking,
+    sums_to_one,
+)
+from streameval.formats.envelopes.unpack import Meaning, Unpack
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Settings
 
 _OUTPUT = "pipeline output"
-_ANSWER = ("prediction", "confidence")
-
-
-class _Winner(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    label: str
-    score: float
 
 
 class HuggingFace(Unpack):
@@ -41,29 +48,6 @@ class HuggingFace(Unpack):
         if settings.prediction_field or settings.score_field or settings.confidence_field:
             return False
         return b'"score"' in sample and any(map(holds_only_output, sample_records(sample)))
-
-    def usual_rows(self, block: bytes) -> list[Any]:
-        """Records laid out like the first, each with one winner and nothing else nested."""
-        first = parse(block[: block.find(b"\n")])
-        field = _output_field(first) if type(first) is dict else None
-        if (
-            field is None
-            or self.role == "labels"
-            or self.named - first.keys()
-            or self.settings.unpack
-        ):
-            raise Unusual
-        keys = tuple(key for key in first if key != field)
-        if not {"score", field}.isdisjoint(self.named) or first.keys() & _ANSWER:
-            raise Unusual
-        layout = Layout.of(keys, field, tuple[_Winner], _ANSWER)
-        columns, outputs = layout.read(block)
-        winners = [output[0] for output in outputs]
-        columns.append(map(attrgetter("label"), winners))
-        if b"LABEL_" in block:
-            for at in (*(at for at, key in enumerate(keys) if self.is_label(key)), -1):
-                columns[at] = map(self.class_of, columns[at])
-        return list(map(layout.row, *columns, map(attrgetter("score"), winners)))
 
     def rows(self, line: bytes) -> list[Row]:
         record = parse(line)
@@ -83,14 +67,34 @@ class HuggingFace(Unpack):
                 if self.is_label(key):
                     record[key] = list(map(self.class_of, value))
                     lists.append(key)
-                elif key == self.settings.id_field or role_of(key.removesuffix("s")) == "id":
+                elif self._lists_ids(key):
                     lists.append(key)
             elif type(value) is str and value[:6] == "LABEL_" and self.is_label(key):
                 record[key] = self.class_of(value)
         return self.unpack(record, (_OUTPUT, *self.settings.unpack, *lists), len(line))
 
-    def reader(self, field: str) -> Callable[[Any], Row]:
-        return self.output_row if field == _OUTPUT else super().reader(field)
+    def usual(self, block: Block) -> Unwrapped:
+        """Records with one winner for each text, and a list of labels if there are several."""
+        record = block.read()
+        field = _output_field(bulk.first_row(record))
+        require(field and self.role == "predictions" and _OUTPUT not in record)
+        record[_OUTPUT] = record.pop(field or "")
+        counts, winners = item_columns(bulk.whole(record[_OUTPUT]), False)
+        require(bulk.members(winners).keys() == {"label", "score"})
+        lists = [key for key, each in record.items() if pa.types.is_list(each.type)]
+        labels = list(filter(self.is_label, record))
+        require((counts == 1).all() or (labels and labels[0] in lists))
+        record.update({key: self.classes_of(record[key]) for key in labels})
+        lists = [key for key in lists if key in labels or self._lists_ids(key)]
+        return self.unpack_columns(block, record, (_OUTPUT, *self.settings.unpack, *lists))
+
+    def _lists_ids(self, key: str) -> bool:
+        return key == self.settings.id_field or role_of(key.removesuffix("s")) == "id"
+
+    def meaning(self, field: str) -> Meaning:
+        if field == _OUTPUT:
+            return Meaning(self.output_row, self.output_columns)
+        return super().meaning(field)
 
     def items(self, value: Any, record: Row) -> list[Any]:
         if type(value) is list and len(value) > 1 and is_ranking(value):

@@ -2,14 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from collections import Counter
+from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
-from streameval.formats.envelopes.base import Refusal, Row, Unusual, parse, plain_record
+from streameval.batch import Ints
+from streameval.formats import arrays
+from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import (
+    parse,
+    plain_record,
+)
+from streameval.formats.envelopes.batches import (
+    Row,
+    mismatch,
+    share,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import TEXT, Columns, require
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
-from streameval.formats.envelopes.outputs import OutputEnvelope, mismatch, share
-from streameval.formats.envelopes.tensors import tensor_rows
+from streameval.formats.envelopes.outputs import (
+    OutputEnvelope,
+)
+from streameval.formats.envelopes.tensors import tensor_columns, tensor_rows
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Role, Settings
 
 _FAMILY = "org.kubeflow.serving.inference."
@@ -44,40 +64,10 @@ class _Response(msgspec.Struct, gc=False):
     id: str | int | None = None
 
 
-class _UsualTensor(msgspec.Struct, gc=False):
-    shape: tuple[Literal[1], int]
-    data: tuple[float, ...]
+_TENSOR = {"name": TEXT, "datatype": TEXT, "shape": [pa.int64()], "data": [None]}
+_BODY = {"predictions": [None], "outputs": [_TENSOR], "model_version": None}
+_ATTRIBUTES = ("type", "time", "inferenceservicename", "component")
 
-
-class _UsualBody(msgspec.Struct, gc=False):
-    """The scores of one row, or else a request."""
-
-    predictions: tuple[tuple[float, ...]] | None = None
-    outputs: tuple[_UsualTensor] | None = None
-    model_version: str | None = None
-
-
-class _Usual(msgspec.Struct, gc=False):
-    type: Literal[
-        "org.kubeflow.serving.inference.request", "org.kubeflow.serving.inference.response"
-    ]
-    id: str
-    inferenceservicename: Annotated[str, msgspec.Meta(min_length=1)]
-    component: Literal["predictor"]
-    data: _UsualBody
-    time: str | None = None
-    data_base64: None = None
-
-
-class _Row(msgspec.Struct, omit_defaults=True, gc=False):
-    id: str
-    timestamp: str | None
-    model: str
-    scores: tuple[float, ...]
-    version: str | None = None
-
-
-_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
 _decode_event = msgspec.json.Decoder(_Event | list[_Stored]).decode
 _decode_stored = msgspec.json.Decoder(_Stored).decode
 _decode_response = msgspec.json.Decoder(_Response).decode
@@ -89,16 +79,14 @@ class KServe(OutputEnvelope):
     def __init__(self, settings: Settings, role: Role) -> None:
         super().__init__(settings, role)
         self._extras = sorted(self.named & {"namespace", "endpoint", "component"})
-        self._names_more = bool(self.named - {"id", "timestamp", "model", "version", "scores"})
+        self._id_field = "response_id" if "response_id" in self.named else "id"
 
     @staticmethod
     def recognises(sample: bytes, settings: Settings) -> bool:
         return has_event(sample, _FAMILY)
 
-    def usual_rows(self, block: bytes) -> list[Any]:
-        if self._names_more:
-            raise Unusual
-        return list(map(_usual_row, _decode_usual(block)))
+    def is_plain(self, data: bytes) -> bool:
+        return not any(mark in data for mark in (_FAMILY.encode(), b'"predictions"', b'"outputs"'))
 
     def rows(self, line: bytes) -> list[Row]:
         event = _decode_event(line)
@@ -139,9 +127,9 @@ class KServe(OutputEnvelope):
             raise Refusal("no_prediction", "a response has neither predictions nor outputs")
         if response.model_version not in (None, ""):
             shared["version"] = response.model_version
-        if "response_id" in self.named:
-            return share(rows, shared | {"response_id": response.id}, size, "response_id")
-        return share(rows, shared, size)
+        if self._id_field != "id":
+            shared[self._id_field] = response.id
+        return share(rows, shared, size, self._id_field)
 
     def _tensor_rows(self, tensors: list[_Tensor]) -> list[Row]:
         if len(tensors) == 1 and tensors[0].name not in self.named:
@@ -153,28 +141,54 @@ class KServe(OutputEnvelope):
                 raise mismatch("in another of its tensors", len(items), size)
         if not size:
             return []
-        fields = [_field(t, items) for t, items in zip(tensors, columns, strict=True)]
-        # Two tensors of one kind keep their own names, for the usual options to choose between.
-        names = [
-            tensor.name if tensor.name in self.named or fields.count(field) > 1 else field
-            for tensor, field in zip(tensors, fields, strict=True)
+        kinds = [
+            (tensor.name, _field(tensor.datatype, type(items[0]) is list))
+            for tensor, items in zip(tensors, columns, strict=True)
         ]
+        names = self._tensor_names(kinds)
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    def _tensor_names(self, kinds: list[tuple[str, str]]) -> list[str]:
+        """Two tensors of one kind keep their own names, for the options to choose between."""
+        counts = Counter(field for _, field in kinds)
+        return [name if name in self.named or counts[field] > 1 else field for name, field in kinds]
 
-def _usual_row(event: _Usual) -> _Row | None:
-    if event.type != _RESPONSE:
-        return None
-    body, scores = event.data, None
-    if body.predictions:
-        scores = body.predictions[0]
-    elif body.outputs and len(body.outputs[0].data) == body.outputs[0].shape[1]:
-        scores = body.outputs[0].data
-    if scores is None or len(scores) < 2:
-        raise Unusual
-    return _Row(
-        event.id, event.time, event.inferenceservicename, scores, body.model_version or None
-    )
+    def usual(self, block: Block) -> Unwrapped:
+        body = _BODY if self._id_field == "id" else _BODY | {"id": None}
+        block.read(dict.fromkeys((*_ATTRIBUTES, *self._extras), TEXT) | {"id": None, "data": body})
+        block.filter(bulk.equal(block["type"], _FAMILY + "request"))
+        others = bulk.equal(block["component"], "explainer")
+        others |= bulk.equal(block["component"], "transformer")
+        block.keep(bulk.equal(block["type"], _RESPONSE) & ~others)
+        models = bulk.whole(block["inferenceservicename"])
+        require(arrays.filled(models))
+        if bulk.absent(block["data.predictions"]):
+            counts, own = self._tensor_columns(block["data.outputs"], models)
+        else:
+            counts, items = bulk.elements(block["data.predictions"])
+            own = self.output_columns(items, counts, models)
+        shared = {"id": block["id"], "timestamp": block["time"], "model": models}
+        shared |= {name: block[name] for name in self._extras}
+        if not bulk.absent(block["data.model_version"]):
+            shared["version"] = block["data.model_version"]
+        if self._id_field != "id":
+            shared[self._id_field] = block["data.id"]
+        require(own.keys().isdisjoint(shared))
+        return block.rows(counts, own, shared, [self._id_field])
+
+    def _tensor_columns(self, outputs: Array, models: Array) -> tuple[Ints, Columns]:
+        tensors = list(map(bulk.members, bulk.by_position(outputs)))
+        sizes, columns = zip(*(tensor_columns(t["shape"], t["data"]) for t in tensors), strict=True)
+        counts = sizes[0]
+        require(np.array(sizes) == counts)
+        names = [bulk.constant(tensor["name"]) or "" for tensor in tensors]
+        if len(tensors) == 1 and names[0] not in self.named:
+            return counts, self.output_columns(columns[0], counts, models)
+        kinds = [
+            (name, _field(bulk.constant(tensor["datatype"]) or "", pa.types.is_list(items.type)))
+            for name, tensor, items in zip(names, tensors, columns, strict=True)
+        ]
+        return counts, dict(zip(self._tensor_names(kinds), columns, strict=True))
 
 
 def _response(body: bytes | msgspec.Raw) -> _Response:
@@ -194,7 +208,7 @@ def _items(tensor: _Tensor) -> list[Any]:
     return tensor_rows(tensor.shape, tensor.data)
 
 
-def _field(tensor: _Tensor, items: list[Any]) -> str:
-    if type(items[0]) is list:
+def _field(datatype: str, is_wide: bool) -> str:
+    if is_wide:
         return "scores"
-    return "score" if tensor.datatype.startswith(("FP", "BF")) else "prediction"
+    return "score" if datatype.startswith(("FP", "BF")) else "prediction"

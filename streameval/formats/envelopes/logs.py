@@ -7,45 +7,78 @@ up to the record size limit, until their last piece arrives.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import compress
-from typing import Any, cast
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval import codec
-from streameval.formats.envelopes.base import Envelope, Refusal, Unwrapped, too_large
+from streameval.formats import arrays
+from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import (
+    Envelope,
+    too_large,
+)
+from streameval.formats.envelopes.bulk import TEXT, require
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Role, Settings
 
 # A brace that opens a key, so that "{main}" in a logger's prefix is passed over.
-OBJECT_START = re.compile(rb'\{\s*"')
+_OBJECT_START = re.compile(rb'\{\s*"')
 _COLOUR_RESET = b"\x1b[0m"
 
 
 def find_record(text: bytes) -> bytes:
     """The JSON object that ends a line of output, or nothing."""
-    found = OBJECT_START.search(text)
-    return text[found.start() :].rstrip().removesuffix(_COLOUR_RESET) if found else b""
+    return text[slice(*_record_span(text))]
 
 
-def emit(
-    texts: Sequence[bytes | None], times: Iterable[Any] | None, result: Unwrapped
-) -> Unwrapped:
-    """Finish ``result`` from each line's output (None if accounted for) and its time as JSON."""
-    data = b"" if None in texts else b"\n".join(cast("list[bytes]", texts))
-    if data[:2] == b'{"' and data[-1:] == b"}" and data.count(b'}\n{"') == len(texts) - 1:
-        result.lines = np.arange(len(texts))
-    else:
-        records = [text and find_record(text) for text in texts]
-        result.filtered += records.count(b"")
-        result.lines = np.flatnonzero(np.fromiter(map(bool, records), bool, len(records)))
-        data = b"\n".join(filter(None, records))
-        times = times and compress(times, records)
-    if data and times is not None:
-        slots = (b"\n" + data).replace(b"%", b"%%").replace(b"\n{", b'\n{"log_time":%b,')
-        data = slots[1:] % tuple(times)
-    result.data = data and data + b"\n"
+def _record_span(text: bytes) -> tuple[int, int]:
+    found = _OBJECT_START.search(text)
+    return (found.start(), len(text.rstrip().removesuffix(_COLOUR_RESET))) if found else (0, 0)
+
+
+def column_of(texts: Sequence[bytes | None]) -> Array:
+    """Lines of output for `emit`, with null for those that are accounted for."""
+    known = np.array([text is not None for text in texts], bool)
+    return arrays.only(arrays.text_column([text or b"" for text in texts]), known).view(pa.binary())
+
+
+def quoted(times: Array) -> Array:
+    """Times, which may be numbers, as JSON."""
+    if bulk.is_number(bulk.whole(times)):
+        return times.cast(TEXT)
+    require(times.type == TEXT)
+    content = arrays.content(times)
+    require((content >= ord(" ")) & (content != ord('"')) & (content != ord("\\")))
+    return bulk.joined(b'"', times, b'"')
+
+
+def emit(texts: Array, times: Array | None, result: Unwrapped) -> Unwrapped:
+    """Finish ``result`` from each line's output, which has no newline in it, and its JSON time."""
+    if not len(texts):
+        return result
+    content, bounds = arrays.content(texts), arrays.offsets(texts)
+    braces = arrays.to_numpy(pc.find_substring(texts, "{"), np.int32, -1)
+    starts, ends, found = bounds[:-1] + np.maximum(braces, 0), bounds[1:].copy(), braces >= 0
+    # Nearly always the first brace opens the record, and the line ends with it.
+    plain = content.take(starts + 1, mode="clip") == ord('"')
+    plain &= content.take(ends - 1, mode="clip") == ord("}")
+    for row in np.flatnonzero(found & ~plain).tolist():
+        text = texts[row].as_py()
+        start, end = _record_span(text)
+        starts[row], ends[row], found[row] = bounds[row] + start, bounds[row] + end, end > start
+    result.lines = np.flatnonzero(found)
+    result.filtered += len(texts) - texts.null_count - len(result.lines)
+    if len(result.lines):
+        opening = (
+            [b"{"] if times is None else [b'{"log_time":', bulk.take(times, result.lines), b","]
+        )
+        members = arrays.spans(content, starts[found] + 1, ends[found])
+        result.data = bulk.bytes_of(bulk.joined(*opening, members, b"\n"))
     return result
 
 

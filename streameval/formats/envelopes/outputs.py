@@ -8,38 +8,28 @@ fractions are scores, arrays hold one score per class, and objects keep their ow
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import msgspec
+import numpy as np
+import pyarrow as pa
 
 from streameval import codec
-from streameval.formats.envelopes.base import RecordEnvelope, Refusal, Row, named_fields
-from streameval.limits import MAX_MODELS
+from streameval.batch import Ints
+from streameval.formats import arrays, cells
+from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import RecordEnvelope, named_fields
+from streameval.formats.envelopes.batches import Row, batch_items, check_batch
+from streameval.formats.envelopes.bulk import Columns, require
+from streameval.formats.envelopes.evidence import BARE, Evidence
+from streameval.formats.envelopes.unwrapped import Refusal
+from streameval.limits import MAX_CLASSES, MAX_MODELS
 from streameval.settings.schema import Role, Settings
 
-MAX_BATCH_ROWS = 100_000
-# Every row repeats its batch's fields, which must not turn a small record into a huge one.
-MAX_GROWTH = 128
-
-# Little enough that a model which starts to answer in classes is soon believed.
-_MOST_EVIDENCE = 20
-
-Fraction = Annotated[float, msgspec.Meta(gt=0, lt=1)]
-
-_BATCH_KEYS = ("predictions", "outputs", "instances", "labels")
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _PARALLEL_KEYS = (("classes", "scores"), ("displayNames", "confidences"), ("labels", "scores"))
 _UNNAMED_CLASS = re.compile(r"LABEL_(\d{1,6})")
-
-
-def batch_items(body: Any) -> list[Any]:
-    """The items of a response or of its ground truth, one for each row."""
-    if type(body) is dict:
-        for key in _BATCH_KEYS:
-            if type(items := body.get(key)) is list and "scores" not in body:
-                return items
-    return body if type(body) is list else [body]
 
 
 def is_ranking(value: Any) -> bool:
@@ -56,45 +46,6 @@ def is_ranked_class(value: Any) -> bool:
     )
 
 
-def check_batch(rows: int, shared: object = None, record_bytes: int = 0) -> None:
-    """Refuse a batch that is too long, or whose rows would repeat too much."""
-    if rows > MAX_BATCH_ROWS:
-        raise Refusal("too_large", f"a batch has over {MAX_BATCH_ROWS:,} rows")
-    if shared and rows > MAX_GROWTH and rows * len(str(shared)) > MAX_GROWTH * record_bytes:
-        raise Refusal("too_large", f"a batch would grow over {MAX_GROWTH} times when unpacked")
-
-
-def mismatch(what: str, count: int, rows: int) -> Refusal:
-    return Refusal("batch_mismatch", f"a batch has {rows} rows but {count} {what}")
-
-
-def add_labels(rows: Sequence[Row], labels: Sequence[Row]) -> None:
-    if len(labels) != len(rows):
-        raise mismatch("labels", len(labels), len(rows))
-    for row, label in zip(rows, labels, strict=True):
-        row.update(label)
-
-
-def label_row(item: Any) -> Row:
-    if type(item) is list and len(item) == 1:
-        item = item[0]
-    return item if type(item) is dict else {"label": item}
-
-
-def share(rows: list[Row], shared: Row, record_bytes: int, id_field: str = "id") -> list[Row]:
-    """Give each row its request's fields. In a batch, row 2 of request ``a`` has id ``a#2``."""
-    if len(rows) == 1:
-        rows[0].update(shared)
-        return rows
-    check_batch(len(rows), shared, record_bytes)
-    request = shared.get(id_field)
-    for position, row in enumerate(rows):
-        row.update(shared)
-        if request not in (None, ""):
-            row[id_field] = f"{request}#{position}"
-    return rows
-
-
 class OutputEnvelope(RecordEnvelope):
     """An envelope whose records hold a model's response."""
 
@@ -102,11 +53,7 @@ class OutputEnvelope(RecordEnvelope):
         super().__init__(settings, role)
         self.named = named_fields(settings)
         self.output_is_named = "output" in self.named
-        # A bare 0 or 1 is a class, or a probability that has saturated. Only the model's other
-        # outputs tell: this counts its fractions, less its whole numbers outside 0 and 1.
-        self._evidence: dict[str, int] = {}
-        self._fractions: list[Row] = []
-        self._whole: list[Row] = []
+        self._evidence = Evidence()
 
     def output_rows(self, body: Any) -> list[Row]:
         items = batch_items(body)
@@ -125,15 +72,11 @@ class OutputEnvelope(RecordEnvelope):
                 return self._ranking_row(item)
         if self.output_is_named:
             return {"output": item}
-        if kind is float and not item.is_integer():
-            self._fractions.append(row := {"score": item})
-        elif kind is float or kind is int:
-            self._whole.append(row := {"prediction": item})
-        elif item in ("NaN", "Infinity", "-Infinity"):
-            row = {"score": item}
-        else:
-            row = {"scores" if kind is list else "prediction": item}
-        return row
+        if kind is float or kind is int:
+            return {BARE: item}
+        if item in _NOT_FINITE:
+            return {"score": item}
+        return {"scores" if kind is list else "prediction": item}
 
     def _object_row(self, item: Row) -> Row:
         if "label" in item:
@@ -162,32 +105,69 @@ class OutputEnvelope(RecordEnvelope):
             return classes[index] if index < len(classes) and name not in classes else found[1]
         return name
 
-    def note_fractions(self, model: str | None, count: int) -> None:
-        """Record that a model gave bare fractions, where they did not pass `output_row`."""
-        key = str(model)
-        self._evidence[key] = min(self._evidence.get(key, 0) + count, _MOST_EVIDENCE)
+    def output_columns(self, items: Array, counts: Ints, models: Array | None = None) -> Columns:
+        """`output_row` of many items. Each request has so many of them, and perhaps a model."""
+        if pa.types.is_struct(items.type):
+            return self._object_columns(items)
+        if pa.types.is_list(items.type):
+            lengths, values = bulk.elements(items)
+            if (lengths == 1).all():
+                return self.output_columns(values, counts, models)
+            require((lengths > 1).all() and bulk.is_number(values))
+        if self.output_is_named:
+            return {"output": items}
+        if bulk.is_number(items):
+            if self._are_scores(bulk.numbers(items), counts, models):
+                return {"score": items}
+            return {"prediction": items.cast(pa.int64())}
+        if items.type == bulk.TEXT:
+            require(set(items.unique().to_pylist()).isdisjoint(_NOT_FINITE))
+        return {"scores" if pa.types.is_list(items.type) else "prediction": items}
 
-    def settle(self) -> None:
-        evidence = self._evidence
-        for name, count in Counter([str(row.get("model")) for row in self._fractions]).items():
-            self.note_fractions(name, count)
-        if evidence:
-            for row in self._whole:
-                if row["prediction"] not in (0, 1) and (model := str(row.get("model"))) in evidence:
-                    evidence[model] = max(evidence[model] - 1, 0)
-            for row in self._whole:
-                if evidence.get(str(row.get("model")), 0) > 0:
-                    row["score"] = row.pop("prediction")
-        self._fractions.clear()
-        self._whole.clear()
-        while len(evidence) > MAX_MODELS:
-            evidence.popitem()
+    def _are_scores(self, numbers: Any, counts: Ints, models: Array | None) -> bool:
+        if models is None:
+            return self._evidence.are_scores(None, numbers)
+        codes, names = arrays.distinct(bulk.whole(models))
+        require(len(names) <= MAX_MODELS)
+        codes = np.repeat(codes, counts)
+        verdicts = {
+            self._evidence.are_scores(name, numbers[codes == code])
+            for code, name in enumerate(names.to_pylist())
+        }
+        require(len(verdicts) == 1)
+        return verdicts.pop()
+
+    def _object_columns(self, items: Array) -> Columns:
+        columns = bulk.filled_members(items)
+        if (answer := columns.pop("label", None)) is not None:
+            if answer.type == bulk.TEXT and "score" in columns and "score" not in self.named:
+                columns["confidence"] = columns.pop("score")
+            columns.setdefault("prediction", self.classes_of(answer))
+            return columns
+        for names, scores in _PARALLEL_KEYS:
+            if names in columns and scores in columns:
+                require(pa.types.is_list(columns[names].type))
+                classes = bulk.constant(columns.pop(names))
+                columns["scores"] = columns_by_class(classes, columns.pop(scores))
+        return columns
+
+    def classes_of(self, names: Array) -> Array:
+        """`class_of` of each name, or of each in an array of them."""
+        if pa.types.is_list(names.type):
+            lengths, inner = bulk.elements(names)
+            return bulk.arrays_of(lengths, self.classes_of(inner))
+        if names.type == bulk.TEXT and cells.matching(names.unique(), "^LABEL_").any():
+            return bulk.each_distinct(names, self.class_of)
+        return names
+
+    def settle(self, rows: Iterable[Row]) -> None:
+        self._evidence.settle(rows)
 
     def save(self) -> bytes:
-        return codec.encode(self._evidence)
+        return codec.encode(self._evidence.by_model)
 
     def restore(self, saved: bytes) -> None:
-        self._evidence = codec.decode(saved)
+        self._evidence.by_model = codec.decode(saved)
 
 
 def sums_to_one(ranking: list[Row]) -> bool:
@@ -200,3 +180,12 @@ def by_class(names: Sequence[Any], scores: Sequence[Any]) -> Row:
     if len(names) != len(scores):
         raise Refusal("malformed", f"a response has {len(scores)} scores for {len(names)} classes")
     return dict(zip(map(str, names), scores, strict=True))
+
+
+def columns_by_class(names: Sequence[Any], scores: Array) -> Array:
+    """`by_class` of each row's array of scores."""
+    lengths, values = bulk.elements(scores)
+    classes = list(map(str, names or range(lengths[0])))
+    require((lengths == len(classes)).all() and len(set(classes)) == len(classes) <= MAX_CLASSES)
+    table = bulk.numbers(values).reshape(-1, len(classes))
+    return pa.StructArray.from_arrays(list(map(arrays.from_numpy, table.T)), classes)

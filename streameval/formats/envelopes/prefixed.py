@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import re
 
-from streameval.formats.envelopes.base import Envelope, Unwrapped, sample_records, split_lines
-from streameval.formats.envelopes.logs import emit, find_record
+import pyarrow as pa
+
+from streameval.formats import arrays, cells
+from streameval.formats.envelopes.base import (
+    Envelope,
+    sample_records,
+    split_lines,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.logs import column_of, emit, find_record
+from streameval.formats.envelopes.unwrapped import Unwrapped
 from streameval.settings.schema import Settings
 
 _TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?")
+_NOT_BLANK = r"[^\s\v]"
 _SAMPLE_LINES = 200
 
 
@@ -23,12 +33,24 @@ class Prefixed(Envelope):
         return prefixed > 0 and prefixed >= len(lines) - len(texts)
 
     def unwrap(self, data: bytes, last: bool) -> Unwrapped:
-        result = Unwrapped()
-        lines = split_lines(data, result)
         # A logger's own time seldom names its zone, so it is used only when asked for.
         timed = "log_time" in (self.settings.time_field, self.settings.label_time_field)
-        texts = [line if line.strip() else None for line in lines]
-        return emit(texts, list(map(_prefix_time, lines)) if timed else None, result)
+        if not timed and (found := self.in_bulk(data)):
+            return found[0]
+        result = Unwrapped()
+        lines = split_lines(data, result)
+        texts = column_of([line if line.strip() else None for line in lines])
+        times = arrays.text_column(list(map(_prefix_time, lines))) if timed else None
+        return emit(texts, times, result)
+
+    def usual(self, block: Block) -> Unwrapped:
+        bounds = arrays.offsets(block.texts)
+        texts = arrays.spans(block.data, bounds[:-1], bounds[1:] - 1)
+        return emit(
+            arrays.only(texts, cells.matching(texts, _NOT_BLANK)).view(pa.binary()),
+            None,
+            Unwrapped(),
+        )
 
 
 def _prefix_time(line: bytes) -> bytes:

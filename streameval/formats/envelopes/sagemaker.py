@@ -4,30 +4,43 @@ from __future__ import annotations
 
 import binascii
 import csv
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from streameval.batch import Ints
+from streameval.formats import arrays
+from streameval.formats.arrays import Array
+from streameval.formats.cells import matching
+from streameval.formats.envelopes import bulk
 from streameval.formats.envelopes.base import (
-    Refusal,
-    Row,
-    Unusual,
     parse,
     plain_record,
     sample_records,
 )
-from streameval.formats.envelopes.outputs import (
-    Fraction,
-    OutputEnvelope,
-    add_labels,
+from streameval.formats.envelopes.batches import (
+    Row,
+    batch_columns,
     batch_items,
     check_batch,
+    label_columns,
     label_row,
     share,
+    side_by_side,
 )
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import TEXT, Columns, require
+from streameval.formats.envelopes.outputs import (
+    OutputEnvelope,
+)
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Settings
 
 _decode_json = msgspec.json.Decoder().decode
+_decode_base64 = partial(binascii.a2b_base64, strict_mode=True)
 
 
 class _Body(msgspec.Struct, gc=False):
@@ -54,39 +67,20 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     ground_truth_data: _Body | None = None
 
 
-class _Text(msgspec.Struct, gc=False):
-    data: str
-    encoding: Literal["CSV", "JSON"]
-
-
-class _UsualCapture(msgspec.Struct, rename="camel", gc=False):
-    endpoint_output: _Text
-
-
-class _Usual(msgspec.Struct, rename="camel", gc=False):
-    """A request of one row, answered with a bare probability."""
-
-    event_metadata: _Metadata
-    capture_data: _UsualCapture
-    ground_truth_data: _Text | None = None
-
-
-class _UsualTruth(msgspec.Struct, rename="camel", gc=False):
-    event_metadata: _Metadata
-    ground_truth_data: _Text
-
-
-class _Row(msgspec.Struct, omit_defaults=True, gc=False):
-    id: str | int | None
-    label: str | None = None
-    timestamp: str | None = None
-    score: float | None = None
-
-
 _decode_record = msgspec.json.Decoder(_Record).decode
-_decode_fraction = msgspec.json.Decoder(Fraction).decode
-_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
-_decode_usual_truth = msgspec.json.Decoder(_UsualTruth).decode_lines
+
+_BODY = {"data": TEXT, "encoding": TEXT}
+_WANTED = {
+    "eventMetadata": dict.fromkeys(("eventId", "inferenceId", "inferenceTime"), TEXT),
+    "captureData": {"endpointOutput": _BODY},
+    "groundTruthData": _BODY,
+}
+_LINES = r"^(?:(?:{0})\n)*(?:{0})\n?$".format
+_NUMBERS = _LINES(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?")
+_WORDS = _LINES(r"[A-Za-z][\w-]*")
+_NO_ANSWER = r"(?im)^(?:nan|null)$"
+_CSV_LABELS = _LINES(r"[\w.-]+(?:,[\w.-]+)*")
+_PLAIN_LABELS = _LINES(r"\d+|[A-Za-z]+")  # the same as text and as JSON
 
 
 class SageMaker(OutputEnvelope):
@@ -99,28 +93,8 @@ class SageMaker(OutputEnvelope):
             for record in sample_records(sample)
         )
 
-    def usual_rows(self, block: bytes) -> list[Any]:
-        if self.output_is_named:
-            raise Unusual
-        if self.role == "labels":
-            rows = [
-                _Row(_request(each.event_metadata), each.ground_truth_data.data)
-                for each in _decode_usual_truth(block)
-            ]
-        else:
-            rows = [
-                _Row(
-                    _request(each.event_metadata),
-                    each.ground_truth_data.data if each.ground_truth_data else None,
-                    each.event_metadata.inference_time,
-                    _decode_fraction(each.capture_data.endpoint_output.data),
-                )
-                for each in _decode_usual(block)
-            ]
-        if not all(label is None or label.isalnum() for label in {row.label for row in rows}):
-            raise Unusual
-        self.note_fractions(None, len(rows) if self.role == "predictions" else 0)
-        return rows
+    def is_plain(self, data: bytes) -> bool:
+        return b'Data"' not in data
 
     def rows(self, line: bytes) -> list[Row]:
         record = _decode_record(line)
@@ -137,7 +111,7 @@ class SageMaker(OutputEnvelope):
             return share(_labels(truth), {"id": request}, len(line))
         rows = self._predictions(capture)
         if truth is not None:
-            add_labels(rows, _labels(truth))
+            side_by_side(rows, _labels(truth), "labels")
         return share(rows, {"id": request, "timestamp": metadata.inference_time}, len(line))
 
     def _predictions(self, capture: _Capture | None) -> list[Row]:
@@ -173,6 +147,57 @@ class SageMaker(OutputEnvelope):
             # number counts only once --score-field or --confidence-field names it.
             return {"prediction": first, "output": second}
         return self.output_row(cells)
+
+    def usual(self, block: Block) -> Unwrapped:
+        block.read(_WANTED)
+        truth = block["groundTruthData"]
+        ids = block["eventMetadata.inferenceId"], block["eventMetadata.eventId"]
+        shared = {"id": bulk.first_text(*ids)}
+        if self.role == "labels":
+            counts, own = _label_columns(truth)
+        else:
+            shared["timestamp"] = block["eventMetadata.inferenceTime"]
+            counts, items = _answers(block["captureData.endpointOutput"])
+            own = self.output_columns(items, counts)
+            if not bulk.absent(truth):
+                label_counts, labels = _label_columns(truth)
+                require(label_counts == counts)
+                own |= labels
+        require(own.keys().isdisjoint({*shared, "model"}))
+        return block.rows(counts, own, shared, ["id"])
+
+
+def _texts(bodies: Array) -> tuple[Array, str]:
+    """The text of each body, and their one encoding."""
+    members = bulk.members(bodies)
+    texts, encoding = bulk.whole(members["data"]), bulk.constant(bulk.whole(members["encoding"]))
+    if encoding == "BASE64":
+        texts = arrays.text_column(list(map(_decode_base64, texts.to_pylist()))).cast(TEXT)
+    return texts, encoding
+
+
+def _answers(bodies: Array) -> tuple[Ints, Array]:
+    """The items of responses that are one JSON document, or CSV with one column."""
+    texts, _ = _texts(bodies)
+    if arrays.first_bytes(texts)[0] in b"[{":
+        return batch_columns(bulk.parsed(texts))
+    texts = pc.ascii_rtrim(texts, "\n")
+    counts, items = bulk.elements(pc.split_pattern(texts, "\n"))
+    if matching(texts, _NUMBERS).all():
+        return counts, items.cast(pa.float64())
+    require(matching(texts, _WORDS) & ~matching(texts, _NO_ANSWER))
+    return counts, items
+
+
+def _label_columns(bodies: Array) -> tuple[Ints, Columns]:
+    texts, encoding = _texts(bodies)
+    if encoding != "CSV" and arrays.first_bytes(texts)[0] in b"[{":
+        counts, items = batch_columns(bulk.parsed(texts))
+        return counts, label_columns(items)
+    require(matching(texts, _CSV_LABELS if encoding == "CSV" else _PLAIN_LABELS))
+    lines = pc.replace_substring(pc.ascii_rtrim(texts, "\n"), ",", "\n")
+    counts, items = bulk.elements(pc.split_pattern(lines, "\n"))
+    return counts, {"label": items}
 
 
 def _request(metadata: _Metadata) -> str | int | None:
@@ -217,7 +242,7 @@ def _read(body: _Body) -> tuple[Any, bool]:
     """A body's value, and whether it is a CSV table."""
     text = body.data
     if body.encoding == "BASE64":
-        text = binascii.a2b_base64(text, strict_mode=True).decode()
+        text = _decode_base64(text).decode()
     try:
         return _decode_json(text), False
     except msgspec.DecodeError:

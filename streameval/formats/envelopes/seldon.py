@@ -2,33 +2,42 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
+from streameval.batch import Ints, Mask
+from streameval.formats import arrays
+from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
 from streameval.formats.envelopes.base import (
-    Refusal,
-    Row,
-    Unusual,
     parse,
     plain_record,
     sample_records,
 )
+from streameval.formats.envelopes.batches import (
+    Row,
+    check_batch,
+    label_row,
+    share,
+    side_by_side,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import TEXT, Columns, require
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
-from streameval.formats.envelopes.layout import row_type
 from streameval.formats.envelopes.outputs import (
     OutputEnvelope,
     by_class,
-    check_batch,
-    label_row,
-    mismatch,
-    share,
+    columns_by_class,
 )
-from streameval.formats.envelopes.tensors import tensor_rows
+from streameval.formats.envelopes.tensors import tensor_columns, tensor_rows
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Role, Settings
 
 _FAMILY = "io.seldon.serving."
-_Content = TypeVar("_Content")
 
 
 class _Tensor(msgspec.Struct, gc=False):
@@ -55,6 +64,10 @@ class _Message(_Request, rename="camel", gc=False):
     json_data: Any = None
     str_data: str | None = None
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.data.names if self.data else ()
+
 
 class _Line(CloudEvent, gc=False):
     """An event's attributes, or the fields of feedback that came without them."""
@@ -66,38 +79,13 @@ class _Line(CloudEvent, gc=False):
     truth: _Message | None = None
 
 
-class _UsualScores(msgspec.Struct, gc=False):
-    ndarray: tuple[tuple[float, ...]]
-    names: tuple[str, ...] = ()
-    tensor: None = None
+_META = {"meta": {"puid": TEXT}}
+_TENSOR = {"shape": [pa.int64()], "values": [None]}
+_MESSAGE = _META | {"data": {"names": [TEXT], "ndarray": [None], "tensor": _TENSOR}}
+_FEEDBACK = {"response": _MESSAGE, "request": _META, "truth": _MESSAGE}
+_ATTRIBUTES = ("type", "time", "requestid", "modelid", "inferenceservicename")
+_WANTED_BARE = _FEEDBACK | {"type": TEXT, "requestid": TEXT}
 
-
-class _UsualTruth(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    ndarray: tuple[tuple[int, ...] | int | str]
-
-
-class _UsualMessage(msgspec.Struct, Generic[_Content], gc=False):
-    data: _Content
-    meta: _Meta | None = None
-
-
-class _Usual(msgspec.Struct, gc=False):
-    """Feedback on one row's scores."""
-
-    response: _UsualMessage[_UsualScores]
-    truth: _UsualMessage[_UsualTruth]
-    request: _Request | None = None
-    type: Literal[""] = ""
-    requestid: None = None
-
-
-class _Row(msgspec.Struct, omit_defaults=True, gc=False):
-    scores: Any
-    label: Any
-    id: str | None = None
-
-
-_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
 _decode_line = msgspec.json.Decoder(_Line).decode
 _decode_message = msgspec.json.Decoder(_Message).decode
 
@@ -120,30 +108,9 @@ class Seldon(OutputEnvelope):
             b'"truth"' in sample and any(map(is_feedback, sample_records(sample)))
         )
 
-    def usual_rows(self, block: bytes) -> list[Any]:
-        if self.role == "labels":
-            raise Unusual
-        rows, understood = [], {}
-        for each in _decode_usual(block):
-            answer = each.response.data
-            [scores] = answer.ndarray
-            # Names and truths repeat, so each combination is worked out once.
-            if (key := (answer.names, len(scores), each.truth.data.ndarray)) not in understood:
-                understood[key] = self._understand(each)
-            by_class, label = understood[key]
-            tagged = each.response.meta or each.request or each.truth.meta
-            rows.append(_Row(by_class(*scores), label, _puid(each) if tagged else None))
-        return rows
-
-    def _understand(self, feedback: _Usual) -> tuple[Any, Any]:
-        """The type that names this feedback's scores, and its label."""
-        width = len(feedback.response.data.ndarray[0])
-        if width < 2:
-            raise Unusual
-        [row] = self.rows(msgspec.json.encode(feedback))
-        if len(row["scores"]) != width:
-            raise Unusual
-        return row_type(tuple(row["scores"])), row["label"]
+    def is_plain(self, data: bytes) -> bool:
+        marks = (_FAMILY.encode(), b'"truth"', b'"response"', b'"request"')
+        return not any(mark in data for mark in marks)
 
     def rows(self, line: bytes) -> list[Row]:
         event = feedback = _decode_line(line)
@@ -176,7 +143,7 @@ class Seldon(OutputEnvelope):
             if truth is None or self._read_as_labels_too:
                 return []
             raise Refusal("no_prediction", "feedback has no response; give it to --labels")
-        items, names = _items(response), self._names(response)
+        items, names = _items(response), self._classes(response.names)
         rows = [
             {"scores": by_class(names or range(len(item)), item)}
             if type(item) is list and len(item) > 1
@@ -184,38 +151,121 @@ class Seldon(OutputEnvelope):
             for item in items
         ]
         if truth is not None:
-            labels = self._truths(truth, names, items)
-            if len(labels) != len(rows):
-                raise mismatch("labels", len(labels), len(rows))
-            for row, label in zip(rows, labels, strict=True):
-                row["label"] = label
+            labels = self._truths(truth, response)
+            side_by_side(rows, [{"label": label} for label in labels], "labels")
         return rows
 
     def _labels(self, feedback: _Line) -> list[Row]:
         if feedback.truth is None:
             return []
         response = feedback.response or _Message(data=_Data(ndarray=[]))
-        return list(
-            map(label_row, self._truths(feedback.truth, self._names(response), _items(response)))
-        )
+        return list(map(label_row, self._truths(feedback.truth, response)))
 
-    def _names(self, message: _Message) -> tuple[str, ...]:
+    def _classes(self, names: Sequence[str]) -> Sequence[str]:
         """The classes of the columns. Seldon's stand-ins, "t:0" and so on, name nothing."""
-        names = message.data.names if message.data else ()
         return names if len(names) > 1 and names[0] != "t:0" else self.settings.classes
 
-    def _truths(self, truth: _Message, names: tuple[str, ...], answers: list[Any]) -> list[Any]:
-        items = _items(truth)
+    def _truth_classes(self, names: Sequence[str], of_response: Sequence[str]) -> Sequence[str]:
+        return (len(names) > 1 and self._classes(names)) or self._classes(of_response)
+
+    def _truths(self, truth: _Message, response: _Message) -> list[Any]:
+        items, answers = _items(truth), _items(response)
         if len(answers) == 1 and type(answers[0]) is list and len(items) == len(answers[0]) > 1:
             items = [items]
-        if truth.data and len(truth.data.names) > 1:
-            names = self._names(truth) or names
+        names = self._truth_classes(truth.names, response.names)
         # Beside a bare class or score, a number is the class itself and not a column's position.
         by_position = not answers or (type(answers[0]) is list and len(answers[0]) > 1)
         return [_truth(item, names, by_position) for item in items]
 
+    def usual(self, block: Block) -> Unwrapped:
+        if _FAMILY.encode() in block.data[: block.data.find(b"\n")]:
+            feedback, shared = self._event_columns(block)
+        else:
+            feedback, shared = block.read(_WANTED_BARE), {}
+            require(bulk.absent(block["type"]) and bulk.absent(block["requestid"]))
+        messages = {key: feedback[key] for key in _FEEDBACK if key in feedback}
+        puids = [bulk.members(bulk.members(each)["meta"])["puid"] for each in messages.values()]
+        if not bulk.absent(request := bulk.first_text(block["requestid"], *puids)):
+            require(~bulk.equal(request, ""))
+            shared["id"] = request
+        filled = {key: each for key, each in messages.items() if not bulk.absent(each)}
+        require(("truth" if self.role == "labels" else "response") in filled)
+        counts, own = self._own_columns(filled, shared.get("model"))
+        require(own.keys().isdisjoint({*shared, "model"}))
+        return block.rows(counts, own, shared, ["id"])
 
-def _truth(item: Any, names: tuple[str, ...], by_position: bool) -> Any:
+    def _event_columns(self, block: Block) -> tuple[Columns, Columns]:
+        """Keep one kind of event, and give its messages and its attributes."""
+
+        def are(kind: str) -> Mask:
+            return bulk.equal(block["type"], _FAMILY + kind)
+
+        attributes = dict.fromkeys((*_ATTRIBUTES, *self._extras), TEXT)
+        block.read(attributes | {"data": _FEEDBACK | _MESSAGE})
+        block.keep(bulk.present(block["data"]))
+        block.filter(are("inference.request"))
+        if self.role == "labels":
+            block.filter(are("inference.response"))
+        elif self._read_as_labels_too:
+            block.filter(are("feedback") & ~bulk.present(block["data.response"]))
+        if (responses := are("inference.response")).any():
+            block.keep(responses)
+            messages = {"response": block["data"]}
+        else:
+            block.keep(are("feedback"))
+            messages = bulk.members(block["data"])
+        shared = {"timestamp": block["time"]} | {name: block[name] for name in self._extras}
+        if self.role == "predictions":
+            deployment, node = block["inferenceservicename"], block["modelid"]
+            require(arrays.filled(deployment) & arrays.filled(node))
+            shared["model"] = bulk.joined(deployment, b"/", node).view(TEXT)
+        return messages, shared
+
+    def _own_columns(self, messages: Columns, models: Array | None) -> tuple[Ints, Columns]:
+        own, names, by_position = Columns(), list[str](), True
+        if "response" in messages:
+            counts, items, names = _item_columns(messages["response"])
+            by_position = pa.types.is_list(items.type) and bulk.elements(items)[0].min() > 1
+            if self.role == "predictions" and by_position:
+                own = {"scores": columns_by_class(self._classes(names), items)}
+            elif self.role == "predictions":
+                own = self.output_columns(items, counts, models)
+        if "truth" in messages:
+            truth_counts, items, truth_names = _item_columns(messages["truth"])
+            require("response" not in messages or truth_counts == counts)
+            classes = self._truth_classes(truth_names, names)
+            counts, own["label"] = truth_counts, _truth_column(items, classes, by_position)
+        return counts, own
+
+
+def _item_columns(messages: Array) -> tuple[Ints, Array, list[str]]:
+    """`_items` of many messages, with the count of each one's, and the names that all share."""
+    data = bulk.members(bulk.whole(bulk.members(messages)["data"]))
+    names = bulk.constant(data["names"]) or []
+    if bulk.absent(data["tensor"]):
+        counts, items = bulk.elements(data["ndarray"])
+    else:
+        counts, items = tensor_columns(*data["tensor"].flatten())
+    require(pa.types.is_list(items.type) or len(names) < 2 or counts != len(names))
+    return counts, items, names
+
+
+def _truth_column(items: Array, names: Sequence[str], by_position: bool) -> Array:
+    """`_truth` of each item."""
+    if pa.types.is_list(items.type):
+        lengths, items = bulk.elements(items)
+        require(lengths == (width := int(lengths[0])))
+        if width != 1:
+            hot = bulk.numbers(items).reshape(len(lengths), width)
+            rows, positions = np.nonzero(hot)
+            require(np.array_equal(rows, np.arange(len(hot))) and hot[rows, positions] == 1)
+            return bulk.take(
+                bulk.text_of(names if len(names) == width else range(width)), positions
+            )
+    return bulk.each_distinct(items, lambda item: _truth(item, names, by_position))
+
+
+def _truth(item: Any, names: Sequence[str], by_position: bool) -> Any:
     """A class from a one-hot row, a column's position or a name."""
     if type(item) is list:
         if len(item) == 1:
@@ -250,7 +300,7 @@ def _items(message: _Message) -> list[Any]:
     return items
 
 
-def _puid(feedback: _Line | _Usual) -> str | None:
+def _puid(feedback: _Line) -> str | None:
     for message in (feedback.response, feedback.request, feedback.truth):
         if message and message.meta and message.meta.puid:
             return message.meta.puid

@@ -5,14 +5,11 @@ The shipper's time is when it read the line, so it counts only if the line has n
 
 from __future__ import annotations
 
-from typing import Any
+import pyarrow as pa
 
-import msgspec
-
+from streameval.formats import cells
 from streameval.formats.envelopes.base import (
     RecordEnvelope,
-    Row,
-    Unusual,
     has_answer,
     named_fields,
     parse,
@@ -20,26 +17,19 @@ from streameval.formats.envelopes.base import (
     role_of,
     sample_records,
 )
-from streameval.formats.envelopes.logs import find_record
+from streameval.formats.envelopes.batches import (
+    Row,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import TEXT, require
+from streameval.formats.envelopes.logs import emit, find_record, quoted
+from streameval.formats.envelopes.unwrapped import Unwrapped
+from streameval.formats.vocabulary import plain
 from streameval.settings.schema import Role, Settings
 
 FIELDS = ("message", "log")  # Vector's and Fluent Bit's
+_ONE_RECORD = r'^[^\n{]*\{"[^\n]*\}\s*$'
 _READING_TIMES = ("timestamp", "@timestamp", "time", "date")
-
-
-class _Usual(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """An event of Vector's file source or Fluent Bit's tail input, with nothing added."""
-
-    message: str = ""
-    log: str = ""
-    timestamp: msgspec.Raw = msgspec.Raw()
-    date: msgspec.Raw = msgspec.Raw()
-    file: str = ""
-    host: str = ""
-    source_type: str = ""
-
-
-_decode_usual = msgspec.json.Decoder(_Usual).decode_lines
 
 
 class Shipped(RecordEnvelope):
@@ -47,9 +37,8 @@ class Shipped(RecordEnvelope):
 
     def __init__(self, settings: Settings, role: Role) -> None:
         super().__init__(settings, role)
-        named = named_fields(settings)
-        self._reading_times = [key for key in _READING_TIMES if key not in named]
-        self._names_outer_field = not named.isdisjoint(_Usual.__struct_fields__)
+        self._named = {plain(name.split(".")[0]) for name in named_fields(settings)}
+        self._reading_times = [key for key in _READING_TIMES if key not in named_fields(settings)]
 
     @staticmethod
     def recognises(sample: bytes, settings: Settings) -> bool:
@@ -61,16 +50,18 @@ class Shipped(RecordEnvelope):
 
         return b'\\"' in sample and any(map(carries_a_record, sample_records(sample)))
 
-    def usual_rows(self, block: bytes) -> list[Any]:
-        if self._names_outer_field:
-            raise Unusual
-        events = _decode_usual(block)
-        texts = [(event.message or event.log).encode() for event in events]
-        if b"\n" in b"".join(texts) or {(text[:2], text[-1:]) for text in texts} != {(b'{"', b"}")}:
-            raise Unusual
-        times = (event.timestamp or event.date or b"null" for event in events)
-        timed = zip(times, texts, strict=True)
-        return [msgspec.Raw(b'{"log_time":%b,%b' % (time, text[1:])) for time, text in timed]
+    def usual(self, block: Block) -> Unwrapped:
+        """Events of which only the line and its time can matter."""
+        event = block.read()
+        lines = [key for key in FIELDS if key in event]
+        times = [key for key in self._reading_times if key in event]
+        others = event.keys() - {*lines, *times}
+        require(len(lines) == 1 and event[lines[0]].type == TEXT)
+        require(not any(role_of(key) or plain(key) in self._named for key in others))
+        block.keep(cells.matching(event[lines[0]], _ONE_RECORD).astype(bool))
+        texts = event[lines[0]].view(pa.binary())
+        found = emit(texts, quoted(event[times[0]]) if times else None, Unwrapped())
+        return found.moved(block.lines)
 
     def rows(self, line: bytes) -> list[Row]:
         [record] = rows = plain_record(line)

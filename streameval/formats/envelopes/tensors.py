@@ -2,8 +2,14 @@
 
 from typing import Any
 
-from streameval.formats.envelopes.base import Refusal
-from streameval.formats.envelopes.outputs import check_batch
+import numpy as np
+import pyarrow as pa
+
+from streameval.batch import Ints
+from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.batches import check_batch
+from streameval.formats.envelopes.unwrapped import Refusal
 
 
 def tensor_rows(shape: list[int], values: list[Any]) -> list[Any]:
@@ -27,3 +33,20 @@ def tensor_rows(shape: list[int], values: list[Any]) -> list[Any]:
         return values
     width = size // rows
     return [values[start : start + width] for start in range(0, size, width)]
+
+
+def tensor_columns(shapes: Array, values: Array) -> tuple[Ints, Array]:
+    """`tensor_rows` of many tensors whose rows are equally wide, with the count of each one's."""
+    sizes, values = bulk.elements(values)
+    while pa.types.is_list(values.type):
+        lengths, values = bulk.elements(values)
+        sizes = np.diff(np.append(0, lengths.cumsum())[np.append(0, sizes.cumsum())])
+    ranks, lengths = bulk.elements(shapes)
+    bulk.require((ranks == ranks[0]) & (ranks > 0))
+    shape = bulk.numbers(lengths).reshape(len(ranks), -1)
+    width = shape[0, 1:].prod()
+    bulk.require((shape > 0) & (shape <= len(values)))
+    bulk.require((shape.prod(axis=1) == sizes) & (shape[:, 0] * width == sizes))
+    if width > 1:
+        values = bulk.arrays_of(np.full(len(values) // int(width), int(width)), values)
+    return shape[:, 0].astype(np.int64), values

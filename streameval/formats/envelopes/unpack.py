@@ -7,38 +7,67 @@ as ``request.region``, so that a feature called ``score`` is never taken for the
 
 from __future__ import annotations
 
-import re
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
+import numpy as np
+import pyarrow as pa
 
+from streameval.batch import Ints, Mask
 from streameval.classes import class_name
 from streameval.columns import id_text
-from streameval.formats.envelopes.base import Refusal, Row, Unusual, parse, plain_record, role_of
-from streameval.formats.envelopes.layout import Layout
-from streameval.formats.envelopes.outputs import (
-    Fraction,
-    OutputEnvelope,
-    batch_items,
-    check_batch,
-    label_row,
-    mismatch,
+from streameval.formats import cells
+from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes.base import (
+    parse,
+    plain_record,
+    role_of,
 )
+from streameval.formats.envelopes.batches import (
+    Row,
+    check_batch,
+    label_columns,
+    label_row,
+    side_by_side,
+)
+from streameval.formats.envelopes.block import Block
+from streameval.formats.envelopes.bulk import Columns, require
+from streameval.formats.envelopes.embedded import (
+    is_json,
+    item_columns,
+    items_of,
+    lookup,
+    lookup_column,
+)
+from streameval.formats.envelopes.outputs import (
+    OutputEnvelope,
+)
+from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.limits import MAX_NAME_LENGTH
 from streameval.settings.schema import Role, Settings
 
-# MLflow's scoring protocol has exactly one of these.
-_REQUEST_KEYS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _CONTAINERS = (list, dict)
-_BARE_JSON = re.compile(r'"[^"]*"|[01](\.0)?|0\.\d+|\d(\.\d+)?[eE]-\d+')
 
 
-class _UsualResponse(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    predictions: tuple[Fraction]
+class Meaning(NamedTuple):
+    """How the items of one field become rows: one at a time, and as columns."""
+
+    row: Callable[[Any], Row]
+    columns: Callable[[Array, Ints, Array | None], Columns]  # as `output_columns` takes them
 
 
-_decode_usual = msgspec.json.Decoder(_UsualResponse).decode
+_LABELS = Meaning(label_row, lambda items, *_: label_columns(items))
+_NOTHING = Meaning(lambda item: {}, lambda *_: {})
+_SCORES = Meaning(
+    lambda item: {"scores" if type(item) in _CONTAINERS else "score": item},
+    lambda items, *_: {"scores" if pa.types.is_nested(items.type) else "score": items},
+)
+
+
+def _under(key: str) -> Meaning:
+    return Meaning(lambda item: {key: item}, lambda items, *_: {key: items})
 
 
 class Unpack(OutputEnvelope):
@@ -48,29 +77,17 @@ class Unpack(OutputEnvelope):
         super().__init__(settings, role)
         self._id_field = (role == "labels" and settings.label_id_field) or settings.id_field
         self._paths = [name for name in self.named if "." in name]
-        self._plans: dict[str, tuple[Callable[[Any], Row], list[str]]] = {}
+        self._wanted = {
+            name: {class_name(value) for key, value in settings.where if key == name}
+            for name in dict(settings.where)
+        }
+        self._plans: dict[str, tuple[Meaning, dict[str, str]]] = {}
 
     def is_plain(self, data: bytes) -> bool:
         """Labels seldom have the fields that are unpacked in their predictions."""
         roots = [field.split(".")[0] for field in self.settings.unpack]
         absent = all(root.isascii() and root.encode() not in data for root in roots)
         return self.role == "labels" and absent
-
-    def usual_rows(self, block: bytes) -> list[Any]:
-        """Records laid out like the first, whose one unpacked field holds one probability."""
-        [first] = plain_record(block[: block.find(b"\n")])
-        field, *others = self.settings.unpack
-        if others or self.reader(field) != self.output_row or self.output_is_named or self._paths:
-            raise Unusual
-        keys = tuple(key for key in self._shared(first) if key != field)
-        if "score" in keys:
-            raise Unusual
-        skipped = tuple(first.keys() - {field, *keys})
-        layout = Layout.of(keys, field, str, ("score",), skipped)
-        columns, responses = layout.read(block)
-        scores = [_decode_usual(response).predictions[0] for response in responses]
-        self.note_fractions(first.get("model"), len(scores))
-        return list(map(layout.row, *columns, scores))
 
     def rows(self, line: bytes) -> list[Row]:
         [record] = plain_record(line)
@@ -83,67 +100,64 @@ class Unpack(OutputEnvelope):
 
     def _is_unwanted(self, record: Row) -> bool:
         """Whether --where leaves a record out, as it does a failed request with no response."""
-        where = self.settings.where
-        return any(
-            class_name(record[name]) not in {class_name(v) for key, v in where if key == name}
-            for name in dict(where).keys() & record.keys()
-        )
+        shared = self._wanted.keys() & record.keys()
+        return any(class_name(record[name]) not in self._wanted[name] for name in shared)
 
     def unpack(self, record: Row, fields: Sequence[str], record_bytes: int) -> list[Row]:
         rows: list[Row] | None = None
         for field in fields:
-            value = record.pop(field) if field in record else _lookup(record, field)
+            value = record.pop(field) if field in record else lookup(record, field)
             if value is None:
                 continue
             more = self._field_rows(field, value, record)
-            rows = more if rows is None else _side_by_side(rows, more, field)
+            rows = more if rows is None else side_by_side(rows, more, f"in {field}")
         if rows is None:
             return [record]
         shared = self._shared(record)
-        # Rows change in place, because the meaning of a bare number is settled later.
         if len(rows) == 1:
-            rows[0].update(shared | rows[0])
-            return rows
+            return [shared | rows[0]]
         check_batch(len(rows), shared, record_bytes)
         return self._spread(rows, shared)
 
     def items(self, value: Any, record: Row) -> list[Any]:
         """A field's value as one item for each row."""
-        if type(value) is list and value and type(value[0]) is str:
-            return list(map(_item_of_text, value))
-        if type(value) is dict and self.role == "predictions" and "predictions" not in value:
-            for key in _REQUEST_KEYS:
-                if key in value:
-                    return _request_items(value[key])
-        return batch_items(value)
+        return items_of(value, self.role == "predictions")
 
-    def reader(self, field: str) -> Callable[[Any], Row]:
-        """How a field's items become rows, which goes by the last part of its name."""
+    def meaning(self, field: str) -> Meaning:
+        """What a field's items are, which goes by the last part of its name."""
         if field in self.named:
-            return lambda item: {field: item}
+            return _under(field)
         name = field.rpartition(".")[2].lower()
         role = role_of(name) or role_of(name.removesuffix("s"))
-        if role == "label":
-            return label_row
         if role in ("score", "scores"):
-            return lambda item: {"scores" if type(item) in _CONTAINERS else "score": item}
-        if role and role != "prediction":
-            key = name if role_of(name) else name.removesuffix("s")
-            return lambda item: {key: item}
-        if self.role == "labels":
-            return label_row
+            return _SCORES
+        if role not in (None, "label", "prediction"):
+            return _under(name if role_of(name) else name.removesuffix("s"))
+        if role == "label" or self.role == "labels":
+            return _LABELS
         if name.startswith(("request", "input", "instance", "feature")):
-            return lambda item: {}
+            return _NOTHING
         if role or name.startswith(("response", "output")):
-            return self.output_row
-        return lambda item: item if type(item) is dict else self.output_row(item)
+            return Meaning(self.output_row, self.output_columns)
+        return Meaning(
+            lambda item: item if type(item) is dict else self.output_row(item),
+            lambda items, *rest: (
+                bulk.filled_members(items)
+                if pa.types.is_struct(items.type)
+                else self.output_columns(items, *rest)
+            ),
+        )
+
+    def _plan(self, field: str) -> tuple[Meaning, dict[str, str]]:
+        """A field's meaning, and the part within it of each path that an option names."""
+        if field not in self._plans:
+            paths = {p: p[len(field) + 1 :] for p in self._paths if p.startswith(field + ".")}
+            self._plans[field] = self.meaning(field), paths
+        return self._plans[field]
 
     def _field_rows(self, field: str, value: Any, record: Row) -> list[Row]:
-        if field not in self._plans:
-            paths = [path for path in self._paths if path.startswith(field + ".")]
-            self._plans[field] = self.reader(field), paths
-        read, paths = self._plans[field]
-        if _is_json(value):
+        (read, _), paths = self._plan(field)
+        if is_json(value):
             value = parse(value)
         items = self.items(value, record)
         if len(items) > 1:
@@ -153,8 +167,8 @@ class Unpack(OutputEnvelope):
             record.update({key: each for key, each in value.items() if each is not items})
         if not paths:
             return list(map(read, items))
-        named = [{path: _lookup(item, path[len(field) + 1 :]) for path in paths} for item in items]
-        return _side_by_side(list(map(read, items)), named, field)
+        named = [{path: lookup(item, part) for path, part in paths.items()} for item in items]
+        return side_by_side(list(map(read, items)), named, f"in {field}")
 
     def _shared(self, record: Row) -> Row:
         """The record's plain values, and whatever else an option names."""
@@ -164,7 +178,7 @@ class Unpack(OutputEnvelope):
             if _is_plain(value) or key in self.named or role_of(key)
         }
         for path in self._paths:
-            if path not in record and (value := _lookup(record, path)) is not None:
+            if path not in record and (value := lookup(record, path)) is not None:
                 shared[path] = value
         return shared
 
@@ -172,7 +186,7 @@ class Unpack(OutputEnvelope):
         """Give each row of a batch the record's fields, and its position after the record's id."""
         ids = {}
         for key, value in shared.items():
-            if key == self._id_field or role_of(key) == "id":
+            if self._is_id(key):
                 ids[key] = None if type(value) in _CONTAINERS else id_text(value)
             elif value is not None and self.is_label(key) and rows and key not in rows[0]:
                 raise Refusal(
@@ -186,6 +200,49 @@ class Unpack(OutputEnvelope):
             row.update(shared | row)
         return rows
 
+    def usual(self, block: Block) -> Unwrapped:
+        return self.unpack_columns(block, block.read(), self.settings.unpack)
+
+    def unpack_columns(self, block: Block, record: Columns, fields: Sequence[str]) -> Unwrapped:
+        """`unpack` of all the records that the block keeps, whose columns are ``record``."""
+        require(fields and record.keys() >= set(fields))
+        block.keep(self._usual_records(record, fields))
+        shared = self._shared_columns({k: each for k, each in record.items() if k not in fields})
+        own, sizes = Columns(), []
+        for field in fields:
+            meaning, paths = self._plan(field)
+            counts, items = item_columns(record[field], self.role == "predictions")
+            sizes.append(counts)
+            own |= meaning.columns(items, counts, shared.get("model"))
+            for path, part in paths.items():
+                own[path] = lookup_column(bulk.members(items), part)
+                require(own[path] is not None)
+        require((np.array(sizes) == counts).all() and "model" not in own)
+        require((counts == 1).all() or not any(map(self.is_label, shared.keys() - own.keys())))
+        return block.rows(counts, own, shared, filter(self._is_id, shared))
+
+    def _usual_records(self, record: Columns, fields: Sequence[str]) -> Mask:
+        # A column cannot tell null from a missing key, which matters where another would stand in.
+        roles = {key: role.removesuffix("s") for key in record if (role := role_of(key))}
+        rivals = Counter(roles.values())
+        needed = {*fields, *(key for key, role in roles.items() if rivals[role] > 1)}
+        usual: Mask = np.logical_and.reduce([bulk.present(record[key]) for key in needed])
+        # Failed requests have responses of another shape.
+        for name in self._wanted.keys() & record.keys():
+            names, _ = cells.names(record[name])
+            usual &= names.lookup([each in self._wanted[name] for each in names.values], False)
+        return usual
+
+    def _shared_columns(self, record: Columns) -> Columns:
+        shared = {key: record[key] for key in self._shared(bulk.first_row(record)) if key in record}
+        for path in self._paths:
+            if (column := lookup_column(record, path)) is not None:
+                shared[path] = column
+        return shared
+
+    def _is_id(self, key: str) -> bool:
+        return key == self._id_field or role_of(key) == "id"
+
     def is_label(self, key: str) -> bool:
         named = self.settings.label_field
         return key == named if named else role_of(key) == "label"
@@ -193,50 +250,5 @@ class Unpack(OutputEnvelope):
 
 def _is_plain(value: Any) -> bool:
     if type(value) is str:
-        return len(value) <= MAX_NAME_LENGTH and not _is_json(value)
+        return len(value) <= MAX_NAME_LENGTH and not is_json(value)
     return type(value) not in _CONTAINERS
-
-
-def _is_json(value: Any) -> bool:
-    return type(value) is str and value.lstrip()[:1] in ("{", "[")
-
-
-def _item_of_text(item: Any) -> Any:
-    """Vertex AI holds each row's JSON as text, even where that is a bare score or class."""
-    if _is_json(item):
-        return parse(item)
-    return parse(item) if type(item) is str and _BARE_JSON.fullmatch(item) else item
-
-
-def _lookup(value: Any, path: str) -> Any:
-    if type(value) is dict and path in value:
-        return value[path]
-    for step in path.split("."):
-        if type(value) is list and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            value = value.get(step) if type(value) is dict else None
-    return value
-
-
-def _side_by_side(rows: list[Row], more: list[Row], field: str) -> list[Row]:
-    if len(more) != len(rows):
-        raise mismatch(f"in {field}", len(more), len(rows))
-    for row, other in zip(rows, more, strict=True):
-        row.update(other)
-    return rows
-
-
-def _request_items(inputs: Any) -> list[Any]:
-    """The rows of a request that lists them, splits off their columns' names, or is by column."""
-    if type(inputs) is not dict:
-        return batch_items(inputs)
-    names, rows = inputs.get("columns"), inputs.get("data")
-    if type(rows) is not list:
-        columns = list(inputs.values())
-        if not all(type(column) is list for column in columns):
-            return [inputs]
-        names, rows = list(inputs), list(map(list, zip(*columns, strict=True)))
-    if type(names) is not list or not all(type(row) is list for row in rows):
-        return rows
-    return [dict(zip(map(str, names), row, strict=True)) for row in rows]
