@@ -23,7 +23,7 @@ from streameval.formats.table import TOO_LARGE, Table, Tally, example_of, excerp
 from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 _SAMPLE_LINES = 16
-_UNIFORM_LINES = 500  # fewer do not repay making a template
+_UNIFORM_LINES, _UNIFORM_BYTES = 500, 2**18  # less does not repay making a template
 _TEMPLATES = 3
 _WIDE_KEYS = 32
 _NUMBER = re.compile(rb"[-\d]|null")
@@ -41,7 +41,7 @@ class JsonLines:
     def tables(self, data: bytes, lines: Floats) -> Iterator[Table]:
         """The records in ``data``, whose lines, each ending in a newline, have these numbers."""
         for _ in range(_TEMPLATES):
-            if len(lines) < _UNIFORM_LINES:
+            if len(lines) < _UNIFORM_LINES and (len(data) < _UNIFORM_BYTES or len(lines) < 16):
                 break
             table, data, lines = uniform.read(data, lines)
             if table is not None:

@@ -8,7 +8,6 @@ from functools import cache
 
 from streameval.formats.fields import Chooser, Habits, Outline
 from streameval.formats.interpreter import Interpreter
-from streameval.formats.scores import MAX_SCORE_CELLS
 from streameval.formats.table import Table, Tally
 
 # Parses one block, and adds the records that it cannot to the tally.
@@ -16,6 +15,7 @@ Parse = Callable[[Tally], Iterable[Table]]
 
 _THREADS = min(8, os.cpu_count() or 1)
 _READING_ROWS = 2**18
+_READING_SCORES = 2**21  # a larger table is made of fresh memory, which is slow to touch
 
 
 @cache
@@ -58,7 +58,7 @@ def groups(parts: Iterable[Interpreter]) -> Iterator[list[Interpreter]]:
     rows, classes = 0, set[str]()
     for part in parts:
         rows, classes = rows + part.batch.size, classes.union(part.batch.score_classes)
-        if group and (rows > _READING_ROWS or rows * len(classes) > MAX_SCORE_CELLS):
+        if group and (rows > _READING_ROWS or rows * len(classes) > _READING_SCORES):
             yield group
             group, rows, classes = [], part.batch.size, set(part.batch.score_classes)
         group.append(part)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -141,13 +142,14 @@ class Rows:
             if columns := scores.unmatched_family(self._view):
                 self._unnamed_scores(listing(columns, 3))
             return {}
-        if not scores.holds_vectors(self._view.column(path)):
-            return {"score": self._score(path)}
         try:
-            matrix, classes = scores.vectors(self._view.column(path), self._settings.classes)
+            vectors = scores.vectors(self._view, path, self._settings.classes)
         except InputError as error:
             self._ignored.append(("bad_score", self._kept.copy(), f"{path}: {error}"))
             return {}
+        if vectors is None:
+            return {"score": self._score(path)}
+        matrix, classes = vectors
         if classes is not None:
             # An object may list only the likeliest classes.
             return self._score_table(matrix, classes, path, sparse=True)
@@ -227,12 +229,18 @@ class Rows:
             tally.add(reason, self._view.table.lines[row], text, count)
 
 
+@lru_cache(maxsize=16)
+def _numerals(count: int) -> tuple[tuple[str, ...], frozenset[str]]:
+    numerals = tuple(map(str, range(count)))
+    return numerals, frozenset(numerals)
+
+
 def _positions(width: int, *named: Names | None) -> tuple[str, ...]:
     """The classes of an array's scores where the rows' own classes are its positions."""
-    positions = tuple(map(str, range(width)))
-    seen = {name for column in named if column for name in column.values}
+    positions, known = _numerals(width)
+    seen = set[str]().union(*(column.values for column in named if column))
     # Classes that count from 1 show themselves by reaching the width.
-    if not seen or (2 * len(seen & set(positions)) > len(seen) and str(width) not in seen):
+    if not seen or (2 * len(seen & known) > len(seen) and str(width) not in seen):
         return positions
     paired = match_classes(positions, seen)
     return tuple(paired.values()) if width == 2 and is_binary_pair(seen) else ()

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.batch import Ints, Mask
+from streameval.batch import Ints, Mask, Rows
 from streameval.formats import arrays
 from streameval.formats.arrays import Bytes
 
 ANY = b"\0"  # in a pattern; JSON has no such byte
-QUOTE, _NEWLINE, _SPACE, _ZERO, _MINUS, _PLUS, _POINT, _E = b'"\n 0-+.e'
+QUOTE, _COMMA, _NEWLINE, _SPACE, _ZERO, _MINUS, _PLUS, _POINT, _E = b'",\n 0-+.e'
 _KEYWORDS = (b"true", b"false", b"null", b"NaN")
 _WINDOW = 32  # bytes, one for each bit of a uint32
-_TILE = 64
+_TILE_BYTES = 4096
 
 
 def is_digit(content: Bytes) -> Mask:
@@ -42,7 +42,7 @@ class Block:
         return int(np.count_nonzero(self._content == byte))
 
     def per_line(self, byte: int) -> Ints:
-        return np.diff(arrays.rare_positions(self._content == byte).searchsorted(self.bounds))
+        return np.diff(self._places(byte).searchsorted(self.bounds))
 
     def lines(self, rows: Ints) -> bytes:
         spans = arrays.spans(self.data, self.bounds[rows], self.bounds[rows + 1])
@@ -50,6 +50,11 @@ class Block:
 
     def at(self, places: Ints) -> Bytes:
         return self._content.take(places, mode="clip")
+
+    def commas_from(self, starts: Ints, count: int) -> Ints:
+        """A row of the next so many commas for each start. Missing ones are at the block's end."""
+        wanted = self._commas.searchsorted(starts)[:, None] + np.arange(count)
+        return self._commas.take(wanted, mode="clip")
 
     def stretches(self, starts: Ints, width: int) -> Bytes:
         """A row of bytes for each start. Past the block's end they are 0."""
@@ -59,9 +64,8 @@ class Block:
         else:
             tail_start, beyond = max(last, 0), np.flatnonzero(starts > last)
             tail = arrays.windows(self.data[tail_start:] + bytes(width), width)
-            found = (arrays.windows(self.data, width) if last >= 0 else tail)[
-                np.minimum(starts, tail_start)
-            ]
+            whole = arrays.windows(self.data, width) if last >= 0 else tail
+            found = whole[np.minimum(starts, tail_start)]
             found[beyond] = tail[np.minimum(starts[beyond], len(self.data)) - tail_start]
         return found.view(np.uint8).reshape(-1, width)
 
@@ -92,14 +96,22 @@ class Block:
 
     @cached_property
     def _quotes(self) -> Ints:
-        return np.append(arrays.rare_positions(self._content == QUOTE), len(self.data))
+        return self._places(QUOTE)
+
+    @cached_property
+    def _commas(self) -> Ints:
+        return self._places(_COMMA)
+
+    def _places(self, byte: int) -> Ints:
+        return np.append(arrays.rare_positions(self._content == byte), len(self.data))
 
 
 def misfits(stretches: Bytes, pattern: bytes) -> Ints:
     """The rows that differ from the pattern. One may be named several times."""
     # NumPy is slow over short rows, so many are compared as one row of words.
-    whole = len(stretches) - len(stretches) % _TILE
-    wanted = np.frombuffer(pattern * _TILE, np.uint8)
+    tile = 8 * (_TILE_BYTES // len(pattern) // 8 + 1)
+    whole = len(stretches) - len(stretches) % tile
+    wanted = np.frombuffer(pattern * tile, np.uint8)
     words = stretches[:whole].reshape(-1, len(wanted)).view(np.uint64)
     if ANY in pattern:
         words = words & (np.sign(wanted) * np.uint8(255)).view(np.uint64)
@@ -126,8 +138,8 @@ def _number_widths(heads: Bytes, first: Bytes) -> Bytes:
     others = _bits(heads - _ZERO > 9)
     rows = np.arange(0, heads.size, _WINDOW)
 
-    def at(offsets: Bytes) -> Bytes:
-        return heads.take(rows + offsets, mode="clip")
+    def at(offsets: Bytes, which: Rows = slice(None)) -> Bytes:
+        return heads.take(rows[which] + offsets, mode="clip")
 
     start = (first == _MINUS).view(np.uint8)
     end = _next(others, start)
@@ -139,9 +151,9 @@ def _number_widths(heads: Bytes, first: Bytes) -> Bytes:
         end = _next(others, start)
         valid &= (end > start) == more
         after = at(end)
-    if (more := after | 0x20 == _E).any():
-        sign = at(start := end + more)
-        start += more & ((sign == _MINUS) | (sign == _PLUS))
-        end = _next(others, start)
-        valid &= (end > start) == more
+    if len(few := np.flatnonzero(after | 0x20 == _E)):
+        sign = at(start := end[few] + 1, few)
+        start += (sign == _MINUS) | (sign == _PLUS)
+        end[few] = _next(others[few], start)
+        valid[few] &= end[few] > start
     return np.asarray(end * (valid & (end < _WINDOW)))

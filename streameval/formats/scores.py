@@ -33,7 +33,7 @@ _FAMILIES = [
     )
 ]
 _NAMED_SHARE = 0.9  # of the rows' classes, that a set of columns must name
-MAX_SCORE_CELLS = 10**7
+_MAX_SPARSE_CELLS = 2 * 10**7
 _MAX_CELLS_PER_SCORE = 100
 _score_objects = msgspec.json.Decoder(dict[str, float]).decode
 
@@ -145,7 +145,7 @@ def _is_share(values: Floats) -> bool:
     return not ((values < 0) | (values > 1)).any()
 
 
-def holds_vectors(column: Array) -> bool:
+def _holds_vectors(column: Array) -> bool:
     if pa.types.is_nested(column.type):
         return True
     if pa.types.is_floating(column.type):
@@ -154,16 +154,28 @@ def holds_vectors(column: Array) -> bool:
     return bool(2 * np.count_nonzero(first | 0x20 == ord("{")) > np.count_nonzero(first))
 
 
-def vectors(column: Array, classes: Sequence[str]) -> tuple[Floats, tuple[str, ...] | None]:
-    """A row of scores for each cell, and the classes if the cells name them.
+def vectors(
+    view: View, path: str, classes: Sequence[str]
+) -> tuple[Floats, tuple[str, ...] | None] | None:
+    """A row of scores for each cell, and the classes if the cells name them. None for lone scores.
 
     Raises InputError if the cells do not agree on their classes enough to make a table.
     """
-    if pa.types.is_struct(column.type) and all(pa.types.is_floating(f.type) for f in column.type):
-        names = tuple(class_name(each.name) or each.name for each in column.type)
-        if len(set(names)) == len(names) > 0:
-            _check_size(len(column), len(names), len(column) * len(names))
-            return np.column_stack([cells.numbers(each) for each in column.flatten()]), names
+    if members := view.table.members(path):
+        keys, width = members.keys, len(members.keys)
+        names = None if keys[0] is None else _class_names(keys)
+        if names or (keys[0] is None and len(classes) in (0, width)):
+            _check_size(len(view.table), width, len(members.values))
+            return cells.numbers(members.values).reshape(-1, width), names
+    if not _holds_vectors(column := view.column(path)):
+        return None
+    if (
+        pa.types.is_struct(column.type)
+        and all(pa.types.is_floating(each.type) for each in column.type)
+        and (names := _class_names(tuple(each.name for each in column.type)))
+    ):
+        _check_size(len(column), len(names), len(column) * len(names))
+        return np.column_stack([cells.numbers(each) for each in column.flatten()]), names
     if "list" in str(column.type).partition("<")[0]:
         lists = column.cast(pa.list_(column.type.value_type))
         return _from_lists(lists, len(classes)), None
@@ -175,6 +187,13 @@ def vectors(column: Array, classes: Sequence[str]) -> tuple[Floats, tuple[str, .
     commas = (arrays.content(strings) == ord(",")).any()
     lists = pc.split_pattern(strings, ",") if commas else pc.ascii_split_whitespace(strings)
     return _from_lists(lists, len(classes)), None
+
+
+@lru_cache(maxsize=16)
+def _class_names(keys: tuple[str, ...]) -> tuple[str, ...] | None:
+    """None if two keys are spellings of one class."""
+    names = tuple(class_name(key) or key for key in keys)
+    return names if len(set(names)) == len(names) else None
 
 
 def _from_lists(lists: Array, width: int) -> Floats:
@@ -230,7 +249,5 @@ def _score_object(text: bytes) -> Mapping[str, Any]:
 
 
 def _check_size(rows: int, width: int, scores: int) -> None:
-    if width > MAX_CLASSES or rows * width > max(
-        _MAX_CELLS_PER_SCORE * scores, 2 * MAX_SCORE_CELLS
-    ):
+    if width > MAX_CLASSES or rows * width > max(_MAX_CELLS_PER_SCORE * scores, _MAX_SPARSE_CELLS):
         raise InputError(f"the scores name {width:,} classes, and few rows score most of them")

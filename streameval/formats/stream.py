@@ -33,6 +33,7 @@ _ENDINGS = {
     ".json": "json",
 }
 _SAMPLE_BYTES = 64 * 1024
+_GLANCE_BYTES = 2048  # at each later push, in case its sender uses an envelope
 
 
 class Lines(NamedTuple):
@@ -164,7 +165,9 @@ class Stream:
     def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> Lines:
         """JSON Lines without their envelope, if they have one."""
         if self.envelope is None and (self.pushed or not self.proven) and lines.data:
-            self.envelope = self._recognise(lines.data)
+            self.envelope = self._recognise(
+                lines.data, _GLANCE_BYTES if self.proven else _SAMPLE_BYTES
+            )
         if self.envelope is None:
             return lines
         numbers = np.append(lines.numbers, self.next_line - 1)
@@ -178,7 +181,7 @@ class Stream:
         tables = (replace(each, lines=numbers[each.lines.astype(int)]) for each in unwrapped.tables)
         return Lines(unwrapped.data, _in_order(origins), tables=tuple(tables))
 
-    def _recognise(self, data: bytes) -> envelopes.Envelope | None:
+    def _recognise(self, data: bytes, size: int = _SAMPLE_BYTES) -> envelopes.Envelope | None:
         settings, plain = self.chooser.settings, self.format in _ENDINGS.values()
         if (
             plain
@@ -186,7 +189,7 @@ class Stream:
             and self.format in (settings.format, settings.label_format)
         ):
             return None
-        sample = data[: data.find(b"\n", _SAMPLE_BYTES) + 1 or len(data)]
+        sample = data[: data.find(b"\n", size) + 1 or len(data)]
         return envelopes.choose(None if plain else self.format, sample, settings, self.chooser.role)
 
     def save(self) -> dict[str, Any]:

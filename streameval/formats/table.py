@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval.batch import Floats
 from streameval.formats.arrays import Array
@@ -23,6 +23,13 @@ class UnusableError(Exception):
         self.reason = reason
 
 
+class Members(NamedTuple):
+    """The contents of a column of objects or arrays that are all alike."""
+
+    keys: tuple[str | None, ...]  # None for each element of an array
+    values: Array  # as text, row after row
+
+
 @dataclass(frozen=True)
 class Table:
     # Each row's line. A fraction keeps the order of the records that share one.
@@ -34,6 +41,7 @@ class Table:
     example: Mapping[str, Any]
     decimal_comma: bool = False
     varied: bool = True  # other records of the file may have other keys
+    members: Callable[[str], Members | None] = lambda path: None  # where the parser has them apart
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -12,10 +12,10 @@ from streameval.batch import Floats, Ints, Mask
 from streameval.formats import arrays, tokens
 from streameval.formats.arrays import Array, Bytes
 from streameval.formats.scan import ANY, QUOTE, Block, is_digit, misfits
-from streameval.formats.table import Table, example_of
-from streameval.formats.template import Place, Template, typical
+from streameval.formats.table import Members, Table, example_of
+from streameval.formats.template import Place, Run, Template, typical
+from streameval.limits import MAX_RECORD_BYTES
 
-_MAX_LINE_BYTES = 2**16
 _PROBES = 256
 _STEADY_SHARE = 0.97
 _MAX_STEADY_BYTES = 64
@@ -42,27 +42,34 @@ class _Walk:
     is taken for part of the fixed text, and the few lines that differ are given up.
     """
 
-    def __init__(self, block: Block, template: Template, example: list[bytes]) -> None:
+    def __init__(self, block: Block, template: Template, example: tuple[bytes, ...]) -> None:
         self.block, self._template = block, template
-        fixed = b"".join(template.pieces)
-        self._fits: Mask = block.controls == sum(byte < ord(" ") for byte in fixed)
-        self._fits &= np.diff(block.bounds) <= _MAX_LINE_BYTES
+        fixed = np.frombuffer(b"".join(template.pieces), np.uint8)
+        self._fits: Mask = block.controls == np.count_nonzero(fixed < ord(" "))
+        self._fits &= np.diff(block.bounds) <= MAX_RECORD_BYTES
         if b"\\" in block.data:
             self._fits &= block.per_line(ord("\\")) == 0
-        self._quotes = np.full(len(self._fits), fixed.count(b'"'), np.int32)
+        self._quotes = np.full(len(self._fits), np.count_nonzero(fixed == QUOTE), np.int32)
         # What must come next on each line, and from where.
         self._starts, self._pattern = block.bounds[:-1], template.pieces[0]
-        self._pieces = [(self._starts, 0)]  # where each begins: so far past these starts
-        # The text of steady values, by the piece before them: where it is, and then what it is.
+        # Where each piece outside a run begins: so far past these starts.
+        self._pieces = {0: (self._starts, 0)}
+        # The text of steady values, by gap: where it is, and then what it is.
         self._unfetched: dict[int, slice] = {}
         self._steady: dict[int, Bytes] = {}
-        for value, piece in zip(example, template.pieces[1:], strict=True):
-            if self._is_steady(value, piece):
-                self._pass_steady(value)
+        self._runs: dict[int, tuple[Ints, Ints]] = {}  # their gaps' starts and ends, in columns
+        gap = 0
+        while gap < len(template.pieces) - 1:
+            if run := template.runs.get(gap):
+                self._runs[gap] = self._pass_run(run)
+                gap += len(run.commas)
+            elif self._is_steady(example[gap], template.pieces[gap + 1]):
+                self._unfetched[gap] = self._pass_steady(example[gap])
             else:
                 self._pass_any()
-            self._pieces.append((self._starts, len(self._pattern)))
-            self._pattern += piece
+            gap += 1
+            self._pieces[gap] = self._starts, len(self._pattern)
+            self._pattern += template.pieces[gap]
         self._fits &= self._compare() == block.bounds[1:]
 
     def _is_steady(self, value: bytes, next_piece: bytes) -> bool:
@@ -75,13 +82,13 @@ class _Walk:
         alike &= self.block.at(probes + len(value)) == next_piece[0]
         return bool(np.count_nonzero(alike) >= _STEADY_SHARE * len(probes))
 
-    def _pass_steady(self, value: bytes) -> None:
+    def _pass_steady(self, value: bytes) -> slice:
         quote = b'"' if value[0] == QUOTE else b""
         start, width = len(self._pattern) + len(quote), len(value) - 2 * len(quote)
-        self._unfetched[len(self._pieces) - 1] = slice(start, start + width)
         self._pattern += quote + ANY * width + quote
         if quote:
             self._quotes += 2
+        return slice(start, start + width)
 
     def _pass_any(self) -> None:
         starts = self._compare()
@@ -89,6 +96,20 @@ class _Walk:
         self._fits &= widths > 0
         self._quotes += quoted * np.uint8(2)
         self._starts, self._pattern = starts + widths, b""
+
+    def _pass_run(self, run: Run) -> tuple[Ints, Ints]:
+        first = self._compare()
+        pieces = self.block.commas_from(first, len(run.commas)) - run.commas
+        stretches = self.block.stretches(pieces.ravel(), len(run.pattern) // len(run.commas))
+        self._fits[misfits(stretches.reshape(len(first), -1), run.pattern)] = False
+        starts = np.column_stack([first, pieces + run.lengths])
+        widths, quoted = self.block.value_widths(starts.ravel())
+        ends = starts + widths.reshape(starts.shape)
+        self._fits &= (ends[:, :-1] == pieces).all(axis=1) & widths.reshape(ends.shape).all(axis=1)
+        if quoted.any():
+            self._quotes += 2 * np.count_nonzero(quoted.reshape(starts.shape), axis=1)
+        self._starts, self._pattern = ends[:, -1], b""
+        return starts, ends
 
     def _compare(self) -> Ints:
         """Hold each line to the pattern, and give where that ends."""
@@ -112,20 +133,43 @@ class _Walk:
 
     def table(self, rows: Ints, lines: Floats) -> Table:
         kept = slice(None) if len(rows) == len(self._fits) else rows
-        data, bounds = self.block.data, self.block.bounds
-
-        def positions(place: Place) -> Ints:
-            starts, offset = self._pieces[place.piece]
-            return starts[kept] + (offset + place.offset)
+        data, bounds, values = self.block.data, self.block.bounds, self._template.values
 
         def load(path: str) -> Array | None:
-            if path not in self._template.values:
+            if path not in values:
                 return None
-            start, end = self._template.values[path]
+            start, end, _ = values[path]
             if end.offset or start.piece not in self._steady:
-                return tokens.text_at(data, positions(start), positions(end))
+                return tokens.text_at(data, self._at(start)[kept], self._at(end)[kept])
             text = self._steady[start.piece]
             return arrays.of_one_width(text.view(f"V{text.shape[1]}")[kept, 0])
 
-        texts = (data[slice(*bounds[row : row + 2])] for row in rows[[0, len(rows) // 2, -1]])
-        return Table(lines, self._template.keys, load, example_of(map(tokens.parse, texts)))
+        def members(path: str) -> Members | None:
+            if path not in values or len(keys := values[path].members) < 2:
+                return None
+            starts, ends = self._gaps(values[path].start.piece, len(keys))
+            return Members(keys, tokens.text_at(data, starts[kept].ravel(), ends[kept].ravel()))
+
+        picked = rows[[0, len(rows) // 2, -1]]
+        texts = (data[slice(*bounds[row : row + 2])] for row in picked)
+        example = example_of(map(tokens.parse, texts))
+        return Table(lines, self._template.keys, load, example, members=members)
+
+    def _at(self, place: Place) -> Ints:
+        if place.piece in self._pieces:
+            starts, offset = self._pieces[place.piece]
+            return starts + (offset + place.offset)
+        first = max(gap for gap in self._runs if gap < place.piece)
+        return self._runs[first][1][:, place.piece - 1 - first] + place.offset
+
+    def _gaps(self, first: int, count: int) -> tuple[Ints, Ints]:
+        """The starts and ends of so many gaps, in columns."""
+        for gap, (starts, ends) in self._runs.items():
+            if gap <= first <= gap + starts.shape[1] - count:
+                columns = slice(first - gap, first - gap + count)
+                return starts[:, columns], ends[:, columns]
+        gaps, pieces = range(first, first + count), self._template.pieces
+        return (
+            np.column_stack([self._at(Place(gap, len(pieces[gap]))) for gap in gaps]),
+            np.column_stack([self._at(Place(gap + 1, 0)) for gap in gaps]),
+        )

@@ -77,4 +77,5 @@ class View:
         def load(path: str) -> Array | None:
             return None if (column := self.column(path)) is None else column.take(positions)
 
-        return View(replace(self.table, lines=self.table.lines[rows], load=load))
+        lines = self.table.lines[rows]
+        return View(replace(self.table, lines=lines, load=load, members=lambda path: None))

@@ -38,6 +38,8 @@ class Snapshots:
     def note_backlog(self, behind: bool, now: float) -> None:
         """Under steady load a source is often a moment behind, which must not silence an alert."""
         if not behind:
+            if self.catching_up:
+                self.hurry()  # Figures from the middle of a backlog are not worth keeping.
             self._caught_up_at = now
         self.catching_up = now - self._caught_up_at > _BEHIND_SECONDS
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from streameval import documents
-from streameval.formats import uniform
+from streameval.formats import scores, uniform
 from streameval.formats.jsonl import JsonLines
 from streameval.formats.table import Tally
 from streameval.formats.view import View
@@ -52,6 +52,7 @@ def cells(tables):
     found = {}
     for table in tables:
         view, paths = View(table), ["id", "label", "score", "x.y", "x.z.1", "x.e"]
+        paths += ["scores.3", "feature_0", "feature_7", "feature_19", "by_class.dog"]
         present = [path for path in paths if path.split(".")[0] in table.keys]
         columns = [view.column(path).to_pylist() for path in present]
         columns += [view.numbers(path).astype(str) for path in present]
@@ -96,6 +97,30 @@ def test_values_of_one_width_hide_no_damage(seed):
     assert all(tuple(json.loads(line.decode("latin-1"))) == table.keys for line in taken)
     general = JsonLines(lambda key: True, Tally()).general(b"".join(taken), table.lines)
     assert cells([table]) == cells(general)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_long_runs_of_values_hide_no_damage(seed):
+    chance = random.Random(seed)
+    lines, separators = [], chance.choice([(",", ":"), (", ", ": ")])
+    for _ in range(1500):
+        fields = {"note": "a, b", "scores": [chance.random() ** 9 for _ in range(12)], "label": 1}
+        fields |= {f"feature_{n}": chance.choice(VALUES[:11]) for n in range(20)}
+        fields |= {"by_class": {"cat": 0.25, "dog": chance.random()}, "e": {}}
+        line = json.dumps(fields, separators=separators).encode()
+        lines.append((damage(line, chance) if chance.random() < 0.1 else line) + b"\n")
+    table = taken_by_the_short_cut(lines)
+    assert len(table) > 1300
+    taken = [lines[int(number)] for number in table.lines]
+    records = [json.loads(line.decode("latin-1")) for line in taken]
+    assert all(tuple(record) == table.keys for record in records)
+    general = JsonLines(lambda key: True, Tally()).general(b"".join(taken), table.lines)
+    assert cells([table]) == cells(general)
+    for path, classes in (("scores", None), ("by_class", ("cat", "dog"))):
+        written = [list(each[path].values()) if classes else each[path] for each in records]
+        matrix, names = scores.vectors(View(table), path, ())
+        assert names == classes
+        np.testing.assert_array_equal(matrix, np.array(written, float))
 
 
 def test_the_short_cut_takes_exactly_the_numbers_that_json_allows():
