@@ -1,20 +1,27 @@
 """At ten times the usual size, time and memory grow no faster than the job.
 
-Each case is a whole ``report`` process. Retained ids are covered by the join benchmark.
+Each case is a whole ``report`` process. Retained ids are covered by the join benchmark. Last,
+``watch`` catches up on a day's log of many slices, whose cost must follow the rows.
 """
 
 import os
+import re
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import COMMAND, Row, main
+from benchmarks import logs
+from benchmarks.harness import COMMAND, Row, main, timed
+from tests.support import eventually, fetch, watching
+
+_SLICE_DAY = r'streameval_slice_window_outcomes\{.*window="24h".*\} (\S+)'
 
 # A child's peak memory starts from its parent's, so a small process must stand between.
 _LAUNCHER = """
@@ -54,6 +61,35 @@ def measure(folder, rows, classes=2, slices=1):
     return seconds, int(done.stderr.split()[-1]) / 1024
 
 
+def catch_up(log, rows):
+    """The seconds until `watch` exports the last day of every slice, and the model's accuracy."""
+
+    def slice_outcomes():
+        scrape = fetch(f"{watch.url}/metrics")
+        return sum(map(float, re.findall(_SLICE_DAY, scrape)))
+
+    with tempfile.TemporaryDirectory() as state:
+        start = time.perf_counter()
+        with watching(log, "--by", "region", "--state", state) as watch:
+            eventually(lambda: slice_outcomes() == rows, 600)
+            seconds = time.perf_counter() - start
+            return seconds, watch.sample("streameval_accuracy", window="24h")
+
+
+def sliced_backlog(folder, rows, slices):
+    """`watch` has its default windows, and river one rolling window for each slice."""
+    regions = pl.Series([f"region-{n}" for n in range(slices)])
+    # Without its oldest hour, the whole log stays in the 24h window while it is read.
+    frame = logs.predictions(rows * 24 // 23).tail(rows)
+    frame = frame.with_columns(region=regions[np.random.default_rng(0).integers(slices, size=rows)])
+    log = logs.write(frame, Path(folder) / "sliced.jsonl")
+    ours = logs.best(partial(catch_up, log, rows), logs.accuracy(frame), 2)
+    river = partial(timed, partial(logs.peer, "river", log, "slices"))
+    theirs = logs.best(river, logs.accuracy(frame.tail(logs.RIVER_WINDOW)), 1)
+    work = f"`watch` catching up, {rows:,} lines of a day, {slices:,} slices"
+    return logs.ratio(work, ours, "river", theirs, rows, 1)
+
+
 def run(scale: float) -> Iterator[Row]:
     rows = int(2_000_000 * scale)
     cases = (("rows", rows, 1.5), ("classes", 1000, 10), ("slices", 200, 10))
@@ -68,6 +104,8 @@ def run(scale: float) -> Iterator[Row]:
                 time_growth <= 10 and memory_growth <= most_memory,
                 f"{small[0]:.1f} → {large[0]:.1f} s, {small[1]:.0f} → {large[1]:.0f} MB",
             )
+        for size, slices in ((500_000, 200), (100_000, 1000), (1_000_000, 1000)):
+            yield sliced_backlog(folder, max(int(size * scale), 10 * slices), slices)
 
 
 if __name__ == "__main__":

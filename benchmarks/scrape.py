@@ -1,7 +1,7 @@
 """Scrapes, memory and an open page, for 20 models × 50 slices while `watch` reads flat out.
 
-A day of history first fills every bucket of every default window. From then on the log is kept
-ahead of the monitor, so that it never rests.
+A day of history first fills every bucket of every default window, with more rows for each slice
+than its histogram has bins. From then on the log is kept ahead of the monitor, so it never rests.
 """
 
 import gzip
@@ -14,35 +14,42 @@ import time
 import urllib.request
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 
 from benchmarks.harness import COMMAND, Row, main
 
 MODELS, SLICES, WINDOWS = 20, 50, 4
 WINDOW_SECONDS = (86_400, 3600, 300)
+BUCKETS, ROWS_PER_BUCKET = 60, 300  # of each slice
 ACCURACY = 0.75  # of a calibrated, uniform score cut at 0.5
 LEAD_BYTES = 250e6
 PATIENCE_SECONDS = 60  # without progress
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 
 
-def lines(times, seed):
-    """One JSON line for each time, which is left out where it is None."""
+def lines(size, seed, times=None):
+    """JSON lines, spread evenly between two ``times`` or else untimed."""
     random = np.random.default_rng(seed)
-    scores = random.random(len(times))
-    labels = random.random(len(times)) < scores
-    cells = random.integers(MODELS * SLICES, size=len(times))
-    return "".join(
-        f'{{"model":"model-{cell % MODELS}","region":"region-{cell // MODELS}",'
-        f'"label":{label:d},"prediction":{score >= 0.5:d},"score":{score:.6f}'
-        + ("}\n" if moment is None else f',"timestamp":{moment:.3f}}}\n')
-        for cell, label, score, moment in zip(
-            cells.tolist(), labels.tolist(), scores.tolist(), times, strict=True
-        )
-    ).encode()
+
+    def names(kind, count):
+        return pl.Series([f"{kind}-{n}" for n in range(count)])[random.integers(count, size=size)]
+
+    scores = random.random(size).round(6)
+    columns = {
+        "model": names("model", MODELS),
+        "region": names("region", SLICES),
+        "label": (random.random(size) < scores).astype(int),
+        "prediction": (scores >= 0.5).astype(int),
+        "score": scores,
+    }
+    if times:
+        columns["timestamp"] = np.linspace(*times, size).round(3)
+    return pl.DataFrame(columns).write_ndjson().encode()
 
 
 def has_every_slice(scrape):
@@ -55,7 +62,6 @@ class Monitor:
     def __init__(self, process, port):
         self.process = psutil.Process(process.pid)
         self.url = f"http://127.0.0.1:{port}"
-        self.peak_bytes = 0
 
     def get(self, path):
         request = urllib.request.Request(self.url + path, headers=AS_PROMETHEUS)
@@ -86,9 +92,12 @@ class Monitor:
             ages[result["slice"] is not None].append(max(now - ended, 0))
         return max(ages[False]), max(ages[True])
 
+    def peak_bytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
     def bytes_read(self):
         """Asking the system, unlike asking the monitor, costs it nothing and is never cached."""
-        self.peak_bytes = max(self.peak_bytes, self.process.memory_info().rss)
         return self.process.io_counters().read_chars
 
     def log_bytes_read(self):
@@ -103,7 +112,7 @@ class Writer:
 
     def __init__(self, folder, monitor):
         self._folder, self._monitor = folder, monitor
-        self._blocks = [lines([None] * 200_000, seed) for seed in (1, 2)]
+        self._blocks = [lines(200_000, seed) for seed in (1, 2)]
         self._start = monitor.bytes_read()
         self.rows = self.bytes = 0
         self.starved = False
@@ -114,7 +123,7 @@ class Writer:
         while self.bytes < read + LEAD_BYTES:
             path = self._folder / f"live-{self.rows:012}.jsonl"
             # A first line of its own, or the file would be taken for a copy of an earlier one.
-            self.bytes += path.write_bytes(b"".join([lines([None], self.rows + 3), *self._blocks]))
+            self.bytes += path.write_bytes(b"".join([lines(1, self.rows + 3), *self._blocks]))
             self.rows += 400_001
 
 
@@ -183,19 +192,32 @@ def reading_rates(monitor, seconds):
     return np.mean(rates[False]), np.mean(rates[True])
 
 
+def fill_windows(folder, monitor, scale):
+    """Write each window's history, about 2 GB, and wait for it to be read. Returns the rows."""
+    size, rows = MODELS * SLICES * max(10, round(ROWS_PER_BUCKET * scale)), 0
+    for span in WINDOW_SECONDS:
+        now = time.time()
+        with open(path := folder / f"history-{span}.jsonl", "wb") as file:
+            for times in pairwise(np.linspace(now - span, now, BUCKETS + 1)):
+                file.write(lines(size, rows, times))
+                rows += size
+        monitor.wait_for(rows)
+        path.unlink()
+    return rows
+
+
 def run(scale):
     with tempfile.TemporaryDirectory() as name:
-        folder, now = Path(name), time.time()
-        times = np.sort([np.linspace(now - span, now, 400_000) for span in WINDOW_SECONDS], None)
-        (folder / "history.jsonl").write_bytes(lines(times.tolist(), 0))
+        folder = Path(name)
         with watching(folder) as monitor:
-            monitor.wait_for(len(times))
+            history = fill_windows(folder, monitor, scale)
             writer = Writer(folder, monitor)
             with repeating(writer.top_up, 0.1):
                 seconds, series = scrape_seconds(monitor, max(3, round(20 * scale)))
                 ages = monitor.oldest_figures_seconds()
                 closed, opened = reading_rates(monitor, max(1, 4 * scale))
-            monitor.wait_for(len(times) + writer.rows)
+            monitor.wait_for(history + writer.rows)
+            peak = monitor.peak_bytes()
             assert not writer.starved, "the log ran dry, so ingest was not at its full rate"
             assert abs(monitor.results()["results"][0]["metrics"]["accuracy"] - ACCURACY) < 0.02
 
@@ -204,7 +226,6 @@ def run(scale):
     spread = f"{series:,} series; median {np.median(seconds) * 1000:.0f} ms of {len(seconds)}"
     yield Row(f"Scrape p99, {work}", f"{p99 * 1000:.0f} ms", "500 ms", bool(p99 <= 0.5), spread)
     yield Row("Age of the oldest figures then", "models {:.1f} s, slices {:.1f} s".format(*ages))
-    peak = monitor.peak_bytes
     yield Row(f"Peak memory, {work}", f"{peak / 1e6:.0f} MB", "1,000 MB", peak < 1e9, "resident")
     closed, opened = (rate * writer.rows / writer.bytes for rate in (closed, opened))
     rates = f"{opened:,.0f} against {closed:,.0f} rows/s"

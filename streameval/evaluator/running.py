@@ -44,6 +44,9 @@ class _RunningResult(Result):
     __slots__ = ("_basis", "_buffered", "accuracy", "f1_macro", "f1_micro", "scoring", "window")
     _basis: _Basis
     _buffered: int
+    accuracy: float
+    f1_macro: float
+    f1_micro: float
     __init__: Callable[..., None] = object.__init__
 
     @cached_property
@@ -61,6 +64,7 @@ class _RunningResult(Result):
 
 class _RankedResult(_RunningResult):
     __slots__ = ("roc_auc",)
+    roc_auc: float
 
 
 class Running:
@@ -156,6 +160,7 @@ class Running:
             counts.change(step[0], step[1], weight, 1)
         if (figures := counts.figures()) is None:
             return None
+        result: _RunningResult
         if self._auc is None:
             result = _RunningResult()
         else:
@@ -167,7 +172,7 @@ class Running:
         result.f1_micro = result.accuracy
         if self._seconds:
             result.start, result.end = now - self._seconds, now
-        return result
+        return result  # type: ignore[no-any-return]
 
     def _weigh(self, row: int, now: float) -> float | None:
         """The weight of a row that may have more than a score, or None if it cannot be followed."""

@@ -6,6 +6,7 @@ from streameval.batch import Floats
 from streameval.metrics.probability import probabilities
 from streameval.metrics.ranking import Rankings, precisions
 from streameval.metrics.view import View
+from streameval.summary.sums import run_bounds
 
 Curve = dict[str, list[float | None]]
 
@@ -56,7 +57,8 @@ def _rates(rankings: Rankings) -> Floats:
 def _thinned(view: View, travelled: Floats, **axes: Floats) -> Curve:
     """Keep points evenly spaced along the ROC curve's length."""
     steps = np.linspace(0, travelled[-1], _POINTS) if len(travelled) > _POINTS else travelled
-    kept = np.unique(np.searchsorted(travelled, steps))
+    kept = travelled.searchsorted(steps)
+    kept = kept.take(run_bounds(kept)[:-1])
     histogram = view.histogram
     edges = [None, *(histogram.thresholds()[::-1].tolist() if histogram else ())]
     thresholds = [edges[point] if point < len(edges) else None for point in kept.tolist()]

@@ -27,7 +27,7 @@ class Rankings:
     ) -> Rankings:
         """``truths`` has each class's weight, where a row may leave some classes unscored."""
         if truths is None and len(histograms) == 1:
-            counts = next(iter(histograms.values())).counts[:, None, ::-1].copy()
+            counts = next(iter(histograms.values())).counts[:, None, ::-1]
         else:
             counts = _stacked(histograms, truths or {})
         sizes = counts.sum(axis=2)
@@ -43,7 +43,8 @@ class Rankings:
 
     def mean(self, truth: int, per_bin: Floats) -> Floats:
         """Over each class's negatives or positives."""
-        return np.asarray((self.counts[truth] * per_bin).sum(axis=1) / self.sizes[truth])
+        counts = np.ascontiguousarray(self.counts[truth])  # So that both sums round alike.
+        return np.asarray((counts * per_bin).sum(axis=1) / counts.sum(axis=1))
 
     def share_below(self, truth: int) -> Floats:
         """For each bin, the share of one side that ranks lower, with its own counted as half."""

@@ -53,8 +53,8 @@ class Tracks:
         self.room = MOST_WAITING_ROWS if sliced else 20_000
         self._waiting: list[Batch] = []
         self._waiting_values = 0
-        self._unstored = 0  # of the waiting batches, at their end
-        self._stored: list[Batch] = []
+        # How many of the waiting batches are stored, after how many tracks, in how long a list.
+        self._stored_waiting = self._stored_tracks = self._stored = 0
         self._rows = 0
         self._abandoned: Changes = {}
         self._context: Context | None = None
@@ -70,7 +70,6 @@ class Tracks:
     def add(self, outcomes: Batch, now: float) -> None:
         time = outcomes.time if self._calendar else None
         self._wait(outcomes.replace(time=time, slices=outcomes.slices if self._sliced else {}))
-        self._unstored += 1
         if self._waiting_values >= self.room or len(self._waiting) >= _WAITING_BATCHES:
             self.flush(now)
 
@@ -87,7 +86,7 @@ class Tracks:
 
     def flush(self, now: float) -> None:
         outcomes = Batch.concat(self._waiting)
-        self._waiting, self._waiting_values, self._unstored = [], 0, 0
+        self._waiting, self._waiting_values, self._stored_waiting = [], 0, 0
         if outcomes.size:
             for period, part in self._by_period(outcomes):
                 for key, rows in self._by_track(part):
@@ -180,16 +179,21 @@ class Tracks:
 
         One numbered list has each track's held rows, and then those that wait for their track.
         """
-        if self._unstored:
-            self._waiting[-self._unstored :] = [Batch.concat(self._waiting[-self._unstored :])]
-        batches = [(key, track.held) for key, track in self.tracks.items()]
-        batches += [(None, rows) for rows in self._waiting]
-        changes: Changes = {str(number): None for number in range(len(batches), len(self._stored))}
-        for number, (key, rows) in enumerate(batches):
-            if number >= len(self._stored) or rows is not self._stored[number]:
-                own = {key.field: Names.constant(key.value, rows.size)} if key else rows.slices
-                changes[str(number)] = codec.encode(rows.replace(slices=own).to_plain())
-        self._unstored, self._stored = 0, [rows for _, rows in batches]
+        fresh: dict[int, Batch] = {}
+        for number, (key, track) in enumerate(self.tracks.items()):
+            if track.held_changed:
+                own = {key.field: Names.constant(key.value, track.held.size)} if key else {}
+                fresh[number], track.held_changed = track.held.replace(slices=own), False
+        tracks, kept = len(self.tracks), self._stored_waiting
+        if tracks != self._stored_tracks:
+            fresh |= enumerate(self._waiting[:kept], tracks)
+        if kept < len(self._waiting):
+            fresh[tracks + kept] = Batch.concat(self._waiting[kept:])
+            self._waiting[kept:] = [fresh[tracks + kept]]
+        length = tracks + len(self._waiting)
+        changes: Changes = {str(number): None for number in range(length, self._stored)}
+        changes |= {str(number): codec.encode(rows.to_plain()) for number, rows in fresh.items()}
+        self._stored_waiting, self._stored_tracks, self._stored = len(self._waiting), tracks, length
         return codec.nest(_WAITING, changes)
 
     def restore(self, entries: Mapping[str, bytes], fields: Collection[str], latest: float) -> None:
@@ -199,7 +203,7 @@ class Tracks:
         for number in range(len(waiting)):
             rows = Batch.from_plain(codec.decode(waiting[str(number)]))
             self._wait(rows.replace(slices={f: c for f, c in rows.slices.items() if f in fields}))
-        self._stored = list(self._waiting)
+        self._stored_waiting = self._stored = len(waiting)
         for name, stored in parts.items():
             key = msgspec.json.decode(name, type=Slice | None)
             if key is None or key.field in fields:

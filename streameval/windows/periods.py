@@ -9,6 +9,7 @@ from streameval.columns.times import from_local, to_local
 from streameval.errors import InputError
 from streameval.limits import MAX_PERIODS
 from streameval.summary import Summary
+from streameval.summary.sums import run_bounds
 from streameval.units import Span
 from streameval.windows.bucket import Bucket
 
@@ -40,7 +41,8 @@ class Calendar:
         """Refuse too many periods, before outcomes with these times are summarised."""
         count = outcomes // self.span.rows if self.span.rows else len(periods.buckets)
         if self.span.seconds and times is not None:
-            count = max(count, len(np.unique(np.floor(times / self.span.seconds))))
+            arriving = np.sort(np.floor(times[~np.isnan(times)] / self.span.seconds))
+            count = max(count, len(run_bounds(arriving)) - 1)
         if count > MAX_PERIODS:
             raise InputError(
                 f"--every {self.span.name} makes over {MAX_PERIODS:,} periods; choose a longer one"

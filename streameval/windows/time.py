@@ -38,7 +38,7 @@ class TimeWindow:
         self._older: Summary | None = None  # all buckets but the newest
         self._whole: Summary | None = None
         self._changed: set[int] = set()
-        self._stored: set[int] = set()
+        self._stored: tuple[int, ...] = ()
 
     def oldest_bucket(self, now: float) -> int:
         return floor(now / self.width) - BUCKETS
@@ -94,8 +94,9 @@ class TimeWindow:
                 blocks.setdefault(index // _BLOCK, []).append(bucket)
         for block, buckets in blocks.items():
             if len(buckets) == _BLOCK and block not in self._blocks:
-                merged = Summary.merge(bucket.summary() for bucket in buckets)
-                self._blocks[block] = Bucket(merged.to_bytes())
+                self._blocks[block] = merged = Bucket()
+                merged.add(Summary.merge(bucket.summary() for bucket in buckets))
+                merged.pack()
             parts = [self._blocks[block]] if block in self._blocks else buckets
             yield from (part.summary() for part in parts)
 
@@ -108,17 +109,19 @@ class TimeWindow:
             self._older = self._whole = None
 
     def changes(self) -> Changes:
-        changes: Changes = {str(index): None for index in self._stored - self._buckets.keys()}
+        changes: Changes = {
+            str(index): None for index in self._stored if index not in self._buckets
+        }
         changes |= {str(index): self._buckets[index].to_bytes() for index in self._changed}
         if not self._since_stored:
             changes[_SINCE], self._since_stored = codec.encode(self.since), True
-        self._stored, self._changed = set(self._buckets), set()
+        self._stored, self._changed = tuple(self._buckets), set()
         return changes
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self.since, self._since_stored = codec.decode(entries[_SINCE]), True
         self._buckets = {int(key): Bucket(data) for key, data in entries.items() if key != _SINCE}
-        self._stored = set(self._buckets)
+        self._stored = tuple(self._buckets)
         self._newest = max(self._buckets, default=None)
 
 

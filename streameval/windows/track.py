@@ -21,7 +21,7 @@ from streameval.windows.time import TimeWindow, split_by_bucket
 MOST_HELD_ROWS = 4096
 _MOST_HELD_SCORES = 1 << 21
 _MANY_BUCKETS = 16
-_NO_ROWS = Batch(0)
+_NO_ROWS, _NOTHING = Batch(0), Summary()
 
 
 class Track:
@@ -34,15 +34,19 @@ class Track:
         ]
         self._timed = [each for each in self.windows if isinstance(each, TimeWindow)]
         self._counted = [each for each in self.windows if isinstance(each, CountWindow)]
-        # The latest outcomes, which are in no summary or window yet, nor in `changes`.
-        self.held = _NO_ROWS
-        # By window, while rows are held: what a summary was made from, and that summary.
-        self._read: dict[Span | None, tuple[Summary | None, int, Summary]] = {}
+        self._hold(_NO_ROWS)
         self._changed = False
         self._abandoned: Changes = {}
 
+    def _hold(self, outcomes: Batch) -> None:
+        # The latest outcomes, which are in no summary or window yet, nor in `changes`.
+        self.held, self.held_changed = outcomes, True
+        self._held_summary: Summary | None = None
+        # By window, while rows are held: what a summary was made from, and that summary.
+        self._read: dict[Span | None, tuple[Summary, int, Summary]] = {}
+
     def add(self, outcomes: Batch, now: float, period: int | None = None) -> None:
-        self.held, self._read = Batch.concat([self.held, outcomes]), {}
+        self._hold(Batch.concat([self.held, outcomes]))
         if not self._holds_sparse_rows():
             self._settle(now, period)
 
@@ -55,7 +59,8 @@ class Track:
         return bool(seconds > _MANY_BUCKETS * min(window.width for window in self._timed))
 
     def _settle(self, now: float, period: int | None = None) -> None:
-        outcomes, self.held, self._read = self.held, _NO_ROWS, {}
+        outcomes = self.held
+        self._hold(_NO_ROWS)
         if outcomes.size:
             for time, summary in self._by_bucket(outcomes, now):
                 self.add_summary(summary, time, now, period)
@@ -94,18 +99,25 @@ class Track:
         if self.held.known_at is None:
             return window.summary(now)
         if isinstance(window, CountWindow):
-            return self._joined(window.span, None, window.rows(self.held))
+            return self._joined(window.span, _NOTHING, window.rows(self.held))
         inside = window.places(self.held.known_at, now) >= 0
         return self._joined(window.span, window.summary(now), self.held.keep(inside))
 
-    def _joined(self, span: Span | None, earlier: Summary | None, rows: Batch) -> Summary:
-        if earlier is not None and not rows.size:
+    def _joined(self, span: Span | None, earlier: Summary, rows: Batch) -> Summary:
+        if not rows.size:
             return earlier
         read = self._read.get(span)
         if read is None or read[0] is not earlier or read[1] != rows.size:
-            parts = [earlier or Summary(), Summary.of(rows, self._scoring, self._bins)]
-            read = self._read[span] = earlier, rows.size, Summary.merge(parts)
+            merged = Summary.merge([earlier, self._summarise(rows)])
+            read = self._read[span] = earlier, rows.size, merged
         return read[2]
+
+    def _summarise(self, rows: Batch) -> Summary:
+        """The longer windows mostly take all the held rows, and can share their summary."""
+        if rows.size != self.held.size:
+            return Summary.of(rows, self._scoring, self._bins)
+        self._held_summary = self._held_summary or Summary.of(rows, self._scoring, self._bins)
+        return self._held_summary
 
     def changes(self) -> Changes:
         changes, self._abandoned = self._abandoned, {}

@@ -23,6 +23,7 @@ class _Body(NamedTuple):
     large: bool
     began: float
     took: float
+    writing: float  # of that, without the snapshot, which paces itself
 
 
 class Scrapes:
@@ -51,7 +52,7 @@ class Scrapes:
                 self._start_after(interval - 2 * latest.took)
         if latest is None or not latest.large or now - latest.began > MAX_AGE_SECONDS:
             return self._worker.submit(self._compute).result()
-        if now - latest.began < 3 * latest.took:
+        if now - latest.began < latest.took + 2 * latest.writing:
             return latest.text
         job = self._start()
         return job.result() if wait([job], PATIENCE_SECONDS).done else latest.text
@@ -80,8 +81,10 @@ class Scrapes:
         if latest is not None and snapshot is latest.snapshot:
             self._latest = latest._replace(began=began)
             return latest.text
+        taken = self._clock()
         text = self._render(snapshot)
         classes = sum(len(model.class_counts) for model in snapshot.models.values())
         large = len(snapshot.results) + classes > MOST_RESULTS_AND_CLASSES
-        self._latest = _Body(snapshot, text, large, began, self._clock() - began)
+        done = self._clock()
+        self._latest = _Body(snapshot, text, large, began, done - began, done - taken)
         return text
