@@ -51,23 +51,23 @@ class Expiry:
             for start, end in _zones(segment):
                 earliest = self._zones.get(start)
                 self.scanned += 100
-                if (
-                    earliest is None
-                    or end > self._swept
-                    or (earliest <= horizons[: len(earliest)]).any()
-                ):
-                    yield from self._close(segment, start, end, horizons)
+                unread = max(start, self._swept)
+                if earliest is None or (earliest <= horizons[: len(earliest)]).any():
+                    unread, self._zones[start] = start, np.zeros(0)
+                if unread < end:
+                    yield from self._close(_read(segment, unread, end), start, horizons)
         self._horizons, self._swept = horizons, self.log.end
         self.earliest = float(np.concatenate([[np.inf], *self._zones.values()]).min())
 
-    def _close(self, segment: Segment, start: int, end: int, horizons: Floats) -> Iterator[Table]:
-        rows = _read(segment, start, end)
+    def _close(self, rows: Table, zone: int, horizons: Floats) -> Iterator[Table]:
         self.scanned += rows.size
         owners, times = rows[self._owner].astype(np.intp) + 1, rows["at"]
         was_open = self.is_open(rows)
         due = was_open & (times <= horizons[owners])
-        self._zones[start] = np.full(len(horizons), np.inf)
-        np.minimum.at(self._zones[start], owners, np.where(was_open & ~due, times, np.inf))
+        earliest = np.full(len(horizons), np.inf)
+        earliest[: len(self._zones[zone])] = self._zones[zone]
+        np.minimum.at(earliest, owners, np.where(was_open & ~due, times, np.inf))
+        self._zones[zone] = earliest
         if due.any():
             self.closed += int(due.sum())
             yield rows.keep(due)

@@ -92,7 +92,11 @@ class Index:
 
     def _mark(self, entries: Array) -> None:
         for start in range(0, len(entries), _PIECE_ROWS):
-            np.bitwise_or.at(self._bitmap, *self._bits(entries[start : start + _PIECE_ROWS]))
+            places, bits = self._bits(entries[start : start + _PIECE_ROWS])
+            self._bitmap[places] = self._bitmap.take(places) | bits
+            # Of the neighbours that share a byte only the last was kept. Few need the slow way.
+            lost = np.flatnonzero(places[1:] == places[:-1])
+            np.bitwise_or.at(self._bitmap, places[lost], bits[lost])
 
 
 class Hits:
