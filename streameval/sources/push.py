@@ -7,6 +7,7 @@ that same checkpoint, so a retry counts once even if the monitor died before it 
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -25,6 +26,8 @@ from streameval.sources.base import READ_BYTES
 MAX_QUEUED_BYTES = 64 * 2**20
 MAX_QUEUED_REQUESTS = 10_000
 REMEMBERED_REQUESTS = 10_000
+# A commit costs as much as thousands of records, so it waits this long for those still queued.
+GATHER_SECONDS = 0.05
 
 Receipt = Future[None]
 
@@ -68,6 +71,7 @@ class PushSource:
         self._read: list[Receipt] = []
         self._saved: list[Receipt] = []
         self._queued_bytes = 0
+        self._commit_due = 0.0
         self._lines_read = 0
         self._keys_read: deque[int] = deque(maxlen=REMEMBERED_REQUESTS)
         self._by_key: dict[int, Receipt] = {}
@@ -115,19 +119,23 @@ class PushSource:
 
     @property
     def wants_commit(self) -> bool:
-        return bool(self._read or self._saved)
+        return bool(self._read) and (not self._queued or time.monotonic() >= self._commit_due)
 
     def read(self) -> list[Chunk]:
         chunks = []
         for kind, run in groupby(self._take(), key=lambda delivery: delivery.kind):
             deliveries = list(run)
-            if data := b"".join(each.lines for each in deliveries):
-                chunks.append(Chunk(data, f"{self._path}:{kind}", self._path, self._lines_read + 1))
-                self._lines_read += sum(each.records for each in deliveries)
+            if lines := sum(each.records for each in deliveries):
+                data = b"".join(each.lines for each in deliveries)
+                stream = f"{self._path}:{kind}"
+                chunks.append(Chunk(data, stream, self._path, self._lines_read + 1, lines=lines))
+                self._lines_read += lines
         return chunks
 
     def _take(self) -> list[Delivery]:
         taken, size = [], 0
+        if not self._read:
+            self._commit_due = time.monotonic() + GATHER_SECONDS
         with self._lock:
             while self._queued and size < READ_BYTES:
                 delivery, receipt = self._queued.popleft()

@@ -5,6 +5,7 @@ import json
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -85,6 +86,20 @@ def test_the_answer_waits_for_the_commit(endpoint):
     endpoint.source.committed()
     assert reply.result(30).status == 200
     assert not endpoint.source.wants_commit
+
+
+def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(queueing, "time", clock)
+    source, delivery = PushSource("labels", lambda: None), Delivery.of(b"{}\n", None, "records")
+    source.submit(delivery)
+    source.read()
+    assert source.wants_commit
+    for share, wanted in ((0.4, False), (0.8, False), (1.2, True)):
+        source.submit(delivery)
+        clock.now = share * queueing.GATHER_SECONDS
+        assert source.wants_commit == wanted
+        source.read()
 
 
 def test_stopping_tells_waiting_senders_to_retry(endpoint):
