@@ -12,19 +12,17 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import groupby
-from operator import methodcaller
+from itertools import filterfalse, groupby
 from typing import Any
 
 import msgspec
 
-from streameval import documents
 from streameval.batch import Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
 from streameval.sources.base import READ_BYTES
 from streameval.sources.kafka_topic import Extent, Topic, Unreadable
-from streameval.sources.messages import as_lines, cloud_event
+from streameval.sources.messages import as_lines, cloud_event, one_object_each
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +30,9 @@ SURVEY_SECONDS = 5.0
 REPORT_STALL_SECONDS = 30.0
 # With more messages alive at once, the garbage collector takes longer than the reading.
 _TAKE_MESSAGES = 500
-_TAKES_A_READ = 200
+# Each partition's share of a read is parsed alone, at a fixed cost, so reads are large.
+_TAKES_A_READ = 500
+_READ_BYTES = 4 * READ_BYTES
 # A failed broker loses only a partition's tail, while a new topic starts again from nothing.
 _KEPT_BY_TRUNCATION = 0.9
 _NOTICE_SECONDS = 3600.0
@@ -160,7 +160,7 @@ class KafkaSource:
         fetched: dict[tuple[int, bool], tuple[int, list[bytes]]] = {}
         size = 0
         for _ in range(_TAKES_A_READ):
-            if size >= READ_BYTES or not (taken := self._topic.take(_TAKE_MESSAGES)):
+            if size >= _READ_BYTES or not (taken := self._topic.take(_TAKE_MESSAGES)):
                 break
             self._progress_at = time.monotonic()
             for partition, backlog, messages in self._runs(taken):
@@ -176,15 +176,15 @@ class KafkaSource:
 
     def _runs(self, taken: list[Any]) -> Iterator[tuple[int, bool, list[Any]]]:
         """Messages in a row from one partition, with whether they were there at the start."""
-        events = [each for each in taken if each.error() is not None]
-        if events:
-            taken = [each for each in taken if each.error() is None]
-        for partition, run in groupby(taken, methodcaller("partition")):
+        kind = type(taken[0])  # Mapping its methods runs no Python code for each message.
+        if events := list(filter(kind.error, taken)):
+            taken = list(filterfalse(kind.error, taken))
+        for partition, run in groupby(taken, kind.partition):
             if partition not in self._ends:
                 continue
             messages = list(run)
             self._move(partition, messages[-1].offset() + 1)
-            old = bisect_left(messages, self._backlog_ends[partition], key=methodcaller("offset"))
+            old = bisect_left(messages, self._backlog_ends[partition], key=kind.offset)
             if old:
                 yield partition, True, messages[:old]
             # A report ends where the topic did when it began.
@@ -214,17 +214,14 @@ class KafkaSource:
             self._announce(self._topic.describe(event.error()))
 
     def _lines(self, messages: list[Any]) -> bytes:
-        values = [value for each in messages if (value := each.value())]
+        kind = type(messages[0])
+        values = list(filter(None, map(kind.value, messages)))
         if len(values) < len(messages) and not self._tombstones_seen:
             self._tombstones_seen = True
             logger.info("%s: skipping tombstones, which hold no record", self.name)
-        if not (_is_event(messages[0]) or _is_event(messages[-1])):
-            data = b"\n".join(values) + b"\n"
-            # The usual case, one object on one line in each message, needs no more work.
-            usual = data.count(b"\n") == len(values) == data.count(b"\n{") + data.startswith(b"{")
-            if usual and not documents.spans_lines(data):
-                return data
-        return b"".join(_message_lines(each) for each in messages if each.value())
+        if any(map(_is_event, filter(kind.headers, messages))) or not one_object_each(values):
+            return b"".join(map(_message_lines, filter(kind.value, messages)))
+        return b"\n".join([*values, b""])
 
     def _wait_for_report(self) -> None:
         if time.monotonic() - self._progress_at > REPORT_STALL_SECONDS:

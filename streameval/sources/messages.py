@@ -39,6 +39,20 @@ def as_lines(body: bytes) -> bytes:
     return b"? " + lines if documents.spans_lines(lines) else lines
 
 
+def one_object_each(bodies: list[bytes]) -> bool:
+    r"""Whether each is one line that opens an object, so that none needs `as_lines`.
+
+    >>> one_object_each([b'{"a": 1}', b"{}"]), one_object_each([b"{}", b'{"a":\n1}'])
+    (True, False)
+    """
+    return (
+        bool(bodies)
+        and b"{" <= min(bodies) <= max(bodies) < b"|"
+        and b"\n" not in b"".join(bodies)
+        and not documents.spans_lines(bodies[0] + b"\n")
+    )
+
+
 def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
     """A binary-mode CloudEvent, from HTTP or Kafka, as one line in structured mode."""
     attributes = {

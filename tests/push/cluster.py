@@ -49,6 +49,10 @@ class Cluster:
         for broker in self._brokers:
             self._call("broker_set_up" if up else "broker_set_down", broker)
 
+    def advertise(self, port):
+        """Send clients to another loopback port for the first broker."""
+        self._library.rd_kafka_mock_broker_set_host_port(self._handle, 1, b"127.0.0.1", port)
+
     def producer(self, **settings):
         quick = {"log_level": 0, "linger.ms": 1, "sticky.partitioning.linger.ms": 0}
         return confluent_kafka.Producer({"bootstrap.servers": self.address, **quick, **settings})

@@ -138,6 +138,16 @@ def test_cloud_event_headers_are_kept(cluster, opened):
     assert json.loads(chunk.data) == {"specversion": "1.0", "id": "a", "data": {"predictions": [1]}}
 
 
+def test_a_cloud_event_is_known_among_plain_messages(cluster, opened):
+    url, producer = cluster.create("t", 1), cluster.producer(**{"linger.ms": 1000})
+    for headers in (None, {"ce_specversion": "1.0", "ce_id": "a"}, {"traceparent": "00"}):
+        producer.produce("t", b'{"n": 1}', headers=headers)
+    assert producer.flush(30) == 0
+    lines = b"".join(chunk.data for chunk in catch_up(opened(url))).splitlines()
+    event = {"specversion": "1.0", "id": "a", "data": {"n": 1}}
+    assert list(map(json.loads, lines)) == [{"n": 1}, event, {"n": 1}]
+
+
 def test_a_transactional_topic_is_caught_up_with(cluster, opened):
     url = cluster.create("t", 1)
     producer = cluster.producer(**{"transactional.id": "writer"})
