@@ -20,7 +20,9 @@ def _name(value: object) -> object:
 def _plain(value: Any) -> Any:
     """NumPy, pandas and PyTorch values, without importing any of them."""
     if hasattr(value, "tolist"):
-        return value.tolist()
+        listed = value.tolist()
+        holds_bytes = isinstance(listed, list) and listed and isinstance(listed[0], bytes)
+        return list(map(_name, listed)) if holds_bytes else _name(listed)
     if isinstance(value, datetime):
         return value.isoformat()
     return str(value)
@@ -90,16 +92,16 @@ class Client:
         if confidence is not None:
             record["confidence"] = confidence
         if model := model or self._model:
-            record["model"] = model
+            record["model"] = _name(model)
         if version is not None:
-            record["version"] = version
+            record["version"] = _name(version)
         if weight is not None:
             record["sample_weight"] = weight
         if label is not None:
             record["label"] = _name(label)
         if fields:
             # Nested, so that one named "target", say, is not taken for the label.
-            record["fields"] = fields
+            record["fields"] = {key: _name(value) for key, value in fields.items()}
         self._log("predictions", record)
 
     def log_label(

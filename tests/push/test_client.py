@@ -98,6 +98,16 @@ def test_classes_may_be_bytes_or_booleans(server):
     assert (record["prediction"], record["score"]) == ("cat", {"True": 0.75, "0": 0.25})
 
 
+def test_bytes_are_text_wherever_a_name_is_given(server):
+    with Client(server.url) as client:
+        names = {"model": b"pets", "version": b"v2", "label": np.array(b"cat"), "region": b"eu"}
+        client.log_prediction(1, np.array([b"cat"], object), timestamp=0, **names)
+    assert server.records == [
+        {"id": 1, "timestamp": 0, "prediction": ["cat"], "label": "cat"}
+        | {"model": "pets", "version": "v2", "fields": {"region": "eu"}}
+    ]
+
+
 def test_a_value_that_cannot_be_sent_costs_only_its_record(server, caplog):
     loop = []
     loop.append(loop)
