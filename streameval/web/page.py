@@ -32,7 +32,6 @@ MAX_CACHED_VIEWS = 16
 TOTAL = "all"
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in the document
-    "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
 

@@ -66,6 +66,7 @@ def model_view(status: ModelStatus) -> dict[str, Any]:
         },
         "alerts": [_alert(alert) for alert in ranked[:MAX_ALERTS]],
         "alert_count": len(ranked),
+        "active_count": len(_active(status)),
         "notes": [*status.notes, *status.drift.notes],
     }
 
@@ -73,6 +74,7 @@ def model_view(status: ModelStatus) -> dict[str, Any]:
 def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -> dict[str, Any]:
     """One model in one window, period or total, with its slices there."""
     classes, wrong = result.classes, mistakes(result, MAX_MISTAKES)
+    alerting = {alert.slice for alert in _active(status)}
     return {
         "outcomes": result.outcomes,
         "empty": _why_empty(result, status),
@@ -93,7 +95,7 @@ def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -
         ],
         "matrix": _matrix(result, wrong),
         "mistakes": wrong,
-        "slices": [_slice_row(each, status) for each in slices if each.outcomes],
+        "slices": [_slice_row(each, each.slice in alerting) for each in slices if each.outcomes],
         "sliced": bool(slices),
         "outlook": plain(status.drift.outlooks.get(result.window or "all")),
     }
@@ -108,8 +110,12 @@ def point(result: Result, time: float) -> Point:
     return figures
 
 
+def _active(status: ModelStatus) -> list[Alert]:
+    return [alert for alert in status.drift.alerts if alert.resolved_at_outcome is None]
+
+
 def _state(status: ModelStatus) -> str:
-    if any(alert.resolved_at_outcome is None for alert in status.drift.alerts):
+    if _active(status):
         return "alert"
     judged = any(signal.baseline is not None for signal in status.drift.signals)
     return "steady" if judged and status.outcomes else "unjudged"
@@ -123,11 +129,7 @@ def _rejection(rejection: Rejection) -> list[Any]:
     return [rejection.reason, rejection.count, place(rejection), rejection.detail]
 
 
-def _slice_row(result: Result, status: ModelStatus) -> list[Any]:
-    alerting = any(
-        alert.slice == result.slice and alert.resolved_at_outcome is None
-        for alert in status.drift.alerts
-    )
+def _slice_row(result: Result, alerting: bool) -> list[Any]:
     figures = (getattr(result, key) for key in _SLICE_METRICS)
     interval = result.interval("accuracy")
     return [result.slice, result.outcomes, *figures, interval, alerting]

@@ -1,5 +1,7 @@
 """The live page and the HTML report, in Chromium."""
 
+from dataclasses import replace
+
 import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import accuracy_score, roc_auc_score
@@ -7,7 +9,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from streameval.errors import SettingsError
 from streameval.monitor import Monitor
 from streameval.settings import load_settings
-from streameval.web import report
+from streameval.web import report, views
 from streameval.web.server import serve
 from tests.support import streameval, write_jsonl
 from tests.views.samples import AWKWARD, awkward_records, drifting_records, fleet, reported
@@ -150,3 +152,13 @@ def test_every_period_is_charted_but_only_so_many_can_be_opened(tab, tmp_path, m
 def test_a_report_that_cannot_be_written_names_the_cause(tmp_path):
     with pytest.raises(SettingsError, match=r"cannot write --html .*No such file"):
         report.write_html(reported(tmp_path, drifting_records(2)), tmp_path / "absent" / "r.html")
+
+
+def test_active_alerts_are_counted_past_those_shown(tab, tmp_path, monkeypatch):
+    monkeypatch.setattr(views, "MAX_ALERTS", 2)
+    snapshot = reported(tmp_path, drifting_records())
+    ((name, model),) = snapshot.models.items()
+    alerts = [replace(model.drift.alerts[0], resolved_at_outcome=None)] * 3
+    model = replace(model, drift=replace(model.drift, alerts=alerts))
+    opened(tab, replace(snapshot, models={name: model}), tmp_path)
+    expect(tab.locator("#alerts .head p")).to_have_text("3 active of 3, the latest 2 shown")

@@ -89,12 +89,12 @@ function alertItem(alert) {
 
 function drawAlerts({ model, overview }) {
   const { state } = overview.models.find(({ name }) => name === model.name);
-  const active = model.alerts.filter(isActive).length;
   const cut =
     model.alert_count > model.alerts.length ? `, the latest ${model.alerts.length} shown` : "";
   fill(
     find("#alerts .head p"),
-    model.alert_count > 0 && `${active} active of ${count(model.alert_count)}${cut}`,
+    model.alert_count > 0 &&
+      `${count(model.active_count)} active of ${count(model.alert_count)}${cut}`,
   );
   const calm =
     state === "steady"
