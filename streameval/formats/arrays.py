@@ -117,6 +117,10 @@ def distinct(column: Array) -> tuple[NDArray[np.int32], Array]:
     """Each row's position among the column's distinct values (-1 for null), and those values."""
     if column.type == pa.binary() and (few := _few_distinct(column)):
         return few
+    if pa.types.is_integer(column.type) and len(column) and not column.null_count:
+        numbers = to_numpy(column, str(column.type))
+        if int(low := numbers.min()) + 1 == (high := numbers.max()):
+            return (numbers == high).astype(np.int32), from_numpy(np.array([low, high]))
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     return to_numpy(column.indices.cast(pa.int32()), np.int32, -1), column.dictionary

@@ -52,6 +52,21 @@ def _batch_rows(metadata: Any) -> int:
     return int(np.clip(_BATCH_CELLS * rows // size, 1, _BATCH_ROWS))
 
 
+def _names_columns(metadata: Any) -> list[str]:
+    """The columns of text that take so little room that they must be a few names, stored once."""
+    if not metadata.num_row_groups:
+        return []
+    group = metadata.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and "." not in column.path_in_schema
+        and column.total_uncompressed_size < 2 * column.num_values
+    ]
+
+
 def parquet_tables(
     source: str | bytes, needed: Callable[[Table], set[str] | None], rejected: Tally
 ) -> Iterator[Callable[[], Table]]:
@@ -60,10 +75,12 @@ def parquet_tables(
 
     line = 1
     try:
-        with pyarrow.parquet.ParquetFile(
-            pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source)
-        ) as file:
-            size = _batch_rows(file.metadata)
+        with pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source) as stored:
+            metadata = pyarrow.parquet.ParquetFile(stored).metadata
+            file = pyarrow.parquet.ParquetFile(
+                stored, metadata=metadata, read_dictionary=_names_columns(metadata)
+            )
+            size = _batch_rows(metadata)
             for head in file.iter_batches(min(size, 1024)):
                 columns = needed(table_of(head))
                 break
