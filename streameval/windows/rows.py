@@ -26,7 +26,7 @@ class CountWindow:
     def add(self, batch: Batch) -> None:
         if not batch.size:
             return
-        batch = _last(batch, self.span.rows)
+        batch = last(batch, self.span.rows)
         batch = batch.replace(time=None, known_at=None, model=None, version=None, line=None)
         self._size += batch.size
         number = next(reversed(self._parts), 0)
@@ -43,7 +43,7 @@ class CountWindow:
         # A short window is stored whole anyway, so it need not carry a mostly stale part.
         if self.span.rows <= _PART_ROWS and self._size > self.span.rows * 5 // 4:
             number, part = next(iter(self._parts.items()))
-            self._set(number, _last(part, part.size - (self._size - self.span.rows)))
+            self._set(number, last(part, part.size - (self._size - self.span.rows)))
             self._size = self.span.rows
 
     def remove(self, serials: Ints) -> None:
@@ -84,7 +84,7 @@ class CountWindow:
         self._stored = set(self._parts)
 
 
-def _last(batch: Batch, rows: int) -> Batch:
+def last(batch: Batch, rows: int) -> Batch:
     """Picking by position copies, where a slice would keep the whole batch alive."""
     if batch.size <= rows:
         return batch

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from streameval import codec
-from streameval.batch import Batch
+from streameval.batch import Batch, Floats
 from streameval.codec import Changes
 from streameval.summary import Scoring, Summary
 from streameval.units import Span
 from streameval.windows.bucket import Bucket
 from streameval.windows.periods import Periods
-from streameval.windows.rows import CountWindow
+from streameval.windows.rows import CountWindow, last
 from streameval.windows.time import TimeWindow, split_by_bucket
 
 MOST_HELD_ROWS = 4096
@@ -46,21 +46,20 @@ class Track:
         self._read: dict[Span | None, tuple[Summary, int, Summary]] = {}
 
     def add(self, outcomes: Batch, now: float, period: int | None = None) -> None:
-        self._hold(Batch.concat([self.held, outcomes]))
-        if not self._holds_sparse_rows():
-            self._settle(now, period)
+        rows = Batch.concat([self.held, outcomes])
+        room = min(MOST_HELD_ROWS, _MOST_HELD_SCORES // max(len(rows.score_classes), 1))
+        # The latest rows of a backlog are its sparsest, since short windows have narrow buckets.
+        held = rows.size if rows.size <= room else min(room // 2, outcomes.size)
+        if rows.known_at is None or not self._span_many_buckets(rows.known_at[-held:]):
+            held = 0
+        self._hold(last(rows, held) if held else _NO_ROWS)
+        self._count(rows[: rows.size - held], now, period)
 
-    def _holds_sparse_rows(self) -> bool:
-        rows, times = self.held.size, self.held.known_at
-        few = rows < MOST_HELD_ROWS and rows * len(self.held.score_classes) < _MOST_HELD_SCORES
-        if not few or times is None or not self._timed:
-            return False
+    def _span_many_buckets(self, times: Floats) -> bool:
         seconds = np.fmax.reduce(times) - np.fmin.reduce(times)
-        return bool(seconds > _MANY_BUCKETS * min(window.width for window in self._timed))
+        return any(seconds > _MANY_BUCKETS * window.width for window in self._timed)
 
-    def _settle(self, now: float, period: int | None = None) -> None:
-        outcomes = self.held
-        self._hold(_NO_ROWS)
+    def _count(self, outcomes: Batch, now: float, period: int | None = None) -> None:
         if outcomes.size:
             for time, summary in self._by_bucket(outcomes, now):
                 self.add_summary(summary, time, now, period)
@@ -69,7 +68,8 @@ class Track:
 
     def retract(self, outcomes: Batch, now: float) -> None:
         """Take back outcomes, given exactly as they were added."""
-        self._settle(now)
+        self._count(self.held, now)
+        self._hold(_NO_ROWS)
         for time, summary in self._by_bucket(outcomes, now):
             self.add_summary(summary.negated(), time, now)
         if outcomes.serial is not None:
