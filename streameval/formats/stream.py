@@ -142,6 +142,8 @@ class Stream:
 
     def _objects(self, data: bytes, first: int, chunk: Chunk) -> Iterable[Lines]:
         if not (self.proven or self.pushed or self.spans_lines):
+            if data.find(b"}\r{", 0, _SAMPLE_BYTES) >= 0:
+                data = data.replace(b"}\r", b"}\n")
             self.spans_lines = documents.spans_lines(data) or self._hides_envelopes(data)
         if not self.spans_lines:
             return _blocks(data, first, chunk)

@@ -65,3 +65,8 @@ def test_an_indented_record_that_is_cut_short_costs_and_delays_no_other(lines):
     outcome = read(whole + '{\n  "label": "cut\n' + whole, lines=lines)
     assert (outcome["line"], outcome.rejected) == ([1, 8], {"malformed": 1})
     assert not list(outcome.reader.finish())
+
+
+def test_lines_may_end_in_a_carriage_return_alone():
+    outcome = read('{"label":1,"prediction":1}\r{"label":0,"prediction":1}\r')
+    assert (outcome.rows("label", "line"), outcome.rejected) == ([("1", 1), ("0", 2)], {})
