@@ -9,20 +9,20 @@ import msgspec
 import numpy as np
 
 from streameval import codec
-from streameval.batch import Batch, Names
+from streameval.batch import Batch
 from streameval.classes import natural_order
 from streameval.codec import Changes
 from streameval.result import Result
 from streameval.status import Slice
 from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.summary import VECTOR
+from streameval.tracking.waiting import Waiting
 from streameval.units import Span
 from streameval.windows import Calendar, Track
 
 # Summarising costs about as much for one row as for a thousand, so rows wait until there are many
 # or someone reads them.
 MOST_WAITING_ROWS = 1 << 18
-_WAITING_BATCHES = 512
 _WAITING = "waiting"
 
 
@@ -51,10 +51,7 @@ class Tracks:
         self.tracks: dict[Slice | None, Track] = {}
         # One track is cheap to bring up to date; many slices are not.
         self.room = MOST_WAITING_ROWS if sliced else 20_000
-        self._waiting: list[Batch] = []
-        self._waiting_values = 0
-        # How many of the waiting batches are stored, after how many tracks, in how long a list.
-        self._stored_waiting = self._stored_tracks = self._stored = 0
+        self._waiting = Waiting(classes_per_row=16 if sliced else 256)
         self._rows = 0
         self._abandoned: Changes = {}
         self._context: Context | None = None
@@ -69,15 +66,10 @@ class Tracks:
 
     def add(self, outcomes: Batch, now: float) -> None:
         time = outcomes.time if self._calendar else None
-        self._wait(outcomes.replace(time=time, slices=outcomes.slices if self._sliced else {}))
-        if self._waiting_values >= self.room or len(self._waiting) >= _WAITING_BATCHES:
+        slices = outcomes.slices if self._sliced else {}
+        self._waiting.add(outcomes.replace(time=time, slices=slices))
+        if self._waiting.fills(self.room):
             self.flush(now)
-
-    def _wait(self, outcomes: Batch) -> None:
-        self._waiting.append(outcomes)
-        # Scores count as further rows, though lightly: each class adds to the cost of a flush too.
-        classes = len(outcomes.score_classes)
-        self._waiting_values += outcomes.size * (1 + classes // (16 if self._sliced else 256))
 
     def retract(self, outcomes: Batch, now: float) -> None:
         self.flush(now)
@@ -85,8 +77,7 @@ class Tracks:
             self[key].retract(rows, now)
 
     def flush(self, now: float) -> None:
-        outcomes = Batch.concat(self._waiting)
-        self._waiting, self._waiting_values, self._stored_waiting = [], 0, 0
+        outcomes = self._waiting.take()
         if outcomes.size:
             for period, part in self._by_period(outcomes):
                 for key, rows in self._by_track(part):
@@ -168,42 +159,17 @@ class Tracks:
         )
 
     def changes(self) -> Changes:
-        changes, self._abandoned = self._abandoned | self._row_changes(), {}
+        changes, self._abandoned = self._abandoned, {}
+        changes |= codec.nest(_WAITING, self._waiting.changes(self.tracks))
         for key, track in self.tracks.items():
             if changed := track.changes():
                 changes |= codec.nest(msgspec.json.encode(key).decode(), changed)
         return changes
 
-    def _row_changes(self) -> Changes:
-        """Rows are stored as they are, so a few new ones rewrite no summary.
-
-        One numbered list has each track's held rows, and then those that wait for their track.
-        """
-        fresh: dict[int, Batch] = {}
-        for number, (key, track) in enumerate(self.tracks.items()):
-            if track.held_changed:
-                own = {key.field: Names.constant(key.value, track.held.size)} if key else {}
-                fresh[number], track.held_changed = track.held.replace(slices=own), False
-        tracks, kept = len(self.tracks), self._stored_waiting
-        if tracks != self._stored_tracks:
-            fresh |= enumerate(self._waiting[:kept], tracks)
-        if kept < len(self._waiting):
-            fresh[tracks + kept] = Batch.concat(self._waiting[kept:])
-            self._waiting[kept:] = [fresh[tracks + kept]]
-        length = tracks + len(self._waiting)
-        changes: Changes = {str(number): None for number in range(length, self._stored)}
-        changes |= {str(number): codec.encode(rows.to_plain()) for number, rows in fresh.items()}
-        self._stored_waiting, self._stored_tracks, self._stored = len(self._waiting), tracks, length
-        return codec.nest(_WAITING, changes)
-
     def restore(self, entries: Mapping[str, bytes], fields: Collection[str], latest: float) -> None:
         """Slices of a field that is no longer in ``fields`` are deleted, as they would go stale."""
         parts = codec.unnest(entries)
-        waiting = parts.pop(_WAITING, {})
-        for number in range(len(waiting)):
-            rows = Batch.from_plain(codec.decode(waiting[str(number)]))
-            self._wait(rows.replace(slices={f: c for f, c in rows.slices.items() if f in fields}))
-        self._stored_waiting = self._stored = len(waiting)
+        self._waiting.restore(parts.pop(_WAITING, {}), fields)
         for name, stored in parts.items():
             key = msgspec.json.decode(name, type=Slice | None)
             if key is None or key.field in fields:

@@ -130,7 +130,7 @@ class Track:
 
     def restore(self, entries: Mapping[str, bytes], latest: float) -> None:
         """A new window starts after the ``latest`` outcome. One that is gone is deleted."""
-        self._total = Bucket(entries["total"])
+        self._total.add(Summary.from_bytes(entries["total"]))
         stored = codec.unnest(entries)
         for window in self.windows:
             if _key(window.span) in stored:
