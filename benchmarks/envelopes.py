@@ -197,6 +197,11 @@ def pipeline_output(request, label, score):
     return compact({"id": request, "label": names[label], "output": [best]})
 
 
+def request_and_response(request, label, score):
+    asked = logs.kserve(request, {"instances": [[41, 0, 3.5]]}, "request")
+    return asked + "\n" + logs.kserve(request, {"predictions": vectors([score])})
+
+
 def v2_event(request, scores):
     values = [value for vector in vectors(scores) for value in vector]
     return logs.kserve(request, {"outputs": [logs.tensor("p", "FP64", [len(scores), 2], values)]})
@@ -218,6 +223,9 @@ FORMATS = {
         kserve_v1_loop,
         plain_label,
         plain_labels,
+    ),
+    "KServe v1 with its requests, and labels": Format(
+        request_and_response, kserve_v1_loop, plain_label, plain_labels
     ),
     "KServe v2 and labels": Format(
         lambda i, y, s: v2_event(i, [s]), kserve_v2_loop, plain_label, plain_labels

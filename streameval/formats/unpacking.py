@@ -1,13 +1,15 @@
 """--unpack for CSV and Parquet: their rows become JSON Lines, which is what envelopes read."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from streameval.formats import cells
+from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
+from streameval.formats.envelopes import bulk
 from streameval.formats.fields import Chooser
 from streameval.formats.jsonl import JsonLines
 from streameval.formats.stream import Lines, Stream
@@ -16,15 +18,35 @@ from streameval.formats.table import Table, Tally
 
 def unpacked(tables: Iterable[Table], chooser: Chooser, rejected: Tally) -> Iterator[Table]:
     for table in tables:
-        rows = zip(*(_values(table.load(key)) for key in table.keys), strict=True)
-        records = (dict(zip(table.keys, row, strict=True)) for row in rows)
-        wrapped = Lines(msgspec.json.Encoder().encode_lines(records), table.lines)
-        lines = Stream("jsonl", chooser).unwrap(wrapped, True, rejected)
-        yield from JsonLines(chooser.matters, rejected).tables(lines.data, lines.numbers)
+        if len(table):
+            wrapped = Lines(_json_lines(table, chooser), table.lines)
+            lines = Stream("jsonl", chooser).unwrap(wrapped, True, rejected)
+            yield from lines.tables
+            yield from JsonLines(chooser.matters, rejected).tables(lines.data, lines.numbers)
 
 
-def _values(column: Array) -> list[Any]:
-    texts = cells.as_text(column).to_pylist()
-    if pa.types.is_nested(column.type):
-        return [msgspec.Raw(text or b"null") for text in texts]
-    return [text.decode(errors="replace") or None for text in texts]
+def _json_lines(table: Table, chooser: Chooser) -> bytes:
+    roots = {name for field in chooser.settings.unpack for name in (field, field.split(".")[0])}
+    parts: list[Array | bytes] = []
+    for key in dict.fromkeys(table.keys):
+        column: Array = table.load(key)
+        # Unpacking drops the other nested fields, which are the slowest to write.
+        if not pa.types.is_nested(column.type) or key in roots or chooser.matters(key):
+            parts += (b"," if parts else b"{") + msgspec.json.encode(key) + b":", _json(column)
+    return bulk.bytes_of(bulk.joined(*parts, b"}\n")) if parts else b"{}\n" * len(table)
+
+
+def _json(column: Array) -> Array:
+    text = values = cells.as_text(column)
+    if not pa.types.is_nested(column.type):
+        content = arrays.content(text)
+        for mark in '\\"':
+            if (content == ord(mark)).any():
+                values = pc.replace_substring(values, mark, "\\" + mark)
+        values = bulk.joined(b'"', values, b'"')
+        if (content.view(np.int8) < ord(" ")).any():  # control characters, or past ASCII
+            rows = np.flatnonzero(cells.matching(text, "[^ -~]"))
+            odd = (cell.decode(errors="replace") for cell in bulk.take(text, rows).to_pylist())
+            values = arrays.replace_cells(values, rows, list(map(msgspec.json.encode, odd)))
+    filled = arrays.from_numpy(arrays.filled(text))
+    return pc.if_else(filled, values, arrays.text_column([b"null"])[0])

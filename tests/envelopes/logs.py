@@ -110,6 +110,25 @@ def databricks(request, inputs, predictions, status=200):
     )
 
 
+def ai_gateway(request, inputs, predictions):
+    return compact(
+        {
+            "request_date": "2025-03-04",
+            "databricks_request_id": "aaaa0000-0000-4000-8000-000000000004",
+            "client_request_id": request,
+            "request_time": "2025-03-04T10:15:05.000Z",
+            "status_code": 200,
+            "sampling_fraction": 1.0,
+            "execution_duration_ms": 12,
+            "request": json.dumps({"dataframe_records": inputs}),
+            "response": json.dumps({"predictions": predictions}),
+            "served_entity_id": "0a1b",
+            "logging_error_codes": [],
+            "requester": "scoring@example.com",
+        }
+    )
+
+
 def vertex(request, instances, predictions):
     return compact(
         {

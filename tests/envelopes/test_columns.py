@@ -5,6 +5,7 @@ import json
 import random
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 from streameval.classes import class_name
@@ -19,6 +20,7 @@ from tests.envelopes.test_fuzz import RECORD, damaged
 VECTORS = [[0.3, 0.7], [1, 0]]
 NAMED = [{"classes": ["a", "b"], "scores": vector} for vector in VECTORS]
 WINNERS = [{"label": "LABEL_1", "score": 0.7}, {"label": "LABEL_0", "score": 0.9}]
+RANKING = [{"label": "LABEL_1", "score": 0.7}, {"label": "LABEL_0", "score": 0.3}]
 TENSORS = [tensor("p", "FP32", [2, 2], [0.3, 0.7, 1, 0]), tensor("c", "INT8", [2], [1, 0])]
 ANSWER = {
     "data": {"names": ["t:0", "t:1"], "tensor": {"shape": [2, 2], "values": [0.3, 0.7, 1, 0]}}
@@ -48,6 +50,10 @@ def responses(*answers):
 
 CASES = [
     case("sagemaker", capture("a", "0.25\n", truth="1"), capture("b", "1\n0.5", truth="01,b")),
+    case("sagemaker", capture("a", "0.2,0.8", inputs="1,a b\n3,c\n"), capture("b", "0.5")),
+    case("sagemaker", capture("a", "0.2,0.7,0.1")),
+    case("sagemaker", capture("a", "[0.2, 0.7, 0.1]")),
+    case("sagemaker", capture("a", '{"score":0.2}\n{"score":1}\n', "JSON", truth="0\n1")),
     case("sagemaker", capture("a", "cat"), capture("b", "dog\ncat\n")),
     case("sagemaker", capture("a", "2"), capture("b", "0\n1.0")),
     case("sagemaker", capture("a", base64.b64encode(b"0.5\n0.2").decode(), "BASE64")),
@@ -70,6 +76,8 @@ CASES = [
     case("seldon", *SELDON_EVENTS, **BOTH_SIDES),
     case("seldon", *SELDON_EVENTS, role="labels", **BOTH_SIDES),
     case("huggingface", compact({"id": 1, "label": "LABEL_0", "out": WINNERS[:1]})),
+    case("huggingface", *(compact({"label": 1, "out": each}) for each in (RANKING, RANKING[::-1]))),
+    case("huggingface", compact({"id": 1, "out": [RANKING, RANKING]})),
     case("huggingface", compact({"ids": [1, 2], "labels": ["LABEL_0", "1"], "out": WINNERS})),
     case(
         "unpacked",
@@ -86,6 +94,7 @@ CASES = [
     ),
     case("shipped", compact({"message": RECORD, "timestamp": TIME, "host": "a"})),
     case("shipped", compact({"log": f"INFO {RECORD}\n", "date": 1.5}), compact({"log": "up"})),
+    case("shipped", compact({"log": RECORD, "kubernetes": {"labels": {"app": "a"}}})),
     case("docker", logs.docker(RECORD + "\r\n"), logs.docker("INFO {main} up\n", "stderr")),
     case("cri", f"{TIME} stdout F {RECORD}", f"{TIME} stderr F "),
     case("prefixed", f"{TIME} INFO {RECORD}", "starting", " "),
@@ -148,3 +157,24 @@ def test_columns_give_what_lines_give(name, role, options, lines, monkeypatch):
                 assert found.rejections == expected.rejections
     assert taken[False] == 1
     assert taken[True] > 10
+
+
+@pytest.mark.parametrize("filler", [{}, None])
+def test_one_wide_object_does_not_widen_all_the_others(filler):
+    wide = {f"key{at}": "x" for at in range(1000)}
+    lines = responses([wide], *[[filler] * 1000] * 100)
+    before = pa.default_memory_pool().total_bytes_allocated()
+    result, _ = unwrap("kserve", "predictions", {}, "\n".join([*lines, ""]).encode(), True)
+    assert len(result.lines) + sum(map(len, result.tables)) == 100_001
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 50 * 2**20
+
+
+def test_odd_lines_leave_the_rest_to_columns():
+    lines = responses(*[[0.25, 0.75]] * 5000)
+    lines[10], lines[3000] = '{"cut short', kserve("a", {"predictions": ["cat"]})
+    result, _ = unwrap("kserve", "predictions", {}, "\n".join([*lines, ""]).encode(), True)
+    assert [(each.reason, each.line) for each in result.rejections] == [("malformed", 10)]
+    rows = rows_by_line(result, ())
+    assert sorted(rows) == [line for line in range(5000) if line != 10]
+    assert rows[3000][0]["prediction"] == "cat"
+    assert sum(map(len, result.tables)) > 7000

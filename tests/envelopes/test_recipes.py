@@ -69,6 +69,7 @@ def batch_files():
         yield "batches.jsonl", compact({"id": request, "scores": scores, "labels": labels})
         yield "inference-table.jsonl", logs.databricks(request, instances(batch), scores)
         yield "inference-table.jsonl", logs.databricks("failed", instances(batch), None, 400)
+        yield "gateway-table.jsonl", logs.ai_gateway(request, instances(batch), scores)
         answers = [{"classes": ["0", "1"], "scores": vector} for vector in vectors]
         yield "vertex.jsonl", logs.vertex(str(2**62 + n), instances(batch), answers)
         for position, (_, label, score) in enumerate(batch):

@@ -60,6 +60,12 @@ TWO_SCORES = [{"id": "a#0", "score": 0.2}, {"id": "a#1", "score": 0.8}]
         (capture("a", "0.2\n0.8\n"), TWO_SCORES),
         (capture("a", "0.2,0.8", inputs="1,2\n3,4\n"), TWO_SCORES),
         (capture("a", "0.2,0.8"), [{"id": "a", "scores": [0.2, 0.8]}]),
+        (capture("a", "[0.2, 0.8]"), [{"id": "a", "scores": [0.2, 0.8]}]),
+        (capture("a", "[0.2, 0.8]", "JSON", inputs="1,2\n3,4"), TWO_SCORES),
+        (
+            capture("a", "[0.2, 0.8],[0.9, 0.1]", inputs="1,2\n3,4"),
+            [{"id": "a#0", "scores": [0.2, 0.8]}, {"id": "a#1", "scores": [0.9, 0.1]}],
+        ),
         (capture("a", '{\n "predictions": [0.2,\n 0.8]}', "JSON"), TWO_SCORES),
         (capture("a", '{"score":0.2}\n{"score":0.8}\n', "JSON"), TWO_SCORES),
         (capture("a", '1,"[0.2, 0.8]"'), [{"id": "a", "prediction": 1, "scores": [0.2, 0.8]}]),
@@ -285,6 +291,10 @@ def ranked(**scores):
 )
 def test_hugging_face_output(record, expected):
     assert rows(compact(record)) == expected
+
+
+def test_a_score_too_large_for_a_float_costs_only_its_record():
+    assert refusal(compact({"output": ranked(a=10**400, b=0.3)})).reason == "malformed"
 
 
 def test_hugging_face_entries_at_the_top_level_need_the_format():

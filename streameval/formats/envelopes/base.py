@@ -34,7 +34,7 @@ _GROUP_BYTES = 64 * 1024
 
 _decode = msgspec.json.Decoder().decode
 _encode_lines = msgspec.json.Encoder().encode_lines
-_BAD_RECORD = (Refusal, msgspec.DecodeError, ValueError, RecursionError)
+_BAD_RECORD = (Refusal, msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 
 
 class Envelope:

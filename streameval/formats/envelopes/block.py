@@ -11,9 +11,9 @@ import pyarrow as pa
 from streameval.batch import Ints, Mask
 from streameval.formats import arrays, cells, typed
 from streameval.formats.arrays import Array
-from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes import arrow_json, bulk
 from streameval.formats.envelopes.batches import MAX_BATCH_ROWS, MAX_GROWTH
-from streameval.formats.envelopes.bulk import Columns, Wanted, require
+from streameval.formats.envelopes.bulk import Columns, require
 from streameval.formats.envelopes.unwrapped import Unwrapped
 from streameval.formats.table import Table
 
@@ -32,13 +32,13 @@ class Block:
         self._filtered = self.lines[:0]
         self._columns: Columns = {}
 
-    def read(self, wanted: Wanted = None) -> Columns:
+    def read(self, wanted: arrow_json.Wanted = None) -> Columns:
         """Parse the lines that look like objects, for the ``wanted`` keys or else for all."""
         content, ends = arrays.content(self.texts), arrays.offsets(self.texts)[1:] - 2
         closed = content[ends - (content[ends] == ord("\r"))] == ord("}")
         self.keep(closed & (arrays.first_bytes(self.texts) == ord("{")))
         texts = self.texts if self.keeps_all() else bulk.take(self.texts, self.lines)
-        self._columns = bulk.members(bulk.objects(texts, wanted))
+        self._columns = bulk.members(arrow_json.objects(texts, wanted))
         return self._columns
 
     def __getitem__(self, path: str) -> Array:

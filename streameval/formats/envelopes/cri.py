@@ -9,9 +9,7 @@ import pyarrow.compute as pc
 
 from streameval.formats import arrays, cells
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    split_lines,
-)
+from streameval.formats.envelopes.base import split_lines
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.bulk import require
 from streameval.formats.envelopes.logs import FragmentedLog, column_of, emit

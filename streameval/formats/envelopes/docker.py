@@ -9,11 +9,7 @@ import numpy as np
 
 from streameval.formats import arrays
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    each_line,
-    sample_records,
-    split_lines,
-)
+from streameval.formats.envelopes.base import each_line, sample_records, split_lines
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.bulk import TEXT, require
 from streameval.formats.envelopes.logs import FragmentedLog, column_of, emit, quoted

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streameval.batch import Ints
 from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
-from streameval.formats.envelopes import bulk
+from streameval.formats.envelopes import arrow_json, bulk
 from streameval.formats.envelopes.base import parse
 from streameval.formats.envelopes.batches import BATCH_KEYS, batch_columns, batch_items
 
@@ -39,11 +39,11 @@ def item_columns(values: Array, requests: bool) -> tuple[Ints, Array]:
     """`items_of` many values, parsed or not: how many items each has, and all of them."""
     if values.type == bulk.TEXT:
         bulk.require(_opens_json(values))
-        values = bulk.parsed(values)
+        values = arrow_json.parsed(values)
     counts, items = batch_columns(values, BATCH_KEYS + _REQUEST_KEYS * requests)
     if pa.types.is_list(values.type) and items.type == bulk.TEXT:
         if _opens_json(items).all() or (bare := cells.matching(items, _ONLY_BARE_JSON)).all():
-            return counts, bulk.parsed(items)
+            return counts, arrow_json.parsed(items)
         bulk.require(~bare & cells.matching(items, r"^\w"))
     return counts, items
 
@@ -103,5 +103,5 @@ def lookup_column(columns: bulk.Columns, path: str) -> Array | None:
     if key not in columns or bulk.absent(inner := columns[key]):
         return None
     return lookup_column(
-        bulk.members(bulk.parsed(inner) if inner.type == bulk.TEXT else inner), rest
+        bulk.members(arrow_json.parsed(inner) if inner.type == bulk.TEXT else inner), rest
     )

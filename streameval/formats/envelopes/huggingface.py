@@ -9,25 +9,16 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    parse,
-    role_of,
-    sample_records,
-)
-from streameval.formats.envelopes.batches import (
-    Row,
-)
+from streameval.formats.envelopes.base import parse, role_of, sample_records
+from streameval.formats.envelopes.batches import Row
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.bulk import require
 from streameval.formats.envelopes.embedded import item_columns
-from streameval.formats.envelopes.outputs import (
-    is_ranked_class,
-    is_ranking,
-    sums_to_one,
-)
+from streameval.formats.envelopes.outputs import is_ranked_class, is_ranking, sums_to_one
 from streameval.formats.envelopes.unpack import Meaning, Unpack
 from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Settings
@@ -74,16 +65,19 @@ class HuggingFace(Unpack):
         return self.unpack(record, (_OUTPUT, *self.settings.unpack, *lists), len(line))
 
     def usual(self, block: Block) -> Unwrapped:
-        """Records with one winner for each text, and a list of labels if there are several."""
+        """Records with one text's winner or ranking, or with lists of labels and outputs."""
         record = block.read()
         field = _output_field(bulk.first_row(record))
         require(field and self.role == "predictions" and _OUTPUT not in record)
         record[_OUTPUT] = record.pop(field or "")
-        counts, winners = item_columns(bulk.whole(record[_OUTPUT]), False)
-        require(bulk.members(winners).keys() == {"label", "score"})
+        counts, entries = item_columns(bulk.whole(record[_OUTPUT]), False)
         lists = [key for key, each in record.items() if pa.types.is_list(each.type)]
         labels = list(filter(self.is_label, record))
-        require((counts == 1).all() or (labels and labels[0] in lists))
+        is_batch = labels and labels[0] in lists
+        if pa.types.is_struct(entries.type):
+            require(bulk.members(entries).keys() == {"label", "score"})
+            if not is_batch and counts.max() > 1:
+                record[_OUTPUT] = bulk.arrays_of(np.ones_like(counts), record[_OUTPUT])
         record.update({key: self.classes_of(record[key]) for key in labels})
         lists = [key for key in lists if key in labels or self._lists_ids(key)]
         return self.unpack_columns(block, record, (_OUTPUT, *self.settings.unpack, *lists))

@@ -13,21 +13,12 @@ from streameval.batch import Ints
 from streameval.formats import arrays
 from streameval.formats.arrays import Array
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    parse,
-    plain_record,
-)
-from streameval.formats.envelopes.batches import (
-    Row,
-    mismatch,
-    share,
-)
+from streameval.formats.envelopes.base import parse, plain_record
+from streameval.formats.envelopes.batches import Row, mismatch, share
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.bulk import TEXT, Columns, require
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
-from streameval.formats.envelopes.outputs import (
-    OutputEnvelope,
-)
+from streameval.formats.envelopes.outputs import OutputEnvelope
 from streameval.formats.envelopes.tensors import tensor_columns, tensor_rows
 from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Role, Settings

@@ -17,10 +17,7 @@ from streameval import codec
 from streameval.formats import arrays
 from streameval.formats.arrays import Array
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    Envelope,
-    too_large,
-)
+from streameval.formats.envelopes.base import Envelope, too_large
 from streameval.formats.envelopes.bulk import TEXT, require
 from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.limits import MAX_RECORD_BYTES

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval import codec
-from streameval.batch import Ints
+from streameval.batch import Floats, Ints
 from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
 from streameval.formats.envelopes import bulk
@@ -27,6 +27,7 @@ from streameval.formats.envelopes.unwrapped import Refusal
 from streameval.limits import MAX_CLASSES, MAX_MODELS
 from streameval.settings.schema import Role, Settings
 
+_ROUNDING = 1e-3
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _PARALLEL_KEYS = (("classes", "scores"), ("displayNames", "confidences"), ("labels", "scores"))
 _UNNAMED_CLASS = re.compile(r"LABEL_(\d{1,6})")
@@ -113,7 +114,10 @@ class OutputEnvelope(RecordEnvelope):
             lengths, values = bulk.elements(items)
             if (lengths == 1).all():
                 return self.output_columns(values, counts, models)
-            require((lengths > 1).all() and bulk.is_number(values))
+            require(lengths > 1)
+            if pa.types.is_struct(values.type):
+                return self._ranking_columns(lengths, values)
+            require(bulk.is_number(values))
         if self.output_is_named:
             return {"output": items}
         if bulk.is_number(items):
@@ -124,7 +128,7 @@ class OutputEnvelope(RecordEnvelope):
             require(set(items.unique().to_pylist()).isdisjoint(_NOT_FINITE))
         return {"scores" if pa.types.is_list(items.type) else "prediction": items}
 
-    def _are_scores(self, numbers: Any, counts: Ints, models: Array | None) -> bool:
+    def _are_scores(self, numbers: Floats, counts: Ints, models: Array | None) -> bool:
         if models is None:
             return self._evidence.are_scores(None, numbers)
         codes, names = arrays.distinct(bulk.whole(models))
@@ -151,6 +155,21 @@ class OutputEnvelope(RecordEnvelope):
                 columns["scores"] = columns_by_class(classes, columns.pop(scores))
         return columns
 
+    def _ranking_columns(self, lengths: Ints, entries: Array) -> Columns:
+        """Rankings that each hold all the probability, among the same classes."""
+        members = bulk.filled_members(entries)
+        require(members.keys() == {"label", "score"} and members["label"].type == bulk.TEXT)
+        codes, names = arrays.distinct(self.classes_of(members["label"]))
+        require(lengths == len(names))
+        codes = codes.reshape(-1, len(names))
+        ranked = bulk.numbers(members["score"]).reshape(codes.shape)
+        scores = np.full(codes.shape, np.nan)
+        np.put_along_axis(scores, codes, ranked, axis=1)
+        require((scores >= 0) & (scores <= 1))
+        require(np.abs(scores.sum(axis=1) - 1) < _ROUNDING)
+        best = codes[np.arange(len(codes)), ranked.argmax(axis=1)]
+        return {"prediction": bulk.take(names, best), "scores": _named(names.to_pylist(), scores)}
+
     def classes_of(self, names: Array) -> Array:
         """`class_of` of each name, or of each in an array of them."""
         if pa.types.is_list(names.type):
@@ -173,7 +192,7 @@ class OutputEnvelope(RecordEnvelope):
 def sums_to_one(ranking: list[Row]) -> bool:
     """Whether a ranking holds all the probability, allowing for rounding in the log."""
     scores = [entry["score"] for entry in ranking]
-    return all(0 <= score <= 1 for score in scores) and bool(abs(sum(scores) - 1) < 1e-3)
+    return all(0 <= score <= 1 for score in scores) and bool(abs(sum(scores) - 1) < _ROUNDING)
 
 
 def by_class(names: Sequence[Any], scores: Sequence[Any]) -> Row:
@@ -186,6 +205,10 @@ def columns_by_class(names: Sequence[Any], scores: Array) -> Array:
     """`by_class` of each row's array of scores."""
     lengths, values = bulk.elements(scores)
     classes = list(map(str, names or range(lengths[0])))
-    require((lengths == len(classes)).all() and len(set(classes)) == len(classes) <= MAX_CLASSES)
-    table = bulk.numbers(values).reshape(-1, len(classes))
-    return pa.StructArray.from_arrays(list(map(arrays.from_numpy, table.T)), classes)
+    require(lengths == len(classes))
+    return _named(classes, bulk.numbers(values).reshape(-1, len(classes)))
+
+
+def _named(classes: list[str], scores: Floats) -> Array:
+    require(len(set(classes)) == len(classes) <= MAX_CLASSES)
+    return pa.StructArray.from_arrays(list(map(arrays.from_numpy, scores.T)), classes)

@@ -7,11 +7,7 @@ import re
 import pyarrow as pa
 
 from streameval.formats import arrays, cells
-from streameval.formats.envelopes.base import (
-    Envelope,
-    sample_records,
-    split_lines,
-)
+from streameval.formats.envelopes.base import Envelope, sample_records, split_lines
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.logs import column_of, emit, find_record
 from streameval.formats.envelopes.unwrapped import Unwrapped

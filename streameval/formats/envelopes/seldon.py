@@ -6,67 +6,34 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Ints, Mask
 from streameval.formats import arrays
 from streameval.formats.arrays import Array
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    parse,
-    plain_record,
-    sample_records,
-)
-from streameval.formats.envelopes.batches import (
-    Row,
-    check_batch,
-    label_row,
-    share,
-    side_by_side,
-)
+from streameval.formats.envelopes.base import plain_record, sample_records
+from streameval.formats.envelopes.batches import Row, label_row, share, side_by_side
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.bulk import TEXT, Columns, require
 from streameval.formats.envelopes.cloudevents import CloudEvent, has_event
-from streameval.formats.envelopes.outputs import (
-    OutputEnvelope,
-    by_class,
-    columns_by_class,
+from streameval.formats.envelopes.outputs import OutputEnvelope, by_class, columns_by_class
+from streameval.formats.envelopes.seldon_messages import (
+    WANTED_MESSAGE,
+    WANTED_META,
+    Data,
+    Message,
+    Request,
+    item_columns,
+    items_of,
+    read_message,
+    truth_class,
+    truth_column,
 )
-from streameval.formats.envelopes.tensors import tensor_columns, tensor_rows
 from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.settings.schema import Role, Settings
 
 _FAMILY = "io.seldon.serving."
-
-
-class _Tensor(msgspec.Struct, gc=False):
-    shape: list[int]
-    values: list[Any]
-
-
-class _Data(msgspec.Struct, gc=False):
-    names: tuple[str, ...] = ()
-    ndarray: list[Any] | None = None
-    tensor: _Tensor | None = None
-
-
-class _Meta(msgspec.Struct, gc=False):
-    puid: str | None = None
-
-
-class _Request(msgspec.Struct, gc=False):
-    meta: _Meta | None = None
-
-
-class _Message(_Request, rename="camel", gc=False):
-    data: _Data | None = None
-    json_data: Any = None
-    str_data: str | None = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.data.names if self.data else ()
 
 
 class _Line(CloudEvent, gc=False):
@@ -74,20 +41,16 @@ class _Line(CloudEvent, gc=False):
 
     requestid: str | None = None
     modelid: str | None = None
-    request: _Request | None = None
-    response: _Message | None = None
-    truth: _Message | None = None
+    request: Request | None = None
+    response: Message | None = None
+    truth: Message | None = None
 
 
-_META = {"meta": {"puid": TEXT}}
-_TENSOR = {"shape": [pa.int64()], "values": [None]}
-_MESSAGE = _META | {"data": {"names": [TEXT], "ndarray": [None], "tensor": _TENSOR}}
-_FEEDBACK = {"response": _MESSAGE, "request": _META, "truth": _MESSAGE}
+_FEEDBACK = {"response": WANTED_MESSAGE, "request": WANTED_META, "truth": WANTED_MESSAGE}
 _ATTRIBUTES = ("type", "time", "requestid", "modelid", "inferenceservicename")
 _WANTED_BARE = _FEEDBACK | {"type": TEXT, "requestid": TEXT}
 
 _decode_line = msgspec.json.Decoder(_Line).decode
-_decode_message = msgspec.json.Decoder(_Message).decode
 
 
 class Seldon(OutputEnvelope):
@@ -117,7 +80,7 @@ class Seldon(OutputEnvelope):
         if event.type == _FAMILY + "feedback":
             feedback = _decode_line(event.body())
         elif event.type == _FAMILY + "inference.response":
-            feedback = _Line(response=_message(event.body()))
+            feedback = _Line(response=read_message(event.body()))
         elif event.type.startswith(_FAMILY):
             return []
         elif event.response is None and event.truth is None and event.request is None:
@@ -143,7 +106,7 @@ class Seldon(OutputEnvelope):
             if truth is None or self._read_as_labels_too:
                 return []
             raise Refusal("no_prediction", "feedback has no response; give it to --labels")
-        items, names = _items(response), self._classes(response.names)
+        items, names = items_of(response), self._classes(response.names)
         rows = [
             {"scores": by_class(names or range(len(item)), item)}
             if type(item) is list and len(item) > 1
@@ -158,7 +121,7 @@ class Seldon(OutputEnvelope):
     def _labels(self, feedback: _Line) -> list[Row]:
         if feedback.truth is None:
             return []
-        response = feedback.response or _Message(data=_Data(ndarray=[]))
+        response = feedback.response or Message(data=Data(ndarray=[]))
         return list(map(label_row, self._truths(feedback.truth, response)))
 
     def _classes(self, names: Sequence[str]) -> Sequence[str]:
@@ -168,14 +131,14 @@ class Seldon(OutputEnvelope):
     def _truth_classes(self, names: Sequence[str], of_response: Sequence[str]) -> Sequence[str]:
         return (len(names) > 1 and self._classes(names)) or self._classes(of_response)
 
-    def _truths(self, truth: _Message, response: _Message) -> list[Any]:
-        items, answers = _items(truth), _items(response)
+    def _truths(self, truth: Message, response: Message) -> list[Any]:
+        items, answers = items_of(truth), items_of(response)
         if len(answers) == 1 and type(answers[0]) is list and len(items) == len(answers[0]) > 1:
             items = [items]
         names = self._truth_classes(truth.names, response.names)
         # Beside a bare class or score, a number is the class itself and not a column's position.
         by_position = not answers or (type(answers[0]) is list and len(answers[0]) > 1)
-        return [_truth(item, names, by_position) for item in items]
+        return [truth_class(item, names, by_position) for item in items]
 
     def usual(self, block: Block) -> Unwrapped:
         if _FAMILY.encode() in block.data[: block.data.find(b"\n")]:
@@ -201,7 +164,7 @@ class Seldon(OutputEnvelope):
             return bulk.equal(block["type"], _FAMILY + kind)
 
         attributes = dict.fromkeys((*_ATTRIBUTES, *self._extras), TEXT)
-        block.read(attributes | {"data": _FEEDBACK | _MESSAGE})
+        block.read(attributes | {"data": _FEEDBACK | WANTED_MESSAGE})
         block.keep(bulk.present(block["data"]))
         block.filter(are("inference.request"))
         if self.role == "labels":
@@ -224,80 +187,18 @@ class Seldon(OutputEnvelope):
     def _own_columns(self, messages: Columns, models: Array | None) -> tuple[Ints, Columns]:
         own, names, by_position = Columns(), list[str](), True
         if "response" in messages:
-            counts, items, names = _item_columns(messages["response"])
+            counts, items, names = item_columns(messages["response"])
             by_position = pa.types.is_list(items.type) and bulk.elements(items)[0].min() > 1
             if self.role == "predictions" and by_position:
                 own = {"scores": columns_by_class(self._classes(names), items)}
             elif self.role == "predictions":
                 own = self.output_columns(items, counts, models)
         if "truth" in messages:
-            truth_counts, items, truth_names = _item_columns(messages["truth"])
+            truth_counts, items, truth_names = item_columns(messages["truth"])
             require("response" not in messages or truth_counts == counts)
             classes = self._truth_classes(truth_names, names)
-            counts, own["label"] = truth_counts, _truth_column(items, classes, by_position)
+            counts, own["label"] = truth_counts, truth_column(items, classes, by_position)
         return counts, own
-
-
-def _item_columns(messages: Array) -> tuple[Ints, Array, list[str]]:
-    """`_items` of many messages, with the count of each one's, and the names that all share."""
-    data = bulk.members(bulk.whole(bulk.members(messages)["data"]))
-    names = bulk.constant(data["names"]) or []
-    if bulk.absent(data["tensor"]):
-        counts, items = bulk.elements(data["ndarray"])
-    else:
-        counts, items = tensor_columns(*data["tensor"].flatten())
-    require(pa.types.is_list(items.type) or len(names) < 2 or counts != len(names))
-    return counts, items, names
-
-
-def _truth_column(items: Array, names: Sequence[str], by_position: bool) -> Array:
-    """`_truth` of each item."""
-    if pa.types.is_list(items.type):
-        lengths, items = bulk.elements(items)
-        require(lengths == (width := int(lengths[0])))
-        if width != 1:
-            hot = bulk.numbers(items).reshape(len(lengths), width)
-            rows, positions = np.nonzero(hot)
-            require(np.array_equal(rows, np.arange(len(hot))) and hot[rows, positions] == 1)
-            return bulk.take(
-                bulk.text_of(names if len(names) == width else range(width)), positions
-            )
-    return bulk.each_distinct(items, lambda item: _truth(item, names, by_position))
-
-
-def _truth(item: Any, names: Sequence[str], by_position: bool) -> Any:
-    """A class from a one-hot row, a column's position or a name."""
-    if type(item) is list:
-        if len(item) == 1:
-            item = item[0]
-        elif item.count(1) == 1 and item.count(0) == len(item) - 1:
-            position = item.index(1)
-            return names[position] if len(names) == len(item) else position
-    if by_position and type(item) in (int, float) and item in range(len(names)):
-        return item if str(int(item)) in names else names[int(item)]
-    return item
-
-
-def _message(body: bytes | msgspec.Raw) -> _Message:
-    try:
-        return _decode_message(body)
-    except msgspec.DecodeError:
-        return msgspec.convert(parse(bytes(body)), _Message)
-
-
-def _items(message: _Message) -> list[Any]:
-    data = message.data
-    if data is None:
-        value = message.str_data if message.json_data is None else message.json_data
-        items = None if value is None else value if type(value) is list else [value]
-    else:
-        items = tensor_rows(data.tensor.shape, data.tensor.values) if data.tensor else data.ndarray
-    if items is None:
-        raise Refusal("malformed", "a Seldon message has no ndarray, tensor, jsonData or strData")
-    if data and len(items) == len(data.names) > 1 and type(items[0]) is not list:
-        return [items]
-    check_batch(len(items))
-    return items
 
 
 def _puid(feedback: _Line) -> str | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from streameval.formats import cells
+from streameval.formats.envelopes import bulk
 from streameval.formats.envelopes.base import (
     RecordEnvelope,
     has_answer,
@@ -17,13 +18,12 @@ from streameval.formats.envelopes.base import (
     role_of,
     sample_records,
 )
-from streameval.formats.envelopes.batches import (
-    Row,
-)
+from streameval.formats.envelopes.batches import Row
 from streameval.formats.envelopes.block import Block
 from streameval.formats.envelopes.bulk import TEXT, require
 from streameval.formats.envelopes.logs import emit, find_record, quoted
 from streameval.formats.envelopes.unwrapped import Unwrapped
+from streameval.formats.table import example_of
 from streameval.formats.vocabulary import plain
 from streameval.settings.schema import Role, Settings
 
@@ -58,6 +58,9 @@ class Shipped(RecordEnvelope):
         others = event.keys() - {*lines, *times}
         require(len(lines) == 1 and event[lines[0]].type == TEXT)
         require(not any(role_of(key) or plain(key) in self._named for key in others))
+        nested = example_of([bulk.first_row({key: event[key] for key in others})])
+        leaves = {path.split(".")[-1]: v for path, v in nested.items() if type(v) is not dict}
+        require(not has_answer(leaves, self.settings))
         block.keep(cells.matching(event[lines[0]], _ONE_RECORD).astype(bool))
         texts = event[lines[0]].view(pa.binary())
         found = emit(texts, quoted(event[times[0]]) if times else None, Unwrapped())

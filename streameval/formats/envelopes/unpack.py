@@ -20,11 +20,7 @@ from streameval.columns import id_text
 from streameval.formats import cells
 from streameval.formats.arrays import Array
 from streameval.formats.envelopes import bulk
-from streameval.formats.envelopes.base import (
-    parse,
-    plain_record,
-    role_of,
-)
+from streameval.formats.envelopes.base import parse, plain_record, role_of
 from streameval.formats.envelopes.batches import (
     Row,
     check_batch,
@@ -41,9 +37,7 @@ from streameval.formats.envelopes.embedded import (
     lookup,
     lookup_column,
 )
-from streameval.formats.envelopes.outputs import (
-    OutputEnvelope,
-)
+from streameval.formats.envelopes.outputs import OutputEnvelope
 from streameval.formats.envelopes.unwrapped import Refusal, Unwrapped
 from streameval.limits import MAX_NAME_LENGTH
 from streameval.settings.schema import Role, Settings
