@@ -28,6 +28,7 @@ MAX_QUEUED_REQUESTS = 10_000
 REMEMBERED_REQUESTS = 10_000
 # A commit costs as much as thousands of records, so it waits this long for those still queued.
 GATHER_SECONDS = 0.05
+_OWN_CHUNK_BYTES = 2**20
 
 Receipt = Future[None]
 
@@ -55,6 +56,11 @@ class Delivery:
         seed = xxhash.xxh3_64_intdigest(ascii(key).encode())
         digest = xxhash.xxh3_64_intdigest(lines, seed)
         return cls(lines, count_lines(lines), digest, key is not None, kind)
+
+
+def _chunk_key(delivery: Delivery) -> tuple[str, object]:
+    """Small requests in a row share a chunk. A large one is its own, which spares a copy."""
+    return delivery.kind, len(delivery.lines) >= _OWN_CHUNK_BYTES and object()
 
 
 class PushSource:
@@ -123,7 +129,7 @@ class PushSource:
 
     def read(self) -> list[Chunk]:
         chunks = []
-        for kind, run in groupby(self._take(), key=lambda delivery: delivery.kind):
+        for (kind, _), run in groupby(self._take(), key=_chunk_key):
             deliveries = list(run)
             if lines := sum(each.records for each in deliveries):
                 data = b"".join(each.lines for each in deliveries)

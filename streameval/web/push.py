@@ -65,23 +65,26 @@ class Receiver:
     async def _receive(self, request: web.Request) -> Delivery:
         codec = _codec(request)
         _check_size(request.content_length or 0)
-        body = bytearray()
+        parts, size = list[bytes](), 0
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 async for part in request.content.iter_any():
-                    body += part
+                    parts.append(part)
+                    size += len(part)
                     self._receiving_bytes += len(part)
-                    _check_size(len(body))
+                    _check_size(size)
                     if self._receiving_bytes > MAX_RECEIVING_BYTES:
                         raise Overloaded
-            if codec is None and len(body) <= _INLINE_BYTES:
-                return _delivery(request, bytes(body), codec)
-            unpacking = self._worker.submit(_delivery, request, bytes(body), codec)
+            body = b"".join(parts)
+            parts.clear()
+            if codec is None and size <= _INLINE_BYTES:
+                return _delivery(request, body, codec)
+            unpacking = self._worker.submit(_delivery, request, body, codec)
             return await asyncio.wrap_future(unpacking)
         except TimeoutError:
             raise web.HTTPRequestTimeout(text=f"the body took over {BODY_SECONDS:g} s") from None
         finally:
-            self._receiving_bytes -= len(body)
+            self._receiving_bytes -= size
 
 
 async def _store(source: PushSource, delivery: Delivery) -> bool:

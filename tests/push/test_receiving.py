@@ -102,6 +102,18 @@ def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
         source.read()
 
 
+def test_small_requests_share_a_chunk_and_lines_are_numbered_through():
+    source, large = PushSource("labels", lambda: None), b"{}\n" * 400_000
+    for lines in (b"1\n", b"", b"2\n", large, large, b"3\n"):
+        source.submit(Delivery.of(lines, None, "records"))
+    assert [(chunk.data, chunk.first_line, chunk.lines) for chunk in source.read()] == [
+        (b"1\n2\n", 1, 2),
+        (large, 3, 400_000),
+        (large, 400_003, 400_000),
+        (b"3\n", 800_003, 1),
+    ]
+
+
 def test_stopping_tells_waiting_senders_to_retry(endpoint):
     reply = endpoint.begin(jsonl(ROWS))
     eventually(endpoint.source.read)
