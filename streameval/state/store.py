@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from streameval.errors import StateError
 
@@ -39,7 +39,7 @@ class Store:
         self.join_folder = folder / _JOIN
         self._lock = FileLock(folder / _LOCK, thread_local=False)
         self._database: sqlite3.Connection | None = None
-        self._checksums: dict[str, int] = {}
+        self._checksums: dict[int, int] = {}  # by `_short` key
         self._seal = 0
         with self.explaining("open"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -59,22 +59,23 @@ class Store:
             seals = database.execute("SELECT checksum FROM seal").fetchall()
         if not all(isinstance(cell, bytes) for row in rows for cell in row):
             raise self.damaged("an entry is not as it was written")
-        entries = {os.fsdecode(key): value for key, value in rows}
-        self._checksums = {key: _checksum(key, value) for key, value in entries.items()}
+        self._checksums = {_short(key): _checksum(key, value) for key, value in rows}
         self._seal = sum(self._checksums.values())
         if seals != [(self._seal % 2**63,)]:
             raise self.damaged("its checksum is wrong")
-        return entries
+        return {os.fsdecode(key): value for key, value in rows}
 
     def commit(self, changes: Mapping[str, bytes | None]) -> None:
         """Write entries, and delete those given as None. An unchanged entry costs no write."""
         assert self._database
-        sums = {key: _checksum(key, value) for key, value in changes.items()}
-        sums = {key: new for key, new in sums.items() if new != self._checksums.get(key, 0)}
-        if not sums:
+        rows, sums, seal = [], {}, self._seal
+        for name, value in changes.items():
+            short = _short(key := os.fsencode(name))
+            if (new := _checksum(key, value)) != (old := self._checksums.get(short, 0)):
+                rows.append((key, value))
+                sums[short], seal = new, seal + new - old
+        if not rows:
             return
-        seal = self._seal + sum(new - self._checksums.get(key, 0) for key, new in sums.items())
-        rows = [(os.fsencode(key), changes[key]) for key in sums]
         with self.explaining("write"), self._database as database:
             database.executemany(
                 "DELETE FROM entries WHERE key = ?", [(k,) for k, value in rows if value is None]
@@ -84,11 +85,11 @@ class Store:
             )
             database.execute("UPDATE seal SET checksum = ?", (seal % 2**63,))
         self._seal = seal
-        for key, new in sums.items():
+        for short, new in sums.items():
             if new:
-                self._checksums[key] = new
+                self._checksums[short] = new
             else:
-                del self._checksums[key]
+                del self._checksums[short]
 
     def reset(self) -> None:
         """Delete our own files, and nothing else that the folder holds."""
@@ -166,8 +167,13 @@ class Store:
         self._database = None
 
 
-def _checksum(key: str, value: bytes | None) -> int:
+def _short(key: bytes) -> int:
+    """A large monitor has 200,000 keys, and this takes a third of their memory."""
+    return xxh3_128_intdigest(key)
+
+
+def _checksum(key: bytes, value: bytes | None) -> int:
     """Never 0, which stands for no entry."""
     if value is None:
         return 0
-    return xxh3_64_intdigest(value, xxh3_64_intdigest(os.fsencode(key))) | 1
+    return xxh3_64_intdigest(value, xxh3_64_intdigest(key)) | 1
