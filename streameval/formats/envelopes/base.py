@@ -26,7 +26,7 @@ from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Role, Settings
 
 # Less than this is read more quickly line by line than as columns.
-_LEAST_BULK_BYTES = 32 * 1024
+_LEAST_BULK_BYTES = 64 * 1024
 # Where columns fail, they are tried on smaller pieces, so that one odd line slows few others.
 _BULK_BYTES = (8 * 2**20, 256 * 1024)
 # Lines are read in groups whose Python objects stay in the processor's cache.
