@@ -1,11 +1,11 @@
 """Reading blocks on every core, with the result of reading them one after another."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future
+from functools import partial
 
+from streameval.crew import CORES, crew
 from streameval.formats.fields import Chooser, Habits, Outline
 from streameval.formats.interpreter import Interpreter
 from streameval.formats.table import Table, Tally
@@ -13,15 +13,8 @@ from streameval.formats.table import Table, Tally
 # Parses one block, and adds the records that it cannot to the tally.
 Parse = Callable[[Tally], Iterable[Table]]
 
-_THREADS = min(8, os.cpu_count() or 1)
 _READING_ROWS = 2**18
 _READING_SCORES = 2**21  # a larger table is made of fresh memory, which is slow to touch
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """The threads that every reader shares. A forked child needs its own."""
-    return ThreadPoolExecutor(_THREADS, "streameval-read")
 
 
 def interpret(blocks: Iterable[Parse], chooser: Chooser, habits: Habits) -> Iterator[Interpreter]:
@@ -37,19 +30,23 @@ def interpret(blocks: Iterable[Parse], chooser: Chooser, habits: Habits) -> Iter
 
     running: deque[tuple[Parse, Outline, Future[Interpreter]]] = deque()
     remaining = iter(blocks)
-    while True:
-        depth = 2 * _THREADS if habits.rows else 1
-        while len(running) < depth and (parse := next(remaining, None)):
-            work = _pool(os.getpid()).submit(run, parse, habits.copy())
-            running.append((parse, habits.outline(), work))
-        if not running:
-            return
-        parse, assumed, work = running.popleft()
-        part = work.result()
-        if assumed != habits.outline():
-            part = run(parse, habits.copy())
-        habits.learn(part.learnt)
-        yield part
+    try:
+        while True:
+            depth = 3 * CORES if habits.rows else 1
+            while len(running) < depth and (parse := next(remaining, None)):
+                work = crew().submit(partial(run, parse, habits.copy()))
+                running.append((parse, habits.outline(), work))
+            if not running:
+                return
+            parse, assumed, work = running.popleft()
+            crew().work_until(work.done)
+            part = work.result()
+            if assumed != habits.outline():
+                part = run(parse, habits.copy())
+            habits.learn(part.learnt)
+            yield part
+    finally:
+        crew().work_until(lambda: all(work.done() for _, _, work in running))
 
 
 def groups(parts: Iterable[Interpreter]) -> Iterator[list[Interpreter]]:

@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager, suppress
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
+from streameval.crew import crew
+
 Item = TypeVar("Item")
 
 _DEPTH = 2
@@ -16,6 +18,8 @@ _END = object()
 def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
     """The same items, or the same error. The thread has ended when the block has.
 
+    While the caller waits for an item, it does the crew's jobs.
+
     >>> with ahead(number * 2 for number in range(4)) as doubled:
     ...     list(doubled)
     [0, 2, 4, 6]
@@ -23,19 +27,27 @@ def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
     queue: Queue[Any] = Queue(_DEPTH)
     abandoned = threading.Event()
 
+    def put(item: object) -> None:
+        queue.put(item)
+        crew().notify()
+
+    def take() -> Any:
+        crew().work_until(lambda: not queue.empty())
+        return queue.get()
+
     def produce() -> None:
         try:
             with closing(items):
                 for item in items:
-                    queue.put(item)
+                    put(item)
                     if abandoned.is_set():
                         break
-            queue.put(_END)
+            put(_END)
         except BaseException as error:
-            queue.put(error)
+            put(error)
 
     def consume() -> Iterator[Item]:
-        while (item := queue.get()) is not _END:
+        while (item := take()) is not _END:
             if isinstance(item, BaseException):
                 raise item
             yield item
