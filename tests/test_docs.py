@@ -1,8 +1,12 @@
 """The docs say what the product does."""
 
 import doctest
+import os
 import re
+import subprocess
+import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +33,26 @@ def test_python_sessions_print_what_they_show(page):
     session = "\n".join(blocks(page, "pycon"))
     example = doctest.DocTestParser().get_doctest(session, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_the_readme_example_prints_what_it_shows(tmp_path):
+    (shown,) = blocks(PAGES[0], "text")
+    (script,) = [each for each in blocks(PAGES[0], "sh") if "streameval report" in each]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    printed = subprocess.check_output(
+        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True
+    )
+    for part in shown.split("…\n"):
+        assert " ".join(part.split()) in " ".join(printed.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("drift.md", "Accuracy fell from 0.9 "), ("labels.md", "1.0 0.0")]
+)
+def test_python_examples_run(name, start, capsys):
+    (example,) = blocks(ROOT / "docs" / name, "python")
+    exec(example, {})
+    assert capsys.readouterr().out.startswith(start)
 
 
 @every_page
