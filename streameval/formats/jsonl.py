@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -26,6 +27,7 @@ _SAMPLE_LINES = 16
 _UNIFORM_LINES, _UNIFORM_BYTES = 500, 2**18  # less does not repay making a template
 _TEMPLATES = 3
 _WIDE_KEYS = 32
+_SEARCHED_KEYS = 32  # each costs a pass over the records
 _NUMBER = re.compile(rb"[-\d]|null")
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 _BACK_TO_BACK = re.compile(rb"\s*\{.*?\}[ ,]*+\{")
@@ -43,7 +45,7 @@ class JsonLines:
         for _ in range(_TEMPLATES):
             if len(lines) < _UNIFORM_LINES and (len(data) < _UNIFORM_BYTES or len(lines) < 16):
                 break
-            table, data, lines = uniform.read(data, lines)
+            table, data, lines = uniform.read(data, lines, self.matters)
             if table is not None:
                 yield table
             if table is None or 4 * len(table) < len(lines):
@@ -93,7 +95,9 @@ class JsonLines:
             return tokens.text_of(members)
 
         present = tuple(key for key in keys if key in getters)
-        return Table(lines[rows], present, load, _example(texts, rows)), rest
+        plain = [key for key in present if key not in numeric]
+        example = _example(texts, rows, plain, lambda key: map(getters[key], records))
+        return Table(lines[rows], present, load, example), rest
 
     def _shape(self, keys: Iterable[str]) -> frozenset[str]:
         return frozenset(filter(self.matters, keys))
@@ -117,8 +121,7 @@ class JsonLines:
             detail = f"not a JSON object: {excerpt(texts[malformed[0]])}"
             self.rejected.add("malformed", lines[malformed[0]], detail, len(malformed))
         for group in groups.values():
-            rows = np.array(list(group))
-            yield _table(list(group.values()), lines[rows], _example(texts, rows))
+            yield _table(list(group.values()), texts, np.array(list(group)), lines)
         if inner:
             parser = replace(self, whole_lines=False)
             yield from parser.tables(b"\n".join([*inner, b""]), np.concatenate(inner_lines))
@@ -134,20 +137,39 @@ def _numeric(keys: tuple[str, ...], sample: list[dict[str, Any]]) -> frozenset[s
     )
 
 
-def _table(records: list[dict[str, Any]], lines: Floats, example: dict[str, Any]) -> Table:
+def _table(records: list[dict[str, Any]], texts: list[bytes], rows: Ints, lines: Floats) -> Table:
     keys = dict.fromkeys(key for record in records[:_SAMPLE_LINES] for key in record)
+    later = (key for key in dict.fromkeys(chain.from_iterable(records)) if key not in keys)
+    keys |= dict.fromkeys(list(islice(later, _SEARCHED_KEYS)))
+
+    def members(key: str) -> list[Any]:
+        return [tokens.token(record.get(key, tokens.NULL)) for record in records]
 
     def load(key: str) -> Array | None:
-        if key not in keys:
-            return None
-        return tokens.text_of([tokens.token(record.get(key, tokens.NULL)) for record in records])
+        return tokens.text_of(members(key)) if key in keys else None
 
-    return Table(lines, tuple(keys), load, example)
+    return Table(lines[rows], tuple(keys), load, _example(texts, rows, keys, members))
 
 
-def _example(texts: list[bytes], rows: Ints) -> dict[str, Any]:
-    picked = dict.fromkeys(rows[[0, len(rows) // 2, -1]].tolist())
-    return example_of(tokens.decode_all(tokens.parse, (texts[row] for row in picked))[0])
+def _example(
+    texts: list[bytes], rows: Ints, keys: Iterable[str], members: Callable[[str], Iterable[Any]]
+) -> dict[str, Any]:
+    """From a few records, and from the one in which each object is fullest.
+
+    Nested fields are found in the example, and their object may be null or empty in most records.
+    """
+
+    def of(picked: list[int]) -> dict[str, Any]:
+        lines = (texts[row] for row in dict.fromkeys(rows[picked].tolist()))
+        return example_of(tokens.decode_all(tokens.parse, lines)[0])
+
+    example = of(picked := [0, len(rows) // 2, -1])
+    objects = (key for key in keys if isinstance(example.get(key), dict | None))
+    fullest = [
+        int(np.fromiter(map(len, members(key)), np.int64, len(rows)).argmax())
+        for key in islice(objects, _SEARCHED_KEYS)
+    ]
+    return of(picked + fullest) if fullest else example
 
 
 def _record(text: bytes) -> dict[str, Any] | None:

@@ -14,11 +14,12 @@ from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
 from streameval.formats.header import MAX_TITLE_LINES
 
-_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|average|avg|mean)\b[^\d]{0,20}", re.I)
+_SUMMARY = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|(average|avg|mean))\b[^\d]{0,20}", re.I)
 _UNIT = re.compile(r"""-+|%|[(\[][^'"]*[a-z%][^'"]*[)\]]""", re.I)
 _NO_VALUE = re.compile(r"nan?|#?n/a|null|none|\\n", re.I)
 _FOOT_ROWS = 4
 _LEAST_RECORDS = 2
+_LEAST_AVERAGED = 5  # "average" is also a rating, and `watch` reads a few rows at a time
 _MANY = 50
 
 
@@ -59,13 +60,16 @@ def _names_a_summary(columns: list[Array], row: int) -> bool:
 
 
 def _sums_up(columns: list[Array], row: int, above: Ints) -> bool:
+    named = next(column for column in columns if _text(column, row))
+    if arrays.equal(named, named[row].as_py())[above].any():
+        return False  # Records have this word too.
+    is_mean = _SUMMARY.sub(r"\1", _text(named, row))
+    least, bears_out = (_LEAST_AVERAGED, _is_mean) if is_mean else (_LEAST_RECORDS, _is_sum)
     for column in columns:
         if cells.is_number(text := _text(column, row)):
             value, numbers = cells.number(text), cells.numbers(column)[above]
             numbers = numbers[np.isfinite(numbers)]
-            if len(numbers) >= _LEAST_RECORDS and (
-                _is_sum(value, numbers) or _is_mean(value, numbers)
-            ):
+            if len(numbers) >= least and bears_out(value, numbers):
                 return True
     return False
 

@@ -78,7 +78,7 @@ def _sample(data: bytes) -> list[bytes]:
     commas = [line.count(b",") for line in lines]
     usual, times = Counter(commas).most_common(1)[0]
     # A line of many values is slow to take apart, and so is done once, if others look like it.
-    if times > 1 and 2 * _MAX_STEPS <= usual < _MAX_GAPS:
+    if 2 * times > _SAMPLE and 2 * _MAX_STEPS <= usual < _MAX_GAPS:
         return [lines[commas.index(usual)]]
     return [line for line, count in zip(lines, commas, strict=True) if count < 2 * _MAX_STEPS]
 

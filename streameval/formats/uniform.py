@@ -6,6 +6,8 @@ escape in it. Such a line is valid JSON with the template's keys, so the result 
 parser's. Every other line is left to that parser.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streameval.batch import Floats, Ints, Mask
@@ -19,11 +21,14 @@ from streameval.limits import MAX_RECORD_BYTES
 _PROBES = 256
 _STEADY_SHARE = 0.97
 _MAX_STEADY_BYTES = 64
+_MAX_UNUSED_GAPS = 64
 
 
-def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
+def read(
+    data: bytes, lines: Floats, matters: Callable[[str], bool] = lambda key: True
+) -> tuple[Table | None, bytes, Floats]:
     """The lines that fit the template of a typical one, and the other lines with their numbers."""
-    if (found := typical(data)) is None:
+    if (found := typical(data)) is None or _unused_gaps(found[0], matters) > _MAX_UNUSED_GAPS:
         return None, data, lines
     walk = _Walk(Block(data), *found)
     rows = walk.fitting_rows()
@@ -33,6 +38,14 @@ def read(data: bytes, lines: Floats) -> tuple[Table | None, bytes, Floats]:
         return walk.table(rows, lines), b"", lines[:0]
     rest = np.delete(np.arange(len(lines)), rows)
     return walk.table(rows, lines[rows]), walk.block.lines(rest), lines[rest]
+
+
+def _unused_gaps(template: Template, matters: Callable[[str], bool]) -> int:
+    """The values inside such things as embeddings. Here each is checked; msgspec skips them."""
+    sizes = {path: end.piece - start.piece for path, (start, end, _) in template.values.items()}
+    bulky = {path: size for path, size in sizes.items() if size > 1}
+    used = sum(size for path, size in bulky.items() if matters(path.rpartition(".")[2]))
+    return sum(bulky.get(key, 0) for key in template.keys) - used
 
 
 class _Walk:

@@ -27,6 +27,7 @@ _LOOK_SECONDS = (0.25, 30.0)  # the least and most time between two listings
 _LOOK_SHARE = 0.005  # of the time
 _BUSY_SECONDS = 600.0  # a file written this recently is polled between listings
 _SMALL_BYTES = 1024 * 1024
+_BACKLOG_BYTES = 4 * READ_BYTES  # when no busy log waits its turn; parsing pauses between reads
 _LEAST_READ_BYTES = 32 * 1024
 _SOURCES_KEY = "sources"
 
@@ -71,7 +72,7 @@ class Tailer:
             share = max(READ_BYTES // len(busy), _SMALL_BYTES)
             if budget > 0:
                 budget -= self._drain(logs, min(share, budget), now, pieces)
-        self._drain(waiting, max(budget, READ_BYTES // 2), now, pieces)
+        self._drain(waiting, max(budget, READ_BYTES // 2) if busy else _BACKLOG_BYTES, now, pieces)
         self._unread = {log: None for log in self._unread if log.unread}
         return pieces
 

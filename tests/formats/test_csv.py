@@ -153,6 +153,8 @@ def test_a_total_under_more_rows_than_one_block_holds_is_no_outcome():
         "label,score\nother,0.1\nother,0.2\nother,0.1\ntotal,0.4\n",
         "word,label,prediction\nthe,0,0\nbill,0,0\nhas,0,0\nTotal,1,1\n",
         "word,label,prediction\nthe,3,3\nbill,2,2\nhas,2,2\nTotal,9,9\n",
+        "rating,label,prediction\ngood,1,1\npoor,2,2\naverage,3,3\n",
+        "rating,price,prediction\n" + "average,10,1\npoor,20,0\n" * 4 + "average,14.5,1\n",
         "label,prediction,score,ms\ncat,dog,NA,NA\nhen,hen,0.5,2\nowl,owl,0.5,3\n",
         "label,prediction,score,ms\ncat,cat,oops,oops\ncat,cat,0.5,2\nowl,owl,0.5,3\n",
     ],
@@ -160,3 +162,7 @@ def test_a_total_under_more_rows_than_one_block_holds_is_no_outcome():
 def test_records_that_only_look_like_units_or_totals_are_kept(text):
     outcome = read(text, "a.csv")
     assert (outcome.batch.size, outcome.rejected) == (text.count("\n") - 1, {})
+
+
+def test_a_total_under_a_few_rows_is_no_outcome():
+    assert read(CLEAN + "Total,1,2,1.375\n", "a.csv").rows() == ROWS

@@ -194,3 +194,10 @@ def test_documents_are_split_where_json_itself_would(seed):
     for _ in range(20):
         data = damage(data, chance)
     assert read(data, "a.json", lines=chance.choice([None, 5])).batch.size > 0
+
+
+@pytest.mark.parametrize(("key", "taken"), [("scores", True), ("pixels", False)])
+def test_the_short_cut_leaves_long_arrays_that_nothing_reads(key, taken):
+    line = json.dumps({"label": 1, "output": {key: [0] * 200}}).encode() + b"\n"
+    table, _, _ = uniform.read(line * 600, np.arange(600.0), {"label", "scores"}.__contains__)
+    assert (table is not None) == taken

@@ -70,3 +70,19 @@ def test_an_indented_record_that_is_cut_short_costs_and_delays_no_other(lines):
 def test_lines_may_end_in_a_carriage_return_alone():
     outcome = read('{"label":1,"prediction":1}\r{"label":0,"prediction":1}\r')
     assert (outcome.rows("label", "line"), outcome.rejected) == ([("1", 1), ("0", 2)], {})
+
+
+@pytest.mark.parametrize("count", [10, 400, 2000])
+@pytest.mark.parametrize(
+    "usual", [{}, {"feedback": None}, {"feedback": {}}, {"feedback": {"n": 1}}]
+)
+@pytest.mark.parametrize("extra", [0, float("nan")])
+def test_a_nested_field_is_found_however_few_records_have_it(count, usual, extra):
+    records = [{"prediction": 1, "text": "é", "x": extra, **usual} for _ in range(count)]
+    records[-2]["feedback"] = {"n": 1, "label": 0}
+    assert read(records)["label"] == [None] * (count - 2) + ["0", None]
+
+
+def test_failed_requests_do_not_hide_the_nested_predictions_of_others():
+    outcome = read([{"label": 1, "output": {"prediction": 1} if n % 2 else None} for n in range(9)])
+    assert (outcome.batch.size, outcome.rejected) == (4, {"missing_prediction": 5})
