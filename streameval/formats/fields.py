@@ -33,6 +33,11 @@ class Fields:
     class_scores: dict[str, str] = field(default_factory=dict)  # each class's field
     slices: dict[str, str] = field(default_factory=dict)  # by the name given to --by
 
+    @property
+    def score_path(self) -> str | None:
+        """The field of one score, or of an array or object of them."""
+        return self.by_role.get("scores") or self.by_role.get("score")
+
 
 @dataclass
 class Habits:

@@ -8,12 +8,16 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from streameval.batch import Batch, Floats, Reading
+from streameval.batch import Batch, Floats, Reading, group_rows
 from streameval.classes import class_name
+from streameval.formats import scores
 from streameval.formats.fields import Chooser, Fields, Habits
 from streameval.formats.rows import Rows
 from streameval.formats.table import Table, Tally, UnusableError
 from streameval.formats.view import View
+from streameval.limits import MAX_MODELS
+
+_SEVERAL_MODELS = range(2, MAX_MODELS + 1)
 
 
 @dataclass
@@ -46,6 +50,10 @@ class Interpreter:
         rejected, ignored = Tally(), Tally()
         try:
             fields = fields or self.chooser.choose(view, self.habits)
+            if len(parts := _by_model(view, fields)) > 1:
+                for part in parts:
+                    self.add(part, fields)
+                return
             rows = Rows(view, fields, self.chooser, rejected)
             batch = rows.batch(ignored)
         except (UnusableError, pa.ArrowException) as error:
@@ -88,6 +96,17 @@ class Interpreter:
     def reading(self, file: str = "", backlog: bool = False) -> Reading:
         rejections, ignored = self.rejected.of_file(file), self.ignored.of_file(file)
         return Reading(self.batch, file, backlog, self.rejected.filtered, rejections, ignored)
+
+
+def _by_model(view: View, fields: Fields) -> list[View]:
+    """Each model's rows apart, where their arrays of scores may differ in length."""
+    model, path = fields.by_role.get("model"), fields.score_path
+    if model is None or path is None or len(view.names(model)[0].values) not in _SEVERAL_MODELS:
+        return [view]
+    if view.members(path) or not scores.holds_vectors(view.column(path)):
+        return [view]
+    codes = view.names(model)[0].codes
+    return [view.keep(codes == code) for code, _ in group_rows(codes)]
 
 
 def _uses(by_role: dict[str, str], rows: int) -> Counter[tuple[str, str]]:

@@ -138,7 +138,7 @@ class Rows:
         if per_class := self._fields.class_scores:
             matrix = np.array([self._view.numbers(path) for path in per_class.values()]).T
             return self._score_table(matrix, tuple(per_class), listing(per_class.values(), 3))
-        if (path := self._paths.get("scores") or self._paths.get("score")) is None:
+        if (path := self._fields.score_path) is None:
             if columns := scores.unmatched_family(self._view):
                 self._unnamed_scores(listing(columns, 3))
             return {}

@@ -145,7 +145,7 @@ def _is_share(values: Floats) -> bool:
     return not ((values < 0) | (values > 1)).any()
 
 
-def _holds_vectors(column: Array) -> bool:
+def holds_vectors(column: Array) -> bool:
     if pa.types.is_nested(column.type):
         return True
     if pa.types.is_floating(column.type):
@@ -161,13 +161,13 @@ def vectors(
 
     Raises InputError if the cells do not agree on their classes enough to make a table.
     """
-    if members := view.table.members(path):
+    if members := view.members(path):
         keys, width = members.keys, len(members.keys)
         names = None if keys[0] is None else _class_names(keys)
         if names or (keys[0] is None and len(classes) in (0, width)):
             _check_size(len(view.table), width, len(members.values))
             return cells.numbers(members.values).reshape(-1, width), names
-    if not _holds_vectors(column := view.column(path)):
+    if not holds_vectors(column := view.column(path)):
         return None
     if (
         pa.types.is_struct(column.type)

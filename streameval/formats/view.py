@@ -11,7 +11,7 @@ from streameval.batch import Floats, Mask, Names
 from streameval.formats import arrays, cells, tokens
 from streameval.formats.arrays import Array
 from streameval.formats.cells import Faults
-from streameval.formats.table import Table
+from streameval.formats.table import Members, Table
 from streameval.formats.vocabulary import plain
 
 EXTRAS = "fields"  # where Client puts a caller's own fields, so that none is taken for a usual one
@@ -31,6 +31,7 @@ class View:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._columns: dict[str, Array | None] = {}
+        self._members: dict[str, Members | None] = {}
         self._names: dict[str, tuple[Names, Faults | None]] = {}
 
     def find(self, name: str) -> str | None:
@@ -58,6 +59,11 @@ class View:
         if path not in self._names:
             self._names[path] = cells.names(self.column(path), self.table.decimal_comma)
         return self._names[path]
+
+    def members(self, path: str) -> Members | None:
+        if path not in self._members:
+            self._members[path] = self.table.members(path)
+        return self._members[path]
 
     def numbers(self, path: str) -> Floats:
         return cells.numbers(self.column(path), self.table.decimal_comma)

@@ -104,3 +104,16 @@ def test_an_empty_field_of_scores_does_not_displace_the_single_score():
 def test_one_named_score_is_a_single_score():
     outcome = read([ROW | {"x": 0.75}], score_field="cat=x")
     assert (outcome["score"], outcome.problem) == ([0.75], None)
+
+
+@pytest.mark.parametrize("count", [30, 3000])
+def test_models_in_one_log_may_have_arrays_of_different_lengths(count):
+    widths = [3 if number % 3 else 5 for number in range(count)]
+    outcome = read(
+        [
+            {"model": f"m{width}", "label": number % 7 % width, "scores": [0.2] * width}
+            for number, width in enumerate(widths)
+        ]
+    )
+    assert not outcome.ignored
+    assert [sum(each is not None for each in row) for row in outcome["scores"]] == widths
