@@ -93,7 +93,7 @@ class Reader:
             self.forget(chunk.stream)
         self.format = stream.name
         if stream.format == "parquet":
-            return self._read_parquet(chunk) if chunk.path or chunk.data else ()
+            return self._read_parquet(stream, chunk) if chunk.path or chunk.data else ()
         return self._read_lines(stream, chunk, later)
 
     def finish(self) -> Iterable[Reading]:
@@ -125,16 +125,16 @@ class Reader:
     def _read_lines(
         self, stream: Stream, chunk: Chunk, later: Iterator[Chunk]
     ) -> Iterator[Reading]:
-        def parse(block: Lines, rejected: Tally) -> Iterable[Table]:
-            if block.header is None:
-                parser = JsonLines(self._chooser.matters, rejected)
-                return chain(block.tables, parser.tables(block.data, block.numbers))
-            tables = Delimited(block.header, rejected).tables(block.data, block.numbers)
-            return self._unpacked(tables, rejected)
+        def in_order() -> Iterator[Lines]:
+            for each in chain([chunk], later):
+                for block in stream.blocks(each, rejected):
+                    if block.header and self._chooser.settings.unpack:
+                        yield from unpacked(self._parse(block, rejected), stream, rejected)
+                    else:
+                        yield block
 
         rejected = Tally()
-        chunks = chain([chunk], later)
-        blocks = (partial(parse, b) for each in chunks for b in stream.blocks(each, rejected))
+        blocks = (partial(self._parse, block) for block in in_order())
         for reading in self._readings(blocks, chunk, rejected):
             self.format = stream.name
             stream.proven |= reading.batch.size > 0
@@ -145,13 +145,23 @@ class Reader:
             if len(self._headers) > _REMEMBERED_HEADERS:
                 del self._headers[next(iter(self._headers))]
 
-    def _read_parquet(self, chunk: Chunk) -> Iterator[Reading]:
+    def _parse(self, block: Lines, rejected: Tally) -> Iterable[Table]:
+        if block.header:
+            return Delimited(block.header, rejected).tables(block.data, block.numbers)
+        parser = JsonLines(self._chooser.matters, rejected)
+        return chain(block.tables, parser.tables(block.data, block.numbers))
+
+    def _read_parquet(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
         def parse(load: Callable[[], Table], rejected: Tally) -> Iterable[Table]:
-            return self._unpacked([load()], rejected)
+            return [load()]
 
         rejected = Tally()
-        tables = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
-        return self._readings((partial(parse, load) for load in tables), chunk, rejected)
+        loads = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
+        blocks = (partial(parse, load) for load in loads)
+        if self._chooser.settings.unpack:
+            lines = unpacked((load() for load in loads), stream, rejected)
+            blocks = (partial(self._parse, block) for block in lines)
+        return self._readings(blocks, chunk, rejected)
 
     def _readings(
         self, blocks: Iterable[Parse], chunk: Chunk, rejected: Tally
@@ -162,11 +172,6 @@ class Reader:
             rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:
                 yield reading
-
-    def _unpacked(self, tables: Iterable[Table], rejected: Tally) -> Iterable[Table]:
-        if not self._chooser.settings.unpack:
-            return tables
-        return unpacked(tables, self._chooser, rejected)
 
     def _needed_columns(self, head: Table) -> set[str] | None:
         if self._chooser.settings.unpack:

@@ -91,7 +91,8 @@ class Stream:
 
     @property
     def name(self) -> str:
-        return self.envelope.name if self.envelope else self.format
+        is_table = self.format in (*DELIMITED, "parquet")
+        return self.envelope.name if self.envelope and not is_table else self.format
 
     def blocks(self, chunk: Chunk, rejected: Tally) -> Iterator[Lines]:
         """The records that this chunk completes, without any envelope."""
@@ -166,10 +167,10 @@ class Stream:
 
     def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> Lines:
         """JSON Lines without their envelope, if they have one."""
-        if self.envelope is None and (self.pushed or not self.proven) and lines.data:
-            self.envelope = self._recognise(
-                lines.data, _GLANCE_BYTES if self.proven else _SAMPLE_BYTES
-            )
+        may_have_one = self.pushed or not self.proven or self.chooser.settings.unpack
+        if self.envelope is None and may_have_one and lines.data:
+            size = _GLANCE_BYTES if self.proven else _SAMPLE_BYTES
+            self.envelope = self._recognise(lines.data, size)
         if self.envelope is None:
             return lines
         numbers = np.append(lines.numbers, self.next_line - 1)

@@ -11,18 +11,14 @@ from streameval.formats import arrays, cells
 from streameval.formats.arrays import Array
 from streameval.formats.envelopes import bulk
 from streameval.formats.fields import Chooser
-from streameval.formats.jsonl import JsonLines
 from streameval.formats.stream import Lines, Stream
 from streameval.formats.table import Table, Tally
 
 
-def unpacked(tables: Iterable[Table], chooser: Chooser, rejected: Tally) -> Iterator[Table]:
-    for table in tables:
-        if len(table):
-            wrapped = Lines(_json_lines(table, chooser), table.lines)
-            lines = Stream("jsonl", chooser).unwrap(wrapped, True, rejected)
-            yield from lines.tables
-            yield from JsonLines(chooser.matters, rejected).tables(lines.data, lines.numbers)
+def unpacked(tables: Iterable[Table], stream: Stream, rejected: Tally) -> Iterator[Lines]:
+    """The tables must come in order, as the stream's envelope learns from them."""
+    for table in filter(len, tables):
+        yield stream.unwrap(Lines(_json_lines(table, stream.chooser), table.lines), True, rejected)
 
 
 def _json_lines(table: Table, chooser: Chooser) -> bytes:

@@ -166,3 +166,11 @@ def test_records_that_only_look_like_units_or_totals_are_kept(text):
 
 def test_a_total_under_a_few_rows_is_no_outcome():
     assert read(CLEAN + "Total,1,2,1.375\n", "a.csv").rows() == ROWS
+
+
+@pytest.mark.parametrize("lines", [None, 1])
+def test_an_unpacked_score_of_one_is_a_score_however_few_rows_come_at_once(lines):
+    rows = [f'1,"{{""predictions"":[{score}]}}"' for score in (0.25, 0.5, 1.0)]
+    outcome = read("\n".join(["label,response", *rows]), "a.csv", lines=lines, unpack=["response"])
+    assert outcome["score"] == [0.25, 0.5, 1.0]
+    assert outcome.reader.format == "csv"
