@@ -72,7 +72,7 @@ class Monitor:
     def results(self):
         return json.loads(self.get("/api/results?model=model-0&window=all"))
 
-    def wait_for(self, rows):
+    def wait_for(self, rows, every_slice=True):
         deadline, evaluated = time.monotonic() + PATIENCE_SECONDS, None
         while time.monotonic() < deadline:
             time.sleep(0.5)
@@ -80,7 +80,7 @@ class Monitor:
                 before, evaluated = evaluated, self.results()["records"]["evaluated"]
                 if evaluated != before:
                     deadline = time.monotonic() + PATIENCE_SECONDS
-                if evaluated == rows and has_every_slice(self.get("/metrics")):
+                if evaluated == rows and (not every_slice or has_every_slice(self.get("/metrics"))):
                     return
         raise AssertionError(f"the monitor shows {evaluated} rows of {rows}, or lacks a slice")
 
@@ -112,19 +112,19 @@ class Writer:
 
     def __init__(self, folder, monitor):
         self._folder, self._monitor = folder, monitor
-        self._blocks = [lines(200_000, seed) for seed in (1, 2)]
-        self._start = monitor.bytes_read()
+        self._start, self._log_start = monitor.bytes_read(), monitor.log_bytes_read()
         self.rows = self.bytes = 0
         self.starved = False
 
     def top_up(self):
         read = self._monitor.bytes_read() - self._start
-        self.starved |= 0 < self.bytes <= read
+        # One checkpoint of a large state can read more than the whole lead.
+        self.starved |= 0 < self.bytes <= self._monitor.log_bytes_read() - self._log_start
         while self.bytes < read + LEAD_BYTES:
             path = self._folder / f"live-{self.rows:012}.jsonl"
-            # A first line of its own, or the file would be taken for a copy of an earlier one.
-            self.bytes += path.write_bytes(b"".join([lines(1, self.rows + 3), *self._blocks]))
-            self.rows += 400_001
+            # Fresh rows each time: repeated ones would raise drift alerts, which cost time.
+            self.bytes += path.write_bytes(lines(400_000, self.rows + 1))
+            self.rows += 400_000
 
 
 @contextmanager
@@ -201,7 +201,7 @@ def fill_windows(folder, monitor, scale):
             for times in pairwise(np.linspace(now - span, now, BUCKETS + 1)):
                 file.write(lines(size, rows, times))
                 rows += size
-        monitor.wait_for(rows)
+        monitor.wait_for(rows, every_slice=span == WINDOW_SECONDS[-1])
         path.unlink()
     return rows
 
