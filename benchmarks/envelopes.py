@@ -15,7 +15,7 @@ from orjson import loads
 
 from benchmarks.harness import Row, main, race
 from benchmarks.peers import RiverPeer
-from streameval.pipeline import evaluate_files
+from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from tests.envelopes import logs
 from tests.envelopes.logs import TIME, compact

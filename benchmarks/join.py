@@ -24,7 +24,7 @@ import psutil
 
 from benchmarks.harness import COMMAND, Row, main, race, timed
 from benchmarks.peers import RiverPeer
-from streameval.pipeline import Pipeline
+from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
 
 PAIRS = 3_000_000

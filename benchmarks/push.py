@@ -21,7 +21,7 @@ import orjson
 from benchmarks.harness import Row, main, race
 from benchmarks.peers import RiverPeer
 from streameval import Client
-from streameval.pipeline import Pipeline
+from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
 from tests.push.asking import ask
 from tests.push.cluster import Cluster

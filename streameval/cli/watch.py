@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streameval.pipeline import Pipeline
+from streameval.pipeline.live import Pipeline
 from streameval.settings import Settings
 from streameval.web.server import serve
 

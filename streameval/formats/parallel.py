@@ -32,7 +32,7 @@ def interpret(blocks: Iterable[Parse], chooser: Chooser, habits: Habits) -> Iter
     remaining = iter(blocks)
     try:
         while True:
-            depth = 3 * CORES if habits.rows else 1
+            depth = 2 * CORES if habits.rows else 1
             while len(running) < depth and (parse := next(remaining, None)):
                 work = crew().submit(partial(run, parse, habits.copy()))
                 running.append((parse, habits.outline(), work))

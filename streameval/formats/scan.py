@@ -30,16 +30,15 @@ def is_digit(content: Bytes) -> Mask:
 class Block:
     """Lines that each end in a newline."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, lines: int) -> None:
         self.data = data
         self._content = np.frombuffer(data, np.uint8)
         controls = arrays.rare_positions(self._content < _SPACE)
-        newlines = np.flatnonzero(self.at(controls) == _NEWLINE)
-        self.bounds: Ints = np.append(0, controls[newlines] + 1)
-        self.controls: Ints = np.diff(newlines, prepend=-1)  # in each line
-
-    def count(self, byte: int) -> int:
-        return int(np.count_nonzero(self._content == byte))
+        self.controls: Ints = np.ones(lines, np.int64)  # in each line
+        if len(controls) > lines:
+            newlines = np.flatnonzero(self.at(controls) == _NEWLINE)
+            controls, self.controls = controls[newlines], np.diff(newlines, prepend=-1)
+        self.bounds: Ints = np.append(0, controls + 1)
 
     def per_line(self, byte: int) -> Ints:
         return np.diff(self._places(byte).searchsorted(self.bounds))
@@ -69,8 +68,8 @@ class Block:
             found[beyond] = tail[np.minimum(starts[beyond], len(self.data)) - tail_start]
         return found.view(np.uint8).reshape(-1, width)
 
-    def value_widths(self, starts: Ints) -> tuple[NDArray[Any], Mask]:
-        """The width of the JSON value at each start, and which are strings.
+    def value_widths(self, starts: Ints) -> NDArray[Any]:
+        """The width of the JSON value at each start.
 
         Anything but a string, a keyword or a number of under 32 bytes has width 0. A string ends at
         the next quote, even an escaped one or one on another line.
@@ -79,7 +78,7 @@ class Block:
         first = heads[:, 0].copy()
         quoted, numeric = first == QUOTE, is_digit(first) | (first == _MINUS)
         if numeric.all():
-            return _number_widths(heads, first), quoted
+            return _number_widths(heads, first)
         widths = np.zeros(len(starts), np.int64)
         if quoted.any():
             np.copyto(widths, _next(_bits(heads == QUOTE), 1) + 1, where=quoted)
@@ -92,7 +91,7 @@ class Block:
             for keyword in _KEYWORDS:
                 spelt = np.ascontiguousarray(heads[others, : len(keyword)]).view(f"S{len(keyword)}")
                 widths[others[spelt[:, 0] == keyword]] = len(keyword)
-        return widths, quoted
+        return widths
 
     @cached_property
     def _quotes(self) -> Ints:

@@ -94,7 +94,8 @@ class Clock:
 
     def _from_timestamps(self, column: Array) -> Floats:
         seconds: Floats = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
-        seconds[np.abs(seconds) > LATEST_SECONDS / 2] = np.nan
+        if column.type.unit != "ns":  # which reach only three centuries
+            seconds[np.abs(seconds) > LATEST_SECONDS / 2] = np.nan
         if column.type.tz is not None or self.zone == "UTC":
             return seconds
         return from_local(seconds, self.zone)

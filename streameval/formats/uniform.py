@@ -9,10 +9,11 @@ parser's. Every other line is left to that parser.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.batch import Floats, Ints, Mask
 from streameval.formats import arrays, tokens
-from streameval.formats.arrays import Array, Bytes
+from streameval.formats.arrays import Array
 from streameval.formats.scan import ANY, QUOTE, Block, is_digit, misfits
 from streameval.formats.table import Members, Table, example_of
 from streameval.formats.template import Place, Run, Template, typical
@@ -30,8 +31,8 @@ def read(
     """The lines that fit the template of a typical one, and the other lines with their numbers."""
     if (found := typical(data)) is None or _unused_gaps(found[0], matters) > _MAX_UNUSED_GAPS:
         return None, data, lines
-    walk = _Walk(Block(data), *found)
-    rows = walk.fitting_rows()
+    walk = _Walk(Block(data, len(lines)), *found)
+    rows = np.flatnonzero(walk.fits)
     if 10 * len(rows) < len(lines):
         return None, data, lines
     if len(rows) == len(lines):
@@ -58,18 +59,17 @@ class _Walk:
     def __init__(self, block: Block, template: Template, example: tuple[bytes, ...]) -> None:
         self.block, self._template = block, template
         fixed = np.frombuffer(b"".join(template.pieces), np.uint8)
-        self._fits: Mask = block.controls == np.count_nonzero(fixed < ord(" "))
-        self._fits &= np.diff(block.bounds) <= MAX_RECORD_BYTES
+        self.fits: Mask = block.controls == np.count_nonzero(fixed < ord(" "))
+        self.fits &= np.diff(block.bounds) <= MAX_RECORD_BYTES
         if b"\\" in block.data:
-            self._fits &= block.per_line(ord("\\")) == 0
-        self._quotes = np.full(len(self._fits), np.count_nonzero(fixed == QUOTE), np.int32)
+            self.fits &= block.per_line(ord("\\")) == 0
         # What must come next on each line, and from where.
         self._starts, self._pattern = block.bounds[:-1], template.pieces[0]
         # Where each piece outside a run begins: so far past these starts.
         self._pieces = {0: (self._starts, 0)}
         # The text of steady values, by gap: where it is, and then what it is.
         self._unfetched: dict[int, slice] = {}
-        self._steady: dict[int, Bytes] = {}
+        self._steady: dict[int, NDArray[np.void]] = {}
         self._runs: dict[int, tuple[Ints, Ints]] = {}  # their gaps' starts and ends, in columns
         gap = 0
         while gap < len(template.pieces) - 1:
@@ -83,7 +83,7 @@ class _Walk:
             gap += 1
             self._pieces[gap] = self._starts, len(self._pattern)
             self._pattern += template.pieces[gap]
-        self._fits &= self._compare() == block.bounds[1:]
+        self.fits &= self._compare() == block.bounds[1:]
 
     def _is_steady(self, value: bytes, next_piece: bytes) -> bool:
         quoted = value[0] == QUOTE
@@ -99,53 +99,43 @@ class _Walk:
         quote = b'"' if value[0] == QUOTE else b""
         start, width = len(self._pattern) + len(quote), len(value) - 2 * len(quote)
         self._pattern += quote + ANY * width + quote
-        if quote:
-            self._quotes += 2
         return slice(start, start + width)
 
     def _pass_any(self) -> None:
         starts = self._compare()
-        widths, quoted = self.block.value_widths(starts)
-        self._fits &= widths > 0
-        self._quotes += quoted * np.uint8(2)
+        widths = self.block.value_widths(starts)
+        self.fits &= widths > 0
         self._starts, self._pattern = starts + widths, b""
 
     def _pass_run(self, run: Run) -> tuple[Ints, Ints]:
         first = self._compare()
         pieces = self.block.commas_from(first, len(run.commas)) - run.commas
         stretches = self.block.stretches(pieces.ravel(), len(run.pattern) // len(run.commas))
-        self._fits[misfits(stretches.reshape(len(first), -1), run.pattern)] = False
+        self.fits[misfits(stretches.reshape(len(first), -1), run.pattern)] = False
         starts = np.column_stack([first, pieces + run.lengths])
-        widths, quoted = self.block.value_widths(starts.ravel())
-        ends = starts + widths.reshape(starts.shape)
-        self._fits &= (ends[:, :-1] == pieces).all(axis=1) & widths.reshape(ends.shape).all(axis=1)
-        if quoted.any():
-            self._quotes += 2 * np.count_nonzero(quoted.reshape(starts.shape), axis=1)
+        widths = self.block.value_widths(starts.ravel()).reshape(starts.shape)
+        ends = starts + widths
+        self.fits &= (ends[:, :-1] == pieces).all(axis=1) & widths.all(axis=1)
         self._starts, self._pattern = ends[:, -1], b""
         return starts, ends
 
     def _compare(self) -> Ints:
         """Hold each line to the pattern, and give where that ends."""
         stretches = self.block.stretches(self._starts, len(self._pattern))
-        self._fits[misfits(stretches, self._pattern)] = False
+        self.fits[misfits(stretches, self._pattern)] = False
         for gap, span in self._unfetched.items():
-            self._steady[gap] = stretches[:, span]
+            width = span.stop - span.start
+            self._steady[gap] = cells = stretches[:, span].view(f"V{width}")[:, 0].copy()
+            text = cells.view(np.uint8)
             if self._pattern[span.start - 1] != QUOTE:
-                self._steady[gap] = digits = self._steady[gap].copy()
-                self._fits &= is_digit(digits[:, 0])
+                self.fits &= is_digit(text)
+            elif (quotes := text == QUOTE).any():
+                self.fits[np.flatnonzero(quotes) // width] = False
         self._unfetched = {}
         return self._starts + len(self._pattern)
 
-    def fitting_rows(self) -> Ints:
-        # No fitting line has fewer quotes than expected, so if the total is right, none has more.
-        others = np.flatnonzero(~self._fits)
-        elsewhere = len(others) and self.block.lines(others).count(b'"')
-        if self.block.count(QUOTE) - elsewhere != self._quotes.sum() - self._quotes[others].sum():
-            self._fits &= self.block.per_line(QUOTE) == self._quotes
-        return np.flatnonzero(self._fits)
-
     def table(self, rows: Ints, lines: Floats) -> Table:
-        kept = slice(None) if len(rows) == len(self._fits) else rows
+        kept = slice(None) if len(rows) == len(self.fits) else rows
         data, bounds, values = self.block.data, self.block.bounds, self._template.values
 
         def load(path: str) -> Array | None:
@@ -154,8 +144,7 @@ class _Walk:
             start, end, _ = values[path]
             if end.offset or start.piece not in self._steady:
                 return tokens.text_at(data, self._at(start)[kept], self._at(end)[kept])
-            text = self._steady[start.piece]
-            return arrays.of_one_width(text.view(f"V{text.shape[1]}")[kept, 0])
+            return arrays.of_one_width(self._steady[start.piece][kept])
 
         def members(path: str) -> Members | None:
             if path not in values or len(keys := values[path].members) < 2:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from streameval.errors import InputError
-from streameval.pipeline import evaluate_files
+from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from streameval.sources import kafka_topic
 from tests.push.cluster import Cluster

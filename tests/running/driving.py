@@ -1,6 +1,6 @@
 """A live pipeline in the test's own process, stepped by hand."""
 
-from streameval.pipeline import Pipeline
+from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.monitor import Monitor
-from streameval.pipeline import evaluate_files
+from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from tests.support import write_jsonl
 

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from streameval.classes import printable
 from streameval.export import terminal
-from streameval.pipeline import evaluate_files
+from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from tests.support import COMMAND, streameval, write_jsonl
 from tests.views.samples import AWKWARD, awkward_records, drifting_records, reported
