@@ -10,7 +10,6 @@ from streameval.formats.vocabulary import ROLES, plain
 
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 30_000
-_MAX_HEADER_BYTES = 2**20
 _DELIMITERS = ",;\t|"
 _UNNAMED = "Unnamed: "  # as pandas has it
 _TELLING_ROLES = {"id", "label", "prediction", "score", "scores", "confidence"}
@@ -43,7 +42,6 @@ def split(line: str, delimiter: str) -> list[str] | None:
 
 def find(lines: list[bytes], chooser: Chooser, complete: bool) -> tuple[Header, int] | None:
     """The header and the position of the first line after it; None if more lines are needed."""
-    lines = [line[:_MAX_HEADER_BYTES] for line in lines]
     options = [
         (Header(_unique(cells[:MAX_COLUMNS]), delimiter, line), position + 1)
         for position, line in enumerate(lines)
@@ -93,7 +91,7 @@ def changes(data: bytes, current: Header, chooser: Chooser) -> Iterator[tuple[in
     while (hit := data.find(marks[-1], end)) >= 0:
         start, end = data.rfind(b"\n", 0, hit) + 1, data.index(b"\n", hit) + 1
         line = data[start:end].rstrip(b"\r\n").removeprefix(BOM)
-        if len(line) <= _MAX_HEADER_BYTES and all(mark in line for mark in marks):
+        if all(mark in line for mark in marks):
             cells = split(line.decode(errors="replace"), current.delimiter) or []
             later = Header(_unique(cells[:MAX_COLUMNS]), current.delimiter, line)
             if named <= _named(later, chooser):

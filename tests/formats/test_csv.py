@@ -174,3 +174,9 @@ def test_an_unpacked_score_of_one_is_a_score_however_few_rows_come_at_once(lines
     outcome = read("\n".join(["label,response", *rows]), "a.csv", lines=lines, unpack=["response"])
     assert outcome["score"] == [0.25, 0.5, 1.0]
     assert outcome.reader.format == "csv"
+
+
+def test_a_header_of_over_a_mebibyte_is_read_whole():
+    features = [f"{'feature' * 9}{number}" for number in range(20_000)]
+    rows = [[*features, "label", "prediction"], *[["0"] * len(features) + ["1", "0"]] * 3]
+    assert read("\n".join(map(",".join, rows)), "a.csv").rows() == [("1", "0", None)] * 3
