@@ -5,7 +5,6 @@ Each case is a whole ``report`` process. Retained ids are covered by the join be
 """
 
 import os
-import re
 import subprocess
 import tempfile
 import time
@@ -19,9 +18,8 @@ import polars as pl
 
 from benchmarks import logs
 from benchmarks.harness import COMMAND, Row, main, timed
-from tests.support import eventually, fetch, watching
 
-_SLICE_DAY = r'streameval_slice_window_outcomes\{.*window="24h".*\} (\S+)'
+_SLICE_DAY = r'streameval_slice_window_outcomes\{.*window="24h".*\}'
 
 # A child's peak memory starts from its parent's, so a small process must stand between.
 _LAUNCHER = """
@@ -61,21 +59,6 @@ def measure(folder, rows, classes=2, slices=1):
     return seconds, int(done.stderr.split()[-1]) / 1024
 
 
-def catch_up(log, rows):
-    """The seconds until `watch` exports the last day of every slice, and the model's accuracy."""
-
-    def slice_outcomes():
-        scrape = fetch(f"{watch.url}/metrics")
-        return sum(map(float, re.findall(_SLICE_DAY, scrape)))
-
-    with tempfile.TemporaryDirectory() as state:
-        start = time.perf_counter()
-        with watching(log, "--by", "region", "--state", state) as watch:
-            eventually(lambda: slice_outcomes() == rows, 600)
-            seconds = time.perf_counter() - start
-            return seconds, watch.sample("streameval_accuracy", window="24h")
-
-
 def sliced_backlog(folder, rows, slices):
     """`watch` has its default windows, and river one rolling window for each slice."""
     regions = pl.Series([f"region-{n}" for n in range(slices)])
@@ -83,7 +66,11 @@ def sliced_backlog(folder, rows, slices):
     frame = logs.predictions(rows * 24 // 23).tail(rows)
     frame = frame.with_columns(region=regions[np.random.default_rng(0).integers(slices, size=rows)])
     log = logs.write(frame, Path(folder) / "sliced.jsonl")
-    ours = logs.best(partial(catch_up, log, rows), logs.accuracy(frame), 2)
+    ours = logs.best(
+        partial(logs.catch_up, log, rows, "--by", "region", series=_SLICE_DAY),
+        logs.accuracy(frame),
+        2,
+    )
     river = partial(timed, partial(logs.peer, "river", log, "slices"))
     theirs = logs.best(river, logs.accuracy(frame.tail(logs.RIVER_WINDOW)), 1)
     work = f"`watch` catching up, {rows:,} lines of a day, {slices:,} slices"

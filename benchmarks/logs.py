@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,10 +15,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import COMMAND, Row, main, race, timed
-from tests.support import watching
+from tests.support import eventually, fetch, watching
 
 ROWS = 4_000_000
 RIVER_WINDOW = 10_000
+_OUTCOMES = r"streameval_outcomes_total\{.*\}"
 
 
 def predictions(size: int) -> pl.DataFrame:
@@ -69,16 +71,18 @@ def peer(*arguments) -> float:
     return json.loads(output(sys.executable, "-m", "benchmarks.log_peers", *arguments))
 
 
-def catch_up(path: Path, rows: int) -> tuple[float, float]:
-    """The seconds until `watch` exports every row, and the accuracy of its counters."""
+def catch_up(path: Path, rows: int, *options: str, series: str = _OUTCOMES) -> tuple[float, float]:
+    """The seconds until `watch` exports every row in some series, and the accuracy of them all."""
+
+    def exported() -> float:
+        return sum(map(float, re.findall(series + r" (\S+)", fetch(f"{watch.url}/metrics"))))
+
     with tempfile.TemporaryDirectory() as state:
         start = time.perf_counter()
-        with watching(path, "--state", state) as watch:
-            while watch.sample("streameval_outcomes_total") != rows:
-                time.sleep(0.05)
+        with watching(path, *options, "--state", state) as watch:
+            eventually(lambda: exported() == rows, 600)
             seconds = time.perf_counter() - start
-            hits = partial(watch.sample, "streameval_true_positives_total")
-            return seconds, (hits(**{"class": "0"}) + hits(**{"class": "1"})) / rows
+            return seconds, watch.results()["results"][0]["metrics"]["accuracy"]
 
 
 def best(work, wanted: float, repeats: int = 3) -> float:
@@ -99,7 +103,7 @@ def large_log(folder: Path, rows: int) -> Iterator[Row]:
     path, wanted = write(frame, folder / "log.jsonl"), accuracy(frame)
     last_window = accuracy(frame.tail(RIVER_WINDOW))
     peers = {
-        "river": (best(partial(timed, partial(peer, "river", path, "binary")), last_window, 1), 10),
+        "river": (best(partial(timed, partial(peer, "river", path, "binary")), last_window, 2), 10),
         "DuckDB": (best(partial(timed, partial(peer, "duckdb", path)), wanted), 1),
     }
     clean = best(partial(timed, partial(report, path)), wanted)
@@ -175,10 +179,14 @@ def run(scale: float) -> Iterator[Row]:
         yield from large_log(folder, int(ROWS * scale))
         for work, frame, kind, options in untuned(scale):
             path, rows = write(frame, folder / "log.jsonl"), len(frame)
-            ours = best(partial(timed, partial(report, path, *options)), accuracy(frame), 2)
             last_window = accuracy(frame.tail(RIVER_WINDOW))
             theirs = best(partial(timed, partial(peer, "river", path, kind)), last_window, 2)
-            yield ratio(f"`report`, {rows:,} lines, {work}", ours, "river", theirs, rows, 1)
+            commands = {"report": partial(timed, partial(report, path, *options))}
+            if kind != "slices":  # `growth` waits for every slice as well.
+                commands["watch"] = partial(catch_up, path, rows, *options)
+            for command, side in commands.items():
+                ours = best(side, accuracy(frame), 2)
+                yield ratio(f"`{command}`, {rows:,} lines, {work}", ours, "river", theirs, rows, 1)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""``watch`` as a process: catching up, a trickle of single lines, delay to /metrics, and idling."""
+"""``watch`` as a process: a trickle of single lines, delay to /metrics, and idling."""
 
 import math
 import random
@@ -36,24 +36,6 @@ def _options(folder: Path) -> list:
     """The default windows, and one that is the peer's."""
     windows = [f"--window={span}" for span in ("5m", "1h", "24h", "10000rows")]
     return [*windows, "--state", folder / "state", "--reset"]
-
-
-def _catching_up(folder: Path, size: int) -> Row:
-    (log := folder / "backlog.jsonl").write_bytes(json_lines(make_records(size)))
-
-    def ours() -> float:
-        with watching(log, *_options(folder)) as watch:
-            _wait_for(watch, size)
-            accuracy = _last_accuracy(watch)
-            watch.process.kill()  # Stopping is no part of catching up.
-        return accuracy
-
-    def river() -> float:
-        with open(log, "rb") as lines:
-            return river_on_json(lines)
-
-    work = f"`watch` from its start to caught up, {size:,} JSON lines"
-    return race(work, ours, {"river": river}, math.isclose, size, target=10, repeats=2)
 
 
 def _follow(log: Path, size: int) -> Iterator[bytes]:
@@ -126,7 +108,6 @@ def _at_rest(folder: Path, scale: float) -> Iterator[Row]:
 
 def run(scale: float) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
-        yield _catching_up(Path(name), int(4_000_000 * scale))
         yield _trickle(Path(name), int(500_000 * scale))
         yield from _at_rest(Path(name), scale)
 
