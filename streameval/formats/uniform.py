@@ -19,6 +19,7 @@ from streameval.formats.table import Members, Table, example_of
 from streameval.formats.template import Place, Run, Template, typical
 from streameval.limits import MAX_RECORD_BYTES
 
+_LEAST_SHARE = 0.1  # of the lines
 _PROBES = 256
 _STEADY_SHARE = 0.97
 _MAX_STEADY_BYTES = 64
@@ -31,14 +32,28 @@ def read(
     """The lines that fit the template of a typical one, and the other lines with their numbers."""
     if (found := typical(data)) is None or _unused_gaps(found[0], matters) > _MAX_UNUSED_GAPS:
         return None, data, lines
-    walk = _Walk(Block(data, len(lines)), *found)
-    rows = np.flatnonzero(walk.fits)
-    if 10 * len(rows) < len(lines):
+    block = Block(data, len(lines))
+    rows = np.flatnonzero(_plausible(block, found[0]))
+    if _LEAST_SHARE * len(lines) > len(rows):
         return None, data, lines
-    if len(rows) == len(lines):
-        return walk.table(rows, lines), b"", lines[:0]
+    walk = _Walk(block, rows, *found)
+    if len(rows) == len(lines) and walk.fits.all():
+        return walk.table(lines), b"", lines[:0]
+    if _LEAST_SHARE * len(lines) > len(rows := rows[walk.fits]):
+        return None, data, lines
     rest = np.delete(np.arange(len(lines)), rows)
-    return walk.table(rows, lines[rows]), walk.block.lines(rest), lines[rest]
+    return walk.table(lines[rows]), block.lines(rest), lines[rest]
+
+
+def _plausible(block: Block, template: Template) -> Mask:
+    """Lines too short for the template are left out, so a walk's memory follows the block's."""
+    shortest = np.frombuffer(b"0".join(template.pieces), np.uint8)
+    lengths = np.diff(block.bounds)
+    plausible: Mask = (lengths >= len(shortest)) & (lengths <= MAX_RECORD_BYTES)
+    plausible &= block.controls == np.count_nonzero(shortest < ord(" "))
+    if b"\\" in block.data:
+        plausible &= block.per_line(ord("\\")) == 0
+    return plausible
 
 
 def _unused_gaps(template: Template, matters: Callable[[str], bool]) -> int:
@@ -50,21 +65,21 @@ def _unused_gaps(template: Template, matters: Callable[[str], bool]) -> int:
 
 
 class _Walk:
-    """Every line of a block, followed through a template from left to right.
+    """Some lines of a block, followed through a template from left to right.
 
     Seeking where a value ends is the main cost. So a value that has one width on nearly every line
     is taken for part of the fixed text, and the few lines that differ are given up.
     """
 
-    def __init__(self, block: Block, template: Template, example: tuple[bytes, ...]) -> None:
-        self.block, self._template = block, template
-        fixed = np.frombuffer(b"".join(template.pieces), np.uint8)
-        self.fits: Mask = block.controls == np.count_nonzero(fixed < ord(" "))
-        self.fits &= np.diff(block.bounds) <= MAX_RECORD_BYTES
-        if b"\\" in block.data:
-            self.fits &= block.per_line(ord("\\")) == 0
+    def __init__(
+        self, block: Block, rows: Ints, template: Template, example: tuple[bytes, ...]
+    ) -> None:
+        self._block, self._template = block, template
+        which = slice(None) if len(rows) == len(block.controls) else rows
+        self._line_starts, self._line_ends = block.bounds[:-1][which], block.bounds[1:][which]
+        self.fits: Mask = np.ones(len(rows), bool)
         # What must come next on each line, and from where.
-        self._starts, self._pattern = block.bounds[:-1], template.pieces[0]
+        self._starts, self._pattern = self._line_starts, template.pieces[0]
         # Where each piece outside a run begins: so far past these starts.
         self._pieces = {0: (self._starts, 0)}
         # The text of steady values, by gap: where it is, and then what it is.
@@ -83,16 +98,16 @@ class _Walk:
             gap += 1
             self._pieces[gap] = self._starts, len(self._pattern)
             self._pattern += template.pieces[gap]
-        self.fits &= self._compare() == block.bounds[1:]
+        self.fits &= self._compare() == self._line_ends
 
     def _is_steady(self, value: bytes, next_piece: bytes) -> bool:
         quoted = value[0] == QUOTE
         if not (2 < len(value) <= _MAX_STEADY_BYTES if quoted else len(value) == 1):
             return False
         probes = self._starts[:: len(self._starts) // _PROBES + 1] + len(self._pattern)
-        first = self.block.at(probes)
+        first = self._block.at(probes)
         alike = (first == QUOTE) if quoted else is_digit(first)
-        alike &= self.block.at(probes + len(value)) == next_piece[0]
+        alike &= self._block.at(probes + len(value)) == next_piece[0]
         return bool(np.count_nonzero(alike) >= _STEADY_SHARE * len(probes))
 
     def _pass_steady(self, value: bytes) -> slice:
@@ -103,17 +118,17 @@ class _Walk:
 
     def _pass_any(self) -> None:
         starts = self._compare()
-        widths = self.block.value_widths(starts)
+        widths = self._block.value_widths(starts)
         self.fits &= widths > 0
         self._starts, self._pattern = starts + widths, b""
 
     def _pass_run(self, run: Run) -> tuple[Ints, Ints]:
         first = self._compare()
-        pieces = self.block.commas_from(first, len(run.commas)) - run.commas
-        stretches = self.block.stretches(pieces.ravel(), len(run.pattern) // len(run.commas))
+        pieces = self._block.commas_from(first, len(run.commas)) - run.commas
+        stretches = self._block.stretches(pieces.ravel(), len(run.pattern) // len(run.commas))
         self.fits[misfits(stretches.reshape(len(first), -1), run.pattern)] = False
         starts = np.column_stack([first, pieces + run.lengths])
-        widths = self.block.value_widths(starts.ravel()).reshape(starts.shape)
+        widths = self._block.value_widths(starts.ravel()).reshape(starts.shape)
         ends = starts + widths
         self.fits &= (ends[:, :-1] == pieces).all(axis=1) & widths.all(axis=1)
         self._starts, self._pattern = ends[:, -1], b""
@@ -121,7 +136,7 @@ class _Walk:
 
     def _compare(self) -> Ints:
         """Hold each line to the pattern, and give where that ends."""
-        stretches = self.block.stretches(self._starts, len(self._pattern))
+        stretches = self._block.stretches(self._starts, len(self._pattern))
         self.fits[misfits(stretches, self._pattern)] = False
         for gap, span in self._unfetched.items():
             width = span.stop - span.start
@@ -134,9 +149,10 @@ class _Walk:
         self._unfetched = {}
         return self._starts + len(self._pattern)
 
-    def table(self, rows: Ints, lines: Floats) -> Table:
-        kept = slice(None) if len(rows) == len(self.fits) else rows
-        data, bounds, values = self.block.data, self.block.bounds, self._template.values
+    def table(self, lines: Floats) -> Table:
+        """The lines that fit, which have these numbers."""
+        kept = slice(None) if len(lines) == len(self.fits) else np.flatnonzero(self.fits)
+        data, values = self._block.data, self._template.values
 
         def load(path: str) -> Array | None:
             if path not in values:
@@ -152,8 +168,8 @@ class _Walk:
             starts, ends = self._gaps(values[path].start.piece, len(keys))
             return Members(keys, tokens.text_at(data, starts[kept].ravel(), ends[kept].ravel()))
 
-        picked = rows[[0, len(rows) // 2, -1]]
-        texts = (data[slice(*bounds[row : row + 2])] for row in picked)
+        starts, ends = self._line_starts[kept], self._line_ends[kept]
+        texts = (data[starts[row] : ends[row]] for row in (0, len(lines) // 2, -1))
         example = example_of(map(tokens.parse, texts))
         return Table(lines, self._template.keys, load, example, members=members)
 

@@ -7,6 +7,7 @@ positions, format state and counts in one transaction. So after a crash each rec
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from itertools import groupby
@@ -51,6 +52,7 @@ class _Turn(NamedTuple):
     statuses: list[SourceStatus] | None
 
 
+_Pieces = deque[tuple[Lane, Piece]]
 _Step = tuple[Lane, Reading] | _Turn
 
 
@@ -117,15 +119,15 @@ class Pipeline:
 
     def step(self, stop: threading.Event | None = None) -> bool:
         """Read and count until a checkpoint is due. False if nothing more is waiting."""
-        pieces = self._read()
-        if pieces and self._behind():
+        worked = bool(pieces := self._read())
+        if worked and self._behind():
             with ahead(self._catch_up(pieces, stop)) as steps:
                 self._count(steps)
         else:
             self._count(self._parse(pieces))
         if self._checkpoint_due():
             self._checkpoint()
-        return bool(pieces) and bool(self._behind())
+        return worked and bool(self._behind())
 
     def _open_state(self, joining: bool) -> tuple[Manifest, dict[str, bytes]]:
         meaning = meaning_of(self._settings, joining)
@@ -170,18 +172,20 @@ class Pipeline:
             if not self.step():
                 time.sleep(POLL_SECONDS / 10)
 
-    def _read(self) -> list[tuple[Lane, Piece]]:
-        pieces = [piece for inlet in self._inlets for piece in inlet.read()]
+    def _read(self) -> _Pieces:
+        pieces = deque(piece for inlet in self._inlets for piece in inlet.read())
         self._uncommitted |= bool(pieces)
         return pieces
 
     def _behind(self) -> list[str]:
         return [lane.name for inlet in self._inlets for lane in inlet.behind()]
 
-    def _parse(self, pieces: list[tuple[Lane, Piece]]) -> Iterator[_Step]:
-        for lane, run in groupby(pieces, itemgetter(0)):
+    def _parse(self, pieces: _Pieces) -> Iterator[_Step]:
+        """Empties ``pieces``, so that each is freed once it is parsed."""
+        worked = bool(pieces)
+        for lane, run in groupby((pieces.popleft() for _ in range(len(pieces))), itemgetter(0)):
             yield from ((lane, reading) for reading in lane.read(piece for _, piece in run))
-        yield self._turn(worked=bool(pieces))
+        yield self._turn(worked)
 
     def _turn(self, worked: bool) -> _Turn:
         statuses = None
@@ -191,12 +195,13 @@ class Pipeline:
         return _Turn(self._behind(), statuses)
 
     def _catch_up(
-        self, pieces: list[tuple[Lane, Piece]], stop: threading.Event | None
+        self, pieces: _Pieces, stop: threading.Event | None
     ) -> Generator[_Step, None, None]:
         yield from self._parse(pieces)
         while self._behind() and not self._checkpoint_due() and not (stop and stop.is_set()):
-            yield from self._parse(pieces := self._read())
-            if not pieces:
+            worked = bool(pieces := self._read())
+            yield from self._parse(pieces)
+            if not worked:
                 return
 
     def _count(self, steps: Iterable[_Step]) -> None:
