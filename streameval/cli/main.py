@@ -26,7 +26,7 @@ _GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
 # For glibc's mallopt. With a heap for each thread, it strands a seventh of a large monitor's
 # memory. And what it hands back after each block is faulted in again, for a third of the run time.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_HEAP = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**27}
+_HEAP = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -98,9 +98,10 @@ def _start_logging() -> None:
 
 def _load(command: str) -> Callable[..., int]:
     """Import a command without the set-up costs that would be a third of a short run."""
-    # Nothing here gains from BLAS threads, or from Arrow's allocator reserving memory ahead.
+    # Nothing here gains from BLAS threads, or from Arrow and NumPy reserving memory ahead.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if sys.platform == "linux":
         with suppress(AttributeError):  # Other C libraries have no such settings.
             for setting in _HEAP.items():

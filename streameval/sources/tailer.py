@@ -27,7 +27,7 @@ _LOOK_SECONDS = (0.25, 30.0)  # the least and most time between two listings
 _LOOK_SHARE = 0.005  # of the time
 _BUSY_SECONDS = 600.0  # a file written this recently is polled between listings
 _SMALL_BYTES = 1024 * 1024
-_BACKLOG_BYTES = 4 * READ_BYTES  # when no busy log waits its turn; parsing pauses between reads
+_BACKLOG_BYTES = 3 * READ_BYTES  # when no busy log waits its turn; parsing pauses between reads
 _LEAST_READ_BYTES = 32 * 1024
 _SOURCES_KEY = "sources"
 
