@@ -68,7 +68,8 @@ def cluster(tmp_path_factory):
         return start("Worker", "--webui-port", free_port(), *size, url)
 
     def workers():
-        listed = json.loads(fetch(f"http://127.0.0.1:{page}/json/"))["workers"]
+        text = fetch(f"http://127.0.0.1:{page}/json/")
+        listed = json.loads(text)["workers"] if text.startswith("{") else []  # HTML while starting
         return [worker for worker in listed if worker["state"] == "ALIVE"]
 
     with ExitStack() as stack:
