@@ -82,6 +82,8 @@ def _distinct_cells(column: Array) -> tuple[Any, list[bytes]]:
 
 @lru_cache(maxsize=2 * MAX_CLASSES)
 def _name(text: str, decimal_comma: bool) -> str | None:
+    if text.isdecimal():
+        text = unicodedata.normalize("NFKC", text)  # full-width digits, as an IME types them
     if text.isalnum() or len(text) > MAX_NAME_LENGTH:
         return class_name(text)
     if text in _DATABASE_NULLS:

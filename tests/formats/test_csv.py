@@ -180,3 +180,7 @@ def test_a_header_of_over_a_mebibyte_is_read_whole():
     features = [f"{'feature' * 9}{number}" for number in range(20_000)]
     rows = [[*features, "label", "prediction"], *[["0"] * len(features) + ["1", "0"]] * 3]
     assert read("\n".join(map(",".join, rows)), "a.csv").rows() == [("1", "0", None)] * 3
+
+
+def test_a_class_typed_in_full_width_digits_is_the_same_class():
+    assert read(CLEAN.replace("1,1,1,", "1,\uff11,1,"), "a.csv").rows() == ROWS
