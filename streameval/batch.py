@@ -104,6 +104,22 @@ def group_rows(keys: NDArray[Any]) -> Iterator[tuple[int, Rows]]:
         yield int(ordered[start]), order[start:end]
 
 
+def order_of(keys: Ints) -> Ints:
+    """A stable argsort, by a plain sort of each key above its position, which is much quicker.
+
+    Keys must leave room for the position in 63 bits.
+
+    >>> order_of(np.array([7, 2, 7, 0]))
+    array([3, 1, 0, 2])
+    """
+    bits = len(keys).bit_length()
+    packed: Ints = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
 NAME_COLUMNS = ("label", "prediction", "model", "version")
 # Each numeric column, with what a row holds when it has no value.
 NUMBER_COLUMNS: dict[str, Any] = {

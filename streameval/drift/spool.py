@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streameval.batch import order_of
 from streameval.drift.rows import Array, Rows
 from streameval.drift.scratch import Scratch, Stored
 
@@ -30,15 +31,12 @@ def _is_sorted(times: Array) -> bool:
 
 
 def _order(times: Array) -> Array:
-    """A stable argsort. Sorting plain numbers, with the position in their low bits, is quicker."""
+    """A stable argsort."""
     keys, shift = times.view(np.int64) - times.min().view(np.int64), len(times).bit_length()
     # The bits of positive floats rise with them. For dates, there is room for about three months.
     if times.min() <= 0 or keys.max() >> (63 - shift):
         return times.argsort(stable=True)
-    keys <<= shift
-    keys |= np.arange(len(keys))
-    keys.sort()
-    return np.asarray(keys & (2**shift - 1))
+    return order_of(keys)
 
 
 def _by_time(rows: Rows) -> Rows:

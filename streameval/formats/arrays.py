@@ -60,6 +60,12 @@ def content(text: Array) -> Bytes:
     return np.frombuffer(text.buffers()[2] or b"\0", np.uint8)
 
 
+def bytes_of(texts: Array) -> bytes:
+    """The text of all the rows, end to end."""
+    bounds = offsets(texts)
+    return bytes(content(texts)[bounds[0] : bounds[-1]])
+
+
 def first_bytes(text: Array) -> Bytes:
     """The first byte of each cell, or 0 for an empty one."""
     bounds = offsets(text)

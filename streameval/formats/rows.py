@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask, Names
 from streameval.classes import is_binary_pair, match_classes
+from streameval.columns.classes import range_names
 from streameval.errors import InputError
 from streameval.formats import arrays, scores
 from streameval.formats.cells import Faults
@@ -229,18 +229,12 @@ class Rows:
             tally.add(reason, self._view.table.lines[row], text, count)
 
 
-@lru_cache(maxsize=16)
-def _numerals(count: int) -> tuple[tuple[str, ...], frozenset[str]]:
-    numerals = tuple(map(str, range(count)))
-    return numerals, frozenset(numerals)
-
-
 def _positions(width: int, *named: Names | None) -> tuple[str, ...]:
     """The classes of an array's scores where the rows' own classes are its positions."""
-    positions, known = _numerals(width)
+    positions = range_names(0, width - 1)
     seen = set[str]().union(*(column.values for column in named if column))
     # Classes that count from 1 show themselves by reaching the width.
-    if not seen or (2 * len(seen & known) > len(seen) and str(width) not in seen):
+    if not seen or (2 * len(seen.intersection(positions)) > len(seen) and str(width) not in seen):
         return positions
     paired = match_classes(positions, seen)
     return tuple(paired.values()) if width == 2 and is_binary_pair(seen) else ()

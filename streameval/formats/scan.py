@@ -44,8 +44,7 @@ class Block:
         return np.diff(self._places(byte).searchsorted(self.bounds))
 
     def lines(self, rows: Ints) -> bytes:
-        spans = arrays.spans(self.data, self.bounds[rows], self.bounds[rows + 1])
-        return bytes(arrays.content(spans)[: arrays.offsets(spans)[-1]])
+        return arrays.bytes_of(arrays.spans(self.data, self.bounds[rows], self.bounds[rows + 1]))
 
     def at(self, places: Ints) -> Bytes:
         return self._content.take(places, mode="clip")

@@ -96,9 +96,7 @@ class Clock:
         seconds: Floats = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
         if column.type.unit != "ns":  # which reach only three centuries
             seconds[np.abs(seconds) > LATEST_SECONDS / 2] = np.nan
-        if column.type.tz is not None or self.zone == "UTC":
-            return seconds
-        return from_local(seconds, self.zone)
+        return from_local(seconds, self.zone) if column.type.tz is None else seconds
 
     def _from_numbers(self, values: Floats) -> Floats:
         times = epoch_seconds(values)

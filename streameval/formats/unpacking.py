@@ -29,7 +29,7 @@ def _json_lines(table: Table, chooser: Chooser) -> bytes:
         # Unpacking drops the other nested fields, which are the slowest to write.
         if not pa.types.is_nested(column.type) or key in roots or chooser.matters(key):
             parts += (b"," if parts else b"{") + msgspec.json.encode(key) + b":", _json(column)
-    return bulk.bytes_of(bulk.joined(*parts, b"}\n")) if parts else b"{}\n" * len(table)
+    return arrays.bytes_of(bulk.joined(*parts, b"}\n")) if parts else b"{}\n" * len(table)
 
 
 def _json(column: Array) -> Array:

@@ -17,22 +17,6 @@ def as_range(rows: Ints) -> slice | None:
     return None
 
 
-def order_of(keys: Ints) -> Ints:
-    """A stable argsort, by a plain sort of each key above its position, which is much quicker.
-
-    Keys must leave room for the position in 63 bits.
-
-    >>> order_of(np.array([7, 2, 7, 0]))
-    array([3, 1, 0, 2])
-    """
-    bits = len(keys).bit_length()
-    packed: Ints = keys << bits
-    packed |= np.arange(len(keys))
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
-
-
 def code_counts(codes: Array) -> dict[int, int]:
     """How often each code from -1 up occurs, if it does.
 

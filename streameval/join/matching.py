@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask
-from streameval.join.arrays import Array, changes_in, order_of, spread
+from streameval.batch import Floats, Ints, Mask, order_of
+from streameval.join.arrays import Array, changes_in, spread
 from streameval.join.table import BACKLOG, TIMED, Table, same
 
 # These say when and where a prediction was read, so a repeat may differ in them.

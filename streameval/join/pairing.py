@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Ints, Mask
+from streameval.batch import Ints, Mask, order_of
 from streameval.join import matching
-from streameval.join.arrays import Array, changes_in, order_of
+from streameval.join.arrays import Array, changes_in
 from streameval.join.expiry import Expiry
 from streameval.join.intake import Intake
 from streameval.join.joined import Joined

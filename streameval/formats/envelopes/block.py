@@ -66,7 +66,7 @@ class Block:
     def rest(self) -> tuple[bytes, Ints]:
         """The lines that were neither kept nor filtered, and where they are."""
         lines = np.delete(np.arange(len(self.texts)), np.append(self.lines, self._filtered))
-        return bulk.bytes_of(bulk.take(self.texts, lines)), lines
+        return arrays.bytes_of(bulk.take(self.texts, lines)), lines
 
     def rows(self, counts: Ints, own: Columns, shared: Columns, ids: Iterable[str]) -> Unwrapped:
         """So many rows for each line, with their ``own`` fields and the line's ``shared`` ones."""

@@ -143,12 +143,6 @@ def joined(*parts: Array | bytes) -> Array:
     return pc.binary_join_element_wise(*columns, _scalar(b""))
 
 
-def bytes_of(texts: Array) -> bytes:
-    """The text of all the rows, end to end."""
-    bounds = arrays.offsets(texts)
-    return bytes(arrays.content(texts)[bounds[0] : bounds[-1]])
-
-
 def _binary(column: Array) -> Array:
     require(column.type in (TEXT, pa.binary()))
     return column.view(pa.binary())

@@ -75,7 +75,7 @@ def emit(texts: Array, times: Array | None, result: Unwrapped) -> Unwrapped:
             [b"{"] if times is None else [b'{"log_time":', bulk.take(times, result.lines), b","]
         )
         members = arrays.spans(content, starts[found] + 1, ends[found])
-        result.data = bulk.bytes_of(bulk.joined(*opening, members, b"\n"))
+        result.data = arrays.bytes_of(bulk.joined(*opening, members, b"\n"))
     return result
 
 

@@ -58,7 +58,7 @@ def combined(parts: Sequence[Unwrapped]) -> Unwrapped:
     if (np.diff(lines) < 0).any():
         order = np.argsort(lines, stable=True)
         texts = arrays.cut(data, arrays.line_bounds(data))
-        data, lines = bulk.bytes_of(bulk.take(texts, order)), lines[order]
+        data, lines = arrays.bytes_of(bulk.take(texts, order)), lines[order]
     rejected = Tally()
     rejected.extend(each for part in parts for each in part.rejections)
     return Unwrapped(
