@@ -292,6 +292,8 @@ class Reading:
     filtered: int = 0
     rejections: Sequence[Rejection] = ()
     ignored_values: Sequence[Rejection] = ()  # bad values in rows that ``batch`` keeps
+    # The rows are edits: each replaces the row with its id that this source delivered before.
+    revised: bool = False
 
     @property
     def records(self) -> int:
