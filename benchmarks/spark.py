@@ -12,7 +12,7 @@ from benchmarks.harness import Row, main, race, timed
 from streameval.integrations.spark import evaluate, flow, watch
 from streameval.integrations.spark.options import spark_settings
 from streameval.integrations.spark.plan import Plan
-from tests.spark.sessions import session
+from tests.integrations.spark.sessions import session
 
 ROWS = 20_000_000
 STREAM_PAIRS = 200_000  # in each micro-batch

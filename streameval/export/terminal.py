@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from streameval.classes import natural_order
-from streameval.export.phrases import alert_subject, by_urgency, mistakes, period_name, place
-from streameval.export.typesetting import (
+from streameval.export.descriptions import alert_subject, by_urgency, mistakes, period_name, place
+from streameval.export.terminal_format import (
     Block,
     Cell,
     Terminal,

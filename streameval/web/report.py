@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import SettingsError
-from streameval.export.phrases import period_name
+from streameval.export.descriptions import period_name
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import ModelStatus

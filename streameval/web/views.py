@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streameval.classes import natural_order
-from streameval.export.phrases import alert_subject, by_urgency, mistakes, place
+from streameval.export.descriptions import alert_subject, by_urgency, mistakes, place
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain

@@ -1,6 +1,6 @@
 """The Prometheus exporter. docs/prometheus.md lists its series."""
 
-from streameval.export.prometheus.collecting import Collector, families
-from streameval.export.prometheus.scrapes import Scrapes
+from streameval.export.prometheus.collector import Collector, families
+from streameval.export.prometheus.scrape_cache import Scrapes
 
 __all__ = ["Collector", "Scrapes", "families"]

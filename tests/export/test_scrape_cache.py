@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from streameval.export.prometheus import Scrapes
-from streameval.export.prometheus.scrapes import MAX_AGE_SECONDS, MOST_RESULTS_AND_CLASSES
+from streameval.export.prometheus.scrape_cache import MAX_AGE_SECONDS, MOST_RESULTS_AND_CLASSES
 from streameval.snapshot import Snapshot
 from streameval.status import ClassCounts, ModelStatus, Records
 from tests.support import eventually

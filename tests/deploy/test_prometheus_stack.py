@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from tests.prometheus.servers import alertmanager, prometheus, run, webhook
+from tests.deploy.servers import alertmanager, prometheus, run, webhook
 from tests.support import eventually, fetch, watching, write_jsonl
 
 

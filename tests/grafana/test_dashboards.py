@@ -7,7 +7,7 @@ import time
 import pytest
 
 from grafana.build import FOLDER, rendered
-from tests.prometheus.fleet import CLASSES, MODEL, REGIONS, live_fleet
+from tests.grafana.fleet import CLASSES, MODEL, REGIONS, live_fleet
 from tests.support import eventually
 
 BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from streameval.settings import load_settings
-from tests.prometheus.servers import CONFIG, RULES, run
+from tests.deploy.servers import CONFIG, RULES, run
 from tests.support import ROOT, eventually, watching, write_jsonl
 
 DEPLOY = ROOT / "deploy"

@@ -3,13 +3,14 @@
 import json
 import random
 import shutil
-from importlib.util import find_spec
 
 import pytest
 
 from streameval.errors import InputError, StateError
-from tests.spark.sessions import session, totals
-from tests.support import fetch, program, report, unavailable, write_jsonl
+from tests.integrations.spark.sessions import session, totals
+from tests.support import fetch, program, report, write_jsonl
+
+pytestmark = pytest.mark.spark
 
 NOW = 1_800_000_000.0
 PREDICTIONS = "id long, model string, score double, region string, timestamp double"
@@ -19,8 +20,6 @@ LABELS = "id string, label string, timestamp double"
 @pytest.fixture(scope="module")
 def spark():
     program("java")
-    if not find_spec("pyspark"):
-        unavailable("pyspark is not installed")
     with session() as spark:
         yield spark
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from streameval.snapshot import Snapshot
 
 MOST_RESULTS_AND_CLASSES = 500  # of a small monitor; each is 5 to 20 series
-PATIENCE_SECONDS = 0.15
+MAX_WAIT_SECONDS = 0.15
 MAX_AGE_SECONDS = 60.0
 
 
@@ -55,7 +55,7 @@ class Scrapes:
         if now - latest.began < latest.took + 2 * latest.writing:
             return latest.text
         job = self._start()
-        return job.result() if wait([job], PATIENCE_SECONDS).done else latest.text
+        return job.result() if wait([job], MAX_WAIT_SECONDS).done else latest.text
 
     def close(self) -> None:
         if self._ahead is not None:

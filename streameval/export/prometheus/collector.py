@@ -8,9 +8,9 @@ from importlib.metadata import version
 
 from prometheus_client.metrics_core import Metric
 
-from streameval.export.prometheus import figures, series
-from streameval.export.prometheus.details import MAX_DETAIL_SERIES, ModelView, write_details
-from streameval.export.prometheus.sheet import Sheet, empty_family
+from streameval.export.prometheus import model_series, series
+from streameval.export.prometheus.class_series import MAX_DETAIL_SERIES, ModelView, write_details
+from streameval.export.prometheus.samples import Samples, empty_family
 from streameval.snapshot import Snapshot
 
 _VERSION = version("streameval")
@@ -31,19 +31,19 @@ class Collector:
 
 
 def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Metric]:
-    sheet = Sheet()
-    sheet.set(series.BUILD_INFO, (_VERSION,), 1)
-    sheet.set(series.SNAPSHOT_TIME, (), snapshot.time)
+    samples = Samples()
+    samples.set(series.BUILD_INFO, (_VERSION,), 1)
+    samples.set(series.SNAPSHOT_TIME, (), snapshot.time)
     models = _by_model(snapshot)
     for name, model in models.items():
-        figures.write_model(sheet, model.status)
+        model_series.write_model(samples, model.status)
         for window, result in model.windows.items():
-            figures.write_window(sheet, result, (name, window))
+            model_series.write_window(samples, result, (name, window))
     if snapshot.join is not None:
-        figures.write_join(sheet, snapshot.join)
-    figures.write_accounts(sheet, snapshot)
-    write_details(sheet, models.values(), limit)
-    return sheet.families()
+        model_series.write_join(samples, snapshot.join)
+    model_series.write_accounts(samples, snapshot)
+    write_details(samples, models.values(), limit)
+    return samples.families()
 
 
 def _by_model(snapshot: Snapshot) -> dict[str, ModelView]:

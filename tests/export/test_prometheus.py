@@ -24,7 +24,7 @@ from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import ClassCounts, DriftStatus, ModelStatus, Signal, Slice
 from streameval.summary import Scoring, Summary
-from tests.prometheus.servers import RULES, run
+from tests.deploy.servers import RULES, run
 from tests.support import ROOT
 
 SCORING = Scoring(None, None)
@@ -92,7 +92,7 @@ def everything():
     joined = status.ModelJoinStatus(delay_counts=delays, delay_sum_seconds=9e6)
     return replace(
         snapshot,
-        join=status.JoinStatus({"m": joined}, last_label_time=5.0),
+        join=status.JoinStatus({"m": joined, "shadow": joined}, last_label_time=5.0),
         sources=[
             status.SourceStatus("a.jsonl", "predictions", 9, bytes_behind=3),
             status.SourceStatus("kafka://k/t", "labels", 5, messages_behind=4, problem="down"),

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from streameval.classes import printable
 from streameval.export.prometheus import series
-from streameval.export.prometheus.sheet import Sheet
+from streameval.export.prometheus.samples import Samples
 from streameval.result import Result
 from streameval.status import ModelStatus
 
@@ -37,10 +37,10 @@ class _Detail:
     model: ModelView
     name: str
     most_series: int
-    write: Callable[[Sheet, ModelView], None]
+    write: Callable[[Samples, ModelView], None]
 
 
-def write_details(sheet: Sheet, models: Iterable[ModelView], limit: int) -> None:
+def write_details(samples: Samples, models: Iterable[ModelView], limit: int) -> None:
     details = [detail for model in models for detail in _details(model)]
     # Pooling needs the counters. After them the smallest go first, so one model starves no other.
     details.sort(key=lambda detail: (detail.name != "class_counters", detail.most_series))
@@ -49,9 +49,9 @@ def write_details(sheet: Sheet, models: Iterable[ModelView], limit: int) -> None
         model = detail.model.status.name
         if detail.most_series <= room:
             room -= detail.most_series
-            detail.write(sheet, detail.model)
+            detail.write(samples, detail.model)
         else:
-            sheet.set(series.DROPPED_SERIES, (model, detail.name), detail.most_series)
+            samples.set(series.DROPPED_SERIES, (model, detail.name), detail.most_series)
             _warn_once(model, detail.name, limit)
 
 
@@ -81,29 +81,29 @@ def _details(model: ModelView) -> Iterator[_Detail]:
         yield _Detail(model, name, most_series, write)
 
 
-def _write_counters(sheet: Sheet, model: ModelView) -> None:
+def _write_counters(samples: Samples, model: ModelView) -> None:
     for name, counts in model.status.class_counts.items():
         labels = (model.status.name, name)
-        sheet.set(series.TRUE_POSITIVES, labels, counts.tp)
-        sheet.set(series.FALSE_POSITIVES, labels, counts.fp)
-        sheet.set(series.FALSE_NEGATIVES, labels, counts.fn)
+        samples.set(series.TRUE_POSITIVES, labels, counts.tp)
+        samples.set(series.FALSE_POSITIVES, labels, counts.fp)
+        samples.set(series.FALSE_NEGATIVES, labels, counts.fn)
 
 
-def _write_classes(sheet: Sheet, model: ModelView) -> None:
+def _write_classes(samples: Samples, model: ModelView) -> None:
     for window, result in model.windows.items():
         for name, figures in result.classes.items():
             labels = (model.status.name, window, name)
             for key, each in series.CLASS_METRICS.items():
-                sheet.set(each, labels, figures[key])
+                samples.set(each, labels, figures[key])
 
 
-def _write_class_rates(sheet: Sheet, model: ModelView) -> None:
+def _write_class_rates(samples: Samples, model: ModelView) -> None:
     for window, outlook in model.status.drift.outlooks.items():
         for name, rate in outlook.class_rates.items():
-            sheet.set(series.PREDICTED_CLASS, (model.status.name, window, name), rate)
+            samples.set(series.PREDICTED_CLASS, (model.status.name, window, name), rate)
 
 
-def _write_confusion(sheet: Sheet, model: ModelView) -> None:
+def _write_confusion(samples: Samples, model: ModelView) -> None:
     # Ranked over the model's whole life, so that the series do not churn with each window.
     sizes = {name: each.tp + each.fp + each.fn for name, each in model.status.class_counts.items()}
     shown = set(heapq.nlargest(CONFUSION_CLASSES, sizes, key=sizes.__getitem__))
@@ -114,21 +114,21 @@ def _write_confusion(sheet: Sheet, model: ModelView) -> None:
                 label if label in shown else OTHER,
                 prediction if prediction in shown else OTHER,
             )
-            sheet.add(series.CONFUSION, (model.status.name, window, *pair), cell["count"])
+            samples.add(series.CONFUSION, (model.status.name, window, *pair), cell["count"])
 
 
-def _write_slices(sheet: Sheet, model: ModelView) -> None:
+def _write_slices(samples: Samples, model: ModelView) -> None:
     for labels, result in model.slices:
         if result.outcomes:
-            sheet.set(series.SLICE_OUTCOMES, labels, result.outcomes)
+            samples.set(series.SLICE_OUTCOMES, labels, result.outcomes)
             for key, each in series.SLICE_METRICS.items():
-                sheet.set(each, labels, getattr(result, key))
+                samples.set(each, labels, getattr(result, key))
 
 
-def _write_quiet_slices(sheet: Sheet, model: ModelView) -> None:
+def _write_quiet_slices(samples: Samples, model: ModelView) -> None:
     for signal in model.status.drift.signals:
         if signal.slice is not None and signal.kind == "quality" and not signal.active:
             labels = (model.status.name, signal.metric, *signal.slice)
             # Adding keeps the 1 of an active signal that shares the series.
-            sheet.add(series.SLICE_DRIFT_ACTIVE, labels, 0)
-            sheet.set(series.SLICE_BASELINE, labels, signal.baseline)
+            samples.add(series.SLICE_DRIFT_ACTIVE, labels, 0)
+            samples.set(series.SLICE_BASELINE, labels, signal.baseline)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 from confluent_kafka import Producer
 
-from tests.prometheus.servers import prometheus
+from tests.deploy.servers import prometheus
 from tests.support import eventually, watching, write_jsonl
 
 MODEL = 'it\'s "risk" (v2)|churn+\\d'

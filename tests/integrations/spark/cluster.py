@@ -1,6 +1,7 @@
 """A standalone cluster with two workers gives one process's figures, whatever is killed.
 
-This takes minutes and 3 GB, so it runs only by name: ``pytest tests/spark/cluster.py``.
+This takes minutes and 3 GB, so it runs only by name:
+``pytest tests/integrations/spark/cluster.py``.
 """
 
 import json
@@ -8,21 +9,19 @@ import os
 import signal
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from importlib.resources import files
 from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-import pyspark
 import pytest
 
-from tests.spark.sessions import ENVIRONMENT, OPTIONS, session, totals
+from tests.integrations.spark.sessions import ENVIRONMENT, OPTIONS, session, totals
 from tests.support import ROOT, eventually, fetch, free_port, program, report
 
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = [pytest.mark.spark, pytest.mark.timeout(1200)]
 
-HOME = Path(pyspark.__file__).parent
 PIECES = 6
 SMALL = {"spark.executor.memory": "600m", "spark.sql.shuffle.partitions": "4"}
 
@@ -36,11 +35,12 @@ def kill(process):
 
 @contextmanager
 def running(log, script, *arguments):
-    environment = os.environ | ENVIRONMENT | {"SPARK_HOME": str(HOME)}
+    home = files("pyspark")
+    environment = os.environ | ENVIRONMENT | {"SPARK_HOME": str(home)}
     environment["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
     with open(log, "a") as output:
         process = subprocess.Popen(
-            [HOME / "bin" / script, *map(str, arguments)],
+            [home / "bin" / script, *map(str, arguments)],
             env=environment,
             stdout=output,
             stderr=output,

@@ -6,7 +6,6 @@
 import random
 from collections import defaultdict
 from dataclasses import replace
-from importlib.util import find_spec
 from math import ceil
 from types import SimpleNamespace
 
@@ -20,7 +19,8 @@ from streameval.errors import SettingsError, StateError
 from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
 from streameval.status import ClassCounts
-from tests.support import unavailable
+
+pytestmark = pytest.mark.spark
 
 START, HOUR, DAY = 1_800_000_000.0, 3600.0, 86_400.0
 TEXT, NUMBER = pa.string(), pa.float64()
@@ -28,12 +28,6 @@ COLUMNS = {
     "predictions": {"id": TEXT, "model": TEXT, "score": NUMBER, "region": TEXT},
     "labels": {"id": TEXT, "label": TEXT},
 }
-
-
-@pytest.fixture(autouse=True)
-def spark_is_installed():
-    if not find_spec("pyspark"):
-        unavailable("pyspark is not installed")
 
 
 class Rehearsal:

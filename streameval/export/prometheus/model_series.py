@@ -1,0 +1,110 @@
+"""The series that no limit ever drops: whole-model figures, active alerts and pipeline health."""
+
+import numpy as np
+
+from streameval.export.prometheus import series
+from streameval.export.prometheus.samples import Histogram, Samples
+from streameval.result import Result
+from streameval.snapshot import Snapshot
+from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelStatus
+
+# Fixed, so that the curve is the same few series for ever; dense where rare-event models work.
+ROC_GRID = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3,
+            0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)  # fmt: skip
+
+
+def write_window(samples: Samples, result: Result, labels: tuple[str, str]) -> None:
+    samples.set(series.WINDOW_OUTCOMES, labels, result.outcomes)
+    if not result.outcomes:
+        return
+    for key, value in result.metrics.items():
+        samples.set(series.METRICS[key], labels, value)
+    for key, (lower, upper) in result.confidence_intervals.items():
+        samples.set(series.INTERVAL_LOWER, (*labels, key), lower)
+        samples.set(series.INTERVAL_UPPER, (*labels, key), upper)
+    samples.set(series.MAJORITY_ACCURACY, labels, result.majority_accuracy)
+    if curve := result.roc_curve:
+        heights = np.interp(ROC_GRID, *np.array([curve["fpr"], curve["tpr"]])).tolist()
+        for fpr, tpr in zip(ROC_GRID, heights, strict=True):
+            samples.set(series.ROC_CURVE, (*labels, str(fpr)), tpr)
+
+
+def write_model(samples: Samples, model: ModelStatus) -> None:
+    for each, value in (
+        (series.PREDICTIONS, model.predictions),
+        (series.OUTCOMES, model.outcomes),
+        (series.LABEL_CORRECTIONS, model.label_corrections),
+        (series.PENDING, model.pending),
+        (series.LABEL_COVERAGE, model.label_coverage),
+        (series.LAST_OUTCOME, model.last_outcome_time),
+        (series.LAST_PREDICTION, model.last_prediction_time),
+    ):
+        samples.set(each, (model.name,), value)
+    _write_verdicts(samples, model)
+    for window, outlook in model.drift.outlooks.items():
+        samples.set(series.WINDOW_PREDICTIONS, (model.name, window), outlook.predictions)
+        for level, score in outlook.score_quantiles.items():
+            samples.set(series.SCORE_QUANTILE, (model.name, window, level), score)
+        for key, estimate in outlook.estimates.items():
+            samples.set(series.ESTIMATE, (model.name, window, key), estimate)
+
+
+def _write_verdicts(samples: Samples, model: ModelStatus) -> None:
+    # Active signals come last, so that they win where several share a series.
+    for signal in sorted(model.drift.signals, key=lambda signal: signal.active):
+        labels = (model.name, signal.metric)
+        if signal.kind == "prediction":
+            samples.set(series.PREDICTION_DRIFT_ACTIVE, labels, signal.active)
+        elif signal.slice is None:
+            samples.set(series.DRIFT_ACTIVE, labels, signal.active)
+            samples.set(series.BASELINE, labels, signal.baseline)
+        elif signal.active:
+            samples.set(series.SLICE_DRIFT_ACTIVE, (*labels, *signal.slice), True)
+            samples.set(series.SLICE_BASELINE, (*labels, *signal.slice), signal.baseline)
+
+
+def write_join(samples: Samples, join: JoinStatus) -> None:
+    for each, value in (
+        (series.MATCHED_LABELS, join.matched_labels),
+        (series.UNMATCHED_LABELS, join.unmatched_labels),
+        (series.EXPIRED_LABELS, join.expired_labels),
+        (series.LAST_LABEL, join.last_label_time),
+        (series.RETAINED_ROWS, join.retained_rows),
+        (series.EVICTED_ROWS, join.evicted),
+        (series.DISK, join.disk_bytes),
+        (series.DISK_BUDGET, join.disk_budget_bytes),
+        (series.EFFECTIVE_WAIT, join.effective_wait_seconds),
+    ):
+        samples.set(each, (), value)
+    for name, model in join.models.items():
+        samples.set(series.LABELLED, (name,), model.labelled)
+        samples.set(series.ASSUMED, (name,), model.assumed)
+        samples.set(series.EXPIRED, (name,), model.expired)
+        counts = model.delay_counts or (0,) * (len(LABEL_DELAY_BOUNDS_SECONDS) + 1)
+        delays = Histogram(LABEL_DELAY_BOUNDS_SECONDS, counts, model.delay_sum_seconds)
+        samples.set_histogram(series.LABEL_DELAY, (name,), delays)
+
+
+def write_accounts(samples: Samples, snapshot: Snapshot) -> None:
+    samples.set(series.RECORDS_READ, (), snapshot.records.read)
+    samples.set(series.RECORDS_FILTERED, (), snapshot.records.filtered)
+    samples.set(series.RECORDS_DUPLICATE, (), snapshot.records.duplicates)
+    for source in snapshot.sources:
+        labels = (_text(source.name), source.role)
+        samples.add(series.SOURCE_RECORDS, labels, source.records)
+        samples.set(series.SOURCE_REJECTS, labels[:1], 0)
+        samples.set(series.BYTES_BEHIND, labels, source.bytes_behind)
+        samples.set(series.MESSAGES_BEHIND, labels, source.messages_behind)
+        samples.set(series.SOURCE_PROBLEM, labels, source.problem is not None)
+    for each in snapshot.rejections:
+        samples.add(series.REJECTED, (_text(each.source), each.reason), each.count)
+        samples.add(series.SOURCE_REJECTS, (_text(each.source),), each.count)
+    for each in snapshot.ignored_values:
+        samples.add(series.IGNORED_VALUES, (_text(each.source), each.reason), each.count)
+    for limit, rows in snapshot.limits_hit.items():
+        samples.set(series.LIMIT_HITS, (limit,), rows)
+
+
+def _text(path: str) -> str:
+    """A path may hold bytes that are not text, and one of those would fail the whole scrape."""
+    return path.encode(errors="replace").decode()

@@ -1,0 +1,11 @@
+import os
+from importlib.util import find_spec
+
+import pytest
+
+
+@pytest.fixture(scope="package", autouse=True)
+def pyspark_is_installed():
+    if not find_spec("pyspark"):
+        stop = pytest.fail if os.environ.get("STREAMEVAL_REQUIRE_EXTRAS") else pytest.skip
+        stop('pyspark is not installed; install ".[spark]"')
