@@ -1,4 +1,4 @@
-"""Brings rows to a watcher in batches of a useful size and, in a report, in order of time."""
+"""Brings rows to a detector in batches of a useful size and, in a report, in order of time."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ import numpy as np
 
 from streameval import codec
 from streameval.batch import Batch
-from streameval.drift.rows import Array, Rows
-from streameval.drift.scratch import Scratch
-from streameval.drift.spool import Spool
-from streameval.drift.watcher import Watcher
+from streameval.drift.detection.detector import Detector
+from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.drift.sorting.external_sort import ExternalSort
+from streameval.drift.sorting.spill_file import SpillFile
 
 _QUEUED_CELLS, _QUEUED_SECONDS = 2**14, 1.0
 _MOST_ROWS = 2**18
 
 
-class Queue:
+class BatchBuffer:
     """Gathers a trickle of small batches, since the work on each has a fixed cost."""
 
     def __init__(self, work: Callable[[Batch], None], done: Callable[[], None]) -> None:
@@ -49,36 +49,36 @@ class Queue:
             self._done()
 
 
-class Chronology:
+class TimeOrder:
     """Judges rows as they come while their times rise. If they stop, it starts again at the end."""
 
-    def __init__(self, watcher: Watcher, scratch: Scratch | None) -> None:
-        """With no ``scratch`` to sort in, rows are judged as they come."""
-        self._watcher, self._scratch = watcher, scratch
-        self._spool: Spool | None = None
-        self._before_spool = b""
+    def __init__(self, detector: Detector, spill: SpillFile | None) -> None:
+        """With no ``spill`` to sort in, rows are judged as they come."""
+        self._detector, self._spill = detector, spill
+        self._sort: ExternalSort | None = None
+        self._before_sort = b""
         self._unjudged = 0
 
     @property
     def count(self) -> int:
-        return self._watcher.history.end + self._unjudged
+        return self._detector.recent.end + self._unjudged
 
-    def add(self, rows: Rows, times: Array) -> None:
-        if self._scratch and self._spool is None and not np.isnan(times).all():
-            self._spool = Spool(self._scratch)
-            self._watcher.catch_up()
-            self._before_spool = codec.encode((self._watcher.state(), self._watcher.fixed_parts()))
-        if self._spool:
-            self._spool.add(rows, times)
-        if self._spool and not self._spool.in_order:
+    def add(self, rows: CodedRows, times: Array) -> None:
+        if self._spill and self._sort is None and not np.isnan(times).all():
+            self._sort = ExternalSort(self._spill)
+            self._detector.catch_up()
+            self._before_sort = codec.encode((self._detector.state(), self._detector.fixed_parts()))
+        if self._sort:
+            self._sort.add(rows, times)
+        if self._sort and not self._sort.in_order:
             self._unjudged += len(rows)
         else:
-            self._watcher.add(rows.adding(time=times))
+            self._detector.add(rows.adding(time=times))
 
     def finish(self) -> None:
-        if self._spool and self._unjudged:
-            self._watcher.restore(*codec.decode(self._before_spool))
-            for rows in self._spool.sorted():
-                self._watcher.add(rows)
-        self._watcher.catch_up()
-        self._spool, self._unjudged = None, 0
+        if self._sort and self._unjudged:
+            self._detector.restore(*codec.decode(self._before_sort))
+            for rows in self._sort.sorted():
+                self._detector.add(rows)
+        self._detector.catch_up()
+        self._sort, self._unjudged = None, 0

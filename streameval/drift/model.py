@@ -10,18 +10,19 @@ import xxhash
 
 from streameval import codec
 from streameval.batch import Batch
-from streameval.drift import verdicts
-from streameval.drift.coverage import Coverage
-from streameval.drift.history import KEPT_ROWS
-from streameval.drift.intake import Chronology, Queue
-from streameval.drift.lens import grouped_by_label
-from streameval.drift.outlook import Bucket, Window, outlook, prioritised
-from streameval.drift.predictions import PredictionWatcher
-from streameval.drift.quality import QualityWatcher
-from streameval.drift.rows import Array, Encoder, Rows
-from streameval.drift.scratch import Scratch
-from streameval.drift.summaries import rows_from_summaries
-from streameval.drift.watcher import Watcher
+from streameval.drift import status
+from streameval.drift.detection.detector import Detector
+from streameval.drift.detection.predictions import PredictionDetector
+from streameval.drift.detection.quality import QualityDetector
+from streameval.drift.encoding.baseline_encoding import grouped_by_label
+from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.drift.encoding.encoder import Encoder
+from streameval.drift.encoding.from_summaries import rows_from_summaries
+from streameval.drift.encoding.recent_rows import KEPT_ROWS
+from streameval.drift.estimation.prediction_stats import Bucket, Window, outlook, prioritised
+from streameval.drift.explanation.label_coverage import Coverage
+from streameval.drift.intake import BatchBuffer, TimeOrder
+from streameval.drift.sorting.spill_file import SpillFile
 from streameval.errors import InputError
 from streameval.settings.schema import Settings
 from streameval.status import Alert, DriftStatus, Outlook, Slice
@@ -39,21 +40,21 @@ class Drift:
         self.withheld = False  # the labels would mislead, so nothing is judged on them
         self._settings, self._live = settings, live
         self._encoder = Encoder(Scoring.of(settings))
-        self._quality = QualityWatcher(model, settings, self._encoder, live)
-        self._predictions = PredictionWatcher(model, settings, self._encoder, live)
-        self._watchers: tuple[Watcher, ...] = (self._predictions, self._quality)
+        self._quality = QualityDetector(model, settings, self._encoder, live)
+        self._predictions = PredictionDetector(model, settings, self._encoder, live)
+        self._detectors: tuple[Detector, ...] = (self._predictions, self._quality)
         sorts = not live and settings.drift_detector != "none"
-        self._scratch = Scratch()
-        scratch = self._scratch if sorts else None
-        self._intakes = {watcher.kind: Chronology(watcher, scratch) for watcher in self._watchers}
-        self._prediction_queue = Queue(self._take_predictions, self._predictions.catch_up)
-        self._outcome_queue = Queue(self._take_outcomes, self._quality.catch_up)
+        self._spill = SpillFile()
+        spill = self._spill if sorts else None
+        self._intakes = {detector.kind: TimeOrder(detector, spill) for detector in self._detectors}
+        self._prediction_queue = BatchBuffer(self._take_predictions, self._predictions.catch_up)
+        self._outcome_queue = BatchBuffer(self._take_outcomes, self._quality.catch_up)
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
         self._coverage = Coverage()
         # The latest predictions, which often come straight back as outcomes.
-        self._encoded: tuple[Batch, Rows] | None = None
+        self._encoded: tuple[Batch, CodedRows] | None = None
         self._now = 0.0
         self._given = ""  # a fingerprint of the baseline file
         self._revision = 0
@@ -66,7 +67,7 @@ class Drift:
             return
         self._outcome_queue.flush()
         progress = self._quality.progress
-        if self._quality.history.end > progress.origin and not progress.given:
+        if self._quality.recent.end > progress.origin and not progress.given:
             self._quality.start_over()
             self._revision += 1
 
@@ -91,8 +92,8 @@ class Drift:
         self._outcome_queue.flush()
         self._encoded = None
 
-    def _count(self, watcher: Watcher) -> int:
-        return self._intakes[watcher.kind].count
+    def _count(self, detector: Detector) -> int:
+        return self._intakes[detector.kind].count
 
     def _times(self, batch: Batch) -> Array:
         times = batch.known_at if self._live else batch.time
@@ -117,11 +118,11 @@ class Drift:
             window.add(whole, times, start + len(rows), self._now)
         self._judge(self._predictions, rows, times)
 
-    def _judge(self, watcher: Watcher, rows: Rows, times: Array) -> None:
+    def _judge(self, detector: Detector, rows: CodedRows, times: Array) -> None:
         self._revision += 1
-        watcher.label_coverage = self.label_coverage if self._live else None
-        watcher.now = self._now if self._live else None
-        self._intakes[watcher.kind].add(rows, times)
+        detector.label_coverage = self.label_coverage if self._live else None
+        detector.now = self._now if self._live else None
+        self._intakes[detector.kind].add(rows, times)
 
     def set_baseline(self, batch: Batch) -> None:
         """Judge against these rows. The same rows again, as after a restart, change nothing."""
@@ -148,61 +149,63 @@ class Drift:
     def reset(self) -> None:
         """Close every alert, and learn new baselines from the rows to come."""
         self._flush()
-        for watcher in self._watchers:
-            watcher.start_over()
+        for detector in self._detectors:
+            detector.start_over()
         self._revision += 1
 
     def finish(self) -> None:
         self._flush()
         for intake in self._intakes.values():
             intake.finish()
-        self._scratch.clear()
+        self._spill.clear()
         if not self._live and self._predictions.incidents.alerts():
-            self._quality.is_sorted(self._quality.history.end)
+            self._quality.is_sorted(self._quality.recent.end)
 
     def status(self, now: float, catching_up: bool) -> DriftStatus:
         self._flush()
-        for watcher in self._watchers:
-            watcher.refresh_explanations()
-            for incident in watcher.incidents.open:
+        for detector in self._detectors:
+            detector.refresh_explanations()
+            for incident in detector.incidents.open:
                 if not catching_up and not incident.announced:
                     incident.announced = True
                     self._revision += 1
-        judged = self._watchers[:1] if self.withheld else self._watchers[::-1]
+        judged = self._detectors[:1] if self.withheld else self._detectors[::-1]
         if self._quality.grouped and not self._live:
             judged = ()
         return DriftStatus(
-            signals=tuple(signal for watcher in judged for signal in verdicts.signals(watcher)),
-            alerts=tuple(alert for watcher in judged for alert in self._alerts(watcher)),
+            signals=tuple(signal for detector in judged for signal in status.signals(detector)),
+            alerts=tuple(alert for detector in judged for alert in self._alerts(detector)),
             outlooks=dict(self._outlooks(now)),
-            baseline=verdicts.baseline(self._quality, self._predictions),
-            notes=tuple(verdicts.notes(self._quality, self._predictions)),
+            baseline=status.baseline(self._quality, self._predictions),
+            notes=tuple(status.notes(self._quality, self._predictions)),
         )
 
-    def _alerts(self, watcher: Watcher) -> list[Alert]:
-        alerts = watcher.incidents.alerts()
-        in_report = watcher is self._quality and not self._live
+    def _alerts(self, detector: Detector) -> list[Alert]:
+        alerts = detector.incidents.alerts()
+        in_report = detector is self._quality and not self._live
         return self._coverage.added_to(alerts) if in_report else alerts
 
     def _outlooks(self, now: float) -> Iterator[tuple[str, Outlook]]:
-        count, history = self._count(self._predictions), self._predictions.history
+        count, recent = self._count(self._predictions), self._predictions.recent
         spans = (
             {span.name: span.rows for span in self._settings.window} if self._live else {"all": 0}
         )
-        panel = None if self.withheld else self._quality.panel
+        plan = None if self.withheld else self._quality.plan
         for name, rows in spans.items() if count else ():
             if name in self._windows:
                 buckets = self._windows[name].current(count, now)
             else:
-                buckets = [Bucket.of(history.between(count - rows, count))]
-            yield name, outlook(buckets, self._encoder.classes.names, panel)
+                buckets = [Bucket.of(recent.between(count - rows, count))]
+            yield name, outlook(buckets, self._encoder.classes.names, plan)
 
     def _parts(self) -> dict[str, Any]:
         """The whole state, each part under a name that changes whenever its content does."""
-        states = {watcher.kind: watcher.state() for watcher in self._watchers}
+        states = {detector.kind: detector.state() for detector in self._detectors}
         given = self._given, self._settings.baseline
         names = self._encoder.to_plain()
-        groups: dict[str, Any] = {watcher.kind: watcher.fixed_parts() for watcher in self._watchers}
+        groups: dict[str, Any] = {
+            detector.kind: detector.fixed_parts() for detector in self._detectors
+        }
         groups |= {f"window/{name}": window.parts() for name, window in self._windows.items()}
         return {
             f"state/{self._revision}": (self._revision, given, states),
@@ -230,8 +233,8 @@ class Drift:
 
         [(self._revision, (self._given, file), states)] = under("state").values()
         self._encoder.restore(*under("names").values())
-        for watcher in self._watchers:
-            watcher.restore(states[watcher.kind], under(watcher.kind))
+        for detector in self._detectors:
+            detector.restore(states[detector.kind], under(detector.kind))
         for name, window in self._windows.items():
             window.restore(under(f"window/{name}").values())
         self._saved = set(entries)
@@ -252,5 +255,5 @@ def _fingerprint(*batches: Batch) -> str:
     return xxhash.xxh3_64_hexdigest(codec.encode(content))
 
 
-def _shuffled(rows: Rows) -> Rows:
+def _shuffled(rows: CodedRows) -> CodedRows:
     return rows.take(np.random.default_rng(0).permutation(len(rows)))

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.drift_streams import alerts, feed, labels_only, monitor, scored, sliced
 from streameval.batch import Batch
-from streameval.drift import scratch, spool
-from streameval.drift.rows import Rows
+from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.drift.sorting import external_sort, spill_file
 from streameval.errors import InputError, StateError
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary
@@ -125,9 +125,9 @@ def test_a_checkpoint_writes_what_changed_and_the_state_stops_growing():
     assert sum(map(len, save(feed(drift, scored(random, 10**6)), stored).values())) < 1.3 * full
 
 
-@pytest.mark.parametrize("run_rows", [2**14, spool.RUN_ROWS])
+@pytest.mark.parametrize("run_rows", [2**14, external_sort.RUN_ROWS])
 def test_a_report_judges_by_time_whatever_the_order(stream, expected, monkeypatch, run_rows):
-    monkeypatch.setattr(spool, "RUN_ROWS", run_rows)
+    monkeypatch.setattr(external_sort, "RUN_ROWS", run_rows)
     shuffled = stream[np.random.default_rng(5).permutation(stream.size)]
     assert verdicts(monitor(shuffled, live=False, by=["region"])) == expected
 
@@ -139,12 +139,12 @@ def test_a_report_starts_again_when_an_older_file_comes_last(stream, expected):
 
 
 def test_sorting_needs_little_memory():
-    random, file, size, last = np.random.default_rng(6), scratch.Scratch(), 0, -1.0
-    rows = spool.Spool(file)
+    random, file, size, last = np.random.default_rng(6), spill_file.SpillFile(), 0, -1.0
+    rows = external_sort.ExternalSort(file)
     tracemalloc.start()
     try:
         for _ in range(100):
-            rows.add(Rows({"score": np.zeros(30_000)}), random.random(30_000))
+            rows.add(CodedRows({"score": np.zeros(30_000)}), random.random(30_000))
         for part in rows.sorted():
             assert (np.diff(part["time"], prepend=last) >= 0).all()
             size, last = size + len(part), part["time"].max(initial=last)
@@ -158,11 +158,11 @@ def test_sorting_needs_little_memory():
 
 def in_time_order(*times):
     """The numbers of rows that came in batches with these times, and their times, once sorted."""
-    file = scratch.Scratch()
-    rows = spool.Spool(file)
+    file = spill_file.SpillFile()
+    rows = external_sort.ExternalSort(file)
     for each in times:
-        rows.add(Rows({"row": rows.size + np.arange(len(each))}), np.array(each, float))
-    found = Rows.concat(list(rows.sorted()))
+        rows.add(CodedRows({"row": rows.size + np.arange(len(each))}), np.array(each, float))
+    found = CodedRows.concat(list(rows.sorted()))
     file.clear()
     return found["row"].tolist(), found["time"].tolist()
 
@@ -173,7 +173,7 @@ def test_a_row_with_no_time_stays_behind_the_one_before_it():
 
 @pytest.mark.parametrize("resolution", [0.001, 3_600])
 def test_sorting_keeps_exact_times_and_the_order_of_ties(monkeypatch, resolution):
-    monkeypatch.setattr(spool, "RUN_ROWS", 20_000)
+    monkeypatch.setattr(external_sort, "RUN_ROWS", 20_000)
     times = 1.7e9 + np.random.default_rng(6).uniform(0, 86_400, 150_000) // resolution * resolution
     times[:30_000].sort()
     times[0] = 0  # as an unset clock gives
@@ -182,8 +182,8 @@ def test_sorting_keeps_exact_times_and_the_order_of_ties(monkeypatch, resolution
 
 
 def test_an_unusable_temporary_folder_is_a_clear_error(stream, monkeypatch, tmp_path):
-    monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 2**14)
-    monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path / "missing"))
+    monkeypatch.setattr(spill_file, "IN_MEMORY_BYTES", 2**14)
+    monkeypatch.setattr(spill_file.tempfile, "tempdir", str(tmp_path / "missing"))
     with pytest.raises(StateError, match="TMPDIR"):
         monitor(stream, live=False)
 

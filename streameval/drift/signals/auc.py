@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
-from streameval.drift.rows import Array
+from streameval.drift.encoding.coded_rows import Array
+from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
 
 # A sort key is a group, a score and a position, in 12, 32 and 20 bits.
 _POSITION_BITS = 20
@@ -67,7 +67,7 @@ def _tally(
 class Auc(Family):
     """Binary AUC, or with ``classes``, one-vs-rest AUC from two scores of each row."""
 
-    def __init__(self, baseline: Frame, tolerance: float, classes: int = 0) -> None:
+    def __init__(self, baseline: Blocks, tolerance: float, classes: int = 0) -> None:
         self.keys = [Key("roc_auc")]
         self.tolerance = tolerance
         self._classes = classes
@@ -97,7 +97,7 @@ class Auc(Family):
         )
         return np.asarray(np.maximum(*squares) - mean**2)
 
-    def _rank(self, frame: Frame) -> _Ranked:
+    def _rank(self, frame: Blocks) -> _Ranked:
         rows, group = frame.rows, frame.group
         weight = frame.weight
         if self._classes:
@@ -127,6 +127,6 @@ class Auc(Family):
         so_far = ranked.total(ranked.negative * ranked.positive.cumsum())
         return positives, negatives, so_far - negatives * _before(positives)
 
-    def tally(self, frame: Frame) -> tuple[Array, Array]:
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
         ranked = self._rank(frame)
         return _tally(ranked.sizes, *self._pairs(ranked))

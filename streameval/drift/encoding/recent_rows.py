@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.drift.rows import Array, Rows
+from streameval.drift.encoding.coded_rows import Array, CodedRows
 
 KEPT_ROWS = 65_536
 _SEGMENT_ROWS = 2_048
@@ -17,24 +17,24 @@ _ROWS_PER_TIME = 16
 
 class _Segment(NamedTuple):
     start: int
-    rows: Rows
+    rows: CodedRows
     times: Array  # of every sixteenth row of the stream
 
 
-class History:
+class RecentRows:
     """Rows by their number in the stream, counting from 0."""
 
     def __init__(self) -> None:
         self.end = 0
         self._segments: list[_Segment] = []
 
-    def append(self, rows: Rows) -> None:
+    def append(self, rows: CodedRows) -> None:
         first = (-1 - self.end) % _ROWS_PER_TIME
         times = rows["time"] if "time" in rows else np.broadcast_to(np.nan, len(rows))
         new = _Segment(self.end, rows.without("time"), times[first::_ROWS_PER_TIME].copy())
         if self._segments and len(self._segments[-1].rows) + len(rows) <= _SEGMENT_ROWS:
             last = self._segments.pop()
-            joined = Rows.concat([last.rows, new.rows])
+            joined = CodedRows.concat([last.rows, new.rows])
             new = _Segment(last.start, joined, np.concatenate([last.times, new.times]))
         self._segments.append(new)
         self.end += len(rows)
@@ -44,9 +44,9 @@ class History:
         while len(self._segments) > 1 and self._segments[1].start <= self.end - KEPT_ROWS:
             del self._segments[0]
 
-    def between(self, start: int, stop: int) -> Rows:
+    def between(self, start: int, stop: int) -> CodedRows:
         """The rows from ``start`` up to ``stop`` that are still kept."""
-        return Rows.concat(
+        return CodedRows.concat(
             [
                 each.rows.take(slice(max(start - each.start, 0), stop - each.start))
                 for each in self._segments
@@ -71,5 +71,7 @@ class History:
         }
 
     def restore(self, parts: Iterable[Any]) -> None:
-        self._segments = sorted(_Segment(start, Rows(rows), times) for start, rows, times in parts)
+        self._segments = sorted(
+            _Segment(start, CodedRows(rows), times) for start, rows, times in parts
+        )
         self.end = max((each.start + len(each.rows) for each in self._segments), default=0)

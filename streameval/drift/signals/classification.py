@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streameval.drift.frame import Family, Frame, Key, lowest_loss, ratio
-from streameval.drift.rows import Array
+from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
+from streameval.drift.encoding.coded_rows import Array
+from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
 
 ACCURACY = Key("accuracy")
-MIN_CLASS_ROWS = 20
 
 
 class Accuracy(Family):
@@ -18,18 +18,18 @@ class Accuracy(Family):
         self.keys = [ACCURACY]
         self.tolerance = tolerance
 
-    def tally(self, frame: Frame) -> tuple[Array, Array]:
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
         return frame.total()[..., None], frame.total(frame.rows["wrong"])[..., None]
 
 
-def _right_and_wrong(frame: Frame, classes: int) -> tuple[Array, Array]:
+def _right_and_wrong(frame: Blocks, classes: int) -> tuple[Array, Array]:
     """By true class, without the last code, which stands for all the unwatched classes."""
     counts = frame.by_class("verdict", 2 * (classes + 1))
     return counts[..., 0:-2:2], counts[..., 1:-2:2]
 
 
 class Recall(Family):
-    def __init__(self, baseline: Frame, classes: Sequence[str], tolerance: float) -> None:
+    def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
         self.keys = [Key("recall", class_name=name) for name in classes]
         self.cells = len(classes)
         # An accuracy drop of the tolerance may fall on one class of two and is still tolerated.
@@ -38,7 +38,7 @@ class Recall(Family):
         share = ratio(self.tally(baseline)[0][0], baseline.total()[0][:, None])
         self.exposure = np.clip(share * len(classes), 1e-4, 1)
 
-    def tally(self, frame: Frame) -> tuple[Array, Array]:
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
         right, wrong = _right_and_wrong(frame, len(self.keys))
         return right + wrong, wrong
 
@@ -49,7 +49,7 @@ class MacroF1(Family):
     That is a sum over rows, and it equals the fall in macro F1 while the class mix holds.
     """
 
-    def __init__(self, baseline: Frame, classes: Sequence[str], tolerance: float) -> None:
+    def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
         self.keys = [Key("f1_macro")]
         self.tolerance = tolerance
         self.cells = self._classes = len(classes)
@@ -68,12 +68,12 @@ class MacroF1(Family):
         variance = ratio(squares.sum(axis=1, keepdims=True), total)
         self.low = lowest_loss(np.zeros_like(variance), variance, self.high)
 
-    def _counts(self, frame: Frame) -> tuple[Array, Array]:
+    def _counts(self, frame: Blocks) -> tuple[Array, Array]:
         right, wrong = _right_and_wrong(frame, self._classes)
         predicted = frame.by_class("predicted_place", self._classes + 1)[..., :-1]
         return right, right + wrong + predicted
 
-    def tally(self, frame: Frame) -> tuple[Array, Array]:
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
         right, volume = self._counts(frame)
         loss = np.einsum("...k,...k", volume, self._per_volume)
         loss -= np.einsum("...k,...k", right, self._per_right)

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Batch
-from streameval.drift.frame import Key, ratio
-from streameval.drift.lens import Lens
-from streameval.drift.rows import VERSION, Array, Encoder, Rows, totals
+from streameval.drift.encoding.baseline_encoding import BaselineEncoding
+from streameval.drift.encoding.coded_rows import VERSION, Array, CodedRows
+from streameval.drift.encoding.encoder import Encoder
+from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.rates import Rates
 from streameval.result import Result
 from streameval.status import Contribution, Explanation, Interval
 from streameval.summary import ClassMap, Scoring, Summary
@@ -29,38 +31,6 @@ class Figure(NamedTuple):
     def __str__(self) -> str:
         bounds = " ({:.3g} to {:.3g})".format(*self.interval) if self.interval else ""
         return f"{self.value:.3g}{bounds}"
-
-
-class Rates(NamedTuple):
-    """How often something happens in each of several groups of rows."""
-
-    weight: Array
-    rate: Array
-    size: Array  # independent rows of equal weight that would say as much
-
-    @classmethod
-    def of(cls, rows: Rows, event: Array, codes: Array | None = None, groups: int = 1) -> Rates:
-        codes = np.zeros(len(rows), np.int8) if codes is None else codes
-        weight = rows.weights() if "weight" in rows else None
-        sums = totals(2 * codes.astype(np.int32) + event, weight, 2 * groups).reshape(-1, 2)
-        total = sums.sum(axis=1).astype(float)
-        size = total if weight is None else ratio(total**2, totals(codes, weight**2, groups))
-        return cls(total, ratio(sums[:, 1], total), size)
-
-    @classmethod
-    def shares(cls, rows: Rows, codes: Array, groups: int) -> Rates:
-        """Each code's share of all the rows."""
-        weight = rows.weights()
-        total = np.bincount(codes, weight, groups)
-        size = ratio(weight.sum() ** 2, (weight**2).sum())
-        return cls(total, ratio(total, total.sum()), np.full(groups, size))
-
-    def rise_from(self, before: Rates) -> Array:
-        """The rise in each rate, in standard errors."""
-        both = self.size + before.size
-        pooled = ratio(self.rate * self.size + before.rate * before.size, both)
-        error = np.sqrt(pooled * (1 - pooled) * ratio(both, self.size * before.size))
-        return ratio(self.rate - before.rate, error)
 
 
 def _clear(candidates: int) -> float:
@@ -88,17 +58,17 @@ def _mean_auc(rankings: Iterable[Batch]) -> Figure:
     return Figure(mean, (max(mean - below, 0.0), min(mean + above, 1.0)))
 
 
-def measure(key: Key, view: Rows, lens: Lens) -> Figure:
+def measure(key: Key, view: CodedRows, encoding: BaselineEncoding) -> Figure:
     if key.metric == "roc_auc":
-        return _mean_auc(lens.rankings(view))
-    result = _result(lens.batch(view))
+        return _mean_auc(encoding.rankings(view))
+    result = _result(encoding.batch(view))
     if key.class_name is None:
         return Figure(getattr(result, key.metric), result.interval(key.metric))
     recall = result.classes.get(key.class_name, {}).get("recall", math.nan)
     return Figure(recall, result.class_intervals.get(key.class_name, {}).get("recall"))
 
 
-def _culprits(before: Rates, now: Rates, names: Sequence[str | None]) -> list[Contribution]:
+def _contributors(before: Rates, now: Rates, names: Sequence[str | None]) -> list[Contribution]:
     """The groups whose extra errors are a large part of all the extra errors."""
     extra = (now.rate - before.rate) * now.weight
     extra[[name is None for name in names]] = 0
@@ -120,33 +90,35 @@ def _largest(found: list[Contribution]) -> tuple[Contribution, ...]:
     return tuple(sorted(found, key=lambda each: (-each.share, each.name))[:_LISTED])
 
 
-def classes_behind(before: Rows, now: Rows, lens: Lens) -> tuple[Contribution, ...]:
-    names = lens.classes.names
+def classes_behind(
+    before: CodedRows, now: CodedRows, encoding: BaselineEncoding
+) -> tuple[Contribution, ...]:
+    names = encoding.classes.names
     old, new = (Rates.of(rows, rows["wrong"], rows["truth"], len(names)) for rows in (before, now))
-    return _largest(_culprits(_or_whole(old, old.size == 0, before), new, names))
+    return _largest(_contributors(_or_whole(old, old.size == 0, before), new, names))
 
 
-def slices_behind(before: Rows, now: Rows, encoder: Encoder) -> tuple[Contribution, ...]:
+def slices_behind(before: CodedRows, now: CodedRows, encoder: Encoder) -> tuple[Contribution, ...]:
     found = []
     for field, column in now.slice_fields():
         names = [None, *(f"{field}={value}" for value in encoder.vocabulary(column).names)]
         old, new = (Rates.of(r, r["wrong"], r.codes(column) + 1, len(names)) for r in (before, now))
         # A value that every row has, and always had, explains nothing.
         if np.count_nonzero(old.weight + new.weight) > 1:
-            found += _culprits(
+            found += _contributors(
                 _or_whole(old, (old.size == 0) | (field == VERSION), before), new, names
             )
     return _largest(found)
 
 
-def _or_whole(rates: Rates, lacking: Array, baseline: Rows) -> Rates:
+def _or_whole(rates: Rates, lacking: Array, baseline: CodedRows) -> Rates:
     """Groups with no baseline of their own are compared with the whole model's."""
     whole = Rates.of(baseline, baseline["wrong"])
     return Rates(*(np.where(lacking, *pair) for pair in zip(whole, rates, strict=True)))
 
 
 def changed_shares(
-    before: Rows, now: Rows, column: str, names: Sequence[str]
+    before: CodedRows, now: CodedRows, column: str, names: Sequence[str]
 ) -> dict[str, tuple[float, float]]:
     """The classes whose share of the rows clearly changed, the largest change first."""
     old, new = (Rates.shares(rows, rows[column], len(names)) for rows in (before, now))

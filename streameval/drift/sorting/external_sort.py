@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streameval.batch import order_of
-from streameval.drift.rows import Array, Rows
-from streameval.drift.scratch import Scratch, Stored
+from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.drift.sorting.spill_file import SpillFile, Stored
 
 RUN_ROWS = 2**18
 _PAGE_ROWS = 2**13
@@ -39,22 +39,22 @@ def _order(times: Array) -> Array:
     return order_of(keys)
 
 
-def _by_time(rows: Rows) -> Rows:
+def _by_time(rows: CodedRows) -> CodedRows:
     times = rows["time"]
     return rows if _is_sorted(times) else rows.take(_order(times))
 
 
-class Spool:
-    def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
+class ExternalSort:
+    def __init__(self, spill: SpillFile) -> None:
+        self._spill = spill
         self.size = 0
         self.in_order = True
-        self._held: list[Rows] = []
+        self._held: list[CodedRows] = []
         self._held_rows = 0
         self._pages: list[_Page] = []
         self._last_time = -np.inf
 
-    def add(self, rows: Rows, times: Array) -> None:
+    def add(self, rows: CodedRows, times: Array) -> None:
         """A row with no time stays behind the row before it. Some row must have one by now."""
         rising = _is_sorted(times) and times[0] >= self._last_time
         if not rising and (missing := np.isnan(times)).any():
@@ -73,24 +73,24 @@ class Spool:
             self._write_held()
 
     def _write_held(self) -> None:
-        run, self._held, self._held_rows = Rows.concat(self._held), [], 0
+        run, self._held, self._held_rows = CodedRows.concat(self._held), [], 0
         run = _by_time(run)
         for start in range(0, len(run), _PAGE_ROWS):
             self._write(run.take(slice(start, start + _PAGE_ROWS)))
 
-    def _write(self, rows: Rows) -> None:
-        columns = {name: self._scratch.write(name, each) for name, each in rows.columns.items()}
+    def _write(self, rows: CodedRows) -> None:
+        columns = {name: self._spill.write(name, each) for name, each in rows.columns.items()}
         self._pages.append(_Page(float(rows["time"][0]), len(self._pages), columns))
 
-    def _read(self, page: _Page) -> Rows:
-        return Rows({name: self._scratch.read(stored) for name, stored in page.columns.items()})
+    def _read(self, page: _Page) -> CodedRows:
+        return CodedRows({name: self._spill.read(stored) for name, stored in page.columns.items()})
 
-    def sorted(self) -> Iterator[Rows]:
+    def sorted(self) -> Iterator[CodedRows]:
         """Every row, oldest first."""
         if self._held:
             self._write_held()
         pages = sorted(self._pages)
-        waiting: dict[int, Rows] = {}  # the rest of each page that has been read
+        waiting: dict[int, CodedRows] = {}  # the rest of each page that has been read
         for start in range(0, len(pages), _PAGES_AT_ONCE):
             stop = start + _PAGES_AT_ONCE
             waiting |= {page.number: self._read(page) for page in pages[start:stop]}
@@ -103,4 +103,4 @@ class Spool:
                 ready.append(rows.take(slice(cut)))
                 if cut < len(rows):
                     waiting[number] = rows.take(slice(cut, None))
-            yield _by_time(Rows.concat(ready))
+            yield _by_time(CodedRows.concat(ready))

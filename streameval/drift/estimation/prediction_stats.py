@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import group_rows
-from streameval.drift.calibration import score_column
-from streameval.drift.panel import Panel
-from streameval.drift.rows import Array, Rows, draws, totals
+from streameval.drift.detection.signal_plan import SignalPlan
+from streameval.drift.encoding.coded_rows import Array, CodedRows, draws, totals
+from streameval.drift.estimation.calibration import score_column
 from streameval.status import Outlook
 from streameval.units import Span
 
@@ -38,11 +38,11 @@ def _padded_sum(counts: Iterable[Array]) -> Array:
 class Bucket:
     rows: int
     counts: Array  # the weight of each predicted class
-    sample: Rows  # every row whose priority is under the limit
+    sample: CodedRows  # every row whose priority is under the limit
     limit: float = math.inf
 
     @classmethod
-    def of(cls, rows: Rows) -> Bucket:
+    def of(cls, rows: CodedRows) -> Bucket:
         return cls(len(rows), totals(rows["prediction"], rows.get("weight")), rows)
 
     def thinned(self, size: int, limit: float = math.inf) -> Bucket:
@@ -59,18 +59,18 @@ class Bucket:
 
     def plus(self, other: Bucket, size: int) -> Bucket:
         other = other.thinned(size, self.limit)
-        sample = Rows.concat([self.thinned(size, other.limit).sample, other.sample])
+        sample = CodedRows.concat([self.thinned(size, other.limit).sample, other.sample])
         counts = _padded_sum([self.counts, other.counts])
         return Bucket(self.rows + other.rows, counts, sample, other.limit).thinned(size)
 
-    def weighted_sample(self) -> Rows:
+    def weighted_sample(self) -> CodedRows:
         if self.limit == math.inf or "share" not in self.sample:
             return self.sample
         rows_each = np.maximum(self.sample["share"] / self.limit, 1)
         return self.sample.adding(weight=self.sample.weights() * rows_each)
 
 
-def prioritised(rows: Rows, start: int, counts: Array) -> Rows:
+def prioritised(rows: CodedRows, start: int, counts: Array) -> CodedRows:
     """The rows with a place in the queue for samples. Those of rare classes come earlier."""
     if "score" not in rows and "confidence" not in rows:
         return rows
@@ -135,7 +135,7 @@ class Window:
 
     def _add(self, number: int, bucket: Bucket) -> None:
         if "priority" not in bucket.sample:
-            bucket = Bucket(bucket.rows, bucket.counts, Rows({}))
+            bucket = Bucket(bucket.rows, bucket.counts, CodedRows({}))
         held, size = self.buckets.get(number), self._sample_size()
         self.buckets[number] = held.plus(bucket, size) if held else bucket.thinned(size)
 
@@ -153,17 +153,17 @@ class Window:
 
     def restore(self, parts: Iterable[Any]) -> None:
         for number, rows, counts, sample, limit in parts:
-            self.buckets[number] = Bucket(rows, counts, Rows(sample), limit)
+            self.buckets[number] = Bucket(rows, counts, CodedRows(sample), limit)
 
 
-def outlook(buckets: list[Bucket], classes: list[str], panel: Panel | None) -> Outlook:
+def outlook(buckets: list[Bucket], classes: list[str], plan: SignalPlan | None) -> Outlook:
     counts = _padded_sum(bucket.counts for bucket in buckets)
     predictions, total = sum(bucket.rows for bucket in buckets), counts.sum()
     if not total:
         return Outlook(predictions)
     rates = dict(zip(classes, (counts / total).tolist(), strict=False))
     rates |= dict.fromkeys(classes[len(counts) :], 0.0)
-    sample = Rows.concat([bucket.weighted_sample() for bucket in buckets])
+    sample = CodedRows.concat([bucket.weighted_sample() for bucket in buckets])
     rates = {} if sample.undecided() else rates
     column = score_column(sample) if len(sample) else None
     if column is None:
@@ -174,4 +174,4 @@ def outlook(buckets: list[Bucket], classes: list[str], panel: Panel | None) -> O
     found = sample[column][below.searchsorted(np.multiply(QUANTILES, below[-1]))]
     # Going through text drops the digits that float32 never had.
     quantiles = {str(q): float(str(score)) for q, score in zip(QUANTILES, found, strict=True)}
-    return Outlook(predictions, rates, quantiles, panel.estimate(sample, column) if panel else {})
+    return Outlook(predictions, rates, quantiles, plan.estimate(sample, column) if plan else {})

@@ -1,30 +1,30 @@
 """Many two-state CUSUM tests at once, each on a stream of failures among trials.
 
-A quiet signal runs a ladder of tests, one for each size of drop. An active one runs a test for
+A quiet signal runs several tests, one for each size of drop. An active one runs a test for
 recovery instead. Sizes are angles, 2 asin(sqrt(rate)), on which one trial has a standard
-deviation of 1 at any rate. Memory is a few numbers for each signal and rung.
+deviation of 1 at any rate. Memory is a few numbers for each signal and test.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.drift.rows import Array
+from streameval.drift.encoding.coded_rows import Array
 
-LADDER = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
-# The two rungs that an active signal uses.
+SHIFTS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
+# The two tests that an active signal uses.
 RECOVERY, SILENCE = 0, 1
-# The evidence against a drop being only a lucky baseline, for one signal; more signals need more.
-_LUCK = 8.0
+# The evidence against a drop being sampling error in the baseline. More signals need more.
+_BASELINE_ERROR_MARGIN = 8.0
 _HIGHEST_ANGLE = np.pi - 0.15
 # Evidence to resolve: at least odds of 200 to 1, and more where a lasting drop could flap.
 _RECOVERY_THRESHOLDS = (5.3, 16.0)
 # A signal that fires again this soon needs four times the evidence to resolve, up to a limit.
-_RELAPSE_ROWS, _MOST_CAUTION = 2_048, 64
+_RELAPSE_ROWS, _MAX_HYSTERESIS = 2_048, 64
 # A signal lapses when this many expected trials, and this many rows, pass without one.
 _SILENT_TRIALS, _SILENT_ROWS = 30.0, 2_000.0
 # The evidence that accuracy must still find by itself once the scores have changed.
@@ -33,17 +33,23 @@ _EVIDENCE_AFTER_HINT = 3.5
 _UNIT = 2.0**-24
 # Above every threshold, and low enough that the sum over one scan's blocks cannot overflow.
 _MOST_EVIDENCE = 2.0**25
-_PER_RUNG = ("level", "trials", "failures", "onset")
-_PER_SIGNAL = (
-    "active",
-    "depth",
-    "gap",
-    "silence",
-    "trials_active",
-    "failures_active",
-    "caution",
-    "recovered_at",
-)
+
+
+class Stored(TypedDict):
+    """The stored form of the tests. The first four arrays are by test and signal."""
+
+    level: Array
+    trials: Array
+    failures: Array
+    onset: Array
+    active: Array
+    depth: Array
+    gap: Array
+    silence: Array
+    trials_active: Array
+    failures_active: Array
+    caution: Array
+    recovered_at: Array
 
 
 def angle(rate: Any) -> Any:
@@ -63,9 +69,9 @@ class Reference(NamedTuple):
     rate: Array  # of failures in the baseline
     size: Array  # the baseline's trials
     tolerance: Array  # the rise in the rate that is not worth an alert
-    patience: Array  # the trials that one rung may take, on average, to raise a false alarm
+    run_length: Array  # the trials that one test may take, on average, to raise a false alarm
     block_trials: Array  # between two looks
-    siblings: Array  # signals whose baselines could each have been lucky
+    signal_count: Array  # each of which has a baseline with its own sampling error
 
 
 class Crossing(NamedTuple):
@@ -79,7 +85,7 @@ class Scan:
     """Where every test would stand after each block. Nothing changes until it is committed."""
 
     counts: Array  # failures and trials, by signal, then those two, then block
-    walk: Array  # in units, by signal, rung and block, after a first column of zeros
+    walk: Array  # in units, by signal, test and block, after a first column of zeros
     levels: Array
     first_crossing: int | None  # in blocks
 
@@ -87,14 +93,14 @@ class Scan:
 class Cusums:
     def __init__(self, reference: Reference, start: int) -> None:
         signals = len(reference.rate)
-        shape = (len(LADDER), signals)
+        shape = (len(SHIFTS), signals)
         self.level, self.trials, self.failures = np.zeros((3, *shape))
         self.onset = np.full(shape, start)
         self.active = np.zeros(signals, bool)
         # For an active signal: how far it fell, and how far the recovery test assumes it did.
         self.depth, self.gap = np.zeros((2, signals))
         self.silence, self.trials_active, self.failures_active = np.zeros((3, signals))
-        self.caution = np.ones(signals)
+        self.hysteresis = np.ones(signals)
         self.recovered_at = np.full(signals, -_RELAPSE_ROWS)
         self._tune(reference)
         self._arm()
@@ -105,18 +111,18 @@ class Cusums:
         tolerated = angle(rate + reference.tolerance)
         allowance = tolerated - angle(rate)
         # No amount of new data can show a drop that the baseline's own error could explain.
-        luck = _LUCK + np.log(reference.siblings)
-        resolution = np.sqrt(2 * luck / size)
-        drop = np.maximum(LADDER, resolution)
+        margin = _BASELINE_ERROR_MARGIN + np.log(reference.signal_count)
+        resolution = np.sqrt(2 * margin / size)
+        drop = np.maximum(SHIFTS, resolution)
         # Siegmund's correction: a test that looks once a block overshoots its threshold.
         overshoot = np.minimum(1.166 * drop * np.sqrt(reference.block_trials), 2)
-        threshold = np.log(reference.patience * drop**2 / 2) - overshoot
+        threshold = np.log(reference.run_length * drop**2 / 2) - overshoot
         # The last term keeps the false-alarm rate when the baseline is itself an estimate.
-        null = tolerated - np.minimum(allowance / 2, drop / 8) + luck / (size * drop)
+        null = tolerated - np.minimum(allowance / 2, drop / 8) + margin / (size * drop)
         self._quiet = (*_log_likelihood_ratio(null, null + drop), threshold)
         self._rate, self._drop = rate, drop
         self._healthy = tolerated - allowance / 2 + size**-0.5
-        self._least_gap = np.maximum(allowance, LADDER[0])
+        self._least_gap = np.maximum(allowance, SHIFTS[0])
         self._most_gap = np.maximum(np.maximum(resolution, 1 / 8), self._least_gap)
 
     def _arm(self) -> None:
@@ -130,7 +136,7 @@ class Cusums:
         self._slope[RECOVERY, on], self._cost[RECOVERY, on] = recovery
         steadiness = np.maximum(2 * self.depth[on] / gap - 1, 1)
         least, most = _RECOVERY_THRESHOLDS
-        self._threshold[RECOVERY, on] = np.maximum(most / steadiness, least) * self.caution[on]
+        self._threshold[RECOVERY, on] = np.maximum(most / steadiness, least) * self.hysteresis[on]
         self._cost[SILENCE, on] = 1e9
         self._threshold[SILENCE, on] = np.minimum(self.silence[on], _MOST_EVIDENCE)
 
@@ -180,13 +186,13 @@ class Cusums:
     def _cross(self, now: int) -> Iterator[Crossing]:
         excess = self.level - self._threshold
         for signal in np.flatnonzero((excess >= 0).any(axis=0)).tolist():
-            rung = int(excess[:, signal].argmax())
-            onset = int(self.onset[rung, signal])
+            test = int(excess[:, signal].argmax())
+            onset = int(self.onset[test, signal])
             if not self.active[signal]:
-                counts = self.trials[rung, signal], self.failures[rung, signal]
+                counts = self.trials[test, signal], self.failures[test, signal]
                 self._activate(signal, *counts, onset, now)
                 yield Crossing(signal, True, onset)
-            elif rung == SILENCE or self._has_recovered(signal):
+            elif test == SILENCE or self._has_recovered(signal):
                 self.active[signal], self.recovered_at[signal] = False, now
                 yield Crossing(signal, False, onset)
             self._restart(signal, now)
@@ -194,7 +200,9 @@ class Cusums:
     def _activate(self, signal: int, trials: float, failures: float, onset: int, now: int) -> None:
         self.active[signal] = True
         relapsed = now - self.recovered_at[signal] < _RELAPSE_ROWS
-        self.caution[signal] = min(4 * self.caution[signal], _MOST_CAUTION) if relapsed else 1
+        self.hysteresis[signal] = (
+            min(4 * self.hysteresis[signal], _MAX_HYSTERESIS) if relapsed else 1
+        )
         self.trials_active[signal] = self.failures_active[signal] = 0
         self.silence[signal] = max(_SILENT_ROWS, _SILENT_TRIALS * (now - onset) / trials)
         self._set_depth(signal, angle(failures / trials) - self._healthy[signal])
@@ -234,7 +242,7 @@ class Cusums:
     def head_start(
         self, signal: int, rise: float, trials: float, failures: float, onset: int
     ) -> None:
-        """Let the one rung that suits an expected rise fire on less evidence, this once."""
+        """Let the one test that suits an expected rise fire on less evidence, this once."""
         rate = self._rate[signal]
         fitting = np.count_nonzero(self._drop[:, signal] <= angle(rate + rise) - angle(rate))
         at = max(int(fitting) - 1, 0), signal
@@ -254,12 +262,26 @@ class Cusums:
         self._restart(signals, now)
         self._arm()
 
-    def state(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in (*_PER_RUNG, *_PER_SIGNAL)}
+    def state(self) -> Stored:
+        return Stored(
+            level=self.level,
+            trials=self.trials,
+            failures=self.failures,
+            onset=self.onset,
+            active=self.active,
+            depth=self.depth,
+            gap=self.gap,
+            silence=self.silence,
+            trials_active=self.trials_active,
+            failures_active=self.failures_active,
+            caution=self.hysteresis,
+            recovered_at=self.recovered_at,
+        )
 
     def adopt(self, state: Mapping[str, Array], sources: Array) -> None:
         """Carry on from ``state``, in which each signal is at its source, or absent if -1."""
         known, sources = np.flatnonzero(sources >= 0), sources[sources >= 0]
+        own: Mapping[str, Any] = self.state()
         for name, stored in state.items():
-            getattr(self, name)[..., known] = stored.take(sources, axis=-1)
+            own[name][..., known] = stored.take(sources, axis=-1)
         self._arm()

@@ -9,12 +9,14 @@ import numpy as np
 
 from streameval.batch import Batch, Names, group_rows
 from streameval.classes import natural_order
-from streameval.drift.counts import MIN_CLASS_ROWS
-from streameval.drift.rows import Array, Encoder, Rows, Vocabulary, recode
+from streameval.drift.encoding.coded_rows import Array, CodedRows, recode
+from streameval.drift.encoding.encoder import Encoder, Vocabulary
 from streameval.summary import ClassMap, Confusion
 
+MIN_CLASS_ROWS = 20
 
-def capped_weights(rows: Rows, baseline: Rows) -> Rows:
+
+def capped_weights(rows: CodedRows, baseline: CodedRows) -> CodedRows:
     """The rows with no weight above the baseline's largest, so no single row can raise an alert."""
     if "weight" not in rows and "weight" not in baseline:
         return rows
@@ -24,7 +26,7 @@ def capped_weights(rows: Rows, baseline: Rows) -> Rows:
     return rows.adding(weight=np.where(weight < 1e-7, 0, weight))
 
 
-def grouped_by_label(rows: Rows, fewest_classes: int = 2) -> bool:
+def grouped_by_label(rows: CodedRows, fewest_classes: int = 2) -> bool:
     """Whether each class comes in one run, as in a sorted file, whose order is not that of time."""
     labels = rows["label"]
     runs = np.count_nonzero(labels[1:] != labels[:-1]) + 1
@@ -33,8 +35,8 @@ def grouped_by_label(rows: Rows, fewest_classes: int = 2) -> bool:
     return bool(runs == np.count_nonzero(np.bincount(labels)))
 
 
-class Lens:
-    def __init__(self, baseline: Rows, encoder: Encoder) -> None:
+class BaselineEncoding:
+    def __init__(self, baseline: CodedRows, encoder: Encoder) -> None:
         self._baseline, self._encoder = baseline, encoder
         self._confusion = Confusion.of(
             encoder.labels.decode(baseline["label"]), encoder.classes.decode(baseline["prediction"])
@@ -73,7 +75,7 @@ class Lens:
         positive = self._own_map.positive
         self.positive = positive and (found.labels | found.predictions).get(positive, positive)
 
-    def predicted(self, rows: Rows) -> Array:
+    def predicted(self, rows: CodedRows) -> Array:
         known = len(self._truth_of), len(self._class_of)
         if known != (len(self._encoder.labels), len(self._encoder.classes)):
             self._recode(self._match())
@@ -83,7 +85,7 @@ class Lens:
         """All the unwatched classes share the place after the last watched one."""
         return codes if len(self.classes) == len(self.watched) else codes.clip(0, len(self.watched))
 
-    def view(self, rows: Rows) -> Rows:
+    def view(self, rows: CodedRows) -> CodedRows:
         """The rows with the columns that signals count."""
         rows = capped_weights(rows, self._baseline)
         predicted, truth = self.predicted(rows), recode(self._truth_of, rows["label"])
@@ -100,12 +102,12 @@ class Lens:
             columns["rival_place"] = self._places(self._class_of).take(rows.codes("rival"))
         return rows.adding(**columns)
 
-    def batch(self, view: Rows) -> Batch:
+    def batch(self, view: CodedRows) -> Batch:
         """Viewed rows in the form that summaries are made from, without their scores."""
         label, prediction = (self.classes.decode(view[name]) for name in ("truth", "predicted"))
         return Batch(len(view), label, prediction, weight=view.get("weight"))
 
-    def rankings(self, view: Rows) -> Iterator[Batch]:
+    def rankings(self, view: CodedRows) -> Iterator[Batch]:
         """The binary problems whose mean AUC is the model's."""
         weight = view.weights()
         if "positive" in view:

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from streameval.drift.rows import Array
+from streameval.drift.encoding.coded_rows import Array
 from streameval.errors import StateError
 
 IN_MEMORY_BYTES = 2**21
@@ -21,7 +21,7 @@ class Stored(NamedTuple):
     first_bits: int | None  # of a float64 column that is stored as steps from row to row
 
 
-class Scratch:
+class SpillFile:
     def __init__(self) -> None:
         self._file: IO[bytes] = io.BytesIO()
         self._size = 0

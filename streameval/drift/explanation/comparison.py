@@ -8,32 +8,32 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streameval.drift import explain
-from streameval.drift.counts import ACCURACY
-from streameval.drift.explain import Rates
-from streameval.drift.frame import Key
-from streameval.drift.panel import Panel
-from streameval.drift.rows import VERSION, Array, Rows, slice_column
+from streameval.drift.detection.signal_plan import SignalPlan
+from streameval.drift.encoding.coded_rows import VERSION, Array, CodedRows, slice_column
+from streameval.drift.explanation import changes
+from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.classification import ACCURACY
+from streameval.drift.signals.rates import Rates
 from streameval.status import Explanation
 
 
 @dataclass(frozen=True)
 class Comparison:
-    panel: Panel
-    baseline_of: Callable[[str | None], Rows]  # for the slices of a field
-    now: Rows
+    plan: SignalPlan
+    baseline_of: Callable[[str | None], CodedRows]  # for the slices of a field
+    now: CodedRows
 
-    def _covers(self, key: Key, rows: Rows) -> Array:
+    def _covers(self, key: Key, rows: CodedRows) -> Array:
         covered = np.ones(len(rows), bool)
         if key.slice:
             column = slice_column(key.slice.field)
-            code = self.panel.encoder.vocabulary(column).codes[key.slice.value]
+            code = self.plan.encoder.vocabulary(column).codes[key.slice.value]
             covered &= rows.codes(column) == code
         if key.class_name is not None:
-            covered &= rows["truth"] == self.panel.lens.classes.codes.get(key.class_name)
+            covered &= rows["truth"] == self.plan.encoding.classes.codes.get(key.class_name)
         return covered
 
-    def _sides(self, inside: Key, outside: Sequence[Key] = ()) -> tuple[Rows, Rows]:
+    def _sides(self, inside: Key, outside: Sequence[Key] = ()) -> tuple[CodedRows, CodedRows]:
         """The baseline's rows and the present ones that one signal covers and others do not."""
         before = self.baseline_of(inside.slice.field if inside.slice else None)
         old, new = np.ones(len(before), bool), np.ones(len(self.now), bool)
@@ -49,8 +49,8 @@ class Comparison:
     def fell(self, inside: Key, errors: float, *outside: Key) -> bool:
         """Whether accuracy fell past the tolerance, and by so many standard errors."""
         before, now = (Rates.of(rows, rows["wrong"]) for rows in self._sides(inside, outside))
-        clear = now.rise_from(before)[0] > errors * math.sqrt(self.panel.dispersion)
-        return bool(clear and now.rate[0] - before.rate[0] > self.panel.settings.drift_tolerance)
+        clear = now.rise_from(before)[0] > errors * math.sqrt(self.plan.dispersion)
+        return bool(clear and now.rate[0] - before.rate[0] > self.plan.settings.drift_tolerance)
 
     def wider_falls(self, key: Key, known: Sequence[Key]) -> Iterator[Key]:
         """The signal that fires first may be one part of a fall in accuracy. Widest first."""
@@ -63,18 +63,18 @@ class Comparison:
     def explain(
         self, key: Key, onset: int, time: float | None, coverage: tuple[float, float] | None
     ) -> Explanation:
-        lens, everywhere = self.panel.lens, (self.panel.baseline, self.now)
+        encoding, everywhere = self.plan.encoding, (self.plan.baseline, self.now)
         before, now = self._sides(key._replace(class_name=None))
-        old, new = (explain.measure(key, rows, lens) for rows in (before, now))
+        old, new = (changes.measure(key, rows, encoding) for rows in (before, now))
         facts = Explanation(
             *("", old.value, new.value, old.interval, new.interval, onset, time),
-            classes=explain.classes_behind(before, now, lens),
-            slices=explain.slices_behind(*everywhere, self.panel.encoder),
-            class_mix=explain.changed_shares(before, now, "truth", lens.classes.names),
+            classes=changes.classes_behind(before, now, encoding),
+            slices=changes.slices_behind(*everywhere, self.plan.encoder),
+            class_mix=changes.changed_shares(before, now, "truth", encoding.classes.names),
             label_coverage=coverage,
         )
-        text = " ".join(explain.sentences(key, old, new, facts))
-        if key != ACCURACY and lens.has_verdicts:
+        text = " ".join(changes.sentences(key, old, new, facts))
+        if key != ACCURACY and encoding.has_verdicts:
             overall = (1 - Rates.of(rows, rows["wrong"]).rate[0] for rows in everywhere)
             text += " The whole model's accuracy went from {:.3g} to {:.3g}.".format(*overall)
         return replace(facts, text=text)

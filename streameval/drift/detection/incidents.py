@@ -1,13 +1,15 @@
-"""One incident is one alert, however many signals it sets off."""
+"""One incident is one alert, however many signals it sets off. The structs are stored forms."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+import msgspec
 
 from streameval.classes import printable
-from streameval.drift.frame import Key
+from streameval.drift.signals.blocks import Key
 from streameval.status import Alert
 
 MAX_ALERTS = 200
@@ -23,12 +25,11 @@ def is_model_wide(key: Key) -> bool:
     return key.slice is None and key.class_name is None
 
 
-@dataclass
-class Incident:
+class Incident(msgspec.Struct):
     alert: Alert
     key: Key  # the signal that the alert is named after
     onset: int
-    members: list[Key] = field(default_factory=list)
+    members: list[Key] = msgspec.field(default_factory=list)
     # Whether it was ever seen outside a backlog. From then on a restart must not silence it.
     announced: bool = False
     explained_to: int = 0
@@ -48,10 +49,9 @@ class Incident:
         return key.slice is None or (own is not None and key.slice.field == own.field)
 
 
-@dataclass
-class Incidents:
-    open: list[Incident] = field(default_factory=list)
-    closed: list[Alert] = field(default_factory=list)
+class Incidents(msgspec.Struct):
+    open: list[Incident] = msgspec.field(default_factory=list)
+    closed: list[Alert] = msgspec.field(default_factory=list)
     forgotten: int = 0
 
     def alerts(self) -> list[Alert]:

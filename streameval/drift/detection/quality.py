@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from streameval.drift.bank import Bank, Change
-from streameval.drift.calibration import HINT
-from streameval.drift.comparison import Comparison
-from streameval.drift.counts import ACCURACY
-from streameval.drift.detectors import RiverDetector
-from streameval.drift.explain import Rates
-from streameval.drift.frame import Key
-from streameval.drift.incidents import is_model_wide
-from streameval.drift.lens import grouped_by_label
-from streameval.drift.panel import Panel
-from streameval.drift.rows import VERSION, Encoder, Rows, slice_column
-from streameval.drift.watcher import Watcher
+from streameval.drift.detection.cusum_group import Change, CusumGroup
+from streameval.drift.detection.detector import Detector
+from streameval.drift.detection.incidents import is_model_wide
+from streameval.drift.detection.river_detectors import RiverDetector
+from streameval.drift.detection.signal_plan import SignalPlan
+from streameval.drift.encoding.baseline_encoding import grouped_by_label
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
+from streameval.drift.encoding.encoder import Encoder
+from streameval.drift.explanation.comparison import Comparison
+from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.classification import ACCURACY
+from streameval.drift.signals.rates import Rates
+from streameval.drift.signals.score_hints import HINT
 from streameval.settings.schema import Settings
 from streameval.status import Explanation
 
@@ -33,53 +34,57 @@ _WARM_UP_GAIN = 0.15
 _RIVER_LOOKBACK = 8_192
 
 
-class QualityWatcher(Watcher):
+class QualityDetector(Detector):
     kind = "quality"
     full_baseline = 100_000
 
     def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
         super().__init__(model, settings, encoder, live)
-        self.panel: Panel | None = None
-        self.top_ups: dict[str, Rows] = {}  # by field
+        self.plan: SignalPlan | None = None
+        self.top_ups: dict[str, CodedRows] = {}  # by field
         self.versions: list[int] = []  # oldest first
         self.ranks_slices = True
         self._river: RiverDetector | None = None
 
-    def fit(self) -> dict[str, Bank]:
-        self.panel = Panel(self.baseline, self.encoder, self.settings, self.ranks_slices)
+    def fit(self) -> dict[str, CusumGroup]:
+        self.plan = SignalPlan(self.baseline, self.encoder, self.settings, self.ranks_slices)
         self.grouped = self._follows_labels(self.baseline)
         if self.settings.drift_detector == "none" or self.grouped:
             return {}
-        banks = self.panel.model_banks(self.history.end)
+        groups = self.plan.model_groups(self.recent.end)
         fields = (*self.settings.by, VERSION)
-        made = {field: self._slice_bank(field, self.history.end) for field in fields}
-        return banks | {slice_column(field): bank for field, bank in made.items() if bank}
+        made = {field: self._slice_group(field, self.recent.end) for field in fields}
+        return groups | {slice_column(field): group for field, group in made.items() if group}
 
-    def _slice_bank(self, field: str, start: int) -> Bank | None:
-        if self.panel is None or self.settings.drift_detector != "cusum":
+    def _slice_group(self, field: str, start: int) -> CusumGroup | None:
+        if self.plan is None or self.settings.drift_detector != "cusum":
             return None
         if field != VERSION:
-            return self.panel.slice_bank(field, self._baseline_of(field), start)
-        return self.panel.version_bank(self.versions, start) if self.versions else None
+            return self.plan.slice_group(field, self._baseline_of(field), start)
+        return self.plan.version_group(self.versions, start) if self.versions else None
 
-    def _baseline_of(self, field: str | None) -> Rows:
-        assert self.panel is not None
+    def _baseline_of(self, field: str | None) -> CodedRows:
+        assert self.plan is not None
         if field not in self.top_ups:
-            return self.panel.baseline
-        return self.view(Rows.concat([self.baseline, self.top_ups[field]]))
+            return self.plan.baseline
+        return self.view(CodedRows.concat([self.baseline, self.top_ups[field]]))
 
     def _rebuild(self, field: str) -> None:
         name = slice_column(field)
-        if self.banks and (bank := self._slice_bank(field, self.progress.step_start)) and bank.keys:
-            if name in self.banks:
-                bank.adopt(self.banks[name].state())
-            self.banks[name] = bank
+        if (
+            self.groups
+            and (group := self._slice_group(field, self.progress.step_start))
+            and group.keys
+        ):
+            if name in self.groups:
+                group.adopt(self.groups[name].state())
+            self.groups[name] = group
 
-    def view(self, rows: Rows) -> Rows:
-        assert self.panel is not None
-        return self.panel.lens.view(rows)
+    def view(self, rows: CodedRows) -> CodedRows:
+        assert self.plan is not None
+        return self.plan.encoding.view(rows)
 
-    def take_in(self, rows: Rows) -> None:
+    def take_in(self, rows: CodedRows) -> None:
         """A version is watched from its first row, and the rows before are judged without it."""
         while len(self.versions) < MAX_VERSIONS and _VERSION_COLUMN in rows:
             new = np.ones(len(self.encoder.vocabulary(_VERSION_COLUMN)) + 1, bool)
@@ -90,18 +95,18 @@ class QualityWatcher(Watcher):
             if first:
                 super().take_in(rows.take(slice(first)))
             rows = rows.take(slice(first, None))
-            self.judge(self.history.end)
+            self.judge(self.recent.end)
             self.versions = [*self.versions, int(rows[_VERSION_COLUMN][0])]
             self._rebuild(VERSION)
         super().take_in(rows)
 
     def judge(self, end: int) -> None:
-        if self.settings.drift_detector != "cusum" and self.banks:
-            start = self.banks["accuracy"].position
+        if self.settings.drift_detector != "cusum" and self.groups:
+            start = self.groups["accuracy"].position
             # A detector cannot be stored, so after a restart it reads the kept rows again.
             river = self._river or RiverDetector(self.settings.drift_detector, self.oldest_kept())
             self._river, river.position = river, max(river.position, self.oldest_kept())
-            unread = self.history.between(river.position, end)
+            unread = self.recent.between(river.position, end)
             for count in river.alarms(self.view(unread)["wrong"]) if unread else ():
                 if count > start:
                     super().judge(count)
@@ -109,10 +114,10 @@ class QualityWatcher(Watcher):
         super().judge(end)
 
     def _river_alarm(self, count: int) -> None:
-        assert self.panel is not None
+        assert self.plan is not None
         rows = self.view(self.window(max(count - _RIVER_LOOKBACK, self.progress.learned_to), count))
         if len(rows) and not self.is_active(ACCURACY):
-            surprise = rows["wrong"] - self.panel.baseline["wrong"].mean()
+            surprise = rows["wrong"] - self.plan.baseline["wrong"].mean()
             evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
             onset = count - 1 - int(evidence.argmax())
             if self._compare(onset, count).fell(ACCURACY, 3):
@@ -126,7 +131,7 @@ class QualityWatcher(Watcher):
         super().learn()
         if self.incidents.open:
             return
-        step = self.history.between(start, self.history.end)
+        step = self.recent.between(start, self.recent.end)
         if len(self.versions) > _IDLE_VERSIONS:
             seen = np.bincount(step.codes(_VERSION_COLUMN) + 1, minlength=max(self.versions) + 2)
             if not seen[1:][self.versions].all():
@@ -138,26 +143,26 @@ class QualityWatcher(Watcher):
 
     def looks_healthy(self, start: int) -> bool:
         """A rare class takes long to raise an alert, and must not be learned while it does."""
-        assert self.panel is not None
-        recent = self.view(self.history.between(start, self.history.end))
-        classes = len(self.panel.lens.classes)
+        assert self.plan is not None
+        recent = self.view(self.recent.between(start, self.recent.end))
+        classes = len(self.plan.encoding.classes)
         before, now = (
             Rates.of(rows, rows["wrong"], rows["truth"], classes)
-            for rows in (self.panel.baseline, recent)
+            for rows in (self.plan.baseline, recent)
         )
         compared = max(int(np.count_nonzero(before.size)), 1)
         return bool(now.rise_from(before).max() < 2.25 + math.log10(compared))
 
-    def supersedes(self, rows: Rows) -> bool:
+    def supersedes(self, rows: CodedRows) -> bool:
         """A model that was warming up, or complaints that came first, must not set a low bar."""
-        assert self.panel is not None
-        before, now = (Rates.of(r, r["wrong"]) for r in (self.panel.baseline, self.view(rows)))
-        clear = before.rise_from(now)[0] > 6 * math.sqrt(self.panel.dispersion)
+        assert self.plan is not None
+        before, now = (Rates.of(r, r["wrong"]) for r in (self.plan.baseline, self.view(rows)))
+        clear = before.rise_from(now)[0] > 6 * math.sqrt(self.plan.dispersion)
         return bool(clear and before.rate[0] - now.rate[0] > _WARM_UP_GAIN)
 
-    def _top_up(self, field: str, step: Rows) -> None:
+    def _top_up(self, field: str, step: CodedRows) -> None:
         """Give a slice that came late, or is small, a baseline from the step that just ended."""
-        column, top_up = slice_column(field), self.top_ups.get(field, Rows({}))
+        column, top_up = slice_column(field), self.top_ups.get(field, CodedRows({}))
         size = len(self.encoder.vocabulary(column)) + 1
         offered, first, added = (
             np.bincount(rows.codes(column) + 1, minlength=size)
@@ -168,11 +173,11 @@ class QualityWatcher(Watcher):
         wanted[0] = False
         if wanted.any() and len(top_up) < _MAX_TOP_UP_ROWS and field != VERSION:
             taken = step.where(wanted[step.codes(column) + 1])
-            self.top_ups[field] = Rows.concat([top_up, taken])
+            self.top_ups[field] = CodedRows.concat([top_up, taken])
             self._rebuild(field)
 
-    def start_over(self, given: Rows | None = None) -> None:
-        self.panel, self.top_ups, self._river = None, {}, None
+    def start_over(self, given: CodedRows | None = None) -> None:
+        self.plan, self.top_ups, self._river = None, {}, None
         super().start_over(given)
 
     def keeps(self, key: Key) -> bool:
@@ -193,48 +198,48 @@ class QualityWatcher(Watcher):
         if known and not comparison.fell(change.key, 4, *known):
             self.incidents.open[-1].add(change.key)
         elif not self.is_sorted(count):
-            wider = (key for key in comparison.wider_falls(change.key, known) if self.bank_of(key))
+            wider = (key for key in comparison.wider_falls(change.key, known) if self.group_of(key))
             self.open_incident(next(wider, change.key), change, count)
 
     def is_sorted(self, count: int) -> bool:
         """Whether the rows so far are in order of their labels."""
-        if self.banks and not self.grouped:
-            seen = Rows.concat([self.baseline, self.window(self.progress.learned_to, count)])
+        if self.groups and not self.grouped:
+            seen = CodedRows.concat([self.baseline, self.window(self.progress.learned_to, count)])
             self.grouped = self._follows_labels(seen)
         return self.grouped
 
-    def _follows_labels(self, rows: Rows) -> bool:
-        timed_report = not self.live and self.history.time_at(self.history.end) is not None
+    def _follows_labels(self, rows: CodedRows) -> bool:
+        timed_report = not self.live and self.recent.time_at(self.recent.end) is not None
         # In a live stream, one label giving way to another is likelier to be a real fault.
         fewest = 3 if self.live else 2
         return not (self.progress.given or timed_report) and grouped_by_label(rows, fewest)
 
-    def _take_hint(self, change: Change, rows: Rows) -> None:
-        assert self.panel is not None
-        assert self.panel.hints is not None
-        bank = self.banks["accuracy"]
-        if ACCURACY in bank.index and not self.is_active(ACCURACY):
-            rise = self.panel.hints.implied_rise(change.key, rows)
-            counts = bank.counts(ACCURACY, rows)
-            bank.cusums.head_start(bank.index[ACCURACY], rise, *counts, change.onset)
+    def _take_hint(self, change: Change, rows: CodedRows) -> None:
+        assert self.plan is not None
+        assert self.plan.hints is not None
+        group = self.groups["accuracy"]
+        if ACCURACY in group.index and not self.is_active(ACCURACY):
+            rise = self.plan.hints.implied_rise(change.key, rows)
+            counts = group.counts(ACCURACY, rows)
+            group.cusums.head_start(group.index[ACCURACY], rise, *counts, change.onset)
 
     def open_incident(self, key: Key, change: Change, count: int) -> None:
-        bank = self.bank_of(key)
-        if bank and not self.is_active(key):
-            counts = bank.counts(key, self.view(self.window(change.onset, count)))
-            bank.cusums.force(bank.index[key], *counts, change.onset, count)
+        group = self.group_of(key)
+        if group and not self.is_active(key):
+            counts = group.counts(key, self.view(self.window(change.onset, count)))
+            group.cusums.force(group.index[key], *counts, change.onset, count)
         super().open_incident(key, change, count)
 
     def _compare(self, onset: int, stop: int) -> Comparison:
-        assert self.panel is not None
-        return Comparison(self.panel, self._baseline_of, self.view(self.window(onset, stop)))
+        assert self.plan is not None
+        return Comparison(self.plan, self._baseline_of, self.view(self.window(onset, stop)))
 
     def explain(self, key: Key, onset: int, stop: int) -> Explanation | None:
         if not len(self.window(onset, stop)):
             return None
         covered, covering = self.progress.label_coverage, self.label_coverage
         coverage = None if covered is None or covering is None else (covered, covering)
-        return self._compare(onset, stop).explain(key, onset, self.history.time_at(onset), coverage)
+        return self._compare(onset, stop).explain(key, onset, self.recent.time_at(onset), coverage)
 
     def fixed_parts(self) -> dict[str, Any]:
         revision = self.progress.revision
@@ -248,7 +253,7 @@ class QualityWatcher(Watcher):
 
     def restore(self, state: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
         top_ups = (part for name, part in parts.items() if name.startswith("top-up/"))
-        self.top_ups = {field: Rows(columns) for field, columns in top_ups}
+        self.top_ups = {field: CodedRows(columns) for field, columns in top_ups}
         self.versions, self.ranks_slices = state["versions"], state["ranks_slices"]
-        self.panel = self._river = None
+        self.plan = self._river = None
         super().restore(state, parts)

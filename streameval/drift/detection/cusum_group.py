@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.drift.cusum import Cusums, Reference, Scan
-from streameval.drift.frame import Family, Frame, Key, count_blocks, ratio
-from streameval.drift.rows import Array, Rows, Vocabulary, slice_column
+from streameval.drift.detection.cusum import Cusums, Reference, Scan
+from streameval.drift.encoding.coded_rows import Array, CodedRows, slice_column
+from streameval.drift.encoding.encoder import Vocabulary
+from streameval.drift.signals.blocks import Blocks, Family, Key, count_blocks, ratio
 from streameval.status import Slice
 
 MIN_TRIALS = 20
@@ -30,7 +31,7 @@ class Change(NamedTuple):
     onset: int
 
 
-class Groups:
+class SliceIndex:
     """The values of one field that are watched. Every other row falls in one last group."""
 
     def __init__(self, field: str, vocabulary: Vocabulary, codes: Sequence[int]) -> None:
@@ -40,9 +41,9 @@ class Groups:
         self._group = np.full(max(codes, default=0) + 3, len(codes))
         self._group[np.array(codes, int) + 1] = np.arange(len(codes))
 
-    def frame(self, rows: Rows, block: int) -> Frame:
+    def frame(self, rows: CodedRows, block: int) -> Blocks:
         group = self._group.take(rows.codes(self.column) + 1, mode="clip")
-        return Frame(rows, block, group, len(self.slices) + 1)
+        return Blocks(rows, block, group, len(self.slices) + 1)
 
 
 def dispersion(events: Array) -> float:
@@ -71,7 +72,7 @@ def _side_by_side(tallies: Sequence[Array]) -> Array:
 class Fit:
     """Families with their baseline: arrays by group and signal."""
 
-    def __init__(self, families: Sequence[Family], baseline: Frame, dispersion: float) -> None:
+    def __init__(self, families: Sequence[Family], baseline: Blocks, dispersion: float) -> None:
         self.families = families
         self.keys = [key for family in families for key in family.keys]
         self.cells = max(len(self.keys), *(family.cells for family in families))
@@ -99,13 +100,13 @@ class Fit:
             start += len(family.keys)
         return values
 
-    def _losses(self, frame: Frame) -> tuple[Array, Array]:
+    def _losses(self, frame: Blocks) -> tuple[Array, Array]:
         """By group, signal and block."""
         tallies = (frame.tallies.get(family) or family.tally(frame) for family in self.families)
         trials, losses = zip(*tallies, strict=True)
         return _side_by_side(trials), _side_by_side(losses)
 
-    def tally(self, frame: Frame) -> tuple[Array, Array]:
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
         """Trials and failures, by signal (of each group in turn) and block."""
         trials, loss = self._losses(frame)
         loss -= self._low[..., None] * trials
@@ -118,18 +119,18 @@ def block_for(cells: int, least: int) -> int:
     return min(max(least, 1 << (4 * cells - 1).bit_length()), _LARGEST_BLOCK)
 
 
-class Bank:
+class CusumGroup:
     """A fit with no groups of its own judges every group against the whole model."""
 
     def __init__(
-        self, fit: Fit, block: int, patience: float, start: int, groups: Groups | None = None
+        self, fit: Fit, block: int, run_length: float, start: int, slicing: SliceIndex | None = None
     ) -> None:
-        self.block, self.position, self.groups = block, start, groups
+        self.block, self.position, self.slicing = block, start, slicing
         self._fit = fit
-        slices: Sequence[Slice | None] = [*groups.slices, None] if groups else [None]
+        slices: Sequence[Slice | None] = [*slicing.slices, None] if slicing else [None]
         shape = (len(slices), len(fit.keys))
         watched = np.broadcast_to(fit.size >= MIN_TRIALS, shape).copy()
-        watched[-1] &= groups is None
+        watched[-1] &= slicing is None
         self._watched = np.flatnonzero(watched)
         self.keys = [
             fit.keys[signal]._replace(slice=slices[group])
@@ -145,17 +146,17 @@ class Bank:
             (key.metric, key.slice): None if key.class_name else value
             for key, value in zip(self.keys, self.values, strict=True)
         }
-        reference = (fit.rate, fit.size, fit.tolerance, patience * fit.exposure)
+        reference = (fit.rate, fit.size, fit.tolerance, run_length * fit.exposure)
         block_trials = block * fit.trials_per_row / len(slices)
-        siblings = np.array([fit.size.size])
-        self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials, siblings))), start)
+        signal_count = np.array([fit.size.size])
+        self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials, signal_count))), start)
 
-    def _tally(self, rows: Rows, block: int) -> tuple[Array, Array]:
-        frame = self.groups.frame(rows, block) if self.groups else Frame(rows, block)
+    def _tally(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
+        frame = self.slicing.frame(rows, block) if self.slicing else Blocks(rows, block)
         trials, failures = self._fit.tally(frame)
         return trials[self._watched], failures[self._watched]
 
-    def scan(self, rows: Rows, start: int) -> Scan | None:
+    def scan(self, rows: CodedRows, start: int) -> Scan | None:
         """Look ahead over the whole blocks in ``rows``, the first of which is row ``start``."""
         skipped = self.position - start
         size = (len(rows) - skipped) // self.block * self.block
@@ -166,14 +167,14 @@ class Bank:
 
     def commit(self, scan: Scan, stop: int) -> list[Change]:
         blocks = (stop - self.position) // self.block
-        # A bank whose blocks just shrank can find a change in rows that the others have passed.
+        # A group whose blocks just shrank can find a change in rows that the others have passed.
         if blocks <= 0:
             return []
         crossings = self.cusums.commit(scan, blocks, self.position, self.block)
         self.position += blocks * self.block
         return [Change(self.keys[signal], active, onset) for signal, active, onset in crossings]
 
-    def counts(self, key: Key, rows: Rows) -> tuple[float, float]:
+    def counts(self, key: Key, rows: CodedRows) -> tuple[float, float]:
         """The trials and failures of one signal."""
         trials, failures = self._tally(rows, len(rows))
         return float(trials[self.index[key], 0]), float(failures[self.index[key], 0])
@@ -182,7 +183,7 @@ class Bank:
         return {"position": self.position, "keys": self.keys, "tests": self.cusums.state()}
 
     def adopt(self, state: Mapping[str, Any]) -> None:
-        """Carry on from another bank, for the signals that both have."""
+        """Carry on from another group, for the signals that both have."""
         self.position = self.cusums.onset[:] = state["position"]
         before = {key: signal for signal, key in enumerate(state["keys"])}
         self.cusums.adopt(state["tests"], np.array([before.get(k, -1) for k in self.keys], int))

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from streameval.batch import Batch, Names
-from streameval.drift.frame import ratio
-from streameval.drift.rows import Array
+from streameval.drift.encoding.coded_rows import Array
+from streameval.drift.signals.blocks import ratio
 from streameval.status import Slice
 from streameval.summary import Confusion, Histogram, Scoring, Summary
 from streameval.summary.scores import POSITIVE

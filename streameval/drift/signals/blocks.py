@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.rows import FEW_CODES, Array, Rows
+from streameval.drift.encoding.coded_rows import FEW_CODES, Array, CodedRows
 from streameval.status import Slice
 
 
@@ -29,20 +29,22 @@ def count_blocks(marks: Array, blocks: int) -> Array:
     return np.asarray(np.einsum("...i->...", counts))
 
 
-class Frame:
+class Blocks:
     """Whole blocks of rows, in which each row may belong to one of several groups."""
 
-    def __init__(self, rows: Rows, block: int, group: Array | None = None, groups: int = 1) -> None:
+    def __init__(
+        self, rows: CodedRows, block: int, group: Array | None = None, groups: int = 1
+    ) -> None:
         self.rows, self.block, self.group, self.groups = rows, block, group, groups
         self.blocks = len(rows) // block
         self.weight = rows.get("weight")
         self.tallies: dict[Family, tuple[Array, Array]] = {}  # that are already known
         self._by_class: dict[tuple[str, int], Array] = {}
 
-    def raised(self, power: int) -> Frame:
+    def raised(self, power: int) -> Blocks:
         """The same frame with its weights raised to a power."""
         rows = self.rows.adding(weight=self.rows["weight"] ** power)
-        return Frame(rows, self.block, self.group, self.groups)
+        return Blocks(rows, self.block, self.group, self.groups)
 
     @cached_property
     def cell(self) -> Array:
@@ -105,7 +107,7 @@ class Family:
     value: Array | float = np.nan  # the baseline's figure, if it is not 1 minus the mean loss
     cells = 1  # counted for each group in a block, which sets the cost of a block
 
-    def tally(self, frame: Frame) -> tuple[Array, Array]:
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
         """Trials and total loss, by block, group and signal."""
         raise NotImplementedError
 

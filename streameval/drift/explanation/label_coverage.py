@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.batch import Batch
-from streameval.drift.explain import coverage_sentence
-from streameval.drift.rows import Array
+from streameval.drift.encoding.coded_rows import Array
+from streameval.drift.explanation.changes import coverage_sentence
 from streameval.status import Alert
 
 _MOST_MARKS = 65_536

@@ -1,0 +1,1 @@
+"""Baselines, the tests that compare new rows with them, and incidents."""

@@ -1,0 +1,1 @@
+"""Rows as narrow coded columns, and the recent ones that explanations read."""

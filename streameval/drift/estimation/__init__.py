@@ -1,0 +1,1 @@
+"""Class rates, score quantiles and estimated metrics, before labels arrive."""

@@ -1,0 +1,1 @@
+"""What changed between the baseline and the rows of an incident."""

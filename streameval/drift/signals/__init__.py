@@ -1,0 +1,1 @@
+"""The figures that are watched, each as trials and losses in blocks of rows."""

@@ -1,0 +1,44 @@
+"""Weighted rates of an event in groups of rows, and the test for a difference."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.drift.encoding.coded_rows import Array, CodedRows, totals
+from streameval.drift.signals.blocks import ratio
+
+
+class Rates(NamedTuple):
+    """How often something happens in each of several groups of rows."""
+
+    weight: Array
+    rate: Array
+    size: Array  # independent rows of equal weight that would say as much
+
+    @classmethod
+    def of(
+        cls, rows: CodedRows, event: Array, codes: Array | None = None, groups: int = 1
+    ) -> Rates:
+        codes = np.zeros(len(rows), np.int8) if codes is None else codes
+        weight = rows.weights() if "weight" in rows else None
+        sums = totals(2 * codes.astype(np.int32) + event, weight, 2 * groups).reshape(-1, 2)
+        total = sums.sum(axis=1).astype(float)
+        size = total if weight is None else ratio(total**2, totals(codes, weight**2, groups))
+        return cls(total, ratio(sums[:, 1], total), size)
+
+    @classmethod
+    def shares(cls, rows: CodedRows, codes: Array, groups: int) -> Rates:
+        """Each code's share of all the rows."""
+        weight = rows.weights()
+        total = np.bincount(codes, weight, groups)
+        size = ratio(weight.sum() ** 2, (weight**2).sum())
+        return cls(total, ratio(total, total.sum()), np.full(groups, size))
+
+    def rise_from(self, before: Rates) -> Array:
+        """The rise in each rate, in standard errors."""
+        both = self.size + before.size
+        pooled = ratio(self.rate * self.size + before.rate * before.size, both)
+        error = np.sqrt(pooled * (1 - pooled) * ratio(both, self.size * before.size))
+        return ratio(self.rate - before.rate, error)
