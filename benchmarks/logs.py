@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import COMMAND, Row, main, race, timed
-from tests.support import eventually, fetch, watching
+from testkit.watch import eventually, fetch, watching
 
 ROWS = 4_000_000
 RIVER_WINDOW = 10_000

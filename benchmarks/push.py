@@ -23,9 +23,9 @@ from benchmarks.peers import RiverPeer
 from streameval import Client
 from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
-from tests.push.asking import ask
-from tests.push.cluster import Cluster
-from tests.support import watching
+from testkit.http import ask
+from testkit.kafka import Cluster
+from testkit.watch import watching
 
 BATCH = 10_000  # also the peer's window, so the last batch decides both sides' answers
 SENDERS = 4

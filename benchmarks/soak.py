@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import Row, main
-from tests.support import Watch, eventually, fetch
+from testkit.watch import Watch, eventually, fetch
 
 ROUNDS = 200
 RESTARTS = 6

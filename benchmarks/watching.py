@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.harness import Row, main, race
 from benchmarks.sources import json_lines, make_records, river_on_json
-from tests.support import Watch, eventually, watching
+from testkit.watch import Watch, eventually, watching
 
 _COPY_BY_LINE = """
 import sys

@@ -11,7 +11,7 @@ from typing import Any
 from streameval.classes import printable
 from streameval.errors import InputError
 from streameval.settings import Settings
-from streameval.web.guard import read_token
+from streameval.web.auth import read_token
 
 _TIMEOUT_SECONDS = 60
 _LISTED_CLASSES = 20

@@ -1,6 +1,6 @@
 """The live page of a monitor.
 
-All its computing happens on one thread, off the event loop, and is paced by what it cost: the
+All its computing happens on one thread, off the event loop, and is throttled by what it cost: the
 longer a view took, the longer it is served again. So an open page, or ten, takes a small fixed
 share of a core however many models, classes and slices there are.
 """
@@ -21,7 +21,7 @@ from streameval.snapshot import Snapshot
 from streameval.web import views
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
 from streameval.web.history import RANGES, History
-from streameval.web.pacing import HISTORY, VIEW, Clocks, Pace, Rest
+from streameval.web.throttle import HISTORY, VIEW, Clocks, Pause, Throttle
 
 log = logging.getLogger(__name__)
 
@@ -50,25 +50,25 @@ class Page:
 
     def __init__(self, snapshot: Callable[[], Snapshot], clocks: Clocks) -> None:
         self._snapshot, self._clocks = snapshot, clocks
-        self._pace = Pace(clocks)
+        self._throttle = Throttle(clocks)
         self._history = History()
-        self._sampled: Rest | None = None
-        self._cached: dict[Choice, tuple[Rest, bytes]] = {}
+        self._sampled: Pause | None = None
+        self._cached: dict[Choice, tuple[Pause, bytes]] = {}
 
     def sample(self) -> None:
         """Add to every model's history, unless it is too soon."""
-        if self._sampled and not self._pace.is_over(self._sampled):
+        if self._sampled and not self._throttle.is_over(self._sampled):
             return
         start = self._clocks.thread()
         snapshot = self._snapshot()
         self._history.record((each for each in snapshot.results if not each.slice), snapshot.time)
-        self._sampled = self._pace.rest(snapshot, self._clocks.thread() - start, HISTORY)
+        self._sampled = self._throttle.pause(snapshot, self._clocks.thread() - start, HISTORY)
 
     def view(self, choice: Choice) -> bytes:
         self._cached = {
-            key: (rest, body)
-            for key, (rest, body) in self._cached.items()
-            if not self._pace.is_over(rest)
+            key: (pause, body)
+            for key, (pause, body) in self._cached.items()
+            if not self._throttle.is_over(pause)
         }
         if choice not in self._cached:
             start = self._clocks.thread()
@@ -78,7 +78,7 @@ class Page:
             cost = (self._clocks.thread() - start) * (len(self._cached) + 1)
             if len(self._cached) >= MAX_CACHED_VIEWS:
                 del self._cached[next(iter(self._cached))]
-            self._cached[choice] = (self._pace.rest(snapshot, cost, VIEW), body)
+            self._cached[choice] = (self._throttle.pause(snapshot, cost, VIEW), body)
         return self._cached[choice][1]
 
     def _data(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:

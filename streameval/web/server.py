@@ -20,7 +20,7 @@ from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.web import page
 from streameval.web.api import Api
-from streameval.web.guard import TOKEN_REMEDY, Guard
+from streameval.web.auth import TOKEN_REMEDY, Auth
 from streameval.web.push import Receiver
 
 if TYPE_CHECKING:
@@ -48,10 +48,10 @@ def serve(
 ) -> Iterator[str]:
     """Serve at ``settings.listen`` until the block ends, and yield the base URL."""
     host, port = settings.listen
-    guard = Guard(settings)
-    if push and not guard.admits_changes:
+    auth = Auth(settings)
+    if push and not auth.allows_writes:
         raise SettingsError(f"accepting pushes on {host} needs a bearer token; {TOKEN_REMEDY}")
-    app = web.Application(middlewares=[_gate(guard)])
+    app = web.Application(middlewares=[_gate(auth)])
     app.on_response_prepare.append(_keep_private)
     Api(snapshot, reset_baseline, healthy).add_routes(app)
     Receiver(push or {}).add_routes(app)
@@ -61,12 +61,12 @@ def serve(
         yield f"http://{_authority(reachable, bound_port)}"
 
 
-def _gate(guard: Guard) -> Middleware:
-    """Apply the guard, and give every error one form: ``{"error": reason}``."""
+def _gate(auth: Auth) -> Middleware:
+    """Apply the auth, and give every error one form: ``{"error": reason}``."""
 
     @web.middleware
     async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if refusal := guard.refusal(request.method, request.path, request.headers):
+        if refusal := auth.refusal(request.method, request.path, request.headers):
             return _error(*refusal, {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {})
         try:
             return await handler(request)

@@ -11,8 +11,8 @@ from streameval.classes import printable
 from streameval.export import terminal
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
+from tests.samples import AWKWARD, awkward_records, drifting_records, reported
 from tests.support import COMMAND, streameval, write_jsonl
-from tests.views.samples import AWKWARD, awkward_records, drifting_records, reported
 
 
 def printed(snapshot, width=80, **options):

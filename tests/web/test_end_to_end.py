@@ -17,8 +17,8 @@ import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from streameval import Client, Monitor
-from tests.push.asking import ask, jsonl
-from tests.push.cluster import Cluster
+from testkit.http import ask, jsonl
+from testkit.kafka import Cluster
 from tests.support import eventually, fetch, free_port, report, watching
 
 APPLICATION = """

@@ -6,18 +6,17 @@ The Python client has no way to stop a broker or reshape a topic, so this calls 
 
 import ctypes
 import json
+from ctypes.util import find_library
 from pathlib import Path
 
 import confluent_kafka
-
-from tests.support import unavailable
 
 
 def _library():
     package = Path(confluent_kafka.__file__).parent
     found = [*package.parent.glob("confluent_kafka.libs/librdkafka*"), *package.glob(".dylibs/*")]
-    found = [path for path in found if "rdkafka" in path.name]
-    library = ctypes.CDLL(found[0]) if found else unavailable("no librdkafka in confluent-kafka")
+    # A build from source links to the system's library.
+    library = ctypes.CDLL(next((p for p in found if "rdkafka" in p.name), find_library("rdkafka")))
     for name in ("rd_kafka_conf_new", "rd_kafka_new", "rd_kafka_mock_cluster_new"):
         getattr(library, name).restype = ctypes.c_void_p
     library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p

@@ -1,8 +1,8 @@
 """TLS and a SASL login in front of the mock cluster, which has neither.
 
-The gate ends TLS, answers SaslHandshake and SaslAuthenticate itself, and passes other requests to
+The proxy ends TLS, answers SaslHandshake and SaslAuthenticate itself, and passes other requests to
 the broker only after a login. It knows PLAIN (RFC 4616) and SCRAM-SHA-512 (RFC 5802), where the
-client checks the gate's proof in turn.
+client checks the proxy's proof in turn.
 """
 
 import hashlib
@@ -75,15 +75,15 @@ def offering_sasl(reply):
 
 class Connection(socketserver.BaseRequestHandler):
     def handle(self):
-        gate = self.server
+        proxy = self.server
         with (
             suppress(OSError),
-            gate.tls.wrap_socket(self.request, server_side=True) as client,
-            socket.create_connection(gate.broker) as broker,
+            proxy.tls.wrap_socket(self.request, server_side=True) as client,
+            socket.create_connection(proxy.broker) as broker,
             client.makefile("rb") as requests,
             broker.makefile("rb") as replies,
         ):
-            verdict = None if gate.needs_login else True
+            verdict = None if proxy.needs_login else True
             while verdict is not False and (request := receive(requests)):
                 api, _, number, name_size = struct.unpack_from(">hh4sh", request)
                 body = request[10 + name_size :]
@@ -108,7 +108,7 @@ class Connection(socketserver.BaseRequestHandler):
         return struct.pack(">hh", 0, -1) + sized(">i", answer)
 
 
-class Gate(socketserver.ThreadingTCPServer):
+class Proxy(socketserver.ThreadingTCPServer):
     """Stands for the only broker of ``cluster`` from now on."""
 
     daemon_threads = True

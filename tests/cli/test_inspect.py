@@ -6,7 +6,7 @@ import pytest
 
 from streameval.cli import inspection
 from streameval.cli.main import main
-from tests.push.cluster import Cluster
+from testkit.kafka import Cluster
 from tests.support import write_jsonl
 
 

@@ -9,10 +9,10 @@ import pytest
 from streameval.monitor import Monitor
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
-from streameval.web import history, pacing, views
+from streameval.web import history, throttle, views
 from streameval.web.page import MAX_CACHED_VIEWS, Choice, Page
+from tests.samples import NOW, fleet
 from tests.support import eventually, fetch
-from tests.views.samples import NOW, fleet
 
 
 class Bench:
@@ -23,7 +23,7 @@ class Bench:
         self.cost = cost
         self.monitor = Monitor(clock=lambda: self.now, **options)
         clocks = (lambda: self.now, lambda: self.cpu, lambda: self.cpu + self.ingest_cpu)
-        self.page = Page(self.snapshot, pacing.Clocks(*clocks))
+        self.page = Page(self.snapshot, throttle.Clocks(*clocks))
 
     def snapshot(self):
         self.cpu += self.cost
@@ -35,7 +35,7 @@ class Bench:
 
 def test_a_view_computes_only_the_chosen_model_and_window():
     snapshot = fleet(models=3, classes=5, slices=2, rows=50).snapshot()
-    view = json.loads(Page(lambda: snapshot, pacing.Clocks()).view(Choice("model-1", "1h")))
+    view = json.loads(Page(lambda: snapshot, throttle.Clocks()).view(Choice("model-1", "1h")))
     accuracies = [[name, snapshot.result(name, "1h").accuracy] for name in snapshot.models]
     assert view["compared"] == {"accuracy": accuracies}
     computed = {(each.model, each.window) for each in snapshot.results if "f1_macro" in vars(each)}

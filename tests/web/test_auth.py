@@ -3,7 +3,7 @@ from multidict import CIMultiDict
 
 from streameval.errors import SettingsError
 from streameval.settings import load_settings
-from streameval.web.guard import Guard, read_token
+from streameval.web.auth import Auth, read_token
 
 # These are only header values and settings: nothing here opens a socket.
 LOOPBACK, OPEN = "127.0.0.1:19637", "0.0.0.0:19637"
@@ -13,8 +13,8 @@ BEARER = {"Authorization": "bearer s3cret"}
 
 
 def status(listen, method, path, headers, **options):
-    guard = Guard(load_settings(listen=listen, **options))
-    refusal = guard.refusal(method, path, CIMultiDict({"Host": LOOPBACK} | headers))
+    auth = Auth(load_settings(listen=listen, **options))
+    refusal = auth.refusal(method, path, CIMultiDict({"Host": LOOPBACK} | headers))
     return refusal.status if refusal else 200
 
 

@@ -16,7 +16,7 @@ from streameval.sources import push as queueing
 from streameval.sources.push import Delivery, PushSource
 from streameval.web import push as receiving
 from streameval.web.server import serve
-from tests.push.asking import ask, connect, jsonl
+from testkit.http import ask, connect, jsonl
 from tests.support import eventually
 
 ROWS = [{"id": n, "prediction": "a\nb"} for n in range(3)]

@@ -49,7 +49,7 @@ def read_token(settings: Settings) -> str | None:
     return token
 
 
-class Guard:
+class Auth:
     """Judges requests by their method, path and headers, whose names must ignore case."""
 
     def __init__(self, settings: Settings) -> None:
@@ -60,19 +60,19 @@ class Guard:
         self._names = {name.lower() for name in (host, socket.gethostname(), *settings.allow_host)}
 
     @property
-    def admits_changes(self) -> bool:
+    def allows_writes(self) -> bool:
         """Whether anyone at all could push or reset."""
         return self._loopback or self._token is not None
 
     def refusal(self, method: str, path: str, headers: Mapping[str, str]) -> Refusal | None:
-        changes_state = method not in ("GET", "HEAD")
-        if changes_state and "Origin" in headers:
+        is_write = method not in ("GET", "HEAD")
+        if is_write and "Origin" in headers:
             return Refusal(403, "web pages may not post here; send this from a program")
         if self._bears_token(headers):
             return None
-        if changes_state and self._token is not None:
+        if is_write and self._token is not None:
             return Refusal(401, "send the monitor's token as 'Authorization: Bearer TOKEN'")
-        if changes_state and (not self._loopback or _any(headers, _SIGNS_OF_PROXY)):
+        if is_write and (not self._loopback or _any(headers, _SIGNS_OF_PROXY)):
             return Refusal(403, f"changes from other addresses need a token; {TOKEN_REMEDY}")
         name = _host_name(headers.get("Host", ""))
         if not self._is_ours(name) and self._may_be_rebound(path, headers):

@@ -13,7 +13,7 @@ from streameval.settings import load_settings
 from streameval.sources.push import PushSource
 from streameval.web import api
 from streameval.web.server import serve
-from tests.push.asking import ask
+from testkit.http import ask
 from tests.support import program
 
 ANY_PORT = load_settings(listen="127.0.0.1:0")

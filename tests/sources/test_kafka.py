@@ -7,7 +7,7 @@ from streameval.errors import InputError, SettingsError
 from streameval.settings import Feed, load_settings
 from streameval.sources import kafka, kafka_topic
 from streameval.sources.kafka import KafkaSource
-from tests.push.cluster import Cluster
+from testkit.kafka import Cluster
 from tests.support import eventually
 
 

@@ -11,8 +11,8 @@ from streameval.monitor import Monitor
 from streameval.settings import load_settings
 from streameval.web import report, views
 from streameval.web.server import serve
+from tests.samples import AWKWARD, awkward_records, drifting_records, fleet, reported
 from tests.support import streameval, write_jsonl
-from tests.views.samples import AWKWARD, awkward_records, drifting_records, fleet, reported
 
 
 def opened(tab, snapshot, folder):

@@ -1,0 +1,1 @@
+"""Servers and clients that both tests and benchmarks use."""
