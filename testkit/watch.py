@@ -42,11 +42,11 @@ def eventually(check, seconds=60):
 class Watch:
     """A ``streameval watch`` process on a loopback port."""
 
-    def __init__(self, *arguments, port=None, **options):
+    def __init__(self, *arguments, port=None, command=COMMAND, **options):
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
-        command = [*COMMAND, "watch", *map(str, arguments), "--listen", f"127.0.0.1:{self.port}"]
+        command = [*command, "watch", *map(str, arguments), "--listen", f"127.0.0.1:{self.port}"]
         self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, **options)
 
     def wait_until_up(self):

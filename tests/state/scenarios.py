@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from streameval import Evaluator, Monitor
-from tests.push.cluster import Cluster
+from testkit.kafka import Cluster
 from tests.state import traffic
 from tests.state.traffic import NOW, SAVED_ROWS
 from tests.support import eventually, watching, write_jsonl
