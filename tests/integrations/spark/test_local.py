@@ -7,21 +7,14 @@ import shutil
 import pytest
 
 from streameval.errors import InputError, StateError
-from tests.integrations.spark.sessions import session, totals
-from tests.support import fetch, program, report, write_jsonl
+from tests.integrations.spark.sessions import totals
+from tests.support import fetch, report, write_jsonl
 
 pytestmark = pytest.mark.spark
 
 NOW = 1_800_000_000.0
 PREDICTIONS = "id long, model string, score double, region string, timestamp double"
 LABELS = "id string, label string, timestamp double"
-
-
-@pytest.fixture(scope="module")
-def spark():
-    program("java")
-    with session() as spark:
-        yield spark
 
 
 def records(start, end):
