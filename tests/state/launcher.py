@@ -7,9 +7,8 @@ import os
 import sys
 import time
 
-time.time = lambda: float(os.environ["NOW"])
 
-if brokers := os.environ.get("BROKERS"):
+def redirect_kafka(brokers):
     import confluent_kafka.admin
 
     def redirected(client):
@@ -18,7 +17,12 @@ if brokers := os.environ.get("BROKERS"):
     confluent_kafka.Consumer = redirected(confluent_kafka.Consumer)
     confluent_kafka.admin.AdminClient = redirected(confluent_kafka.admin.AdminClient)
 
+
 if __name__ == "__main__":
+    time.time = lambda: float(os.environ["NOW"])
+    if "BROKERS" in os.environ:
+        redirect_kafka(os.environ["BROKERS"])
+
     from streameval.cli.main import main
 
     sys.exit(main())
