@@ -66,7 +66,7 @@ class Diagnosis:
         if chooser.role == "labels":
             shared = [
                 r for r in ("id", "time") if not getattr(chooser.settings, f"label_{r}_field")
-            ]
+            ] + ["model", "version"]
             named = {role: each for role, each in named.items() if role not in shared}
         else:
             named |= {f"by {name}": ("--by", name) for name in chooser.settings.by}

@@ -82,7 +82,7 @@ class Chooser:
     @cached_property
     def roles(self) -> tuple[str, ...]:
         if self.role == "labels":
-            return ("id", "time", "weight", "label")
+            return ("id", "time", "weight", "label", "model", "version")
         shared = ("label", *PREDICTING, "confidence", "weight", "time", "model", "version")
         return ("id", *shared) if self.joining else shared
 

@@ -54,7 +54,8 @@ class Rows:
         label = self._names("label") or Names.constant(self._settings.label_value, size)
         id_column = self._ids(self._settings.id_base == "hex", np.ones(size, bool))
         self._reject("missing_label", label.codes < 0, "the label is empty")
-        return {"id": id_column, "label": label}
+        version = self._optional_names(self._paths.get("version"))
+        return {"id": id_column, "label": label, "model": self._names("model"), "version": version}
 
     def _predictions(self) -> dict[str, Any]:
         self._refuse_regression()

@@ -71,6 +71,7 @@ class Admission:
         rows = self.names.label_rows(batch, now)
         self.tally.last_label_time = now
         for model, own in (batch.model or Names.constant(None, batch.size)).groups():
+            model = model if model in self.progress.private else None
             self.progress.note(origin.source, "labels", model, float(rows["at"][own].max()), now)
         if "timing" not in rows:
             return rows
