@@ -16,17 +16,17 @@ import numpy as np
 from streameval import codec
 from streameval.batch import Batch, Ints
 from streameval.errors import StateError
-from streameval.join.admission import Admission
-from streameval.join.intake import Intake, Origin
+from streameval.join.batch_join import BatchJoin
+from streameval.join.counts import JoinCounts
+from streameval.join.encoding import RowEncoder
+from streameval.join.input_buffer import InputBuffer, Origin
 from streameval.join.joined import Joined
-from streameval.join.pairing import Pairing
-from streameval.join.progress import Progress
+from streameval.join.label_journal import LabelJournal
 from streameval.join.retention import Retention
 from streameval.join.store import Store
 from streameval.join.table import TIMED
-from streameval.join.tally import Tally
-from streameval.join.verdicts import Verdicts
-from streameval.join.vocabulary import Vocabulary
+from streameval.join.validation import Validator
+from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
 from streameval.status import JoinStatus
 
@@ -58,20 +58,20 @@ class Join:
         self._now = self._idle_until = -np.inf
         self._saved = b""
         self._finished = False
-        self._intake = Intake()
-        self._names = Vocabulary()
-        self._progress = Progress(settings, sources)
+        self._buffer = InputBuffer()
+        self._names = RowEncoder()
+        self._watermarks = Watermarks(settings, sources)
         self._store = Store(self._directory, settings.disk_budget)
-        self._assemble(Tally())
+        self._assemble(JoinCounts())
 
-    def _assemble(self, tally: Tally) -> None:
-        shared = self._store, self._names, tally
-        self._tally = tally
-        self._verdicts = Verdicts(self._settings, self._live, *shared)
-        self._retention = Retention(self._settings, *shared, self._verdicts, self._progress)
-        self._admission = Admission(self._live, self._names, tally, self._progress)
+    def _assemble(self, counts: JoinCounts) -> None:
+        shared = self._store, self._names, counts
+        self._counts = counts
+        self._journal = LabelJournal(self._settings, self._live, *shared)
+        self._retention = Retention(self._settings, *shared, self._journal, self._watermarks)
+        self._validator = Validator(self._live, self._names, counts, self._watermarks)
         sides = self._retention.predictions, self._retention.labels
-        self._pairing = Pairing(*shared, self._verdicts, *sides, self._progress.private)
+        self._batch_join = BatchJoin(*shared, self._journal, *sides, self._watermarks.private)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -97,28 +97,28 @@ class Join:
         start = 0
         while start < batch.size:
             step = self._step_rows(len(batch.score_classes))
-            room = max(step - self._intake.size, 1)
+            room = max(step - self._buffer.size, 1)
             origin = Origin(batch[start : start + room], source, file)
             start += room
-            joined = self._admission.admit(origin, role, now, self._intake)
+            joined = self._validator.admit(origin, role, now, self._buffer)
             if joined.outcomes.size or joined.rejections:
                 yield joined
-            if self._intake.size >= step or self._intake.batches >= _STEP_BATCHES:
+            if self._buffer.size >= step or self._buffer.batches >= _STEP_BATCHES:
                 yield from self.flush(now)
 
     def _step_rows(self, scores: int = 0) -> int:
         # Each step rereads the history of its ids, so ids that are used often get fewer steps.
-        rows = min(max(_STEP_ROWS, self._pairing.reread_rows // 2), _LONGEST_STEP_ROWS)
+        rows = min(max(_STEP_ROWS, self._batch_join.reread_rows // 2), _LONGEST_STEP_ROWS)
         width = 8 * max(scores, len(self._names.names("scores")), 1)
         return max(min(rows, _STEP_BYTES // width), 1)
 
     def flush(self, now: float) -> Iterator[Joined]:
         """Join whatever is waiting."""
-        if not self._intake.size:
+        if not self._buffer.size:
             return
-        intake, self._intake = self._intake, Intake()
+        buffer, self._buffer = self._buffer, InputBuffer()
         with self._writing():
-            yield from self._pairing.run(intake)
+            yield from self._batch_join.run(buffer)
             if self._live:
                 self._retention.keep_to_budget()
 
@@ -142,8 +142,8 @@ class Join:
         order = self._in_time_order()
         for start in range(0, len(order), step):
             predictions = log.take(order[start : start + step])
-            self._tally.assumed_early += self._retention.assumed_early(predictions)
-            yield from self._verdicts.conclude(predictions)
+            self._counts.assumed_early += self._retention.assumed_early(predictions)
+            yield from self._journal.conclude(predictions)
 
     def _in_time_order(self) -> Ints:
         log = self._store.predictions
@@ -155,48 +155,48 @@ class Join:
         return np.lexsort((serials, times))
 
     def status(self) -> JoinStatus:
-        tally, retention, names = self._tally, self._retention, self._names.names("model")
-        notes = [tally.no_match_note(), *tally.unnamed_notes()]
+        counts, retention, names = self._counts, self._retention, self._names.names("model")
+        notes = [counts.no_match_note(), *counts.unnamed_notes()]
         if self._live:
             notes += retention.notes(self._now)
         else:
-            notes.append(tally.assumed_early_note())
+            notes.append(counts.assumed_early_note())
         return JoinStatus(
-            models={names[code]: model.status() for code, model in tally.models.items()},
-            duplicates=tally.duplicates,
-            matched_labels=tally.matched_labels,
-            unmatched_labels=tally.unmatched_labels,
-            expired_labels=tally.expired_labels,
-            evicted=tally.evicted,
+            models={names[code]: model.status() for code, model in counts.models.items()},
+            duplicates=counts.duplicates,
+            matched_labels=counts.matched_labels,
+            unmatched_labels=counts.unmatched_labels,
+            expired_labels=counts.expired_labels,
+            evicted=counts.evicted,
             retained_rows=retention.retained_rows,
             disk_bytes=self._store.disk_bytes,
             disk_budget_bytes=retention.budget_bytes,
             effective_wait_seconds=retention.effective_wait_seconds(),
-            last_label_time=tally.last_label_time,
+            last_label_time=counts.last_label_time,
             notes=tuple(filter(None, notes)),
         )
 
     def withheld(self) -> dict[str, str]:
         """The models whose figures would mislead because only one class gets labels, with why."""
-        names, settings = self._names.names("model"), self._verdicts.model_settings()
+        names, settings = self._names.names("model"), self._journal.model_settings()
         return {
             names[code]: note
-            for code, model in self._tally.models.items()
+            for code, model in self._counts.models.items()
             if settings[code].assume_label is None and (note := model.one_sided_note())
         }
 
     def changes(self) -> dict[str, bytes | None]:
         """Make the rows durable, and give the entries that changed. None deletes an entry."""
-        if self._intake.size:
+        if self._buffer.size:
             raise RuntimeError("flush the join before a checkpoint")
         with self._writing():
             entries = self._store.changes() | self._names.changes()
         state = codec.encode(
             {
                 "format": FORMAT,
-                "tally": self._tally,
+                "tally": self._counts,
                 "names": self._names.sizes(),
-                "progress": self._progress.save(),
+                "progress": self._watermarks.save(),
                 "store": self._store.save(),
                 "expiry": [self._retention.predictions.save(), self._retention.labels.save()],
             }
@@ -233,8 +233,8 @@ class Join:
         self._names.restore(entries)
         if self._names.sizes() != saved["names"]:
             raise ValueError("some names are missing")
-        self._assemble(msgspec.convert(saved["tally"], Tally))
-        self._progress.restore(saved["progress"])
+        self._assemble(msgspec.convert(saved["tally"], JoinCounts))
+        self._watermarks.restore(saved["progress"])
         self._retention.predictions.restore(saved["expiry"][0])
         self._retention.labels.restore(saved["expiry"][1])
         self._store.restore(saved["store"], entries)

@@ -11,8 +11,8 @@ import numpy as np
 
 from streameval.batch import Floats, Mask
 from streameval.join.arrays import Array
-from streameval.join.log import Log
 from streameval.join.segment import Segment
+from streameval.join.segment_log import SegmentLog
 from streameval.join.table import Table
 
 _ZONE_ROWS = 1 << 15
@@ -20,7 +20,7 @@ _ZONE_BYTES = 1 << 24
 
 
 class Expiry:
-    def __init__(self, log: Log, owner: str) -> None:
+    def __init__(self, log: SegmentLog, owner: str) -> None:
         """``owner`` is the column of model codes that picks a row's horizon; -1 is any model."""
         self.log = log
         self.closed = 0

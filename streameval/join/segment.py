@@ -28,7 +28,7 @@ Layout = list[tuple[str, str, int]]
 
 
 @dataclass
-class Manifest:
+class SegmentInfo:
     """All that is committed about a segment."""
 
     start: int  # the number of its first row in the log
@@ -48,64 +48,64 @@ class Manifest:
 
 
 class Segment:
-    def __init__(self, directory: Path, log: str, manifest: Manifest) -> None:
-        self.manifest = manifest
-        self.name = f"{log}-{manifest.start:015d}"
-        self.dtype = np.dtype([(n, t, (w,) if w else ()) for n, t, w in manifest.layout])
-        self.index = Index(manifest.capacity)
+    def __init__(self, directory: Path, log: str, info: SegmentInfo) -> None:
+        self.info = info
+        self.name = f"{log}-{info.start:015d}"
+        self.dtype = np.dtype([(n, t, (w,) if w else ()) for n, t, w in info.layout])
+        self.index = Index(info.capacity)
         self.committed = False  # a checkpoint has named it, so its files must outlive the next
         self.changed = False
         self._rows_path, self._index_path = (directory / (self.name + end) for end in SUFFIXES)
         self._records: Array = np.empty(0, self.dtype)
         self._hasher = xxhash.xxh3_64()
-        self._marks = _Marks(directory, manifest.capacity) if manifest.indexed else None
+        self._pointers = _EntryPointers(directory, info.capacity) if info.indexed else None
 
     @property
     def start(self) -> int:
-        return self.manifest.start
+        return self.info.start
 
     @property
     def end(self) -> int:
-        return self.manifest.start + self.manifest.rows
+        return self.info.start + self.info.rows
 
     @property
     def disk_bytes(self) -> int:
-        return self.manifest.rows * (self.dtype.itemsize + self.manifest.indexed * OVERHEAD_BYTES)
+        return self.info.rows * (self.dtype.itemsize + self.info.indexed * OVERHEAD_BYTES)
 
     def append(self, rows: Table, tick: int) -> None:
         records = np.empty(rows.size, self.dtype)
-        for name, _, width in self.manifest.layout:
+        for name, _, width in self.info.layout:
             records[name] = rows.scores(width) if width else rows[name]
         data = records.view(np.uint8).data
-        with self._rows_path.open("ab" if self.manifest.rows else "wb") as file:
+        with self._rows_path.open("ab" if self.info.rows else "wb") as file:
             file.write(data)
         self._hasher.update(data)
-        if self._marks:
-            self.index.add(rows["id"], self.manifest.rows)
-            self._marks.extend(rows.size)
-        self.manifest.rows += rows.size
-        self.manifest.checksum = self._hasher.intdigest()
-        self.manifest.last_tick = tick
+        if self._pointers:
+            self.index.add(rows["id"], self.info.rows)
+            self._pointers.extend(rows.size)
+        self.info.rows += rows.size
+        self.info.checksum = self._hasher.intdigest()
+        self.info.last_tick = tick
         self.changed = True
-        if self.manifest.rows == self.manifest.capacity:
+        if self.info.rows == self.info.capacity:
             self.seal()
 
     def seal(self) -> None:
-        if self.manifest.sealed:
+        if self.info.sealed:
             return
-        if self.manifest.indexed:
+        if self.info.indexed:
             with self._index_path.open("wb") as file:
                 file.writelines(part.data for part in self.index.packed())
             data = _map(self._index_path)
-            self.manifest.index_checksum = xxhash.xxh3_64_intdigest(data.data)
-            self.index = Index.mapped(data, self.manifest.rows)
-        self.manifest.sealed = self.changed = True
+            self.info.index_checksum = xxhash.xxh3_64_intdigest(data.data)
+            self.index = Index.mapped(data, self.info.rows)
+        self.info.sealed = self.changed = True
 
     def read(self, offsets: Ints | slice) -> Table:
         """Rows by their place in this segment, each with its latest journal ``entry``."""
-        if len(self._records) < self.manifest.rows:
+        if len(self._records) < self.info.rows:
             self._records = _map(self._rows_path).view(self.dtype)
-        names = [name for name, _, _ in self.manifest.layout]
+        names = [name for name, _, _ in self.info.layout]
         if not isinstance(offsets, slice):
             offsets = as_range(offsets) or offsets
         if isinstance(offsets, slice):
@@ -115,36 +115,36 @@ class Segment:
             # Whole records cost one cache miss each, and aligned copies are quicker from then on.
             records = self._records.take(offsets)
             columns = {name: records[name].copy() for name in names}
-        if self._marks:
-            marks = self._marks.values[: self.manifest.rows][offsets].astype(np.int64)
-            columns["entry"] = np.where(marks, marks + (self.manifest.journal_start - 1), -1)
+        if self._pointers:
+            marks = self._pointers.values[: self.info.rows][offsets].astype(np.int64)
+            columns["entry"] = np.where(marks, marks + (self.info.journal_start - 1), -1)
         return Table(len(records), columns)
 
     def set_entries(self, offsets: Ints, entries: Ints) -> None:
-        assert self._marks
-        self._marks.values[as_range(offsets) or offsets] = entries - (
-            self.manifest.journal_start - 1
+        assert self._pointers
+        self._pointers.values[as_range(offsets) or offsets] = entries - (
+            self.info.journal_start - 1
         )
 
     def paths(self) -> list[Path]:
-        has_index = self.manifest.sealed and self.manifest.indexed
+        has_index = self.info.sealed and self.info.indexed
         return [self._rows_path, self._index_path] if has_index else [self._rows_path]
 
     def reopen(self) -> None:
-        """Check the files against the manifest, changing nothing."""
-        manifest = self.manifest
-        data = _map(self._rows_path)[: manifest.rows * self.dtype.itemsize]
+        """Check the files against the info, changing nothing."""
+        info = self.info
+        data = _map(self._rows_path)[: info.rows * self.dtype.itemsize]
         self._hasher.update(data.data)
-        _verify(self._rows_path, self._hasher.intdigest(), manifest.checksum)
+        _verify(self._rows_path, self._hasher.intdigest(), info.checksum)
         self._records = data.view(self.dtype)
         self.committed = True
-        if not self._marks:
+        if not self._pointers:
             return
-        self._marks.extend(manifest.rows)
-        if manifest.sealed:
+        self._pointers.extend(info.rows)
+        if info.sealed:
             data = _map(self._index_path)
-            _verify(self._index_path, xxhash.xxh3_64_intdigest(data.data), manifest.index_checksum)
-            self.index = Index.mapped(data, manifest.rows)
+            _verify(self._index_path, xxhash.xxh3_64_intdigest(data.data), info.index_checksum)
+            self.index = Index.mapped(data, info.rows)
         else:
             self.index.add(self._records["id"], 0)
 
@@ -153,11 +153,11 @@ class Segment:
             os.truncate(self._rows_path, self._records.nbytes)
 
     def close(self) -> None:
-        if self._marks:
-            self._marks.file.close()
+        if self._pointers:
+            self._pointers.file.close()
 
 
-class _Marks:
+class _EntryPointers:
     """Four changeable bytes a row, in a nameless file. The journal rebuilds them at start-up."""
 
     def __init__(self, directory: Path, capacity: int) -> None:

@@ -13,8 +13,8 @@ import numpy as np
 
 from streameval import codec
 from streameval.batch import Ints
-from streameval.join.log import Log
-from streameval.join.segment import SUFFIXES, Manifest, Segment
+from streameval.join.segment import SUFFIXES, Segment, SegmentInfo
+from streameval.join.segment_log import SegmentLog
 from streameval.join.table import Table
 
 # What a journal row says. The first two are verdicts, where a label of -1 withdraws the last.
@@ -29,13 +29,13 @@ class Store:
     def __init__(self, directory: Path, budget_bytes: int) -> None:
         size = budget_bytes // _SEGMENTS_IN_BUDGET
         self.directory = directory
-        self.predictions = Log(directory, "predictions", size, indexed=True)
-        self.labels = Log(directory, "labels", size, indexed=True)
-        self.journal = Log(directory, "journal", size, indexed=False)
+        self.predictions = SegmentLog(directory, "predictions", size, indexed=True)
+        self.labels = SegmentLog(directory, "labels", size, indexed=True)
+        self.journal = SegmentLog(directory, "journal", size, indexed=False)
         self._logs = (self.predictions, self.labels, self.journal)
         self._tick = 0
         self._dropped: list[Segment] = []  # since the last checkpoint
-        self._doomed: list[Path] = []  # to delete once that checkpoint has committed
+        self._to_delete: list[Path] = []  # to delete once that checkpoint has committed
 
     @property
     def disk_bytes(self) -> int:
@@ -44,7 +44,7 @@ class Store:
     def _segments(self) -> list[Segment]:
         return [segment for log in self._logs for segment in log.segments]
 
-    def add(self, log: Log, rows: Table) -> Ints:
+    def add(self, log: SegmentLog, rows: Table) -> Ints:
         if not self._tick:
             self._delete_strays()
         self._tick += 1
@@ -56,9 +56,9 @@ class Store:
         if entries.size:
             self._point_at(entries, numbers)
             reach = int(entries["prediction_row"].max()), int(entries["label_row"].max())
-            for manifest in (s.manifest for s in self.journal.segments if s.end > numbers[0]):
-                manifest.last_prediction_row = max(manifest.last_prediction_row, reach[0])
-                manifest.last_label_row = max(manifest.last_label_row, reach[1])
+            for info in (s.info for s in self.journal.segments if s.end > numbers[0]):
+                info.last_prediction_row = max(info.last_prediction_row, reach[0])
+                info.last_label_row = max(info.last_label_row, reach[1])
         return numbers
 
     def _point_at(self, entries: Table, numbers: Ints) -> None:
@@ -76,24 +76,24 @@ class Store:
             return Table(rows.size, {})
         return Table.concat([Table(1, {}), entries]).take(np.where(marked, np.cumsum(marked), 0))
 
-    def oldest(self) -> Log | None:
+    def oldest(self) -> SegmentLog | None:
         """The side whose first segment was finished longest ago."""
         sides = [log for log in (self.predictions, self.labels) if log.segments]
-        return min(sides, key=lambda log: log.segments[0].manifest.last_tick, default=None)
+        return min(sides, key=lambda log: log.segments[0].info.last_tick, default=None)
 
-    def drop_first(self, log: Log) -> None:
+    def drop_first(self, log: SegmentLog) -> None:
         """Drop a side's oldest segment, and the part of the journal that no row needs any more."""
         dropped = log.segments.pop(0)
         self._drop(dropped)
         # End the segments as old as that one, or a slow log would keep old rows for ever.
         for last in (each.segments[-1] for each in self._logs if each.segments):
-            if last.manifest.first_tick <= dropped.manifest.last_tick:
+            if last.info.first_tick <= dropped.info.last_tick:
                 last.seal()
         while self.journal.segments:
-            manifest = self.journal.segments[0].manifest
+            info = self.journal.segments[0].info
             if (
-                manifest.last_prediction_row >= self.predictions.start
-                or manifest.last_label_row >= self.labels.start
+                info.last_prediction_row >= self.predictions.start
+                or info.last_label_row >= self.labels.start
             ):
                 break
             self._drop(self.journal.segments.pop(0))
@@ -109,21 +109,21 @@ class Store:
     def changes(self) -> dict[str, bytes | None]:
         """Make the files durable, then describe them."""
         entries: dict[str, bytes | None] = {_PREFIX + each.name: None for each in self._dropped}
-        self._doomed += [path for segment in self._dropped for path in segment.paths()]
+        self._to_delete += [path for segment in self._dropped for path in segment.paths()]
         self._dropped = []
         changed = [segment for segment in self._segments() if segment.changed]
         for path in (path for segment in changed for path in segment.paths()):
             _sync(path)
-        if any(segment.manifest.sealed or not segment.committed for segment in changed):
+        if any(segment.info.sealed or not segment.committed for segment in changed):
             _sync(self.directory)
         for segment in changed:
-            entries[_PREFIX + segment.name] = codec.encode(segment.manifest)
+            entries[_PREFIX + segment.name] = codec.encode(segment.info)
             segment.changed, segment.committed = False, True
         return entries
 
     def committed(self) -> None:
-        while self._doomed:
-            self._doomed.pop().unlink(missing_ok=True)
+        while self._to_delete:
+            self._to_delete.pop().unlink(missing_ok=True)
 
     def save(self) -> dict[str, Any]:
         logs = {log.name: (log.start, log.end) for log in self._logs}
@@ -134,15 +134,15 @@ class Store:
         for log in self._logs:
             log.end, end = saved["logs"][log.name]
             while log.end < end:
-                manifest = Manifest(**codec.decode(entries[f"{_PREFIX}{log.name}-{log.end:015d}"]))
-                manifest.layout = [(name, dtype, width) for name, dtype, width in manifest.layout]
-                log.adopt(manifest).reopen()
+                info = SegmentInfo(**codec.decode(entries[f"{_PREFIX}{log.name}-{log.end:015d}"]))
+                info.layout = [(name, dtype, width) for name, dtype, width in info.layout]
+                log.adopt(info).reopen()
         # Only a state that is whole gets tidied, so a failed start leaves it as it was found.
         for segment in self._segments():
             segment.cut_uncommitted()
         self._delete_strays()
         for segment in self.journal.segments:
-            for offset in range(0, segment.manifest.rows, _REPLAY_ROWS):
+            for offset in range(0, segment.info.rows, _REPLAY_ROWS):
                 replayed = segment.read(slice(offset, offset + _REPLAY_ROWS))
                 self._point_at(replayed, np.arange(replayed.size) + segment.start + offset)
 

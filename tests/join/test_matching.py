@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from streameval.batch import Batch, Names
-from streameval.join import Join, pairing, vocabulary
+from streameval.join import Join, batch_join, encoding
 from streameval.settings import load_settings
 from tests.join.driver import DAY, SOURCES, Driver, Label, Prediction, to_batch
 
@@ -208,7 +208,7 @@ def test_ids_whose_hashes_share_their_indexed_bits_stay_apart(monkeypatch):
     def close_together(ids):
         return np.array([int(id) for id in ids.to_pylist()], np.uint64) + np.uint64(7 << 50)
 
-    monkeypatch.setattr("streameval.join.admission.hash_ids", close_together)
+    monkeypatch.setattr("streameval.join.validation.hash_ids", close_together)
     driver = Driver()
     driver.send(*(Prediction(str(n)) for n in range(5)))
     driver.send(Label("3", "x"), Label("9"), Label("1", "y"))
@@ -216,14 +216,14 @@ def test_ids_whose_hashes_share_their_indexed_bits_stay_apart(monkeypatch):
 
 
 def test_the_hash_of_an_id_never_changes():
-    assert vocabulary.hash_ids(pa.array(["x", "", "abc"])[1:]).tolist() == [
+    assert encoding.hash_ids(pa.array(["x", "", "abc"])[1:]).tolist() == [
         0x2D06800538D394C2,  # the published XXH3 values
         0x78AF5F94892F3950,
     ]
 
 
 def test_a_step_too_large_for_memory_is_split_with_the_same_result(monkeypatch):
-    monkeypatch.setattr(pairing, "_GATHER_BYTES", 2000)
+    monkeypatch.setattr(batch_join, "_GATHER_BYTES", 2000)
     driver = Driver()
     driver.send(*(Prediction(str(n % 20), time=n) for n in range(200)))
     driver.send(*(Label(str(n % 20), str(n), n + 5) for n in range(200)))
@@ -231,7 +231,7 @@ def test_a_step_too_large_for_memory_is_split_with_the_same_result(monkeypatch):
 
 
 def test_a_split_step_keeps_its_outcomes_in_the_order_of_their_labels(monkeypatch):
-    monkeypatch.setattr(pairing, "_GATHER_BYTES", 2000)
+    monkeypatch.setattr(batch_join, "_GATHER_BYTES", 2000)
     driver = Driver()
     driver.send(*(Prediction(str(n)) for n in range(200)))
     driver.send(*(Label(str(n)) for n in reversed(range(200))))
@@ -239,7 +239,7 @@ def test_a_split_step_keeps_its_outcomes_in_the_order_of_their_labels(monkeypatc
 
 
 def test_an_id_used_without_end_is_refused_and_costs_no_other(monkeypatch):
-    monkeypatch.setattr(pairing, "MAX_RECORDS_PER_ID", 10)
+    monkeypatch.setattr(batch_join, "MAX_RECORDS_PER_ID", 10)
     driver = Driver()
     driver.send(*(Prediction("same", time=n) for n in range(10)))
     driver.send(Prediction("same", time=11), Prediction("other"), flush=False)
@@ -248,7 +248,7 @@ def test_an_id_used_without_end_is_refused_and_costs_no_other(monkeypatch):
 
 
 def test_too_many_names_cost_a_slice_its_value_and_a_class_its_record(monkeypatch):
-    monkeypatch.setattr(vocabulary, "MAX_NAMES", 2)
+    monkeypatch.setattr(encoding, "MAX_NAMES", 2)
     driver = Driver()
     driver.send(*(Prediction(id, version=id) for id in "abc"))
     driver.send(Label("a", "x"), Label("c", "y"), Label("b", "z"))

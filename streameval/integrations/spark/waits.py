@@ -16,8 +16,8 @@ from streameval.codec import Changes
 from streameval.integrations.spark.digest import CountKey, Digest, Part, Summaries
 from streameval.integrations.spark.options import SOURCES
 from streameval.integrations.spark.plan import Plan
-from streameval.join.progress import Progress
-from streameval.join.tally import ModelTally, Tally
+from streameval.join.counts import JoinCounts, ModelCounts
+from streameval.join.watermarks import Watermarks
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
 
 _STEPPED = ("waiting", "waiting_labels")
@@ -27,7 +27,7 @@ class Waits:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.progress: float | None = None
-        self._sources = Progress(plan.settings, SOURCES)
+        self._sources = Watermarks(plan.settings, SOURCES)
         self._totals: Counter[CountKey] = Counter()
         self._steps: Counter[CountKey] = Counter()
         self._held: dict[tuple[str, int], bytes] = {}  # by model and step
@@ -103,7 +103,7 @@ class Waits:
             return self._totals[CountKey(name)]
 
         unmatched = total("unmatched_labels") + total("waiting_labels")
-        tally = Tally(matched_labels=total("matched_labels"), last_ids=self._sample_ids)
+        tally = JoinCounts(matched_labels=total("matched_labels"), last_ids=self._sample_ids)
         tally.labels_since_match = 0 if tally.matched_labels else unmatched
         return JoinStatus(
             models={model: self._model_status(model) for model in models},
@@ -143,14 +143,14 @@ class Waits:
             if self._assumes(key.model)
             and not key.bucket < self._plan.first_open_step(key.model, labels_end)
         )
-        return Tally(assumed_early=early).assumed_early_note()
+        return JoinCounts(assumed_early=early).assumed_early_note()
 
     def withheld(self, model: str, classes: tuple[str, ...]) -> str | None:
         """Why a model's figures would mislead, given the classes that its labels have had."""
         if self._assumes(model):
             return None
         accepted, labelled = (self._totals[CountKey(n, model)] for n in ("predictions", "labelled"))
-        tally = ModelTally(accepted=accepted, labelled=labelled)
+        tally = ModelCounts(accepted=accepted, labelled=labelled)
         tally.add_classes(classes, ())
         return tally.one_sided_note()
 

@@ -9,23 +9,23 @@ import numpy as np
 
 from streameval.batch import Batch, Floats, Mask
 from streameval.join.arrays import Array
+from streameval.join.counts import JoinCounts
+from streameval.join.encoding import RowEncoder, own_known_at
 from streameval.join.joined import NO_ROWS, Joined
 from streameval.join.store import COUNTED, HELD, Store
 from streameval.join.table import BACKLOG, READ, Table
-from streameval.join.tally import Tally
-from streameval.join.vocabulary import Vocabulary, own_known_at
 from streameval.settings.schema import Settings
 
 
-class Verdicts:
+class LabelJournal:
     def __init__(
-        self, settings: Settings, live: bool, store: Store, names: Vocabulary, tally: Tally
+        self, settings: Settings, live: bool, store: Store, names: RowEncoder, counts: JoinCounts
     ) -> None:
         self._settings = settings
         self._live = live
         self._store = store
         self._names = names
-        self._tally = tally
+        self._counts = counts
         self._by_code: list[Settings] = []
 
     def model_settings(self) -> list[Settings]:
@@ -43,7 +43,7 @@ class Verdicts:
         entries = _entries(predictions, labels).adding(kind=self._kinds(predictions))
         entries = entries.adding(row=self._store.record(entries))
         delays = entries["known_at"] - own_known_at(predictions)
-        for code, model, rows in self._tally.by_model(predictions["model"]):
+        for code, model, rows in self._counts.by_model(predictions["model"]):
             classes = self._names.decode("label", labels["label"][rows])
             model.labelled += len(classes.codes)
             model.add_classes(classes.values, self.model_settings()[code].ignore_label)
@@ -58,8 +58,8 @@ class Verdicts:
         after = after.adding(known_at=np.where(changed, after["known_at"], before["known_at"]))
         self._store.record(after)
         had, has = before["label"] >= 0, after["label"] >= 0
-        self._tally.count("labelled", predictions["model"][has])
-        self._tally.count("labelled", predictions["model"][had], -1)
+        self._counts.count("labelled", predictions["model"][has])
+        self._counts.count("labelled", predictions["model"][had], -1)
         shown = changed & (before["kind"] == COUNTED)
         return Joined(
             retracted=self._count(predictions, before, shown & had, -1),
@@ -73,9 +73,9 @@ class Verdicts:
         assumed = np.array([self._assumed_code(s) for s in self.model_settings()], np.int16)[models]
         labelled, held = verdicts["label"] >= 0, verdicts["kind"] == HELD
         assuming = ~labelled & (assumed >= 0)
-        self._tally.count("assumed", models[assuming])
+        self._counts.count("assumed", models[assuming])
         if self._live:
-            self._tally.count("expired", models[~labelled & ~assuming])
+            self._counts.count("expired", models[~labelled & ~assuming])
         # Real and assumed labels become known together, or a window would hold only one kind.
         waits = np.array([each.label_wait for each in self.model_settings()])[models]
         known_at = np.where(assumed >= 0, own_known_at(predictions) + waits, verdicts["known_at"])
@@ -93,7 +93,7 @@ class Verdicts:
         """Dropped before the wait was over, so what has not been counted never will be."""
         verdicts = self._store.entries_about(predictions)
         counted = (verdicts["label"] >= 0) & (verdicts["kind"] == COUNTED)
-        self._tally.count("expired", predictions["model"][~counted])
+        self._counts.count("expired", predictions["model"][~counted])
 
     def _assumed_code(self, settings: Settings) -> int:
         name = settings.assume_label
@@ -103,7 +103,7 @@ class Verdicts:
         if not which.any():
             return NO_ROWS
         predictions = predictions.keep(which)
-        self._tally.count("evaluated", predictions["model"], step)
+        self._counts.count("evaluated", predictions["model"], step)
         return self._names.outcomes(predictions, verdicts.keep(which))
 
 

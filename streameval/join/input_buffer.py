@@ -33,7 +33,7 @@ class Origin(NamedTuple):
 
 
 @dataclass
-class Intake:
+class InputBuffer:
     predictions: list[Table] = field(default_factory=list)
     labels: list[Table] = field(default_factory=list)
     size: int = 0

@@ -27,7 +27,7 @@ def hash_ids(ids: pa.Array) -> Array:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(texts))
 
 
-class Vocabulary:
+class RowEncoder:
     def __init__(self) -> None:
         self._codes: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._names: defaultdict[str, list[str]] = defaultdict(list)

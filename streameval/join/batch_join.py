@@ -8,16 +8,16 @@ import numpy as np
 from streameval.batch import Ints, Mask, order_of
 from streameval.join import matching
 from streameval.join.arrays import Array, changes_in
+from streameval.join.counts import JoinCounts
+from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import Expiry
-from streameval.join.intake import Intake
+from streameval.join.input_buffer import InputBuffer
 from streameval.join.joined import Joined
-from streameval.join.log import Found, Log, gather
+from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
+from streameval.join.segment_log import Found, SegmentLog, gather
 from streameval.join.store import REJECTED, SUPERSEDED, Store
 from streameval.join.table import Table
-from streameval.join.tally import Tally
-from streameval.join.verdicts import Verdicts
-from streameval.join.vocabulary import Vocabulary
 
 MAX_RECORDS_PER_ID = 100_000
 # Retained rows in memory at once. A step that would need more is halved.
@@ -39,21 +39,21 @@ _OVERUSED = (
 
 
 @dataclass
-class Pairing:
+class BatchJoin:
     store: Store
-    names: Vocabulary
-    tally: Tally
-    verdicts: Verdicts
+    names: RowEncoder
+    counts: JoinCounts
+    journal: LabelJournal
     prediction_expiry: Expiry
     label_expiry: Expiry
     private: Collection[str]  # the models that have label sources of their own
     reread_rows: int = 0  # of reused ids, by the last run
 
-    def run(self, intake: Intake) -> Iterator[Joined]:
+    def run(self, buffer: InputBuffer) -> Iterator[Joined]:
         self.reread_rows = 0
-        return self._step(intake, Table.concat(intake.predictions), Table.concat(intake.labels))
+        return self._step(buffer, Table.concat(buffer.predictions), Table.concat(buffer.labels))
 
-    def _step(self, intake: Intake, predictions: Table, labels: Table) -> Iterator[Joined]:
+    def _step(self, buffer: InputBuffer, predictions: Table, labels: Table) -> Iterator[Joined]:
         ids, groups = _distinct(np.concatenate([predictions["id"], labels["id"]]))
         predictions = predictions.adding(group=groups[: predictions.size])
         labels = labels.adding(group=groups[predictions.size :])
@@ -66,17 +66,17 @@ class Pairing:
         if (overused := retained >= MAX_RECORDS_PER_ID).any():
             records = Table.concat([predictions, labels.keep(~labels["inline"])])
             arrivals = records["arrival"][overused[records["group"]]]
-            yield Joined(rejections=list(intake.reject(arrivals, "id_overused", _OVERUSED)))
-            yield from self._step(intake, *(side.keep(~overused[side["group"]]) for side in sides))
+            yield Joined(rejections=list(buffer.reject(arrivals, "id_overused", _OVERUSED)))
+            yield from self._step(buffer, *(side.keep(~overused[side["group"]]) for side in sides))
         elif len(ids) > 1 and retained.sum() * row_bytes > _GATHER_BYTES:
             # Halving by arrival keeps the outcomes in order, but would read a reused id twice.
             for half in _halves(sides, "group" if 2 * reread > retained.sum() else "arrival"):
-                yield from self._step(intake, *half)
+                yield from self._step(buffer, *half)
         else:
             self.reread_rows += reread
             old_predictions, old_labels = self._retained(found, ids)
             predictions = Table.concat([old_predictions, predictions])
-            yield from self._join(intake, predictions, Table.concat([old_labels, labels]), len(ids))
+            yield from self._join(buffer, predictions, Table.concat([old_labels, labels]), len(ids))
 
     def _retained(self, found: tuple[Found, Found], ids: Array) -> tuple[Table, Table]:
         predictions, labels = gather(found[0], ids), gather(found[1], ids)
@@ -85,35 +85,35 @@ class Pairing:
         return predictions, labels.keep(self.store.entries_about(labels)["kind"] != REJECTED)
 
     def _join(
-        self, intake: Intake, predictions: Table, labels: Table, ids: int
+        self, buffer: InputBuffer, predictions: Table, labels: Table, ids: int
     ) -> Iterator[Joined]:
         repeats, conflicts = matching.screen_predictions(predictions)
-        self.tally.duplicates += int(repeats.sum())
+        self.counts.duplicates += int(repeats.sum())
         refused = predictions["arrival"][conflicts]
         if len(refused):
-            yield Joined(rejections=list(intake.reject(refused, "id_conflict", _CONTRADICTS)))
+            yield Joined(rejections=list(buffer.reject(refused, "id_conflict", _CONTRADICTS)))
             labels = labels.keep(~np.isin(labels["arrival"], refused))
         predictions = predictions.keep(~(repeats | conflicts))
         accepted = predictions.keep(predictions["row"] < 0)
         if accepted.size:
             predictions = self._stored(self.store.predictions, predictions, predictions["row"] < 0)
-            self.tally.count("accepted", accepted["model"])
+            self.counts.count("accepted", accepted["model"])
             yield Joined(predictions=self.names.predictions(accepted))
         if not labels.size:
             return
         before = self.store.entries_about(predictions)
         links, unplaced = self._link(predictions, before, labels, ids)
         repeats = matching.repeated_labels(labels, links) & ~unplaced
-        self.tally.duplicates += int((repeats & ~labels["inline"]).sum())
+        self.counts.duplicates += int((repeats & ~labels["inline"]).sum())
         links = links.keep(~repeats[links.label])
         if unplaced.any():
-            yield self._reject(intake, predictions, labels.keep(unplaced), ids)
+            yield self._reject(buffer, predictions, labels.keep(unplaced), ids)
         new = (labels["row"] < 0) & ~(repeats | unplaced)
         labels = self._stored(self.store.labels, labels, new)
         self._count_labels(labels, links, new)
         yield from self._judge(predictions, before, labels, links)
 
-    def _stored(self, log: Log, rows: Table, new: Mask) -> Table:
+    def _stored(self, log: SegmentLog, rows: Table, new: Mask) -> Table:
         numbers = rows["row"].copy()
         if new.any():
             numbers[new] = self.store.add(log, rows.keep(new))
@@ -132,12 +132,12 @@ class Pairing:
             )
         return links, unplaced
 
-    def _reject(self, intake: Intake, predictions: Table, labels: Table, ids: int) -> Joined:
+    def _reject(self, buffer: InputBuffer, predictions: Table, labels: Table, ids: int) -> Joined:
         """Refuse labels that fit several predictions, including those that fitted one till now."""
         old = labels.keep(labels["row"] >= 0)
         matched = int((old["entry"] >= 0).sum())
-        self.tally.matched_labels -= matched
-        self.tally.unmatched_labels -= old.size - matched
+        self.counts.matched_labels -= matched
+        self.counts.unmatched_labels -= old.size - matched
         kinds = np.full(old.size, REJECTED, np.uint8)
         self.store.record(Table(old.size, {"label_row": old["row"], "kind": kinds}))
         # A stored label's line is gone, so name the record that brought the conflict to light.
@@ -146,7 +146,7 @@ class Pairing:
             new = side["arrival"] >= 0
             latest[side["group"][new]] = side["arrival"][new]
         arrivals = np.where(labels["row"] < 0, labels["arrival"], latest[labels["group"]])
-        return Joined(rejections=list(intake.reject(arrivals, "id_conflict", _UNPLACED)))
+        return Joined(rejections=list(buffer.reject(arrivals, "id_conflict", _UNPLACED)))
 
     def _count_labels(self, labels: Table, links: Links, new: Mask) -> None:
         records = ~labels["inline"]
@@ -154,9 +154,9 @@ class Pairing:
         linked[links.label] = True
         added = int((new & records).sum())
         matched = int((linked & records & (labels["entry"] < 0)).sum())
-        self.tally.matched_labels += matched
-        self.tally.unmatched_labels += added - matched
-        self.tally.labels_since_match = 0 if matched else self.tally.labels_since_match + added
+        self.counts.matched_labels += matched
+        self.counts.unmatched_labels += added - matched
+        self.counts.labels_since_match = 0 if matched else self.counts.labels_since_match + added
 
     def _judge(
         self, predictions: Table, before: Table, labels: Table, links: Links
@@ -168,14 +168,14 @@ class Pairing:
         fresh = fresh[order_of(completed)]
         used = labels["entry"] >= 0
         if len(fresh):
-            entries, joined = self.verdicts.give(predictions.take(fresh), labels.take(first[fresh]))
+            entries, joined = self.journal.give(predictions.take(fresh), labels.take(first[fresh]))
             used[first[fresh]] = True
             yield joined
             if (late := winner[fresh] != first[fresh]).any():
                 rows = fresh[late]
                 used[winner[rows]] = True
                 latest = labels.take(winner[rows])
-                yield self.verdicts.revise(predictions.take(rows), entries.keep(late), latest)
+                yield self.journal.revise(predictions.take(rows), entries.keep(late), latest)
         if judged.any():
             # A blank row at the end stands for "no label", which is where -1 points.
             padded = Table.concat([labels, Table(1, {})])
@@ -186,7 +186,7 @@ class Pairing:
             if len(rows):
                 used[winner[rows][winner[rows] >= 0]] = True
                 latest = padded.take(winner[rows])
-                yield self.verdicts.revise(predictions.take(rows), before.take(rows), latest)
+                yield self.journal.revise(predictions.take(rows), before.take(rows), latest)
         self._note_superseded(predictions, labels, links.keep(~used[links.label]))
 
     def _note_superseded(self, predictions: Table, labels: Table, links: Links) -> None:

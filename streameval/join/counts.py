@@ -8,7 +8,7 @@ import numpy as np
 from streameval.batch import Floats, Rows, group_rows
 from streameval.classes import same_class
 from streameval.join.arrays import Array, code_counts
-from streameval.join.vocabulary import MAX_NAMES
+from streameval.join.encoding import MAX_NAMES
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus
 
 _BOUNDS = np.array(LABEL_DELAY_BOUNDS_SECONDS, float)
@@ -16,7 +16,7 @@ _BOUNDS = np.array(LABEL_DELAY_BOUNDS_SECONDS, float)
 _LONG_MISS = 1000
 
 
-class ModelTally(msgspec.Struct):
+class ModelCounts(msgspec.Struct):
     accepted: int = 0
     evaluated: int = 0
     expired: int = 0
@@ -59,8 +59,8 @@ class ModelTally(msgspec.Struct):
         )
 
 
-class Tally(msgspec.Struct):
-    models: dict[int, ModelTally] = {}  # by code
+class JoinCounts(msgspec.Struct):
+    models: dict[int, ModelCounts] = {}  # by code
     duplicates: int = 0
     matched_labels: int = 0
     unmatched_labels: int = 0
@@ -74,14 +74,14 @@ class Tally(msgspec.Struct):
     made_up_ids: int = 0
     unnamed: dict[str, int] = {}  # by field: values that were past the limit on names
 
-    def by_model(self, models: Array) -> Iterator[tuple[int, ModelTally, Rows]]:
+    def by_model(self, models: Array) -> Iterator[tuple[int, ModelCounts, Rows]]:
         for code, rows in group_rows(models):
-            yield code, self.models.setdefault(code, ModelTally()), rows
+            yield code, self.models.setdefault(code, ModelCounts()), rows
 
     def count(self, counter: str, models: Array, step: int = 1) -> None:
         """Add to one counter of the model of each row."""
         for code, count in code_counts(models).items():
-            model = self.models.setdefault(code, ModelTally())
+            model = self.models.setdefault(code, ModelCounts())
             setattr(model, counter, getattr(model, counter) + step * count)
 
     def no_match_note(self) -> str | None:

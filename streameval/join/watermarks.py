@@ -13,7 +13,7 @@ from streameval.settings.schema import Role, Settings
 
 
 @dataclass
-class _Mark:
+class _Watermark:
     source: str
     role: Role
     model: str | None  # set for a label source that serves one model
@@ -21,24 +21,24 @@ class _Mark:
     read_at: float = inf
 
 
-class Progress:
+class Watermarks:
     def __init__(self, settings: Settings, sources: Mapping[str, Role]) -> None:
         self.private = {name for name, table in settings.models.items() if table.get("labels")}
         self.newest_own_label = -inf
         self._sources = sources
         # A source holds the clock before its first record too, but pushes may use one role only.
         self._marks = {
-            (feed.source, feed.role, model): _Mark(feed.source, feed.role, model)
+            (feed.source, feed.role, model): _Watermark(feed.source, feed.role, model)
             for feed in settings.feeds()
             if feed.source in sources and feed.source != "http"
             for model in [feed.model if feed.role == "labels" else None]
         }
 
     def note(self, source: str, role: Role, model: str | None, newest: float, now: float) -> None:
-        mark = self._marks.setdefault((source, role, model), _Mark(source, role, model))
+        mark = self._marks.setdefault((source, role, model), _Watermark(source, role, model))
         mark.newest, mark.read_at = max(mark.newest, newest), now
 
-    def _of(self, role: Role, model: str | None = None) -> list[_Mark]:
+    def _of(self, role: Role, model: str | None = None) -> list[_Watermark]:
         model = model if model in self.private else None
         return [mark for mark in self._marks.values() if (mark.role, mark.model) == (role, model)]
 
@@ -70,6 +70,6 @@ class Progress:
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         self.newest_own_label = saved["own_label"]
-        for mark in (_Mark(**each) for each in saved["marks"]):
+        for mark in (_Watermark(**each) for each in saved["marks"]):
             if mark.source in self._sources:
                 self._marks[mark.source, mark.role, mark.model] = mark

@@ -7,12 +7,12 @@ import numpy as np
 
 from streameval.batch import Batch, Mask, Names
 from streameval.join.arrays import Array
-from streameval.join.intake import Intake, Origin, shown_id
+from streameval.join.counts import JoinCounts
+from streameval.join.encoding import MAX_NAMES, OVERFLOW, RowEncoder, hash_ids
+from streameval.join.input_buffer import InputBuffer, Origin, shown_id
 from streameval.join.joined import NO_ROWS, Joined
-from streameval.join.progress import Progress
 from streameval.join.table import BACKLOG, READ, SLICE, Table
-from streameval.join.tally import Tally
-from streameval.join.vocabulary import MAX_NAMES, OVERFLOW, Vocabulary, hash_ids
+from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role
 
 # Too many names in one of these costs the record. Other fields only lose their value.
@@ -22,14 +22,14 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass
-class Admission:
+class Validator:
     live: bool
-    names: Vocabulary
-    tally: Tally
-    progress: Progress
+    names: RowEncoder
+    counts: JoinCounts
+    watermarks: Watermarks
 
-    def admit(self, origin: Origin, role: Role, now: float, intake: Intake) -> Joined:
-        """Fill the intake. What comes back needs no join: rejections, and complete records."""
+    def admit(self, origin: Origin, role: Role, now: float, buffer: InputBuffer) -> Joined:
+        """Fill the buffer. What comes back needs no join: rejections, and complete records."""
         batch = origin.batch
         has_id = _has_id(batch)
         rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
@@ -41,63 +41,63 @@ class Admission:
                 rejections.append(origin.reject(np.flatnonzero(faulty), reason, detail))
                 usable &= ~faulty
         if has_id[-1]:
-            self.tally.last_ids[role] = shown_id(batch, batch.size - 1)
+            self.counts.last_ids[role] = shown_id(batch, batch.size - 1)
         complete = NO_ROWS
         # A report stores these too, to hand them on in their turn.
         if self.live and (alone := usable & ~has_id).any():
             complete, usable = batch.keep(alone), usable & has_id
             self._count_complete(rows.keep(alone))
         if usable.any():
-            rows = rows.adding(id=self._ids(batch, has_id), arrival=intake.number(origin))
-            self._take_in(rows.keep(usable), role, intake)
+            rows = rows.adding(id=self._ids(batch, has_id), arrival=buffer.number(origin))
+            self._take_in(rows.keep(usable), role, buffer)
         return Joined(complete, complete, rejections=rejections)
 
     def _count_complete(self, rows: Table) -> None:
         for counter in ("accepted", "labelled", "evaluated"):
-            self.tally.count(counter, rows["model"])
+            self.counts.count(counter, rows["model"])
 
-    def _take_in(self, rows: Table, role: Role, intake: Intake) -> None:
+    def _take_in(self, rows: Table, role: Role, buffer: InputBuffer) -> None:
         if role == "labels":
-            intake.labels.append(rows)
+            buffer.labels.append(rows)
             return
-        intake.predictions.append(self._without_overflow(rows.without("label")))
+        buffer.predictions.append(self._without_overflow(rows.without("label")))
         if "label" in rows and (labels := _own_labels(rows)).size:
-            intake.labels.append(labels)
-            newest = max(self.progress.newest_own_label, float(labels["at"].max()))
-            self.progress.newest_own_label = newest
+            buffer.labels.append(labels)
+            newest = max(self.watermarks.newest_own_label, float(labels["at"].max()))
+            self.watermarks.newest_own_label = newest
 
     def _labels(self, origin: Origin, now: float) -> Table:
         batch = origin.batch
         rows = self.names.label_rows(batch, now)
-        self.tally.last_label_time = now
+        self.counts.last_label_time = now
         for model, own in (batch.model or Names.constant(None, batch.size)).groups():
-            model = model if model in self.progress.private else None
-            self.progress.note(origin.source, "labels", model, float(rows["at"][own].max()), now)
+            model = model if model in self.watermarks.private else None
+            self.watermarks.note(origin.source, "labels", model, float(rows["at"][own].max()), now)
         if "timing" not in rows:
             return rows
         # With no time, a label is for the latest prediction so far; in a report, for any of them.
-        latest = np.minimum(rows["at"], self.progress.newest("predictions"))
+        latest = np.minimum(rows["at"], self.watermarks.newest("predictions"))
         aim, timing = (latest, READ) if self.live else (np.full(rows.size, np.inf), BACKLOG)
         return rows.adding(aim=np.where(rows["timing"] == timing, aim, np.nan))
 
     def _predictions(self, origin: Origin, now: float) -> Table:
         rows = self.names.prediction_rows(origin.batch, now)
-        self.progress.note(origin.source, "predictions", None, float(rows["at"].max()), now)
+        self.watermarks.note(origin.source, "predictions", None, float(rows["at"].max()), now)
         return rows
 
     def _ids(self, batch: Batch, has_id: Mask) -> Array:
         """A record that brings its own label needs no id, so it gets one that nothing else has."""
         ids = np.zeros(batch.size, np.uint64) if batch.id is None else hash_ids(batch.id)
         if missing := int((~has_id).sum()):
-            ids[~has_id] = (np.arange(missing, dtype=np.uint64) + self.tally.made_up_ids) * _SPREAD
-            self.tally.made_up_ids += missing
+            ids[~has_id] = (np.arange(missing, dtype=np.uint64) + self.counts.made_up_ids) * _SPREAD
+            self.counts.made_up_ids += missing
         return ids
 
     def _without_overflow(self, rows: Table) -> Table:
         for name, codes in rows.columns.items():
             if codes.dtype == np.int16 and (lost := int((codes == OVERFLOW).sum())):
                 field = name.removeprefix(SLICE)
-                self.tally.unnamed[field] = self.tally.unnamed.get(field, 0) + lost
+                self.counts.unnamed[field] = self.counts.unnamed.get(field, 0) + lost
                 rows = rows.adding(**{name: np.maximum(codes, -1)})
         return rows
 

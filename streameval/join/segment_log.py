@@ -8,7 +8,7 @@ import numpy as np
 from streameval.batch import Ints, Rows, group_rows
 from streameval.join.arrays import Array
 from streameval.join.index import MAX_ROWS, Hits
-from streameval.join.segment import OVERHEAD_BYTES, Layout, Manifest, Segment
+from streameval.join.segment import OVERHEAD_BYTES, Layout, Segment, SegmentInfo
 from streameval.join.table import Table, default
 
 # Counting narrow rows as this wide bounds the open segment's index, which is in memory.
@@ -18,7 +18,7 @@ _FEWEST_ROWS = 64
 Found = list[tuple[Segment, list[Hits]]]
 
 
-class Log:
+class SegmentLog:
     def __init__(self, directory: Path, name: str, segment_bytes: int, indexed: bool) -> None:
         self.name = name
         self.segments: list[Segment] = []
@@ -41,7 +41,7 @@ class Log:
         layout = self._layout_for(rows) if rows.size else []
         while (done := self.end - first) < rows.size:
             segment = self._writable(layout, tick, journal_end)
-            room = segment.manifest.capacity - segment.manifest.rows
+            room = segment.info.capacity - segment.info.rows
             columns = {name: column[done : done + room] for name, column in rows.columns.items()}
             segment.append(Table(min(room, rows.size - done), columns), tick)
             self.end = segment.end
@@ -49,7 +49,7 @@ class Log:
 
     def _layout_for(self, rows: Table) -> Layout:
         """Layouts only widen, so records of varying shape do not start a segment each."""
-        last = self.segments[-1].manifest.layout if self.segments else []
+        last = self.segments[-1].info.layout if self.segments else []
         widths = {name: width for name, _, width in last} or ({"id": 0} if self._indexed else {})
         for name, column in rows.worth_storing().items():
             widths[name] = max(widths.get(name, 0), column.shape[1] if column.ndim == 2 else 0)
@@ -58,16 +58,16 @@ class Log:
     def _writable(self, layout: Layout, tick: int, journal_end: int) -> Segment:
         if self.segments:
             last = self.segments[-1]
-            if last.manifest.layout == layout and not last.manifest.sealed:
+            if last.info.layout == layout and not last.info.sealed:
                 return last
             last.seal()
         width = OVERHEAD_BYTES + sum(np.dtype(t).itemsize * (w or 1) for _, t, w in layout)
         fitting = self._segment_bytes // max(width, _NARROWEST_ROW_BYTES)
         capacity = min(max(fitting, _FEWEST_ROWS), MAX_ROWS)
-        return self.adopt(Manifest(self.end, capacity, layout, self._indexed, journal_end, tick))
+        return self.adopt(SegmentInfo(self.end, capacity, layout, self._indexed, journal_end, tick))
 
-    def adopt(self, manifest: Manifest) -> Segment:
-        self.segments.append(Segment(self._directory, self.name, manifest))
+    def adopt(self, info: SegmentInfo) -> Segment:
+        self.segments.append(Segment(self._directory, self.name, info))
         self.end = self.segments[-1].end
         return self.segments[-1]
 
