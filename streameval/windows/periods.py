@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Floats, Rows, group_rows
+from streameval.batch import Floats, Rows, bucket_of, split_buckets
 from streameval.columns.times import from_local, to_local
 from streameval.errors import InputError
 from streameval.limits import MAX_PERIODS
@@ -30,18 +30,14 @@ class Calendar:
     def split(self, places: Floats) -> Iterator[tuple[int | None, Rows]]:
         """Rows by period, given their times or row numbers; None for those with no time."""
         untimed = np.isnan(places)
-        places = to_local(np.where(untimed, 0, places), self._zone)
-        periods = np.floor((places - self._origin) / self._length).astype(np.int64)
-        none = int(periods.min()) - 1
-        periods[untimed] = none
-        for period, rows in group_rows(periods):
-            yield (None if period == none else period), rows
+        local = np.where(untimed, np.nan, to_local(np.where(untimed, 0, places), self._zone))
+        return split_buckets(bucket_of(local, self._length, self._origin))
 
     def check(self, outcomes: int, times: Floats | None, periods: "Periods") -> None:
         """Refuse too many periods, before outcomes with these times are summarised."""
         count = outcomes // self.span.rows if self.span.rows else len(periods.buckets)
         if self.span.seconds and times is not None:
-            arriving = np.sort(np.floor(times[~np.isnan(times)] / self.span.seconds))
+            arriving = np.sort(bucket_of(times[~np.isnan(times)], self.span.seconds))
             count = max(count, len(run_bounds(arriving)) - 1)
         if count > MAX_PERIODS:
             raise InputError(

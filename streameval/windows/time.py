@@ -5,21 +5,18 @@ Buckets are merged, never subtracted, so a window regains the resolution that ol
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import pairwise
 from math import floor, inf
 from operator import iadd
 
 import numpy as np
 
 from streameval import codec
-from streameval.batch import Floats, Rows, group_rows
+from streameval.batch import WINDOW_BUCKETS, Floats, Rows, bucket_of, split_buckets
 from streameval.codec import Changes
 from streameval.summary import Summary
-from streameval.summary.sums import run_bounds
 from streameval.units import Span
 from streameval.windows.bucket import Bucket
 
-BUCKETS = 60
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
 _BLOCK = 8
 _SINCE = "since"
@@ -28,7 +25,7 @@ _SINCE = "since"
 class TimeWindow:
     def __init__(self, span: Span) -> None:
         self.span = span
-        self.width = span.seconds / BUCKETS
+        self.width = span.seconds / WINDOW_BUCKETS
         # A window added to stored state lacks earlier outcomes, so it must not take them back.
         self.since = -inf
         self._since_stored = False
@@ -41,11 +38,11 @@ class TimeWindow:
         self._stored: tuple[int, ...] = ()
 
     def oldest_bucket(self, now: float) -> int:
-        return floor(now / self.width) - BUCKETS
+        return floor(now / self.width) - WINDOW_BUCKETS
 
     def places(self, times: Floats, now: float) -> Floats:
         """Each time's bucket, counted from the oldest, or -1 if the window would not take it."""
-        places = np.floor(times / self.width)
+        places = bucket_of(times, self.width)
         places -= self.oldest_bucket(now)
         if self.since > -inf:
             places[times <= self.since] = -1
@@ -139,9 +136,5 @@ def split_by_bucket(
         return
     # Each window's place only rises with time, so their sum changes whenever one does.
     places = reduce(iadd, (window.places(times, now) for window in telling))
-    if (places[1:] >= places[:-1]).all():
-        for start, end in pairwise(run_bounds(places).tolist()):
-            yield float(times[start]), slice(start, end)
-    else:
-        for _, rows in group_rows(places.astype(np.int64)):
-            yield float(times[rows][0]), rows
+    for _, rows in split_buckets(places):
+        yield float(times[rows][0]), rows

@@ -1,0 +1,48 @@
+"""Rows as columns, and the ways to gather, group and bucket them."""
+
+from streameval.batch.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Mask,
+    Rows,
+    as_range,
+    bincount,
+    group_rows,
+    order_of,
+    recode,
+)
+from streameval.batch.batch import NAME_COLUMNS, NUMBER_COLUMNS, Batch
+from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
+from streameval.batch.buffer import BatchBuffer
+from streameval.batch.names import OVERFLOW, NameDictionary, Names
+from streameval.batch.readings import CHUNK_BYTES, Chunk, Reading
+from streameval.batch.table import Matrix, Table
+
+__all__ = [
+    "CHUNK_BYTES",
+    "NAME_COLUMNS",
+    "NUMBER_COLUMNS",
+    "OVERFLOW",
+    "WINDOW_BUCKETS",
+    "Array",
+    "Batch",
+    "BatchBuffer",
+    "Chunk",
+    "Floats",
+    "Ints",
+    "Mask",
+    "Matrix",
+    "NameDictionary",
+    "Names",
+    "Reading",
+    "Rows",
+    "Table",
+    "as_range",
+    "bincount",
+    "bucket_of",
+    "group_rows",
+    "order_of",
+    "recode",
+    "split_buckets",
+]

@@ -1,0 +1,75 @@
+"""Grouping, sorting and counting on plain arrays, in the ways that NumPy does quickest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+# Rows picked by a slice, a mask or positions.
+Rows = slice | Array
+
+# Up to this many codes, comparing with each is quicker than one bincount.
+FEW_CODES = 16
+
+
+def group_rows(keys: Array) -> Iterator[tuple[int, Rows]]:
+    """Each distinct whole number in ``keys``, ascending, with its rows in their order."""
+    if not len(keys):
+        return
+    low, high = int(keys.min()), int(keys.max())
+    if low == high:
+        yield low, slice(None)
+        return
+    # NumPy sorts 16-bit keys by radix, which is several times quicker.
+    order = np.argsort((keys - low).astype(np.uint16) if high - low < 2**16 else keys, stable=True)
+    ordered = keys[order]
+    starts = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()]
+    for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
+        yield int(ordered[start]), order[start:end]
+
+
+def order_of(keys: Ints) -> Ints:
+    """A stable argsort, by a plain sort of each key above its position, which is much quicker.
+
+    Keys must leave room for the position in 63 bits.
+
+    >>> order_of(np.array([7, 2, 7, 0]))
+    array([3, 1, 0, 2])
+    """
+    bits = len(keys).bit_length()
+    packed: Ints = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+def as_range(rows: Ints) -> slice | None:
+    """The slice that picks the same rows, if there is one. It spares a copy of every column."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return None
+
+
+def bincount(codes: Array, weight: Array | None = None, size: int = 0) -> Array:
+    """``np.bincount``, which is at its slowest on few codes.
+
+    >>> bincount(np.array([1, 0, 1]), size=3)
+    array([1, 2, 0])
+    """
+    size = max(size, int(codes.max(initial=-1)) + 1)
+    if weight is None and size <= FEW_CODES:
+        return np.array([np.count_nonzero(codes == code) for code in range(size)], int)
+    return np.bincount(codes, weight, size)
+
+
+def recode(table: Array, codes: Array) -> Array:
+    """``table[codes]``, for codes from 0. Two classes need only arithmetic, which is quicker."""
+    if len(table) != 2:
+        return table.take(codes)
+    return np.asarray(codes.astype(table.dtype, copy=False) * (table[1] - table[0]) + table[0])

@@ -1,0 +1,43 @@
+"""What sources hand to formats, and what formats make of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streameval.batch.batch import Batch
+from streameval.status import Rejection
+
+# Enough to repay the fixed costs of parsing, and little enough to stay in the processor's cache.
+CHUNK_BYTES = 2**22
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Bytes from a source, on their way to a format: whole lines, or one whole Parquet file."""
+
+    data: bytes
+    # Identifies one run of lines, such as a file across its renames. A rewritten file is a new one.
+    stream: str
+    file: str  # for messages, and for its ending; a compression ending is already undone
+    first_line: int = 1
+    backlog: bool = False  # written before we were following, so its age is unknown
+    last: bool = False  # the stream has ended, so nothing may be held back
+    path: str | None = None  # given instead of ``data`` for a file that is not made of lines
+    lines: int = 0  # in ``data``, if the source has counted them
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a format made of some records. Each is in ``batch``, filtered or rejected."""
+
+    batch: Batch
+    file: str = ""
+    backlog: bool = False
+    filtered: int = 0
+    rejections: Sequence[Rejection] = ()
+    ignored_values: Sequence[Rejection] = ()  # bad values in rows that ``batch`` keeps
+    # The rows are edits: each replaces the row with its id that this source delivered before.
+    revised: bool = False
+
+    @property
+    def records(self) -> int:
+        return self.batch.size + self.filtered + sum(each.count for each in self.rejections)
