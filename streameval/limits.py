@@ -7,6 +7,10 @@ MAX_CLASSES = 25_000
 MAX_MODELS = 200
 MAX_SLICE_VALUES = 2_500
 MAX_SLICES = 10_000
+# Models, classes and slice values that are idle for longer do not count towards the limits above.
+IDLE_DAYS = 30
+# Idle ones still take memory, so all that are kept may come to this many times each limit.
+MAX_TIMES_LIMIT_KEPT = 5
 # Slices × classes for which a model keeps per-class score histograms.
 MAX_SLICE_HISTOGRAMS = 25_000
 MAX_PERIODS = 20_000

@@ -4,10 +4,11 @@ import json
 import logging
 import math
 import os
+import stat
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from streameval.errors import InputError, SettingsError
@@ -17,16 +18,19 @@ from streameval.pipeline.report import Progress, evaluate_files
 from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
 from streameval.snapshot import Snapshot
+from streameval.sources.paths import Pattern
 
 logger = logging.getLogger(__name__)
 
 _PROGRESS_AFTER_SECONDS = 0.7
+_DEFAULT_MAX_REJECTED = 0.05
 
 
 def run(settings: Settings) -> int:
     _check_gates(settings)
     if settings.html:
         _check_page_path(settings.html)
+    _check_no_output_is_an_input(settings)
     with _progress_bar() as progress:
         snapshot = evaluate_files(settings, progress)
     if settings.html:
@@ -41,7 +45,7 @@ def run(settings: Settings) -> int:
         print_report(snapshot)
     sys.stdout.flush()
     _check_something_is_defined(snapshot)
-    failures = list(_failed_gates(settings, snapshot))
+    failures = [*_failed_gates(settings, snapshot), *_too_many_rejected(settings, snapshot)]
     for failure in failures:
         logger.error("failed: %s", failure)
     return 1 if failures else 0
@@ -83,6 +87,56 @@ def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
                 yield f"{key}{whose} is {shown}, under {floor}"
 
 
+def _too_many_rejected(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
+    """A gate says little about a model when much of its log was not evaluated.
+
+    A rejected record names no model, so models that share their sources are judged together.
+    """
+    owners = {feed.source: feed.model for feed in settings.feeds()}
+    sources = [each.name for each in snapshot.sources if each.role == "predictions"]
+    for owner in dict.fromkeys(map(owners.get, sources)):
+        models = [owner] if owner else [m for m in snapshot.models if m not in owners.values()]
+        most = settings.max_rejected
+        if most is None:
+            if not any(settings.for_model(name).fail_under for name in models):
+                continue
+            most = _DEFAULT_MAX_REJECTED
+        own = [name for name in sources if owners.get(name) == owner]
+        rejections = [each for each in snapshot.rejections if each.source in own]
+        rejected = sum(each.count for each in rejections)
+        read = rejected + sum(
+            snapshot.models[m].predictions for m in models if m in snapshot.models
+        )
+        if rejected and rejected / read > most:
+            yield (
+                f"{rejected:,} of {read:,} predictions{f' of {owner}' if owner else ''} "
+                f"({rejected / read:.1%}) were rejected, most often as "
+                f"{max(rejections, key=lambda each: each.count).reason}; "
+                f"--max-rejected allows {most:g}"
+            )
+
+
+def _check_no_output_is_an_input(settings: Settings) -> None:
+    """Files are compared by device and inode, so no other name or link hides one."""
+    outputs = {"the standard output": _inode(1), f"--html {settings.html}": _inode(settings.html)}
+    written = {inode: name for name, inode in outputs.items() if inode}
+    if not written:
+        return
+    baselines = (each.baseline for each in (settings, *map(settings.for_model, settings.models)))
+    for source in (*(feed.source for feed in settings.feeds()), *filter(None, baselines)):
+        read = [_inode(0)] if source == "-" else [each.inode for each in Pattern(source).find()]
+        for inode in written.keys() & read:
+            raise SettingsError(f"{written[inode]} would overwrite the input {source}")
+
+
+def _inode(file: str | int | None) -> tuple[int, int] | None:
+    """Of a regular file that has something to lose."""
+    with suppress(OSError):
+        if file is not None and stat.S_ISREG((found := os.stat(file)).st_mode) and found.st_size:
+            return found.st_dev, found.st_ino
+    return None
+
+
 def _check_page_path(path: str) -> None:
     """Refuse now, not after a long read."""
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
@@ -91,7 +145,7 @@ def _check_page_path(path: str) -> None:
     if (
         os.path.isfile(path)
         and os.path.getsize(path)
-        and not path.lower().endswith((".html", ".htm"))
+        and not os.path.realpath(path).lower().endswith((".html", ".htm"))
     ):
         raise SettingsError(f"--html would overwrite {path}; give a name that ends in .html")
 

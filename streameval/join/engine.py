@@ -5,7 +5,10 @@ Restoring the entries of the last committed `changes` gives exactly the state th
 Methods that return `Joined` work as they are iterated, so always run them to the end.
 """
 
+import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,8 +53,8 @@ class Join:
         self._failure: str | None = None
         self._temporary = None
         if directory is None:
-            self._temporary = tempfile.TemporaryDirectory(prefix="streameval-join-")
-            directory = Path(self._temporary.name)
+            directory = Path(tempfile.mkdtemp(prefix="streameval-join-"))
+            self._temporary = weakref.finalize(self, _remove, directory, os.getpid())
         self._directory = directory
         with self._writing():
             self._directory.mkdir(parents=True, exist_ok=True)
@@ -243,4 +246,9 @@ class Join:
     def close(self) -> None:
         self._store.close()
         if self._temporary:
-            self._temporary.cleanup()
+            self._temporary()
+
+
+def _remove(directory: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child runs its parent's exit handlers too.
+        shutil.rmtree(directory, ignore_errors=True)

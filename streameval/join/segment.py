@@ -7,6 +7,7 @@ a crash leaves past that length is cut off. A full segment is sealed: its index 
 import mmap
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -154,7 +155,8 @@ class Segment:
 
     def close(self) -> None:
         if self._pointers:
-            self._pointers.file.close()
+            with suppress(OSError):  # Closing retries a write that a full disk has refused.
+                self._pointers.file.close()
 
 
 class _EntryPointers:

@@ -12,6 +12,7 @@ from streameval import columns
 from streameval.batch import Batch, Reading
 from streameval.codec import Changes
 from streameval.errors import InputError, StateError
+from streameval.monitor import forking
 from streameval.monitor.calls import Calls, library_settings
 from streameval.monitor.core import Core
 from streameval.monitor.snapshots import Snapshots
@@ -77,10 +78,23 @@ class Monitor:
     ) -> None:
         self.settings = settings
         self._clock = clock
-        self._lock = threading.RLock()
+        self._lock: Any = threading.RLock()
         self._core = Core(settings, live)
         self._snapshots = Snapshots(self._core, paced)
         self._calls = Calls(self._core)
+        forking.MONITORS.add(self)
+
+    def _after_fork(self) -> None:
+        """The child keeps a working copy, unless it would share files or is half updated."""
+        has_files = self._core.join is not None and not self._closed
+        if not has_files and self._lock.acquire(blocking=False):
+            self._lock.release()
+            return
+        forking.MONITORS.discard(self)
+        self._lock = forking.ParentsLock()
+        forking.never_finalize(self)
+        if self._saver:
+            self._saver.leave_to_parent()
 
     def update(
         self, y_true: object, y_pred: object = None, score: object = None, **details: Any
@@ -197,6 +211,8 @@ class Monitor:
 
     def close(self) -> None:
         """Save and release the files. The last figures can still be read."""
+        if isinstance(self._lock, forking.ParentsLock):
+            return
         with self._lock:
             if self._closed:
                 return

@@ -63,6 +63,11 @@ class Saver:
             if self._core.join:
                 self._core.join.committed()
 
+    def leave_to_parent(self) -> None:
+        """Call in a forked child, which must neither save at exit nor keep the folder locked."""
+        atexit.unregister(self._save)
+        self._store.unlock()
+
     def close(self) -> None:
         self._closed.set()
         atexit.unregister(self._save)

@@ -143,6 +143,9 @@ class Settings:
     fail_under: tuple[tuple[str, float], ...] = _option(
         values.gate, "METRIC=X", "exit with 1 if the metric is lower, or undefined", (), "model",
         ("report",))
+    max_rejected: float | None = _option(
+        values.share, "X", "exit with 1 if a larger share of predictions is rejected "
+        "(default: 0.05 with --fail-under)", None, "process", ("report",))
     json: bool = _option(
         values.switch, "", "print JSON", False, "process", ("report", "inspect", "baseline"))
     html: str | None = _option(

@@ -45,6 +45,12 @@ def fraction(value: object) -> float:
     return number(value)
 
 
+def share(value: object) -> float:
+    if not 0 <= number(value) <= 1:
+        raise ValueError("give a number from 0 to 1, such as 0.05")
+    return number(value)
+
+
 def window(value: object) -> Span:
     span = parse_span(value)
     if span.rows > MAX_WINDOW_ROWS:

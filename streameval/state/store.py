@@ -1,22 +1,27 @@
 """Named entries in one SQLite file. A commit is durable and whole, or it did not happen.
 
-One process holds a folder at a time. A checksum over all entries is checked on opening, so
-damage is reported rather than believed, and the files are then left as they were.
+One process holds a folder at a time. Opening checks a checksum over all entries, and that no
+commit is missing. Damage is reported, and the files are then left as they were.
 """
 
+import fcntl
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from streameval.errors import StateError
 
-VERSION = 1
+VERSION = 2
 _DATABASE = "streameval.sqlite"
+# SQLite takes a damaged or missing write-ahead log for a shorter one, and so silently goes back to
+# an earlier commit. The number of commits is therefore also kept outside it, in this file.
+_COMMITS = "streameval.sqlite-commits"
 _LOCK = "streameval.lock"
 _JOIN = "streameval-join"
 _LOCK_WAIT_SECONDS = 1.0  # long enough for a monitor that was just killed to be gone
@@ -24,8 +29,8 @@ _SCHEMA = f"""
     PRAGMA journal_mode = OFF;
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL);
-    CREATE TABLE seal (checksum INTEGER NOT NULL);
-    INSERT INTO seal VALUES (0);
+    CREATE TABLE seal (checksum INTEGER NOT NULL, commits INTEGER NOT NULL);
+    INSERT INTO seal VALUES (0, 0);
     PRAGMA user_version = {VERSION};
 """
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
@@ -33,37 +38,80 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        from filelock import FileLock, Timeout  # Slow to import, and a report has no use for it.
-
         self.folder = folder
         self.join_folder = folder / _JOIN
-        self._lock = FileLock(folder / _LOCK, thread_local=False)
+        self._path = folder / _DATABASE
         self._database: sqlite3.Connection | None = None
+        self._files = ExitStack()
         self._checksums: dict[int, int] = {}  # by `_short` key
-        self._seal = 0
+        self._seal = self._commits = 0
+        self._version = VERSION
         with self.explaining("open"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
-            except Timeout:
-                raise StateError(
-                    f"another streameval is using the state in {folder}; "
-                    "stop it, or give this one its own --state folder"
-                ) from None
+            self._lock = (folder / _LOCK).open("ab", buffering=0)
+            self._acquire()
+
+    def _acquire(self) -> None:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.05)
+        self.unlock()
+        raise StateError(
+            f"another streameval is using the state in {self.folder}; "
+            "stop it, or give this one its own --state folder"
+        )
+
+    def unlock(self) -> None:
+        """Give up this process's share in the lock. In a forked child, the parent keeps its own."""
+        self._lock.close()
 
     def load(self) -> dict[str, bytes]:
         """Every entry as last committed. Call it once, or once after each `reset`."""
         with self.explaining("open"):
-            database = self._connect()
+            if not self._path.exists():
+                self._create()
+            entries = self._read()
+            if self._version == 1:
+                self._create_commits_file()
+            elif self._commits_made() > self._commits:
+                raise self.damaged(f"its latest commits are missing from {_DATABASE}-wal")
+            self._connect()
+        return entries
+
+    def _read(self) -> dict[str, bytes]:
+        # Read-only, since closing a writable connection would rewrite the files of a damaged state.
+        address = f"{self._path.absolute().as_uri()}?mode=ro&vfs=unix-none"
+        with closing(sqlite3.connect(address, uri=True)) as database:
+            database.execute("PRAGMA locking_mode = EXCLUSIVE")
+            (self._version,) = database.execute("PRAGMA user_version").fetchone()
+            if self._version > VERSION:
+                raise StateError(
+                    f"the state in {self.folder} was written by a newer streameval (format "
+                    f"{self._version}; this one reads {VERSION}); upgrade, or start afresh with "
+                    "--reset"
+                )
+            if self._version < 1:
+                raise self.damaged(f"{_DATABASE} is empty or is not ours")
             rows = database.execute("SELECT key, value FROM entries").fetchall()
-            seals = database.execute("SELECT checksum FROM seal").fetchall()
+            commits = "commits" if self._version > 1 else "0"
+            seals = database.execute(f"SELECT checksum, {commits} FROM seal").fetchall()
         if not all(isinstance(cell, bytes) for row in rows for cell in row):
             raise self.damaged("an entry is not as it was written")
         self._checksums = {_short(key): _checksum(key, value) for key, value in rows}
         self._seal = sum(self._checksums.values())
-        if seals != [(self._seal % 2**63,)]:
-            raise self.damaged("its checksum is wrong")
-        return {os.fsdecode(key): value for key, value in rows}
+        match seals:
+            case [(checksum, int(count))] if checksum == self._seal % 2**63:
+                self._commits = count
+                return {os.fsdecode(key): value for key, value in rows}
+        raise self.damaged("its checksum is wrong")
+
+    def _commits_made(self) -> int:
+        try:
+            return int.from_bytes((self.folder / _COMMITS).read_bytes())
+        except FileNotFoundError:
+            raise self.damaged(f"{_COMMITS} is missing") from None
 
     def commit(self, changes: Mapping[str, bytes | None]) -> None:
         """Write entries, and delete those given as None. An unchanged entry costs no write."""
@@ -76,20 +124,36 @@ class Store:
                 sums[short], seal = new, seal + new - old
         if not rows:
             return
-        with self.explaining("write"), self._database as database:
-            database.executemany(
-                "DELETE FROM entries WHERE key = ?", [(k,) for k, value in rows if value is None]
-            )
-            database.executemany(
-                "REPLACE INTO entries VALUES (?, ?)", [row for row in rows if row[1] is not None]
-            )
-            database.execute("UPDATE seal SET checksum = ?", (seal % 2**63,))
-        self._seal = seal
-        for short, new in sums.items():
-            if new:
-                self._checksums[short] = new
-            else:
-                del self._checksums[short]
+        with self.explaining("write"):
+            if self._version == 1:
+                self._upgrade(self._database)
+            with self._database as database:
+                database.executemany(
+                    "DELETE FROM entries WHERE key = ?", [(k,) for k, v in rows if v is None]
+                )
+                database.executemany(
+                    "REPLACE INTO entries VALUES (?, ?)", [(k, v) for k, v in rows if v is not None]
+                )
+                database.execute(
+                    "UPDATE seal SET checksum = ?, commits = commits + 1", (seal % 2**63,)
+                )
+            self._seal, self._commits = seal, self._commits + 1
+            for short, new in sums.items():
+                if new:
+                    self._checksums[short] = new
+                else:
+                    del self._checksums[short]
+            # It needs no sync: it is written last, so a power cut can only leave it behind.
+            os.pwrite(self._commits_file.fileno(), self._commits.to_bytes(8), 0)
+
+    def _upgrade(self, database: sqlite3.Connection) -> None:
+        with database:
+            database.execute("BEGIN")
+            database.execute("ALTER TABLE seal ADD COLUMN commits INTEGER NOT NULL DEFAULT 0")
+            database.execute(f"PRAGMA user_version = {VERSION}")
+        self._version = VERSION
+        # Otherwise losing the write-ahead log would leave a format 1 state that looks whole.
+        database.execute("PRAGMA wal_checkpoint")
 
     def reset(self) -> None:
         """Delete our own files, and nothing else that the folder holds."""
@@ -97,12 +161,12 @@ class Store:
         with self.explaining("reset"):
             if self.join_folder.exists():
                 shutil.rmtree(self.join_folder)
-            for ending in ("", "-wal", "-shm", "-journal"):
+            for ending in ("-commits", "", "-wal", "-shm", "-journal"):
                 (self.folder / (_DATABASE + ending)).unlink(missing_ok=True)
 
     def close(self) -> None:
         self._disconnect()
-        self._lock.release()
+        self.unlock()
 
     def damaged(self, how: str) -> StateError:
         return StateError(
@@ -127,43 +191,39 @@ class Store:
                 f"cannot {action} the state in {self.folder}: {cause}. {remedy}"
             ) from None
 
-    def _connect(self) -> sqlite3.Connection:
-        path = self.folder / _DATABASE
-        if not path.exists():
-            self._create(path)
+    def _connect(self) -> None:
+        self._commits_file = self._files.enter_context((self.folder / _COMMITS).open("r+b", 0))
         # The pipeline may be built in one thread and run in another.
-        database = self._database = sqlite3.connect(path, check_same_thread=False)
+        database = self._database = sqlite3.connect(self._path, check_same_thread=False)
+        self._files.callback(database.close)
         # Exclusive locking needs no shared memory, which network file systems lack.
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > VERSION:
-            raise StateError(
-                f"the state in {self.folder} was written by a newer streameval (format {version}; "
-                f"this one reads {VERSION}); upgrade, or start afresh with --reset"
-            )
-        if version != VERSION:
-            raise self.damaged(f"{_DATABASE} is empty or is not ours")
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
         database.execute("PRAGMA journal_size_limit = 16777216")
-        return database
 
-    def _create(self, path: Path) -> None:
+    def _create(self) -> None:
         """Make the file under another name, so that an empty one always means damage."""
-        if self.join_folder.is_dir() and any(self.join_folder.iterdir()):
+        retains_rows = self.join_folder.is_dir() and any(self.join_folder.iterdir())
+        if retains_rows or ((self.folder / _COMMITS).exists() and self._commits_made()):
             raise self.damaged(f"{_DATABASE} is missing")
         self.reset()
-        draft = path.with_name(_DATABASE + "-new")
+        self._create_commits_file()
+        draft = self.folder / (_DATABASE + "-new")
         draft.unlink(missing_ok=True)
         draft.touch(mode=0o600)
         with closing(sqlite3.connect(draft)) as database:
             database.executescript(_SCHEMA)
-        draft.rename(path)
+        draft.rename(self._path)
+
+    def _create_commits_file(self) -> None:
+        with (self.folder / _COMMITS).open("wb", buffering=0) as file:
+            file.write(bytes(8))
+            os.fsync(file)
 
     def _disconnect(self) -> None:
-        if self._database:
-            with suppress(sqlite3.Error):  # What was committed is safe in the journal.
-                self._database.close()
+        with suppress(sqlite3.Error):  # What was committed is safe in the journal.
+            self._files.close()
         self._database = None
 
 

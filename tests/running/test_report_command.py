@@ -65,7 +65,7 @@ def test_standard_input_is_read_without_the_heavy_imports(log):
     assert json.loads(done.stdout)["records"]["evaluated"] == 8
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
-    assert not imported & {"aiohttp", "pandas", "plotly", "rich", "river", "scipy", "filelock"}
+    assert not imported & {"aiohttp", "pandas", "plotly", "rich", "river", "scipy"}
 
 
 def test_compressed_standard_input_is_named(log):

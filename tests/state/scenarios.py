@@ -4,6 +4,7 @@ python -m tests.state.scenarios FOLDER
 """
 
 import csv
+import fcntl
 import json
 import os
 import pickle
@@ -12,8 +13,6 @@ import sys
 import urllib.request
 from contextlib import closing, contextmanager
 from pathlib import Path
-
-from filelock import FileLock
 
 from streameval import Evaluator, Monitor
 from testkit.kafka import Cluster
@@ -29,7 +28,8 @@ BEFORE, AFTER = slice(SAVED_ROWS), slice(SAVED_ROWS, None)
 def original_folder(name):
     """A state names its files by absolute path, so this is where they were when it was saved."""
     folder = Path(f"/tmp/streameval-saved-{name}")
-    with FileLock(f"{folder}.lock"):
+    with open(f"{folder}.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:

@@ -1,7 +1,11 @@
 """The state file: whole commits, one owner, and clear errors that leave it as it was."""
 
+import os
 import random
+import re
+import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -9,6 +13,7 @@ import pytest
 from streameval.errors import StateError
 from streameval.settings import load_settings
 from streameval.state import Store, state_folder
+from tests.support import COMMAND, ROOT, write_jsonl
 
 ENTRIES = {f"key {number}": random.Random(number).randbytes(3000) for number in range(20)}
 
@@ -111,3 +116,92 @@ def test_the_default_folder_follows_the_sources_not_their_spelling(tmp_path, mon
     assert folder_of("http", listen=":1") != folder_of("http", listen=":2")
     monkeypatch.chdir(tmp_path.parent)
     assert folder_of("a.log", "b.log") != here
+
+
+def contents(folder):
+    return {each.name: each.read_bytes() for each in folder.iterdir() if each.stat().st_size}
+
+
+def make_format_1(folder):
+    with closing(sqlite3.connect(folder / "streameval.sqlite")) as database:
+        database.executescript("ALTER TABLE seal DROP COLUMN commits; PRAGMA user_version = 1")
+    (folder / "streameval.sqlite-commits").unlink()
+
+
+def version_of(folder):
+    with closing(sqlite3.connect(folder / "streameval.sqlite")) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_format_1_is_upgraded_by_its_first_commit(folder):
+    make_format_1(folder)
+    assert (load(folder), version_of(folder)) == (ENTRIES, 1)
+    with closing(Store(folder)) as store:
+        store.load()
+        store.commit({"new": b"1"})
+    assert (load(folder), version_of(folder)) == (ENTRIES | {"new": b"1"}, 2)
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_no_commit_is_silently_lost_with_the_write_ahead_log(folder, tmp_path, upgraded):
+    if upgraded:
+        make_format_1(folder)
+    later = {f"later {number}": b"x" for number in range(5)}
+    with closing(Store(folder)) as store:
+        store.load()
+        for key, value in later.items():
+            store.commit({key: value})
+        killed = shutil.copytree(folder, tmp_path / "killed")  # The files as kill -9 leaves them.
+    log = (killed / "streameval.sqlite-wal").read_bytes()
+    places = [*range(0, 60, 5), *random.Random(0).sample(range(len(log)), 40), len(log) - 1]
+    flipped = [log[:at] + bytes([log[at] ^ 1]) + log[at + 1 :] for at in places]
+    reported = 0
+    for number, data in enumerate([None, b"", log[: len(log) // 2], *flipped]):
+        copy = shutil.copytree(killed, tmp_path / str(number))
+        (copy / "streameval.sqlite-wal").unlink()
+        if data is not None:
+            (copy / "streameval.sqlite-wal").write_bytes(data)
+        before = contents(copy)
+        try:
+            assert load(copy) == ENTRIES | later
+        except StateError:
+            reported += 1
+            # SQLite itself discards a log in which nothing is readable.
+            assert contents(copy).items() <= before.items()
+            with pytest.raises(StateError, match="damaged"):
+                load(copy)
+    assert reported > 40
+    assert load(killed) == ENTRIES | later
+
+
+@pytest.mark.parametrize("name", ["streameval.sqlite", "streameval.sqlite-commits"])
+def test_a_missing_file_is_damage(folder, name):
+    (folder / name).unlink()
+    with pytest.raises(StateError, match=f"{name} is missing"):
+        load(folder)
+
+
+def test_starting_on_a_full_disk_exits_with_the_cause(tmp_path):
+    (tmp_path / "disk").mkdir()
+    mount = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs -o size=2m none disk; eval "$0"']
+    if not shutil.which("unshare") or subprocess.run([*mount, ""], cwd=tmp_path).returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    write_jsonl(tmp_path / "p.jsonl", [{"id": row, "prediction": 1} for row in range(9)])
+    write_jsonl(tmp_path / "l.jsonl", [{"id": 1, "label": 1}])
+    script = """
+        "$1" -c "from tests.running.driving import run_once
+run_once('p.jsonl', labels='l.jsonl', state='disk/old')"
+        cat /dev/zero > disk/filler || true
+        for state in old new; do
+            timeout 60 "$@" watch p.jsonl --labels l.jsonl --state disk/$state || echo $?
+        done
+    """
+    done = subprocess.run(
+        [*mount, script, *COMMAND],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.split() == ["2", "2"], done.stderr
+    assert len(re.findall("error: cannot .*(No space left|disk is full)", done.stderr)) == 2
