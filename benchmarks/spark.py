@@ -9,9 +9,9 @@ from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClass
 from pyspark.sql import functions as sql
 
 from benchmarks.harness import Row, main, race, timed
-from streameval.integrations.spark import evaluate, flow, watch
+from streameval.integrations.spark import evaluate, query, watch
+from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.options import spark_settings
-from streameval.integrations.spark.plan import Plan
 from tests.integrations.spark.sessions import session
 
 ROWS = 20_000_000
@@ -54,8 +54,8 @@ def agree(one, other) -> bool:
 
 def driver_bytes(frame) -> int:
     frames = {"predictions": frame}
-    plan = Plan.of(spark_settings({}, live=False, joining=False), False, frames, time.time())
-    return len(flow.digest_of(plan, flow.rows_to_count(plan, frames)))
+    job = Job.of(spark_settings({}, live=False, joining=False), False, frames, time.time())
+    return len(query.aggregate(job, query.rows_to_count(job, frames)))
 
 
 def batch_rows(spark, folder: Path, rows: int) -> Iterator[Row]:

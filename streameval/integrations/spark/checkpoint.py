@@ -1,7 +1,7 @@
 """The driver's state, committed in step with Spark's checkpoint so each micro-batch merges once.
 
-A micro-batch's tick is committed before it runs, and its counts after. If the driver dies at any
-point, Spark runs that micro-batch again under the same tick, and it is merged only if it was not.
+A micro-batch's times are committed before it runs, and its counts after. If the driver dies at any
+point, Spark runs that micro-batch again with the same times, and it is merged only if it was not.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import msgspec
 
 from streameval.errors import SettingsError, StateError
 from streameval.integrations.spark.driver import Driver
-from streameval.integrations.spark.plan import Plan, Tick
+from streameval.integrations.spark.job import Job, MicroBatch
 from streameval.state import Store, conflict, meaning_of
 
 _MANIFEST = "spark"
@@ -25,8 +25,8 @@ class _Manifest(msgspec.Struct):
     timed: bool
     waits: dict[str, float]  # for each model that has a table, and under "" for the rest
     query: str | None = None
-    tick: Tick | None = None
-    merged: bool = False  # the micro-batch of ``tick``
+    micro_batch: MicroBatch | None = msgspec.field(default=None, name="tick")
+    merged: bool = False  # whether that micro-batch is
 
 
 def state_folder(checkpoint: str, state: str | None, default_file_system: str) -> Path:
@@ -44,17 +44,17 @@ def state_folder(checkpoint: str, state: str | None, default_file_system: str) -
 class Checkpoint:
     """Opens the state, and restores ``driver`` from it."""
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, job: Job, folder: Path) -> None:
         self._store = Store(folder)
         self._fresh_start = True
         try:
             entries = self._store.load()
-            waits = {n: plan.settings.for_model(n).label_wait for n in ("", *plan.settings.models)}
-            wanted = _Manifest(meaning_of(plan.settings, plan.joining), plan.timed, waits)
+            waits = {n: job.settings.for_model(n).label_wait for n in ("", *job.settings.models)}
+            wanted = _Manifest(meaning_of(job.settings, job.joining), job.timed, waits)
             self._manifest = self._stored_manifest(entries) if entries else wanted
-            self.driver = Driver(plan)
+            self.driver = Driver(job)
             self.driver.restore(entries)
-            self._adopt(plan, wanted)
+            self._adopt(job, wanted)
         except BaseException:
             self._store.close()
             raise
@@ -64,16 +64,16 @@ class Checkpoint:
             raise StateError(f"the state in {self._store.folder} is not from Spark; name another")
         return msgspec.msgpack.decode(entries[_MANIFEST], type=_Manifest)
 
-    def _adopt(self, plan: Plan, wanted: _Manifest) -> None:
+    def _adopt(self, job: Job, wanted: _Manifest) -> None:
         used: dict[str, set[str]] = {}
-        for side in plan.sides.values():
+        for side in job.inputs.values():
             for role, name in side.fields.by_role.items():
                 used.setdefault(role, set()).add(name)
         stored = self._manifest
         change = conflict(stored.meaning, wanted.meaning, self.driver.models, used)
-        if plan.joining and wanted.timed != stored.timed:
+        if job.joining and wanted.timed != stored.timed:
             change = change or "a time column has been added or removed"
-        if plan.joining and self._waits(wanted) != self._waits(stored):
+        if job.joining and self._waits(wanted) != self._waits(stored):
             change = change or "label_wait has changed, and Spark keeps its rows by the old one"
         if change:
             raise StateError(
@@ -86,9 +86,9 @@ class Checkpoint:
         waits = manifest.waits
         return [max(waits.values()), *(waits.get(name, waits[""]) for name in self.driver.models)]
 
-    def begin(self, query: str, batch: int, now: float) -> Tick:
-        """The tick of a micro-batch that is about to run."""
-        manifest, last = self._manifest, self._manifest.tick
+    def begin(self, query: str, batch: int, now: float) -> MicroBatch:
+        """Fix the times of a micro-batch that is about to run."""
+        manifest, last = self._manifest, self._manifest.micro_batch
         expected = (0,) if last is None else (last.batch, last.batch + manifest.merged)
         if manifest.query not in (None, query) or batch not in expected:
             raise StateError(
@@ -97,17 +97,19 @@ class Checkpoint:
             )
         if last is not None and last.batch == batch:
             return last
-        waits = self.driver.waits
-        tick = Tick(batch, now, self._fresh_start, waits.progress, waits.next_clock(now))
-        manifest.query, manifest.tick, manifest.merged = query, tick, False
+        expiry = self.driver.expiry
+        micro_batch = MicroBatch(
+            batch, now, self._fresh_start, expiry.progress, expiry.next_clock(now)
+        )
+        manifest.query, manifest.micro_batch, manifest.merged = query, micro_batch, False
         self._fresh_start = False
         self.commit(now)
-        return tick
+        return micro_batch
 
-    def end(self, digest: bytes, now: float) -> None:
+    def end(self, aggregate: bytes, now: float) -> None:
         """Merge the running micro-batch, unless it is a replay of one that was merged."""
         if not self._manifest.merged:
-            self.driver.merge(digest, now)
+            self.driver.merge(aggregate, now)
             self._manifest.merged = True
             self.commit(now)
 

@@ -1,4 +1,4 @@
-"""On the driver: digests into the windows, counters and drift detection of any other monitor."""
+"""On the driver: aggregates into the windows, counters and drift detection of any other monitor."""
 
 from __future__ import annotations
 
@@ -10,61 +10,61 @@ import numpy as np
 from streameval import codec
 from streameval.batch import Batch, Names
 from streameval.codec import Changes
-from streameval.integrations.spark.digest import (
+from streameval.integrations.spark.aggregate import (
+    Aggregate,
     CountKey,
-    Digest,
     Kind,
     Part,
     PartKey,
     Summaries,
-    add_accounts,
+    add_record_counts,
 )
-from streameval.integrations.spark.plan import Plan
-from streameval.integrations.spark.waits import Waits
+from streameval.integrations.spark.job import Job
+from streameval.integrations.spark.label_expiry import LabelExpiry
 from streameval.monitor.core import Core
 from streameval.status import JoinStatus, Slice, SourceStatus
 from streameval.tracking import ModelTracker
 
 
-def _add_unjudged(model: ModelTracker, summaries: Summaries, time: float, now: float) -> None:
+def _add_to_gauges(model: ModelTracker, summaries: Summaries, time: float, now: float) -> None:
     """Add to the gauges alone, with nothing for drift detection."""
     for key, summary in summaries.items():
         (model.slices if key else model.whole)[key].add_summary(summary, time, now)
 
 
 class Driver(Core):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.settings, plan.live)
-        self.plan = plan
-        self.waits = Waits(plan)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job.settings, job.live)
+        self.job = job
+        self.expiry = LabelExpiry(job)
 
     def merge(self, data: bytes, now: float) -> None:
-        digest = Digest.from_bytes(data, self.plan.fingerprint())
+        aggregate = Aggregate.from_bytes(data, self.job.fingerprint())
         self.revision += 1
-        add_accounts(self.ledger, digest.ledger, self.live)
-        self._count_predictions(digest)
-        if self.plan.joining:
-            self.waits.add(digest, now)
-        for key in sorted(digest.parts, key=lambda key: (key.kind != Kind.FIRST, key)):
+        add_record_counts(self.ledger, aggregate.ledger, self.live)
+        self._count_predictions(aggregate)
+        if self.job.joining:
+            self.expiry.add(aggregate, now)
+        for key in sorted(aggregate.parts, key=lambda key: (key.kind != Kind.FIRST, key)):
             if key.model in self.models:
-                self._add_part(key, digest.parts[key], now)
-        if self.plan.joining and self.live:
-            for name, summaries, time in self.waits.release():
+                self._add_part(key, aggregate.parts[key], now)
+        if self.job.joining and self.live:
+            for name, summaries, time in self.expiry.release():
                 if summaries[None].outcomes:
                     self.models[name].add_summaries(summaries, min(time, now), now)
 
-    def _count_predictions(self, digest: Digest) -> None:
+    def _count_predictions(self, aggregate: Aggregate) -> None:
         """Models are admitted here. Each executor could apply the limit only to its own rows."""
-        for name in sorted({key.model for key in digest.counts} - {""}):
-            count = digest.counts[CountKey("predictions", name)]
+        for name in sorted({key.model for key in aggregate.counts} - {""}):
+            count = aggregate.counts[CountKey("predictions", name)]
             _, refused = self._admission.admit(Batch(1, model=Names.constant(name, 1)), "", None)
             if refused:
                 self.ledger.reject([replace(refused[0], count=count)], "predictions", self.live)
                 continue
             model = self.model(name)
-            model.count_predictions(count, digest.latest.get(CountKey("prediction", name)))
-            model.counters.unlabelled += digest.counts[CountKey("unlabelled", name)]
-            model.counters.corrections += digest.counts[CountKey("corrections", name)]
+            model.count_predictions(count, aggregate.latest.get(CountKey("prediction", name)))
+            model.counters.unlabelled += aggregate.counts[CountKey("unlabelled", name)]
+            model.counters.corrections += aggregate.counts[CountKey("corrections", name)]
 
     def _add_part(self, key: PartKey, part: Part, now: float) -> None:
         model = self.models[key.model]
@@ -72,18 +72,18 @@ class Driver(Core):
         if summaries is None:
             return
         if key.kind == Kind.HELD:
-            self.waits.hold(key.model, key.bucket[0], summaries)
+            self.expiry.hold(key.model, key.bucket[0], summaries)
         elif key.kind == Kind.CORRECTION:
             model.keep_verdicts(now)
             model.counters.evaluated += summaries[None].outcomes
-            _add_unjudged(model, summaries, part.time, now)
+            _add_to_gauges(model, summaries, part.time, now)
         elif self.live or key.bucket:
             self._note_labels(model, summaries[None].confusion.labels)
             model.add_summaries(summaries, part.time, now, None if self.live else key.bucket[0])
         else:
             # Outside a period, outcomes have no order in which a drop could show.
             model.counters.count_outcomes(summaries[None].outcomes, part.time)
-            _add_unjudged(model, summaries, part.time, now)
+            _add_to_gauges(model, summaries, part.time, now)
 
     def _within_limits(self, model: str, summaries: Summaries) -> Summaries | None:
         """Fold slice values past their limit together. None if there are too many classes."""
@@ -108,14 +108,14 @@ class Driver(Core):
         return folded.summaries()
 
     def _note_labels(self, model: ModelTracker, arriving: tuple[str, ...] = ()) -> None:
-        if self.plan.joining:
+        if self.job.joining:
             seen = model.first_labels()
-            model.withheld = self.waits.withheld(model.name, (*seen, *arriving))
+            model.withheld = self.expiry.withheld(model.name, (*seen, *arriving))
 
     def join_status(self) -> JoinStatus | None:
-        if not self.plan.joining:
+        if not self.job.joining:
             return None
-        status = self.waits.status(list(self.models))
+        status = self.expiry.status(list(self.models))
         for name, model in self.models.items():
             self._note_labels(model)
             model.note_coverage(status.models[name])
@@ -124,16 +124,16 @@ class Driver(Core):
     def sources(self) -> list[SourceStatus]:
         return [
             SourceStatus(role, role, format="spark", fields=side.fields.by_role)
-            for role, side in self.plan.sides.items()
+            for role, side in self.job.inputs.items()
         ]
 
     def changes(self, now: float) -> Changes:
-        return super().changes(now) | codec.nest("waits", self.waits.changes())
+        return super().changes(now) | codec.nest("waits", self.expiry.changes())
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         super().restore(entries)
         if stored := codec.unnest(entries).get("waits"):
-            self.waits.restore(stored)
+            self.expiry.restore(stored)
 
 
 def _each_once(names: tuple[str, ...]) -> Names:

@@ -12,8 +12,8 @@ from streameval.formats.fields import Habits
 from streameval.formats.interpreter import Interpreter
 from streameval.formats.typed import table_of
 from streameval.formats.view import View
-from streameval.integrations.spark.digest import Digest
-from streameval.integrations.spark.plan import Plan, Tick
+from streameval.integrations.spark.aggregate import Aggregate
+from streameval.integrations.spark.job import Job, MicroBatch
 from streameval.settings import Role
 from streameval.status import Rejection
 from streameval.tracking import Admission
@@ -35,32 +35,41 @@ def tables(batches: Iterable[Any]) -> Iterator[Any]:
         yield pa.Table.from_batches(gathered)
 
 
-def read(plan: Plan, role: Role, batches: Iterable[Any], digest: Digest) -> Iterator[Batch]:
+def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> Iterator[Batch]:
     """The usable rows, with their model and the time at which they became known."""
-    side, tick, ledger, admission = plan.sides[role], plan.tick(), digest.ledger, Admission()
+    side, micro_batch, ledger, admission = (
+        job.inputs[role],
+        job.micro_batch(),
+        aggregate.ledger,
+        Admission(),
+    )
     for table in tables(batches):
         interpreter = Interpreter(side.chooser, Habits())
         interpreter.add(View(table_of(table)), side.fields)
         reading = interpreter.reading()
         batch = reading.batch.replace(line=None)
         if role == "predictions":
-            batch = batch.replace(model=Names.filled(batch.model, plan.settings.model, batch.size))
-        batch, refused = admission.admit(batch, "", tick.now if plan.live else None)
+            batch = batch.replace(model=Names.filled(batch.model, job.settings.model, batch.size))
+        batch, refused = admission.admit(batch, "", micro_batch.now if job.live else None)
         ledger.count_read(role, table.num_rows)
         ledger.filtered += reading.filtered
-        ledger.reject(unplaced([*reading.rejections, *refused]), role)
-        ledger.ignore(unplaced(reading.ignored_values), role)
+        ledger.reject(without_position([*reading.rejections, *refused]), role)
+        ledger.ignore(without_position(reading.ignored_values), role)
         if batch.size:
-            yield batch.replace(known_at=_known_at(batch, tick, plan.live))
+            yield batch.replace(known_at=_known_at(batch, micro_batch, job.live))
 
 
-def unplaced(rejections: Sequence[Rejection]) -> list[Rejection]:
+def without_position(rejections: Sequence[Rejection]) -> list[Rejection]:
     """A DataFrame's rows have no file or line to point to."""
     return [replace(each, file="", line=None) for each in rejections]
 
 
-def _known_at(batch: Batch, tick: Tick, live: bool) -> Floats:
+def _known_at(batch: Batch, micro_batch: MicroBatch, live: bool) -> Floats:
     times = np.full(batch.size, np.nan) if batch.time is None else batch.time
     if not live:
         return times
-    return np.minimum(times, tick.now) if tick.backlog else np.fmin(times, tick.now)
+    return (
+        np.minimum(times, micro_batch.now)
+        if micro_batch.backlog
+        else np.fmin(times, micro_batch.now)
+    )

@@ -16,17 +16,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.batch import NAME_COLUMNS, Batch, Floats, Ints, Names
-from streameval.integrations.spark.digest import CountKey, Digest
-from streameval.integrations.spark.plan import Plan
+from streameval.integrations.spark.aggregate import Aggregate, CountKey
+from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.reading import read, tables
 from streameval.settings import Role
 
-# The kinds of row. ACCOUNTS carries the digest of what reading set aside.
-PREDICTION, LABEL, WITHOUT_ID, ACCOUNTS = range(4)
+# The kinds of row. RECORD_COUNTS carries the aggregate of what reading set aside.
+PREDICTION, LABEL, WITHOUT_ID, RECORD_COUNTS = range(4)
 
 _NUMBERS = ("score", "confidence", "weight", "time", "known_at")
 _STAMPS = [("key", pa.string()), ("batch", pa.int64()), ("clock", pa.int64())]
-TOUCHES = pa.schema(_STAMPS)
+KEYS = pa.schema(_STAMPS)
 RECORDS = pa.schema(
     [
         *_STAMPS,
@@ -43,46 +43,46 @@ RECORDS = pa.schema(
 _PARTITION_BITS = 36
 
 
-def encode(plan: Plan, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
+def encode(job: Job, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
     """One partition of a DataFrame as records, and last its accounts."""
-    digest, spare_key = Digest(), _spare_key(plan, role, partition)
+    aggregate, spare_key = Aggregate(), _spare_key(job, role, partition)
     arrival = partition << _PARTITION_BITS
-    for batch in read(plan, role, batches, digest):
+    for batch in read(job, role, batches, aggregate):
         has_id = batch.id.is_valid().to_numpy(zero_copy_only=False)
         kinds = np.where(has_id, LABEL if role == "labels" else PREDICTION, WITHOUT_ID)
         columns = {"key": batch.id.fill_null(spare_key), "kind": kinds.astype(np.int8)}
         columns["arrival"] = np.arange(arrival, arrival + batch.size)
         arrival += batch.size
-        yield _stamped(plan, RECORDS, columns | _columns(batch))
-        read_at = np.full(batch.size, plan.tick().now)
-        digest.note_time(CountKey(role), float(_since(plan, batch, read_at).max()))
-        digest.sample_ids[role] = batch.id[-1].as_py() or ""
-    accounts = {"key": [spare_key], "kind": [ACCOUNTS], "arrival": [arrival]}
-    yield _stamped(plan, RECORDS, accounts | {"digest": [digest.to_bytes(plan.fingerprint())]})
+        yield _stamped(job, RECORDS, columns | _columns(batch))
+        read_at = np.full(batch.size, job.micro_batch().now)
+        aggregate.note_time(CountKey(role), float(_since(job, batch, read_at).max()))
+        aggregate.sample_ids[role] = batch.id[-1].as_py() or ""
+    accounts = {"key": [spare_key], "kind": [RECORD_COUNTS], "arrival": [arrival]}
+    yield _stamped(job, RECORDS, accounts | {"digest": [aggregate.to_bytes(job.fingerprint())]})
 
 
-def touches(plan: Plan, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
+def keys(job: Job, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
     """The keys that `encode` gives the same partition."""
-    for batch in read(plan, role, batches, Digest()):
-        yield _stamped(plan, TOUCHES, {"key": batch.id.drop_null().unique()})
-    yield _stamped(plan, TOUCHES, {"key": [_spare_key(plan, role, partition)]})
+    for batch in read(job, role, batches, Aggregate()):
+        yield _stamped(job, KEYS, {"key": batch.id.drop_null().unique()})
+    yield _stamped(job, KEYS, {"key": [_spare_key(job, role, partition)]})
 
 
-def _spare_key(plan: Plan, role: Role, partition: int) -> str:
+def _spare_key(job: Job, role: Role, partition: int) -> str:
     """For rows that have no id. No id starts with a space."""
-    return f" {role} {plan.tick().batch} {partition}"
+    return f" {role} {job.micro_batch().batch} {partition}"
 
 
-def _since(plan: Plan, batch: Batch, read_at: Floats) -> Floats:
+def _since(job: Job, batch: Batch, read_at: Floats) -> Floats:
     """When each row's wait began."""
-    if not plan.timed or batch.time is None:
+    if not job.timed or batch.time is None:
         return read_at
     return np.fmin(batch.time, read_at)
 
 
-def _stamped(plan: Plan, schema: Any, columns: dict[str, Any]) -> Any:
-    size, tick = len(columns["key"]), plan.tick()
-    stamps = {"batch": tick.batch, "clock": tick.clock, "read_at": tick.now}
+def _stamped(job: Job, schema: Any, columns: dict[str, Any]) -> Any:
+    size, micro_batch = len(columns["key"]), job.micro_batch()
+    stamps = {"batch": micro_batch.batch, "clock": micro_batch.clock, "read_at": micro_batch.now}
     columns = columns | {name: np.full(size, value) for name, value in stamps.items()}
     arrays = [columns.get(field.name, pa.nulls(size, field.type)) for field in schema]
     return pa.record_batch(arrays, schema=schema)
@@ -142,7 +142,7 @@ class Records:
     since: Floats
 
     @classmethod
-    def of(cls, plan: Plan, table: Any, groups: Ints, wanted: np.ndarray) -> Records:
+    def of(cls, job: Job, table: Any, groups: Ints, wanted: np.ndarray) -> Records:
         batches, arrivals = table["batch"].to_numpy(), table["arrival"].to_numpy()
         rows = np.flatnonzero(wanted)
         rows = rows[np.lexsort((arrivals[rows], batches[rows]))]
@@ -153,8 +153,8 @@ class Records:
         table = table.take(rows)
         batch = _decode(table).replace(serial=np.arange(len(rows)))
         read_at = table["read_at"].to_numpy()
-        new = batches[rows] == plan.tick().batch
-        return cls(batch, groups[rows], new, read_at, _since(plan, batch, read_at))
+        new = batches[rows] == job.micro_batch().batch
+        return cls(batch, groups[rows], new, read_at, _since(job, batch, read_at))
 
 
 def _decode(table: Any) -> Batch:

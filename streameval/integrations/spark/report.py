@@ -7,17 +7,17 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from streameval.errors import InputError
-from streameval.integrations.spark import flow
+from streameval.integrations.spark import query
 from streameval.integrations.spark.driver import Driver
+from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.options import spark_settings
-from streameval.integrations.spark.plan import Plan
 from streameval.monitor.snapshots import Snapshots
 from streameval.pipeline.baselines import load_baselines
 from streameval.pipeline.report import why_nothing
 from streameval.settings import Role
 from streameval.snapshot import Snapshot
 
-_UNJUDGED = "On Spark, drift is judged from one period to the next; give every='1d' to look for it."
+_NO_DRIFT = "On Spark, drift is judged from one period to the next; give every='1d' to look for it."
 
 
 def evaluate(df: DataFrame, labels: DataFrame | None = None, **settings: Any) -> Snapshot:
@@ -28,19 +28,19 @@ def evaluate(df: DataFrame, labels: DataFrame | None = None, **settings: Any) ->
     """
     frames = by_role(df, labels, streaming=False)
     now = time.time()
-    plan = Plan.of(spark_settings(settings, False, labels is not None), False, frames, now)
-    driver = Driver(plan)
-    load_baselines(driver, plan.settings)
-    driver.merge(flow.digest_of(plan, flow.rows_to_count(plan, frames)), now)
+    job = Job.of(spark_settings(settings, False, labels is not None), False, frames, now)
+    driver = Driver(job)
+    load_baselines(driver, job.settings)
+    driver.merge(query.aggregate(job, query.rows_to_count(job, frames)), now)
     driver.finish(now)
     snapshots = Snapshots(driver, paced=False)
     snapshots.sources = driver.sources()
     snapshot = snapshots.take(now)
     if not snapshot.records.evaluated:
         raise InputError(why_nothing(snapshot))
-    if plan.settings.every or plan.settings.drift_detector == "none":
+    if job.settings.every or job.settings.drift_detector == "none":
         return snapshot
-    return replace(snapshot, notes=[*snapshot.notes, _UNJUDGED])
+    return replace(snapshot, notes=[*snapshot.notes, _NO_DRIFT])
 
 
 def by_role(

@@ -16,10 +16,10 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 from streameval.errors import SettingsError, StreamevalError
-from streameval.integrations.spark import flow
+from streameval.integrations.spark import query
 from streameval.integrations.spark.checkpoint import Checkpoint, state_folder
+from streameval.integrations.spark.job import MICRO_BATCH_PROPERTY, Job
 from streameval.integrations.spark.options import spark_settings
-from streameval.integrations.spark.plan import TICK_PROPERTY, Plan
 from streameval.integrations.spark.report import by_role
 from streameval.limits import MAX_SECONDS_AHEAD
 from streameval.monitor.snapshots import Snapshots
@@ -57,8 +57,8 @@ def watch(
         interval = parse_seconds(trigger)
     except ValueError as error:
         raise SettingsError(f"trigger cannot be {trigger!r}: {error}") from None
-    plan = Plan.of(spark_settings(settings, True, labels is not None), True, frames, clock())
-    return Watch(plan, frames, fspath(checkpoint), interval, clock)
+    job = Job.of(spark_settings(settings, True, labels is not None), True, frames, clock())
+    return Watch(job, frames, fspath(checkpoint), interval, clock)
 
 
 class Watch:
@@ -66,7 +66,7 @@ class Watch:
 
     def __init__(
         self,
-        plan: Plan,
+        job: Job,
         frames: dict[Role, DataFrame],
         checkpoint: str,
         interval: float,
@@ -80,17 +80,17 @@ class Watch:
         self.query: Any = None
         spark = frames["predictions"].sparkSession
         file_system = spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS")
-        folder = state_folder(checkpoint, plan.settings.state, file_system)
+        folder = state_folder(checkpoint, job.settings.state, file_system)
         with ExitStack() as stack:
-            self._checkpoint = Checkpoint(plan, folder)
+            self._checkpoint = Checkpoint(job, folder)
             stack.callback(self._close_state)
             self._driver = self._checkpoint.driver
-            load_baselines(self._driver, plan.settings)
+            load_baselines(self._driver, job.settings)
             self._snapshots = Snapshots(self._driver, paced=False)
             self._snapshots.sources = self._driver.sources()
             hooks: dict[str, Any] = {"reset_baseline": self.reset_baseline, "healthy": self.healthy}
-            self.url = stack.enter_context(serve(plan.settings, self.snapshot, **hooks))
-            writer = flow.rows_to_count(plan, frames).writeStream
+            self.url = stack.enter_context(serve(job.settings, self.snapshot, **hooks))
+            writer = query.rows_to_count(job, frames).writeStream
             writer = writer.foreachBatch(self._run).option("checkpointLocation", checkpoint)
             with _streaming_defaults(spark):
                 self.query = writer.trigger(processingTime=f"{interval:f} seconds").start()
@@ -101,15 +101,15 @@ class Watch:
     def _run(self, rows: DataFrame, batch: int) -> None:
         context = rows.sparkSession.sparkContext
         with self._changing():
-            query = context.getLocalProperty("sql.streaming.queryId")
-            tick = self._checkpoint.begin(query, batch, self._clock())
-        # Spark runs a micro-batch's whole plan from here, so every task of it sees the tick.
-        context.setLocalProperty(TICK_PROPERTY, msgspec.json.encode(tick).decode())
+            query_id = context.getLocalProperty("sql.streaming.queryId")
+            micro_batch = self._checkpoint.begin(query_id, batch, self._clock())
+        # Spark runs all of a micro-batch's tasks from here, so each sees this property.
+        context.setLocalProperty(MICRO_BATCH_PROPERTY, msgspec.json.encode(micro_batch).decode())
         # A replay must run too, or Spark's state store would miss its rows.
-        digest = flow.digest_of(self._driver.plan, rows)
+        aggregate = query.aggregate(self._driver.job, rows)
         with self._changing():
-            self._checkpoint.end(digest, now := self._clock())
-            self._note_pace(now, took=now - tick.now)
+            self._checkpoint.end(aggregate, now := self._clock())
+            self._note_pace(now, took=now - micro_batch.now)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -190,7 +190,8 @@ def _streaming_defaults(spark: SparkSession) -> Iterator[None]:
         "spark.sql.streaming.stateStore.rocksdb.changelogCheckpointing.enabled": "true",
         "spark.sql.streaming.noDataMicroBatches.enabled": "false",
     }
-    if spark.conf.get(_PROVIDER, _ROCKSDB) == _ROCKSDB:
+    version = tuple(map(int, spark.version.split(".")[:2]))
+    if version >= (4, 3) and spark.conf.get(_PROVIDER, _ROCKSDB) == _ROCKSDB:
         # Earlier formats scan all of the state in every micro-batch to find what has expired.
         defaults["spark.sql.streaming.join.stateFormatVersion"] = "4"
     unset = [key for key in defaults if spark.conf.get(key, None) is None]

@@ -35,8 +35,8 @@ class Rehearsal:
         from pyspark import TaskContext
         from pyspark.sql.pandas.types import from_arrow_schema
 
+        from streameval.integrations.spark.job import Job
         from streameval.integrations.spark.options import spark_settings
-        from streameval.integrations.spark.plan import Plan
         from streameval.integrations.spark.records import RECORDS
 
         time = {"timestamp": NUMBER} if timed else {}
@@ -47,9 +47,9 @@ class Rehearsal:
             role: SimpleNamespace(isStreaming=True, schema=from_arrow_schema(s), columns=s.names)
             for role, s in self.schemas.items()
         }
-        self.plan = Plan.of(spark_settings(options, True, True), True, frames, START)
+        self.job = Job.of(spark_settings(options, True, True), True, frames, START)
         self.folder, self.kept, self.batch, self.checkpoint = folder, RECORDS.empty_table(), 0, None
-        task = SimpleNamespace(getLocalProperty=lambda _: msgspec.json.encode(self.tick))
+        task = SimpleNamespace(getLocalProperty=lambda _: msgspec.json.encode(self.micro_batch))
         monkeypatch.setattr(TaskContext, "get", lambda: task)
         self.restart()
         self.run(START)  # The first micro-batch is backlog.
@@ -58,10 +58,10 @@ class Rehearsal:
         from streameval.integrations.spark.checkpoint import Checkpoint
 
         self.close()
-        self.checkpoint = Checkpoint(self.plan, self.folder)
+        self.checkpoint = Checkpoint(self.job, self.folder)
 
     def change(self, **settings):
-        self.plan = self.plan.of(replace(self.plan.settings, **settings), True, self.frames, START)
+        self.job = self.job.of(replace(self.job.settings, **settings), True, self.frames, START)
         self.restart()
 
     def close(self):
@@ -69,26 +69,28 @@ class Rehearsal:
             self.checkpoint.close()
 
     def run(self, now, predictions=(), labels=()):
-        from streameval.integrations.spark import flow, records
-        from streameval.integrations.spark.digest import Digest
+        from streameval.integrations.spark import query, records
+        from streameval.integrations.spark.aggregate import Aggregate
 
-        plan = self.plan
-        self.tick = self.checkpoint.begin("query", self.batch, now)
+        job = self.job
+        self.micro_batch = self.checkpoint.begin("query", self.batch, now)
         self.batch += 1
         new = [
             batch
             for role, rows in (("predictions", predictions), ("labels", labels))
             for batch in records.encode(
-                plan, role, 0, pa.Table.from_pylist(list(rows), self.schemas[role]).to_batches()
+                job, role, 0, pa.Table.from_pylist(list(rows), self.schemas[role]).to_batches()
             )
         ]
         new = pa.Table.from_batches(new)
         kept = pa.concat_tables([self.kept, new])
-        self.kept = kept.filter(pc.field("clock") >= self.tick.clock - ceil(plan.retention_seconds))
+        self.kept = kept.filter(
+            pc.field("clock") >= self.micro_batch.clock - ceil(job.retention_seconds)
+        )
         touched = self.kept.filter(pc.is_in(self.kept["key"], new["key"])).sort_by("key")
-        [packed] = flow._summarise(plan, touched.to_batches())
-        digest = Digest.from_bytes(packed["digest"][0].as_py(), plan.fingerprint())
-        self.checkpoint.end(digest.to_bytes(plan.fingerprint()), now)
+        [packed] = query._summarise(job, touched.to_batches())
+        aggregate = Aggregate.from_bytes(packed["data"][0].as_py(), job.fingerprint())
+        self.checkpoint.end(aggregate.to_bytes(job.fingerprint()), now)
         return Snapshots(self.checkpoint.driver, paced=False).take(now)
 
 
@@ -280,11 +282,11 @@ def test_a_state_that_belongs_to_another_checkpoint_is_refused(rehearse):
 
 
 def test_a_summary_from_other_settings_or_another_release_is_refused(rehearse):
-    from streameval.integrations.spark.digest import FORMAT, Digest
+    from streameval.integrations.spark.aggregate import FORMAT, Aggregate
 
-    driver, other = rehearse().checkpoint.driver, rehearse(threshold=0.9).plan
-    newer = codec.encode([FORMAT + 1, driver.plan.fingerprint(), None])
-    for data in (Digest().to_bytes(other.fingerprint()), newer):
+    driver, other = rehearse().checkpoint.driver, rehearse(threshold=0.9).job
+    newer = codec.encode([FORMAT + 1, driver.job.fingerprint(), None])
+    for data in (Aggregate().to_bytes(other.fingerprint()), newer):
         with pytest.raises(StateError, match="same streameval"):
             driver.merge(data, START)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -23,12 +24,12 @@ from streameval.integrations.spark.options import wait_step, waits
 from streameval.settings import Role, Settings
 from streameval.state import meaning_of
 
-TICK_PROPERTY = "streameval.tick"
+MICRO_BATCH_PROPERTY = "streameval.micro_batch"
 _SAMPLE_ROWS = 1000
 _EARLY_SECONDS = 86_400.0  # a label that has only a date may seem this much older than it is
 
 
-class Tick(msgspec.Struct, frozen=True):
+class MicroBatch(msgspec.Struct, frozen=True):
     """What the driver fixes for one micro-batch. A replay gets the same."""
 
     batch: int
@@ -39,7 +40,7 @@ class Tick(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Side:
+class Input:
     """How one DataFrame is read."""
 
     chooser: Chooser
@@ -49,26 +50,26 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Job:
     settings: Settings
     live: bool
-    sides: dict[Role, Side]
+    inputs: dict[Role, Input]
     made_at: float
 
     @classmethod
-    def of(cls, settings: Settings, live: bool, frames: dict[Role, DataFrame], now: float) -> Plan:
+    def of(cls, settings: Settings, live: bool, frames: dict[Role, DataFrame], now: float) -> Job:
         joining = "labels" in frames
-        sides = {role: _side(Chooser(settings, role, joining), df) for role, df in frames.items()}
-        plan = cls(settings, live, sides, now)
-        plan._check(frames["predictions"].columns)
-        return plan
+        inputs = {role: _input(Chooser(settings, role, joining), df) for role, df in frames.items()}
+        job = cls(settings, live, inputs, now)
+        job._check(frames["predictions"].columns)
+        return job
 
     def _check(self, columns: list[str]) -> None:
-        settings, side = self.settings, self.sides["predictions"]
+        settings, side = self.settings, self.inputs["predictions"]
         roles, found = side.fields.by_role, listing(columns)
         either = {settings.label_field, settings.weight_field, *dict(settings.where)}
         for name in sorted(_named(side.chooser) - side.named):
-            if not (self.joining and name in either and name in self.sides["labels"].named):
+            if not (self.joining and name in either and name in self.inputs["labels"].named):
                 raise InputError(f"there is no column {name!r} among {found}")
         if self.joining and "id" not in roles:
             raise InputError(f"found no id among {found}; give id_field")
@@ -79,12 +80,12 @@ class Plan:
 
     @property
     def joining(self) -> bool:
-        return "labels" in self.sides
+        return "labels" in self.inputs
 
     @property
     def timed(self) -> bool:
         """Whether the label wait runs on the records' own times, or else on when they are read."""
-        return all("time" in side.fields.by_role for side in self.sides.values())
+        return all("time" in side.fields.by_role for side in self.inputs.values())
 
     @property
     def step_seconds(self) -> float:
@@ -119,17 +120,19 @@ class Plan:
         )
         return (progress - wait) // self.step_seconds
 
-    def tick(self) -> Tick:
+    def micro_batch(self) -> MicroBatch:
         """On an executor, the micro-batch that it is working on."""
         if not self.live:
-            return Tick(0, self.made_at)
-        return msgspec.json.decode(TaskContext.get().getLocalProperty(TICK_PROPERTY), type=Tick)
+            return MicroBatch(0, self.made_at)
+        return msgspec.json.decode(
+            TaskContext.get().getLocalProperty(MICRO_BATCH_PROPERTY), type=MicroBatch
+        )
 
     def fingerprint(self) -> str:
         """Equal wherever summaries mean the same and fall into the same buckets."""
         models = [self.settings, *map(self.settings.for_model, self.settings.models)]
         facts: list[Any] = [meaning_of(self.settings, self.joining), self.step_seconds]
-        facts += [side.fields for side in self.sides.values()]
+        facts += [side.fields for side in self.inputs.values()]
         facts += [repr((each.by, each.window, each.every)) for each in models]
         return xxh3_64_hexdigest(msgspec.json.encode(facts))
 
@@ -140,13 +143,9 @@ def _named(chooser: Chooser) -> set[str]:
     return names | {path for _, path in settings.score_field}
 
 
-def _side(chooser: Chooser, frame: DataFrame) -> Side:
+def _input(chooser: Chooser, frame: DataFrame) -> Input:
     """Choose fields from the first rows or, as a stream has none yet, from its schema."""
-    if frame.isStreaming:
-        sample = to_arrow_schema(frame.schema).empty_table()
-    else:
-        sample = frame.limit(_SAMPLE_ROWS).toArrow()
-    view = View(table_of(sample))
+    view = View(table_of(_sample(frame)))
     try:
         fields = chooser.choose(view, Habits())
     except UnusableError as error:
@@ -155,4 +154,14 @@ def _side(chooser: Chooser, frame: DataFrame) -> Side:
     paths = {*fields.by_role.values(), *fields.class_scores.values(), *named.values()}
     roots = paths | {path.split(".")[0] for path in paths}
     columns = tuple(name for name in frame.columns if name in roots)
-    return Side(chooser, fields, columns, frozenset(named))
+    return Input(chooser, fields, columns, frozenset(named))
+
+
+def _sample(frame: DataFrame) -> Any:
+    if not frame.isStreaming:
+        head = frame.limit(_SAMPLE_ROWS)
+        if hasattr(type(head), "toArrow"):
+            return head.toArrow()
+        if batches := head._collect_as_arrow():  # Spark 3.5 has no public way.
+            return pa.Table.from_batches(batches)
+    return to_arrow_schema(frame.schema).empty_table()

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from math import floor, isnan
 
 from streameval.batch import Batch, Names, Rows, group_rows
-from streameval.integrations.spark.digest import CountKey, Digest, Kind, PartKey, Summaries
-from streameval.integrations.spark.plan import Plan
+from streameval.integrations.spark.aggregate import Aggregate, CountKey, Kind, PartKey, Summaries
+from streameval.integrations.spark.job import Job
 from streameval.limits import MAX_SLICE_HISTOGRAMS
 from streameval.settings import Settings
 from streameval.status import Slice
@@ -17,44 +17,44 @@ from streameval.tracking.selection import without_ignored
 from streameval.windows import Calendar, TimeWindow, split_by_bucket
 
 
-class Summariser:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.tick = plan, plan.tick()
-        self.digest = Digest()
+class Aggregator:
+    def __init__(self, job: Job) -> None:
+        self.job, self.micro_batch = job, job.micro_batch()
+        self.aggregate = Aggregate()
         self._admission = Admission()
 
     def add_unjoined(self, batch: Batch) -> None:
         """Count predictions that bring their own labels, or will never have one."""
         self.count_predictions(batch)
         for model, rows in by_model(batch):
-            assumed = self.plan.settings.for_model(model).assume_label
+            assumed = self.job.settings.for_model(model).assume_label
             if assumed is not None:
                 rows = rows.replace(label=Names.filled(rows.label, assumed, rows.size))
             outcomes = rows.keep(rows.has("label"))
-            self.digest.counts[CountKey("unlabelled", model)] += rows.size - outcomes.size
+            self.aggregate.counts[CountKey("unlabelled", model)] += rows.size - outcomes.size
             self.add(outcomes, Kind.FIRST)
 
     def count_predictions(self, batch: Batch) -> None:
         for model, rows in by_model(batch):
-            self.digest.counts[CountKey("predictions", model)] += rows.size
-            self.digest.note_time(CountKey("prediction", model), latest(rows.known_at))
+            self.aggregate.counts[CountKey("predictions", model)] += rows.size
+            self.aggregate.note_time(CountKey("prediction", model), latest(rows.known_at))
 
     def add(self, outcomes: Batch, kind: Kind, sign: int = 1) -> None:
         """Count outcomes or, with a sign of -1, take them back."""
         for model, rows in by_model(outcomes):
-            settings = self.plan.settings.for_model(model)
+            settings = self.job.settings.for_model(model)
             rows = self._evaluable(model, rows, settings, sign)
-            own_kind = Kind.HELD if self.plan.holds(model) else kind
+            own_kind = Kind.HELD if self.job.holds(model) else kind
             for bucket, members in self._buckets(rows, settings, own_kind) if rows.size else ():
                 part = rows[members]
                 summaries = self._summarise(part, Scoring.of(settings))
                 if sign < 0:
                     summaries = {key: summary.negated() for key, summary in summaries.items()}
                 key = PartKey(own_kind, model, bucket)
-                self.digest.parts[key].add(summaries, latest(part.known_at))
+                self.aggregate.parts[key].add(summaries, latest(part.known_at))
 
     def _evaluable(self, model: str, rows: Batch, settings: Settings, sign: int) -> Batch:
-        ledger = self.digest.ledger
+        ledger = self.aggregate.ledger
         rows, offered = without_ignored(rows, settings.ignore_label), rows.size
         ledger.filtered += sign * (offered - rows.size)
         slices = self._admission.slices(model, rows, settings.by, ledger if sign > 0 else None)
@@ -64,10 +64,10 @@ class Summariser:
         self, rows: Batch, settings: Settings, kind: Kind
     ) -> Iterator[tuple[tuple[int, ...], Rows]]:
         if kind is Kind.HELD and rows.known_at is not None:
-            for step, members in group_rows(self.plan.steps(rows.known_at)):
+            for step, members in group_rows(self.job.steps(rows.known_at)):
                 yield (step,), members
-        elif self.plan.live:
-            windows, now = list(map(TimeWindow, settings.window)), self.tick.now
+        elif self.job.live:
+            windows, now = list(map(TimeWindow, settings.window)), self.micro_batch.now
             for _, members in split_by_bucket(rows.known_at, windows, now):
                 time = latest(rows[members].known_at)
                 places = (max(floor(time / w.width), w.oldest_bucket(now) - 1) for w in windows)
@@ -83,9 +83,9 @@ class Summariser:
         summaries: dict[Slice | None, Summary] = {None: Summary.of(bare, scoring)}
         values = sum(len(column.values) for column in rows.slices.values())
         if values * len(rows.score_classes) > MAX_SLICE_HISTOGRAMS:
-            self.digest.ledger.hit_limit("slice_histograms", rows.size)
+            self.aggregate.ledger.hit_limit("slice_histograms", rows.size)
             bare = bare.replace(scores=None, score_classes=())
-        bins = LIVE_SLICE_BINS if self.plan.live else REPORT_SLICE_BINS
+        bins = LIVE_SLICE_BINS if self.job.live else REPORT_SLICE_BINS
         for field, column in rows.slices.items():
             for value, members in column.groups():
                 if value is not None:

@@ -1,6 +1,6 @@
 """All that travels from executors to the driver: summaries and counts, never rows.
 
-Digests merge in any order. Their size follows the models, slices and buckets that they cover.
+Aggregates merge in any order. Their size follows the models, slices and buckets that they cover.
 Each carries its format and a fingerprint of the settings, and is refused if either differs.
 """
 
@@ -72,7 +72,7 @@ class Part:
 
 
 @dataclass
-class Digest:
+class Aggregate:
     ledger: Ledger = field(default_factory=Ledger)
     parts: defaultdict[PartKey, Part] = field(default_factory=lambda: defaultdict(Part))
     counts: Counter[CountKey] = field(default_factory=Counter)
@@ -83,8 +83,8 @@ class Digest:
         if time > self.latest.get(key, -inf):
             self.latest[key] = time
 
-    def merge(self, other: Digest) -> None:
-        add_accounts(self.ledger, other.ledger, log=False)
+    def merge(self, other: Aggregate) -> None:
+        add_record_counts(self.ledger, other.ledger, log=False)
         for key, part in other.parts.items():
             self.parts[key].add(part.summaries(), part.time)
         self.counts.update(other.counts)
@@ -99,7 +99,7 @@ class Digest:
         return codec.encode([FORMAT, fingerprint, body])
 
     @classmethod
-    def from_bytes(cls, data: bytes, fingerprint: str) -> Digest:
+    def from_bytes(cls, data: bytes, fingerprint: str) -> Aggregate:
         version, stamp, body = codec.decode(data)
         if (version, stamp) != (FORMAT, fingerprint):
             raise StateError(
@@ -118,7 +118,7 @@ class Digest:
         )
 
 
-def add_accounts(ledger: Ledger, other: Ledger, log: bool) -> None:
+def add_record_counts(ledger: Ledger, other: Ledger, log: bool) -> None:
     for source, records in other.read.items():
         ledger.count_read(source, records)
     ledger.filtered += other.filtered

@@ -15,17 +15,17 @@ import numpy as np
 
 from streameval.batch import Batch, Ints, Mask, Names, group_rows
 from streameval.integrations.spark import records
-from streameval.integrations.spark.digest import CountKey, Digest, Kind
+from streameval.integrations.spark.aggregate import Aggregate, CountKey, Kind
+from streameval.integrations.spark.aggregator import Aggregator, by_model
 from streameval.integrations.spark.options import SOURCES
-from streameval.integrations.spark.reading import unplaced
+from streameval.integrations.spark.reading import without_position
 from streameval.integrations.spark.records import Records
-from streameval.integrations.spark.summarising import Summariser, by_model
 from streameval.join import Join
 from streameval.status import JoinStatus, Rejection
 
 
 @dataclass(frozen=True)
-class _Verdicts:
+class _Matches:
     """What the join makes of some of the records."""
 
     accepted: Mask  # for each prediction
@@ -46,32 +46,32 @@ class _Verdicts:
         return self.outcomes[self.place[predictions]]
 
 
-class History:
+class IncrementalJoin:
     """All the records of some ids."""
 
-    def __init__(self, summariser: Summariser, table: Any) -> None:
-        self._summariser, self._plan = summariser, summariser.plan
-        self._counts = summariser.digest.counts
+    def __init__(self, aggregator: Aggregator, table: Any) -> None:
+        self._aggregator, self._job = aggregator, aggregator.job
+        self._counts = aggregator.aggregate.counts
         kinds = table["kind"].to_numpy()
-        for accounts in table["digest"].filter(kinds == records.ACCOUNTS).to_pylist():
-            summariser.digest.merge(Digest.from_bytes(accounts, self._plan.fingerprint()))
+        for accounts in table["digest"].filter(kinds == records.RECORD_COUNTS).to_pylist():
+            aggregator.aggregate.merge(Aggregate.from_bytes(accounts, self._job.fingerprint()))
         groups = table["key"].combine_chunks().dictionary_encode().indices.to_numpy()
         self._ids = len(groups)
         is_prediction = np.isin(kinds, (records.PREDICTION, records.WITHOUT_ID))
-        self._predictions = Records.of(self._plan, table, groups, is_prediction)
-        self._labels = Records.of(self._plan, table, groups, kinds == records.LABEL)
+        self._predictions = Records.of(self._job, table, groups, is_prediction)
+        self._labels = Records.of(self._job, table, groups, kinds == records.LABEL)
         batch = self._predictions.batch
         self._models = batch.model or Names.constant(None, batch.size)
 
     def count_changes(self) -> None:
-        predictions, progress = self._predictions, self._summariser.tick.progress
-        first_open = [self._plan.first_open_step(name, progress) for name in self._models.values]
-        waited = self._plan.steps(predictions.since) < self._models.lookup(first_open, 0)
+        predictions, progress = self._predictions, self._aggregator.micro_batch.progress
+        first_open = [self._job.first_open_step(name, progress) for name in self._models.values]
+        waited = self._job.steps(predictions.since) < self._models.lookup(first_open, 0)
         open_rows = predictions.new | ~waited
         old_labels, labels = self._usable_labels(open_rows)
-        before = self._judge(~predictions.new, old_labels)
-        after = self._judge(np.ones(predictions.batch.size, bool), labels)
-        self._summariser.count_predictions(predictions.batch[after.accepted & predictions.new])
+        before = self._match(~predictions.new, old_labels)
+        after = self._match(np.ones(predictions.batch.size, bool), labels)
+        self._aggregator.count_predictions(predictions.batch[after.accepted & predictions.new])
         self._count_outcomes(before, after, open_rows)
         self._count_waiting(after.waiting & ~before.waiting & open_rows, 1)
         self._count_waiting(before.waiting & ~after.waiting & open_rows, -1)
@@ -81,8 +81,8 @@ class History:
 
     def _usable_labels(self, open_rows: Mask) -> tuple[Mask, Mask]:
         """The labels to judge, without the new records and with them. The rest are counted here."""
-        plan, predictions, labels = self._plan, self._predictions, self._labels
-        if not plan.live:
+        job, predictions, labels = self._job, self._predictions, self._labels
+        if not job.live:
             return ~labels.new, labels.new
 
         def earliest(rows: Mask) -> np.ndarray:
@@ -90,21 +90,23 @@ class History:
             np.minimum.at(since, predictions.group[rows], predictions.since[rows])
             return since[labels.group]
 
-        steps = plan.steps(labels.since)
-        old = ~labels.new & (steps >= plan.first_open_step(None, self._summariser.tick.progress))
+        steps = job.steps(labels.since)
+        old = ~labels.new & (
+            steps >= job.first_open_step(None, self._aggregator.micro_batch.progress)
+        )
         first = earliest(np.ones(len(open_rows), bool))
         too_late = labels.new & np.isfinite(first) & np.isinf(earliest(open_rows))
         self._counts[CountKey("expired_labels")] += int(too_late.sum())
         kept = old | (labels.new & ~too_late)
         # A label from long before every prediction that is kept was for an earlier use of its id.
-        fitted = labels.since >= earliest(~predictions.new) - plan.early_seconds
-        fits = labels.since >= first - plan.early_seconds
+        fitted = labels.since >= earliest(~predictions.new) - job.early_seconds
+        fits = labels.since >= first - job.early_seconds
         self._count_steps("waiting_labels", "", steps[kept & ~fits], 1)
         self._count_steps("waiting_labels", "", steps[old & ~fitted], -1)
         return old & fitted, kept & fits
 
-    def _judge(self, predictions: Mask, labels: Mask) -> _Verdicts:
-        settings, now = self._plan.settings, self._summariser.tick.now
+    def _match(self, predictions: Mask, labels: Mask) -> _Matches:
+        settings, now = self._job.settings, self._aggregator.micro_batch.now
         tables = {name: {**table, "assume_label": None} for name, table in settings.models.items()}
         settings = replace(settings, assume_label=None, models=tables)
         sides = self._dated(self._predictions)[predictions], self._dated(self._labels)[labels]
@@ -124,37 +126,37 @@ class History:
         if outcomes.size:
             place[outcomes.serial] = np.arange(outcomes.size)
         rejections = [each for step in steps for each in step.rejections]
-        return _Verdicts(accepted, place, self._placed(outcomes), status, rejections)
+        return _Matches(accepted, place, self._placed(outcomes), status, rejections)
 
     def _dated(self, side: Records) -> Batch:
         """In a stream, backlog is ordered by when it was read, although it enters no window."""
-        if not self._plan.live or side.batch.known_at is None:
+        if not self._job.live or side.batch.known_at is None:
             return side.batch
         return side.batch.replace(known_at=np.fmin(side.batch.known_at, side.read_at))
 
     def _placed(self, outcomes: Batch) -> Batch:
         """Give outcomes the time that picks their bucket. A retraction must get the same one."""
         predictions, labels = self._predictions, self._labels
-        if not self._plan.live or outcomes.known_at is None or outcomes.serial is None:
+        if not self._job.live or outcomes.known_at is None or outcomes.serial is None:
             return outcomes
         rows, known_at = outcomes.serial, outcomes.known_at
-        if "time" not in self._plan.sides["labels"].fields.by_role:
+        if "time" not in self._job.inputs["labels"].fields.by_role:
             completed = np.fmax(known_at, predictions.read_at[rows])
             known_at = np.where(predictions.batch.has("label")[rows], known_at, completed)
         backlog = [side.read_at[~side.batch.has("known_at")] for side in (predictions, labels)]
         known_at = np.where(np.isin(known_at, np.unique(np.concatenate(backlog))), np.nan, known_at)
-        holds = self._models.lookup(list(map(self._plan.holds, self._models.values)), False)
+        holds = self._models.lookup(list(map(self._job.holds, self._models.values)), False)
         return outcomes.replace(known_at=np.where(holds[rows], predictions.since[rows], known_at))
 
-    def _count_outcomes(self, before: _Verdicts, after: _Verdicts, open_rows: Mask) -> None:
+    def _count_outcomes(self, before: _Matches, after: _Matches, open_rows: Mask) -> None:
         had, has = before.labelled & open_rows, after.labelled & open_rows
         both = had & has
         corrected, moved = np.zeros((2, len(both)), bool)
         if both.any():
             corrected[both], moved[both] = _differences(before.of(both), after.of(both))
-        self._summariser.add(after.of(has & ~had), Kind.FIRST)
-        self._summariser.add(before.of((had & ~has) | corrected | moved), Kind.CORRECTION, -1)
-        self._summariser.add(after.of(corrected | moved), Kind.CORRECTION)
+        self._aggregator.add(after.of(has & ~had), Kind.FIRST)
+        self._aggregator.add(before.of((had & ~has) | corrected | moved), Kind.CORRECTION, -1)
+        self._aggregator.add(after.of(corrected | moved), Kind.CORRECTION)
         for model, rows in self._models.groups():
             name = model or ""
             self._counts[CountKey("labelled", name)] += int(has[rows].sum() - had[rows].sum())
@@ -165,10 +167,10 @@ class History:
         waiting = self._predictions.batch.replace(known_at=self._predictions.since)[rows]
         for model, batch in by_model(waiting):
             assert batch.known_at is not None
-            self._count_steps("waiting", model, self._plan.steps(batch.known_at), sign)
-            if (assumed := self._plan.settings.for_model(model).assume_label) is not None:
+            self._count_steps("waiting", model, self._job.steps(batch.known_at), sign)
+            if (assumed := self._job.settings.for_model(model).assume_label) is not None:
                 outcomes = batch.replace(label=Names.constant(assumed, batch.size))
-                self._summariser.add(outcomes, Kind.FIRST, sign)
+                self._aggregator.add(outcomes, Kind.FIRST, sign)
 
     def _count_steps(self, name: str, model: str, steps: Ints, sign: int) -> None:
         for step, rows in group_rows(steps):
@@ -189,7 +191,7 @@ class History:
                 counts[each.source, each.reason] += sign * each.count
         examples = {(each.source, each.reason): each for each in after}
         new = [replace(examples[key], count=count) for key, count in (+counts).items()]
-        self._summariser.digest.ledger.reject(unplaced(new), "predictions")
+        self._aggregator.aggregate.ledger.reject(without_position(new), "predictions")
 
 
 def _differences(before: Batch, after: Batch) -> tuple[Mask, Mask]:

@@ -13,9 +13,9 @@ from math import floor, inf
 
 from streameval import codec
 from streameval.codec import Changes
-from streameval.integrations.spark.digest import CountKey, Digest, Part, Summaries
+from streameval.integrations.spark.aggregate import Aggregate, CountKey, Part, Summaries
+from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.options import SOURCES
-from streameval.integrations.spark.plan import Plan
 from streameval.join.counts import JoinCounts, ModelCounts
 from streameval.join.watermarks import Watermarks
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
@@ -23,11 +23,11 @@ from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinS
 _STEPPED = ("waiting", "waiting_labels")
 
 
-class Waits:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+class LabelExpiry:
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self.progress: float | None = None
-        self._sources = Watermarks(plan.settings, SOURCES)
+        self._sources = Watermarks(job.settings, SOURCES)
         self._totals: Counter[CountKey] = Counter()
         self._steps: Counter[CountKey] = Counter()
         self._held: dict[tuple[str, int], bytes] = {}  # by model and step
@@ -38,18 +38,18 @@ class Waits:
         # Spark's clock at some micro-batches, each with the newest time read until the next.
         self._marks: list[list[float]] = []
 
-    def add(self, digest: Digest, now: float) -> None:
-        for key, count in digest.counts.items():
+    def add(self, aggregate: Aggregate, now: float) -> None:
+        for key, count in aggregate.counts.items():
             if key.name in _STEPPED:
                 self._steps[key] += count
                 key = key._replace(bucket=0)
             self._totals[key] += count
-        self._sample_ids |= digest.sample_ids
+        self._sample_ids |= aggregate.sample_ids
         for source, role in SOURCES.items():
-            if (newest := digest.latest.get(CountKey(role))) is not None:
+            if (newest := aggregate.latest.get(CountKey(role))) is not None:
                 self._sources.note(source, role, None, newest, now)
                 self._mark(newest)
-        if CountKey("labels") in digest.latest:
+        if CountKey("labels") in aggregate.latest:
             self._last_label_time = now
         progress = self._sources.for_predictions(None, now)
         if progress > (-inf if self.progress is None else self.progress):
@@ -58,16 +58,16 @@ class Waits:
     def hold(self, model: str, step: int, summaries: Summaries) -> None:
         key = model, step
         part = Part.from_bytes(self._held[key]) if key in self._held else Part()
-        part.add(summaries, (step + 1) * self._plan.step_seconds)
+        part.add(summaries, (step + 1) * self._job.step_seconds)
         self._held[key] = part.to_bytes()
         self._changed.add(key)
         self._totals[CountKey("held", model)] += summaries[None].outcomes
 
     def release(self) -> Iterator[tuple[str, Summaries, float]]:
         """End the waits that are over. Gives the outcomes that now count, and from when."""
-        plan = self._plan
+        job = self._job
         models = {key.model for key in self._steps} | {model for model, _ in self._held}
-        first_open = {name: plan.first_open_step(name or None, self.progress) for name in models}
+        first_open = {name: job.first_open_step(name or None, self.progress) for name in models}
         for key in [key for key in self._steps if key.bucket < first_open[key.model]]:
             count = self._steps.pop(key)
             ending = "assumed" if self._assumes(key.model) else "expired"
@@ -78,23 +78,23 @@ class Waits:
             self._changed.add((model, step))
             summaries = part.summaries()
             self._totals[CountKey("held", model)] -= summaries[None].outcomes
-            yield model, summaries, part.time + plan.settings.for_model(model).label_wait
+            yield model, summaries, part.time + job.settings.for_model(model).label_wait
 
     def _assumes(self, model: str) -> bool:
-        return bool(model) and self._plan.settings.for_model(model).assume_label is not None
+        return bool(model) and self._job.settings.for_model(model).assume_label is not None
 
     def next_clock(self, now: float) -> int:
         """The time for Spark's watermark: now, unless that would drop rows still waited for."""
-        retention = self._plan.retention_seconds
+        retention = self._job.retention_seconds
         progress = -inf if self.progress is None else self.progress
-        while self._marks and self._marks[0][1] + retention + self._plan.step_seconds < progress:
+        while self._marks and self._marks[0][1] + retention + self._job.step_seconds < progress:
             del self._marks[0]
         limit = self._marks[0][0] + retention if self._marks else inf
         self._clock = max(self._clock, floor(min(now, limit)))
         return self._clock
 
     def _mark(self, newest: float) -> None:
-        if not self._marks or self._clock - self._marks[-1][0] >= self._plan.step_seconds:
+        if not self._marks or self._clock - self._marks[-1][0] >= self._job.step_seconds:
             self._marks.append([self._clock, newest])
         self._marks[-1][1] = max(self._marks[-1][1], newest)
 
@@ -111,7 +111,7 @@ class Waits:
             matched_labels=tally.matched_labels,
             unmatched_labels=unmatched,
             expired_labels=total("expired_labels"),
-            effective_wait_seconds=self._plan.settings.label_wait,
+            effective_wait_seconds=self._job.settings.label_wait,
             last_label_time=self._last_label_time,
             notes=tuple(filter(None, [tally.no_match_note(), self._assumed_early_note()])),
         )
@@ -121,7 +121,7 @@ class Waits:
             return self._totals[CountKey(name, model, bucket)]
 
         # A report assumes at once what a stream holds back.
-        assumed_at_once = total("waiting") if self._assumes(model) and not self._plan.live else 0
+        assumed_at_once = total("waiting") if self._assumes(model) and not self._job.live else 0
         return ModelJoinStatus(
             pending=total("held" if self._assumes(model) else "waiting"),
             labelled=total("labelled"),
@@ -134,14 +134,14 @@ class Waits:
         )
 
     def _assumed_early_note(self) -> str | None:
-        if self._plan.live or not self._plan.timed:
+        if self._job.live or not self._job.timed:
             return None
         labels_end = self._sources.newest("labels")
         early = sum(
             count
             for key, count in self._steps.items()
             if self._assumes(key.model)
-            and not key.bucket < self._plan.first_open_step(key.model, labels_end)
+            and not key.bucket < self._job.first_open_step(key.model, labels_end)
         )
         return JoinCounts(assumed_early=early).assumed_early_note()
 
