@@ -3,13 +3,17 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 RUN := $(UV) run --locked
 
-.PHONY: demo test lint bench dashboards clean
+.PHONY: demo test test-spark lint bench dashboards clean
 
 demo: | $(UV)
 	$(RUN) --no-dev streameval demo
 
 test: | $(UV)
 	$(RUN) --group deploy $(EXTRAS) pytest -n 2 $(ARGS)
+
+test-spark: | $(UV)
+	STREAMEVAL_REQUIRE_EXTRAS=1 $(RUN) --extra spark pytest -m spark tests/integrations/spark
+	$(RUN) --extra spark bash .ci/test-old-spark
 
 lint: | $(UV)
 	$(RUN) ruff check .

@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import pytest
@@ -18,4 +19,5 @@ def pyspark_is_installed():
 def spark(pyspark_is_installed):
     program("java")
     with session() as spark:
+        assert spark.version == version("pyspark"), "SPARK_HOME names another Spark"
         yield spark
