@@ -12,7 +12,7 @@ BENCHMARKS = (
     "logs",
     "watching",
     "sources",
-    "envelopes",
+    "platforms",
     "push",
     "join",
     "drift",

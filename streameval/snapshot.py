@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
-from streameval.classes import class_name
 from streameval.errors import InputError
 from streameval.result import Result
 from streameval.status import (
@@ -19,6 +18,7 @@ from streameval.status import (
     SourceStatus,
 )
 from streameval.summary import Scoring, Summary
+from streameval.values.classes import class_name
 
 SCHEMA_VERSION = 1
 

@@ -8,9 +8,9 @@ import urllib.request
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from streameval.classes import printable
 from streameval.errors import InputError
 from streameval.settings import Settings
+from streameval.values.classes import printable
 from streameval.web.auth import read_token
 
 _TIMEOUT_SECONDS = 60

@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from streameval.classes import printable
 from streameval.cli.inspection import examine
 from streameval.settings import Settings
+from streameval.values.classes import printable
 
 _SHOWN_NAMES = 20
 _SHOWN_SCORES = 3

@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Batch, Names, Reading
-from streameval.classes import natural_order
 from streameval.monitor import Monitor
 from streameval.pipeline.inlets import feeds_of, in_other_role, is_joining, open_source
 from streameval.pipeline.lane import Lane
 from streameval.settings import Feed, Settings
 from streameval.snapshot import SCHEMA_VERSION, Snapshot, plain
 from streameval.sources.base import Source
+from streameval.values.classes import natural_order
 
 SAMPLE_RECORDS = 250_000
 # For a pipe that never ends.

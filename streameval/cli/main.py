@@ -10,10 +10,10 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from streameval.classes import printable
 from streameval.errors import StreamevalError
 from streameval.settings import flag, load_settings, read_config
 from streameval.settings.schema import OPTIONS
+from streameval.values.classes import printable
 
 COMMANDS = {
     "demo": "watch a real online model drift and recover, on the live page",

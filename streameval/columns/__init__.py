@@ -5,9 +5,9 @@ Columns are copies, so a caller may reuse its arrays.
 
 from streameval.columns.batches import batch_of, require_prediction
 from streameval.columns.classes import id_text, names
+from streameval.columns.numeric import number, weight
 from streameval.columns.scores import score, vector_columns
 from streameval.columns.times import seconds
-from streameval.columns.values import number, weight
 
 __all__ = [
     "batch_of",

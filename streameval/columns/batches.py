@@ -9,9 +9,9 @@ import numpy as np
 
 from streameval.batch import Batch
 from streameval.columns.classes import names
+from streameval.columns.numeric import numbers, weights
 from streameval.columns.scores import score_columns
 from streameval.columns.times import seconds, times
-from streameval.columns.values import numbers, weights
 from streameval.errors import InputError
 
 

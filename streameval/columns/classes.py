@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Names
-from streameval.classes import class_name, is_missing
 from streameval.errors import InputError
+from streameval.values.classes import class_name, is_missing
 
 _WHOLE_ID = re.compile(r"(-?\d+)\.0+")
 _EXACT_FLOATS = 2**53

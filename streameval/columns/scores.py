@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Floats, group_rows
-from streameval.classes import class_name, dimensions
 from streameval.columns.classes import range_names
-from streameval.columns.values import number, numbers
+from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
 from streameval.limits import MAX_CLASSES
+from streameval.values.classes import class_name, dimensions
 
 # One row's per-class scores, with the classes they are for.
 Vector = tuple[tuple[str, ...], Floats]

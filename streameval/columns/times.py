@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.classes import is_missing
-from streameval.columns.values import number, numbers
+from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
+from streameval.values.classes import is_missing
 
 # Epoch seconds up to the year 5138; a larger number is in a finer unit.
 LATEST_SECONDS = 1e11

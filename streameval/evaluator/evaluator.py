@@ -14,15 +14,15 @@ import numpy as np
 
 from streameval import columns
 from streameval.batch import Batch
-from streameval.classes import class_name
+from streameval.columns.row_buffer import RowBuffer
 from streameval.errors import InputError, SettingsError
 from streameval.evaluator.running import Running
 from streameval.evaluator.scope import Scope
 from streameval.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
 from streameval.result import Result
-from streameval.rows import RowBuffer
 from streameval.settings import load_settings
 from streameval.summary import ClassMap, Scoring, decide
+from streameval.values.classes import class_name
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # Reads this few rows apart, this many times over, are worth tracking row by row.

@@ -13,11 +13,11 @@ from math import floor, inf, isfinite, nan
 import numpy as np
 
 from streameval.batch import Batch
+from streameval.columns.row_buffer import RowBuffer
 from streameval.evaluator.scope import Scope
 from streameval.evaluator.tallies import RunningAuc, RunningCounts, Tally
 from streameval.metrics import View
 from streameval.result import Result
-from streameval.rows import RowBuffer
 from streameval.summary import ClassMap, Summary
 from streameval.summary.summary import SINGLE
 from streameval.windows import CountWindow, TimeWindow

@@ -12,7 +12,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streameval.classes import natural_order
 from streameval.export.descriptions import alert_subject, by_urgency, mistakes, period_name, place
 from streameval.export.terminal_format import (
     Block,
@@ -31,6 +30,7 @@ from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import Alert, ModelStatus, Rejection
+from streameval.values.classes import natural_order
 
 MAX_CLASS_ROWS = 30
 MAX_SLICE_ROWS = 50

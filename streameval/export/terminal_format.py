@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streameval.classes import printable
 from streameval.status import Interval
+from streameval.values.classes import printable
 
 _UNDEFINED = "-"
 _GAP = 2

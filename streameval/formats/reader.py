@@ -9,19 +9,19 @@ from itertools import chain, groupby
 
 from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
-from streameval.formats import typed
-from streameval.formats.delimited import Delimited
-from streameval.formats.diagnosis import Diagnosis
-from streameval.formats.fields import Chooser, Habits, listing
-from streameval.formats.header import Header
-from streameval.formats.interpreter import Interpreter
-from streameval.formats.jsonl import JsonLines
+from streameval.formats.fields.block_reader import BlockReader
+from streameval.formats.fields.cardinality_check import CardinalityCheck
+from streameval.formats.fields.chooser import FieldChooser, FieldUsage, listing
+from streameval.formats.fields.diagnosis import Diagnosis
+from streameval.formats.fields.view import FieldView
 from streameval.formats.parallel import Parse, groups, interpret
+from streameval.formats.platforms.table_to_json import unpacked
 from streameval.formats.stream import Lines, Stream, format_of
-from streameval.formats.table import Table, Tally, UnusableError
-from streameval.formats.unpacking import unpacked
-from streameval.formats.variety import Variety
-from streameval.formats.view import View
+from streameval.formats.syntax import parquet
+from streameval.formats.syntax.csv_header import Header
+from streameval.formats.syntax.csv_rows import Delimited
+from streameval.formats.syntax.json_lines import JsonLines
+from streameval.formats.table import RecordError, RecordTable, RejectionCounts
 from streameval.settings.schema import Feed
 
 _REMEMBERED_HEADERS = 256
@@ -31,21 +31,21 @@ class Reader:
     """Takes one caller at a time, who uses up each result before the next call."""
 
     def __init__(self, feed: Feed, joining: bool = False) -> None:
-        self._chooser = Chooser(feed.settings, feed.role, joining or feed.role == "labels")
+        self._chooser = FieldChooser(feed.settings, feed.role, joining or feed.role == "labels")
         self._pushed = feed.source == "http"
         self._streams: dict[str, Stream] = {}
         self._headers: dict[str, Header] = {}  # by file, the latest last
-        self._habits = Habits()
-        self._variety = Variety()
+        self._usage = FieldUsage()
+        self._cardinality = CardinalityCheck()
         self._diagnosis = Diagnosis(self._chooser, feed.source)
         self.format: str | None = None
 
     @property
     def fields(self) -> dict[str, str]:
         """The field in use for each role."""
-        used = self._habits.favourites()
+        used = self._usage.favourites()
         fields = {role: used[role] for role in self._chooser.roles if role in used}
-        if columns := self._habits.class_scores.values():
+        if columns := self._usage.class_scores.values():
             fields["scores"] = listing(columns, 10)
         return fields
 
@@ -57,17 +57,17 @@ class Reader:
     @property
     def problem(self) -> str | None:
         """Why what has been read so far cannot be evaluated as asked."""
-        return self._variety.problem or self._diagnosis.problem(self._habits, self.format)
+        return self._cardinality.problem or self._diagnosis.problem(self._usage, self.format)
 
     @property
     def hopeless(self) -> bool:
         """Whether reading on is unlikely to remove the problem, so a report may stop now."""
-        return self._variety.problem is not None
+        return self._cardinality.problem is not None
 
     @property
     def absent(self) -> dict[str, str]:
         """A message, by role, for each option whose field this source has not had."""
-        return self._diagnosis.absent(self._habits)
+        return self._diagnosis.absent(self._usage)
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[Reading]:
         """A few chunks are taken ahead, so that they are parsed side by side."""
@@ -109,8 +109,8 @@ class Reader:
             {
                 "streams": {name: stream.save() for name, stream in self._streams.items()},
                 "headers": self._headers,
-                "uses": [[*use, rows] for use, rows in self._habits.rows.items()],
-                "class_scores": self._habits.class_scores,
+                "uses": [[*use, rows] for use, rows in self._usage.rows.items()],
+                "class_scores": self._usage.class_scores,
             }
         )
 
@@ -119,7 +119,7 @@ class Reader:
         self._streams = {n: Stream.restore(s, self._chooser) for n, s in state["streams"].items()}
         self._headers = {file: Header(*each) for file, each in state.get("headers", {}).items()}
         uses = Counter({(role, name): rows for role, name, rows in state["uses"]})
-        self._habits = Habits(uses, state["class_scores"])
+        self._usage = FieldUsage(uses, state["class_scores"])
         self.format = next((stream.name for stream in self._streams.values()), None)
 
     def _read_lines(
@@ -133,7 +133,7 @@ class Reader:
                     else:
                         yield block
 
-        rejected = Tally()
+        rejected = RejectionCounts()
         blocks = (partial(self._parse, block) for block in in_order())
         for reading in self._readings(blocks, chunk, rejected):
             self.format = stream.name
@@ -145,18 +145,20 @@ class Reader:
             if len(self._headers) > _REMEMBERED_HEADERS:
                 del self._headers[next(iter(self._headers))]
 
-    def _parse(self, block: Lines, rejected: Tally) -> Iterable[Table]:
+    def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
             return Delimited(block.header, rejected).tables(block.data, block.numbers)
         parser = JsonLines(self._chooser.matters, rejected)
         return chain(block.tables, parser.tables(block.data, block.numbers))
 
     def _read_parquet(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
-        def parse(load: Callable[[], Table], rejected: Tally) -> Iterable[Table]:
+        def parse(
+            load: Callable[[], RecordTable], rejected: RejectionCounts
+        ) -> Iterable[RecordTable]:
             return [load()]
 
-        rejected = Tally()
-        loads = typed.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
+        rejected = RejectionCounts()
+        loads = parquet.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
         blocks = (partial(parse, load) for load in loads)
         if self._chooser.settings.unpack:
             lines = unpacked((load() for load in loads), stream, rejected)
@@ -164,29 +166,29 @@ class Reader:
         return self._readings(blocks, chunk, rejected)
 
     def _readings(
-        self, blocks: Iterable[Parse], chunk: Chunk, rejected: Tally
+        self, blocks: Iterable[Parse], chunk: Chunk, rejected: RejectionCounts
     ) -> Iterator[Reading]:
         """``rejected`` gathers what is lost in cutting the blocks, and is emptied as we go."""
-        for parts in groups(interpret(blocks, self._chooser, self._habits)):
+        for parts in groups(interpret(blocks, self._chooser, self._usage)):
             reading = self._merge(parts, chunk, rejected)
             rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:
                 yield reading
 
-    def _needed_columns(self, head: Table) -> set[str] | None:
+    def _needed_columns(self, head: RecordTable) -> set[str] | None:
         if self._chooser.settings.unpack:
             return None
         try:
-            fields = self._chooser.choose(View(head), self._habits)
-        except UnusableError:
+            fields = self._chooser.choose(FieldView(head), self._usage)
+        except RecordError:
             return None
         if fields.class_scores or not fields.by_role.keys() & {"score", "scores", "confidence"}:
             return None  # Any other column may be named after a class.
         roots = {name for path in fields.by_role.values() for name in (path, path.split(".")[0])}
         return roots | set(filter(self._chooser.matters, head.keys))
 
-    def _merge(self, parts: list[Interpreter], chunk: Chunk, rejected: Tally) -> Reading:
-        ignored = Tally()
+    def _merge(self, parts: list[BlockReader], chunk: Chunk, rejected: RejectionCounts) -> Reading:
+        ignored = RejectionCounts()
         for part in parts:
             rejected.extend(part.rejected.by_reason.values())
             ignored.extend(part.ignored.by_reason.values())
@@ -200,7 +202,7 @@ class Reader:
             ignored.of_file(chunk.file),
         )
         self._diagnosis.observe(reading)
-        return self._variety.screen(reading, self.fields)
+        return self._cardinality.screen(reading, self.fields)
 
 
 def absent_everywhere(readers: Iterable[Reader]) -> str | None:

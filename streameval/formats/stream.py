@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval import documents
 from streameval.batch import CHUNK_BYTES, Chunk, Floats
-from streameval.formats import envelopes, header, quoting
-from streameval.formats.fields import Chooser
-from streameval.formats.header import Header
-from streameval.formats.jsonl import holds_several
-from streameval.formats.table import Table, Tally
+from streameval.formats import platforms
+from streameval.formats.fields.chooser import FieldChooser
+from streameval.formats.syntax import csv_header, csv_quoting, json_split
+from streameval.formats.syntax.csv_header import Header
+from streameval.formats.syntax.json_lines import holds_several
+from streameval.formats.table import RecordTable, RejectionCounts
 
 DELIMITED = ("csv", "tsv")
 _ENDINGS = {
@@ -40,7 +40,7 @@ class Lines(NamedTuple):
     data: bytes  # empty, or ending in a newline
     numbers: Floats
     header: Header | None = None  # of these lines; the stream may have moved on to another
-    tables: tuple[Table, ...] = ()  # of rows that an envelope has parsed already
+    tables: tuple[RecordTable, ...] = ()  # of rows that an envelope has parsed already
 
 
 def _blocks(
@@ -52,13 +52,13 @@ def _blocks(
     while start < len(data):
         end = data.find(b"\n", start + size) + 1 or len(data)
         block = data[start:end]
-        rows = row + ((block is chunk.data and chunk.lines) or documents.count_lines(block))
+        rows = row + ((block is chunk.data and chunk.lines) or json_split.count_lines(block))
         own = np.arange(first + row, first + rows, 1.0) if numbers is None else numbers[row:rows]
         yield Lines(block, own)
         start, row = end, rows
 
 
-def format_of(chunk: Chunk, chooser: Chooser) -> str:
+def format_of(chunk: Chunk, chooser: FieldChooser) -> str:
     settings = chooser.settings
     by_ending = _ENDINGS.get(PurePath(chunk.file).suffix.lower())
     if chunk.path is not None:
@@ -77,11 +77,11 @@ def format_of(chunk: Chunk, chooser: Chooser) -> str:
 @dataclass
 class Stream:
     format: str
-    chooser: Chooser = field(repr=False)
+    chooser: FieldChooser = field(repr=False)
     file: str = ""
     header: Header | None = None
     earlier_header: Header | None = None  # of the log that last had this name
-    envelope: envelopes.Envelope | None = None
+    envelope: platforms.Envelope | None = None
     spans_lines: bool = False
     proven: bool = False  # it has given usable rows, so its layout is settled
     pushed: bool = False  # by any number of senders, in whole lines
@@ -94,7 +94,7 @@ class Stream:
         is_table = self.format in (*DELIMITED, "parquet")
         return self.envelope.name if self.envelope and not is_table else self.format
 
-    def blocks(self, chunk: Chunk, rejected: Tally) -> Iterator[Lines]:
+    def blocks(self, chunk: Chunk, rejected: RejectionCounts) -> Iterator[Lines]:
         """The records that this chunk completes, without any envelope."""
         for lines in self._records(chunk):
             self.next_line = int(lines.numbers[-1]) + 1
@@ -104,7 +104,7 @@ class Stream:
 
     def _records(self, chunk: Chunk) -> Iterable[Lines]:
         self.file = chunk.file
-        data = chunk.data.removeprefix(documents.BOM)
+        data = chunk.data.removeprefix(json_split.BOM)
         if data and not data.endswith(b"\n"):
             data += b"\n"
         first = self.held_line if self.held else chunk.first_line
@@ -112,18 +112,22 @@ class Stream:
         split = self._rows if self.format in DELIMITED else self._objects
         blocks = split(data, first, chunk)
         if self.held:
-            self.held_line = first + documents.count_lines(data) - documents.count_lines(self.held)
+            self.held_line = (
+                first + json_split.count_lines(data) - json_split.count_lines(self.held)
+            )
         return blocks
 
     def _rows(self, data: bytes, first: int, chunk: Chunk) -> Iterable[Lines]:
         if self.header is None:
             if data.count(b"\n", 0, _SAMPLE_BYTES) <= 1:  # Excel's "CSV (Macintosh)"
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            *top, _ = data.split(b"\n", header.MAX_TITLE_LINES)
-            complete = chunk.last or len(top) == header.MAX_TITLE_LINES or len(data) > CHUNK_BYTES
-            found = header.find([line.rstrip(b"\r") for line in top], self.chooser, complete)
+            *top, _ = data.split(b"\n", csv_header.MAX_TITLE_LINES)
+            complete = (
+                chunk.last or len(top) == csv_header.MAX_TITLE_LINES or len(data) > CHUNK_BYTES
+            )
+            found = csv_header.find([line.rstrip(b"\r") for line in top], self.chooser, complete)
             earlier = self.earlier_header
-            if earlier and top and header.is_missing(top[0], earlier, self.chooser):
+            if earlier and top and csv_header.is_missing(top[0], earlier, self.chooser):
                 found = found if found and found[0].names == earlier.names else (earlier, 0)
             if found is None:
                 self.held = b"" if complete else data
@@ -131,13 +135,13 @@ class Stream:
             self.header, skipped = found
             data, first = data[sum(map(len, top[:skipped])) + skipped :], first + skipped
         delimiter, width = self.header.delimiter.encode(), len(self.header.names)
-        data, self.held = quoting.one_line_each(data, delimiter, width, chunk.last)
+        data, self.held = csv_quoting.one_line_each(data, delimiter, width, chunk.last)
         blocks, done = list[Lines](), 0
-        for start, end, later in header.changes(data, self.header, self.chooser):
+        for start, end, later in csv_header.changes(data, self.header, self.chooser):
             if later != self.header:
                 rows = data[done:start]
                 blocks += (b._replace(header=self.header) for b in _blocks(rows, first, chunk))
-                self.header, done, first = later, end, first + documents.count_lines(rows) + 1
+                self.header, done, first = later, end, first + json_split.count_lines(rows) + 1
         rest = _blocks(data[done:], first, chunk)
         return chain(blocks, (b._replace(header=self.header) for b in rest))
 
@@ -145,10 +149,10 @@ class Stream:
         if not (self.proven or self.pushed or self.spans_lines):
             if data.find(b"}\r{", 0, _SAMPLE_BYTES) >= 0:
                 data = data.replace(b"}\r", b"}\n")
-            self.spans_lines = documents.spans_lines(data) or self._hides_envelopes(data)
+            self.spans_lines = json_split.spans_lines(data) or self._hides_envelopes(data)
         if not self.spans_lines:
             return _blocks(data, first, chunk)
-        records, starts, used = documents.split(data, chunk.last)
+        records, starts, used = json_split.split(data, chunk.last)
         self.held = data[used:]
         newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         numbers = first + np.searchsorted(newlines, starts)
@@ -162,10 +166,10 @@ class Stream:
         if whole is not None:
             return whole.name != "huggingface"  # whose arrays are its records
         return (
-            self._recognise(b"\n".join([*documents.split(sample, True).records, b""])) is not None
+            self._recognise(b"\n".join([*json_split.split(sample, True).records, b""])) is not None
         )
 
-    def unwrap(self, lines: Lines, last: bool, rejected: Tally) -> Lines:
+    def unwrap(self, lines: Lines, last: bool, rejected: RejectionCounts) -> Lines:
         """JSON Lines without their envelope, if they have one."""
         may_have_one = self.pushed or not self.proven or self.chooser.settings.unpack
         if self.envelope is None and may_have_one and lines.data:
@@ -184,7 +188,7 @@ class Stream:
         tables = (replace(each, lines=numbers[each.lines.astype(int)]) for each in unwrapped.tables)
         return Lines(unwrapped.data, _in_order(origins), tables=tuple(tables))
 
-    def _recognise(self, data: bytes, size: int = _SAMPLE_BYTES) -> envelopes.Envelope | None:
+    def _recognise(self, data: bytes, size: int = _SAMPLE_BYTES) -> platforms.Envelope | None:
         settings, plain = self.chooser.settings, self.format in _ENDINGS.values()
         if (
             plain
@@ -193,7 +197,7 @@ class Stream:
         ):
             return None
         sample = data[: data.find(b"\n", size) + 1 or len(data)]
-        return envelopes.choose(None if plain else self.format, sample, settings, self.chooser.role)
+        return platforms.choose(None if plain else self.format, sample, settings, self.chooser.role)
 
     def save(self) -> dict[str, Any]:
         envelope = self.envelope and (self.envelope.name, self.envelope.save())
@@ -201,14 +205,14 @@ class Stream:
         return {name: value for name, value in saved.items() if name != "chooser"}
 
     @classmethod
-    def restore(cls, saved: dict[str, Any], chooser: Chooser) -> Stream:
+    def restore(cls, saved: dict[str, Any], chooser: FieldChooser) -> Stream:
         plain: dict[str, Any] = saved | {"envelope": None}
         stream = cls(chooser=chooser, **plain)
         stream.header = saved["header"] and Header(*saved["header"])
         stream.earlier_header = stream.earlier_header and Header(*stream.earlier_header)
         if saved["envelope"]:
             name, state = saved["envelope"]
-            stream.envelope = envelopes.choose(name, b"", chooser.settings, chooser.role)
+            stream.envelope = platforms.choose(name, b"", chooser.settings, chooser.role)
             if stream.envelope:
                 stream.envelope.restore(state)
         return stream

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from streameval.batch import Floats
-from streameval.formats.arrays import Array
+from streameval.formats.cells.arrays import Array
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.status import Rejection
 
@@ -15,7 +15,7 @@ TOO_LARGE = f"a record is over {MAX_RECORD_BYTES >> 20} MiB; records must be one
 _EXAMPLE_DEPTH = 3
 
 
-class UnusableError(Exception):
+class RecordError(Exception):
     """No row of a table can be evaluated. The message names the option that would help."""
 
     def __init__(self, reason: str, message: str) -> None:
@@ -31,7 +31,7 @@ class Members(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class RecordTable:
     # Each row's line. A fraction keeps the order of the records that share one.
     lines: Floats
     keys: tuple[str, ...]
@@ -48,7 +48,7 @@ class Table:
 
 
 @dataclass
-class Tally:
+class RejectionCounts:
     """Counts by reason, each with its earliest example, so memory does not grow with the faults."""
 
     by_reason: dict[str, Rejection] = field(default_factory=dict)

@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 
 from river.metrics.base import MultiClassMetric
 
+from streameval.columns.row_buffer import RowBuffer
 from streameval.result import Result
-from streameval.rows import RowBuffer
 from streameval.settings import load_settings
 from streameval.summary import FULL_BINS, Scoring, Summary
 

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Rows, group_rows
-from streameval.classes import same_class
 from streameval.join.arrays import Array, code_counts
 from streameval.join.encoding import MAX_NAMES
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus
+from streameval.values.classes import same_class
 
 _BOUNDS = np.array(LABEL_DELAY_BOUNDS_SECONDS, float)
 # After this many labels in a row with no match, ids that used to match have probably changed.

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from streameval.batch import Floats, Ints
-from streameval.classes import match_classes, natural_order
 from streameval.metrics.confidence import could_be_confidence, is_confidence
 from streameval.metrics.ranking import Rankings
 from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
@@ -15,6 +14,7 @@ from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, SINGLE, VECTOR
 from streameval.summary.sums import sum_by_key
+from streameval.values.classes import match_classes, natural_order
 
 
 class Counts:

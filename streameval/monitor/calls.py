@@ -10,13 +10,13 @@ import numpy as np
 
 from streameval import columns
 from streameval.batch import Batch, Names, Reading
-from streameval.classes import class_name
+from streameval.columns.row_buffer import RowBuffer
 from streameval.errors import InputError, SettingsError
 from streameval.monitor.core import Core
-from streameval.rows import RowBuffer
 from streameval.settings import Role, Settings, load_settings
 from streameval.settings.schema import OPTIONS
 from streameval.status import Rejection
+from streameval.values.classes import class_name
 
 SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "labels"}
 

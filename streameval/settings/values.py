@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
-from streameval.classes import class_name
 from streameval.limits import MAX_WINDOW_ROWS
 from streameval.units import Span, parse_span
+from streameval.values.classes import class_name
 
 
 def text(value: object) -> str:

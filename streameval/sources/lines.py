@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from streameval.documents import count_lines
+from streameval.formats.syntax.json_split import count_lines
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.sources.content import Content
 from streameval.status import Rejection

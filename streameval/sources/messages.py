@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from streameval import documents
+from streameval.formats.syntax import json_split
 
 _UNBROKEN = bytes.maketrans(b"\r\n", b"  ")
 _OPENS_ARRAY = re.compile(rb"\[\s*[{\]]")
@@ -28,15 +28,15 @@ def as_lines(body: bytes) -> bytes:
     >>> as_lines(b'{"a":\n"}{"}')
     b'{"a": "}{"}\n'
     """
-    body = body.removeprefix(documents.BOM).strip()
+    body = body.removeprefix(json_split.BOM).strip()
     if not body:
         return b""
     records = _records_if_valid(body)
     if records is None and _is_document(body):
-        records = documents.split(body + b"\n", last=True).records
+        records = json_split.split(body + b"\n", last=True).records
     lines = body + b"\n" if records is None else b"\n".join([*records, b""])
     # A lone bracket must not be taken to open a record that the next sender's lines continue.
-    return b"? " + lines if documents.spans_lines(lines) else lines
+    return b"? " + lines if json_split.spans_lines(lines) else lines
 
 
 def one_object_each(bodies: list[bytes]) -> bool:
@@ -49,7 +49,7 @@ def one_object_each(bodies: list[bytes]) -> bool:
         bool(bodies)
         and b"{" <= min(bodies) <= max(bodies) < b"|"
         and b"\n" not in b"".join(bodies)
-        and not documents.spans_lines(bodies[0] + b"\n")
+        and not json_split.spans_lines(bodies[0] + b"\n")
     )
 
 
@@ -83,5 +83,5 @@ def _records_if_valid(body: bytes) -> list[bytes] | None:
 def _is_document(body: bytes) -> bool:
     """Whether records run over lines or share one, unlike those of JSON Lines."""
     if b"\n" in body:
-        return documents.spans_lines(body)
+        return json_split.spans_lines(body)
     return bool(_OPENS_ARRAY.match(body) or (body.startswith(b"{") and _BACK_TO_BACK.search(body)))

@@ -19,7 +19,7 @@ import msgspec
 import xxhash
 
 from streameval.batch import Chunk
-from streameval.documents import count_lines
+from streameval.formats.syntax.json_split import count_lines
 from streameval.settings import Role
 from streameval.sources.base import READ_BYTES
 

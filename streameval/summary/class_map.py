@@ -6,9 +6,15 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from streameval.classes import BINARY_PAIRS, is_binary_pair, match_classes, natural_order, polarity
 from streameval.summary.confusion import Confusion
 from streameval.summary.scoring import Scoring
+from streameval.values.classes import (
+    BINARY_PAIRS,
+    is_binary_pair,
+    match_classes,
+    natural_order,
+    polarity,
+)
 
 # A few stray names, such as "unknown", do not stop a model from being binary.
 _STRAY_SHARE = 0.01

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from streameval.batch import Floats, Ints, Mask, Names
-from streameval.classes import match_classes
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.scoring import Scoring, best_columns
 from streameval.summary.sums import without_dust
+from streameval.values.classes import match_classes
 
 CALIBRATION_BINS = 10
 # The name of the histogram of a single score, whose class is settled when it is read.

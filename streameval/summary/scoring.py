@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask, Names
-from streameval.classes import natural_order, polarity, same_class
 from streameval.settings import Settings
+from streameval.values.classes import natural_order, polarity, same_class
 
 DEFAULT_THRESHOLD = 0.5
 

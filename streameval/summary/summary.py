@@ -10,11 +10,11 @@ import numpy as np
 
 from streameval import codec
 from streameval.batch import Batch, Floats, Names
-from streameval.classes import same_class
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
+from streameval.values.classes import same_class
 
 FULL_BINS = 8192
 

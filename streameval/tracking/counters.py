@@ -7,10 +7,10 @@ from math import isnan
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.classes import natural_order
 from streameval.metrics import Counts
 from streameval.status import ClassCounts, ModelJoinStatus
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.values.classes import natural_order
 
 
 @dataclass

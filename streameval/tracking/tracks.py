@@ -10,7 +10,6 @@ import numpy as np
 
 from streameval import codec
 from streameval.batch import Batch
-from streameval.classes import natural_order
 from streameval.codec import Changes
 from streameval.result import Result
 from streameval.status import Slice
@@ -18,6 +17,7 @@ from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.summary import VECTOR
 from streameval.tracking.waiting import Waiting
 from streameval.units import Span
+from streameval.values.classes import natural_order
 from streameval.windows import Calendar, Track
 
 # Summarising costs about as much for one row as for a thousand, so rows wait until there are many

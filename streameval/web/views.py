@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from streameval.classes import natural_order
 from streameval.export.descriptions import alert_subject, by_urgency, mistakes, place
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, ModelStatus, Rejection
+from streameval.values.classes import natural_order
 
 MAX_MATRIX_CLASSES = 12
 MAX_MISTAKES = 200

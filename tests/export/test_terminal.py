@@ -7,10 +7,10 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from streameval.classes import printable
 from streameval.export import terminal
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
+from streameval.values.classes import printable
 from tests.samples import AWKWARD, awkward_records, drifting_records, reported
 from tests.support import COMMAND, streameval, write_jsonl
 

@@ -9,11 +9,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from streameval import documents
-from streameval.formats import scores, uniform
-from streameval.formats.jsonl import JsonLines
-from streameval.formats.table import Tally
-from streameval.formats.view import View
+from streameval.formats.fields import class_scores
+from streameval.formats.fields.view import FieldView
+from streameval.formats.syntax import json_split
+from streameval.formats.syntax.json_lines import JsonLines
+from streameval.formats.table import RejectionCounts
+from streameval.formats.template import parser as template
 from tests.formats.reading import read
 
 SCRAPS = [
@@ -51,7 +52,7 @@ def cells(tables):
     """Each line's keys, and the text and number in each of its fields."""
     found = {}
     for table in tables:
-        view, paths = View(table), ["id", "label", "score", "x.y", "x.z.1", "x.e"]
+        view, paths = FieldView(table), ["id", "label", "score", "x.y", "x.z.1", "x.e"]
         paths += ["scores.3", "feature_0", "feature_7", "feature_19", "by_class.dog"]
         present = [path for path in paths if path.split(".")[0] in table.keys]
         columns = [view.column(path).to_pylist() for path in present]
@@ -64,21 +65,21 @@ def cells(tables):
 def test_the_short_cut_takes_only_valid_lines_and_reads_them_as_the_general_parser_does(seed):
     lines = damaged_json(random.Random(seed), 3000)
     data, numbers = b"".join(lines), np.arange(len(lines), dtype=float)
-    table, rest, others = uniform.read(data, numbers)
+    table, rest, others = template.read(data, numbers)
     assert len(table) > 1500
     assert rest == b"".join(lines[int(number)] for number in others)
     assert sorted([*table.lines, *others]) == numbers.tolist()
     taken = [lines[int(number)] for number in table.lines]
     for line in taken:
         assert tuple(json.loads(line.decode("latin-1"))) == table.keys
-    rejected = Tally()
+    rejected = RejectionCounts()
     general = JsonLines(lambda key: True, rejected).general(b"".join(taken), table.lines)
     assert cells([table]) == cells(general)
     assert not rejected.by_reason
 
 
 def taken_by_the_short_cut(lines):
-    table, _, _ = uniform.read(b"".join(lines), np.arange(len(lines), dtype=float))
+    table, _, _ = template.read(b"".join(lines), np.arange(len(lines), dtype=float))
     return table
 
 
@@ -95,7 +96,7 @@ def test_values_of_one_width_hide_no_damage(seed):
     assert len(table) > 7700
     taken = [lines[int(number)] for number in table.lines]
     assert all(tuple(json.loads(line.decode("latin-1"))) == table.keys for line in taken)
-    general = JsonLines(lambda key: True, Tally()).general(b"".join(taken), table.lines)
+    general = JsonLines(lambda key: True, RejectionCounts()).general(b"".join(taken), table.lines)
     assert cells([table]) == cells(general)
 
 
@@ -114,11 +115,11 @@ def test_long_runs_of_values_hide_no_damage(seed):
     taken = [lines[int(number)] for number in table.lines]
     records = [json.loads(line.decode("latin-1")) for line in taken]
     assert all(tuple(record) == table.keys for record in records)
-    general = JsonLines(lambda key: True, Tally()).general(b"".join(taken), table.lines)
+    general = JsonLines(lambda key: True, RejectionCounts()).general(b"".join(taken), table.lines)
     assert cells([table]) == cells(general)
     for path, classes in (("scores", None), ("by_class", ("cat", "dog"))):
         written = [list(each[path].values()) if classes else each[path] for each in records]
-        matrix, names = scores.vectors(View(table), path, ())
+        matrix, names = class_scores.vectors(FieldView(table), path, ())
         assert names == classes
         np.testing.assert_array_equal(matrix, np.array(written, float))
 
@@ -189,7 +190,7 @@ def test_documents_are_split_where_json_itself_would(seed):
     chance = random.Random(seed)
     records = [record(chance) | {"s": chance.choice(['}\\"{', "\\", "]"])} for _ in range(40)]
     data = json.dumps(records, indent=chance.choice([None, 1])).encode() + b"\n"
-    parts = documents.split(data, last=True).records
+    parts = json_split.split(data, last=True).records
     assert json.dumps(list(map(json.loads, parts))) == json.dumps(records)
     for _ in range(20):
         data = damage(data, chance)
@@ -199,5 +200,5 @@ def test_documents_are_split_where_json_itself_would(seed):
 @pytest.mark.parametrize(("key", "taken"), [("scores", True), ("pixels", False)])
 def test_the_short_cut_leaves_long_arrays_that_nothing_reads(key, taken):
     line = json.dumps({"label": 1, "output": {key: [0] * 200}}).encode() + b"\n"
-    table, _, _ = uniform.read(line * 600, np.arange(600.0), {"label", "scores"}.__contains__)
+    table, _, _ = template.read(line * 600, np.arange(600.0), {"label", "scores"}.__contains__)
     assert (table is not None) == taken

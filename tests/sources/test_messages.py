@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streameval import documents
+from streameval.formats.syntax import json_split
 from streameval.sources.messages import as_lines, cloud_event
 
 texts = st.text('"\\{}[],\n é', max_size=6)
@@ -35,7 +35,7 @@ def test_every_layout_gives_one_record_a_line(layout, rows):
 def test_any_bytes_give_whole_lines_and_keep_their_values(text):
     lines = as_lines(text.encode())
     assert not lines or lines.endswith(b"\n")
-    assert not documents.spans_lines(lines)
+    assert not json_split.spans_lines(lines)
     assert lines.count(b"1") == text.count("1")
 
 

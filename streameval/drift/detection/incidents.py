@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import msgspec
 
-from streameval.classes import printable
 from streameval.drift.signals.blocks import Key
 from streameval.status import Alert
+from streameval.values.classes import printable
 
 MAX_ALERTS = 200
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.batch import Batch, Names, group_rows
-from streameval.classes import natural_order
 from streameval.drift.encoding.coded_rows import Array, CodedRows, recode
 from streameval.drift.encoding.encoder import Encoder, Vocabulary
 from streameval.summary import ClassMap, Confusion
+from streameval.values.classes import natural_order
 
 MIN_CLASS_ROWS = 20
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streameval.batch import Batch, Floats, Names
-from streameval.classes import match_classes
 from streameval.drift.encoding.coded_rows import (
     VERSION,
     Array,
@@ -17,6 +16,7 @@ from streameval.drift.encoding.coded_rows import (
     slice_column,
 )
 from streameval.summary import Scoring
+from streameval.values.classes import match_classes
 
 # Each row of a multiclass model keeps two of its scores, so memory does not grow with the classes.
 MAX_RANKED_CLASSES = 64

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import xxhash
 
-from streameval.classes import natural_order
 from streameval.drift.encoding.coded_rows import Array, CodedRows, recode, totals
 from streameval.drift.signals.blocks import Blocks, Family, Key
 from streameval.drift.signals.rates import Rates
+from streameval.values.classes import natural_order
 
 QUANTILES = (0.2, 0.5, 0.8)
 _PLACES = 32

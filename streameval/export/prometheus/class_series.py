@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from streameval.classes import printable
 from streameval.export.prometheus import series
 from streameval.export.prometheus.samples import Samples
 from streameval.result import Result
 from streameval.status import ModelStatus
+from streameval.values.classes import printable
 
 MAX_DETAIL_SERIES = 100_000
 CONFUSION_CLASSES = 15

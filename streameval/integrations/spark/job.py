@@ -16,10 +16,10 @@ from xxhash import xxh3_64_hexdigest
 
 from streameval.batch import Floats, Ints
 from streameval.errors import InputError
-from streameval.formats.fields import Chooser, Fields, Habits, listing
-from streameval.formats.table import UnusableError
-from streameval.formats.typed import table_of
-from streameval.formats.view import View
+from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage, listing
+from streameval.formats.fields.view import FieldView
+from streameval.formats.syntax.parquet import table_of
+from streameval.formats.table import RecordError
 from streameval.integrations.spark.options import wait_step, waits
 from streameval.settings import Role, Settings
 from streameval.state import meaning_of
@@ -43,7 +43,7 @@ class MicroBatch(msgspec.Struct, frozen=True):
 class Input:
     """How one DataFrame is read."""
 
-    chooser: Chooser
+    chooser: FieldChooser
     fields: Fields
     columns: tuple[str, ...]
     named: frozenset[str]  # the fields that options name, of those that it has
@@ -59,7 +59,9 @@ class Job:
     @classmethod
     def of(cls, settings: Settings, live: bool, frames: dict[Role, DataFrame], now: float) -> Job:
         joining = "labels" in frames
-        inputs = {role: _input(Chooser(settings, role, joining), df) for role, df in frames.items()}
+        inputs = {
+            role: _input(FieldChooser(settings, role, joining), df) for role, df in frames.items()
+        }
         job = cls(settings, live, inputs, now)
         job._check(frames["predictions"].columns)
         return job
@@ -137,18 +139,18 @@ class Job:
         return xxh3_64_hexdigest(msgspec.json.encode(facts))
 
 
-def _named(chooser: Chooser) -> set[str]:
+def _named(chooser: FieldChooser) -> set[str]:
     settings = chooser.settings
     names = {*chooser.given.values(), *dict(settings.where), *settings.slice_fields()}
     return names | {path for _, path in settings.score_field}
 
 
-def _input(chooser: Chooser, frame: DataFrame) -> Input:
+def _input(chooser: FieldChooser, frame: DataFrame) -> Input:
     """Choose fields from the first rows or, as a stream has none yet, from its schema."""
-    view = View(table_of(_sample(frame)))
+    view = FieldView(table_of(_sample(frame)))
     try:
-        fields = chooser.choose(view, Habits())
-    except UnusableError as error:
+        fields = chooser.choose(view, FieldUsage())
+    except RecordError as error:
         raise InputError(f"{chooser.role}: {error}") from None
     named = {name: path for name in _named(chooser) if (path := view.find(name))}
     paths = {*fields.by_role.values(), *fields.class_scores.values(), *named.values()}

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Batch, Floats, Names
-from streameval.formats.fields import Habits
-from streameval.formats.interpreter import Interpreter
-from streameval.formats.typed import table_of
-from streameval.formats.view import View
+from streameval.formats.fields.block_reader import BlockReader
+from streameval.formats.fields.chooser import FieldUsage
+from streameval.formats.fields.view import FieldView
+from streameval.formats.syntax.parquet import table_of
 from streameval.integrations.spark.aggregate import Aggregate
 from streameval.integrations.spark.job import Job, MicroBatch
 from streameval.settings import Role
@@ -44,8 +44,8 @@ def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> 
         Admission(),
     )
     for table in tables(batches):
-        interpreter = Interpreter(side.chooser, Habits())
-        interpreter.add(View(table_of(table)), side.fields)
+        interpreter = BlockReader(side.chooser, FieldUsage())
+        interpreter.add(FieldView(table_of(table)), side.fields)
         reading = interpreter.reading()
         batch = reading.batch.replace(line=None)
         if role == "predictions":

@@ -1,0 +1,131 @@
+"""Rows given one at a time, gathered into a batch.
+
+Each row is checked as it comes, so a bad one raises at its caller and costs no other.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from math import isnan, nan
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from streameval import columns
+from streameval.batch import NUMBER_COLUMNS, Batch, Names
+from streameval.values.classes import class_name
+
+Pair = tuple[str | None, str | None]
+
+# Pairs are forgotten past this many, so that a stream of junk names cannot fill memory.
+_REMEMBERED_PAIRS = 1 << 16
+
+
+class RowBuffer:
+    """A row is the number of its (label, prediction) pair, its score, and any rarer values."""
+
+    def __init__(self, classes: tuple[str, ...] = ()) -> None:
+        self._classes = classes
+        self.known: dict[Any, dict[Any, int]] = {}  # by raw label, then raw prediction
+        self.pairs: list[Pair] = []
+        self.cells: list[int] = []
+        self.scores: list[float] = []
+        self.extras: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by column, then row
+        self._table: tuple[Names, Names] | None = None
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def cell(self, y_true: object, y_pred: object) -> int:
+        try:
+            return self.known[y_true][y_pred]
+        except (KeyError, TypeError):
+            pair = class_name(y_true), class_name(y_pred)
+        self.pairs.append(pair)
+        if _can_be_found(y_true) and _can_be_found(y_pred):
+            self.known.setdefault(y_true, {})[y_pred] = len(self.pairs) - 1
+        return len(self.pairs) - 1
+
+    def append(
+        self,
+        cell: int,
+        score: object = None,
+        weight: object = None,
+        time: float | None = None,
+        confidence: object = None,
+        **more: Any,
+    ) -> None:
+        """``more`` holds an id, a model, a version, or slice values, already checked."""
+        parsed = nan if score is None else columns.score(score, self._classes)
+        if isinstance(parsed, tuple):
+            more["scores"], parsed = parsed, nan
+        if weight is not None:
+            more["weight"] = columns.weight(weight)
+        if confidence is not None:
+            more["confidence"] = columns.number(confidence, "confidence")
+        if time is not None and not isnan(time):
+            more["time"] = time
+        for name, value in more.items():
+            if value is not None:
+                self.extras[name][len(self.cells)] = value
+        self.cells.append(cell)
+        self.scores.append(parsed)
+
+    def successor(self) -> RowBuffer:
+        """An empty buffer that knows the same pairs. This one stays as it is, for its readers."""
+        fresh = RowBuffer(self._classes)
+        if len(self.pairs) < _REMEMBERED_PAIRS:
+            fresh.known, fresh.pairs, fresh._table = self.known, self.pairs, self._table
+        return fresh
+
+    def batch(self, size: int | None = None) -> Batch:
+        """The first ``size`` rows, or all."""
+        rows = len(self.cells)
+        if not rows:
+            return Batch(0)
+        if self._table is None or len(self._table[0].codes) < len(self.pairs):
+            places = np.arange(len(self.pairs))
+            labels, predictions = zip(*self.pairs, strict=True)
+            self._table = Names.folded(places, labels), Names.folded(places, predictions)
+        narrow = len(self.pairs) <= 256
+        cells = np.array(bytearray(self.cells), np.int64) if narrow else _array(self.cells, "q")
+        score = _array(self.scores, "d")
+        finite = np.isfinite(score)
+        found: dict[str, Any] = {"slices": {}}
+        if finite.any():
+            found["score"] = score if finite.all() else np.where(finite, score, nan)
+        for name, values in self.extras.items():
+            _add_column(found, name, values, rows)
+        label, prediction = (Names(each.codes.take(cells), each.values) for each in self._table)
+        return Batch(rows, label, prediction, **found)[:size]
+
+
+def _array(values: Collection[float], kind: str) -> np.ndarray:
+    """struct packs numbers several times faster than NumPy converts them."""
+    return np.frombuffer(Struct(f"{len(values)}{kind}").pack(*values), kind)
+
+
+def _can_be_found(value: object) -> bool:
+    """Whether a dict would find the value again: not NaN, and not an array or tensor."""
+    return value is None or (isinstance(value, str | int | float | np.generic) and value == value)
+
+
+def _add_column(found: dict[str, Any], name: str, values: dict[int, Any], rows: int) -> None:
+    if name == "scores":
+        found |= columns.vector_columns(rows, list(values), list(values.values()))
+    elif name in NUMBER_COLUMNS:
+        found[name] = np.full(rows, NUMBER_COLUMNS[name])
+        places = slice(None) if len(values) == rows else _array(values, "q")
+        found[name][places] = _array(values.values(), "d")
+    elif name == "id":
+        import pyarrow as pa  # Slow to import, and only joins need it.
+
+        found[name] = pa.array([values.get(row) for row in range(rows)], pa.string())
+    elif name == "slices":
+        for field in dict.fromkeys(field for row in values.values() for field in row):
+            column = [values.get(row, {}).get(field) for row in range(rows)]
+            found[name][field] = columns.names(column)
+    else:
+        found[name] = columns.names([values.get(row) for row in range(rows)])

@@ -1,0 +1,1 @@
+"""Arrow columns of cells, and their conversion to names, numbers, ids and times."""

@@ -1,0 +1,166 @@
+"""Columns as parsers give them, to names, numbers and ids.
+
+Arrow converts what it can in bulk. Python sees only the rest, and each distinct value once.
+"""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.batch import Floats, Mask, Names
+from streameval.errors import InputError
+from streameval.formats.cells import arrays, json_values
+from streameval.formats.cells.arrays import Array
+from streameval.formats.table import excerpt
+from streameval.limits import MAX_CLASSES, MAX_NAME_LENGTH
+from streameval.values.classes import class_name
+
+_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SAVETXT_NUMBER = re.compile(r"-?\d\.\d+[eE][+-]\d\d?")
+_COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}\b)")
+_SEVERAL = re.compile(
+    r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]|\{\s*["'}].*""", re.S
+)
+_INTERVAL = re.compile(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)")
+_DATABASE_NULLS = ("\\N", "#N/A")
+
+
+class BadCells(NamedTuple):
+    """The rows whose value could not be understood, and why the first could not."""
+
+    rows: Mask
+    detail: str
+
+
+def as_text(column: Array) -> Array:
+    """Any column as a text column."""
+    if column.type == pa.binary() and not column.null_count:
+        return column
+    if pa.types.is_dictionary(column.type):
+        return as_text(column.dictionary_decode())
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        values = column.to_pylist(maps_as_pydicts="lossy")
+        return json_values.text_of([json.dumps(value, default=str).encode() for value in values])
+    if not column.type.equals(pa.binary()) and "binary" not in str(column.type):
+        column = column.cast(pa.string())
+    return column.cast(pa.binary()).fill_null(arrays.text_column([b""])[0])
+
+
+def names(column: Array, decimal_comma: bool = False) -> tuple[Names, BadCells | None]:
+    codes, values = _distinct_cells(column)
+    found: list[str | None] = []
+    errors: dict[int, str] = {}
+    for code, value in enumerate(values):
+        try:
+            found.append(_name(value.decode().strip(), decimal_comma))
+        except (InputError, UnicodeDecodeError) as error:
+            found.append(None)
+            wrong_encoding = f"{excerpt(value)} is not UTF-8; save the file as UTF-8"
+            errors[code] = str(error) if isinstance(error, InputError) else wrong_encoding
+    faults = None
+    if errors and (rows := np.isin(codes, list(errors))).any():
+        faults = BadCells(rows, errors[int(codes[rows.argmax()])])
+    return Names.folded(codes, found), faults
+
+
+def _distinct_cells(column: Array) -> tuple[Any, list[bytes]]:
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        column = as_text(column)
+    codes, values = arrays.distinct(column)
+    return codes, as_text(values).to_pylist()
+
+
+@lru_cache(maxsize=2 * MAX_CLASSES)
+def _name(text: str, decimal_comma: bool) -> str | None:
+    if text.isdecimal():
+        text = unicodedata.normalize("NFKC", text)  # full-width digits, as an IME types them
+    if text.isalnum() or len(text) > MAX_NAME_LENGTH:
+        return class_name(text)
+    if text in _DATABASE_NULLS:
+        return None
+    if decimal_comma and _COMMA_NUMBER.fullmatch(text):
+        text = text.replace(",", ".")
+    if _SAVETXT_NUMBER.fullmatch(text) and float(text).is_integer():
+        return class_name(float(text))
+    if text.startswith("[") and "," not in text:
+        # What a model's predict() returns for one row.
+        inner = json_values.decode_all(json_values.parse, [text.replace("'", '"').encode()])[0]
+        if inner and len(inner[0]) == 1:
+            return class_name(inner[0][0])
+    if text.startswith("{") and _SEVERAL.fullmatch(text):
+        raise InputError(f"{excerpt(text)} is an object; name a field in it with a dotted path")
+    if _SEVERAL.fullmatch(text) and not _INTERVAL.fullmatch(text):
+        raise InputError(
+            f"{excerpt(text)} holds several labels; multi-label data is not supported, "
+            "so give one class per row"
+        )
+    return class_name(text)
+
+
+def numbers(column: Array, decimal_comma: bool = False) -> Floats:
+    """Each cell's number, or NaN."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return arrays.to_numpy(column.cast(pa.float64(), safe=False), np.float64, np.nan)
+    text = as_text(column)
+    filled = arrays.filled(text)
+    if decimal_comma and (arrays.content(text) == ord(",")).any():
+        if (arrays.content(text) == ord(".")).any():
+            text = pc.replace_substring_regex(
+                text, r"^([+-]?[1-9]\d{0,2})\.(\d{3}(,\d+)?)$", r"\1\2"
+            )
+        text = pc.replace_substring(text, ",", ".")
+    try:
+        return cast_numbers(text, filled)
+    except ValueError:
+        plain = matching(text, _PLAIN_NUMBER)
+        values = cast_numbers(text, plain).copy()
+        values[filled & ~plain] = each_distinct(text, filled & ~plain, number)
+        return values
+
+
+def cast_numbers(text: Array, rows: Mask) -> Floats:
+    """The numbers in these rows, and NaN in the others. Raises ValueError if one is no number."""
+    return arrays.to_numpy(arrays.only(text, rows).cast(pa.float64()), np.float64, np.nan)
+
+
+def matching(text: Array, pattern: str) -> Mask:
+    return arrays.to_numpy(pc.match_substring_regex(text, pattern), bool)
+
+
+def each_distinct(text: Array, rows: Mask, convert: Callable[[str], float]) -> Floats:
+    codes, values = arrays.distinct(text.filter(arrays.from_numpy(rows)))
+    converted = [convert(value.decode(errors="replace").strip()) for value in values.to_pylist()]
+    return np.array(converted, np.float64).take(codes)
+
+
+def number(text: str) -> float:
+    """
+    >>> number("0,25"), number("25 %"), number("[0.25]"), number("1,250")
+    (0.25, 0.25, 0.25, nan)
+    """
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = _SPACED_THOUSANDS.sub("", text).removeprefix("[").removesuffix("]").strip('"')
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    if _THOUSANDS.fullmatch(text):
+        # 1,250 could be either of two numbers; 1,250.5 could not.
+        text = "" if _COMMA_NUMBER.fullmatch(text) else text.replace(",", "")
+    try:
+        return float(text.replace(",", ".")) / scale
+    except ValueError:
+        return math.nan
+
+
+def is_number(value: object) -> bool:
+    """Whether a value in a table's example is a number."""
+    return isinstance(value, str | int | float) and not math.isnan(number(str(value)))

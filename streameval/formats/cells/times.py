@@ -1,0 +1,163 @@
+"""Times as people log them, to epoch seconds. What could be read two ways is not read at all."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.batch import Floats, Mask
+from streameval.columns.times import LATEST_SECONDS, epoch_seconds, from_local
+from streameval.formats.cells import arrays, convert
+from streameval.formats.cells.arrays import Array
+from streameval.formats.table import excerpt
+from streameval.formats.usual_names import plain
+from streameval.settings.schema import Settings
+
+_DATE = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
+_ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
+_LOCAL = rf"^{_DATE}({_CLOCK})?$"
+_EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
+# As an epoch time, 20250304 or 20250304101506 would be decades or centuries away.
+_COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
+_SPREADSHEET_DAY = re.compile(r"4\d{4}[.,]\d{4,}|4[4-7]\d{3}")
+_YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
+_DAY_FIRST = rf"(?P<day>\d\d?)[ /-]{_MONTH}[ /-](?P<year>\d{{4}})"
+_DAY_SECOND = rf"{_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})"
+_DATES = [
+    re.compile(rf"(?:[a-z]{{3,9}},? )??{date}", re.I | re.A)
+    for date in (r"(?P<year>\d{4})[/.](?P<month>\d\d?)[/.](?P<day>\d\d?)", _DAY_FIRST, _DAY_SECOND)
+]
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_YEAR_1973 = 1e8
+
+
+@dataclass(frozen=True)
+class TimeParser:
+    zone: str
+    layout: str | None  # for strptime
+    small_numbers: bool  # whether a number may be a time in the early 1970s
+
+    @classmethod
+    def of(cls, settings: Settings, name: str, column: Array, given: bool) -> TimeParser:
+        # A field that is merely called "time" may hold a latency.
+        doubtful = plain(name) in ("time", "date") or _SPREADSHEET_DAY.fullmatch(_first(column))
+        return cls(settings.timezone, settings.time_format, given or not doubtful)
+
+    def read(self, column: Array) -> Floats:
+        """Each cell's time, or NaN."""
+        if pa.types.is_date(column.type):
+            column = column.cast(pa.timestamp("s"))
+        if pa.types.is_timestamp(column.type):
+            return self._from_timestamps(column)
+        in_bulk = self.layout is None and not _COMPACT.fullmatch(_first(column))
+        if in_bulk and str(column.type).startswith(("int", "uint", "double")):
+            return self._from_numbers(convert.numbers(column))
+        text = convert.as_text(column)
+        times, unread = np.full(len(text), np.nan), arrays.filled(text)
+        if in_bulk and unread.any():
+            text = _standard(text, first := int(unread.argmax()))
+            # Most columns have one form throughout, and then need no pattern matching.
+            for pattern, parse in self._forms():
+                if re.match(pattern.encode(), text[first].as_py()):
+                    with suppress(ValueError):
+                        return parse(text, unread)
+            for pattern, parse in self._forms():
+                rows = unread & convert.matching(text, pattern)
+                with suppress(ValueError):
+                    times[rows] = parse(text, rows)[rows]
+                    unread &= ~rows
+        times[unread] = convert.each_distinct(text, unread, self._read_one)
+        return times
+
+    def _forms(self) -> list[tuple[str, Callable[[Array, Mask], Floats]]]:
+        def timestamps(zone: str | None) -> Callable[[Array, Mask], Floats]:
+            kind = pa.timestamp("ns", zone)
+            return lambda text, rows: self._from_timestamps(arrays.only(text, rows).cast(kind))
+
+        return [
+            (_ZONED, timestamps("UTC")),
+            (_LOCAL, timestamps(None)),
+            (_EPOCH, lambda text, rows: self._from_numbers(convert.cast_numbers(text, rows))),
+        ]
+
+    def _from_timestamps(self, column: Array) -> Floats:
+        seconds: Floats = arrays.to_numpy(column, np.int64, np.nan) / _PER_SECOND[column.type.unit]
+        if column.type.unit != "ns":  # which reach only three centuries
+            seconds[np.abs(seconds) > LATEST_SECONDS / 2] = np.nan
+        return from_local(seconds, self.zone) if column.type.tz is None else seconds
+
+    def _from_numbers(self, values: Floats) -> Floats:
+        times = epoch_seconds(values)
+        earliest = 0 if self.small_numbers else _YEAR_1973
+        return np.where((times >= earliest) & (times < LATEST_SECONDS), times, np.nan)
+
+    def _read_one(self, text: str) -> float:
+        if self.layout is not None and (time := self._with_layout(text, self.layout)) is not None:
+            return time
+        if compact := _COMPACT.fullmatch(text):
+            text = f"{compact[1]}T{compact[2] or '00'}"
+        with suppress(ValueError):
+            return float(self._from_numbers(np.array([float(text.replace(",", "."))]))[0])
+        text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
+        if date := next(filter(None, (pattern.match(text) for pattern in _DATES)), None):
+            month = date["month"].lower()
+            month = str(_MONTHS.index(month) + 1) if month in _MONTHS else month
+            text = f"{date['year']}-{month:0>2}-{date['day']:0>2}{text[date.end() :]}"
+        try:
+            return self._seconds(datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", text)))
+        except (ValueError, OverflowError):
+            return math.nan
+
+    def _with_layout(self, text: str, layout: str) -> float | None:
+        try:
+            return self._seconds(datetime.strptime(text, layout))
+        except (ValueError, OverflowError, re.error):
+            return None
+
+    def _seconds(self, moment: datetime) -> float:
+        zone = moment.tzinfo or ZoneInfo(self.zone)
+        return moment.replace(tzinfo=zone).astimezone(UTC).timestamp()
+
+    def complaint(self, cell: bytes) -> str:
+        """Why a cell is not a time, and what to do."""
+        if self.layout is not None:
+            return f"{excerpt(cell)} does not fit --time-format {self.layout}"
+        text = cell.decode(errors="replace").strip()
+        if _SPREADSHEET_DAY.fullmatch(text):
+            return (
+                f"{text} looks like a spreadsheet's count of days; save it as ISO 8601 text, "
+                "or give --time-field if it is in seconds"
+            )
+        if _YEAR_LAST.match(text):
+            return (
+                f"{excerpt(cell)} could have its day or its month first; "
+                "give --time-format, such as '%d/%m/%Y %H:%M'"
+            )
+        return (
+            f"{excerpt(cell)} is not an ISO 8601 or epoch time; give --time-format or --time-field"
+        )
+
+
+def _first(column: Array) -> str:
+    head = convert.as_text(column.slice(0, 20)).to_pylist()
+    return str(next(filter(None, head), b""), errors="replace")
+
+
+def _standard(text: Array, first: int) -> Array:
+    """Respell BigQuery's " UTC", and the comma in Python's log times, so that Arrow reads them."""
+    example = text[first].as_py()
+    if example.endswith(b" UTC"):
+        return pc.replace_substring(text, " UTC", "Z")
+    return pc.replace_substring(text, ",", ".") if re.search(rb"\d,\d+$", example) else text

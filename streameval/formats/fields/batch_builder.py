@@ -1,0 +1,244 @@
+"""A table and its chosen fields to a batch. Each row ends up in the batch or in the tally."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Batch, Floats, Mask, Names
+from streameval.columns.classes import range_names
+from streameval.errors import InputError
+from streameval.formats.cells import arrays
+from streameval.formats.cells.convert import BadCells
+from streameval.formats.cells.ids import ids
+from streameval.formats.cells.times import TimeParser
+from streameval.formats.fields import class_scores
+from streameval.formats.fields.chooser import FieldChooser, Fields, listing
+from streameval.formats.fields.view import FieldView
+from streameval.formats.table import RecordError, RejectionCounts, excerpt
+from streameval.limits import MAX_WEIGHT
+from streameval.values.classes import is_binary_pair, match_classes
+
+_NOT_AVAILABLE = {"NA", "N/A", "n/a", "None"}
+_FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
+Detail = str | Callable[[int], str]  # given the first faulty row
+
+
+class BatchBuilder:
+    def __init__(
+        self, view: FieldView, fields: Fields, chooser: FieldChooser, rejected: RejectionCounts
+    ) -> None:
+        self._view = view
+        self._fields = fields
+        self._paths = fields.by_role
+        self._chooser = chooser
+        self._settings = chooser.settings
+        self._rejected = rejected
+        self._kept = np.ones(len(view.table), bool)
+        self._ignored: list[tuple[str, Mask, Detail]] = []
+
+    def batch(self, ignored: RejectionCounts) -> Batch:
+        """The usable rows. Raises RecordError if there can be none."""
+        columns = self._labels() if self._chooser.role == "labels" else self._predictions()
+        columns |= {"weight": self._weight(), "time": self._time()}
+        for reason, rows, detail in self._ignored:
+            self._count(ignored, reason, rows, detail)
+        lines = self._view.table.lines.astype(np.int64)
+        return Batch(len(lines), line=lines, **columns).keep(self._kept)
+
+    @property
+    def lines(self) -> Floats:
+        """The lines of the rows in the batch, with their fractions."""
+        return self._view.table.lines[slice(None) if self._kept.all() else self._kept]
+
+    def _labels(self) -> dict[str, Any]:
+        size = len(self._kept)
+        label = self._names("label") or Names.constant(self._settings.label_value, size)
+        id_column = self._ids(self._settings.id_base == "hex", np.ones(size, bool))
+        self._reject("missing_label", label.codes < 0, "the label is empty")
+        version = self._optional_names(self._paths.get("version"))
+        return {"id": id_column, "label": label, "model": self._names("model"), "version": version}
+
+    def _predictions(self) -> dict[str, Any]:
+        self._refuse_regression()
+        label, prediction = self._names("label"), self._names("prediction")
+        columns = {"label": label, "prediction": prediction, **self._scores(label, prediction)}
+        batch = Batch(len(self._kept), **columns)
+        unscored = ~batch.has("prediction")
+        if unscored.any():
+            unscored &= ~(batch.has("score") | batch.has("scores"))
+            # With no prediction to fall back on, a bad score is the reason.
+            for reason, rows, detail in self._ignored:
+                self._reject(reason, rows & unscored, detail)
+            self._reject("missing_prediction", unscored, "there is no prediction and no score")
+        if self._chooser.joining:
+            columns["id"] = self._ids(False, ~batch.has("label"))
+        return columns | {
+            "confidence": self._score(self._paths.get("confidence")),
+            "model": self._names("model"),
+            "version": self._optional_names(self._paths.get("version")),
+            "slices": {name: self._optional_names(p) for name, p in self._fields.slices.items()},
+        }
+
+    def _refuse_regression(self) -> None:
+        if (path := self._paths.get("prediction")) is None:
+            return
+        predicted = self._view.names(path)[0].values
+        labels = self._view.names(self._paths["label"])[0].values if "label" in self._paths else ()
+        fractions = [
+            match
+            for name in predicted[:100]
+            if name not in self._settings.classes and (match := _FRACTION.fullmatch(name))
+        ]
+        if 2 * len(fractions) <= len(predicted[:100]):
+            return
+        # Codes such as 250.1 are classes, if the truth has such codes too.
+        long = 2 * sum(len(match[1] or "") > 3 for match in fractions) > len(fractions)
+        if long or (labels and is_binary_pair(labels)):
+            raise RecordError(
+                "not_a_class",
+                f"{path} holds numbers such as {fractions[0][0]}, which are not classes; if they "
+                f"are scores, give --score-field {path}. Regression is not supported",
+            )
+
+    def _names(self, role: str) -> Names | None:
+        if role not in self._paths:
+            return None
+        names, faults = self._view.names(self._paths[role])
+        if faults and role == "prediction":
+            faults = BadCells(faults.rows, f"{faults.detail} (for scores, give --score-field)")
+        self._reject_faults(f"bad_{role}", self._paths[role], faults)
+        if role == "model" or _NOT_AVAILABLE.isdisjoint(names.values):
+            return names
+        paths = (self._paths[each] for each in ("label", "prediction") if each in self._paths)
+        others = {name for path in paths for name in self._view.names(path)[0].values}
+        others -= _NOT_AVAILABLE
+        # Among numbers, or beside yes and no, NA is how R and others write "no value".
+        if others and (is_binary_pair(others) or all(name.isdecimal() for name in others)):
+            known = [None if name in _NOT_AVAILABLE else name for name in names.values]
+            return Names.folded(names.codes, known)
+        return names
+
+    def _optional_names(self, path: str | None) -> Names | None:
+        if path is None:
+            return None
+        names, faults = self._view.names(path)
+        if faults:
+            self._ignored.append(("bad_slice", faults.rows, f"{path}: {faults.detail}"))
+        return names
+
+    def _ids(self, hexadecimal: bool, needed: Mask) -> Any:
+        if (path := self._paths.get("id")) is None:
+            found = listing(self._view.table.example)
+            self._reject("missing_id", needed, f"found no id among {found}; give --id-field")
+            return None
+        column, faults = ids(self._view.column(path), hexadecimal)
+        self._reject_faults("bad_id", path, faults)
+        self._reject("missing_id", needed & ~arrays.filled(column), f"{path} is empty")
+        return column
+
+    def _scores(self, label: Names | None, prediction: Names | None) -> dict[str, Any]:
+        if per_class := self._fields.class_scores:
+            matrix = np.array([self._view.numbers(path) for path in per_class.values()]).T
+            return self._score_table(matrix, tuple(per_class), listing(per_class.values(), 3))
+        if (path := self._fields.score_path) is None:
+            if columns := class_scores.unmatched_family(self._view):
+                self._unnamed_scores(listing(columns, 3))
+            return {}
+        try:
+            vectors = class_scores.vectors(self._view, path, self._settings.classes)
+        except InputError as error:
+            self._ignored.append(("bad_score", self._kept.copy(), f"{path}: {error}"))
+            return {}
+        if vectors is None:
+            return {"score": self._score(path)}
+        matrix, classes = vectors
+        if classes is not None:
+            # An object may list only the likeliest classes.
+            return self._score_table(matrix, classes, path, sparse=True)
+        if matrix.shape[1] == 1:
+            return {"score": self._finite(matrix[:, 0], path)}
+        if classes := self._settings.classes or _positions(matrix.shape[1], label, prediction):
+            return self._score_table(matrix, classes, path)
+        self._unnamed_scores(path)
+        return {}
+
+    def _unnamed_scores(self, where: str) -> None:
+        detail = f"{where}: which class each score is for is not stated; give --classes in order"
+        self._ignored.append(("unnamed_scores", self._kept.copy(), detail))
+
+    def _score_table(
+        self, matrix: Floats, classes: tuple[str, ...], where: str, sparse: bool = False
+    ) -> dict[str, Any]:
+        finite = np.isfinite(matrix)
+        if not finite.all() or not classes:
+            lacking = ~finite.any(axis=1) if sparse else ~finite.all(axis=1)
+            bad = np.asarray(lacking | np.isinf(matrix).any(axis=1))
+            matrix = np.where(bad[:, None], np.nan, matrix)
+            self._ignored.append(("bad_score", bad, f"{where}: not {len(classes)} finite numbers"))
+        return {"scores": np.ascontiguousarray(matrix), "score_classes": classes} if classes else {}
+
+    def _score(self, path: str | None) -> Floats | None:
+        return None if path is None else self._finite(self._view.numbers(path), path)
+
+    def _finite(self, values: Floats, path: str) -> Floats:
+        if not (bad := ~np.isfinite(values)).any():
+            return values
+        filled = self._view.filled(path)
+        self._ignored.append(("bad_score", bad & filled, self._value_is(path, "a finite number")))
+        self._ignored.append(("missing_score", ~filled, f"{path} is empty"))
+        return np.where(bad, np.nan, values)
+
+    def _weight(self) -> Floats | None:
+        if (path := self._paths.get("weight")) is None:
+            return None
+        weights = self._view.numbers(path)
+        if not (bad := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
+            return weights
+        wanted = self._value_is(path, f"a number from 0 to {MAX_WEIGHT:g}")
+        self._reject("bad_weight", bad & self._view.filled(path), wanted)
+        return np.where(bad, 1.0, weights)
+
+    def _time(self) -> Floats | None:
+        if (path := self._paths.get("time")) is None:
+            return None
+        column = self._view.column(path)
+        clock = TimeParser.of(self._settings, path, column, "time" in self._chooser.given)
+        times = clock.read(column)
+        if (unread := np.isnan(times)).any():
+
+            def detail(row: int) -> str:
+                return f"{path}: {clock.complaint(self._view.cell(path, row))}"
+
+            self._ignored.append(("bad_time", unread & self._view.filled(path), detail))
+        return times
+
+    def _value_is(self, path: str, wanted: str) -> Detail:
+        return lambda row: f"{path} is {excerpt(self._view.cell(path, row))}, not {wanted}"
+
+    def _reject_faults(self, reason: str, path: str, faults: BadCells | None) -> None:
+        if faults:
+            self._reject(reason, faults.rows, f"{path}: {faults.detail}")
+
+    def _reject(self, reason: str, rows: Mask, detail: Detail) -> None:
+        self._count(self._rejected, reason, rows, detail)
+        self._kept &= ~rows
+
+    def _count(self, tally: RejectionCounts, reason: str, rows: Mask, detail: Detail) -> None:
+        rows = rows & self._kept
+        if count := int(np.count_nonzero(rows)):
+            row = int(rows.argmax())
+            text = detail if isinstance(detail, str) else detail(row)
+            tally.add(reason, self._view.table.lines[row], text, count)
+
+
+def _positions(width: int, *named: Names | None) -> tuple[str, ...]:
+    """The classes of an array's scores where the rows' own classes are its positions."""
+    positions = range_names(0, width - 1)
+    seen = set[str]().union(*(column.values for column in named if column))
+    # Classes that count from 1 show themselves by reaching the width.
+    if not seen or (2 * len(seen.intersection(positions)) > len(seen) and str(width) not in seen):
+        return positions
+    paired = match_classes(positions, seen)
+    return tuple(paired.values()) if width == 2 and is_binary_pair(seen) else ()

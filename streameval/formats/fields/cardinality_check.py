@@ -1,0 +1,73 @@
+"""Noticing an id given as a class or a slice, before it can fill the monitor with names."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streameval.batch import Names, Reading
+from streameval.limits import MAX_CLASSES, MAX_SLICE_VALUES
+from streameval.status import Rejection
+
+# Even 25,000 equally common classes repeat some 80 times in this many rows.
+MAX_ROWS_WITHOUT_A_REPEAT = 2_000
+
+
+@dataclass
+class _Run:
+    """The names in a run of rows. Each run is judged afresh, so a mended log is read again."""
+
+    limit: int
+    rows: int = 0
+    names: set[str] = field(default_factory=set)
+    verdict: str | None = None
+
+    def add(self, column: Names) -> None:
+        self.rows += int(np.count_nonzero(column.codes >= 0))
+        self.names.update(column.values)
+        variety = len(self.names)
+        if variety >= self.rows >= MAX_ROWS_WITHOUT_A_REPEAT or variety > max(
+            self.limit, self.rows / 2
+        ):
+            self.verdict = f"has {variety:,} different values in {self.rows:,} rows, like an id"
+        elif self.rows >= 2 * self.limit or self.rows >= 2 * variety + MAX_ROWS_WITHOUT_A_REPEAT:
+            self.verdict = None
+        else:
+            return
+        self.rows, self.names = 0, set()
+
+
+class CardinalityCheck:
+    def __init__(self) -> None:
+        self._runs: dict[str, _Run] = {}
+        self.problem: str | None = None
+
+    def screen(self, reading: Reading, fields: dict[str, str]) -> Reading:
+        """Reject rows whose classes are ids, and drop a slice that is one."""
+        batch = reading.batch
+        if not batch.size:
+            return reading
+        self.problem = None
+        line = None if batch.line is None else int(batch.line[0])
+        for role in ("label", "prediction"):
+            if verdict := self._judge(role, getattr(batch, role), MAX_CLASSES):
+                self.problem = f"{fields.get(role)} {verdict}; give the classes with --{role}-field"
+                refusal = Rejection(
+                    "too_many_classes", batch.size, self.problem, reading.file, line
+                )
+                return replace(reading, batch=batch[:0], rejections=[*reading.rejections, refusal])
+        slices, ignored = dict(batch.slices), list(reading.ignored_values)
+        for name, column in batch.slices.items():
+            if verdict := self._judge(f"by {name}", column, MAX_SLICE_VALUES):
+                self.problem = f"{name} {verdict}; give --by a field with few values"
+                ignored.append(
+                    Rejection("too_many_slices", batch.size, self.problem, reading.file, line)
+                )
+                del slices[name]
+        return replace(reading, batch=batch.replace(slices=slices), ignored_values=ignored)
+
+    def _judge(self, key: str, column: Names | None, limit: int) -> str | None:
+        if column is None:
+            return None
+        run = self._runs.setdefault(key, _Run(limit))
+        run.add(column if len(column.values) < 100 else column.compact())
+        return run.verdict

@@ -1,0 +1,243 @@
+"""Choosing which field plays which part. What is ambiguous is never guessed."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from streameval.formats.fields import class_scores
+from streameval.formats.fields.view import EXTRAS, FieldView, dotted
+from streameval.formats.table import RecordError
+from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, plain
+from streameval.settings.schema import Role, Settings
+
+# Rows that a field must have served to be preferred to a rival that appears later.
+_ESTABLISHED_ROWS = 10
+_DEMOTED = 50  # more than any rank
+_INDEX_COLUMN = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
+_INPUTS = re.compile(
+    r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
+)
+_OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
+_NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
+PREDICTING = ("prediction", "score", "scores")
+Outline = tuple[dict[tuple[str, str], bool], dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Fields:
+    by_role: dict[str, str]
+    class_scores: dict[str, str] = field(default_factory=dict)  # each class's field
+    slices: dict[str, str] = field(default_factory=dict)  # by the name given to --by
+
+    @property
+    def score_path(self) -> str | None:
+        """The field of one score, or of an array or object of them."""
+        return self.by_role.get("scores") or self.by_role.get("score")
+
+
+@dataclass
+class FieldUsage:
+    """What a source's records have used so far."""
+
+    rows: Counter[tuple[str, str]] = field(default_factory=Counter)  # by role and field
+    class_scores: dict[str, str] = field(default_factory=dict)
+
+    def learn(self, other: FieldUsage) -> None:
+        self.rows.update(other.rows)
+        self.class_scores = other.class_scores or self.class_scores
+
+    def copy(self) -> FieldUsage:
+        return FieldUsage(self.rows.copy(), self.class_scores)
+
+    def outline(self) -> Outline:
+        """All that a choice of fields can depend on."""
+        uses = {use: rows >= _ESTABLISHED_ROWS for use, rows in self.rows.items()}
+        return uses, self.class_scores
+
+    def favourites(self) -> dict[str, str]:
+        """The most used field of each role."""
+        return {role: name for (role, name), _ in reversed(self.rows.most_common())}
+
+
+def option(role: str) -> str:
+    return "--score-field" if role == "scores" else f"--{role}-field"
+
+
+def listing(names: Iterable[str], limit: int = 30) -> str:
+    shown = [name[:60] for name in names]
+    rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest if shown else "no fields"
+
+
+@dataclass(frozen=True)
+class FieldChooser:
+    settings: Settings
+    role: Role
+    joining: bool
+
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        if self.role == "labels":
+            return ("id", "time", "weight", "label", "model", "version")
+        shared = ("label", *PREDICTING, "confidence", "weight", "time", "model", "version")
+        return ("id", *shared) if self.joining else shared
+
+    @cached_property
+    def given(self) -> dict[str, str]:
+        """The field that an option names, for each role that has one."""
+        settings = self.settings
+        given = {role: getattr(settings, f"{role}_field", None) for role in self.roles}
+        # One CLASS=FIELD is a single score, and names the positive class.
+        given["score"] = settings.score_field[0][1] if len(settings.score_field) == 1 else None
+        if self.role == "labels":
+            given["id"] = settings.label_id_field or settings.id_field
+            given["time"] = settings.label_time_field or settings.time_field
+        return {role: name for role, name in given.items() if name and role in self.roles}
+
+    @cached_property
+    def _named_keys(self) -> frozenset[str]:
+        settings = self.settings
+        names = [*self.given.values(), *settings.slice_fields(), *dict(settings.where)]
+        names += [path for _, path in settings.score_field]
+        names += [EXTRAS] if names else []
+        return frozenset(plain(key) for name in names for key in (name, dotted(name).split(".")[0]))
+
+    def matters(self, key: str) -> bool:
+        """Whether having this key could change which fields are chosen."""
+        return plain(key) in ROLES or plain(key) in self._named_keys
+
+    def choose(self, view: FieldView, usage: FieldUsage) -> Fields:
+        """The fields of these records. Raises RecordError if they cannot be evaluated."""
+        chosen = {role: path for role, name in self.given.items() if (path := view.find(name))}
+        per_class = self._given_class_scores(view) if self.role == "predictions" else {}
+        candidates = self._candidates(view, {*chosen.values(), *per_class.values()})
+        for role in self.roles:
+            if role not in chosen and self._may_guess(role) and role in candidates:
+                chosen[role] = self._pick(role, candidates[role], usage)
+        if self.role == "labels":
+            return Fields(self._complete_labels(view, chosen, usage))
+        self._refuse_two_truths(view, chosen)
+        if not self.settings.score_field and "scores" not in chosen:
+            per_class = class_scores.class_columns(view, chosen, self.settings, usage.class_scores)
+        if per_class or "scores" in chosen:
+            chosen.pop("score", None)
+        elif not chosen.keys() & PREDICTING:
+            raise RecordError(
+                "missing_prediction",
+                f"found no prediction or score among {listing(view.table.example)}; "
+                "give --prediction-field or --score-field",
+            )
+        slices = {name: path for name in self.settings.slice_fields() if (path := view.find(name))}
+        return Fields(chosen, per_class, slices)
+
+    def _given_class_scores(self, view: FieldView) -> dict[str, str]:
+        given = () if "score" in self.given else self.settings.score_field
+        return {name: path for name, each in given if name and (path := view.find(each))}
+
+    def _may_guess(self, role: str) -> bool:
+        if role in ("score", "scores"):
+            return not self.settings.score_field
+        if self.role == "labels" and role in ("id", "time"):
+            # --id-field and --time-field may well describe only the predictions.
+            return getattr(self.settings, f"label_{role}_field") is None
+        return role not in self.given
+
+    def _candidates(self, view: FieldView, taken: set[str]) -> dict[str, dict[int, list[str]]]:
+        """The fields with a usual name, by role and then by rank."""
+        candidates: dict[str, dict[int, list[str]]] = {}
+        for path in dict.fromkeys([*view.table.keys, *view.table.example]):
+            if path not in taken and (part := self._usual_part(view, path)):
+                candidates.setdefault(part[0], {}).setdefault(part[1], []).append(path)
+        return candidates
+
+    def _usual_part(self, view: FieldView, path: str) -> tuple[str, int] | None:
+        """The role that a field's name suggests, and its rank among rivals."""
+        parent, _, leaf = ("", "", path) if plain(path) in ROLES else path.rpartition(".")
+        if plain(leaf) not in ROLES:
+            return None
+        (role, rank), example = ROLES[plain(leaf)], view.table.example.get(path)
+        if isinstance(example, dict) and role not in ("score", "scores"):
+            return None
+        if parent and not _is_telling(view, parent, leaf, role):
+            return None
+        if role == "scores" and example in (None, ""):
+            return (role, rank) if view.filled(path).any() else None
+        if role == "scores" and not class_scores.is_vector(example):
+            role = "score"
+        has_other_truth = self.joining if self.role == "predictions" else self.settings.label_value
+        if has_other_truth and plain(leaf) in DOUBTFUL_LABELS:
+            return None
+        if self.role == "predictions":
+            rank += _DEMOTED * (plain(leaf) in LABEL_TIMES)
+        return role, rank + 2 * _DEMOTED * bool(parent)
+
+    def _refuse_two_truths(self, view: FieldView, chosen: dict[str, str]) -> None:
+        """Many models call their answer "label". Taking that as the truth would flatter them."""
+        path = chosen.get("label", "")
+        doubtful = self.settings.labels and "label" not in self.given and plain(path) == "label"
+        if doubtful and "prediction" not in chosen and any(view.names(path)[0].values):
+            raise RecordError(
+                "ambiguous_field",
+                f"the truth comes from --labels, so {path!r} could be the prediction; "
+                f"give --prediction-field {path}, or --label-field {path} if it is the truth",
+            )
+
+    def _pick(self, role: str, ranked: dict[int, list[str]], usage: FieldUsage) -> str:
+        best = ranked[min(ranked)]
+        if len(best) == 1:
+            return best[0]
+        used = [path for path in best if usage.rows[role, path] >= _ESTABLISHED_ROWS]
+        if len(used) == 1:
+            return used[0]
+        flag = "--label-id-field" if (self.role, role) == ("labels", "id") else option(role)
+        raise RecordError(
+            "ambiguous_field",
+            f"{' and '.join(map(repr, best[:5]))} could each be the {role}; choose with {flag}",
+        )
+
+    def _complete_labels(
+        self, view: FieldView, chosen: dict[str, str], usage: FieldUsage
+    ) -> dict[str, str]:
+        """Fill in the label, or the id of a list of ids, from the only field left."""
+        used = {*chosen.values(), *(view.find(name) for name, _ in self.settings.where)}
+        spare = [
+            k for k in view.table.keys if k not in used and not _INDEX_COLUMN.fullmatch(plain(k))
+        ]
+        found = listing(view.table.example)
+        if "id" not in chosen:
+            if not self.settings.label_value or len(spare) != 1 or "id" in self.given:
+                flags = "--id-field, or --label-id-field if only the labels differ"
+                raise RecordError("missing_id", f"found no id among {found}; give {flags}")
+            chosen["id"] = spare[0]
+        if "label" not in chosen and not self.settings.label_value:
+            spare = [key for key in spare if ROLES.get(plain(key), ("",))[0] not in ("id", "time")]
+            # Beside records that name their label, one with a comment in its place has none.
+            named = any(role == "label" and plain(name) in ROLES for role, name in usage.rows)
+            alone = len(spare) == 1 and not self._is_the_models(spare[0])
+            if not alone or "label" in self.given or (named and view.table.varied):
+                flags = "--label-field, or --label-value if the source only lists ids"
+                raise RecordError("missing_label", f"found no label among {found}; give {flags}")
+            chosen["label"] = spare[0]
+        return chosen
+
+    def _is_the_models(self, key: str) -> bool:
+        """A prediction that is read as its own label would always be right."""
+        settings = self.settings
+        given = [settings.prediction_field, *(path for _, path in settings.score_field)]
+        return plain(key) in ROLES or plain(key) in map(plain, filter(None, given))
+
+
+def _is_telling(view: FieldView, parent: str, leaf: str, role: str) -> bool:
+    """Whether a usual name means the usual thing inside this object."""
+    if role not in _NESTED_ROLES or _INPUTS.search(parent.lower() + "."):
+        return False
+    if not _OUTPUTS.fullmatch(plain(parent.rpartition(".")[2])):
+        return True
+    # A model's output of {"label", "score"} is its winning class and that class's confidence.
+    return role != "label" and not (
+        plain(leaf) == "score" and f"{parent}.label" in view.table.example
+    )

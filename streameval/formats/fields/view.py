@@ -1,0 +1,87 @@
+"""A table's columns by the names that people give: any case, and dotted paths into JSON."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.batch import Floats, Mask, Names
+from streameval.formats.cells import arrays, convert, json_values
+from streameval.formats.cells.arrays import Array
+from streameval.formats.cells.convert import BadCells
+from streameval.formats.table import Members, RecordTable
+from streameval.formats.usual_names import plain
+
+EXTRAS = "fields"  # where Client puts a caller's own fields, so that none is taken for a usual one
+
+
+def dotted(name: str) -> str:
+    """
+    >>> dotted("outputs[0].score")
+    'outputs.0.score'
+    """
+    return re.sub(r"\[(-?\d+)\]", r".\1", name)
+
+
+class FieldView:
+    """Loads each column once."""
+
+    def __init__(self, table: RecordTable) -> None:
+        self.table = table
+        self._columns: dict[str, Array | None] = {}
+        self._members: dict[str, Members | None] = {}
+        self._names: dict[str, tuple[Names, BadCells | None]] = {}
+
+    def find(self, name: str) -> str | None:
+        """The path that a user's name for a field means here, if these records have it."""
+        if name in self.table.keys:
+            return name
+        for path in self.table.example:
+            if plain(path) == plain(name):
+                return path
+        nested = (path for path in (dotted(name), f"{EXTRAS}.{dotted(name)}") if "." in path)
+        return next(
+            (p for p in nested if self.column(p) is not None and self.filled(p).any()), None
+        )
+
+    def column(self, path: str) -> Array:
+        if path not in self._columns:
+            column = self.table.load(path)
+            parent, _, step = path.rpartition(".")
+            if column is None and parent and (outer := self.column(parent)) is not None:
+                column = json_values.child(convert.as_text(outer), step)
+            self._columns[path] = column
+        return self._columns[path]
+
+    def names(self, path: str) -> tuple[Names, BadCells | None]:
+        if path not in self._names:
+            self._names[path] = convert.names(self.column(path), self.table.decimal_comma)
+        return self._names[path]
+
+    def members(self, path: str) -> Members | None:
+        if path not in self._members:
+            self._members[path] = self.table.members(path)
+        return self._members[path]
+
+    def numbers(self, path: str) -> Floats:
+        return convert.numbers(self.column(path), self.table.decimal_comma)
+
+    def filled(self, path: str) -> Mask:
+        """Which rows have any value."""
+        return arrays.filled(convert.as_text(self.column(path)))
+
+    def cell(self, path: str, row: int) -> bytes:
+        return bytes(convert.as_text(self.column(path).slice(row, 1))[0].as_py())
+
+    def keep(self, rows: Mask) -> FieldView:
+        if rows.all():
+            return self
+        positions = arrays.from_numpy(np.flatnonzero(rows))
+
+        def load(path: str) -> Array | None:
+            return None if (column := self.column(path)) is None else column.take(positions)
+
+        lines = self.table.lines[rows]
+        return FieldView(replace(self.table, lines=lines, load=load, members=lambda path: None))

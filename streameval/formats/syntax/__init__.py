@@ -1,0 +1,1 @@
+"""CSV, JSON and Parquet to tables of records."""

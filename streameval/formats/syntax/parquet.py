@@ -1,0 +1,94 @@
+"""Parquet files, and Arrow data from anywhere else, as tables. A row's line is its position."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.formats.cells import convert
+from streameval.formats.cells.arrays import Array
+from streameval.formats.table import RecordTable, RejectionCounts
+
+_BATCH_CELLS = 2_000_000
+_BATCH_ROWS = 2**18
+
+
+def table_of(data: Any, first_line: int = 1) -> RecordTable:
+    """A pyarrow Table or RecordBatch."""
+    columns = dict(_flatten(data.schema.names, data.columns))
+    example = {path: _example(column) for path, column in columns.items()}
+    lines = np.arange(first_line, first_line + data.num_rows, dtype=np.float64)
+    return RecordTable(lines, tuple(data.schema.names), columns.get, example, varied=False)
+
+
+def _flatten(names: list[str], columns: list[Any]) -> Iterator[tuple[str, Array]]:
+    for name, column in zip(names, columns, strict=True):
+        array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        yield name, array
+        if pa.types.is_struct(array.type):
+            yield from _flatten([f"{name}.{each.name}" for each in array.type], array.flatten())
+
+
+def _example(column: Array) -> Any:
+    if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
+        return {}
+    if pa.types.is_nested(column.type):
+        return []
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return 0
+    if "string" not in str(column.type) and not pa.types.is_decimal(column.type):
+        return None
+    return b"".join(convert.as_text(column.slice(0, 1)).to_pylist()).decode(errors="replace")
+
+
+def _batch_rows(metadata: Any) -> int:
+    """As many rows as hold a moderate number of values and bytes, arrays included."""
+    groups = [metadata.row_group(index) for index in range(min(metadata.num_row_groups, 4))]
+    rows = sum(group.num_rows for group in groups)
+    values = sum(each.column(at).num_values for each in groups for at in range(each.num_columns))
+    size = max(1, values, sum(group.total_byte_size for group in groups) // 16)
+    return int(np.clip(_BATCH_CELLS * rows // size, 1, _BATCH_ROWS))
+
+
+def _names_columns(metadata: Any) -> list[str]:
+    """The columns of text that take so little room that they must be a few names, stored once."""
+    if not metadata.num_row_groups:
+        return []
+    group = metadata.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and "." not in column.path_in_schema
+        and column.total_uncompressed_size < 2 * column.num_values
+    ]
+
+
+def parquet_tables(
+    source: str | bytes, needed: Callable[[RecordTable], set[str] | None], rejected: RejectionCounts
+) -> Iterator[Callable[[], RecordTable]]:
+    """The file in pieces. ``needed`` names the columns to read, given the first rows."""
+    import pyarrow.parquet
+
+    line = 1
+    try:
+        with pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source) as stored:
+            metadata = pyarrow.parquet.ParquetFile(stored).metadata
+            file = pyarrow.parquet.ParquetFile(
+                stored, metadata=metadata, read_dictionary=_names_columns(metadata)
+            )
+            size = _batch_rows(metadata)
+            for head in file.iter_batches(min(size, 1024)):
+                columns = needed(table_of(head))
+                break
+            else:
+                return
+            names = [name for name in file.schema_arrow.names if columns is None or name in columns]
+            for batch in file.iter_batches(size, columns=names):
+                yield partial(table_of, batch, line)
+                line += batch.num_rows
+    except (pa.ArrowException, OSError) as error:
+        rejected.add("malformed", line, f"not a whole Parquet file: {str(error)[:200]}")

@@ -1,0 +1,1 @@
+"""A fast parser for JSON lines that share one layout."""
