@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streameval.metrics import CATALOGUE, HEADLINE, Metric, View, counting, curves, intervals
+from streameval.metrics import (
+    CATALOGUE,
+    HEADLINE,
+    Metric,
+    ResolvedSummary,
+    classification,
+    curves,
+    intervals,
+)
 from streameval.metrics.catalogue import RATIOS
 from streameval.metrics.curves import Curve
 from streameval.status import Interval, Slice
@@ -53,10 +61,10 @@ class Result:
         self._withheld, self._notes = withheld, notes
 
     @cached_property
-    def view(self) -> View:
+    def resolved(self) -> ResolvedSummary:
         summary = Summary() if self._withheld else self.summary
         class_map = self._class_map or ClassMap.of(summary.confusion, self.scoring)
-        return View(summary, self.scoring, class_map)
+        return ResolvedSummary(summary, self.scoring, class_map)
 
     if TYPE_CHECKING:
 
@@ -69,18 +77,18 @@ class Result:
     @property
     def positive(self) -> str | None:
         """The class that binary metrics and a single score belong to."""
-        return self.view.positive if self.outcomes else None
+        return self.resolved.positive if self.outcomes else None
 
     @property
     def notes(self) -> list[str]:
         """Why figures are missing, and which option supplies them."""
-        reasons = [self._withheld] if self._withheld else self.view.notes
+        reasons = [self._withheld] if self._withheld else self.resolved.notes
         return [*(reasons if self.outcomes else ()), *self._notes]
 
     @property
     def majority_accuracy(self) -> float:
         """What always predicting the commonest class would score."""
-        return counting.majority_accuracy(self.view)
+        return classification.majority_accuracy(self.resolved)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -89,7 +97,7 @@ class Result:
     def interval(self, key: str) -> Interval | None:
         """One metric's 95% interval, if it is defined and has one."""
         bounds = CATALOGUE[key].interval
-        return None if bounds is None or isnan(getattr(self, key)) else bounds(self.view)
+        return None if bounds is None or isnan(getattr(self, key)) else bounds(self.resolved)
 
     @cached_property
     def confidence_intervals(self) -> dict[str, Interval]:
@@ -97,13 +105,15 @@ class Result:
 
     @cached_property
     def classes(self) -> dict[str, dict[str, float]]:
-        counts = self.view.counts
+        counts = self.resolved.counts
         fp, fn = counts.predicted - counts.tp, counts.support - counts.tp
         tn = (counts.total - counts.support - fp).clip(min=0)
-        tallies = {"tp": counts.tp, "fp": fp, "fn": fn, "tn": tn, "support": counts.support}
-        rates = RATIOS | {"fpr": counting.false_positive_rate}
-        columns = {key: list(map(_count, column.tolist())) for key, column in tallies.items()}
-        columns |= {key: counting.divide(*rate(counts)).tolist() for key, rate in rates.items()}
+        totals = {"tp": counts.tp, "fp": fp, "fn": fn, "tn": tn, "support": counts.support}
+        rates = RATIOS | {"fpr": classification.false_positive_rate}
+        columns = {key: list(map(_count, column.tolist())) for key, column in totals.items()}
+        columns |= {
+            key: classification.divide(*rate(counts)).tolist() for key, rate in rates.items()
+        }
         return {
             name: {key: column[place] for key, column in columns.items()}
             for place, name in enumerate(counts.classes)
@@ -112,7 +122,7 @@ class Result:
     @cached_property
     def class_intervals(self) -> dict[str, dict[str, Interval]]:
         """For each class, the 95% intervals of its precision, recall and F1, where defined."""
-        counts = self.view.counts
+        counts = self.resolved.counts
         found: dict[str, dict[str, Interval]] = {name: {} for name in counts.classes}
         for key, ratio in RATIOS.items():
             low, high = intervals.per_class(ratio, counts).tolist()
@@ -124,20 +134,20 @@ class Result:
     def confusion(self) -> list[dict[str, Any]]:
         return [
             {"label": label, "prediction": prediction, "count": _count(weight)}
-            for label, prediction, weight in self.view.counts.matrix()
+            for label, prediction, weight in self.resolved.counts.matrix()
         ]
 
     @cached_property
     def roc_curve(self) -> Curve | None:
-        return curves.roc_curve(self.view)
+        return curves.roc_curve(self.resolved)
 
     @cached_property
     def pr_curve(self) -> Curve | None:
-        return curves.pr_curve(self.view)
+        return curves.pr_curve(self.resolved)
 
     @cached_property
     def calibration_curve(self) -> Curve | None:
-        return curves.calibration_curve(self.view)
+        return curves.calibration_curve(self.resolved)
 
     def to_dict(self) -> dict[str, Any]:
         """One entry of ``results`` in the JSON form, with None for what is undefined."""
@@ -191,7 +201,7 @@ class Result:
 
 def _attribute(metric: Metric) -> cached_property[float]:
     def compute(result: Result) -> float:
-        return metric.compute(result.view)
+        return metric.compute(result.resolved)
 
     compute.__doc__ = metric.help
     attribute = cached_property(compute)

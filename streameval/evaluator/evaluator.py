@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -15,19 +16,21 @@ import numpy as np
 from streameval import columns
 from streameval.batch import Batch
 from streameval.columns.row_buffer import RowBuffer
-from streameval.errors import InputError, SettingsError
-from streameval.evaluator.running import Running
-from streameval.evaluator.scope import Scope
+from streameval.errors import InputError, SettingsError, StateError
+from streameval.evaluator.incremental_result import IncrementalResults
+from streameval.evaluator.stored import StoredEvaluator
+from streameval.evaluator.window import EvaluatorWindow
 from streameval.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
 from streameval.result import Result
 from streameval.settings import load_settings
-from streameval.summary import ClassMap, Scoring, decide
+from streameval.summary import ClassMap, Scoring, Summary, decide
+from streameval.units import Span
 from streameval.values.classes import class_name
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
-# Reads this few rows apart, this many times over, are worth tracking row by row.
-_CLOSE_ROWS = 200
-_CLOSE_READS = 8
+# After this many reads in a row, each at most this many rows apart, results are incremental.
+_FREQUENT_ROWS = 200
+_FREQUENT_READS = 8
 
 
 class Evaluator:
@@ -44,6 +47,8 @@ class Evaluator:
     Result(outcomes=4, accuracy=0.7500, f1_macro=0.7333, f1_micro=0.7500, roc_auc=1.0000)
     """
 
+    __module__ = "streameval"  # Pickles name the class by this, so it must outlast internal moves.
+
     def __init__(
         self,
         window: int | str | timedelta | None = None,
@@ -59,25 +64,34 @@ class Evaluator:
             threshold=threshold,
             classes=classes,
         )
-        self.window = next(iter(settings.window), None)
-        self.classes = settings.classes
-        self.scoring = Scoring.of(settings)
+        self._begin(
+            next(iter(settings.window), None), settings.classes, Scoring.of(settings), clock
+        )
+
+    def _begin(
+        self,
+        window: Span | None,
+        classes: tuple[str, ...],
+        scoring: Scoring,
+        clock: Callable[[], float],
+    ) -> None:
+        self.window, self.classes, self.scoring = window, classes, scoring
         self._rejected: Counter[str] = Counter()
         self._clock = clock
         self._timed = bool(self.window and self.window.seconds)
-        # One check in `update` stands for two: a timed row never takes the short way.
+        # The score types that `update` buffers directly: none, in a time window.
         self._quick_scores: Any = () if self._timed else float
-        self._scope = Scope(self.window, self.scoring)
+        self._outcomes = EvaluatorWindow(self.window, self.scoring)
         self._labels: set[str] = set()
         self._predictions: set[str] = set()
-        self._close_reads = 0
+        self._frequent_reads = 0
         self._use(RowBuffer(self.classes))
 
     def _use(self, rows: RowBuffer) -> None:
         self._rows, self._cells, self._scores = rows, rows.cells, rows.scores
         self._known, self._extras = rows.known, rows.extras
         self._room = iter(_ROOM)
-        self._running: Running | None = None
+        self._incremental: IncrementalResults | None = None
 
     def update(
         self,
@@ -107,7 +121,7 @@ class Evaluator:
             moment = self._moment(timestamp) if self._timed else None
             if moment == inf:
                 self._rejected["future_time"] += 1
-                self._running = None
+                self._incremental = None
                 return
             self._rows.append(cell, score, weight, moment, confidence)
         for _ in self._room:  # The quickest way to count down.
@@ -156,7 +170,7 @@ class Evaluator:
         self._predictions.update(predictions)
 
     def _flush(self) -> None:
-        self._running = None
+        self._incremental = None
         if self._cells:
             batch = self._rows.batch()
             self._use(self._rows.successor())
@@ -170,7 +184,7 @@ class Evaluator:
             times = np.full(batch.size, now) if batch.time is None else batch.time
             batch = batch.replace(known_at=np.fmin(times, now))
             batch = self._reject(batch, times > now + MAX_SECONDS_AHEAD, "future_time")
-        self._scope.add(batch, now)
+        self._outcomes.add(batch, now)
 
     @property
     def rejected(self) -> Counter[str]:
@@ -186,21 +200,27 @@ class Evaluator:
 
     def result(self) -> Result:
         """The figures as they stand. Later updates do not change it."""
-        if self._running is not None and (quick := self._running.result()) is not None:
+        if self._incremental is not None and (quick := self._incremental.result()) is not None:
             return quick
-        close = self._running is None and 0 < len(self._cells) <= _CLOSE_ROWS
-        self._close_reads = self._close_reads + 1 if close else 0
+        frequent = self._incremental is None and 0 < len(self._cells) <= _FREQUENT_ROWS
+        self._frequent_reads = self._frequent_reads + 1 if frequent else 0
         self._flush()
         now = self._clock()
-        summary = self._scope.summary(now)
-        class_map = ClassMap.of(summary.confusion, self.scoring, self._scope.predicted)
+        summary = self._outcomes.summary(now)
+        class_map = ClassMap.of(summary.confusion, self.scoring, self._outcomes.predicted)
         result = Result(summary, self.scoring, class_map, notes=self._notes(summary.outcomes))
         if self.window:
             result.window = self.window.name
         if self.window and self._timed:
             result.start, result.end = now - self.window.seconds, now
-        if self._close_reads >= _CLOSE_READS and result.view.counts.classes and not self._rejected:
-            self._running = Running(result, class_map, self._scope, self._rows, self._clock)
+        if (
+            self._frequent_reads >= _FREQUENT_READS
+            and result.resolved.counts.classes
+            and not self._rejected
+        ):
+            self._incremental = IncrementalResults(
+                result, class_map, self._outcomes, self._rows, self._clock
+            )
         return result
 
     def _notes(self, outcomes: int) -> list[str]:
@@ -220,17 +240,78 @@ class Evaluator:
         self._admit(tuple(other._labels), tuple(other._predictions))
         self._flush()
         other._flush()
-        self._scope.absorb(other._scope, self._clock())
+        now = self._clock()
+        self._outcomes.extend(*other._outcomes.contents(now), now)
+        self._outcomes.predicted |= other._outcomes.predicted
         self._rejected += other._rejected
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        self._flush()
-        return self.__dict__ | {"_room": None}
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, clock: Callable[[], float] | None = None
+    ) -> Self:
+        """The evaluator in a pickle file of any release. Nothing that the file names is imported.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._use(RowBuffer(self.classes))
+        ``clock`` replaces the saved one. A time window needs it if that was not a plain function.
+        """
+        found = cls.load_all(path, clock=clock)
+        if len(found) != 1:
+            hint = "; use Evaluator.load_all" if found else ""
+            raise StateError(f"{path} holds {len(found)} evaluators{hint}")
+        return found[0]
+
+    @classmethod
+    def load_all(
+        cls, path: str | os.PathLike[str], *, clock: Callable[[], float] | None = None
+    ) -> list[Self]:
+        """As `load`, for every evaluator inside the pickled object, in the saved order."""
+        from streameval.evaluator.pickles import read_evaluators
+
+        evaluators = []
+        with open(path, "rb") as file:
+            try:
+                for stored, saved_clock in read_evaluators(file):
+                    evaluators.append(evaluator := cls.__new__(cls))
+                    evaluator._restore(stored, clock or saved_clock or time.time)
+                    if evaluator._timed and not (clock or saved_clock):
+                        raise StateError(f"{path} was saved with a clock of its own; give clock=")
+            except StateError:
+                raise
+            except Exception as error:  # A damaged pickle can raise anything.
+                raise StateError(f"{path} is damaged, or is not a pickle: {error!r}") from error
+        return evaluators
+
+    def __getstate__(self) -> tuple[bytes, Callable[[], float]]:
+        self._flush()
+        summaries, rows = self._outcomes.contents(self._clock())
+        stored = StoredEvaluator(
+            window=(self.window.name, self.window.seconds, self.window.rows)
+            if self.window
+            else None,
+            classes=self.classes,
+            positive=self.scoring.positive,
+            threshold=self.scoring.threshold,
+            rejected=dict(self._rejected),
+            labels=self._labels,
+            predictions=self._predictions,
+            predicted=self._outcomes.predicted,
+            summaries=[(moment, summary.to_bytes()) for moment, summary in summaries],
+            rows=[batch.to_plain() for batch in rows],
+        )
+        return stored.to_bytes(), self._clock
+
+    def __setstate__(self, state: tuple[bytes, Callable[[], float]]) -> None:
+        self._restore(StoredEvaluator.from_bytes(state[0]), state[1])
+
+    def _restore(self, stored: StoredEvaluator, clock: Callable[[], float]) -> None:
+        window = Span(*stored.window) if stored.window else None
+        self._begin(window, stored.classes, Scoring(stored.positive, stored.threshold), clock)
+        self._rejected.update(stored.rejected)
+        self._admit(stored.labels, stored.predictions)
+        self._outcomes.predicted |= stored.predicted
+        summaries = [(moment, Summary.from_bytes(data)) for moment, data in stored.summaries]
+        # As of time 0, nothing has expired. The first read drops what has.
+        self._outcomes.extend(summaries, map(Batch.from_plain, stored.rows), now=0.0)
 
     def __copy__(self) -> Self:
         return deepcopy(self)
@@ -241,3 +322,6 @@ class Evaluator:
 
     def _repr_html_(self) -> str:
         return self.result()._repr_html_()
+
+
+__test__ = {"Evaluator": Evaluator.__doc__}  # doctest skips a class with another __module__.

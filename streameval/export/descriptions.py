@@ -62,5 +62,5 @@ def place(rejection: Rejection) -> str:
 
 def mistakes(result: Result, limit: int) -> list[tuple[str, str, float]]:
     """The largest confusion cells off the diagonal, as label, prediction and count."""
-    wrong = (cell for cell in result.view.counts.matrix() if cell[0] != cell[1])
+    wrong = (cell for cell in result.resolved.counts.matrix() if cell[0] != cell[1])
     return heapq.nlargest(limit, wrong, key=itemgetter(2))

@@ -1,6 +1,6 @@
 """Metrics: pure functions of a summary. An undefined one is NaN, never 0."""
 
 from streameval.metrics.catalogue import CATALOGUE, HEADLINE, Metric
-from streameval.metrics.view import Counts, View
+from streameval.metrics.resolved_summary import Counts, ResolvedSummary
 
-__all__ = ["CATALOGUE", "HEADLINE", "Counts", "Metric", "View"]
+__all__ = ["CATALOGUE", "HEADLINE", "Counts", "Metric", "ResolvedSummary"]

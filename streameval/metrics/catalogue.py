@@ -6,13 +6,17 @@ from functools import partial
 from math import nan
 
 from streameval.batch import Floats
-from streameval.metrics import counting, intervals, probability, ranking
+from streameval.metrics import classification, intervals, probability, ranking
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.view import View
+from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.status import Interval
 
 HEADLINE = ("accuracy", "f1_macro", "f1_micro", "roc_auc")
-RATIOS = {"precision": counting.precision, "recall": counting.recall, "f1": counting.f1}
+RATIOS = {
+    "precision": classification.precision,
+    "recall": classification.recall,
+    "f1": classification.f1,
+}
 
 
 @dataclass(frozen=True)
@@ -20,9 +24,9 @@ class Metric:
     key: str
     title: str
     help: str
-    compute: Callable[[View], float]
+    compute: Callable[[ResolvedSummary], float]
     # Called only where the metric is defined.
-    interval: Callable[[View], Interval] | None = None
+    interval: Callable[[ResolvedSummary], Interval] | None = None
     higher_is_better: bool = True
 
     @property
@@ -30,10 +34,10 @@ class Metric:
         return self.key in HEADLINE
 
 
-def _over_classes(metric: Callable[[Rankings], Floats], view: View) -> float:
+def _over_classes(metric: Callable[[Rankings], Floats], resolved: ResolvedSummary) -> float:
     """The one-vs-rest mean over the classes that have both positives and negatives."""
-    classes = len(view.rankings.classes)
-    return float(metric(view.rankings).sum()) / classes if classes else nan
+    classes = len(resolved.rankings.classes)
+    return float(metric(resolved.rankings).sum()) / classes if classes else nan
 
 
 def _averages() -> Iterator[Metric]:
@@ -43,28 +47,28 @@ def _averages() -> Iterator[Metric]:
             f"{key}_macro",
             f"Macro {name}",
             f"Mean {name} of the classes that occur, as truth or prediction.",
-            partial(counting.macro, ratio),
+            partial(classification.macro, ratio),
             partial(intervals.macro, ratio),
         )
         yield Metric(
             f"{key}_micro",
             f"Micro {name}",
             f"The {name} of all classes' counts pooled, which equals accuracy.",
-            counting.accuracy,
+            classification.accuracy,
             intervals.accuracy,
         )
         yield Metric(
             f"{key}_weighted",
             f"Weighted {name}",
             f"Mean {name} of the classes, weighted by how often each is the truth.",
-            partial(counting.weighted, ratio),
+            partial(classification.weighted, ratio),
             partial(intervals.weighted, ratio),
         )
         yield Metric(
             f"{key}_binary",
             f"Binary {name}",
             f"The {name} of the positive class.",
-            partial(counting.binary, ratio),
+            partial(classification.binary, ratio),
             partial(intervals.binary, ratio),
         )
 
@@ -74,14 +78,14 @@ _METRICS = (
         "accuracy",
         "Accuracy",
         "Share of outcomes predicted correctly.",
-        counting.accuracy,
+        classification.accuracy,
         intervals.accuracy,
     ),
     Metric(
         "balanced_accuracy",
         "Balanced accuracy",
         "Mean recall of the classes that occur as truth.",
-        counting.balanced_accuracy,
+        classification.balanced_accuracy,
         intervals.balanced_accuracy,
     ),
     *_averages(),
@@ -89,10 +93,12 @@ _METRICS = (
         "f1_macro_harmonic",
         "Harmonic macro F1",
         "The F1 of macro precision and macro recall.",
-        counting.f1_macro_harmonic,
+        classification.f1_macro_harmonic,
     ),
-    Metric("mcc", "MCC", "Matthews correlation of truth and prediction.", counting.mcc),
-    Metric("kappa", "Cohen's kappa", "Agreement with the truth beyond chance.", counting.kappa),
+    Metric("mcc", "MCC", "Matthews correlation of truth and prediction.", classification.mcc),
+    Metric(
+        "kappa", "Cohen's kappa", "Agreement with the truth beyond chance.", classification.kappa
+    ),
     Metric(
         "roc_auc",
         "ROC AUC",

@@ -5,7 +5,7 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.metrics.probability import probabilities
 from streameval.metrics.ranking import Rankings, precisions
-from streameval.metrics.view import View
+from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.summary.sums import run_bounds
 
 Curve = dict[str, list[float | None]]
@@ -15,30 +15,30 @@ _POINTS = 200
 _GRID = np.linspace(0, 1, 101) ** 2
 
 
-def roc_curve(view: View) -> Curve | None:
+def roc_curve(resolved: ResolvedSummary) -> Curve | None:
     """For several classes, the mean of their one-vs-rest curves, which has no thresholds."""
-    if not view.rankings.classes:
+    if not resolved.rankings.classes:
         return None
-    fpr, tpr = _rates(view.rankings)
+    fpr, tpr = _rates(resolved.rankings)
     if len(fpr) == 1:
-        return _thinned(view, fpr[0] + tpr[0], fpr=fpr[0], tpr=tpr[0])
+        return _thinned(resolved, fpr[0] + tpr[0], fpr=fpr[0], tpr=tpr[0])
     mean = np.mean([np.interp(_GRID, *each) for each in zip(fpr, tpr, strict=True)], axis=0)
     return _mean_curve(fpr=np.append(0, _GRID), tpr=np.append(0, mean))
 
 
-def pr_curve(view: View) -> Curve | None:
-    if not view.rankings.classes:
+def pr_curve(resolved: ResolvedSummary) -> Curve | None:
+    if not resolved.rankings.classes:
         return None
-    (fpr, recall), precision = _rates(view.rankings), precisions(view.rankings)
+    (fpr, recall), precision = _rates(resolved.rankings), precisions(resolved.rankings)
     if len(fpr) == 1:
-        return _thinned(view, fpr[0] + recall[0], recall=recall[0], precision=precision[0])
+        return _thinned(resolved, fpr[0] + recall[0], recall=recall[0], precision=precision[0])
     grid = 1 - _GRID[::-1]
     steps = np.array([each.searchsorted(grid) for each in recall])
     return _mean_curve(recall=grid, precision=np.take_along_axis(precision, steps, 1).mean(axis=0))
 
 
-def calibration_curve(view: View) -> Curve | None:
-    scores = probabilities(view)
+def calibration_curve(resolved: ResolvedSummary) -> Curve | None:
+    scores = probabilities(resolved)
     if scores is None:
         return None
     weight, predicted, observed = scores.calibration[:, scores.calibration[0] > 0]
@@ -54,12 +54,12 @@ def _rates(rankings: Rankings) -> Floats:
     return np.asarray(flagged / flagged[..., -1:])
 
 
-def _thinned(view: View, travelled: Floats, **axes: Floats) -> Curve:
+def _thinned(resolved: ResolvedSummary, travelled: Floats, **axes: Floats) -> Curve:
     """Keep points evenly spaced along the ROC curve's length."""
     steps = np.linspace(0, travelled[-1], _POINTS) if len(travelled) > _POINTS else travelled
     kept = travelled.searchsorted(steps)
     kept = kept.take(run_bounds(kept)[:-1])
-    histogram = view.histogram
+    histogram = resolved.histogram
     edges = [None, *(histogram.thresholds()[::-1].tolist() if histogram else ())]
     thresholds = [edges[point] if point < len(edges) else None for point in kept.tolist()]
     return {name: axis[kept].tolist() for name, axis in axes.items()} | {"thresholds": thresholds}

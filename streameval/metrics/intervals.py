@@ -8,10 +8,10 @@ widened where too few rows are ranked wrongly for its normal approximation to ho
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.metrics import counting
-from streameval.metrics.counting import Ratio, divide
+from streameval.metrics import classification
+from streameval.metrics.classification import Ratio, divide
 from streameval.metrics.ranking import Rankings, auc
-from streameval.metrics.view import Counts, View
+from streameval.metrics.resolved_summary import Counts, ResolvedSummary
 from streameval.status import Interval
 
 Z = 1.959963984540054
@@ -41,42 +41,42 @@ def _proportion(hits: Floats, hit_squares: Floats, total: Floats, squares: Float
 def per_class(ratio: Ratio, counts: Counts) -> Floats:
     """A row of lower and a row of upper bounds; 0 to 1 where the figure is undefined."""
     right, row, column = counts.by_class(counts.squares)
-    if ratio is counting.precision:
+    if ratio is classification.precision:
         return _proportion(counts.tp, right, counts.predicted, column)
-    if ratio is counting.recall:
+    if ratio is classification.recall:
         return _proportion(counts.tp, right, counts.support, row)
     either = counts.support + counts.predicted - counts.tp
     jaccard = _proportion(counts.tp, right, either, row + column - right)
     return 2 * jaccard / (1 + jaccard)
 
 
-def accuracy(view: View) -> Interval:
-    counts = view.counts
+def accuracy(resolved: ResolvedSummary) -> Interval:
+    counts = resolved.counts
     right_squares = counts.by_class(counts.squares)[0]
     sums = (counts.tp, right_squares, counts.support, counts.squares)
     low, high = _proportion(*(each.sum(keepdims=True) for each in sums))[:, 0].tolist()
     return low, high
 
 
-def binary(ratio: Ratio, view: View) -> Interval:
-    low, high = per_class(ratio, view.counts)[:, view.positive_place].tolist()
+def binary(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
+    low, high = per_class(ratio, resolved.counts)[:, resolved.positive_place].tolist()
     return low, high
 
 
-def macro(ratio: Ratio, view: View) -> Interval:
-    size = len(view.counts.classes)
-    return _average(ratio, view.counts, np.full(size, 1 / size))
+def macro(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
+    size = len(resolved.counts.classes)
+    return _average(ratio, resolved.counts, np.full(size, 1 / size))
 
 
-def balanced_accuracy(view: View) -> Interval:
-    present = view.counts.support > 0
-    return _average(counting.recall, view.counts, present / present.sum())
+def balanced_accuracy(resolved: ResolvedSummary) -> Interval:
+    present = resolved.counts.support > 0
+    return _average(classification.recall, resolved.counts, present / present.sum())
 
 
-def weighted(ratio: Ratio, view: View) -> Interval:
-    counts = view.counts
-    if ratio is counting.recall:
-        return accuracy(view)
+def weighted(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
+    counts = resolved.counts
+    if ratio is classification.recall:
+        return accuracy(resolved)
     shares = counts.support / counts.total
     values = divide(*ratio(counts), 0)
     # The class mix is a sample too.
@@ -87,7 +87,7 @@ def weighted(ratio: Ratio, view: View) -> Interval:
 def _average(ratio: Ratio, counts: Counts, shares: Floats, variance: float = 0.0) -> Interval:
     values = divide(*ratio(counts), 0)
     distances = (per_class(ratio, counts) - values) * shares
-    inflation = _f1_inflation(counts, values, shares) if ratio is counting.f1 else 1.0
+    inflation = _f1_inflation(counts, values, shares) if ratio is classification.f1 else 1.0
     return _combine(float(values @ shares), distances, inflation, variance)
 
 
@@ -107,18 +107,20 @@ def _combine(value: float, distances: Floats, inflation: float, variance: float 
     return max(value - below, 0.0), min(value + above, 1.0)
 
 
-def roc_auc(view: View) -> Interval:
-    values = auc(view.rankings)
-    bounds = _delong(view.rankings, values, view.rankings.sizes * _rows_per_weight(view))
+def roc_auc(resolved: ResolvedSummary) -> Interval:
+    values = auc(resolved.rankings)
+    bounds = _delong(
+        resolved.rankings, values, resolved.rankings.sizes * _rows_per_weight(resolved)
+    )
     # A summary lacks the covariance between classes, so take each row as counting for two.
     inflation = min(len(values), 2)
     return _combine(float(values.mean()), (bounds - values) / len(values), inflation)
 
 
-def _rows_per_weight(view: View) -> Floats:
+def _rows_per_weight(resolved: ResolvedSummary) -> Floats:
     """For each ranking, the independent rows that a unit of negative and positive weight is."""
-    confusion, classes = view.summary.confusion, len(view.rankings.classes)
-    ranking = view.label_rankings().take(confusion.positions()[0])
+    confusion, classes = resolved.summary.confusion, len(resolved.rankings.classes)
+    ranking = resolved.label_rankings().take(confusion.positions()[0])
     own = np.array([np.bincount(ranking + 1, each, classes + 1) for each in confusion.counts[1:]])
     weights, squares = np.stack([own.sum(axis=1, keepdims=True) - own, own], axis=1)[..., 1:]
     return divide(weights, squares, 1.0)

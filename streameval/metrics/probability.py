@@ -4,13 +4,13 @@ from math import nan
 
 import numpy as np
 
-from streameval.metrics.view import View
+from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.summary import ScoreSummary
 from streameval.summary.summary import CONFIDENCE, VECTOR
 
 
-def probabilities(view: View) -> ScoreSummary | None:
-    scores = view.scores
+def probabilities(resolved: ResolvedSummary) -> ScoreSummary | None:
+    scores = resolved.scores
     return scores if scores and scores.are_probabilities and _weight(scores) > 0 else None
 
 
@@ -18,22 +18,22 @@ def _weight(scores: ScoreSummary) -> float:
     return float(scores.calibration[0].sum())
 
 
-def log_loss(view: View) -> float:
-    scores = probabilities(view)
-    return scores.log_loss_sum / _weight(scores) if scores and view.kind != CONFIDENCE else nan
+def log_loss(resolved: ResolvedSummary) -> float:
+    scores = probabilities(resolved)
+    return scores.log_loss_sum / _weight(scores) if scores and resolved.kind != CONFIDENCE else nan
 
 
-def brier(view: View) -> float:
-    scores = probabilities(view)
-    if scores is None or view.kind == CONFIDENCE:
+def brier(resolved: ResolvedSummary) -> float:
+    scores = probabilities(resolved)
+    if scores is None or resolved.kind == CONFIDENCE:
         return nan
     # Two classes count each error twice; scikit-learn halves that to match a single score.
-    halved = view.kind == VECTOR and len(scores.histograms) <= 2
+    halved = resolved.kind == VECTOR and len(scores.histograms) <= 2
     return scores.brier_sum / _weight(scores) / (2 if halved else 1)
 
 
-def ece(view: View) -> float:
-    scores = probabilities(view)
+def ece(resolved: ResolvedSummary) -> float:
+    scores = probabilities(resolved)
     if scores is None:
         return nan
     _, expected, observed = scores.calibration

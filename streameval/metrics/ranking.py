@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.batch import Floats
 from streameval.summary import Histogram
-from streameval.summary.sums import without_dust
+from streameval.summary.sums import drop_rounding_errors
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def _stacked(histograms: Mapping[str, Histogram], truths: Mapping[str, float]) -
     total = sum(truths.values())
     positives = np.array([truths.get(name, 0.0) for name in histograms])
     unscored = np.array([total - positives, positives]) - counts.sum(axis=2)
-    counts[..., -1] = without_dust(unscored, np.array(100 * total)).clip(min=0)
+    counts[..., -1] = drop_rounding_errors(unscored, np.array(100 * total)).clip(min=0)
     return counts
 
 

@@ -33,7 +33,7 @@ class Histogram:
         """A histogram for each row of the matrices, whose columns are outcomes."""
         keys = score_keys(scores)
         if weight is None:
-            # The truth rides in the lowest bit, so a plain sort does the work of a slow argsort.
+            # The truth is packed into the lowest bit, so a plain sort replaces a slow argsort.
             keys <<= 1
             keys |= positive
             keys.sort()

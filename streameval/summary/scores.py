@@ -11,7 +11,7 @@ from streameval.batch import Floats, Ints, Mask, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.scoring import Scoring, best_columns
-from streameval.summary.sums import without_dust
+from streameval.summary.sums import drop_rounding_errors
 from streameval.values.classes import match_classes
 
 CALIBRATION_BINS = 10
@@ -82,7 +82,7 @@ class ScoreSummary:
         budget = _bins_per_class(bins, len(by_class))
         histograms = {name: Histogram.merge(each, budget) for name, each in by_class.items()}
         sums = np.array([part.sums for part in parts])
-        total = without_dust(sums.sum(axis=0), np.abs(sums).sum(axis=0))
+        total = drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0))
         return cls(histograms, total, Confusion.merge([part.truths for part in parts]))
 
     def negated(self) -> ScoreSummary:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from streameval.batch import Floats, Ints
 
-# Weights that cancel leave rounding dust, which would pass for a class that is still there.
-_DUST = 1e-12
+# Weights that cancel leave a rounding error, which would pass for a class that is still there.
+_ROUNDING = 1e-12
 # A table with this many cells for each key is still quicker to fill than the keys are to sort.
 _CELLS_PER_KEY = 4
 
@@ -25,8 +25,8 @@ def run_bounds(keys: NDArray[Any]) -> Ints:
     return changed.nonzero()[0]
 
 
-def without_dust(sums: Floats, magnitudes: Floats) -> Floats:
-    return np.where(np.abs(sums) <= _DUST * magnitudes, 0.0, sums)
+def drop_rounding_errors(sums: Floats, magnitudes: Floats) -> Floats:
+    return np.where(np.abs(sums) <= _ROUNDING * magnitudes, 0.0, sums)
 
 
 def fits_a_table(cells: int, keys: int) -> bool:
@@ -38,7 +38,7 @@ def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     if counts.min(initial=0) >= 0:
         return _sums(keys, counts)
     distinct, both = _sums(keys, np.concatenate([counts, np.abs(counts)]))
-    sums = without_dust(*np.split(both, 2))
+    sums = drop_rounding_errors(*np.split(both, 2))
     left = sums.any(axis=0)
     return distinct[left], sums[:, left]
 

@@ -8,7 +8,7 @@ from streameval import codec
 from streameval.batch import Batch, Names
 from streameval.codec import Changes
 from streameval.drift import Drift
-from streameval.metrics.confidence import is_confidence
+from streameval.metrics.score_kind_check import is_confidence
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
@@ -172,9 +172,9 @@ class ModelTracker:
 
     def _class_counts(self, now: float) -> dict[str, ClassCounts]:
         total = self.whole.results[0]
-        if total.outcomes and not total.view.counts.classes:
+        if total.outcomes and not total.resolved.counts.classes:
             return {}
-        counts, class_map = total.view.counts, self.context(now).class_map
+        counts, class_map = total.resolved.counts, self.context(now).class_map
         if self._verdicts is not None:
             counts = first_counts(
                 self._verdicts.summary(), class_map, self.scoring, self._predicted

@@ -137,7 +137,7 @@ def _slice_row(result: Result, alerting: bool) -> list[Any]:
 
 def _matrix(result: Result, wrong: Sequence[tuple[str, str, float]]) -> dict[str, Any]:
     """The confusion among the most confused classes, with the rest in a last row and column."""
-    counts = result.view.counts
+    counts = result.resolved.counts
     confused = (name for cell in wrong for name in cell[:2])
     largest = (counts.classes[at] for at in np.argsort(-counts.support)[:MAX_MATRIX_CLASSES])
     chosen = list(dict.fromkeys((*confused, *largest)))[:MAX_MATRIX_CLASSES]

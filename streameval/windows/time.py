@@ -52,9 +52,9 @@ class TimeWindow:
         if time > self.since:
             self._add(summary, floor(time / self.width), now)
 
-    def absorb(self, other: "TimeWindow", now: float) -> None:
-        for index, bucket in list(other._buckets.items()):
-            self._add(bucket.summary(), index, now)
+    def parts(self) -> list[tuple[float, Summary]]:
+        """Each bucket's summary, with a time inside it."""
+        return [((at + 0.5) * self.width, each.summary()) for at, each in self._buckets.items()]
 
     def _add(self, summary: Summary, index: int, now: float) -> None:
         if index < self.oldest_bucket(now):

@@ -1,7 +1,6 @@
 """States saved by earlier releases open with the same figures, and go on counting."""
 
 import json
-import pickle
 import tarfile
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
+from streameval import Evaluator
 from tests.state import scenarios, traffic
 from tests.state.scenarios import AFTER, BEFORE, figures, figures_of
 from tests.support import eventually
@@ -108,7 +108,7 @@ def test_monitor(release, tmp_path):
 @pytest.mark.parametrize("name", scenarios.EVALUATORS)
 def test_evaluator(release, name, tmp_path):
     saved = unpack(release, "evaluators", tmp_path)[name]
-    evaluator = pickle.loads((tmp_path / "state" / f"{name}.pickle").read_bytes())
+    evaluator = Evaluator.load(tmp_path / "state" / f"{name}.pickle")
     assert list(differences(saved, figures_of(evaluator.result().to_dict()))) == []
 
     model, options = scenarios.EVALUATORS[name]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streameval import Evaluator, InputError
-from tests.core.reference import evaluate
+from tests.metrics.reference import evaluate
 
 approx = pytest.approx
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from streameval.batch import Floats, Ints
-from streameval.metrics.confidence import could_be_confidence, is_confidence
 from streameval.metrics.ranking import Rankings
+from streameval.metrics.score_kind_check import could_be_confidence, is_confidence
 from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
 from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
@@ -58,7 +58,7 @@ class Counts:
         ]
 
 
-class View:
+class ResolvedSummary:
     """Whatever would mislead is left out here, once, with a note that says why."""
 
     def __init__(self, summary: Summary, scoring: Scoring, class_map: ClassMap) -> None:
@@ -84,7 +84,7 @@ class View:
 
     @cached_property
     def histogram_class(self) -> str | None:
-        """The one histogram that speaks for a binary model."""
+        """The class whose histogram gives a binary model its AUC."""
         histograms = self.scores.histograms if self.scores else {}
         if POSITIVE in histograms:
             return POSITIVE

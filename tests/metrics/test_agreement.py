@@ -12,7 +12,7 @@ from streameval.columns import batch_of
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.summary import Scoring, Summary
-from tests.core.reference import count_metrics, evaluate, score_metrics
+from tests.metrics.reference import count_metrics, evaluate, score_metrics
 from tests.support import report
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from streameval.metrics import CATALOGUE
-from tests.core.reference import evaluate
+from tests.metrics.reference import evaluate
 
 TRIALS = 400
 

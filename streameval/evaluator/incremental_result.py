@@ -1,7 +1,7 @@
 """The headline metrics kept up to date row by row, for callers who read after every update.
 
-It starts from a full `Result` and follows the rows buffered since. It gives up, and a full result
-is made instead, at any row that could change how classes are matched. Figures that it does not
+It starts from a full `Result` and follows the rows buffered since. A full result is
+made instead at any row that could change how classes are matched. Figures that it does not
 follow are computed from the summary when they are read, as usual.
 """
 
@@ -14,24 +14,24 @@ import numpy as np
 
 from streameval.batch import Batch
 from streameval.columns.row_buffer import RowBuffer
-from streameval.evaluator.scope import Scope
-from streameval.evaluator.tallies import RunningAuc, RunningCounts, Tally
-from streameval.metrics import View
+from streameval.evaluator.incremental_metrics import ClassTotals, IncrementalAuc, IncrementalCounts
+from streameval.evaluator.window import EvaluatorWindow
+from streameval.metrics import ResolvedSummary
 from streameval.result import Result
 from streameval.summary import ClassMap, Summary
 from streameval.summary.summary import SINGLE
 from streameval.windows import CountWindow, TimeWindow
 
-# The tallies of a row's label and prediction, and whether it is a positive.
-Step = tuple[Tally, Tally, bool]
+# The totals of a row's label and prediction, and whether it is a positive.
+Cell = tuple[ClassTotals, ClassTotals, bool]
 
 _MOST_ROWS_BEHIND = 2000
 _NO_SCORES = np.zeros(0)
 
 
 @dataclass(frozen=True)
-class _Basis:
-    """What a running result's other figures are computed from."""
+class _Start:
+    """What an incremental result's other figures are computed from."""
 
     earlier: Summary | Batch  # the rows themselves, in a window of rows
     limit: int
@@ -39,10 +39,10 @@ class _Basis:
     predicted: tuple[str, ...]
 
 
-class _RunningResult(Result):
+class _IncrementalResult(Result):
     # Slots take the place of the computed attributes, and are quicker to fill.
-    __slots__ = ("_basis", "_buffered", "accuracy", "f1_macro", "f1_micro", "scoring", "window")
-    _basis: _Basis
+    __slots__ = ("_buffered", "_start", "accuracy", "f1_macro", "f1_micro", "scoring", "window")
+    _start: _Start
     _buffered: int
     accuracy: float
     f1_macro: float
@@ -51,53 +51,53 @@ class _RunningResult(Result):
 
     @cached_property
     def summary(self) -> Summary:  # type: ignore[override]
-        basis, later = self._basis, self._basis.buffer.batch(self._buffered)
-        if isinstance(basis.earlier, Summary):
-            return Summary.merge([basis.earlier, Summary.of(later, self.scoring)])
-        return Summary.of(Batch.concat([basis.earlier, later])[-basis.limit :], self.scoring)
+        start, later = self._start, self._start.buffer.batch(self._buffered)
+        if isinstance(start.earlier, Summary):
+            return Summary.merge([start.earlier, Summary.of(later, self.scoring)])
+        return Summary.of(Batch.concat([start.earlier, later])[-start.limit :], self.scoring)
 
     @cached_property
-    def view(self) -> View:
-        class_map = ClassMap.of(self.summary.confusion, self.scoring, self._basis.predicted)
-        return View(self.summary, self.scoring, class_map)
+    def resolved(self) -> ResolvedSummary:
+        class_map = ClassMap.of(self.summary.confusion, self.scoring, self._start.predicted)
+        return ResolvedSummary(self.summary, self.scoring, class_map)
 
 
-class _RankedResult(_RunningResult):
+class _RankedResult(_IncrementalResult):
     __slots__ = ("roc_auc",)
     roc_auc: float
 
 
-class Running:
+class IncrementalResults:
     def __init__(
         self,
         start: Result,
         class_map: ClassMap,
-        scope: Scope,
+        outcomes: EvaluatorWindow,
         buffer: RowBuffer,
         clock: Callable[[], float],
     ) -> None:
         self._buffer, self._read, self._clock = buffer, len(buffer), clock
         self._class_map, self._scoring, self._window_name = class_map, start.scoring, start.window
-        self._steps: dict[int, Step] = {}
-        self._counts = RunningCounts(start.view.counts, class_map.classes)
-        self._auc: RunningAuc | None = None
+        self._steps: dict[int, Cell] = {}
+        self._counts = IncrementalCounts(start.resolved.counts, class_map.classes)
+        self._auc: IncrementalAuc | None = None
         # In a window of rows: each row's step, score and weight, kept for when it leaves.
-        self._past: tuple[list[Step], list[float], list[float]] | None = None
+        self._past: tuple[list[Cell], list[float], list[float]] | None = None
         self._limit = 0
         self._seconds, self._oldest, self._until = 0.0, -inf, inf
         earlier: Summary | Batch = start.summary
         with_auc = _has_plain_auc(start, class_map)
-        window = scope.window
+        window = outcomes.window
         if isinstance(window, CountWindow):
             self._limit, earlier = window.span.rows, window.rows()
             self._follow_rows(earlier, with_auc)
         elif with_auc:
-            self._auc = RunningAuc(_NO_SCORES, _NO_SCORES, start.view.histogram)
+            self._auc = IncrementalAuc(_NO_SCORES, _NO_SCORES, start.resolved.histogram)
         if isinstance(window, TimeWindow) and start.end is not None:
             self._seconds = window.span.seconds
             self._oldest = window.oldest_bucket(start.end) * window.width
             self._until = (floor(start.end / window.width) + 1) * window.width
-        self._basis = _Basis(earlier, self._limit, buffer, tuple(scope.predicted))
+        self._start = _Start(earlier, self._limit, buffer, tuple(outcomes.predicted))
 
     def _follow_rows(self, rows: Batch, with_auc: bool) -> None:
         label, prediction = rows.label, rows.prediction
@@ -114,14 +114,14 @@ class Running:
         self._past = [steps[place] for place in places.tolist()], score.tolist(), weights
         if with_auc:
             scored, positive = rows.has("score"), self._scoring.positives(label)
-            self._auc = RunningAuc(score[scored & ~positive], score[scored & positive], None)
+            self._auc = IncrementalAuc(score[scored & ~positive], score[scored & positive], None)
 
-    def _step(self, label: str, prediction: str) -> Step:
-        tallies, matched = self._counts.tallies, self._class_map
+    def _step(self, label: str, prediction: str) -> Cell:
+        totals, matched = self._counts.totals, self._class_map
         positive = self._scoring.is_positive(label)
-        return tallies[matched.labels[label]], tallies[matched.predictions[prediction]], positive
+        return totals[matched.labels[label]], totals[matched.predictions[prediction]], positive
 
-    def _new_step(self, cell: int) -> Step | None:
+    def _new_step(self, cell: int) -> Cell | None:
         label, prediction = self._buffer.pairs[cell]
         if label not in self._class_map.labels or prediction not in self._class_map.predictions:
             return None
@@ -160,13 +160,13 @@ class Running:
             counts.change(step[0], step[1], weight, 1)
         if (figures := counts.figures()) is None:
             return None
-        result: _RunningResult
+        result: _IncrementalResult
         if self._auc is None:
-            result = _RunningResult()
+            result = _IncrementalResult()
         else:
             result = _RankedResult()
             result.roc_auc = self._auc.value()
-        result._basis, result._buffered = self._basis, size
+        result._start, result._buffered = self._start, size
         result.scoring, result.window = self._scoring, self._window_name
         result.accuracy, result.f1_macro = figures
         result.f1_micro = result.accuracy
@@ -188,7 +188,7 @@ def _has_plain_auc(result: Result, class_map: ClassMap) -> bool:
     """Whether the AUC plainly is one score's, with every weight 1."""
     rows, weights, squares = result.summary.confusion.counts
     return (
-        result.view.kind == SINGLE
+        result.resolved.kind == SINGLE
         and result.summary.scores.keys() == {SINGLE}
         and (len(class_map.classes) <= 2 or result.scoring.positive is not None)
         and bool((rows == weights).all() and (rows == squares).all())

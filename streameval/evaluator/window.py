@@ -1,18 +1,16 @@
 """The outcomes that an evaluator covers: all of them, the last N, or those of a recent time."""
 
-from __future__ import annotations
+from collections.abc import Iterable
 
-from streameval.batch import Batch
+from streameval.batch import Batch, BatchBuffer
 from streameval.summary import FULL_BINS, Scoring, Summary
 from streameval.units import Span
 from streameval.windows import Bucket, CountWindow, TimeWindow, split_by_bucket
 
-# Summarising has a fixed cost, so short batches wait for company.
-_WAITING_ROWS = 1 << 15
-_WAITING_BATCHES = 512
+_BUFFERED_ROWS = 1 << 15
 
 
-class Scope:
+class EvaluatorWindow:
     def __init__(self, span: Span | None, scoring: Scoring) -> None:
         self._scoring = scoring
         self.window: Bucket | CountWindow | TimeWindow = Bucket()
@@ -20,21 +18,16 @@ class Scope:
             self.window = CountWindow(span, scoring, FULL_BINS) if span.rows else TimeWindow(span)
         # Every class ever predicted. A window in which one is absent must still know its name.
         self.predicted: set[str] = set()
-        self._waiting: list[Batch] = []
-        self._waiting_rows = 0
+        self._buffer = BatchBuffer(Batch, _BUFFERED_ROWS)
 
     def add(self, outcomes: Batch, now: float) -> None:
-        if outcomes.size >= _WAITING_ROWS:
-            self._settle(now)
-        if outcomes.size:
-            self._waiting.append(outcomes)
-            self._waiting_rows += outcomes.size
-        if self._waiting_rows >= _WAITING_ROWS or len(self._waiting) >= _WAITING_BATCHES:
-            self._settle(now)
+        if outcomes.size >= _BUFFERED_ROWS:
+            self._flush(now)  # Joining it to buffered rows would copy it.
+        if self._buffer.add(outcomes):
+            self._flush(now)
 
-    def _settle(self, now: float) -> None:
-        outcomes, window = Batch.concat(self._waiting), self.window
-        self._waiting, self._waiting_rows = [], 0
+    def _flush(self, now: float) -> None:
+        outcomes, window = self._buffer.take(), self.window
         if outcomes.prediction is None:
             return
         if isinstance(window, Bucket):
@@ -49,20 +42,26 @@ class Scope:
                 window.add(Summary.of(outcomes[rows], self._scoring), time, now)
 
     def summary(self, now: float) -> Summary:
-        self._settle(now)
+        self._flush(now)
         window = self.window
         return window.summary() if isinstance(window, Bucket) else window.summary(now)
 
-    def absorb(self, other: Scope, now: float) -> None:
-        """Add the outcomes of a scope with the same span."""
-        self._settle(now)
-        other._settle(now)
-        self.predicted |= other.predicted
-        match self.window, other.window:
-            case TimeWindow() as mine, TimeWindow() as theirs:
-                mine.absorb(theirs, now)
-            case CountWindow() as mine, CountWindow() as theirs:
-                for part in theirs.parts():
-                    mine.add(part)
-            case Bucket() as mine, Bucket() as theirs:
-                mine.add(theirs.summary())
+    def contents(self, now: float) -> tuple[list[tuple[float, Summary]], list[Batch]]:
+        """Summaries with their times, and rows from the oldest. `extend` takes both."""
+        self._flush(now)
+        if isinstance(self.window, CountWindow):
+            return [], self.window.parts()
+        if isinstance(self.window, TimeWindow):
+            return self.window.parts(), []
+        return [(0.0, self.window.summary())], []
+
+    def extend(
+        self, summaries: Iterable[tuple[float, Summary]], rows: Iterable[Batch], now: float
+    ) -> None:
+        for time, summary in summaries:
+            if isinstance(self.window, TimeWindow):
+                self.window.add(summary, time, now)
+            elif isinstance(self.window, Bucket):
+                self.window.add(summary)
+        for batch in rows:
+            self.add(batch, now)

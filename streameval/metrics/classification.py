@@ -7,14 +7,14 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.metrics.view import Counts, View
+from streameval.metrics.resolved_summary import Counts, ResolvedSummary
 
 # A per-class figure as (numerator, denominator).
 Ratio = Callable[[Counts], tuple[Floats, Floats]]
 Sum = TypeVar("Sum", float, Floats)
 
 
-class Tallied(Protocol[Sum]):
+class HasTotals(Protocol[Sum]):
     """The counts of every class, or of one."""
 
     tp: Sum
@@ -30,7 +30,7 @@ def recall(counts: Counts) -> tuple[Floats, Floats]:
     return counts.tp, counts.support
 
 
-def f1(counts: Tallied[Sum]) -> tuple[Sum, Sum]:
+def f1(counts: HasTotals[Sum]) -> tuple[Sum, Sum]:
     return 2.0 * counts.tp, counts.support + counts.predicted
 
 
@@ -44,59 +44,59 @@ def divide(above: Floats, below: Floats, undefined: float = nan) -> Floats:
     )
 
 
-def accuracy(view: View) -> float:
-    counts = view.counts
+def accuracy(resolved: ResolvedSummary) -> float:
+    counts = resolved.counts
     return float(counts.tp.sum()) / counts.total if counts.total > 0 else nan
 
 
-def majority_accuracy(view: View) -> float:
-    counts = view.counts
+def majority_accuracy(resolved: ResolvedSummary) -> float:
+    counts = resolved.counts
     return float(counts.support.max()) / counts.total if counts.total > 0 else nan
 
 
-def macro(ratio: Ratio, view: View) -> float:
-    counts = view.counts
+def macro(ratio: Ratio, resolved: ResolvedSummary) -> float:
+    counts = resolved.counts
     return float(divide(*ratio(counts), 0).sum()) / len(counts.tp) if counts.total > 0 else nan
 
 
-def weighted(ratio: Ratio, view: View) -> float:
-    counts = view.counts
+def weighted(ratio: Ratio, resolved: ResolvedSummary) -> float:
+    counts = resolved.counts
     if counts.total <= 0:
         return nan
     return float((divide(*ratio(counts), 0) * counts.support).sum()) / counts.total
 
 
-def binary(ratio: Ratio, view: View) -> float:
-    place = view.positive_place
-    return nan if place is None else float(divide(*ratio(view.counts))[place])
+def binary(ratio: Ratio, resolved: ResolvedSummary) -> float:
+    place = resolved.positive_place
+    return nan if place is None else float(divide(*ratio(resolved.counts))[place])
 
 
-def balanced_accuracy(view: View) -> float:
-    counts = view.counts
+def balanced_accuracy(resolved: ResolvedSummary) -> float:
+    counts = resolved.counts
     return float(np.nanmean(divide(*recall(counts)))) if counts.total > 0 else nan
 
 
-def f1_macro_harmonic(view: View) -> float:
-    mean_precision, mean_recall = macro(precision, view), macro(recall, view)
+def f1_macro_harmonic(resolved: ResolvedSummary) -> float:
+    mean_precision, mean_recall = macro(precision, resolved), macro(recall, resolved)
     both = mean_precision + mean_recall
     return 2 * mean_precision * mean_recall / both if both else 0.0
 
 
-def mcc(view: View) -> float:
+def mcc(resolved: ResolvedSummary) -> float:
     """Undefined when the truth has one class; 0 for a model that predicts only one."""
-    counts = view.counts
+    counts = resolved.counts
     if np.count_nonzero(counts.support) < 2:
         return nan
     if np.count_nonzero(counts.predicted) < 2:
         return 0.0
     truth, predicted = counts.support / counts.total, counts.predicted / counts.total
     spread = sqrt(abs(float(truth @ (1 - truth)) * float(predicted @ (1 - predicted))))
-    return (accuracy(view) - float(truth @ predicted)) / spread if spread > 0 else nan
+    return (accuracy(resolved) - float(truth @ predicted)) / spread if spread > 0 else nan
 
 
-def kappa(view: View) -> float:
-    counts = view.counts
+def kappa(resolved: ResolvedSummary) -> float:
+    counts = resolved.counts
     if np.count_nonzero(counts.support + counts.predicted) < 2:
         return nan
     by_chance = float((counts.support / counts.total) @ (counts.predicted / counts.total))
-    return (accuracy(view) - by_chance) / (1 - by_chance) if by_chance < 1 else nan
+    return (accuracy(resolved) - by_chance) / (1 - by_chance) if by_chance < 1 else nan

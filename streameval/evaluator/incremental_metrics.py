@@ -7,15 +7,15 @@ from math import inf, nan
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.metrics import Counts, counting
+from streameval.metrics import Counts, classification
 from streameval.summary import Histogram
 
 # A sum this far below a weight that has left it may be mostly rounding.
-_DUST = 1e-6
+_ROUNDING = 1e-6
 
 
 @dataclass(slots=True, eq=False)
-class Tally:
+class ClassTotals:
     """One class's weight as truth, as prediction and as both, and its rows as either."""
 
     tp: float = 0.0
@@ -24,20 +24,20 @@ class Tally:
     rows: int = 0
 
 
-class RunningCounts:
+class IncrementalCounts:
     def __init__(self, counts: Counts, classes: list[str]) -> None:
         _, label_rows, predicted_rows = counts.by_class(counts.rows)
         rows = (label_rows + predicted_rows).astype(int)
         columns = (each.tolist() for each in (counts.tp, counts.support, counts.predicted, rows))
-        present = dict(zip(counts.classes, map(Tally, *columns), strict=True))
-        self.tallies = {name: Tally() for name in classes} | present
+        present = dict(zip(counts.classes, map(ClassTotals, *columns), strict=True))
+        self.totals = {name: ClassTotals() for name in classes} | present
         self._right, self._total = float(counts.tp.sum()), counts.total
         self._heaviest_gone = 0.0
         self._stale = set(present.values())
-        self._f1: dict[Tally, float] = {}  # of the classes that occur
+        self._f1: dict[ClassTotals, float] = {}  # of the classes that occur
         self._figures: tuple[float, float] | None = None
 
-    def change(self, label: Tally, prediction: Tally, weight: float, rows: int) -> None:
+    def change(self, label: ClassTotals, prediction: ClassTotals, weight: float, rows: int) -> None:
         """Add a row, or take one back by negating its ``weight`` and ``rows``."""
         self._total += weight
         label.support += weight
@@ -57,25 +57,25 @@ class RunningCounts:
         """Accuracy and macro F1, or None if only a full result can be trusted."""
         if not self._stale:
             return self._figures
-        f1, dust = self._f1, _DUST * self._heaviest_gone
-        for tally in self._stale:
-            above, below = counting.f1(tally)
-            if below > dust and tally.rows:
-                f1[tally] = above / below
-            elif tally.rows:
+        f1, rounding = self._f1, _ROUNDING * self._heaviest_gone
+        for totals in self._stale:
+            above, below = classification.f1(totals)
+            if below > rounding and totals.rows:
+                f1[totals] = above / below
+            elif totals.rows:
                 return None
             else:
-                tally.tp = tally.support = tally.predicted = 0.0
-                f1.pop(tally, None)
+                totals.tp = totals.support = totals.predicted = 0.0
+                f1.pop(totals, None)
         # With next to nothing right, the names may not be comparable.
-        if self._right <= dust + _DUST * self._total:
+        if self._right <= rounding + _ROUNDING * self._total:
             return None
         self._stale.clear()
         self._figures = self._right / self._total, sum(f1.values()) / len(f1)
         return self._figures
 
 
-class RunningAuc:
+class IncrementalAuc:
     """Exact among the scores it is given, which rank against a fixed histogram of earlier ones.
 
     Everything is counted twice over, so that a tie is worth a whole number.

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from streameval import Evaluator, InputError
 from streameval.summary.score_keys import key_scores, score_keys
-from tests.core.reference import evaluate
+from tests.metrics.reference import evaluate
 
 
 def sigmoid(logits):

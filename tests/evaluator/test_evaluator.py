@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from streameval import Evaluator, InputError, SettingsError
 from streameval.metrics import HEADLINE
-from tests.core.reference import evaluate
+from tests.metrics.reference import evaluate
 
 
 def stream(rows, seed=0, classes=2):

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from streameval import InputError, Monitor, SettingsError, StateError
 from streameval.tracking import admission
-from tests.core.reference import evaluate
+from tests.metrics.reference import evaluate
 from tests.support import report, streameval, write_jsonl
 
 
