@@ -17,6 +17,8 @@ def rendered():
         built = module.dashboard().build()
         for number, panel in enumerate(built.panels, 1):
             panel.id_val = number
+        for link in built.links:
+            link.placement = None  # The SDK always sets one, which hides the link in a menu.
         plain = json.loads(JSONEncoder().encode(built))
         name = f"{built.uid.removeprefix('streameval-')}.json"
         files[name] = json.dumps(plain, indent=2, sort_keys=True) + "\n"

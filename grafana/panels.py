@@ -85,8 +85,10 @@ def matrix(title, description, expr, row, column, width=12):
         "custom.cellOptions": {"type": "color-background", "mode": "basic"},
     }
     style(panel, f"{row}\\{column}", {"unit": "string", "custom.width": 140})
+    # Rows and columns come in order of first appearance, and a sort step takes only one field.
+    order = [_step("sortBy", sort=[{"field": name}]) for name in (column, row)]
     return (
-        panel.transformations([_step("groupingToMatrix", **grid)])
+        panel.transformations([*order, _step("groupingToMatrix", **grid)])
         .override_by_field_type("number", properties(shading))
         .min(0)
         .min_width(50)

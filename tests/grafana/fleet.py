@@ -7,7 +7,6 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
-from confluent_kafka import Producer
 
 from tests.deploy.servers import prometheus
 from tests.support import eventually, watching, write_jsonl
@@ -61,6 +60,8 @@ class Traffic:
 @contextmanager
 def live_fleet(folder, healthy_seconds=0):
     """A Prometheus that scrapes the monitor, once the odd model's drift has been seen."""
+    from confluent_kafka import Producer
+
     # The mock cluster lives as long as this producer.
     kafka = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     [broker] = kafka.list_topics(timeout=30).brokers.values()

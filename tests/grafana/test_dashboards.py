@@ -1,13 +1,19 @@
 """The dashboards are current, follow Grafana's conventions, and every query of theirs has data."""
 
 import json
+import random
 import re
 import time
 
+import numpy as np
 import pytest
+from sklearn.metrics import confusion_matrix
 
 from grafana.build import FOLDER, rendered
+from streameval import Monitor
+from streameval.export.prometheus import families
 from tests.grafana.fleet import CLASSES, MODEL, REGIONS, live_fleet
+from tests.grafana.transform import shown
 from tests.support import eventually
 
 BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
@@ -105,6 +111,48 @@ def test_the_fleet_links_to_variables_of_the_model_dashboard():
     assert url.startswith(f"/d/{BOARDS['model']['uid']}?")
     names = {variable["name"] for variable in BOARDS["model"]["templating"]["list"]}
     assert set(re.findall(r"var-(\w+)", url)) == {"model", "replica"} <= names
+
+
+@each_board
+def test_links_to_the_other_dashboards_are_not_hidden_in_a_menu(board):
+    [link] = board["links"]
+    assert "placement" not in link
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_confusion_matrix_keeps_its_diagonal(seed):
+    """One class is never predicted, one is never true, and Prometheus answers in any order."""
+    truth = ["ant", "ant", "bee", "cat", "cat", "cat", "dog"]
+    predicted = ["cat", "cat", "bee", "cat", "eel", "dog", "dog"]
+    with Monitor(window="1h") as monitor:
+        monitor.update_many(truth, predicted)
+        exported = {family.name: family for family in families(monitor.snapshot())}
+    answer = [
+        ({name: sample.labels[name] for name in ("label", "prediction")}, sample.value)
+        for sample in exported["streameval_confusion_outcomes"].samples
+    ]
+    random.Random(seed).shuffle(answer)
+    [panel] = [each for each in panels(BOARDS["model"]) if each["title"] == "Confusion matrix"]
+    columns = shown(panel, [answer])
+    assert columns.pop("label\\prediction") == list(columns) == sorted({*truth, *predicted})
+    assert (np.transpose(list(columns.values())) == confusion_matrix(truth, predicted)).all()
+
+
+@each_board
+def test_every_table_has_the_columns_that_its_options_name(board, server):
+    values = choose(board, server)
+
+    def answer(target):
+        found = eventually(lambda: server.query(interpolate(target["expr"], values)))
+        return [(each["metric"], float(each["value"][1])) for each in found]
+
+    for panel in panels(board):
+        if "transformations" in panel:
+            matchers = [rule["matcher"] for rule in panel["fieldConfig"]["overrides"]]
+            named = {matcher["options"] for matcher in matchers if matcher["id"] == "byName"}
+            columns = shown(panel, list(map(answer, panel["targets"])))
+            assert named <= columns.keys(), panel["title"]
+            assert not any(name.startswith(("Value", "Time")) for name in columns), panel["title"]
 
 
 @each_board

@@ -6,9 +6,11 @@ would be a wrong number. What is left out is never computed, and is counted in `
 
 import heapq
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 
 from streameval.export.prometheus import series
 from streameval.export.prometheus.samples import Samples
@@ -108,13 +110,13 @@ def _write_confusion(samples: Samples, model: ModelView) -> None:
     sizes = {name: each.tp + each.fp + each.fn for name, each in model.status.class_counts.items()}
     shown = set(heapq.nlargest(CONFUSION_CLASSES, sizes, key=sizes.__getitem__))
     for window, result in model.windows.items():
+        counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
         for cell in result.confusion:
-            label, prediction = cell["label"], cell["prediction"]
-            pair = (
-                label if label in shown else OTHER,
-                prediction if prediction in shown else OTHER,
-            )
-            samples.add(series.CONFUSION, (model.status.name, window, *pair), cell["count"])
+            names = cell["label"], cell["prediction"]
+            counts[tuple(name if name in shown else OTHER for name in names)] += cell["count"]
+        # With the zeros, a table built from the series has the same rows as columns.
+        for pair in product(sorted(set().union(*counts)), repeat=2):
+            samples.set(series.CONFUSION, (model.status.name, window, *pair), counts[pair])
 
 
 def _write_slices(samples: Samples, model: ModelView) -> None:
