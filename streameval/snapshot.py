@@ -41,6 +41,7 @@ class Snapshot:
     join: JoinStatus | None = None
     limits_hit: dict[str, int] = field(default_factory=dict)  # rows affected, by limit
     notes: list[str] = field(default_factory=list)
+    losses: list[Rejection] = field(default_factory=list)  # one for each source and reason
 
     @property
     def alerts(self) -> list[Alert]:
@@ -76,7 +77,7 @@ class Snapshot:
             "results": [each.to_dict() for each in (self.results if results is None else results)],
             **{
                 name: plain(getattr(self, name))
-                for name in (*accounts, "join", "limits_hit", "notes", "time")
+                for name in (*accounts, "losses", "join", "limits_hit", "notes", "time")
             },
         }
 

@@ -25,6 +25,10 @@ class Rejection:
     source: str = ""  # as configured
 
 
+class Loss(Rejection):
+    """Data that went before it was read or stored. ``count`` is its records, or 1 if unknown."""
+
+
 @dataclass
 class Records:
     """Where every record went: ``read`` is the sum of the rest, without ``ignored_values``."""

@@ -190,6 +190,25 @@ groups:
             The page of {{ $labels.instance }} says why.
           runbook_url: docs/runbooks.md#streamevalsourceproblem
 
+      # The counter first appears above 0, and often rises while the monitor is down or moves to
+      # another host, so it is compared with its last value on any instance.
+      - alert: StreamevalDataLost
+        expr: |
+          streameval_losses_total
+          > ignoring (instance, pod) group_left ()
+          max without (instance, pod) (last_over_time(streameval_losses_total[7d] offset 1h))
+          or increase(streameval_losses_total[1h]) > 0
+          or streameval_losses_total
+          unless ignoring (instance, pod) last_over_time(streameval_losses_total[7d] offset 1h)
+        labels:
+          severity: warning
+        annotations:
+          summary: Records went before they could be read or stored.
+          description: >-
+            {{ $labels.instance }} lost data from {{ $labels.source }} ({{ $labels.reason }}),
+            so its figures lack those records.
+          runbook_url: docs/runbooks.md#streamevaldatalost
+
       # A limit's counter first appears above 0, which increase() alone would miss.
       - alert: StreamevalLimitHit
         expr: |

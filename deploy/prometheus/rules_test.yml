@@ -203,6 +203,23 @@ tests:
         eval_time: 40m
         exp_samples: [{labels: '{source="bad"}', value: 1}]
 
+  - name: a loss alerts for an hour, even the first one or one during an outage
+    interval: 5m
+    input_series:
+      - {series: 'streameval_losses_total{instance="a", source="s", reason="old"}', values: 5x48}
+      - {series: 'streameval_losses_total{instance="a", source="s", reason="again"}', values: 5x44 6x3}
+      - {series: 'streameval_losses_total{instance="a", source="s", reason="first"}', values: _x45 1x3}
+      - {series: 'streameval_losses_total{instance="a", source="s", reason="outage"}', values: 5x3 _x41 6x3}
+      - {series: 'streameval_losses_total{instance="a", source="s", reason="moved"}', values: 5x44 stale}
+      - {series: 'streameval_losses_total{instance="b", source="s", reason="moved"}', values: _x45 5x3}
+    promql_expr_test:
+      - expr: group by (reason) (ALERTS{alertname="StreamevalDataLost", alertstate="firing"})
+        eval_time: 4h
+        exp_samples:
+          - {labels: '{reason="again"}', value: 1}
+          - {labels: '{reason="first"}', value: 1}
+          - {labels: '{reason="outage"}', value: 1}
+
   - name: a limit alerts while it is being hit, from its first hit, but not for an old one
     interval: 5m
     input_series:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streameval.batch.batch import Batch
-from streameval.status import Rejection
+from streameval.status import Loss, Rejection
 
 # Enough to repay the fixed costs of parsing, and little enough to stay in the processor's cache.
 CHUNK_BYTES = 2**22
@@ -35,6 +35,7 @@ class Reading:
     filtered: int = 0
     rejections: Sequence[Rejection] = ()
     ignored_values: Sequence[Rejection] = ()  # bad values in rows that ``batch`` keeps
+    losses: Sequence[Loss] = ()
     # The rows are edits: each replaces the row with its id that this source delivered before.
     revised: bool = False
 

@@ -50,6 +50,7 @@ class Core:
         ledger.filtered += reading.filtered
         ledger.reject(reading.rejections, source, self.live)
         ledger.ignore(reading.ignored_values, source, self.live)
+        ledger.lose(reading.losses, source)
         if role == "predictions":
             batch = batch.replace(model=Names.filled(batch.model, self.settings.model, batch.size))
         batch, refused = self._admission.admit(batch, reading.file, now if self.live else None)

@@ -121,6 +121,7 @@ class Snapshots:
             join,
             dict(ledger.limits_hit),
             [*(join.notes if join else ()), *self._absent_fields()],
+            ledger.losses(),
         )
 
     def _absent_fields(self) -> list[str]:

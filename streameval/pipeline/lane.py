@@ -11,7 +11,7 @@ from streameval.formats import Reader
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
 from streameval.sources.paths import family, source_key
-from streameval.status import Rejection, SourceStatus
+from streameval.status import Loss, Rejection, SourceStatus
 
 
 def lane_key(feed: Feed) -> str:
@@ -60,7 +60,9 @@ class Lane:
 
     def _read_notices(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
         for piece in pieces:
-            if isinstance(piece, Rejection):
+            if isinstance(piece, Loss):
+                yield Reading(Batch(0), piece.file, losses=[piece])
+            elif isinstance(piece, Rejection):
                 yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
             elif isinstance(piece, Replay):
                 list(self._parse(piece.chunk.file, [piece.chunk]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from streameval.status import JoinStatus, Records, Rejection
+from streameval.status import JoinStatus, Loss, Records, Rejection
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +22,7 @@ class Ledger:
     rejected: Reasons = field(default_factory=dict)
     ignored: Reasons = field(default_factory=dict)
     limits_hit: dict[str, int] = field(default_factory=dict)
+    lost: Reasons = field(default_factory=dict)
 
     def count_read(self, source: str, records: int) -> None:
         self.read[source] = self.read.get(source, 0) + records
@@ -31,6 +32,14 @@ class Ledger:
 
     def ignore(self, values: Iterable[Rejection], source: str, log: bool = False) -> None:
         _enter(self.ignored, values, source, "ignored a value" if log else None)
+
+    def lose(self, losses: Iterable[Loss], source: str) -> None:
+        for loss in losses:
+            logger.warning("%s: data was lost (%s): %s", source, loss.reason, loss.detail)
+            _enter(self.lost, [loss], source, None)
+
+    def losses(self) -> list[Rejection]:
+        return _flat(self.lost)
 
     def hit_limit(self, limit: str, rows: int) -> None:
         self.limits_hit[limit] = self.limits_hit.get(limit, 0) + rows

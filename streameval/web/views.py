@@ -47,6 +47,7 @@ def overview(snapshot: Snapshot) -> dict[str, Any]:
         "delay_bounds": LABEL_DELAY_BOUNDS_SECONDS,
         "rejections": [_rejection(each) for each in snapshot.rejections],
         "ignored_values": [_rejection(each) for each in snapshot.ignored_values],
+        "losses": [_rejection(each) for each in snapshot.losses],
         "limits_hit": {limit: rows for limit, rows in snapshot.limits_hit.items() if rows},
     }
 

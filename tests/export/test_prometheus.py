@@ -100,6 +100,7 @@ def everything():
         rejections=[status.Rejection(reason, 2, source="a.jsonl") for reason in ("bad", "worse")],
         ignored_values=[status.Rejection("bad_score", source="a.jsonl")],
         limits_hit={"classes": 1},
+        losses=[status.Loss("file_gone", source="a.log")],
     )
 
 

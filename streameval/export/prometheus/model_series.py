@@ -101,6 +101,8 @@ def write_accounts(samples: Samples, snapshot: Snapshot) -> None:
         samples.add(series.SOURCE_REJECTS, (_text(each.source),), each.count)
     for each in snapshot.ignored_values:
         samples.add(series.IGNORED_VALUES, (_text(each.source), each.reason), each.count)
+    for each in snapshot.losses:
+        samples.add(series.LOSSES, (_text(each.source), each.reason), each.count)
     for limit, rows in snapshot.limits_hit.items():
         samples.set(series.LIMIT_HITS, (limit,), rows)
 

@@ -125,6 +125,9 @@ RECORDS_DUPLICATE = _series("duplicate_records_total", "", "Repeats of an earlie
 REJECTED = _series("rejected_records_total", "source reason", "Records that could not be used.")
 IGNORED_VALUES = _series(
     "ignored_values_total", "source reason", "Bad values in records that were otherwise used.")
+LOSSES = _series(
+    "losses_total", "source reason",
+    "Records that went before they could be read or stored. A gap of unknown size counts as 1.")
 SOURCE_RECORDS = _series("source_records_total", "source role", "Records read from the source.")
 SOURCE_REJECTS = _series(
     "source_rejects_total", "source",

@@ -98,6 +98,7 @@ function drawPipeline({ overview, model }) {
     find("#pipeline .body"),
     el("dl.facts", recordFacts(records), join && !report && joinFacts(join)),
     sourceTable(sources),
+    setAsideTable("Lost", overview.losses),
     setAsideTable("Rejected", overview.rejections),
     setAsideTable("Value ignored", overview.ignored_values),
     limits.length > 0 && table(["Limit reached", "Rows affected"], limits),
