@@ -57,6 +57,7 @@ class SourceStatus:
     format: str | None = None
     fields: dict[str, str] = field(default_factory=dict)  # {"label": "y_true", ...}
     problem: str | None = None  # why nothing can be read or evaluated right now
+    refused_requests: dict[str, int] | None = None  # pushes, by reason
 
 
 LABEL_DELAY_BOUNDS_SECONDS = (

@@ -209,6 +209,18 @@ groups:
             so its figures lack those records.
           runbook_url: docs/runbooks.md#streamevaldatalost
 
+      # The other reasons ask the sender to retry.
+      - alert: StreamevalPushesRefused
+        expr: increase(streameval_refused_requests_total{reason!~"overloaded|slow_body"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Pushes are being refused.
+          description: >-
+            {{ $labels.instance }} refused pushes of {{ $labels.role }} ({{ $labels.reason }}).
+            Its figures lack those records unless the sender retries.
+          runbook_url: docs/runbooks.md#streamevalpushesrefused
+
       # A limit's counter first appears above 0, which increase() alone would miss.
       - alert: StreamevalLimitHit
         expr: |

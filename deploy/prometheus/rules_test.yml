@@ -220,6 +220,17 @@ tests:
           - {labels: '{reason="first"}', value: 1}
           - {labels: '{reason="outage"}', value: 1}
 
+  - name: a refused push alerts, unless its sender was asked to retry
+    interval: 5m
+    input_series:
+      - {series: 'streameval_refused_requests_total{reason="bad_token"}', values: 0x10 1x2}
+      - {series: 'streameval_refused_requests_total{reason="too_large"}', values: 0 3x11}
+      - {series: 'streameval_refused_requests_total{reason="overloaded"}', values: 0+5x12}
+    promql_expr_test:
+      - expr: group by (reason) (ALERTS{alertname="StreamevalPushesRefused", alertstate="firing"})
+        eval_time: 1h
+        exp_samples: [{labels: '{reason="bad_token"}', value: 1}]
+
   - name: a limit alerts while it is being hit, from its first hit, but not for an old one
     interval: 5m
     input_series:

@@ -31,7 +31,7 @@ def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
         Pipeline(settings) as pipeline,
         serve(
             settings,
-            pipeline.monitor.snapshot,
+            pipeline.snapshot,
             reset_baseline=pipeline.monitor.reset_baseline,
             push=pipeline.push,
             healthy=pipeline.healthy,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
-from streameval.codec import Changes
+from streameval.codec import Changes, nest
 from streameval.errors import SettingsError
 from streameval.pipeline.lane import Lane, lane_key
 from streameval.settings import Feed, Role, Settings
@@ -74,6 +74,25 @@ class OneSource:
 
     def close(self) -> None:
         self.source.close()
+
+
+class Pushes(OneSource):
+    """A push route, whose journal is stored beside its position."""
+
+    source: PushSource
+
+    def __init__(
+        self, feed: Feed, joining: bool, wake: Callable[[], None], commit: Callable[[Changes], None]
+    ) -> None:
+        source = PushSource(feed.role, wake, lambda changes: commit(nest(self.key, changes)))
+        super().__init__(source, feed, joining)
+
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        super().start(entries)
+        self.source.replay_journal(entries)
+
+    def changes(self) -> Changes:
+        return super().changes() | self.source.journal_deletions()
 
 
 class FollowedFiles:
@@ -147,14 +166,18 @@ def in_other_role(feed: Feed, feeds: Sequence[Feed]) -> list[str]:
 
 
 def open_live(
-    feeds: Sequence[Feed], identity: str, wake: Callable[[], None], into: list[Inlet]
+    feeds: Sequence[Feed],
+    identity: str,
+    wake: Callable[[], None],
+    commit: Callable[[Changes], None],
+    into: list[Inlet],
 ) -> dict[Role, PushSource]:
     """Add an inlet for every feed, as it is opened, and return the sources that take pushes."""
     joining, push, files = is_joining(feeds), {}, []
     for feed in feeds:
         if feed.source == "http":
-            push[feed.role] = PushSource(feed.role, wake)
-            into.append(OneSource(push[feed.role], feed, joining))
+            into.append(inlet := Pushes(feed, joining, wake, commit))
+            push[feed.role] = inlet.source
         elif source := _stream(feed, follow=True, identity=identity):
             into.append(OneSource(source, feed, joining))
         else:

@@ -48,6 +48,7 @@ class Lane:
             self.reader.format,
             dict(self.reader.fields),
             of_source.get("problem") or self.reader.problem,
+            of_source.get("refused_requests"),
         )
 
     def save(self) -> bytes:

@@ -25,7 +25,9 @@ from streameval.pipeline.lane import Lane, lane_key
 from streameval.pipeline.manifest import Manifest
 from streameval.pipeline.news import News
 from streameval.settings import Settings
+from streameval.snapshot import Snapshot
 from streameval.sources.base import Piece
+from streameval.sources.push import is_journal_entry
 from streameval.state import Store, conflict, meaning_of, state_folder
 from streameval.status import SourceStatus
 
@@ -64,6 +66,7 @@ class Pipeline:
         self._inlets: list[Inlet] = []
         self._news = News()
         self._wake = threading.Event()
+        self._commit_lock = threading.Lock()
         self._heartbeat: float | None = time.monotonic()
         self._next_status = self._next_checkpoint = 0.0
         self._next_notes = time.monotonic() + _NOTES_SECONDS
@@ -75,7 +78,9 @@ class Pipeline:
             self._manifest, entries = self._open_state(is_joining(feeds))
             self.resumed = bool(entries)
             stack.callback(self._close_inlets)
-            self.push = open_live(feeds, self._manifest.identity, self._wake.set, self._inlets)
+            self.push = open_live(
+                feeds, self._manifest.identity, self._wake.set, self._commit, self._inlets
+            )
             with self._store.explaining("open"):
                 self.monitor = Monitor.from_settings(settings, directory=self._store.join_folder)
                 stack.callback(self.monitor.close)
@@ -102,6 +107,12 @@ class Pipeline:
         heartbeat = self._heartbeat
         return heartbeat is not None and time.monotonic() - heartbeat < STALLED_SECONDS
 
+    def snapshot(self) -> Snapshot:
+        """The monitor's snapshot, with the pushes that have been answered so far."""
+        for source in self.push.values():
+            source.flush()
+        return self.monitor.snapshot()
+
     def run(self, stop: threading.Event) -> None:
         """Work until told to stop, then commit. After an error, the last checkpoint stands."""
         try:
@@ -110,6 +121,10 @@ class Pipeline:
                 if not self.step(stop):
                     self._tell_notes()
                     self._wake.wait(POLL_SECONDS)
+            for source in self.push.values():
+                source.stop_accepting()
+            while any(source.behind for source in self.push.values()):
+                self.step(stop)
             self._manifest.running = False
             self._checkpoint()
         finally:
@@ -145,7 +160,7 @@ class Pipeline:
         if change is None:
             manifest.meaning = meaning
             return manifest, entries
-        if manifest.worth_keeping:
+        if manifest.worth_keeping or any(map(is_journal_entry, entries)):
             raise StateError(
                 f"the counts in {self.folder} would change their meaning: {change}. Undo that, "
                 "start afresh with --reset, or keep both with another --state folder"
@@ -241,13 +256,18 @@ class Pipeline:
         for inlet in self._inlets:
             changes |= codec.nest(inlet.key, inlet.changes())
         with self._store.explaining("write"):
-            self._store.commit(changes | codec.nest(_MONITOR, self.monitor.changes()))
+            self._commit(changes | codec.nest(_MONITOR, self.monitor.changes()))
             self.monitor.committed()
         for inlet in self._inlets:
             inlet.committed()
         now = time.monotonic()
         self._next_checkpoint = now + max(CHECKPOINT_SECONDS, (now - started) / _CHECKPOINT_SHARE)
         self._uncommitted = False
+
+    def _commit(self, changes: codec.Changes) -> None:
+        """Push sources also call this, from their own threads."""
+        with self._commit_lock:
+            self._store.commit(changes)
 
     def _close_inlets(self) -> None:
         for inlet in self._inlets:

@@ -43,7 +43,7 @@ class Source(Protocol):
         """The next whole lines, or nothing when idle. Never blocks for long."""
 
     def status(self) -> dict[str, Any]:
-        """Any of ``bytes_behind``, ``messages_behind`` and ``problem``."""
+        """Any of ``bytes_behind``, ``messages_behind``, ``problem`` and ``refused_requests``."""
 
     def save(self) -> bytes:
         """The position after every chunk returned so far."""

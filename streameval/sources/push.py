@@ -1,7 +1,9 @@
 """Pushed records, on their way from the server's thread to the pipeline's.
 
-A sender is answered only once a checkpoint holds its records. The keys of recent requests are in
-that same checkpoint, so a retry counts once even if the monitor died before it could answer.
+A sender is answered only once its records are durable, in one of two ways. A large request waits
+for the checkpoint that counts it. A checkpoint is too slow for senders of single events, so a small
+request is written to the state as it came (the journal), and is deleted by the checkpoint that
+counts it. Request keys are stored in both, so a retry counts once even across a crash.
 """
 
 from __future__ import annotations
@@ -9,26 +11,31 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import xxhash
 
 from streameval.batch import Chunk
+from streameval.codec import Changes
+from streameval.errors import StateError
 from streameval.formats.syntax.json_split import count_lines
 from streameval.settings import Role
 from streameval.sources.base import READ_BYTES
+from streameval.sources.push_refusals import Refusals
 
-MAX_QUEUED_BYTES = 64 * 2**20
+MAX_QUEUED_BYTES = 32 * 2**20
 MAX_QUEUED_REQUESTS = 10_000
 REMEMBERED_REQUESTS = 10_000
-# A commit costs as much as thousands of records, so it waits this long for those still queued.
+SMALL_BYTES = 64 * 1024
+# A checkpoint costs as much as thousands of records, so it waits this long for those still queued.
 GATHER_SECONDS = 0.05
 _OWN_CHUNK_BYTES = 2**20
+_FLUSH_SECONDS = 1.0
+_JOURNAL = "journal-"
 
 Receipt = Future[None]
 
@@ -41,21 +48,33 @@ class Stopped(Exception):
     """The source closed before the request was stored."""
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
-    """The records of one request."""
+class Delivery(msgspec.Struct, frozen=True):
+    """The records of one request. This is also the stored form of a journal entry."""
 
     lines: bytes
     records: int
     digest: int
-    keyed: bool  # the sender vouches that only a retry has the same digest
+    keyed: bool  # only a retry has the same digest
     kind: str  # a format is recognised once for each stream, so each kind has its own
+    received_at: float
 
     @classmethod
     def of(cls, lines: bytes, key: str | None, kind: str) -> Delivery:
         seed = xxhash.xxh3_64_intdigest(ascii(key).encode())
         digest = xxhash.xxh3_64_intdigest(lines, seed)
-        return cls(lines, count_lines(lines), digest, key is not None, kind)
+        return cls(lines, count_lines(lines), digest, key is not None, kind, time.time())
+
+
+class _Position(msgspec.Struct, array_like=True):
+    lines_read: int
+    keys: list[int]
+    refused: dict[str, int] = {}
+
+
+class _Request(NamedTuple):
+    delivery: Delivery
+    receipt: Receipt
+    entry: str | None = None  # its key in the journal, if its sender has been answered
 
 
 def _chunk_key(delivery: Delivery) -> tuple[str, object]:
@@ -64,19 +83,30 @@ def _chunk_key(delivery: Delivery) -> tuple[str, object]:
 
 
 class PushSource:
+    """``wake`` starts the pipeline's next step. ``commit`` stores entries, from any thread."""
+
     name = "http"
     finished = False
 
-    def __init__(self, role: Role, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, role: Role, wake: Callable[[], None], commit: Callable[[Changes], None]
+    ) -> None:
         self._path = f"/v1/{role}"
-        self._wake = wake
+        self._wake, self._commit = wake, commit
+        self.refusals = Refusals(self._path)
         self._lock = threading.Lock()
+        self._writer = ThreadPoolExecutor(1, "streameval-journal")
         self._closed = False
-        # A request moves through these three in order.
-        self._queued: deque[tuple[Delivery, Receipt]] = deque()
+        # A request moves through these in order. A large one skips the first.
+        self._unwritten: list[_Request] = []
+        self._queued: deque[_Request] = deque()
         self._read: list[Receipt] = []
         self._saved: list[Receipt] = []
+        self._entries_read: list[str] = []
+        self._next_entry = 0
         self._queued_bytes = 0
+        # Journaled requests do not set this: they gather until the pipeline's next poll.
+        self.behind = False
         self._commit_due = 0.0
         self._lines_read = 0
         self._keys_read: deque[int] = deque(maxlen=REMEMBERED_REQUESTS)
@@ -85,29 +115,71 @@ class PushSource:
 
     def submit(self, delivery: Delivery) -> tuple[Receipt, bool]:
         """Queue records. Returns what resolves once they are durable, and whether it is a retry."""
+        size = len(delivery.lines)
         with self._lock:
             if self._closed:
                 raise Stopped
             if (earlier := self._earlier(delivery)) is not None:
                 return earlier, True
-            full = self._queued_bytes + len(delivery.lines) > MAX_QUEUED_BYTES
-            if full or len(self._queued) >= MAX_QUEUED_REQUESTS:
+            fullness = max(
+                (self._queued_bytes + size) / MAX_QUEUED_BYTES,
+                (len(self._queued) + len(self._unwritten) + 1) / MAX_QUEUED_REQUESTS,
+            )
+            # Large requests leave room for small ones, whose senders may never retry.
+            if fullness > (1 if size <= SMALL_BYTES else 0.9):
                 raise Overloaded
-            receipt: Receipt = Future()
-            receipt.set_running_or_notify_cancel()  # A sender that hangs up cannot recall it.
-            self._queued.append((delivery, receipt))
-            self._queued_bytes += len(delivery.lines)
-            if delivery.keyed:
-                self._by_key[delivery.digest] = receipt
-        self._wake()
-        return receipt, False
+            request = _Request(delivery, _receipt())
+            self._track(request)
+            # Once the pipeline lags, every sender waits for it, which slows them down.
+            if size > SMALL_BYTES or fullness > 0.5:
+                self._await_checkpoint([request])
+            else:
+                self._unwritten.append(request)
+                if len(self._unwritten) == 1:
+                    self._writer.submit(self._write_journal)
+        return request.receipt, False
 
-    def expect_retry(self, delivery: Delivery, receipt: Receipt) -> None:
-        """The sender got no 200, so take the next request with the same records as its retry."""
-        if delivery.keyed:
+    def _track(self, request: _Request) -> None:
+        self._queued_bytes += len(request.delivery.lines)
+        if request.delivery.keyed:
+            self._by_key[request.delivery.digest] = request.receipt
+
+    def _await_checkpoint(self, requests: list[_Request]) -> None:
+        self._queued += requests
+        self.behind = True
+        self._wake()
+
+    def _write_journal(self) -> None:
+        """Store the small requests that have arrived, in one transaction, and answer them."""
+        with self._lock:
+            requests, self._unwritten = self._unwritten, []
+        entries = {f"{_JOURNAL}{n:016d}": each for n, each in enumerate(requests, self._next_entry)}
+        self._next_entry += len(entries)
+        try:
+            self._commit({key: msgspec.msgpack.encode(r.delivery) for key, r in entries.items()})
+        except StateError:
+            # The checkpoint then either stores them, or stops the monitor and names the cause.
+            with self._lock:
+                self._await_checkpoint(requests)
             return
         with self._lock:
-            self._unanswered.setdefault(delivery.digest, []).append(receipt)
+            self._queued += (each._replace(entry=key) for key, each in entries.items())
+        for each in requests:
+            each.receipt.set_result(None)
+
+    def flush(self) -> None:
+        """Wait briefly until every request that has been answered is counted, for a reader."""
+        with self._lock:
+            if self._closed or not (self._entries_read or any(r.entry for r in self._queued)):
+                return
+            marker = _Request(Delivery.of(b"", None, ""), _receipt())
+            self._await_checkpoint([marker])
+        wait([marker.receipt], _FLUSH_SECONDS)
+
+    def expect_retry(self, digest: int, receipt: Receipt) -> None:
+        """A sender with no key got no 200, so take the next equal request as its retry."""
+        with self._lock:
+            self._unanswered.setdefault(digest, []).append(receipt)
             if len(self._unanswered) > REMEMBERED_REQUESTS:
                 del self._unanswered[next(iter(self._unanswered))]
 
@@ -120,12 +192,8 @@ class PushSource:
         return receipts.pop() if receipts else None
 
     @property
-    def behind(self) -> bool:
-        return bool(self._queued)
-
-    @property
     def wants_commit(self) -> bool:
-        return bool(self._read) and (not self._queued or time.monotonic() >= self._commit_due)
+        return bool(self._read) and (not self.behind or time.monotonic() >= self._commit_due)
 
     def read(self) -> list[Chunk]:
         chunks = []
@@ -144,41 +212,80 @@ class PushSource:
             self._commit_due = time.monotonic() + GATHER_SECONDS
         with self._lock:
             while self._queued and size < READ_BYTES:
-                delivery, receipt = self._queued.popleft()
+                delivery, receipt, entry = self._queued.popleft()
                 taken.append(delivery)
                 size += len(delivery.lines)
-                self._read.append(receipt)
+                if entry is None:
+                    self._read.append(receipt)
+                else:
+                    self._entries_read.append(entry)
                 if delivery.keyed:
                     if len(self._keys_read) == REMEMBERED_REQUESTS:
                         del self._by_key[self._keys_read[0]]
                     self._keys_read.append(delivery.digest)
             self._queued_bytes -= size
+            self.behind = bool(self._queued)
         return taken
 
     def status(self) -> dict[str, Any]:
-        return {"bytes_behind": self._queued_bytes}
+        return {"bytes_behind": self._queued_bytes, **self.refusals.status()}
 
     def save(self) -> bytes:
         self._saved += self._read
         self._read = []
-        return msgspec.msgpack.encode((self._lines_read, list(self._keys_read)))
+        position = _Position(self._lines_read, list(self._keys_read), self.refusals.counts)
+        return msgspec.msgpack.encode(position)
 
     def restore(self, saved: bytes) -> None:
-        self._lines_read, keys = msgspec.msgpack.decode(saved)
-        stored: Receipt = Future()
-        stored.set_result(None)
-        self._keys_read.extend(keys)
-        self._by_key.update(dict.fromkeys(self._keys_read, stored))
+        position = msgspec.msgpack.decode(saved, type=_Position)
+        self._lines_read = position.lines_read
+        self.refusals.counts |= position.refused
+        self._keys_read.extend(position.keys)
+        self._by_key.update(dict.fromkeys(self._keys_read, _STORED))
+
+    def journal_deletions(self) -> Changes:
+        """The entries that have been read, to commit together with `save`."""
+        entries, self._entries_read = self._entries_read, []
+        return dict.fromkeys(entries)
+
+    def replay_journal(self, entries: Mapping[str, bytes]) -> None:
+        """Queue the requests that were answered, but not yet counted, when the last run ended."""
+        for key in sorted(filter(is_journal_entry, entries)):
+            request = _Request(msgspec.msgpack.decode(entries[key], type=Delivery), _STORED, key)
+            self._track(request)
+            self._await_checkpoint([request])
+            self._next_entry = int(key.removeprefix(_JOURNAL)) + 1
 
     def committed(self) -> None:
         receipts, self._saved = self._saved, []
         for receipt in receipts:
             receipt.set_result(None)
 
-    def close(self) -> None:
+    def stop_accepting(self) -> None:
+        """Afterwards the queue only shrinks, and no journal entry is being written."""
         with self._lock:
             self._closed = True
-            receipts = [*self._saved, *self._read, *(receipt for _, receipt in self._queued)]
-            self._saved, self._read, self._queued = [], [], deque()
+        self._writer.shutdown()
+        self.behind = bool(self._queued)
+
+    def close(self) -> None:
+        self.stop_accepting()
+        queued = (each.receipt for each in self._queued if each.entry is None)
+        receipts = [*self._saved, *self._read, *queued]
+        self._saved, self._read, self._queued = [], [], deque()
         for receipt in receipts:
             receipt.set_exception(Stopped())
+
+
+def is_journal_entry(key: str) -> bool:
+    return key.rpartition("/")[2].startswith(_JOURNAL)
+
+
+def _receipt() -> Receipt:
+    receipt: Receipt = Future()
+    receipt.set_running_or_notify_cancel()  # A sender that hangs up cannot cancel it.
+    return receipt
+
+
+_STORED = _receipt()
+_STORED.set_result(None)

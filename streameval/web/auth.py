@@ -71,12 +71,13 @@ class Auth:
         if self._bears_token(headers):
             return None
         if is_write and self._token is not None:
-            return Refusal(401, "send the monitor's token as 'Authorization: Bearer TOKEN'")
+            fault = "wrong" if "Authorization" in headers else "missing"
+            return Refusal(401, f"the token is {fault}; send 'Authorization: Bearer TOKEN'")
         if is_write and (not self._loopback or _any(headers, _SIGNS_OF_PROXY)):
             return Refusal(403, f"changes from other addresses need a token; {TOKEN_REMEDY}")
         name = _host_name(headers.get("Host", ""))
         if not self._is_ours(name) and self._may_be_rebound(path, headers):
-            return Refusal(403, f"if {name} is this monitor's name, give --allow-host {name}")
+            return Refusal(403, f"if {name!a:.100} is this monitor's name, give it in --allow-host")
         return None
 
     def _bears_token(self, headers: Mapping[str, str]) -> bool:

@@ -1,14 +1,16 @@
 """/v1/predictions and /v1/labels. 200 means that the records are on disk.
 
 A request is refused only for its size or its encoding, never for a record in it: shippers discard
-a whole batch on a 4xx. Bodies hold at most MAX_RECEIVING_BYTES between them while they arrive.
+a whole batch on a 4xx. No error quotes the request, since errors are logged and shown.
 """
 
 from __future__ import annotations
 
 import asyncio
+import io
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +20,11 @@ from streameval.errors import InputError
 from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings import Role
 from streameval.sources.messages import as_lines, cloud_event
-from streameval.sources.push import Delivery, Overloaded, PushSource, Stopped
+from streameval.sources.push import SMALL_BYTES, Delivery, Overloaded, PushSource, Receipt, Stopped
 
 MAX_BODY_BYTES = MAX_RECORD_BYTES
 MAX_BODY_RECORDS = 1_000_000
-MAX_RECEIVING_BYTES = 128 * 2**20
+MAX_RECEIVING_BYTES = 32 * 2**20
 BODY_SECONDS = 60.0
 COMMIT_SECONDS = 50.0  # under the 60 s after which Vector and nginx give up
 
@@ -30,13 +32,13 @@ COMMIT_SECONDS = 50.0  # under the 60 s after which Vector and nginx give up
 _CODECS = {"identity": None, "gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}
 _OTHER_FORMATS = ("msgpack", "protobuf", "csv", "multipart", "parquet", "avro")
 _SHIPPERS = ("vector", "fluent-bit")  # which wrap records in envelopes of their own
-_INLINE_BYTES = 64 * 1024  # quicker to handle than to hand to a thread
+_SMALL_RESERVE_BYTES = 4 * 2**20  # so that large uploads cannot crowd out single events
 _RETRY = {"Retry-After": "1"}
 
 
-class Receiver:
+class PushRoutes:
     def __init__(self, sources: Mapping[Role, PushSource]) -> None:
-        self._sources = {str(role): source for role, source in sources.items()}
+        self._sources = {f"/v1/{role}": source for role, source in sources.items()}
         self._receiving_bytes = 0
         # One thread, so that only one body is being inflated at a time.
         self._worker = ThreadPoolExecutor(1, "streameval-push")
@@ -46,71 +48,81 @@ class Receiver:
             app.router.add_route(method, "/v1/{role:predictions|labels}", self._push)
         app.on_cleanup.append(self._close)
 
+    def count_refusal(self, request: web.Request, status: int, cause: str) -> None:
+        """Does nothing for a request that is not a push."""
+        if request.method in ("POST", "PUT") and (source := self._sources.get(request.path)):
+            source.refusals.add(status, cause, request.remote)
+
     async def _close(self, app: web.Application) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
 
     async def _push(self, request: web.Request) -> web.Response:
-        source = self._sources.get(request.match_info["role"])
+        source = self._sources.get(request.path)
         if source is None:
             raise web.HTTPNotFound(text="this monitor takes no pushes; give it the source 'http'")
         try:
-            delivery = await self._receive(request)
-            repeated = await _store(source, delivery)
+            records, digest, stored, repeated = await self._receive(request, source)
+            try:
+                async with asyncio.timeout(COMMIT_SECONDS):
+                    await asyncio.wrap_future(stored)
+            except (asyncio.CancelledError, TimeoutError):
+                if digest is not None:
+                    source.expect_retry(digest, stored)
+                raise
         except Overloaded:
             raise web.HTTPTooManyRequests(text="overloaded; retry", headers=_RETRY) from None
-        except Stopped:
-            raise web.HTTPServiceUnavailable(text="stopping; retry", headers=_RETRY) from None
-        return web.json_response({"records": delivery.records, "repeated": repeated})
+        except (Stopped, TimeoutError):
+            raise web.HTTPServiceUnavailable(text="not stored yet; retry", headers=_RETRY) from None
+        return web.json_response({"records": records, "repeated": repeated})
 
-    async def _receive(self, request: web.Request) -> Delivery:
+    async def _receive(self, request: web.Request, source: PushSource) -> _Submitted:
         codec = _codec(request)
-        _check_size(request.content_length or 0)
-        parts, size = list[bytes](), 0
+        self._check_room(request.content_length or 0, request.content_length or 0)
+        buffer, size = io.BytesIO(), 0
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 async for part in request.content.iter_any():
-                    parts.append(part)
-                    size += len(part)
+                    self._check_room(size + len(part), len(part))
+                    size += buffer.write(part)
                     self._receiving_bytes += len(part)
-                    _check_size(size)
-                    if self._receiving_bytes > MAX_RECEIVING_BYTES:
-                        raise Overloaded
-            body = b"".join(parts)
-            parts.clear()
-            if codec is None and size <= _INLINE_BYTES:
-                return _delivery(request, body, codec)
-            unpacking = self._worker.submit(_delivery, request, body, codec)
-            return await asyncio.wrap_future(unpacking)
+            if codec is None and size <= SMALL_BYTES:
+                return _submit(source, _delivery(request, buffer, codec))
+            unpacking = self._worker.submit(_delivery, request, buffer, codec)
+            return _submit(source, await asyncio.wrap_future(unpacking))
         except TimeoutError:
             raise web.HTTPRequestTimeout(text=f"the body took over {BODY_SECONDS:g} s") from None
         finally:
             self._receiving_bytes -= size
+            buffer.close()  # An error's traceback would keep the body alive.
+
+    def _check_room(self, body_bytes: int, more_bytes: int) -> None:
+        _check_size(body_bytes)
+        reserve = _SMALL_RESERVE_BYTES if body_bytes <= SMALL_BYTES else 0
+        if self._receiving_bytes + more_bytes > MAX_RECEIVING_BYTES + reserve:
+            raise Overloaded
 
 
-async def _store(source: PushSource, delivery: Delivery) -> bool:
-    """Wait until the records are durable, and say whether they had been sent before."""
-    stored, repeated = source.submit(delivery)
-    try:
-        async with asyncio.timeout(COMMIT_SECONDS):
-            await asyncio.wrap_future(stored)
-    except asyncio.CancelledError:
-        source.expect_retry(delivery, stored)
-        raise
-    except TimeoutError:
-        source.expect_retry(delivery, stored)
-        raise web.HTTPServiceUnavailable(text="not stored yet; retry", headers=_RETRY) from None
-    return repeated
+class _Submitted(NamedTuple):
+    """What a reply needs. It holds no records, so they are freed as soon as they are counted."""
+
+    records: int
+    unkeyed_digest: int | None
+    stored: Receipt
+    repeated: bool
+
+
+def _submit(source: PushSource, delivery: Delivery) -> _Submitted:
+    digest = None if delivery.keyed else delivery.digest
+    return _Submitted(delivery.records, digest, *source.submit(delivery))
 
 
 def _codec(request: web.Request) -> str | None:
     encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
     if encoding not in _CODECS:
-        raise web.HTTPUnsupportedMediaType(text=f"cannot read {encoding}; use gzip or zstd")
+        raise web.HTTPUnsupportedMediaType(text="unknown Content-Encoding; use gzip or zstd")
     # KServe labels a JSON response with the type of the request behind it.
     if not _is_event(request) and any(name in request.content_type for name in _OTHER_FORMATS):
-        raise web.HTTPUnsupportedMediaType(
-            text=f"cannot read {request.content_type}; send JSON or JSON Lines"
-        )
+        raise web.HTTPUnsupportedMediaType(text="unreadable Content-Type; send JSON or JSON Lines")
     return _CODECS[encoding]
 
 
@@ -128,7 +140,8 @@ def _too_large(limit: str) -> web.HTTPError:
     return web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, 0, text=text)
 
 
-def _delivery(request: web.Request, body: bytes, codec: str | None) -> Delivery:
+def _delivery(request: web.Request, buffer: io.BytesIO, codec: str | None) -> Delivery:
+    body = buffer.getvalue()
     if codec is not None:
         try:
             body = pa.input_stream(pa.py_buffer(body), codec).read(MAX_BODY_BYTES + 1)

@@ -21,7 +21,7 @@ from streameval.snapshot import Snapshot
 from streameval.web import page
 from streameval.web.api import Api
 from streameval.web.auth import TOKEN_REMEDY, Auth
-from streameval.web.push import Receiver
+from streameval.web.push import PushRoutes
 
 if TYPE_CHECKING:
     from streameval.sources.push import PushSource
@@ -32,6 +32,7 @@ logger.addFilter(lambda r: not (r.exc_info and isinstance(r.exc_info[1], HttpPro
 
 _SHUTDOWN_SECONDS = 2.0
 _BACKLOG = 1024
+_MAX_HEADER_BYTES = 64 * 1024  # sign-on proxies send cookies over aiohttp's default of 8 kB
 # Other sites may not load a reply even as a script or an image.
 _PRIVATE = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
 _KEPT_ON_ERRORS = ("Allow", "Retry-After")
@@ -51,36 +52,39 @@ def serve(
     auth = Auth(settings)
     if push and not auth.allows_writes:
         raise SettingsError(f"accepting pushes on {host} needs a bearer token; {TOKEN_REMEDY}")
-    app = web.Application(middlewares=[_gate(auth)])
+    pushes = PushRoutes(push or {})
+    app = web.Application(middlewares=[_middleware(auth, pushes)])
     app.on_response_prepare.append(_keep_private)
     Api(snapshot, reset_baseline, healthy).add_routes(app)
-    Receiver(push or {}).add_routes(app)
+    pushes.add_routes(app)
     page.add_routes(app, snapshot)
     with _running(app, host, port) as bound_port:
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         yield f"http://{_authority(reachable, bound_port)}"
 
 
-def _gate(auth: Auth) -> Middleware:
-    """Apply the auth, and give every error one form: ``{"error": reason}``."""
+def _middleware(auth: Auth, pushes: PushRoutes) -> Middleware:
+    """Check access, count refused pushes, and give every error the form ``{"error": cause}``."""
 
     @web.middleware
-    async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def handle(request: web.Request, handler: Handler) -> web.StreamResponse:
+        headers = {}
         if refusal := auth.refusal(request.method, request.path, request.headers):
-            return _error(*refusal, {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {})
-        try:
-            return await handler(request)
-        except InputError as error:
-            return _error(400, str(error), {})
-        except web.HTTPError as error:
-            kept = {name: error.headers[name] for name in _KEPT_ON_ERRORS if name in error.headers}
-            return _error(error.status, error.text or error.reason, kept)
+            status, cause = refusal
+        else:
+            try:
+                return await handler(request)
+            except InputError as error:
+                status, cause = 400, str(error)
+            except web.HTTPError as error:
+                status, cause = error.status, error.text or error.reason
+                headers = {k: error.headers[k] for k in _KEPT_ON_ERRORS if k in error.headers}
+        if status == 401:
+            headers["WWW-Authenticate"] = "Bearer"
+        pushes.count_refusal(request, status, cause)
+        return web.json_response({"error": cause}, status=status, headers=headers)
 
-    return gate
-
-
-def _error(status: int, reason: str, headers: Mapping[str, str]) -> web.Response:
-    return web.json_response({"error": reason}, status=status, headers=headers)
+    return handle
 
 
 async def _keep_private(request: web.Request, response: web.StreamResponse) -> None:
@@ -93,6 +97,7 @@ def _running(app: web.Application, host: str, port: int) -> Iterator[int]:
         app,
         logger=logger,
         access_log=None,
+        max_field_size=_MAX_HEADER_BYTES,
         shutdown_timeout=_SHUTDOWN_SECONDS,
         handler_cancellation=True,  # so that a push knows when its sender has gone
         auto_decompress=False,  # aiohttp would take a gzip body that was cut short as complete

@@ -94,7 +94,9 @@ def everything():
         snapshot,
         join=status.JoinStatus({"m": joined, "shadow": joined}, last_label_time=5.0),
         sources=[
-            status.SourceStatus("a.jsonl", "predictions", 9, bytes_behind=3),
+            status.SourceStatus(
+                "a.jsonl", "predictions", 9, bytes_behind=3, refused_requests={"bad_token": 1}
+            ),
             status.SourceStatus("kafka://k/t", "labels", 5, messages_behind=4, problem="down"),
         ],
         rejections=[status.Rejection(reason, 2, source="a.jsonl") for reason in ("bad", "worse")],

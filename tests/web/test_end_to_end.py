@@ -113,6 +113,46 @@ def test_a_200_survives_kill_9_and_a_retry_counts_once(monitor):
     assert (results["records"]["evaluated"], accuracy(results)) == (100 * len(stored), 0.75)
 
 
+def test_single_events_are_visible_once_answered_and_survive_kill_9(monitor):
+    def send(numbers):
+        def post(n):
+            return ask(monitor.url, "/v1/predictions", jsonl([{"label": n % 2, "prediction": 1}]))
+
+        with ThreadPoolExecutor(5) as senders:
+            assert {reply.status for reply in senders.map(post, numbers)} == {200}
+
+    for turn in range(1, 4):
+        send(range(20))
+        assert monitor.watch.results()["records"]["evaluated"] == 220 * turn - 200
+        send(range(200))
+        monitor.kill()
+        monitor.start()
+        results = monitor.watch.results()
+        assert (results["records"]["read"], accuracy(results)) == (220 * turn, 0.5)
+
+
+def test_pushes_with_a_bad_token_are_counted_logged_and_shown(stack, tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMEVAL_TOKEN", "s3cret")
+    monitor = Restartable(stack, "http", "--state", tmp_path)
+
+    def refused():
+        labels = {"role": "predictions", "reason": "bad_token"}
+        return monitor.watch.sample("streameval_refused_requests_total", **labels)
+
+    assert refused() == 0
+    for headers in [{}, {"Authorization": "Bearer s3cret-old"}] * 10:
+        assert ask(monitor.url, "/v1/predictions", b"{}", headers).status == 401
+    eventually(lambda: refused() == 20)
+    page = eventually(lambda: "20 so far" in (text := fetch(f"{monitor.url}/api/page")) and text)
+    assert "the token is wrong" in json.loads(page)["overview"]["empty"][1]
+    log = monitor.watch.log()
+    assert log.count("refused a push from 127.0.0.1 with 401") == 1
+    assert "s3cret" not in log + page
+    monitor.watch.stop()
+    monitor.start()
+    assert refused() == 20
+
+
 def test_bad_input_costs_no_good_record_and_the_monitor_goes_on(monitor):
     def good(n):
         return b'{"id": %d, "label": 1, "prediction": 1}' % n

@@ -23,6 +23,15 @@ ROWS = [{"id": n, "prediction": "a\nb"} for n in range(3)]
 PATH = "/v1/predictions"
 
 
+def unjournaled():
+    return PushSource("predictions", lambda: None, lambda changes: pytest.fail("journaled"))
+
+
+@pytest.fixture(autouse=True)
+def every_request_waits_for_a_checkpoint(monkeypatch):
+    monkeypatch.setattr(queueing, "SMALL_BYTES", -1)
+
+
 class Endpoint:
     def __init__(self, url, source, senders):
         self.url, self.source, self._senders = url, source, senders
@@ -45,7 +54,7 @@ class Endpoint:
 
 @pytest.fixture
 def endpoint():
-    source = PushSource("predictions", lambda: None)
+    source = unjournaled()
     settings = load_settings(listen="127.0.0.1:0")
     with (
         serve(settings, lambda: Snapshot(0), push={"predictions": source}) as url,
@@ -91,7 +100,7 @@ def test_the_answer_waits_for_the_commit(endpoint):
 def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(queueing, "time", clock)
-    source, delivery = PushSource("labels", lambda: None), Delivery.of(b"{}\n", None, "records")
+    source, delivery = unjournaled(), Delivery.of(b"{}\n", None, "records")
     source.submit(delivery)
     source.read()
     assert source.wants_commit
@@ -103,7 +112,7 @@ def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
 
 
 def test_small_requests_share_a_chunk_and_lines_are_numbered_through():
-    source, large = PushSource("labels", lambda: None), b"{}\n" * 400_000
+    source, large = unjournaled(), b"{}\n" * 400_000
     for lines in (b"1\n", b"", b"2\n", large, large, b"3\n"):
         source.submit(Delivery.of(lines, None, "records"))
     assert [(chunk.data, chunk.first_line, chunk.lines) for chunk in source.read()] == [
@@ -123,7 +132,7 @@ def test_stopping_tells_waiting_senders_to_retry(endpoint):
 
 
 def test_overload_answers_429_and_keeps_nothing(endpoint, monkeypatch):
-    monkeypatch.setattr(queueing, "MAX_QUEUED_BYTES", len(jsonl(ROWS)) + 10)
+    monkeypatch.setattr(queueing, "MAX_QUEUED_BYTES", len(jsonl(ROWS)) + 30)
     first = endpoint.begin(jsonl(ROWS))
     eventually(lambda: endpoint.source.behind)
     second = ask(endpoint.url, PATH, jsonl(ROWS))
@@ -134,9 +143,10 @@ def test_overload_answers_429_and_keeps_nothing(endpoint, monkeypatch):
 
 def test_a_stalled_upload_times_out_and_frees_its_room(endpoint, monkeypatch):
     monkeypatch.setattr(receiving, "BODY_SECONDS", 0.2)
-    monkeypatch.setattr(receiving, "MAX_RECEIVING_BYTES", 150)
+    monkeypatch.setattr(receiving, "MAX_RECEIVING_BYTES", 200)
+    monkeypatch.setattr(receiving, "SMALL_BYTES", -1)
     assert ask(endpoint.url, PATH, b"x" * 140, {"Content-Length": "200"}).status == 408
-    assert ask(endpoint.url, PATH, b"x" * 160).status == 429
+    assert ask(endpoint.url, PATH, b"x" * 210).status == 429
     assert endpoint.post(jsonl(ROWS))[1] == ROWS
 
 
@@ -192,7 +202,7 @@ def test_a_retry_after_our_own_timeout_counts_once(endpoint, monkeypatch):
 def test_only_the_keys_of_saved_records_survive_a_restart(monkeypatch):
     monkeypatch.setattr(queueing, "REMEMBERED_REQUESTS", 2)
     deliveries = [Delivery.of(b"{}\n", str(n), "records") for n in range(4)]
-    before, after = (PushSource("labels", lambda: None) for _ in range(2))
+    before, after = (unjournaled() for _ in range(2))
     for delivery in deliveries[:3]:
         before.submit(delivery)
     before.read()

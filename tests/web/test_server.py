@@ -98,6 +98,10 @@ def test_a_request_that_is_not_http_is_refused_quietly(url, caplog):
     assert caplog.text == ""
 
 
+def test_a_sign_on_proxys_cookie_is_accepted(url):
+    assert ask(url, "/api/results", headers={"Cookie": "s=" + "x" * 8500}).status == 200
+
+
 def test_health_follows_the_pipeline(snapshot):
     answers = iter([True, False])
     with serve(ANY_PORT, lambda: snapshot, healthy=lambda: next(answers)) as url:
@@ -127,7 +131,7 @@ def test_a_taken_port_is_named(snapshot):
 
 def test_pushes_on_another_address_need_a_token_before_anything_listens(snapshot, monkeypatch):
     monkeypatch.delenv("STREAMEVAL_TOKEN", raising=False)
-    push = {"labels": PushSource("labels", lambda: None)}
+    push = {"labels": PushSource("labels", lambda: None, lambda changes: None)}
     server = serve(load_settings(listen="0.0.0.0:0"), lambda: snapshot, push=push)
     with pytest.raises(SettingsError, match="--token-file"):
         server.__enter__()

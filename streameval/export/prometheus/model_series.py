@@ -96,6 +96,8 @@ def write_accounts(samples: Samples, snapshot: Snapshot) -> None:
         samples.set(series.BYTES_BEHIND, labels, source.bytes_behind)
         samples.set(series.MESSAGES_BEHIND, labels, source.messages_behind)
         samples.set(series.SOURCE_PROBLEM, labels, source.problem is not None)
+        for reason, count in (source.refused_requests or {}).items():
+            samples.set(series.REFUSED_REQUESTS, (*labels, reason), count)
     for each in snapshot.rejections:
         samples.add(series.REJECTED, (_text(each.source), each.reason), each.count)
         samples.add(series.SOURCE_REJECTS, (_text(each.source),), each.count)

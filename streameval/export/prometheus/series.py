@@ -135,6 +135,8 @@ SOURCE_REJECTS = _series(
 BYTES_BEHIND = _series("source_behind_bytes", "source role", "Bytes written but not yet read.")
 MESSAGES_BEHIND = _series(
     "source_behind_messages", "source role", "Kafka messages written but not yet read.")
+REFUSED_REQUESTS = _series(
+    "refused_requests_total", "source role reason", "Pushes that were answered with a 4xx status.")
 SOURCE_PROBLEM = _series(
     "source_problem", "source role", "1 while the source cannot be read or evaluated, else 0.")
 LIMIT_HITS = _series("limit_hits_total", "limit", "Rows affected by going past a limit.")

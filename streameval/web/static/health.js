@@ -32,6 +32,13 @@ function recordFacts(records) {
   ];
 }
 
+function refusalFact(sources) {
+  const refused = sources
+    .flatMap((source) => Object.values(source.refused_requests ?? {}))
+    .reduce((sum, each) => sum + each, 0);
+  return refused > 0 && fact("Pushes refused", count(refused), "warn");
+}
+
 function joinFacts(join) {
   return [
     fact("Join on disk", bytes(join.disk_bytes)),
@@ -96,7 +103,7 @@ function drawPipeline({ overview, model }) {
   fill(find("#pipeline .head p"), "all models");
   fill(
     find("#pipeline .body"),
-    el("dl.facts", recordFacts(records), join && !report && joinFacts(join)),
+    el("dl.facts", recordFacts(records), refusalFact(sources), join && !report && joinFacts(join)),
     sourceTable(sources),
     setAsideTable("Lost", overview.losses),
     setAsideTable("Rejected", overview.rejections),
