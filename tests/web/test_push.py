@@ -98,7 +98,7 @@ def test_the_answer_waits_for_the_commit(endpoint):
 
 
 def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, time=lambda: 0.0)
     monkeypatch.setattr(queueing, "time", clock)
     source, delivery = unjournaled(), Delivery.of(b"{}\n", None, "records")
     source.submit(delivery)
