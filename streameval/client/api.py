@@ -1,4 +1,4 @@
-"""Calls to records. Logging never waits for the network and never raises for a value."""
+"""The public `Client`. Logging never waits for the network and never raises for a value."""
 
 import os
 import time
@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import msgspec
 
+from streameval.client import shutdown
 from streameval.client.endpoint import Endpoint
-from streameval.client.outbox import Limits, Outbox
+from streameval.client.sender import Limits, Sender
 
 
 def _name(value: object) -> object:
@@ -56,12 +57,13 @@ class Client:
         self._endpoint = Endpoint(url, token or os.environ.get("STREAMEVAL_TOKEN", ""))
         self._model = model
         self._limits = Limits(max_queue_bytes, flush_seconds, exit_seconds)
-        self._start_afresh()
+        self._new_sender()
         _clients.add(self)
+        shutdown.install()
 
-    def _start_afresh(self) -> None:
+    def _new_sender(self) -> None:
         """Also runs after a fork: the parent sends what it had queued, and its locks are unsafe."""
-        self._outbox = Outbox(self._endpoint, self._limits)
+        self._sender = Sender(self._endpoint, self._limits)
 
     def log_prediction(
         self,
@@ -126,32 +128,33 @@ class Client:
         try:
             line = _encode(record)  # now, since the caller may reuse its arrays
         except Exception as error:  # A value's own methods may raise anything.
-            self._outbox.drop(1, "a value cannot be written as JSON", f" ({error})")
+            # Only the error's type, as its text may quote the value.
+            self._sender.drop(1, "a value cannot be written as JSON", f" ({type(error).__name__})")
         else:
-            self._outbox.put(role, line)
+            self._sender.put(role, line)
 
     @property
     def sent(self) -> int:
         """Records of this process that the monitor has stored."""
-        return self._outbox.sent
+        return self._sender.sent
 
     @property
     def dropped(self) -> int:
         """Records of this process that were given up on. A warning gives each reason."""
-        return self._outbox.dropped
+        return self._sender.dropped
 
     @property
     def queued(self) -> int:
         """Records not yet sent or dropped."""
-        return self._outbox.queued
+        return self._sender.queued
 
     def flush(self, timeout: float | None = 30.0) -> bool:
         """Wait until nothing logged so far is still queued. False if the time ran out."""
-        return self._outbox.flush(timeout)
+        return self._sender.flush(timeout)
 
     def close(self) -> None:
         """Flush for up to ``exit_seconds``, and drop what is left. Also runs at exit."""
-        self._outbox.close()
+        self._sender.close()
 
     def __enter__(self) -> Self:
         return self
@@ -164,8 +167,9 @@ _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
+    shutdown.pending_flushes.clear()
     for client in _clients:
-        client._start_afresh()
+        client._new_sender()
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,10 +4,17 @@ import http.client
 from contextlib import closing
 from urllib.parse import urlsplit
 
+import msgspec
+
 from streameval.errors import SettingsError
 
 _REQUEST_SECONDS = 60.0
+_MAX_REPLY_BYTES = 300
 _CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
+
+
+class _Error(msgspec.Struct, forbid_unknown_fields=True):
+    error: str
 
 
 class Endpoint:
@@ -38,7 +45,16 @@ class Endpoint:
             with closing(self._connect(self._host, timeout=_REQUEST_SECONDS)) as connection:
                 connection.request("POST", f"{self._path}/v1/{role}", body, headers)
                 response = connection.getresponse()
-                reply = response.read(300).decode(errors="replace")
-                return response.status, f"{self._host} answered {response.status} {reply!r}"
+                cause = _monitors_error(response.read(_MAX_REPLY_BYTES))
+                return response.status, f"{self._host} answered {response.status} {cause!r}"
         except Exception as error:  # Whatever went wrong, the sending thread must live to retry.
-            return None, f"{self._host}: {error}"
+            cause = str(error) if isinstance(error, OSError) else type(error).__name__
+            return None, f"{self._host}: {cause}"
+
+
+def _monitors_error(reply: bytes) -> str:
+    """Any other reply stays out of the log, as another server's may quote the records."""
+    try:
+        return msgspec.json.decode(reply, type=_Error).error
+    except ValueError:
+        return ""

@@ -1,11 +1,9 @@
-import json
 import subprocess
 import sys
 import threading
 import time
 import uuid
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
@@ -13,30 +11,6 @@ import pytest
 
 from streameval import Client, SettingsError
 from tests.support import eventually
-
-
-class Recorder(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.statuses.pop(0) if self.server.statuses else self.server.usual
-        self.server.requests.append((self.path, self.headers))
-        if status == 200:
-            self.server.records += map(json.loads, body.splitlines())
-        self.send_response(status)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
-        server.statuses, server.usual, server.requests, server.records = [], 200, [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.shutdown()
 
 
 def run_script(script, server):
@@ -116,6 +90,19 @@ def test_a_value_that_cannot_be_sent_costs_only_its_record(server, caplog):
             client.log_prediction(1, 1, note=value)
     assert (client.sent, client.dropped) == (1, 3)
     assert "cannot be written as JSON" in caplog.text
+
+
+def test_the_log_quotes_no_record(server, caplog):
+    class Unwritable:
+        def __str__(self):
+            raise ValueError("jo@example.com")
+
+    server.statuses = [422, 400]
+    with Client(server.url) as client:
+        client.log_label("jo@example.com", 1)
+        client.log_label(Unwritable(), 1)
+    assert all(cause in caplog.text for cause in ("answered 422", "answered 400", "ValueError"))
+    assert "example.com" not in caplog.text
 
 
 def test_a_retry_keeps_its_key(server):

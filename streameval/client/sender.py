@@ -14,6 +14,7 @@ from collections import deque
 from typing import NamedTuple
 
 from streameval.client.endpoint import Endpoint
+from streameval.client.shutdown import pending_flushes
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ _MAX_RECORD_BYTES = 8 * 2**20  # so that no batch is too large for the monitor
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
 _WARN_EVERY_SECONDS = 60.0
-# These condemn the batch itself. Anything else, a wrong token included, may yet be put right.
+# A retry cannot help with these. Any other cause, even a wrong token, may be fixed meanwhile.
 _FINAL_STATUSES = (400, 413, 415)
 
 
@@ -33,7 +34,7 @@ class Limits(NamedTuple):
     exit_seconds: float
 
 
-class Outbox:
+class Sender:
     def __init__(self, endpoint: Endpoint, limits: Limits) -> None:
         self._endpoint = endpoint
         self._limits = limits
@@ -44,13 +45,13 @@ class Outbox:
         self._queues: dict[str, deque[bytes]] = {role: deque() for role in _ROLES}
         self._queued_bytes = 0
         self._accepted = dict.fromkeys(_ROLES, 0)
-        self._settled = dict.fromkeys(_ROLES, 0)
+        self._finished = dict.fromkeys(_ROLES, 0)
         self._warned_at: dict[str, float] = {}
         self.sent = self.dropped = 0
 
     @property
     def queued(self) -> int:
-        return sum(self._accepted.values()) - sum(self._settled.values())
+        return sum(self._accepted.values()) - sum(self._finished.values())
 
     def flush(self, timeout: float | None) -> bool:
         with self._lock:
@@ -59,7 +60,7 @@ class Outbox:
             self._progress.notify_all()
             try:
                 return self._progress.wait_for(
-                    lambda: all(self._settled[role] >= goal[role] for role in goal), timeout
+                    lambda: all(self._finished[role] >= goal[role] for role in goal), timeout
                 )
             finally:
                 self._flushing -= 1
@@ -70,10 +71,15 @@ class Outbox:
             self._closed = True
             if unsent := self.queued:
                 self.drop(unsent, "the client closed before the monitor took them")
-            self._settled = dict(self._accepted)
+            self._finished = dict(self._accepted)
             for queue in self._queues.values():
                 queue.clear()
             self._progress.notify_all()
+
+    def _flush_before_signal(self) -> None:
+        # Not `close`: process 1 of a container ignores the signal, and may go on logging.
+        if not self.flush(self._limits.exit_seconds):
+            self._warn("is ending with records unsent", f": {self.queued}")
 
     def put(self, role: str, line: bytes) -> None:
         size = len(line)
@@ -100,6 +106,7 @@ class Outbox:
             return False
         # Unlike atexit, this also runs in the workers of multiprocessing.
         self._at_exit = multiprocessing.util.Finalize(None, self.close, exitpriority=0)
+        pending_flushes.add(self._flush_before_signal)
         self._sending = True
         return True
 
@@ -110,6 +117,7 @@ class Outbox:
                 self._progress.wait_for(self._urgent, self._limits.flush_seconds)
                 if not self.queued:
                     self._at_exit.cancel()
+                    pending_flushes.discard(self._flush_before_signal)
                     self._sending = False
                     return
             for role, queue in self._queues.items():
@@ -136,7 +144,7 @@ class Outbox:
             else:
                 self.sent += len(lines)
             self._queued_bytes -= size
-            self._settled[role] += len(lines)
+            self._finished[role] += len(lines)
             self._progress.notify_all()
 
     def _deliver(self, role: str, body: bytes) -> str | None:
