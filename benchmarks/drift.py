@@ -13,8 +13,12 @@ from statistics import median
 import numpy as np
 from river import drift as river_drift
 
-from benchmarks.drift_streams import (
-    BINARY,
+from benchmarks.harness import Row, main
+from streameval.batch import Batch
+from streameval.result import Result
+from streameval.summary import Scoring, Summary
+from testkit.drift_streams import (
+    STABLE, estimate_errors, one_class, one_slice, rare_positives, read_census,
     alerts,
     feed,
     labels_only,
@@ -23,13 +27,8 @@ from benchmarks.drift_streams import (
     scored,
     sliced,
 )
-from benchmarks.harness import Row, main
-from streameval.batch import Batch
-from streameval.result import Result
-from streameval.summary import Scoring, Summary
-from tests.support import DATA
+from testkit.data import DATA
 
-STABLE = 50_000
 PIECE = 250_000
 PEERS = {
     "ADWIN": river_drift.ADWIN,
@@ -147,26 +146,6 @@ def harmless_score_changes(scale) -> Iterator[Row]:
     yield Row("Quality alerts when scores are only recalibrated", f"{raised} of {runs} runs")
 
 
-def one_class(random):
-    def accuracy(label):
-        return np.where(label == 7, 0.45, 0.9)
-
-    return labels_only(random, STABLE, classes=40), labels_only(random, 20_000, accuracy, 40)
-
-
-def one_slice(random):
-    before, after = (random.integers(20, size=size) for size in (STABLE, 20_000))
-    failing = labels_only(random, len(after), np.where(after == 7, 0.45, 0.9))
-    return sliced(labels_only(random, STABLE), before, 20), sliced(failing, after, 20)
-
-
-def rare_positives(random):
-    def outcomes(size, recall):
-        return labels_only(random, size, lambda y: np.where(y, recall, 0.999), mix=(0.998, 0.002))
-
-    return outcomes(STABLE, 0.8), outcomes(200_000, 0.4)
-
-
 def narrow_failures(scale) -> Iterator[Row]:
     for work, make, options in (
         ("one class of 40 falls to 0.45", one_class, {}),
@@ -176,38 +155,6 @@ def narrow_failures(scale) -> Iterator[Row]:
         found = delays(make, max(round(15 * scale), 3), **options)
         met = bool(np.isfinite(median(found["ours"])))
         yield Row(f"Median delay, {work}", shown(found["ours"]), "found", met, beside(found))
-
-
-def read_census(folder):
-    def read(kind):
-        for path in sorted(folder.glob(f"{kind}_*.csv")):
-            with open(path, newline="") as file:
-                yield from csv.DictReader(file)
-
-    truth = {row["id"]: int(row["employed"]) for row in read("labels")}
-    rows = [
-        (truth[r["id"]], r["prediction"], r["predicted_probability"]) for r in read("predictions")
-    ]
-    label, prediction, score = np.array(rows, float).T
-    return Batch(len(rows), names(label, BINARY), names(prediction, BINARY), score=score.copy())
-
-
-def estimate_errors(census, chunk=5_000):
-    """Absolute errors by metric, of the estimate and of the baseline, which is 2015."""
-    baseline, rest = census[:68_785], census[68_785:]
-    drift = monitor(window=[f"{chunk}rows"])
-    drift.set_baseline(baseline)
-    unchanged = Result(Summary.of(baseline, Scoring()), Scoring())
-    misses = {metric: [] for metric in ("accuracy", "f1_binary", "roc_auc")}
-    for start in range(0, rest.size - chunk + 1, chunk):
-        part = rest[start : start + chunk]
-        drift.observe_predictions(part.replace(label=None), 0)
-        [outlook] = drift.status(0, False).outlooks.values()
-        realised = Result(Summary.of(part, Scoring()), Scoring())
-        for metric, found in misses.items():
-            guesses = np.array([outlook.estimates[metric], getattr(unchanged, metric)])
-            found.append(abs(guesses - getattr(realised, metric)))
-    return {metric: np.array(found) for metric, found in misses.items()}
 
 
 def census_stream() -> Iterator[Row]:

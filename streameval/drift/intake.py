@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from streameval import codec
-from streameval.batch import Batch
+from streameval.batch import Array, Batch, BatchBuffer
 from streameval.drift.detection.detector import Detector
-from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.sorting.external_sort import ExternalSort
 from streameval.drift.sorting.spill_file import SpillFile
 
@@ -18,27 +18,26 @@ _QUEUED_CELLS, _QUEUED_SECONDS = 2**14, 1.0
 _MOST_ROWS = 2**18
 
 
-class BatchBuffer:
-    """Gathers a trickle of small batches, since the work on each has a fixed cost."""
+class BatchQueue:
+    """Buffers small batches for up to a second, since the work on each has a fixed cost."""
 
     def __init__(self, work: Callable[[Batch], None], done: Callable[[], None]) -> None:
         self._work, self._done = work, done
-        self._batches: list[Batch] = []
-        self._cells, self._since = 0, math.inf
+        self._buffer = BatchBuffer(Batch, _QUEUED_CELLS)
+        self._since = math.inf
 
     def add(self, batch: Batch, now: float) -> None:
         cells = batch.size * (1 + len(batch.score_classes))
         if cells >= _QUEUED_CELLS:
             self._pass_on()
-        self._batches.append(batch)
-        self._cells, self._since = self._cells + cells, min(self._since, now)
+        self._since = min(self._since, now)
+        if self._buffer.add(batch, cells):
+            self._pass_on()
         if now - self._since >= _QUEUED_SECONDS:
             self.flush()
-        elif self._cells >= _QUEUED_CELLS:
-            self._pass_on()
 
     def _pass_on(self) -> None:
-        batch, self._batches, self._cells = Batch.concat(self._batches), [], 0
+        batch = self._buffer.take()
         for start in range(0, batch.size, _MOST_ROWS):
             self._work(batch[start : start + _MOST_ROWS])
 
@@ -73,7 +72,7 @@ class TimeOrder:
         if self._sort and not self._sort.in_order:
             self._unjudged += len(rows)
         else:
-            self._detector.add(rows.adding(time=times))
+            self._detector.add(rows.replace(time=times))
 
     def finish(self) -> None:
         if self._sort and self._unjudged:

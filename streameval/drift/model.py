@@ -9,19 +9,19 @@ import numpy as np
 import xxhash
 
 from streameval import codec
-from streameval.batch import Batch
+from streameval.batch import Array, Batch
 from streameval.drift import status
 from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.predictions import PredictionDetector
 from streameval.drift.detection.quality import QualityDetector
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
-from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.from_summaries import rows_from_summaries
 from streameval.drift.encoding.recent_rows import KEPT_ROWS
 from streameval.drift.estimation.prediction_stats import Bucket, Window, outlook, prioritised
 from streameval.drift.explanation.label_coverage import Coverage
-from streameval.drift.intake import BatchBuffer, TimeOrder
+from streameval.drift.intake import BatchQueue, TimeOrder
 from streameval.drift.sorting.spill_file import SpillFile
 from streameval.errors import InputError
 from streameval.settings.schema import Settings
@@ -47,8 +47,8 @@ class Drift:
         self._spill = SpillFile()
         spill = self._spill if sorts else None
         self._intakes = {detector.kind: TimeOrder(detector, spill) for detector in self._detectors}
-        self._prediction_queue = BatchBuffer(self._take_predictions, self._predictions.catch_up)
-        self._outcome_queue = BatchBuffer(self._take_outcomes, self._quality.catch_up)
+        self._prediction_queue = BatchQueue(self._take_predictions, self._predictions.catch_up)
+        self._outcome_queue = BatchQueue(self._take_outcomes, self._quality.catch_up)
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
@@ -256,4 +256,4 @@ def _fingerprint(*batches: Batch) -> str:
 
 
 def _shuffled(rows: CodedRows) -> CodedRows:
-    return rows.take(np.random.default_rng(0).permutation(len(rows)))
+    return rows[np.random.default_rng(0).permutation(len(rows))]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
-from benchmarks.drift_streams import BINARY, alerts, labels_only, monitor, names, numbered, scored
 from streameval.batch import Batch
+from testkit.drift_streams import BINARY, alerts, labels_only, monitor, names, numbered, scored
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.drift import estimate_errors, read_census
-from benchmarks.drift_streams import labels_only
+from testkit.drift_streams import estimate_errors, read_census
+from testkit.drift_streams import labels_only
 from tests.support import eventually, free_port, report, streameval, watching, write_jsonl
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.drift_streams import alerts, labels_only, monitor
+from testkit.drift_streams import alerts, labels_only, monitor
 
 
 def test_a_lucky_start_does_not_stop_the_baseline_growing():

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.drift_streams import feed, labels_only, monitor, numbered, sliced
 from streameval.batch import Batch, Names
 from streameval.snapshot import plain
+from testkit.drift_streams import feed, labels_only, monitor, numbered, sliced
 from tests.drift.test_state import cut, restarted, save, verdicts
 
 pytestmark = pytest.mark.filterwarnings("error")

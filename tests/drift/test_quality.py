@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from benchmarks.drift import STABLE, one_class, one_slice, rare_positives
-from benchmarks.drift_streams import (
+from testkit.drift_streams import STABLE, one_class, one_slice, rare_positives
+from streameval.batch import Batch
+from streameval.settings.schema import DETECTORS
+from streameval.status import Slice
+from testkit.drift_streams import (
     alerts,
     feed,
     labels_only,
@@ -17,9 +20,6 @@ from benchmarks.drift_streams import (
     scored,
     sliced,
 )
-from streameval.batch import Batch
-from streameval.settings.schema import DETECTORS
-from streameval.status import Slice
 
 
 @pytest.fixture

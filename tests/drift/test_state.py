@@ -5,13 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from benchmarks.drift_streams import alerts, feed, labels_only, monitor, scored, sliced
 from streameval.batch import Batch
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.sorting import external_sort, spill_file
 from streameval.errors import InputError, StateError
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary
+from testkit.drift_streams import alerts, feed, labels_only, monitor, scored, sliced
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array
+from streameval.batch import Array
 
 SHIFTS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
 # The two tests that an active signal uses.

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval.batch import Array, NameDictionary
 from streameval.drift.detection.cusum import Cusums, Reference, Scan
-from streameval.drift.encoding.coded_rows import Array, CodedRows, slice_column
-from streameval.drift.encoding.encoder import Vocabulary
+from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.signals.blocks import Blocks, Family, Key, count_blocks, ratio
 from streameval.status import Slice
 
@@ -34,7 +34,7 @@ class Change(NamedTuple):
 class SliceIndex:
     """The values of one field that are watched. Every other row falls in one last group."""
 
-    def __init__(self, field: str, vocabulary: Vocabulary, codes: Sequence[int]) -> None:
+    def __init__(self, field: str, vocabulary: NameDictionary, codes: Sequence[int]) -> None:
         self.column = slice_column(field)
         codes = sorted(codes, key=vocabulary.names.__getitem__)
         self.slices = [Slice(field, vocabulary.names[code]) for code in codes]
@@ -162,7 +162,7 @@ class CusumGroup:
         size = (len(rows) - skipped) // self.block * self.block
         if size <= 0:
             return None
-        counts = self._tally(rows.take(slice(skipped, skipped + size)), self.block)
+        counts = self._tally(rows[skipped : skipped + size], self.block)
         return self.cusums.scan(*counts, self.block)
 
     def commit(self, scan: Scan, stop: int) -> list[Change]:

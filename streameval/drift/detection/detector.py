@@ -57,7 +57,7 @@ class Detector:
         self.recent = RecentRows()
         self.progress = Progress()
         self.incidents = Incidents()
-        self.baseline = CodedRows({})
+        self.baseline = CodedRows()
         self.groups: dict[str, CusumGroup] = {}
         self.grouped = False  # the order of the rows follows their classes, not time
         self.label_coverage: float | None = None
@@ -84,8 +84,8 @@ class Detector:
         progress = self.progress
         while len(rows):
             room = progress.step_end - self.recent.end
-            self.take_in(rows.take(slice(room)))
-            rows, end = rows.take(slice(room, None)), self.recent.end
+            self.take_in(rows[:room])
+            rows, end = rows[room:], self.recent.end
             if end < progress.step_end:
                 return
             if self.is_learning():
@@ -187,7 +187,7 @@ class Detector:
         revision = self.progress.revision
         self.progress = Progress(end, end, end + FIRST_BASELINE_ROWS, end, bool(given), revision)
         self.groups, self.grouped = {}, False
-        self.use(given or CodedRows({}))
+        self.use(given or CodedRows())
 
     def group_of(self, key: Key) -> CusumGroup | None:
         return next((group for group in self.groups.values() if key in group.index), None)

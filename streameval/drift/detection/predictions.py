@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from streameval.batch import Array, bincount
 from streameval.drift.detection.cusum_group import Change, CusumGroup, Fit, block_for, dispersion
 from streameval.drift.detection.detector import Detector
 from streameval.drift.encoding.baseline_encoding import capped_weights
-from streameval.drift.encoding.coded_rows import Array, CodedRows, totals
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
 from streameval.drift.explanation import changes
 from streameval.drift.explanation.changes import Figure
@@ -26,7 +27,7 @@ class PredictionDetector(Detector):
     full_baseline = 20_000
 
     def fit(self) -> dict[str, CusumGroup]:
-        counts = totals(self.baseline["prediction"], None)
+        counts = bincount(self.baseline["prediction"])
         tolerance = self.settings.prediction_drift_tolerance
         self._rates = ClassRates(self.baseline, self.encoder.classes.names, tolerance)
         column = score_column(self.baseline)
@@ -53,7 +54,7 @@ class PredictionDetector(Detector):
         columns = {"place": self._rates.places(rows)}
         if self._scores and self._scores.column not in rows:
             columns[self._scores.column] = np.full(len(rows), np.nan, np.float32)
-        return capped_weights(rows, self.baseline).adding(**columns)
+        return capped_weights(rows, self.baseline).replace(**columns)
 
     def fired(self, change: Change, count: int) -> None:
         if self.incidents.open:
@@ -67,7 +68,7 @@ class PredictionDetector(Detector):
             assert self._scores is not None
             column = self._scores.column
             cut = self._scores.cuts[QUANTILES.index(float(key.variant.split()[0]))]
-            rows = rows.where(~np.isnan(rows[column]))
+            rows = rows.keep(~np.isnan(rows[column]))
             subject, event = f"{column}s above {cut:.4g}", rows[column] > cut
         else:
             place = int(key.variant.split()[0])

@@ -93,8 +93,8 @@ class QualityDetector(Detector):
                 break
             first = int(new.argmax())
             if first:
-                super().take_in(rows.take(slice(first)))
-            rows = rows.take(slice(first, None))
+                super().take_in(rows[:first])
+            rows = rows[first:]
             self.judge(self.recent.end)
             self.versions = [*self.versions, int(rows[_VERSION_COLUMN][0])]
             self._rebuild(VERSION)
@@ -162,7 +162,7 @@ class QualityDetector(Detector):
 
     def _top_up(self, field: str, step: CodedRows) -> None:
         """Give a slice that came late, or is small, a baseline from the step that just ended."""
-        column, top_up = slice_column(field), self.top_ups.get(field, CodedRows({}))
+        column, top_up = slice_column(field), self.top_ups.get(field, CodedRows())
         size = len(self.encoder.vocabulary(column)) + 1
         offered, first, added = (
             np.bincount(rows.codes(column) + 1, minlength=size)
@@ -172,7 +172,7 @@ class QualityDetector(Detector):
         wanted = (held < _WANTED_SLICE_ROWS) & (offered >= np.maximum(held, _LEAST_TOP_UP))
         wanted[0] = False
         if wanted.any() and len(top_up) < _MAX_TOP_UP_ROWS and field != VERSION:
-            taken = step.where(wanted[step.codes(column) + 1])
+            taken = step.keep(wanted[step.codes(column) + 1])
             self.top_ups[field] = CodedRows.concat([top_up, taken])
             self._rebuild(field)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from streameval.drift.encoding.coded_rows import Array
+from streameval.batch import Array
 
 
 def _detector(name: str) -> Any:

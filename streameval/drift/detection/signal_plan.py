@@ -57,7 +57,7 @@ class SignalPlan:
         """The metrics to expect of predictions that are in order of their scores in ``column``."""
         if self.calibration is None or self.calibration.column != column:
             return {}
-        rows = predictions.adding(predicted=self.encoding.predicted(predictions))
+        rows = predictions.replace(predicted=self.encoding.predicted(predictions))
         return self.calibration.estimate(
             rows, self.encoding.classes.codes.get(self.encoding.positive or "")
         )

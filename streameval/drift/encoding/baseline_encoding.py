@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Batch, Names, group_rows
-from streameval.drift.encoding.coded_rows import Array, CodedRows, recode
-from streameval.drift.encoding.encoder import Encoder, Vocabulary
+from streameval.batch import Array, Batch, NameDictionary, Names, group_rows, recode
+from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.drift.encoding.encoder import Encoder
 from streameval.summary import ClassMap, Confusion
 from streameval.values.classes import natural_order
 
@@ -23,7 +23,7 @@ def capped_weights(rows: CodedRows, baseline: CodedRows) -> CodedRows:
     most = float(baseline["weight"].max()) if "weight" in baseline else 1.0
     weight = np.minimum(rows.weights() / (most or 1.0), 1)
     # Lighter rows would be lost in the rounding of running sums.
-    return rows.adding(weight=np.where(weight < 1e-7, 0, weight))
+    return rows.replace(weight=np.where(weight < 1e-7, 0, weight))
 
 
 def grouped_by_label(rows: CodedRows, fewest_classes: int = 2) -> bool:
@@ -51,7 +51,7 @@ class BaselineEncoding:
         common = (name for name, rows in support.items() if rows >= MIN_CLASS_ROWS)
         self.watched = sorted(common, key=natural_order)
         # The watched classes have the first codes.
-        self.classes = Vocabulary(self.watched)
+        self.classes = NameDictionary(self.watched)
         self._recode(class_map)
 
     def _match(self) -> ClassMap:
@@ -100,7 +100,7 @@ class BaselineEncoding:
             columns["positive"] = truth == self.classes.codes[self.positive]
         if "own_score" in self._baseline and "rival_score" in self._baseline:
             columns["rival_place"] = self._places(self._class_of).take(rows.codes("rival"))
-        return rows.adding(**columns)
+        return rows.replace(**columns)
 
     def batch(self, view: CodedRows) -> Batch:
         """Viewed rows in the form that summaries are made from, without their scores."""

@@ -6,15 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Names
-from streameval.drift.encoding.coded_rows import (
-    VERSION,
-    Array,
-    CodedRows,
-    draws,
-    recode,
-    slice_column,
-)
+from streameval.batch import Array, Batch, Floats, NameDictionary, Names
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows, draws, slice_column
 from streameval.summary import Scoring
 from streameval.values.classes import match_classes
 
@@ -23,51 +16,18 @@ MAX_RANKED_CLASSES = 64
 _LARGEST = 1e37  # leaves room to add and subtract in float32
 
 
-class Vocabulary:
-    """Gives each name a code, in order of first use."""
-
-    def __init__(self, names: Sequence[str] = ()) -> None:
-        self.names = list(names)
-        self.codes = {name: code for code, name in enumerate(names)}
-        self._recoded: tuple[tuple[str, ...], Array] = ((), np.array([-1], np.int32))
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def code(self, name: str) -> int:
-        if name not in self.codes:
-            self.codes[name] = len(self.names)
-            self.names.append(name)
-        return self.codes[name]
-
-    def encode(self, column: Names) -> Array:
-        values, table = self._recoded
-        if column.values != values:
-            if not all(name in self.codes for name in column.values):
-                column = column.compact()
-            codes = [*map(self.code, column.values), -1]
-            # One more than a code must fit too.
-            table = np.array(codes, np.min_scalar_type(-2 - len(self)))
-            self._recoded = column.values, table
-        complete = column.codes.min(initial=0) >= 0
-        return recode(table[:-1], column.codes) if complete else table.take(column.codes)
-
-    def decode(self, codes: Array) -> Names:
-        return Names(codes.astype(np.int32), tuple(self.names))
-
-
 class Encoder:
     """Turns batches into rows, and holds the vocabularies that give their codes a meaning."""
 
     def __init__(self, scoring: Scoring) -> None:
         self.scoring = scoring
-        self.vocabularies: dict[str, Vocabulary] = {}
+        self.vocabularies: dict[str, NameDictionary] = {}
         self.labels = self.vocabulary("label")
         self.classes = self.vocabulary("prediction")
 
-    def vocabulary(self, column: str) -> Vocabulary:
+    def vocabulary(self, column: str) -> NameDictionary:
         if column not in self.vocabularies:
-            self.vocabularies[column] = Vocabulary()
+            self.vocabularies[column] = NameDictionary()
         return self.vocabularies[column]
 
     def to_plain(self) -> dict[str, list[str]]:
@@ -103,7 +63,7 @@ class Encoder:
                 columns[column] = self.vocabulary(column).encode(values)
         if batch.score is None and 1 < len(batch.score_classes) <= MAX_RANKED_CLASSES:
             columns |= self._own_and_rival(batch, labels, start)
-        return (predictions or self.predictions(batch)).adding(**columns)
+        return (predictions or self.predictions(batch)).replace(**columns)
 
     def _own_and_rival(self, batch: Batch, labels: Names, start: int) -> dict[str, Array]:
         """The scores of the true class and of one other: a fair sample for one-vs-rest AUC."""

@@ -11,8 +11,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from streameval.batch import Batch, Names
-from streameval.drift.encoding.coded_rows import Array
+from streameval.batch import Array, Batch, Names
 from streameval.drift.signals.blocks import ratio
 from streameval.status import Slice
 from streameval.summary import Confusion, Histogram, Scoring, Summary

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.batch import Array
+from streameval.drift.encoding.coded_rows import CodedRows
 
 KEPT_ROWS = 65_536
 _SEGMENT_ROWS = 2_048
@@ -31,7 +32,7 @@ class RecentRows:
     def append(self, rows: CodedRows) -> None:
         first = (-1 - self.end) % _ROWS_PER_TIME
         times = rows["time"] if "time" in rows else np.broadcast_to(np.nan, len(rows))
-        new = _Segment(self.end, rows.without("time"), times[first::_ROWS_PER_TIME].copy())
+        new = _Segment(self.end, rows.replace(time=None), times[first::_ROWS_PER_TIME].copy())
         if self._segments and len(self._segments[-1].rows) + len(rows) <= _SEGMENT_ROWS:
             last = self._segments.pop()
             joined = CodedRows.concat([last.rows, new.rows])
@@ -48,7 +49,7 @@ class RecentRows:
         """The rows from ``start`` up to ``stop`` that are still kept."""
         return CodedRows.concat(
             [
-                each.rows.take(slice(max(start - each.start, 0), stop - each.start))
+                each.rows[max(start - each.start, 0) : stop - each.start]
                 for each in self._segments
                 if each.start < stop and each.start + len(each.rows) > start
             ]

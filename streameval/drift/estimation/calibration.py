@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array, CodedRows, totals
+from streameval.batch import Array, bincount
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.signals.blocks import ratio
 
 _MIN_ROWS = 200
@@ -62,12 +63,12 @@ class Calibration:
     def __init__(self, baseline: CodedRows, column: str) -> None:
         self.column = column
         self._has_positive = "positive" in baseline and column == "score"
-        baseline = baseline.where(~np.isnan(baseline[column]))
-        self._usual = int(totals(baseline["predicted"], None).argmax())
-        needed, sides = baseline.only(column, "wrong", "positive", "weight"), self.sides(baseline)
-        parts = needed.where(~sides), needed.where(sides)
+        baseline = baseline.keep(~np.isnan(baseline[column]))
+        self._usual = int(bincount(baseline["predicted"]).argmax())
+        needed, sides = baseline.select(column, "wrong", "positive", "weight"), self.sides(baseline)
+        parts = needed.keep(~sides), needed.keep(sides)
         self.curves = [_Curve.fit(part if len(part) else needed, column) for part in parts]
-        mistakes = baseline.only("predicted", "truth", "weight").where(baseline["wrong"])
+        mistakes = baseline.select("predicted", "truth", "weight").keep(baseline["wrong"])
         self._mistakes = mistakes["predicted"], mistakes["truth"], mistakes.weights()
 
     def sides(self, rows: CodedRows) -> Array:

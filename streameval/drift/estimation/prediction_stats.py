@@ -7,22 +7,20 @@ is about equally common, so a rare class is not lost. A window's old edge is exa
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from streameval.batch import group_rows
+from streameval.batch import WINDOW_BUCKETS, Array, bincount, bucket_of, split_buckets
 from streameval.drift.detection.signal_plan import SignalPlan
-from streameval.drift.encoding.coded_rows import Array, CodedRows, draws, totals
+from streameval.drift.encoding.coded_rows import CodedRows, draws
 from streameval.drift.estimation.calibration import score_column
 from streameval.status import Outlook
 from streameval.units import Span
 
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
-_BUCKETS = 60
 _WINDOW_SAMPLE, _TOTAL_SAMPLE = 4_096, 32_768
 
 
@@ -43,7 +41,7 @@ class Bucket:
 
     @classmethod
     def of(cls, rows: CodedRows) -> Bucket:
-        return cls(len(rows), totals(rows["prediction"], rows.get("weight")), rows)
+        return cls(len(rows), bincount(rows["prediction"], rows.get("weight")), rows)
 
     def thinned(self, size: int, limit: float = math.inf) -> Bucket:
         """With at most twice ``size`` rows in its sample, none of them at or over ``limit``."""
@@ -51,10 +49,10 @@ class Bucket:
         if "priority" not in sample:
             return self
         if limit < self.limit:
-            sample = sample.where(sample["priority"] < limit)
+            sample = sample.keep(sample["priority"] < limit)
         if len(sample) > 2 * size:
             limit = float(np.partition(sample["priority"], size)[size])
-            sample = sample.where(sample["priority"] < limit)
+            sample = sample.keep(sample["priority"] < limit)
         return self if sample is self.sample else Bucket(self.rows, self.counts, sample, limit)
 
     def plus(self, other: Bucket, size: int) -> Bucket:
@@ -67,7 +65,7 @@ class Bucket:
         if self.limit == math.inf or "share" not in self.sample:
             return self.sample
         rows_each = np.maximum(self.sample["share"] / self.limit, 1)
-        return self.sample.adding(weight=self.sample.weights() * rows_each)
+        return self.sample.replace(weight=self.sample.weights() * rows_each)
 
 
 def prioritised(rows: CodedRows, start: int, counts: Array) -> CodedRows:
@@ -79,22 +77,7 @@ def prioritised(rows: CodedRows, start: int, counts: Array) -> CodedRows:
     priority = draws(start, len(rows)).astype(np.float32)
     priority *= share
     priority *= np.float32(2**-32)
-    return rows.adding(share=share, priority=priority)
-
-
-def _by_bucket(places: Array, width: float, oldest: int) -> Iterator[tuple[int, slice | Array]]:
-    """Each bucket from ``oldest`` on that has rows, with those rows."""
-    numbers = np.floor(places / width)
-    changes = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
-    if len(changes) > 2 * _BUCKETS:
-        groups = group_rows(np.fmax(numbers, oldest - 1).astype(np.int64))
-        yield from ((number, rows) for number, rows in groups if number >= oldest)
-        return
-    for start, stop in pairwise([0, *changes.tolist(), len(numbers)]):
-        # A run too short to be thinned is copied, or its bucket would keep the whole batch alive.
-        rows = slice(start, stop) if stop - start > 2 * _WINDOW_SAMPLE else np.arange(start, stop)
-        if numbers[start] >= oldest:
-            yield int(numbers[start]), rows
+    return rows.replace(share=share, priority=priority)
 
 
 class Window:
@@ -103,7 +86,9 @@ class Window:
     def __init__(self, span: Span | None) -> None:
         self.span = span
         self.buckets: dict[int, Bucket] = {}
-        self._width = (span.seconds / _BUCKETS or -(-span.rows // _BUCKETS)) if span else math.inf
+        self._width = (
+            (span.seconds / WINDOW_BUCKETS or -(-span.rows // WINDOW_BUCKETS)) if span else math.inf
+        )
 
     def _oldest(self, count: int, now: float) -> int:
         if self.span is None:
@@ -122,8 +107,12 @@ class Window:
             if places.min() // self._width == last:
                 self._add(int(last), whole)
             else:
-                for number, rows in _by_bucket(places, self._width, oldest):
-                    self._add(number, Bucket.of(whole.sample.take(rows)))
+                numbers = bucket_of(places, self._width)
+                recent = np.flatnonzero(numbers >= oldest)
+                # Positions copy the rows. A slice would keep the whole batch alive.
+                for number, rows in split_buckets(numbers[recent]):
+                    assert number is not None
+                    self._add(number, Bucket.of(whole.sample[recent[rows]]))
         if len(self.buckets) > before:
             size = self._sample_size()
             self.buckets = {n: b.thinned(size) for n, b in self.buckets.items() if n >= oldest}
@@ -131,11 +120,11 @@ class Window:
     def _sample_size(self) -> int:
         if self.span is None:
             return _TOTAL_SAMPLE
-        return _WINDOW_SAMPLE >> min(len(self.buckets), _BUCKETS).bit_length()
+        return _WINDOW_SAMPLE >> min(len(self.buckets), WINDOW_BUCKETS).bit_length()
 
     def _add(self, number: int, bucket: Bucket) -> None:
         if "priority" not in bucket.sample:
-            bucket = Bucket(bucket.rows, bucket.counts, CodedRows({}))
+            bucket = Bucket(bucket.rows, bucket.counts, CodedRows())
         held, size = self.buckets.get(number), self._sample_size()
         self.buckets[number] = held.plus(bucket, size) if held else bucket.thinned(size)
 
@@ -169,7 +158,7 @@ def outlook(buckets: list[Bucket], classes: list[str], plan: SignalPlan | None) 
     if column is None:
         return Outlook(predictions, rates)
     scores = sample[column]
-    sample = sample.take(scores.argsort()[: np.count_nonzero(~np.isnan(scores))])
+    sample = sample[scores.argsort()[: np.count_nonzero(~np.isnan(scores))]]
     below = sample.weights().cumsum()
     found = sample[column][below.searchsorted(np.multiply(QUANTILES, below[-1]))]
     # Going through text drops the digits that float32 never had.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Batch
+from streameval.batch import Array, Batch
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
-from streameval.drift.encoding.coded_rows import VERSION, Array, CodedRows
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.signals.blocks import Key
 from streameval.drift.signals.rates import Rates

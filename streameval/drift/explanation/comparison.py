@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streameval.batch import Array
 from streameval.drift.detection.signal_plan import SignalPlan
-from streameval.drift.encoding.coded_rows import VERSION, Array, CodedRows, slice_column
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.explanation import changes
 from streameval.drift.signals.blocks import Key
 from streameval.drift.signals.classification import ACCURACY
@@ -44,7 +45,7 @@ class Comparison:
                 old &= self._covers(key, before) == wanted
             elif wanted:
                 old &= self._covers(key._replace(slice=None), before)
-        return before.where(old), self.now.where(new)
+        return before.keep(old), self.now.keep(new)
 
     def fell(self, inside: Key, errors: float, *outside: Key) -> bool:
         """Whether accuracy fell past the tolerance, and by so many standard errors."""

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.batch import Batch
-from streameval.drift.encoding.coded_rows import Array
+from streameval.batch import Array, Batch
 from streameval.drift.explanation.changes import coverage_sentence
 from streameval.status import Alert
 

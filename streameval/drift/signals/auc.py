@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array
+from streameval.batch import Array
 from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
 
 # A sort key is a group, a score and a position, in 12, 32 and 20 bits.

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import FEW_CODES, Array, CodedRows
+from streameval.batch import Array
+from streameval.batch.arrays import FEW_CODES
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.status import Slice
 
 
@@ -43,7 +45,7 @@ class Blocks:
 
     def raised(self, power: int) -> Blocks:
         """The same frame with its weights raised to a power."""
-        rows = self.rows.adding(weight=self.rows["weight"] ** power)
+        rows = self.rows.replace(weight=self.rows["weight"] ** power)
         return Blocks(rows, self.block, self.group, self.groups)
 
     @cached_property

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streameval.batch import Array
 from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
-from streameval.drift.encoding.coded_rows import Array
 from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
 
 ACCURACY = Key("accuracy")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 import xxhash
 
-from streameval.drift.encoding.coded_rows import Array, CodedRows, recode, totals
+from streameval.batch import Array, bincount, recode
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.signals.blocks import Blocks, Family, Key
 from streameval.drift.signals.rates import Rates
 from streameval.values.classes import natural_order
@@ -27,7 +28,7 @@ class ClassRates(Family):
     """
 
     def __init__(self, baseline: CodedRows, names: list[str], tolerance: float) -> None:
-        counts = totals(baseline["prediction"], None)
+        counts = bincount(baseline["prediction"])
         seen = sorted((names[code] for code in np.flatnonzero(counts)), key=natural_order)
         self._names, self._place_of = names, np.zeros(0, np.int8)
         self._own = {n: place for place, n in enumerate(seen)} if len(seen) < _PLACES else None

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array, CodedRows, totals
+from streameval.batch import Array, bincount
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.signals.blocks import ratio
 
 
@@ -23,9 +24,9 @@ class Rates(NamedTuple):
     ) -> Rates:
         codes = np.zeros(len(rows), np.int8) if codes is None else codes
         weight = rows.weights() if "weight" in rows else None
-        sums = totals(2 * codes.astype(np.int32) + event, weight, 2 * groups).reshape(-1, 2)
+        sums = bincount(2 * codes.astype(np.int32) + event, weight, 2 * groups).reshape(-1, 2)
         total = sums.sum(axis=1).astype(float)
-        size = total if weight is None else ratio(total**2, totals(codes, weight**2, groups))
+        size = total if weight is None else ratio(total**2, bincount(codes, weight**2, groups))
         return cls(total, ratio(sums[:, 1], total), size)
 
     @classmethod

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.batch import Array
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import Calibration
 from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
 

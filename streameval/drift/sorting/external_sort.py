@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streameval.batch import order_of
-from streameval.drift.encoding.coded_rows import Array, CodedRows
+from streameval.batch import Array, order_of
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.sorting.spill_file import SpillFile, Stored
 
 RUN_ROWS = 2**18
@@ -41,7 +41,7 @@ def _order(times: Array) -> Array:
 
 def _by_time(rows: CodedRows) -> CodedRows:
     times = rows["time"]
-    return rows if _is_sorted(times) else rows.take(_order(times))
+    return rows if _is_sorted(times) else rows[_order(times)]
 
 
 class ExternalSort:
@@ -65,9 +65,9 @@ class ExternalSort:
         self.in_order &= bool(rising)
         self.size, self._last_time = self.size + len(rows), times[-1]
         if self.in_order:
-            self._write(rows.adding(time=times))
+            self._write(rows.replace(time=times))
             return
-        self._held.append(rows.adding(time=times))
+        self._held.append(rows.replace(time=times))
         self._held_rows += len(rows)
         if self._held_rows >= RUN_ROWS:
             self._write_held()
@@ -76,7 +76,7 @@ class ExternalSort:
         run, self._held, self._held_rows = CodedRows.concat(self._held), [], 0
         run = _by_time(run)
         for start in range(0, len(run), _PAGE_ROWS):
-            self._write(run.take(slice(start, start + _PAGE_ROWS)))
+            self._write(run[start : start + _PAGE_ROWS])
 
     def _write(self, rows: CodedRows) -> None:
         columns = {name: self._spill.write(name, each) for name, each in rows.columns.items()}
@@ -100,7 +100,7 @@ class ExternalSort:
                 rows = waiting.pop(number)
                 side: Literal["left", "right"] = "right" if number < unread.number else "left"
                 cut = int(rows["time"].searchsorted(unread.first_time, side))
-                ready.append(rows.take(slice(cut)))
+                ready.append(rows[:cut])
                 if cut < len(rows):
-                    waiting[number] = rows.take(slice(cut, None))
+                    waiting[number] = rows[cut:]
             yield _by_time(CodedRows.concat(ready))

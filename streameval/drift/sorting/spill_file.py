@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from streameval.drift.encoding.coded_rows import Array
+from streameval.batch import Array
 from streameval.errors import StateError
 
 IN_MEMORY_BYTES = 2**21

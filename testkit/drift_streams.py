@@ -1,5 +1,6 @@
 """Simulated streams of outcomes, for the drift benchmark and tests."""
 
+import csv
 from statistics import NormalDist
 
 import numpy as np
@@ -7,7 +8,10 @@ import numpy as np
 from streameval.batch import Batch, Names
 from streameval.drift import Drift
 from streameval.settings import load_settings
+from streameval.result import Result
+from streameval.summary import Scoring, Summary
 
+STABLE = 50_000
 BINARY = ("0", "1")
 
 
@@ -64,3 +68,57 @@ def feed(drift, *batches, now=0.0):
 def alerts(drift, kind="quality"):
     drift.finish()
     return [alert for alert in drift.status(0.0, False).alerts if alert.kind == kind]
+
+
+def one_class(random):
+    def accuracy(label):
+        return np.where(label == 7, 0.45, 0.9)
+
+    return labels_only(random, STABLE, classes=40), labels_only(random, 20_000, accuracy, 40)
+
+
+def one_slice(random):
+    before, after = (random.integers(20, size=size) for size in (STABLE, 20_000))
+    failing = labels_only(random, len(after), np.where(after == 7, 0.45, 0.9))
+    return sliced(labels_only(random, STABLE), before, 20), sliced(failing, after, 20)
+
+
+def rare_positives(random):
+    def outcomes(size, recall):
+        return labels_only(random, size, lambda y: np.where(y, recall, 0.999), mix=(0.998, 0.002))
+
+    return outcomes(STABLE, 0.8), outcomes(200_000, 0.4)
+
+
+def read_census(folder):
+    def read(kind):
+        for path in sorted(folder.glob(f"{kind}_*.csv")):
+            with open(path, newline="") as file:
+                yield from csv.DictReader(file)
+
+    truth = {row["id"]: int(row["employed"]) for row in read("labels")}
+    rows = [
+        (truth[r["id"]], r["prediction"], r["predicted_probability"]) for r in read("predictions")
+    ]
+    label, prediction, score = np.array(rows, float).T
+    return Batch(len(rows), names(label, BINARY), names(prediction, BINARY), score=score.copy())
+
+
+def estimate_errors(census, chunk=5_000):
+    """Absolute errors by metric, of the estimate and of the baseline, which is 2015."""
+    baseline, rest = census[:68_785], census[68_785:]
+    drift = monitor(window=[f"{chunk}rows"])
+    drift.set_baseline(baseline)
+    unchanged = Result(Summary.of(baseline, Scoring()), Scoring())
+    misses = {metric: [] for metric in ("accuracy", "f1_binary", "roc_auc")}
+    for start in range(0, rest.size - chunk + 1, chunk):
+        part = rest[start : start + chunk]
+        drift.observe_predictions(part.replace(label=None), 0)
+        [outlook] = drift.status(0, False).outlooks.values()
+        realised = Result(Summary.of(part, Scoring()), Scoring())
+        for metric, found in misses.items():
+            guesses = np.array([outlook.estimates[metric], getattr(unchanged, metric)])
+            found.append(abs(guesses - getattr(realised, metric)))
+    return {metric: np.array(found) for metric, found in misses.items()}
+
+
