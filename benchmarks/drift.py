@@ -4,7 +4,6 @@ Every change follows 50,000 stable outcomes. river's detectors see the same stre
 any change that they signal counts as an alert.
 """
 
-import csv
 import logging
 import time
 from collections.abc import Iterator
@@ -14,20 +13,21 @@ import numpy as np
 from river import drift as river_drift
 
 from benchmarks.harness import Row, main
-from streameval.batch import Batch
-from streameval.result import Result
-from streameval.summary import Scoring, Summary
+from testkit.data import DATA
 from testkit.drift_streams import (
-    STABLE, estimate_errors, one_class, one_slice, rare_positives, read_census,
+    STABLE,
     alerts,
+    estimate_errors,
     feed,
     labels_only,
     monitor,
-    names,
+    one_class,
+    one_slice,
+    rare_positives,
+    read_census,
     scored,
     sliced,
 )
-from testkit.data import DATA
 
 PIECE = 250_000
 PEERS = {

@@ -7,8 +7,8 @@ import numpy as np
 
 from streameval.batch import Batch, Names
 from streameval.drift import Drift
-from streameval.settings import load_settings
 from streameval.result import Result
+from streameval.settings import load_settings
 from streameval.summary import Scoring, Summary
 
 STABLE = 50_000
@@ -120,5 +120,3 @@ def estimate_errors(census, chunk=5_000):
             guesses = np.array([outlook.estimates[metric], getattr(unchanged, metric)])
             found.append(abs(guesses - getattr(realised, metric)))
     return {metric: np.array(found) for metric, found in misses.items()}
-
-

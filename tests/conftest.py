@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import DATA, unavailable
+from testkit.data import DATA
+from tests.support import unavailable
 
 settings.register_profile(
     "seeded",

@@ -11,7 +11,6 @@ import pytest
 from testkit.watch import COMMAND, Watch, eventually, fetch, free_port, watching  # noqa: F401
 
 ROOT = Path(__file__).resolve().parent.parent
-DATA = Path(os.environ.get("STREAMEVAL_TEST_DATA", ROOT.parent / "shared" / "data"))
 IN_CI = bool(os.environ.get("CI"))
 
 

@@ -5,8 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from testkit.drift_streams import estimate_errors, read_census
-from testkit.drift_streams import labels_only
+from testkit.drift_streams import estimate_errors, labels_only, read_census
 from tests.support import eventually, free_port, report, streameval, watching, write_jsonl
 
 

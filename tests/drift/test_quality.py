@@ -6,17 +6,20 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from testkit.drift_streams import STABLE, one_class, one_slice, rare_positives
 from streameval.batch import Batch
 from streameval.settings.schema import DETECTORS
 from streameval.status import Slice
 from testkit.drift_streams import (
+    STABLE,
     alerts,
     feed,
     labels_only,
     monitor,
     names,
     numbered,
+    one_class,
+    one_slice,
+    rare_positives,
     scored,
     sliced,
 )
