@@ -86,13 +86,29 @@ def test_the_example_config_loads():
     assert load_settings(**tomllib.loads(example)).for_model("fraud").assume_label == "0"
 
 
+STATED_LIMITS = {
+    "One record": f"{limits.MAX_RECORD_BYTES / 2**20:g} MiB",
+    "Nesting": f"{limits.MAX_NESTING} levels",
+    "A class, model or slice name": f"{limits.MAX_NAME_LENGTH} characters",
+    "A record's time, in `watch`": f"{limits.MAX_SECONDS_AHEAD / 60:g} minutes ahead",
+    "Models": f"{limits.MAX_MODELS}",
+    "Classes, over all models": f"{limits.MAX_CLASSES:,} as truth, and as many as prediction",
+    "Values of one slice field, in one model": f"{limits.MAX_SLICE_VALUES:,}",
+    "Slices, over all models": f"{limits.MAX_SLICES:,}",
+    "Time that an idle name keeps its place": f"{limits.IDLE_DAYS} days",
+    "Names kept, idle ones included": f"{limits.MAX_TIMES_LIMIT_KEPT} times each limit",
+    "A model's slices × its scored classes": f"{limits.MAX_SLICE_HISTOGRAMS:,}",
+    "A weight": f"{limits.MAX_WEIGHT:g}".replace("+", ""),
+    "Rows in a count window": f"{limits.MAX_WINDOW_ROWS:,}",
+    "Periods in a report": f"{limits.MAX_PERIODS:,}",
+}
+
+
 def test_the_shared_limits_are_stated():
-    counts = [
-        v
-        for k, v in vars(limits).items()
-        if k.isupper() and not re.search("BYTES|SECONDS|WEIGHT", k)
-    ]
-    assert [count for count in counts if f"{count:,}" not in text("limits.md")] == []
+    rows = dict(re.findall(r"^\| (.*?) \| (.*?) \|", text("limits.md"), re.MULTILINE))
+    assert {name: rows.get(name) for name in STATED_LIMITS} == STATED_LIMITS
+    checked = re.findall(r"\{limits\.(\w+)", Path(__file__).read_text())
+    assert set(checked) == {name for name in vars(limits) if name.isupper()}
 
 
 def test_the_architecture_page_matches_the_folders():

@@ -1,4 +1,7 @@
-"""Metrics: pure functions of a summary. An undefined one is NaN, never 0."""
+"""Metrics: pure functions of a summary. An undefined one is NaN, never 0.
+
+In the examples, ``evaluate(...)`` is the result of an `Evaluator` after one `update_many`.
+"""
 
 from streameval.metrics.catalogue import CATALOGUE, HEADLINE, Metric
 from streameval.metrics.resolved_summary import Counts, ResolvedSummary

@@ -45,6 +45,12 @@ def divide(above: Floats, below: Floats, undefined: float = nan) -> Floats:
 
 
 def accuracy(resolved: ResolvedSummary) -> float:
+    """With one label a row, the micro averages are the same figure.
+
+    >>> result = evaluate([0, 1, 1, 1], [0, 1, 1, 0])
+    >>> result.accuracy, result.precision_micro, result.recall_micro, result.f1_micro
+    (0.75, 0.75, 0.75, 0.75)
+    """
     counts = resolved.counts
     return float(counts.tp.sum()) / counts.total if counts.total > 0 else nan
 
@@ -55,11 +61,23 @@ def majority_accuracy(resolved: ResolvedSummary) -> float:
 
 
 def macro(ratio: Ratio, resolved: ResolvedSummary) -> float:
+    """A class's 0/0 counts as 0.
+
+    >>> result = evaluate([0, 0, 0, 1, 1], [0, 0, 0, 0, 0])
+    >>> result.precision_macro, result.recall_macro, result.f1_macro
+    (0.3, 0.5, 0.375)
+    """
     counts = resolved.counts
     return float(divide(*ratio(counts), 0).sum()) / len(counts.tp) if counts.total > 0 else nan
 
 
 def weighted(ratio: Ratio, resolved: ResolvedSummary) -> float:
+    """Each class counts as often as it is the truth.
+
+    >>> result = evaluate([0, 0, 0, 1], [0, 1, 1, 1])
+    >>> round(result.precision_weighted, 3), result.recall_weighted, result.f1_weighted
+    (0.833, 0.5, 0.5)
+    """
     counts = resolved.counts
     if counts.total <= 0:
         return nan
@@ -67,23 +85,44 @@ def weighted(ratio: Ratio, resolved: ResolvedSummary) -> float:
 
 
 def binary(ratio: Ratio, resolved: ResolvedSummary) -> float:
+    """Undefined without a positive class, or at 0/0.
+
+    >>> result = evaluate([1, 1, 1, 1, 0], [1, 0, 0, 0, 0])
+    >>> result.precision_binary, result.recall_binary, result.f1_binary
+    (1.0, 0.25, 0.4)
+    """
     place = resolved.positive_place
     return nan if place is None else float(divide(*ratio(resolved.counts))[place])
 
 
 def balanced_accuracy(resolved: ResolvedSummary) -> float:
+    """A class that is only predicted is left out.
+
+    >>> evaluate(["a", "a", "b"], ["a", "c", "b"]).balanced_accuracy
+    0.75
+    """
     counts = resolved.counts
     return float(np.nanmean(divide(*recall(counts)))) if counts.total > 0 else nan
 
 
 def f1_macro_harmonic(resolved: ResolvedSummary) -> float:
+    """It is never under the mean of the classes' F1.
+
+    >>> result = evaluate([0, 0, 0, 1], [0, 1, 1, 1])
+    >>> round(result.f1_macro_harmonic, 3), result.f1_macro
+    (0.667, 0.5)
+    """
     mean_precision, mean_recall = macro(precision, resolved), macro(recall, resolved)
     both = mean_precision + mean_recall
     return 2 * mean_precision * mean_recall / both if both else 0.0
 
 
 def mcc(resolved: ResolvedSummary) -> float:
-    """Undefined when the truth has one class; 0 for a model that predicts only one."""
+    """Undefined when the truth has one class; 0 for a model that predicts only one.
+
+    >>> evaluate([0, 1], [1, 0]).mcc, evaluate([0, 1], [1, 1]).mcc, evaluate([1, 1], [0, 1]).mcc
+    (-1.0, 0.0, nan)
+    """
     counts = resolved.counts
     if np.count_nonzero(counts.support) < 2:
         return nan
@@ -95,6 +134,11 @@ def mcc(resolved: ResolvedSummary) -> float:
 
 
 def kappa(resolved: ResolvedSummary) -> float:
+    """Undefined when only one class occurs.
+
+    >>> evaluate([0, 0, 1, 1], [0, 1, 1, 1]).kappa, evaluate([1], [1]).kappa
+    (0.5, nan)
+    """
     counts = resolved.counts
     if np.count_nonzero(counts.support + counts.predicted) < 2:
         return nan

@@ -1,9 +1,12 @@
 """95% intervals from summaries alone. They assume that outcomes are independent.
 
 Proportions get Wilson's interval, and F1 gets it through the Jaccard index, which is one. Averages
-combine their classes' distances to each bound in quadrature (MOVER). AUC gets DeLong's interval,
-widened where too few rows are ranked wrongly for its normal approximation to hold.
+combine their classes' distances to each bound in quadrature (MOVER), and are extended by the bias
+that small classes give them. AUC gets DeLong's interval, widened where too few rows are ranked
+wrongly for its normal approximation to hold.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +19,8 @@ from streameval.status import Interval
 
 Z = 1.959963984540054
 
+# A figure from few rows is pulled towards a pooled one, as if by this many rows of it.
+_PRIOR_ROWS = 2
 _DELONG_ROWS = 30
 _DELONG_MISTAKES = 7
 
@@ -26,36 +31,61 @@ def wilson(share: Floats, size: Floats) -> tuple[Floats, Floats]:
     return np.clip(centre - spread, 0, share), np.clip(centre + spread, share, 1)
 
 
-def _proportion(hits: Floats, hit_squares: Floats, total: Floats, squares: Floats) -> Floats:
-    """Wilson's bounds, with as many rows as would give the variance that the weights do."""
-    share = divide(hits, total, 0).clip(0, 1)
-    spread = hit_squares * (1 - share) ** 2 + (squares - hit_squares) * share**2
-    size = np.where(
-        (share > 0) & (share < 1),
-        divide(share * (1 - share) * total**2, spread, 0),
-        divide(total**2, squares, 0),
-    )
-    return np.array(wilson(share, size))
+class _Proportion(NamedTuple):
+    share: Floats  # of the weight that is hits
+    size: Floats  # as many unweighted rows as would give the share its variance
+    # The share's bias for each unit of share × (1 - share): positive if misses are heavier.
+    bias: Floats
+
+
+def _proportion(
+    hits: Floats,
+    hit_squares: Floats,
+    total: Floats,
+    squares: Floats,
+    usual_miss: Floats | None = None,
+) -> _Proportion:
+    """``usual_miss`` is the weight to expect of a miss, if not that of the other rows."""
+    share, usual = divide(hits, total, 0).clip(0, 1), divide(squares, total, 0)
+    # A few hits or misses may all be light by chance, and so understate their side's weights.
+    prior = _PRIOR_ROWS * usual
+    hit = divide(hit_squares + prior * usual, hits + prior, 0)
+    miss_squares = squares - hit_squares + prior * (usual if usual_miss is None else usual_miss)
+    miss = divide(miss_squares, total - hits + prior, 0)
+    size = divide(total, hit * (1 - share) + miss * share, 0)
+    return _Proportion(share, size, divide(miss - hit, total, 0))
+
+
+def _class_proportions(ratio: Ratio, counts: Counts) -> _Proportion:
+    """Each class's precision, recall or, for F1, Jaccard index."""
+    right, row, column = counts.by_class(counts.squares)
+    if ratio is classification.recall:
+        return _proportion(counts.tp, right, counts.support, row)
+    # A false positive is a row of another class, whose rows may be much heavier.
+    others = divide(row.sum() - row, counts.total - counts.support, row.sum() / (counts.total or 1))
+    if ratio is classification.precision:
+        return _proportion(counts.tp, right, counts.predicted, column, others)
+    either = counts.support + counts.predicted - counts.tp
+    usual_miss = np.where(counts.support > 0, (others + divide(row, counts.support)) / 2, others)
+    return _proportion(counts.tp, right, either, row + column - right, usual_miss)
 
 
 def per_class(ratio: Ratio, counts: Counts) -> Floats:
     """A row of lower and a row of upper bounds; 0 to 1 where the figure is undefined."""
-    right, row, column = counts.by_class(counts.squares)
-    if ratio is classification.precision:
-        return _proportion(counts.tp, right, counts.predicted, column)
-    if ratio is classification.recall:
-        return _proportion(counts.tp, right, counts.support, row)
-    either = counts.support + counts.predicted - counts.tp
-    jaccard = _proportion(counts.tp, right, either, row + column - right)
-    return 2 * jaccard / (1 + jaccard)
+    return _bounds(ratio, *_class_proportions(ratio, counts)[:2])
+
+
+def _bounds(ratio: Ratio, share: Floats, size: Floats) -> Floats:
+    bounds = np.array(wilson(share, size))
+    return 2 * bounds / (1 + bounds) if ratio is classification.f1 else bounds
 
 
 def accuracy(resolved: ResolvedSummary) -> Interval:
     counts = resolved.counts
     right_squares = counts.by_class(counts.squares)[0]
     sums = (counts.tp, right_squares, counts.support, counts.squares)
-    low, high = _proportion(*(each.sum(keepdims=True) for each in sums))[:, 0].tolist()
-    return low, high
+    low, high = wilson(*_proportion(*(each.sum(keepdims=True) for each in sums))[:2])
+    return float(low[0]), float(high[0])
 
 
 def binary(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
@@ -81,14 +111,36 @@ def weighted(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
     values = divide(*ratio(counts), 0)
     # The class mix is a sample too.
     mix_variance = counts.by_class(counts.squares)[1] @ (values - values @ shares) ** 2
-    return _average(ratio, counts, shares, float(mix_variance) / counts.total / counts.total)
+    variance = float(mix_variance) / counts.total / counts.total
+    return _average(ratio, counts, shares, variance, by_support=True)
 
 
-def _average(ratio: Ratio, counts: Counts, shares: Floats, variance: float = 0.0) -> Interval:
+def _average(
+    ratio: Ratio, counts: Counts, shares: Floats, variance: float = 0.0, by_support: bool = False
+) -> Interval:
     values = divide(*ratio(counts), 0)
-    distances = (per_class(ratio, counts) - values) * shares
-    inflation = _f1_inflation(counts, values, shares) if ratio is classification.f1 else 1.0
-    return _combine(float(values @ shares), distances, inflation, variance)
+    share, size, bias = _class_proportions(ratio, counts)
+    # A class of a few rows often shows 0 or 1, which understates its variance.
+    pooled = share.sum() / np.count_nonzero(size)
+    likely = (share * size + _PRIOR_ROWS * pooled) / (size + _PRIOR_ROWS)
+    share_variance = divide(likely * (1 - likely), size, 0)
+    errors, inflation = np.sqrt(share_variance), 1.0
+    # How far each class's figure is expected to lie below its true value. A 0/0 counts as 0.
+    shortfall = likely * (size == 0)
+    excess = likely * (1 - likely) * bias.clip(max=1)
+    if ratio is classification.f1:
+        slope = 2 / (1 + likely) ** 2
+        errors, excess = errors * slope, excess * slope
+        inflation = _f1_inflation(counts, values, shares)
+        if not by_support:  # F1 is concave in the Jaccard index. Weighting by support offsets that.
+            shortfall = 2 * share_variance / (1 + likely) ** 3
+    distances = np.maximum(np.abs(_bounds(ratio, share, size) - values), Z * errors)
+    low, high = _combine(float(values @ shares), distances * shares, inflation, variance)
+    low -= max(float(excess @ shares), 0.0)
+    if by_support and ratio is classification.precision:
+        # A chance hit raises both a class's precision and its weight in the average.
+        low -= float(share_variance @ counts.predicted) / counts.total
+    return max(low, 0.0), min(high + float(shortfall @ shares), 1.0)
 
 
 def _f1_inflation(counts: Counts, values: Floats, shares: Floats) -> float:

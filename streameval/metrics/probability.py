@@ -19,11 +19,21 @@ def _weight(scores: ScoreSummary) -> float:
 
 
 def log_loss(resolved: ResolvedSummary) -> float:
+    """In natural logarithms.
+
+    >>> round(evaluate([0, 1], score=[0.5, 0.5]).log_loss, 3)
+    0.693
+    """
     scores = probabilities(resolved)
     return scores.log_loss_sum / _weight(scores) if scores and resolved.kind != CONFIDENCE else nan
 
 
 def brier(resolved: ResolvedSummary) -> float:
+    """Summed over classes when there are more than two.
+
+    >>> evaluate([0, 1], score=[0.5, 1.0]).brier, evaluate([0, 1], [0, 1], [-2.0, 3.0]).brier
+    (0.125, nan)
+    """
     scores = probabilities(resolved)
     if scores is None or resolved.kind == CONFIDENCE:
         return nan
@@ -33,6 +43,11 @@ def brier(resolved: ResolvedSummary) -> float:
 
 
 def ece(resolved: ResolvedSummary) -> float:
+    """The expected calibration error.
+
+    >>> evaluate([0, 0, 1, 1], score=[0.75] * 4).ece
+    0.25
+    """
     scores = probabilities(resolved)
     if scores is None:
         return nan

@@ -67,11 +67,20 @@ def _stacked(histograms: Mapping[str, Histogram], truths: Mapping[str, float]) -
 
 
 def auc(rankings: Rankings) -> Floats:
+    """A tie counts as half.
+
+    >>> evaluate([0, 0, 1, 1], score=[0.1, 0.6, 0.6, 0.9]).roc_auc
+    0.875
+    """
     return rankings.mean(1, rankings.share_below(0))
 
 
 def auc_error_bound(rankings: Rankings) -> Floats:
-    """Pairs that share a bin count as half right, so at worst all of them are off by a half."""
+    """Pairs that share a bin count as half right, so at worst all of them are off by a half.
+
+    >>> evaluate([0, 0, 1, 1], score=[0.1, 0.6, 0.6, 0.9]).roc_auc_error_bound
+    0.125
+    """
     return rankings.mean(1, rankings.counts[0] / rankings.sizes[0, :, None]) / 2
 
 
@@ -83,4 +92,9 @@ def precisions(rankings: Rankings) -> Floats:
 
 
 def average_precision(rankings: Rankings) -> Floats:
+    """The mean precision at each positive's score, with no interpolation.
+
+    >>> evaluate([1, 0, 0, 1], score=[0.9, 0.7, 0.4, 0.2]).average_precision
+    0.75
+    """
     return rankings.mean(1, precisions(rankings)[:, 1:])

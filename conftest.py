@@ -1,0 +1,15 @@
+"""Names that the source's doctests may use."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _doctest_names(doctest_namespace):
+    from streameval import Evaluator
+
+    def evaluate(*columns, **keywords):
+        evaluator = Evaluator()
+        evaluator.update_many(*columns, **keywords)
+        return evaluator.result()
+
+    doctest_namespace["evaluate"] = evaluate
