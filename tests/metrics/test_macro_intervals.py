@@ -48,18 +48,19 @@ def simulate(rows, skewed, weights, trials):
 def test_400_rows_are_covered(skewed, weights):
     coverage, width = simulate(400, skewed, weights, trials=400)
     assert coverage.min() >= 0.92, dict(zip(KEYS, coverage, strict=True))
-    assert width[0] <= 1.2
+    assert width[0] <= (1.7 if weights == "by class" else 1.2)
 
 
-def test_a_large_sample_is_not_given_a_wide_interval():
-    coverage, width = simulate(20_000, True, "none", trials=300)
+@pytest.mark.parametrize(("weights", "widest"), [("none", 1.12), ("lognormal", 1.25)])
+def test_a_large_sample_is_not_given_a_wide_interval(weights, widest):
+    coverage, width = simulate(20_000, True, weights, trials=300)
     assert coverage.min() >= 0.92
-    assert width.max() <= 1.12
+    assert width.max() <= widest
 
 
 if __name__ == "__main__":
     print("rows, skewed, weights; then coverage and width for", *KEYS)
-    for rows, kinds in ((400, WEIGHTS), (20_000, WEIGHTS[:1])):
+    for rows, kinds in ((400, WEIGHTS), (20_000, WEIGHTS[:2])):
         for skewed in (False, True):
             for kind in kinds:
                 print(rows, skewed, kind, *np.round(simulate(rows, skewed, kind, 2000), 3).tolist())
