@@ -16,7 +16,7 @@ from streameval.batch.batch import NAME_COLUMNS, NUMBER_COLUMNS, Batch
 from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
 from streameval.batch.buffer import BatchBuffer
 from streameval.batch.names import OVERFLOW, NameDictionary, Names
-from streameval.batch.readings import CHUNK_BYTES, Chunk, Reading
+from streameval.batch.readings import CHUNK_BYTES, Chunk, Origin, Reading
 from streameval.batch.table import Matrix, Table
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "Matrix",
     "NameDictionary",
     "Names",
+    "Origin",
     "Reading",
     "Rows",
     "Table",

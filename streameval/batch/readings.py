@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from streameval.batch.batch import Batch
 from streameval.status import Loss, Rejection
 
 # Enough to repay the fixed costs of parsing, and little enough to stay in the processor's cache.
 CHUNK_BYTES = 2**22
+
+
+class Origin(NamedTuple):
+    """Which followed log some rows come from."""
+
+    stream: str
+    lineage: str  # shared by a log and the files that may be its rewrites or copies
+    copy: bool = False
+    after_gap: bool = False  # the log before it went before it was seen to end
+    # Replayed rows are counted already. A forgotten log has none.
+    event: Literal["replayed", "forgotten", "lineage forgotten"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +35,8 @@ class Chunk:
     last: bool = False  # the stream has ended, so nothing may be held back
     path: str | None = None  # given instead of ``data`` for a file that is not made of lines
     lines: int = 0  # in ``data``, if the source has counted them
+    written_at: float | None = None  # places untimed rows in time windows, even in a backlog
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +52,12 @@ class Reading:
     losses: Sequence[Loss] = ()
     # The rows are edits: each replaces the row with its id that this source delivered before.
     revised: bool = False
+    # Those rows as they were counted, sorted by the "address" that ``batch["replaces"]`` names.
+    earlier: Batch | None = None
+    duplicates: int = 0  # records that a rewritten file has given before
+    origin: Origin | None = None
 
     @property
     def records(self) -> int:
-        return self.batch.size + self.filtered + sum(each.count for each in self.rejections)
+        rejected = sum(each.count for each in self.rejections)
+        return self.batch.size + self.filtered + self.duplicates + rejected

@@ -236,9 +236,9 @@ class Monitor:
 
     # The rest is what a pipeline drives.
 
-    def add(self, reading: Reading, source: str, role: Role) -> None:
+    def add(self, reading: Reading, source: str, role: Role) -> Batch:
         with self._lock:
-            self._core.add(reading, source, role, self._clock())
+            return self._core.add(reading, source, role, self._clock())
 
     def advance(self, behind: Collection[str] = ()) -> None:
         """Let time pass. ``behind`` names the sources that still have unread data."""

@@ -43,11 +43,13 @@ class Core:
 
         self.join = Join(self.settings, directory, self.live, sources)
 
-    def add(self, reading: Reading, source: str, role: Role, now: float) -> None:
+    def add(self, reading: Reading, source: str, role: Role, now: float) -> Batch:
+        """Returns the rows that were admitted, with all that it takes to retract them."""
         self.revision += 1
         batch, ledger = reading.batch, self.ledger
         ledger.count_read(source, reading.records)
         ledger.filtered += reading.filtered
+        ledger.duplicates += reading.duplicates
         ledger.reject(reading.rejections, source, self.live)
         ledger.ignore(reading.ignored_values, source, self.live)
         ledger.lose(reading.losses, source)
@@ -56,17 +58,21 @@ class Core:
         batch, refused = self._admission.admit(batch, reading.file, now if self.live else None)
         ledger.reject(refused, source, self.live)
         if not batch.size:
-            return
+            return batch
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
-        if role == "predictions" and (self.join or not self.live):
+        if role == "predictions" and (self.join or not self.live or reading.origin):
             batch = batch.replace(serial=np.arange(self._serial, self._serial + batch.size))
             self._serial += batch.size
         if self.join and (batch.id is not None or not self.live):
-            self._apply(self.join.add(batch, role, source, reading.file, now), now, source)
+            rows = batch.replace(replaces=None)
+            self._apply(self.join.add(rows, role, source, reading.file, now), now, source)
+        elif reading.earlier is not None:
+            batch = self._replace_unjoined(reading.earlier, batch, now)
         else:
             self._add_unjoined(batch, now)
         if self.live and role == "predictions" and not reading.backlog:
             self._note_lateness(batch, now)
+        return batch
 
     def _note_lateness(self, batch: Batch, now: float) -> None:
         if batch.time is None or batch.label is None or batch.model is None:
@@ -90,14 +96,28 @@ class Core:
     def _add_unjoined(self, batch: Batch, now: float) -> None:
         for model, rows in self._by_model(batch):
             model.add_predictions(rows, now)
-            if model.settings.assume_label is not None:
-                rows = rows.replace(
-                    label=Names.filled(rows.label, model.settings.assume_label, rows.size)
-                )
+            rows = _with_assumed_labels(rows, model.settings)
             outcomes = rows.keep(rows.has("label"))
             model.counters.unlabelled += rows.size - outcomes.size
             model.note_coverage(None)
             model.add_outcomes(outcomes, now)
+
+    def _replace_unjoined(self, earlier: Batch, edits: Batch, now: float) -> Batch:
+        """An edit that leaves the label alone stays in the windows that its row was in."""
+        earlier = earlier[np.searchsorted(earlier["address"], edits["replaces"])]
+        labels = Names.concat([Names.filled(b.label, "", b.size) for b in (earlier, edits)]).codes
+        same = labels[: edits.size] == labels[edits.size :]
+        edits = edits.replace(known_at=np.where(same, earlier["known_at"], edits["known_at"]))
+        self.ledger.duplicates += edits.size
+        before = dict(self._by_model(earlier.replace(address=None), first_sight=False))
+        for model, new in self._by_model(edits.replace(replaces=None), first_sight=False):
+            old, new = (_with_assumed_labels(b, model.settings) for b in (before[model], new))
+            had, has = old.has("label"), new.has("label")
+            model.counters.unlabelled += int(had.sum() - has.sum())
+            if had.any():
+                model.correct(old.keep(had), new.keep(had & has), now)
+            model.add_outcomes(new.keep(has & ~had), now)
+        return edits
 
     def _apply(self, steps: Iterable["Joined"], now: float, source: str = "") -> None:
         for step in steps:
@@ -217,3 +237,9 @@ class Core:
             model.restore(stored, self._serial)
             self._admission.keep_slices(name, (*model.settings.by, VERSION))
             self._give_baseline(model)
+
+
+def _with_assumed_labels(rows: Batch, settings: Settings) -> Batch:
+    if settings.assume_label is None:
+        return rows
+    return rows.replace(label=Names.filled(rows.label, settings.assume_label, rows.size))

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from streameval import codec
-from streameval.batch import Batch, Chunk, Names, Reading
+from streameval.batch import Batch, Chunk, Names, Origin, Reading
 from streameval.formats import Reader
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
@@ -18,6 +20,18 @@ def lane_key(feed: Feed) -> str:
     return f"{feed.role}:{feed.model or ''}:{source_key(feed.source)}"
 
 
+class _Shared(NamedTuple):
+    """What a run of chunks has in common, and passes on to its readings."""
+
+    file: str
+    written_at: float | None
+    origin: Origin | None
+
+    @classmethod
+    def of(cls, chunk: Chunk) -> "_Shared":
+        return cls(chunk.file, chunk.written_at, chunk.origin)
+
+
 class Lane:
     def __init__(self, feed: Feed, name: str, joining: bool) -> None:
         self.feed = feed
@@ -27,12 +41,14 @@ class Lane:
         self.changed = False
 
     def read(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
-        for file, run in groupby(pieces, lambda p: p.file if isinstance(p, Chunk) else None):
+        for shared, run in groupby(
+            pieces, lambda p: _Shared.of(p) if isinstance(p, Chunk) else None
+        ):
             self.changed = True
-            if file is None:
+            if shared is None:
                 yield from self._read_notices(run)
             else:
-                yield from map(self._counted, self._parse(file, cast(Iterator[Chunk], run)))
+                yield from map(self._counted, self._parse(shared, cast(Iterator[Chunk], run)))
 
     def finish(self) -> Iterator[Reading]:
         for reading in self.reader.finish():
@@ -66,14 +82,20 @@ class Lane:
             elif isinstance(piece, Rejection):
                 yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
             elif isinstance(piece, Replay):
-                list(self._parse(piece.chunk.file, [piece.chunk]))
+                readings = list(self._parse(_Shared.of(piece.chunk), [piece.chunk]))
+                yield from readings if piece.chunk.origin else ()
 
-    def _parse(self, file: str, chunks: Iterable[Chunk]) -> Iterator[Reading]:
+    def _parse(self, shared: _Shared, chunks: Iterable[Chunk]) -> Iterator[Reading]:
         """A format goes by the ending that a file had at first, and messages by its real name."""
+        file, written_at, origin = shared
         for reading in self.reader.read(replace(chunk, file=family(file)) for chunk in chunks):
+            batch = self._owned(reading.batch)
+            if written_at is not None:
+                batch = batch.replace(known_at=np.full(batch.size, written_at))
             yield replace(
                 reading,
-                batch=self._owned(reading.batch),
+                batch=batch,
+                origin=origin,
                 file=file,
                 rejections=[replace(each, file=file) for each in reading.rejections],
                 ignored_values=[replace(each, file=file) for each in reading.ignored_values],

@@ -19,6 +19,7 @@ Reasons = dict[str, dict[str, Rejection]]
 class Ledger:
     read: dict[str, int] = field(default_factory=dict)  # by source
     filtered: int = 0
+    duplicates: int = 0  # outside the join
     rejected: Reasons = field(default_factory=dict)
     ignored: Reasons = field(default_factory=dict)
     limits_hit: dict[str, int] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Ledger:
             pending=pending,
             expired=sum(model.expired for model in join.models.values()),
             filtered=self.filtered,
-            duplicates=join.duplicates,
+            duplicates=self.duplicates + join.duplicates,
             matched_labels=join.matched_labels,
             unmatched_labels=join.unmatched_labels,
             expired_labels=join.expired_labels,
