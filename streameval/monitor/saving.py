@@ -4,6 +4,7 @@ import atexit
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from streameval import codec
@@ -11,42 +12,30 @@ from streameval.codec import Changes
 from streameval.errors import StateError
 from streameval.monitor.calls import SOURCES
 from streameval.monitor.core import Core
-from streameval.state import Store, conflict, meaning_of
+from streameval.state import LIBRARY, conflict, meaning_of, open_state
 
 logger = logging.getLogger(__name__)
 
 _SAVE_SECONDS = 5.0
-_MEANING = "library"
 
 
 class Saver:
     def __init__(self, core: Core, folder: Path, save: Callable[[], None]) -> None:
         self._core, self._save = core, save
-        self._store = Store(folder)
-        self._meaning = meaning_of(core.settings, joining=True)
+        meaning = meaning_of(core.settings, joining=True)
         # Kept until a commit succeeds, so that one that fails loses nothing.
-        self._unsaved: Changes = {_MEANING: codec.encode(self._meaning)}
-        try:
-            self._restore(folder)
-        except BaseException:
-            self._store.close()
-            raise
+        self._unsaved: Changes = {LIBRARY.key: codec.encode(meaning)}
+        with ExitStack() as stack:
+            self._store, entries = open_state(stack, folder, LIBRARY)
+            core.start_join(self._store.join_folder, SOURCES)
+            core.restore(entries)
+            stored = codec.decode(entries[LIBRARY.key]) if entries else meaning
+            if change := conflict(stored, meaning, core.models, {}):
+                raise LIBRARY.refusal(folder, change)
+            stack.pop_all()
         self._closed = threading.Event()
         threading.Thread(target=self._keep_saving, name="streameval-saver", daemon=True).start()
         atexit.register(save)
-
-    def _restore(self, folder: Path) -> None:
-        entries = self._store.load()
-        if entries and _MEANING not in entries:
-            raise StateError(f"the state in {folder} belongs to streameval watch; name another")
-        self._core.start_join(self._store.join_folder, SOURCES)
-        self._core.restore(entries)
-        stored = codec.decode(entries[_MEANING]) if entries else self._meaning
-        if change := conflict(stored, self._meaning, self._core.models, {}):
-            raise StateError(
-                f"the state in {folder} would change its meaning: {change}. "
-                "Undo that, or name an empty folder to start afresh"
-            )
 
     def _keep_saving(self) -> None:
         while not self._closed.wait(_SAVE_SECONDS):

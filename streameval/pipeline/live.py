@@ -9,14 +9,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Self
 
 from streameval import codec
 from streameval.batch import Reading
-from streameval.errors import StateError
 from streameval.monitor import Monitor
 from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
@@ -28,7 +27,7 @@ from streameval.settings import Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import Piece
 from streameval.sources.push import is_journal_entry
-from streameval.state import Store, conflict, meaning_of, state_folder
+from streameval.state import WATCH, conflict, meaning_of, open_state, state_folder
 from streameval.status import SourceStatus
 
 logger = logging.getLogger(__name__)
@@ -42,7 +41,6 @@ _IDLE_CHECKPOINT_SECONDS = 10.0
 _IDLE_STATUS_SECONDS = 0.5
 _NOTES_SECONDS = 5.0
 _NOTES_SHARE = 0.002  # of the time
-_MANIFEST = "manifest"
 _MONITOR = "monitor"
 _LANES = "lanes"
 
@@ -74,8 +72,8 @@ class Pipeline:
         feeds = feeds_of(settings)
         self.folder = state_folder(settings)
         with ExitStack() as stack:
-            self._store = stack.enter_context(closing(Store(self.folder)))
-            self._manifest, entries = self._open_state(is_joining(feeds))
+            self._store, entries = open_state(stack, self.folder, WATCH, settings.reset)
+            self._manifest, entries = self._check_settings(entries, is_joining(feeds))
             self.resumed = bool(entries)
             stack.callback(self._close_inlets)
             self.push = open_live(
@@ -144,27 +142,19 @@ class Pipeline:
             self._checkpoint()
         return worked and bool(self._behind())
 
-    def _open_state(self, joining: bool) -> tuple[Manifest, dict[str, bytes]]:
+    def _check_settings(
+        self, entries: dict[str, bytes], joining: bool
+    ) -> tuple[Manifest, dict[str, bytes]]:
         meaning = meaning_of(self._settings, joining)
-        if self._settings.reset:
-            self._store.reset()
-        entries = self._store.load()
         if not entries:
             return Manifest(meaning), {}
-        if _MANIFEST not in entries:
-            raise StateError(
-                f"the state in {self.folder} is an application's; name another --state"
-            )
-        manifest = Manifest.from_bytes(entries[_MANIFEST])
+        manifest = Manifest.from_bytes(entries[WATCH.key])
         change = conflict(manifest.meaning, meaning, manifest.models, manifest.fields)
         if change is None:
             manifest.meaning = meaning
             return manifest, entries
         if manifest.worth_keeping or any(map(is_journal_entry, entries)):
-            raise StateError(
-                f"the counts in {self.folder} would change their meaning: {change}. Undo that, "
-                "start afresh with --reset, or keep both with another --state folder"
-            )
+            raise WATCH.refusal(self.folder, change)
         logger.info("starting afresh: %s, and nothing had been evaluated", change)
         self._store.reset()
         return Manifest(meaning), self._store.load()
@@ -251,7 +241,7 @@ class Pipeline:
         lanes = [lane for inlet in self._inlets for lane in inlet.lanes if lane.changed]
         self._manifest.note_fields(lanes)
         self._news.tell(lanes)
-        changes: codec.Changes = {_MANIFEST: self._manifest.to_bytes()}
+        changes: codec.Changes = {WATCH.key: self._manifest.to_bytes()}
         changes |= codec.nest(_LANES, {lane_key(lane.feed): lane.save() for lane in lanes})
         for inlet in self._inlets:
             changes |= codec.nest(inlet.key, inlet.changes())

@@ -3,22 +3,24 @@
 import json
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from streameval.batch import Reading
-from streameval.limits import MAX_MODELS
+from streameval.limits import MAX_MODELS, MAX_TIMES_LIMIT_KEPT
 from streameval.pipeline.lane import Lane
 
+_MOST_MODELS = MAX_MODELS * MAX_TIMES_LIMIT_KEPT
 
-@dataclass
-class Manifest:
+
+class Manifest(msgspec.Struct):
+    """Stored as JSON under these field names."""
+
     meaning: dict[str, Any]
-    identity: str = field(default_factory=lambda: uuid.uuid4().hex)
-    models: set[str] = field(default_factory=set)
-    fields: dict[str, set[str]] = field(default_factory=dict)  # that were read, by role
+    identity: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    models: set[str] = set()
+    fields: dict[str, set[str]] = {}  # that were read, by role
     running: bool = False  # when found set, the last run did not stop cleanly
     worth_keeping: bool = False  # it holds an outcome, or a row that may become one
 
@@ -34,8 +36,8 @@ class Manifest:
         if not batch.size:
             return
         self.worth_keeping |= self.meaning["joining"] or batch.label is not None
-        if lane.feed.role == "predictions" and len(self.models) <= MAX_MODELS:
-            self.models.update(batch.model.values[:MAX_MODELS] if batch.model else ())
+        if lane.feed.role == "predictions" and len(self.models) <= _MOST_MODELS:
+            self.models.update(batch.model.values[:_MOST_MODELS] if batch.model else ())
             if batch.model is None or not batch.has("model").all():
                 self.models.add(lane.feed.settings.model)
 

@@ -72,6 +72,11 @@ class Summary:
         return Summary(self.confusion.negated(), scores, -self.cut_rows, self.bins)
 
     def to_bytes(self) -> bytes:
+        """The stored form: (confusion, scores, cut rows, bins), by position.
+
+        A confusion is (labels, predictions, cells, counts), or () if empty. Each kind of score is
+        (histograms, sums, confusion of truths), and each histogram is (keys, counts, shift).
+        """
         scores = {
             kind: (
                 {name: (h.keys, h.counts, h.shift) for name, h in each.histograms.items()},
@@ -87,7 +92,10 @@ class Summary:
         confusion, stored, cut_rows, bins = codec.decode(data)
         scores = {
             kind: ScoreSummary(
-                {name: Histogram(*parts) for name, parts in histograms.items()},
+                {
+                    name: Histogram(k, counts, shift)
+                    for name, (k, counts, shift) in histograms.items()
+                },
                 sums,
                 _confusion(truths),
             )

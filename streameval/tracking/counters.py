@@ -1,9 +1,10 @@
 """A model's running totals and latest times, and the first verdicts that its counters show."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import isnan
 
+import msgspec
 import numpy as np
 
 from streameval.batch import Floats
@@ -13,8 +14,9 @@ from streameval.summary import ClassMap, Scoring, Summary
 from streameval.values.classes import natural_order
 
 
-@dataclass
-class Counters:
+class Counters(msgspec.Struct):
+    """Stored under these field names."""
+
     predictions: int = 0
     outcomes: int = 0  # first verdicts
     evaluated: int = 0  # as corrected
@@ -25,7 +27,7 @@ class Counters:
     last_verdict_time: float | None = None  # corrections included
     slice_scores: bool = True
     # For each slice field, the serial of the first prediction that was read with it.
-    sliced_from: dict[str, int] = field(default_factory=dict)
+    sliced_from: dict[str, int] = {}
 
     def count_outcomes(self, count: int, time: float | None) -> None:
         self.outcomes += count

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import msgspec
 
@@ -15,15 +15,16 @@ logger = logging.getLogger(__name__)
 Reasons = dict[str, dict[str, Rejection]]
 
 
-@dataclass
-class Ledger:
-    read: dict[str, int] = field(default_factory=dict)  # by source
+class Ledger(msgspec.Struct):
+    """Stored under these field names."""
+
+    read: dict[str, int] = {}  # by source
     filtered: int = 0
     duplicates: int = 0  # outside the join
-    rejected: Reasons = field(default_factory=dict)
-    ignored: Reasons = field(default_factory=dict)
-    limits_hit: dict[str, int] = field(default_factory=dict)
-    lost: Reasons = field(default_factory=dict)
+    rejected: Reasons = {}
+    ignored: Reasons = {}
+    limits_hit: dict[str, int] = {}
+    lost: Reasons = {}
 
     def count_read(self, source: str, records: int) -> None:
         self.read[source] = self.read.get(source, 0) + records

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
 
+import msgspec
+
 from streameval import codec
 from streameval.batch import Batch, Names
 from streameval.codec import Changes
@@ -215,7 +217,10 @@ class ModelTracker:
         parts = codec.unnest(entries)
         self._stored_counters = entries["counters"]
         counters, predicted = codec.decode(self._stored_counters)
-        self.counters, self._predicted = Counters(**counters), set(predicted)
+        self.counters, self._predicted = (
+            msgspec.convert(counters, Counters, strict=False),
+            set(predicted),
+        )
         self._verdicts = Bucket(entries["verdicts"]) if "verdicts" in entries else None
         known = self.counters.sliced_from
         self.counters.sliced_from = {

@@ -6,6 +6,7 @@ point, Spark runs that micro-batch again with the same times, and it is merged o
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,9 +16,7 @@ import msgspec
 from streameval.errors import SettingsError, StateError
 from streameval.integrations.spark.driver import Driver
 from streameval.integrations.spark.job import Job, MicroBatch
-from streameval.state import Store, conflict, meaning_of
-
-_MANIFEST = "spark"
+from streameval.state import SPARK, conflict, meaning_of, open_state
 
 
 class _Manifest(msgspec.Struct):
@@ -45,24 +44,18 @@ class Checkpoint:
     """Opens the state, and restores ``driver`` from it."""
 
     def __init__(self, job: Job, folder: Path) -> None:
-        self._store = Store(folder)
         self._fresh_start = True
-        try:
-            entries = self._store.load()
+        with ExitStack() as stack:
+            self._store, entries = open_state(stack, folder, SPARK)
             waits = {n: job.settings.for_model(n).label_wait for n in ("", *job.settings.models)}
             wanted = _Manifest(meaning_of(job.settings, job.joining), job.timed, waits)
-            self._manifest = self._stored_manifest(entries) if entries else wanted
+            self._manifest = wanted
+            if entries:
+                self._manifest = msgspec.msgpack.decode(entries[SPARK.key], type=_Manifest)
             self.driver = Driver(job)
             self.driver.restore(entries)
             self._adopt(job, wanted)
-        except BaseException:
-            self._store.close()
-            raise
-
-    def _stored_manifest(self, entries: dict[str, bytes]) -> _Manifest:
-        if _MANIFEST not in entries:
-            raise StateError(f"the state in {self._store.folder} is not from Spark; name another")
-        return msgspec.msgpack.decode(entries[_MANIFEST], type=_Manifest)
+            stack.pop_all()
 
     def _adopt(self, job: Job, wanted: _Manifest) -> None:
         used: dict[str, set[str]] = {}
@@ -76,10 +69,7 @@ class Checkpoint:
         if job.joining and self._waits(wanted) != self._waits(stored):
             change = change or "label_wait has changed, and Spark keeps its rows by the old one"
         if change:
-            raise StateError(
-                f"the counts in {self._store.folder} would change their meaning: {change}. "
-                "Undo that, or start afresh with a new checkpoint"
-            )
+            raise SPARK.refusal(self._store.folder, change)
         stored.meaning, stored.waits = wanted.meaning, wanted.waits
 
     def _waits(self, manifest: _Manifest) -> list[float]:
@@ -115,7 +105,7 @@ class Checkpoint:
 
     def commit(self, now: float) -> None:
         manifest = msgspec.msgpack.encode(self._manifest)
-        self._store.commit(self.driver.changes(now) | {_MANIFEST: manifest})
+        self._store.commit(self.driver.changes(now) | {SPARK.key: manifest})
 
     def close(self) -> None:
         self._store.close()
