@@ -75,6 +75,8 @@ class ModelJoinStatus:
     # One count for each of LABEL_DELAY_BOUNDS_SECONDS and one for longer delays; not cumulative.
     delay_counts: tuple[int, ...] = ()
     delay_sum_seconds: float = 0.0
+    # By field: how much later records took back. Adding it gives a counter that never falls.
+    undone: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class JoinStatus:
     disk_budget_bytes: int = 0
     effective_wait_seconds: float = 0.0
     last_label_time: float | None = None  # when a label was last read
+    undone: dict[str, int] = field(default_factory=dict)  # as for a model
     notes: tuple[str, ...] = ()
 
 

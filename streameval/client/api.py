@@ -113,8 +113,13 @@ class Client:
         *,
         timestamp: float | datetime | None = None,
         weight: float | None = None,
+        model: str | None = None,
+        version: object = None,
     ) -> None:
-        """Queue the truth for an id, known now unless ``timestamp`` says when."""
+        """Queue the truth for an id, known now unless ``timestamp`` says when.
+
+        It serves every model and version that scored the id, unless one is named here.
+        """
         record = {
             "id": _name(id),
             "label": _name(label),
@@ -122,6 +127,10 @@ class Client:
         }
         if weight is not None:
             record["sample_weight"] = weight
+        if model is not None:
+            record["model"] = _name(model)
+        if version is not None:
+            record["version"] = _name(version)
         self._log("labels", record)
 
     def _log(self, role: str, record: dict[str, object]) -> None:

@@ -1,7 +1,8 @@
 """Predictions and labels, joined by id on disk. docs/labels.md states the rules.
 
-A batch passes `admission` into the `buffer`. `pairing` looks its ids up in the `store`, applies
-the rules in `matching`, and records `verdicts`. `retention` ends waits as `progress` allows.
+A batch passes `validation` into the `input_buffer`. `batch_join` looks its ids up in the `store`,
+applies the rules in `matching`, and records each prediction's label in the `label_journal`.
+`retention` ends waits as the `watermarks` advance, and drops rows at the disk budget.
 """
 
 from streameval.join.engine import Join

@@ -1,6 +1,6 @@
 """One step of the join: new records meet everything that is retained under their ids."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,25 +15,27 @@ from streameval.join.input_buffer import InputBuffer
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
-from streameval.join.segment_log import Found, SegmentLog, gather
+from streameval.join.segment_log import Found, SegmentLog, from_row, gather
 from streameval.join.store import REJECTED, SUPERSEDED, Store
-from streameval.join.table import Table
+from streameval.join.table import Table, is_record
 
 MAX_RECORDS_PER_ID = 100_000
+# Joining a record rereads those with its id. Past this many, the closed ones are left out.
+MAX_HISTORY_PER_ID = 1_000
 # Retained rows in memory at once. A step that would need more is halved.
 _GATHER_BYTES = 64 << 20
 _WORKING_BYTES_PER_ROW = 100
 
 _CONTRADICTS = (
-    "id {id} already has a different prediction from this model, and no time tells them apart; "
+    "its id already has a different prediction from this model, and no time tells them apart; "
     "log a unique id, or name the time with --time-field"
 )
 _UNPLACED = (
-    "id {id} was scored at several times, and its label has no time to say which is meant; "
+    "the id was scored at several times, and its label has no time to say which is meant; "
     "log a unique id, or name the label's time with --label-time-field"
 )
 _OVERUSED = (
-    f"id {{id}} already has {MAX_RECORDS_PER_ID:,} retained records; "
+    f"its id already has {MAX_RECORDS_PER_ID:,} records within the label wait; "
     "name a field that identifies one prediction with --id-field"
 )
 
@@ -47,6 +49,7 @@ class BatchJoin:
     prediction_expiry: Expiry
     label_expiry: Expiry
     private: Collection[str]  # the models that have label sources of their own
+    sources: Sequence[str]  # a later one's labels win ties
     reread_rows: int = 0  # of reused ids, by the last run
 
     def run(self, buffer: InputBuffer) -> Iterator[Joined]:
@@ -59,6 +62,12 @@ class BatchJoin:
         labels = labels.adding(group=groups[predictions.size :])
         found = self.store.predictions.search(ids), self.store.labels.search(ids)
         retained = _count(found[0] + found[1], len(ids))
+        if (busy := retained > MAX_HISTORY_PER_ID).any():
+            found = (
+                from_row(found[0], busy, self.prediction_expiry.first_open_row),
+                from_row(found[1], busy, self.label_expiry.first_open_row),
+            )
+            retained = _count(found[0] + found[1], len(ids))
         sides = predictions, labels
         # More than a prediction and a label for each model means that the id is being reused.
         reread = int(retained[retained > 4 + 2 * len(self.names.names("model"))].sum())
@@ -74,20 +83,47 @@ class BatchJoin:
                 yield from self._step(buffer, *half)
         else:
             self.reread_rows += reread
-            old_predictions, old_labels = self._retained(found, ids)
+            old_predictions, old_labels = self._retained(found, ids, busy)
             predictions = Table.concat([old_predictions, predictions])
-            yield from self._join(buffer, predictions, Table.concat([old_labels, labels]), len(ids))
+            if "revised" in predictions:
+                predictions = yield from self._apply_edits(predictions)
+            yield from self._join(buffer, predictions, Table.concat([old_labels, labels]), busy)
 
-    def _retained(self, found: tuple[Found, Found], ids: Array) -> tuple[Table, Table]:
-        predictions, labels = gather(found[0], ids), gather(found[1], ids)
-        predictions = predictions.keep(self.prediction_expiry.is_open(predictions))
-        labels = labels.keep(self.label_expiry.is_open(labels))
-        return predictions, labels.keep(self.store.entries_about(labels)["kind"] != REJECTED)
+    def _retained(self, found: tuple[Found, Found], ids: Array, busy: Mask) -> tuple[Table, Table]:
+        sides = []
+        for hits, expiry in zip(found, (self.prediction_expiry, self.label_expiry), strict=True):
+            rows = gather(hits, ids)
+            if (closed := ~expiry.is_open(rows)).any():
+                rows = rows.adding(closed=closed).keep(~(closed & busy[rows["group"]]))
+            sides.append(rows)
+        predictions, labels = sides
+        return (
+            predictions.keep(self.journal.can_change(predictions)),
+            labels.keep(self.store.entries_about(labels)["kind"] != REJECTED),
+        )
+
+    def _apply_edits(self, predictions: Table) -> Generator[Joined, None, Table]:
+        """Store revised predictions in place of their earlier selves, which become duplicates."""
+        old_rows, new_rows, unchanged = matching.edits(predictions)
+        predictions = predictions.without("revised")
+        self.counts.duplicates += len(new_rows) + len(unchanged)
+        old = predictions.take(old_rows)
+        inherited = {name: old[name] for name in ("serial", "at", "timing", "reuse")}
+        new = predictions.take(new_rows).adding(**inherited).without("arrival")
+        new = new.adding(row=self.store.add(self.store.predictions, new))
+        entries, joined = self.journal.replace(old, new)
+        yield joined
+        order = np.arange(predictions.size)
+        order[old_rows] = predictions.size + np.arange(new.size)
+        both = Table.concat([predictions, new.adding(entry=entries)])
+        return both.take(np.delete(order, np.concatenate([new_rows, unchanged])))
 
     def _join(
-        self, buffer: InputBuffer, predictions: Table, labels: Table, ids: int
+        self, buffer: InputBuffer, predictions: Table, labels: Table, busy: Mask
     ) -> Iterator[Joined]:
-        repeats, conflicts = matching.screen_predictions(predictions)
+        repeats, conflicts, reuses = matching.screen_predictions(predictions)
+        if reuses.any():
+            predictions = predictions.adding(reuse=predictions["reuse"] | reuses)
         self.counts.duplicates += int(repeats.sum())
         refused = predictions["arrival"][conflicts]
         if len(refused):
@@ -99,19 +135,34 @@ class BatchJoin:
             predictions = self._stored(self.store.predictions, predictions, predictions["row"] < 0)
             self.counts.count("accepted", accepted["model"])
             yield Joined(predictions=self.names.predictions(accepted))
+        if "revised" in labels:
+            # A blank label matters only if it removes one.
+            stored = labels["group"][labels["inline"] & (labels["row"] >= 0)]
+            labels = labels.keep((labels["label"] >= 0) | np.isin(labels["group"], stored))
         if not labels.size:
             return
         before = self.store.entries_about(predictions)
-        links, unplaced = self._link(predictions, before, labels, ids)
-        repeats = matching.repeated_labels(labels, links) & ~unplaced
-        self.counts.duplicates += int((repeats & ~labels["inline"]).sum())
+        links, unplaced = self._link(predictions, before, labels, busy)
+        repeats = copies = matching.repeated_labels(labels, links, by_source=True) & ~unplaced
+        if "source" in labels:
+            copies = repeats | (
+                matching.repeated_labels(labels, links, by_source=False) & ~unplaced
+            )
+            labels = labels.adding(copy=labels["copy"] | copies, rank=self._ranks(labels))
+        self.counts.duplicates += int((copies & ~labels["inline"]).sum())
         links = links.keep(~repeats[links.label])
         if unplaced.any():
-            yield self._reject(buffer, predictions, labels.keep(unplaced), ids)
+            yield self._reject(buffer, predictions, labels.keep(unplaced), len(busy))
         new = (labels["row"] < 0) & ~(repeats | unplaced)
         labels = self._stored(self.store.labels, labels, new)
         self._count_labels(labels, links, new)
-        yield from self._judge(predictions, before, labels, links)
+        yield from self._assign(predictions, before, labels, links)
+
+    def _ranks(self, labels: Table) -> Ints:
+        order = {name: rank for rank, name in enumerate(self.sources)}
+        return np.array([order.get(name, -1) for name in self.names.names("source")])[
+            labels["source"]
+        ]
 
     def _stored(self, log: SegmentLog, rows: Table, new: Mask) -> Table:
         numbers = rows["row"].copy()
@@ -120,50 +171,58 @@ class BatchJoin:
         return rows.adding(row=numbers)
 
     def _link(
-        self, predictions: Table, before: Table, labels: Table, ids: int
+        self, predictions: Table, before: Table, labels: Table, busy: Mask
     ) -> tuple[Links, Mask]:
         private = [self.names.code("model", name) for name in self.private]
-        links, unplaced = matching.link(predictions, labels, ids, private)
+        links, unplaced = matching.link(predictions, labels, len(busy), private)
         if links.early.any():
-            horizons = self.prediction_expiry.horizons(predictions["model"])
-            expired = self.prediction_expiry.closed > 0
-            links = links.keep(
-                ~matching.left_over(predictions, before, labels, links, horizons, expired)
-            )
+            horizons = np.full(predictions.size, self.counts.forgotten_until)
+            if self.prediction_expiry.closed:
+                closed_until = self.prediction_expiry.horizons(predictions["model"])
+                np.maximum(horizons, closed_until, out=horizons, where=busy[predictions["group"]])
+            links = links.keep(~matching.left_over(predictions, before, labels, links, horizons))
         return links, unplaced
 
     def _reject(self, buffer: InputBuffer, predictions: Table, labels: Table, ids: int) -> Joined:
         """Refuse labels that fit several predictions, including those that fitted one till now."""
         old = labels.keep(labels["row"] >= 0)
-        matched = int((old["entry"] >= 0).sum())
-        self.counts.matched_labels -= matched
-        self.counts.unmatched_labels -= old.size - matched
+        records = old.keep(is_record(old))
+        self.counts.undo_labels("matched_labels", int((records["entry"] >= 0).sum()))
+        self._stop_waiting(records, records["entry"] < 0)
         kinds = np.full(old.size, REJECTED, np.uint8)
         self.store.record(Table(old.size, {"label_row": old["row"], "kind": kinds}))
-        # A stored label's line is gone, so name the record that brought the conflict to light.
+        # A stored label's line is gone, so name the record that revealed the conflict.
         latest = np.zeros(ids, np.int64)
         for side in (labels, predictions):
             new = side["arrival"] >= 0
             latest[side["group"][new]] = side["arrival"][new]
+        labels = labels.keep(~labels["copy"])
         arrivals = np.where(labels["row"] < 0, labels["arrival"], latest[labels["group"]])
         return Joined(rejections=list(buffer.reject(arrivals, "id_conflict", _UNPLACED)))
 
     def _count_labels(self, labels: Table, links: Links, new: Mask) -> None:
-        records = ~labels["inline"]
+        records = is_record(labels)
         linked = np.zeros(labels.size, bool)
         linked[links.label] = True
         added = int((new & records).sum())
-        matched = int((linked & records & (labels["entry"] < 0)).sum())
+        first_match = linked & records & (labels["entry"] < 0)
+        matched = int(first_match.sum())
         self.counts.matched_labels += matched
-        self.counts.unmatched_labels += added - matched
+        self.counts.unmatched_labels += added
+        self._stop_waiting(labels, first_match)
         self.counts.labels_since_match = 0 if matched else self.counts.labels_since_match + added
 
-    def _judge(
+    def _stop_waiting(self, labels: Table, which: Mask) -> None:
+        expired = int((which & labels["closed"]).sum())
+        self.counts.undo_labels("expired_labels", expired)
+        self.counts.unmatched_labels -= int(which.sum()) - expired
+
+    def _assign(
         self, predictions: Table, before: Table, labels: Table, links: Links
     ) -> Iterator[Joined]:
         first, winner = matching.choose(predictions, labels, links)
-        judged = predictions["entry"] >= 0
-        fresh = np.flatnonzero(~judged & (winner >= 0))
+        known = predictions["entry"] >= 0
+        fresh = np.flatnonzero(~known & (winner >= 0))
         completed = np.maximum(predictions["arrival"][fresh], labels["arrival"][first[fresh]])
         fresh = fresh[order_of(completed)]
         used = labels["entry"] >= 0
@@ -175,18 +234,18 @@ class BatchJoin:
                 rows = fresh[late]
                 used[winner[rows]] = True
                 latest = labels.take(winner[rows])
-                yield self.journal.revise(predictions.take(rows), entries.keep(late), latest)
-        if judged.any():
+                yield self.journal.correct(predictions.take(rows), entries.keep(late), latest)
+        if known.any():
             # A blank row at the end stands for "no label", which is where -1 points.
             padded = Table.concat([labels, Table(1, {})])
             standing = before["label_row"]
-            # With no winner, a label at hand has gone elsewhere. One that has expired still holds.
+            # With no winner, a label at hand has gone elsewhere. A forgotten one still holds.
             moved = (winner >= 0) | np.isin(standing, labels["row"][labels["row"] >= 0])
-            rows = np.flatnonzero(judged & moved & (padded["row"][winner] != standing))
+            rows = np.flatnonzero(known & moved & (padded["row"][winner] != standing))
             if len(rows):
                 used[winner[rows][winner[rows] >= 0]] = True
                 latest = padded.take(winner[rows])
-                yield self.journal.revise(predictions.take(rows), before.take(rows), latest)
+                yield self.journal.correct(predictions.take(rows), before.take(rows), latest)
         self._note_superseded(predictions, labels, links.keep(~used[links.label]))
 
     def _note_superseded(self, predictions: Table, labels: Table, links: Links) -> None:

@@ -71,6 +71,8 @@ class RowEncoder:
         columns = {"label": self.encode("label", batch.label or Names.constant(None, batch.size))}
         if batch.model is not None:
             columns["scope"] = self.encode("model", batch.model)
+        if batch.version is not None:
+            columns["version"] = np.maximum(self.encode("version", batch.version), -1)
         if batch.weight is not None:
             columns["weight"] = batch.weight
         return Table(batch.size, columns | _times(batch, now))
@@ -98,14 +100,14 @@ class RowEncoder:
             known_at=known_at,
         )
 
-    def outcomes(self, predictions: Table, verdicts: Table) -> Batch:
+    def outcomes(self, predictions: Table, entries: Table) -> Batch:
         """Predictions with their labels. A label's weight, unless it is 1, replaces theirs."""
         batch = self.predictions(predictions)
         weight = batch.weight
-        if "weight" in verdicts:
-            weight = np.where(verdicts["weight"] != 1, verdicts["weight"], predictions["weight"])
-        label = self.decode("label", verdicts["label"])
-        known_at = np.ascontiguousarray(verdicts["known_at"])
+        if "weight" in entries:
+            weight = np.where(entries["weight"] != 1, entries["weight"], predictions["weight"])
+        label = self.decode("label", entries["label"])
+        known_at = np.ascontiguousarray(entries["known_at"])
         return batch.replace(label=label, known_at=known_at, weight=weight)
 
     def _scores(self, rows: Table) -> tuple[Floats | None, tuple[str, ...]]:

@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -22,9 +23,11 @@ from streameval.errors import StateError
 from streameval.join.batch_join import BatchJoin
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
+from streameval.join.expiry import SavedExpiry
 from streameval.join.input_buffer import InputBuffer, Origin
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
+from streameval.join.maturity import Maturity
 from streameval.join.retention import Retention
 from streameval.join.store import Store
 from streameval.join.table import TIMED
@@ -33,7 +36,7 @@ from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
 from streameval.status import JoinStatus
 
-FORMAT = 1
+FORMAT = 2
 _STATE = "state"
 # Other system errors, such as a full disk, are no reason to give up a state.
 _DAMAGE = (FileNotFoundError, LookupError, TypeError, ValueError, msgspec.MsgspecError)
@@ -44,12 +47,21 @@ _STEP_BATCHES = 1000
 _IDLE_SECONDS = 1.0  # between looks at the waits, while nothing arrives
 
 
+class _Saved(msgspec.Struct):
+    format: int
+    counts: JoinCounts = msgspec.field(name="tally")
+    names: dict[str, int]
+    watermarks: dict[str, Any] = msgspec.field(name="progress")
+    store: dict[str, Any]
+    expiry: tuple[SavedExpiry, SavedExpiry]
+
+
 class Join:
     def __init__(
         self, settings: Settings, directory: Path | None, live: bool, sources: Mapping[str, Role]
     ) -> None:
         """With no ``directory``, rows are kept in a temporary one until `close`."""
-        self._settings, self._live = settings, live
+        self._settings, self._live, self._sources = settings, live, list(sources)
         self._failure: str | None = None
         self._temporary = None
         if directory is None:
@@ -74,7 +86,9 @@ class Join:
         self._retention = Retention(self._settings, *shared, self._journal, self._watermarks)
         self._validator = Validator(self._live, self._names, counts, self._watermarks)
         sides = self._retention.predictions, self._retention.labels
-        self._batch_join = BatchJoin(*shared, self._journal, *sides, self._watermarks.private)
+        private = self._watermarks.private
+        self._batch_join = BatchJoin(*shared, self._journal, *sides, private, self._sources)
+        self._maturity = Maturity(self._store, self._journal, self._names, self._watermarks)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -94,14 +108,24 @@ class Join:
             self._failure = f"the join was interrupted ({error!r}); restart to continue"
             raise
 
-    def add(self, batch: Batch, role: Role, source: str, file: str, now: float) -> Iterator[Joined]:
-        """Take in records. They may wait for more to arrive, or for `flush`."""
-        self._now = self._idle_until = now = max(self._now, now)
+    def add(
+        self, batch: Batch, role: Role, source: str, file: str, now: float, revised: bool = False
+    ) -> Iterator[Joined]:
+        """Take in records, which are buffered until there are many or until `flush`.
+
+        ``revised`` records replace those with their id that the source delivered before.
+        """
+        self._now = self._idle_until = self._store.now = now = max(self._now, now)
+        if revised:  # What they replace must be stored first.
+            yield from self.flush(now)
+        if role == "labels" and not self._names.names("source"):
+            # The first source gets code 0, which takes no space and which format 1's rows have.
+            self._names.code("source", (*self._settings.labels, source)[0])
         start = 0
         while start < batch.size:
             step = self._step_rows(len(batch.score_classes))
             room = max(step - self._buffer.size, 1)
-            origin = Origin(batch[start : start + room], source, file)
+            origin = Origin(batch[start : start + room], source, file, revised)
             start += room
             joined = self._validator.admit(origin, role, now, self._buffer)
             if joined.outcomes.size or joined.rejections:
@@ -123,13 +147,13 @@ class Join:
         with self._writing():
             yield from self._batch_join.run(buffer)
             if self._live:
-                self._retention.keep_to_budget()
+                self._retention.keep_to_budget(self._now)
 
     def advance(self, now: float, behind: Collection[str]) -> Iterator[Joined]:
         """End the waits that are over. Unread data may hold any label, so it ends none."""
         self._now = now = max(self._now, now)
         idle = now < self._idle_until
-        if self._live and not (behind or idle or self._retention.rests_at(now)):
+        if self._live and not (behind or idle or self._retention.is_paused(now)):
             self._idle_until = now + _IDLE_SECONDS
             yield from self.flush(now)
             with self._writing():
@@ -143,10 +167,10 @@ class Join:
         self._finished = True
         log, step = self._store.predictions, self._step_rows()
         order = self._in_time_order()
+        self._maturity.measure()
         for start in range(0, len(order), step):
             predictions = log.take(order[start : start + step])
-            self._counts.assumed_early += self._retention.assumed_early(predictions)
-            yield from self._journal.conclude(predictions)
+            yield from self._journal.conclude(self._maturity.mature(predictions))
 
     def _in_time_order(self) -> Ints:
         log = self._store.predictions
@@ -163,7 +187,7 @@ class Join:
         if self._live:
             notes += retention.notes(self._now)
         else:
-            notes.append(counts.assumed_early_note())
+            notes += self._maturity.notes()
         return JoinStatus(
             models={names[code]: model.status() for code, model in counts.models.items()},
             duplicates=counts.duplicates,
@@ -176,17 +200,24 @@ class Join:
             disk_budget_bytes=retention.budget_bytes,
             effective_wait_seconds=retention.effective_wait_seconds(),
             last_label_time=counts.last_label_time,
+            undone=dict(counts.undone),
             notes=tuple(filter(None, notes)),
         )
 
     def withheld(self) -> dict[str, str]:
-        """The models whose figures would mislead because only one class gets labels, with why."""
-        names, settings = self._names.names("model"), self._journal.model_settings()
-        return {
-            names[code]: note
-            for code, model in self._counts.models.items()
-            if settings[code].assume_label is None and (note := model.one_sided_note())
-        }
+        """The models whose figures would mislead because of the labels they lack, with why."""
+        names, notes = self._names.names("model"), {}
+        for code, model in self._counts.models.items():
+            settings = self._journal.model_settings()[code]
+            if settings.assume_label is None:
+                note = model.one_sided_note()
+            else:
+                note = model.flagged.note(settings.assume_label) or model.late.note(
+                    settings.label_wait, self._retention.waited_seconds(code)
+                )
+            if note:
+                notes[names[code]] = note
+        return notes
 
     def changes(self) -> dict[str, bytes | None]:
         """Make the rows durable, and give the entries that changed. None deletes an entry."""
@@ -194,16 +225,9 @@ class Join:
             raise RuntimeError("flush the join before a checkpoint")
         with self._writing():
             entries = self._store.changes() | self._names.changes()
-        state = codec.encode(
-            {
-                "format": FORMAT,
-                "tally": self._counts,
-                "names": self._names.sizes(),
-                "progress": self._watermarks.save(),
-                "store": self._store.save(),
-                "expiry": [self._retention.predictions.save(), self._retention.labels.save()],
-            }
-        )
+        expiry = self._retention.predictions.save(), self._retention.labels.save()
+        parts = self._names.sizes(), self._watermarks.save(), self._store.save(), expiry
+        state = codec.encode(_Saved(FORMAT, self._counts, *parts))
         if state != self._saved:
             entries[_STATE] = self._saved = state
         return entries
@@ -227,20 +251,24 @@ class Join:
                 ) from error
 
     def _restore(self, entries: Mapping[str, bytes]) -> None:
-        saved = codec.decode(entries[_STATE])
-        if saved["format"] != FORMAT:
+        plain = codec.decode(entries[_STATE])
+        if plain["format"] not in (1, FORMAT):
             raise StateError(
-                f"the retained rows in {self._directory} have format {saved['format']}, and this "
+                f"the retained rows in {self._directory} have format {plain['format']}, and this "
                 f"release reads format {FORMAT}. Upgrade, or start afresh with --reset"
             )
+        saved = msgspec.convert(plain, _Saved)
+        if saved.format == 1 and saved.expiry[0].closed:  # It dropped rows when their wait ended.
+            evicted_until = saved.counts.evicted_until.get("predictions", -np.inf)
+            saved.counts.forgotten_until = max(evicted_until, *saved.expiry[0].horizons)
         self._names.restore(entries)
-        if self._names.sizes() != saved["names"]:
+        if self._names.sizes() != saved.names:
             raise ValueError("some names are missing")
-        self._assemble(msgspec.convert(saved["tally"], JoinCounts))
-        self._watermarks.restore(saved["progress"])
-        self._retention.predictions.restore(saved["expiry"][0])
-        self._retention.labels.restore(saved["expiry"][1])
-        self._store.restore(saved["store"], entries)
+        self._assemble(saved.counts)
+        self._watermarks.restore(saved.watermarks)
+        self._retention.predictions.restore(saved.expiry[0])
+        self._retention.labels.restore(saved.expiry[1])
+        self._store.restore(saved.store, entries)
         self._saved = entries[_STATE]
 
     def close(self) -> None:

@@ -1,12 +1,12 @@
 """Which rows of a log have waited long enough, whatever order their times came in.
 
 A row is closed once a sweep has passed over it with a horizon at or after its time. Horizons only
-advance, so they and one row number say which rows are closed, and expiry writes nothing.
+advance, so they and one row number say which rows are closed.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
@@ -19,6 +19,13 @@ _ZONE_ROWS = 1 << 15
 _ZONE_BYTES = 1 << 24
 
 
+class SavedExpiry(msgspec.Struct):
+    closed: int
+    horizons: list[float]
+    swept: int
+    first_open_row: int = 0
+
+
 class Expiry:
     def __init__(self, log: SegmentLog, owner: str) -> None:
         """``owner`` is the column of model codes that picks a row's horizon; -1 is any model."""
@@ -26,6 +33,7 @@ class Expiry:
         self.closed = 0
         self.scanned = 0  # a measure of the last sweep's work, in rows
         self.earliest = np.inf  # the time of the oldest row that it left open
+        self.first_open_row = 0  # as of the last sweep
         self._owner = owner
         self._horizons: Floats = np.full(1, -np.inf)  # by owner + 1
         self._swept = 0
@@ -58,6 +66,14 @@ class Expiry:
                     yield from self._close(_read(segment, unread, end), start, horizons)
         self._horizons, self._swept = horizons, self.log.end
         self.earliest = float(np.concatenate([[np.inf], *self._zones.values()]).min())
+        self.first_open_row = self._find_first_open_row()
+
+    def _find_first_open_row(self) -> int:
+        for segment in self.log.segments:
+            for start, end in _zones(segment):
+                if np.isfinite(self._zones[start]).any():
+                    return start + int(self.is_open(_read(segment, start, end)).argmax())
+        return self.log.end
 
     def _close(self, rows: Table, zone: int, horizons: Floats) -> Iterator[Table]:
         self.scanned += rows.size
@@ -72,34 +88,22 @@ class Expiry:
             self.closed += int(due.sum())
             yield rows.keep(due)
 
-    def evict(self) -> Iterator[Table]:
-        """Close and yield what is still open in the first segment, which is about to be dropped."""
+    def evict(self) -> Iterator[tuple[Table, Mask]]:
+        """The rows of the first segment, which is about to be dropped, and which were open."""
         segment = self.log.segments[0]
         for start, end in _zones(segment):
             self._zones.pop(start, None)
             rows = _read(segment, start, end)
-            rows = rows.keep(self.is_open(rows))
-            if rows.size:
-                self.closed += rows.size
-                yield rows
+            is_open = self.is_open(rows)
+            self.closed += int(is_open.sum())
+            yield rows, is_open
 
-    def first_is_closed(self) -> bool:
-        """Whether the last sweep left no open row in the first segment; if so, forget its zones."""
-        if not self.log.segments or self.log.segments[0].end > self._swept:
-            return False
-        starts = [start for start, _ in _zones(self.log.segments[0])]
-        if not all(s in self._zones and np.isinf(self._zones[s]).all() for s in starts):
-            return False
-        for start in starts:
-            del self._zones[start]
-        return True
+    def save(self) -> SavedExpiry:
+        return SavedExpiry(self.closed, self._horizons.tolist(), self._swept, self.first_open_row)
 
-    def save(self) -> dict[str, Any]:
-        return {"closed": self.closed, "horizons": self._horizons.tolist(), "swept": self._swept}
-
-    def restore(self, saved: Mapping[str, Any]) -> None:
-        self.closed, self._swept = saved["closed"], saved["swept"]
-        self._horizons = np.array(saved["horizons"])
+    def restore(self, saved: SavedExpiry) -> None:
+        self.closed, self._swept = saved.closed, saved.swept
+        self._horizons, self.first_open_row = np.array(saved.horizons), saved.first_open_row
 
 
 def _zones(segment: Segment) -> Iterator[tuple[int, int]]:

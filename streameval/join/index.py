@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Ints
+from streameval.batch import Ints, Mask
 from streameval.join.arrays import Array, spread
 
 MAX_ROWS = 1 << 24
@@ -20,7 +20,7 @@ _ROW = np.uint64(MAX_ROWS - 1)
 _BITMAP_BYTES_PER_ROW = 2
 _BITMAP_GROWTH = 8
 _PIECE_ROWS = 1 << 16  # worked on at once, to keep temporary arrays small
-# A run joins its elder once it is half the size: few runs to search, and few merges.
+# A run is merged into the one before once it is half its size: few runs to search, and few merges.
 _MERGE_RATIO = 2
 _MERGES_IN_A_SEARCH = 4  # the entries that can be merged in the time it takes to find one
 
@@ -107,6 +107,15 @@ class Hits:
         self.counts = counts
         self._run = run
         self._starts = starts
+
+    def from_row(self, groups: Mask, row: int) -> Hits:
+        """Without the rows before ``row``, for the ids that ``groups`` picks."""
+        if row <= 0:
+            return self
+        last_skipped = self._run[self._starts] & ~_ROW | np.uint64(row - 1)
+        starts = self._run.searchsorted(last_skipped, "right")
+        starts = np.where(groups[self.groups], starts, self._starts)
+        return Hits(self.groups, self._run, starts, self.counts - (starts - self._starts))
 
     def pairs(self) -> Ints:
         """Each row number, in the top 32 bits, with the position of the id that found it."""

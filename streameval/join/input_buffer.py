@@ -11,24 +11,16 @@ from streameval.batch import Batch, Ints
 from streameval.join.table import Table
 from streameval.status import Rejection
 
-_LONGEST_SHOWN_ID = 80
-
-
-def shown_id(batch: Batch, row: int) -> str:
-    text: str = (batch.id is not None and batch.id[row].as_py()) or ""
-    return text if len(text) <= _LONGEST_SHOWN_ID else text[:_LONGEST_SHOWN_ID] + "…"
-
 
 class Origin(NamedTuple):
     batch: Batch
     source: str
     file: str
+    revised: bool
 
     def reject(self, rows: Ints, reason: str, detail: str) -> Rejection:
-        """``detail`` may name the first row's ``{id}``."""
         first = int(rows.min())
         line = None if self.batch.line is None else int(self.batch.line[first])
-        detail = detail.format(id=repr(shown_id(self.batch, first)))
         return Rejection(reason, len(rows), detail, self.file, line, self.source)
 
 

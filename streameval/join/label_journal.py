@@ -1,20 +1,23 @@
-"""A prediction's label as it is given, corrected, withdrawn or assumed, each time on record.
+"""A prediction's label as it is given, corrected, withdrawn or assumed.
 
-The journal holds every verdict exactly as it was handed on, so it can be retracted exactly.
+The journal holds every outcome exactly as it was handed on, so it can be retracted exactly. An
+assumed label is an entry with a class and no label row.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Mask
+from streameval.batch import Batch, Floats, Ints, Mask
 from streameval.join.arrays import Array
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder, own_known_at
 from streameval.join.joined import NO_ROWS, Joined
-from streameval.join.store import COUNTED, HELD, Store
+from streameval.join.store import COUNTED, HELD, REPLACED, Store
 from streameval.join.table import BACKLOG, READ, Table
 from streameval.settings.schema import Settings
+from streameval.summary import Scoring, decide
+from streameval.values.classes import same_class
 
 
 class LabelJournal:
@@ -34,77 +37,149 @@ class LabelJournal:
         self._by_code += map(self._settings.for_model, new)
         return self._by_code
 
-    def _kinds(self, predictions: Table) -> Array:
-        holds = [not self._live or each.assume_label is not None for each in self.model_settings()]
-        return np.where(holds, HELD, COUNTED).astype(np.uint8).take(predictions["model"])
+    def _assumed_labels(self, predictions: Table) -> Array:
+        """The code of the class that each would be assumed to have, or -1."""
+        names = (each.assume_label for each in self.model_settings())
+        codes = [-1 if name is None else self._names.code("label", name) for name in names]
+        return np.array(codes, np.int16).take(predictions["model"])
+
+    def can_change(self, predictions: Table) -> Mask:
+        """Leaves out replaced rows, and those whose outcome format 1 handed on with no entry."""
+        entries = self._store.entries_about(predictions)
+        usable: Mask = entries["kind"] != REPLACED
+        if (closed := predictions["closed"]).any():
+            assumed = (entries["label"] < 0) & (self._assumed_labels(predictions) >= 0)
+            usable &= ~(closed & (assumed | (entries["kind"] == HELD)))
+        return usable
 
     def give(self, predictions: Table, labels: Table) -> tuple[Table, Joined]:
         """Record the first label of each prediction. Returns the journal's entries too."""
-        entries = _entries(predictions, labels).adding(kind=self._kinds(predictions))
-        entries = entries.adding(row=self._store.record(entries))
-        delays = entries["known_at"] - own_known_at(predictions)
-        for code, model, rows in self._counts.by_model(predictions["model"]):
-            classes = self._names.decode("label", labels["label"][rows])
-            model.labelled += len(classes.codes)
-            model.add_classes(classes.values, self.model_settings()[code].ignore_label)
-            model.add_delays(delays[rows][~labels["inline"][rows]])
-        outcomes = self._count(predictions, entries, entries["kind"] == COUNTED)
-        return entries, Joined(outcomes=outcomes)
+        held = (self._assumed_labels(predictions) >= 0) | (not self._live)
+        kinds = np.where(held, np.uint8(HELD), np.uint8(COUNTED))
+        entries = _entries(predictions, labels).adding(kind=kinds)
+        self._store.record(entries)
+        self._counts.count("labelled", predictions["model"])
+        self._counts.undo("expired", predictions["model"][predictions["closed"]])
+        self._note_first_labels(predictions, labels, entries["known_at"])
+        return entries, Joined(outcomes=self._count(predictions, entries, ~held))
 
-    def revise(self, predictions: Table, before: Table, labels: Table) -> Joined:
-        """Replace verdicts. A label row that is blank withdraws one."""
+    def _note_first_labels(self, predictions: Table, labels: Table, times: Floats) -> None:
+        delays = times - own_known_at(predictions)
+        timed = ~(labels["inline"] | np.isnan(delays))
+        for code, model, rows in self._counts.by_model(predictions["model"]):
+            settings, own = self.model_settings()[code], timed[rows]
+            classes = self._names.decode("label", labels["label"][rows])
+            model.add_classes(classes.values, settings.ignore_label)
+            model.add_delays(delays[rows][own])
+            if self._live:
+                # A closed prediction may have had a shorter wait than today's.
+                late = (delays[rows] > settings.label_wait) | predictions["closed"][rows]
+                model.late.add(times[rows][own], delays[rows][own], late[own], settings.label_wait)
+            if settings.assume_label is not None and not model.flagged.flagged_labelled:
+                flagged = self._flagged(predictions.keep(predictions["model"] == code), settings)
+                model.flagged.flagged_labelled += flagged
+                model.flagged.others_labelled += len(own) - flagged
+
+    def _flagged(self, predictions: Table, settings: Settings) -> int:
+        """How many of one model's predictions are of a class other than the assumed one."""
+        predicted = decide(self._names.predictions(predictions), Scoring.of(settings)).prediction
+        if predicted is None:
+            return 0
+        flagged = [not same_class(name, settings.assume_label or "") for name in predicted.values]
+        return int(predicted.lookup(flagged, False).sum())
+
+    def correct(self, predictions: Table, before: Table, labels: Table) -> Joined:
+        """Give predictions another label. A blank label row withdraws the one they had."""
         after = _entries(predictions, labels).adding(kind=before["kind"])
+        models, counted = predictions["model"], before["kind"] == COUNTED
+        assumed = np.where(counted, self._assumed_labels(predictions), -1)
+        had, has = before["label_row"] >= 0, after["label_row"] >= 0
+        if (first := has & ~had & (assumed >= 0)).any():
+            times = after["known_at"][first]
+            self._note_first_labels(predictions.keep(first), labels.keep(first), times)
+        after = after.adding(label=np.where(has, after["label"], assumed))
         changed = (after["label"] != before["label"]) | (after["weight"] != before["weight"])
-        after = after.adding(known_at=np.where(changed, after["known_at"], before["known_at"]))
+        # Among assumed labels, moving only the real ones to a later window would bias both windows.
+        moves = changed & (assumed < 0)
+        after = after.adding(known_at=np.where(moves, after["known_at"], before["known_at"]))
         self._store.record(after)
-        had, has = before["label"] >= 0, after["label"] >= 0
-        self._counts.count("labelled", predictions["model"][has])
-        self._counts.count("labelled", predictions["model"][had], -1)
-        shown = changed & (before["kind"] == COUNTED)
+        expires = predictions["closed"] & (assumed < 0)
+        for counter, rises, falls in (
+            ("labelled", has & ~had, had & ~has),
+            ("assumed", had & ~has & (assumed >= 0), first),
+            ("expired", had & ~has & expires, has & ~had & expires),
+        ):
+            self._counts.count(counter, models[rises])
+            self._counts.undo(counter, models[falls])
+        shown = changed & counted
         return Joined(
-            retracted=self._count(predictions, before, shown & had, -1),
-            corrected=self._count(predictions, after, shown & has),
+            retracted=self._count(predictions, before, shown & (before["label"] >= 0), -1),
+            corrected=self._count(predictions, after, shown & (after["label"] >= 0)),
         )
+
+    def replace(self, old: Table, new: Table) -> tuple[Ints, Joined]:
+        """Move each label from a prediction to its stored edit. Returns the edits' entries too."""
+        entries = self._store.entries_about(old)
+        kinds = np.full(old.size, REPLACED, np.uint8)
+        self._store.record(Table(old.size, {"prediction_row": old["row"], "kind": kinds}))
+        numbers, has_entry = np.full(old.size, -1), old["entry"] >= 0
+        moved = entries.adding(prediction_row=new["row"]).keep(has_entry)
+        numbers[has_entry] = self._store.record(moved)
+        # The edit is a new row, so its wait ends again at the next sweep.
+        self._counts.undo("expired", old["model"][old["closed"] & (entries["label"] < 0)])
+        shown = (entries["label"] >= 0) & (entries["kind"] == COUNTED)
+        retracted, corrected = (
+            self._count(old, entries, shown, -1),
+            self._count(new, entries, shown),
+        )
+        return numbers, Joined(retracted=retracted, corrected=corrected)
 
     def conclude(self, predictions: Table) -> Iterator[Joined]:
         """The wait is over: count what was held back, assume what may be, and expire the rest."""
-        verdicts = self._store.entries_about(predictions)
-        models = predictions["model"]
-        assumed = np.array([self._assumed_code(s) for s in self.model_settings()], np.int16)[models]
-        labelled, held = verdicts["label"] >= 0, verdicts["kind"] == HELD
-        assuming = ~labelled & (assumed >= 0)
-        self._counts.count("assumed", models[assuming])
+        entries = self._store.entries_about(predictions)
+        models, assumed = predictions["model"], self._assumed_labels(predictions)
+        unlabelled = (entries["label"] < 0) & (entries["kind"] != REPLACED)
+        assuming, held = unlabelled & (assumed >= 0), entries["kind"] == HELD
         if self._live:
-            self._counts.count("expired", models[~labelled & ~assuming])
+            self._counts.count("expired", models[unlabelled & ~assuming])
+        due = assuming | (held & ~unlabelled)
+        if not due.any():
+            return
+        self._counts.count("assumed", models[assuming])
+        for code, model, _ in self._counts.by_model(models[assuming]):
+            if not model.flagged.flagged_labelled:
+                own = predictions.keep(assuming & (models == code))
+                model.flagged.flagged_assumed += self._flagged(own, self.model_settings()[code])
         # Real and assumed labels become known together, or a window would hold only one kind.
         waits = np.array([each.label_wait for each in self.model_settings()])[models]
-        known_at = np.where(assumed >= 0, own_known_at(predictions) + waits, verdicts["known_at"])
-        label = np.where(assuming, assumed, verdicts["label"])
-        verdicts = verdicts.adding(label=label, known_at=known_at)
-        due = assuming | (labelled & held)
+        entries = entries.adding(
+            prediction_row=predictions["row"],
+            kind=np.full(predictions.size, COUNTED, np.uint8),
+            label=np.where(assuming, assumed, entries["label"]),
+            known_at=np.where(assumed >= 0, own_known_at(predictions) + waits, entries["known_at"]),
+        )
+        if self._live:
+            self._store.record(entries.keep(due))
         first = held | (predictions["entry"] < 0)
-        if due.any():
-            yield Joined(
-                outcomes=self._count(predictions, verdicts, due & first),
-                corrected=self._count(predictions, verdicts, due & ~first),
-            )
+        yield Joined(
+            outcomes=self._count(predictions, entries, due & first),
+            corrected=self._count(predictions, entries, due & ~first),
+        )
 
     def abandon(self, predictions: Table) -> None:
         """Dropped before the wait was over, so what has not been counted never will be."""
-        verdicts = self._store.entries_about(predictions)
-        counted = (verdicts["label"] >= 0) & (verdicts["kind"] == COUNTED)
-        self._counts.count("expired", predictions["model"][~counted])
+        entries = self._store.entries_about(predictions)
+        counted = (entries["label"] >= 0) & (entries["kind"] == COUNTED)
+        self._counts.count(
+            "expired", predictions["model"][~counted & (entries["kind"] != REPLACED)]
+        )
 
-    def _assumed_code(self, settings: Settings) -> int:
-        name = settings.assume_label
-        return -1 if name is None else self._names.code("label", name)
-
-    def _count(self, predictions: Table, verdicts: Table, which: Mask, step: int = 1) -> Batch:
+    def _count(self, predictions: Table, entries: Table, which: Mask, step: int = 1) -> Batch:
         if not which.any():
             return NO_ROWS
         predictions = predictions.keep(which)
         self._counts.count("evaluated", predictions["model"], step)
-        return self._names.outcomes(predictions, verdicts.keep(which))
+        return self._names.outcomes(predictions, entries.keep(which))
 
 
 def _entries(predictions: Table, labels: Table) -> Table:

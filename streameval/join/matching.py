@@ -14,7 +14,7 @@ from streameval.join.arrays import Array, changes_in, spread
 from streameval.join.table import BACKLOG, TIMED, Table, same
 
 # These say when and where a prediction was read, so a repeat may differ in them.
-_NOT_CONTENT = ("serial", "at", "timing")
+_NOT_CONTENT = ("serial", "at", "timing", "reuse", "revised")
 
 
 class Links(NamedTuple):
@@ -54,38 +54,67 @@ def _leaders(*keys: Array) -> Ints:
     return leaders
 
 
-def _scorers(predictions: Table) -> Array:
+def _model_keys(predictions: Table) -> Ints:
     return np.asarray(predictions["group"] << 16 | predictions["model"])
+
+
+def _version_keys(predictions: Table) -> Ints:
+    return np.asarray(_model_keys(predictions) << 16 | (predictions["version"] + 1))
 
 
 def _event_times(rows: Table) -> Floats:
     return np.where(rows["timing"] == TIMED, rows["at"], -np.inf)
 
 
-def screen_predictions(predictions: Table) -> tuple[Mask, Mask]:
-    """The rows that repeat an earlier one, and those that contradict it.
-
-    One model version makes one prediction for an id at a time. With no time, it makes only one.
-    """
-    repeats, conflicts = np.zeros((2, predictions.size), bool)
-    if _all_differ(predictions["group"]):
-        return repeats, conflicts
-    keys = _scorers(predictions) << 16 | (predictions["version"] + 1)
-    shared = _sharing(keys)
-    if not len(shared):
-        return repeats, conflicts
-    rows, keys = predictions.take(shared), keys[shared]
-    times = _event_times(rows)
-    first_times = times[_leaders(keys)]
-    times = np.where(np.isinf(times) | np.isinf(first_times), first_times, times)
-    leaders = _leaders(keys, times)
-    later = (leaders != np.arange(rows.size)) & (rows["row"] < 0)
+def _alike(rows: Table, others: Ints) -> Mask:
+    """Which predictions have the same content as the row that ``others`` gives for them."""
     alike = np.ones(rows.size, bool)
     for name, column in rows.worth_storing().items():
         if name not in _NOT_CONTENT:
-            alike &= same(column, column[leaders])
+            alike &= same(column, column[others])
+    return alike
+
+
+def edits(predictions: Table) -> tuple[Ints, Ints, Ints]:
+    """The stored predictions that are edited, their edits, and the edits that change nothing.
+
+    An edit has the id, model, version and time of the latest stored row that it replaces.
+    """
+    keys, times = _version_keys(predictions), _event_times(predictions)
+    order = np.lexsort((times, keys))
+    previous = np.empty(predictions.size, np.int64)
+    starts = changes_in(keys[order], times[order])
+    previous[order] = np.where(starts, order, np.roll(order, 1))
+    follows_stored = (predictions["row"] < 0) & (predictions["row"][previous] >= 0)
+    revised, alike = predictions["revised"] & follows_stored, _alike(predictions, previous)
+    new = np.flatnonzero(revised & ~alike)
+    return previous[new], new, np.flatnonzero(revised & alike)
+
+
+def screen_predictions(predictions: Table) -> tuple[Mask, Mask, Mask]:
+    """The new rows that repeat an earlier one, that contradict it, and that reuse its id untimed.
+
+    One model version makes one prediction for an id at a time. With no time, it makes only one
+    until the wait of that one is over.
+    """
+    repeats, conflicts, reuses = np.zeros((3, predictions.size), bool)
+    if _all_differ(predictions["group"]):
+        return repeats, conflicts, reuses
+    keys = _version_keys(predictions)
+    shared = _sharing(keys)
+    if not len(shared):
+        return repeats, conflicts, reuses
+    rows, keys = predictions.take(shared), keys[shared]
+    times, closed, new = _event_times(rows), rows["closed"], rows["row"] < 0
+    untimed = np.isinf(times)
+    first_times = times[_leaders(keys, closed)]
+    times = np.where((untimed | np.isinf(first_times)) & ~closed, first_times, times)
+    times[untimed & closed] = np.inf
+    leaders = _leaders(keys, times)
+    later, alike = (leaders != np.arange(rows.size)) & new, _alike(rows, leaders)
     repeats[shared], conflicts[shared] = later & alike, later & ~alike
-    return repeats, conflicts
+    reuses[shared] = new & untimed & np.isin(keys, keys[closed])
+    return repeats, conflicts, reuses
 
 
 def link(
@@ -95,12 +124,30 @@ def link(
 
     ``private`` lists the models that take only the labels of their own sources.
     """
-    scorers, times = _scorers(predictions), _event_times(predictions)
+    versioned = labels["version"] >= 0
+    if not versioned.any() or _all_differ(predictions["group"]):
+        return _link(predictions, _model_keys(predictions), labels, groups, private)
+    # A label that names a version looks for that version's latest prediction.
+    by_version = np.unique(_version_keys(predictions), return_inverse=True)[1]
+    parts, unplaced = [], np.zeros(labels.size, bool)
+    for picked, scorers in ((~versioned, _model_keys(predictions)), (versioned, by_version)):
+        links, unplaced[picked] = _link(predictions, scorers, labels.keep(picked), groups, private)
+        parts.append(links._replace(label=np.flatnonzero(picked)[links.label]))
+    label, prediction, early = map(np.concatenate, zip(*parts, strict=True))
+    order = order_of(label)
+    return Links(label[order], prediction[order], early[order]), unplaced
+
+
+def _link(
+    predictions: Table, scorers: Ints, labels: Table, groups: int, private: Collection[int]
+) -> tuple[Links, Mask]:
+    """``scorers`` has one number, ordered by id, for each model or version that scored an id."""
+    times = np.where(predictions["reuse"], predictions["at"], _event_times(predictions))
     order = order_of(scorers)
     new_scorer = changes_in(scorers[order])
     if reused := not new_scorer.all():
         order = np.lexsort((times, scorers))
-    # Each model that scored an id has a run of the sorted predictions.
+    # Each scorer has a run of the sorted predictions.
     firsts = order[new_scorer]
     runs_of_group = np.bincount(predictions["group"][firsts], minlength=groups)
     first_run = np.cumsum(runs_of_group) - runs_of_group
@@ -108,6 +155,10 @@ def link(
     if private or "scope" in labels:
         scope, model = labels["scope"][label], predictions["model"][firsts[run]]
         serves = (scope == model) | ((scope < 0) & ~np.isin(model, list(private)))
+        label, run = label[serves], run[serves]
+    if "version" in labels:
+        wanted, version = labels["version"][label], predictions["version"][firsts[run]]
+        serves = (wanted == version) | (wanted < 0) | (version < 0)
         label, run = label[serves], run[serves]
     aims = np.where(np.isnan(labels["aim"]), labels["at"], labels["aim"])[label]
     early = aims < times[firsts[run]]
@@ -135,49 +186,65 @@ def _pairs(major: Ints, minor: Floats) -> Array:
 
 
 def left_over(
-    predictions: Table, verdicts: Table, labels: Table, links: Links, horizons: Floats, gone: bool
+    predictions: Table, entries: Table, labels: Table, links: Links, horizons: Floats
 ) -> Mask:
-    """The links whose label only seems early, because an earlier use of its id has expired.
+    """The links whose label only seems early, because an earlier use of its id is forgotten.
 
-    ``horizons`` is how far each prediction's model has expired, and ``gone`` whether any has.
+    ``horizons`` gives each prediction the time up to which earlier uses may be forgotten.
     """
     rows = labels["row"][links.label]
-    firm = ~links.early | ((rows >= 0) & (verdicts["label_row"][links.prediction] == rows))
+    firm = ~links.early | ((rows >= 0) & (entries["label_row"][links.prediction] == rows))
     horizons = horizons[links.prediction]
     suspect = labels["inline"][links.label] | (labels["at"][links.label] <= horizons)
-    if gone:
+    if (gone := horizons > -np.inf).any():
         # A label that has matched before dates from the oldest prediction that it still serves.
         served = np.full(labels.size, np.inf)
         np.minimum.at(served, links.label[firm], predictions["at"][links.prediction[firm]])
         served = served[links.label]
         met_before = predictions["arrival"][links.prediction] < 0
         outlived = np.isinf(served) | (served <= horizons) | met_before
-        suspect |= (labels["entry"][links.label] >= 0) & outlived
+        suspect |= (labels["entry"][links.label] >= 0) & outlived & gone
     return np.asarray(suspect & ~firm)
 
 
-def repeated_labels(labels: Table, links: Links) -> Mask:
-    """The new labels that say nothing new.
+def _positions(labels: Table) -> Ints:
+    """The order of labels in their source. An edit takes the position of the line it changed."""
+    positions = np.arange(labels.size)
+    if "revised" in labels and "place" in labels:
+        order = np.lexsort((labels["place"], labels["group"]))
+        place = labels["place"][order]
+        original = (
+            changes_in(labels["group"][order], place) | ~labels["revised"][order] | (place == 0)
+        )
+        positions[order] = order[np.maximum.accumulate(np.where(original, positions, 0))]
+    return positions
 
-    With a time, that is any copy. With none, it is a copy of the label just before it that goes
-    to the same predictions, so a change back to an earlier class still counts.
+
+def repeated_labels(labels: Table, links: Links, by_source: bool) -> Mask:
+    """The new labels that say nothing new, within their source or across all of them.
+
+    With a time, that is any copy. With none, or for an edit, it is a copy of the label just before
+    it that goes to the same predictions, so a change back to an earlier class still counts.
     """
     repeats = np.zeros(labels.size, bool)
     if _all_differ(labels["group"]):
         return repeats
-    keys = (labels["group"] << 16 | (labels["scope"] + 1)) << 1 | labels["inline"]
+    keys = (labels["group"] << 16 | (labels["scope"] + 1)) << 16 | (labels["version"] + 1)
+    keys = keys << 1 | labels["inline"]
     shared = _sharing(keys)
     if not len(shared):
         return repeats
-    rows, keys = labels.take(shared), keys[shared]
+    rows = labels.take(shared)
     times, content = _event_times(rows), (rows["label"], rows["weight"])
-    copies = _leaders(keys, times, *content) != np.arange(rows.size)
+    key = (keys[shared], times, *([rows["source"]] if by_source and "source" in rows else []))
+    copies = _leaders(*key, *content) != np.arange(rows.size)
     # Sums of sines of different whole numbers differ, so one number stands for a set of targets.
     targets = np.bincount(links.label, np.sin(links.prediction + 1), labels.size)[shared]
-    order = np.lexsort((times, keys))
+    order = np.lexsort((_positions(labels)[shared], *key[::-1]))
     in_a_row = np.empty(rows.size, bool)
-    in_a_row[order] = ~changes_in(*(key[order] for key in (keys, times, targets, *content)))
-    repeats[shared] = np.where(np.isinf(times), in_a_row, copies) & (rows["row"] < 0)
+    in_a_row[order] = ~changes_in(*(each[order] for each in (*key, targets, *content)))
+    by_position = np.isinf(times) | rows["revised"]
+    repeats[shared] = np.where(by_position, in_a_row, copies) & (rows["row"] < 0)
     return repeats
 
 
@@ -185,15 +252,23 @@ def choose(predictions: Table, labels: Table, links: Links) -> tuple[Ints, Ints]
     """For each prediction, its first label and the one that wins in the end, or -1.
 
     The first is what one record at a time would give: the winner among those read before the
-    prediction, or else the first to be read after it.
+    prediction, or else the first to be read after it. Labels rank by time, then by their source,
+    then by position. A blank winner is no label.
     """
     winner = np.full(predictions.size, -1)
     winner[links.prediction] = links.label
     if np.count_nonzero(winner >= 0) == len(links.label):
+        winner = _unless_blank(labels, winner, -1)
         return winner, winner
     contested = _sharing(links.prediction)
     label, prediction = links.label[contested], links.prediction[contested]
-    ranked = np.lexsort((label, labels["at"][label], ~labels["inline"][label]))
+    times, inline = labels["at"][label], labels["inline"][label]
+    if (untimed := (labels["timing"][label] != TIMED) & ~inline).any():
+        # Untimed labels tie with each other, at the time when the last of them was read.
+        last_read = np.full(predictions.size, -np.inf)
+        np.maximum.at(last_read, prediction[untimed], times[untimed])
+        times = np.where(untimed, last_read[prediction], times)
+    ranked = np.lexsort((label, _positions(labels)[label], labels["rank"][label], times, ~inline))
     first = winner.copy()
     # Where a position is assigned several times, the last value stays.
     first[prediction[::-1]] = label[::-1]
@@ -201,4 +276,11 @@ def choose(predictions: Table, labels: Table, links: Links) -> tuple[Ints, Ints]
     winner[prediction] = label
     waiting = labels["arrival"][label] < np.maximum(predictions["arrival"][prediction], 0)
     first[prediction[waiting]] = label[waiting]
-    return first, winner
+    winner = _unless_blank(labels, winner, -1)
+    return _unless_blank(labels, first, winner), winner
+
+
+def _unless_blank(labels: Table, chosen: Ints, otherwise: Ints | int) -> Ints:
+    return (
+        np.where(labels["label"][chosen] < 0, otherwise, chosen) if "revised" in labels else chosen
+    )

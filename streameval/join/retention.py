@@ -1,5 +1,10 @@
-"""When rows leave: at the end of their wait, or sooner and counted at the disk budget."""
+"""Ends waits, and drops the oldest rows when the disk budget is reached.
 
+A row whose wait is over is closed: it has been assumed or counted as expired. It stays on disk, so
+a later record still finds it.
+"""
+
+import shutil
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,17 +14,16 @@ from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import Expiry
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
-from streameval.join.store import Store
-from streameval.join.table import TIMED, Table
+from streameval.join.store import REPLACED, Store
+from streameval.join.table import Table, is_record
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
 from streameval.units import format_seconds
 
-# Beyond this, a journal could outgrow the four bytes that point into it.
 MAX_BUDGET_BYTES = 400 * 10**9
-# Times in no order make a sweep read every row. It then rests, to stay near 2% of a core.
+# Times in no order make a sweep read every row. It then pauses, to stay near 2% of a core.
 _FREE_ROWS = 200_000
-_ROWS_PER_SECOND_OF_REST = 1_000_000
+_ROWS_PER_SECOND_OF_PAUSE = 1_000_000
 
 
 class Retention:
@@ -40,18 +44,18 @@ class Retention:
         # A shared label may still be wanted by the model that waits longest.
         shared = (settings.for_model(name) for name in settings.models.keys() - watermarks.private)
         self._shared_wait = max(each.label_wait for each in (settings, *shared))
-        self._resting = (0.0, 0.0)
+        self._pause = (0.0, 0.0)
 
     @property
     def retained_rows(self) -> int:
-        return sum(side.log.end - side.closed for side in (self.predictions, self.labels))
+        return sum(side.log.end - side.log.start for side in (self.predictions, self.labels))
 
     def _waits(self) -> list[tuple[str, float]]:
         waits = (each.label_wait for each in self._journal.model_settings())
         return list(zip(self._names.names("model"), waits, strict=True))
 
-    def rests_at(self, now: float) -> bool:
-        return self._resting[0] <= now < self._resting[1]
+    def is_paused(self, now: float) -> bool:
+        return self._pause[0] <= now < self._pause[1]
 
     def expire(self, now: float) -> Iterator[Joined]:
         watermarks = self._watermarks
@@ -63,51 +67,62 @@ class Retention:
         for rows in self.labels.sweep(np.array(horizons)):
             self._expire_labels(rows)
         scanned = self.predictions.scanned + self.labels.scanned
-        self._resting = now, now + (scanned - _FREE_ROWS) / _ROWS_PER_SECOND_OF_REST
+        self._pause = now, now + (scanned - _FREE_ROWS) / _ROWS_PER_SECOND_OF_PAUSE
         if scanned:
+            self.keep_to_budget(now)
             for side in (self.predictions, self.labels):
-                self._drop_closed(side)
-
-    def _drop_closed(self, side: Expiry) -> None:
-        while side.first_is_closed():
-            self._store.drop_first(side.log)
-        # A slow stream never fills a segment, which would keep its expired rows for ever.
-        segments = side.log.segments
-        if len(segments) == 1 and side.closed - side.log.start > segments[0].info.rows / 2:
-            segments[0].seal()
+                self._free_disk(side, now)
 
     def _expire_labels(self, labels: Table) -> None:
-        unmatched = int(((labels["entry"] < 0) & ~labels["inline"]).sum())
+        unmatched = int(((labels["entry"] < 0) & is_record(labels)).sum())
         self._counts.unmatched_labels -= unmatched
         self._counts.expired_labels += unmatched
 
-    def assumed_early(self, predictions: Table) -> int:
-        """How many of these a report assumes a label for, though the labels end within the wait."""
-        latest = [
-            self._watermarks.slowest_labels(model)[0] - wait if own.assume_label else np.inf
-            for (model, wait), own in zip(
-                self._waits(), self._journal.model_settings(), strict=True
-            )
-        ]
-        young = predictions["at"] > np.array(latest)[predictions["model"]]
-        return int((young & (predictions["timing"] == TIMED) & (predictions["entry"] < 0)).sum())
+    def waited_seconds(self, code: int) -> float:
+        """How long a model's newest closed prediction has had to get a label."""
+        horizon = float(self.predictions.horizons(np.array([code]))[0])
+        newest_closed = min(horizon, self._watermarks.newest("predictions"))
+        if newest_closed == -np.inf:
+            return np.inf
+        return self._watermarks.slowest_labels(self._names.names("model")[code])[0] - newest_closed
 
-    def keep_to_budget(self) -> None:
-        while self._store.disk_bytes > self.budget_bytes and (log := self._store.oldest()):
-            if log is self._store.predictions:
-                for rows in self._evict(self.predictions, "predictions"):
-                    self._journal.abandon(rows)
+    def keep_to_budget(self, now: float) -> None:
+        store = self._store
+        while (store.disk_bytes > self.budget_bytes or store.is_full) and (log := store.oldest()):
+            self._drop_first(self.predictions if log is store.predictions else self.labels, now)
+
+    def _free_disk(self, side: Expiry, now: float) -> None:
+        """On a disk too small for the budget, closed rows leave as much free as is in use."""
+        while self._store.disk_bytes > shutil.disk_usage(self._store.directory).free:
+            segments = side.log.segments
+            if not segments or segments[0].end > side.first_open_row:
+                # A slow stream never fills a segment, so it could never drop one.
+                if segments and 2 * (side.first_open_row - side.log.start) > segments[0].info.rows:
+                    segments[0].seal()
+                return
+            self._drop_first(side, now)
+
+    def _drop_first(self, side: Expiry, now: float) -> None:
+        """Drop a segment, and count the rows that could still have matched."""
+        counts, role = self._counts, side.log.name
+        # Backfilled rows are closed at once, but their other side may be about to follow.
+        is_recent = side.log.segments[0].info.written_at > now - self.wait_seconds
+        late = max((each.late.covering_wait() for each in counts.models.values()), default=0.0)
+        wanted_since = -np.inf if is_recent else self._watermarks.newest("labels") - late
+        for rows, is_open in side.evict():
+            if side is self.predictions:
+                self._journal.abandon(rows.keep(is_open))
+                counts.forgotten_until = max(counts.forgotten_until, float(rows["at"].max()))
+                entries = self._store.entries_about(rows)
+                unmatched = (entries["label_row"] < 0) & (entries["kind"] != REPLACED)
             else:
-                for rows in self._evict(self.labels, "labels"):
-                    self._expire_labels(rows)
-            self._store.drop_first(log)
-
-    def _evict(self, side: Expiry, role: Role) -> Iterator[Table]:
-        until = self._counts.evicted_until
-        for rows in side.evict():
-            self._counts.evicted += rows.size
-            until[role] = max(until.get(role, -np.inf), float(rows["at"].max()))
-            yield rows
+                self._expire_labels(rows.keep(is_open))
+                unmatched = (rows["entry"] < 0) & is_record(rows)
+            if (lost := is_open | (unmatched & (rows["at"] > wanted_since))).any():
+                counts.evicted += int(lost.sum())
+                newest = float(rows["at"][lost].max())
+                counts.evicted_until[role] = max(counts.evicted_until.get(role, -np.inf), newest)
+        self._store.drop_first(side.log)
 
     @property
     def wait_seconds(self) -> float:
@@ -125,9 +140,9 @@ class Retention:
             yield (
                 f"The disk budget is full: {self._counts.evicted:,} rows were dropped early, and "
                 f"the wait is {_roughly(kept)} instead of {format_seconds(self.wait_seconds)}. "
-                "Raise --disk-budget or shorten --label-wait."
+                "Raise --disk-budget."
             )
-        yield from dict.fromkeys(self._hold_ups(now))
+        yield from dict.fromkeys(self._stalled_sources(now))
         yield from self._first_waits()
 
     def _first_waits(self) -> Iterator[str]:
@@ -140,7 +155,7 @@ class Retention:
                     "(--label-wait). None has waited that long yet."
                 )
 
-    def _hold_ups(self, now: float) -> Iterator[str]:
+    def _stalled_sources(self, now: float) -> Iterator[str]:
         clock = self._watermarks.of_predictions(now)
         for model, wait in self._waits():
             reached, source = self._watermarks.slowest_labels(model)

@@ -8,9 +8,9 @@ import mmap
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import xxhash
@@ -22,22 +22,21 @@ from streameval.join.index import INDEX_BYTES_PER_ROW, Index
 from streameval.join.table import Table
 
 SUFFIXES = (".rows", ".index")
-# A mark, and an entry in the index.
+# A pointer into the journal, and an entry in the index.
 OVERHEAD_BYTES = 4 + INDEX_BYTES_PER_ROW
 # A column's name, type, and width if it is a matrix.
 Layout = list[tuple[str, str, int]]
 
 
-@dataclass
-class SegmentInfo:
+class SegmentInfo(msgspec.Struct):
     """All that is committed about a segment."""
 
     start: int  # the number of its first row in the log
     capacity: int
     layout: Layout
     indexed: bool
-    journal_start: int  # marks count from here, so that four bytes hold one
-    first_tick: int  # ticks order appends across logs
+    journal_start: int  # pointers count from here, so that four bytes hold one
+    first_tick: int  # a tick is the sequence number of an append, across all logs
     last_tick: int = 0
     rows: int = 0
     checksum: int = 0
@@ -46,6 +45,7 @@ class SegmentInfo:
     # In the journal: the last rows that it speaks of.
     last_prediction_row: int = -1
     last_label_row: int = -1
+    written_at: float = 0.0  # by the wall clock, at the last append
 
 
 class Segment:
@@ -117,8 +117,8 @@ class Segment:
             records = self._records.take(offsets)
             columns = {name: records[name].copy() for name in names}
         if self._pointers:
-            marks = self._pointers.values[: self.info.rows][offsets].astype(np.int64)
-            columns["entry"] = np.where(marks, marks + (self.info.journal_start - 1), -1)
+            pointers = self._pointers.values[: self.info.rows][offsets].astype(np.int64)
+            columns["entry"] = np.where(pointers, pointers + (self.info.journal_start - 1), -1)
         return Table(len(records), columns)
 
     def set_entries(self, offsets: Ints, entries: Ints) -> None:
@@ -160,7 +160,7 @@ class Segment:
 
 
 class _EntryPointers:
-    """Four changeable bytes a row, in a nameless file. The journal rebuilds them at start-up."""
+    """Each row's latest journal entry, in a temporary file that is rebuilt at start-up."""
 
     def __init__(self, directory: Path, capacity: int) -> None:
         self.file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115

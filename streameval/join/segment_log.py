@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streameval.batch import Ints, Rows, group_rows
+from streameval.batch import Ints, Mask, Rows, group_rows
 from streameval.join.arrays import Array
 from streameval.join.index import MAX_ROWS, Hits
 from streameval.join.segment import OVERHEAD_BYTES, Layout, Segment, SegmentInfo
@@ -101,6 +101,14 @@ class SegmentLog:
         """Where these sorted hashes may be, without reading a row."""
         found = ((segment, list(segment.index.search(ids))) for segment in self.segments)
         return [(segment, hits) for segment, hits in found if hits]
+
+
+def from_row(found: Found, groups: Mask, row: int) -> Found:
+    """Leave out the rows before ``row``, for the ids that ``groups`` picks."""
+    return [
+        (segment, [each.from_row(groups, min(row, segment.end) - segment.start) for each in hits])
+        for segment, hits in found
+    ]
 
 
 def gather(found: Found, ids: Array) -> Table:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streameval import codec
@@ -17,12 +18,18 @@ from streameval.join.segment import SUFFIXES, Segment, SegmentInfo
 from streameval.join.segment_log import SegmentLog
 from streameval.join.table import Table
 
-# What a journal row says. The first two are verdicts, where a label of -1 withdraws the last.
-COUNTED, HELD, SUPERSEDED, REJECTED = range(4)
+# The kinds of journal entry.
+COUNTED = 0  # a prediction's label, handed on as an outcome; a label of -1 withdraws the last
+HELD = 1  # the same, but not handed on until the wait is over
+SUPERSEDED = 2  # a label that matched, but lost to another
+REJECTED = 3  # a stored label that turned out to fit several predictions
+REPLACED = 4  # a prediction that was edited; the edit is a later row
 
 _PREFIX = "segment/"
 _SEGMENTS_IN_BUDGET = 32
 _REPLAY_ROWS = 1 << 18
+# A row points into the journal with four bytes. This leaves room for one more step.
+_MAX_JOURNAL_ROWS = 2**32 - 2**28
 
 
 class Store:
@@ -34,12 +41,18 @@ class Store:
         self.journal = SegmentLog(directory, "journal", size, indexed=False)
         self._logs = (self.predictions, self.labels, self.journal)
         self._tick = 0
+        self.now = 0.0
         self._dropped: list[Segment] = []  # since the last checkpoint
         self._to_delete: list[Path] = []  # to delete once that checkpoint has committed
 
     @property
     def disk_bytes(self) -> int:
         return sum(segment.disk_bytes for segment in self._segments())
+
+    @property
+    def is_full(self) -> bool:
+        sides = (log.segments[0] for log in (self.predictions, self.labels) if log.segments)
+        return any(self.journal.end - each.info.journal_start > _MAX_JOURNAL_ROWS for each in sides)
 
     def _segments(self) -> list[Segment]:
         return [segment for log in self._logs for segment in log.segments]
@@ -48,7 +61,11 @@ class Store:
         if not self._tick:
             self._delete_strays()
         self._tick += 1
-        return log.append(rows, self._tick, self.journal.end)
+        numbers = log.append(rows, self._tick, self.journal.end)
+        for segment in reversed(log.segments):
+            if segment.info.last_tick == self._tick:
+                segment.info.written_at = self.now
+        return numbers
 
     def record(self, entries: Table) -> Ints:
         """Add to the journal, and make these the latest entries about the rows they name."""
@@ -62,8 +79,9 @@ class Store:
         return numbers
 
     def _point_at(self, entries: Table, numbers: Ints) -> None:
-        judged = np.where(entries["kind"] <= HELD, entries["prediction_row"], -1)
-        self.predictions.set_entries(judged, numbers)
+        about_prediction = (entries["kind"] <= HELD) | (entries["kind"] == REPLACED)
+        rows = np.where(about_prediction, entries["prediction_row"], -1)
+        self.predictions.set_entries(rows, numbers)
         self.labels.set_entries(entries["label_row"], numbers)
 
     def entries_about(self, rows: Table) -> Table:
@@ -134,8 +152,8 @@ class Store:
         for log in self._logs:
             log.end, end = saved["logs"][log.name]
             while log.end < end:
-                info = SegmentInfo(**codec.decode(entries[f"{_PREFIX}{log.name}-{log.end:015d}"]))
-                info.layout = [(name, dtype, width) for name, dtype, width in info.layout]
+                data = entries[f"{_PREFIX}{log.name}-{log.end:015d}"]
+                info = msgspec.msgpack.decode(data, type=SegmentInfo)
                 log.adopt(info).reopen()
         # Only a state that is whole gets tidied, so a failed start leaves it as it was found.
         for segment in self._segments():

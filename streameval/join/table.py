@@ -29,11 +29,16 @@ _DEFAULTS: dict[str, np.generic] = {
     "confidence": np.float64(np.nan),
     "scores": np.float64(np.nan),
     SLICE: np.int16(-1),
+    "reuse": np.bool_(False),  # it has no time, and came after the wait of its id's last use
     # Labels.
     "label": np.int16(-1),
     "scope": np.int16(-1),  # the only model that the label serves
     "aim": np.float64(np.nan),  # stands in for a missing time when choosing among uses of an id
     "inline": np.bool_(False),  # it came inside a prediction record
+    "source": np.int16(0),
+    "place": np.uint32(0),  # a hash of its file and line
+    "revised": np.bool_(False),  # it is an edit of an earlier line
+    "copy": np.bool_(False),  # a duplicate from another source, kept since sources have ranks
     # The journal.
     "kind": np.uint8(0),
     "prediction_row": np.int64(-1),
@@ -47,6 +52,8 @@ _WORKING: dict[str, np.generic] = {
     "group": np.int64(-1),  # one number for each id at hand
     "arrival": np.int64(-1),  # the order of reading, among rows not yet stored
     "read_at": np.float64(np.nan),
+    "closed": np.bool_(False),  # its wait is over
+    "rank": np.int64(0),  # of a label's source
 }
 
 
@@ -62,6 +69,11 @@ def same(left: Array, right: Array | np.generic) -> Mask:
     if left.dtype.kind == "f":
         equal |= np.isnan(left) & np.isnan(right)
     return equal if equal.ndim == 1 else np.asarray(equal.all(axis=1))
+
+
+def is_record(labels: Table) -> Mask:
+    """The labels that count as matched or unmatched. The rest are accounted for elsewhere."""
+    return np.asarray(~(labels["inline"] | labels["copy"]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import xxhash
 
 from streameval.batch import Batch, Mask, Names
 from streameval.join.arrays import Array
-from streameval.join.counts import JoinCounts
+from streameval.join.counts import JoinCounts, id_shape
 from streameval.join.encoding import MAX_NAMES, OVERFLOW, RowEncoder, hash_ids
-from streameval.join.input_buffer import InputBuffer, Origin, shown_id
+from streameval.join.input_buffer import InputBuffer, Origin
 from streameval.join.joined import NO_ROWS, Joined
-from streameval.join.table import BACKLOG, READ, SLICE, Table
+from streameval.join.table import BACKLOG, READ, SLICE, TIMED, Table
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role
 
@@ -35,13 +36,15 @@ class Validator:
         rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
         if self.live:
             rows = rows.adding(read_at=np.full(rows.size, now, float))
+        if origin.revised:
+            rows = rows.adding(revised=np.ones(rows.size, bool))
         usable, rejections = np.ones(batch.size, bool), []
         for faulty, reason, detail in _faults(rows, role, has_id):
             if (faulty := faulty & usable).any():
                 rejections.append(origin.reject(np.flatnonzero(faulty), reason, detail))
                 usable &= ~faulty
         if has_id[-1]:
-            self.counts.last_ids[role] = shown_id(batch, batch.size - 1)
+            self.counts.last_ids[role] = id_shape(batch.id[-1].as_py())
         complete = NO_ROWS
         # A report stores these too, to hand them on in their turn.
         if self.live and (alone := usable & ~has_id).any():
@@ -60,19 +63,26 @@ class Validator:
         if role == "labels":
             buffer.labels.append(rows)
             return
-        buffer.predictions.append(self._without_overflow(rows.without("label")))
-        if "label" in rows and (labels := _own_labels(rows)).size:
+        rows = self._without_overflow(rows)
+        buffer.predictions.append(rows.without("label"))
+        if ("label" in rows or "revised" in rows) and (labels := _own_labels(rows)).size:
             buffer.labels.append(labels)
-            newest = max(self.watermarks.newest_own_label, float(labels["at"].max()))
-            self.watermarks.newest_own_label = newest
+            newest = float(labels["at"].max(initial=-np.inf, where=labels["label"] >= 0))
+            self.watermarks.newest_own_label = max(self.watermarks.newest_own_label, newest)
 
     def _labels(self, origin: Origin, now: float) -> Table:
         batch = origin.batch
         rows = self.names.label_rows(batch, now)
         self.counts.last_label_time = now
+        self.counts.scoped_labels = batch.model is not None or batch.version is not None
         for model, own in (batch.model or Names.constant(None, batch.size)).groups():
-            model = model if model in self.watermarks.private else None
-            self.watermarks.note(origin.source, "labels", model, float(rows["at"][own].max()), now)
+            timed = rows["timing"][own] == TIMED
+            self.watermarks.note(origin.source, "labels", model, rows["at"][own], now, timed)
+        if code := self.names.code("source", origin.source):
+            rows = rows.adding(source=np.full(rows.size, code, np.int16))
+        if self.live and batch.line is not None:
+            file = xxhash.xxh32_intdigest(origin.file.encode(errors="replace"))
+            rows = rows.adding(place=(batch.line + file).astype(np.uint32))
         if "timing" not in rows:
             return rows
         # With no time, a label is for the latest prediction so far; in a report, for any of them.
@@ -82,7 +92,8 @@ class Validator:
 
     def _predictions(self, origin: Origin, now: float) -> Table:
         rows = self.names.prediction_rows(origin.batch, now)
-        self.watermarks.note(origin.source, "predictions", None, float(rows["at"].max()), now)
+        timed = rows["timing"] == TIMED
+        self.watermarks.note(origin.source, "predictions", None, rows["at"], now, timed)
         return rows
 
     def _ids(self, batch: Batch, has_id: Mask) -> Array:
@@ -107,7 +118,7 @@ def _faults(rows: Table, role: Role, has_id: Mask) -> Iterator[tuple[Mask, str, 
     unlabelled = rows["label"] == -1
     if role == "labels":
         yield ~has_id, "missing_id", "a label needs an id; name its field with --label-id-field"
-        yield unlabelled, "missing_label", "id {id} has no label"
+        yield unlabelled, "missing_label", "the label is empty"
     else:
         detail = "a prediction needs an id or its own label; name the id with --id-field"
         yield ~has_id & unlabelled, "missing_id", detail
@@ -123,7 +134,11 @@ def _has_id(batch: Batch) -> Mask:
 
 
 def _own_labels(predictions: Table) -> Table:
-    """The labels inside prediction records, as labels that serve only their own model."""
-    rows = predictions.keep(predictions["label"] >= 0)
-    columns = {n: rows[n] for n in ("id", "at", "timing", "label", "arrival") if n in rows}
+    """The labels inside prediction records, each for its own model and version only.
+
+    An edited record with no label gives a blank one, in case the edit removed its label.
+    """
+    rows = predictions.keep((predictions["label"] >= 0) | predictions["revised"])
+    names = ("id", "at", "timing", "label", "version", "revised", "arrival")
+    columns = {name: rows[name] for name in names if name in rows}
     return Table(rows.size, columns).adding(scope=rows["model"], inline=np.ones(rows.size, bool))

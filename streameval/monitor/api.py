@@ -140,13 +140,15 @@ class Monitor:
         with self._lock:
             self._open_calls().prediction(key, label, prediction, score, self._clock(), **details)
 
-    def log_label(
-        self, id: object, label: object, *, timestamp: object = None, weight: object = None
-    ) -> None:
-        """Give the truth for an id, before or after its prediction. A later label corrects it."""
+    def log_label(self, id: object, label: object, **details: Any) -> None:
+        """Give the truth for an id, before or after its prediction. A later label corrects it.
+
+        ``details`` are any of ``timestamp``, ``weight``, and the only ``model`` or ``version`` that
+        the label is for.
+        """
         key = _required_id(id)
         with self._lock:
-            self._open_calls().label(key, label, timestamp, weight, self._clock())
+            self._open_calls().label(key, label, self._clock(), **details)
 
     def _open_calls(self) -> Calls:
         if self._closed:

@@ -77,10 +77,29 @@ class Calls:
         )
         self._drain_if_full(rows, now)
 
-    def label(self, id: str, label: object, timestamp: object, weight: object, now: float) -> None:
+    def label(
+        self,
+        id: str,
+        label: object,
+        now: float,
+        /,
+        *,
+        timestamp: object = None,
+        weight: object = None,
+        model: object = None,
+        version: object = None,
+    ) -> None:
         rows = self._buffers["log_label"]
         if (name := class_name(label)) is not None:
-            rows.append(rows.cell(name, None), None, weight, id=id, **_times(timestamp, now))
+            rows.append(
+                rows.cell(name, None),
+                None,
+                weight,
+                id=id,
+                model=class_name(model),
+                version=class_name(version),
+                **_times(timestamp, now),
+            )
             self._labelled_ids.add(id)
             self._drain_if_full(rows, now)
 

@@ -65,7 +65,8 @@ class Core:
             self._serial += batch.size
         if self.join and (batch.id is not None or not self.live):
             rows = batch.replace(replaces=None)
-            self._apply(self.join.add(rows, role, source, reading.file, now), now, source)
+            steps = self.join.add(rows, role, source, reading.file, now, reading.revised)
+            self._apply(steps, now, source)
         elif reading.earlier is not None:
             batch = self._replace_unjoined(reading.earlier, batch, now)
         else:

@@ -94,10 +94,12 @@ class ModelTracker:
         self.counters.corrections += corrected.size
         retracted, corrected = self._evaluable(retracted, sign=-1), self._evaluable(corrected, 1)
         self.counters.evaluated += corrected.size - retracted.size
-        if retracted.size:
-            self.whole.retract(retracted, now)
-            self.slices.retract(self._for_slices(retracted), now)
-        if corrected.size:
+        # Among assumed labels nearly every correction is a positive, which would fill a window.
+        in_place = corrected if self.settings.assume_label is not None else Batch(0)
+        if retracted.size or in_place.size:
+            self.whole.retract(retracted, now, in_place)
+            self.slices.retract(self._for_slices(retracted), now, self._for_slices(in_place))
+        if corrected.size and not in_place.size:
             self._add(corrected, now)
 
     def keep_verdicts(self, now: float) -> None:

@@ -71,10 +71,11 @@ class Tracks:
         if self._waiting.fills(self.room):
             self.flush(now)
 
-    def retract(self, outcomes: Batch, now: float) -> None:
+    def retract(self, outcomes: Batch, now: float, replacements: Batch) -> None:
         self.flush(now)
-        for key, rows in self._by_track(outcomes):
-            self[key].retract(rows, now)
+        old, new = (dict(self._by_track(rows)) for rows in (outcomes, replacements))
+        for key in old | new:
+            self[key].retract(old.get(key, Batch(0)), now, new.get(key, Batch(0)))
 
     def flush(self, now: float) -> None:
         outcomes = self._waiting.take()

@@ -46,12 +46,19 @@ class CountWindow:
             self._set(number, last(part, part.size - (self._size - self.span.rows)))
             self._size = self.span.rows
 
-    def remove(self, serials: Ints) -> None:
-        """Take outcomes back, if they are still here."""
+    def remove(self, serials: Ints, replacements: Batch) -> None:
+        """Take outcomes back, if they are still here. A replacement takes its outcome's place."""
         for number, part in self._parts.items():
             if part.serial is not None and (gone := np.isin(part.serial, serials)).any():
-                self._size -= int(gone.sum())
-                self._set(number, part[~gone])
+                rows, places = part[~gone], np.flatnonzero(~gone)
+                if replacements.serial is not None:
+                    _, at, new = np.intersect1d(
+                        part.serial, replacements.serial, return_indices=True
+                    )
+                    rows = Batch.concat([rows, replacements[new].replace(known_at=None)])
+                    rows = rows[np.concatenate([places, at]).argsort()]
+                self._size += rows.size - part.size
+                self._set(number, rows)
 
     def _set(self, number: int, part: Batch) -> None:
         self._parts[number] = part

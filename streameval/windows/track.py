@@ -66,15 +66,20 @@ class Track:
             for window in self._counted:
                 window.add(outcomes)
 
-    def retract(self, outcomes: Batch, now: float) -> None:
-        """Take back outcomes, given exactly as they were added."""
+    def retract(self, outcomes: Batch, now: float, replacements: Batch = _NO_ROWS) -> None:
+        """Take back outcomes, given exactly as they were added.
+
+        ``replacements`` enter a count window only in the place of the outcome with their serial.
+        """
         self._count(self.held, now)
         self._hold(_NO_ROWS)
-        for time, summary in self._by_bucket(outcomes, now):
+        for time, summary in self._by_bucket(outcomes, now) if outcomes.size else ():
             self.add_summary(summary.negated(), time, now)
+        for time, summary in self._by_bucket(replacements, now) if replacements.size else ():
+            self.add_summary(summary, time, now)
         if outcomes.serial is not None:
             for window in self._counted:
-                window.remove(outcomes.serial)
+                window.remove(outcomes.serial, replacements)
 
     def _by_bucket(self, outcomes: Batch, now: float) -> Iterator[tuple[float, Summary]]:
         bare = outcomes.replace(known_at=None, serial=None)

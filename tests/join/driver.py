@@ -33,6 +33,7 @@ class Label:
     time: float | None = None
     model: str | None = None
     weight: float = 1.0
+    version: str | None = None
 
 
 def names(values):
@@ -80,17 +81,20 @@ class Driver:
         self.rejections = []
         self.entries = {}
 
-    def send(self, *records, backlog=False, source=None, flush=True):
+    def send(self, *records, backlog=False, source=None, flush=True, revised=False, line=None):
         role = "labels" if isinstance(records[0], Label) else "predictions"
         source = source or f"{role}.jsonl"
-        self.send_batch(to_batch(records, self.now, backlog, self.read), role, source)
+        batch = to_batch(records, self.now, backlog, self.read)
+        if line is not None:
+            batch = batch.replace(line=np.arange(batch.size) + line)
+        self.send_batch(batch, role, source, revised)
         if flush:
             self.flush()
 
-    def send_batch(self, batch, role, source=None):
+    def send_batch(self, batch, role, source=None, revised=False):
         self.read += batch.size
         source = source or f"{role}.jsonl"
-        self._apply(self.join.add(batch, role, source, source, self.now))
+        self._apply(self.join.add(batch, role, source, source, self.now, revised))
 
     def flush(self):
         self._apply(self.join.flush(self.now))

@@ -16,6 +16,11 @@ class Kept:
     verdict: Any = None  # of a prediction: the label that stands
     matched: bool = False  # of a label
     open: bool = True
+    reuse: bool = False  # of a prediction with no time, after the wait of its id's last use
+
+    @property
+    def use(self):
+        return self.at if self.reuse else self.time
 
     @property
     def time(self):
@@ -29,22 +34,33 @@ class Model:
         self.counts = Counter()
         self.gauges, self.first = {}, {}
         self.newest = {"predictions": -inf, "labels": -inf}
+        self.newest_timed = dict(self.newest)
+        self.timed_lead = Counter()
         self.horizons = dict.fromkeys(waits, -inf)
+        self.label_horizon = -inf
         self.last_prediction_read = None
-        self.any_expired = False
         self.models = set()
-        self.serial = None  # of the record at hand
+
+    def _note(self, role, new):
+        self.newest[role] = max(self.newest[role], new.at)
+        self.newest_timed[role] = max(self.newest_timed[role], new.time)
+        lead = self.timed_lead[role] + (-1 if new.record.time is None else 1)
+        self.timed_lead[role] = max(-100, min(lead, 100))
+
+    def _reached(self, role):
+        timed = self.timed_lead[role] >= 0 and self.newest_timed[role] > -inf
+        return (self.newest_timed if timed else self.newest)[role]
 
     def predict(self, record, serial, now):
         new = Kept(record, serial, now if record.time is None else record.time)
-        self.newest["predictions"] = max(self.newest["predictions"], new.at)
+        self._note("predictions", new)
         self.last_prediction_read = now
         self.models.add(record.model)
-        self.serial = serial
-        for old in self._uses(record.id, record.model):
-            if old.record.version == record.version and (
-                old.time == new.time or -inf in (old.time, new.time)
-            ):
+        uses = self._uses(record.id, record.model)
+        uses = [old for old in uses if old.record.version == record.version]
+        new.reuse = record.time is None and not all(old.open for old in uses)
+        for old in uses:
+            if old.open if -inf in (old.time, new.time) else old.time == new.time:
                 alike = (old.record.prediction, old.record.weight) == (
                     record.prediction,
                     record.weight,
@@ -58,17 +74,16 @@ class Model:
     def label(self, record, serial, now, backlog):
         new = Kept(record, serial, now if record.time is None else record.time)
         new.backlog = backlog and record.time is None
-        new.aim, self.serial = new.at, serial
+        new.aim = new.at
         if record.time is None and not backlog:
             new.aim = self.newest["predictions"]
         elif record.time is None and not self.live:
             new.aim = inf
-        self.newest["labels"] = max(self.newest["labels"], new.at)
+        self._note("labels", new)
         if not self._fits_several(new) and self._repeats(new):
             self.counts["duplicates"] += 1
         else:
             self.labels.append(new)
-            self.counts["unmatched_labels"] += 1
         self._settle(record.id)
 
     def _repeats(self, new):
@@ -85,43 +100,37 @@ class Model:
 
     def _fits_several(self, label):
         return label.backlog and any(
-            len({p.time for p in self._uses(label.record.id, model) if p.time <= label.aim}) > 1
+            len({p.use for p in self._uses(label.record.id, model) if p.use <= label.aim}) > 1
             for model in self.waits
         )
 
     def _targets(self, label):
-        firm, early = [], []
+        targets = set()
         for model in self.waits:
             uses = self._uses(label.record.id, model)
-            if before := [p.time for p in uses if p.time <= label.aim]:
-                firm += [p for p in uses if p.time == max(before)]
-                continue
-            for first in (p for p in uses if p.time == min(other.time for other in uses)):
-                (firm if first.verdict is label else early).append(first)
-        age = label.at
-        if label.matched and self.any_expired:
-            age = min(age, min((p.at for p in firm), default=-inf))
-            early = [p for p in early if p.serial == self.serial]
-        return {*firm, *(p for p in early if age > self.horizons[p.record.model])}
+            times = sorted(p.use for p in uses)
+            meant = [time for time in times if time <= label.aim][-1:] or times[:1]
+            targets |= {p for p in uses if p.use in meant}
+        return targets
+
+    def _state(self, label):
+        if label.matched:
+            return "matched_labels"
+        return "unmatched_labels" if label.open else "expired_labels"
 
     def _settle(self, id):
         for label in filter(self._fits_several, self._labels(id)):
             self.labels.remove(label)
-            self.counts["matched_labels" if label.matched else "unmatched_labels"] -= 1
             self.counts["id_conflict"] += 1
         targets = {label: self._targets(label) for label in self._labels(id)}
         for label, predictions in targets.items():
-            if predictions and not label.matched:
-                self.counts.update(matched_labels=1, unmatched_labels=-1)
-                label.matched = True
+            label.matched |= bool(predictions)
         for prediction in (p for p in self.predictions if p.record.id == id):
             own = [label for label in targets if prediction in targets[label]]
-            winner = max(own, key=lambda label: (label.at, label.serial), default=None)
-            if winner is prediction.verdict or not (winner or prediction.verdict.open):
-                continue
-            prediction.verdict = winner
-            if self.live and prediction.record.model not in self.assumed:
-                self._show(prediction)
+            prediction.verdict = max(own, key=lambda label: (label.at, label.serial), default=None)
+            model = prediction.record.model
+            if self.live and not (prediction.open and model in self.assumed):
+                self._show(prediction, self.assumed.get(model))
 
     def _show(self, prediction, assumed=None):
         self.gauges.pop(prediction.serial, None)
@@ -136,26 +145,25 @@ class Model:
     def advance(self, now):
         running = -inf
         if self.last_prediction_read is not None:
-            running = self.newest["predictions"] + now - self.last_prediction_read
+            running = self._reached("predictions") + now - self.last_prediction_read
         for model in self.models:
-            clock = min(running, self.newest["labels"])
+            clock = min(running, self._reached("labels"))
             self.horizons[model] = max(self.horizons[model], clock - self.waits[model])
-        for prediction in [p for p in self.predictions if p.at <= self.horizons[p.record.model]]:
-            self.predictions.remove(prediction)
-            self.any_expired = True
-            self._show(prediction, self.assumed.get(prediction.record.model))
-            self.counts["expired"] += prediction.serial not in self.gauges
-        horizon = min(self.newest.values()) - max(self.waits.values())
-        for label in [label for label in self.labels if label.at <= horizon]:
-            self.labels.remove(label)
-            label.open = False
-            if not label.matched:
-                self.counts.update(expired_labels=1, unmatched_labels=-1)
+        for prediction in self.predictions:
+            if prediction.open and prediction.at <= self.horizons[prediction.record.model]:
+                prediction.open = False
+                self._show(prediction, self.assumed.get(prediction.record.model))
+        horizon = min(map(self._reached, self.newest)) - max(self.waits.values())
+        self.label_horizon = max(self.label_horizon, horizon)
+        for label in self.labels:
+            label.open &= label.at > self.label_horizon
 
     def finish(self):
         for prediction in self.predictions:
             self._show(prediction, self.assumed.get(prediction.record.model))
 
     def totals(self):
-        pending = sum(p.serial not in self.gauges for p in self.predictions)
-        return dict(self.counts + Counter(evaluated=len(self.gauges), pending=pending))
+        left = (p for p in self.predictions if p.serial not in self.gauges)
+        states = Counter("pending" if p.open else "expired" for p in left)
+        states.update(map(self._state, self.labels), evaluated=len(self.gauges))
+        return dict(self.counts + states)

@@ -114,10 +114,10 @@ def test_watch_assumes_labels_as_far_as_the_chargebacks_have_got(tmp_path):
         assert watch.sample("streameval_pending_predictions") == 20
 
 
-def test_report_shows_an_id_from_each_side_when_none_match(tmp_path):
+def test_report_shows_the_shape_of_the_ids_when_none_match(tmp_path):
     predictions = write_jsonl(tmp_path / "p.jsonl", [{"id": "order-17", "prediction": 1}])
     labels = write_jsonl(tmp_path / "l.jsonl", [{"id": 17, "label": 1}])
     done = streameval("report", predictions, "--labels", labels)
     assert done.returncode == 2
-    assert "'order-17'" in done.stderr
-    assert "'17'" in done.stderr
+    assert "'aaaaa-99' and a label's like '99'" in done.stderr
+    assert "order" not in done.stderr

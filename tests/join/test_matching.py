@@ -102,7 +102,7 @@ def test_predictions_that_cannot_be_told_apart_are_rejected_with_their_line(play
     (rejection,) = driver.rejections
     assert (rejection.reason, rejection.line) == ("id_conflict", 3)
     assert rejection.file == rejection.source == "predictions.jsonl"
-    assert "'a'" in rejection.detail
+    assert "'a'" not in rejection.detail
     assert driver.labels == {0: "1"}
 
 
@@ -257,14 +257,14 @@ def test_too_many_names_cost_a_slice_its_value_and_a_class_its_record(monkeypatc
     assert "'version' has over" in driver.status.notes[0]
 
 
-def test_when_no_label_matches_one_id_from_each_side_is_shown():
+def test_when_no_label_matches_the_shape_of_each_sides_ids_is_shown():
     driver = Driver()
     driver.send(Prediction("order-17"))
     assert not driver.status.notes
     driver.send(Label("17"))
     (note,) = driver.status.notes
-    assert "'order-17'" in note
-    assert "'17'" in note
+    assert "'aaaaa-99' and a label's like '99'" in note
+    assert "17" not in note
     driver.send(Label("order-17"))
     assert not driver.status.notes
     driver.send(*(Label(f"new-{n}") for n in range(1000)))

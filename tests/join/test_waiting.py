@@ -1,7 +1,10 @@
 """The label wait, assumed labels and the disk budget."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from streameval.join import batch_join
 from tests.join.driver import DAY, SOURCES, Driver, Label, Prediction
 
 
@@ -9,15 +12,89 @@ def on_disk(folder):
     return sum(path.stat().st_size for path in folder.iterdir())
 
 
-def test_both_sides_are_kept_for_the_wait_and_no_longer():
+def test_both_sides_expire_after_the_wait_until_their_other_side_comes():
     driver = Driver()
     driver.send(Prediction("kept", time=1), Prediction("lost", time=0))
     driver.send(Label("early", time=1), Label("stray", time=0))
     driver.pass_time(14 * DAY)
+    waiting = {"expired": 1, "expired_labels": 1, "pending": 1, "unmatched_labels": 1}
+    assert driver.counts() == {"evaluated": 1, "matched_labels": 1, **waiting}
     driver.send(Label("kept", time=14 * DAY), Label("lost", time=14 * DAY))
     driver.send(Prediction("early", time=14 * DAY), Prediction("stray", time=14 * DAY))
-    expired = {"expired": 1, "expired_labels": 1, "pending": 1, "unmatched_labels": 1}
-    assert driver.counts() == {"evaluated": 3, "matched_labels": 3, **expired}
+    assert driver.counts() == {"evaluated": 5, "matched_labels": 5}
+    assert driver.status.models["default"].undone == {"expired": 1}
+    assert driver.status.undone == {"expired_labels": 1}
+
+
+def pairs_by_day(days, per_day=35):
+    ids = [(f"{day}/{n}", day * DAY + n) for day in days for n in range(per_day)]
+    return [Prediction(id, time=at) for id, at in ids], [Label(id, time=at + 60) for id, at in ids]
+
+
+@pytest.mark.parametrize("assumed", [None, "0"])
+def test_one_untimed_label_does_not_move_a_timed_source_on(assumed):
+    driver = Driver(assume_label=assumed)
+    predictions, labels = pairs_by_day(range(40, 100))
+    driver.send(*predictions)
+    driver.send(*labels[:1400], Label(labels[1400].id))
+    driver.advance()
+    model = driver.status.models["default"]
+    assert (model.expired, model.assumed) == (0, 0)
+    driver.send(*labels[1401:])
+    assert driver.status.models["default"].labelled == 2100
+
+
+@pytest.mark.parametrize("assumed", [None, "0"])
+def test_a_backfill_that_comes_newer_half_first_loses_no_pair(assumed):
+    driver = Driver(assume_label=assumed)
+    predictions, labels = pairs_by_day(range(60))
+    for records in (predictions, labels[1050:], labels[:1050]):
+        driver.send(*records)
+        driver.now += 2
+        driver.advance()
+    driver.pass_time(driver.now)
+    assert [driver.labels[serial] for serial in range(2100)] == ["1"] * 2100
+    assert driver.counts().keys() <= {"evaluated", "matched_labels", "pending"}
+    assert "default" not in driver.join.withheld()
+
+
+def test_old_records_count_once_however_often_they_are_sent():
+    driver = Driver()
+    driver.pass_time(driver.now)
+    predictions, labels = pairs_by_day(range(20, 80))
+    for records in (predictions, labels) * 3:
+        driver.send(*records)
+        driver.now += DAY
+        driver.advance()
+    assert driver.counts() == {"evaluated": 2101, "matched_labels": 2101, "duplicates": 8400}
+    assert not driver.status.notes
+
+
+def test_an_id_with_no_time_may_be_used_again_after_its_wait():
+    driver = Driver(label_wait="1h")
+    for truth in "xxy":
+        driver.send(Prediction("kiosk"))
+        driver.now += 60
+        driver.send(Label("kiosk", truth))
+        driver.now += 3600
+        driver.send(Label("other"))
+        driver.advance()
+    assert list(driver.labels.items()) == [(0, "x"), (3, "x"), (6, "y")]
+
+
+def test_an_id_in_constant_use_never_outgrows_its_limit(monkeypatch, tmp_path):
+    monkeypatch.setattr(batch_join, "MAX_HISTORY_PER_ID", 10)
+    monkeypatch.setattr(batch_join, "MAX_RECORDS_PER_ID", 30)
+    driver = Driver(tmp_path, label_wait="3d", disk_budget="100KB")
+    for day in range(100):
+        driver.send(Prediction("sensor", time=day * DAY))
+        driver.send(Label("sensor", str(day), day * DAY + 60))
+        driver.advance()
+        if day == 80:
+            driver.checkpoint()
+            driver.reopen()
+    assert driver.labels == {2 * day: str(day) for day in range(100)}
+    assert driver.corrections == 0
 
 
 def test_an_outage_of_the_labels_expires_nothing_and_is_named():
@@ -91,7 +168,8 @@ def test_each_model_has_its_own_wait_and_assumed_label():
     driver.pass_time(3600)
     assert driver.gauges[0] == ("no", 1.0, 3600)
     driver.send(Label("a", "yes", DAY))
-    assert (driver.labels[0], driver.labels[1]) == ("no", "yes")
+    assert (driver.gauges[0], driver.gauges[1]) == (("yes", 1.0, 3600), ("yes", 1.0, DAY))
+    assert driver.status.models["clicks"].undone == {"assumed": 1}
 
 
 def test_with_an_assumed_label_real_ones_wait_too():
@@ -147,18 +225,18 @@ def test_changing_the_assumed_label_loses_and_repeats_nothing(tmp_path, before, 
     assert driver.status.models["default"].pending == 0
 
 
-def test_a_longer_wait_brings_nothing_back(tmp_path):
-    driver = Driver(tmp_path, label_wait="1d")
-    driver.send(Prediction("gone", time=0), Prediction("kept", time=1.5 * DAY))
+def test_an_assumed_label_is_retracted_exactly_after_the_wait_has_changed(tmp_path):
+    driver = Driver(tmp_path, label_wait="1d", assume_label="0")
+    driver.send(Prediction("a", time=0))
     driver.pass_time(2 * DAY)
     driver.checkpoint()
     driver.reopen(label_wait=30 * DAY)
-    driver.pass_time(10 * DAY)
-    driver.send(Label("gone", time=10 * DAY), Label("kept", time=10 * DAY))
-    assert (driver.labels.keys() & {0, 1}, driver.counts()["expired"]) == ({1}, 1)
+    driver.send(Label("a", time=10 * DAY))
+    assert (driver.first[0], driver.gauges[0]) == (("0", 1.0, DAY), ("1", 1.0, DAY))
 
 
-def test_expired_rows_leave_the_disk_however_slow_the_stream(tmp_path):
+def test_on_a_small_disk_expired_rows_leave_however_slow_the_stream(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
     driver, sizes = Driver(tmp_path, label_wait="10d"), []
     for day in range(100):
         driver.send(*(Prediction(f"{day}/{n}", time=day * DAY) for n in range(20)))
@@ -166,7 +244,8 @@ def test_expired_rows_leave_the_disk_however_slow_the_stream(tmp_path):
         driver.advance()
         driver.checkpoint()
         sizes.append(on_disk(tmp_path))
-    assert driver.status.retained_rows == 10 * 30
+        driver.now += DAY
+    assert driver.status.retained_rows >= 10 * 30
     assert max(sizes) < 5 * sizes[9]
     assert len(driver.entries) < 20
 
@@ -189,6 +268,19 @@ def test_at_the_budget_the_oldest_go_and_the_shorter_wait_is_published(tmp_path)
     assert 25 < hours < 40
     driver.send(Label(f"{100 - hours}/99", time=360_000), Label(f"{95 - hours}/99", time=360_000))
     assert (len(driver.gauges), driver.status.unmatched_labels) == (3001, 1)
+
+
+@pytest.mark.parametrize(("days_between", "is_loss"), [(0, True), (2, False)])
+def test_dropping_expired_rows_is_a_loss_only_if_they_were_just_backfilled(days_between, is_loss):
+    driver = Driver(disk_budget="100KB", label_wait="1d")
+    driver.pass_time(0)
+    for step in range(40):
+        driver.send(*(Prediction(f"{step}/{n}", time=-9 * DAY) for n in range(100)))
+        driver.now += days_between * DAY + 1
+        driver.pass_time(driver.now)
+        driver.now += 1
+    assert driver.status.retained_rows < 3000
+    assert (driver.status.evicted > 1000) if is_loss else driver.status.evicted == 0
 
 
 def test_rows_dropped_at_the_budget_get_no_assumed_label():

@@ -6,7 +6,7 @@ from streameval.export.prometheus import series
 from streameval.export.prometheus.samples import Histogram, Samples
 from streameval.result import Result
 from streameval.snapshot import Snapshot
-from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelStatus
+from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus, ModelStatus
 
 # Fixed, so that the curve is the same few series for ever; dense where rare-event models work.
 ROC_GRID = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3,
@@ -63,11 +63,16 @@ def _write_verdicts(samples: Samples, model: ModelStatus) -> None:
             samples.set(series.SLICE_BASELINE, (*labels, *signal.slice), signal.baseline)
 
 
+def _ever(status: JoinStatus | ModelJoinStatus, count: str) -> int:
+    """A count with what later records took back, since a counter must not fall."""
+    return int(getattr(status, count)) + status.undone.get(count, 0)
+
+
 def write_join(samples: Samples, join: JoinStatus) -> None:
     for each, value in (
-        (series.MATCHED_LABELS, join.matched_labels),
+        (series.MATCHED_LABELS, _ever(join, "matched_labels")),
         (series.UNMATCHED_LABELS, join.unmatched_labels),
-        (series.EXPIRED_LABELS, join.expired_labels),
+        (series.EXPIRED_LABELS, _ever(join, "expired_labels")),
         (series.LAST_LABEL, join.last_label_time),
         (series.RETAINED_ROWS, join.retained_rows),
         (series.EVICTED_ROWS, join.evicted),
@@ -77,9 +82,9 @@ def write_join(samples: Samples, join: JoinStatus) -> None:
     ):
         samples.set(each, (), value)
     for name, model in join.models.items():
-        samples.set(series.LABELLED, (name,), model.labelled)
-        samples.set(series.ASSUMED, (name,), model.assumed)
-        samples.set(series.EXPIRED, (name,), model.expired)
+        samples.set(series.LABELLED, (name,), _ever(model, "labelled"))
+        samples.set(series.ASSUMED, (name,), _ever(model, "assumed"))
+        samples.set(series.EXPIRED, (name,), _ever(model, "expired"))
         counts = model.delay_counts or (0,) * (len(LABEL_DELAY_BOUNDS_SECONDS) + 1)
         delays = Histogram(LABEL_DELAY_BOUNDS_SECONDS, counts, model.delay_sum_seconds)
         samples.set_histogram(series.LABEL_DELAY, (name,), delays)

@@ -105,15 +105,15 @@ ESTIMATE = _series(
 
 LABELLED = _series("labelled_predictions_total", "model", "Predictions joined to a real label.")
 ASSUMED = _series("assumed_labels_total", "model", "Predictions given the assumed label.")
-EXPIRED = _series("expired_predictions_total", "model", "Predictions whose label never came.")
+EXPIRED = _series("expired_predictions_total", "model", "Predictions unlabelled after the wait.")
 LABEL_DELAY = _series(
     "label_delay_seconds", "model", "The time from a prediction to its label.", "histogram")
 MATCHED_LABELS = _series("matched_labels_total", "", "Labels that found their prediction.")
 UNMATCHED_LABELS = _series("unmatched_labels", "", "Labels still waiting for a prediction.")
-EXPIRED_LABELS = _series("expired_labels_total", "", "Labels whose prediction never came.")
+EXPIRED_LABELS = _series("expired_labels_total", "", "Labels unmatched after the wait.")
 LAST_LABEL = _series("last_label_timestamp_seconds", "", "When a label was last read.")
 RETAINED_ROWS = _series("join_retained_rows", "", "Predictions and labels that the join holds.")
-EVICTED_ROWS = _series("join_evicted_rows_total", "", "Rows dropped early, at the disk budget.")
+EVICTED_ROWS = _series("join_evicted_rows_total", "", "Rows dropped that could still match.")
 DISK = _series("join_disk_bytes", "", "The disk that retained rows use.")
 DISK_BUDGET = _series("join_disk_budget_bytes", "", "The disk that retained rows may use.")
 EFFECTIVE_WAIT = _series(

@@ -1,0 +1,110 @@
+"""Evidence that assumed labels would bias the figures, because real ones are late or impossible."""
+
+from math import ceil, inf
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Floats, Mask
+from streameval.units import format_seconds
+
+# Figures are withheld when the newest assumed labels would miss more than this share of real ones.
+_MAX_LATE_SHARE = 0.05
+_MIN_LATE_LABELS = 2.5  # three, with room for their decay
+# Late labels that all came within this time are one backfill, which has already corrected itself.
+_BACKFILL_SECONDS = 12 * 3600
+COVERED_SHARE = 0.99  # by a suggested wait
+_BINS_PER_DOUBLING = 32
+
+_MIN_FLAGGED = 20
+_MIN_OTHER_LABELS = 5
+
+
+class LateLabels(msgspec.Struct):
+    """The delays of a model's first labels, with weights that decay over the labels' own time."""
+
+    labels: float = 0.0
+    late: dict[int, float] = {}  # by the bin of the delay
+    time: float = -inf
+    first_late_time: float = inf
+    last_late_time: float = -inf
+
+    def add(self, times: Floats, delays: Floats, late: Mask, wait: float) -> None:
+        if not len(times):
+            return
+        half_life = max(wait, self.delay_exceeded_by(sum(self.late.values()) / 2), 1.0)
+        time = max(self.time, float(times.max()))
+        decay, self.time = 2 ** ((self.time - time) / half_life), time
+        weights = np.exp2((times - time) / half_life)
+        self.labels = self.labels * decay + float(weights.sum())
+        self.late = {bin: each * decay for bin, each in self.late.items() if each * decay > 0.01}
+        if not self.late:
+            self.first_late_time = inf
+        if late.any():
+            self.first_late_time = min(self.first_late_time, float(times[late].min()))
+            self.last_late_time = max(self.last_late_time, float(times[late].max()))
+            bins = np.ceil(np.log2(np.maximum(delays[late], 1)) * _BINS_PER_DOUBLING).astype(int)
+            sums = np.bincount(bins, weights[late])
+            for bin in np.flatnonzero(sums).tolist():
+                self.late[bin] = self.late.get(bin, 0.0) + float(sums[bin])
+
+    def delay_exceeded_by(self, weight: float) -> float:
+        """The shortest delay that at most this weight of late labels exceeds; 0 if any will do."""
+        for bin in sorted(self.late, reverse=True):
+            weight -= self.late[bin]
+            if weight < 0:
+                return _longest_in(bin)
+        return 0.0
+
+    def covering_wait(self) -> float:
+        return self.delay_exceeded_by((1 - COVERED_SHARE) * self.labels)
+
+    def note(self, wait: float, waited: float) -> str | None:
+        """``waited`` is how long the newest prediction with an assumed label has had by now."""
+        missed = sum(each for bin, each in self.late.items() if _longest_in(bin - 1) >= waited)
+        sustained = self.last_late_time - self.first_late_time >= min(wait, _BACKFILL_SECONDS)
+        if not sustained or missed < max(_MAX_LATE_SHARE * self.labels, _MIN_LATE_LABELS):
+            return None
+        needed = rounded_up(self.covering_wait())
+        remedy = f"Set --label-wait {format_seconds(needed)} to cover them."
+        if needed <= wait:
+            remedy = "They return once the predictions assumed under a shorter --label-wait mature."
+        return (
+            f"{missed / self.labels:.0%} of recent labels came after the label wait, so many "
+            f"assumed labels are wrong for now, and figures are withheld. {remedy}"
+        )
+
+
+class FlaggedLabels(msgspec.Struct):
+    """Whether flagged predictions, those of any class but the assumed one, ever get a label."""
+
+    flagged_labelled: int = 0
+    flagged_assumed: int = 0
+    others_labelled: int = 0
+
+    def note(self, assumed: str) -> str | None:
+        if (
+            self.flagged_labelled
+            or self.flagged_assumed < _MIN_FLAGGED
+            or self.others_labelled < _MIN_OTHER_LABELS
+        ):
+            return None
+        return (
+            f"Predictions of {assumed!r} have had {self.others_labelled:,} labels, and the "
+            f"{self.flagged_assumed:,} of other classes have had none, as when flagged "
+            "transactions are blocked. --assume-label would call them all wrong, so figures are "
+            "withheld. Label those cases, or let a weighted sample of them through."
+        )
+
+
+def rounded_up(seconds: float) -> float:
+    """
+    >>> format_seconds(rounded_up(44.2 * 86_400))
+    '45d'
+    """
+    unit = next((unit for unit in (86_400, 3600, 60) if seconds >= 2 * unit), 1)
+    return ceil(seconds / unit) * unit
+
+
+def _longest_in(bin: int) -> float:
+    return float(2 ** (bin / _BINS_PER_DOUBLING))

@@ -1,0 +1,106 @@
+"""In a report: which predictions are too new to be given an assumed label.
+
+A log that was cut while labels were still arriving lacks those of its newest predictions. They stay
+pending, as they would in `watch`.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+
+from streameval.batch import Floats
+from streameval.join.arrays import code_counts
+from streameval.join.counts import JoinCounts
+from streameval.join.encoding import RowEncoder
+from streameval.join.label_bias import COVERED_SHARE, rounded_up
+from streameval.join.label_journal import LabelJournal
+from streameval.join.store import Store
+from streameval.join.table import TIMED, Table
+from streameval.join.watermarks import Watermarks
+from streameval.units import format_seconds
+
+# A log whose labels are complete is expected to lack about one, by this estimate.
+_MIN_MISSING_LABELS = 10
+_STEP_ROWS = 1 << 18
+
+
+@dataclass
+class Maturity:
+    store: Store
+    journal: LabelJournal
+    names: RowEncoder
+    watermarks: Watermarks
+    _ages: dict[int, float] = field(default_factory=dict)  # by model
+    _cutoffs: dict[int, float] = field(default_factory=dict)
+    _pending: Counter[int] = field(default_factory=Counter)
+    _assumed_early: int = 0
+
+    def _waits(self) -> dict[int, float]:
+        """The wait of each model that assumes labels."""
+        models = enumerate(self.journal.model_settings())
+        return {code: each.label_wait for code, each in models if each.assume_label is not None}
+
+    def measure(self) -> None:
+        """Call it once every record is joined."""
+        log, waits = self.store.predictions, self._waits()
+        parts: dict[int, list[Floats]] = {code: [] for code in waits}
+        for start in range(0, log.end if waits else 0, _STEP_ROWS):
+            rows = log.take(np.arange(start, min(start + _STEP_ROWS, log.end)))
+            times = np.array([rows["at"], self.store.entries_about(rows)["known_at"]])
+            for code in waits:
+                parts[code].append(times[:, (rows["model"] == code) & (rows["timing"] == TIMED)])
+        for code, wait in waits.items():
+            times, label_times = np.concatenate([np.empty((2, 0)), *parts.pop(code)], axis=1)
+            if (age := _maturity_seconds(times, label_times, wait)) is not None:
+                self._ages[code], self._cutoffs[code] = age, float(np.nanmax(label_times)) - age
+
+    def mature(self, predictions: Table) -> Table:
+        """The predictions that can be evaluated. The rest are counted for the notes."""
+        models, timed = predictions["model"], predictions["timing"] == TIMED
+        too_new = np.zeros(predictions.size, bool)
+        for code, wait in self._waits().items():
+            own = timed & (models == code)
+            if code in self._cutoffs:
+                too_new |= own & (predictions["at"] > self._cutoffs[code])
+            else:
+                end = self.watermarks.slowest_labels(self.names.names("model")[code])[0]
+                early = own & (predictions["at"] > end - wait) & (predictions["entry"] < 0)
+                self._assumed_early += int(early.sum())
+        self._pending.update(code_counts(models[too_new]))
+        return predictions.keep(~too_new)
+
+    def notes(self) -> Iterator[str | None]:
+        yield JoinCounts(assumed_early=self._assumed_early).assumed_early_note()
+        for code, count in (+self._pending).items():
+            age = "longer than these logs can show"
+            if self._ages[code] < inf:
+                wait = format_seconds(rounded_up(self._ages[code]))
+                age = f"up to {wait} (--label-wait {wait} for watch)"
+            yield (
+                f"Labels take {age}, and were still arriving when the logs end. So the newest "
+                f"{count:,} predictions of {self.names.names('model')[code]!r} are left pending."
+            )
+
+
+def _maturity_seconds(times: Floats, label_times: Floats, wait: float) -> float | None:
+    """How old a report's predictions must be at its last label, or None if the labels are whole.
+
+    ``label_times`` has one entry for each prediction, which is NaN if it has no timed label.
+    """
+    labelled = ~np.isnan(label_times)
+    if not labelled.any():
+        return None
+    end, delays = label_times[labelled].max(), np.maximum((label_times - times)[labelled], 0)
+    # Each label stands for one more among the predictions that are too new for its delay.
+    too_new = len(times) - np.sort(times).searchsorted(end - delays, "right")
+    if too_new.sum() / len(times) < _MIN_MISSING_LABELS:
+        return None
+    needed = float(np.quantile(delays, COVERED_SHARE))
+    if needed <= wait:
+        # A wait that fits the delays is used as it is, so that `watch` gives the same figures.
+        return wait if wait <= 2 * needed else needed
+    # Delays nearly as long as the log are cut short by its end, so no age is known to be enough.
+    return needed if needed < 0.75 * (end - times.min()) else inf
