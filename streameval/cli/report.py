@@ -75,6 +75,7 @@ def _check_something_is_defined(snapshot: Snapshot) -> None:
 
 
 def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
+    most = _max_rejected(settings)
     gated = [name for name, table in settings.models.items() if table.get("fail_under")]
     for model in dict.fromkeys([*snapshot.models, *gated]):
         whose = f" of {model}" if len(snapshot.models) > 1 or model in gated else ""
@@ -85,6 +86,20 @@ def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
             elif value < floor and not math.isclose(value, floor, rel_tol=1e-12):
                 shown = f"{value:.4f}" if round(value, 4) < floor else repr(value)
                 yield f"{key}{whose} is {shown}, under {floor}"
+            elif CATALOGUE[key].from_scores:
+                total = snapshot.result(model)
+                left_out = total.outcomes - (
+                    scores.rows if (scores := total.resolved.scores) else 0
+                )
+                if left_out / total.outcomes > most:
+                    yield (
+                        f"{key}{whose} leaves out {left_out:,} of {total.outcomes:,} outcomes, "
+                        f"which have no usable score; --max-rejected allows {most:g}"
+                    )
+
+
+def _max_rejected(settings: Settings) -> float:
+    return _DEFAULT_MAX_REJECTED if settings.max_rejected is None else settings.max_rejected
 
 
 def _too_many_rejected(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
@@ -92,15 +107,14 @@ def _too_many_rejected(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
 
     A rejected record names no model, so models that share their sources are judged together.
     """
+    most = _max_rejected(settings)
     owners = {feed.source: feed.model for feed in settings.feeds()}
     sources = [each.name for each in snapshot.sources if each.role == "predictions"]
     for owner in dict.fromkeys(map(owners.get, sources)):
         models = [owner] if owner else [m for m in snapshot.models if m not in owners.values()]
-        most = settings.max_rejected
-        if most is None:
-            if not any(settings.for_model(name).fail_under for name in models):
-                continue
-            most = _DEFAULT_MAX_REJECTED
+        gated = any(settings.for_model(name).fail_under for name in models)
+        if not gated and settings.max_rejected is None:
+            continue
         own = [name for name in sources if owners.get(name) == owner]
         rejections = [each for each in snapshot.rejections if each.source in own]
         rejected = sum(each.count for each in rejections)

@@ -28,6 +28,7 @@ class Metric:
     # Called only where the metric is defined.
     interval: Callable[[ResolvedSummary], Interval] | None = None
     higher_is_better: bool = True
+    from_scores: bool = False  # so a row with no usable score is left out
 
     @property
     def headline(self) -> bool:
@@ -105,6 +106,7 @@ _METRICS = (
         "Chance that a positive outscores a negative; for several classes, the one-vs-rest mean.",
         partial(_over_classes, ranking.auc),
         intervals.roc_auc,
+        from_scores=True,
     ),
     Metric(
         "roc_auc_error_bound",
@@ -112,12 +114,14 @@ _METRICS = (
         "The most that binning scores can have moved the ROC AUC.",
         partial(_over_classes, ranking.auc_error_bound),
         higher_is_better=False,
+        from_scores=True,
     ),
     Metric(
         "average_precision",
         "Average precision",
         "Precision averaged over recall; for several classes, the one-vs-rest mean.",
         partial(_over_classes, ranking.average_precision),
+        from_scores=True,
     ),
     Metric(
         "log_loss",
@@ -125,6 +129,7 @@ _METRICS = (
         "Mean negative log of the probability given to the true class.",
         probability.log_loss,
         higher_is_better=False,
+        from_scores=True,
     ),
     Metric(
         "brier",
@@ -132,6 +137,7 @@ _METRICS = (
         "Mean squared error of the probabilities.",
         probability.brier,
         higher_is_better=False,
+        from_scores=True,
     ),
     Metric(
         "ece",
@@ -139,6 +145,7 @@ _METRICS = (
         "Mean gap between probability and observed frequency, over 10 equal bins.",
         probability.ece,
         higher_is_better=False,
+        from_scores=True,
     ),
 )
 

@@ -42,6 +42,16 @@ def test_a_gate_fails_when_too_much_is_rejected(run, bad, options, code):
     assert (exited, f"{bad} of 100 predictions" in said) == (code, code == 1)
 
 
+def test_a_gate_on_scores_fails_when_too_many_are_unusable(run):
+    scores = [0.1, 0.9] * 7 + ["error"] * 86
+    rows = [{"label": n % 2, "prediction": n % 2, "score": s} for n, s in enumerate(scores)]
+    write_jsonl("a.jsonl", rows)
+    code, said = run("a.jsonl", "--fail-under", "roc_auc=0.9")
+    assert (code, "leaves out 86 of 100" in said) == (1, True)
+    assert run("a.jsonl", "--fail-under", "roc_auc=0.9", "--max-rejected", "0.9")[0] == 0
+    assert run("a.jsonl", *GATE)[0] == 0
+
+
 def test_a_large_model_does_not_hide_the_rejections_of_a_small_one(run, tmp_path):
     write_log("large.jsonl", 1000, 0)
     write_log("small.jsonl", 10, 10)
