@@ -20,7 +20,7 @@ BENCHMARKS = (
     "growth",
 )
 # These take many minutes, so they run only when named.
-LONG = ("soak", "spark")
+LONG = ("routes", "soak", "spark")
 PEERS = ("river", "duckdb", "rapidstats", "scikit-learn", "numpy", "pyarrow")
 
 

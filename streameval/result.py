@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isnan
@@ -100,6 +100,16 @@ class Result:
         return None if bounds is None or isnan(getattr(self, key)) else bounds(self.resolved)
 
     @cached_property
+    def accuracy_interval(self) -> Interval | None:
+        return self.interval("accuracy")
+
+    def keep_only_headline(self) -> None:
+        """Compute what a list of slices shows, and free the per-class arrays behind it."""
+        for key in (*HEADLINE, "accuracy_interval"):
+            getattr(self, key)
+        vars(self).pop("resolved", None)
+
+    @cached_property
     def confidence_intervals(self) -> dict[str, Interval]:
         return {key: bounds for key in CATALOGUE if (bounds := self.interval(key))}
 
@@ -132,10 +142,14 @@ class Result:
 
     @cached_property
     def confusion(self) -> list[dict[str, Any]]:
-        return [
-            {"label": label, "prediction": prediction, "count": _count(weight)}
-            for label, prediction, weight in self.resolved.counts.matrix()
-        ]
+        return list(self.confusion_cells())
+
+    def confusion_cells(self) -> Iterator[dict[str, Any]]:
+        """`confusion` one cell at a time, for a matrix too large to hold as dicts."""
+        counts = self.resolved.counts
+        names = counts.classes
+        for row, column, weight in zip(*(each.data for each in counts.matrix()), strict=True):
+            yield {"label": names[row], "prediction": names[column], "count": _count(weight)}
 
     @cached_property
     def roc_curve(self) -> Curve | None:
@@ -149,7 +163,7 @@ class Result:
     def calibration_curve(self) -> Curve | None:
         return curves.calibration_curve(self.resolved)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, confusion: bool = True) -> dict[str, Any]:
         """One entry of ``results`` in the JSON form, with None for what is undefined."""
         return {
             "model": self.model,
@@ -167,7 +181,7 @@ class Result:
                 name: {key: list(bounds) for key, bounds in found.items()}
                 for name, found in self.class_intervals.items()
             },
-            "confusion": self.confusion,
+            **({"confusion": self.confusion} if confusion else {}),
             "roc_curve": self.roc_curve,
             "pr_curve": self.pr_curve,
             "calibration_curve": self.calibration_curve,

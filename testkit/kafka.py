@@ -9,10 +9,10 @@ import json
 from ctypes.util import find_library
 from pathlib import Path
 
-import confluent_kafka
-
 
 def _library():
+    import confluent_kafka  # It is optional, and every test module must load without it.
+
     package = Path(confluent_kafka.__file__).parent
     found = [*package.parent.glob("confluent_kafka.libs/librdkafka*"), *package.glob(".dylibs/*")]
     # A build from source links to the system's library.
@@ -53,11 +53,13 @@ class Cluster:
         self._library.rd_kafka_mock_broker_set_host_port(self._handle, 1, b"127.0.0.1", port)
 
     def producer(self, **settings):
+        import confluent_kafka
+
         quick = {"log_level": 0, "linger.ms": 1, "sticky.partitioning.linger.ms": 0}
         return confluent_kafka.Producer({"bootstrap.servers": self.address, **quick, **settings})
 
-    def send(self, topic, values, **options):
-        producer = self.producer()
+    def send(self, topic, values, client=None, **options):
+        producer = self.producer(**client or {})
         for value in values:
             producer.produce(topic, json.dumps(value) if type(value) is dict else value, **options)
         assert producer.flush(30) == 0

@@ -1,3 +1,6 @@
+import os
+from importlib.util import find_spec
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +16,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("kafka") and not find_spec("confluent_kafka"):
+        stop = pytest.fail if os.environ.get("STREAMEVAL_REQUIRE_EXTRAS") else pytest.skip
+        stop('confluent-kafka is not installed; install ".[kafka]"')
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,9 @@
 """How the terminal, the page and the HTML report name the same things. All text is plain."""
 
-import heapq
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from operator import itemgetter
+
+import numpy as np
 
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
@@ -62,5 +62,9 @@ def place(rejection: Rejection) -> str:
 
 def mistakes(result: Result, limit: int) -> list[tuple[str, str, float]]:
     """The largest confusion cells off the diagonal, as label, prediction and count."""
-    wrong = (cell for cell in result.resolved.counts.matrix() if cell[0] != cell[1])
-    return heapq.nlargest(limit, wrong, key=itemgetter(2))
+    counts = result.resolved.counts
+    label, prediction, weight = counts.matrix()
+    wrong = np.flatnonzero(label != prediction)
+    largest = wrong[np.argsort(-weight[wrong], kind="stable")[:limit]]
+    names = counts.classes
+    return [(names[label[at]], names[prediction[at]], float(weight[at])) for at in largest]

@@ -48,14 +48,18 @@ class Counts:
         right, row, column = (np.bincount(at, sums, size).astype(float) for at, sums in pairs)
         return right, row, column
 
-    def matrix(self) -> list[tuple[str, str, float]]:
-        """(label, prediction, weight) for each cell, in the order of the classes."""
+    def pooled_matrix(self, groups: list[int], size: int) -> Floats:
+        """The dense matrix of ``size`` groups of classes, given each class's group."""
+        group = np.array(groups, np.int64)
+        cells = np.zeros((size, size))
+        np.add.at(cells, (group[self.label], group[self.prediction]), self.weights)
+        return cells
+
+    def matrix(self) -> tuple[Ints, Ints, Floats]:
+        """Each cell's label and prediction, as places in ``classes``, and its weight, in order."""
         size = max(len(self.classes), 1)
         cells, weights = sum_by_key(self.label * size + self.prediction, self.weights[None])
-        return [
-            (self.classes[cell // size], self.classes[cell % size], weight)
-            for cell, weight in zip(cells.tolist(), weights[0].tolist(), strict=True)
-        ]
+        return cells // size, cells % size, weights[0]
 
 
 class ResolvedSummary:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from math import inf
 from time import monotonic, thread_time
 
-from streameval.metrics import HEADLINE
 from streameval.monitor.core import Core
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
@@ -83,8 +82,7 @@ class Snapshots:
         if self._paced:
             # Computed here, their cost is paced too, and a scrape only has to print them.
             for result in model.slices.results:
-                for key in HEADLINE:
-                    getattr(result, key)
+                result.keep_only_headline()
 
     def _refresh(self, now: float) -> None:
         for model in self._core.models.values():

@@ -2,42 +2,64 @@
 
 Offsets live in our checkpoint, beside the counts they led to, and not in a consumer group. Every
 instance therefore reads every partition, and none can end up with half of a join. Messages that
-retention deleted before they were read are counted and reported.
+Kafka dropped before they were read are counted as a loss.
 """
 
 from __future__ import annotations
 
 import logging
+import math
 import time
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import filterfalse, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from streameval.batch import Chunk
+from streameval.batch import WINDOW_BUCKETS, Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
-from streameval.sources.base import READ_BYTES
-from streameval.sources.kafka_topic import Extent, Topic, Unreadable
+from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.kafka_topic import Extent, Metadata, Topic, Unreadable
 from streameval.sources.messages import as_lines, cloud_event, one_object_each
+from streameval.status import Loss
 
 logger = logging.getLogger(__name__)
 
-SURVEY_SECONDS = 5.0
+METADATA_SECONDS = 5.0
 REPORT_STALL_SECONDS = 30.0
 # With more messages alive at once, the garbage collector takes longer than the reading.
 _TAKE_MESSAGES = 500
 # Each partition's share of a read is parsed alone, at a fixed cost, so reads are large.
-_TAKES_A_READ = 500
+_TAKES_PER_READ = 500
 _READ_BYTES = 4 * READ_BYTES
-# A failed broker loses only a partition's tail, while a new topic starts again from nothing.
+# For topics with no id: a failed broker loses only a partition's tail, but a new topic starts at 0.
 _KEPT_BY_TRUNCATION = 0.9
 _NOTICE_SECONDS = 3600.0
 _REPORT_PAUSE_SECONDS = 0.005
 _SCHEMA_PREFIX_BYTES = 5  # Schema Registry writes a zero and then the schema's id
+
+
+class _Position(msgspec.Struct, array_like=True):
+    offsets: dict[int, int]
+    topic_id: str | None = None
+
+
+class _Age(NamedTuple):
+    backlog: bool
+    written_at: float | None
+
+
+class _Draft(NamedTuple):
+    """A chunk that is still being gathered."""
+
+    age: _Age
+    offset: int
+    parts: list[bytes]
 
 
 class KafkaSource:
@@ -50,18 +72,21 @@ class KafkaSource:
         self._next: dict[int, int] = {}  # the offset to read next, by partition
         self._ends: dict[int, int] = {}  # of the partitions being read, as last heard
         self._backlog_ends: dict[int, int] = {}
-        self._surveyor = ThreadPoolExecutor(1, "streameval-kafka")
-        self._survey: Future[dict[int, Extent]] | None = None
-        self._survey_due = 0.0
-        self._surveyed = False
+        self._metadata_thread = ThreadPoolExecutor(1, "streameval-kafka")
+        self._metadata: Future[Metadata] | None = None
+        self._metadata_due = 0.0
+        self._has_metadata = False
         self._progress_at = time.monotonic()
         self._outage: str | None = None
         self._notice: tuple[str, float] | None = None  # with when it lapses
+        self._topic_id: str | None = None
+        self._resumed_at: float | None = None
+        self._losses: list[Loss] = []
         self._tombstones_seen = False
 
     @property
     def behind(self) -> bool:
-        return self._outage is not None or not self._surveyed or self._lag() > 0
+        return self._outage is not None or not self._has_metadata or self._lag() > 0
 
     @property
     def finished(self) -> bool:
@@ -72,43 +97,50 @@ class KafkaSource:
         lag = self._lag() if self._ends else None
         return {"messages_behind": lag, "problem": self._outage or notice}
 
-    def read(self) -> list[Chunk]:
-        self._keep_surveying()
+    def read(self) -> list[Piece]:
+        self._poll_metadata()
         chunks = self._fetch()
         if not self._follow and not chunks and self.behind:
             self._wait_for_report()
-        return chunks
+        losses, self._losses = self._losses, []
+        return [*losses, *chunks]
 
     def save(self) -> bytes:
-        return msgspec.msgpack.encode(self._next)
+        return msgspec.msgpack.encode(_Position(self._next, self._topic_id))
 
     def restore(self, saved: bytes) -> None:
-        self._next = msgspec.msgpack.decode(saved, type=dict[int, int])
+        position = msgspec.msgpack.decode(saved, type=_Position | dict[int, int])
+        if isinstance(position, dict):  # format 1 holds only the offsets
+            position = _Position(position)
+        self._next, self._topic_id = position.offsets, position.topic_id
+        self._resumed_at = time.time() if self._next else None
 
     def committed(self) -> None:
-        """The checkpoint is the only record of offsets, so there is no one to tell."""
+        """The checkpoint is the only record of offsets, so nothing goes to Kafka."""
 
     def close(self) -> None:
-        self._surveyor.shutdown()
+        self._metadata_thread.shutdown()
         self._topic.close()
 
     def _lag(self) -> int:
         return sum(max(end - self._next[partition], 0) for partition, end in self._ends.items())
 
-    def _keep_surveying(self) -> None:
+    def _poll_metadata(self) -> None:
         """Look for new partitions and for outages, on a thread, as an answer can take seconds."""
-        if self._survey is not None and self._survey.done():
-            survey, self._survey = self._survey, None
+        if self._metadata is not None and self._metadata.done():
+            request, self._metadata = self._metadata, None
             try:
-                self._start(survey.result())
+                self._start(*request.result())
                 self._set_outage(None)
             except Unreadable as error:
                 self._set_outage(str(error))
-        if self._survey is None and time.monotonic() >= self._survey_due:
+        if self._metadata is None and time.monotonic() >= self._metadata_due:
             # After an outage every end is stale, and we would seem to have caught up.
             known = set(() if self._outage else self._ends)
-            self._survey = self._surveyor.submit(self._topic.survey, known)
-            self._survey_due = time.monotonic() + SURVEY_SECONDS
+            self._metadata = self._metadata_thread.submit(
+                self._topic.metadata, self._topic_id, known
+            )
+            self._metadata_due = time.monotonic() + METADATA_SECONDS
 
     def _set_outage(self, outage: str | None) -> None:
         if outage and not self._follow and not self._ends:
@@ -119,63 +151,93 @@ class KafkaSource:
             logger.info("%s can be read again", self.name)
         self._outage = outage
 
-    def _start(self, extents: dict[int, Extent]) -> None:
+    def _start(self, id: str | None, extents: dict[int, Extent]) -> None:
         # Partitions that appear later are read whole, or their first messages would be missed.
         at_end = self._topic.starts_at_end and self._follow and not self._next
+        if id and self._topic_id and id != self._topic_id:
+            self._stop_reading()
+            self._lose_old_topic(self._topic.name)
+            self._next = dict.fromkeys(extents, 0)
+            self._backlog_ends.clear()
+        self._topic_id = id or self._topic_id
         new = extents.keys() - self._ends.keys()
         for partition in new:
             low, high = extents[partition]
             offset = self._next.get(partition, high if at_end else low)
-            self._next[partition] = self._within(partition, offset, low, high)
-            self._ends[partition] = self._backlog_ends[partition] = high
+            self._next[partition] = self._resume_offset(partition, offset, low, high)
+            # A partition that is resumed keeps its first end, which is where a report stops.
+            first_end = min(high, self._backlog_ends.get(partition, high))
+            self._ends[partition] = self._backlog_ends[partition] = first_end
         if new:
             self._topic.start({partition: self._next[partition] for partition in new})
         if self._follow:
             self._ends |= {partition: extent.high for partition, extent in extents.items()}
-        self._surveyed = True
+        self._has_metadata = True
 
-    def _within(self, partition: int, offset: int, low: int, high: int) -> int:
-        """Where to go on reading, with a notice if ``offset`` no longer exists."""
+    def _stop_reading(self) -> None:
+        for partition in self._ends:
+            self._topic.stop(partition)
+        self._ends.clear()
+
+    def _resume_offset(self, partition: int, offset: int, low: int, high: int) -> int:
+        """Where to go on reading. Counts a loss if ``offset`` no longer exists."""
         place = f"{self._topic.name}[{partition}]"
+        if offset > high:
+            if self._topic_id is None and high < offset * _KEPT_BY_TRUNCATION:
+                self._lose_old_topic(place)
+                offset = 0
+            else:
+                detail = (
+                    f"{place} ends at offset {high}, before the {offset} already read, so a "
+                    "broker lost its last messages; going on from there"
+                )
+                self._lose("kafka_truncated", 1, detail, place)
         if offset < low:
-            self._announce(
+            detail = (
                 f"{low - offset:,} messages of {place} (offsets {offset} to {low - 1}) were "
-                "deleted by retention before they were read; the figures do not include them"
+                "deleted by retention before they were read"
             )
-        elif offset > high:
-            shorter = f"{place} ends at offset {high}, before the {offset} already read"
-            if high < offset * _KEPT_BY_TRUNCATION:
-                self._announce(f"{shorter}, so it was recreated; reading it from its start")
-                return low
-            self._announce(f"{shorter}, so a broker lost its last messages; going on from there")
+            self._lose("kafka_retention", low - offset, detail, place)
         return min(max(offset, low), high)
 
-    def _announce(self, text: str) -> None:
+    def _lose_old_topic(self, place: str) -> None:
+        detail = f"{place} was recreated, and any unread messages are gone; reading from its start"
+        self._lose("kafka_recreated", 1, detail, place)
+
+    def _lose(self, reason: str, count: int, detail: str, place: str) -> None:
+        self._losses.append(Loss(reason, count, detail, place))
+        self._notice = detail, time.monotonic() + _NOTICE_SECONDS
+
+    def _warn(self, text: str) -> None:
         if self._notice is None or self._notice[0] != text:
             logger.warning("%s: %s", self.name, text)
         self._notice = text, time.monotonic() + _NOTICE_SECONDS
 
     def _fetch(self) -> list[Chunk]:
-        """What is waiting, as a chunk for each partition, with `_next` moved past it."""
-        fetched: dict[tuple[int, bool], tuple[int, list[bytes]]] = {}
+        """What is waiting, in few chunks for each partition, with `_next` moved past it."""
+        drafts: defaultdict[int, list[_Draft]] = defaultdict(list)
         size = 0
-        for _ in range(_TAKES_A_READ):
+        for _ in range(_TAKES_PER_READ):
             if size >= _READ_BYTES or not (taken := self._topic.take(_TAKE_MESSAGES)):
                 break
             self._progress_at = time.monotonic()
-            for partition, backlog, messages in self._runs(taken):
-                _, parts = fetched.setdefault((partition, backlog), (messages[0].offset(), []))
-                parts.append(self._lines(messages))
-                size += len(parts[-1])
+            for partition, age, messages in self._runs(taken):
+                own = drafts[partition]
+                if not own or own[-1].age != age:
+                    own.append(_Draft(age, messages[0].offset(), []))
+                own[-1].parts.append(lines := self._lines(messages))
+                size += len(lines)
         chunks = []
-        for (partition, backlog), (offset, parts) in fetched.items():
+        for partition, own in drafts.items():
             stream = f"{self._topic.name}[{partition}]"
-            if data := b"".join(parts):
-                chunks.append(Chunk(data, stream, f"{stream} from offset {offset}", 1, backlog))
+            for (backlog, written_at), offset, parts in own:
+                if data := b"".join(parts):
+                    file = f"{stream} from offset {offset}"
+                    chunks.append(Chunk(data, stream, file, 1, backlog, written_at=written_at))
         return chunks
 
-    def _runs(self, taken: list[Any]) -> Iterator[tuple[int, bool, list[Any]]]:
-        """Messages in a row from one partition, with whether they were there at the start."""
+    def _runs(self, taken: list[Any]) -> Iterator[tuple[int, _Age, list[Any]]]:
+        """Messages in a row from one partition, and of one age."""
         kind = type(taken[0])  # Mapping its methods runs no Python code for each message.
         if events := list(filter(kind.error, taken)):
             taken = list(filterfalse(kind.error, taken))
@@ -186,12 +248,23 @@ class KafkaSource:
             self._move(partition, messages[-1].offset() + 1)
             old = bisect_left(messages, self._backlog_ends[partition], key=kind.offset)
             if old:
-                yield partition, True, messages[:old]
+                yield from ((partition, *run) for run in self._by_age(messages[:old]))
             # A report ends where the topic did when it began.
             if old < len(messages) and self._follow:
-                yield partition, False, messages[old:]
+                yield partition, _Age(False, None), messages[old:]
         for event in events:
             self._handle(event)
+
+    def _by_age(self, backlog: list[Any]) -> Iterator[tuple[_Age, list[Any]]]:
+        """What came during a restart is timed by Kafka's timestamps. An earlier backlog is not."""
+        if self._resumed_at is None:
+            yield _Age(True, None), backlog
+            return
+        written_at = partial(_written_at, self._resumed_at)
+        if (first := written_at(backlog[0])) == written_at(backlog[-1]):
+            yield _Age(True, first), backlog
+        else:
+            yield from ((_Age(True, at), list(run)) for at, run in groupby(backlog, written_at))
 
     def _move(self, partition: int, offset: int) -> None:
         self._next[partition] = max(self._next[partition], offset)
@@ -206,12 +279,12 @@ class KafkaSource:
                 self._move(partition, event.offset())
                 self._ends[partition] = min(self._ends[partition], self._next[partition])
         elif kind in ("_AUTO_OFFSET_RESET", "_LOG_TRUNCATION"):
-            # The offset has gone. The next survey finds out where the partition starts now.
-            if self._ends.pop(partition, None) is not None:
-                self._topic.stop(partition)
-                self._survey, self._survey_due, self._surveyed = None, 0.0, False
+            # The offset has gone, perhaps with the topic. Fresh metadata says where to go on.
+            if partition in self._ends:
+                self._stop_reading()
+                self._metadata, self._metadata_due, self._has_metadata = None, 0.0, False
         elif kind != "GROUP_AUTHORIZATION_FAILED":  # We have no use for the group.
-            self._announce(self._topic.describe(event.error()))
+            self._warn(self._topic.describe(event.error()))
 
     def _lines(self, messages: list[Any]) -> bytes:
         kind = type(messages[0])
@@ -228,6 +301,13 @@ class KafkaSource:
             cause = self.status()["problem"] or "the brokers sent nothing"
             raise InputError(f"{self.name}: stalled for {REPORT_STALL_SECONDS:g} s: {cause}")
         time.sleep(_REPORT_PAUSE_SECONDS)
+
+
+def _written_at(now: float, message: Any) -> float | None:
+    """A message's timestamp, rounded down no more finely than a window that holds it can tell."""
+    seconds: float = min(message.timestamp()[1] / 1000, now)
+    step = 2.0 ** int(math.log2(max(1, (now - seconds) / WINDOW_BUCKETS)))
+    return seconds - seconds % step if seconds > 0 else None
 
 
 def _is_event(message: Any) -> bool:

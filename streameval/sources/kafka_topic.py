@@ -15,7 +15,7 @@ _ADDRESS = re.compile(r"kafka://(?P<brokers>[\w.,:\[\]-]+)/(?P<topic>[\w.-]+)/?"
 _SECRET_KEY = re.compile(
     r"password|secret|passphrase|key(?!.*location)|config|assertion|extensions"
 )
-_ASK_SECONDS = 5.0
+_REQUEST_SECONDS = 5.0
 _DEFAULTS = {
     "client.id": "streameval",
     "fetch.wait.max.ms": 100,
@@ -28,7 +28,7 @@ _FIXED = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
-    # Any other choice would jump over lost messages without a word.
+    # Any other choice would skip lost messages silently.
     "auto.offset.reset": "error",
 }
 _STARTS_AT_END = {
@@ -42,6 +42,11 @@ class Extent(NamedTuple):
 
     low: int
     high: int
+
+
+class Metadata(NamedTuple):
+    id: str | None  # None if the brokers give topics no id, as before Kafka 2.8
+    extents: dict[int, Extent]
 
 
 class Unreadable(Exception):
@@ -58,7 +63,7 @@ class Topic:
                 "and give credentials and other client settings with --kafka KEY=VALUE"
             )
         try:
-            import confluent_kafka
+            import confluent_kafka.admin
         except ImportError:
             raise SettingsError(f'{source} needs the kafka extra: pip install ".[kafka]"') from None
         given = dict(options)
@@ -67,44 +72,52 @@ class Topic:
         self._kafka = confluent_kafka
         self._secrets = [text for key, text in given.items() if text and _SECRET_KEY.search(key)]
         self._last_error: str | None = None
-        # The client insists on a group's name even when it is told which partitions to read.
+        # The client requires a group name even when it is told which partitions to read.
         config = {**_DEFAULTS, "group.id": f"streameval-{identity}", **given, **_FIXED}
         config["bootstrap.servers"] = address["brokers"]
         try:
             self._consumer = confluent_kafka.Consumer(config | {"error_cb": lambda _: None})
-            # A client takes one call at a time, so slow questions must go through another.
-            self._scout = confluent_kafka.Consumer(config | {"error_cb": self._remember})
+            # A client takes one call at a time, so slow metadata requests need another.
+            self._metadata_client = confluent_kafka.Consumer(
+                config | {"error_cb": self._note_error}
+            )
+            self._admin = confluent_kafka.admin.AdminClient(config)
         except (confluent_kafka.KafkaException, TypeError, ValueError) as error:
             raise SettingsError(f"--kafka: {self.describe(error.args[0])}") from None
 
-    def survey(self, known: Collection[int]) -> dict[int, Extent]:
-        """The extent of each partition that is not yet known. Waits on the network."""
+    def metadata(self, known_id: str | None, known: Collection[int]) -> Metadata:
+        """The id, and the extent of each partition that is not yet known. Waits on the network."""
         try:
-            topic = self._scout.list_topics(self.name, timeout=_ASK_SECONDS).topics[self.name]
-            self._scout.poll(0)
+            cluster = self._metadata_client.list_topics(self.name, timeout=_REQUEST_SECONDS)
+            topic = cluster.topics[self.name]
+            self._metadata_client.poll(0)
             self._last_error = None
             if topic.error is not None:
                 raise Unreadable(f"cannot read topic {self.name}: {self.describe(topic.error)}")
             if offline := [each.id for each in topic.partitions.values() if each.leader < 0]:
                 raise Unreadable(f"partition {offline[0]} of {self.name} has no leader")
+            id = (
+                self._id(known_id) if known_id or cluster.controller_id in cluster.brokers else None
+            )
+            known = known if id == known_id else ()
             extents = {each: self._extent(each) for each in topic.partitions if each not in known}
             if extents:
                 # Or the reader may wait a second before it looks for these partitions' leaders.
-                self._consumer.list_topics(self.name, timeout=_ASK_SECONDS)
-            return extents
+                self._consumer.list_topics(self.name, timeout=_REQUEST_SECONDS)
+            return Metadata(id, extents)
         except self._kafka.KafkaException as error:
-            self._scout.poll(0)
+            self._metadata_client.poll(0)
             # A broker that expects TLS or SASL may just hang up, which the client does not report.
             hint = "check the address and --kafka security.protocol"
             cause = self._last_error or f"{self.describe(error.args[0])}; {hint}"
             raise Unreadable(f"cannot reach Kafka: {cause}") from None
 
     def start(self, offsets: Mapping[int, int]) -> None:
-        places = [self._place(partition, offset) for partition, offset in offsets.items()]
+        places = [self._partition(partition, offset) for partition, offset in offsets.items()]
         self._consumer.incremental_assign(places)
 
     def stop(self, partition: int) -> None:
-        self._consumer.incremental_unassign([self._place(partition)])
+        self._consumer.incremental_unassign([self._partition(partition)])
 
     def take(self, count: int) -> list[Any]:
         """Messages and events that have already been fetched."""
@@ -113,7 +126,7 @@ class Topic:
 
     def fetched_high(self, partition: int) -> int:
         """A partition's end as of the last fetch, or a negative number before the first."""
-        return int(self._consumer.get_watermark_offsets(self._place(partition), cached=True)[1])
+        return int(self._consumer.get_watermark_offsets(self._partition(partition), cached=True)[1])
 
     def describe(self, error: Any) -> str:
         text: str = error.str() if isinstance(error, self._kafka.KafkaError) else str(error)
@@ -123,18 +136,33 @@ class Topic:
 
     def close(self) -> None:
         self._consumer.close()
-        self._scout.close()
+        self._metadata_client.close()
+
+    def _id(self, known_id: str | None) -> str | None:
+        names = self._kafka.TopicCollection([self.name])
+        try:
+            answer = self._admin.describe_topics(names, request_timeout=_REQUEST_SECONDS)[self.name]
+            id = answer.result().topic_id
+        except self._kafka.KafkaException:
+            if known_id:
+                raise
+            return None  # Some services speak only part of Kafka's protocol.
+        finally:
+            self._admin.poll(0)  # or its error events would pile up
+        return str(id) if id.get_most_significant_bits() else None
 
     def _extent(self, partition: int) -> Extent:
-        extent = self._scout.get_watermark_offsets(self._place(partition), timeout=_ASK_SECONDS)
+        extent = self._metadata_client.get_watermark_offsets(
+            self._partition(partition), timeout=_REQUEST_SECONDS
+        )
         if extent is None:
             raise Unreadable(f"no broker answers for partition {partition} of {self.name}")
         return Extent(*extent)
 
-    def _place(self, partition: int, *offset: int) -> Any:
+    def _partition(self, partition: int, *offset: int) -> Any:
         return self._kafka.TopicPartition(self.name, partition, *offset)
 
-    def _remember(self, error: Any) -> None:
+    def _note_error(self, error: Any) -> None:
         # The errors of single brokers say why: a refused connection, a certificate, a password.
         if error.name() != "_ALL_BROKERS_DOWN":
             self._last_error = self.describe(error)

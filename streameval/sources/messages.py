@@ -28,13 +28,17 @@ def as_lines(body: bytes) -> bytes:
     >>> as_lines(b'{"a":\n"}{"}')
     b'{"a": "}{"}\n'
     """
-    body = body.removeprefix(json_split.BOM).strip()
-    if not body:
+    # Bodies are large, so one that is already JSON Lines is not copied.
+    lines = body.removeprefix(json_split.BOM).lstrip()
+    if not lines:
         return b""
-    records = _records_if_valid(body)
-    if records is None and _is_document(body):
-        records = json_split.split(body + b"\n", last=True).records
-    lines = body + b"\n" if records is None else b"\n".join([*records, b""])
+    if not lines.endswith(b"}\n"):
+        lines = lines.rstrip() + b"\n"
+    records = _records_if_valid(lines)
+    if records is None and _is_document(lines):
+        records = json_split.split(lines, last=True).records
+    if records is not None:
+        lines = b"\n".join([*records, b""])
     # A lone bracket must not be taken to open a record that the next sender's lines continue.
     return b"? " + lines if json_split.spans_lines(lines) else lines
 
@@ -72,7 +76,7 @@ def _records_if_valid(body: bytes) -> list[bytes] | None:
     try:
         if not body.startswith(b"["):
             _value(body)
-            return [body.translate(_UNBROKEN)]
+            return [body[:-1].translate(_UNBROKEN)]
         if body.count(b",") <= _MAX_QUICK_COMMAS:
             return list(map(bytes, _elements(body.translate(_UNBROKEN))))
     except (ValueError, RecursionError):
@@ -82,6 +86,6 @@ def _records_if_valid(body: bytes) -> list[bytes] | None:
 
 def _is_document(body: bytes) -> bool:
     """Whether records run over lines or share one, unlike those of JSON Lines."""
-    if b"\n" in body:
+    if body.index(b"\n") < len(body) - 1:
         return json_split.spans_lines(body)
     return bool(_OPENS_ARRAY.match(body) or (body.startswith(b"{") and _BACK_TO_BACK.search(body)))

@@ -77,11 +77,6 @@ class _Request(NamedTuple):
     entry: str | None = None  # its key in the journal, if its sender has been answered
 
 
-def _chunk_key(delivery: Delivery) -> tuple[str, object]:
-    """Small requests in a row share a chunk. A large one is its own, which spares a copy."""
-    return delivery.kind, len(delivery.lines) >= _OWN_CHUNK_BYTES and object()
-
-
 class PushSource:
     """``wake`` starts the pipeline's next step. ``commit`` stores entries, from any thread."""
 
@@ -97,6 +92,7 @@ class PushSource:
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "streameval-journal")
         self._closed = False
+        self._started_at = time.time()
         # A request moves through these in order. A large one skips the first.
         self._unwritten: list[_Request] = []
         self._queued: deque[_Request] = deque()
@@ -197,14 +193,20 @@ class PushSource:
 
     def read(self) -> list[Chunk]:
         chunks = []
-        for (kind, _), run in groupby(self._take(), key=_chunk_key):
+        for (kind, written_at, _), run in groupby(self._take(), key=self._chunk_key):
             deliveries = list(run)
             if lines := sum(each.records for each in deliveries):
                 data = b"".join(each.lines for each in deliveries)
-                stream = f"{self._path}:{kind}"
-                chunks.append(Chunk(data, stream, self._path, self._lines_read + 1, lines=lines))
+                place = f"{self._path}:{kind}", self._path, self._lines_read + 1
+                chunks.append(Chunk(data, *place, lines=lines, written_at=written_at))
                 self._lines_read += lines
         return chunks
+
+    def _chunk_key(self, delivery: Delivery) -> tuple[str, float | None, object]:
+        """Small requests in a row share a chunk. A large one is its own, which spares a copy."""
+        replayed = delivery.received_at < self._started_at
+        written_at = delivery.received_at // 1 if replayed else None
+        return delivery.kind, written_at, len(delivery.lines) >= _OWN_CHUNK_BYTES and object()
 
     def _take(self) -> list[Delivery]:
         taken, size = [], 0

@@ -200,6 +200,7 @@ class Store:
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA secure_delete = FAST")  # Journaled pushes hold raw records.
         database.execute("PRAGMA journal_size_limit = 16777216")
 
     def _create(self) -> None:

@@ -1,11 +1,11 @@
 """/metrics, /api/results, /healthz and /api/baseline/reset.
 
-Replies are rendered off the event loop, and once for each snapshot however many ask.
+Replies are rendered off the event loop. Results are streamed, since they can be gigabytes.
 """
 
 import asyncio
-import gzip
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,9 +15,14 @@ from aiohttp import web
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
 from streameval.errors import InputError
+from streameval.export.json_stream import json_pieces
 from streameval.export.prometheus import Collector, Scrapes
+from streameval.result import Result
 from streameval.snapshot import Snapshot
 
+STALLED_READER_SECONDS = 30.0
+MAX_RESULTS_READERS = 4  # Each keeps a snapshot alive.
+_BLOCK_BYTES = 256 * 1024
 _MAX_KEPT_FORMS = 8
 
 
@@ -45,8 +50,7 @@ class Api:
         self._scrapes: dict[tuple[str, bool], Scrapes] = {}  # by content type and compression
         # Results have a thread of their own, so that a scrape never queues behind them.
         self._worker = ThreadPoolExecutor(1, "streameval-results")
-        self._latest: Snapshot | None = None
-        self._results: dict[_Query, bytes] = {}
+        self._results_slots = asyncio.Semaphore(MAX_RESULTS_READERS)
 
     def add_routes(self, app: web.Application) -> None:
         app.router.add_get("/metrics", self._metrics)
@@ -68,24 +72,36 @@ class Api:
         self._scrapes[content_type, zipped] = scrapes
         if len(self._scrapes) > _MAX_KEPT_FORMS:
             self._scrapes.pop(next(iter(self._scrapes))).close()  # the least recently used
-        return _reply(await asyncio.to_thread(scrapes.body), content_type, zipped)
+        body = await asyncio.to_thread(scrapes.body)
+        return web.Response(body=body, headers=_headers(content_type, zipped))
 
-    async def _api_results(self, request: web.Request) -> web.Response:
+    async def _api_results(self, request: web.Request) -> web.StreamResponse:
         if unknown := request.query.keys() - {"model", "window"}:
             raise InputError(f"unknown parameter {min(unknown)!r}; filter by model or window")
         zipped = _accepts_gzip(request)
-        query = _Query(request.query.get("model"), request.query.get("window"), zipped)
-        body = await asyncio.wrap_future(self._worker.submit(self._results_body, query))
-        return _reply(body, "application/json", zipped)
+        blocks = self._result_blocks(
+            _Query(request.query.get("model"), request.query.get("window"), zipped)
+        )
+        response = web.StreamResponse(headers=_headers("application/json", zipped))
+        async with self._results_slots:
+            # The first block comes before the status is sent, as the query may name nothing.
+            while block := await asyncio.wrap_future(self._worker.submit(next, blocks, b"")):
+                await response.prepare(request)
+                if request.method == "HEAD":
+                    break
+                try:
+                    await asyncio.wait_for(response.write(block), STALLED_READER_SECONDS)
+                except (TimeoutError, ConnectionError):
+                    # Ending normally would pass off half of the JSON as a complete reply.
+                    if request.transport:
+                        request.transport.abort()
+                    break
+        return response
 
-    def _results_body(self, query: _Query) -> bytes:
+    def _result_blocks(self, query: _Query) -> Iterator[bytes]:
         snapshot = self._snapshot()
-        if snapshot is not self._latest or len(self._results) > _MAX_KEPT_FORMS:
-            self._latest, self._results = snapshot, {}
-        if query not in self._results:
-            body = _results_json(query.model, query.window, snapshot)
-            self._results[query] = _packed(body, query.zipped)
-        return self._results[query]
+        pieces = json_pieces(snapshot, _select(snapshot, query.model, query.window))
+        yield from _blocks(_gzipped(pieces) if query.zipped else pieces)
 
     async def _health(self, request: web.Request) -> web.Response:
         if self._healthy is not None and not self._healthy():
@@ -109,22 +125,33 @@ def _accepts_gzip(request: web.Request) -> bool:
     return bool(gzip_accepted(request.headers.get("Accept-Encoding", "")))
 
 
-def _packed(body: bytes, zipped: bool) -> bytes:
-    return gzip.compress(body, compresslevel=1) if zipped else body
-
-
-def _reply(body: bytes, content_type: str, zipped: bool) -> web.Response:
+def _headers(content_type: str, zipped: bool) -> dict[str, str]:
     headers = {"Content-Type": content_type, "Cache-Control": "no-store"}
-    return web.Response(
-        body=body, headers=headers | ({"Content-Encoding": "gzip"} if zipped else {})
-    )
+    return headers | ({"Content-Encoding": "gzip"} if zipped else {})
+
+
+def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(level=1, wbits=31)  # 31 selects gzip's framing
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
+
+
+def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    for piece in pieces:
+        block += piece
+        if len(block) >= _BLOCK_BYTES:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
 
 
 def _exposition(encode: Callable[[Any], bytes], zipped: bool, snapshot: Snapshot) -> bytes:
-    return _packed(encode(Collector(lambda: snapshot)), zipped)
+    text = encode(Collector(lambda: snapshot))
+    return b"".join(_gzipped([text])) if zipped else text
 
 
-def _results_json(model: str | None, window: str | None, snapshot: Snapshot) -> bytes:
+def _select(snapshot: Snapshot, model: str | None, window: str | None) -> list[Result]:
     """All results, or those of one model and one window, where "all" is the total."""
     results = snapshot.results
     if model is not None:
@@ -133,7 +160,7 @@ def _results_json(model: str | None, window: str | None, snapshot: Snapshot) -> 
     if window is not None and results:
         _require("window", window, list(dict.fromkeys(each.window or "all" for each in results)))
         results = [each for each in results if (each.window or "all") == window]
-    return msgspec.json.encode(snapshot.to_dict(results))
+    return results
 
 
 def _require(kind: str, name: str, known: list[str]) -> None:

@@ -154,8 +154,13 @@ def _delivery(request: web.Request, buffer: io.BytesIO, codec: str | None) -> De
     if _is_event(request):
         # An event names itself, so the same event again is a retry.
         return Delivery.of(cloud_event(request.headers.items(), body), key or "", "events")
-    content = np.frombuffer(body, np.uint8)
-    if any(np.count_nonzero(content == mark) > MAX_BODY_RECORDS for mark in b"\n{}"):
+    if len(body) > MAX_BODY_RECORDS and _most_marks(body) > MAX_BODY_RECORDS:
         raise _too_large(f"{MAX_BODY_RECORDS:,} lines or objects")
     agent = request.headers.get("User-Agent", "").partition("/")[0].lower()
     return Delivery.of(as_lines(body), key, agent if agent in _SHIPPERS else "records")
+
+
+def _most_marks(body: bytes) -> int:
+    """The number of line ends or of braces, whichever is more. Counted in parts, to save memory."""
+    parts = np.array_split(np.frombuffer(body, np.uint8), 16)
+    return max(sum(int(np.count_nonzero(part == mark)) for part in parts) for mark in b"\n{}")

@@ -132,8 +132,7 @@ def _rejection(rejection: Rejection) -> list[Any]:
 
 def _slice_row(result: Result, alerting: bool) -> list[Any]:
     figures = (getattr(result, key) for key in _SLICE_METRICS)
-    interval = result.interval("accuracy")
-    return [result.slice, result.outcomes, *figures, interval, alerting]
+    return [result.slice, result.outcomes, *figures, result.accuracy_interval, alerting]
 
 
 def _matrix(result: Result, wrong: Sequence[tuple[str, str, float]]) -> dict[str, Any]:
@@ -145,9 +144,8 @@ def _matrix(result: Result, wrong: Sequence[tuple[str, str, float]]) -> dict[str
     names = sorted(chosen, key=natural_order)
     others = len(counts.classes) - len(names)
     positions = {name: at for at, name in enumerate(names)}
-    position = np.array([positions.get(name, len(names)) for name in counts.classes], np.int64)
-    cells = np.zeros((len(names) + bool(others),) * 2)
-    np.add.at(cells, (position[counts.label], position[counts.prediction]), counts.weights)
+    groups = [positions.get(name, len(names)) for name in counts.classes]
+    cells = counts.pooled_matrix(groups, len(names) + bool(others))
     return {"names": names, "others": others, "counts": cells.tolist()}
 
 

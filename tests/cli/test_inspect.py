@@ -95,6 +95,7 @@ def test_a_pipe_that_stays_open_does_not_hang_it(findings, tmp_path, monkeypatch
     assert (source["records"], source["complete"]) == (1, False)
 
 
+@pytest.mark.kafka
 def test_kafka_is_sampled_without_being_consumed(findings):
     with closing(Cluster()) as cluster:
         url = cluster.create("t")

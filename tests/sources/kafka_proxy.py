@@ -1,4 +1,4 @@
-"""TLS and a SASL login in front of the mock cluster, which has neither.
+"""TLS and a SASL login in front of the mock cluster, which has neither, nor a controller.
 
 The proxy ends TLS, answers SaslHandshake and SaslAuthenticate itself, and passes other requests to
 the broker only after a login. It knows PLAIN (RFC 4616) and SCRAM-SHA-512 (RFC 5802), where the
@@ -7,6 +7,7 @@ client checks the proxy's proof in turn.
 
 import hashlib
 import hmac
+import re
 import socket
 import socketserver
 import ssl
@@ -18,7 +19,7 @@ from contextlib import suppress
 
 from tests.support import program
 
-SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 17, 18, 36
+METADATA, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 3, 17, 18, 36
 AUTHENTICATION_FAILED = 58
 USER, PASSWORD = b"streameval", b"change-me"
 
@@ -73,6 +74,11 @@ def offering_sasl(reply):
     return reply if error else struct.pack(">4shi", number, 0, count + 2) + added + reply[10:]
 
 
+def naming_a_controller(reply):
+    """A Metadata reply with broker 1 as the controller, whose id follows the cluster's."""
+    return re.sub(rb"(mockCluster[0-9a-f]+)\0\0\0\0", b"\\1\0\0\0\1", reply)
+
+
 class Connection(socketserver.BaseRequestHandler):
     def handle(self):
         proxy = self.server
@@ -97,6 +103,7 @@ class Connection(socketserver.BaseRequestHandler):
                     broker.sendall(sized(">i", request))
                     reply = receive(replies) or b""
                     reply = offering_sasl(reply) if api == API_VERSIONS else reply
+                    reply = naming_a_controller(reply) if api == METADATA else reply
                 else:
                     return
                 client.sendall(sized(">i", reply))

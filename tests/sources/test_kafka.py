@@ -1,5 +1,6 @@
 import json
 import time
+from contextlib import closing
 
 import pytest
 
@@ -7,8 +8,12 @@ from streameval.errors import InputError, SettingsError
 from streameval.settings import Feed, load_settings
 from streameval.sources import kafka, kafka_topic
 from streameval.sources.kafka import KafkaSource
+from streameval.status import Loss
 from testkit.kafka import Cluster
-from tests.support import eventually
+from tests.sources.kafka_proxy import Proxy, certificate
+from tests.support import eventually, watching
+
+pytestmark = pytest.mark.kafka
 
 
 @pytest.fixture
@@ -21,7 +26,7 @@ def cluster():
 @pytest.fixture
 def opened(cluster, monkeypatch):
     """Opens sources that notice changes quickly, and closes them before the cluster."""
-    monkeypatch.setattr(kafka, "SURVEY_SECONDS", 0.05)
+    monkeypatch.setattr(kafka, "METADATA_SECONDS", 0.05)
     sources = []
 
     def open_source(url, follow=True, saved=None, **client):
@@ -40,8 +45,16 @@ def rows(numbers):
     return [{"n": n} for n in numbers]
 
 
-def numbers(chunks):
-    return sorted(json.loads(line)["n"] for chunk in chunks for line in chunk.data.splitlines())
+def lines(pieces):
+    return [line for each in pieces if type(each) is not Loss for line in each.data.splitlines()]
+
+
+def numbers(pieces):
+    return sorted(json.loads(line)["n"] for line in lines(pieces))
+
+
+def losses(pieces):
+    return [(each.reason, each.count) for each in pieces if type(each) is Loss]
 
 
 def read_until(source, done):
@@ -60,7 +73,7 @@ def catch_up(source):
 
 
 def read_lines(source, count):
-    return read_until(source, lambda got: sum(c.data.count(b"\n") for c in got) >= count)
+    return read_until(source, lambda got: len(lines(got)) >= count)
 
 
 def test_a_saved_position_resumes_exactly(cluster, opened):
@@ -85,6 +98,20 @@ def test_only_what_was_there_at_the_start_is_backlog(cluster, opened):
     assert (new.backlog, new.file) == (False, "t[0] from offset 2")
 
 
+def test_messages_from_during_a_restart_have_kafkas_times(cluster, opened):
+    url, ages = cluster.create("t", 1), [86_400, 7200, 7200, 30, 7200]
+    cluster.send("t", rows([-1]))
+    first = opened(url)
+    assert [chunk.written_at for chunk in catch_up(first)] == [None]
+    now = time.time()
+    for n, age in enumerate(ages):
+        cluster.send("t", rows([n]), timestamp=int(1000 * (now - age)))
+    chunks = catch_up(opened(url, saved=first.save()))
+    assert lines(chunks) == [b'{"n": %d}' % n for n in range(5)]
+    found = [now - chunk.written_at for chunk in chunks for _ in lines([chunk])]
+    assert found == pytest.approx(ages, rel=1 / 60, abs=1.01)
+
+
 def test_a_report_stops_where_the_topic_ended_when_it_began(cluster, opened):
     url = cluster.create("t")
     cluster.send("t", rows(range(100)))
@@ -98,7 +125,7 @@ def test_a_report_stops_where_the_topic_ended_when_it_began(cluster, opened):
 
 def test_lag_counts_the_messages_not_yet_read(cluster, opened, monkeypatch):
     monkeypatch.setattr(kafka, "_TAKE_MESSAGES", 10)
-    monkeypatch.setattr(kafka, "_TAKES_A_READ", 1)
+    monkeypatch.setattr(kafka, "_TAKES_PER_READ", 1)
     url = cluster.create("t", 1)
     source = opened(url)
     catch_up(source)
@@ -169,18 +196,18 @@ def test_latest_skips_the_past_only_on_the_first_start(cluster, opened):
     assert numbers(catch_up(again)) == [10, 11]
 
 
-def test_messages_lost_to_retention_are_counted_and_named(cluster, opened, caplog):
-    url = cluster.create("t", 1)
-    cluster.send("t", rows([0]))
-    source = opened(url)
-    catch_up(source)
+def test_messages_lost_to_retention_are_counted_and_exported(cluster, tmp_path):
+    options = cluster.create("t", 1), "--state", tmp_path
+    record = {"label": 1, "prediction": 1}
+    cluster.send("t", [record])
+    with watching(*options) as watch:
+        eventually(lambda: watch.results()["records"]["read"])
     # The mock keeps 5 MiB of each partition.
-    cluster.send("t", [{"n": n, "pad": "x" * 500_000} for n in range(1, 21)])
-    resumed = opened(url, saved=source.save())
-    kept = numbers(catch_up(resumed))
-    assert kept == list(range(kept[0], 21))
-    assert f"{kept[0] - 1} messages of t[0] (offsets 1 to {kept[0] - 1})" in caplog.text
-    assert "deleted by retention" in resumed.status()["problem"]
+    cluster.send("t", [record | {"pad": "x" * 500_000}] * 20)
+    with watching(*options) as watch:
+        lost = eventually(lambda: watch.sample("streameval_losses_total", reason="kafka_retention"))
+        eventually(lambda: watch.results()["records"]["read"] == 21 - lost)
+        assert f"{lost:.0f} messages of t[0] (offsets 1 to {lost:.0f})" in watch.log()
 
 
 def test_retention_overtaking_a_running_reader_is_reported(cluster, opened):
@@ -188,12 +215,12 @@ def test_retention_overtaking_a_running_reader_is_reported(cluster, opened):
     source = opened(url, **{"queued.min.messages": 1})
     catch_up(source)
     cluster.send("t", [{"n": n, "pad": "x" * 500_000} for n in range(30)])
-    got = numbers(read_until(source, lambda chunks: 29 in numbers(chunks)))
-    assert source.status()["problem"].startswith(f"{30 - len(got)} messages of t[0]")
+    got = read_until(source, lambda pieces: 29 in numbers(pieces))
+    assert losses(got) == [("kafka_retention", 30 - len(numbers(got)))]
 
 
 def test_an_outage_is_shown_holds_expiry_and_loses_nothing(cluster, opened, monkeypatch):
-    monkeypatch.setattr(kafka_topic, "_ASK_SECONDS", 0.5)
+    monkeypatch.setattr(kafka_topic, "_REQUEST_SECONDS", 0.5)
     url = cluster.create("t")
     source = opened(url)
     catch_up(source)
@@ -208,7 +235,7 @@ def test_an_outage_is_shown_holds_expiry_and_loses_nothing(cluster, opened, monk
 
 
 def test_reading_never_waits_for_brokers_that_are_down(cluster, opened, monkeypatch):
-    monkeypatch.setattr(kafka_topic, "_ASK_SECONDS", 1.5)
+    monkeypatch.setattr(kafka_topic, "_REQUEST_SECONDS", 1.5)
     url = cluster.create("t")
     cluster.set_up(False)
     source, turns = opened(url), []
@@ -228,7 +255,7 @@ def test_a_topic_is_awaited_and_its_new_partitions_are_read(cluster, opened):
     assert numbers(read_lines(source, 1)) == [7]
 
 
-def test_a_recreated_topic_is_read_from_its_start(cluster, opened):
+def test_a_recreated_topic_with_no_id_is_read_from_its_start(cluster, opened):
     url = cluster.create("t", 1)
     cluster.send("t", rows(range(10)))
     source = opened(url)
@@ -240,6 +267,29 @@ def test_a_recreated_topic_is_read_from_its_start(cluster, opened):
     assert "recreated" in source.status()["problem"]
 
 
+@pytest.mark.parametrize("restart", [True, False])
+@pytest.mark.parametrize("regrown", [2, 95, 150])
+def test_a_recreated_topic_is_told_by_its_id(opened, tmp_path, restart, regrown):
+    identity = certificate(tmp_path, "broker")
+    tls = {"security.protocol": "ssl", "ssl.ca.location": str(identity[0])}
+    with closing(Cluster(brokers=1)) as cluster, closing(Proxy(cluster, identity, False)) as proxy:
+        url, direct = f"kafka://{proxy.address}/t", {"bootstrap.servers": proxy.address, **tls}
+        cluster.create("t", 1)
+        cluster.send("t", rows(range(100)), direct)
+        source = opened(url, **tls)
+        assert len(numbers(catch_up(source))) == 100
+        saved = source.save()
+        cluster.delete("t")
+        cluster.create("t", 1)
+        cluster.send("t", rows(range(1000, 1000 + regrown)), direct)
+        source = opened(url, saved=saved, **tls) if restart else source
+        pieces = read_until(source, lambda got: losses(got) and 1000 in numbers(got))
+        pieces += read_until(source, lambda got: len(lines(pieces + got)) >= regrown)
+        assert losses(pieces) == [("kafka_recreated", 1)]
+        assert numbers(pieces) == list(range(1000, 1000 + regrown))
+        assert catch_up(opened(url, saved=source.save(), **tls)) == []
+
+
 def test_a_partition_that_lost_its_tail_is_not_counted_again(cluster, opened):
     url = cluster.create("t", 1)
     cluster.send("t", rows(range(100)))
@@ -249,7 +299,8 @@ def test_a_partition_that_lost_its_tail_is_not_counted_again(cluster, opened):
     cluster.create("t", 1)
     cluster.send("t", rows(range(95)))
     source = opened(url, saved=first.save())
-    assert catch_up(source) == []
+    pieces = catch_up(source)
+    assert (numbers(pieces), losses(pieces)) == ([], [("kafka_truncated", 1)])
     assert "lost its last messages" in source.status()["problem"]
     cluster.send("t", rows([100]))
     assert numbers(read_lines(source, 1)) == [100]
@@ -261,7 +312,7 @@ def test_a_report_on_a_missing_topic_says_so(cluster, opened):
 
 
 def test_sasl_settings_reach_the_client_and_its_failure_is_shown(cluster, opened, monkeypatch):
-    monkeypatch.setattr(kafka_topic, "_ASK_SECONDS", 1.0)
+    monkeypatch.setattr(kafka_topic, "_REQUEST_SECONDS", 1.0)
     sasl = {"sasl.mechanism": "PLAIN", "sasl.username": "me", "sasl.password": "hunter2"}
     source = opened(cluster.create("t"), False, **sasl, **{"security.protocol": "sasl_plaintext"})
     # The mock offers no authentication.

@@ -14,6 +14,8 @@ from testkit.kafka import Cluster
 from tests.sources.kafka_proxy import PASSWORD, USER, Proxy, certificate
 from tests.support import ROOT, eventually, watching
 
+pytestmark = pytest.mark.kafka
+
 LOGIN = {
     "security.protocol": "SASL_SSL",
     "sasl.mechanism": "SCRAM-SHA-512",
@@ -45,7 +47,7 @@ def evaluate(proxy, trusted, client):
 
 
 def refusal(monkeypatch, *arguments):
-    monkeypatch.setattr(kafka_topic, "_ASK_SECONDS", 1.0)
+    monkeypatch.setattr(kafka_topic, "_REQUEST_SECONDS", 1.0)
     with pytest.raises(InputError, match="cannot reach Kafka") as caught:
         evaluate(*arguments)
     return str(caught.value)

@@ -46,7 +46,9 @@ def test_after_a_crash_only_uncounted_requests_are_replayed_and_their_retries_ar
         assert after.behind
         assert all(after.submit(each)[1] for each in deliveries)
         after.submit(Delivery.of(b"12\n", None, "records"))[0].result(30)
-        assert lines(after).split() == [b"%d" % n for n in range(1, 13)]
+        *replayed, new = chunks = after.read()
+        assert b"".join(c.data for c in chunks).split() == [b"%d" % n for n in range(1, 13)]
+        assert (replayed[0].written_at, new.written_at) == (deliveries[1].received_at // 1, None)
         assert len(stored) == 12
         assert after.journal_deletions().keys() == stored.keys()
 

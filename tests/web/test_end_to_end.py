@@ -266,6 +266,7 @@ def test_four_gunicorn_workers_feed_a_monitor_that_restarts(monitor, stack, tmp_
     assert accuracy(results) == pytest.approx((0.75 * len(asked) + 1) / (len(asked) + 1))
 
 
+@pytest.mark.kafka
 def test_kafka_counts_once_across_kill_9_and_in_a_second_instance(stack, tmp_path, data):
     with open(data / "yardstick" / "two_class_example.csv") as file:
         rows = list(csv.DictReader(file)) * 6

@@ -1,6 +1,10 @@
 import gzip
+import json
 import socket
+import tracemalloc
+from contextlib import closing
 from dataclasses import replace
+from http.client import IncompleteRead
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -9,11 +13,13 @@ from prometheus_client.parser import text_string_to_metric_families as classic
 
 from streameval import Monitor
 from streameval.errors import SettingsError
+from streameval.export import json_stream
 from streameval.settings import load_settings
 from streameval.sources.push import PushSource
 from streameval.web import api
 from streameval.web.server import serve
-from testkit.http import ask
+from testkit.http import ask, connect
+from tests.samples import fleet
 from tests.support import program
 
 ANY_PORT = load_settings(listen="127.0.0.1:0")
@@ -96,6 +102,43 @@ def test_a_request_that_is_not_http_is_refused_quietly(url, caplog):
         caller.sendall(b"GET /\x1b[2J HTTP/1.1\r\n\r\n")
         assert b" 400 " in caller.recv(100)
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_streamed_results_are_the_snapshots_json(monkeypatch, encoding):
+    monkeypatch.setattr(json_stream, "_CELLS_PER_PIECE", 7)
+    snapshot = fleet(models=2, classes=100, slices=10).snapshot()
+    with serve(ANY_PORT, lambda: snapshot) as url:
+        body = ask(url, "/api/results", headers={"Accept-Encoding": encoding}).body
+        assert ask(url, "/api/results", method="HEAD").status == 200
+    body = gzip.decompress(body) if encoding == "gzip" else body
+    assert json.loads(body) == json.loads(json.dumps(snapshot.to_dict()))
+
+
+def test_results_take_far_less_memory_than_their_size():
+    snapshot = fleet(models=1, classes=500, slices=20, rows=30_000).snapshot()
+    with serve(ANY_PORT, lambda: snapshot) as url, closing(connect(url)) as connection:
+        tracemalloc.start()
+        try:
+            connection.request("GET", "/api/results")
+            reply = connection.getresponse()
+            size = sum(map(len, iter(lambda: reply.read(2**16), b"")))
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < size / 2
+
+
+def test_a_reader_that_stalls_is_cut_off_and_frees_its_turn(monkeypatch):
+    monkeypatch.setattr(api, "MAX_RESULTS_READERS", 1)
+    monkeypatch.setattr(api, "STALLED_READER_SECONDS", 0.2)
+    snapshot = fleet(models=1, classes=500, slices=60, rows=60_000).snapshot()
+    with serve(ANY_PORT, lambda: snapshot) as url, closing(connect(url)) as stalled:
+        stalled.request("GET", "/api/results")
+        reply = stalled.getresponse()
+        assert ask(url, "/api/results?model=absent").status == 404
+        with pytest.raises((IncompleteRead, ConnectionError)):
+            reply.read()
 
 
 def test_a_sign_on_proxys_cookie_is_accepted(url):

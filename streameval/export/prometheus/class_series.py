@@ -6,7 +6,6 @@ would be a wrong number. What is left out is never computed, and is counted in `
 
 import heapq
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -110,13 +109,13 @@ def _write_confusion(samples: Samples, model: ModelView) -> None:
     sizes = {name: each.tp + each.fp + each.fn for name, each in model.status.class_counts.items()}
     shown = set(heapq.nlargest(CONFUSION_CLASSES, sizes, key=sizes.__getitem__))
     for window, result in model.windows.items():
-        counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
-        for cell in result.confusion:
-            names = cell["label"], cell["prediction"]
-            counts[tuple(name if name in shown else OTHER for name in names)] += cell["count"]
+        counts = result.resolved.counts
+        pooled = [name if name in shown else OTHER for name in counts.classes]
+        names = sorted(set(pooled))
+        cells = counts.pooled_matrix([names.index(name) for name in pooled], len(names))
         # With the zeros, a table built from the series has the same rows as columns.
-        for pair in product(sorted(set().union(*counts)), repeat=2):
-            samples.set(series.CONFUSION, (model.status.name, window, *pair), counts[pair])
+        for pair, count in zip(product(names, repeat=2), cells.flat, strict=True):
+            samples.set(series.CONFUSION, (model.status.name, window, *pair), count)
 
 
 def _write_slices(samples: Samples, model: ModelView) -> None:
