@@ -1,20 +1,8 @@
 """Sorting, counting and ranges on plain arrays, in the ways that NumPy does quickest."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.batch import Ints, Mask
-
-Array = NDArray[Any]
-
-
-def as_range(rows: Ints) -> slice | None:
-    """The slice that picks the same rows, if there is one. It spares a copy of every column."""
-    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
-        return slice(int(rows[0]), int(rows[-1]) + 1)
-    return None
+from streameval.batch import Array, Ints, Mask
 
 
 def code_counts(codes: Array) -> dict[int, int]:

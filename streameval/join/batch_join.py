@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Ints, Mask, order_of
+from streameval.batch import Array, Ints, Mask, order_of
 from streameval.join import matching
-from streameval.join.arrays import Array, changes_in
+from streameval.join.arrays import changes_in
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import Expiry
@@ -15,9 +15,9 @@ from streameval.join.input_buffer import InputBuffer
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
+from streameval.join.rows import JoinRows, is_record
 from streameval.join.segment_log import Found, SegmentLog, from_row, gather
 from streameval.join.store import REJECTED, SUPERSEDED, Store
-from streameval.join.table import Table, is_record
 
 MAX_RECORDS_PER_ID = 100_000
 # Joining a record rereads those with its id. Past this many, the closed ones are left out.
@@ -54,12 +54,16 @@ class BatchJoin:
 
     def run(self, buffer: InputBuffer) -> Iterator[Joined]:
         self.reread_rows = 0
-        return self._step(buffer, Table.concat(buffer.predictions), Table.concat(buffer.labels))
+        return self._step(
+            buffer, JoinRows.concat(buffer.predictions), JoinRows.concat(buffer.labels)
+        )
 
-    def _step(self, buffer: InputBuffer, predictions: Table, labels: Table) -> Iterator[Joined]:
+    def _step(
+        self, buffer: InputBuffer, predictions: JoinRows, labels: JoinRows
+    ) -> Iterator[Joined]:
         ids, groups = _distinct(np.concatenate([predictions["id"], labels["id"]]))
-        predictions = predictions.adding(group=groups[: predictions.size])
-        labels = labels.adding(group=groups[predictions.size :])
+        predictions = predictions.replace(group=groups[: predictions.size])
+        labels = labels.replace(group=groups[predictions.size :])
         found = self.store.predictions.search(ids), self.store.labels.search(ids)
         retained = _count(found[0] + found[1], len(ids))
         if (busy := retained > MAX_HISTORY_PER_ID).any():
@@ -73,7 +77,7 @@ class BatchJoin:
         reread = int(retained[retained > 4 + 2 * len(self.names.names("model"))].sum())
         row_bytes = self.store.predictions.row_bytes + _WORKING_BYTES_PER_ROW
         if (overused := retained >= MAX_RECORDS_PER_ID).any():
-            records = Table.concat([predictions, labels.keep(~labels["inline"])])
+            records = JoinRows.concat([predictions, labels.keep(~labels["inline"])])
             arrivals = records["arrival"][overused[records["group"]]]
             yield Joined(rejections=list(buffer.reject(arrivals, "id_overused", _OVERUSED)))
             yield from self._step(buffer, *(side.keep(~overused[side["group"]]) for side in sides))
@@ -84,17 +88,19 @@ class BatchJoin:
         else:
             self.reread_rows += reread
             old_predictions, old_labels = self._retained(found, ids, busy)
-            predictions = Table.concat([old_predictions, predictions])
+            predictions = JoinRows.concat([old_predictions, predictions])
             if "revised" in predictions:
                 predictions = yield from self._apply_edits(predictions)
-            yield from self._join(buffer, predictions, Table.concat([old_labels, labels]), busy)
+            yield from self._join(buffer, predictions, JoinRows.concat([old_labels, labels]), busy)
 
-    def _retained(self, found: tuple[Found, Found], ids: Array, busy: Mask) -> tuple[Table, Table]:
+    def _retained(
+        self, found: tuple[Found, Found], ids: Array, busy: Mask
+    ) -> tuple[JoinRows, JoinRows]:
         sides = []
         for hits, expiry in zip(found, (self.prediction_expiry, self.label_expiry), strict=True):
             rows = gather(hits, ids)
             if (closed := ~expiry.is_open(rows)).any():
-                rows = rows.adding(closed=closed).keep(~(closed & busy[rows["group"]]))
+                rows = rows.replace(closed=closed).keep(~(closed & busy[rows["group"]]))
             sides.append(rows)
         predictions, labels = sides
         return (
@@ -102,28 +108,28 @@ class BatchJoin:
             labels.keep(self.store.entries_about(labels)["kind"] != REJECTED),
         )
 
-    def _apply_edits(self, predictions: Table) -> Generator[Joined, None, Table]:
+    def _apply_edits(self, predictions: JoinRows) -> Generator[Joined, None, JoinRows]:
         """Store revised predictions in place of their earlier selves, which become duplicates."""
         old_rows, new_rows, unchanged = matching.edits(predictions)
-        predictions = predictions.without("revised")
+        predictions = predictions.replace(revised=None)
         self.counts.duplicates += len(new_rows) + len(unchanged)
-        old = predictions.take(old_rows)
+        old = predictions[old_rows]
         inherited = {name: old[name] for name in ("serial", "at", "timing", "reuse")}
-        new = predictions.take(new_rows).adding(**inherited).without("arrival")
-        new = new.adding(row=self.store.add(self.store.predictions, new))
+        new = predictions[new_rows].replace(**inherited, arrival=None)
+        new = new.replace(row=self.store.add(self.store.predictions, new))
         entries, joined = self.journal.replace(old, new)
         yield joined
         order = np.arange(predictions.size)
         order[old_rows] = predictions.size + np.arange(new.size)
-        both = Table.concat([predictions, new.adding(entry=entries)])
-        return both.take(np.delete(order, np.concatenate([new_rows, unchanged])))
+        both = JoinRows.concat([predictions, new.replace(entry=entries)])
+        return both[np.delete(order, np.concatenate([new_rows, unchanged]))]
 
     def _join(
-        self, buffer: InputBuffer, predictions: Table, labels: Table, busy: Mask
+        self, buffer: InputBuffer, predictions: JoinRows, labels: JoinRows, busy: Mask
     ) -> Iterator[Joined]:
         repeats, conflicts, reuses = matching.screen_predictions(predictions)
         if reuses.any():
-            predictions = predictions.adding(reuse=predictions["reuse"] | reuses)
+            predictions = predictions.replace(reuse=predictions["reuse"] | reuses)
         self.counts.duplicates += int(repeats.sum())
         refused = predictions["arrival"][conflicts]
         if len(refused):
@@ -148,7 +154,7 @@ class BatchJoin:
             copies = repeats | (
                 matching.repeated_labels(labels, links, by_source=False) & ~unplaced
             )
-            labels = labels.adding(copy=labels["copy"] | copies, rank=self._ranks(labels))
+            labels = labels.replace(copy=labels["copy"] | copies, rank=self._ranks(labels))
         self.counts.duplicates += int((copies & ~labels["inline"]).sum())
         links = links.keep(~repeats[links.label])
         if unplaced.any():
@@ -158,20 +164,20 @@ class BatchJoin:
         self._count_labels(labels, links, new)
         yield from self._assign(predictions, before, labels, links)
 
-    def _ranks(self, labels: Table) -> Ints:
+    def _ranks(self, labels: JoinRows) -> Ints:
         order = {name: rank for rank, name in enumerate(self.sources)}
         return np.array([order.get(name, -1) for name in self.names.names("source")])[
             labels["source"]
         ]
 
-    def _stored(self, log: SegmentLog, rows: Table, new: Mask) -> Table:
+    def _stored(self, log: SegmentLog, rows: JoinRows, new: Mask) -> JoinRows:
         numbers = rows["row"].copy()
         if new.any():
             numbers[new] = self.store.add(log, rows.keep(new))
-        return rows.adding(row=numbers)
+        return rows.replace(row=numbers)
 
     def _link(
-        self, predictions: Table, before: Table, labels: Table, busy: Mask
+        self, predictions: JoinRows, before: JoinRows, labels: JoinRows, busy: Mask
     ) -> tuple[Links, Mask]:
         private = [self.names.code("model", name) for name in self.private]
         links, unplaced = matching.link(predictions, labels, len(busy), private)
@@ -183,14 +189,16 @@ class BatchJoin:
             links = links.keep(~matching.left_over(predictions, before, labels, links, horizons))
         return links, unplaced
 
-    def _reject(self, buffer: InputBuffer, predictions: Table, labels: Table, ids: int) -> Joined:
+    def _reject(
+        self, buffer: InputBuffer, predictions: JoinRows, labels: JoinRows, ids: int
+    ) -> Joined:
         """Refuse labels that fit several predictions, including those that fitted one till now."""
         old = labels.keep(labels["row"] >= 0)
         records = old.keep(is_record(old))
         self.counts.undo_labels("matched_labels", int((records["entry"] >= 0).sum()))
         self._stop_waiting(records, records["entry"] < 0)
         kinds = np.full(old.size, REJECTED, np.uint8)
-        self.store.record(Table(old.size, {"label_row": old["row"], "kind": kinds}))
+        self.store.record(JoinRows(old.size, {"label_row": old["row"], "kind": kinds}))
         # A stored label's line is gone, so name the record that revealed the conflict.
         latest = np.zeros(ids, np.int64)
         for side in (labels, predictions):
@@ -200,7 +208,7 @@ class BatchJoin:
         arrivals = np.where(labels["row"] < 0, labels["arrival"], latest[labels["group"]])
         return Joined(rejections=list(buffer.reject(arrivals, "id_conflict", _UNPLACED)))
 
-    def _count_labels(self, labels: Table, links: Links, new: Mask) -> None:
+    def _count_labels(self, labels: JoinRows, links: Links, new: Mask) -> None:
         records = is_record(labels)
         linked = np.zeros(labels.size, bool)
         linked[links.label] = True
@@ -212,13 +220,13 @@ class BatchJoin:
         self._stop_waiting(labels, first_match)
         self.counts.labels_since_match = 0 if matched else self.counts.labels_since_match + added
 
-    def _stop_waiting(self, labels: Table, which: Mask) -> None:
+    def _stop_waiting(self, labels: JoinRows, which: Mask) -> None:
         expired = int((which & labels["closed"]).sum())
         self.counts.undo_labels("expired_labels", expired)
         self.counts.unmatched_labels -= int(which.sum()) - expired
 
     def _assign(
-        self, predictions: Table, before: Table, labels: Table, links: Links
+        self, predictions: JoinRows, before: JoinRows, labels: JoinRows, links: Links
     ) -> Iterator[Joined]:
         first, winner = matching.choose(predictions, labels, links)
         known = predictions["entry"] >= 0
@@ -227,35 +235,35 @@ class BatchJoin:
         fresh = fresh[order_of(completed)]
         used = labels["entry"] >= 0
         if len(fresh):
-            entries, joined = self.journal.give(predictions.take(fresh), labels.take(first[fresh]))
+            entries, joined = self.journal.give(predictions[fresh], labels[first[fresh]])
             used[first[fresh]] = True
             yield joined
             if (late := winner[fresh] != first[fresh]).any():
                 rows = fresh[late]
                 used[winner[rows]] = True
-                latest = labels.take(winner[rows])
-                yield self.journal.correct(predictions.take(rows), entries.keep(late), latest)
+                latest = labels[winner[rows]]
+                yield self.journal.correct(predictions[rows], entries.keep(late), latest)
         if known.any():
             # A blank row at the end stands for "no label", which is where -1 points.
-            padded = Table.concat([labels, Table(1, {})])
+            padded = JoinRows.concat([labels, JoinRows(1, {})])
             standing = before["label_row"]
             # With no winner, a label at hand has gone elsewhere. A forgotten one still holds.
             moved = (winner >= 0) | np.isin(standing, labels["row"][labels["row"] >= 0])
             rows = np.flatnonzero(known & moved & (padded["row"][winner] != standing))
             if len(rows):
                 used[winner[rows][winner[rows] >= 0]] = True
-                latest = padded.take(winner[rows])
-                yield self.journal.correct(predictions.take(rows), before.take(rows), latest)
+                latest = padded[winner[rows]]
+                yield self.journal.correct(predictions[rows], before[rows], latest)
         self._note_superseded(predictions, labels, links.keep(~used[links.label]))
 
-    def _note_superseded(self, predictions: Table, labels: Table, links: Links) -> None:
+    def _note_superseded(self, predictions: JoinRows, labels: JoinRows, links: Links) -> None:
         if size := len(links.label):
             columns = {
                 "prediction_row": predictions["row"][links.prediction],
                 "label_row": labels["row"][links.label],
                 "kind": np.full(size, SUPERSEDED, np.uint8),
             }
-            self.store.record(Table(size, columns))
+            self.store.record(JoinRows(size, columns))
 
 
 def _distinct(ids: Array) -> tuple[Array, Ints]:
@@ -274,7 +282,7 @@ def _distinct(ids: Array) -> tuple[Array, Ints]:
     return ordered.compress(starts), groups
 
 
-def _halves(sides: tuple[Table, Table], column: str) -> Iterator[list[Table]]:
+def _halves(sides: tuple[JoinRows, JoinRows], column: str) -> Iterator[list[JoinRows]]:
     values = np.concatenate([side[column] for side in sides])
     middle = (values.min() + values.max()) // 2
     yield [side.keep(side[column] <= middle) for side in sides]

@@ -7,8 +7,8 @@ from math import inf
 import msgspec
 import numpy as np
 
-from streameval.batch import Floats, Rows, group_rows
-from streameval.join.arrays import Array, code_counts
+from streameval.batch import Array, Floats, Rows, group_rows
+from streameval.join.arrays import code_counts
 from streameval.join.encoding import MAX_NAMES
 from streameval.join.label_bias import FlaggedLabels, LateLabels
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus

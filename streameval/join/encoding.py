@@ -8,12 +8,11 @@ import pyarrow as pa
 import xxhash
 
 from streameval import codec
-from streameval.batch import NAME_COLUMNS, Batch, Floats, Names
-from streameval.join.arrays import Array, code_counts
-from streameval.join.table import BACKLOG, READ, SLICE, TIMED, Table
+from streameval.batch import NAME_COLUMNS, Array, Batch, Floats, NameDictionary, Names
+from streameval.join.arrays import code_counts
+from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
 
 MAX_NAMES = 32_000  # in one field
-OVERFLOW = -2  # the code of a name past that limit
 _PAGE = 128  # names in one state entry, so that a new name rewrites few others
 _PREFIX = "names/"
 _NUMBERS = ("score", "confidence", "weight", "serial")
@@ -29,34 +28,29 @@ def hash_ids(ids: pa.Array) -> Array:
 
 class RowEncoder:
     def __init__(self) -> None:
-        self._codes: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self._names: defaultdict[str, list[str]] = defaultdict(list)
-        self._unsaved: set[tuple[str, int]] = set()
+        self._fields = defaultdict[str, NameDictionary](lambda: NameDictionary(limit=MAX_NAMES))
+        self._saved_sizes: dict[str, int] = {}
 
     def names(self, field: str) -> list[str]:
-        return self._names[field]
+        return self._fields[field].names
 
     def code(self, field: str, name: str) -> int:
-        codes = self._codes[field]
-        if name not in codes:
-            if len(codes) >= MAX_NAMES:
-                return OVERFLOW
-            self._unsaved.add((field, len(codes) // _PAGE))
-            self._names[field].append(name)
-        return codes.setdefault(name, len(codes))
+        return self._fields[field].code(name)
 
     def encode(self, field: str, column: Names) -> Array:
-        used = _used(column.codes)
-        codes = [self.code(field, column.values[each]) for each in used]
-        return _recode(column.codes, used, codes, np.int16)
+        return self._fields[field].encode(column).astype(np.int16, copy=False)
 
     def decode(self, field: str, codes: Array) -> Names:
-        """The column, naming only the values in use."""
-        used = _used(codes)
-        values = tuple(self._names[field][code] for code in used)
-        return Names(_recode(codes, used, list(range(len(used))), np.int32), values)
+        """The column, naming only the values in use. A field may have far more than a batch."""
+        used = [code for code in code_counts(codes) if code >= 0]
+        values = tuple(map(self.names(field).__getitem__, used))
+        if used != list(range(len(used))):
+            table = np.full(used[-1] + 2, -1, np.int32)
+            table[used] = range(len(used))
+            codes = table.take(codes)
+        return Names(codes.astype(np.int32), values)
 
-    def prediction_rows(self, batch: Batch, now: float) -> Table:
+    def prediction_rows(self, batch: Batch, now: float) -> JoinRows:
         named = {name: getattr(batch, name) for name in NAME_COLUMNS}
         named |= {SLICE + field: column for field, column in batch.slices.items()}
         columns = {field: self.encode(field, c) for field, c in named.items() if c is not None}
@@ -65,9 +59,9 @@ class RowEncoder:
             places = np.array([self.code("scores", name) for name in batch.score_classes])
             columns["scores"] = np.full((batch.size, max(places.max() + 1, 1)), np.nan)
             columns["scores"][:, places[places >= 0]] = batch.scores[:, places >= 0]
-        return Table(batch.size, columns | _times(batch, now))
+        return JoinRows(batch.size, columns | _times(batch, now))
 
-    def label_rows(self, batch: Batch, now: float) -> Table:
+    def label_rows(self, batch: Batch, now: float) -> JoinRows:
         columns = {"label": self.encode("label", batch.label or Names.constant(None, batch.size))}
         if batch.model is not None:
             columns["scope"] = self.encode("model", batch.model)
@@ -75,9 +69,9 @@ class RowEncoder:
             columns["version"] = np.maximum(self.encode("version", batch.version), -1)
         if batch.weight is not None:
             columns["weight"] = batch.weight
-        return Table(batch.size, columns | _times(batch, now))
+        return JoinRows(batch.size, columns | _times(batch, now))
 
-    def predictions(self, rows: Table) -> Batch:
+    def predictions(self, rows: JoinRows) -> Batch:
         """Undo `prediction_rows`."""
         known_at = own_known_at(rows)
         timed = rows["timing"] == TIMED
@@ -100,7 +94,7 @@ class RowEncoder:
             known_at=known_at,
         )
 
-    def outcomes(self, predictions: Table, entries: Table) -> Batch:
+    def outcomes(self, predictions: JoinRows, entries: JoinRows) -> Batch:
         """Predictions with their labels. A label's weight, unless it is 1, replaces theirs."""
         batch = self.predictions(predictions)
         weight = batch.weight
@@ -110,20 +104,22 @@ class RowEncoder:
         known_at = np.ascontiguousarray(entries["known_at"])
         return batch.replace(label=label, known_at=known_at, weight=weight)
 
-    def _scores(self, rows: Table) -> tuple[Floats | None, tuple[str, ...]]:
+    def _scores(self, rows: JoinRows) -> tuple[Floats | None, tuple[str, ...]]:
         if "scores" not in rows:
             return None, ()
         used = np.flatnonzero(~np.isnan(rows["scores"]).all(axis=0)).tolist()
-        classes = tuple(self._names["scores"][code] for code in used)
+        classes = tuple(self.names("scores")[code] for code in used)
         return rows["scores"].take(used, axis=1) if used else None, classes
 
     def changes(self) -> dict[str, bytes]:
-        pages, self._unsaved = self._unsaved, set()
+        saved, self._saved_sizes = self._saved_sizes, self.sizes()
         return {
             f"{_PREFIX}{page:04d}/{field}": codec.encode(
-                self._names[field][page * _PAGE : (page + 1) * _PAGE]
+                self.names(field)[page * _PAGE : (page + 1) * _PAGE]
             )
-            for field, page in pages
+            for field, size in self._saved_sizes.items()
+            if size > saved.get(field, 0)
+            for page in range(saved.get(field, 0) // _PAGE, (size - 1) // _PAGE + 1)
         }
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
@@ -131,30 +127,18 @@ class RowEncoder:
             field = key.split("/", 2)[2]
             for name in codec.decode(entries[key]):
                 self.code(field, name)
-        self._unsaved.clear()
+        self._saved_sizes = self.sizes()
 
     def sizes(self) -> dict[str, int]:
-        return {field: len(names) for field, names in self._names.items() if names}
+        return {field: len(names) for field, names in self._fields.items() if names}
 
 
-def own_known_at(rows: Table) -> Floats:
+def own_known_at(rows: JoinRows) -> Floats:
     """The records' own time, else the time of reading, else NaN for backlog."""
     known_at = np.fmin(rows["at"], rows["read_at"]) if "read_at" in rows else rows["at"].copy()
     if "timing" in rows:
         known_at[rows["timing"] == BACKLOG] = np.nan
     return known_at
-
-
-def _used(codes: Array) -> list[int]:
-    return [code for code in code_counts(codes) if code >= 0]
-
-
-def _recode(codes: Array, old: list[int], new: list[int], dtype: type) -> Array:
-    if old == new:
-        return codes.astype(dtype)
-    table: Array = np.full(old[-1] + 2, -1, dtype)
-    table[old] = new
-    return table.take(codes)
 
 
 def _holds_names(column: str) -> bool:

@@ -29,8 +29,8 @@ from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
 from streameval.join.maturity import Maturity
 from streameval.join.retention import Retention
+from streameval.join.rows import TIMED
 from streameval.join.store import Store
-from streameval.join.table import TIMED
 from streameval.join.validation import Validator
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from streameval.batch import Floats, Mask
-from streameval.join.arrays import Array
+from streameval.batch import Array, Floats, Mask
+from streameval.join.rows import JoinRows
 from streameval.join.segment import Segment
 from streameval.join.segment_log import SegmentLog
-from streameval.join.table import Table
 
 _ZONE_ROWS = 1 << 15
 _ZONE_BYTES = 1 << 24
@@ -43,12 +42,12 @@ class Expiry:
     def horizons(self, owners: Array) -> Floats:
         return np.append(self._horizons, -np.inf).take(owners + 1, mode="clip")
 
-    def is_open(self, rows: Table) -> Mask:
+    def is_open(self, rows: JoinRows) -> Mask:
         if not self.closed:
             return np.ones(rows.size, bool)
         return (rows["row"] >= self._swept) | (rows["at"] > self.horizons(rows[self._owner]))
 
-    def sweep(self, horizons: Floats) -> Iterator[Table]:
+    def sweep(self, horizons: Floats) -> Iterator[JoinRows]:
         """Close the rows at or before their horizon, and yield them."""
         before = self.horizons(np.arange(len(horizons)) - 1)
         horizons = np.maximum(horizons, before)
@@ -75,7 +74,7 @@ class Expiry:
                     return start + int(self.is_open(_read(segment, start, end)).argmax())
         return self.log.end
 
-    def _close(self, rows: Table, zone: int, horizons: Floats) -> Iterator[Table]:
+    def _close(self, rows: JoinRows, zone: int, horizons: Floats) -> Iterator[JoinRows]:
         self.scanned += rows.size
         owners, times = rows[self._owner].astype(np.intp) + 1, rows["at"]
         was_open = self.is_open(rows)
@@ -88,7 +87,7 @@ class Expiry:
             self.closed += int(due.sum())
             yield rows.keep(due)
 
-    def evict(self) -> Iterator[tuple[Table, Mask]]:
+    def evict(self) -> Iterator[tuple[JoinRows, Mask]]:
         """The rows of the first segment, which is about to be dropped, and which were open."""
         segment = self.log.segments[0]
         for start, end in _zones(segment):
@@ -112,6 +111,6 @@ def _zones(segment: Segment) -> Iterator[tuple[int, int]]:
         yield start, min(start + step, segment.end)
 
 
-def _read(segment: Segment, start: int, end: int) -> Table:
+def _read(segment: Segment, start: int, end: int) -> JoinRows:
     offsets = slice(start - segment.start, end - segment.start)
-    return segment.read(offsets).adding(row=np.arange(start, end))
+    return segment.read(offsets).replace(row=np.arange(start, end))

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Ints, Mask
-from streameval.join.arrays import Array, spread
+from streameval.batch import Array, Ints, Mask
+from streameval.join.arrays import spread
 
 MAX_ROWS = 1 << 24
 INDEX_BYTES_PER_ROW = 10

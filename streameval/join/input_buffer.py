@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Batch, Ints
-from streameval.join.table import Table
+from streameval.join.rows import JoinRows
 from streameval.status import Rejection
 
 
@@ -26,8 +26,8 @@ class Origin(NamedTuple):
 
 @dataclass
 class InputBuffer:
-    predictions: list[Table] = field(default_factory=list)
-    labels: list[Table] = field(default_factory=list)
+    predictions: list[JoinRows] = field(default_factory=list)
+    labels: list[JoinRows] = field(default_factory=list)
     size: int = 0
     _origins: list[Origin] = field(default_factory=list)
     _starts: list[int] = field(default_factory=list)

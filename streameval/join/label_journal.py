@@ -8,13 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Ints, Mask
-from streameval.join.arrays import Array
+from streameval.batch import Array, Batch, Floats, Ints, Mask
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder, own_known_at
 from streameval.join.joined import NO_ROWS, Joined
+from streameval.join.rows import BACKLOG, READ, JoinRows
 from streameval.join.store import COUNTED, HELD, REPLACED, Store
-from streameval.join.table import BACKLOG, READ, Table
 from streameval.settings.schema import Settings
 from streameval.summary import Scoring, decide
 from streameval.values.classes import same_class
@@ -37,13 +36,13 @@ class LabelJournal:
         self._by_code += map(self._settings.for_model, new)
         return self._by_code
 
-    def _assumed_labels(self, predictions: Table) -> Array:
+    def _assumed_labels(self, predictions: JoinRows) -> Array:
         """The code of the class that each would be assumed to have, or -1."""
         names = (each.assume_label for each in self.model_settings())
         codes = [-1 if name is None else self._names.code("label", name) for name in names]
         return np.array(codes, np.int16).take(predictions["model"])
 
-    def can_change(self, predictions: Table) -> Mask:
+    def can_change(self, predictions: JoinRows) -> Mask:
         """Leaves out replaced rows, and those whose outcome format 1 handed on with no entry."""
         entries = self._store.entries_about(predictions)
         usable: Mask = entries["kind"] != REPLACED
@@ -52,18 +51,18 @@ class LabelJournal:
             usable &= ~(closed & (assumed | (entries["kind"] == HELD)))
         return usable
 
-    def give(self, predictions: Table, labels: Table) -> tuple[Table, Joined]:
+    def give(self, predictions: JoinRows, labels: JoinRows) -> tuple[JoinRows, Joined]:
         """Record the first label of each prediction. Returns the journal's entries too."""
         held = (self._assumed_labels(predictions) >= 0) | (not self._live)
         kinds = np.where(held, np.uint8(HELD), np.uint8(COUNTED))
-        entries = _entries(predictions, labels).adding(kind=kinds)
+        entries = _entries(predictions, labels).replace(kind=kinds)
         self._store.record(entries)
         self._counts.count("labelled", predictions["model"])
         self._counts.undo("expired", predictions["model"][predictions["closed"]])
         self._note_first_labels(predictions, labels, entries["known_at"])
         return entries, Joined(outcomes=self._count(predictions, entries, ~held))
 
-    def _note_first_labels(self, predictions: Table, labels: Table, times: Floats) -> None:
+    def _note_first_labels(self, predictions: JoinRows, labels: JoinRows, times: Floats) -> None:
         delays = times - own_known_at(predictions)
         timed = ~(labels["inline"] | np.isnan(delays))
         for code, model, rows in self._counts.by_model(predictions["model"]):
@@ -80,7 +79,7 @@ class LabelJournal:
                 model.flagged.flagged_labelled += flagged
                 model.flagged.others_labelled += len(own) - flagged
 
-    def _flagged(self, predictions: Table, settings: Settings) -> int:
+    def _flagged(self, predictions: JoinRows, settings: Settings) -> int:
         """How many of one model's predictions are of a class other than the assumed one."""
         predicted = decide(self._names.predictions(predictions), Scoring.of(settings)).prediction
         if predicted is None:
@@ -88,20 +87,20 @@ class LabelJournal:
         flagged = [not same_class(name, settings.assume_label or "") for name in predicted.values]
         return int(predicted.lookup(flagged, False).sum())
 
-    def correct(self, predictions: Table, before: Table, labels: Table) -> Joined:
+    def correct(self, predictions: JoinRows, before: JoinRows, labels: JoinRows) -> Joined:
         """Give predictions another label. A blank label row withdraws the one they had."""
-        after = _entries(predictions, labels).adding(kind=before["kind"])
+        after = _entries(predictions, labels).replace(kind=before["kind"])
         models, counted = predictions["model"], before["kind"] == COUNTED
         assumed = np.where(counted, self._assumed_labels(predictions), -1)
         had, has = before["label_row"] >= 0, after["label_row"] >= 0
         if (first := has & ~had & (assumed >= 0)).any():
             times = after["known_at"][first]
             self._note_first_labels(predictions.keep(first), labels.keep(first), times)
-        after = after.adding(label=np.where(has, after["label"], assumed))
+        after = after.replace(label=np.where(has, after["label"], assumed))
         changed = (after["label"] != before["label"]) | (after["weight"] != before["weight"])
         # Among assumed labels, moving only the real ones to a later window would bias both windows.
         moves = changed & (assumed < 0)
-        after = after.adding(known_at=np.where(moves, after["known_at"], before["known_at"]))
+        after = after.replace(known_at=np.where(moves, after["known_at"], before["known_at"]))
         self._store.record(after)
         expires = predictions["closed"] & (assumed < 0)
         for counter, rises, falls in (
@@ -117,13 +116,13 @@ class LabelJournal:
             corrected=self._count(predictions, after, shown & (after["label"] >= 0)),
         )
 
-    def replace(self, old: Table, new: Table) -> tuple[Ints, Joined]:
+    def replace(self, old: JoinRows, new: JoinRows) -> tuple[Ints, Joined]:
         """Move each label from a prediction to its stored edit. Returns the edits' entries too."""
         entries = self._store.entries_about(old)
         kinds = np.full(old.size, REPLACED, np.uint8)
-        self._store.record(Table(old.size, {"prediction_row": old["row"], "kind": kinds}))
+        self._store.record(JoinRows(old.size, {"prediction_row": old["row"], "kind": kinds}))
         numbers, has_entry = np.full(old.size, -1), old["entry"] >= 0
-        moved = entries.adding(prediction_row=new["row"]).keep(has_entry)
+        moved = entries.replace(prediction_row=new["row"]).keep(has_entry)
         numbers[has_entry] = self._store.record(moved)
         # The edit is a new row, so its wait ends again at the next sweep.
         self._counts.undo("expired", old["model"][old["closed"] & (entries["label"] < 0)])
@@ -134,7 +133,7 @@ class LabelJournal:
         )
         return numbers, Joined(retracted=retracted, corrected=corrected)
 
-    def conclude(self, predictions: Table) -> Iterator[Joined]:
+    def conclude(self, predictions: JoinRows) -> Iterator[Joined]:
         """The wait is over: count what was held back, assume what may be, and expire the rest."""
         entries = self._store.entries_about(predictions)
         models, assumed = predictions["model"], self._assumed_labels(predictions)
@@ -152,7 +151,7 @@ class LabelJournal:
                 model.flagged.flagged_assumed += self._flagged(own, self.model_settings()[code])
         # Real and assumed labels become known together, or a window would hold only one kind.
         waits = np.array([each.label_wait for each in self.model_settings()])[models]
-        entries = entries.adding(
+        entries = entries.replace(
             prediction_row=predictions["row"],
             kind=np.full(predictions.size, COUNTED, np.uint8),
             label=np.where(assuming, assumed, entries["label"]),
@@ -166,7 +165,7 @@ class LabelJournal:
             corrected=self._count(predictions, entries, due & ~first),
         )
 
-    def abandon(self, predictions: Table) -> None:
+    def abandon(self, predictions: JoinRows) -> None:
         """Dropped before the wait was over, so what has not been counted never will be."""
         entries = self._store.entries_about(predictions)
         counted = (entries["label"] >= 0) & (entries["kind"] == COUNTED)
@@ -174,7 +173,7 @@ class LabelJournal:
             "expired", predictions["model"][~counted & (entries["kind"] != REPLACED)]
         )
 
-    def _count(self, predictions: Table, entries: Table, which: Mask, step: int = 1) -> Batch:
+    def _count(self, predictions: JoinRows, entries: JoinRows, which: Mask, step: int = 1) -> Batch:
         if not which.any():
             return NO_ROWS
         predictions = predictions.keep(which)
@@ -182,7 +181,7 @@ class LabelJournal:
         return self._names.outcomes(predictions, entries.keep(which))
 
 
-def _entries(predictions: Table, labels: Table) -> Table:
+def _entries(predictions: JoinRows, labels: JoinRows) -> JoinRows:
     columns = {
         "prediction_row": predictions["row"],
         "label_row": labels["row"],
@@ -191,10 +190,10 @@ def _entries(predictions: Table, labels: Table) -> Table:
     }
     if "weight" in labels:
         columns["weight"] = labels["weight"]
-    return Table(predictions.size, columns)
+    return JoinRows(predictions.size, columns)
 
 
-def _known_at(predictions: Table, labels: Table) -> Floats:
+def _known_at(predictions: JoinRows, labels: JoinRows) -> Floats:
     """The label's time, else the moment that the pair was complete, or NaN if that was backlog."""
     # A clock that runs a little fast must not put outcomes in the future.
     by_label = np.fmin(labels["at"], np.fmax(labels["read_at"], predictions["read_at"]))

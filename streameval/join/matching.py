@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask, order_of
-from streameval.join.arrays import Array, changes_in, spread
-from streameval.join.table import BACKLOG, TIMED, Table, same
+from streameval.batch import Array, Floats, Ints, Mask, order_of
+from streameval.join.arrays import changes_in, spread
+from streameval.join.rows import BACKLOG, TIMED, JoinRows, same
 
 # These say when and where a prediction was read, so a repeat may differ in them.
 _NOT_CONTENT = ("serial", "at", "timing", "reuse", "revised")
@@ -54,19 +54,19 @@ def _leaders(*keys: Array) -> Ints:
     return leaders
 
 
-def _model_keys(predictions: Table) -> Ints:
+def _model_keys(predictions: JoinRows) -> Ints:
     return np.asarray(predictions["group"] << 16 | predictions["model"])
 
 
-def _version_keys(predictions: Table) -> Ints:
+def _version_keys(predictions: JoinRows) -> Ints:
     return np.asarray(_model_keys(predictions) << 16 | (predictions["version"] + 1))
 
 
-def _event_times(rows: Table) -> Floats:
+def _event_times(rows: JoinRows) -> Floats:
     return np.where(rows["timing"] == TIMED, rows["at"], -np.inf)
 
 
-def _alike(rows: Table, others: Ints) -> Mask:
+def _alike(rows: JoinRows, others: Ints) -> Mask:
     """Which predictions have the same content as the row that ``others`` gives for them."""
     alike = np.ones(rows.size, bool)
     for name, column in rows.worth_storing().items():
@@ -75,7 +75,7 @@ def _alike(rows: Table, others: Ints) -> Mask:
     return alike
 
 
-def edits(predictions: Table) -> tuple[Ints, Ints, Ints]:
+def edits(predictions: JoinRows) -> tuple[Ints, Ints, Ints]:
     """The stored predictions that are edited, their edits, and the edits that change nothing.
 
     An edit has the id, model, version and time of the latest stored row that it replaces.
@@ -91,7 +91,7 @@ def edits(predictions: Table) -> tuple[Ints, Ints, Ints]:
     return previous[new], new, np.flatnonzero(revised & alike)
 
 
-def screen_predictions(predictions: Table) -> tuple[Mask, Mask, Mask]:
+def screen_predictions(predictions: JoinRows) -> tuple[Mask, Mask, Mask]:
     """The new rows that repeat an earlier one, that contradict it, and that reuse its id untimed.
 
     One model version makes one prediction for an id at a time. With no time, it makes only one
@@ -104,7 +104,7 @@ def screen_predictions(predictions: Table) -> tuple[Mask, Mask, Mask]:
     shared = _sharing(keys)
     if not len(shared):
         return repeats, conflicts, reuses
-    rows, keys = predictions.take(shared), keys[shared]
+    rows, keys = predictions[shared], keys[shared]
     times, closed, new = _event_times(rows), rows["closed"], rows["row"] < 0
     untimed = np.isinf(times)
     first_times = times[_leaders(keys, closed)]
@@ -118,7 +118,7 @@ def screen_predictions(predictions: Table) -> tuple[Mask, Mask, Mask]:
 
 
 def link(
-    predictions: Table, labels: Table, groups: int, private: Collection[int]
+    predictions: JoinRows, labels: JoinRows, groups: int, private: Collection[int]
 ) -> tuple[Links, Mask]:
     """Give each label to every model's latest prediction before it; say which cannot be placed.
 
@@ -139,7 +139,7 @@ def link(
 
 
 def _link(
-    predictions: Table, scorers: Ints, labels: Table, groups: int, private: Collection[int]
+    predictions: JoinRows, scorers: Ints, labels: JoinRows, groups: int, private: Collection[int]
 ) -> tuple[Links, Mask]:
     """``scorers`` has one number, ordered by id, for each model or version that scored an id."""
     times = np.where(predictions["reuse"], predictions["at"], _event_times(predictions))
@@ -186,7 +186,7 @@ def _pairs(major: Ints, minor: Floats) -> Array:
 
 
 def left_over(
-    predictions: Table, entries: Table, labels: Table, links: Links, horizons: Floats
+    predictions: JoinRows, entries: JoinRows, labels: JoinRows, links: Links, horizons: Floats
 ) -> Mask:
     """The links whose label only seems early, because an earlier use of its id is forgotten.
 
@@ -207,7 +207,7 @@ def left_over(
     return np.asarray(suspect & ~firm)
 
 
-def _positions(labels: Table) -> Ints:
+def _positions(labels: JoinRows) -> Ints:
     """The order of labels in their source. An edit takes the position of the line it changed."""
     positions = np.arange(labels.size)
     if "revised" in labels and "place" in labels:
@@ -220,7 +220,7 @@ def _positions(labels: Table) -> Ints:
     return positions
 
 
-def repeated_labels(labels: Table, links: Links, by_source: bool) -> Mask:
+def repeated_labels(labels: JoinRows, links: Links, by_source: bool) -> Mask:
     """The new labels that say nothing new, within their source or across all of them.
 
     With a time, that is any copy. With none, or for an edit, it is a copy of the label just before
@@ -234,7 +234,7 @@ def repeated_labels(labels: Table, links: Links, by_source: bool) -> Mask:
     shared = _sharing(keys)
     if not len(shared):
         return repeats
-    rows = labels.take(shared)
+    rows = labels[shared]
     times, content = _event_times(rows), (rows["label"], rows["weight"])
     key = (keys[shared], times, *([rows["source"]] if by_source and "source" in rows else []))
     copies = _leaders(*key, *content) != np.arange(rows.size)
@@ -248,7 +248,7 @@ def repeated_labels(labels: Table, links: Links, by_source: bool) -> Mask:
     return repeats
 
 
-def choose(predictions: Table, labels: Table, links: Links) -> tuple[Ints, Ints]:
+def choose(predictions: JoinRows, labels: JoinRows, links: Links) -> tuple[Ints, Ints]:
     """For each prediction, its first label and the one that wins in the end, or -1.
 
     The first is what one record at a time would give: the winner among those read before the
@@ -280,7 +280,7 @@ def choose(predictions: Table, labels: Table, links: Links) -> tuple[Ints, Ints]
     return _unless_blank(labels, first, winner), winner
 
 
-def _unless_blank(labels: Table, chosen: Ints, otherwise: Ints | int) -> Ints:
+def _unless_blank(labels: JoinRows, chosen: Ints, otherwise: Ints | int) -> Ints:
     return (
         np.where(labels["label"][chosen] < 0, otherwise, chosen) if "revised" in labels else chosen
     )

@@ -17,8 +17,8 @@ from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
 from streameval.join.label_bias import COVERED_SHARE, rounded_up
 from streameval.join.label_journal import LabelJournal
+from streameval.join.rows import TIMED, JoinRows
 from streameval.join.store import Store
-from streameval.join.table import TIMED, Table
 from streameval.join.watermarks import Watermarks
 from streameval.units import format_seconds
 
@@ -57,7 +57,7 @@ class Maturity:
             if (age := _maturity_seconds(times, label_times, wait)) is not None:
                 self._ages[code], self._cutoffs[code] = age, float(np.nanmax(label_times)) - age
 
-    def mature(self, predictions: Table) -> Table:
+    def mature(self, predictions: JoinRows) -> JoinRows:
         """The predictions that can be evaluated. The rest are counted for the notes."""
         models, timed = predictions["model"], predictions["timing"] == TIMED
         too_new = np.zeros(predictions.size, bool)

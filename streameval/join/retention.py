@@ -14,8 +14,8 @@ from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import Expiry
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
+from streameval.join.rows import JoinRows, is_record
 from streameval.join.store import REPLACED, Store
-from streameval.join.table import Table, is_record
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
 from streameval.units import format_seconds
@@ -73,7 +73,7 @@ class Retention:
             for side in (self.predictions, self.labels):
                 self._free_disk(side, now)
 
-    def _expire_labels(self, labels: Table) -> None:
+    def _expire_labels(self, labels: JoinRows) -> None:
         unmatched = int(((labels["entry"] < 0) & is_record(labels)).sum())
         self._counts.unmatched_labels -= unmatched
         self._counts.expired_labels += unmatched

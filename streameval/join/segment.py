@@ -15,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from streameval.batch import Ints
+from streameval.batch import Array, Ints, as_range
 from streameval.errors import StateError
-from streameval.join.arrays import Array, as_range
 from streameval.join.index import INDEX_BYTES_PER_ROW, Index
-from streameval.join.table import Table
+from streameval.join.rows import JoinRows
 
 SUFFIXES = (".rows", ".index")
 # A pointer into the journal, and an entry in the index.
@@ -73,7 +72,7 @@ class Segment:
     def disk_bytes(self) -> int:
         return self.info.rows * (self.dtype.itemsize + self.info.indexed * OVERHEAD_BYTES)
 
-    def append(self, rows: Table, tick: int) -> None:
+    def append(self, rows: JoinRows, tick: int) -> None:
         records = np.empty(rows.size, self.dtype)
         for name, _, width in self.info.layout:
             records[name] = rows.scores(width) if width else rows[name]
@@ -102,7 +101,7 @@ class Segment:
             self.index = Index.mapped(data, self.info.rows)
         self.info.sealed = self.changed = True
 
-    def read(self, offsets: Ints | slice) -> Table:
+    def read(self, offsets: Ints | slice) -> JoinRows:
         """Rows by their place in this segment, each with its latest journal ``entry``."""
         if len(self._records) < self.info.rows:
             self._records = _map(self._rows_path).view(self.dtype)
@@ -119,7 +118,7 @@ class Segment:
         if self._pointers:
             pointers = self._pointers.values[: self.info.rows][offsets].astype(np.int64)
             columns["entry"] = np.where(pointers, pointers + (self.info.journal_start - 1), -1)
-        return Table(len(records), columns)
+        return JoinRows(len(records), columns)
 
     def set_entries(self, offsets: Ints, entries: Ints) -> None:
         assert self._pointers

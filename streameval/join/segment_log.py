@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from streameval.batch import Ints, Mask, Rows, group_rows
-from streameval.join.arrays import Array
+from streameval.batch import Array, Ints, Mask, Rows, group_rows
 from streameval.join.index import MAX_ROWS, Hits
+from streameval.join.rows import JoinRows, default
 from streameval.join.segment import OVERHEAD_BYTES, Layout, Segment, SegmentInfo
-from streameval.join.table import Table, default
 
 # Counting narrow rows as this wide bounds the open segment's index, which is in memory.
 _NARROWEST_ROW_BYTES = 75
@@ -35,7 +34,7 @@ class SegmentLog:
     def row_bytes(self) -> int:
         return self.segments[-1].dtype.itemsize if self.segments else 0
 
-    def append(self, rows: Table, tick: int, journal_end: int) -> Ints:
+    def append(self, rows: JoinRows, tick: int, journal_end: int) -> Ints:
         """Store rows and return their numbers."""
         first = self.end
         layout = self._layout_for(rows) if rows.size else []
@@ -43,11 +42,11 @@ class SegmentLog:
             segment = self._writable(layout, tick, journal_end)
             room = segment.info.capacity - segment.info.rows
             columns = {name: column[done : done + room] for name, column in rows.columns.items()}
-            segment.append(Table(min(room, rows.size - done), columns), tick)
+            segment.append(JoinRows(min(room, rows.size - done), columns), tick)
             self.end = segment.end
         return np.arange(first, self.end)
 
-    def _layout_for(self, rows: Table) -> Layout:
+    def _layout_for(self, rows: JoinRows) -> Layout:
         """Layouts only widen, so records of varying shape do not start a segment each."""
         last = self.segments[-1].info.layout if self.segments else []
         widths = {name: width for name, _, width in last} or ({"id": 0} if self._indexed else {})
@@ -71,15 +70,15 @@ class SegmentLog:
         self.end = self.segments[-1].end
         return self.segments[-1]
 
-    def take(self, rows: Ints) -> Table:
+    def take(self, rows: Ints) -> JoinRows:
         """Retained rows by number, in the order given."""
         parts = list(self._by_segment(rows))
-        table = Table.concat([segment.read(offsets) for segment, _, offsets in parts])
+        table = JoinRows.concat([segment.read(offsets) for segment, _, offsets in parts])
         if len(parts) > 1 and (rows[1:] < rows[:-1]).any():
             order = np.empty(len(rows), np.int64)
             order[np.concatenate([places for _, places, _ in parts])] = np.arange(len(rows))
-            table = table.take(order)
-        return table.adding(row=rows)
+            table = table[order]
+        return table.replace(row=rows)
 
     def set_entries(self, rows: Ints, entries: Ints) -> None:
         """Point rows at the journal. Rows that are no longer retained are passed over."""
@@ -111,13 +110,13 @@ def from_row(found: Found, groups: Mask, row: int) -> Found:
     ]
 
 
-def gather(found: Found, ids: Array) -> Table:
+def gather(found: Found, ids: Array) -> JoinRows:
     """The rows that a search pointed at, oldest first, each with its id's position as ``group``."""
     tables = []
     for segment, hits in found:
         pairs = np.concatenate([each.pairs() for each in hits])
         pairs.sort()
         offsets, groups = pairs >> 32, pairs & 0xFFFF_FFFF
-        rows = segment.read(offsets).adding(row=offsets + segment.start, group=groups)
+        rows = segment.read(offsets).replace(row=offsets + segment.start, group=groups)
         tables.append(rows.keep(rows["id"] == ids[groups]))
-    return Table.concat(tables)
+    return JoinRows.concat(tables)

@@ -14,9 +14,9 @@ import numpy as np
 
 from streameval import codec
 from streameval.batch import Ints
+from streameval.join.rows import JoinRows
 from streameval.join.segment import SUFFIXES, Segment, SegmentInfo
 from streameval.join.segment_log import SegmentLog
-from streameval.join.table import Table
 
 # The kinds of journal entry.
 COUNTED = 0  # a prediction's label, handed on as an outcome; a label of -1 withdraws the last
@@ -57,7 +57,7 @@ class Store:
     def _segments(self) -> list[Segment]:
         return [segment for log in self._logs for segment in log.segments]
 
-    def add(self, log: SegmentLog, rows: Table) -> Ints:
+    def add(self, log: SegmentLog, rows: JoinRows) -> Ints:
         if not self._tick:
             self._delete_strays()
         self._tick += 1
@@ -67,7 +67,7 @@ class Store:
                 segment.info.written_at = self.now
         return numbers
 
-    def record(self, entries: Table) -> Ints:
+    def record(self, entries: JoinRows) -> Ints:
         """Add to the journal, and make these the latest entries about the rows they name."""
         numbers = self.add(self.journal, entries)
         if entries.size:
@@ -78,21 +78,22 @@ class Store:
                 info.last_label_row = max(info.last_label_row, reach[1])
         return numbers
 
-    def _point_at(self, entries: Table, numbers: Ints) -> None:
+    def _point_at(self, entries: JoinRows, numbers: Ints) -> None:
         about_prediction = (entries["kind"] <= HELD) | (entries["kind"] == REPLACED)
         rows = np.where(about_prediction, entries["prediction_row"], -1)
         self.predictions.set_entries(rows, numbers)
         self.labels.set_entries(entries["label_row"], numbers)
 
-    def entries_about(self, rows: Table) -> Table:
+    def entries_about(self, rows: JoinRows) -> JoinRows:
         """The latest journal entry about each row; one with no label where there is none."""
         marked = rows["entry"] >= 0
         entries = self.journal.take(rows["entry"][marked])
         if marked.all():
             return entries
         if not entries.size:
-            return Table(rows.size, {})
-        return Table.concat([Table(1, {}), entries]).take(np.where(marked, np.cumsum(marked), 0))
+            return JoinRows(rows.size, {})
+        padded = JoinRows.concat([JoinRows(1), entries])
+        return padded[np.where(marked, np.cumsum(marked), 0)]
 
     def oldest(self) -> SegmentLog | None:
         """The side whose first segment was finished longest ago."""

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from streameval.batch import Batch, Mask, Names
-from streameval.join.arrays import Array
+from streameval.batch import OVERFLOW, Array, Batch, Mask, Names
 from streameval.join.counts import JoinCounts, id_shape
-from streameval.join.encoding import MAX_NAMES, OVERFLOW, RowEncoder, hash_ids
+from streameval.join.encoding import MAX_NAMES, RowEncoder, hash_ids
 from streameval.join.input_buffer import InputBuffer, Origin
 from streameval.join.joined import NO_ROWS, Joined
-from streameval.join.table import BACKLOG, READ, SLICE, TIMED, Table
+from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role
 
@@ -35,9 +34,9 @@ class Validator:
         has_id = _has_id(batch)
         rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
         if self.live:
-            rows = rows.adding(read_at=np.full(rows.size, now, float))
+            rows = rows.replace(read_at=np.full(rows.size, now, float))
         if origin.revised:
-            rows = rows.adding(revised=np.ones(rows.size, bool))
+            rows = rows.replace(revised=np.ones(rows.size, bool))
         usable, rejections = np.ones(batch.size, bool), []
         for faulty, reason, detail in _faults(rows, role, has_id):
             if (faulty := faulty & usable).any():
@@ -51,26 +50,26 @@ class Validator:
             complete, usable = batch.keep(alone), usable & has_id
             self._count_complete(rows.keep(alone))
         if usable.any():
-            rows = rows.adding(id=self._ids(batch, has_id), arrival=buffer.number(origin))
+            rows = rows.replace(id=self._ids(batch, has_id), arrival=buffer.number(origin))
             self._take_in(rows.keep(usable), role, buffer)
         return Joined(complete, complete, rejections=rejections)
 
-    def _count_complete(self, rows: Table) -> None:
+    def _count_complete(self, rows: JoinRows) -> None:
         for counter in ("accepted", "labelled", "evaluated"):
             self.counts.count(counter, rows["model"])
 
-    def _take_in(self, rows: Table, role: Role, buffer: InputBuffer) -> None:
+    def _take_in(self, rows: JoinRows, role: Role, buffer: InputBuffer) -> None:
         if role == "labels":
             buffer.labels.append(rows)
             return
         rows = self._without_overflow(rows)
-        buffer.predictions.append(rows.without("label"))
+        buffer.predictions.append(rows.replace(label=None))
         if ("label" in rows or "revised" in rows) and (labels := _own_labels(rows)).size:
             buffer.labels.append(labels)
             newest = float(labels["at"].max(initial=-np.inf, where=labels["label"] >= 0))
             self.watermarks.newest_own_label = max(self.watermarks.newest_own_label, newest)
 
-    def _labels(self, origin: Origin, now: float) -> Table:
+    def _labels(self, origin: Origin, now: float) -> JoinRows:
         batch = origin.batch
         rows = self.names.label_rows(batch, now)
         self.counts.last_label_time = now
@@ -79,18 +78,18 @@ class Validator:
             timed = rows["timing"][own] == TIMED
             self.watermarks.note(origin.source, "labels", model, rows["at"][own], now, timed)
         if code := self.names.code("source", origin.source):
-            rows = rows.adding(source=np.full(rows.size, code, np.int16))
+            rows = rows.replace(source=np.full(rows.size, code, np.int16))
         if self.live and batch.line is not None:
             file = xxhash.xxh32_intdigest(origin.file.encode(errors="replace"))
-            rows = rows.adding(place=(batch.line + file).astype(np.uint32))
+            rows = rows.replace(place=(batch.line + file).astype(np.uint32))
         if "timing" not in rows:
             return rows
         # With no time, a label is for the latest prediction so far; in a report, for any of them.
         latest = np.minimum(rows["at"], self.watermarks.newest("predictions"))
         aim, timing = (latest, READ) if self.live else (np.full(rows.size, np.inf), BACKLOG)
-        return rows.adding(aim=np.where(rows["timing"] == timing, aim, np.nan))
+        return rows.replace(aim=np.where(rows["timing"] == timing, aim, np.nan))
 
-    def _predictions(self, origin: Origin, now: float) -> Table:
+    def _predictions(self, origin: Origin, now: float) -> JoinRows:
         rows = self.names.prediction_rows(origin.batch, now)
         timed = rows["timing"] == TIMED
         self.watermarks.note(origin.source, "predictions", None, rows["at"], now, timed)
@@ -104,16 +103,16 @@ class Validator:
             self.counts.made_up_ids += missing
         return ids
 
-    def _without_overflow(self, rows: Table) -> Table:
+    def _without_overflow(self, rows: JoinRows) -> JoinRows:
         for name, codes in rows.columns.items():
             if codes.dtype == np.int16 and (lost := int((codes == OVERFLOW).sum())):
                 field = name.removeprefix(SLICE)
                 self.counts.unnamed[field] = self.counts.unnamed.get(field, 0) + lost
-                rows = rows.adding(**{name: np.maximum(codes, -1)})
+                rows = rows.replace(**{name: np.maximum(codes, -1)})
         return rows
 
 
-def _faults(rows: Table, role: Role, has_id: Mask) -> Iterator[tuple[Mask, str, str]]:
+def _faults(rows: JoinRows, role: Role, has_id: Mask) -> Iterator[tuple[Mask, str, str]]:
     """Each kind of unusable row: which they are, the reason, and the message."""
     unlabelled = rows["label"] == -1
     if role == "labels":
@@ -133,7 +132,7 @@ def _has_id(batch: Batch) -> Mask:
     return np.array(batch.id.is_valid().to_pylist())
 
 
-def _own_labels(predictions: Table) -> Table:
+def _own_labels(predictions: JoinRows) -> JoinRows:
     """The labels inside prediction records, each for its own model and version only.
 
     An edited record with no label gives a blank one, in case the edit removed its label.
@@ -141,4 +140,6 @@ def _own_labels(predictions: Table) -> Table:
     rows = predictions.keep((predictions["label"] >= 0) | predictions["revised"])
     names = ("id", "at", "timing", "label", "version", "revised", "arrival")
     columns = {name: rows[name] for name in names if name in rows}
-    return Table(rows.size, columns).adding(scope=rows["model"], inline=np.ones(rows.size, bool))
+    return JoinRows(rows.size, columns).replace(
+        scope=rows["model"], inline=np.ones(rows.size, bool)
+    )

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from streameval.batch import Ints, Mask
-from streameval.join.arrays import Array, as_range
+from streameval.batch import Array, Mask, Table
 
 # What ``at`` means: the record's own time, when it was read, or when it was found as backlog.
 TIMED, READ, BACKLOG = range(3)
@@ -71,42 +69,26 @@ def same(left: Array, right: Array | np.generic) -> Mask:
     return equal if equal.ndim == 1 else np.asarray(equal.all(axis=1))
 
 
-def is_record(labels: Table) -> Mask:
+def is_record(labels: JoinRows) -> Mask:
     """The labels that count as matched or unmatched. The rest are accounted for elsewhere."""
     return np.asarray(~(labels["inline"] | labels["copy"]))
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
-    """Equally long columns. One that is absent reads as its default. Only "scores" is 2-D."""
+class JoinRows(Table):
+    """A column that is absent reads as its default. Only "scores" is 2-D."""
 
-    size: int
-    columns: dict[str, Array]
+    __slots__ = ()
 
-    def __getitem__(self, name: str) -> Array:
-        column = self.columns.get(name)
+    @classmethod
+    def missing(cls, name: str, dtype: np.dtype[Any]) -> np.generic:
+        return default(name)
+
+    def column(self, name: str) -> Array:
+        column = self.get(name)
         if column is None:
             value = default(name)
             return np.ndarray(self.size, value.dtype, value.tobytes(), strides=(0,))
         return column
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.columns
-
-    def adding(self, **columns: Array) -> Table:
-        return Table(self.size, self.columns | columns)
-
-    def without(self, name: str) -> Table:
-        return Table(self.size, {n: column for n, column in self.columns.items() if n != name})
-
-    def take(self, rows: Ints) -> Table:
-        if len(rows) == self.size and as_range(rows) == slice(0, self.size):
-            return self
-        columns = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
-        return Table(len(rows), columns)
-
-    def keep(self, mask: Mask) -> Table:
-        return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def worth_storing(self) -> dict[str, Array]:
         """The lasting columns that hold anything but their default."""
@@ -116,18 +98,6 @@ class Table:
             if name not in _WORKING
             and not (same(column[:1], default(name)).all() and same(column, default(name)).all())
         }
-
-    @classmethod
-    def concat(cls, tables: Sequence[Table]) -> Table:
-        tables = [table for table in tables if table.size]
-        if len(tables) <= 1:
-            return tables[0] if tables else cls(0, {})
-        names = dict.fromkeys(name for table in tables for name in table.columns)
-        columns = {n: np.concatenate([t[n] for t in tables]) for n in names if n != "scores"}
-        if "scores" in names:
-            width = max(table["scores"].shape[1] for table in tables if "scores" in table)
-            columns["scores"] = np.concatenate([table.scores(width) for table in tables])
-        return cls(sum(table.size for table in tables), columns)
 
     def scores(self, width: int) -> Array:
         """The score matrix, with NaN for the classes that appeared after these rows."""
