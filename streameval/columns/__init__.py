@@ -4,14 +4,15 @@ Columns are copies, so a caller may reuse its arrays.
 """
 
 from streameval.columns.batches import batch_of, require_prediction
-from streameval.columns.classes import id_text, names
+from streameval.columns.classes import class_kinds, drop_null_words, names
 from streameval.columns.numeric import number, weight
 from streameval.columns.scores import score, vector_columns
 from streameval.columns.times import seconds
 
 __all__ = [
     "batch_of",
-    "id_text",
+    "class_kinds",
+    "drop_null_words",
     "names",
     "number",
     "require_prediction",

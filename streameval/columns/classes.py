@@ -1,21 +1,18 @@
-"""Columns of classes, and ids."""
+"""Columns of classes."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from streameval.batch import Names
+from streameval.batch import Batch, Names
 from streameval.errors import InputError
-from streameval.values.classes import class_name, is_missing
+from streameval.values.classes import NULL_WORDS, ClassKinds, class_name
 
-_WHOLE_ID = re.compile(r"(-?\d+)\.0+")
-_EXACT_FLOATS = 2**53
 _SMALL_RANGE = 4096
 _ARROW_ROWS = 2000
 
@@ -27,7 +24,7 @@ def names(values: Any) -> Names:
     ['1', '1', '1', None, 'cat']
     """
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
-        raise InputError(f"expected a column of classes, not {values!r:.60}")
+        raise InputError(f"expected a column of classes, not a {type(values).__name__}")
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     if hasattr(values, "__array__"):
@@ -111,19 +108,25 @@ def _listed_names(values: list[Any]) -> Names:
     return Names.folded(rows, [class_name(value) for value in codes])
 
 
-def id_text(value: object) -> str | None:
-    """An id as text, the same whether it was typed 42, 42.0 or "42"."""
-    if isinstance(value, float | np.floating):
-        real = float(value)
-        if real != real:
-            return None
-        if abs(real) >= _EXACT_FLOATS:
-            raise InputError(f"the id {real} is a float, and has lost digits; pass it as text")
-        value = int(real) if real.is_integer() else value
-    elif isinstance(value, list | tuple | dict | set):
-        raise InputError(f"an id must be text or a number, not {value!r:.60}")
-    elif isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    text = "" if is_missing(value) else str(value).strip()
-    whole = _WHOLE_ID.fullmatch(text)
-    return whole[1] if whole else text.encode(errors="backslashreplace").decode() or None
+def without_null_words(column: Names, kinds: ClassKinds, declared: Iterable[str]) -> Names:
+    """The column with no value in place of NA and the like, unless they are classes.
+
+    >>> without_null_words(names(["NA", 1]), ClassKinds.of(["1"], []), ()).to_list()
+    [None, '1']
+    """
+    if kinds.words or not (null := NULL_WORDS.intersection(column.values).difference(declared)):
+        return column
+    return Names.folded(column.codes, [None if name in null else name for name in column.values])
+
+
+def drop_null_words(batch: Batch, kinds: ClassKinds, declared: Iterable[str]) -> Batch:
+    """`without_null_words`, for a batch's labels and predictions."""
+    for role in ("label", "prediction"):
+        if (column := batch.get(role)) is not None and not NULL_WORDS.isdisjoint(column.values):
+            batch = batch.replace(**{role: without_null_words(column, kinds, declared)})
+    return batch
+
+
+def class_kinds(*columns: Names | None) -> ClassKinds:
+    """Of a column of labels and one of predictions."""
+    return ClassKinds.of(*(column.values if column else () for column in columns))

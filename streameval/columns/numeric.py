@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import isfinite, nan
+from math import isfinite, isnan, nan
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.errors import InputError
 from streameval.limits import MAX_WEIGHT
-from streameval.values.classes import is_missing
+from streameval.values.classes import is_missing, means_no_value
+from streameval.values.numbers import parse_number
 
 
 def numbers(values: Any, what: str) -> Floats:
@@ -19,8 +20,8 @@ def numbers(values: Any, what: str) -> Floats:
         if hasattr(values, "iloc"):
             values = values.to_numpy(np.float64, na_value=nan)
         array = np.array(values if hasattr(values, "__len__") else list(values), np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must hold numbers: {error}") from None
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must hold numbers") from None
     if (infinite := np.isinf(array)).any():
         array[infinite] = nan
     return array
@@ -28,16 +29,22 @@ def numbers(values: Any, what: str) -> Floats:
 
 def number(value: Any, what: str) -> float:
     try:
-        parsed = nan if is_missing(value) else float(value)
+        parsed = parse_number(value) if isinstance(value, str) else _float(value)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{what} must be a number, not {value!r:.60}") from None
+        raise InputError(f"{what} must be a number, not a {type(value).__name__}") from None
+    if isnan(parsed) and isinstance(value, str) and not means_no_value(value):
+        raise InputError(f"{what} must be a number")
     return parsed if isfinite(parsed) else nan
+
+
+def _float(value: Any) -> float:
+    return nan if is_missing(value) else float(value)
 
 
 def weight(value: Any) -> float:
     parsed = value if isinstance(value, float) else number(value, "weight")
     if not 0.0 <= parsed <= MAX_WEIGHT:
-        raise InputError(f"a weight must be finite, not negative, and at most 1e100: {value!r}")
+        raise InputError("a weight must be finite, not negative, and at most 1e100")
     return parsed
 
 

@@ -25,7 +25,7 @@ Vector = tuple[tuple[str, ...], Floats]
 def _score_classes(keys: tuple[Any, ...]) -> tuple[str, ...]:
     classes = tuple(dict.fromkeys(filter(None, map(class_name, keys))))
     if len(classes) != len(keys) or len(keys) > MAX_CLASSES:
-        raise InputError(f"scores need distinct class names, up to {MAX_CLASSES:,}: {keys!r:.60}")
+        raise InputError(f"scores need distinct class names, up to {MAX_CLASSES:,}")
     return classes
 
 
@@ -76,7 +76,7 @@ def vector_columns(size: int, rows: Sequence[int], vectors: Sequence[Vector]) ->
 def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
     """Batch columns from scores: one a row, a matrix, a frame or mapping by class, or mappings."""
     if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise InputError(f"expected a column of scores, not {values!r:.60}")
+        raise InputError(f"expected a column of scores, not a {type(values).__name__}")
     if named := isinstance(values, Mapping):
         classes, values = _score_classes(tuple(values)), np.transpose(list(values.values()))
     elif hasattr(values, "columns") and len(values.columns) > 1:

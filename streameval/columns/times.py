@@ -1,8 +1,8 @@
 """Times as epoch seconds: from Python's values, from numbers in any unit, and across zones."""
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
-from math import nan
+from datetime import date, datetime, time, timedelta
+from math import inf, isnan
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,29 +11,30 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
-from streameval.values.classes import is_missing
+from streameval.values.classes import is_missing, means_no_value
+from streameval.values.times import (
+    COMPACT_DATE_RANGES,
+    LATEST_SECONDS,
+    datetime_time,
+    number_time,
+    text_time,
+)
 
-# Epoch seconds up to the year 5138; a larger number is in a finer unit.
-LATEST_SECONDS = 1e11
 _QUARTER_HOUR = 900  # zones change their offset only on one
 
 
 def seconds(value: Any) -> float:
-    """Epoch seconds from a datetime, ISO text or an epoch number in any unit. No zone means UTC."""
-    try:
-        if isinstance(value, np.datetime64):
-            value = value.astype("datetime64[us]").item()
-        elif isinstance(value, str):
-            value = datetime.fromisoformat(value.strip())
-        if is_missing(value) or value != value:
-            return nan
-        if isinstance(value, date):
-            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except ValueError as error:
-        raise InputError(f"cannot read the timestamp: {error}") from None
-    epoch = number(value, "timestamp")
-    return epoch if abs(epoch) < LATEST_SECONDS else float(epoch_seconds(np.array(epoch)))
+    """Epoch seconds, or NaN, from a datetime, text or a number. No zone means UTC."""
+    if isinstance(value, str):
+        if isnan(parsed := text_time(value)) and not means_no_value(value):
+            raise InputError("cannot read the timestamp; give ISO 8601 text or an epoch time")
+        return parsed
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, date) and not is_missing(value):
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        return datetime_time(moment)
+    return number_time(number(value, "timestamp"))
 
 
 def times(values: Any) -> Floats:
@@ -41,23 +42,30 @@ def times(values: Any) -> Floats:
     if array.dtype.kind == "M":
         return np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     if array.dtype.kind in "iuf":
-        return epoch_seconds(numbers(array, "timestamp"))
+        return number_times(numbers(array, "timestamp"))
     return np.array([seconds(value) for value in array.tolist()], np.float64)
 
 
-def epoch_seconds(epochs: Floats) -> Floats:
-    """Seconds, milliseconds, microseconds or nanoseconds: only one gives a date near ours.
+def number_times(values: Floats, zone: str = "UTC") -> Floats:
+    """`number_time` of each. Epoch times need only divisions, so few values reach it.
 
-    A number too large for any of them stays at `LATEST_SECONDS` or beyond.
-
-    >>> epoch_seconds(np.array([1.7e9, 1.7e12, 1.7e18])).tolist()
-    [1700000000.0, 1700000000.0, 1700000000.0]
+    >>> number_times(np.array([1.7e9, 1.7e12, 20250304, -1])).tolist()
+    [1700000000.0, 1700000000.0, 1741046400.0, nan]
     """
+    times, low, high = (
+        values,
+        np.fmin.reduce(values, initial=inf),
+        np.fmax.reduce(values, initial=0),
+    )
     for _ in range(3):
-        if not (finer := np.abs(epochs) >= LATEST_SECONDS).any():
-            break
-        epochs = epochs / 1000 if finer.all() else np.where(finer, epochs / 1000, epochs)
-    return epochs
+        if (finer := times >= LATEST_SECONDS).any():
+            times = times / 1000 if finer.all() else np.where(finer, times / 1000, times)
+    for start, end in (*COMPACT_DATE_RANGES, (-inf, 0), (LATEST_SECONDS * 1e9, inf)):
+        if low <= end and high >= start and (rows := (values >= start) & (values <= end)).any():
+            distinct, places = np.unique(values[rows], return_inverse=True)
+            times = times.copy()
+            times[rows] = np.take([number_time(each, zone) for each in distinct.tolist()], places)
+    return times
 
 
 def to_local(times: Floats, zone: str) -> Floats:

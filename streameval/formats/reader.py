@@ -11,7 +11,7 @@ from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
-from streameval.formats.fields.chooser import FieldChooser, FieldUsage, listing
+from streameval.formats.fields.chooser import FieldChooser, FieldUsage, abridged
 from streameval.formats.fields.diagnosis import Diagnosis
 from streameval.formats.fields.view import FieldView
 from streameval.formats.parallel import Parse, groups, interpret
@@ -23,6 +23,7 @@ from streameval.formats.syntax.csv_rows import Delimited
 from streameval.formats.syntax.json_lines import JsonLines
 from streameval.formats.table import RecordError, RecordTable, RejectionCounts
 from streameval.settings.schema import Feed
+from streameval.values.classes import ClassKinds
 
 _REMEMBERED_HEADERS = 256
 
@@ -46,7 +47,7 @@ class Reader:
         used = self._usage.favourites()
         fields = {role: used[role] for role in self._chooser.roles if role in used}
         if columns := self._usage.class_scores.values():
-            fields["scores"] = listing(columns, 10)
+            fields["scores"] = abridged(columns, 10)
         return fields
 
     @property
@@ -111,6 +112,7 @@ class Reader:
                 "headers": self._headers,
                 "uses": [[*use, rows] for use, rows in self._usage.rows.items()],
                 "class_scores": self._usage.class_scores,
+                "class_kinds": self._usage.kinds,
             }
         )
 
@@ -119,7 +121,9 @@ class Reader:
         self._streams = {n: Stream.restore(s, self._chooser) for n, s in state["streams"].items()}
         self._headers = {file: Header(*each) for file, each in state.get("headers", {}).items()}
         uses = Counter({(role, name): rows for role, name, rows in state["uses"]})
-        self._usage = FieldUsage(uses, state["class_scores"])
+        self._usage = FieldUsage(
+            uses, state["class_scores"], ClassKinds(*state.get("class_kinds", ()))
+        )
         self.format = next((stream.name for stream in self._streams.values()), None)
 
     def _read_lines(

@@ -12,6 +12,10 @@ from streameval.limits import MAX_RECORD_BYTES
 from streameval.status import Rejection
 
 TOO_LARGE = f"a record is over {MAX_RECORD_BYTES >> 20} MiB; records must be one to a line"
+NOT_TEXT = (
+    "not UTF-8 text; save the file as UTF-8 CSV or JSON Lines or, "
+    "if it is compressed or Parquet, give it its usual ending"
+)
 _EXAMPLE_DEPTH = 3
 
 
@@ -91,7 +95,6 @@ def example_of(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return example
 
 
-def excerpt(value: object) -> str:
-    """The start of a value, quoted for a message."""
-    text = value[:240].decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return repr(text[:60]) + ("…" if len(text) > 60 else "")
+def malformed(line: bytes, fault: str) -> str:
+    """The detail for a line that cannot be parsed."""
+    return NOT_TEXT if b"\0" in line else fault

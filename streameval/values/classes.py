@@ -4,8 +4,12 @@ Spellings of one value fold when it is read. Letter case and yes/no pairs depend
 a model has, so they are matched later, by `match_classes`, and order never matters.
 """
 
+import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import NamedTuple, Self
 
 from streameval.errors import InputError
 from streameval.limits import MAX_NAME_LENGTH
@@ -13,12 +17,27 @@ from streameval.limits import MAX_NAME_LENGTH
 BINARY_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
 _POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumerate(pair)}
 _WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
-_SPELLINGS = {"true": "1", "false": "0", "": None, "nan": None, "null": None, "<na>": None}
+_SAVETXT_NUMBER = re.compile(r"-?\d\.\d+[eE][+-]\d\d?")
+_SEVERAL = re.compile(r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]""", re.S)
+_OBJECT = re.compile(r"""\{\s*["'}]""")
+_INTERVAL = re.compile(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)")
+_SPELLINGS = {"true": "1", "false": "0"} | dict.fromkeys(("", "nan", "null", "<na>", "\\n", "#n/a"))
+_SEVERAL_LABELS = (
+    "a value holds several labels; multi-label data is not supported, so give one class per row"
+)
+# No value where classes are numbers or a usual pair, but a class beside EU, or beside High and Low.
+NULL_WORDS = frozenset({"NA", "N/A", "n/a", "None"})
+_UNKNOWN, _CODES, _WORDS = range(3)
 
 
 def is_missing(value: object) -> bool:
     """None, or what pandas and NumPy's masked arrays use in its place."""
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def means_no_value(text: str) -> bool:
+    """Whether text in the place of a number or a time says that there is none."""
+    return text.strip() in NULL_WORDS or _SPELLINGS.get(text.strip().lower(), text) is None
 
 
 def dimensions(value: object) -> int:
@@ -29,29 +48,92 @@ def dimensions(value: object) -> int:
 def class_name(value: object) -> str | None:
     """The class that a value stands for, or None for "no label yet".
 
-    >>> [class_name(value) for value in (1.0, "1.0", True, "True", "01", "250.10", float("nan"))]
-    ['1', '1', '1', '1', '01', '250.10', None]
+    Raises InputError, which never quotes the value.
+
+    >>> [class_name(value) for value in (1.0, "1.0", True, "True", "1.000000e+00", [1], "[1]")]
+    ['1', '1', '1', '1', '1', '1', '1']
+    >>> [class_name(value) for value in ("01", "250.10", float("nan"))]
+    ['01', '250.10', None]
     """
+    if type(value) is str:
+        return _text_class(value.strip())
     if is_missing(value):
         return None
-    if type(value).__name__ in ("Tensor", "ndarray") and dimensions(value) == 0:
-        value = value.item()  # type: ignore[attr-defined]
+    if type(value).__name__ in ("Tensor", "ndarray"):
+        return class_name(value.tolist())  # type: ignore[attr-defined]
+    if isinstance(value, list | tuple) and len(value) == 1 and not dimensions(value[0]):
+        return class_name(str(value[0]) if isinstance(value[0], list | tuple) else value[0])
+    if isinstance(value, list | tuple | set | frozenset | dict) or dimensions(value) > 0:
+        raise InputError(_SEVERAL_LABELS)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    elif isinstance(value, list | tuple | set | frozenset | dict) or dimensions(value) > 0:
-        raise InputError(
-            f"{str(value)[:60]} holds several labels; multi-label data is not supported, "
-            "so give one class per row"
-        )
-    text = str(value).strip()
+    return _text_class(str(value).strip())
+
+
+def _text_class(text: str) -> str | None:
     if len(text) > MAX_NAME_LENGTH:
-        raise InputError(f"a name is over {MAX_NAME_LENGTH} characters long: {text[:40]!r}…")
+        raise InputError(f"a name is over {MAX_NAME_LENGTH} characters long")
+    if text.isdecimal():
+        text = unicodedata.normalize("NFKC", text)  # full-width digits, as an IME types them
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1] or whole[2]
-    # A lone surrogate is valid JSON but cannot be printed or exported.
-    return _SPELLINGS.get(text.lower(), text.encode(errors="replace").decode())
+    if not text.isalnum():
+        if _SAVETXT_NUMBER.fullmatch(text) and float(text).is_integer():
+            return str(int(float(text)))
+        if (only := _only_element(text)) is not None:
+            return class_name(only[0])
+        if _OBJECT.match(text):
+            raise InputError("a value is an object; name a field in it with a dotted path")
+        if _SEVERAL.fullmatch(text) and not _INTERVAL.fullmatch(text):
+            raise InputError(_SEVERAL_LABELS)
+        # A lone surrogate is valid JSON but cannot be printed or exported.
+        text = text.encode(errors="replace").decode()
+    return _SPELLINGS.get(text.lower(), text)
+
+
+def _only_element(text: str) -> list[object] | None:
+    """The list of one class that a model's predict() returns for one row, as JSON or as printed."""
+    if text.startswith("[") and "," not in text:
+        with suppress(ValueError):
+            elements = json.loads(text.replace("'", '"'), parse_float=str, parse_constant=str)
+            return elements if len(elements) == 1 else None
+    return None
+
+
+class ClassKinds(NamedTuple):
+    """Whether an input's classes have been words so far. That decides what `NULL_WORDS` mean.
+
+    The truth is asked first, since a model may also answer "error".
+
+    >>> ClassKinds.of(["NA", "0"], ["error"]).words, ClassKinds.of(["NA"], ["EU"]).words
+    (False, True)
+    """
+
+    labels: int = _UNKNOWN
+    predictions: int = _UNKNOWN
+
+    @classmethod
+    def of(cls, labels: Iterable[str], predictions: Iterable[str]) -> Self:
+        return cls(_kind(labels), _kind(predictions))
+
+    def merged(self, other: Self) -> Self:
+        return type(self)(*map(max, self, other))
+
+    @property
+    def words(self) -> bool:
+        return (self.labels or self.predictions) == _WORDS
+
+
+def _kind(names: Iterable[str]) -> int:
+    kind = _UNKNOWN
+    for name in names:
+        if name.isdecimal() or polarity(name) is not None:
+            kind = _CODES
+        elif name not in NULL_WORDS:
+            return _WORDS
+    return kind
 
 
 def polarity(name: str) -> bool | None:

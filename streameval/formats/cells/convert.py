@@ -1,12 +1,9 @@
-"""Columns as parsers give them, to names, numbers and ids.
+"""Columns as parsers give them, to text, names and numbers.
 
 Arrow converts what it can in bulk. Python sees only the rest, and each distinct value once.
 """
 
 import json
-import math
-import re
-import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,20 +16,11 @@ from streameval.batch import Floats, Mask, Names
 from streameval.errors import InputError
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
-from streameval.formats.table import excerpt
-from streameval.limits import MAX_CLASSES, MAX_NAME_LENGTH
+from streameval.limits import MAX_CLASSES
 from streameval.values.classes import class_name
+from streameval.values.numbers import COMMA_NUMBER, parse_number
 
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_SAVETXT_NUMBER = re.compile(r"-?\d\.\d+[eE][+-]\d\d?")
-_COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}\b)")
-_SEVERAL = re.compile(
-    r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]|\{\s*["'}].*""", re.S
-)
-_INTERVAL = re.compile(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)")
-_DATABASE_NULLS = ("\\N", "#N/A")
 
 
 class BadCells(NamedTuple):
@@ -62,11 +50,10 @@ def names(column: Array, decimal_comma: bool = False) -> tuple[Names, BadCells |
     errors: dict[int, str] = {}
     for code, value in enumerate(values):
         try:
-            found.append(_name(value.decode().strip(), decimal_comma))
-        except (InputError, UnicodeDecodeError) as error:
+            found.append(_name(value, decimal_comma))
+        except InputError as error:
             found.append(None)
-            wrong_encoding = f"{excerpt(value)} is not UTF-8; save the file as UTF-8"
-            errors[code] = str(error) if isinstance(error, InputError) else wrong_encoding
+            errors[code] = str(error)
     faults = None
     if errors and (rows := np.isin(codes, list(errors))).any():
         faults = BadCells(rows, errors[int(codes[rows.argmax()])])
@@ -81,30 +68,13 @@ def _distinct_cells(column: Array) -> tuple[Any, list[bytes]]:
 
 
 @lru_cache(maxsize=2 * MAX_CLASSES)
-def _name(text: str, decimal_comma: bool) -> str | None:
-    if text.isdecimal():
-        text = unicodedata.normalize("NFKC", text)  # full-width digits, as an IME types them
-    if text.isalnum() or len(text) > MAX_NAME_LENGTH:
-        return class_name(text)
-    if text in _DATABASE_NULLS:
-        return None
-    if decimal_comma and _COMMA_NUMBER.fullmatch(text):
-        text = text.replace(",", ".")
-    if _SAVETXT_NUMBER.fullmatch(text) and float(text).is_integer():
-        return class_name(float(text))
-    if text.startswith("[") and "," not in text:
-        # What a model's predict() returns for one row.
-        inner = json_values.decode_all(json_values.parse, [text.replace("'", '"').encode()])[0]
-        if inner and len(inner[0]) == 1:
-            return class_name(inner[0][0])
-    if text.startswith("{") and _SEVERAL.fullmatch(text):
-        raise InputError(f"{excerpt(text)} is an object; name a field in it with a dotted path")
-    if _SEVERAL.fullmatch(text) and not _INTERVAL.fullmatch(text):
-        raise InputError(
-            f"{excerpt(text)} holds several labels; multi-label data is not supported, "
-            "so give one class per row"
-        )
-    return class_name(text)
+def _name(cell: bytes, decimal_comma: bool) -> str | None:
+    try:
+        text = cell.decode().strip()
+    except UnicodeDecodeError:
+        raise InputError("a value is not UTF-8; save the file as UTF-8") from None
+    is_fraction = decimal_comma and COMMA_NUMBER.fullmatch(text)
+    return class_name(text.replace(",", ".") if is_fraction else text)
 
 
 def numbers(column: Array, decimal_comma: bool = False) -> Floats:
@@ -124,7 +94,7 @@ def numbers(column: Array, decimal_comma: bool = False) -> Floats:
     except ValueError:
         plain = matching(text, _PLAIN_NUMBER)
         values = cast_numbers(text, plain).copy()
-        values[filled & ~plain] = each_distinct(text, filled & ~plain, number)
+        values[filled & ~plain] = each_distinct(text, filled & ~plain, parse_number)
         return values
 
 
@@ -141,26 +111,3 @@ def each_distinct(text: Array, rows: Mask, convert: Callable[[str], float]) -> F
     codes, values = arrays.distinct(text.filter(arrays.from_numpy(rows)))
     converted = [convert(value.decode(errors="replace").strip()) for value in values.to_pylist()]
     return np.array(converted, np.float64).take(codes)
-
-
-def number(text: str) -> float:
-    """
-    >>> number("0,25"), number("25 %"), number("[0.25]"), number("1,250")
-    (0.25, 0.25, 0.25, nan)
-    """
-    text = unicodedata.normalize("NFKC", text).replace("−", "-")
-    text = _SPACED_THOUSANDS.sub("", text).removeprefix("[").removesuffix("]").strip('"')
-    scale = 100 if text.endswith("%") else 1
-    text = text.removesuffix("%").strip()
-    if _THOUSANDS.fullmatch(text):
-        # 1,250 could be either of two numbers; 1,250.5 could not.
-        text = "" if _COMMA_NUMBER.fullmatch(text) else text.replace(",", "")
-    try:
-        return float(text.replace(",", ".")) / scale
-    except ValueError:
-        return math.nan
-
-
-def is_number(value: object) -> bool:
-    """Whether a value in a table's example is a number."""
-    return isinstance(value, str | int | float) and not math.isnan(number(str(value)))

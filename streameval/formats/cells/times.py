@@ -1,44 +1,32 @@
-"""Times as people log them, to epoch seconds. What could be read two ways is not read at all."""
+"""A column of times. Arrow reads the common forms in bulk, and `text_time` the rest."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.batch import Floats, Mask
-from streameval.columns.times import LATEST_SECONDS, epoch_seconds, from_local
+from streameval.columns.times import from_local, number_times
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
-from streameval.formats.table import excerpt
 from streameval.formats.usual_names import plain
 from streameval.settings.schema import Settings
+from streameval.values.numbers import is_number
+from streameval.values.times import LATEST_SECONDS, text_time
 
 _DATE = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
 _LOCAL = rf"^{_DATE}({_CLOCK})?$"
 _EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
-# As an epoch time, 20250304 or 20250304101506 would be decades or centuries away.
-_COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _SPREADSHEET_DAY = re.compile(r"4\d{4}[.,]\d{4,}|4[4-7]\d{3}")
 _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
-_DAY_FIRST = rf"(?P<day>\d\d?)[ /-]{_MONTH}[ /-](?P<year>\d{{4}})"
-_DAY_SECOND = rf"{_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})"
-_DATES = [
-    re.compile(rf"(?:[a-z]{{3,9}},? )??{date}", re.I | re.A)
-    for date in (r"(?P<year>\d{4})[/.](?P<month>\d\d?)[/.](?P<day>\d\d?)", _DAY_FIRST, _DAY_SECOND)
-]
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEAR_1973 = 1e8
 
@@ -61,7 +49,7 @@ class TimeParser:
             column = column.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(column.type):
             return self._from_timestamps(column)
-        in_bulk = self.layout is None and not _COMPACT.fullmatch(_first(column))
+        in_bulk = self.layout is None
         if in_bulk and str(column.type).startswith(("int", "uint", "double")):
             return self._from_numbers(convert.numbers(column))
         text = convert.as_text(column)
@@ -99,55 +87,29 @@ class TimeParser:
         return from_local(seconds, self.zone) if column.type.tz is None else seconds
 
     def _from_numbers(self, values: Floats) -> Floats:
-        times = epoch_seconds(values)
-        earliest = 0 if self.small_numbers else _YEAR_1973
-        return np.where((times >= earliest) & (times < LATEST_SECONDS), times, np.nan)
+        times = number_times(values, self.zone)
+        return times if self.small_numbers else np.where(times >= _YEAR_1973, times, np.nan)
 
     def _read_one(self, text: str) -> float:
-        if self.layout is not None and (time := self._with_layout(text, self.layout)) is not None:
-            return time
-        if compact := _COMPACT.fullmatch(text):
-            text = f"{compact[1]}T{compact[2] or '00'}"
-        with suppress(ValueError):
-            return float(self._from_numbers(np.array([float(text.replace(",", "."))]))[0])
-        text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
-        if date := next(filter(None, (pattern.match(text) for pattern in _DATES)), None):
-            month = date["month"].lower()
-            month = str(_MONTHS.index(month) + 1) if month in _MONTHS else month
-            text = f"{date['year']}-{month:0>2}-{date['day']:0>2}{text[date.end() :]}"
-        try:
-            return self._seconds(datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", text)))
-        except (ValueError, OverflowError):
-            return math.nan
-
-    def _with_layout(self, text: str, layout: str) -> float | None:
-        try:
-            return self._seconds(datetime.strptime(text, layout))
-        except (ValueError, OverflowError, re.error):
-            return None
-
-    def _seconds(self, moment: datetime) -> float:
-        zone = moment.tzinfo or ZoneInfo(self.zone)
-        return moment.replace(tzinfo=zone).astimezone(UTC).timestamp()
+        time = text_time(text, self.zone, self.layout)
+        return time if self.small_numbers or time >= _YEAR_1973 or not is_number(text) else np.nan
 
     def complaint(self, cell: bytes) -> str:
         """Why a cell is not a time, and what to do."""
         if self.layout is not None:
-            return f"{excerpt(cell)} does not fit --time-format {self.layout}"
+            return f"a time does not fit --time-format {self.layout}"
         text = cell.decode(errors="replace").strip()
         if _SPREADSHEET_DAY.fullmatch(text):
             return (
-                f"{text} looks like a spreadsheet's count of days; save it as ISO 8601 text, "
+                "a time looks like a spreadsheet's count of days; save it as ISO 8601 text, "
                 "or give --time-field if it is in seconds"
             )
         if _YEAR_LAST.match(text):
             return (
-                f"{excerpt(cell)} could have its day or its month first; "
+                "a time could have its day or its month first; "
                 "give --time-format, such as '%d/%m/%Y %H:%M'"
             )
-        return (
-            f"{excerpt(cell)} is not an ISO 8601 or epoch time; give --time-format or --time-field"
-        )
+        return "a value is not an ISO 8601 or epoch time; give --time-format or --time-field"
 
 
 def _first(column: Array) -> str:

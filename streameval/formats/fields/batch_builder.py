@@ -1,33 +1,35 @@
-"""A table and its chosen fields to a batch. Each row ends up in the batch or in the tally."""
+"""A table and its chosen fields to a batch. Each row is kept or counted as rejected."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask, Names
-from streameval.columns.classes import range_names
+from streameval.columns.classes import class_kinds, range_names, without_null_words
 from streameval.errors import InputError
 from streameval.formats.cells import arrays
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.cells.ids import ids
 from streameval.formats.cells.times import TimeParser
 from streameval.formats.fields import class_scores
-from streameval.formats.fields.chooser import FieldChooser, Fields, listing
+from streameval.formats.fields.chooser import FieldChooser, Fields, abridged, listing
 from streameval.formats.fields.view import FieldView
-from streameval.formats.table import RecordError, RejectionCounts, excerpt
+from streameval.formats.table import RecordError, RejectionCounts
 from streameval.limits import MAX_WEIGHT
-from streameval.values.classes import is_binary_pair, match_classes
+from streameval.values.classes import ClassKinds, is_binary_pair, match_classes
 
-_NOT_AVAILABLE = {"NA", "N/A", "n/a", "None"}
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
-Detail = str | Callable[[int], str]  # given the first faulty row
 
 
 class BatchBuilder:
     def __init__(
-        self, view: FieldView, fields: Fields, chooser: FieldChooser, rejected: RejectionCounts
+        self,
+        view: FieldView,
+        fields: Fields,
+        chooser: FieldChooser,
+        rejected: RejectionCounts,
+        kinds: ClassKinds,
     ) -> None:
         self._view = view
         self._fields = fields
@@ -36,7 +38,9 @@ class BatchBuilder:
         self._settings = chooser.settings
         self._rejected = rejected
         self._kept = np.ones(len(view.table), bool)
-        self._ignored: list[tuple[str, Mask, Detail]] = []
+        self._ignored: list[tuple[str, Mask, str]] = []
+        paths = map(self._paths.get, ("label", "prediction"))
+        self.kinds = kinds.merged(class_kinds(*(view.names(p)[0] if p else None for p in paths)))
 
     def batch(self, ignored: RejectionCounts) -> Batch:
         """The usable rows. Raises RecordError if there can be none."""
@@ -98,7 +102,7 @@ class BatchBuilder:
         if long or (labels and is_binary_pair(labels)):
             raise RecordError(
                 "not_a_class",
-                f"{path} holds numbers such as {fractions[0][0]}, which are not classes; if they "
+                f"{path} holds fractions, which are not classes; if they "
                 f"are scores, give --score-field {path}. Regression is not supported",
             )
 
@@ -109,16 +113,11 @@ class BatchBuilder:
         if faults and role == "prediction":
             faults = BadCells(faults.rows, f"{faults.detail} (for scores, give --score-field)")
         self._reject_faults(f"bad_{role}", self._paths[role], faults)
-        if role == "model" or _NOT_AVAILABLE.isdisjoint(names.values):
-            return names
-        paths = (self._paths[each] for each in ("label", "prediction") if each in self._paths)
-        others = {name for path in paths for name in self._view.names(path)[0].values}
-        others -= _NOT_AVAILABLE
-        # Among numbers, or beside yes and no, NA is how R and others write "no value".
-        if others and (is_binary_pair(others) or all(name.isdecimal() for name in others)):
-            known = [None if name in _NOT_AVAILABLE else name for name in names.values]
-            return Names.folded(names.codes, known)
-        return names
+        return (
+            names
+            if role == "model"
+            else without_null_words(names, self.kinds, self._settings.classes)
+        )
 
     def _optional_names(self, path: str | None) -> Names | None:
         if path is None:
@@ -141,10 +140,10 @@ class BatchBuilder:
     def _scores(self, label: Names | None, prediction: Names | None) -> dict[str, Any]:
         if per_class := self._fields.class_scores:
             matrix = np.array([self._view.numbers(path) for path in per_class.values()]).T
-            return self._score_table(matrix, tuple(per_class), listing(per_class.values(), 3))
+            return self._score_table(matrix, tuple(per_class), abridged(per_class.values(), 3))
         if (path := self._fields.score_path) is None:
             if columns := class_scores.unmatched_family(self._view):
-                self._unnamed_scores(listing(columns, 3))
+                self._unnamed_scores(abridged(columns, 3))
             return {}
         try:
             vectors = class_scores.vectors(self._view, path, self._settings.classes)
@@ -186,7 +185,7 @@ class BatchBuilder:
         if not (bad := ~np.isfinite(values)).any():
             return values
         filled = self._view.filled(path)
-        self._ignored.append(("bad_score", bad & filled, self._value_is(path, "a finite number")))
+        self._ignored.append(("bad_score", bad & filled, f"{path} is not a finite number"))
         self._ignored.append(("missing_score", ~filled, f"{path} is empty"))
         return np.where(bad, np.nan, values)
 
@@ -196,7 +195,7 @@ class BatchBuilder:
         weights = self._view.numbers(path)
         if not (bad := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
             return weights
-        wanted = self._value_is(path, f"a number from 0 to {MAX_WEIGHT:g}")
+        wanted = f"{path} is not a number from 0 to {MAX_WEIGHT:g}"
         self._reject("bad_weight", bad & self._view.filled(path), wanted)
         return np.where(bad, 1.0, weights)
 
@@ -204,33 +203,25 @@ class BatchBuilder:
         if (path := self._paths.get("time")) is None:
             return None
         column = self._view.column(path)
-        clock = TimeParser.of(self._settings, path, column, "time" in self._chooser.given)
-        times = clock.read(column)
-        if (unread := np.isnan(times)).any():
-
-            def detail(row: int) -> str:
-                return f"{path}: {clock.complaint(self._view.cell(path, row))}"
-
-            self._ignored.append(("bad_time", unread & self._view.filled(path), detail))
+        parser = TimeParser.of(self._settings, path, column, "time" in self._chooser.given)
+        times = parser.read(column)
+        if (unread := np.isnan(times)).any() and (unread := unread & self._view.filled(path)).any():
+            cell = self._view.cell(path, int((unread & self._kept).argmax()))
+            self._ignored.append(("bad_time", unread, f"{path}: {parser.complaint(cell)}"))
         return times
-
-    def _value_is(self, path: str, wanted: str) -> Detail:
-        return lambda row: f"{path} is {excerpt(self._view.cell(path, row))}, not {wanted}"
 
     def _reject_faults(self, reason: str, path: str, faults: BadCells | None) -> None:
         if faults:
             self._reject(reason, faults.rows, f"{path}: {faults.detail}")
 
-    def _reject(self, reason: str, rows: Mask, detail: Detail) -> None:
+    def _reject(self, reason: str, rows: Mask, detail: str) -> None:
         self._count(self._rejected, reason, rows, detail)
         self._kept &= ~rows
 
-    def _count(self, tally: RejectionCounts, reason: str, rows: Mask, detail: Detail) -> None:
+    def _count(self, counts: RejectionCounts, reason: str, rows: Mask, detail: str) -> None:
         rows = rows & self._kept
         if count := int(np.count_nonzero(rows)):
-            row = int(rows.argmax())
-            text = detail if isinstance(detail, str) else detail(row)
-            tally.add(reason, self._view.table.lines[row], text, count)
+            counts.add(reason, self._view.table.lines[rows.argmax()], detail, count)
 
 
 def _positions(width: int, *named: Names | None) -> tuple[str, ...]:

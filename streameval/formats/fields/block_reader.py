@@ -17,6 +17,7 @@ from streameval.formats.table import RecordError, RecordTable, RejectionCounts
 from streameval.limits import MAX_MODELS
 from streameval.values.classes import class_name
 
+_UNSUPPORTED = RecordError("unsupported_type", "a column has a type that cannot play its part")
 _SEVERAL_MODELS = range(2, MAX_MODELS + 1)
 
 
@@ -54,17 +55,18 @@ class BlockReader:
                 for part in parts:
                     self.add(part, fields)
                 return
-            rows = BatchBuilder(view, fields, self.chooser, rejected)
+            rows = BatchBuilder(view, fields, self.chooser, rejected, self.usage.kinds)
             batch = rows.batch(ignored)
         except (RecordError, pa.ArrowException) as error:
-            reason = error.reason if isinstance(error, RecordError) else "unsupported_type"
-            self.rejected.add(reason, view.table.lines[0], str(error), len(view.table))
+            # Arrow's own messages quote cells.
+            known = error if isinstance(error, RecordError) else _UNSUPPORTED
+            self.rejected.add(known.reason, view.table.lines[0], str(known), len(view.table))
             return
         self.rejected.extend(rejected.by_reason.values())
         self.ignored.extend(ignored.by_reason.values())
         if batch.size:
             used = fields.by_role | {f"by {name}": path for name, path in fields.slices.items()}
-            self._learn(FieldUsage(_uses(used, batch.size), fields.class_scores))
+            self._learn(FieldUsage(_uses(used, batch.size), fields.class_scores, rows.kinds))
             self._parts.append((batch, rows.lines))
 
     def _learn(self, usage: FieldUsage) -> None:

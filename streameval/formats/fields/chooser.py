@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from streameval.formats.fields.view import EXTRAS, FieldView, dotted
 from streameval.formats.table import RecordError
 from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, plain
 from streameval.settings.schema import Role, Settings
+from streameval.values.classes import ClassKinds
 
 # Rows that a field must have served to be preferred to a rival that appears later.
 _ESTABLISHED_ROWS = 10
@@ -22,9 +23,10 @@ _INPUTS = re.compile(
     r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
 )
 _OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
+_FIELD_NAME = re.compile(r"(?!.*\d{4})[@.]?[^\W\d][\w .:/()%\[\]-]{0,59}")
 _NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
 PREDICTING = ("prediction", "score", "scores")
-Outline = tuple[dict[tuple[str, str], bool], dict[str, str]]
+Outline = tuple[dict[tuple[str, str], bool], dict[str, str], ClassKinds]
 
 
 @dataclass(frozen=True)
@@ -45,18 +47,20 @@ class FieldUsage:
 
     rows: Counter[tuple[str, str]] = field(default_factory=Counter)  # by role and field
     class_scores: dict[str, str] = field(default_factory=dict)
+    kinds: ClassKinds = field(default_factory=ClassKinds)
 
     def learn(self, other: FieldUsage) -> None:
         self.rows.update(other.rows)
         self.class_scores = other.class_scores or self.class_scores
+        self.kinds = self.kinds.merged(other.kinds)
 
     def copy(self) -> FieldUsage:
-        return FieldUsage(self.rows.copy(), self.class_scores)
+        return FieldUsage(self.rows.copy(), self.class_scores, self.kinds)
 
     def outline(self) -> Outline:
         """All that a choice of fields can depend on."""
         uses = {use: rows >= _ESTABLISHED_ROWS for use, rows in self.rows.items()}
-        return uses, self.class_scores
+        return uses, self.class_scores, self.kinds
 
     def favourites(self) -> dict[str, str]:
         """The most used field of each role."""
@@ -68,9 +72,27 @@ def option(role: str) -> str:
 
 
 def listing(names: Iterable[str], limit: int = 30) -> str:
-    shown = [name[:60] for name in names]
-    rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
-    return ", ".join(shown[:limit]) + rest if shown else "no fields"
+    """Field names for a message, without any that may be a record's values.
+
+    A CSV file that lacks a header has its first row for names, and JSON may be keyed by id.
+
+    >>> listing(["label", "Full name", "ann@example.com"]), listing(["Ann Lee", "cat"])
+    ('label, Full name and 1 more', '2 fields (streameval inspect shows them)')
+    """
+    names = list(names)
+    if not any(plain(name) in ROLES for name in names) and not all(map(_is_identifier, names)):
+        return f"{len(names)} field{'s' * (len(names) > 1)} (streameval inspect shows them)"
+    return abridged(names, limit, _FIELD_NAME.fullmatch) if names else "no fields"
+
+
+def abridged(names: Collection[str], limit: int, show: Callable[[str], object] = bool) -> str:
+    shown = [name[:60] for name in names if show(name)][:limit]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def _is_identifier(name: str) -> bool:
+    return bool(_FIELD_NAME.fullmatch(name)) and (" " not in name or name.startswith("Unnamed: "))
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from streameval.formats.usual_names import ROLES, plain
 from streameval.limits import MAX_CLASSES
 from streameval.settings.schema import Settings
 from streameval.values.classes import class_name, match_classes, natural_order
+from streameval.values.numbers import is_number, parse_number
 
 _WORDS = "probabilities|probability|probas|proba|probs|prob|scores|score|logit|confidence|conf|pred"
 _FAMILIES = [
@@ -117,7 +118,7 @@ def _names_most(columns: Mapping[str, str], counts: Mapping[str, int]) -> bool:
 
 
 def _all_numbers(view: FieldView, columns: Mapping[str, str]) -> bool:
-    return sum(convert.is_number(view.table.example.get(key)) for key in columns.values()) > 1
+    return sum(is_number(view.table.example.get(key)) for key in columns.values()) > 1
 
 
 def _sum_to_one(view: FieldView, keys: Sequence[str]) -> bool:
@@ -129,9 +130,7 @@ def _named_after_classes(
     view: FieldView, spare: list[str], counts: Mapping[str, int]
 ) -> dict[str, str]:
     spellings = {plain(name): name for name in counts}
-    numeric = [
-        key for key in spare if key.strip() and convert.is_number(view.table.example.get(key))
-    ]
+    numeric = [key for key in spare if key.strip() and is_number(view.table.example.get(key))]
     columns = {spellings[plain(key)]: key for key in numeric if plain(key) in spellings}
     if counts and not (columns and _names_most(columns, counts)):
         return {}
@@ -247,7 +246,7 @@ def _score_object(text: bytes) -> Mapping[str, Any]:
     try:
         # pandas writes a dict into CSV with single quotes, and its number keys with none.
         quoted = re.sub(rb"([{,]\s*)(-?\d+)\s*:", rb'\1"\2":', text.replace(b"'", b'"'))
-        return {key: convert.number(str(value)) for key, value in json_values.parse(quoted).items()}
+        return {key: parse_number(str(value)) for key, value in json_values.parse(quoted).items()}
     except (*json_values.JSON_ERRORS, AttributeError):
         return {}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from streameval.batch import Reading
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, listing, option
-from streameval.formats.table import RejectionCounts
+from streameval.formats.table import NOT_TEXT, RejectionCounts
 from streameval.status import Rejection
 
 # In a join, the other side may be the one that has these.
@@ -94,11 +94,8 @@ class Diagnosis:
         worst = max(rejections, key=lambda each: (each.count, each.reason != "malformed"))
         named = self._file in self.source or self.source == "-"
         place = f"line {worst.line}" + ("" if named else f" of {self._file}")
-        if "\\x00" in worst.detail or "\0" in worst.detail:
-            return (
-                f"{place} is not UTF-8 text; save the file as UTF-8 CSV or JSON Lines or, "
-                "if it is compressed or Parquet, give it its usual ending"
-            )
+        if worst.detail == NOT_TEXT:
+            return f"{place} is {NOT_TEXT}"
         if worst.reason == "malformed":
             flag = "--format" if self.chooser.role == "predictions" else "--label-format"
             return f"{place}: {worst.detail}; it was read as {format}, and {flag} names another"

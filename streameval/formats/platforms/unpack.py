@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Ints, Mask
-from streameval.columns import id_text
 from streameval.formats.cells import convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.platforms import bulk
@@ -41,6 +40,7 @@ from streameval.formats.platforms.unwrapped import Refusal, Unwrapped
 from streameval.limits import MAX_NAME_LENGTH
 from streameval.settings.schema import Role, Settings
 from streameval.values.classes import class_name
+from streameval.values.ids import id_text
 
 _CONTAINERS = (list, dict)
 

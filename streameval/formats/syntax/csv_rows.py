@@ -13,7 +13,7 @@ from streameval.formats.cells import arrays
 from streameval.formats.cells.arrays import Array
 from streameval.formats.syntax.csv_header import Header, split
 from streameval.formats.syntax.csv_total_rows import margin_rows
-from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, excerpt
+from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, malformed
 from streameval.limits import MAX_RECORD_BYTES
 
 
@@ -110,7 +110,7 @@ class Delimited:
         if cells is not None and len(cells) >= width and not "".join(cells[width:]).strip():
             return cells
         fault = f"{len(cells)} cells, not the header's {width}" if cells else "an unpaired quote"
-        self.rejected.add("malformed", number, f"{fault}: {excerpt(line)}")
+        self.rejected.add("malformed", number, malformed(line, fault))
         return None
 
     def _by_line(self, data: bytes, lines: Floats) -> tuple[list[Array], Floats]:

@@ -13,6 +13,7 @@ from streameval.batch import Floats, Ints
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.syntax.csv_header import MAX_TITLE_LINES
+from streameval.values.numbers import is_number, parse_number
 
 _SUMMARY = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|(average|avg|mean))\b[^\d]{0,20}", re.I)
 _UNIT = re.compile(r"""-+|%|[(\[][^'"]*[a-z%][^'"]*[)\]]""", re.I)
@@ -43,12 +44,12 @@ def _text(column: Array, row: int) -> str:
 def _holds_units(columns: list[Array], row: int, below: Ints) -> bool:
     """It has no number, and no value that a record has, but text where records have numbers."""
     filled = [(column, text) for column in columns if (text := _text(column, row))]
-    if any(convert.is_number(text) for _, text in filled):
+    if any(is_number(text) for _, text in filled):
         return False
     if any(arrays.equal(column, column[row].as_py())[below].any() for column, _ in filled):
         return False
     above_numbers = sum(
-        not _NO_VALUE.fullmatch(text) and convert.is_number(_text(column, below[0]))
+        not _NO_VALUE.fullmatch(text) and is_number(_text(column, below[0]))
         for column, text in filled
     )
     return above_numbers > 1 or all(_UNIT.fullmatch(text) for _, text in filled)
@@ -56,7 +57,7 @@ def _holds_units(columns: list[Array], row: int, below: Ints) -> bool:
 
 def _names_a_summary(columns: list[Array], row: int) -> bool:
     texts = filter(None, (_text(column, row) for column in columns))
-    return bool(_SUMMARY.fullmatch(next(texts, ""))) and all(map(convert.is_number, texts))
+    return bool(_SUMMARY.fullmatch(next(texts, ""))) and all(map(is_number, texts))
 
 
 def _sums_up(columns: list[Array], row: int, above: Ints) -> bool:
@@ -66,8 +67,8 @@ def _sums_up(columns: list[Array], row: int, above: Ints) -> bool:
     is_mean = _SUMMARY.sub(r"\1", _text(named, row))
     least, bears_out = (_LEAST_AVERAGED, _is_mean) if is_mean else (_LEAST_RECORDS, _is_sum)
     for column in columns:
-        if convert.is_number(text := _text(column, row)):
-            value, numbers = convert.number(text), convert.numbers(column)[above]
+        if is_number(text := _text(column, row)):
+            value, numbers = parse_number(text), convert.numbers(column)[above]
             numbers = numbers[np.isfinite(numbers)]
             if len(numbers) >= least and bears_out(value, numbers):
                 return True

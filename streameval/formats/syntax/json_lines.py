@@ -20,7 +20,7 @@ from streameval.batch import Floats, Ints
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.syntax import json_split
-from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, excerpt
+from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, malformed
 from streameval.formats.template import parser as template
 from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
 
@@ -111,7 +111,7 @@ class JsonLines:
         groups: dict[frozenset[str], dict[int, dict[str, Any]]] = {}
         inner: list[bytes] = []
         inner_lines: list[Floats] = []
-        malformed, shape_of = [], lru_cache(self._shape)
+        bad, shape_of = [], lru_cache(self._shape)
         for row, text in enumerate(texts):
             if not text or text.isspace():
                 continue
@@ -121,10 +121,10 @@ class JsonLines:
                 inner += parts
                 inner_lines.append(lines[row] + np.arange(len(parts)) / (len(parts) + 1))
             else:
-                malformed.append(row)
-        if malformed:
-            detail = f"not a JSON object: {excerpt(texts[malformed[0]])}"
-            self.rejected.add("malformed", lines[malformed[0]], detail, len(malformed))
+                bad.append(row)
+        if bad:
+            detail = malformed(texts[bad[0]], "not a JSON object")
+            self.rejected.add("malformed", lines[bad[0]], detail, len(bad))
         for group in groups.values():
             yield _table(list(group.values()), texts, np.array(list(group)), lines)
         if inner:

@@ -90,5 +90,5 @@ def parquet_tables(
             for batch in file.iter_batches(size, columns=names):
                 yield partial(table_of, batch, line)
                 line += batch.num_rows
-    except (pa.ArrowException, OSError) as error:
-        rejected.add("malformed", line, f"not a whole Parquet file: {str(error)[:200]}")
+    except (pa.ArrowException, OSError):
+        rejected.add("malformed", line, "not a whole Parquet file")
