@@ -62,6 +62,8 @@ def _source(source: Findings) -> Iterator[str]:
         for each in source[key]:
             place = each["file"] + (f":{each['line']}" if each["line"] else "")
             yield f"  {title}: {each['count']:,} {each['reason']} ({place}: {each['detail']})"
+            if each["text"]:
+                yield f"    {each['text']}"
     if source["rows"]:
         yield ""
         yield from _table(source["rows"])

@@ -7,8 +7,8 @@ They go through the same sources, formats and monitor as a report's, so what is 
 import math
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -16,13 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Names, Reading
+from streameval.batch import Batch, Chunk, Names, Reading
+from streameval.cli.inspect_excerpts import excerpt
 from streameval.monitor import Monitor
 from streameval.pipeline.inlets import feeds_of, in_other_role, is_joining, open_source
 from streameval.pipeline.lane import Lane
 from streameval.settings import Feed, Settings
 from streameval.snapshot import SCHEMA_VERSION, Snapshot, plain
 from streameval.sources.base import Source
+from streameval.status import Rejection
 from streameval.values.classes import natural_order
 
 SAMPLE_RECORDS = 250_000
@@ -48,8 +50,20 @@ class _Sample:
     predictions: Counter[str] = field(default_factory=Counter)
     ids: set[str] = field(default_factory=set)
     problem: str | None = None
+    # A record may start in the chunk before the one that completes it.
+    chunks: deque[Chunk] = field(default_factory=lambda: deque(maxlen=2))
+    excerpts: dict[tuple[str, int | None], str | None] = field(default_factory=dict)
 
-    def add(self, batch: Batch) -> None:
+    def quote(self, rejections: Iterable[Rejection]) -> list[dict[str, Any]]:
+        """This source's rejections, each with the text of its first record."""
+        own = [each for each in rejections if each.source in ("", self.lane.name)]
+        for place in {(each.file, each.line) for each in own} - self.excerpts.keys():
+            self.excerpts[place] = excerpt(self.chunks, *place)
+        return [plain(each) | {"text": self.excerpts[each.file, each.line]} for each in own]
+
+    def add(self, reading: Reading) -> None:
+        batch = reading.batch
+        self.quote([*reading.rejections, *reading.ignored_values])
         self.rows += _rows(batch[: SHOWN_ROWS - len(self.rows)])
         self.labels.update(_counts(batch.label))
         self.predictions.update(_counts(batch.prediction))
@@ -93,15 +107,16 @@ def examine(settings: Settings) -> dict[str, Any]:
 def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _Sample:
     with closing(open_source(feed, in_other_role(feed, feeds))) as source:
         sample = _Sample(Lane(feed, source.name, is_joining(feeds)))
-        for reading in _first_readings(source, sample.lane):
-            sample.add(reading.batch)
+        for reading in _first_readings(source, sample):
+            sample.add(reading)
             monitor.add(reading, source.name, feed.role)
         sample.complete = source.finished
         sample.problem = sample.lane.status(source.status()).problem
     return sample
 
 
-def _first_readings(source: Source, lane: Lane) -> Iterator[Reading]:
+def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
+    lane = sample.lane
     deadline = quiet_at = time.monotonic() + SAMPLE_SECONDS
     while not source.finished:
         now = time.monotonic()
@@ -109,6 +124,8 @@ def _first_readings(source: Source, lane: Lane) -> Iterator[Reading]:
             return
         for piece in source.read():
             quiet_at = now + QUIET_SECONDS
+            if isinstance(piece, Chunk) and (piece.data or piece.path):
+                sample.chunks.append(piece)
             for reading in lane.read([piece]):
                 yield reading
                 if lane.records >= SAMPLE_RECORDS:
@@ -165,8 +182,8 @@ def _describe(sample: _Sample, snapshot: Snapshot) -> dict[str, Any]:
         "rows": sample.rows,
         "labels": _commonest_first(sample.labels),
         "predictions": _commonest_first(sample.predictions),
-        "rejections": plain([each for each in snapshot.rejections if each.source == lane.name]),
-        "ignored_values": plain([e for e in snapshot.ignored_values if e.source == lane.name]),
+        "rejections": sample.quote(snapshot.rejections),
+        "ignored_values": sample.quote(snapshot.ignored_values),
         "problem": sample.problem,
     }
 

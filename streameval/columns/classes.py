@@ -122,7 +122,9 @@ def without_null_words(column: Names, kinds: ClassKinds, declared: Iterable[str]
 def drop_null_words(batch: Batch, kinds: ClassKinds, declared: Iterable[str]) -> Batch:
     """`without_null_words`, for a batch's labels and predictions."""
     for role in ("label", "prediction"):
-        if (column := batch.get(role)) is not None and not NULL_WORDS.isdisjoint(column.values):
+        if (column := getattr(batch, role)) is not None and not NULL_WORDS.isdisjoint(
+            column.values
+        ):
             batch = batch.replace(**{role: without_null_words(column, kinds, declared)})
     return batch
 

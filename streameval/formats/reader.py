@@ -11,7 +11,7 @@ from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
-from streameval.formats.fields.chooser import FieldChooser, FieldUsage, abridged
+from streameval.formats.fields.chooser import FieldChooser, FieldUsage
 from streameval.formats.fields.diagnosis import Diagnosis
 from streameval.formats.fields.view import FieldView
 from streameval.formats.parallel import Parse, groups, interpret
@@ -22,6 +22,7 @@ from streameval.formats.syntax.csv_header import Header
 from streameval.formats.syntax.csv_rows import Delimited
 from streameval.formats.syntax.json_lines import JsonLines
 from streameval.formats.table import RecordError, RecordTable, RejectionCounts
+from streameval.formats.usual_names import abridged
 from streameval.settings.schema import Feed
 from streameval.values.classes import ClassKinds
 

@@ -202,6 +202,8 @@ class Stream:
     def save(self) -> dict[str, Any]:
         envelope = self.envelope and (self.envelope.name, self.envelope.save())
         saved = vars(self) | {"envelope": envelope}
+        if self.header and not any(map(self.chooser.matters, self.header.names)):
+            saved["header"] = self.header.without_values()
         return {name: value for name, value in saved.items() if name != "chooser"}
 
     @classmethod

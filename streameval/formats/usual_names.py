@@ -4,7 +4,11 @@ Each role has tiers. A name in an earlier tier wins; two in one tier are ambiguo
 """
 
 import re
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
+
+# Text that does not match, such as a number or an address, is likelier a value than a name.
+FIELD_NAME = re.compile(r"(?!.*\d{4})[@.]?[^\W\d][\w .:/()%\[\]-]{0,59}")
 
 
 def _tiers(*tiers: str) -> tuple[tuple[str, ...], ...]:
@@ -70,3 +74,27 @@ ROLES = {
     for rank, tier in enumerate(tiers)
     for name in tier
 }
+
+
+def listing(names: Iterable[str], limit: int = 30) -> str:
+    """Field names for a message, without any that may be a record's values.
+
+    A CSV file that lacks a header has its first row for names, and JSON may be keyed by id.
+
+    >>> listing(["label", "Full name", "ann@example.com"]), listing(["Ann Lee", "cat"])
+    ('label, Full name and 1 more', '2 fields (streameval inspect shows them)')
+    """
+    names = list(names)
+    if not any(plain(name) in ROLES for name in names) and not all(map(_is_identifier, names)):
+        return f"{len(names)} field{'s' * (len(names) > 1)} (streameval inspect shows them)"
+    return abridged(names, limit, FIELD_NAME.fullmatch) if names else "no fields"
+
+
+def abridged(names: Collection[str], limit: int, show: Callable[[str], object] = bool) -> str:
+    shown = [name[:60] for name in names if show(name)][:limit]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def _is_identifier(name: str) -> bool:
+    return bool(FIELD_NAME.fullmatch(name)) and (" " not in name or name.startswith("Unnamed: "))

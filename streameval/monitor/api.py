@@ -20,6 +20,7 @@ from streameval.result import Result
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
+from streameval.values.ids import id_text
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric
@@ -136,7 +137,7 @@ class Monitor:
         ``details`` are any of ``confidence``, ``model``, ``version``, ``timestamp`` and ``weight``,
         and a value for each ``by`` field.
         """
-        key = _required_id(id)
+        key = _required_id(id) if label is None else id_text(id)
         with self._lock:
             self._open_calls().prediction(key, label, prediction, score, self._clock(), **details)
 
@@ -278,7 +279,7 @@ class Monitor:
 
 
 def _required_id(id: object) -> str:
-    text = columns.id_text(id)
+    text = id_text(id)
     if text is None:
         raise InputError(f"an id is needed to join a prediction with its label, not {id!r}")
     return text

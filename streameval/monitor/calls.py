@@ -16,7 +16,7 @@ from streameval.monitor.core import Core
 from streameval.settings import Role, Settings, load_settings
 from streameval.settings.schema import OPTIONS
 from streameval.status import Rejection
-from streameval.values.classes import class_name
+from streameval.values.classes import ClassKinds, class_name
 
 SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "labels"}
 
@@ -41,6 +41,7 @@ class Calls:
         self._fields = core.settings.slice_fields()
         self._buffers = {source: RowBuffer(core.settings.classes) for source in SOURCES}
         self._labelled_ids: set[str] = set()
+        self._kinds = ClassKinds()
 
     def prediction(
         self,
@@ -136,10 +137,12 @@ class Calls:
                 self._core.advance(now, ())
 
     def _add(self, batch: Batch, source: str, now: float) -> None:
+        self._kinds = self._kinds.merged(columns.class_kinds(batch.label, batch.prediction))
+        batch = columns.drop_null_words(batch, self._kinds, self._core.settings.classes)
         if batch.id is not None and self._core.join is None:
             self._core.start_join(None, SOURCES)
         if SOURCES[source] == "labels":
-            self._core.add(Reading(batch, source), source, "labels", now)
+            self._core.add(Reading(batch.keep(batch.has("label")), source), source, "labels", now)
             return
         usable = batch.has("prediction") | batch.has("score") | batch.has("scores")
         missing = Rejection("missing_prediction", int((~usable).sum()), "no prediction or score")

@@ -25,6 +25,7 @@ class Ledger(msgspec.Struct):
     ignored: Reasons = {}
     limits_hit: dict[str, int] = {}
     lost: Reasons = {}
+    quotes_no_records: bool = True  # format 1 lacks this, and its details quoted lines and cells
 
     def count_read(self, source: str, records: int) -> None:
         self.read[source] = self.read.get(source, 0) + records
@@ -73,7 +74,12 @@ class Ledger(msgspec.Struct):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Ledger":
-        return msgspec.msgpack.decode(data, type=cls)
+        stored = msgspec.msgpack.decode(data)
+        if not stored.get("quotes_no_records"):
+            for reasons in (*stored["rejected"].values(), *stored["ignored"].values()):
+                for entry in reasons.values():
+                    entry["detail"] = "streameval inspect shows the cause"
+        return msgspec.convert(stored, cls)
 
 
 def _enter(book: Reasons, entries: Iterable[Rejection], source: str, event: str | None) -> None:

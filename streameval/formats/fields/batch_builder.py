@@ -13,9 +13,10 @@ from streameval.formats.cells.convert import BadCells
 from streameval.formats.cells.ids import ids
 from streameval.formats.cells.times import TimeParser
 from streameval.formats.fields import class_scores
-from streameval.formats.fields.chooser import FieldChooser, Fields, abridged, listing
+from streameval.formats.fields.chooser import FieldChooser, Fields
 from streameval.formats.fields.view import FieldView
 from streameval.formats.table import RecordError, RejectionCounts
+from streameval.formats.usual_names import abridged, listing
 from streameval.limits import MAX_WEIGHT
 from streameval.values.classes import ClassKinds, is_binary_pair, match_classes
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from streameval.formats.fields import class_scores
 from streameval.formats.fields.view import EXTRAS, FieldView, dotted
 from streameval.formats.table import RecordError
-from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, plain
+from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, plain
 from streameval.settings.schema import Role, Settings
 from streameval.values.classes import ClassKinds
 
@@ -23,7 +22,6 @@ _INPUTS = re.compile(
     r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
 )
 _OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
-_FIELD_NAME = re.compile(r"(?!.*\d{4})[@.]?[^\W\d][\w .:/()%\[\]-]{0,59}")
 _NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
 PREDICTING = ("prediction", "score", "scores")
 Outline = tuple[dict[tuple[str, str], bool], dict[str, str], ClassKinds]
@@ -69,30 +67,6 @@ class FieldUsage:
 
 def option(role: str) -> str:
     return "--score-field" if role == "scores" else f"--{role}-field"
-
-
-def listing(names: Iterable[str], limit: int = 30) -> str:
-    """Field names for a message, without any that may be a record's values.
-
-    A CSV file that lacks a header has its first row for names, and JSON may be keyed by id.
-
-    >>> listing(["label", "Full name", "ann@example.com"]), listing(["Ann Lee", "cat"])
-    ('label, Full name and 1 more', '2 fields (streameval inspect shows them)')
-    """
-    names = list(names)
-    if not any(plain(name) in ROLES for name in names) and not all(map(_is_identifier, names)):
-        return f"{len(names)} field{'s' * (len(names) > 1)} (streameval inspect shows them)"
-    return abridged(names, limit, _FIELD_NAME.fullmatch) if names else "no fields"
-
-
-def abridged(names: Collection[str], limit: int, show: Callable[[str], object] = bool) -> str:
-    shown = [name[:60] for name in names if show(name)][:limit]
-    rest = len(names) - len(shown)
-    return ", ".join(shown) + (f" and {rest} more" if rest else "")
-
-
-def _is_identifier(name: str) -> bool:
-    return bool(_FIELD_NAME.fullmatch(name)) and (" " not in name or name.startswith("Unnamed: "))
 
 
 @dataclass(frozen=True)

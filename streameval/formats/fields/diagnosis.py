@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streameval.batch import Reading
-from streameval.formats.fields.chooser import FieldChooser, FieldUsage, listing, option
+from streameval.formats.fields.chooser import FieldChooser, FieldUsage, option
 from streameval.formats.table import NOT_TEXT, RejectionCounts
+from streameval.formats.usual_names import listing
 from streameval.status import Rejection
 
 # In a join, the other side may be the one that has these.
@@ -94,7 +95,7 @@ class Diagnosis:
         worst = max(rejections, key=lambda each: (each.count, each.reason != "malformed"))
         named = self._file in self.source or self.source == "-"
         place = f"line {worst.line}" + ("" if named else f" of {self._file}")
-        if worst.detail == NOT_TEXT:
+        if worst.detail == NOT_TEXT or "\0" in "".join(self.found[1]):
             return f"{place} is {NOT_TEXT}"
         if worst.reason == "malformed":
             flag = "--format" if self.chooser.role == "predictions" else "--label-format"

@@ -195,7 +195,7 @@ def _response(body: bytes | msgspec.Raw) -> _Response:
 
 def _items(tensor: _Tensor) -> list[Any]:
     if tensor.data is None:
-        raise Refusal("malformed", f"tensor {tensor.name!r} has no data")
+        raise Refusal("malformed", "a tensor has no data")
     return tensor_rows(tensor.shape, tensor.data)
 
 

@@ -26,7 +26,7 @@ def tensor_rows(shape: list[int], values: list[Any]) -> list[Any]:
     for length in shape:
         size = min(size * max(length, 0), len(values) + 1)
     if size != len(values):
-        raise Refusal("malformed", f"a tensor of shape {shape[:8]} has {len(values)} values")
+        raise Refusal("malformed", f"a tensor has {len(values)} values, unlike its shape")
     rows = shape[0] if shape and size else size
     check_batch(rows)
     if rows == size:

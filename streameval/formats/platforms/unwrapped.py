@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 
 from streameval.batch import Ints
@@ -75,4 +76,6 @@ def _explain(error: Exception) -> tuple[str, str]:
         return error.reason, error.detail
     if isinstance(error, RecursionError):
         return "too_deep", "a record is nested too deeply"
-    return "malformed", str(error)
+    return "malformed", str(error) if isinstance(
+        error, msgspec.DecodeError
+    ) else "a body cannot be read"

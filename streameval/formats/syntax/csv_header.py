@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streameval.formats.fields.chooser import FieldChooser
 from streameval.formats.syntax.json_split import BOM
-from streameval.formats.usual_names import ROLES, plain
+from streameval.formats.usual_names import FIELD_NAME, ROLES, plain
 
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 30_000
@@ -19,6 +19,13 @@ class Header(NamedTuple):
     names: list[str]
     delimiter: str
     line: bytes  # as written, so that a repeat of it can be passed over
+
+    def without_values(self) -> "Header":
+        """For storing a line that may be the first record of a file with no header."""
+        if all(map(FIELD_NAME.fullmatch, self.names)):
+            return self
+        names = _unique([name if FIELD_NAME.fullmatch(name) else "" for name in self.names])
+        return Header(names, self.delimiter, b"\n")
 
 
 def split(line: str, delimiter: str) -> list[str] | None:

@@ -109,8 +109,10 @@ def test_json_in_a_cell_can_be_unpacked():
 
 
 @pytest.mark.parametrize("lines", [None, 1])
-@pytest.mark.parametrize(("line", "found"), [("1,0,0.93", "1, 0, 0.93"), ("oops", "oops")])
-def test_a_lone_line_that_is_no_header_is_quoted(line, found, lines):
+@pytest.mark.parametrize(
+    ("line", "found"), [("1,0,0.93", "3 fields (streameval inspect shows them)"), ("oops", "oops")]
+)
+def test_a_lone_line_that_is_no_header_is_described(line, found, lines):
     assert f"among {found}; give" in read(line + "\n", "a.csv", lines=lines).problem
 
 
