@@ -6,6 +6,7 @@ that small classes give them. AUC gets DeLong's interval, widened where too few 
 wrongly for its normal approximation to hold.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ def _proportion(
     return _Proportion(share, size, divide(miss - hit, total, 0))
 
 
+@lru_cache(maxsize=3)  # A result asks for each ratio several times.
 def _class_proportions(ratio: Ratio, counts: Counts) -> _Proportion:
     """Each class's precision, recall or, for F1, Jaccard index."""
     right, row, column = counts.by_class(counts.squares)
