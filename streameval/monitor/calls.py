@@ -1,6 +1,7 @@
 """Turn an application's calls into readings, so that they take the same path as a log."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from difflib import get_close_matches
 from functools import lru_cache
 from math import isnan
@@ -122,6 +123,7 @@ class Calls:
             slices={name: column(fields.get(name), name) for name in self._fields},
         )
         self.drain(now)
+        self._core.flush(now)  # Earlier labels may still be buffered in the join.
         self._add(batch, "log_prediction", now)
 
     def _drain_if_full(self, rows: RowBuffer, now: float) -> None:
@@ -130,10 +132,14 @@ class Calls:
 
     def drain(self, now: float) -> None:
         self._labelled_ids.clear()
-        for source, rows in self._buffers.items():
-            if rows:
-                self._buffers[source] = rows.successor()
-                self._add(rows.batch(), source, now)
+        batches = {source: rows.batch() for source, rows in self._buffers.items() if rows}
+        self._buffers |= {source: self._buffers[source].successor() for source in batches}
+        predictions = batches.get("log_prediction", Batch(0))
+        # Outcomes from `update` and from `log_label` are buffered apart, but share count windows.
+        mixed = (self._core.join or "log_label" in batches) and predictions.has("label").any()
+        with self._core.sorting_outcomes(now) if mixed else nullcontext():
+            for source, batch in batches.items():
+                self._add(batch, source, now)
                 self._core.advance(now, ())
 
     def _add(self, batch: Batch, source: str, now: float) -> None:

@@ -4,6 +4,7 @@ Nothing here is thread-safe; `Monitor` holds the lock.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,7 @@ class Core:
         self._admission = Admission()
         self._baselines: dict[str, Batch] = {}
         self._serial = 0
+        self._unsorted: dict[ModelTracker, list[Batch]] | None = None
 
     def start_join(self, directory: Path | None, sources: Mapping[str, Role]) -> None:
         from streameval.join import Join  # A report without labels need not load it.
@@ -101,7 +103,7 @@ class Core:
             outcomes = rows.keep(rows.has("label"))
             model.counters.unlabelled += rows.size - outcomes.size
             model.note_coverage(None)
-            model.add_outcomes(outcomes, now)
+            self._add_outcomes(model, outcomes, now)
 
     def _replace_unjoined(self, earlier: Batch, edits: Batch, now: float) -> Batch:
         """An edit that leaves the label alone stays in the windows that its row was in."""
@@ -129,11 +131,35 @@ class Core:
             if step.outcomes.size:
                 self.join_status()
             for model, rows in self._by_model(step.outcomes, first_sight=False):
-                model.add_outcomes(rows, now)
+                self._add_outcomes(model, rows, now)
             retracted = dict(self._by_model(step.retracted, first_sight=False))
             corrected = dict(self._by_model(step.corrected, first_sight=False))
             for model in {**retracted, **corrected}:
+                self._add_sorted(model, now)
                 model.correct(retracted.get(model, Batch(0)), corrected.get(model, Batch(0)), now)
+
+    @contextmanager
+    def sorting_outcomes(self, now: float) -> Iterator[None]:
+        """Outcomes of the readings added inside count in the order in which they became known."""
+        self.flush(now)
+        self._unsorted = {}
+        try:
+            yield
+            self.flush(now)
+        finally:
+            for model in list(self._unsorted):
+                self._add_sorted(model, now)
+            self._unsorted = None
+
+    def _add_outcomes(self, model: ModelTracker, outcomes: Batch, now: float) -> None:
+        if self._unsorted is None:
+            model.add_outcomes(outcomes, now)
+        else:
+            self._unsorted.setdefault(model, []).append(outcomes)
+
+    def _add_sorted(self, model: ModelTracker, now: float) -> None:
+        if self._unsorted and (rows := Batch.concat(self._unsorted.pop(model, []))).size:
+            model.add_outcomes(rows[np.argsort(rows["known_at"], stable=True)], now)
 
     def _by_model(
         self, batch: Batch, first_sight: bool = True

@@ -236,3 +236,22 @@ def test_a_closed_monitor_can_be_read_but_counts_nothing():
 def test_a_misspelt_keyword_is_refused(keyword):
     with pytest.raises(InputError, match="did you mean weight"):
         Monitor().update(1, 0, region="eu", **{keyword: 3})
+
+
+@pytest.mark.parametrize("rows", [300, 20_000])
+def test_a_count_window_keeps_the_order_of_updates_and_labels(rows):
+    clock, random = Clock(), np.random.default_rng(0)
+    labels = [f"class {row % 997}" for row in range(rows)]
+    with Monitor(window=50, clock=clock, drift_detector="none") as monitor:
+        for row, label in enumerate(labels):
+            clock.now += 0.001
+            if random.random() < 0.5:
+                monitor.update(label, label)
+            else:
+                monitor.log_prediction(row, label)
+                monitor.log_label(row, label)
+        assert monitor.result(window=50).classes.keys() == set(labels[-50:])
+        monitor.log_prediction("last", "x")
+        monitor.log_label("last", "x")
+        monitor.update_many(labels[:50], labels[:50])
+        assert monitor.result(window=50).classes.keys() == set(labels[:50])
