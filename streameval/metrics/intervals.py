@@ -123,7 +123,7 @@ def _average(
     values = divide(*ratio(counts), 0)
     share, size, bias = _class_proportions(ratio, counts)
     # A class of a few rows often shows 0 or 1, which understates its variance.
-    pooled = share.sum() / np.count_nonzero(size)
+    pooled = share[size > 0].sum() / max(np.count_nonzero(size), 1)
     likely = (share * size + _PRIOR_ROWS * pooled) / (size + _PRIOR_ROWS)
     share_variance = divide(likely * (1 - likely), size, 0)
     errors, inflation = np.sqrt(share_variance), 1.0
