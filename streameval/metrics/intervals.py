@@ -147,7 +147,8 @@ def _average(
 
 def _f1_inflation(counts: Counts, values: Floats, shares: Floats) -> float:
     """A mistake lowers the F1 of two classes at once, so their errors do not simply add."""
-    scale = divide(shares, counts.support + counts.predicted, 0)
+    # The floor keeps the squares below finite.
+    scale = shares / (counts.support + counts.predicted).clip(min=1e-150)
     right = counts.label == counts.prediction
     by_label = (scale * values)[counts.label] * ~right
     by_prediction = (scale * values)[counts.prediction] * ~right

@@ -79,3 +79,10 @@ def test_scaling_every_weight_leaves_the_intervals_alone():
     columns = draw(np.random.default_rng(0), 300, [0.5, 0.5], 1.3)[:3]
     plain, scaled = (evaluate(*columns, weight).confidence_intervals for weight in (None, 1000))
     assert np.array(list(scaled.values())) == pytest.approx(np.array(list(plain.values())))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("weights", [[1e-200] * 4, [1e100, 1e-200, 1, 0], [0, 0, 0, 1]])
+def test_extreme_weights_give_intervals(weights):
+    bounds = evaluate([0, 1, 1, 0], [0, 1, 0, 0], weight=weights).confidence_intervals
+    assert all(0 <= low <= high <= 1 for low, high in bounds.values())
