@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from river import metrics, utils
 
-from streameval.units import parse_seconds
+from streameval.utils.units import parse_seconds
 
 
 class RiverPeer:

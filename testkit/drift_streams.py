@@ -60,8 +60,8 @@ def monitor(*batches, live=True, **options):
 
 def feed(drift, *batches, now=0.0):
     for batch in batches:
-        drift.observe_predictions(batch, now)
-        drift.observe_outcomes(batch, now)
+        drift.add_predictions(batch, now)
+        drift.add_outcomes(batch, now)
     return drift
 
 
@@ -113,7 +113,7 @@ def estimate_errors(census, chunk=5_000):
     misses = {metric: [] for metric in ("accuracy", "f1_binary", "roc_auc")}
     for start in range(0, rest.size - chunk + 1, chunk):
         part = rest[start : start + chunk]
-        drift.observe_predictions(part.replace(label=None), 0)
+        drift.add_predictions(part.replace(label=None), 0)
         [outlook] = drift.status(0, False).outlooks.values()
         realised = Result(Summary.of(part, Scoring()), Scoring())
         for metric, found in misses.items():

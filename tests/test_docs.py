@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from streameval import limits
 from streameval.metrics import CATALOGUE
 from streameval.settings import flag, load_settings
 from streameval.settings.schema import OPTIONS
+from streameval.utils import limits
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.batch import Floats
 from streameval.errors import InputError
-from streameval.limits import MAX_WEIGHT
+from streameval.utils.limits import MAX_WEIGHT
 from streameval.values.classes import is_missing, means_no_value
 from streameval.values.numbers import parse_number
 

@@ -14,7 +14,7 @@ from streameval.batch import Floats, group_rows
 from streameval.columns.classes import range_names
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
-from streameval.limits import MAX_CLASSES
+from streameval.utils.limits import MAX_CLASSES
 from streameval.values.classes import class_name, dimensions
 
 # One row's per-class scores, with the classes they are for.

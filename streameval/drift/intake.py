@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Array, Batch, BatchBuffer
 from streameval.drift.detection.detector import Detector
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.sorting.external_sort import ExternalSort
 from streameval.drift.sorting.spill_file import SpillFile
+from streameval.utils import codec
 
 _QUEUED_CELLS, _QUEUED_SECONDS = 2**14, 1.0
 _MOST_ROWS = 2**18

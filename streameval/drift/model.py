@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from streameval import codec
 from streameval.batch import Array, Batch
 from streameval.drift import status
 from streameval.drift.detection.detector import Detector
@@ -27,6 +26,7 @@ from streameval.errors import InputError
 from streameval.settings.schema import Settings
 from streameval.status import Alert, DriftStatus, Outlook, Slice
 from streameval.summary import Scoring, Summary, decide
+from streameval.utils import codec
 
 MIN_GIVEN_ROWS = 50
 MAX_GIVEN_ROWS = 150_000
@@ -60,7 +60,7 @@ class Drift:
         self._revision = 0
         self._saved: set[str] = set()
 
-    def observe_outcomes(self, batch: Batch, now: float) -> None:
+    def add_outcomes(self, batch: Batch, now: float) -> None:
         self._now = now
         if not self.withheld:
             self._outcome_queue.add(batch, now)
@@ -71,20 +71,23 @@ class Drift:
             self._quality.start_over()
             self._revision += 1
 
-    def observe_predictions(self, batch: Batch, now: float) -> None:
+    def add_predictions(self, batch: Batch, now: float) -> None:
         self._now = now
         self._prediction_queue.add(batch.keep(batch.has("prediction")), now)
 
-    def observe_summaries(
-        self, parts: Mapping[Slice | None, Summary], time: float, now: float
+    def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
+        """A corrected label does not change a verdict."""
+
+    def add_summaries(
+        self, parts: Mapping[Slice | None, Summary], time: float, now: float, _: object = None
     ) -> None:
         """Judge outcomes of which only the counts are known, as if they came in a random order."""
         self._quality.ranks_slices = False
         for batch in rows_from_summaries(parts, self._encoder.scoring, self._revision):
             times = np.full(batch.size, time)
             batch = batch.replace(time=times, known_at=times)
-            self.observe_predictions(batch, now)
-            self.observe_outcomes(batch, now)
+            self.add_predictions(batch, now)
+            self.add_outcomes(batch, now)
         self._flush()
 
     def _flush(self) -> None:

@@ -20,11 +20,11 @@ from streameval.errors import InputError, SettingsError, StateError
 from streameval.evaluator.incremental_result import IncrementalResults
 from streameval.evaluator.stored import StoredEvaluator
 from streameval.evaluator.window import EvaluatorWindow
-from streameval.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
 from streameval.result import Result
 from streameval.settings import load_settings
 from streameval.summary import ClassMap, Scoring, Summary, decide
-from streameval.units import Span
+from streameval.utils.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
+from streameval.utils.units import Span
 from streameval.values.classes import ClassKinds, class_name
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes

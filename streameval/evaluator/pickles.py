@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import IO, Any
 
-from streameval import codec
 from streameval.evaluator.stored import StoredEvaluator
+from streameval.utils import codec
 
 _EVALUATORS = {"streameval.Evaluator", "streameval.evaluator.evaluator.Evaluator"}
 _ALLOWED = {

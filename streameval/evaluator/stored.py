@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from streameval import codec
 from streameval.errors import StateError
+from streameval.utils import codec
 
 VERSION = 1
 

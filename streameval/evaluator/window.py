@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from streameval.batch import Batch, BatchBuffer
 from streameval.summary import FULL_BINS, Scoring, Summary
-from streameval.units import Span
+from streameval.utils.units import Span
 from streameval.windows import Bucket, CountWindow, TimeWindow, split_by_bucket
 
 _BUFFERED_ROWS = 1 << 15

@@ -8,7 +8,7 @@ import numpy as np
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Alert, Rejection
-from streameval.units import parse_span
+from streameval.utils.units import parse_span
 
 _DAY = 86_400
 _SIGNALS = {"recall": "Recall", "class_rates": "Predicted share", "scores": "Scores"}

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import partial
 
-from streameval.crew import CORES, crew
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, Outline
 from streameval.formats.table import RecordTable, RejectionCounts
+from streameval.utils.thread_pool import CORES, thread_pool
 
 # Parses one block, and adds the records that it cannot to the tally.
 Parse = Callable[[RejectionCounts], Iterable[RecordTable]]
@@ -36,19 +36,19 @@ def interpret(
         while True:
             depth = 2 * CORES if usage.rows else 1
             while len(running) < depth and (parse := next(remaining, None)):
-                work = crew().submit(partial(run, parse, usage.copy()))
+                work = thread_pool().submit(partial(run, parse, usage.copy()))
                 running.append((parse, usage.outline(), work))
             if not running:
                 return
             parse, assumed, work = running.popleft()
-            crew().work_until(work.done)
+            thread_pool().work_until(work.done)
             part = work.result()
             if assumed != usage.outline():
                 part = run(parse, usage.copy())
             usage.learn(part.learnt)
             yield part
     finally:
-        crew().work_until(lambda: all(work.done() for _, _, work in running))
+        thread_pool().work_until(lambda: all(work.done() for _, _, work in running))
 
 
 def groups(parts: Iterable[BlockReader]) -> Iterator[list[BlockReader]]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
 
-from streameval import codec
 from streameval.batch import Batch, Chunk, Reading
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
@@ -24,6 +23,7 @@ from streameval.formats.syntax.json_lines import JsonLines
 from streameval.formats.table import RecordError, RecordTable, RejectionCounts
 from streameval.formats.usual_names import abridged
 from streameval.settings.schema import Feed
+from streameval.utils import codec
 from streameval.values.classes import ClassKinds
 
 _REMEMBERED_HEADERS = 256

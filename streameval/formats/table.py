@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from streameval.batch import Floats
 from streameval.formats.cells.arrays import Array
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.status import Rejection
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 TOO_LARGE = f"a record is over {MAX_RECORD_BYTES >> 20} MiB; records must be one to a line"
 NOT_TEXT = (

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from streameval import codec
 from streameval.batch import NAME_COLUMNS, Array, Batch, Floats, NameDictionary, Names
 from streameval.join.arrays import code_counts
 from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
+from streameval.utils import codec
 
 MAX_NAMES = 32_000  # in one field
 _PAGE = 128  # names in one state entry, so that a new name rewrites few others

@@ -17,7 +17,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Ints
 from streameval.errors import StateError
 from streameval.join.batch_join import BatchJoin
@@ -35,6 +34,7 @@ from streameval.join.validation import Validator
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
 from streameval.status import JoinStatus
+from streameval.utils import codec
 
 FORMAT = 2
 _STATE = "state"

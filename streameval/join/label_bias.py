@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
-from streameval.units import format_seconds
+from streameval.utils.units import format_seconds
 
 # Figures are withheld when the newest assumed labels would miss more than this share of real ones.
 _MAX_LATE_SHARE = 0.05

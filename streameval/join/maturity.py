@@ -20,7 +20,7 @@ from streameval.join.label_journal import LabelJournal
 from streameval.join.rows import TIMED, JoinRows
 from streameval.join.store import Store
 from streameval.join.watermarks import Watermarks
-from streameval.units import format_seconds
+from streameval.utils.units import format_seconds
 
 # A log whose labels are complete is expected to lack about one, by this estimate.
 _MIN_MISSING_LABELS = 10

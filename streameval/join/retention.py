@@ -18,7 +18,7 @@ from streameval.join.rows import JoinRows, is_record
 from streameval.join.store import REPLACED, Store
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
-from streameval.units import format_seconds
+from streameval.utils.units import format_seconds
 
 MAX_BUDGET_BYTES = 400 * 10**9
 # Times in no order make a sweep read every row. It then pauses, to stay near 2% of a core.

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Ints
 from streameval.join.rows import JoinRows
 from streameval.join.segment import SUFFIXES, Segment, SegmentInfo
 from streameval.join.segment_log import SegmentLog
+from streameval.utils import codec
 
 # The kinds of journal entry.
 COUNTED = 0  # a prediction's label, handed on as an outcome; a label of -1 withdraws the last

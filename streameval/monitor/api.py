@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from streameval import columns
 from streameval.batch import Batch, Reading
-from streameval.codec import Changes
 from streameval.errors import InputError, StateError
 from streameval.monitor import forking
 from streameval.monitor.calls import Calls, library_settings
@@ -20,6 +19,7 @@ from streameval.result import Result
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
+from streameval.utils.codec import Changes
 from streameval.values.ids import id_text
 
 if TYPE_CHECKING:

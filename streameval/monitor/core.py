@@ -10,32 +10,33 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Names, Reading
-from streameval.codec import Changes
 from streameval.errors import InputError
+from streameval.monitor.cardinality_limits import VERSION, CardinalityLimits
+from streameval.monitor.model import ModelTracker
+from streameval.monitor.record_counts import RecordCounts
 from streameval.settings import Role, Settings
 from streameval.status import JoinStatus
-from streameval.tracking import Admission, Ledger, ModelTracker
-from streameval.tracking.admission import VERSION
-from streameval.tracking.tracks import MOST_WAITING_ROWS
+from streameval.utils import codec
+from streameval.utils.codec import Changes
+from streameval.windows.consumer import MOST_BUFFERED_ROWS
 
 if TYPE_CHECKING:
     from streameval.join import Join, Joined
 
 EVERY_MODEL = "*"
-_WAITING_ROWS = 4 * MOST_WAITING_ROWS  # for the slices of all models together
+_BUFFERED_ROWS = 4 * MOST_BUFFERED_ROWS  # for the slices of all models together
 
 
 class Core:
     def __init__(self, settings: Settings, live: bool) -> None:
         self.settings, self.live = settings, live
-        self.ledger = Ledger()
+        self.record_counts = RecordCounts()
         self.models: dict[str, ModelTracker] = {}
         self.join: Join | None = None
         # Rises with every change, so a reader can tell whether its snapshot still holds.
         self.revision = 0
-        self._admission = Admission()
+        self._limits = CardinalityLimits()
         self._baselines: dict[str, Batch] = {}
         self._serial = 0
         self._unsorted: dict[ModelTracker, list[Batch]] | None = None
@@ -48,17 +49,17 @@ class Core:
     def add(self, reading: Reading, source: str, role: Role, now: float) -> Batch:
         """Returns the rows that were admitted, with all that it takes to retract them."""
         self.revision += 1
-        batch, ledger = reading.batch, self.ledger
-        ledger.count_read(source, reading.records)
-        ledger.filtered += reading.filtered
-        ledger.duplicates += reading.duplicates
-        ledger.reject(reading.rejections, source, self.live)
-        ledger.ignore(reading.ignored_values, source, self.live)
-        ledger.lose(reading.losses, source)
+        batch, record_counts = reading.batch, self.record_counts
+        record_counts.count_read(source, reading.records)
+        record_counts.filtered += reading.filtered
+        record_counts.duplicates += reading.duplicates
+        record_counts.reject(reading.rejections, source, self.live)
+        record_counts.ignore(reading.ignored_values, source, self.live)
+        record_counts.lose(reading.losses, source)
         if role == "predictions":
             batch = batch.replace(model=Names.filled(batch.model, self.settings.model, batch.size))
-        batch, refused = self._admission.admit(batch, reading.file, now if self.live else None)
-        ledger.reject(refused, source, self.live)
+        batch, refused = self._limits.admit(batch, reading.file, now if self.live else None)
+        record_counts.reject(refused, source, self.live)
         if not batch.size:
             return batch
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
@@ -74,16 +75,16 @@ class Core:
         else:
             self._add_unjoined(batch, now)
         if self.live and role == "predictions" and not reading.backlog:
-            self._note_lateness(batch, now)
+            self._note_stale_timestamps(batch, now)
         return batch
 
-    def _note_lateness(self, batch: Batch, now: float) -> None:
+    def _note_stale_timestamps(self, batch: Batch, now: float) -> None:
         if batch.time is None or batch.label is None or batch.model is None:
             return
         labelled = batch.has("label")
         for name, rows in batch.model.groups():
-            if (model := self.models.get(name or self.settings.model)) and model.lateness:
-                model.lateness.observe(batch.time[rows][labelled[rows]], now)
+            if (model := self.models.get(name or self.settings.model)) and model.stale_timestamps:
+                model.stale_timestamps.observe(batch.time[rows][labelled[rows]], now)
 
     def _known_at(self, batch: Batch, backlog: bool, now: float) -> np.ndarray:
         if batch.time is not None and not self.live:
@@ -111,7 +112,7 @@ class Core:
         labels = Names.concat([Names.filled(b.label, "", b.size) for b in (earlier, edits)]).codes
         same = labels[: edits.size] == labels[edits.size :]
         edits = edits.replace(known_at=np.where(same, earlier["known_at"], edits["known_at"]))
-        self.ledger.duplicates += edits.size
+        self.record_counts.duplicates += edits.size
         before = dict(self._by_model(earlier.replace(address=None), first_sight=False))
         for model, new in self._by_model(edits.replace(replaces=None), first_sight=False):
             old, new = (_with_assumed_labels(b, model.settings) for b in (before[model], new))
@@ -125,7 +126,7 @@ class Core:
     def _apply(self, steps: Iterable["Joined"], now: float, source: str = "") -> None:
         for step in steps:
             self.revision += 1
-            self.ledger.reject(step.rejections, source, self.live)
+            self.record_counts.reject(step.rejections, source, self.live)
             for model, rows in self._by_model(step.predictions):
                 model.add_predictions(rows, now)
             if step.outcomes.size:
@@ -166,11 +167,11 @@ class Core:
     ) -> Iterator[tuple[ModelTracker, Batch]]:
         if not batch.size or batch.model is None:
             return
-        bare = batch.replace(id=None, line=None, model=None)
+        bare = batch.replace(model=None)
         for name, rows in batch.model.groups():
             model, part = self.model(name or self.settings.model), bare[rows]
-            ledger = self.ledger if first_sight else None
-            slices = self._admission.slices(model.name, part, model.settings.by, ledger)
+            record_counts = self.record_counts if first_sight else None
+            slices = self._limits.slices(model.name, part, model.settings.by, record_counts)
             yield model, part.replace(slices=slices)
 
     def model(self, name: str) -> ModelTracker:
@@ -179,10 +180,12 @@ class Core:
         return self.models[name]
 
     def _new_model(self, name: str) -> ModelTracker:
-        model = ModelTracker(name, self.settings.for_model(name), self.live, self.ledger)
+        model = ModelTracker(name, self.settings.for_model(name), self.live, self.record_counts)
         self.models[name] = model
         for each in self.models.values():
-            each.slices.room = min(MOST_WAITING_ROWS, _WAITING_ROWS // len(self.models))
+            each.slices.buffer.capacity = min(
+                MOST_BUFFERED_ROWS, _BUFFERED_ROWS // len(self.models)
+            )
         return model
 
     def join_status(self) -> JoinStatus | None:
@@ -243,26 +246,29 @@ class Core:
 
     def changes(self, now: float) -> Changes:
         self.flush(now)
-        changes = codec.nest("admitted", self._admission.changes())
+        changes = codec.nest("admitted", self._limits.changes())
         if self.join:
             changes |= codec.nest("join", self.join.changes())
         for name, model in self.models.items():
             changes |= codec.nest("models", codec.nest(name, model.changes()))
-        return changes | {"ledger": self.ledger.to_bytes(), "serial": codec.encode(self._serial)}
+        return changes | {
+            "ledger": self.record_counts.to_bytes(),
+            "serial": codec.encode(self._serial),
+        }
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self.revision += 1
         parts = codec.unnest(entries)
         if "ledger" in entries:
-            self.ledger = Ledger.from_bytes(entries["ledger"])
+            self.record_counts = RecordCounts.from_bytes(entries["ledger"])
             self._serial = codec.decode(entries["serial"])
-        self._admission.restore(parts.get("admitted", {}))
+        self._limits.restore(parts.get("admitted", {}))
         if self.join:
             self.join.restore(parts.get("join", {}))
         for name, stored in codec.unnest(parts.get("models", {})).items():
             model = self._new_model(name)
             model.restore(stored, self._serial)
-            self._admission.keep_slices(name, (*model.settings.by, VERSION))
+            self._limits.keep_slices(name, (*model.settings.by, VERSION))
             self._give_baseline(model)
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from streameval import codec
-from streameval.codec import Changes
 from streameval.errors import StateError
 from streameval.monitor.calls import SOURCES
 from streameval.monitor.core import Core
 from streameval.state import LIBRARY, conflict, meaning_of, open_state
+from streameval.utils import codec
+from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
 

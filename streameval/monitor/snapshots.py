@@ -9,11 +9,11 @@ from dataclasses import replace
 from math import inf
 from time import monotonic, thread_time
 
+from streameval.monitor.cardinality_limits import MISSING
 from streameval.monitor.core import Core
+from streameval.monitor.model import ModelTracker
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
-from streameval.tracking import ModelTracker
-from streameval.tracking.admission import MISSING
 
 _REST_PER_SECOND_WORKED = 10
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
@@ -96,7 +96,7 @@ class Snapshots:
         self._slices_lag = self._paced and thread_time() - began > _SLICE_SECONDS
 
     def _build(self, now: float) -> Snapshot:
-        core, ledger = self._core, self._core.ledger
+        core, record_counts = self._core, self._core.record_counts
         join = core.join_status()
         self._refresh(now)
         trackers = dict(sorted(core.models.items()))
@@ -109,22 +109,22 @@ class Snapshots:
             now,
             [result for model in trackers.values() for result in model.results],
             models,
-            ledger.records(evaluated, sum(model.pending for model in models.values()), join),
-            ledger.rejections(),
-            ledger.ignored_values(),
+            record_counts.records(evaluated, sum(model.pending for model in models.values()), join),
+            record_counts.rejections(),
+            record_counts.ignored_values(),
             [
-                replace(each, records=each.records or ledger.read.get(each.name, 0))
+                replace(each, records=each.records or record_counts.read.get(each.name, 0))
                 for each in self.sources
             ],
             join,
-            dict(ledger.limits_hit),
+            dict(record_counts.limits_hit),
             [*(join.notes if join else ()), *self._absent_fields()],
-            ledger.losses(),
+            record_counts.losses(),
         )
 
     def _absent_fields(self) -> list[str]:
         found: dict[str, bool] = {}
         for model in self._core.models.values():
-            for key in filter(None, model.slices.tracks):
+            for key in filter(None, model.slices.sets):
                 found[key.field] = found.get(key.field, False) or key.value != MISSING
         return [f"No record has a value for --by {name}." for name in found if not found[name]]

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
-from streameval.crew import crew
+from streameval.utils.thread_pool import thread_pool
 
 Item = TypeVar("Item")
 
@@ -18,7 +18,7 @@ _END = object()
 def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
     """The same items, or the same error. The thread has ended when the block has.
 
-    While the caller waits for an item, it does the crew's jobs.
+    While the caller waits for an item, it does the thread_pool's jobs.
 
     >>> with ahead(number * 2 for number in range(4)) as doubled:
     ...     list(doubled)
@@ -29,10 +29,10 @@ def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
 
     def put(item: object) -> None:
         queue.put(item)
-        crew().notify()
+        thread_pool().notify()
 
     def take() -> Any:
-        crew().work_until(lambda: not queue.empty())
+        thread_pool().work_until(lambda: not queue.empty())
         return queue.get()
 
     def produce() -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
-from streameval.codec import Changes, nest
 from streameval.errors import SettingsError
 from streameval.pipeline.lane import Lane, lane_key
 from streameval.settings import Feed, Role, Settings
@@ -16,6 +15,7 @@ from streameval.sources.pipe import PipeSource
 from streameval.sources.push import PushSource
 from streameval.sources.tailer import Tailer
 from streameval.status import SourceStatus
+from streameval.utils.codec import Changes, nest
 
 _POSITION = "position"
 

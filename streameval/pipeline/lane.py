@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Chunk, Names, Origin, Reading
 from streameval.formats import Reader
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
 from streameval.sources.paths import family, source_key
 from streameval.status import Loss, Rejection, SourceStatus
+from streameval.utils import codec
 
 
 def lane_key(feed: Feed) -> str:

@@ -14,7 +14,6 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Self
 
-from streameval import codec
 from streameval.batch import Reading
 from streameval.monitor import Monitor
 from streameval.pipeline.ahead import ahead
@@ -29,6 +28,7 @@ from streameval.sources.base import Piece
 from streameval.sources.push import is_journal_entry
 from streameval.state import WATCH, conflict, meaning_of, open_state, state_folder
 from streameval.status import SourceStatus
+from streameval.utils import codec
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from streameval.batch import Reading
-from streameval.limits import MAX_MODELS, MAX_TIMES_LIMIT_KEPT
 from streameval.pipeline.lane import Lane
+from streameval.utils.limits import MAX_MODELS, MAX_TIMES_LIMIT_KEPT
 
 _MOST_MODELS = MAX_MODELS * MAX_TIMES_LIMIT_KEPT
 

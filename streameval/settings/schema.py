@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from streameval.settings import values
-from streameval.units import Span, parse_bytes, parse_seconds, parse_span
+from streameval.utils.units import Span, parse_bytes, parse_seconds, parse_span
 
 Role = Literal["predictions", "labels"]
 # How far an option reaches, and so whether a [models.NAME] table can set it.

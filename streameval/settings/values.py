@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
-from streameval.limits import MAX_WINDOW_ROWS
-from streameval.units import Span, parse_span
+from streameval.utils.limits import MAX_WINDOW_ROWS
+from streameval.utils.units import Span, parse_span
 from streameval.values.classes import class_name
 
 

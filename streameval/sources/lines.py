@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from streameval.formats.syntax.json_split import count_lines
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.sources.content import Content
 from streameval.status import Rejection
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 
 @dataclass(frozen=True, slots=True)

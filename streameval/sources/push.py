@@ -20,12 +20,12 @@ import msgspec
 import xxhash
 
 from streameval.batch import Chunk
-from streameval.codec import Changes
 from streameval.errors import StateError
 from streameval.formats.syntax.json_split import count_lines
 from streameval.settings import Role
 from streameval.sources.base import READ_BYTES
 from streameval.sources.push_refusals import Refusals
+from streameval.utils.codec import Changes
 
 MAX_QUEUED_BYTES = 32 * 2**20
 MAX_QUEUED_REQUESTS = 10_000

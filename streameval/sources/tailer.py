@@ -14,11 +14,11 @@ from typing import Any
 import msgspec
 
 from streameval.batch import Chunk
-from streameval.codec import Changes
 from streameval.sources.base import READ_BYTES, Piece
 from streameval.sources.log import Log, Moved, Position
 from streameval.sources.paths import Found, Pattern, family, writing_order
 from streameval.sources.roster import Roster
+from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
 

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Floats, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
+from streameval.utils import codec
 from streameval.values.classes import same_class
 
 FULL_BINS = 8192
+SUMMARY_COLUMNS = ("label", "prediction", "score", "confidence", "scores", "cut", "weight")
 
 # Kinds of score. A confidence is also kept as the positive score that it implies for two classes.
 SINGLE, VECTOR, CONFIDENCE, IMPLIED = "single", "vector", "confidence", "implied"

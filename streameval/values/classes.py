@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from streameval.errors import InputError
-from streameval.limits import MAX_NAME_LENGTH
+from streameval.utils.limits import MAX_NAME_LENGTH
 
 BINARY_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
 _POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumerate(pair)}

@@ -4,7 +4,7 @@ import re
 from numbers import Rational, Real
 
 from streameval.errors import InputError
-from streameval.limits import MAX_NAME_LENGTH
+from streameval.utils.limits import MAX_NAME_LENGTH
 from streameval.values.classes import is_missing
 
 _EXACT_FLOATS = 2**53

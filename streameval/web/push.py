@@ -17,10 +17,10 @@ import pyarrow as pa
 from aiohttp import web
 
 from streameval.errors import InputError
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings import Role
 from streameval.sources.messages import as_lines, cloud_event
 from streameval.sources.push import SMALL_BYTES, Delivery, Overloaded, PushSource, Receipt, Stopped
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 MAX_BODY_BYTES = MAX_RECORD_BYTES
 MAX_BODY_RECORDS = 1_000_000

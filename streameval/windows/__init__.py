@@ -1,9 +1,9 @@
 """Windows and periods: summaries of part of a stream."""
 
 from streameval.windows.bucket import Bucket
+from streameval.windows.count import CountWindow
 from streameval.windows.periods import Calendar
-from streameval.windows.rows import CountWindow
 from streameval.windows.time import TimeWindow, split_by_bucket
-from streameval.windows.track import Track
+from streameval.windows.window_set import WindowSet
 
-__all__ = ["Bucket", "Calendar", "CountWindow", "TimeWindow", "Track", "split_by_bucket"]
+__all__ = ["Bucket", "Calendar", "CountWindow", "TimeWindow", "WindowSet", "split_by_bucket"]

@@ -7,10 +7,10 @@ import numpy as np
 from streameval.batch import Floats, Rows, bucket_of, split_buckets
 from streameval.columns.times import from_local, to_local
 from streameval.errors import InputError
-from streameval.limits import MAX_PERIODS
 from streameval.summary import Summary
 from streameval.summary.sums import run_bounds
-from streameval.units import Span
+from streameval.utils.limits import MAX_PERIODS
+from streameval.utils.units import Span
 from streameval.windows.bucket import Bucket
 
 _DAY = 86_400

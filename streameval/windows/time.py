@@ -10,11 +10,11 @@ from operator import iadd
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import WINDOW_BUCKETS, Floats, Rows, bucket_of, split_buckets
-from streameval.codec import Changes
 from streameval.summary import Summary
-from streameval.units import Span
+from streameval.utils import codec
+from streameval.utils.codec import Changes
+from streameval.utils.units import Span
 from streameval.windows.bucket import Bucket
 
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.

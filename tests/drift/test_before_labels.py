@@ -15,7 +15,7 @@ def random():
 
 def predicting(drift, *batches, now=0.0):
     for batch in batches:
-        drift.observe_predictions(batch.replace(label=None), now)
+        drift.add_predictions(batch.replace(label=None), now)
     return drift
 
 

@@ -235,7 +235,7 @@ def test_summaries_alone_find_the_same_incidents(stream):
             Slice("region", value): Summary.of(batch[rows], Scoring())
             for value, rows in batch.slices["region"].groups()
         }
-        drift.observe_summaries({None: Summary.of(batch, Scoring()), **parts}, start, start)
+        drift.add_summaries({None: Summary.of(batch, Scoring()), **parts}, start, start)
     general, regional = alerts(drift)
     assert 12_000 < general.fired_at_outcome < 13_000 < 15_000 < general.resolved_at_outcome
     assert regional.slice == Slice("region", "r3")
@@ -245,7 +245,7 @@ def test_summaries_alone_find_the_same_incidents(stream):
 def summarised(stream, size=1_000):
     drift = monitor()
     for start in range(0, stream.size, size):
-        drift.observe_summaries({None: Summary.of(stream[start : start + size], Scoring())}, 0, 0)
+        drift.add_summaries({None: Summary.of(stream[start : start + size], Scoring())}, 0, 0)
     return drift
 
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.sources import tailer
 from streameval.sources.base import READ_BYTES, Replay
 from streameval.sources.roster import REMEMBER_SECONDS
+from streameval.utils.limits import MAX_RECORD_BYTES
 from tests.following.rig import Rig, append, compress, rotate, rows, text
 
 WAYS = [{"copy": copy, "gzipped": gzipped} for copy in (False, True) for gzipped in (False, True)]

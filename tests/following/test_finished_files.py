@@ -10,12 +10,12 @@ import pytest
 
 from streameval.batch import Chunk
 from streameval.errors import InputError
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.sources import content
 from streameval.sources.files import FileList
 from streameval.sources.paths import Pattern
 from streameval.sources.pipe import PipeSource
 from streameval.status import Rejection
+from streameval.utils.limits import MAX_RECORD_BYTES
 from tests.following.rig import append, rows, text
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
+from streameval.utils.limits import MAX_NESTING, MAX_RECORD_BYTES
 from tests.formats.reading import read
 from tests.support import COMMAND
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from streameval import codec
 from streameval.errors import StateError
+from streameval.utils import codec
 from tests.join.driver import Driver, Label, Prediction
 from tests.support import ROOT
 

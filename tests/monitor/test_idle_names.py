@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streameval import Monitor
-from streameval.tracking import admission
+from streameval.monitor import cardinality_limits as admission
 from tests.running.driving import run_once
 from tests.support import report, write_jsonl
 

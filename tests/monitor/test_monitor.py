@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from streameval import InputError, Monitor, SettingsError, StateError
-from streameval.tracking import admission
+from streameval.monitor import cardinality_limits as admission
 from tests.metrics.reference import evaluate
 from tests.support import report, streameval, write_jsonl
 
@@ -163,7 +163,7 @@ def test_a_correction_takes_nothing_from_a_window_or_slice_added_since(tmp_path)
 
 
 def test_slices_past_the_histogram_limit_lose_only_their_auc(monkeypatch):
-    monkeypatch.setattr("streameval.tracking.selection.MAX_SLICE_HISTOGRAMS", 5)
+    monkeypatch.setattr("streameval.monitor.selection.MAX_SLICE_HISTOGRAMS", 5)
     monitor = Monitor(by="shop")
     for shop in "ab":
         monitor.update_many([0, 1, 2], score=np.eye(3), shop=shop)

@@ -18,7 +18,7 @@ from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.coded_rows import CodedRows, draws
 from streameval.drift.estimation.calibration import score_column
 from streameval.status import Outlook
-from streameval.units import Span
+from streameval.utils.units import Span
 
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
 _WINDOW_SAMPLE, _TOTAL_SAMPLE = 4_096, 32_768

@@ -16,7 +16,7 @@ from streameval.batch import Floats, Mask, Names
 from streameval.errors import InputError
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
-from streameval.limits import MAX_CLASSES
+from streameval.utils.limits import MAX_CLASSES
 from streameval.values.classes import class_name
 from streameval.values.numbers import COMMA_NUMBER, parse_number
 

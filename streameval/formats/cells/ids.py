@@ -8,7 +8,7 @@ from streameval.errors import InputError
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
-from streameval.limits import MAX_NAME_LENGTH
+from streameval.utils.limits import MAX_NAME_LENGTH
 from streameval.values.ids import MAY_CHANGE, SHORT, id_text
 
 

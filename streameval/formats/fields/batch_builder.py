@@ -17,7 +17,7 @@ from streameval.formats.fields.chooser import FieldChooser, Fields
 from streameval.formats.fields.view import FieldView
 from streameval.formats.table import RecordError, RejectionCounts
 from streameval.formats.usual_names import abridged, listing
-from streameval.limits import MAX_WEIGHT
+from streameval.utils.limits import MAX_WEIGHT
 from streameval.values.classes import ClassKinds, is_binary_pair, match_classes
 
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")

@@ -14,7 +14,7 @@ from streameval.formats.fields.batch_builder import BatchBuilder
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.view import FieldView
 from streameval.formats.table import RecordError, RecordTable, RejectionCounts
-from streameval.limits import MAX_MODELS
+from streameval.utils.limits import MAX_MODELS
 from streameval.values.classes import class_name
 
 _UNSUPPORTED = RecordError("unsupported_type", "a column has a type that cannot play its part")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streameval.batch import Names, Reading
-from streameval.limits import MAX_CLASSES, MAX_SLICE_VALUES
 from streameval.status import Rejection
+from streameval.utils.limits import MAX_CLASSES, MAX_SLICE_VALUES
 
 # Even 25,000 equally common classes repeat some 80 times in this many rows.
 MAX_ROWS_WITHOUT_A_REPEAT = 2_000

@@ -18,8 +18,8 @@ from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.fields.view import FieldView
 from streameval.formats.usual_names import ROLES, plain
-from streameval.limits import MAX_CLASSES
 from streameval.settings.schema import Settings
+from streameval.utils.limits import MAX_CLASSES
 from streameval.values.classes import class_name, match_classes, natural_order
 from streameval.values.numbers import is_number, parse_number
 

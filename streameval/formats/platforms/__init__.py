@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from streameval import codec
 from streameval.formats.platforms import shipped
 from streameval.formats.platforms.base import Envelope
 from streameval.formats.platforms.cri import Cri
@@ -17,6 +16,7 @@ from streameval.formats.platforms.seldon import Seldon
 from streameval.formats.platforms.unpack import Unpack
 from streameval.formats.platforms.unwrapped import Unwrapped, combined
 from streameval.settings.schema import Role, Settings
+from streameval.utils import codec
 
 __all__ = ["Envelope", "Unwrapped", "choose"]
 

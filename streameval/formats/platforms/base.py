@@ -22,8 +22,8 @@ from streameval.formats.platforms.bulk import Unusual
 from streameval.formats.platforms.unwrapped import Refusal, Unwrapped, combined
 from streameval.formats.syntax import json_split
 from streameval.formats.usual_names import ROLES, plain
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Role, Settings
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 # Less than this is read more quickly line by line than as columns.
 _LEAST_BULK_BYTES = 64 * 1024

@@ -14,7 +14,7 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.formats.platforms.batches import Row
 from streameval.formats.platforms.bulk import require
-from streameval.limits import MAX_MODELS
+from streameval.utils.limits import MAX_MODELS
 
 BARE: Any = object()  # the key of a number whose meaning is not settled yet
 

@@ -13,15 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval import codec
 from streameval.formats.cells import arrays
 from streameval.formats.cells.arrays import Array
 from streameval.formats.platforms import bulk
 from streameval.formats.platforms.base import Envelope, too_large
 from streameval.formats.platforms.bulk import TEXT, require
 from streameval.formats.platforms.unwrapped import Refusal, Unwrapped
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings.schema import Role, Settings
+from streameval.utils import codec
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 # A brace that opens a key, so that "{main}" in a logger's prefix is passed over.
 _OBJECT_START = re.compile(rb'\{\s*"')

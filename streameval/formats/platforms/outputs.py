@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval import codec
 from streameval.batch import Floats, Ints
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
@@ -24,8 +23,9 @@ from streameval.formats.platforms.batches import Row, batch_items, check_batch
 from streameval.formats.platforms.bulk import Columns, require
 from streameval.formats.platforms.evidence import BARE, Evidence
 from streameval.formats.platforms.unwrapped import Refusal
-from streameval.limits import MAX_CLASSES, MAX_MODELS
 from streameval.settings.schema import Role, Settings
+from streameval.utils import codec
+from streameval.utils.limits import MAX_CLASSES, MAX_MODELS
 
 _ROUNDING = 1e-3
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")

@@ -37,8 +37,8 @@ from streameval.formats.platforms.embedded import (
 )
 from streameval.formats.platforms.outputs import OutputEnvelope
 from streameval.formats.platforms.unwrapped import Refusal, Unwrapped
-from streameval.limits import MAX_NAME_LENGTH
 from streameval.settings.schema import Role, Settings
+from streameval.utils.limits import MAX_NAME_LENGTH
 from streameval.values.classes import class_name
 from streameval.values.ids import id_text
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from streameval.formats.cells import arrays
-from streameval.limits import MAX_RECORD_BYTES
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 MAX_RECORD_LINES = 10_000
 _ROWS_THAT_END_A_QUOTE = 3

@@ -14,7 +14,7 @@ from streameval.formats.cells.arrays import Array
 from streameval.formats.syntax.csv_header import Header, split
 from streameval.formats.syntax.csv_total_rows import margin_rows
 from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, malformed
-from streameval.limits import MAX_RECORD_BYTES
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 
 @dataclass(frozen=True)

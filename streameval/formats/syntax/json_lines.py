@@ -22,7 +22,7 @@ from streameval.formats.cells.arrays import Array
 from streameval.formats.syntax import json_split
 from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, malformed
 from streameval.formats.template import parser as template
-from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
+from streameval.utils.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 _SAMPLE_LINES = 16
 _UNIFORM_LINES, _UNIFORM_BYTES = 500, 2**18  # less does not repay making a template

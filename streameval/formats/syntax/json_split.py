@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.batch import Ints
-from streameval.limits import MAX_NESTING, MAX_RECORD_BYTES
+from streameval.utils.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 BOM = codecs.BOM_UTF8
 # In one piece of text. More than 16 MiB of real records would have.

@@ -17,7 +17,7 @@ from streameval.formats.cells.arrays import Array
 from streameval.formats.table import Members, RecordTable, example_of
 from streameval.formats.template.block import ANY, QUOTE, Block, is_digit, misfits
 from streameval.formats.template.layout import Place, Run, Template, typical
-from streameval.limits import MAX_RECORD_BYTES
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 _LEAST_SHARE = 0.1  # of the lines
 _PROBES = 256

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval import codec
 from streameval.errors import StateError
+from streameval.monitor.record_counts import RecordCounts
 from streameval.status import Slice
 from streameval.summary import Summary
-from streameval.tracking import Ledger
+from streameval.utils import codec
 from streameval.windows import Bucket
 
 FORMAT = 1
@@ -73,7 +73,7 @@ class Part:
 
 @dataclass
 class Aggregate:
-    ledger: Ledger = field(default_factory=Ledger)
+    record_counts: RecordCounts = field(default_factory=RecordCounts)
     parts: defaultdict[PartKey, Part] = field(default_factory=lambda: defaultdict(Part))
     counts: Counter[CountKey] = field(default_factory=Counter)
     latest: dict[CountKey, float] = field(default_factory=dict)
@@ -84,7 +84,7 @@ class Aggregate:
             self.latest[key] = time
 
     def merge(self, other: Aggregate) -> None:
-        add_record_counts(self.ledger, other.ledger, log=False)
+        add_record_counts(self.record_counts, other.record_counts, log=False)
         for key, part in other.parts.items():
             self.parts[key].add(part.summaries(), part.time)
         self.counts.update(other.counts)
@@ -95,7 +95,13 @@ class Aggregate:
     def to_bytes(self, fingerprint: str) -> bytes:
         parts = [(key, part.to_bytes()) for key, part in self.parts.items()]
         counts = [(key, count) for key, count in self.counts.items() if count]
-        body = self.ledger.to_bytes(), parts, counts, list(self.latest.items()), self.sample_ids
+        body = (
+            self.record_counts.to_bytes(),
+            parts,
+            counts,
+            list(self.latest.items()),
+            self.sample_ids,
+        )
         return codec.encode([FORMAT, fingerprint, body])
 
     @classmethod
@@ -107,10 +113,10 @@ class Aggregate:
                 f"settings {fingerprint} were expected; install the same streameval on the driver "
                 "and on every executor"
             )
-        ledger, parts, counts, latest, sample_ids = body
+        record_counts, parts, counts, latest, sample_ids = body
         keyed = {PartKey(k, m, tuple(b)): Part.from_bytes(part) for (k, m, b), part in parts}
         return cls(
-            Ledger.from_bytes(ledger),
+            RecordCounts.from_bytes(record_counts),
             defaultdict(Part, keyed),
             Counter({CountKey(*key): count for key, count in counts}),
             {CountKey(*key): time for key, time in latest},
@@ -118,11 +124,11 @@ class Aggregate:
         )
 
 
-def add_record_counts(ledger: Ledger, other: Ledger, log: bool) -> None:
+def add_record_counts(record_counts: RecordCounts, other: RecordCounts, log: bool) -> None:
     for source, records in other.read.items():
-        ledger.count_read(source, records)
-    ledger.filtered += other.filtered
-    ledger.reject(other.rejections(), "", log)
-    ledger.ignore(other.ignored_values(), "", log)
+        record_counts.count_read(source, records)
+    record_counts.filtered += other.filtered
+    record_counts.reject(other.rejections(), "", log)
+    record_counts.ignore(other.ignored_values(), "", log)
     for limit, rows in other.limits_hit.items():
-        ledger.hit_limit(limit, rows)
+        record_counts.hit_limit(limit, rows)

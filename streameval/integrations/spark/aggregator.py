@@ -6,14 +6,14 @@ from math import floor, isnan
 from streameval.batch import Batch, Names, Rows, group_rows
 from streameval.integrations.spark.aggregate import Aggregate, CountKey, Kind, PartKey, Summaries
 from streameval.integrations.spark.job import Job
-from streameval.limits import MAX_SLICE_HISTOGRAMS
+from streameval.monitor.cardinality_limits import CardinalityLimits
+from streameval.monitor.counters import latest
+from streameval.monitor.model import LIVE_SLICE_BINS, REPORT_SLICE_BINS
+from streameval.monitor.selection import without_ignored
 from streameval.settings import Settings
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary, decide
-from streameval.tracking import Admission
-from streameval.tracking.counters import latest
-from streameval.tracking.model import LIVE_SLICE_BINS, REPORT_SLICE_BINS
-from streameval.tracking.selection import without_ignored
+from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 from streameval.windows import Calendar, TimeWindow, split_by_bucket
 
 
@@ -21,7 +21,7 @@ class Aggregator:
     def __init__(self, job: Job) -> None:
         self.job, self.micro_batch = job, job.micro_batch()
         self.aggregate = Aggregate()
-        self._admission = Admission()
+        self._limits = CardinalityLimits()
 
     def add_unjoined(self, batch: Batch) -> None:
         """Count predictions that bring their own labels, or will never have one."""
@@ -54,10 +54,10 @@ class Aggregator:
                 self.aggregate.parts[key].add(summaries, latest(part.known_at))
 
     def _evaluable(self, model: str, rows: Batch, settings: Settings, sign: int) -> Batch:
-        ledger = self.aggregate.ledger
+        record_counts = self.aggregate.record_counts
         rows, offered = without_ignored(rows, settings.ignore_label), rows.size
-        ledger.filtered += sign * (offered - rows.size)
-        slices = self._admission.slices(model, rows, settings.by, ledger if sign > 0 else None)
+        record_counts.filtered += sign * (offered - rows.size)
+        slices = self._limits.slices(model, rows, settings.by, record_counts if sign > 0 else None)
         return decide(rows.replace(slices=slices, id=None, model=None), Scoring.of(settings))
 
     def _buckets(
@@ -83,7 +83,7 @@ class Aggregator:
         summaries: dict[Slice | None, Summary] = {None: Summary.of(bare, scoring)}
         values = sum(len(column.values) for column in rows.slices.values())
         if values * len(rows.score_classes) > MAX_SLICE_HISTOGRAMS:
-            self.aggregate.ledger.hit_limit("slice_histograms", rows.size)
+            self.aggregate.record_counts.hit_limit("slice_histograms", rows.size)
             bare = bare.replace(scores=None, score_classes=())
         bins = LIVE_SLICE_BINS if self.job.live else REPORT_SLICE_BINS
         for field, column in rows.slices.items():

@@ -7,9 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Names
-from streameval.codec import Changes
 from streameval.integrations.spark.aggregate import (
     Aggregate,
     CountKey,
@@ -22,8 +20,10 @@ from streameval.integrations.spark.aggregate import (
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.label_expiry import LabelExpiry
 from streameval.monitor.core import Core
+from streameval.monitor.model import ModelTracker
 from streameval.status import JoinStatus, Slice, SourceStatus
-from streameval.tracking import ModelTracker
+from streameval.utils import codec
+from streameval.utils.codec import Changes
 
 
 def _add_to_gauges(model: ModelTracker, summaries: Summaries, time: float, now: float) -> None:
@@ -41,7 +41,7 @@ class Driver(Core):
     def merge(self, data: bytes, now: float) -> None:
         aggregate = Aggregate.from_bytes(data, self.job.fingerprint())
         self.revision += 1
-        add_record_counts(self.ledger, aggregate.ledger, self.live)
+        add_record_counts(self.record_counts, aggregate.record_counts, self.live)
         self._count_predictions(aggregate)
         if self.job.joining:
             self.expiry.add(aggregate, now)
@@ -57,9 +57,11 @@ class Driver(Core):
         """Models are admitted here. Each executor could apply the limit only to its own rows."""
         for name in sorted({key.model for key in aggregate.counts} - {""}):
             count = aggregate.counts[CountKey("predictions", name)]
-            _, refused = self._admission.admit(Batch(1, model=Names.constant(name, 1)), "", None)
+            _, refused = self._limits.admit(Batch(1, model=Names.constant(name, 1)), "", None)
             if refused:
-                self.ledger.reject([replace(refused[0], count=count)], "predictions", self.live)
+                self.record_counts.reject(
+                    [replace(refused[0], count=count)], "predictions", self.live
+                )
                 continue
             model = self.model(name)
             model.count_predictions(count, aggregate.latest.get(CountKey("prediction", name)))
@@ -90,21 +92,21 @@ class Driver(Core):
         confusion = summaries[None].confusion
         for role, names in (("label", confusion.labels), ("prediction", confusion.predictions)):
             classes = Batch(len(names)).replace(**{role: _each_once(names)})
-            if refused := self._admission.admit(classes, "", None)[1]:
+            if refused := self._limits.admit(classes, "", None)[1]:
                 rejection = replace(refused[0], count=max(confusion.rows, 0))
-                self.ledger.reject([rejection], "predictions", self.live)
+                self.record_counts.reject([rejection], "predictions", self.live)
                 return None
         folded = Part()
         folded.add({None: summaries[None]}, 0)
         for field in dict.fromkeys(key.field for key in summaries if key):
             values = tuple(key.value for key in summaries if key and key.field == field)
             batch = Batch(len(values), slices={field: _each_once(values)})
-            admitted = self._admission.slices(model, batch, (field,), None)[field].to_list()
+            admitted = self._limits.slices(model, batch, (field,), None)[field].to_list()
             for value, name in zip(values, admitted, strict=True):
                 summary = summaries[Slice(field, value)]
                 folded.add({Slice(field, name or value): summary}, 0)
                 if name != value:
-                    self.ledger.hit_limit("slice_values", max(summary.outcomes, 0))
+                    self.record_counts.hit_limit("slice_values", max(summary.outcomes, 0))
         return folded.summaries()
 
     def _note_labels(self, model: ModelTracker, arriving: tuple[str, ...] = ()) -> None:

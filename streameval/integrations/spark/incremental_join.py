@@ -191,7 +191,7 @@ class IncrementalJoin:
                 counts[each.source, each.reason] += sign * each.count
         examples = {(each.source, each.reason): each for each in after}
         new = [replace(examples[key], count=count) for key, count in (+counts).items()]
-        self._aggregator.aggregate.ledger.reject(without_position(new), "predictions")
+        self._aggregator.aggregate.record_counts.reject(without_position(new), "predictions")
 
 
 def _differences(before: Batch, after: Batch) -> tuple[Mask, Mask]:

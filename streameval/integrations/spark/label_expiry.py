@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from math import floor, inf
 
-from streameval import codec
-from streameval.codec import Changes
 from streameval.integrations.spark.aggregate import Aggregate, CountKey, Part, Summaries
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.options import SOURCES
 from streameval.join.counts import JoinCounts, ModelCounts
 from streameval.join.watermarks import Watermarks
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
+from streameval.utils import codec
+from streameval.utils.codec import Changes
 
 _STEPPED = ("waiting", "waiting_labels")
 

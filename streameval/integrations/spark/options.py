@@ -7,7 +7,7 @@ from typing import Any
 from streameval.errors import SettingsError
 from streameval.settings import Role, Settings, load_settings
 from streameval.settings.schema import DEFAULT_WINDOWS, OPTIONS
-from streameval.units import Span, format_seconds
+from streameval.utils.units import Span, format_seconds
 
 SOURCES: dict[str, Role] = {"predictions": "predictions", "labels": "labels"}
 

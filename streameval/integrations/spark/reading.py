@@ -14,9 +14,9 @@ from streameval.formats.fields.view import FieldView
 from streameval.formats.syntax.parquet import table_of
 from streameval.integrations.spark.aggregate import Aggregate
 from streameval.integrations.spark.job import Job, MicroBatch
+from streameval.monitor.cardinality_limits import CardinalityLimits
 from streameval.settings import Role
 from streameval.status import Rejection
-from streameval.tracking import Admission
 
 _TABLE_ROWS = 1 << 18
 _TABLE_BYTES = 64 << 20
@@ -37,11 +37,11 @@ def tables(batches: Iterable[Any]) -> Iterator[Any]:
 
 def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> Iterator[Batch]:
     """The usable rows, with their model and the time at which they became known."""
-    side, micro_batch, ledger, admission = (
+    side, micro_batch, record_counts, admission = (
         job.inputs[role],
         job.micro_batch(),
-        aggregate.ledger,
-        Admission(),
+        aggregate.record_counts,
+        CardinalityLimits(),
     )
     for table in tables(batches):
         interpreter = BlockReader(side.chooser, FieldUsage())
@@ -51,10 +51,10 @@ def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> 
         if role == "predictions":
             batch = batch.replace(model=Names.filled(batch.model, job.settings.model, batch.size))
         batch, refused = admission.admit(batch, "", micro_batch.now if job.live else None)
-        ledger.count_read(role, table.num_rows)
-        ledger.filtered += reading.filtered
-        ledger.reject(without_position([*reading.rejections, *refused]), role)
-        ledger.ignore(without_position(reading.ignored_values), role)
+        record_counts.count_read(role, table.num_rows)
+        record_counts.filtered += reading.filtered
+        record_counts.reject(without_position([*reading.rejections, *refused]), role)
+        record_counts.ignore(without_position(reading.ignored_values), role)
         if batch.size:
             yield batch.replace(known_at=_known_at(batch, micro_batch, job.live))
 

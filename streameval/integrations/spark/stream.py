@@ -21,13 +21,13 @@ from streameval.integrations.spark.checkpoint import Checkpoint, state_folder
 from streameval.integrations.spark.job import MICRO_BATCH_PROPERTY, Job
 from streameval.integrations.spark.options import spark_settings
 from streameval.integrations.spark.report import by_role
-from streameval.limits import MAX_SECONDS_AHEAD
 from streameval.monitor.snapshots import Snapshots
 from streameval.pipeline.baselines import load_baselines
 from streameval.result import Result
 from streameval.settings import Role
 from streameval.snapshot import Snapshot
-from streameval.units import parse_seconds
+from streameval.utils.limits import MAX_SECONDS_AHEAD
+from streameval.utils.units import parse_seconds
 from streameval.web.server import serve
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from streameval.formats import platforms
-from streameval.limits import MAX_RECORD_BYTES
 from streameval.settings import load_settings
+from streameval.utils.limits import MAX_RECORD_BYTES
 from testkit import platform_logs as logs
 from testkit.platform_logs import TIME, capture, compact, docker, feedback, kserve, tensor
 

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from streameval import Evaluator, Monitor, codec
+from streameval import Evaluator, Monitor
 from streameval.errors import SettingsError, StateError
 from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
 from streameval.status import ClassCounts
+from streameval.utils import codec
 
 pytestmark = pytest.mark.spark
 

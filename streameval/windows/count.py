@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Ints
-from streameval.codec import Changes
 from streameval.summary import Scoring, Summary
-from streameval.units import Span
+from streameval.utils import codec
+from streameval.utils.codec import Changes
+from streameval.utils.units import Span
 
 # Rows are kept in parts, so that adding to or storing a long window does not copy all of it.
 _PART_ROWS = 4096

@@ -6,14 +6,14 @@ from math import isnan
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.units import Span
+from streameval.utils.units import Span
 
 # One late delivery is no pattern.
 _SECONDS_TO_TELL = 10
 
 
 @dataclass
-class Lateness:
+class StaleTimestamps:
     window: Span
     seconds: float  # the window's length
     _since: float | None = None
@@ -21,7 +21,7 @@ class Lateness:
     _age: float = 0.0
 
     @classmethod
-    def of(cls, spans: tuple[Span, ...]) -> "Lateness | None":
+    def of(cls, spans: tuple[Span, ...]) -> "StaleTimestamps | None":
         timed = {span.seconds: span for span in spans if span.seconds}
         return cls(timed[min(timed)], min(timed)) if timed else None
 

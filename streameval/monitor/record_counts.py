@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 Reasons = dict[str, dict[str, Rejection]]
 
 
-class Ledger(msgspec.Struct):
+class RecordCounts(msgspec.Struct):
     """Stored under these field names."""
 
     read: dict[str, int] = {}  # by source
@@ -73,7 +73,7 @@ class Ledger(msgspec.Struct):
         return msgspec.msgpack.encode(self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Ledger":
+    def from_bytes(cls, data: bytes) -> "RecordCounts":
         stored = msgspec.msgpack.decode(data)
         if not stored.get("quotes_no_records"):
             for reasons in (*stored["rejected"].values(), *stored["ignored"].values()):

@@ -5,9 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from streameval.batch import Batch, Names
-from streameval.limits import MAX_SLICE_HISTOGRAMS
+from streameval.monitor.counters import Counters
 from streameval.status import Slice
-from streameval.tracking.counters import Counters
+from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 
 
 def without_ignored(batch: Batch, ignore_label: Collection[str]) -> Batch:

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from streameval import Monitor
-from streameval.windows import track
+from streameval.windows import window_set
 
 NOW = 1_800_000_000.0
 
@@ -17,11 +17,11 @@ def backlog(rows, shops):
     return random.random(rows) < score, score, times, random.integers(shops, size=rows)
 
 
-@pytest.mark.parametrize("most_held", [track.MOST_HELD_ROWS, 150])
+@pytest.mark.parametrize("most_held", [window_set.MOST_HELD_ROWS, 150])
 def test_every_window_is_right_through_restarts_and_as_time_passes(
     tmp_path, monkeypatch, most_held
 ):
-    monkeypatch.setattr(track, "MOST_HELD_ROWS", most_held)
+    monkeypatch.setattr(window_set, "MOST_HELD_ROWS", most_held)
     y_true, score, times, shop = backlog(1500, shops=3)
     options = {"window": ["4h", "24h", 90], "by": ["shop", "odd"], "state": tmp_path}
     fields = {"shop": shop, "odd": np.arange(1500) % 2}

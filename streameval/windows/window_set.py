@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch, Floats
-from streameval.codec import Changes
 from streameval.summary import Scoring, Summary
-from streameval.units import Span
+from streameval.utils import codec
+from streameval.utils.codec import Changes
+from streameval.utils.units import Span
 from streameval.windows.bucket import Bucket
+from streameval.windows.count import CountWindow, last
 from streameval.windows.periods import Periods
-from streameval.windows.rows import CountWindow, last
 from streameval.windows.time import TimeWindow, split_by_bucket
 
 MOST_HELD_ROWS = 4096
@@ -24,7 +24,7 @@ _MANY_BUCKETS = 16
 _NO_ROWS, _NOTHING = Batch(0), Summary()
 
 
-class Track:
+class WindowSet:
     def __init__(self, spans: Iterable[Span], scoring: Scoring, bins: int) -> None:
         self._scoring, self._bins = scoring, bins
         self._total = Bucket()

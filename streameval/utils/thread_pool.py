@@ -18,7 +18,7 @@ CORES = min(8, os.cpu_count() or 1)
 _OWN_THREADS = 2  # one reads and one counts
 
 
-class Crew:
+class ThreadPool:
     def __init__(self, extra_threads: int) -> None:
         self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._changed = threading.Condition()
@@ -59,10 +59,10 @@ class Crew:
 
 
 @cache
-def _crew_of(process: int) -> Crew:
-    return Crew(CORES - _OWN_THREADS)
+def _pool_of(process: int) -> ThreadPool:
+    return ThreadPool(CORES - _OWN_THREADS)
 
 
-def crew() -> Crew:
+def thread_pool() -> ThreadPool:
     """This process's. A forked child needs its own."""
-    return _crew_of(os.getpid())
+    return _pool_of(os.getpid())

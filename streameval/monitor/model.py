@@ -1,4 +1,4 @@
-"""Everything kept about one model: its tracks, its counters and its drift detection."""
+"""Everything kept about one model: its counters, and the consumers of its rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,22 +6,23 @@ from math import inf
 
 import msgspec
 
-from streameval import codec
 from streameval.batch import Batch, Names
-from streameval.codec import Changes
 from streameval.drift import Drift
 from streameval.metrics.score_kind_check import is_confidence
+from streameval.monitor.cardinality_limits import VERSION
+from streameval.monitor.consumer import Consumer
+from streameval.monitor.counters import Counters, class_counters, first_counts, later, latest
+from streameval.monitor.record_counts import RecordCounts
+from streameval.monitor.selection import for_slices, without_ignored
+from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
 from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary, decide
-from streameval.tracking.admission import VERSION
-from streameval.tracking.counters import Counters, class_counters, first_counts, later, latest
-from streameval.tracking.lateness import Lateness
-from streameval.tracking.ledger import Ledger
-from streameval.tracking.selection import for_slices, without_ignored
-from streameval.tracking.tracks import Context, Tracks
+from streameval.utils import codec
+from streameval.utils.codec import Changes
 from streameval.windows import Bucket, Calendar
+from streameval.windows.consumer import Context, WindowOptions, Windows
 
 # A live slice has a histogram in each of some 180 buckets, so it gets fewer bins.
 LIVE_SLICE_BINS = 256
@@ -31,8 +32,10 @@ REPORT_SLICE_BINS = 2048
 class ModelTracker:
     """Batches arrive with their slice columns, version included, already within limits."""
 
-    def __init__(self, name: str, settings: Settings, live: bool, ledger: Ledger) -> None:
-        self.name, self.settings, self._ledger = name, settings, ledger
+    def __init__(
+        self, name: str, settings: Settings, live: bool, record_counts: RecordCounts
+    ) -> None:
+        self.name, self.settings, self._record_counts = name, settings, record_counts
         self.scoring = Scoring.of(settings)
         self.slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
         self.counters = Counters(sliced_from=dict.fromkeys(settings.by, 0))
@@ -41,9 +44,17 @@ class ModelTracker:
         spans = settings.window if live else ()
         every = None if live else settings.every
         self.calendar = Calendar(every, settings.timezone) if every else None
-        self.lateness = Lateness.of(spans)
-        self.whole = Tracks(False, spans, self.calendar, self.scoring, FULL_BINS)
-        self.slices = Tracks(True, spans, self.calendar, self.scoring, self.slice_bins)
+        self.stale_timestamps = StaleTimestamps.of(spans)
+        assumes = settings.assume_label is not None
+        options = WindowOptions(spans, self.calendar, self.scoring, assumes, self._latest_time)
+        self.whole = Windows(options, FULL_BINS)
+        self.slices = Windows(options, self.slice_bins, (*settings.by, VERSION), self._for_slices)
+        # By the name that each is stored under.
+        self.consumers: dict[str, Consumer] = {
+            "whole": self.whole,
+            "slices": self.slices,
+            "drift": self.drift,
+        }
         # First verdicts, which counters show. Until a label is corrected, they are the total.
         self._verdicts: Bucket | None = None
         self._stored_counters = b""
@@ -56,7 +67,8 @@ class ModelTracker:
         if batch.prediction is not None and not self._predicted.issuperset(batch.prediction.values):
             self._predicted.update(batch.prediction.compact().values)
             self._matched = None
-        self.drift.observe_predictions(batch, now)
+        for consumer in self.consumers.values():
+            consumer.add_predictions(batch, now)
 
     def count_predictions(self, count: int, time: float | None) -> None:
         self.counters.predictions += count
@@ -66,11 +78,12 @@ class ModelTracker:
         batch = self._evaluable(batch, sign=1)
         if batch.size:
             self.counters.count_outcomes(batch.size, latest(batch.known_at))
-            self._add(batch, now)
+            self._note_times(batch)
             if self._verdicts is not None:
                 self._verdicts.add(_counts_of(batch))
             self.drift.withheld = self.withheld is not None
-            self.drift.observe_outcomes(batch, now)
+            for consumer in self.consumers.values():
+                consumer.add_outcomes(batch, now)
 
     def add_summaries(
         self,
@@ -83,10 +96,9 @@ class ModelTracker:
         self.counters.count_outcomes(parts[None].outcomes, time)
         if self._verdicts is not None:
             self._verdicts.add(Summary(parts[None].confusion))
-        for key, summary in parts.items():
-            (self.slices if key else self.whole)[key].add_summary(summary, time, now, period)
         self.drift.withheld = self.withheld is not None
-        self.drift.observe_summaries(parts, time, now)
+        for consumer in self.consumers.values():
+            consumer.add_summaries(parts, time, now, period)
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
         """Gauges follow a corrected label; counters and drift keep the first verdict."""
@@ -94,13 +106,9 @@ class ModelTracker:
         self.counters.corrections += corrected.size
         retracted, corrected = self._evaluable(retracted, sign=-1), self._evaluable(corrected, 1)
         self.counters.evaluated += corrected.size - retracted.size
-        # Among assumed labels nearly every correction is a positive, which would fill a window.
-        in_place = corrected if self.settings.assume_label is not None else Batch(0)
-        if retracted.size or in_place.size:
-            self.whole.retract(retracted, now, in_place)
-            self.slices.retract(self._for_slices(retracted), now, self._for_slices(in_place))
-        if corrected.size and not in_place.size:
-            self._add(corrected, now)
+        self._note_times(corrected)
+        for consumer in self.consumers.values():
+            consumer.correct(retracted, corrected, now)
 
     def keep_verdicts(self, now: float) -> None:
         """Call before a correction, which the counters must not follow."""
@@ -120,23 +128,22 @@ class ModelTracker:
     def _evaluable(self, batch: Batch, sign: int) -> Batch:
         """Rows with a prediction and no ignored label; ``sign`` enters the rest in the accounts."""
         kept = without_ignored(batch, self.settings.ignore_label)
-        self._ledger.filtered += sign * (batch.size - kept.size)
+        self._record_counts.filtered += sign * (batch.size - kept.size)
         return decide(kept, self.scoring)
 
-    def _add(self, batch: Batch, now: float) -> None:
-        batch = batch.replace(id=None, model=None, version=None, line=None)
+    def _note_times(self, batch: Batch) -> None:
         counters = self.counters
         counters.last_verdict_time = later(counters.last_verdict_time, latest(batch.known_at))
         if self.calendar:
             self.calendar.check(counters.outcomes, batch.time, self.whole[None].periods)
-        self.whole.add(batch, now)
-        if batch.slices:
-            self.slices.add(self._for_slices(batch), now)
+
+    def _latest_time(self) -> float:
+        return later(self.counters.last_verdict_time, self.counters.last_outcome_time) or -inf
 
     def _for_slices(self, batch: Batch) -> Batch:
-        rows = for_slices(batch, self.counters, self.slices.tracks)
+        rows = for_slices(batch, self.counters, self.slices.sets)
         if rows.scores is None and batch.scores is not None:
-            self._ledger.hit_limit("slice_histograms", batch.size)
+            self._record_counts.hit_limit("slice_histograms", batch.size)
         return rows
 
     def context(self, now: float) -> Context:
@@ -196,23 +203,27 @@ class ModelTracker:
         return notes
 
     def _late_notes(self, now: float, catching_up: bool) -> list[str]:
-        if self.lateness is None or catching_up or not (note := self.lateness.note(now)):
+        if (
+            self.stale_timestamps is None
+            or catching_up
+            or not (note := self.stale_timestamps.note(now))
+        ):
             return []
         # Another source, or labels that come apart, may be filling the window.
-        name = self.lateness.window.name
+        name = self.stale_timestamps.window.name
         filled = any(each.outcomes for each in self.whole.results if each.window == name)
         return [] if filled else [note]
 
     def changes(self) -> Changes:
-        changes = codec.nest("drift", self.drift.changes())
+        changes: Changes = {}
         counters = codec.encode((self.counters, sorted(self._predicted)))
         if counters != self._stored_counters:
             self._stored_counters = counters
             changes["counters"] = counters
             if self._verdicts is not None:
                 changes["verdicts"] = self._verdicts.to_bytes()
-        for name, tracks in (("whole", self.whole), ("slices", self.slices)):
-            changes |= codec.nest(name, tracks.changes())
+        for name, consumer in self.consumers.items():
+            changes |= codec.nest(name, consumer.changes())
         return changes
 
     def restore(self, entries: Mapping[str, bytes], next_serial: int = 0) -> None:
@@ -228,11 +239,8 @@ class ModelTracker:
         self.counters.sliced_from = {
             name: known.get(name, next_serial) for name in self.settings.by
         }
-        last = later(self.counters.last_verdict_time, self.counters.last_outcome_time) or -inf
-        self.whole.restore(parts.get("whole", {}), (), last)
-        self.slices.restore(parts.get("slices", {}), (*self.settings.by, VERSION), last)
-        if "drift" in parts:
-            self.drift.restore(parts["drift"])
+        for name, consumer in self.consumers.items():
+            consumer.restore(parts.get(name, {}))
 
 
 def _counts_of(batch: Batch) -> Summary:

@@ -11,8 +11,10 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, Mask, Names
-from streameval.codec import Changes
-from streameval.limits import (
+from streameval.monitor.record_counts import RecordCounts
+from streameval.status import Rejection
+from streameval.utils.codec import Changes
+from streameval.utils.limits import (
     IDLE_DAYS,
     MAX_CLASSES,
     MAX_MODELS,
@@ -21,9 +23,7 @@ from streameval.limits import (
     MAX_SLICES,
     MAX_TIMES_LIMIT_KEPT,
 )
-from streameval.status import Rejection
-from streameval.tracking.ledger import Ledger
-from streameval.units import format_seconds
+from streameval.utils.units import format_seconds
 
 OTHER = "(other)"
 MISSING = "(missing)"
@@ -40,7 +40,7 @@ class _Admitted(msgspec.Struct, omit_defaults=True):
     first_serial: dict[str, int] = {}
 
 
-class Admission:
+class CardinalityLimits:
     def __init__(self) -> None:
         self._admitted: dict[str, _Admitted] = {}
         self._changed: set[str] = set()
@@ -74,11 +74,11 @@ class Admission:
         return batch, rejections
 
     def slices(
-        self, model: str, batch: Batch, fields: tuple[str, ...], ledger: Ledger | None
+        self, model: str, batch: Batch, fields: tuple[str, ...], record_counts: RecordCounts | None
     ) -> dict[str, Names]:
         """A model's slice columns, its version among them, with their values within limits.
 
-        ``ledger`` is given when rows are first seen, and not when they come back from the join.
+        ``record_counts`` is given when rows are first seen, and not when the join returns them.
         """
         columns = {
             name: Names.filled(batch.slices.get(name), MISSING, batch.size) for name in fields
@@ -87,12 +87,12 @@ class Admission:
             columns.setdefault(VERSION, batch.version)
         for name, column in columns.items():
             key = _slice_key(model, name)
-            excess = self._excess(key, column, batch, MAX_SLICE_VALUES, ledger is not None)
+            excess = self._excess(key, column, batch, MAX_SLICE_VALUES, record_counts is not None)
             if excess is not None and excess.any():
                 codes = np.where(excess, len(column.values), column.codes)
                 columns[name] = Names.folded(codes, [*column.values, OTHER]).compact()
-                if ledger is not None:
-                    ledger.hit_limit("slice_values", int(excess.sum()))
+                if record_counts is not None:
+                    record_counts.hit_limit("slice_values", int(excess.sum()))
         return columns
 
     def keep_slices(self, model: str, fields: tuple[str, ...]) -> None:

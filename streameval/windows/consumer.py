@@ -1,6 +1,6 @@
-"""The tracks of a whole model or of its slices, and the results last read from them."""
+"""The windows of a whole model or of its slices, and the results last read from them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from math import inf
@@ -8,22 +8,23 @@ from math import inf
 import msgspec
 import numpy as np
 
-from streameval import codec
 from streameval.batch import Batch
-from streameval.codec import Changes
 from streameval.result import Result
 from streameval.status import Slice
 from streameval.summary import ClassMap, Scoring, Summary
-from streameval.summary.summary import VECTOR
-from streameval.tracking.waiting import Waiting
-from streameval.units import Span
+from streameval.summary.summary import SUMMARY_COLUMNS, VECTOR
+from streameval.utils import codec
+from streameval.utils.codec import Changes
+from streameval.utils.units import Span
 from streameval.values.classes import natural_order
-from streameval.windows import Calendar, Track
+from streameval.windows.buffered_rows import BufferedRows
+from streameval.windows.periods import Calendar
+from streameval.windows.window_set import WindowSet
 
-# Summarising costs about as much for one row as for a thousand, so rows wait until there are many
-# or someone reads them.
-MOST_WAITING_ROWS = 1 << 18
-_WAITING = "waiting"
+# Summarising costs about as much for one row as for a thousand, so rows are buffered until there
+# are many or someone reads them.
+MOST_BUFFERED_ROWS = 1 << 18
+_BUFFERED = "waiting"
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,32 @@ class Context:
     slice_scores: bool
 
 
-class Tracks:
+@dataclass(frozen=True)
+class WindowOptions:
+    spans: tuple[Span, ...]
+    calendar: Calendar | None
+    scoring: Scoring
+    # Among assumed labels nearly every correction is a positive, which would fill a window.
+    corrects_in_place: bool
+    # The time of the latest stored outcome, after which a window added at a restart begins.
+    latest: Callable[[], float]
+
+
+class Windows:
+    """A consumer. With ``fields`` it keeps their slices, of the rows as ``select`` gives them."""
+
     def __init__(
         self,
-        sliced: bool,
-        spans: tuple[Span, ...],
-        calendar: Calendar | None,
-        scoring: Scoring,
+        options: WindowOptions,
         bins: int,
+        fields: Collection[str] = (),
+        select: Callable[[Batch], Batch] = lambda rows: rows,
     ) -> None:
-        self._sliced, self._spans, self._calendar = sliced, spans, calendar
-        self._scoring, self._bins = scoring, bins
-        self.tracks: dict[Slice | None, Track] = {}
-        # One track is cheap to bring up to date; many slices are not.
-        self.room = MOST_WAITING_ROWS if sliced else 20_000
-        self._waiting = Waiting(classes_per_row=16 if sliced else 256)
+        self._options, self._bins, self._fields, self._select = options, bins, fields, select
+        self._calendar, self._scoring = options.calendar, options.scoring
+        self.sets: dict[Slice | None, WindowSet] = {}
+        # One set of windows is cheap to bring up to date; many slices are not.
+        self.buffer = BufferedRows(MOST_BUFFERED_ROWS, 16) if fields else BufferedRows(20_000, 256)
         self._rows = 0
         self._abandoned: Changes = {}
         self._context: Context | None = None
@@ -59,29 +71,47 @@ class Tracks:
         self.results: list[Result] = []
         self.refreshed_at = -inf
 
-    def __getitem__(self, key: Slice | None) -> Track:
-        if key not in self.tracks:
-            self.tracks[key] = Track(self._spans, self._scoring, self._bins)
-        return self.tracks[key]
+    def __getitem__(self, key: Slice | None) -> WindowSet:
+        if key not in self.sets:
+            self.sets[key] = WindowSet(self._options.spans, self._scoring, self._bins)
+        return self.sets[key]
 
-    def add(self, outcomes: Batch, now: float) -> None:
-        time = outcomes.time if self._calendar else None
-        slices = outcomes.slices if self._sliced else {}
-        self._waiting.add(outcomes.replace(time=time, slices=slices))
-        if self._waiting.fills(self.room):
+    def add_predictions(self, predictions: Batch, now: float) -> None:
+        """Windows hold outcomes only."""
+
+    def add_outcomes(self, outcomes: Batch, now: float) -> None:
+        if (outcomes.slices or not self._fields) and self.buffer.add(self._kept(outcomes)):
             self.flush(now)
 
-    def retract(self, outcomes: Batch, now: float, replacements: Batch) -> None:
-        self.flush(now)
-        old, new = (dict(self._by_track(rows)) for rows in (outcomes, replacements))
-        for key in old | new:
-            self[key].retract(old.get(key, Batch(0)), now, new.get(key, Batch(0)))
+    def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
+        in_place = corrected if self._options.corrects_in_place else Batch(0)
+        if retracted.size or in_place.size:
+            self.flush(now)
+            old, new = (dict(self._by_slice(self._kept(rows))) for rows in (retracted, in_place))
+            for key in old | new:
+                self[key].retract(old.get(key, Batch(0)), now, new.get(key, Batch(0)))
+        if corrected.size and not in_place.size:
+            self.add_outcomes(corrected, now)
+
+    def add_summaries(
+        self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
+    ) -> None:
+        """Count windows get none of them."""
+        for key, summary in parts.items():
+            if (key is not None) == bool(self._fields):
+                self[key].add_summary(summary, time, now, period)
+
+    def _kept(self, outcomes: Batch) -> Batch:
+        optional = {"time": self._calendar, "slices": self._fields}
+        return self._select(outcomes).select(
+            *SUMMARY_COLUMNS, "known_at", "serial", *filter(optional.get, optional)
+        )
 
     def flush(self, now: float) -> None:
-        outcomes = self._waiting.take()
+        outcomes = self.buffer.take()
         if outcomes.size:
             for period, part in self._by_period(outcomes):
-                for key, rows in self._by_track(part):
+                for key, rows in self._by_slice(part):
                     self[key].add(rows, now, period)
         self._rows += outcomes.size
 
@@ -94,9 +124,9 @@ class Tracks:
         else:
             yield from ((period, outcomes[rows]) for period, rows in self._calendar.split(places))
 
-    def _by_track(self, outcomes: Batch) -> Iterator[tuple[Slice | None, Batch]]:
+    def _by_slice(self, outcomes: Batch) -> Iterator[tuple[Slice | None, Batch]]:
         bare = outcomes.replace(slices={}, time=None)
-        if not self._sliced:
+        if not self._fields:
             yield None, bare
             return
         for field, column in outcomes.slices.items():
@@ -110,11 +140,11 @@ class Tracks:
         if context != self._context:
             self._context, self._live = context, {}
         self.results = []
-        for key in sorted(self.tracks, key=_slice_order):
-            track = self.tracks[key]
-            self.results.append(self._result(context, key, track.total(), None, now))
-            for window in track.windows:
-                summary = track.summary(window, now)
+        for key in sorted(self.sets, key=_slice_order):
+            each = self.sets[key]
+            self.results.append(self._result(context, key, each.total(), None, now))
+            for window in each.windows:
+                summary = each.summary(window, now)
                 self.results.append(self._result(context, key, summary, window.span, now))
             self.results += self._period_results(context, key)
         self.refreshed_at = now
@@ -136,7 +166,7 @@ class Tracks:
     def _period_results(self, context: Context, key: Slice | None) -> Iterator[Result]:
         if (calendar := self._calendar) is None:
             return
-        for period, bucket in sorted(self.tracks[key].periods.buckets.items()):
+        for period, bucket in sorted(self.sets[key].periods.buckets.items()):
             result = self._new_result(context, key, bucket.summary(), calendar.span.name)
             result.start, result.end = calendar.start(period), calendar.start(period + 1)
             if calendar.span.rows:
@@ -161,20 +191,20 @@ class Tracks:
 
     def changes(self) -> Changes:
         changes, self._abandoned = self._abandoned, {}
-        changes |= codec.nest(_WAITING, self._waiting.changes(self.tracks))
-        for key, track in self.tracks.items():
-            if changed := track.changes():
+        changes |= codec.nest(_BUFFERED, self.buffer.changes(self.sets))
+        for key, each in self.sets.items():
+            if changed := each.changes():
                 changes |= codec.nest(msgspec.json.encode(key).decode(), changed)
         return changes
 
-    def restore(self, entries: Mapping[str, bytes], fields: Collection[str], latest: float) -> None:
-        """Slices of a field that is no longer in ``fields`` are deleted, as they would go stale."""
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        """Slices of a field that is no longer kept are deleted, as they would go stale."""
         parts = codec.unnest(entries)
-        self._waiting.restore(parts.pop(_WAITING, {}), fields)
+        self.buffer.restore(parts.pop(_BUFFERED, {}), self._fields)
         for name, stored in parts.items():
             key = msgspec.json.decode(name, type=Slice | None)
-            if key is None or key.field in fields:
-                self[key].restore(stored, latest)
+            if key is None or key.field in self._fields:
+                self[key].restore(stored, self._options.latest())
             else:
                 self._abandoned |= codec.nest(name, dict.fromkeys(stored))
 

@@ -1,0 +1,79 @@
+"""Alerts, their explanations, and all else that drift detection reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from streameval.status.slices import Interval, Slice
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """A class or slice behind a drop."""
+
+    name: str  # the class, or "field=value"
+    share: float  # of the drop
+    baseline: float
+    current: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    text: str
+    baseline: float
+    current: float
+    baseline_interval: Interval | None = None
+    current_interval: Interval | None = None
+    onset_outcome: int | None = None
+    onset_time: float | None = None
+    classes: tuple[Contribution, ...] = ()
+    slices: tuple[Contribution, ...] = ()
+    class_mix: dict[str, tuple[float, float]] = field(default_factory=dict)  # before, now
+    label_coverage: tuple[float, float] | None = None  # before, now
+
+
+@dataclass(frozen=True)
+class Alert:
+    """One incident. A prediction alert counts predictions where a quality alert counts outcomes."""
+
+    model: str
+    slice: Slice | None
+    metric: str
+    fired_at_outcome: int
+    resolved_at_outcome: int | None
+    explanation: Explanation
+    kind: Literal["quality", "prediction"] = "quality"
+    class_name: str | None = None
+    fired_at: float | None = None
+    resolved_at: float | None = None
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One watched figure. Only ``active`` pages, and it stays off while catching up."""
+
+    metric: str  # accuracy, f1_macro, roc_auc or recall; or class_rates or scores, before labels
+    slice: Slice | None
+    active: bool
+    baseline: float | None = None
+    kind: Literal["quality", "prediction"] = "quality"
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What the predictions of one window say before their labels arrive."""
+
+    predictions: int
+    class_rates: dict[str, float] = field(default_factory=dict)
+    score_quantiles: dict[str, float] = field(default_factory=dict)  # keyed "0.5", ...
+    estimates: dict[str, float] = field(default_factory=dict)  # by metric key
+
+
+@dataclass(frozen=True)
+class DriftStatus:
+    signals: tuple[Signal, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    outlooks: dict[str, Outlook] = field(default_factory=dict)  # by window; "all" in a report
+    baseline: dict[str, Any] = field(default_factory=dict)  # what `baseline show` prints
+    notes: tuple[str, ...] = ()

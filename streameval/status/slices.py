@@ -1,0 +1,12 @@
+"""Names for a part of the rows, and for a range of values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Interval = tuple[float, float]
+
+
+class Slice(NamedTuple):
+    field: str
+    value: str
