@@ -12,10 +12,16 @@ def redirect_kafka(brokers):
     import confluent_kafka.admin
 
     def redirected(client):
-        return lambda config, **rest: client(config | {"bootstrap.servers": brokers}, **rest)
+        class Redirected(client):
+            def __init__(self, config, **rest):
+                super().__init__(config | {"bootstrap.servers": brokers}, **rest)
+
+        return Redirected
 
     confluent_kafka.Consumer = redirected(confluent_kafka.Consumer)
-    confluent_kafka.admin.AdminClient = redirected(confluent_kafka.admin.AdminClient)
+    admin = confluent_kafka.admin.AdminClient
+    start = admin.__init__  # It names its own class, so it cannot be replaced by a subclass.
+    admin.__init__ = lambda self, config: start(self, config | {"bootstrap.servers": brokers})
 
 
 if __name__ == "__main__":
