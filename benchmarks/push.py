@@ -11,19 +11,21 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import confluent_kafka
 import numpy as np
 import orjson
+import psutil
 
-from benchmarks.harness import Row, main, race
+from benchmarks.harness import Row, main, race, timed
 from benchmarks.peers import RiverPeer
 from streameval import Client
 from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
-from testkit.http import ask
+from testkit.http import ask, connect
 from testkit.kafka import Cluster
 from testkit.watch import watching
 
@@ -31,6 +33,11 @@ BATCH = 10_000  # also the peer's window, so the last batch decides both sides' 
 SENDERS = 4
 PEER_TAKE = 500  # messages a call; more wake the garbage collector and slow the peer
 REPEATS = 3
+KSERVE_WORKERS = 5
+KSERVE_EVENTS = (
+    ("request", b'{"instances": [[6.8, 2.8, 4.8, 1.4]]}'),
+    ("response", b'{"predictions": [1]}'),
+)
 PARTITION_MESSAGES = 25_000  # what fits in the 5 MiB that the mock keeps of a partition
 
 
@@ -135,6 +142,45 @@ def http(count: int, ids: bool) -> Row:
         return race(work, ours, {"river": river}, agree, count, 2, REPEATS)
 
 
+def kserve(inferences: int) -> Row:
+    """KServe's logger: a request and a response event for each inference, one at a time."""
+
+    def work(worker: int) -> None:
+        with closing(connect(watch.url)) as connection:
+            for n in range(worker, 2 * inferences, KSERVE_WORKERS):
+                kind, body = KSERVE_EVENTS[n % 2]
+                headers = {
+                    "Content-Type": "application/json",
+                    "Ce-Specversion": "1.0",
+                    "Ce-Id": f"req-{n // 2:012d}",
+                    "Ce-Type": f"org.kubeflow.serving.inference.{kind}",
+                    "Ce-Source": "http://localhost:9081/",
+                    "Ce-Time": datetime.now(UTC).isoformat(),
+                    "Ce-Inferenceservicename": "churn",
+                    "Ce-Component": "predictor",
+                }
+                connection.request("POST", "/v1/predictions", body, headers)
+                reply = connection.getresponse()
+                assert reply.status == 200, reply.read()
+                reply.read()
+
+    with tempfile.TemporaryDirectory() as state:
+        with watching("http", "--state", state) as watch:
+            process = psutil.Process(watch.process.pid)
+            cpu_before = sum(process.cpu_times()[:2])
+            with ThreadPoolExecutor(KSERVE_WORKERS) as workers:
+                seconds, _ = timed(lambda: list(workers.map(work, range(KSERVE_WORKERS))))
+            cpu_ms = 1000 * (sum(process.cpu_times()[:2]) - cpu_before) / (2 * inferences)
+            process.kill()
+        with watching("http", "--state", state) as watch:
+            records = watch.results()["records"]
+    assert (records["read"], records["pending"]) == (2 * inferences, inferences)
+    rate = inferences / seconds
+    detail = f"{cpu_ms:.2f} ms of CPU an event; all there after `kill -9`"
+    work_name = f"KServe's logger, {KSERVE_WORKERS} workers, {inferences:,} inferences"
+    return Row(work_name, f"{rate:,.0f} inferences/s", "1,000", rate >= 1000, detail)
+
+
 def kafka(count: int) -> Row:
     lines, accuracy = records(count)
     partitions = range(-(-count // PARTITION_MESSAGES))
@@ -197,6 +243,7 @@ def run(scale: float) -> Iterator[Row]:
     count = max(2, round(80 * scale)) * BATCH
     yield http(count, ids=True)
     yield http(count, ids=False)
+    yield kserve(count // 80)
     yield kafka(count)
     yield client(min(count, 400_000))
 

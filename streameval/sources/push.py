@@ -69,6 +69,7 @@ class _Position(msgspec.Struct, array_like=True):
     lines_read: int
     keys: list[int]
     refused: dict[str, int] = {}
+    unanswered: list[int] = []  # the digests of stored requests whose senders got no 200
 
 
 class _Request(NamedTuple):
@@ -235,8 +236,16 @@ class PushSource:
     def save(self) -> bytes:
         self._saved += self._read
         self._read = []
-        position = _Position(self._lines_read, list(self._keys_read), self.refusals.counts)
-        return msgspec.msgpack.encode(position)
+        saved = set(self._saved)
+        with self._lock:
+            unanswered = [
+                digest
+                for digest, receipts in self._unanswered.items()
+                for receipt in receipts
+                if receipt.done() or receipt in saved
+            ]
+        position = self._lines_read, list(self._keys_read), self.refusals.counts, unanswered
+        return msgspec.msgpack.encode(_Position(*position))
 
     def restore(self, saved: bytes) -> None:
         position = msgspec.msgpack.decode(saved, type=_Position)
@@ -244,6 +253,8 @@ class PushSource:
         self.refusals.counts |= position.refused
         self._keys_read.extend(position.keys)
         self._by_key.update(dict.fromkeys(self._keys_read, _STORED))
+        for digest in position.unanswered:
+            self.expect_retry(digest, _STORED)
 
     def journal_deletions(self) -> Changes:
         """The entries that have been read, to commit together with `save`."""
