@@ -12,7 +12,7 @@ from benchmarks.harness import Row, main, race, timed
 from streameval.integrations.spark import evaluate, query, watch
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.options import spark_settings
-from tests.integrations.spark.sessions import session
+from testkit.spark import session
 
 ROWS = 20_000_000
 STREAM_PAIRS = 200_000  # in each micro-batch

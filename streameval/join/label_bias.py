@@ -29,13 +29,15 @@ class LateLabels(msgspec.Struct):
     first_late_time: float = inf
     last_late_time: float = -inf
 
-    def add(self, times: Floats, delays: Floats, late: Mask, wait: float) -> None:
+    def add(
+        self, times: Floats, delays: Floats, late: Mask, wait: float, counts: Floats | float = 1.0
+    ) -> None:
         if not len(times):
             return
         half_life = max(wait, self.delay_exceeded_by(sum(self.late.values()) / 2), 1.0)
         time = max(self.time, float(times.max()))
         decay, self.time = 2 ** ((self.time - time) / half_life), time
-        weights = np.exp2((times - time) / half_life)
+        weights = counts * np.exp2((times - time) / half_life)
         self.labels = self.labels * decay + float(weights.sum())
         self.late = {bin: each * decay for bin, each in self.late.items() if each * decay > 0.01}
         if not self.late:

@@ -54,8 +54,11 @@ class Maturity:
                 parts[code].append(times[:, (rows["model"] == code) & (rows["timing"] == TIMED)])
         for code, wait in waits.items():
             times, label_times = np.concatenate([np.empty((2, 0)), *parts.pop(code)], axis=1)
-            if (age := _maturity_seconds(times, label_times, wait)) is not None:
-                self._ages[code], self._cutoffs[code] = age, float(np.nanmax(label_times)) - age
+            if (labelled := ~np.isnan(label_times)).any():
+                end = float(label_times[labelled].max())
+                delays = np.maximum((label_times - times)[labelled], 0)
+                if (age := maturity_seconds(np.sort(times), delays, end, wait)) is not None:
+                    self._ages[code], self._cutoffs[code] = age, end - age
 
     def mature(self, predictions: JoinRows) -> JoinRows:
         """The predictions that can be evaluated. The rest are counted for the notes."""
@@ -75,30 +78,39 @@ class Maturity:
     def notes(self) -> Iterator[str | None]:
         yield JoinCounts(assumed_early=self._assumed_early).assumed_early_note()
         for code, count in (+self._pending).items():
-            age = "longer than these logs can show"
-            if self._ages[code] < inf:
-                wait = format_seconds(rounded_up(self._ages[code]))
-                age = f"up to {wait} (--label-wait {wait} for watch)"
-            yield (
-                f"Labels take {age}, and were still arriving when the logs end. So the newest "
-                f"{count:,} predictions of {self.names.names('model')[code]!r} are left pending."
-            )
+            yield pending_note(self.names.names("model")[code], self._ages[code], count)
 
 
-def _maturity_seconds(times: Floats, label_times: Floats, wait: float) -> float | None:
+def pending_note(model: str, age: float, count: int) -> str:
+    delay = "longer than these logs can show"
+    if age < inf:
+        wait = format_seconds(rounded_up(age))
+        delay = f"up to {wait} (--label-wait {wait} for watch)"
+    return (
+        f"Labels take {delay}, and were still arriving when the logs end. So the newest "
+        f"{count:,} predictions of {model!r} are left pending."
+    )
+
+
+def maturity_seconds(
+    times: Floats,
+    delays: Floats,
+    end: float,
+    wait: float,
+    time_counts: Floats | None = None,
+    delay_counts: Floats | None = None,
+) -> float | None:
     """How old a report's predictions must be at its last label, or None if the labels are whole.
 
-    ``label_times`` has one entry for each prediction, which is NaN if it has no timed label.
+    ``times`` are the predictions', in order, and ``end`` is the last label's. With counts, the
+    times and delays are the bins of histograms.
     """
-    labelled = ~np.isnan(label_times)
-    if not labelled.any():
-        return None
-    end, delays = label_times[labelled].max(), np.maximum((label_times - times)[labelled], 0)
+    older = np.arange(len(times) + 1) if time_counts is None else np.cumsum([0, *time_counts])
     # Each label stands for one more among the predictions that are too new for its delay.
-    too_new = len(times) - np.sort(times).searchsorted(end - delays, "right")
-    if too_new.sum() / len(times) < _MIN_MISSING_LABELS:
+    too_new = 1 - older[times.searchsorted(end - delays, "right")] / older[-1]
+    if (too_new * (1 if delay_counts is None else delay_counts)).sum() < _MIN_MISSING_LABELS:
         return None
-    needed = float(np.quantile(delays, COVERED_SHARE))
+    needed = float(np.quantile(delays, COVERED_SHARE, weights=delay_counts, method="inverted_cdf"))
     if needed <= wait:
         # A wait that fits the delays is used as it is, so that `watch` gives the same figures.
         return wait if wait <= 2 * needed else needed

@@ -13,8 +13,10 @@ from enum import StrEnum
 from math import inf, nan
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from streameval.batch import Ints
 from streameval.errors import StateError
 from streameval.monitor.record_counts import RecordCounts
 from streameval.status import Slice
@@ -22,7 +24,7 @@ from streameval.summary import Summary
 from streameval.utils import codec
 from streameval.windows import Bucket
 
-FORMAT = 1
+FORMAT = 2
 
 Summaries = Mapping[Slice | None, Summary]
 
@@ -71,17 +73,40 @@ class Part:
         return cls(time, defaultdict(Bucket, buckets))
 
 
+class _Body(msgspec.Struct):
+    record_counts: bytes
+    parts: list[tuple[PartKey, bytes]]
+    counts: list[tuple[CountKey, int]]
+    latest: list[tuple[CountKey, float]]
+    id_shapes: dict[str, str]
+
+
 @dataclass
 class Aggregate:
     record_counts: RecordCounts = field(default_factory=RecordCounts)
     parts: defaultdict[PartKey, Part] = field(default_factory=lambda: defaultdict(Part))
     counts: Counter[CountKey] = field(default_factory=Counter)
     latest: dict[CountKey, float] = field(default_factory=dict)
-    sample_ids: dict[str, str] = field(default_factory=dict)  # by role
+    id_shapes: dict[str, str] = field(default_factory=dict)  # by role
 
     def note_time(self, key: CountKey, time: float) -> None:
         if time > self.latest.get(key, -inf):
-            self.latest[key] = time
+            self.latest[key] = float(time)
+
+    def count_each(self, name: str, model: str, buckets: Ints, sign: int = 1) -> None:
+        for bucket, count in zip(*np.unique(buckets, return_counts=True), strict=True):
+            self.counts[CountKey(name, model, int(bucket))] += sign * int(count)
+
+    def histograms(self, name: str) -> defaultdict[str, dict[int, int]]:
+        """For each model, the counts by bucket."""
+        found: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        for key, count in self.counts.items():
+            if count and key.name == name:
+                found[key.model][key.bucket] = count
+        return found
+
+    def models(self) -> set[str]:
+        return {key.model for key in self.counts} - {""}
 
     def merge(self, other: Aggregate) -> None:
         add_record_counts(self.record_counts, other.record_counts, log=False)
@@ -90,18 +115,13 @@ class Aggregate:
         self.counts.update(other.counts)
         for name, time in other.latest.items():
             self.note_time(name, time)
-        self.sample_ids |= other.sample_ids
+        self.id_shapes |= other.id_shapes
 
     def to_bytes(self, fingerprint: str) -> bytes:
         parts = [(key, part.to_bytes()) for key, part in self.parts.items()]
         counts = [(key, count) for key, count in self.counts.items() if count]
-        body = (
-            self.record_counts.to_bytes(),
-            parts,
-            counts,
-            list(self.latest.items()),
-            self.sample_ids,
-        )
+        latest = list(self.latest.items())
+        body = _Body(self.record_counts.to_bytes(), parts, counts, latest, self.id_shapes)
         return codec.encode([FORMAT, fingerprint, body])
 
     @classmethod
@@ -113,14 +133,13 @@ class Aggregate:
                 f"settings {fingerprint} were expected; install the same streameval on the driver "
                 "and on every executor"
             )
-        record_counts, parts, counts, latest, sample_ids = body
-        keyed = {PartKey(k, m, tuple(b)): Part.from_bytes(part) for (k, m, b), part in parts}
+        sent = msgspec.convert(body, _Body)
         return cls(
-            RecordCounts.from_bytes(record_counts),
-            defaultdict(Part, keyed),
-            Counter({CountKey(*key): count for key, count in counts}),
-            {CountKey(*key): time for key, time in latest},
-            sample_ids,
+            RecordCounts.from_bytes(sent.record_counts),
+            defaultdict(Part, {key: Part.from_bytes(part) for key, part in sent.parts}),
+            Counter(dict(sent.counts)),
+            dict(sent.latest),
+            sent.id_shapes,
         )
 
 

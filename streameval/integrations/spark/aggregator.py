@@ -44,13 +44,12 @@ class Aggregator:
         for model, rows in by_model(outcomes):
             settings = self.job.settings.for_model(model)
             rows = self._evaluable(model, rows, settings, sign)
-            own_kind = Kind.HELD if self.job.holds(model) else kind
-            for bucket, members in self._buckets(rows, settings, own_kind) if rows.size else ():
+            for bucket, members in self._buckets(rows, settings, kind) if rows.size else ():
                 part = rows[members]
                 summaries = self._summarise(part, Scoring.of(settings))
                 if sign < 0:
                     summaries = {key: summary.negated() for key, summary in summaries.items()}
-                key = PartKey(own_kind, model, bucket)
+                key = PartKey(kind, model, bucket)
                 self.aggregate.parts[key].add(summaries, latest(part.known_at))
 
     def _evaluable(self, model: str, rows: Batch, settings: Settings, sign: int) -> Batch:

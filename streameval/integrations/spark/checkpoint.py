@@ -87,9 +87,15 @@ class Checkpoint:
             )
         if last is not None and last.batch == batch:
             return last
-        expiry = self.driver.expiry
+        job, expiry = self.driver.job, self.driver.expiry
         micro_batch = MicroBatch(
-            batch, now, self._fresh_start, expiry.progress, expiry.next_clock(now)
+            batch,
+            now,
+            backlog=self._fresh_start,
+            progress=expiry.progress,
+            clock=expiry.eviction.advance(job, now),
+            first_drop=expiry.eviction.first_drop(job),
+            previous=last.now if last else None,
         )
         manifest.query, manifest.micro_batch, manifest.merged = query, micro_batch, False
         self._fresh_start = False

@@ -21,7 +21,7 @@ from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.label_expiry import LabelExpiry
 from streameval.monitor.core import Core
 from streameval.monitor.model import ModelTracker
-from streameval.status import JoinStatus, Slice, SourceStatus
+from streameval.status import JoinStatus, Rejection, Slice, SourceStatus
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 
@@ -42,7 +42,7 @@ class Driver(Core):
         aggregate = Aggregate.from_bytes(data, self.job.fingerprint())
         self.revision += 1
         add_record_counts(self.record_counts, aggregate.record_counts, self.live)
-        self._count_predictions(aggregate)
+        self._count_predictions(aggregate, now)
         if self.job.joining:
             self.expiry.add(aggregate, now)
         for key in sorted(aggregate.parts, key=lambda key: (key.kind != Kind.FIRST, key)):
@@ -53,24 +53,25 @@ class Driver(Core):
                 if summaries[None].outcomes:
                     self.models[name].add_summaries(summaries, min(time, now), now)
 
-    def _count_predictions(self, aggregate: Aggregate) -> None:
+    def _count_predictions(self, aggregate: Aggregate, now: float) -> None:
         """Models are admitted here. Each executor could apply the limit only to its own rows."""
-        for name in sorted({key.model for key in aggregate.counts} - {""}):
+        for name in sorted(aggregate.models()):
             count = aggregate.counts[CountKey("predictions", name)]
-            _, refused = self._limits.admit(Batch(1, model=Names.constant(name, 1)), "", None)
-            if refused:
-                self.record_counts.reject(
-                    [replace(refused[0], count=count)], "predictions", self.live
-                )
+            if refused := self._refused(Batch(1, model=Names.constant(name, 1)), now):
+                rejection = replace(refused[0], count=count)
+                self.record_counts.reject([rejection], "predictions", self.live)
                 continue
             model = self.model(name)
             model.count_predictions(count, aggregate.latest.get(CountKey("prediction", name)))
             model.counters.unlabelled += aggregate.counts[CountKey("unlabelled", name)]
             model.counters.corrections += aggregate.counts[CountKey("corrections", name)]
 
+    def _refused(self, names: Batch, now: float) -> list[Rejection]:
+        return self._limits.admit(names, "", now if self.live else None)[1]
+
     def _add_part(self, key: PartKey, part: Part, now: float) -> None:
         model = self.models[key.model]
-        summaries = self._within_limits(key.model, part.summaries())
+        summaries = self._within_limits(key.model, part.summaries(), now)
         if summaries is None:
             return
         if key.kind == Kind.HELD:
@@ -87,12 +88,12 @@ class Driver(Core):
             model.counters.count_outcomes(summaries[None].outcomes, part.time)
             _add_to_gauges(model, summaries, part.time, now)
 
-    def _within_limits(self, model: str, summaries: Summaries) -> Summaries | None:
+    def _within_limits(self, model: str, summaries: Summaries, now: float) -> Summaries | None:
         """Fold slice values past their limit together. None if there are too many classes."""
         confusion = summaries[None].confusion
         for role, names in (("label", confusion.labels), ("prediction", confusion.predictions)):
             classes = Batch(len(names)).replace(**{role: _each_once(names)})
-            if refused := self._limits.admit(classes, "", None)[1]:
+            if refused := self._refused(classes, now):
                 rejection = replace(refused[0], count=max(confusion.rows, 0))
                 self.record_counts.reject([rejection], "predictions", self.live)
                 return None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -35,9 +35,18 @@ class MicroBatch(msgspec.Struct, frozen=True):
 
     batch: int
     now: float
-    backlog: bool = False
+    backlog: bool = False  # it is the first since a start
     progress: float | None = None  # of the slower source
     clock: int = 0  # what Spark's watermark follows
+    first_drop: float = 0.0  # the clock at which Spark first drops a row
+    previous: float | None = None  # when the micro-batch before it began
+
+
+class Maturity(NamedTuple):
+    """How old a report's predictions must be for an assumed label, and so the latest time."""
+
+    age: float
+    cutoff: float
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class Job:
     live: bool
     inputs: dict[Role, Input]
     made_at: float
+    maturity: dict[str, Maturity] = field(default_factory=dict)  # by model
 
     @classmethod
     def of(cls, settings: Settings, live: bool, frames: dict[Role, DataFrame], now: float) -> Job:
@@ -105,11 +115,11 @@ class Job:
         """How long rows are kept. A label must last as long as any prediction that it may serve."""
         return max(waits(self.settings)) + self.early_seconds + self.step_seconds
 
-    def holds(self, model: str) -> bool:
-        """Whether a model's outcomes count only once their wait is over."""
-        return (
-            self.live and self.joining and self.settings.for_model(model).assume_label is not None
-        )
+    def assumes(self, model: str) -> bool:
+        return self.settings.for_model(model).assume_label is not None
+
+    def end_of_wait(self, model: str, steps: Ints) -> Floats:
+        return (steps + 1) * self.step_seconds + self.settings.for_model(model).label_wait
 
     def steps(self, since: Floats) -> Ints:
         return np.floor(since / self.step_seconds).astype(np.int64)

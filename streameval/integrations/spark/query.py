@@ -1,12 +1,14 @@
 """The Spark query: DataFrames in, one aggregate out."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from math import ceil
 from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -16,7 +18,7 @@ from streameval.integrations.spark.aggregate import Aggregate
 from streameval.integrations.spark.aggregator import Aggregator
 from streameval.integrations.spark.incremental_join import IncrementalJoin
 from streameval.integrations.spark.job import Job
-from streameval.integrations.spark.reading import read
+from streameval.integrations.spark.reading import FILE, read
 from streameval.settings import Role
 
 _AGGREGATES = "data binary"
@@ -24,7 +26,7 @@ _AGGREGATES = "data binary"
 
 def rows_to_count(job: Job, frames: dict[Role, DataFrame]) -> DataFrame:
     """The rows that `aggregate` takes. In a join, each id's records share a partition."""
-    needed = {role: _select(frame, job.inputs[role].columns) for role, frame in frames.items()}
+    needed = {role: _select(job, role, frame) for role, frame in frames.items()}
     if not job.joining:
         return needed["predictions"]
     both = _union(job, needed, records.encode, records.RECORDS)
@@ -33,8 +35,12 @@ def rows_to_count(job: Job, frames: dict[Role, DataFrame]) -> DataFrame:
     return _records_of_changed_ids(job, _union(job, needed, records.keys, records.KEYS), both)
 
 
-def _select(frame: DataFrame, columns: Iterable[str]) -> DataFrame:
-    return frame.select(*("`" + name.replace("`", "``") + "`" for name in columns))
+def _select(job: Job, role: Role, frame: DataFrame) -> DataFrame:
+    columns = ["`" + name.replace("`", "``") + "`" for name in job.inputs[role].columns]
+    if role == "labels" and "time" not in job.inputs[role].fields.by_role:
+        with suppress(AnalysisException):  # Only a plain scan of files has this column.
+            return frame.select(*columns, frame["_metadata"]["file_path"].alias(FILE))
+    return frame.select(*columns)
 
 
 def _union(
@@ -62,10 +68,11 @@ def _records_of_changed_ids(job: Job, keys: DataFrame, kept: DataFrame) -> DataF
         return timed.withWatermark("clock", "1 second").alias(name)
 
     condition = sql.expr(
-        "kept.key = touch.key AND kept.batch <= touch.batch AND kept.clock <= touch.clock "
-        f"AND kept.clock >= touch.clock - INTERVAL {ceil(job.retention_seconds)} SECONDS"
+        "kept.key = changed.key AND kept.batch <= changed.batch AND kept.clock <= changed.clock "
+        f"AND kept.clock >= changed.clock - INTERVAL {ceil(job.retention_seconds)} SECONDS"
     )
-    return on_clock(keys, "touch").join(on_clock(kept, "kept"), condition).select("kept.*")
+    joined = on_clock(keys, "changed").join(on_clock(kept, "kept"), condition)
+    return joined.select("kept.*").withColumn("clock", sql.col("clock").cast("long"))
 
 
 def aggregate(job: Job, rows: DataFrame) -> bytes:

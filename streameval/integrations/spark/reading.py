@@ -18,6 +18,7 @@ from streameval.monitor.cardinality_limits import CardinalityLimits
 from streameval.settings import Role
 from streameval.status import Rejection
 
+FILE = "streameval_file"  # a column that the query adds, with the path of each row's file
 _TABLE_ROWS = 1 << 18
 _TABLE_BYTES = 64 << 20
 
@@ -37,20 +38,21 @@ def tables(batches: Iterable[Any]) -> Iterator[Any]:
 
 def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> Iterator[Batch]:
     """The usable rows, with their model and the time at which they became known."""
-    side, micro_batch, record_counts, admission = (
-        job.inputs[role],
-        job.micro_batch(),
-        aggregate.record_counts,
-        CardinalityLimits(),
-    )
+    side, micro_batch = job.inputs[role], job.micro_batch()
+    record_counts, limits = aggregate.record_counts, CardinalityLimits()
     for table in tables(batches):
-        interpreter = BlockReader(side.chooser, FieldUsage())
-        interpreter.add(FieldView(table_of(table)), side.fields)
-        reading = interpreter.reading()
-        batch = reading.batch.replace(line=None)
+        reader = BlockReader(side.chooser, FieldUsage())
+        reader.add(FieldView(table_of(table)), side.fields)
+        reading = reader.reading()
+        batch = reading.batch
+        if FILE in table.column_names and batch.size:
+            batch = batch.replace(
+                file=table[FILE].combine_chunks().take(batch["line"].astype(int) - 1)
+            )
+        batch = batch.replace(line=None)
         if role == "predictions":
             batch = batch.replace(model=Names.filled(batch.model, job.settings.model, batch.size))
-        batch, refused = admission.admit(batch, "", micro_batch.now if job.live else None)
+        batch, refused = limits.admit(batch, "", micro_batch.now if job.live else None)
         record_counts.count_read(role, table.num_rows)
         record_counts.filtered += reading.filtered
         record_counts.reject(without_position([*reading.rejections, *refused]), role)
@@ -68,8 +70,6 @@ def _known_at(batch: Batch, micro_batch: MicroBatch, live: bool) -> Floats:
     times = np.full(batch.size, np.nan) if batch.time is None else batch.time
     if not live:
         return times
-    return (
-        np.minimum(times, micro_batch.now)
-        if micro_batch.backlog
-        else np.fmin(times, micro_batch.now)
-    )
+    # A backlog's untimed rows came at some point since the last micro-batch, if there was one.
+    untimed = (micro_batch.previous or np.nan) if micro_batch.backlog else micro_batch.now
+    return np.where(np.isnan(times), untimed, np.minimum(times, micro_batch.now))

@@ -15,15 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.batch import NAME_COLUMNS, Batch, Floats, Ints, Names
+from streameval.batch import Batch, Floats, Ints, Names
 from streameval.integrations.spark.aggregate import Aggregate, CountKey
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.reading import read, tables
+from streameval.join.counts import id_shape
 from streameval.settings import Role
+from streameval.sources.paths import writing_order
 
 # The kinds of row. RECORD_COUNTS carries the aggregate of what reading set aside.
 PREDICTION, LABEL, WITHOUT_ID, RECORD_COUNTS = range(4)
 
+PAYLOAD = "digest"  # that aggregate or, for a label, the path of its file
+_NAMES = ("label", "prediction", "model", "version")
 _NUMBERS = ("score", "confidence", "weight", "time", "known_at")
 _STAMPS = [("key", pa.string()), ("batch", pa.int64()), ("clock", pa.int64())]
 KEYS = pa.schema(_STAMPS)
@@ -33,18 +37,18 @@ RECORDS = pa.schema(
         ("kind", pa.int8()),
         ("arrival", pa.int64()),
         ("read_at", pa.float64()),
-        *((name, pa.string()) for name in (*NAME_COLUMNS, "layout")),
+        *((name, pa.string()) for name in (*_NAMES, "layout")),
         *((name, pa.float64()) for name in _NUMBERS),
         ("scores", pa.list_(pa.float64())),
         ("slices", pa.list_(pa.string())),
-        ("digest", pa.binary()),
+        (PAYLOAD, pa.binary()),
     ]
 )
 _PARTITION_BITS = 36
 
 
 def encode(job: Job, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
-    """One partition of a DataFrame as records, and last its accounts."""
+    """One partition of a DataFrame as records, and last the counts of what was read."""
     aggregate, spare_key = Aggregate(), _spare_key(job, role, partition)
     arrival = partition << _PARTITION_BITS
     for batch in read(job, role, batches, aggregate):
@@ -54,11 +58,18 @@ def encode(job: Job, role: Role, partition: int, batches: Iterable[Any]) -> Iter
         columns["arrival"] = np.arange(arrival, arrival + batch.size)
         arrival += batch.size
         yield _stamped(job, RECORDS, columns | _columns(batch))
-        read_at = np.full(batch.size, job.micro_batch().now)
-        aggregate.note_time(CountKey(role), float(_since(job, batch, read_at).max()))
-        aggregate.sample_ids[role] = batch.id[-1].as_py() or ""
-    accounts = {"key": [spare_key], "kind": [RECORD_COUNTS], "arrival": [arrival]}
-    yield _stamped(job, RECORDS, accounts | {"digest": [aggregate.to_bytes(job.fingerprint())]})
+        _note_times(job, role, batch, aggregate)
+        aggregate.id_shapes[role] = id_shape(batch.id[-1].as_py() or "")
+    counts = {"key": [spare_key], "kind": [RECORD_COUNTS], "arrival": [arrival]}
+    yield _stamped(job, RECORDS, counts | {PAYLOAD: [aggregate.to_bytes(job.fingerprint())]})
+
+
+def _note_times(job: Job, role: Role, batch: Batch, aggregate: Aggregate) -> None:
+    since = _since(job, batch, np.full(batch.size, job.micro_batch().now))
+    timed = batch.has("time") | (not job.timed)
+    aggregate.count_each(f"{role}_read", "", job.steps(since))
+    aggregate.counts[CountKey(f"{role}_untimed")] += int((~timed).sum())
+    aggregate.note_time(CountKey(role), since[timed].max(initial=-np.inf))
 
 
 def keys(job: Job, role: Role, partition: int, batches: Iterable[Any]) -> Iterator[Any]:
@@ -90,8 +101,10 @@ def _stamped(job: Job, schema: Any, columns: dict[str, Any]) -> Any:
 
 def _columns(batch: Batch) -> dict[str, Any]:
     size = batch.size
-    columns = {name: _text(names) for name in NAME_COLUMNS if (names := getattr(batch, name))}
+    columns = {name: _text(names) for name in _NAMES if (names := getattr(batch, name))}
     columns |= {name: values for name in _NUMBERS if (values := getattr(batch, name)) is not None}
+    if "file" in batch:
+        columns[PAYLOAD] = batch.columns["file"].cast(pa.binary())
     if batch.scores is not None:
         columns["scores"] = _lists(pa.array(batch.scores.ravel()), size)
     if batch.slices:
@@ -139,14 +152,16 @@ class Records:
     group: Ints  # the same number for the same id, on either side
     new: np.ndarray  # read in this micro-batch
     read_at: Floats
-    since: Floats
+    since: Floats  # when its wait began
+    clock: Ints
 
     @classmethod
     def of(cls, job: Job, table: Any, groups: Ints, wanted: np.ndarray) -> Records:
         batches, arrivals = table["batch"].to_numpy(), table["arrival"].to_numpy()
         rows = np.flatnonzero(wanted)
-        rows = rows[np.lexsort((arrivals[rows], batches[rows]))]
-        # Spark gives a record once for each partition that touched its id.
+        files = _file_ranks(table[PAYLOAD].take(rows))
+        rows = rows[np.lexsort((arrivals[rows], files, batches[rows]))]
+        # Spark gives a record once for each partition in which its id arrived.
         first = np.ones(len(rows), bool)
         first[1:] = (np.diff(arrivals[rows]) != 0) | (np.diff(batches[rows]) != 0)
         rows = rows[first]
@@ -154,7 +169,15 @@ class Records:
         batch = _decode(table).replace(serial=np.arange(len(rows)))
         read_at = table["read_at"].to_numpy()
         new = batches[rows] == job.micro_batch().batch
-        return cls(batch, groups[rows], new, read_at, _since(job, batch, read_at))
+        since, clock = _since(job, batch, read_at), table["clock"].to_numpy()
+        return cls(batch, groups[rows], new, read_at, since, clock)
+
+
+def _file_ranks(paths: Any) -> Ints:
+    """Spark reads files by size, but a later label wins in the order that `report` reads them."""
+    names = _names(paths.cast(pa.string()).combine_chunks())
+    ranks = {name: rank for rank, name in enumerate(sorted(names.values, key=writing_order))}
+    return names.lookup([ranks[name] for name in names.values], 0)
 
 
 def _decode(table: Any) -> Batch:
@@ -175,7 +198,7 @@ def _decode_alike(table: Any, layout: str | None) -> Batch:
         for name, column in zip(table.column_names, table.columns, strict=True)
         if column.null_count < size
     }
-    columns: dict[str, Any] = {name: _names(filled[name]) for name in filled.keys() & NAME_COLUMNS}
+    columns: dict[str, Any] = {name: _names(filled[name]) for name in filled.keys() & _NAMES}
     for name in filled.keys() & _NUMBERS:
         columns[name] = filled[name].fill_null(1.0 if name == "weight" else np.nan).to_numpy()
     classes, fields = json.loads(layout) if layout else ([], [])

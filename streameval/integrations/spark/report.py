@@ -8,8 +8,10 @@ from pyspark.sql import DataFrame
 
 from streameval.errors import InputError
 from streameval.integrations.spark import query
+from streameval.integrations.spark.aggregate import Aggregate
 from streameval.integrations.spark.driver import Driver
 from streameval.integrations.spark.job import Job
+from streameval.integrations.spark.label_checks import measure_maturity
 from streameval.integrations.spark.options import spark_settings
 from streameval.monitor.snapshots import Snapshots
 from streameval.pipeline.baselines import load_baselines
@@ -29,9 +31,14 @@ def evaluate(df: DataFrame, labels: DataFrame | None = None, **settings: Any) ->
     frames = by_role(df, labels, streaming=False)
     now = time.time()
     job = Job.of(spark_settings(settings, False, labels is not None), False, frames, now)
+    data = query.aggregate(job, query.rows_to_count(job, frames))
+    # Which predictions are too new for an assumed label is known only once all labels are read.
+    if maturity := measure_maturity(job, Aggregate.from_bytes(data, job.fingerprint())):
+        job = replace(job, maturity=maturity)
+        data = query.aggregate(job, query.rows_to_count(job, frames))
     driver = Driver(job)
     load_baselines(driver, job.settings)
-    driver.merge(query.aggregate(job, query.rows_to_count(job, frames)), now)
+    driver.merge(data, now)
     driver.finish(now)
     snapshots = Snapshots(driver, paced=False)
     snapshots.sources = driver.sources()

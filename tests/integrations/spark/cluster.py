@@ -17,7 +17,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from tests.integrations.spark.sessions import ENVIRONMENT, OPTIONS, session, totals
+from testkit.spark import ENVIRONMENT, OPTIONS, session
+from tests.integrations.spark.figures import totals
 from tests.support import ROOT, eventually, fetch, free_port, program, report
 
 pytestmark = [pytest.mark.spark, pytest.mark.timeout(1200)]

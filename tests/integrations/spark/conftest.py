@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.integrations.spark.sessions import session
+from testkit.spark import session
 from tests.support import program
 
 

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.integrations.spark.sessions import session
+from testkit.spark import session
 
 START, HOUR = 1_800_000_000.0, 3600.0
 STOP = START + 2 * HOUR

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from streameval.errors import InputError, StateError
-from tests.integrations.spark.sessions import totals
-from tests.support import fetch, report, write_jsonl
+from tests.integrations.spark.figures import totals
+from tests.support import eventually, fetch, report, write_jsonl
 
 pytestmark = pytest.mark.spark
 
@@ -93,13 +93,13 @@ def test_watch_counts_each_record_once(spark, tmp_path):
 
         # Once both sides have moved past the wait, Spark drops the rows from before the outage.
         kept = monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"]
-        for name, sides in (("3", (left, right)), ("4", (right,)), ("5", (right,))):
-            for side in sides:
+        for name in "3456":
+            for side in (left, right):
                 row = {"id": 10**6, "score": 0.5, "label": "no", "timestamp": now[0]}
-                write_jsonl(tmp_path / name, [row]).rename(side / name)
+                write_jsonl(tmp_path / name, [row] * 100).rename(side / name)
             monitor.query.processAllAvailable()
-            now[0] += 86_400
-        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept / 2
+            now[0] += 8 * 86_400
+        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept * 0.6
 
     assert found["records"] == expected["records"]
     assert totals(found) == totals(expected)
@@ -133,3 +133,48 @@ def test_the_truth_may_be_in_the_rows(spark, tmp_path):
     shutil.rmtree(checkpoint)
     with watch(stream, **options) as monitor, pytest.raises(StateError, match="does not belong"):
         monitor.wait(60)
+
+
+def test_untimed_labels_win_in_the_order_in_which_report_reads_their_files(spark, tmp_path):
+    """Spark reads the larger file first."""
+    from streameval.integrations.spark import evaluate, watch
+
+    left, right = tmp_path / "p", tmp_path / "l"
+    left.mkdir()
+    right.mkdir()
+    write_jsonl(left / "1", [{"id": id, "score": 0.9} for id in range(50)])
+    write_jsonl(right / "9.json", [{"id": id, "label": 0} for id in range(10)])
+    write_jsonl(right / "10.json", [{"id": id, "label": 1} for id in range(50)])
+    sides = (str(left), "id long, score double"), (str(right), "id long, label int")
+    predictions, labels = (spark.read.json(*side) for side in sides)
+    assert report(left, "--labels", right)["results"][0]["metrics"]["accuracy"] == 1
+    assert evaluate(predictions, labels).result().accuracy == 1
+    dump = spark.read.json(str(right / "10.json"), labels.schema)
+    fixes = spark.createDataFrame([(0, 0)], labels.schema)
+    assert evaluate(predictions, dump.union(fixes)).result().accuracy == 0.98
+    streams = (spark.readStream.json(*side) for side in sides)
+    with watch(*streams, checkpoint=tmp_path / "checkpoint", listen="127.0.0.1:0") as monitor:
+        eventually(lambda: monitor.snapshot().records.evaluated)
+        assert monitor.result().accuracy == 1
+
+
+def test_evaluate_leaves_the_same_predictions_pending_as_report(spark, tmp_path):
+    from streameval.integrations.spark import evaluate
+
+    rng, day = random.Random(0), 86_400
+    predictions = [
+        {"id": id, "score": rng.random(), "timestamp": NOW - rng.uniform(0, 120) * day}
+        for id in range(3000)
+    ]
+    labels = [
+        {"id": str(row["id"]), "label": "1", "timestamp": time}
+        for row in predictions
+        if rng.random() < row["score"]
+        and (time := row["timestamp"] + rng.uniform(3, 44) * day) < NOW
+    ]
+    left, right = write_jsonl(tmp_path / "p", predictions), write_jsonl(tmp_path / "l", labels)
+    frames = spark.read.json(str(left), PREDICTIONS), spark.read.json(str(right), LABELS)
+    found = evaluate(*frames, assume_label="0", label_wait="45d").to_dict()
+    expected = report(left, "--labels", right, "--assume-label", "0", "--label-wait", "45d")
+    assert found["records"]["pending"] > 1000
+    assert (totals(found), found["records"]) == (totals(expected), expected["records"])

@@ -32,18 +32,3 @@ def session(master="local[2]", **options):
         gateway.shutdown()
         gateway.proc.stdin.close()
         gateway.proc.wait(60)
-
-
-def totals(found):
-    """The counts of every total in a report's JSON, and the AUC of whole models.
-
-    Slices are left out of the AUC, because a live monitor gives them fewer bins than a report.
-    """
-    return {
-        (each["model"], str(each["slice"])): (
-            each["confusion"],
-            None if each["slice"] else each["metrics"]["roc_auc"],
-        )
-        for each in found["results"]
-        if each["window"] is None
-    }
