@@ -13,7 +13,7 @@ test: | $(UV)
 
 test-spark: | $(UV)
 	STREAMEVAL_REQUIRE_EXTRAS=1 $(RUN) --extra spark pytest -m spark tests/integrations/spark
-	$(RUN) --extra spark bash .ci/test-old-spark
+	$(RUN) --extra spark --with setuptools bash .ci/test-old-spark
 
 lint: | $(UV)
 	$(RUN) ruff check .

@@ -19,9 +19,10 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("kafka") and not find_spec("confluent_kafka"):
-        stop = pytest.fail if os.environ.get("STREAMEVAL_REQUIRE_EXTRAS") else pytest.skip
-        stop('confluent-kafka is not installed; install ".[kafka]"')
+    for extra, module in (("kafka", "confluent_kafka"), ("spark", "pyspark")):
+        if item.get_closest_marker(extra) and not find_spec(module):
+            stop = pytest.fail if os.environ.get("STREAMEVAL_REQUIRE_EXTRAS") else pytest.skip
+            stop(f'{module} is not installed; install ".[{extra}]"')
 
 
 @pytest.fixture(scope="session")

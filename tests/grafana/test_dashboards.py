@@ -138,6 +138,7 @@ def test_the_confusion_matrix_keeps_its_diagonal(seed):
     assert (np.transpose(list(columns.values())) == confusion_matrix(truth, predicted)).all()
 
 
+@pytest.mark.kafka
 @each_board
 def test_every_table_has_the_columns_that_its_options_name(board, server):
     values = choose(board, server)
@@ -155,6 +156,7 @@ def test_every_table_has_the_columns_that_its_options_name(board, server):
             assert not any(name.startswith(("Value", "Time")) for name in columns), panel["title"]
 
 
+@pytest.mark.kafka
 @each_board
 def test_every_query_has_data(board, server):
     values = choose(board, server)
@@ -172,6 +174,7 @@ def test_every_query_has_data(board, server):
     assert empty == []
 
 
+@pytest.mark.kafka
 def test_names_with_quotes_and_regex_characters_stay_themselves(server):
     values = choose(BOARDS["model"], server)
     first = {title: expr for title, expr, _ in reversed(list(queries(BOARDS["model"])))}

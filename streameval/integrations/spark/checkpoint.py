@@ -52,6 +52,8 @@ class Checkpoint:
             self._manifest = wanted
             if entries:
                 self._manifest = msgspec.msgpack.decode(entries[SPARK.key], type=_Manifest)
+            last = self._manifest.micro_batch
+            self._stopped_at = last.now if last else None
             self.driver = Driver(job)
             self.driver.restore(entries)
             self._adopt(job, wanted)
@@ -95,7 +97,8 @@ class Checkpoint:
             progress=expiry.progress,
             clock=expiry.eviction.advance(job, now),
             first_drop=expiry.eviction.first_drop(job),
-            previous=last.now if last else None,
+            started_at=job.made_at,
+            stopped_at=self._stopped_at,
         )
         manifest.query, manifest.micro_batch, manifest.merged = query, micro_batch, False
         self._fresh_start = False

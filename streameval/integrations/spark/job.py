@@ -39,7 +39,8 @@ class MicroBatch(msgspec.Struct, frozen=True):
     progress: float | None = None  # of the slower source
     clock: int = 0  # what Spark's watermark follows
     first_drop: float = 0.0  # the clock at which Spark first drops a row
-    previous: float | None = None  # when the micro-batch before it began
+    started_at: float = 0.0  # when this run of the query began
+    stopped_at: float | None = None  # when the last micro-batch of the run before it began
 
 
 class Maturity(NamedTuple):

@@ -23,7 +23,7 @@ _REFUSED = {
     "reset": "name a new checkpoint to start afresh",
     "json": "call to_dict() on the result",
     "html": "pass the result to streameval.web.report.write_html",
-    "fail_under": "compare the result's metrics in your own code",
+    **dict.fromkeys(("fail_under", "max_rejected"), "check the result in your own code"),
 }
 
 

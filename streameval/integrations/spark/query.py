@@ -18,7 +18,7 @@ from streameval.integrations.spark.aggregate import Aggregate
 from streameval.integrations.spark.aggregator import Aggregator
 from streameval.integrations.spark.incremental_join import IncrementalJoin
 from streameval.integrations.spark.job import Job
-from streameval.integrations.spark.reading import FILE, read
+from streameval.integrations.spark.reading import FILE_PATH, FILE_TIME, read
 from streameval.settings import Role
 
 _AGGREGATES = "data binary"
@@ -36,10 +36,14 @@ def rows_to_count(job: Job, frames: dict[Role, DataFrame]) -> DataFrame:
 
 
 def _select(job: Job, role: Role, frame: DataFrame) -> DataFrame:
-    columns = ["`" + name.replace("`", "``") + "`" for name in job.inputs[role].columns]
-    if role == "labels" and "time" not in job.inputs[role].fields.by_role:
+    columns: list[Any] = ["`" + name.replace("`", "``") + "`" for name in job.inputs[role].columns]
+    if "time" not in job.inputs[role].fields.by_role:
         with suppress(AnalysisException):  # Only a plain scan of files has this column.
-            return frame.select(*columns, frame["_metadata"]["file_path"].alias(FILE))
+            file = frame["_metadata"]
+            if role == "labels":
+                columns.append(file["file_path"].alias(FILE_PATH))
+            if job.live:
+                columns.append(file["file_modification_time"].cast("double").alias(FILE_TIME))
     return frame.select(*columns)
 
 

@@ -18,7 +18,8 @@ from streameval.monitor.cardinality_limits import CardinalityLimits
 from streameval.settings import Role
 from streameval.status import Rejection
 
-FILE = "streameval_file"  # a column that the query adds, with the path of each row's file
+# Columns that the query adds to rows with no time, from the file that each is in.
+FILE_PATH, FILE_TIME = "streameval_file_path", "streameval_file_time"
 _TABLE_ROWS = 1 << 18
 _TABLE_BYTES = 64 << 20
 
@@ -45,10 +46,9 @@ def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> 
         reader.add(FieldView(table_of(table)), side.fields)
         reading = reader.reading()
         batch = reading.batch
-        if FILE in table.column_names and batch.size:
-            batch = batch.replace(
-                file=table[FILE].combine_chunks().take(batch["line"].astype(int) - 1)
-            )
+        for name in {FILE_PATH, FILE_TIME}.intersection(table.column_names if batch.size else ()):
+            rows = batch["line"].astype(int) - 1
+            batch = batch.replace(**{name: table[name].combine_chunks().take(rows)})
         batch = batch.replace(line=None)
         if role == "predictions":
             batch = batch.replace(model=Names.filled(batch.model, job.settings.model, batch.size))
@@ -70,6 +70,11 @@ def _known_at(batch: Batch, micro_batch: MicroBatch, live: bool) -> Floats:
     times = np.full(batch.size, np.nan) if batch.time is None else batch.time
     if not live:
         return times
-    # A backlog's untimed rows came at some point since the last micro-batch, if there was one.
-    untimed = (micro_batch.previous or np.nan) if micro_batch.backlog else micro_batch.now
+    # A backlog's untimed rows are as old as they can be: from the last stop, or else in no window.
+    stopped_at = micro_batch.stopped_at or np.nan
+    untimed: Floats | float = stopped_at if micro_batch.backlog else micro_batch.now
+    if FILE_TIME in batch:
+        written_at = np.asarray(batch[FILE_TIME])
+        backlog = np.where(written_at >= stopped_at, stopped_at, np.nan)
+        untimed = np.where(written_at < micro_batch.started_at, backlog, micro_batch.now)
     return np.where(np.isnan(times), untimed, np.minimum(times, micro_batch.now))

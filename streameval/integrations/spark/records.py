@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from streameval.batch import Batch, Floats, Ints, Names
 from streameval.integrations.spark.aggregate import Aggregate, CountKey
 from streameval.integrations.spark.job import Job
-from streameval.integrations.spark.reading import read, tables
+from streameval.integrations.spark.reading import FILE_PATH, read, tables
 from streameval.join.counts import id_shape
 from streameval.settings import Role
 from streameval.sources.paths import writing_order
@@ -103,8 +103,8 @@ def _columns(batch: Batch) -> dict[str, Any]:
     size = batch.size
     columns = {name: _text(names) for name in _NAMES if (names := getattr(batch, name))}
     columns |= {name: values for name in _NUMBERS if (values := getattr(batch, name)) is not None}
-    if "file" in batch:
-        columns[PAYLOAD] = batch.columns["file"].cast(pa.binary())
+    if FILE_PATH in batch:
+        columns[PAYLOAD] = batch.columns[FILE_PATH].cast(pa.binary())
     if batch.scores is not None:
         columns["scores"] = _lists(pa.array(batch.scores.ravel()), size)
     if batch.slices:

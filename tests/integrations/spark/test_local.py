@@ -178,3 +178,19 @@ def test_evaluate_leaves_the_same_predictions_pending_as_report(spark, tmp_path)
     expected = report(left, "--labels", right, "--assume-label", "0", "--label-wait", "45d")
     assert found["records"]["pending"] > 1000
     assert (totals(found), found["records"]) == (totals(expected), expected["records"])
+
+
+def test_an_untimed_backlog_enters_no_window_however_many_micro_batches_it_takes(spark, tmp_path):
+    from streameval.integrations.spark import watch
+
+    folder, rows = tmp_path / "log", [{"prediction": 1, "label": 1}] * 10
+    folder.mkdir()
+    for name in "12":
+        write_jsonl(folder / name, rows)
+    reader = spark.readStream.option("maxFilesPerTrigger", 1)
+    stream = reader.json(str(folder), "prediction int, label int")
+    options = {"checkpoint": tmp_path / "checkpoint", "listen": "127.0.0.1:0", "trigger": "0.2s"}
+    with watch(stream, **options) as monitor:
+        write_jsonl(tmp_path / "3", rows).rename(folder / "3")
+        monitor.query.processAllAvailable()
+        assert (monitor.result().outcomes, monitor.result(window="1h").outcomes) == (30, 10)

@@ -446,6 +446,7 @@ def test_a_summary_from_other_settings_or_another_release_is_refused(fake_spark)
         (True, {"every": "1d"}, "every"),
         (False, {"window": "1h"}, "window"),
         (True, {"drift_detector": "adwin"}, "drift_detector"),
+        (False, {"max_rejected": 0.1}, "max_rejected"),
         (True, {"format": "sagemaker"}, "format"),
         (True, {"assume_label": 0, "window": "5m"}, "window='5m'"),
     ],
