@@ -6,6 +6,7 @@ is librdkafka's mock cluster, in this process.
 
 import json
 import multiprocessing
+import socket
 import tempfile
 import time
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from benchmarks.peers import RiverPeer
 from streameval import Client
 from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
-from testkit.http import ask, connect
+from testkit.http import ask
 from testkit.kafka import Cluster
 from testkit.watch import watching
 
@@ -35,8 +36,8 @@ PEER_TAKE = 500  # messages a call; more wake the garbage collector and slow the
 REPEATS = 3
 KSERVE_WORKERS = 5
 KSERVE_EVENTS = (
-    ("request", b'{"instances": [[6.8, 2.8, 4.8, 1.4]]}'),
-    ("response", b'{"predictions": [1]}'),
+    ("request", '{"instances": [[6.8, 2.8, 4.8, 1.4]]}'),
+    ("response", '{"predictions": [1]}'),
 )
 PARTITION_MESSAGES = 25_000  # what fits in the 5 MiB that the mock keeps of a partition
 
@@ -142,27 +143,37 @@ def http(count: int, ids: bool) -> Row:
         return race(work, ours, {"river": river}, agree, count, 2, REPEATS)
 
 
+def kserve_event(number: int) -> bytes:
+    kind, body = KSERVE_EVENTS[number % 2]
+    lines = (
+        "POST /v1/predictions HTTP/1.1",
+        "Host: 127.0.0.1",
+        "Content-Type: application/json",
+        f"Content-Length: {len(body)}",
+        "Ce-Specversion: 1.0",
+        f"Ce-Id: req-{number // 2:012d}",
+        f"Ce-Type: org.kubeflow.serving.inference.{kind}",
+        "Ce-Source: http://localhost:9081/",
+        f"Ce-Time: {datetime.now(UTC).isoformat()}",
+        "Ce-Inferenceservicename: churn",
+        "Ce-Component: predictor",
+    )
+    return "\r\n".join([*lines, "", body]).encode()
+
+
 def kserve(inferences: int) -> Row:
-    """KServe's logger: a request and a response event for each inference, one at a time."""
+    """KServe's logger: each worker sends one event and waits. An inference makes two events."""
+    events = list(map(kserve_event, range(2 * inferences)))
 
     def work(worker: int) -> None:
-        with closing(connect(watch.url)) as connection:
-            for n in range(worker, 2 * inferences, KSERVE_WORKERS):
-                kind, body = KSERVE_EVENTS[n % 2]
-                headers = {
-                    "Content-Type": "application/json",
-                    "Ce-Specversion": "1.0",
-                    "Ce-Id": f"req-{n // 2:012d}",
-                    "Ce-Type": f"org.kubeflow.serving.inference.{kind}",
-                    "Ce-Source": "http://localhost:9081/",
-                    "Ce-Time": datetime.now(UTC).isoformat(),
-                    "Ce-Inferenceservicename": "churn",
-                    "Ce-Component": "predictor",
-                }
-                connection.request("POST", "/v1/predictions", body, headers)
-                reply = connection.getresponse()
-                assert reply.status == 200, reply.read()
-                reply.read()
+        # A plain socket, since http.client would take as much of the machine as the monitor does.
+        with socket.create_connection(("127.0.0.1", watch.port)) as connection:
+            for event in events[worker::KSERVE_WORKERS]:
+                connection.sendall(event)
+                reply = b""
+                while not reply.endswith(b"}") and (part := connection.recv(4096)):
+                    reply += part
+                assert reply.startswith(b"HTTP/1.1 200"), reply
 
     with tempfile.TemporaryDirectory() as state:
         with watching("http", "--state", state) as watch:

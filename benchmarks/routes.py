@@ -130,7 +130,8 @@ def run(scale: float) -> Iterator[Row]:
     usual = b'{"id":"%08d","label":1,"prediction":1,"score":0.9,"note":"' + b"x" * 90 + b'"}\n'
     yield pushes("of 150-byte records", usual)
     yield pushes("gzipped", usual, zipped=True)
-    yield pushes("of 33-byte records", b'{"id":"%08d","prediction":1}\n')
+    yield pushes("of 41-byte records with no id", b'{"n":"%08d","label":1,"prediction":1}\n')
+    yield pushes("of 33-byte records that the join retains", b'{"id":"%08d","prediction":1}\n')
 
 
 if __name__ == "__main__":
