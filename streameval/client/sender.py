@@ -22,7 +22,7 @@ _ROLES = ("predictions", "labels")
 _BATCH_BYTES = 2**20
 _MAX_RECORD_BYTES = 8 * 2**20  # so that no batch is too large for the monitor
 _FIRST_RETRY_SECONDS = 0.1
-_LONGEST_RETRY_SECONDS = 2.0
+_MAX_RETRY_SECONDS = 2.0
 _WARN_EVERY_SECONDS = 60.0
 # A retry cannot help with these. Any other cause, even a wrong token, may be fixed meanwhile.
 _FINAL_STATUSES = (400, 413, 415)
@@ -114,7 +114,7 @@ class Sender:
         """Runs only while there are records, so an idle client holds no thread."""
         while True:
             with self._lock:
-                self._progress.wait_for(self._urgent, self._limits.flush_seconds)
+                self._progress.wait_for(self._should_send_now, self._limits.flush_seconds)
                 if not self.queued:
                     self._at_exit.cancel()
                     pending_flushes.discard(self._flush_before_signal)
@@ -123,7 +123,7 @@ class Sender:
             for role, queue in self._queues.items():
                 self._send_batch(role, queue)
 
-    def _urgent(self) -> bool:
+    def _should_send_now(self) -> bool:
         return self._closed or self._flushing > 0 or self._queued_bytes >= _BATCH_BYTES
 
     def _send_batch(self, role: str, queue: deque[bytes]) -> None:
@@ -160,7 +160,7 @@ class Sender:
             self._warn("cannot deliver records yet", f"; retrying ({reply})")
             # Not the shared generator, which the application may have seeded.
             time.sleep(random.SystemRandom().uniform(delay / 2, delay))
-            delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
+            delay = min(2 * delay, _MAX_RETRY_SECONDS)
         return None
 
     def drop(self, count: int, reason: str, detail: str = "") -> None:

@@ -11,10 +11,10 @@ import msgspec
 
 from streameval.formats.syntax import json_split
 
-_UNBROKEN = bytes.maketrans(b"\r\n", b"  ")
+_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 _OPENS_ARRAY = re.compile(rb"\[\s*[{\]]")
 _BACK_TO_BACK = re.compile(rb"}\s*{")
-# Past this, a hostile array could make more small objects than memory holds.
+# Past this, decoding an array could make more small objects than memory holds.
 _MAX_QUICK_COMMAS = 2_000_000
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _value = msgspec.json.Decoder(msgspec.Raw).decode
@@ -65,20 +65,20 @@ def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
         if name[:3].lower() in ("ce-", "ce_") and name.isascii()
     }
     if body.lstrip().startswith((b"{", b"[")):
-        data: dict[str, object] = {"data": msgspec.Raw(body.translate(_UNBROKEN))}
+        data: dict[str, object] = {"data": msgspec.Raw(body.translate(_LINE_BREAKS_TO_SPACES))}
     else:
         data = {"data_base64": base64.b64encode(body).decode()}
     return msgspec.json.encode(attributes | data) + b"\n"
 
 
 def _records_if_valid(body: bytes) -> list[bytes] | None:
-    """The records of a body that is one valid JSON value. This is the quick way."""
+    """The records of a body that is one valid JSON value. This is the fast path."""
     try:
         if not body.startswith(b"["):
             _value(body)
-            return [body[:-1].translate(_UNBROKEN)]
+            return [body[:-1].translate(_LINE_BREAKS_TO_SPACES)]
         if body.count(b",") <= _MAX_QUICK_COMMAS:
-            return list(map(bytes, _elements(body.translate(_UNBROKEN))))
+            return list(map(bytes, _elements(body.translate(_LINE_BREAKS_TO_SPACES))))
     except (ValueError, RecursionError):
         pass
     return None

@@ -23,7 +23,7 @@ from streameval.snapshot import Snapshot
 STALLED_READER_SECONDS = 30.0
 MAX_RESULTS_READERS = 4  # Each keeps a snapshot alive.
 _BLOCK_BYTES = 256 * 1024
-_MAX_KEPT_FORMS = 8
+_MAX_SCRAPE_FORMATS = 8
 
 
 class _Reset(msgspec.Struct, forbid_unknown_fields=True):
@@ -37,7 +37,7 @@ class _Query(NamedTuple):
     zipped: bool
 
 
-class Api:
+class ApiRoutes:
     def __init__(
         self,
         snapshot: Callable[[], Snapshot],
@@ -70,7 +70,7 @@ class Api:
         scrapes = self._scrapes.pop((content_type, zipped), None)
         scrapes = scrapes or Scrapes(self._snapshot, partial(_exposition, encode, zipped))
         self._scrapes[content_type, zipped] = scrapes
-        if len(self._scrapes) > _MAX_KEPT_FORMS:
+        if len(self._scrapes) > _MAX_SCRAPE_FORMATS:
             self._scrapes.pop(next(iter(self._scrapes))).close()  # the least recently used
         body = await asyncio.to_thread(scrapes.body)
         return web.Response(body=body, headers=_headers(content_type, zipped))

@@ -1,4 +1,4 @@
-"""Who may ask what.
+"""Access control.
 
 Only programs on this machine, or holders of the token, can change state. A web page can neither
 post nor, by pointing its own DNS name at this address, read. Scrapers and probes need nothing.
@@ -50,7 +50,7 @@ def read_token(settings: Settings) -> str | None:
 
 
 class Auth:
-    """Judges requests by their method, path and headers, whose names must ignore case."""
+    """Checks a request's method, path and headers. Header names must be case-insensitive."""
 
     def __init__(self, settings: Settings) -> None:
         host = settings.listen[0].lower()
@@ -68,7 +68,7 @@ class Auth:
         is_write = method not in ("GET", "HEAD")
         if is_write and "Origin" in headers:
             return Refusal(403, "web pages may not post here; send this from a program")
-        if self._bears_token(headers):
+        if self._has_token(headers):
             return None
         if is_write and self._token is not None:
             fault = "wrong" if "Authorization" in headers else "missing"
@@ -76,11 +76,11 @@ class Auth:
         if is_write and (not self._loopback or _any(headers, _SIGNS_OF_PROXY)):
             return Refusal(403, f"changes from other addresses need a token; {TOKEN_REMEDY}")
         name = _host_name(headers.get("Host", ""))
-        if not self._is_ours(name) and self._may_be_rebound(path, headers):
+        if not self._is_known_host(name) and self._may_be_rebound(path, headers):
             return Refusal(403, f"if {name!a:.100} is this monitor's name, give it in --allow-host")
         return None
 
-    def _bears_token(self, headers: Mapping[str, str]) -> bool:
+    def _has_token(self, headers: Mapping[str, str]) -> bool:
         scheme, _, given = headers.get("Authorization", "").partition(" ")
         return (
             self._token is not None
@@ -89,7 +89,7 @@ class Auth:
             and hmac.compare_digest(given.strip(), self._token)
         )
 
-    def _is_ours(self, name: str) -> bool:
+    def _is_known_host(self, name: str) -> bool:
         return (
             name in self._names
             or "." not in name
@@ -103,7 +103,7 @@ class Auth:
             return False
         if _any(headers, _SIGNS_OF_BROWSER) or headers.get("User-Agent", "").startswith("Mozilla"):
             return True
-        # Short of a scraper or a proxy, nothing has a reason to call loopback by a public name.
+        # Only a scraper or a proxy has a reason to call loopback by a public name.
         return self._loopback and path not in _SCRAPED_PATHS and not _any(headers, _SIGNS_OF_PROXY)
 
 

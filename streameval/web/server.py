@@ -19,7 +19,7 @@ from streameval.errors import InputError, SettingsError
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.web import page
-from streameval.web.api import Api
+from streameval.web.api import ApiRoutes
 from streameval.web.auth import TOKEN_REMEDY, Auth
 from streameval.web.push import PushRoutes
 
@@ -55,7 +55,7 @@ def serve(
     pushes = PushRoutes(push or {})
     app = web.Application(middlewares=[_middleware(auth, pushes)])
     app.on_response_prepare.append(_keep_private)
-    Api(snapshot, reset_baseline, healthy).add_routes(app)
+    ApiRoutes(snapshot, reset_baseline, healthy).add_routes(app)
     pushes.add_routes(app)
     page.add_routes(app, snapshot)
     with _running(app, host, port) as bound_port:
