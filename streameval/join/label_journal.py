@@ -66,18 +66,19 @@ class LabelJournal:
         delays = times - own_known_at(predictions)
         timed = ~(labels["inline"] | np.isnan(delays))
         for code, model, rows in self._counts.by_model(predictions["model"]):
-            settings, own = self.model_settings()[code], timed[rows]
+            settings = self.model_settings()[code]
             classes = self._names.decode("label", labels["label"][rows])
             model.add_classes(classes.values, settings.ignore_label)
-            model.add_delays(delays[rows][own])
+            own = rows if timed.all() else np.arange(len(timed))[rows][timed[rows]]
+            model.add_delays(delays[own])
             if self._live:
                 # A closed prediction may have had a shorter wait than today's.
-                late = (delays[rows] > settings.label_wait) | predictions["closed"][rows]
-                model.late.add(times[rows][own], delays[rows][own], late[own], settings.label_wait)
+                late = (delays[own] > settings.label_wait) | predictions["closed"][own]
+                model.late.add(times[own], delays[own], late, settings.label_wait)
             if settings.assume_label is not None and not model.flagged.flagged_labelled:
                 flagged = self._flagged(predictions.keep(predictions["model"] == code), settings)
                 model.flagged.flagged_labelled += flagged
-                model.flagged.others_labelled += len(own) - flagged
+                model.flagged.others_labelled += len(classes.codes) - flagged
 
     def _flagged(self, predictions: JoinRows, settings: Settings) -> int:
         """How many of one model's predictions are of a class other than the assumed one."""

@@ -208,14 +208,15 @@ def left_over(
 
 
 def _positions(labels: JoinRows) -> Ints:
-    """The order of labels in their source. An edit takes the position of the line it changed."""
+    """The order of labels in their source. An edit ranks with the last label from its own file.
+
+    The source delivers again any unchanged lines of the id that follow the edited one.
+    """
     positions = np.arange(labels.size)
-    if "revised" in labels and "place" in labels:
-        order = np.lexsort((labels["place"], labels["group"]))
-        place = labels["place"][order]
-        original = (
-            changes_in(labels["group"][order], place) | ~labels["revised"][order] | (place == 0)
-        )
+    if "revised" in labels and "file" in labels:
+        order = np.lexsort((labels["file"], labels["group"]))
+        starts = changes_in(labels["group"][order], labels["file"][order])
+        original = starts | ~labels["revised"][order] | labels["inline"][order]
         positions[order] = order[np.maximum.accumulate(np.where(original, positions, 0))]
     return positions
 

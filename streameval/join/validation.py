@@ -79,9 +79,9 @@ class Validator:
             self.watermarks.note(origin.source, "labels", model, rows["at"][own], now, timed)
         if code := self.names.code("source", origin.source):
             rows = rows.replace(source=np.full(rows.size, code, np.int16))
-        if self.live and batch.line is not None:
-            file = xxhash.xxh32_intdigest(origin.file.encode(errors="replace"))
-            rows = rows.replace(place=(batch.line + file).astype(np.uint32))
+        if self.live:
+            file = xxhash.xxh32_intdigest(origin.file.encode(errors="replace")) % 0xFFFF + 1
+            rows = rows.replace(file=np.full(rows.size, file, np.uint16))
         if "timing" not in rows:
             return rows
         # With no time, a label is for the latest prediction so far; in a report, for any of them.

@@ -81,20 +81,18 @@ class Driver:
         self.rejections = []
         self.entries = {}
 
-    def send(self, *records, backlog=False, source=None, flush=True, revised=False, line=None):
+    def send(self, *records, backlog=False, source=None, flush=True, revised=False, file=None):
         role = "labels" if isinstance(records[0], Label) else "predictions"
         source = source or f"{role}.jsonl"
         batch = to_batch(records, self.now, backlog, self.read)
-        if line is not None:
-            batch = batch.replace(line=np.arange(batch.size) + line)
-        self.send_batch(batch, role, source, revised)
+        self.send_batch(batch, role, source, revised, file)
         if flush:
             self.flush()
 
-    def send_batch(self, batch, role, source=None, revised=False):
+    def send_batch(self, batch, role, source=None, revised=False, file=None):
         self.read += batch.size
         source = source or f"{role}.jsonl"
-        self._apply(self.join.add(batch, role, source, source, self.now, revised))
+        self._apply(self.join.add(batch, role, source, file or source, self.now, revised))
 
     def flush(self):
         self._apply(self.join.flush(self.now))

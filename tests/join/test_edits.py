@@ -46,6 +46,17 @@ def test_an_edit_to_the_dump_does_not_beat_the_fixes():
     assert driver.counts() == {"evaluated": 2, "matched_labels": 5, "duplicates": 1}
 
 
+def test_an_edit_does_not_beat_a_later_file_of_its_source():
+    driver = Driver()
+    driver.send(Prediction("a"))
+    driver.send(Label("a", "x"), file="monday.csv")
+    driver.send(Label("a", "y"), file="tuesday.csv")
+    driver.send(Label("a", "edit"), file="monday.csv", revised=True)
+    assert driver.labels == {0: "y"}
+    driver.send(Label("a", "edit"), file="tuesday.csv", revised=True)
+    assert driver.labels == {0: "edit"}
+
+
 def test_an_edit_may_fill_in_or_remove_a_records_own_label():
     driver = Driver()
     driver.send(Prediction("a", time=1))
@@ -83,9 +94,9 @@ def test_any_edits_end_where_a_report_on_the_last_files_does(tmp_path, seed):
                 driver.read,
             )
         lines[line : line + 1] = [record]
-        driver.send(
-            record, source=name, revised=is_edit, line=line + 1, flush=chance.random() < 0.5
-        )
+        # A source delivers again the later lines of an edited id.
+        records = [each for each in lines[line:] if each.id == record.id]
+        driver.send(*records, source=name, revised=is_edit, flush=chance.random() < 0.5)
         if chance.random() < 0.3:
             driver.advance()
         if chance.random() < 0.1:
