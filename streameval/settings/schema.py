@@ -124,7 +124,7 @@ class Settings:
         parse_span, "SPAN", "also evaluate each period, such as 1d or 5000rows", None, "model",
         ("report",))
     label_wait: float = _option(
-        parse_seconds, "DURATION", "how long the join keeps either side (default: 14d)",
+        parse_seconds, "DURATION", "how long to wait for a label (default: 14d)",
         14 * 86_400.0, "model")
     assume_label: str | None = _option(
         values.one_class, "CLASS", "the truth when no label comes", reach="model")
