@@ -32,8 +32,9 @@ _REMEMBERED_HEADERS = 256
 class Reader:
     """Takes one caller at a time, who uses up each result before the next call."""
 
-    def __init__(self, feed: Feed, joining: bool = False) -> None:
-        self._chooser = FieldChooser(feed.settings, feed.role, joining or feed.role == "labels")
+    def __init__(self, feed: Feed, joining: bool = False, wants_ids: bool = False) -> None:
+        joining = joining or feed.role == "labels"
+        self._chooser = FieldChooser(feed.settings, feed.role, joining, wants_ids)
         self._pushed = feed.source == "http"
         self._streams: dict[str, Stream] = {}
         self._headers: dict[str, Header] = {}  # by file, the latest last
@@ -144,7 +145,8 @@ class Reader:
             self.format = stream.name
             stream.proven |= reading.batch.size > 0
             yield reading
-        if stream.header and stream.proven:
+        # A header with no row yet may be all that a file holds when it is rotated.
+        if stream.header and (stream.proven or stream.next_line == 1):
             self._headers.pop(chunk.file, None)
             self._headers[chunk.file] = stream.header
             if len(self._headers) > _REMEMBERED_HEADERS:

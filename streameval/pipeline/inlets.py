@@ -102,11 +102,13 @@ class FollowedFiles:
 
     def __init__(self, feeds: Sequence[Feed], others: Sequence[str], joining: bool) -> None:
         self.key = f"{feeds[0].role}:{feeds[0].model or ''}:files"
-        self._lanes = {source_key(feed.source): Lane(feed, feed.source, joining) for feed in feeds}
+        self._lanes = {
+            source_key(feed.source): Lane(feed, feed.source, joining, wants_ids=True)
+            for feed in feeds
+        }
         self.lanes: Sequence[Lane] = list(self._lanes.values())
         patterns = [Pattern(feed.source, others) for feed in feeds]
-        # Reading a label again is harmless, so only label files are checked for edits.
-        self._tailer = Tailer(patterns, audit=feeds[0].role == "labels")
+        self._tailer = Tailer(patterns)
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         self._tailer.restore(entries)

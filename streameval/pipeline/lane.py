@@ -33,10 +33,10 @@ class _Shared(NamedTuple):
 
 
 class Lane:
-    def __init__(self, feed: Feed, name: str, joining: bool) -> None:
+    def __init__(self, feed: Feed, name: str, joining: bool, wants_ids: bool = False) -> None:
         self.feed = feed
         self.name = name
-        self.reader = Reader(feed, joining=joining)
+        self.reader = Reader(feed, joining, wants_ids)
         self.records = 0
         self.changed = False
 
@@ -81,6 +81,8 @@ class Lane:
                 yield Reading(Batch(0), piece.file, losses=[piece])
             elif isinstance(piece, Rejection):
                 yield self._counted(Reading(Batch(0), piece.file, rejections=[piece]))
+            elif isinstance(piece, Origin):
+                yield Reading(Batch(0), origin=piece)
             elif isinstance(piece, Replay):
                 readings = list(self._parse(_Shared.of(piece.chunk), [piece.chunk]))
                 yield from readings if piece.chunk.origin else ()

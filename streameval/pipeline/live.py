@@ -9,16 +9,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Self
 
 from streameval.batch import Reading
+from streameval.journal import Journal, budget_for_join
 from streameval.monitor import Monitor
 from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
-from streameval.pipeline.inlets import Inlet, feeds_of, is_joining, open_live
+from streameval.pipeline.inlets import FollowedFiles, Inlet, feeds_of, is_joining, open_live
 from streameval.pipeline.lane import Lane, lane_key
 from streameval.pipeline.manifest import Manifest
 from streameval.pipeline.news import News
@@ -43,6 +46,7 @@ _NOTES_SECONDS = 5.0
 _NOTES_SHARE = 0.002  # of the time
 _MONITOR = "monitor"
 _LANES = "lanes"
+_JOURNAL = "journal"
 
 
 class _Turn(NamedTuple):
@@ -80,6 +84,10 @@ class Pipeline:
                 feeds, self._manifest.identity, self._wake.set, self._commit, self._inlets
             )
             with self._store.explaining("open"):
+                stored = codec.unnest(entries).get(_JOURNAL, {})
+                self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))
+                if any(isinstance(inlet, FollowedFiles) for inlet in self._inlets):
+                    settings = replace(settings, disk_budget=budget_for_join(settings))
                 self.monitor = Monitor.from_settings(settings, directory=self._store.join_folder)
                 stack.callback(self.monitor.close)
                 self._restore(entries)
@@ -219,7 +227,8 @@ class Pipeline:
                 else:
                     lane, reading = step
                     self._manifest.note(lane, reading)
-                    self.monitor.add(reading, lane.name, lane.feed.role)
+                    count = partial(self.monitor.add, source=lane.name, role=lane.feed.role)
+                    self._journal.add(reading, lane.feed.role, count)
             self._heartbeat = time.monotonic()
 
     def _tell_notes(self) -> None:
@@ -246,6 +255,7 @@ class Pipeline:
         for inlet in self._inlets:
             changes |= codec.nest(inlet.key, inlet.changes())
         with self._store.explaining("write"):
+            changes |= codec.nest(_JOURNAL, self._journal.changes())
             self._commit(changes | codec.nest(_MONITOR, self.monitor.changes()))
             self.monitor.committed()
         for inlet in self._inlets:

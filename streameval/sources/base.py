@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from streameval.batch import Chunk
+from streameval.batch import Chunk, Origin
 from streameval.status import Rejection
 
 # About the most that one `Source.read` returns, so that no source starves the others.
@@ -13,13 +13,14 @@ READ_BYTES = 8 * 1024 * 1024
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    """A stream's first lines, already counted, for a format that has not seen its header."""
+    """Lines that are counted already: a header for the format, or rows for the journal."""
 
     chunk: Chunk
 
 
 # A source rejects by itself what it would be unsafe to hand on, such as an endless line.
-Piece = Chunk | Rejection | Replay
+# An origin alone says that a log has been forgotten.
+Piece = Chunk | Rejection | Replay | Origin
 
 
 class Source(Protocol):

@@ -4,12 +4,14 @@ A compressed file holds one block in memory, and is decompressed again from its 
 earlier position is asked for. One that expands like a bomb is refused.
 """
 
+import lzma
 import os
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-_CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+_CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
+_DAMAGE = (OSError, EOFError, lzma.LZMAError)
 
 # Real logs shrink 5 to 100 times. A bomb is a stretch this long that shrank far more.
 BOMB_BYTES = 256 * 1024 * 1024
@@ -105,6 +107,8 @@ class Compressed(Plain):
     def _open_stream(self) -> pa.NativeFile:
         self._file.seek(0)
         raw = open(self._file.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+        if self._codec == "xz":
+            return pa.input_stream(lzma.open(raw))
         return pa.input_stream(raw, compression=self._codec, buffer_size=_INPUT_BYTES)
 
     def _rewind(self) -> None:
@@ -126,7 +130,7 @@ class Compressed(Plain):
                 expanded += size
                 if expanded > BOMB_BYTES and expanded > self._file.tell() * BOMB_RATIO:
                     return True
-        except OSError:
+        except _DAMAGE:
             pass  # The real read meets the same damage, and keeps what comes before it.
         return False
 
@@ -141,7 +145,7 @@ class Compressed(Plain):
             self._stretch = (position, self._file.tell())
         try:
             return bytes(self._stream.read(size))
-        except OSError as error:
+        except _DAMAGE as error:
             detail = f"it is cut short or is not {self._codec} data ({error})"
             self.damage = Damage("damaged_file", detail)
             return self._salvage(position, size)
@@ -154,7 +158,7 @@ class Compressed(Plain):
                 position -= skipped
             while len(saved) < size and (piece := stream.read(_SALVAGE_BYTES)):
                 saved += piece
-        except OSError:
+        except _DAMAGE:
             pass
         return bytes(saved)
 

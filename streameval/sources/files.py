@@ -1,19 +1,22 @@
 """Finished files, each read once from start to end, in the order they were written."""
 
-from collections import deque
+import logging
+from collections import defaultdict
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.errors import InputError
+from streameval.sources import marks
 from streameval.sources.base import Piece
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
-from streameval.sources.marks import read_opening
 from streameval.sources.paths import Found, Pattern, writing_order
 from streameval.status import Rejection
+
+logger = logging.getLogger(__name__)
 
 PARQUET_MAGIC = b"PAR1"
 # Its writer may pause after the magic. Next comes a Thrift field, which no CSV header has.
@@ -43,11 +46,12 @@ class FileList:
         if pattern.problem or not found:
             raise InputError(pattern.problem or pattern.why_empty())
         paths = {each.path for each in found}
-        self._waiting: deque[Found] = deque()
+        distinct = []
         for each in found:
             if each.inode not in taken and not _is_compressed_twin(each.path, paths):
                 taken.add(each.inode)
-                self._waiting.append(each)
+                distinct.append(each)
+        self._waiting = _without_copies(distinct) if len(distinct) > 1 else distinct
         self._bytes_waiting = sum(each.stat.st_size for each in self._waiting)
         self._bytes_into_file = 0
         self._steps = self._read_all()
@@ -108,6 +112,32 @@ class FileList:
         yield [Chunk(b"", path, path, cursor.line, backlog=True, last=True)]
 
 
+def _without_copies(files: list[Found]) -> list[Found]:
+    """Leave out each file that only repeats another, or the start of another."""
+    originals: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
+    copies = set()
+    for each in sorted(files, key=lambda each: -each.stat.st_size):
+        with suppress(OSError), closing(open_content(each.path)) as content:
+            if type(content) is not Plain or not marks.is_telling(
+                opening := marks.read_opening(content)
+            ):
+                continue
+            alike = originals[tuple(opening[: marks.TELLING_LINES])]
+            if original := next((path for path in alike if is_copy(content, path)), None):
+                logger.info("%s only repeats %s, so it is left out", each.path, original)
+                copies.add(each.path)
+            else:
+                alike.append(each.path)
+    return [each for each in files if each.path not in copies]
+
+
+def is_copy(content: Plain, path: str) -> bool:
+    """Whether two uncompressed files agree for as far as both go."""
+    with suppress(OSError), closing(open_content(path)) as other:
+        return type(content) is type(other) is Plain and marks.one_begins_the_other(content, other)
+    return False
+
+
 def _is_compressed_twin(path: str, paths: set[str]) -> bool:
     """Whether a file is a compressed copy of another in the list, as ``gzip -k`` leaves."""
     original = uncompressed_name(path)
@@ -115,6 +145,6 @@ def _is_compressed_twin(path: str, paths: set[str]) -> bool:
         return False
     try:
         with closing(open_content(path)) as copy, closing(open_content(original)) as plain:
-            return read_opening(copy) == read_opening(plain)
+            return marks.read_opening(copy) == marks.read_opening(plain)
     except OSError:
         return False

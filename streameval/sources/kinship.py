@@ -6,7 +6,7 @@ from enum import Enum, auto
 from streameval.sources import marks
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.log import Log, signature
-from streameval.sources.paths import Found
+from streameval.sources.paths import Found, family
 
 # A file changed this recently may be a copy or a rewrite that is still being made.
 SETTLING_SECONDS = 2.0
@@ -36,7 +36,13 @@ class Stranger:
             return self._as_twin(log)
         if log.lost or log.deleted:
             return self._as_rewrite(log) if path == other else self._as_rotation(log)
-        return self._as_copy(log) if self.found.rotated else None
+        if not self.found.rotated or family(other) != other:
+            return None
+        # Unless its log is truncated next, a few equal lines do not make a file a copy.
+        kin = self._as_copy(log)
+        if kin is Kin.COPY and not marks.is_telling(self.opening):
+            return Kin.UNSETTLED if self.fresh else None
+        return kin
 
     def _as_twin(self, log: Log) -> Kin | None:
         """One is the other, compressed. While both exist, the plain one is read."""
@@ -51,10 +57,10 @@ class Stranger:
 
     def _as_rewrite(self, log: Log) -> Kin | None:
         position = log.position
-        if position.replaced or self._may_be_coincidence(log):
+        if position.replaced or position.edited or self._may_be_coincidence(log):
             return None
         if self._continues(log):
-            return None if log.is_edited_in(self.content) else Kin.SUCCESSOR
+            return Kin.SUCCESSOR
         return Kin.UNSETTLED if self.fresh and self._is_shorter_than(log) else None
 
     def _as_copy(self, log: Log) -> Kin | None:

@@ -6,22 +6,21 @@ between two looks never mixes two logs.
 
 import math
 import os
-import time
 import uuid
 from dataclasses import dataclass, field, replace
-from zlib import crc32
 
-from streameval.batch import CHUNK_BYTES, Chunk
+from zlib_ng.zlib_ng import crc32
+
+from streameval.batch import CHUNK_BYTES, Chunk, Origin
 from streameval.sources import last_line, marks
+from streameval.sources.audit import Audit
 from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Damage, Plain, open_content, uncompressed_name
 from streameval.sources.files import PARQUET_MAGIC, is_parquet, pieces_of
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
 from streameval.sources.paths import Found, family
 from streameval.status import Rejection
-
-MAX_AUDITED_BYTES = 256 * 1024 * 1024
-_AUDIT_SHARE = 0.02  # of the time
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 Signature = tuple[int, int]
 
@@ -46,14 +45,22 @@ class Position:
     cursor: Cursor = field(default_factory=Cursor)
     opening: list[int] = field(default_factory=list)
     tail: int = 0
-    checksum: int | None = None  # of all that was read, where edits in place are looked for
+    checksum: int | None = None  # of all that was read; None until a format 1 log is replayed
     read_to_end: Signature | None = None  # of the file, when there was nothing more to read
     read_by: str | None = None  # the source whose format has seen the header
     damage: str | None = None
     skipped: bool = False  # rotated away before we first looked
     lost_at: float | None = None  # set while no file is known to hold the log
     seen_gone: bool = False  # its file was seen missing or emptied
-    replaced: bool = False  # a label file that has since been rewritten
+    edited: bool = False  # its file was found to differ from what was read
+    replaced: bool = False  # a later log has taken over its lineage
+    lineage: str = ""  # see `Origin`; empty in format 1, which had no journal
+    copy: bool = False
+    after_gap: bool = False
+    unfinished: bool = False  # lost before it was seen to end
+    first_path: str = ""
+    undated_bytes: int = 0  # written at an unknown time, before its source was first followed
+    replayed: Cursor | None = None  # how far the rows that format 1 counted are in the journal
 
 
 class Log:
@@ -65,8 +72,15 @@ class Log:
         self.backlog_bytes = 0  # of the file on disk, written before we were following
         self.changed_at = -math.inf
         self._tail: bytes | None = None
-        self._retry_at = self._audit_at = 0.0
+        self.written_after: float | None = None  # when the rest of the backlog was, at the earliest
+        self._retry_at = 0.0
+        self._audit = Audit()
         self._ends_lines = False
+
+    @property
+    def origin(self) -> Origin:
+        position = self.position
+        return Origin(position.stream, position.lineage, position.copy, position.after_gap)
 
     @property
     def lost(self) -> bool:
@@ -80,7 +94,7 @@ class Log:
     def unread(self) -> bool:
         if self.status is None or self.position.skipped:
             return False
-        return signature(self.status) != self.position.read_to_end
+        return signature(self.status) != self.position.read_to_end or bool(self.position.replayed)
 
     def ready(self, now: float) -> bool:
         return now >= self._retry_at and self.unread
@@ -109,7 +123,7 @@ class Log:
             self.close()
         position.source, position.inode = found.source, found.inode
         position.path, position.real_path = found.path, found.real_path
-        position.lost_at, position.seen_gone = None, False
+        position.lost_at, position.seen_gone, position.unfinished = None, False, False
         position.skipped = position.skipped and not found.named
         self.compressed = uncompressed_name(found.path) != found.path
         self.status, self._retry_at = found.stat, 0.0
@@ -152,13 +166,6 @@ class Log:
         whole = len(tail) == min(offset, marks.TAIL_BYTES)
         return tail if whole and crc32(tail) == self.position.tail else None
 
-    def is_edited_in(self, content: Plain) -> bool:
-        """Whether a label file differs anywhere from what was read."""
-        size, checksum = self.position.cursor.offset, self.position.checksum
-        if checksum is None or size > MAX_AUDITED_BYTES:
-            return False
-        return marks.checksum(content, size) != checksum
-
     def check(self, content: Plain) -> bytes:
         """The tail, or `Moved` unless a file holds this log. Learns any new opening lines."""
         known = self.position.opening
@@ -173,10 +180,13 @@ class Log:
         self.notice(status := self.open().stat(), now)
         content, position = self.open(), self.position
         backlog = self.backlog_left() > 0
+        if position.replayed:
+            return self._replay_rows(content, position.replayed)
         if is_parquet(content):
-            return self._read_parquet(content, status, backlog)
+            return self._read_parquet(content, status, backlog, now)
         if backlog and not self.compressed:
-            size = min(size, self.backlog_left())
+            undated = position.undated_bytes - position.cursor.offset
+            size = min(size, undated if undated > 0 else self.backlog_left())
         replay = self._replay(content)
         if self.compressed and self._tail is None:
             self._tail = self.check(content)  # It cannot cheaply be read backwards afterwards.
@@ -187,15 +197,38 @@ class Log:
         if not self.compressed:
             self._tail = self.check(content)
         pieces = pieces_of(cut, position.cursor, position.stream, position.path, backlog)
+        pieces = [self._marked(each) if isinstance(each, Chunk) else each for each in pieces]
         if cut.passed:
             self._advance(cut, status, backlog)
             position.read_by = position.source
             return replay + pieces
         if content.damage:
             return self._damaged(content.damage, status, now)
-        if not cut.rest and self._audit(content, now):
+        if self._is_unedited(content, status, now) and not cut.rest:
             position.read_to_end, position.damage = signature(status), None
         return []
+
+    def _marked(self, chunk: Chunk) -> Chunk:
+        dated = chunk.backlog and self.position.cursor.offset >= self.position.undated_bytes
+        return replace(chunk, origin=self.origin, written_at=self.written_after if dated else None)
+
+    def _replay_rows(self, content: Plain, cursor: Cursor) -> list[Piece]:
+        """Put in the journal, and in the checksum, what was counted before there was a journal."""
+        position = self.position
+        end, origin = position.cursor.offset, self.origin._replace(event="replayed")
+        chunk = Chunk(b"", f"{position.stream} replayed", position.path, cursor.line, origin=origin)
+        if not cursor.offset:
+            self.check(content)
+        if is_parquet(content):
+            position.replayed, position.checksum = None, marks.checksum(content, 0, end)
+            return [Replay(replace(chunk, last=True, path=position.path))]
+        data = content.read_at(cursor.offset, min(MAX_RECORD_BYTES, end - cursor.offset))
+        last = cursor.offset + len(data) == end or not data
+        data = data if last else data[: data.rfind(b"\n") + 1] or data
+        position.checksum = crc32(data, position.checksum or 0 if cursor.offset else 0)
+        after = Cursor(cursor.offset + len(data), cursor.line + data.count(b"\n"))
+        position.replayed = None if last else after
+        return [Replay(replace(chunk, data=data, last=last))]
 
     def _replay(self, content: Plain) -> list[Piece]:
         position = self.position
@@ -206,27 +239,27 @@ class Log:
 
     def _advance(self, cut: Cut, status: os.stat_result, backlog: bool) -> None:
         position, size = self.position, marks.TAIL_BYTES
+        if not position.cursor.offset:
+            self._audit.passed = signature(status)
         self._tail = ((self._tail or b"") + cut.passed[-size:])[-size:]
         position.cursor, position.tail = cut.cursor, crc32(self._tail)
         self._ends_lines = not backlog and cut.cursor.within is None
         if position.checksum is not None:
             position.checksum = crc32(cut.passed, position.checksum)
-        elif not self.compressed and cut.cursor.offset >= status.st_size:
-            position.read_to_end = signature(status)
 
-    def _audit(self, content: Plain, now: float) -> bool:
-        """Look for edits before the tail. False if it is too soon after the last look."""
-        if self.compressed:
+    def _is_unedited(self, content: Plain, status: os.stat_result, now: float) -> bool:
+        """False while that is not known yet, and `Moved` if it is edited."""
+        position, audit = self.position, self._audit
+        if position.checksum is None or audit.passed == signature(status):
             return True
-        if now < self._audit_at:
-            self._retry_at = self._audit_at
-            return False
-        started = time.thread_time()
-        if self.is_edited_in(content):
+        if not audit.step(
+            content, signature(status), position.cursor.offset, position.checksum, now
+        ):
+            position.edited = True
             raise Moved
-        if (seconds := time.thread_time() - started) > 0.001:
-            self._audit_at = now + seconds / _AUDIT_SHARE
-        return True
+        if audit.passed != signature(status):
+            self._retry_at = audit.next_at
+        return audit.passed == signature(status)
 
     def _still_seconds(self, status: os.stat_result, now: float) -> float:
         if status.st_mtime > now and self.changed_at == -math.inf:
@@ -257,19 +290,23 @@ class Log:
             return []
         return [Rejection(damage.reason, 1, damage.detail, position.path, position.cursor.line)]
 
-    def _read_parquet(self, content: Plain, status: os.stat_result, backlog: bool) -> list[Piece]:
+    def _read_parquet(
+        self, content: Plain, status: os.stat_result, backlog: bool, now: float
+    ) -> list[Piece]:
         position, size = self.position, status.st_size
         if position.cursor.offset:
             self.check(content)
-            position.read_to_end = signature(status)
+            if self._is_unedited(content, status, now):
+                position.read_to_end = signature(status)
             return []
         position.read_to_end = signature(status)
         tail = marks.read_tail(content, size)
         if not tail[1:].endswith(PARQUET_MAGIC):
             position.damage = "it has no Parquet footer yet"
             return []
+        file = position.path
+        chunk = self._marked(Chunk(b"", position.stream, file, 1, backlog, last=True, path=file))
         position.cursor, position.tail = replace(position.cursor, offset=size), crc32(tail)
         position.opening = marks.read_opening(content)
-        position.checksum = position.damage = None
-        file = position.path
-        return [Chunk(b"", position.stream, file, backlog=backlog, last=True, path=file)]
+        position.checksum, position.damage = marks.checksum(content, 0, size), None
+        return [chunk]

@@ -5,14 +5,17 @@ of the bytes just before the cursor. Neither stores any of the log's text.
 """
 
 from collections.abc import Sequence
-from zlib import crc32
+from itertools import count
+
+from zlib_ng.zlib_ng import crc32
 
 from streameval.sources.content import Content
 
 OPENING_LINES = 32
 TAIL_BYTES = 1024
 _OPENING_BYTES = (8 * 1024, 256 * 1024)  # the usual need, and the most
-_BLOCK_BYTES = 4 * 1024 * 1024
+TELLING_LINES = 16
+_BLOCK_BYTES = 256 * 1024
 
 
 def first_lines(content: Content) -> list[bytes]:
@@ -52,9 +55,22 @@ def read_tail(content: Content, offset: int) -> bytes:
     return content.read_at(offset - size, size) if size else b""
 
 
-def checksum(content: Content, size: int) -> int:
-    """The CRC-32 of the first ``size`` bytes."""
-    total = 0
-    for offset in range(0, size, _BLOCK_BYTES):
-        total = crc32(content.read_at(offset, min(_BLOCK_BYTES, size - offset)), total)
+def is_telling(opening: Sequence[int]) -> bool:
+    """Whether only a copy would begin with the same lines."""
+    return len(set(opening)) >= TELLING_LINES and not is_repetitive(opening)
+
+
+def one_begins_the_other(content: Content, other: Content) -> bool:
+    for offset in count(0, _BLOCK_BYTES):
+        blocks = (each.read_at(offset, _BLOCK_BYTES) for each in (content, other))
+        shorter, longer = sorted(blocks, key=len)
+        if len(shorter) < _BLOCK_BYTES or shorter != longer:
+            break
+    return longer.startswith(shorter)
+
+
+def checksum(content: Content, start: int, end: int, total: int = 0) -> int:
+    """The CRC-32 up to ``end``, given the ``total`` up to ``start``."""
+    for offset in range(start, end, _BLOCK_BYTES):
+        total = crc32(content.read_at(offset, min(_BLOCK_BYTES, end - offset)), total)
     return total

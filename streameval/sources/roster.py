@@ -3,42 +3,58 @@
 A log whose file has gone is remembered for a week, in case it turns up compressed or moved.
 """
 
-import logging
+import math
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 
 from streameval.sources import marks
 from streameval.sources.content import open_content
 from streameval.sources.kinship import SETTLING_SECONDS, Kin, Stranger
+from streameval.sources.lineage import Lineages
 from streameval.sources.log import Log, Moved, Position, Signature, signature
-from streameval.sources.paths import Found, family, look_at, names_in, writing_order
-
-logger = logging.getLogger(__name__)
+from streameval.sources.paths import (
+    Found,
+    family,
+    files_near,
+    look_at,
+    rotated_alike,
+    writing_order,
+)
+from streameval.status import Loss
 
 REMEMBER_SECONDS = 7 * 86_400.0
 # A vanished log is recognised under an unrelated name only if it has this many lines.
 _TELLING_LINES = 8
 
 Inode = tuple[int, int]
+# The files near a folder that no source lists.
+Near = Callable[[str, str], list[Found]]
 
 
 class Roster:
-    def __init__(self, sources: Collection[str], audit: bool) -> None:
+    def __init__(self, sources: Collection[str]) -> None:
         self.logs: dict[str, Log] = {}
         self.changed: set[str] = set()  # the streams whose positions must be stored
         self.unreadable: dict[str, str] = {}  # by source
         self._sources = sources
-        self._audit = audit
+        self.losses: list[Loss] = []
         self._just_lost: list[Log] = []
         self._missed: dict[Log, int] = {}  # unread bytes of the logs lost since the last update
         self._copies: dict[Inode, tuple[Signature, Log, bool]] = {}
         self._kin: defaultdict[object, list[Log]] = defaultdict(list)
 
-    def update(self, listing: Iterable[Found], now: float, new_sources: Collection[str]) -> None:
-        """Match logs with files. The earlier rotations of a new source are noted but not read."""
+    def update(
+        self, listing: Iterable[Found], now: float, new_sources: Collection[str], since: float
+    ) -> None:
+        """Match logs with files. The earlier rotations of a new source are noted but not read.
+
+        All that was written before ``since`` has been read.
+        """
+        restarted = [log for log in self.logs.values() if log.status is None and not log.lost]
         files: dict[Inode, Found] = {}
         for found in listing:
             if found.inode not in files or found.named > files[found.inode].named:
@@ -48,25 +64,31 @@ class Roster:
         for log in self.logs.values():
             if not log.lost and self._still_there(log, files.get(log.position.inode), now):
                 files.pop(log.position.inode, None)
-                listed.add(log.position.inode)
         self._copies = {inode: copy for inode, copy in self._copies.items() if inode in files}
         unknown = [each for each in files.values() if each.stat.st_size and not self._is_copy(each)]
-        if unknown or self._just_lost:
-            self._place_all(unknown, listed, now, new_sources)
+        if unknown or self._just_lost or restarted:
+            unknown = self._recognise(unknown, listed, now, restarted, since)
+            self._start_all(unknown, now, new_sources)
         missed, self._missed = self._missed, {}
-        for log in filter(lambda log: log.lost and not log.position.replaced, missed):
-            logger.warning(
-                "%s went with %s bytes unread; they are lost unless it turns up again",
-                log.position.path,
-                f"{missed[log]:,}",
-            )
+        for log, size in missed.items():
+            position = log.position
+            # If a file takes its name, the journal can tell whether that is a rewrite.
+            if log.lost and not position.replaced and not os.path.exists(position.real_path):
+                detail = f"{position.path} went with {size:,} bytes unread"
+                self.losses.append(
+                    Loss("file_gone", 1, detail, position.path, source=position.source)
+                )
+                position.unfinished = False
 
     def lose(self, log: Log, now: float) -> None:
         found = look_at(log.position.real_path, log.position.source)
         # Not seeing a file when we start says nothing: it may be on a volume mounted afresh.
         gone = found is None or found.stat.st_size < log.position.cursor.offset
-        if missed := log.bytes_behind():
+        position = log.position
+        undated = 0 if log.status or position.read_to_end else position.undated_bytes
+        if (missed := log.bytes_behind() or undated - position.cursor.offset) > 0:
             self._missed[log] = missed
+        position.unfinished = missed > 0 or log.status is None
         log.detach(now, seen_gone=gone and log.status is not None)
         self.changed.add(log.position.stream)
         self._just_lost.append(log)
@@ -127,9 +149,10 @@ class Roster:
         seen, log, was_free = self._copies[found.inode]
         return seen == signature(found.stat) and was_free == (log.lost or log.deleted)
 
-    def _place_all(
-        self, unknown: list[Found], listed: set[Inode], now: float, new_sources: Collection[str]
-    ) -> None:
+    def _recognise(
+        self, unknown: list[Found], listed: set[Inode], now: float, moved: list[Log], since: float
+    ) -> list[Found]:
+        """Find the known logs among files, and return the files that are left."""
         self._kin.clear()
         for log in self.logs.values():
             self._index(log)
@@ -137,10 +160,34 @@ class Roster:
         # A rotation has the first claim on a log, and a live file on being a new one.
         unknown = [found for found in unknown if not self._place(found, now)]
         lost, self._just_lost = self._just_lost, []
-        for found, logs in _strays([log for log in lost if log.lost], listed, self._sources):
-            self._place(found, now, among=logs)
+        near = cache(lambda folder, source: _unlisted(files_near(folder, source), listed))
+        held = {log.position.inode for log in self.logs.values() if not log.lost}
+        for found, logs in _strays([log for log in lost if log.lost], near, self._sources):
+            if found.inode not in held:
+                self._place(found, now, among=logs)
+        taken = {found.real_path: found.inode for found in unknown}
+        for log in self.logs.values():
+            position = log.position
+            if not log.lost and taken.get(position.real_path, position.inode) != position.inode:
+                # It was renamed while open, to a name that no source lists.
+                files = near(os.path.dirname(position.real_path), position.source)
+                if same := [each for each in files if each.inode == position.inode]:
+                    log.attach(same[0])
+                    self.changed.add(position.stream)
+        held = {log.position.inode for log in self.logs.values() if not log.lost}
+        later = {
+            found.inode: found
+            for log in {*moved, *lost}
+            for found in _later_rotations(log, near, listed, since)
+            if found.inode not in held
+        }
+        return unknown + [found for found in later.values() if not self._place(found, now)]
+
+    def _start_all(self, unknown: list[Found], now: float, new_sources: Collection[str]) -> None:
+        lineages = Lineages(self.logs.values()) if unknown else Lineages(())
         for found in sorted(unknown, key=lambda each: each.rotated):
-            self._place(found, now, start=True, skip=found.source in new_sources)
+            self._place(found, now, lineages=lineages, skip=found.source in new_sources)
+        self.changed.update(lineages.finish())
 
     def _index(self, log: Log) -> None:
         position = log.position
@@ -156,10 +203,10 @@ class Roster:
         found: Found,
         now: float,
         among: list[Log] | None = None,
-        start: bool = False,
+        lineages: Lineages | None = None,
         skip: bool = False,
     ) -> bool:
-        """Match a file with a log, or with ``start`` make it a new one. False if still unknown."""
+        """Match a file with a log, or with ``lineages`` make it a new one. False if unknown."""
         try:
             with closing(open_content(found.path)) as content:
                 if _inode(status := content.stat()) != found.inode or not status.st_size:
@@ -169,19 +216,19 @@ class Roster:
                 stranger = Stranger(found, content, marks.read_opening(content), fresh)
                 for log in self._relatives(stranger, among, now):
                     # A bare header fits any log, so it claims a file only if no other does.
-                    telling = start or len(log.position.opening) > 1 or among
+                    telling = lineages or len(log.position.opening) > 1 or among
                     if telling and (kin := stranger.kin_of(log)):
                         self._settle(found, log, kin)
                         return True
+                if lineages:
+                    lineages.add(self._start(stranger, skip and not found.named), content)
         except FileNotFoundError:
             return True
         except OSError as error:
             if among is None:
                 self.unreadable[found.source] = f"cannot read {found.path}: {error.strerror}"
             return True
-        if start:
-            self._start(stranger, skip and not found.named)
-        return start
+        return lineages is not None
 
     def _relatives(self, stranger: Stranger, among: list[Log] | None, now: float) -> list[Log]:
         """The logs that begin as a file does, likeliest first."""
@@ -193,7 +240,12 @@ class Roster:
                 self._refresh(log, now)
                 shared[log] = marks.shared_lines(log.position.opening, opening)
         ranks = {
-            log: (lines, log.position.cursor.offset, log.position.lost_at or now)
+            log: (
+                lines,
+                not log.position.replaced,
+                log.position.cursor.offset,
+                log.position.lost_at or now,
+            )
             for log, lines in shared.items()
             if lines is not None
         }
@@ -218,42 +270,59 @@ class Roster:
         elif kin is Kin.COPY:
             self._copies[found.inode] = (signature(found.stat), log, log.lost or log.deleted)
 
-    def _start(self, stranger: Stranger, skipped: bool) -> None:
-        found = stranger.found
-        for earlier in self._kin.get(family(found.real_path), ()):
-            if self._audit and earlier.position.real_path == found.real_path:
-                earlier.position.replaced = True
-                self.changed.add(earlier.position.stream)
-        checksum = 0 if self._audit else None
-        log = Log(Position(found.source, opening=stranger.opening, checksum=checksum))
+    def _start(self, stranger: Stranger, skipped: bool) -> Log:
+        found, opening = stranger.found, stranger.opening
+        first = found.first_path or family(found.real_path)
+        log = Log(Position(found.source, opening=opening, checksum=0, first_path=first))
         log.attach(found)
         log.position.skipped = skipped
         self.logs[log.position.stream] = log
         self.changed.add(log.position.stream)
         self._index(log)
+        return log
 
 
 def _inode(status: os.stat_result) -> Inode:
     return status.st_dev, status.st_ino
 
 
+def _unlisted(files: Iterable[Found], listed: set[Inode]) -> list[Found]:
+    return [found for found in files if found.inode not in listed and found.stat.st_size]
+
+
 def _strays(
-    lost: list[Log], listed: set[Inode], sources: Collection[str]
+    lost: list[Log], near: Near, sources: Collection[str]
 ) -> Iterator[tuple[Found, list[Log]]]:
-    """Files beside lost logs that may be those logs, such as app-2025-03-04.log.gz for app.log."""
+    """Files near lost logs that may be those logs, such as app-2025-03-04.log.gz for app.log."""
     folders = defaultdict(list)
     for log in lost:
         if log.position.source in sources and not log.position.skipped:
             folders[os.path.dirname(log.position.real_path), log.position.source].append(log)
     for (folder, source), logs in folders.items():
         by_inode = {log.position.inode: log for log in logs}
-        stems = [(os.path.basename(log.position.real_path).partition(".")[0], log) for log in logs]
-        for name in names_in(folder):
-            found = look_at(os.path.join(folder, name), source, named=False)
-            if found is None or found.inode in listed or name.endswith(".tmp"):
-                continue
-            alike = [
-                log for stem, log in stems if name.startswith(stem) and log.position.opening[1:]
-            ]
-            if likely := [by_inode[found.inode]] if found.inode in by_inode else alike:
+        for found in near(folder, source):
+            alike = [log for log in logs if _may_be_rotation(found, log.position)]
+            if likely := [*alike, by_inode[found.inode]] if found.inode in by_inode else alike:
                 yield found, likely
+
+
+def _may_be_rotation(found: Found, position: Position) -> bool:
+    name, first = os.path.basename(found.path), os.path.basename(position.first_path)
+    if not name.startswith(first.partition(".")[0]):
+        return False
+    # One line may be a header, which the rotations before the log have too.
+    _, modified = position.read_to_end or (0, math.inf)
+    as_late = found.stat.st_mtime_ns >= modified and name != first and name.startswith(first)
+    return len(position.opening) > 1 or (bool(position.opening) and as_late)
+
+
+def _later_rotations(log: Log, near: Near, listed: set[Inode], since: float) -> Iterator[Found]:
+    """Where a log was rotated out of its source, the rotations that have followed it there."""
+    position = log.position
+    if log.status is None or position.inode in listed or position.skipped:
+        return
+    after = max(log.status.st_mtime, since - SETTLING_SECONDS)
+    for found in near(os.path.dirname(position.real_path), position.source):
+        alike = rotated_alike(position.first_path, position.real_path, found.real_path)
+        if alike and found.stat.st_mtime >= after:
+            yield replace(found, first_path=position.first_path)

@@ -9,12 +9,15 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.content import BOMB_RATIO, uncompressed_name
+from streameval.sources.lines import Cursor
 from streameval.sources.log import Log, Moved, Position
 from streameval.sources.paths import Found, Pattern, family, writing_order
 from streameval.sources.roster import Roster
@@ -30,33 +33,38 @@ _SMALL_BYTES = 1024 * 1024
 _BACKLOG_BYTES = 3 * READ_BYTES  # when no busy log waits its turn; parsing pauses between reads
 _LEAST_READ_BYTES = 32 * 1024
 _SOURCES_KEY = "sources"
+_CAUGHT_UP_KEY = "caught_up_at"
 
 
 class Tailer:
-    """``audit`` also looks for edits in the middle of a file, and then reads it again."""
-
     wants_commit = False
 
-    def __init__(
-        self, patterns: Sequence[Pattern], audit: bool, clock: Callable[[], float] = time.time
-    ) -> None:
+    def __init__(self, patterns: Sequence[Pattern], clock: Callable[[], float] = time.time) -> None:
         self._patterns = {pattern.key: pattern for pattern in patterns}
         self._clock = clock
-        self._roster = Roster(self._patterns, audit)
+        self._roster = Roster(self._patterns)
         self._sources_seen: set[str] = set()
         self._sources_changed = False
         self._next_look: float | None = None
-        self._look_cost = 0.0
+        self._look_cost = self._looked_at = 0.0
+        self._caught_up_at: float | None = None  # all that was written before has been read
         self._unread: dict[Log, None] = {}  # in the order they were written
         self._open: dict[Log, None] = {}  # least recently read first
         self._problems: dict[str, str] = {}
         self._ended: list[tuple[str, Piece]] = []
 
     def start(self) -> None:
-        """Take the first look. Whatever is there now is backlog."""
-        self._look(self._clock())
+        """Take the first look. What is there now is backlog, written since the last run at most."""
+        now, since = self._clock(), self._caught_up_at
+        followed = set() if since is None else set(self._sources_seen)
+        self._look(now)
         for log in self._unread:
-            log.backlog_bytes = log.status.st_size if log.status else 0
+            position = log.position
+            log.backlog_bytes, log.written_after = log.status.st_size if log.status else 0, since
+            if position.source not in followed:
+                position.undated_bytes = log.backlog_bytes * (BOMB_RATIO if log.compressed else 1)
+                self._roster.changed.add(position.stream)
+        self._caught_up_at = now if since is None else since
 
     def read(self) -> list[tuple[str, Piece]]:
         """The next lines, each with the key of the source that names its file."""
@@ -74,6 +82,8 @@ class Tailer:
                 budget -= self._drain(logs, min(share, budget), now, pieces)
         self._drain(waiting, max(budget, READ_BYTES // 2) if busy else _BACKLOG_BYTES, now, pieces)
         self._unread = {log: None for log in self._unread if log.unread}
+        if self._next_look is not None and not any(log.ready(now) for log in self._unread):
+            self._caught_up_at = self._looked_at
         return pieces
 
     def behind(self) -> set[str]:
@@ -95,6 +105,7 @@ class Tailer:
         changes = {key: _encode(logs[key].position) if key in logs else None for key in changed}
         if self._sources_changed:
             changes[_SOURCES_KEY] = _encode(sorted(self._sources_seen))
+        changes[_CAUGHT_UP_KEY] = _encode(self._caught_up_at)
         changed.clear()
         self._sources_changed = False
         return changes
@@ -103,8 +114,12 @@ class Tailer:
         for key, saved in entries.items():
             if key == _SOURCES_KEY:
                 self._sources_seen = set(json.loads(saved))
+            elif key == _CAUGHT_UP_KEY:
+                self._caught_up_at = json.loads(saved)
             else:
-                self._roster.logs[key] = Log(msgspec.convert(json.loads(saved), Position))
+                self._roster.logs[key] = Log(
+                    _upgraded(msgspec.convert(json.loads(saved), Position))
+                )
 
     def committed(self) -> None:
         pass
@@ -118,13 +133,21 @@ class Tailer:
         problems: dict[str, str] = {}
         listing = [found for each in self._patterns.values() for found in _list(each, problems)]
         new_sources = self._patterns.keys() - self._sources_seen
-        self._roster.update(listing, now, new_sources)
+        self._roster.update(listing, now, new_sources, self._caught_up_at or now)
+        self._looked_at = now
+        self._ended += [(loss.source, replace(loss, source="")) for loss in self._roster.losses]
+        self._roster.losses.clear()
         self._sources_seen |= new_sources
         self._sources_changed |= bool(new_sources)
-        for log in self._roster.forget_old(now):
-            ending = Chunk(b"", log.position.stream, log.position.path, last=True)
-            self._ended.append((log.position.source, ending))
-        logs = self._roster.logs.values()
+        forgotten, logs = self._roster.forget_old(now), self._roster.logs.values()
+        lineages = {log.position.lineage for log in logs} if forgotten else set()
+        for log in forgotten:
+            position = log.position
+            ending = Chunk(b"", position.stream, position.path, last=True)
+            origin = log.origin._replace(
+                event="forgotten" if position.lineage in lineages else "lineage forgotten"
+            )
+            self._ended += [(position.source, ending), (position.source, origin)]
         self._queue(log for log in logs if log.unread)
         for log in logs:
             if log.position.damage and not log.lost:
@@ -196,6 +219,7 @@ class Tailer:
                     break
                 into += [(position.source, piece) for piece in pieces]
                 used += max(position.cursor.offset - offset, _LEAST_READ_BYTES)
+                used += READ_BYTES if position.replayed else 0
                 self._roster.changed.add(position.stream)
                 self._keep_open(log)
         return used
@@ -220,6 +244,15 @@ def _list(pattern: Pattern, problems: dict[str, str]) -> list[Found]:
     elif not any(each.named for each in found):
         problems[pattern.key] = f"{pattern.why_empty()}; waiting for it"
     return found
+
+
+def _upgraded(position: Position) -> Position:
+    """Format 1 had no journal, so what was counted of each unrotated file is replayed."""
+    if not position.lineage:
+        position.lineage, position.first_path = position.stream, family(position.real_path)
+        if position.cursor.offset and uncompressed_name(position.real_path) == position.first_path:
+            position.replayed = Cursor()
+    return position
 
 
 def _age(log: Log) -> tuple[object, ...]:

@@ -14,9 +14,8 @@ from streameval.status import Rejection
 
 
 class Rig:
-    def __init__(self, *sources, audit=False):
+    def __init__(self, *sources):
         self.sources = sources
-        self.audit = audit
         self.ahead = 0.0
         self.pieces = []
         self._stored, self._pieces_stored = {}, 0
@@ -26,7 +25,7 @@ class Rig:
 
     def start(self):
         patterns = [Pattern(str(source)) for source in self.sources]
-        self.tailer = Tailer(patterns, self.audit, lambda: time.time() + self.ahead)
+        self.tailer = Tailer(patterns, lambda: time.time() + self.ahead)
         self.tailer.restore(self._stored)
         self.tailer.start()
 

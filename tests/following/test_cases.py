@@ -220,11 +220,11 @@ def test_an_export_that_is_rewritten_with_more_rows_gives_only_those(log, tmp_pa
 
 
 @pytest.mark.parametrize("down", [False, True])
-def test_a_label_file_edited_in_the_middle_is_read_again_each_time(log, down):
+def test_a_file_edited_in_the_middle_is_read_again_each_time(log, down):
     first = [f"{number},0" for number in range(2000)]
     corrected = [*first[:900], "900,1", *first[901:]]
     append(log, first)
-    rig = Rig(log, audit=True)
+    rig = Rig(log)
     rig.read()
     for turn, version in enumerate((corrected, first)):
         if down:
@@ -287,7 +287,8 @@ def test_a_deleted_log_is_forgotten_in_the_end(log):
     rig.read()
     rig.read(REMEMBER_SECONDS + 1)
     assert rig.chunks[-1].last
-    assert rig.tailer.changes() == {rig.chunks[0].stream: None}
+    assert rig.pieces[-1].event == "lineage forgotten"
+    assert rig.tailer.changes()[rig.chunks[0].stream] is None
 
 
 def test_a_log_that_passes_to_another_source_shows_it_the_header(log):
@@ -327,7 +328,7 @@ def test_many_files_are_read_in_order_with_few_open_and_small_checkpoints(tmp_pa
     rig.commit()
     append(tmp_path / "part-7.jsonl", rows(600, 601))
     assert rig.read(31) == rows(0, 601)
-    assert len(rig.tailer.changes()) == 1
+    assert len(rig.tailer.changes().keys() - {"caught_up_at"}) == 1
 
 
 def test_a_compressed_file_is_followed_as_it_grows(tmp_path):

@@ -58,7 +58,7 @@ def test_every_line_is_read_once_whatever_happens(tmp_path, seed, monkeypatch):
     paths = [tmp_path / "a.log", tmp_path / "b.log"]
     sources = [paths, [tmp_path], [tmp_path / "*.log"], [paths[0], tmp_path / "*"]][seed // 2 % 4]
     writers = [Writer(path, chance, numbers, header) for path in paths]
-    rig, running = Rig(*sources, audit=seed // 8 % 2 == 1), True
+    rig, running = Rig(*sources), True
     for _ in range(200):
         luck = chance.random()
         if luck < 0.6:

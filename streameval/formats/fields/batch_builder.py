@@ -1,9 +1,11 @@
 """A table and its chosen fields to a batch. Each row is kept or counted as rejected."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.batch import Batch, Floats, Mask, Names
 from streameval.columns.classes import class_kinds, range_names, without_null_words
@@ -79,6 +81,9 @@ class BatchBuilder:
             self._reject("missing_prediction", unscored, "there is no prediction and no score")
         if self._chooser.joining:
             columns["id"] = self._ids(False, ~batch.has("label"))
+        elif path := self._fields.optional_id:
+            with suppress(pa.ArrowException, RecordError):  # A row needs no id here.
+                columns["id"] = ids(self._view.column(path), False)[0]
         return columns | {
             "confidence": self._score(self._paths.get("confidence")),
             "model": self._names("model"),

@@ -32,6 +32,7 @@ class Fields:
     by_role: dict[str, str]
     class_scores: dict[str, str] = field(default_factory=dict)  # each class's field
     slices: dict[str, str] = field(default_factory=dict)  # by the name given to --by
+    optional_id: str | None = None  # outside a join, where it only tells an edit from a new row
 
     @property
     def score_path(self) -> str | None:
@@ -74,6 +75,7 @@ class FieldChooser:
     settings: Settings
     role: Role
     joining: bool
+    wants_ids: bool = False  # even with no join
 
     @cached_property
     def roles(self) -> tuple[str, ...]:
@@ -128,7 +130,14 @@ class FieldChooser:
                 "give --prediction-field or --score-field",
             )
         slices = {name: path for name in self.settings.slice_fields() if (path := view.find(name))}
-        return Fields(chosen, per_class, slices)
+        return Fields(chosen, per_class, slices, self._optional_id(view, candidates.get("id")))
+
+    def _optional_id(self, view: FieldView, ranked: dict[int, list[str]] | None) -> str | None:
+        if self.joining or not self.wants_ids:
+            return None
+        if self.settings.id_field:
+            return view.find(self.settings.id_field)
+        return min(ranked[min(ranked)]) if ranked else None
 
     def _given_class_scores(self, view: FieldView) -> dict[str, str]:
         given = () if "score" in self.given else self.settings.score_field

@@ -1,0 +1,111 @@
+"""The journal on disk: blocks of counted rows, in an SQLite file of their own.
+
+Blocks are committed just before the state that names the last of them, and any later ones are
+deleted on opening. A row's address is its block's number and its position there.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_digest
+
+from streameval.batch import Batch, Ints, group_rows
+from streameval.errors import StateError
+from streameval.utils import codec
+
+_ROW_BITS = 32
+_SCHEMA = """
+    PRAGMA page_size = 16384;
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA journal_mode = TRUNCATE;
+    CREATE TABLE IF NOT EXISTS blocks (
+        number INTEGER PRIMARY KEY, lineage TEXT, stream TEXT, checksum BLOB, data BLOB
+    );
+    CREATE INDEX IF NOT EXISTS by_lineage ON blocks (lineage);
+"""
+
+
+class Block(NamedTuple):
+    rows: Batch  # a column "replaces" holds the addresses of the rows that these are edits of
+    set_aside: dict[str, int]  # how many records were rejected or filtered, by reason
+
+
+class BlockFile:
+    def __init__(self, path: Path, last: int) -> None:
+        self._path, self.last = path, last
+        if not last:
+            for each in (path, path.with_name(path.name + "-journal")):
+                each.unlink(missing_ok=True)
+            path.touch(mode=0o600)
+        elif not path.exists():
+            raise self._damaged("is missing")
+        # The pipeline may be built in one thread and run in another.
+        self._database = sqlite3.connect(path, check_same_thread=False)
+        self._database.executescript(_SCHEMA)
+        self._database.execute("DELETE FROM blocks WHERE number > ?", (last,))
+
+    def append(self, lineage: str, stream: str, block: Block) -> None:
+        data = codec.encode({"rows": block.rows.to_plain(), "set_aside": block.set_aside})
+        self.last += 1
+        row = (self.last, lineage, stream, xxh3_64_digest(data), data)
+        self._database.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
+
+    def written_by_others(self, lineage: str, stream: str, after: int) -> Iterator[Block]:
+        query = "SELECT number FROM blocks WHERE lineage = ? AND number > ? AND stream != ?"
+        numbers = self._database.execute(query, (lineage, after, stream)).fetchall()
+        return (self._read(number) for (number,) in sorted(numbers))
+
+    def rows_at(self, addresses: Ints) -> Iterator[Batch]:
+        """The rows that are still kept, block by block."""
+        for number, rows in group_rows(addresses >> _ROW_BITS):
+            if (block := self._read(number).rows).size:
+                yield block[addresses[rows] - (number << _ROW_BITS)]
+
+    def _read(self, number: int) -> Block:
+        query = "SELECT checksum, data FROM blocks WHERE number = ?"
+        if (found := self._database.execute(query, (number,)).fetchone()) is None:
+            return Block(Batch(0), {})
+        if not isinstance(found[1], bytes) or xxh3_64_digest(found[1]) != found[0]:
+            raise self._damaged("is not as it was written")
+        stored = codec.decode(found[1])
+        rows = Batch.from_plain(stored["rows"])
+        addresses = np.arange(rows.size) + (number << _ROW_BITS)
+        return Block(rows.replace(address=addresses), stored["set_aside"])
+
+    def delete(self, lineage: str, keep_stream: str = "") -> None:
+        query = "DELETE FROM blocks WHERE lineage = ? AND stream != ?"
+        self._database.execute(query, (lineage, keep_stream))
+
+    def shrink(self, budget_bytes: int) -> set[str]:
+        """Delete the oldest blocks if the file is over its budget. Returns their lineages."""
+        lineages: set[str] = set()
+        if self._used_bytes() > budget_bytes:
+            oldest = "SELECT number, lineage FROM blocks ORDER BY number LIMIT 1"
+            while self._used_bytes() > 0.9 * budget_bytes and (
+                found := self._database.execute(oldest).fetchone()
+            ):
+                self._database.execute("DELETE FROM blocks WHERE number = ?", found[:1])
+                lineages.add(found[1])
+        return lineages
+
+    def _used_bytes(self) -> int:
+        pages, free, size = (
+            self._database.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        return int((pages - free) * size)
+
+    def commit(self) -> None:
+        self._database.commit()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _damaged(self, how: str) -> StateError:
+        return StateError(
+            f"the state in {self._path.parent} is damaged: {self._path.name} {how}. "
+            "Restore the folder from a backup, or start afresh with --reset"
+        )

@@ -1,0 +1,149 @@
+"""One file against the rows that were counted from the other files of its lineage."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Batch, Ints, Mask, Origin, Reading
+from streameval.journal.blocks import BlockFile
+from streameval.journal.matching import Unmatched, keyed, overtaken, ranges
+
+FILTERED = "(filtered)"
+_ALIGNING_READINGS = 20
+# A comparison that holds more rows than this ends once nothing has matched for an hour.
+_MOST_IDLE_ROWS = 1_000_000
+_IDLE_SECONDS = 3600.0
+
+
+class Progress(msgspec.Struct):
+    """All that is stored about a comparison."""
+
+    lineage: str
+    copy: bool
+    related: bool  # the file has shown itself to be a rewrite or a copy
+    by_id: bool = True
+    readings: int = 0
+    last_block: int = 0  # that was looked at
+    unmatched: bytes = b""  # addresses, as `_packed` gives them
+    replaced: bytes = b""
+    set_aside: dict[str, int] = {}
+
+
+class Comparison:
+    def __init__(self, stream: str, progress: Progress, blocks: BlockFile) -> None:
+        self.progress = progress
+        self._stream, self._blocks = stream, blocks
+        self._unmatched: Unmatched | None = None
+        self._matched_at = time.monotonic()
+
+    def match(self, batch: Batch, labels: bool) -> tuple[Ints, Mask]:
+        """The address of each row's earlier self or -1, and which rows must replace theirs."""
+        unmatched, progress = self._load(labels), self.progress
+        if not batch.size:
+            return np.zeros(0, int), np.zeros(0, bool)
+        progress.readings += 1
+        if not unmatched.rows.size:
+            return np.full(batch.size, -1), np.zeros(batch.size, bool)
+        new = keyed(batch, progress.by_id)
+        aligning = not progress.related and progress.readings <= _ALIGNING_READINGS
+        if aligning and not new["has_id"].all():
+            progress.related = unmatched.align(new)
+        addresses, edited = unmatched.match(new, progress.related, _unpacked(progress.replaced))
+        if (addresses >= 0).any():
+            progress.related, self._matched_at = True, time.monotonic()
+        if labels:
+            edited |= overtaken(new["key"], addresses, edited)
+        if not unmatched.free.any():
+            self._unmatched = Unmatched()
+        return addresses, edited
+
+    def without_repeats(self, reading: Reading) -> Reading:
+        """Count as duplicates the records that were rejected or filtered before, too."""
+        if not self.progress.related:
+            return reading
+        before = self.progress.set_aside
+
+        def fresh(reason: str, count: int) -> int:
+            repeats = min(count, before.get(reason, 0))
+            before[reason] = before.get(reason, 0) - repeats
+            return count - repeats
+
+        rejections = [replace(r, count=fresh(r.reason, r.count)) for r in reading.rejections]
+        rest = replace(
+            reading,
+            rejections=[each for each in rejections if each.count],
+            filtered=fresh(FILTERED, reading.filtered),
+        )
+        return replace(rest, duplicates=reading.records - rest.records)
+
+    def _load(self, labels: bool) -> Unmatched:
+        """Also takes in the rows that other files have added since the last call."""
+        progress, blocks = self.progress, self._blocks
+        parts, replaced = [], [_unpacked(progress.replaced)]
+        for block in blocks.written_by_others(progress.lineage, self._stream, progress.last_block):
+            progress.set_aside = dict(Counter(progress.set_aside) + Counter(block.set_aside))
+            parts.append(keyed(block.rows, progress.by_id))
+            if "replaces" in block.rows:
+                replaced.append(block.rows["replaces"][block.rows["replaces"] >= 0])
+        progress.last_block = blocks.last
+        if self._unmatched is None:
+            kept = blocks.rows_at(_unpacked(progress.unmatched))
+            parts = [*(keyed(rows, progress.by_id) for rows in kept), *parts]
+        elif parts:
+            parts.insert(0, self._unmatched.remaining())
+        else:
+            return self._unmatched
+        gone = np.unique(np.concatenate(replaced))
+        if progress.copy:  # It may have been made before an edit, which it must not undo.
+            progress.replaced = _packed(gone)
+        elif len(gone):
+            parts = [part.keep(~np.isin(part["address"], gone)) for part in parts]
+        self._unmatched, self._matched_at = Unmatched(parts), time.monotonic()
+        if not (labels or progress.readings or progress.copy) and self._unmatched.ids_repeat():
+            progress.by_id = False
+            self.unload()
+            return self._load(labels)
+        return self._unmatched
+
+    def end_if_idle(self) -> bool:
+        """Free the memory of rows that the file evidently no longer holds."""
+        large = self._unmatched is not None and self._unmatched.rows.size > _MOST_IDLE_ROWS
+        if not large or time.monotonic() - self._matched_at < _IDLE_SECONDS:
+            return False
+        self._unmatched = Unmatched()
+        if not self.progress.related:  # A new log took the name.
+            self._blocks.delete(self.progress.lineage, keep_stream=self._stream)
+        return True
+
+    def unload(self) -> None:
+        self.save()
+        self._unmatched = None
+
+    def save(self) -> Progress:
+        if self._unmatched is not None:
+            addresses = self._unmatched.rows["address"][self._unmatched.free]
+            self.progress.unmatched = _packed(addresses)
+        return self.progress
+
+    @classmethod
+    def start(cls, origin: Origin, related: bool, blocks: BlockFile) -> "Comparison":
+        return cls(origin.stream, Progress(origin.lineage, origin.copy, related), blocks)
+
+
+def _packed(addresses: Ints) -> bytes:
+    """Ascending numbers as the first and last of each run.
+
+    >>> _unpacked(_packed(np.array([3, 4, 5, 9])))
+    array([3, 4, 5, 9])
+    """
+    firsts = addresses[np.diff(addresses, prepend=-2) != 1]
+    lasts = addresses[np.diff(addresses, append=-2) != 1]
+    return np.array([firsts, lasts], "<i8").tobytes()
+
+
+def _unpacked(packed: bytes) -> Ints:
+    firsts, lasts = np.frombuffer(packed, "<i8").reshape(2, -1)
+    return ranges(firsts, lasts - firsts + 1)

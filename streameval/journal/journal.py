@@ -1,0 +1,191 @@
+"""Decide which rows of a followed file are new, already counted, or edits.
+
+A log and its rewrites and copies form a lineage. Rows are written here as they are counted, and are
+read back only when a second file of their lineage appears. Ids are kept only as hashes.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Batch, Ints, Names, Origin, Reading
+from streameval.journal.blocks import Block, BlockFile
+from streameval.journal.comparison import FILTERED, Comparison, Progress
+from streameval.journal.hashing import hash_ids
+from streameval.settings import Role, Settings
+from streameval.status import Loss
+from streameval.utils.codec import Changes
+
+_FILE = "streameval.sqlite-rows"
+_BLOCK_ROWS = 2**14
+_HEAD = "head"
+_NO_SERIAL = -2  # matches no row in a count window, where -1 stands for none
+
+# Counts a reading, and returns the rows that it admitted, with their known_at and serial.
+Count = Callable[[Reading], Batch]
+
+
+def budget_for_join(settings: Settings) -> int:
+    """The journal takes a fifth of --disk-budget."""
+    return settings.disk_budget * 4 // 5
+
+
+class _Head(msgspec.Struct):
+    last_block: int = 0
+    incomplete: set[str] = set()  # lineages that lost rows to the disk budget
+
+
+@dataclass
+class _Unwritten:
+    rows: list[Batch] = field(default_factory=list)
+    set_aside: Counter[str] = field(default_factory=Counter)
+
+
+class Journal:
+    def __init__(self, folder: Path, settings: Settings, entries: Mapping[str, bytes]) -> None:
+        self._settings = settings
+        self._head = msgspec.msgpack.decode(entries[_HEAD], type=_Head) if entries else _Head()
+        self._blocks = BlockFile(folder / _FILE, self._head.last_block)
+        self._unwritten: defaultdict[str, dict[str, _Unwritten]] = defaultdict(dict)
+        # Both are by lineage, then by stream.
+        self._comparisons: defaultdict[str, dict[str, Comparison]] = defaultdict(dict)
+        self._changed: dict[str, Comparison | None] = {}
+        for stream in entries.keys() - {_HEAD}:
+            progress = msgspec.msgpack.decode(entries[stream], type=Progress)
+            self._comparisons[progress.lineage][stream] = Comparison(stream, progress, self._blocks)
+
+    def add(self, reading: Reading, role: Role, count: Count) -> None:
+        """Have ``count`` take what is new or edited in a reading."""
+        origin = reading.origin
+        if origin is None:
+            count(reading)
+        elif origin.event == "replayed":
+            serial = np.full(reading.batch.size, _NO_SERIAL)
+            self._record(origin, self._named(reading.batch, role).replace(serial=serial), reading)
+        elif origin.event:
+            self._forget(origin)
+        elif origin.stream == origin.lineage and origin.lineage not in self._comparisons:
+            self._record(origin, count(reading), reading)
+        else:
+            self._add_changes(reading, origin, role, count)
+
+    def _add_changes(self, reading: Reading, origin: Origin, role: Role, count: Count) -> None:
+        comparison, batch = self._comparison(origin), self._named(reading.batch, role)
+        first = batch.size and not comparison.progress.readings
+        addresses, edited = comparison.match(_with_id_hashes(batch), role == "labels")
+        reading = comparison.without_repeats(reading)
+        new = batch.keep(addresses < 0)
+        reading = replace(
+            reading,
+            batch=new,
+            duplicates=reading.duplicates + batch.size - new.size - int(edited.sum()),
+            ignored_values=reading.ignored_values if new.size or edited.any() else (),
+            losses=self._losses(reading, origin, comparison.progress.related) if first else (),
+        )
+        self._record(origin, count(reading), reading)
+        if edited.any():
+            edits = batch[edited].replace(replaces=addresses[edited])
+            earlier = self._rows_at(addresses[edited])
+            revision = Reading(edits, reading.file, reading.backlog, revised=True, earlier=earlier)
+            self._record(origin, count(revision), revision)
+
+    def _comparison(self, origin: Origin) -> Comparison:
+        others = self._comparisons[origin.lineage]
+        if origin.stream not in others:
+            copied = origin.stream == origin.lineage and any(
+                each.progress.copy for each in others.values()
+            )
+            for each in others.values():
+                each.unload()
+            others[origin.stream] = Comparison.start(origin, origin.copy or copied, self._blocks)
+        for stream in self._unwritten[origin.lineage].keys() - {origin.stream}:
+            self._write(origin.lineage, stream)
+        self._changed[origin.stream] = others[origin.stream]
+        return others[origin.stream]
+
+    def _losses(self, reading: Reading, origin: Origin, related: bool) -> list[Loss]:
+        if origin.lineage in self._head.incomplete:
+            detail = (
+                f"{reading.file} was rewritten, and its oldest rows were no longer remembered, so "
+                "any that it still holds count again; raise --disk-budget"
+            )
+            return [Loss("journal_full", 1, detail, reading.file)]
+        if origin.after_gap and not related:
+            detail = f"the log before {reading.file} went before it was seen to end"
+            return [Loss("file_gone", 1, detail, reading.file)]
+        return []
+
+    def _named(self, batch: Batch, role: Role) -> Batch:
+        """As the monitor will name their models."""
+        if role == "labels":
+            return batch
+        return batch.replace(model=Names.filled(batch.model, self._settings.model, batch.size))
+
+    def _rows_at(self, addresses: Ints) -> Batch:
+        """The rows as they were counted, in ascending order of their column "address"."""
+        rows = Batch.concat(list(self._blocks.rows_at(np.sort(addresses))))
+        known_at = np.full(rows.size, np.nan) if rows.known_at is None else rows.known_at
+        if rows.time is not None:
+            known_at = np.fmin(known_at, rows.time)
+        return rows.replace(known_at=known_at, id_hash=None, replaces=None)
+
+    def _record(self, origin: Origin, rows: Batch, reading: Reading) -> None:
+        unwritten = self._unwritten[origin.lineage].setdefault(origin.stream, _Unwritten())
+        unwritten.set_aside[FILTERED] += reading.filtered
+        for each in reading.rejections:
+            unwritten.set_aside[each.reason] += each.count
+        if rows.time is not None and np.array_equal(rows.time, rows.columns.get("known_at", ())):
+            rows = rows.replace(known_at=None)
+        unwritten.rows.append(_with_id_hashes(rows).replace(id=None, line=None))
+        if sum(map(len, unwritten.rows)) >= _BLOCK_ROWS:
+            self._write(origin.lineage, origin.stream)
+
+    def _write(self, lineage: str, stream: str) -> None:
+        unwritten = self._unwritten[lineage].pop(stream)
+        block = Block(Batch.concat(unwritten.rows), dict(+unwritten.set_aside))
+        if block.rows.size or block.set_aside:
+            self._blocks.append(lineage, stream, block)
+
+    def _forget(self, origin: Origin) -> None:
+        if self._comparisons.get(origin.lineage, {}).pop(origin.stream, None):
+            self._changed[origin.stream] = None
+        if origin.event == "lineage forgotten":
+            self._comparisons.pop(origin.lineage, None)
+            self._head.incomplete.discard(origin.lineage)
+            self._blocks.delete(origin.lineage)
+
+    def changes(self) -> Changes:
+        """Make the rows durable, and return the state entries that refer to them."""
+        for lineage, streams in self._unwritten.items():
+            for stream in list(streams):
+                self._write(lineage, stream)
+        self._unwritten.clear()
+        shrunk = self._blocks.shrink(self._settings.disk_budget - budget_for_join(self._settings))
+        self._head.incomplete |= shrunk
+        for lineage, comparisons in self._comparisons.items():
+            for stream, comparison in comparisons.items():
+                if lineage in shrunk:
+                    comparison.unload()
+                elif comparison.end_if_idle():
+                    self._changed[stream] = comparison
+        self._blocks.commit()
+        self._head.last_block = self._blocks.last
+        changed, self._changed = self._changed, {}
+        encode = msgspec.msgpack.Encoder(order="deterministic").encode
+        changes = {
+            stream: encode(each.save()) if each else None for stream, each in changed.items()
+        }
+        return changes | {_HEAD: encode(self._head)}
+
+    def close(self) -> None:
+        self._blocks.close()
+
+
+def _with_id_hashes(batch: Batch) -> Batch:
+    if batch.id is None or not batch.size:
+        return batch
+    return batch.replace(id_hash=hash_ids(batch.id))

@@ -1,0 +1,85 @@
+"""Which earlier log a new file may be a rewrite or a copy of. The journal then compares rows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from streameval.sources import marks
+from streameval.sources.content import Plain
+from streameval.sources.files import is_copy
+from streameval.sources.log import Log, Position
+from streameval.sources.paths import writing_order
+
+
+class Lineages:
+    """Serves the files that are new in one listing."""
+
+    def __init__(self, logs: Iterable[Log]) -> None:
+        self._by_first_path: defaultdict[str, list[Log]] = defaultdict(list)
+        self._by_opening: defaultdict[tuple[object, ...], list[Position]] = defaultdict(list)
+        self._heirs: defaultdict[Log, list[Position]] = defaultdict(list)
+        for log in logs:
+            if not log.position.skipped:
+                self._by_first_path[log.position.first_path].append(log)
+                if not log.lost:
+                    self._by_opening[_opening_key(log.position)].append(log.position)
+
+    def add(self, log: Log, content: Plain) -> None:
+        position = log.position
+        position.lineage = position.stream
+        if position.skipped:
+            return
+        earlier = self._predecessor(position)
+        if earlier:
+            position.lineage = earlier.position.lineage
+            self._heirs[earlier].append(position)
+        if marks.is_telling(position.opening):
+            alike = self._by_opening[_opening_key(position)]
+            for other in alike:
+                if other.real_path != position.real_path and is_copy(content, other.real_path):
+                    if (
+                        not earlier
+                        or earlier.position.copy
+                        or earlier.position.lineage != other.lineage
+                    ):
+                        position.lineage, position.copy = other.lineage, True
+                    break
+            alike.append(position)
+
+    def _predecessor(self, position: Position) -> Log | None:
+        """The log that last had the file's name, or else a rotated one that began much alike."""
+        logs = [
+            log for log in self._by_first_path[position.first_path] if not log.position.replaced
+        ]
+        names = (position.real_path, position.first_path)
+        same_name = [
+            log
+            for log in logs
+            if log.position.real_path == position.real_path
+            or (log.lost and log.position.real_path in names)
+        ]
+        lines = set(position.opening)
+        alike = (
+            log
+            for log in logs
+            if len(lines.intersection(log.position.opening)) >= marks.TELLING_LINES
+        )
+        latest = max(same_name, key=lambda log: log.position.lost_at or math.inf, default=None)
+        return latest or next(alike, None)
+
+    def finish(self) -> list[str]:
+        """Returns the streams of the earlier logs that this changed."""
+        for log, heirs in self._heirs.items():
+            position = log.position
+            position.replaced = log.lost or any(h.real_path == position.real_path for h in heirs)
+            # An old rotation that has gone was finished, if a later log is still here.
+            latest = position.real_path == position.first_path or all(
+                other.lost for other in self._by_first_path[position.first_path]
+            )
+            oldest = min(heirs, key=lambda heir: writing_order(heir.path))
+            oldest.after_gap = position.unfinished and latest
+        return [log.position.stream for log in self._heirs]
+
+
+def _opening_key(position: Position) -> tuple[object, ...]:
+    return position.source, *position.opening[: marks.TELLING_LINES]

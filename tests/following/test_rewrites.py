@@ -1,0 +1,371 @@
+"""Files that are edited, trimmed, copied and exported again, through a whole pipeline."""
+
+import gzip
+import json
+import os
+import random
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from streameval.errors import StateError
+from streameval.journal import comparison
+from streameval.pipeline.live import Pipeline
+from streameval.pipeline.report import evaluate_files
+from streameval.settings import load_settings
+from tests.following.rig import append, rotate, text
+from tests.following.watcher import settle, shorten_waits
+from tests.support import program
+
+NOW = int(time.time())
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    shorten_waits(monkeypatch.setattr)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").mkdir()
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "logs" / "app.jsonl"
+
+
+@contextmanager
+def watch(*sources, **options):
+    with Pipeline(load_settings(sources=list(map(str, sources)), state="state", **options)) as run:
+        yield run
+
+
+def after(change, *sources, down=False, **options):
+    with watch(*sources, **options) as run:
+        settle(run)
+        if not down:
+            change()
+            return settle(run)
+    change()
+    with watch(*sources, **options) as run:
+        return settle(run)
+
+
+def report(*sources, **options):
+    return evaluate_files(load_settings(sources=list(map(str, sources)), **options))
+
+
+def figures(snapshot):
+    result = snapshot.result()
+    return result.outcomes, result.accuracy, result.f1_macro
+
+
+def lines(count, start=0, kind="id"):
+    rows = []
+    for number in range(start, start + count):
+        chance = random.Random(number)
+        row = {"label": chance.randrange(2), "prediction": chance.randrange(2)}
+        extra = {"id": number, "time": NOW - 5000 + number // 20, "score": chance.random()}
+        rows.append(json.dumps(row | {key: extra[key] for key in kind.split()}))
+    return rows
+
+
+def flipped(line):
+    row = json.loads(line)
+    return json.dumps(row | {"label": 1 - row["label"]})
+
+
+def replace_file(path, rows):
+    path.with_name("draft.tmp").write_text(text(rows))
+    path.with_name("draft.tmp").rename(path)
+
+
+both = pytest.mark.parametrize("down", [False, True])
+
+
+@both
+@pytest.mark.parametrize("row", [5, 500, 999])
+@pytest.mark.parametrize("kind", ["id", "id time score"])
+def test_an_edited_label_replaces_the_earlier_one(log, down, row, kind):
+    rows = lines(1000, kind=kind)
+    append(log, rows)
+    rows[row] = flipped(rows[row])
+    snapshot = after(lambda: replace_file(log, rows), log, down=down, window=["2000rows", "24h"])
+    assert figures(snapshot) == figures(report(log))
+    assert snapshot.result(window=2000).accuracy == snapshot.result().accuracy
+    assert snapshot.result(window="24h").outcomes == (1000 if "time" in kind else 1)
+    assert (snapshot.records.read, snapshot.records.duplicates) == (2000, 1000)
+    assert not snapshot.losses
+
+
+@both
+@pytest.mark.parametrize("kind", ["id", "time", "score", ""])
+@pytest.mark.parametrize("kept", [slice(500, None), slice(None)])
+def test_trimming_a_log_or_its_junk_counts_nothing_again(log, down, kind, kept):
+    rows = lines(1000, kind=kind)
+    append(log, ["starting", *rows[:700], "oops", *rows[700:]])
+    after(lambda: replace_file(log, rows[kept]), log, down=down)
+    more = lines(600, 1000, kind)
+    snapshot = after(lambda: append(log, more), log, down=down)
+    append("whole.jsonl", rows + more)
+    assert figures(snapshot) == figures(report("whole.jsonl"))
+    assert snapshot.records.rejected == {"malformed": 2}
+
+
+@pytest.mark.parametrize("kind", ["id", "score", "time score"])
+def test_a_shuffled_export_adds_only_its_new_rows(log, kind):
+    append(log, ["junk", *lines(1000, kind=kind)])
+    rows = ["junk", *lines(1100, kind=kind)]
+    random.Random(0).shuffle(rows)
+    snapshot = after(lambda: replace_file(log, rows), log)
+    assert figures(snapshot) == figures(report(log))
+    assert snapshot.records.rejected == {"malformed": 1}
+
+
+@both
+@pytest.mark.parametrize("kind", ["id", ""])
+@pytest.mark.parametrize("whole_folder", [False, True])
+def test_a_backup_made_as_rsync_does_counts_nothing_again(log, down, kind, whole_folder):
+    append(log, lines(1000, kind=kind))
+
+    def rsync():
+        log.rename(f"{log}~")
+        replace_file(log, lines(1100, kind=kind))
+
+    snapshot = after(rsync, log.parent if whole_folder else log, down=down)
+    assert figures(snapshot) == figures(report(log))
+
+
+@pytest.mark.parametrize("kind", ["id", ""])
+def test_an_export_in_place_may_stall_across_a_restart(log, kind):
+    rows = lines(1100, kind=kind)
+    append(log, rows[:1000])
+    assert after(lambda: log.write_text(text(rows[:300])), log).result().outcomes == 1000
+    assert figures(after(lambda: append(log, rows[300:]), log, down=True)) == figures(report(log))
+
+
+@both
+@pytest.mark.parametrize("name", ["app.jsonl.orig", "#app.jsonl#", "a copy.jsonl", "z.jsonl"])
+def test_a_copy_in_the_folder_counts_nothing_again(log, down, name):
+    append(log, lines(1000))
+
+    def copy():
+        shutil.copy(log, log.with_name(name))
+        append(log, lines(10, 1000))
+
+    snapshot = after(copy, log.parent, down=down)
+    assert figures(snapshot) == figures(report(log)) == figures(report(log.parent))
+
+
+@both
+@pytest.mark.parametrize("how", ["rotate", "truncate", "delete"])
+@pytest.mark.parametrize("same", [False, True])
+def test_a_new_log_counts_although_its_rows_repeat(tmp_path, down, how, same):
+    log, rows = tmp_path / "logs" / "a.csv", random.Random(0).choices(["1,1", "0,0", "1,0"], k=2000)
+    rows = ["1,1"] * 2000 if same else rows
+    append(log, ["label,prediction", *rows[:1001]])
+
+    def new_log():
+        {"rotate": rotate, "truncate": lambda p: os.truncate(p, 0), "delete": os.remove}[how](log)
+        append(log, ["label,prediction", *rows[1001:]])
+
+    assert after(new_log, log, down=down).result().outcomes == 2000
+
+
+def test_ids_may_start_again_after_a_rotation(log):
+    append(log, lines(100))
+
+    def new_log():
+        rotate(log)
+        append(log, [flipped(each) for each in lines(100)])
+
+    assert figures(after(new_log, log))[:2] == (200, 0.5)
+
+
+def test_ids_that_name_users_do_not_make_rows_edits(log):
+    rows = [json.dumps(json.loads(row) | {"id": n % 7}) for n, row in enumerate(lines(900))]
+    append(log, rows[:600])
+    after(lambda: replace_file(log, rows[300:600]), log)
+    append("whole.jsonl", rows)
+    assert figures(after(lambda: append(log, rows[600:]), log)) == figures(report("whole.jsonl"))
+
+
+def test_labels_that_are_filled_in_or_taken_out_follow_into_slices(tmp_path):
+    log = tmp_path / "logs" / "table.csv"
+    log.write_text("id,region,prediction,label\n1,eu,1,\n2,eu,1,1\n3,eu,0,0\n4,us,0,1\n")
+    edited = "label,id,prediction,region\n1,1,1,eu\n,2,1,eu\n0,3,0,us\n1,4,0,us\n"
+    snapshot = after(lambda: log.write_text(edited), log, by="region")
+    assert (snapshot.records.evaluated, snapshot.records.pending) == (3, 1)
+    regions = [snapshot.result(slice=("region", name)) for name in ("eu", "us")]
+    assert [(each.outcomes, each.accuracy) for each in regions] == [(1, 1.0), (2, 0.5)]
+
+
+@both
+@pytest.mark.parametrize("ending", ["parquet", "jsonl.gz"])
+def test_a_rewritten_parquet_or_compressed_file_applies_its_edits(tmp_path, down, ending):
+    path, rows = tmp_path / "logs" / f"a.{ending}", lines(1000)
+
+    def export():
+        if ending == "parquet":
+            pq.write_table(pa.Table.from_pylist(list(map(json.loads, rows))), path)
+        else:
+            path.write_bytes(gzip.compress(text(rows).encode()))
+
+    export()
+    rows[500] = flipped(rows[500])
+    assert figures(after(export, path, down=down)) == figures(report(path))
+
+
+def predictions_of_one(count=10):
+    append("p.csv", ["id,time,prediction", *(f"{n},{NOW - 100},1" for n in range(count))])
+
+
+@both
+def test_exporting_a_dump_again_does_not_undo_its_fixes(tmp_path, down):
+    predictions_of_one()
+    dump = [f"{n},{int(n >= 3)}" for n in range(10)]
+    append("dump.csv", ["id,label", *dump])
+    append("fixes.csv", ["id,label", "0,1", "1,1", "2,1"])
+    again = lambda: replace_file(tmp_path / "dump.csv", ["id,label", *dump[::-1]])  # noqa: E731
+    snapshot = after(again, "p.csv", labels=["dump.csv", "fixes.csv"], down=down)
+    assert figures(snapshot)[:2] == (10, 1.0)
+
+
+def test_a_timed_label_may_be_edited_and_edited_back(tmp_path):
+    predictions_of_one(2)
+    with watch("p.csv", labels=["l.csv"]) as run:
+        for label, accuracy in ((1, 1.0), (0, 0.5), (1, 1.0)):
+            rows = ["id,time,label", f"0,{NOW - 50},{label}", f"1,{NOW - 50},1"]
+            replace_file(tmp_path / "l.csv", rows)
+            assert figures(settle(run))[:2] == (2, accuracy)
+
+
+@pytest.mark.parametrize("edited", [["0,2", "0,1"], ["0,1", "0,0"], ["0,2", "0,0", "0,1"]])
+def test_the_last_label_of_an_id_still_wins_after_an_edit(tmp_path, edited):
+    predictions_of_one(1)
+    append("l.csv", ["id,label", "0,0", "0,1"])
+    edit = lambda: replace_file(tmp_path / "l.csv", ["id,label", *edited])  # noqa: E731
+    snapshot = after(edit, "p.csv", labels=["l.csv"])
+    assert figures(snapshot) == figures(report("p.csv", labels=["l.csv"]))
+
+
+def test_untimed_rows_written_during_a_restart_enter_the_windows(log):
+    append(log, ['{"label":1,"prediction":1}'] * 7)
+    after(lambda: append(log, ['{"label":1,"prediction":1}'] * 10), log)
+    snapshot = after(lambda: append(log, ['{"label":0,"prediction":1}'] * 10), log, down=True)
+    assert snapshot.result().outcomes == 27
+    assert (snapshot.result(window="24h").outcomes, snapshot.result(window="24h").accuracy) == (
+        20,
+        0.5,
+    )
+
+
+def test_the_first_backlog_stays_undated_when_a_crash_interrupts_it(log):
+    append(log, lines(10))
+    with watch(log):
+        pass
+    append(log, lines(5, 10))
+    with watch(log) as run:
+        snapshot = settle(run)
+    assert (snapshot.result().outcomes, snapshot.result(window="24h").outcomes) == (15, 5)
+
+
+@both
+@pytest.mark.parametrize("first", [[], ["1,1"]])
+def test_a_header_outlives_a_copytruncate(tmp_path, down, first):
+    log = tmp_path / "logs" / "a.csv"
+    append(log, ["label,prediction", *first])
+
+    def copytruncate():
+        rotate(log, copy=True)
+        append(log, ["1,1", "0,1"] * 20)
+
+    records = after(copytruncate, log, down=down).records
+    assert records.read == records.evaluated == 40 + len(first)
+
+
+@pytest.mark.parametrize("live_name", [False, True])
+def test_tiny_files_with_equal_content_all_count(log, live_name):
+    chance = random.Random(0)
+
+    def write(numbers):
+        for number in numbers:
+            rows = chance.choices(["1,1", "0,1"], k=chance.randint(1, 4))
+            append(log.with_name(f"batch.csv{number}"), ["label,prediction", *rows])
+
+    write([f".{n}" for n in range(100)] + [""] * live_name)
+    snapshot = after(lambda: write(f".{n}" for n in range(100, 200)), log.parent, format="csv")
+    assert figures(snapshot) == figures(report(log.parent, format="csv"))
+
+
+XZ = "compress\ncompresscmd {xz}\ncompressext .xz"
+
+
+@pytest.mark.parametrize(
+    ("options", "lost"),
+    [
+        ("olddir old\ncreateolddir", 0),
+        ("olddir old\ncreateolddir\ncopytruncate\ncompress", 0),
+        (XZ, 0),
+        ("extension .jsonl", 0),
+        ("extension .jsonl\ncompress\ndelaycompress", 0),
+        ("rotate 1", 100),
+        ("olddir ../elsewhere\ncreateolddir", 200),
+    ],
+)
+def test_logrotate_while_down_is_read_or_counted_as_lost(log, tmp_path, options, lost):
+    options = options.format(xz=program("xz"))
+    (tmp_path / "rotate.conf").write_text(f"{log} {{\nrotate 5\ncreate\n{options}\n}}\n")
+    (tmp_path / "rotate.conf").chmod(0o644)
+    append(log, lines(200))
+
+    def outage():
+        for start in (200, 300):
+            append(log, lines(100, start))
+            subprocess.run([program("logrotate"), "-f", "-s", "status", "rotate.conf"], check=True)
+        append(log, lines(100, 400))
+
+    snapshot = after(outage, log, down=True)
+    assert snapshot.result().outcomes == 500 - lost
+    assert [(each.reason, each.count) for each in snapshot.losses] == [("file_gone", 1)] * bool(
+        lost
+    )
+
+
+def test_removing_finished_files_while_down_is_no_loss(log):
+    append(log, lines(50))
+    rotate(log)
+    append(log, lines(50, 50))
+    assert not after(lambda: os.remove(f"{log}.1"), log.parent, down=True).losses
+
+
+def test_a_backlog_that_is_deleted_unread_is_a_loss(log):
+    append(log, lines(50))
+    with watch(log):
+        log.unlink()
+    with watch(log) as run:
+        assert [each.reason for each in settle(run).losses] == ["file_gone"]
+
+
+def test_a_rewrite_of_more_than_the_journal_holds_is_reported(log, tmp_path):
+    append(log, lines(30_000, kind="id score"))
+    rewrite = lambda: replace_file(log, lines(29_000, 1000, "id score"))  # noqa: E731
+    snapshot = after(rewrite, log, disk_budget="1MB")
+    assert [each.reason for each in snapshot.losses] == ["journal_full"]
+
+
+def test_a_new_log_frees_the_rows_of_the_one_whose_name_it_took(log, monkeypatch):
+    monkeypatch.setattr(comparison, "_MOST_IDLE_ROWS", 10)
+    monkeypatch.setattr(comparison, "_IDLE_SECONDS", 0)
+    append(log, lines(100))
+    after(lambda: replace_file(log, lines(5, 100)), log)
+    assert after(lambda: replace_file(log, lines(105)), log).result().outcomes == 205
+
+
+def test_a_missing_journal_is_damage(log, tmp_path):
+    append(log, lines(10))
+    with pytest.raises(StateError, match="sqlite-rows is missing"):
+        after((tmp_path / "state" / "streameval.sqlite-rows").unlink, log, down=True)
