@@ -67,7 +67,7 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
         yield from _periods([part for part in parts if part.window and not part.slice])
         yield from _alerts(status.drift.alerts)
         yield Text()
-    yield from _accounts(snapshot)
+    yield from _record_counts(snapshot)
 
 
 def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
@@ -220,9 +220,9 @@ def _moment(unit: str, position: int, time: float | None) -> str:
     return f"{unit} {position:,}{when}"
 
 
-def _accounts(snapshot: Snapshot) -> Iterator[Block]:
+def _record_counts(snapshot: Snapshot) -> Iterator[Block]:
     records = snapshot.records
-    fates = {
+    counts = {
         "still without a label": records.pending,
         "expired without a label": records.expired,
         "filtered out": records.filtered,
@@ -232,10 +232,10 @@ def _accounts(snapshot: Snapshot) -> Iterator[Block]:
         "rejected": sum(records.rejected.values()),
     }
     parts = [f"{records.read:,} read", f"{records.evaluated:,} evaluated"]
-    parts += [f"{count:,} {fate}" for fate, count in fates.items() if count]
+    parts += [f"{count:,} {what}" for what, count in counts.items() if count]
     yield Text.assemble(("Records: ", "bold"), ", ".join(parts))
-    yield from _set_aside("Rejected records", snapshot.rejections)
-    yield from _set_aside("Values ignored in records that were used", snapshot.ignored_values)
+    yield from _rejections("Rejected records", snapshot.rejections)
+    yield from _rejections("Values ignored in records that were used", snapshot.ignored_values)
     limits = (
         f"the limit on {limit} affected {counted(rows, 'row')}"
         for limit, rows in snapshot.limits_hit.items()
@@ -245,7 +245,7 @@ def _accounts(snapshot: Snapshot) -> Iterator[Block]:
     yield from _notes((*problems, *snapshot.notes, *limits))
 
 
-def _set_aside(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
+def _rejections(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
     if rejections:
         yield from _heading(title)
     for each in sorted(rejections, key=lambda each: -each.count)[:MAX_REJECTION_ROWS]:

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from streameval.export.prometheus import Scrapes
-from streameval.export.prometheus.scrape_cache import MAX_AGE_SECONDS, MOST_RESULTS_AND_CLASSES
+from streameval.export.prometheus.scrape_cache import MAX_AGE_SECONDS, MAX_RESULTS_AND_CLASSES
 from streameval.snapshot import Snapshot
 from streameval.status import ClassCounts, ModelStatus, Records
 from tests.support import eventually
@@ -43,7 +43,7 @@ class Monitor:
 
 @pytest.fixture
 def large():
-    with closing(Monitor(MOST_RESULTS_AND_CLASSES + 1)) as monitor:
+    with closing(Monitor(MAX_RESULTS_AND_CLASSES + 1)) as monitor:
         assert monitor.scrape() == 1
         yield monitor
 

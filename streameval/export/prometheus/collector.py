@@ -41,7 +41,7 @@ def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Met
             model_series.write_window(samples, result, (name, window))
     if snapshot.join is not None:
         model_series.write_join(samples, snapshot.join)
-    model_series.write_accounts(samples, snapshot)
+    model_series.write_record_counts(samples, snapshot)
     write_details(samples, models.values(), limit)
     return samples.families()
 

@@ -40,7 +40,7 @@ def write_model(samples: Samples, model: ModelStatus) -> None:
         (series.LAST_PREDICTION, model.last_prediction_time),
     ):
         samples.set(each, (model.name,), value)
-    _write_verdicts(samples, model)
+    _write_drift(samples, model)
     for window, outlook in model.drift.outlooks.items():
         samples.set(series.WINDOW_PREDICTIONS, (model.name, window), outlook.predictions)
         for level, score in outlook.score_quantiles.items():
@@ -49,7 +49,7 @@ def write_model(samples: Samples, model: ModelStatus) -> None:
             samples.set(series.ESTIMATE, (model.name, window, key), estimate)
 
 
-def _write_verdicts(samples: Samples, model: ModelStatus) -> None:
+def _write_drift(samples: Samples, model: ModelStatus) -> None:
     # Active signals come last, so that they win where several share a series.
     for signal in sorted(model.drift.signals, key=lambda signal: signal.active):
         labels = (model.name, signal.metric)
@@ -90,7 +90,7 @@ def write_join(samples: Samples, join: JoinStatus) -> None:
         samples.set_histogram(series.LABEL_DELAY, (name,), delays)
 
 
-def write_accounts(samples: Samples, snapshot: Snapshot) -> None:
+def write_record_counts(samples: Samples, snapshot: Snapshot) -> None:
     samples.set(series.RECORDS_READ, (), snapshot.records.read)
     samples.set(series.RECORDS_FILTERED, (), snapshot.records.filtered)
     samples.set(series.RECORDS_DUPLICATE, (), snapshot.records.duplicates)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from streameval.snapshot import Snapshot
 
-MOST_RESULTS_AND_CLASSES = 500  # of a small monitor; each is 5 to 20 series
+MAX_RESULTS_AND_CLASSES = 500  # of a small monitor; each is 5 to 20 series
 MAX_WAIT_SECONDS = 0.15
 MAX_AGE_SECONDS = 60.0
 
@@ -84,7 +84,7 @@ class Scrapes:
         taken = self._clock()
         text = self._render(snapshot)
         classes = sum(len(model.class_counts) for model in snapshot.models.values())
-        large = len(snapshot.results) + classes > MOST_RESULTS_AND_CLASSES
+        large = len(snapshot.results) + classes > MAX_RESULTS_AND_CLASSES
         done = self._clock()
         self._latest = _Body(snapshot, text, large, began, done - began, done - taken)
         return text

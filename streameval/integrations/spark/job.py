@@ -1,4 +1,4 @@
-"""What the driver settles, so that every executor reads and counts alike."""
+"""The settings and fields that the driver chooses, so that every executor counts alike."""
 
 from __future__ import annotations
 

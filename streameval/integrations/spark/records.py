@@ -23,7 +23,7 @@ from streameval.join.counts import id_shape
 from streameval.settings import Role
 from streameval.sources.paths import writing_order
 
-# The kinds of row. RECORD_COUNTS carries the aggregate of what reading set aside.
+# The kinds of row. RECORD_COUNTS carries an aggregate with the counts of what was read.
 PREDICTION, LABEL, WITHOUT_ID, RECORD_COUNTS = range(4)
 
 PAYLOAD = "digest"  # that aggregate or, for a label, the path of its file

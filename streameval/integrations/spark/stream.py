@@ -128,13 +128,13 @@ class Watch:
         times = [model.counters.last_outcome_time for model in self._driver.models.values()]
         newest = max(filter(None, times), default=now)
         before, then = self._last_outcome or (-inf, now)
-        racing = newest - before > _CATCH_UP_SPEED * (now - then)
+        fast = newest - before > _CATCH_UP_SPEED * (now - then)
         old = newest < now - MAX_SECONDS_AHEAD
-        self._catching_up_until = now + 2 * (took + self._interval) if racing and old else -inf
+        self._catching_up_until = now + 2 * (took + self._interval) if fast and old else -inf
         self._last_outcome = newest, now
 
     def snapshot(self) -> Snapshot:
-        """Every result, with the accounts and alerts, as of the last micro-batch."""
+        """Every result, with the record counts and alerts, as of the last micro-batch."""
         with self._lock:
             now = self._clock()
             self._snapshots.catching_up = now < self._catching_up_until

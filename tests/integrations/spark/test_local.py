@@ -93,13 +93,13 @@ def test_watch_counts_each_record_once(spark, tmp_path):
 
         # Once both sides have moved past the wait, Spark drops the rows from before the outage.
         kept = monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"]
-        for name in "3456":
+        for name in "34567":
             for side in (left, right):
                 row = {"id": 10**6, "score": 0.5, "label": "no", "timestamp": now[0]}
                 write_jsonl(tmp_path / name, [row] * 100).rename(side / name)
             monitor.query.processAllAvailable()
-            now[0] += 8 * 86_400
-        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept * 0.6
+            now[0] += 16 * 86_400
+        assert monitor.query.lastProgress["stateOperators"][0]["numRowsTotal"] < kept / 2
 
     assert found["records"] == expected["records"]
     assert totals(found) == totals(expected)
