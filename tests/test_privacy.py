@@ -120,9 +120,7 @@ def documented_reasons():
 
 def raised_reasons():
     source = "".join(path.read_text() for path in (ROOT / "streameval" / "formats").rglob("*.py"))
-    return set(
-        re.findall(r'(?:Error|Refusal|Rejection|\.add|_reject|append\()\(\s*"([a-z_]+)",', source)
-    )
+    return set(re.findall(r'(?:Error|Rejection|\.add|_reject|append\()\(\s*"([a-z_]+)",', source))
 
 
 def stored(folder):

@@ -1,7 +1,7 @@
 """What sources hand to formats, and what formats make of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from streameval.batch.batch import Batch
@@ -61,3 +61,10 @@ class Reading:
     def records(self) -> int:
         rejected = sum(each.count for each in self.rejections)
         return self.batch.size + self.filtered + self.duplicates + rejected
+
+
+def count_rejection(by_reason: dict[str, Rejection], rejection: Rejection) -> None:
+    """Add to a reason's count. Its first rejection stays as the example."""
+    if first := by_reason.get(rejection.reason):
+        rejection = replace(first, count=first.count + rejection.count)
+    by_reason[rejection.reason] = rejection

@@ -7,7 +7,8 @@ from functools import partial
 
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, Outline
-from streameval.formats.table import RecordTable, RejectionCounts
+from streameval.formats.rejections import RejectionCounts
+from streameval.formats.table import RecordTable
 from streameval.utils.thread_pool import CORES, thread_pool
 
 # Parses one block, and adds the records that it cannot to the tally.

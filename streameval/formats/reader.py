@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
 
+import msgspec
+
 from streameval.batch import Batch, Chunk, Reading
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
@@ -14,19 +16,23 @@ from streameval.formats.fields.chooser import FieldChooser, FieldUsage
 from streameval.formats.fields.diagnosis import Diagnosis
 from streameval.formats.fields.view import FieldView
 from streameval.formats.parallel import Parse, groups, interpret
-from streameval.formats.platforms.table_to_json import unpacked
-from streameval.formats.stream import Lines, Stream, format_of
+from streameval.formats.platforms.table_to_json import json_lines
+from streameval.formats.rejections import RecordError, RejectionCounts
+from streameval.formats.stored import StoredReader
+from streameval.formats.stream import Lines, Stream, format_of, joined
 from streameval.formats.syntax import parquet
 from streameval.formats.syntax.csv_header import Header
 from streameval.formats.syntax.csv_rows import Delimited
 from streameval.formats.syntax.json_lines import JsonLines
-from streameval.formats.table import RecordError, RecordTable, RejectionCounts
+from streameval.formats.table import RecordTable
 from streameval.formats.usual_names import abridged
 from streameval.settings.schema import Feed
-from streameval.utils import codec
 from streameval.values.classes import ClassKinds
 
 _REMEMBERED_HEADERS = 256
+# A stream that ends within a line is kept under this prefix, for its rotation to go on with.
+_ENDED = "ended:"
+_MOST_ENDED = 16
 
 
 class Reader:
@@ -37,6 +43,7 @@ class Reader:
         self._chooser = FieldChooser(feed.settings, feed.role, joining, wants_ids)
         self._pushed = feed.source == "http"
         self._streams: dict[str, Stream] = {}
+        self._finishing = False
         self._headers: dict[str, Header] = {}  # by file, the latest last
         self._usage = FieldUsage()
         self._cardinality = CardinalityCheck()
@@ -83,70 +90,72 @@ class Reader:
         return (chunk.stream, chunk.file, chunk.backlog) if settled and not chunk.last else object()
 
     def _read_run(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterable[Reading]:
-        if chunk.stream not in self._streams:
-            layout = format_of(chunk, self._chooser)
-            self._streams[chunk.stream] = Stream(
-                layout,
-                self._chooser,
-                earlier_header=self._headers.get(chunk.file),
-                pushed=self._pushed,
-            )
-        stream = self._streams[chunk.stream]
-        if chunk.last or stream.format == "parquet":
-            self.forget(chunk.stream)
+        stream = self._streams.get(chunk.stream) or self._open(chunk)
         self.format = stream.name
-        if stream.format == "parquet":
-            return self._read_parquet(stream, chunk) if chunk.path or chunk.data else ()
-        return self._read_lines(stream, chunk, later)
+        if stream.format != "parquet":
+            return self._read_lines(stream, chunk, later)
+        del self._streams[chunk.stream]
+        return self._read_parquet(stream, chunk) if chunk.path or chunk.data else ()
+
+    def _open(self, chunk: Chunk) -> Stream:
+        stream = Stream(format_of(chunk, self._chooser), self._chooser, self._pushed)
+        stream.earlier_header = self._headers.get(chunk.file)
+        for name, earlier in list(self._streams.items()):
+            if earlier.file == chunk.file and not self._pushed:
+                stream.unwrapper.take_fragments(earlier.unwrapper)
+                if name.startswith(_ENDED) and not earlier.unwrapper.holds_fragments:
+                    del self._streams[name]
+        return self._streams.setdefault(chunk.stream, stream)
 
     def finish(self) -> Iterable[Reading]:
         """Whatever is still held back, now that every stream has ended."""
         streams = self._streams.items()
-        return list(self.read([Chunk(b"", n, s.file, s.next_line, last=True) for n, s in streams]))
-
-    def forget(self, stream: str) -> None:
-        self._streams.pop(stream, None)
+        ends = [Chunk(b"", n, s.file, s.next_line, last=True) for n, s in streams]
+        self._finishing = True
+        return list(self.read(ends))
 
     def save(self) -> bytes:
-        return codec.encode(
-            {
-                "streams": {name: stream.save() for name, stream in self._streams.items()},
-                "headers": self._headers,
-                "uses": [[*use, rows] for use, rows in self._usage.rows.items()],
-                "class_scores": self._usage.class_scores,
-                "class_kinds": self._usage.kinds,
-            }
-        )
+        usage = self._usage
+        streams = {name: stream.save() for name, stream in self._streams.items()}
+        uses = [(*use, rows) for use, rows in usage.rows.items()]
+        stored = StoredReader(streams, uses, usage.class_scores, self._headers, usage.kinds)
+        return msgspec.msgpack.encode(stored)
 
     def restore(self, saved: bytes) -> None:
-        state = codec.decode(saved)
-        self._streams = {n: Stream.restore(s, self._chooser) for n, s in state["streams"].items()}
-        self._headers = {file: Header(*each) for file, each in state.get("headers", {}).items()}
-        uses = Counter({(role, name): rows for role, name, rows in state["uses"]})
-        self._usage = FieldUsage(
-            uses, state["class_scores"], ClassKinds(*state.get("class_kinds", ()))
-        )
-        self.format = next((stream.name for stream in self._streams.values()), None)
+        stored = msgspec.msgpack.decode(saved, type=StoredReader)
+        for name, each in stored.streams.items():
+            stream = self._streams[name] = Stream(each.format, self._chooser, self._pushed)
+            stream.restore(each)
+            self.format = self.format or stream.name
+        self._headers = stored.headers
+        uses = Counter({(role, name): rows for role, name, rows in stored.uses})
+        self._usage = FieldUsage(uses, stored.class_scores, ClassKinds(*stored.class_kinds))
 
     def _read_lines(
         self, stream: Stream, chunk: Chunk, later: Iterator[Chunk]
     ) -> Iterator[Reading]:
         def in_order() -> Iterator[Lines]:
             for each in chain([chunk], later):
-                for block in stream.blocks(each, rejected):
+                for block in stream.blocks(each, rejected, final):
                     if block.header and self._chooser.settings.unpack:
-                        yield from unpacked(self._parse(block, rejected), stream, rejected)
+                        yield from self._unpacked(self._parse(block, rejected), stream, rejected)
                     else:
                         yield block
 
-        rejected = RejectionCounts()
-        blocks = (partial(self._parse, block) for block in in_order())
+        ended = chunk.last and sum(name.startswith(_ENDED) for name in self._streams)
+        final, rejected = self._finishing or ended >= _MOST_ENDED, RejectionCounts()
+        lines = joined(in_order()) if stream.unwrapper.name else in_order()
+        blocks = (partial(self._parse, block) for block in lines)
         for reading in self._readings(blocks, chunk, rejected):
             self.format = stream.name
             stream.proven |= reading.batch.size > 0
             yield reading
+        if chunk.last:
+            del self._streams[chunk.stream]
+            if stream.unwrapper.holds_fragments:
+                self._streams[_ENDED + chunk.stream] = stream
         # A header with no row yet may be all that a file holds when it is rotated.
-        if stream.header and (stream.proven or stream.next_line == 1):
+        if stream.header and (stream.proven or (stream.next_line == 1 and stream.header_is_sure)):
             self._headers.pop(chunk.file, None)
             self._headers[chunk.file] = stream.header
             if len(self._headers) > _REMEMBERED_HEADERS:
@@ -155,8 +164,15 @@ class Reader:
     def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
             return Delimited(block.header, rejected).tables(block.data, block.numbers)
-        parser = JsonLines(self._chooser.matters, rejected)
-        return chain(block.tables, parser.tables(block.data, block.numbers))
+        return JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
+
+    def _unpacked(
+        self, tables: Iterable[RecordTable], stream: Stream, rejected: RejectionCounts
+    ) -> Iterator[Lines]:
+        """The tables must come in order, as the stream's platform learns from them."""
+        for table in filter(len, tables):
+            data = json_lines(table, self._chooser.settings.unpack, self._chooser.matters)
+            yield stream.unwrap(Lines(data, table.lines), rejected)
 
     def _read_parquet(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
         def parse(
@@ -168,7 +184,7 @@ class Reader:
         loads = parquet.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
         blocks = (partial(parse, load) for load in loads)
         if self._chooser.settings.unpack:
-            lines = unpacked((load() for load in loads), stream, rejected)
+            lines = self._unpacked((load() for load in loads), stream, rejected)
             blocks = (partial(self._parse, block) for block in lines)
         return self._readings(blocks, chunk, rejected)
 

@@ -6,7 +6,6 @@ This is the only step that needs chunks in order. It leaves one record on each l
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -14,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.batch import CHUNK_BYTES, Chunk, Floats
-from streameval.formats import platforms
 from streameval.formats.fields.chooser import FieldChooser
+from streameval.formats.platforms import Unwrapper
+from streameval.formats.rejections import RejectionCounts
+from streameval.formats.stored import StoredStream
 from streameval.formats.syntax import csv_header, csv_quoting, json_split
 from streameval.formats.syntax.csv_header import Header
-from streameval.formats.syntax.json_lines import holds_several
-from streameval.formats.table import RecordTable, RejectionCounts
 
 DELIMITED = ("csv", "tsv")
 _ENDINGS = {
@@ -33,14 +32,13 @@ _ENDINGS = {
     ".json": "json",
 }
 _SAMPLE_BYTES = 64 * 1024
-_GLANCE_BYTES = 2048  # at each later push, in case its sender uses an envelope
+_GLANCE_BYTES = 2048  # at each later block, in case its sender is a platform
 
 
 class Lines(NamedTuple):
     data: bytes  # empty, or ending in a newline
     numbers: Floats
     header: Header | None = None  # of these lines; the stream may have moved on to another
-    tables: tuple[RecordTable, ...] = ()  # of rows that an envelope has parsed already
 
 
 def _blocks(
@@ -74,33 +72,41 @@ def format_of(chunk: Chunk, chooser: FieldChooser) -> str:
     return settings.format or by_ending or ("csv" if lists_ids else "jsonl")
 
 
-@dataclass
 class Stream:
-    format: str
-    chooser: FieldChooser = field(repr=False)
-    file: str = ""
-    header: Header | None = None
-    earlier_header: Header | None = None  # of the log that last had this name
-    envelope: platforms.Envelope | None = None
-    spans_lines: bool = False
-    proven: bool = False  # it has given usable rows, so its layout is settled
-    pushed: bool = False  # by any number of senders, in whole lines
-    held: bytes = b""
-    held_line: int = 1
-    next_line: int = 1
+    def __init__(self, format: str, chooser: FieldChooser, pushed: bool) -> None:
+        self.format, self.chooser = format, chooser
+        self.pushed = pushed  # by any number of senders, in whole lines
+        self.file = ""
+        self.header: Header | None = None
+        self.earlier_header: Header | None = None  # of the log that last had this name
+        self.spans_lines = False
+        self.proven = False  # it has given usable rows, so its layout is settled
+        self.held = b""
+        self.held_line = self.next_line = 1
+        settings = chooser.settings
+        is_named = format in _ENDINGS.values() and format in (
+            settings.format,
+            settings.label_format,
+        )
+        self.unwrapper = Unwrapper(settings, chooser.role, format, detect=not is_named)
 
     @property
     def name(self) -> str:
         is_table = self.format in (*DELIMITED, "parquet")
-        return self.envelope.name if self.envelope and not is_table else self.format
+        return self.format if is_table else self.unwrapper.name or self.format
 
-    def blocks(self, chunk: Chunk, rejected: RejectionCounts) -> Iterator[Lines]:
-        """The records that this chunk completes, without any envelope."""
+    @property
+    def header_is_sure(self) -> bool:
+        """Otherwise it may be the first record of a file that has no header."""
+        return self.header is not None and any(map(self.chooser.matters, self.header.names))
+
+    def blocks(self, chunk: Chunk, rejected: RejectionCounts, final: bool) -> Iterator[Lines]:
+        """The flat records that this chunk completes. No rotation follows a ``final`` one."""
         for lines in self._records(chunk):
             self.next_line = int(lines.numbers[-1]) + 1
-            yield lines if self.header else self.unwrap(lines, False, rejected)
-        if chunk.last and self.envelope:
-            yield self.unwrap(Lines(b"", np.zeros(0)), True, rejected)
+            yield lines if self.header else self.unwrap(lines, rejected)
+        if chunk.last and self.unwrapper.holds_fragments:
+            yield Lines(*self.unwrapper.flush(self.next_line - 1, rejected, torn=final))
 
     def _records(self, chunk: Chunk) -> Iterable[Lines]:
         self.file = chunk.file
@@ -149,7 +155,7 @@ class Stream:
         if not (self.proven or self.pushed or self.spans_lines):
             if data.find(b"}\r{", 0, _SAMPLE_BYTES) >= 0:
                 data = data.replace(b"}\r", b"}\n")
-            self.spans_lines = json_split.spans_lines(data) or self._hides_envelopes(data)
+            self.spans_lines = json_split.spans_lines(data)
         if not self.spans_lines:
             return _blocks(data, first, chunk)
         records, starts, used = json_split.split(data, chunk.last)
@@ -158,66 +164,38 @@ class Stream:
         numbers = first + np.searchsorted(newlines, starts)
         return _blocks(b"\n".join([*records, b""]), first, chunk, _in_order(numbers))
 
-    def _hides_envelopes(self, data: bytes) -> bool:
-        """Whether records share a line, and show their envelope only once they are cut apart."""
-        if not holds_several(sample := data[:_SAMPLE_BYTES]):
-            return False
-        whole = self._recognise(data)
-        if whole is not None:
-            return whole.name != "huggingface"  # whose arrays are its records
-        return (
-            self._recognise(b"\n".join([*json_split.split(sample, True).records, b""])) is not None
+    def unwrap(self, lines: Lines, rejected: RejectionCounts) -> Lines:
+        """JSON Lines, with any platform's lines as flat rows."""
+        is_mixed = self.pushed or self.unwrapper.name
+        sample = _SAMPLE_BYTES if not self.proven else _GLANCE_BYTES if is_mixed else 0
+        data, numbers = self.unwrapper.unwrap(lines.data, lines.numbers, rejected, sample)
+        return lines if data is lines.data else Lines(data, _in_order(numbers))
+
+    def save(self) -> StoredStream:
+        header = (
+            self.header if self.header_is_sure else self.header and self.header.without_values()
+        )
+        return StoredStream(
+            *(self.format, self.file, header, self.earlier_header, self.spans_lines, self.proven),
+            *(self.held, self.held_line, self.next_line, self.unwrapper.save()),
         )
 
-    def unwrap(self, lines: Lines, last: bool, rejected: RejectionCounts) -> Lines:
-        """JSON Lines without their envelope, if they have one."""
-        may_have_one = self.pushed or not self.proven or self.chooser.settings.unpack
-        if self.envelope is None and may_have_one and lines.data:
-            size = _GLANCE_BYTES if self.proven else _SAMPLE_BYTES
-            self.envelope = self._recognise(lines.data, size)
-        if self.envelope is None:
-            return lines
-        numbers = np.append(lines.numbers, self.next_line - 1)
-        unwrapped = self.envelope.unwrap(lines.data, last)
-        rejected.extend(
-            replace(each, line=int(numbers[np.clip(each.line or 0, 0, len(numbers) - 1)]))
-            for each in unwrapped.rejections
-        )
-        origins = numbers.take(unwrapped.lines, mode="clip")
-        rejected.filtered += unwrapped.filtered
-        tables = (replace(each, lines=numbers[each.lines.astype(int)]) for each in unwrapped.tables)
-        return Lines(unwrapped.data, _in_order(origins), tables=tuple(tables))
+    def restore(self, saved: StoredStream) -> None:
+        self.file, self.header, self.earlier_header = saved.file, saved.header, saved.earlier_header
+        self.spans_lines, self.proven = saved.spans_lines, saved.proven
+        self.held, self.held_line, self.next_line = saved.held, saved.held_line, saved.next_line
+        self.unwrapper.restore(saved.platforms)
 
-    def _recognise(self, data: bytes, size: int = _SAMPLE_BYTES) -> platforms.Envelope | None:
-        settings, plain = self.chooser.settings, self.format in _ENDINGS.values()
-        if (
-            plain
-            and not settings.unpack
-            and self.format in (settings.format, settings.label_format)
-        ):
-            return None
-        sample = data[: data.find(b"\n", size) + 1 or len(data)]
-        return platforms.choose(None if plain else self.format, sample, settings, self.chooser.role)
 
-    def save(self) -> dict[str, Any]:
-        envelope = self.envelope and (self.envelope.name, self.envelope.save())
-        saved = vars(self) | {"envelope": envelope}
-        if self.header and not any(map(self.chooser.matters, self.header.names)):
-            saved["header"] = self.header.without_values()
-        return {name: value for name, value in saved.items() if name != "chooser"}
-
-    @classmethod
-    def restore(cls, saved: dict[str, Any], chooser: FieldChooser) -> Stream:
-        plain: dict[str, Any] = saved | {"envelope": None}
-        stream = cls(chooser=chooser, **plain)
-        stream.header = saved["header"] and Header(*saved["header"])
-        stream.earlier_header = stream.earlier_header and Header(*stream.earlier_header)
-        if saved["envelope"]:
-            name, state = saved["envelope"]
-            stream.envelope = platforms.choose(name, b"", chooser.settings, chooser.role)
-            if stream.envelope:
-                stream.envelope.restore(state)
-        return stream
+def joined(blocks: Iterable[Lines]) -> Iterator[Lines]:
+    """Platforms' lines shrink to a fraction when flattened, and each block has a fixed cost."""
+    run: list[Lines] = []
+    for block in chain(blocks, [None]):
+        run += [block] if block else []
+        if run and (block is None or 2 * sum(len(each.data) for each in run) > CHUNK_BYTES):
+            data, numbers, _ = zip(*run, strict=True)
+            run = []
+            yield Lines(b"".join(data), np.concatenate(numbers))
 
 
 def _in_order(numbers: Any) -> Floats:

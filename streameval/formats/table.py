@@ -3,28 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streameval.batch import Floats
 from streameval.formats.cells.arrays import Array
-from streameval.status import Rejection
-from streameval.utils.limits import MAX_RECORD_BYTES
 
-TOO_LARGE = f"a record is over {MAX_RECORD_BYTES >> 20} MiB; records must be one to a line"
-NOT_TEXT = (
-    "not UTF-8 text; save the file as UTF-8 CSV or JSON Lines or, "
-    "if it is compressed or Parquet, give it its usual ending"
-)
 _EXAMPLE_DEPTH = 3
-
-
-class RecordError(Exception):
-    """No row of a table can be evaluated. The message names the option that would help."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 class Members(NamedTuple):
@@ -51,31 +36,6 @@ class RecordTable:
         return len(self.lines)
 
 
-@dataclass
-class RejectionCounts:
-    """Counts by reason, each with its earliest example, so memory does not grow with the faults."""
-
-    by_reason: dict[str, Rejection] = field(default_factory=dict)
-    filtered: int = 0
-
-    def add(self, reason: str, line: float | None, detail: str, count: int = 1) -> None:
-        known = self.by_reason.get(reason)
-        if known is not None:
-            count += known.count
-            if line is None or line >= (known.line or 0):
-                line, detail = known.line, known.detail
-        self.by_reason[reason] = Rejection(
-            reason, count, detail, "", None if line is None else int(line)
-        )
-
-    def extend(self, rejections: Iterable[Rejection]) -> None:
-        for each in rejections:
-            self.add(each.reason, each.line, each.detail, each.count)
-
-    def of_file(self, file: str) -> list[Rejection]:
-        return [replace(each, file=file) for each in self.by_reason.values()]
-
-
 def example_of(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """
     >>> example_of([{"a": {"b": None}}, {"a": {"b": 1}}])
@@ -93,8 +53,3 @@ def example_of(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     for record in records:
         visit(record, "", 1)
     return example
-
-
-def malformed(line: bytes, fault: str) -> str:
-    """The detail for a line that cannot be parsed."""
-    return NOT_TEXT if b"\0" in line else fault

@@ -4,7 +4,6 @@ Records are only cut apart here, never parsed, so one that is invalid costs none
 """
 
 import base64
-import re
 from collections.abc import Iterable
 
 import msgspec
@@ -12,12 +11,6 @@ import msgspec
 from streameval.formats.syntax import json_split
 
 _LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
-_OPENS_ARRAY = re.compile(rb"\[\s*[{\]]")
-_BACK_TO_BACK = re.compile(rb"}\s*{")
-# Past this, decoding an array could make more small objects than memory holds.
-_MAX_QUICK_COMMAS = 2_000_000
-_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def as_lines(body: bytes) -> bytes:
@@ -34,10 +27,7 @@ def as_lines(body: bytes) -> bytes:
         return b""
     if not lines.endswith(b"}\n"):
         lines = lines.rstrip() + b"\n"
-    records = _records_if_valid(lines)
-    if records is None and _is_document(lines):
-        records = json_split.split(lines, last=True).records
-    if records is not None:
+    if (records := json_split.cut_apart(lines)) is not None:
         lines = b"\n".join([*records, b""])
     # A lone bracket must not be taken to open a record that the next sender's lines continue.
     return b"? " + lines if json_split.spans_lines(lines) else lines
@@ -69,23 +59,3 @@ def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
     else:
         data = {"data_base64": base64.b64encode(body).decode()}
     return msgspec.json.encode(attributes | data) + b"\n"
-
-
-def _records_if_valid(body: bytes) -> list[bytes] | None:
-    """The records of a body that is one valid JSON value. This is the fast path."""
-    try:
-        if not body.startswith(b"["):
-            _value(body)
-            return [body[:-1].translate(_LINE_BREAKS_TO_SPACES)]
-        if body.count(b",") <= _MAX_QUICK_COMMAS:
-            return list(map(bytes, _elements(body.translate(_LINE_BREAKS_TO_SPACES))))
-    except (ValueError, RecursionError):
-        pass
-    return None
-
-
-def _is_document(body: bytes) -> bool:
-    """Whether records run over lines or share one, unlike those of JSON Lines."""
-    if body.index(b"\n") < len(body) - 1:
-        return json_split.spans_lines(body)
-    return bool(_OPENS_ARRAY.match(body) or (body.startswith(b"{") and _BACK_TO_BACK.search(body)))

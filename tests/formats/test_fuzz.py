@@ -11,9 +11,9 @@ import pytest
 
 from streameval.formats.fields import class_scores
 from streameval.formats.fields.view import FieldView
+from streameval.formats.rejections import RejectionCounts
 from streameval.formats.syntax import json_split
 from streameval.formats.syntax.json_lines import JsonLines
-from streameval.formats.table import RejectionCounts
 from streameval.formats.template import parser as template
 from tests.formats.reading import read
 

@@ -17,7 +17,7 @@ from streameval.formats.cells.times import TimeParser
 from streameval.formats.fields import class_scores
 from streameval.formats.fields.chooser import FieldChooser, Fields
 from streameval.formats.fields.view import FieldView
-from streameval.formats.table import RecordError, RejectionCounts
+from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.usual_names import abridged, listing
 from streameval.utils.limits import MAX_WEIGHT
 from streameval.values.classes import ClassKinds, is_binary_pair, match_classes

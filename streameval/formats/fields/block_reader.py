@@ -13,11 +13,11 @@ from streameval.formats.fields import class_scores
 from streameval.formats.fields.batch_builder import BatchBuilder
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.view import FieldView
-from streameval.formats.table import RecordError, RecordTable, RejectionCounts
+from streameval.formats.rejections import RecordError, RejectionCounts
+from streameval.formats.table import RecordTable
 from streameval.utils.limits import MAX_MODELS
 from streameval.values.classes import class_name
 
-_UNSUPPORTED = RecordError("unsupported_type", "a column has a type that cannot play its part")
 _SEVERAL_MODELS = range(2, MAX_MODELS + 1)
 
 
@@ -58,8 +58,7 @@ class BlockReader:
             rows = BatchBuilder(view, fields, self.chooser, rejected, self.usage.kinds)
             batch = rows.batch(ignored)
         except (RecordError, pa.ArrowException) as error:
-            # Arrow's own messages quote cells.
-            known = error if isinstance(error, RecordError) else _UNSUPPORTED
+            known = RecordError.of(error)
             self.rejected.add(known.reason, view.table.lines[0], str(known), len(view.table))
             return
         self.rejected.extend(rejected.by_reason.values())

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from streameval.formats.fields import class_scores
 from streameval.formats.fields.view import EXTRAS, FieldView, dotted
-from streameval.formats.table import RecordError
+from streameval.formats.rejections import RecordError
 from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, plain
 from streameval.settings.schema import Role, Settings
 from streameval.values.classes import ClassKinds

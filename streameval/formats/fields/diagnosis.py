@@ -6,7 +6,7 @@ import numpy as np
 
 from streameval.batch import Reading
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, option
-from streameval.formats.table import NOT_TEXT, RejectionCounts
+from streameval.formats.rejections import NOT_TEXT, RejectionCounts
 from streameval.formats.usual_names import listing
 from streameval.status import Rejection
 

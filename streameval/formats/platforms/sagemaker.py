@@ -1,26 +1,19 @@
 """SageMaker Data Capture, its ground truth, and the merge job's output that holds both."""
 
-from __future__ import annotations
-
+import re
 from typing import Any
 
 import msgspec
 
-from streameval.formats.platforms import bulk
-from streameval.formats.platforms.base import plain_record, sample_records
-from streameval.formats.platforms.batches import Row, batch_items, check_batch, share, side_by_side
-from streameval.formats.platforms.block import Block
-from streameval.formats.platforms.bulk import TEXT, require
-from streameval.formats.platforms.outputs import OutputEnvelope
+from streameval.formats.platforms.base import Row
+from streameval.formats.platforms.batches import batch_items, check_batch, share, side_by_side
+from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.platforms.sagemaker_bodies import (
     Body,
-    answer_items,
     read_body,
-    truth_columns,
     truth_rows,
 )
-from streameval.formats.platforms.unwrapped import Refusal, Unwrapped
-from streameval.settings.schema import Settings
+from streameval.formats.rejections import RecordError
 
 
 class _Capture(msgspec.Struct, rename="camel", gc=False):
@@ -44,40 +37,21 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
 
 _decode_record = msgspec.json.Decoder(_Record).decode
 
-_BODY = {"data": TEXT, "encoding": TEXT}
-_WANTED = {
-    "eventMetadata": dict.fromkeys(("eventId", "inferenceId", "inferenceTime"), TEXT),
-    "captureData": {"endpointInput": _BODY, "endpointOutput": _BODY},
-    "groundTruthData": _BODY,
-}
 
-
-class SageMaker(OutputEnvelope):
+class SageMaker(ServingPlatform):
     name = "sagemaker"
+    mark = re.compile(rb'"(?:capture|groundTruth)Data":')
 
-    @staticmethod
-    def recognises(sample: bytes, settings: Settings) -> bool:
-        return b'"eventMetadata"' in sample and any(
-            "captureData" in record or "groundTruthData" in record
-            for record in sample_records(sample)
-        )
-
-    def is_plain(self, data: bytes) -> bool:
-        return b'Data"' not in data
-
-    def rows(self, line: bytes) -> list[Row]:
+    def read(self, line: bytes) -> list[Row] | None:
         record = _decode_record(line)
-        capture, truth, metadata = (
-            record.capture_data,
-            record.ground_truth_data,
-            record.event_metadata or _Metadata(),
-        )
+        capture, truth = record.capture_data, record.ground_truth_data
         if capture is None and truth is None:
-            return plain_record(line)
-        request = _request(metadata)
+            return None
+        metadata = record.event_metadata or _Metadata()
+        request = metadata.event_id if metadata.inference_id is None else metadata.inference_id
         if self.role == "labels":
             if truth is None:
-                raise Refusal("no_label", "this is a SageMaker capture, not its ground truth")
+                raise RecordError("no_label", "this is a SageMaker capture, not its ground truth")
             # inferenceTime is not when the label became known, so labels are left untimed.
             return share(truth_rows(truth), {"id": request}, len(line))
         rows = self._predictions(capture)
@@ -87,14 +61,21 @@ class SageMaker(OutputEnvelope):
 
     def _predictions(self, capture: _Capture | None) -> list[Row]:
         if capture is None:
-            raise Refusal("no_prediction", "this is SageMaker ground truth; give it to --labels")
+            raise RecordError(
+                "no_prediction", "this is SageMaker ground truth; give it to --labels"
+            )
         output = capture.endpoint_output or capture.batch_transform_output
         if output is None:
-            raise Refusal("no_prediction", "the capture has no response; turn on Output capture")
+            raise RecordError(
+                "no_prediction", "the capture has no response; turn on Output capture"
+            )
         body, is_csv = read_body(output)
         if is_csv:
             return self._csv_rows(body, capture)
-        return self.output_rows([body] if _scores_one_row(body, output, capture) else body)
+        if type(body) is float:
+            return [self.response_row(body)]
+        one_row = _scores_one_row(body, output, capture)
+        return self.response_rows([body] if one_row else batch_items(body))
 
     def _csv_rows(self, table: list[list[Any]], capture: _Capture) -> list[Row]:
         if len(table) == 1 and len(cells := table[0]) > 1 and _fills_a_batch(cells, capture):
@@ -104,7 +85,7 @@ class SageMaker(OutputEnvelope):
 
     def _csv_row(self, cells: list[Any]) -> Row:
         if len(cells) != 2:
-            return self.output_row(cells)
+            return self.response_row(cells)
         # Built-in algorithms can answer 'class,"[p0, p1]"' or "class,probability".
         first, second = cells
         if type(second) is list:
@@ -115,31 +96,7 @@ class SageMaker(OutputEnvelope):
             # XGBoost means the positive class's probability and Autopilot the winner's, so the
             # number counts only once --score-field or --confidence-field names it.
             return {"prediction": first, "output": second}
-        return self.output_row(cells)
-
-    def usual(self, block: Block) -> Unwrapped:
-        block.read(_WANTED)
-        truth = block["groundTruthData"]
-        ids = block["eventMetadata.inferenceId"], block["eventMetadata.eventId"]
-        shared = {"id": bulk.first_text(*ids)}
-        if self.role == "labels":
-            counts, own = truth_columns(truth)
-        else:
-            shared["timestamp"] = block["eventMetadata.inferenceTime"]
-            counts, items = answer_items(
-                block["captureData.endpointOutput"], block["captureData.endpointInput"]
-            )
-            own = self.output_columns(items, counts)
-            if not bulk.absent(truth):
-                label_counts, labels = truth_columns(truth)
-                require(label_counts == counts)
-                own |= labels
-        require(own.keys().isdisjoint({*shared, "model"}))
-        return block.rows(counts, own, shared, ["id"])
-
-
-def _request(metadata: _Metadata) -> str | int | None:
-    return metadata.event_id if metadata.inference_id is None else metadata.inference_id
+        return self.response_row(cells)
 
 
 def _is_class_and_probability(first: Any, second: Any) -> bool:
@@ -153,7 +110,7 @@ def _is_class_and_probability(first: Any, second: Any) -> bool:
 def _fills_a_batch(cells: list[Any], capture: _Capture) -> bool:
     """Whether one CSV line answers several input rows, as XGBoost's container does."""
     if not capture.endpoint_input:
-        raise Refusal(
+        raise RecordError(
             "ambiguous_output",
             "a CSV response on one line may be several rows or one row's scores; "
             "turn on Input capture, which settles it",
@@ -169,7 +126,7 @@ def _scores_one_row(body: Any, output: Body, capture: _Capture) -> bool:
         return output.encoding == "CSV"
     try:
         request = _input(capture)
-    except (Refusal, ValueError):  # an image, say
+    except (RecordError, ValueError):  # an image, say
         return False
     # An object may keep a batch under any key.
     return type(request) is not dict and len(batch_items(request)) == 1

@@ -1,39 +1,74 @@
 """Seldon Core 1: feedback, bare or as a CloudEvent, and the logger's response events."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
-from streameval.batch import Ints, Mask
-from streameval.formats.cells import arrays
-from streameval.formats.cells.arrays import Array
-from streameval.formats.platforms import bulk
-from streameval.formats.platforms.base import plain_record, sample_records
-from streameval.formats.platforms.batches import Row, label_row, share, side_by_side
-from streameval.formats.platforms.block import Block
-from streameval.formats.platforms.bulk import TEXT, Columns, require
-from streameval.formats.platforms.cloudevents import CloudEvent, has_event
-from streameval.formats.platforms.outputs import OutputEnvelope, by_class, columns_by_class
-from streameval.formats.platforms.seldon_messages import (
-    WANTED_MESSAGE,
-    WANTED_META,
-    Data,
-    Message,
-    Request,
-    item_columns,
-    items_of,
-    read_message,
-    truth_class,
-    truth_column,
+from streameval.formats.platforms.base import Row, parse
+from streameval.formats.platforms.batches import (
+    check_batch,
+    label_row,
+    share,
+    side_by_side,
+    tensor_items,
 )
-from streameval.formats.platforms.unwrapped import Refusal, Unwrapped
+from streameval.formats.platforms.cloudevents import CloudEvent
+from streameval.formats.platforms.responses import ServingPlatform, by_class
+from streameval.formats.rejections import RecordError
 from streameval.settings.schema import Role, Settings
+from streameval.utils.limits import MAX_MODELS
 
 _FAMILY = "io.seldon.serving."
+_DATA = re.compile(rb'"(?:ndarray|tensor|jsonData|strData)":')
+_SHORT_TRUTH_BYTES = 200
+
+
+class _Tensor(msgspec.Struct, gc=False):
+    shape: list[int]
+    values: list[Any]
+
+
+class _Data(msgspec.Struct, gc=False):
+    names: tuple[str, ...] = ()
+    ndarray: list[Any] | None = None
+    tensor: _Tensor | None = None
+
+
+class _Meta(msgspec.Struct, gc=False):
+    puid: str | None = None
+
+
+class _Request(msgspec.Struct, gc=False):
+    meta: _Meta | None = None
+
+
+class _Message(_Request, rename="camel", gc=False):
+    """A response, or the truth."""
+
+    data: _Data | None = None
+    json_data: Any = None
+    str_data: str | None = None
+
+    def items(self) -> tuple[list[Any], tuple[str, ...]]:
+        """One item for each row, and the names of their columns."""
+        if (data := self.data) is None:
+            value = self.str_data if self.json_data is None else self.json_data
+            items = value if value is None or type(value) is list else [value]
+        else:
+            items = (
+                tensor_items(data.tensor.shape, data.tensor.values) if data.tensor else data.ndarray
+            )
+        if items is None:
+            raise RecordError("malformed", "a Seldon message has no ndarray, tensor or other data")
+        names = data.names if data else ()
+        if len(items) > 1:
+            check_batch(len(items))
+            if len(items) == len(names) and type(items[0]) is not list:
+                return [items], names
+        return items, names
 
 
 class _Line(CloudEvent, gc=False):
@@ -41,168 +76,124 @@ class _Line(CloudEvent, gc=False):
 
     requestid: str | None = None
     modelid: str | None = None
-    request: Request | None = None
-    response: Message | None = None
-    truth: Message | None = None
+    request: _Request | None = None
+    response: _Message | None = None
+    truth: msgspec.Raw = msgspec.Raw()
 
-
-_FEEDBACK = {"response": WANTED_MESSAGE, "request": WANTED_META, "truth": WANTED_MESSAGE}
-_ATTRIBUTES = ("type", "time", "requestid", "modelid", "inferenceservicename")
-_WANTED_BARE = _FEEDBACK | {"type": TEXT, "requestid": TEXT}
 
 _decode_line = msgspec.json.Decoder(_Line).decode
+_decode_message = msgspec.json.Decoder(_Message).decode
 
 
-class Seldon(OutputEnvelope):
+class Seldon(ServingPlatform):
     name = "seldon"
+    mark = re.compile(rb'"io\.seldon\.serving\.|"truth":\s*\{\s*"(?:data|meta|jsonData|strData)"')
+    all_marked = False  # Feedback may have no truth.
 
-    def __init__(self, settings: Settings, role: Role) -> None:
-        super().__init__(settings, role)
+    def __init__(self, settings: Settings, role: Role, requested: bool) -> None:
+        super().__init__(settings, role, requested)
         self._extras = sorted(self.named & {"namespace", "endpoint", "modelid"})
         self._read_as_labels_too = bool(set(settings.sources) & set(settings.labels) - {"http"})
+        # The truth of a single row has few spellings.
+        self._known_truth = lru_cache(1024)(self._truth)
 
-    @staticmethod
-    def recognises(sample: bytes, settings: Settings) -> bool:
-        def is_feedback(record: Row) -> bool:
-            truth = record.get("truth")
-            return type(truth) is dict and type(truth.get("data")) is dict
+    def read(self, line: bytes) -> list[Row] | None:
+        event = _decode_line(line)
+        if event.type.startswith(_FAMILY):
+            return self._event_rows(event, len(line))
+        if b'ata"' not in (truth := bytes(event.truth)):
+            is_message = (event.response or event.request) and _DATA.search(line)
+            if not is_message or self.has_answer(parse(line).keys() - {"truth"}):
+                return None
+        rows, request = self._rows(event, truth, None)
+        request = event.requestid or request
+        return share(rows, {"id": request}, len(line)) if request else rows
 
-        return has_event(sample, _FAMILY) or (
-            b'"truth"' in sample and any(map(is_feedback, sample_records(sample)))
-        )
-
-    def is_plain(self, data: bytes) -> bool:
-        marks = (_FAMILY.encode(), b'"truth"', b'"response"', b'"request"')
-        return not any(mark in data for mark in marks)
-
-    def rows(self, line: bytes) -> list[Row]:
-        event = feedback = _decode_line(line)
+    def _event_rows(self, event: _Line, size: int) -> list[Row]:
         if event.type == _FAMILY + "feedback":
             feedback = _decode_line(event.body())
         elif event.type == _FAMILY + "inference.response":
-            feedback = _Line(response=read_message(event.body()))
-        elif event.type.startswith(_FAMILY):
+            feedback = _Line(response=_message(event.body()))
+        else:
             return []
-        elif event.response is None and event.truth is None and event.request is None:
-            return plain_record(line)
-        rows = self._labels(feedback) if self.role == "labels" else self._predictions(feedback)
-        shared: Row = {}
-        if request := event.requestid or _puid(feedback):
-            shared["id"] = request
-        if event.type:
-            shared |= self._attributes(event)
-        return share(rows, shared, len(line)) if shared else rows
-
-    def _attributes(self, event: _Line) -> Row:
-        shared: Row = {"timestamp": event.time}
+        # Each node of a graph logs its own answer under the same id.
+        model = "/".join(filter(None, (event.inferenceservicename, event.modelid)))
+        rows, request = self._rows(feedback, bytes(feedback.truth), model)
+        shared: Row = {"id": request} if (request := event.requestid or request) else {}
+        shared["timestamp"] = event.time
         if self.role == "predictions":
-            # Each node of a graph logs its own answer under the same id.
-            shared["model"] = "/".join(filter(None, (event.inferenceservicename, event.modelid)))
-        return shared | {name: getattr(event, name) for name in self._extras}
+            shared["model"] = model
+        return share(rows, shared | {name: getattr(event, name) for name in self._extras}, size)
 
-    def _predictions(self, feedback: _Line) -> list[Row]:
-        response, truth = feedback.response, feedback.truth
-        if response is None:
-            if truth is None or self._read_as_labels_too:
-                return []
-            raise Refusal("no_prediction", "feedback has no response; give it to --labels")
-        items, names = items_of(response), self._classes(response.names)
-        rows = [
-            {"scores": by_class(names or range(len(item)), item)}
-            if type(item) is list and len(item) > 1
-            else self.output_row(item)
-            for item in items
-        ]
-        if truth is not None:
-            labels = self._truths(truth, response)
-            side_by_side(rows, [{"label": label} for label in labels], "labels")
-        return rows
+    def _rows(
+        self, feedback: _Line, truth: bytes, model: str | None
+    ) -> tuple[list[Row], str | None]:
+        """The rows of this role's side, and the request's id if a message gives it."""
+        response, labels, request = feedback.response, None, None
+        answers, names = response.items() if response else ([], self._names(model, ()))
+        if truth and truth != b"null":
+            width = 0 if not answers else len(answers[0]) if type(answers[0]) is list else 1
+            read = self._known_truth if len(truth) < _SHORT_TRUTH_BYTES else self._truth
+            labels, request = read(truth, names, len(answers) == 1, width)
+        if feedback.request and feedback.request.meta:
+            request = feedback.request.meta.puid or request
+        if response and response.meta:
+            request = response.meta.puid or request
+        if self.role == "labels":
+            self._names(model, names)
+            return [dict(label_row(each["label"])) for each in labels or ()], request
+        if response is None and labels is not None and not self._read_as_labels_too:
+            raise RecordError("no_prediction", "feedback has no response; give it to --labels")
+        classes, rows = self._classes(names), []
+        for item in answers:
+            if type(item) is list and len(item) > 1:
+                rows.append({"scores": by_class(classes or range(len(item)), item)})
+            else:
+                rows.append(self.response_row(item, model))
+        if response and labels is not None:
+            side_by_side(rows, labels, "labels")
+        return rows, request
 
-    def _labels(self, feedback: _Line) -> list[Row]:
-        if feedback.truth is None:
-            return []
-        response = feedback.response or Message(data=Data(ndarray=[]))
-        return list(map(label_row, self._truths(feedback.truth, response)))
+    def _names(self, model: str | None, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The names of the model's last response, for feedback that comes without one."""
+        known = self.state.classes
+        if model and names and (model in known or len(known) < MAX_MODELS):
+            known[model] = names
+        return known.get(model or "", ())
 
     def _classes(self, names: Sequence[str]) -> Sequence[str]:
         """The classes of the columns. Seldon's stand-ins, "t:0" and so on, name nothing."""
         return names if len(names) > 1 and names[0] != "t:0" else self.settings.classes
 
-    def _truth_classes(self, names: Sequence[str], of_response: Sequence[str]) -> Sequence[str]:
-        return (len(names) > 1 and self._classes(names)) or self._classes(of_response)
-
-    def _truths(self, truth: Message, response: Message) -> list[Any]:
-        items, answers = items_of(truth), items_of(response)
-        if len(answers) == 1 and type(answers[0]) is list and len(items) == len(answers[0]) > 1:
+    def _truth(
+        self, text: bytes, names: tuple[str, ...], one_row: bool, width: int
+    ) -> tuple[list[Any], str | None]:
+        """The labels and the id in a truth, for a response with these names and so many columns."""
+        truth = _message(text)
+        items, own_names = truth.items()
+        if one_row and len(items) == width > 1:
             items = [items]
-        names = self._truth_classes(truth.names, response.names)
+        classes = (len(own_names) > 1 and self._classes(own_names)) or self._classes(names)
         # Beside a bare class or score, a number is the class itself and not a column's position.
-        by_position = not answers or (type(answers[0]) is list and len(answers[0]) > 1)
-        return [truth_class(item, names, by_position) for item in items]
-
-    def usual(self, block: Block) -> Unwrapped:
-        if _FAMILY.encode() in block.data[: block.data.find(b"\n")]:
-            feedback, shared = self._event_columns(block)
-        else:
-            feedback, shared = block.read(_WANTED_BARE), {}
-            require(bulk.absent(block["type"]) and bulk.absent(block["requestid"]))
-        messages = {key: feedback[key] for key in _FEEDBACK if key in feedback}
-        puids = [bulk.members(bulk.members(each)["meta"])["puid"] for each in messages.values()]
-        if not bulk.absent(request := bulk.first_text(block["requestid"], *puids)):
-            require(~bulk.equal(request, ""))
-            shared["id"] = request
-        filled = {key: each for key, each in messages.items() if not bulk.absent(each)}
-        require(("truth" if self.role == "labels" else "response") in filled)
-        counts, own = self._own_columns(filled, shared.get("model"))
-        require(own.keys().isdisjoint({*shared, "model"}))
-        return block.rows(counts, own, shared, ["id"])
-
-    def _event_columns(self, block: Block) -> tuple[Columns, Columns]:
-        """Keep one kind of event, and give its messages and its attributes."""
-
-        def are(kind: str) -> Mask:
-            return bulk.equal(block["type"], _FAMILY + kind)
-
-        attributes = dict.fromkeys((*_ATTRIBUTES, *self._extras), TEXT)
-        block.read(attributes | {"data": _FEEDBACK | WANTED_MESSAGE})
-        block.keep(bulk.present(block["data"]))
-        block.filter(are("inference.request"))
-        if self.role == "labels":
-            block.filter(are("inference.response"))
-        elif self._read_as_labels_too:
-            block.filter(are("feedback") & ~bulk.present(block["data.response"]))
-        if (responses := are("inference.response")).any():
-            block.keep(responses)
-            messages = {"response": block["data"]}
-        else:
-            block.keep(are("feedback"))
-            messages = bulk.members(block["data"])
-        shared = {"timestamp": block["time"]} | {name: block[name] for name in self._extras}
-        if self.role == "predictions":
-            deployment, node = block["inferenceservicename"], block["modelid"]
-            require(arrays.filled(deployment) & arrays.filled(node))
-            shared["model"] = bulk.joined(deployment, b"/", node).view(TEXT)
-        return messages, shared
-
-    def _own_columns(self, messages: Columns, models: Array | None) -> tuple[Ints, Columns]:
-        own, names, by_position = Columns(), list[str](), True
-        if "response" in messages:
-            counts, items, names = item_columns(messages["response"])
-            by_position = pa.types.is_list(items.type) and bulk.elements(items)[0].min() > 1
-            if self.role == "predictions" and by_position:
-                own = {"scores": columns_by_class(self._classes(names), items)}
-            elif self.role == "predictions":
-                own = self.output_columns(items, counts, models)
-        if "truth" in messages:
-            truth_counts, items, truth_names = item_columns(messages["truth"])
-            require("response" not in messages or truth_counts == counts)
-            classes = self._truth_classes(truth_names, names)
-            counts, own["label"] = truth_counts, truth_column(items, classes, by_position)
-        return counts, own
+        labels = [{"label": _true_class(item, classes, width != 1)} for item in items]
+        return labels, truth.meta.puid if truth.meta else None
 
 
-def _puid(feedback: _Line) -> str | None:
-    for message in (feedback.response, feedback.request, feedback.truth):
-        if message and message.meta and message.meta.puid:
-            return message.meta.puid
-    return None
+def _message(body: bytes | msgspec.Raw) -> _Message:
+    try:
+        return _decode_message(body)
+    except msgspec.DecodeError:
+        return msgspec.convert(parse(bytes(body)), _Message)
+
+
+def _true_class(item: Any, names: Sequence[str], by_position: bool) -> Any:
+    """A class from a one-hot row, a column's position or a name."""
+    if type(item) is list:
+        if len(item) == 1:
+            item = item[0]
+        elif item.count(1) == 1 and item.count(0) == len(item) - 1:
+            position = item.index(1)
+            return names[position] if len(names) == len(item) else position
+    if by_position and type(item) in (int, float) and item in range(len(names)):
+        return item if str(int(item)) in names else names[int(item)]
+    return item

@@ -11,9 +11,10 @@ import pyarrow.csv
 from streameval.batch import Floats, Ints
 from streameval.formats.cells import arrays
 from streameval.formats.cells.arrays import Array
+from streameval.formats.rejections import TOO_LARGE, RejectionCounts, malformed
 from streameval.formats.syntax.csv_header import Header, split
 from streameval.formats.syntax.csv_total_rows import margin_rows
-from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, malformed
+from streameval.formats.table import RecordTable, example_of
 from streameval.utils.limits import MAX_RECORD_BYTES
 
 

@@ -7,20 +7,19 @@ the fields of its neighbours, and a field may appear at any point.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Ints
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
+from streameval.formats.rejections import TOO_LARGE, RejectionCounts, malformed
 from streameval.formats.syntax import json_split
-from streameval.formats.table import TOO_LARGE, RecordTable, RejectionCounts, example_of, malformed
+from streameval.formats.table import RecordTable, example_of
 from streameval.formats.template import parser as template
 from streameval.utils.limits import MAX_NESTING, MAX_RECORD_BYTES
 
@@ -31,8 +30,6 @@ _WIDE_KEYS = 32
 _SEARCHED_KEYS = 32  # each costs a pass over the records
 _NUMBER = re.compile(rb"[-\d]|null")
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
-_BACK_TO_BACK = re.compile(rb"\s*\{.*?\}[ ,]*+\{")
-_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 @dataclass(frozen=True)
@@ -117,7 +114,7 @@ class JsonLines:
                 continue
             if (record := _record(text)) is not None:
                 groups.setdefault(shape_of(tuple(record)), {})[row] = record
-            elif self.whole_lines and (parts := _several(text)) is not None:
+            elif self.whole_lines and (parts := json_split.cut_apart(text)) is not None:
                 inner += parts
                 inner_lines.append(lines[row] + np.arange(len(parts)) / (len(parts) + 1))
             else:
@@ -185,20 +182,6 @@ def _record(text: bytes) -> dict[str, Any] | None:
         return json_values.members(text) if text.startswith(b"{") and text.endswith(b"}") else None
     except json_values.JSON_ERRORS:
         return None
-
-
-def holds_several(text: bytes) -> bool:
-    return bool(_ARRAY.match(text) or _BACK_TO_BACK.match(text))
-
-
-def _several(text: bytes) -> list[bytes] | None:
-    """The records of a line that holds an array of them, or has them back to back."""
-    if not holds_several(text):
-        return None
-    if text.count(b",") < json_split.MAX_OBJECTS:
-        with suppress(*json_values.JSON_ERRORS):
-            return list(map(bytes, _elements(text)))
-    return json_split.split(text, last=True).records
 
 
 def _past_limits(data: bytes, texts: list[bytes], whole: bool) -> Iterator[tuple[int, str, str]]:

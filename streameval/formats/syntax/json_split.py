@@ -7,8 +7,10 @@ cut short does not swallow those after it. Time and memory are linear in the tex
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +23,10 @@ MAX_OBJECTS = 1_000_000
 
 _OPENS_ALONE = re.compile(rb"(?:\[[ \t]*+\{?|\{)[ \t\r]*+\n")
 _OPENS_ARRAY = re.compile(rb"\[[ \t]*+\{")
+_HOLDS_SEVERAL = re.compile(rb"\s*(?:\[\s*[{\]]|\{.*?\}[ ,]*+\{)")
+_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
+_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_value = msgspec.json.Decoder(msgspec.Raw).decode
 _PUNCTUATION = b"[], \t\r\n"
 _BLOCK_BYTES = 2**18
 
@@ -37,6 +43,34 @@ def spans_lines(data: bytes) -> bool:
     if _OPENS_ARRAY.match(data) and (end := data.find(b"\n")) >= 0:
         return not data[:end].rstrip().endswith(b"]")
     return _OPENS_ALONE.match(data) is not None
+
+
+def cut_apart(text: bytes) -> list[bytes] | None:
+    r"""The records of a whole array, indented object, or line of objects back to back.
+
+    None for JSON Lines, and for one line that is one record or none.
+
+    >>> cut_apart(b'[{"a": [1]},{"a": NaN}]'), cut_apart(b'{"a":\n"}{"}'), cut_apart(b"{}\n{}")
+    ([b'{"a": [1]}', b'{"a": NaN}'], [b'{"a": "}{"}'], None)
+    """
+    one_line = text.find(b"\n", 0, -1) < 0
+    if one_line and b"{" not in text:
+        return [] if b"".join(text.split()) == b"[]" else None
+    is_array = text[:64].lstrip().startswith(b"[")
+    with suppress(ValueError, RecursionError):  # Valid JSON is quicker to cut.
+        if not is_array:
+            _value(text)
+            return None if one_line else [text.strip().translate(_LINE_BREAKS_TO_SPACES)]
+        if text.count(b",") < 2 * MAX_OBJECTS:
+            return list(
+                map(bytes, _elements(text if one_line else text.translate(_LINE_BREAKS_TO_SPACES)))
+            )
+    if _HOLDS_SEVERAL.match(text) if one_line else spans_lines(text):
+        records = split(text, last=True).records
+        # The objects within a record that was cut short are no records.
+        if not one_line or is_array or (len(records) > 1 and records[0].endswith(b"}")):
+            return records
+    return None
 
 
 def too_deep(text: bytes) -> bool:

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from streameval.formats.cells import convert
 from streameval.formats.cells.arrays import Array
-from streameval.formats.table import RecordTable, RejectionCounts
+from streameval.formats.rejections import RejectionCounts
+from streameval.formats.table import RecordTable
 
 _BATCH_CELLS = 2_000_000
 _BATCH_ROWS = 2**18

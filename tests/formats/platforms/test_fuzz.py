@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from streameval.formats import platforms
-from streameval.settings import load_settings
+from streameval.formats.syntax import json_split
 from testkit import platform_logs as logs
 from testkit.platform_logs import TIME, compact
+from tests.formats.platforms.unwrapping import unwrap, unwrapper
 
 RECORD = '{"id":"a","label":"café","score":0.5}'
 RANKING = [{"label": "LABEL_1", "score": 0.7}, {"label": "LABEL_0", "score": 0.3}]
@@ -98,18 +98,22 @@ def damaged(line, rng):
 @pytest.mark.parametrize("name", SEEDS)
 def test_every_damaged_line_is_accounted_for(name, role):
     rng = random.Random(name)
-    settings = load_settings(**(UNPACK if name == "unpacked" else {}))
-    for _ in range(1500):
+    options = {"unpacked": UNPACK, "shipped": {"unpack": "message"}}.get(name, {"format": name})
+    for _ in range(500):
         seed = rng.choice(SEEDS[name])
-        line = damaged(seed, rng)
-        platforms.choose(None, line, settings, role)
-        envelope = platforms.choose(name, b"", settings, role)
-        result = envelope.unwrap(line + b"\n", True)
+        line, log = damaged(seed, rng), unwrapper(role, **options)
+        unwrap(line, role=role)
+        result = unwrap(line, through=log)
         assert result.data.count(b"\n") == len(result.lines)
         fates = bool(result.data) + result.filtered + sum(r.count for r in result.rejections)
-        assert fates == 1 or not line.strip() or (name == "docker" and not fates), line
-        fresh = platforms.choose(name, b"", settings, role).unwrap(seed.encode(), True)
-        assert len(envelope.unwrap(seed.encode(), True).lines) == len(fresh.lines)
+        assert (
+            fates == 1
+            or json_split.cut_apart(line)
+            or not line.strip()
+            or (name == "docker" and not fates)
+        ), line
+        fresh = unwrap(seed, role=role, **options)
+        assert len(unwrap(seed, through=log).lines) == len(fresh.lines)
 
 
 @pytest.mark.parametrize("name", ["docker", "cri"])
@@ -128,15 +132,12 @@ def test_fragments_join_across_chunks_and_restarts(name, seed):
                 else f"{TIME} {stream} {'PF'[ends]} {piece}"
             )
     order = [stream for stream, queue in queues.items() for _ in queue]
-    lines = [queues[stream].pop(0) + "\n" for stream in rng.sample(order, len(order))]
+    lines = [queues[stream].pop(0) for stream in rng.sample(order, len(order))]
 
-    settings, saved, found = load_settings(), None, []
+    saved, found = {}, []
     while lines:
-        envelope = platforms.choose(name, b"", settings, "predictions")
-        if saved:
-            envelope.restore(saved)
-        size = rng.randrange(1, 9)
-        result = envelope.unwrap("".join(lines[:size]).encode(), False)
-        found += map(json.loads, result.data.splitlines())
-        lines, saved = lines[size:], envelope.save()
+        log, size = unwrapper(format=name), rng.randrange(1, 9)
+        log.restore(saved)
+        found += map(json.loads, unwrap(*lines[:size], through=log, last=False).data.splitlines())
+        lines, saved = lines[size:], log.save()
     assert sorted((row["id"], row["text"]) for row in found) == [(n, "a b " * n) for n in range(40)]

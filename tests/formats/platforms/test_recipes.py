@@ -17,7 +17,7 @@ from tests.support import ROOT, eventually, report, streameval, watching
 PAGE = (ROOT / "docs" / "platforms.md").read_text().replace("\\\n", "")
 COMMANDS = re.findall(r"^streameval report (.*)$", PAGE, re.MULTILINE)
 
-SIZE = 6000  # enough for each file to be read as columns
+SIZE = 6000
 rng = np.random.default_rng(0)
 SCORES = (rng.integers(0, 100, SIZE) / 99).round(3).tolist()  # with some of 0 and 1, and no ties
 LABELS = (rng.random(SIZE) < SCORES).astype(int).tolist()

@@ -1,21 +1,18 @@
-"""Each envelope gives the rows that its platform meant, and says why when it cannot."""
+"""Each platform gives the rows that it meant, and says why when it cannot."""
 
 import base64
 import json
 
 import pytest
 
-from streameval.formats import platforms
-from streameval.settings import load_settings
+from streameval.batch import Chunk
+from streameval.formats import Reader
+from streameval.settings import Feed, load_settings
 from streameval.utils.limits import MAX_RECORD_BYTES
 from testkit import platform_logs as logs
 from testkit.platform_logs import TIME, capture, compact, docker, feedback, kserve, tensor
-
-
-def unwrap(*lines, role="predictions", last=True, **options):
-    data = b"".join((line if isinstance(line, bytes) else line.encode()) + b"\n" for line in lines)
-    settings = load_settings(**options)
-    return platforms.choose(settings.format, data, settings, role).unwrap(data, last)
+from tests.formats.platforms.unwrapping import unwrap, unwrapper
+from tests.formats.reading import Outcome, read
 
 
 def rows(*lines, without=("timestamp", "log_time"), **options):
@@ -44,8 +41,8 @@ def encoded(text):
         'starting\n{"label": 1, "score": 0.5}\n{"label": 1, "score": 0.5}\nINFO {"port": 80}',
     ],
 )
-def test_plain_json_lines_have_no_envelope(line):
-    assert platforms.choose(None, line.encode(), load_settings(), "predictions") is None
+def test_plain_json_lines_show_no_platform(line):
+    assert unwrap(line).name is None
 
 
 TWO_SCORES = [{"id": "a#0", "score": 0.2}, {"id": "a#1", "score": 0.8}]
@@ -116,11 +113,8 @@ def test_whole_numbers_among_many_logits_are_scores():
 
 
 def test_what_a_bare_number_means_survives_a_restart():
-    settings = load_settings()
-    before, after = (platforms.choose("sagemaker", b"", settings, "predictions") for _ in "12")
-    before.unwrap(capture("a", "0.4").encode(), False)
-    after.restore(before.save())
-    assert json.loads(after.unwrap(capture("b", "1.0").encode(), False).data)["score"] == 1
+    lines = [capture("a", "0.4"), capture("b", "1.0")]
+    assert read("\n".join(lines), lines=1)["score"] == [0.4, 1]
 
 
 def test_kserve_keeps_responses_and_filters_the_rest():
@@ -221,20 +215,54 @@ def test_a_log_that_ends_within_a_line_keeps_or_rejects_it():
 
 
 def test_an_endless_line_is_refused_once_and_not_held():
-    envelope = platforms.choose("cri", b"", load_settings(), "predictions")
-    piece = f"{TIME} stdout P ".encode() + b"x" * (MAX_RECORD_BYTES // 4) + b"\n"
-    results = [envelope.unwrap(piece, False) for _ in range(8)]
+    log = unwrapper()
+    piece = f"{TIME} stdout P ".encode() + b"x" * (MAX_RECORD_BYTES // 4)
+    results = [unwrap(piece, through=log, last=False) for _ in range(8)]
     assert [each.reason for result in results for each in result.rejections] == ["too_large"]
-    assert len(envelope.save()) < 100
-    after = envelope.unwrap(f'{TIME} stdout F x\n{TIME} stdout F {{"id":1}}\n'.encode(), False)
+    assert log.save()["cri"].fragments == {"stdout": None}
+    after = unwrap(f"{TIME} stdout F x", f'{TIME} stdout F {{"id":1}}', through=log)
     assert json.loads(after.data)["id"] == 1
 
 
-def test_a_container_log_may_carry_another_envelope():
-    result = unwrap(docker("up\n"), docker(capture("a", "0.2\n0.8") + "\n"), docker('{"a\n'))
-    assert [json.loads(row)["id"] for row in result.data.splitlines()] == ["a#0", "a#1"]
-    assert result.lines.tolist() == [1, 1]
-    assert [(each.reason, each.line) for each in result.rejections] == [("malformed", 2)]
+@pytest.mark.parametrize("ends", [True, False])
+@pytest.mark.parametrize("restart", [True, False])
+def test_fragments_join_across_a_rotation(ends, restart):
+    feed = Feed("0.log", "predictions", load_settings())
+    reader = Reader(feed)
+    head, tail = f'{TIME} stdout P {{"label":1,\n', f'{TIME} stdout F "score":0.5}}\n'
+    readings = list(reader.read([Chunk(head.encode(), "old", "0.log", last=ends)]))
+    if restart:
+        saved, reader = reader.save(), Reader(feed)
+        reader.restore(saved)
+    readings += reader.read([Chunk(tail.encode(), "new", "0.log", last=True)])
+    outcome = Outcome(reader, [*readings, *reader.finish()])
+    assert (outcome.rows("label", "score"), outcome.rejected) == ([("1", 0.5)], {})
+
+
+def test_a_fragment_that_is_never_ended_is_rejected_and_costs_no_other():
+    torn, whole = docker('{"label":1,"sco'), docker('{"label":0,"score":0.5}\n')
+    outcome = read("\n".join([torn, whole, torn]), lines=1)
+    assert (outcome["label"], outcome.rejected) == (["0"], {"malformed": 2})
+
+
+def test_seldon_feedback_takes_its_classes_from_an_earlier_response():
+    answer = {"data": {"names": ["yes", "no"], "ndarray": [[0.8, 0.2]]}}
+    truth = {"truth": {"data": {"ndarray": [[1, 0]]}}}
+    lines = [logs.seldon("inference.response", "a", answer), logs.seldon("feedback", "a", truth)]
+    assert read("\n".join(lines), role="labels", lines=1)["label"] == ["yes"]
+
+
+@pytest.mark.parametrize(("request_id", "ids"), [(42.0, ["42#0", "42#1"]), ("null", [None] * 2)])
+def test_a_batch_is_numbered_after_its_id_is_read(request_id, ids):
+    line = capture(str(request_id), "0.2\n0.8", truth="0\n1")
+    assert read(line, joining=True)["id"] == ids
+
+
+def test_a_container_log_may_carry_a_serving_platform():
+    lines = [docker("up\n"), docker(capture("a", "0.2\n0.8") + "\n"), docker('{"a\n')]
+    outcome = read("\n".join(lines), joining=True)
+    assert (outcome.rows("id", "line"), outcome.filtered) == ([("a#0", 2), ("a#1", 2)], 1)
+    assert [(each.reason, each.line) for each in outcome.rejections] == [("malformed", 3)]
 
 
 def test_a_prefix_is_dropped_and_its_time_used_on_request():
@@ -336,9 +364,6 @@ def test_records_past_a_limit_cost_only_themselves():
     deep = capture("a", "[" * 10_000 + "]" * 10_000, "JSON")
     long_batch = capture("a", "1\n" * 100_001)
     swelling = capture("a" * 100_000, "1\n" * 50_000)
-    result = unwrap(deep, long_batch, swelling, "x" * (MAX_RECORD_BYTES + 1), capture("b", "0.5"))
-    assert {each.reason: each.count for each in result.rejections} == {
-        "too_deep": 1,
-        "too_large": 3,
-    }
-    assert result.lines.tolist() == [4]
+    lines = [deep, long_batch, swelling, "x" * (MAX_RECORD_BYTES + 1), capture("b", "0.5")]
+    outcome = read("\n".join(lines))
+    assert (outcome.rejected, outcome["line"]) == ({"too_deep": 1, "too_large": 3}, [5])

@@ -86,3 +86,8 @@ def test_a_nested_field_is_found_however_few_records_have_it(count, usual, extra
 def test_failed_requests_do_not_hide_the_nested_predictions_of_others():
     outcome = read([{"label": 1, "output": {"prediction": 1} if n % 2 else None} for n in range(9)])
     assert (outcome.batch.size, outcome.rejected) == (4, {"missing_prediction": 5})
+
+
+def test_the_objects_within_a_torn_record_are_no_records():
+    outcome = read(CLEAN + '{"id": 1, "earlier": [' + ",".join(LINES) + ',{"lab\n')
+    assert (outcome.rows(), outcome.rejected) == (ROWS, {"malformed": 1})
