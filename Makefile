@@ -3,16 +3,18 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 RUN := $(UV) run --locked
 
-.PHONY: demo test test-spark lint bench dashboards clean
+.PHONY: demo test test-extras test-old-spark lint bench dashboards clean
 
 demo: | $(UV)
 	$(RUN) --no-dev streameval demo
 
 test: | $(UV)
-	$(RUN) --group deploy $(EXTRAS) pytest -n 2 $(ARGS)
+	$(RUN) --group deploy pytest -n 2 $(ARGS)
 
-test-spark: | $(UV)
-	STREAMEVAL_REQUIRE_EXTRAS=1 $(RUN) --extra spark pytest -m spark tests/integrations/spark
+test-extras: | $(UV)
+	STREAMEVAL_REQUIRE_EXTRAS=1 $(RUN) --group deploy --all-extras pytest -n 2 --dist loadfile -m extra $(ARGS)
+
+test-old-spark: | $(UV)
 	$(RUN) --extra spark --with setuptools bash .ci/test-old-spark
 
 lint: | $(UV)

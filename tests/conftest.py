@@ -18,8 +18,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# Each extra is also a marker, for the tests that need it.
+EXTRAS = {"kafka": "confluent_kafka", "spark": "pyspark"}
+
+
+def pytest_itemcollected(item):
+    if any(map(item.get_closest_marker, EXTRAS)):
+        item.add_marker("extra")
+
+
 def pytest_runtest_setup(item):
-    for extra, module in (("kafka", "confluent_kafka"), ("spark", "pyspark")):
+    for extra, module in EXTRAS.items():
         if item.get_closest_marker(extra) and not find_spec(module):
             stop = pytest.fail if os.environ.get("STREAMEVAL_REQUIRE_EXTRAS") else pytest.skip
             stop(f'{module} is not installed; install ".[{extra}]"')

@@ -67,7 +67,13 @@ def active_alerts(found):
 
 
 @pytest.mark.parametrize(
-    ("name", "moved"), [*((name, False) for name in scenarios.WATCHES), ("unjoined", True)]
+    ("name", "moved"),
+    [
+        ("unjoined", False),
+        ("unjoined", True),
+        ("assumed", False),
+        pytest.param("joined", False, marks=pytest.mark.kafka),
+    ],
 )
 def test_watch(release, name, moved, tmp_path):
     place = nullcontext(tmp_path) if moved else scenarios.original_folder(name)
