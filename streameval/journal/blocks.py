@@ -14,11 +14,13 @@ from xxhash import xxh3_64_digest
 
 from streameval.batch import Batch, Ints, group_rows
 from streameval.errors import StateError
-from streameval.utils import codec
+from streameval.journal import encoding
 
 _ROW_BITS = 32
 _SCHEMA = """
-    PRAGMA page_size = 16384;
+    PRAGMA page_size = 65536;
+    PRAGMA cache_size = 16;
+    PRAGMA secure_delete = OFF;
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = TRUNCATE;
     CREATE TABLE IF NOT EXISTS blocks (
@@ -48,7 +50,7 @@ class BlockFile:
         self._database.execute("DELETE FROM blocks WHERE number > ?", (last,))
 
     def append(self, lineage: str, stream: str, block: Block) -> None:
-        data = codec.encode({"rows": block.rows.to_plain(), "set_aside": block.set_aside})
+        data = encoding.encode(block.rows, block.set_aside)
         self.last += 1
         row = (self.last, lineage, stream, xxh3_64_digest(data), data)
         self._database.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
@@ -70,10 +72,9 @@ class BlockFile:
             return Block(Batch(0), {})
         if not isinstance(found[1], bytes) or xxh3_64_digest(found[1]) != found[0]:
             raise self._damaged("is not as it was written")
-        stored = codec.decode(found[1])
-        rows = Batch.from_plain(stored["rows"])
+        rows, set_aside = encoding.decode(found[1])
         addresses = np.arange(rows.size) + (number << _ROW_BITS)
-        return Block(rows.replace(address=addresses), stored["set_aside"])
+        return Block(rows.replace(address=addresses), set_aside)
 
     def delete(self, lineage: str, keep_stream: str = "") -> None:
         query = "DELETE FROM blocks WHERE lineage = ? AND stream != ?"

@@ -21,7 +21,7 @@ from streameval.status import Loss
 from streameval.utils.codec import Changes
 
 _FILE = "streameval.sqlite-rows"
-_BLOCK_ROWS = 2**14
+_BLOCK_ROWS = 2**15
 _HEAD = "head"
 _NO_SERIAL = -2  # matches no row in a count window, where -1 stands for none
 
@@ -140,15 +140,17 @@ class Journal:
             unwritten.set_aside[each.reason] += each.count
         if rows.time is not None and np.array_equal(rows.time, rows.columns.get("known_at", ())):
             rows = rows.replace(known_at=None)
-        unwritten.rows.append(_with_id_hashes(rows).replace(id=None, line=None))
-        if sum(map(len, unwritten.rows)) >= _BLOCK_ROWS:
+        unwritten.rows.append(rows.replace(line=None))
+        if sum(map(len, unwritten.rows)) >= _BLOCK_ROWS // 4:
             self._write(origin.lineage, origin.stream)
 
     def _write(self, lineage: str, stream: str) -> None:
         unwritten = self._unwritten[lineage].pop(stream)
-        block = Block(Batch.concat(unwritten.rows), dict(+unwritten.set_aside))
-        if block.rows.size or block.set_aside:
-            self._blocks.append(lineage, stream, block)
+        rows, set_aside = Batch.concat(unwritten.rows), dict(+unwritten.set_aside)
+        # A block stays in the processor's cache while it is hashed, encoded and copied.
+        for start in range(0, rows.size or bool(set_aside), _BLOCK_ROWS):
+            part = _with_id_hashes(rows[start : start + _BLOCK_ROWS]).replace(id=None)
+            self._blocks.append(lineage, stream, Block(part, {} if start else set_aside))
 
     def _forget(self, origin: Origin) -> None:
         if self._comparisons.get(origin.lineage, {}).pop(origin.stream, None):
