@@ -56,6 +56,8 @@ class Comparison:
             progress.related, self._matched_at = True, time.monotonic()
         if labels:
             edited |= overtaken(new["key"], addresses, edited)
+            # New labels of the same ids go with the edits, to keep their order.
+            edited |= (addresses < 0) & np.isin(new["key"], new["key"][edited])
         if not unmatched.free.any():
             self._unmatched = Unmatched()
         return addresses, edited

@@ -78,7 +78,7 @@ class Journal:
         first = batch.size and not comparison.progress.readings
         addresses, edited = comparison.match(_with_id_hashes(batch), role == "labels")
         reading = comparison.without_repeats(reading)
-        new = batch.keep(addresses < 0)
+        new = batch.keep((addresses < 0) & ~edited)
         reading = replace(
             reading,
             batch=new,
@@ -89,7 +89,7 @@ class Journal:
         self._record(origin, count(reading), reading)
         if edited.any():
             edits = batch[edited].replace(replaces=addresses[edited])
-            earlier = self._rows_at(addresses[edited])
+            earlier = self._rows_at(addresses[edited]) if role == "predictions" else None
             revision = Reading(edits, reading.file, reading.backlog, revised=True, earlier=earlier)
             self._record(origin, count(revision), revision)
 

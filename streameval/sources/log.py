@@ -219,6 +219,9 @@ class Log:
         chunk = Chunk(b"", f"{position.stream} replayed", position.path, cursor.line, origin=origin)
         if not cursor.offset:
             self.check(content)
+            if position.checksum not in (None, marks.checksum(content, 0, end)):
+                position.edited, position.replayed = True, None
+                raise Moved
         if is_parquet(content):
             position.replayed, position.checksum = None, marks.checksum(content, 0, end)
             return [Replay(replace(chunk, last=True, path=position.path))]

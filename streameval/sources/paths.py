@@ -203,7 +203,8 @@ def files_near(folder: str, source: str) -> Iterator[Found]:
     """The files that a rotation may have made: in a log's folder, or in one just below it."""
     for name in names_in(folder):
         path = os.path.join(folder, name)
-        for each in [os.path.join(path, inner) for inner in names_in(path)] or [path]:
+        below = [] if name.startswith(".") else names_in(path)
+        for each in [os.path.join(path, inner) for inner in below] or [path]:
             hidden = SCRATCH.search(os.path.basename(each)) or _STATE.search(each)
             if not hidden and (found := look_at(each, source, named=False)):
                 yield found

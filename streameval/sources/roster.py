@@ -1,6 +1,6 @@
 """Keep every known log matched with the file that holds it, as files come, go and are renamed.
 
-A log whose file has gone is remembered for a week, in case it turns up compressed or moved.
+A log whose file has gone is remembered for a week or more, in case it turns up again.
 """
 
 import math
@@ -27,6 +27,7 @@ from streameval.sources.paths import (
 from streameval.status import Loss
 
 REMEMBER_SECONDS = 7 * 86_400.0
+REMEMBER_LOGS = 256  # that went longer ago
 # A vanished log is recognised under an unrelated name only if it has this many lines.
 _TELLING_LINES = 8
 
@@ -103,6 +104,7 @@ class Roster:
             and log.position.source in self._sources
             and log not in copied
         ]
+        old = sorted(old, key=lambda log: log.position.lost_at or 0.0)[: -REMEMBER_LOGS or None]
         self.changed.update(self.logs.pop(log.position.stream).position.stream for log in old)
         return old
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streameval.sources import tailer
+from streameval.sources import roster, tailer
 from streameval.sources.base import READ_BYTES, Replay
 from streameval.sources.roster import REMEMBER_SECONDS
 from streameval.utils.limits import MAX_RECORD_BYTES
@@ -278,7 +278,7 @@ def test_files_that_vanish_and_come_back_are_not_read_again(tmp_path):
     assert rig.read() == rows(0, 20)
 
 
-def test_a_deleted_log_is_forgotten_in_the_end(log):
+def test_a_deleted_log_is_forgotten_in_the_end(log, monkeypatch):
     append(log, rows(0, 2))
     rig = Rig(log)
     rig.read()
@@ -286,6 +286,9 @@ def test_a_deleted_log_is_forgotten_in_the_end(log):
     log.unlink()
     rig.read()
     rig.read(REMEMBER_SECONDS + 1)
+    assert not rig.chunks[-1].last
+    monkeypatch.setattr(roster, "REMEMBER_LOGS", 0)
+    rig.read()
     assert rig.chunks[-1].last
     assert rig.pieces[-1].event == "lineage forgotten"
     assert rig.tailer.changes()[rig.chunks[0].stream] is None

@@ -5,9 +5,10 @@ import json
 import os
 import random
 import shutil
+import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +19,8 @@ from streameval.journal import comparison
 from streameval.pipeline.live import Pipeline
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
+from streameval.sources import roster
+from streameval.state import Store
 from tests.following.rig import append, rotate, text
 from tests.following.watcher import settle, shorten_waits
 from tests.support import program
@@ -243,7 +246,9 @@ def test_a_timed_label_may_be_edited_and_edited_back(tmp_path):
             assert figures(settle(run))[:2] == (2, accuracy)
 
 
-@pytest.mark.parametrize("edited", [["0,2", "0,1"], ["0,1", "0,0"], ["0,2", "0,0", "0,1"]])
+@pytest.mark.parametrize(
+    "edited", [["0,2", "0,1"], ["0,1", "0,0"], ["0,2", "0,0", "0,1"], ["0,0", "0,2", "0,3"]]
+)
 def test_the_last_label_of_an_id_still_wins_after_an_edit(tmp_path, edited):
     predictions_of_one(1)
     append("l.csv", ["id,label", "0,0", "0,1"])
@@ -363,6 +368,61 @@ def test_a_new_log_frees_the_rows_of_the_one_whose_name_it_took(log, monkeypatch
     append(log, lines(100))
     after(lambda: replace_file(log, lines(5, 100)), log)
     assert after(lambda: replace_file(log, lines(105)), log).result().outcomes == 205
+
+
+def forget_the_journal(folder):
+    """Leave the entries of followed files as format 1 wrote them."""
+    with closing(Store(folder)) as store:
+        changes = {}
+        for key, value in store.load().items():
+            if key.startswith("journal/") or key.endswith("caught_up_at"):
+                changes[key] = None
+            elif "files/" in key and not key.endswith("sources"):
+                position = json.loads(value) | {"checksum": None}
+                old = list(position)[: list(position).index("seen_gone") + 1]
+                changes[key] = json.dumps({name: position[name] for name in old}).encode()
+        store.commit(changes)
+
+
+def test_a_state_with_no_journal_gets_one_without_counting_again(log, tmp_path):
+    rows = lines(1000)
+    append(log, rows[:900])
+
+    def upgrade():
+        forget_the_journal(tmp_path / "state")
+        append(log, rows[900:])
+
+    assert after(upgrade, log, down=True).records.read == 1000
+    rows[5] = flipped(rows[5])
+    assert figures(after(lambda: replace_file(log, rows), log)) == figures(report(log))
+
+
+def test_a_forgotten_log_leaves_the_journal(log, monkeypatch):
+    monkeypatch.setattr(roster, "REMEMBER_SECONDS", 0)
+    monkeypatch.setattr(roster, "REMEMBER_LOGS", 0)
+    append(log, lines(100))
+    after(lambda: replace_file(log, lines(99, 1)), log)
+    after(log.unlink, log)
+    with closing(sqlite3.connect("state/streameval.sqlite-rows")) as database:
+        assert database.execute("SELECT * FROM blocks").fetchall() == []
+
+
+def test_score_vectors_and_weights_are_retracted_exactly(log):
+    chance = random.Random(0)
+    rows = [
+        {"id": f"x{n}", "label": chance.choice("abc"), "weight": n % 3 + 1}
+        | {"scores": {name: chance.random() for name in "abc"}}
+        for n in range(300)
+    ]
+    append(log, map(json.dumps, rows))
+    rows[7]["scores"]["a"], rows[8]["weight"], rows[9]["label"] = 0.99, 9, "c"
+    edit = lambda: replace_file(log, map(json.dumps, rows))  # noqa: E731
+    followed, whole = (
+        after(edit, log, down=True, weight_field="weight"),
+        report(log, weight_field="weight"),
+    )
+    assert figures(followed) == pytest.approx(figures(whole))
+    assert followed.result().roc_auc == pytest.approx(whole.result().roc_auc)
 
 
 def test_a_missing_journal_is_damage(log, tmp_path):

@@ -34,10 +34,16 @@ def ids(column: Array, hexadecimal: bool) -> tuple[Array, BadCells | None]:
 
 
 def _may_change(text: Array) -> Ints:
-    bounds, content, first = arrays.offsets(text), arrays.content(text), arrays.first_bytes(text)
-    lengths = np.diff(bounds)
-    suspect = (lengths > MAX_NAME_LENGTH) | ((lengths <= SHORT) & (first > ord("9")))
+    lengths, content = np.diff(arrays.offsets(text)), arrays.content(text)
+    suspect = lengths > MAX_NAME_LENGTH
+    if (short := lengths <= SHORT).any():
+        suspect |= short & (arrays.first_bytes(text) > ord("9"))
     # Spaces, signs, points, commas and bytes past ASCII; but not the - of UUIDs or # of batches.
-    if ((content.view(np.int8) < ord("/")) & (content != ord("-")) & (content != ord("#"))).any():
+    if (lowest := content.view(np.int8).min()) >= ord("-"):
+        unusual = lowest < ord("/") and (content == ord(".")).any()
+    else:
+        low = content[content.view(np.int8) < ord("/")]
+        unusual = ((low != ord("-")) & (low != ord("#"))).any()
+    if unusual:
         suspect |= convert.matching(text, MAY_CHANGE)
     return np.flatnonzero(suspect)
