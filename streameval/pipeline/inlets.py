@@ -14,7 +14,7 @@ from streameval.sources.paths import Pattern, is_pipe, source_key
 from streameval.sources.pipe import PipeSource
 from streameval.sources.push import PushSource
 from streameval.sources.tailer import Tailer
-from streameval.status import SourceStatus
+from streameval.status import Loss, SourceStatus
 from streameval.utils.codec import Changes, nest
 
 _POSITION = "position"
@@ -131,6 +131,13 @@ class FollowedFiles:
 
     def close(self) -> None:
         self._tailer.close()
+
+
+def pipe_losses(inlets: Sequence[Inlet]) -> list[tuple[Lane, Piece]]:
+    """What a crash cost the sources that cannot be read again."""
+    loss = Loss("pipe_crash", detail="the last run crashed, and a pipe cannot be read again")
+    sources = (each for each in inlets if isinstance(each, OneSource))
+    return [(each.lanes[0], loss) for each in sources if isinstance(each.source, PipeSource)]
 
 
 def feeds_of(settings: Settings) -> list[Feed]:

@@ -21,7 +21,14 @@ from streameval.journal import Journal, budget_for_join
 from streameval.monitor import Monitor
 from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
-from streameval.pipeline.inlets import FollowedFiles, Inlet, feeds_of, is_joining, open_live
+from streameval.pipeline.inlets import (
+    FollowedFiles,
+    Inlet,
+    feeds_of,
+    is_joining,
+    open_live,
+    pipe_losses,
+)
 from streameval.pipeline.lane import Lane, lane_key
 from streameval.pipeline.manifest import Manifest
 from streameval.pipeline.news import News
@@ -94,6 +101,8 @@ class Pipeline:
             load_baselines(self.monitor, settings)
             self._count([self._turn(worked=True)])
             crashed, self._manifest.running = self._manifest.running, True
+            if crashed:
+                self._count(self._parse(deque(pipe_losses(self._inlets))))
             self._checkpoint()
             if crashed:
                 self._recover()

@@ -7,6 +7,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing, contextmanager
 
@@ -353,6 +354,16 @@ def test_a_backlog_that_is_deleted_unread_is_a_loss(log):
         log.unlink()
     with watch(log) as run:
         assert [each.reason for each in settle(run).losses] == ["file_gone"]
+
+
+def test_a_crash_is_a_loss_to_a_pipe_and_a_clean_stop_is_not():
+    os.mkfifo("pipe")
+    for losses in (0, 1, 1):
+        with watch("pipe") as run:
+            assert sum(each.count for each in settle(run).losses) == losses
+            if losses:
+                (stop := threading.Event()).set()
+                run.run(stop)
 
 
 def test_a_rewrite_of_more_than_the_journal_holds_is_reported(log, tmp_path):
