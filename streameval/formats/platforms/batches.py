@@ -1,8 +1,6 @@
 """Requests of several rows: where a body keeps its rows, their ids, and their limits."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -83,17 +81,15 @@ def share(rows: list[Row], shared: Row, record_bytes: int, id_field: str = "id")
     check_batch(len(rows), shared, record_bytes)
     for row in rows:
         row |= shared
-    number(rows, id_field, shared.get(id_field))
+    if id_field in shared:
+        number(rows, id_field, shared[id_field])
     return rows
 
 
 def number(rows: list[Row], id_field: str, request: object) -> None:
-    with suppress(InputError):  # Each row keeps a bad id, and is rejected for it.
-        if text := id_text(request):
-            for row, position in zip(rows, _positions(len(rows)), strict=True):
-                row[id_field] = text + position
-
-
-@lru_cache(maxsize=64)
-def _positions(count: int) -> list[str]:
-    return [f"#{position}" for position in range(count)]
+    try:
+        text = id_text(request)
+    except InputError:
+        text = None
+    for position, row in enumerate(rows):
+        row[id_field] = text and f"{text}#{position}"

@@ -68,7 +68,11 @@ class ContainerLog(Platform):
             text += piece
             return HELD
         whole = bytes(text) + piece
-        if text and _whole_record(piece) and not _whole_record(whole):
+        if (
+            text
+            and _whole_record(piece)
+            and not (_whole_record(whole) or _whole_record(bytes(text)))
+        ):
             raise UnfinishedError(find_record(piece, time))
         return find_record(whole, time)
 
@@ -113,6 +117,8 @@ class Docker(ContainerLog):
             ):
                 return None
             entry = msgspec.json.decode(line, type=_DockerEntry)
+            # Fluent Bit forwards CRI lines in this form, with their tag and no newline.
+            entry.log += "\n" * ("F" in (record.get("_p"), record.get("logtag")))
         text = entry.log.encode()
         if self.state.fragments or text[-1:] != b"\n":
             return self.join(entry.stream, text, text[-1:] == b"\n", entry.time)

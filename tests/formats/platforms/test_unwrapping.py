@@ -198,6 +198,12 @@ def test_docker_joins_fragments_within_each_stream():
     assert (result.filtered, result.lines.tolist()) == (1, [2, 3])
 
 
+def test_fluent_bit_forwards_cri_lines_with_their_tag():
+    pieces = [("P", '{"id"'), ("F", ':"a"}'), ("F", "up"), ("F", '{"id":"b"}')]
+    lines = [compact({"time": TIME, "stream": "stdout", "_p": p, "log": log}) for p, log in pieces]
+    assert rows(*lines) == [{"id": "a"}, {"id": "b"}]
+
+
 def test_cri_joins_bytes_before_decoding_them():
     head, tail = b'{"label":"caf\xc3', b'\xa9"}'
     lines = (
