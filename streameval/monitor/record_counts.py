@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
+from streameval.batch.readings import count_rejection
 from streameval.status import JoinStatus, Loss, Records, Rejection
 
 logger = logging.getLogger(__name__)
@@ -85,10 +86,8 @@ class RecordCounts(msgspec.Struct):
 def _enter(book: Reasons, entries: Iterable[Rejection], source: str, event: str | None) -> None:
     for entry in entries:
         reasons = book.setdefault(entry.source or source, {})
-        if first := reasons.get(entry.reason):
-            reasons[entry.reason] = replace(first, count=first.count + entry.count)
-            continue
-        reasons[entry.reason] = replace(
+        is_first = entry.reason not in reasons
+        storable = replace(
             entry,
             source=entry.source or source,
             count=int(entry.count),
@@ -96,7 +95,8 @@ def _enter(book: Reasons, entries: Iterable[Rejection], source: str, event: str 
             detail=entry.detail.encode(errors="replace").decode(),
             file=entry.file.encode(errors="replace").decode(),
         )
-        if event:
+        count_rejection(reasons, storable)
+        if event and is_first:
             place = (entry.file or source) + (f":{entry.line}" if entry.line else "")
             logger.warning("%s: %s (%s): %s", place, event, entry.reason, entry.detail)
 

@@ -58,6 +58,9 @@ def side_by_side(rows: list[Row], more: Sequence[Row], what: str) -> list[Row]:
     """Add to each row the fields at its position in ``more``."""
     if len(more) != len(rows):
         raise mismatch(what, len(more), len(rows))
+    if len(rows) == 1:
+        rows[0] |= more[0]
+        return rows
     for position, row in enumerate(rows):
         row |= more[position]
     return rows

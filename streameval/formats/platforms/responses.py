@@ -43,6 +43,9 @@ class ServingPlatform(Platform):
 
     def response_row(self, item: Any, model: object = None) -> Row:
         kind = type(item)
+        if kind is float and item % 1 and not self._output_is_named:
+            self._fractions[model] += 1
+            return {"score": item}
         if kind is list and item:
             if len(item) == 1:
                 return self.response_row(item[0], model)
@@ -54,9 +57,6 @@ class ServingPlatform(Platform):
             return {"output": item}
         if kind is list:
             return {"scores": item}
-        if kind is float and item % 1:
-            self._fractions[model] += 1
-            return {"score": item}
         if kind is float or kind is int:
             self._fractions[model] -= item not in (0, 1)
             self._unsettled = True

@@ -79,7 +79,9 @@ class SageMaker(ServingPlatform):
 
     def _csv_rows(self, table: list[list[Any]], capture: _Capture) -> list[Row]:
         if len(table) == 1 and len(cells := table[0]) > 1 and _fills_a_batch(cells, capture):
-            table = [[cell] for cell in cells]
+            return self.response_rows(cells)
+        if max(map(len, table), default=1) == 1:
+            return self.response_rows([cells[0] for cells in table])
         check_batch(len(table))
         return [self._csv_row(cells) for cells in table]
 

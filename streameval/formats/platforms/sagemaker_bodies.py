@@ -2,7 +2,10 @@
 
 import binascii
 import csv
+import re
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,6 +18,7 @@ from streameval.formats.platforms.batches import (
 )
 from streameval.formats.rejections import RecordError
 
+_NUMBER_ROWS = re.compile(r"(?:[-+.,\deE]++\n?)++")
 _decode_base64 = partial(binascii.a2b_base64, strict_mode=True)
 
 
@@ -35,6 +39,9 @@ def read_body(body: Body) -> tuple[Any, bool]:
     if not text:
         raise RecordError("malformed", "a captured body is empty")
     if text[0] not in "[{":
+        with suppress(msgspec.DecodeError):  # Rows of numbers need no CSV parser.
+            if _NUMBER_ROWS.fullmatch(text):
+                return decode_json("[[" + text.replace("\n", "],[") + "]]"), True
         return [list(map(_cell, cells)) for cells in _csv(text)], True
     if text[0] == "[" and "],[" in text and "[[" not in text:
         text = f"[{text}]"  # XGBoost prints an array of scores for each row
@@ -63,7 +70,7 @@ def truth_rows(truth: Body) -> list[Row]:
         return [{"label": truth.data}]
     if truth.encoding == "CSV":
         # Labels stay text, so that "01" and "250.10" remain themselves.
-        items: list[Any] = [cell for cells in _csv(truth.data) for cell in cells] or [None]
+        items: list[Any] = list(chain.from_iterable(_csv(truth.data))) or [None]
     else:
         items = batch_items(read_body(truth)[0])
     check_batch(len(items))

@@ -99,9 +99,9 @@ class Seldon(ServingPlatform):
 
     def read(self, line: bytes) -> list[Row] | None:
         event = _decode_line(line)
-        if event.type.startswith(_FAMILY):
+        if event.type and event.type.startswith(_FAMILY):
             return self._event_rows(event, len(line))
-        if b'ata"' not in (truth := bytes(event.truth)):
+        if (truth := bytes(event.truth)).find(b'ata"') < 0:  # data, jsonData or strData
             is_message = (event.response or event.request) and _DATA.search(line)
             if not is_message or self.has_answer(parse(line).keys() - {"truth"}):
                 return None

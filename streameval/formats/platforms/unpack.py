@@ -39,13 +39,13 @@ class Unpack(ServingPlatform):
         super().__init__(settings, role, requested)
         self._id_field = (role == "labels" and settings.label_id_field) or settings.id_field
         self._paths = [name for name in self.named if "." in name]
-        self._roots = {field.split(".")[0] for field in settings.unpack} | {*settings.unpack}
+        self._roots = [*settings.unpack, *(field.split(".")[0] for field in settings.unpack)]
         self._plans = lru_cache(256)(self._plan)
         self._suspects: dict[tuple[str, ...], list[str]] = {}
 
     def read(self, line: bytes) -> list[Row] | None:
         record = parse(line)
-        if type(record) is not dict or self._roots.isdisjoint(record):
+        if type(record) is not dict or record.keys().isdisjoint(self._roots):
             return None
         try:
             return self.unpack(record, self.settings.unpack, len(line))
@@ -104,7 +104,7 @@ class Unpack(ServingPlatform):
 
     def items(self, value: Any, record: Row) -> list[Any]:
         """A field's value as one item for each row."""
-        if type(value) is dict and self.role == "predictions" and "predictions" not in value:
+        if type(value) is dict and "predictions" not in value and self.role == "predictions":
             return request_items(value)
         return listed_items(value) if type(value) is list else batch_items(value)
 
