@@ -1,4 +1,4 @@
-"""Each wrapped format, from a file to its figures, beside an orjson loop that feeds river.
+"""Each platform's log, from a file to its figures, beside an orjson loop that feeds river.
 
 Where a format has no room for the truth, both sides join a file of labels; the loop uses a dict.
 """
@@ -330,7 +330,7 @@ def run(scale: float) -> Iterator[Row]:
                 return abs(answer[0] - accuracy) < 1e-9 and abs(answer[1] - auc) < 0.01
 
             peers = {"river": partial(river, kind, folder)}
-            yield race(name, partial(ours, kind, folder), peers, agree, rows, 2, repeats=2)
+            yield race(name, partial(ours, kind, folder), peers, agree, rows, 1.2, repeats=2)
 
 
 if __name__ == "__main__":

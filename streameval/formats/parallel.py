@@ -6,24 +6,24 @@ from concurrent.futures import Future
 from functools import partial
 
 from streameval.formats.fields.block_reader import BlockReader
-from streameval.formats.fields.chooser import FieldChooser, FieldUsage, Outline
+from streameval.formats.fields.chooser import FieldChooser, FieldUsage, UsageSignature
 from streameval.formats.rejections import RejectionCounts
 from streameval.formats.table import RecordTable
 from streameval.utils.thread_pool import CORES, thread_pool
 
-# Parses one block, and adds the records that it cannot to the tally.
+# Parses one block, and adds the records that it cannot to the counts.
 Parse = Callable[[RejectionCounts], Iterable[RecordTable]]
 
 _READING_ROWS = 2**18
 _READING_SCORES = 2**21  # a larger table is made of fresh memory, which is slow to touch
 
 
-def interpret(
+def read_blocks(
     blocks: Iterable[Parse], chooser: FieldChooser, usage: FieldUsage
 ) -> Iterator[BlockReader]:
     """Each block, read, in order. ``usage`` learns from each before it is yielded.
 
-    A block starts before those ahead of it have ended, and is read again if they changed a habit.
+    A block starts before those ahead of it have ended, and is read again if they changed the usage.
     """
 
     def run(parse: Parse, own_usage: FieldUsage) -> BlockReader:
@@ -31,20 +31,20 @@ def interpret(
         reader.add_all(parse(reader.rejected))
         return reader
 
-    running: deque[tuple[Parse, Outline, Future[BlockReader]]] = deque()
+    running: deque[tuple[Parse, UsageSignature, Future[BlockReader]]] = deque()
     remaining = iter(blocks)
     try:
         while True:
             depth = 2 * CORES if usage.rows else 1
             while len(running) < depth and (parse := next(remaining, None)):
                 work = thread_pool().submit(partial(run, parse, usage.copy()))
-                running.append((parse, usage.outline(), work))
+                running.append((parse, usage.signature(), work))
             if not running:
                 return
             parse, assumed, work = running.popleft()
             thread_pool().work_until(work.done)
             part = work.result()
-            if assumed != usage.outline():
+            if assumed != usage.signature():
                 part = run(parse, usage.copy())
             usage.learn(part.learnt)
             yield part

@@ -15,14 +15,14 @@ from streameval.formats.fields.cardinality_check import CardinalityCheck
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage
 from streameval.formats.fields.diagnosis import Diagnosis
 from streameval.formats.fields.view import FieldView
-from streameval.formats.parallel import Parse, groups, interpret
+from streameval.formats.parallel import Parse, groups, read_blocks
 from streameval.formats.platforms.table_to_json import json_lines
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.stored import StoredReader
 from streameval.formats.stream import Lines, Stream, format_of, joined
 from streameval.formats.syntax import parquet
 from streameval.formats.syntax.csv_header import Header
-from streameval.formats.syntax.csv_rows import Delimited
+from streameval.formats.syntax.csv_rows import CsvRows
 from streameval.formats.syntax.json_lines import JsonLines
 from streameval.formats.table import RecordTable
 from streameval.formats.usual_names import abridged
@@ -53,7 +53,7 @@ class Reader:
     @property
     def fields(self) -> dict[str, str]:
         """The field in use for each role."""
-        used = self._usage.favourites()
+        used = self._usage.most_used()
         fields = {role: used[role] for role in self._chooser.roles if role in used}
         if columns := self._usage.class_scores.values():
             fields["scores"] = abridged(columns, 10)
@@ -163,7 +163,7 @@ class Reader:
 
     def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
-            return Delimited(block.header, rejected).tables(block.data, block.numbers)
+            return CsvRows(block.header, rejected).tables(block.data, block.numbers)
         return JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
 
     def _unpacked(
@@ -192,7 +192,7 @@ class Reader:
         self, blocks: Iterable[Parse], chunk: Chunk, rejected: RejectionCounts
     ) -> Iterator[Reading]:
         """``rejected`` gathers what is lost in cutting the blocks, and is emptied as we go."""
-        for parts in groups(interpret(blocks, self._chooser, self._usage)):
+        for parts in groups(read_blocks(blocks, self._chooser, self._usage)):
             reading = self._merge(parts, chunk, rejected)
             rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:

@@ -58,18 +58,18 @@ LABEL_TIMES = frozenset({"labeltime", "labeltimestamp", "labelledat", "labeledat
 
 
 @lru_cache(maxsize=8192)
-def plain(name: str) -> str:
+def normalised(name: str) -> str:
     """A field's name without the differences that people do not mean.
 
-    >>> plain(" True Label "), plain("trueLabel"), plain(".pred_class")
+    >>> normalised(" True Label "), normalised("trueLabel"), normalised(".pred_class")
     ('truelabel', 'truelabel', 'predclass')
     """
     return re.sub(r"[\s_\-]+", "", name.strip().lstrip(".")).casefold()
 
 
-# Each plain name, with its role and tier.
+# Each normalised name, with its role and tier.
 ROLES = {
-    plain(name): (role, rank)
+    normalised(name): (role, rank)
     for role, tiers in USUAL_NAMES.items()
     for rank, tier in enumerate(tiers)
     for name in tier
@@ -85,7 +85,7 @@ def listing(names: Iterable[str], limit: int = 30) -> str:
     ('label, Full name and 1 more', '2 fields (streameval inspect shows them)')
     """
     names = list(names)
-    if not any(plain(name) in ROLES for name in names) and not all(map(_is_identifier, names)):
+    if not any(normalised(name) in ROLES for name in names) and not all(map(_is_identifier, names)):
         return f"{len(names)} field{'s' * (len(names) > 1)} (streameval inspect shows them)"
     return abridged(names, limit, FIELD_NAME.fullmatch) if names else "no fields"
 

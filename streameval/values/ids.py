@@ -16,9 +16,10 @@ _SPELLINGS = dict.fromkeys(("", "nan", "none", "null", "na", "<na>", "\\n")) | {
     "false": "false",
 }
 
-# Every text that `id_text` would change matches this, is short, or is too long.
+# Every text that `id_text` would change matches this, is too long, or is a short word.
 MAY_CHANGE = r"^[^0-9A-Za-z]|[^0-9A-Za-z]$|[^ -~]|[.,]0+$|[.,]\d+[eE]\d+$|[eE]\+\d+$"
 SHORT = max(map(len, _SPELLINGS))
+WORD_INITIALS = frozenset(word[0] for word in _SPELLINGS if word)
 
 
 def id_text(value: object, hexadecimal: bool = False) -> str | None:

@@ -9,7 +9,9 @@ from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
 from streameval.utils.limits import MAX_NAME_LENGTH
-from streameval.values.ids import MAY_CHANGE, SHORT, id_text
+from streameval.values.ids import MAY_CHANGE, SHORT, WORD_INITIALS, id_text
+
+_STARTS_A_WORD = np.array([chr(byte).lower() in WORD_INITIALS for byte in range(256)])
 
 
 def ids(column: Array, hexadecimal: bool) -> tuple[Array, BadCells | None]:
@@ -37,7 +39,7 @@ def _may_change(text: Array) -> Ints:
     lengths, content = np.diff(arrays.offsets(text)), arrays.content(text)
     suspect = lengths > MAX_NAME_LENGTH
     if (short := lengths <= SHORT).any():
-        suspect |= short & (arrays.first_bytes(text) > ord("9"))
+        suspect |= short & _STARTS_A_WORD.take(arrays.first_bytes(text))
     # Spaces, signs, points, commas and bytes past ASCII; but not the - of UUIDs or # of batches.
     if (lowest := content.view(np.int8).min()) >= ord("-"):
         unusual = lowest < ord("/") and (content == ord(".")).any()

@@ -15,7 +15,7 @@ from streameval.batch import Floats, Mask
 from streameval.columns.times import from_local, number_times
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
-from streameval.formats.usual_names import plain
+from streameval.formats.usual_names import normalised
 from streameval.settings.schema import Settings
 from streameval.values.numbers import is_number
 from streameval.values.times import LATEST_SECONDS, text_time
@@ -40,7 +40,9 @@ class TimeParser:
     @classmethod
     def of(cls, settings: Settings, name: str, column: Array, given: bool) -> TimeParser:
         # A field that is merely called "time" may hold a latency.
-        doubtful = plain(name) in ("time", "date") or _SPREADSHEET_DAY.fullmatch(_first(column))
+        doubtful = normalised(name) in ("time", "date") or _SPREADSHEET_DAY.fullmatch(
+            _first(column)
+        )
         return cls(settings.timezone, settings.time_format, given or not doubtful)
 
     def read(self, column: Array) -> Floats:
@@ -94,7 +96,7 @@ class TimeParser:
         time = text_time(text, self.zone, self.layout)
         return time if self.small_numbers or time >= _YEAR_1973 or not is_number(text) else np.nan
 
-    def complaint(self, cell: bytes) -> str:
+    def explain(self, cell: bytes) -> str:
         """Why a cell is not a time, and what to do."""
         if self.layout is not None:
             return f"a time does not fit --time-format {self.layout}"

@@ -213,7 +213,7 @@ class BatchBuilder:
         times = parser.read(column)
         if (unread := np.isnan(times)).any() and (unread := unread & self._view.filled(path)).any():
             cell = self._view.cell(path, int((unread & self._kept).argmax()))
-            self._ignored.append(("bad_time", unread, f"{path}: {parser.complaint(cell)}"))
+            self._ignored.append(("bad_time", unread, f"{path}: {parser.explain(cell)}"))
         return times
 
     def _reject_faults(self, reason: str, path: str, faults: BadCells | None) -> None:

@@ -13,7 +13,7 @@ MAX_ROWS_WITHOUT_A_REPEAT = 2_000
 
 
 @dataclass
-class _Run:
+class _NameCounts:
     """The names in a run of rows. Each run is judged afresh, so a mended log is read again."""
 
     limit: int
@@ -38,7 +38,7 @@ class _Run:
 
 class CardinalityCheck:
     def __init__(self) -> None:
-        self._runs: dict[str, _Run] = {}
+        self._runs: dict[str, _NameCounts] = {}
         self.problem: str | None = None
 
     def screen(self, reading: Reading, fields: dict[str, str]) -> Reading:
@@ -68,6 +68,6 @@ class CardinalityCheck:
     def _judge(self, key: str, column: Names | None, limit: int) -> str | None:
         if column is None:
             return None
-        run = self._runs.setdefault(key, _Run(limit))
+        run = self._runs.setdefault(key, _NameCounts(limit))
         run.add(column if len(column.values) < 100 else column.compact())
         return run.verdict

@@ -10,7 +10,7 @@ from functools import cached_property
 from streameval.formats.fields import class_scores
 from streameval.formats.fields.view import EXTRAS, FieldView, dotted
 from streameval.formats.rejections import RecordError
-from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, plain
+from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, normalised
 from streameval.settings.schema import Role, Settings
 from streameval.values.classes import ClassKinds
 
@@ -22,9 +22,10 @@ _INPUTS = re.compile(
     r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
 )
 _OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
+_PIPELINE_CLASS = re.compile(r"POSITIVE|NEGATIVE|LABEL_[01]")
 _NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
 PREDICTING = ("prediction", "score", "scores")
-Outline = tuple[dict[tuple[str, str], bool], dict[str, str], ClassKinds]
+UsageSignature = tuple[dict[tuple[str, str], bool], dict[str, str], ClassKinds]
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,12 @@ class FieldUsage:
     def copy(self) -> FieldUsage:
         return FieldUsage(self.rows.copy(), self.class_scores, self.kinds)
 
-    def outline(self) -> Outline:
+    def signature(self) -> UsageSignature:
         """All that a choice of fields can depend on."""
         uses = {use: rows >= _ESTABLISHED_ROWS for use, rows in self.rows.items()}
         return uses, self.class_scores, self.kinds
 
-    def favourites(self) -> dict[str, str]:
+    def most_used(self) -> dict[str, str]:
         """The most used field of each role."""
         return {role: name for (role, name), _ in reversed(self.rows.most_common())}
 
@@ -102,11 +103,13 @@ class FieldChooser:
         names = [*self.given.values(), *settings.slice_fields(), *dict(settings.where)]
         names += [path for _, path in settings.score_field]
         names += [EXTRAS] if names else []
-        return frozenset(plain(key) for name in names for key in (name, dotted(name).split(".")[0]))
+        return frozenset(
+            normalised(key) for name in names for key in (name, dotted(name).split(".")[0])
+        )
 
     def matters(self, key: str) -> bool:
         """Whether having this key could change which fields are chosen."""
-        return plain(key) in ROLES or plain(key) in self._named_keys
+        return normalised(key) in ROLES or normalised(key) in self._named_keys
 
     def choose(self, view: FieldView, usage: FieldUsage) -> Fields:
         """The fields of these records. Raises RecordError if they cannot be evaluated."""
@@ -118,7 +121,7 @@ class FieldChooser:
                 chosen[role] = self._pick(role, candidates[role], usage)
         if self.role == "labels":
             return Fields(self._complete_labels(view, chosen, usage))
-        self._refuse_two_truths(view, chosen)
+        self._refuse_answer_as_truth(view, chosen, usage)
         if not self.settings.score_field and "scores" not in chosen:
             per_class = class_scores.class_columns(view, chosen, self.settings, usage.class_scores)
         if per_class or "scores" in chosen:
@@ -161,35 +164,44 @@ class FieldChooser:
 
     def _usual_part(self, view: FieldView, path: str) -> tuple[str, int] | None:
         """The role that a field's name suggests, and its rank among rivals."""
-        parent, _, leaf = ("", "", path) if plain(path) in ROLES else path.rpartition(".")
-        if plain(leaf) not in ROLES:
+        parent, _, leaf = ("", "", path) if normalised(path) in ROLES else path.rpartition(".")
+        if normalised(leaf) not in ROLES:
             return None
-        (role, rank), example = ROLES[plain(leaf)], view.table.example.get(path)
+        (role, rank), example = ROLES[normalised(leaf)], view.table.example.get(path)
         if isinstance(example, dict) and role not in ("score", "scores"):
             return None
-        if parent and not _is_telling(view, parent, leaf, role):
+        if parent and not _is_meaningful(view, parent, leaf, role):
             return None
         if role == "scores" and example in (None, ""):
             return (role, rank) if view.filled(path).any() else None
         if role == "scores" and not class_scores.is_vector(example):
             role = "score"
         has_other_truth = self.joining if self.role == "predictions" else self.settings.label_value
-        if has_other_truth and plain(leaf) in DOUBTFUL_LABELS:
+        if has_other_truth and normalised(leaf) in DOUBTFUL_LABELS:
             return None
         if self.role == "predictions":
-            rank += _DEMOTED * (plain(leaf) in LABEL_TIMES)
+            rank += _DEMOTED * (normalised(leaf) in LABEL_TIMES)
         return role, rank + 2 * _DEMOTED * bool(parent)
 
-    def _refuse_two_truths(self, view: FieldView, chosen: dict[str, str]) -> None:
-        """Many models call their answer "label". Taking that as the truth would flatter them."""
+    def _refuse_answer_as_truth(
+        self, view: FieldView, chosen: dict[str, str], usage: FieldUsage
+    ) -> None:
+        """Many models call their answer "label". Taking that as the truth would mislead."""
         path = chosen.get("label", "")
-        doubtful = self.settings.labels and "label" not in self.given and plain(path) == "label"
-        if doubtful and "prediction" not in chosen and any(view.names(path)[0].values):
-            raise RecordError(
-                "ambiguous_field",
-                f"the truth comes from --labels, so {path!r} could be the prediction; "
-                f"give --prediction-field {path}, or --label-field {path} if it is the truth",
-            )
+        if "label" in self.given or "prediction" in chosen or normalised(path) != "label":
+            return
+        classes = view.names(path)[0].values
+        if self.settings.labels and classes:
+            cause, remedy = "the truth comes from --labels", f"--prediction-field {path}"
+        elif not usage.rows["label", path] and _are_winners(view, classes, chosen.get("score")):
+            cause, remedy = "every score is a winner's", "--format huggingface"
+        else:
+            return
+        raise RecordError(
+            "ambiguous_field",
+            f"{cause}, so {path!r} could be the prediction; "
+            f"give {remedy}, or --label-field {path} if it is the truth",
+        )
 
     def _pick(self, role: str, ranked: dict[int, list[str]], usage: FieldUsage) -> str:
         best = ranked[min(ranked)]
@@ -210,7 +222,9 @@ class FieldChooser:
         """Fill in the label, or the id of a list of ids, from the only field left."""
         used = {*chosen.values(), *(view.find(name) for name, _ in self.settings.where)}
         spare = [
-            k for k in view.table.keys if k not in used and not _INDEX_COLUMN.fullmatch(plain(k))
+            k
+            for k in view.table.keys
+            if k not in used and not _INDEX_COLUMN.fullmatch(normalised(k))
         ]
         found = listing(view.table.example)
         if "id" not in chosen:
@@ -219,9 +233,11 @@ class FieldChooser:
                 raise RecordError("missing_id", f"found no id among {found}; give {flags}")
             chosen["id"] = spare[0]
         if "label" not in chosen and not self.settings.label_value:
-            spare = [key for key in spare if ROLES.get(plain(key), ("",))[0] not in ("id", "time")]
+            spare = [
+                key for key in spare if ROLES.get(normalised(key), ("",))[0] not in ("id", "time")
+            ]
             # Beside records that name their label, one with a comment in its place has none.
-            named = any(role == "label" and plain(name) in ROLES for role, name in usage.rows)
+            named = any(role == "label" and normalised(name) in ROLES for role, name in usage.rows)
             alone = len(spare) == 1 and not self._is_the_models(spare[0])
             if not alone or "label" in self.given or (named and view.table.varied):
                 flags = "--label-field, or --label-value if the source only lists ids"
@@ -233,16 +249,23 @@ class FieldChooser:
         """A prediction that is read as its own label would always be right."""
         settings = self.settings
         given = [settings.prediction_field, *(path for _, path in settings.score_field)]
-        return plain(key) in ROLES or plain(key) in map(plain, filter(None, given))
+        return normalised(key) in ROLES or normalised(key) in map(normalised, filter(None, given))
 
 
-def _is_telling(view: FieldView, parent: str, leaf: str, role: str) -> bool:
+def _are_winners(view: FieldView, classes: tuple[str, ...], score: str | None) -> bool:
+    """Whether these are a Hugging Face pipeline's answers, each with a score of at least a half."""
+    if score != "score" or len(view.table) < _ESTABLISHED_ROWS or len(classes) != 2:
+        return False
+    return all(map(_PIPELINE_CLASS.fullmatch, classes)) and bool((view.numbers(score) >= 0.5).all())
+
+
+def _is_meaningful(view: FieldView, parent: str, leaf: str, role: str) -> bool:
     """Whether a usual name means the usual thing inside this object."""
     if role not in _NESTED_ROLES or _INPUTS.search(parent.lower() + "."):
         return False
-    if not _OUTPUTS.fullmatch(plain(parent.rpartition(".")[2])):
+    if not _OUTPUTS.fullmatch(normalised(parent.rpartition(".")[2])):
         return True
     # A model's output of {"label", "score"} is its winning class and that class's confidence.
     return role != "label" and not (
-        plain(leaf) == "score" and f"{parent}.label" in view.table.example
+        normalised(leaf) == "score" and f"{parent}.label" in view.table.example
     )

@@ -17,7 +17,7 @@ from streameval.errors import InputError
 from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.fields.view import FieldView
-from streameval.formats.usual_names import ROLES, plain
+from streameval.formats.usual_names import ROLES, normalised
 from streameval.settings.schema import Settings
 from streameval.utils.limits import MAX_CLASSES
 from streameval.values.classes import class_name, match_classes, natural_order
@@ -49,7 +49,7 @@ def class_columns(
 ) -> dict[str, str]:
     """Each class's column, where they are numbered (p0, p1…) or named after the classes."""
     taken = {*chosen.values(), *settings.slice_fields()}
-    spare = [key for key in view.table.keys if key not in taken and plain(key) not in ROLES]
+    spare = [key for key in view.table.keys if key not in taken and normalised(key) not in ROLES]
     known = dict(earlier) if earlier and set(earlier.values()) <= set(spare) else {}
     families = _families(tuple(spare))
     if not families and ("score" in chosen or len(spare) < 2):
@@ -85,7 +85,7 @@ def _families(keys: tuple[str, ...]) -> list[dict[str, str]]:
     for key in keys:
         match = next(filter(None, (pattern.fullmatch(key[:200]) for pattern in _FAMILIES)), None)
         if match and (name := class_name(match["name"])):
-            families.setdefault(plain(match["family"]), {})[name] = key
+            families.setdefault(normalised(match["family"]), {})[name] = key
     return [
         {name: family[name] for name in sorted(family, key=natural_order)}
         for _, family in sorted(families.items(), key=lambda each: each[0] == "logit")
@@ -104,10 +104,10 @@ def _class_counts(names: Names) -> dict[str, int]:
 
 def _respell(family: Mapping[str, str], classes: Mapping[str, int]) -> dict[str, str]:
     """Key columns by the classes as the rows spell them."""
-    spellings = {plain(name): name for name in classes}
+    spellings = {normalised(name): name for name in classes}
     paired = match_classes(family, [name for name, count in classes.items() if count])
     spelt = {
-        (name if name in classes else spellings.get(plain(name), paired[name])): key
+        (name if name in classes else spellings.get(normalised(name), paired[name])): key
         for name, key in family.items()
     }
     return spelt if len(spelt) == len(family) else dict(family)
@@ -129,9 +129,9 @@ def _sum_to_one(view: FieldView, keys: Sequence[str]) -> bool:
 def _named_after_classes(
     view: FieldView, spare: list[str], counts: Mapping[str, int]
 ) -> dict[str, str]:
-    spellings = {plain(name): name for name in counts}
+    spellings = {normalised(name): name for name in counts}
     numeric = [key for key in spare if key.strip() and is_number(view.table.example.get(key))]
-    columns = {spellings[plain(key)]: key for key in numeric if plain(key) in spellings}
+    columns = {spellings[normalised(key)]: key for key in numeric if normalised(key) in spellings}
     if counts and not (columns and _names_most(columns, counts)):
         return {}
     # Classes that no row has shown yet have columns too, which the sum gives away.
@@ -139,7 +139,8 @@ def _named_after_classes(
         shares = [key for key in numeric if _is_share(view.numbers(key))]
         if columns and _sum_to_one(view, shares):
             columns = {
-                spellings.get(plain(key)) or class_name(key[:200]) or key: key for key in shares
+                spellings.get(normalised(key)) or class_name(key[:200]) or key: key
+                for key in shares
             }
     return columns if len(columns) > 1 else {}
 

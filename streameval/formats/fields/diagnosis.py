@@ -43,7 +43,7 @@ class Diagnosis:
             return self._nothing_usable(usage, format)
         if not self._usable:
             return None
-        chooser, used = self.chooser, usage.favourites()
+        chooser, used = self.chooser, usage.most_used()
         for role, message in self.absent(usage).items():
             if not (chooser.joining and role.split()[0] in _EITHER_SIDE):
                 return message
@@ -61,7 +61,7 @@ class Diagnosis:
 
     def absent(self, usage: FieldUsage) -> dict[str, str]:
         """A message for each option that names a field which no usable record has had."""
-        chooser, used = self.chooser, usage.favourites()
+        chooser, used = self.chooser, usage.most_used()
         named = {role: (option(role), name) for role, name in chooser.given.items()}
         named |= {f"where {name}": ("--where", name) for name, _ in chooser.settings.where}
         if chooser.role == "labels":

@@ -12,7 +12,7 @@ from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.table import Members, RecordTable
-from streameval.formats.usual_names import plain
+from streameval.formats.usual_names import normalised
 
 EXTRAS = "fields"  # where Client puts a caller's own fields, so that none is taken for a usual one
 
@@ -39,7 +39,7 @@ class FieldView:
         if name in self.table.keys:
             return name
         for path in self.table.example:
-            if plain(path) == plain(name):
+            if normalised(path) == normalised(name):
                 return path
         nested = (path for path in (dotted(name), f"{EXTRAS}.{dotted(name)}") if "." in path)
         return next(

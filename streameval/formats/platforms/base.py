@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from streameval.formats.usual_names import ROLES, plain
+from streameval.formats.usual_names import ROLES, normalised
 from streameval.settings.schema import Role, Settings
 
 Row = dict[str, Any]
@@ -74,7 +74,7 @@ def parse(text: str | bytes) -> Any:
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> str | None:
     """The role that a field usually has, going by its name."""
-    return ROLES.get(plain(name), (None,))[0]
+    return ROLES.get(normalised(name), (None,))[0]
 
 
 def named_fields(settings: Settings) -> frozenset[str]:

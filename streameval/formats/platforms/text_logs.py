@@ -12,7 +12,7 @@ import msgspec
 
 from streameval.formats.platforms.base import Platform, Row, parse, role_of
 from streameval.formats.rejections import RecordError, too_large
-from streameval.formats.usual_names import plain
+from streameval.formats.usual_names import normalised
 from streameval.settings.schema import Role, Settings
 from streameval.utils.limits import MAX_RECORD_BYTES
 
@@ -154,7 +154,7 @@ class Shipped(Platform):
 
     def __init__(self, settings: Settings, role: Role, requested: bool) -> None:
         super().__init__(settings, role, requested)
-        self._roots = {plain(name.split(".")[0]) for name in self.named}
+        self._roots = {normalised(name.split(".")[0]) for name in self.named}
         self._plan = lru_cache(256)(self._plan_for)
 
     def read(self, line: bytes) -> bytes | None:
@@ -178,7 +178,7 @@ class Shipped(Platform):
             return None
         times = [key for key in self._TIMES if key in event and key not in self.named]
         others = [key for key in event if key not in (*times, *SHIPPED_FIELDS)]
-        kept = [key for key in others if role_of(key) or plain(key) in self._roots]
+        kept = [key for key in others if role_of(key) or normalised(key) in self._roots]
         return next(iter(times), None), kept
 
     def is_common(self, own: int, lines: list[bytes]) -> bool:

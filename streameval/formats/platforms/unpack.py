@@ -139,7 +139,7 @@ class Unpack(ServingPlatform):
         rows = [record | row for row in rows]
         for key in record.keys() - own:
             value = record[key]
-            if key == self._id_field or role_of(key) == "id":
+            if key == self._id_field or (role_of(key) == "id" and self._id_field not in own):
                 number(rows, key, value)
             elif value is not None and self.is_label(key):
                 raise RecordError(

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from streameval.formats.fields.chooser import FieldChooser
 from streameval.formats.syntax.json_split import BOM
-from streameval.formats.usual_names import FIELD_NAME, ROLES, plain
+from streameval.formats.usual_names import FIELD_NAME, ROLES, normalised
 
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 30_000
 _DELIMITERS = ",;\t|"
 _UNNAMED = "Unnamed: "  # as pandas has it
-_TELLING_ROLES = {"id", "label", "prediction", "score", "scores", "confidence"}
+_HEADER_ROLES = {"id", "label", "prediction", "score", "scores", "confidence"}
 
 
 class Header(NamedTuple):
@@ -59,11 +59,11 @@ def find(lines: list[bytes], chooser: FieldChooser, complete: bool) -> tuple[Hea
     if not options:
         return None
     widths = {(header.delimiter, after): len(header.names) for header, after in options}
-    merits = [_merit(header, after, widths, chooser) for header, after in options]
-    header, after = options[merits.index(max(merits))]
+    likeness = [_likeness(header, after, widths, chooser) for header, after in options]
+    header, after = options[likeness.index(max(likeness))]
     named = _named(header, chooser)
     # A header that a later one only adds to has rows of its own, and is no title.
-    for (earlier, below), (count, _, _) in zip(options, merits, strict=True):
+    for (earlier, below), (count, _, _) in zip(options, likeness, strict=True):
         has_row = widths.get((earlier.delimiter, below + 1)) == len(earlier.names)
         if below + 1 < after and count > 1 and has_row and _named(earlier, chooser) <= named:
             return earlier, below
@@ -75,7 +75,7 @@ def find(lines: list[bytes], chooser: FieldChooser, complete: bool) -> tuple[Hea
         # No row is a bare newline, so none is passed over as a repeat.
         return header._replace(line=b"\n"), after - 1
     # One usual name could be a title, such as "Score,0.93", with the header yet to be written.
-    _, filled, _ = max(merits)
+    _, filled, _ = max(likeness)
     sure = len(named) > 1 or filled == len(header.names) or (named and filled > 1)
     return (header, after) if complete or sure else None
 
@@ -91,7 +91,7 @@ def changes(
 ) -> Iterator[tuple[int, int, Header]]:
     """The start and end of each later header: a line with all the usual names of the current."""
     named = _named(current, chooser)
-    marks = [name.encode() for name in current.names if plain(name) in named]
+    marks = [name.encode() for name in current.names if normalised(name) in named]
     # Most chunks lack one of the letters, and a search for one byte is many times faster.
     wanted: list[int | bytes] = [*set(b"".join(marks)), *sorted(marks, key=len, reverse=True)]
     if len(marks) < 2 or not all(each in data for each in wanted):
@@ -107,7 +107,7 @@ def changes(
                 yield start, end, later
 
 
-def _merit(
+def _likeness(
     header: Header, after: int, widths: dict[tuple[str, int], int], chooser: FieldChooser
 ) -> tuple[int, int, int]:
     """How like a header a line is: by its usual names, its cells, and the rows that fit it."""
@@ -119,9 +119,9 @@ def _merit(
 
 def _named(header: Header, chooser: FieldChooser) -> set[str]:
     return {
-        plain(name)
+        normalised(name)
         for name in header.names
-        if chooser.matters(name) and ROLES.get(plain(name), ("id",))[0] in _TELLING_ROLES
+        if chooser.matters(name) and ROLES.get(normalised(name), ("id",))[0] in _HEADER_ROLES
     }
 
 

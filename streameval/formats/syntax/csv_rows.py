@@ -13,13 +13,13 @@ from streameval.formats.cells import arrays
 from streameval.formats.cells.arrays import Array
 from streameval.formats.rejections import TOO_LARGE, RejectionCounts, malformed
 from streameval.formats.syntax.csv_header import Header, split
-from streameval.formats.syntax.csv_total_rows import margin_rows
+from streameval.formats.syntax.csv_total_rows import unit_and_total_rows
 from streameval.formats.table import RecordTable, example_of
 from streameval.utils.limits import MAX_RECORD_BYTES
 
 
 @dataclass(frozen=True)
-class Delimited:
+class CsvRows:
     header: Header
     rejected: RejectionCounts
 
@@ -27,12 +27,12 @@ class Delimited:
         """The records in ``data``, which has one to a line, on lines with these numbers."""
         columns = self._in_bulk(data, len(lines))
         if columns is None:
-            data, lines = self._sift(data, lines)
+            data, lines = self._drop_bad_lines(data, lines)
             columns = self._in_bulk(data, len(lines))
         if columns is None:
             columns, lines = self._by_line(data, lines)
         kept = self._records(columns)
-        for row, kind in list(margin_rows(columns, kept, lines)):
+        for row, kind in list(unit_and_total_rows(columns, kept, lines)):
             self.rejected.add("not_a_record", lines[row], f"a row of {kind}")
             kept = kept[kept != row]
         if not len(kept):
@@ -75,7 +75,7 @@ class Delimited:
         closed = table.num_rows == size and not columns[-1][-1].as_py().endswith(b"\n")
         return columns if closed else None
 
-    def _sift(self, data: bytes, lines: Floats) -> tuple[bytes, Floats]:
+    def _drop_bad_lines(self, data: bytes, lines: Floats) -> tuple[bytes, Floats]:
         """Without the lines that plainly lack the header's number of cells."""
         content, bounds = np.frombuffer(data, np.uint8), arrays.line_bounds(data)
         delimiters = np.flatnonzero(content == ord(self.header.delimiter))

@@ -24,7 +24,9 @@ _LEAST_AVERAGED = 5  # "average" is also a rating, and `watch` reads a few rows 
 _MANY = 50
 
 
-def margin_rows(columns: list[Array], rows: Ints, lines: Floats) -> Iterator[tuple[int, str]]:
+def unit_and_total_rows(
+    columns: list[Array], rows: Ints, lines: Floats
+) -> Iterator[tuple[int, str]]:
     """Those of ``rows`` that are no records, each with what it is."""
     if len(rows) <= _LEAST_RECORDS:
         return

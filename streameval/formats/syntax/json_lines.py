@@ -24,7 +24,7 @@ from streameval.formats.template import parser as template
 from streameval.utils.limits import MAX_NESTING, MAX_RECORD_BYTES
 
 _SAMPLE_LINES = 16
-_UNIFORM_LINES, _UNIFORM_BYTES = 500, 2**18  # less does not repay making a template
+_TEMPLATE_LINES, _TEMPLATE_BYTES = 500, 2**18  # less does not repay making a template
 _TEMPLATES = 3
 _WIDE_KEYS = 32
 _SEARCHED_KEYS = 32  # each costs a pass over the records
@@ -41,7 +41,7 @@ class JsonLines:
     def tables(self, data: bytes, lines: Floats) -> Iterator[RecordTable]:
         """The records in ``data``, whose lines, each ending in a newline, have these numbers."""
         for _ in range(_TEMPLATES):
-            if len(lines) < _UNIFORM_LINES and (len(data) < _UNIFORM_BYTES or len(lines) < 16):
+            if len(lines) < _TEMPLATE_LINES and (len(data) < _TEMPLATE_BYTES or len(lines) < 16):
                 break
             table, data, lines = template.read(data, lines, self.matters)
             if table is not None:

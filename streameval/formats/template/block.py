@@ -104,7 +104,7 @@ class Block:
         return np.append(arrays.rare_positions(self._content == byte), len(self.data))
 
 
-def misfits(stretches: Bytes, pattern: bytes) -> Ints:
+def mismatches(stretches: Bytes, pattern: bytes) -> Ints:
     """The rows that differ from the pattern. One may be named several times."""
     # NumPy is slow over short rows, so many are compared as one row of words.
     tile = 8 * (_TILE_BYTES // len(pattern) // 8 + 1)

@@ -15,14 +15,14 @@ from streameval.batch import Floats, Ints, Mask
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.table import Members, RecordTable, example_of
-from streameval.formats.template.block import ANY, QUOTE, Block, is_digit, misfits
+from streameval.formats.template.block import ANY, QUOTE, Block, is_digit, mismatches
 from streameval.formats.template.layout import Place, Run, Template, typical
 from streameval.utils.limits import MAX_RECORD_BYTES
 
 _LEAST_SHARE = 0.1  # of the lines
 _PROBES = 256
-_STEADY_SHARE = 0.97
-_MAX_STEADY_BYTES = 64
+_FIXED_WIDTH_SHARE = 0.97
+_MAX_FIXED_WIDTH_BYTES = 64
 _MAX_UNUSED_GAPS = 64
 
 
@@ -82,17 +82,17 @@ class _Walk:
         self._starts, self._pattern = self._line_starts, template.pieces[0]
         # Where each piece outside a run begins: so far past these starts.
         self._pieces = {0: (self._starts, 0)}
-        # The text of steady values, by gap: where it is, and then what it is.
+        # The text of fixed-width values, by gap: where it is, and then what it is.
         self._unfetched: dict[int, slice] = {}
-        self._steady: dict[int, NDArray[np.void]] = {}
+        self._fixed_width: dict[int, NDArray[np.void]] = {}
         self._runs: dict[int, tuple[Ints, Ints]] = {}  # their gaps' starts and ends, in columns
         gap = 0
         while gap < len(template.pieces) - 1:
             if run := template.runs.get(gap):
                 self._runs[gap] = self._pass_run(run)
                 gap += len(run.commas)
-            elif self._is_steady(example[gap], template.pieces[gap + 1]):
-                self._unfetched[gap] = self._pass_steady(example[gap])
+            elif self._has_fixed_width(example[gap], template.pieces[gap + 1]):
+                self._unfetched[gap] = self._pass_fixed_width(example[gap])
             else:
                 self._pass_any()
             gap += 1
@@ -100,17 +100,17 @@ class _Walk:
             self._pattern += template.pieces[gap]
         self.fits &= self._compare() == self._line_ends
 
-    def _is_steady(self, value: bytes, next_piece: bytes) -> bool:
+    def _has_fixed_width(self, value: bytes, next_piece: bytes) -> bool:
         quoted = value[0] == QUOTE
-        if not (2 < len(value) <= _MAX_STEADY_BYTES if quoted else len(value) == 1):
+        if not (2 < len(value) <= _MAX_FIXED_WIDTH_BYTES if quoted else len(value) == 1):
             return False
         probes = self._starts[:: len(self._starts) // _PROBES + 1] + len(self._pattern)
         first = self._block.at(probes)
         alike = (first == QUOTE) if quoted else is_digit(first)
         alike &= self._block.at(probes + len(value)) == next_piece[0]
-        return bool(np.count_nonzero(alike) >= _STEADY_SHARE * len(probes))
+        return bool(np.count_nonzero(alike) >= _FIXED_WIDTH_SHARE * len(probes))
 
-    def _pass_steady(self, value: bytes) -> slice:
+    def _pass_fixed_width(self, value: bytes) -> slice:
         quote = b'"' if value[0] == QUOTE else b""
         start, width = len(self._pattern) + len(quote), len(value) - 2 * len(quote)
         self._pattern += quote + ANY * width + quote
@@ -126,7 +126,7 @@ class _Walk:
         first = self._compare()
         pieces = self._block.commas_from(first, len(run.commas)) - run.commas
         stretches = self._block.stretches(pieces.ravel(), len(run.pattern) // len(run.commas))
-        self.fits[misfits(stretches.reshape(len(first), -1), run.pattern)] = False
+        self.fits[mismatches(stretches.reshape(len(first), -1), run.pattern)] = False
         starts = np.column_stack([first, pieces + run.lengths])
         widths = self._block.value_widths(starts.ravel()).reshape(starts.shape)
         ends = starts + widths
@@ -137,10 +137,10 @@ class _Walk:
     def _compare(self) -> Ints:
         """Hold each line to the pattern, and give where that ends."""
         stretches = self._block.stretches(self._starts, len(self._pattern))
-        self.fits[misfits(stretches, self._pattern)] = False
+        self.fits[mismatches(stretches, self._pattern)] = False
         for gap, span in self._unfetched.items():
             width = span.stop - span.start
-            self._steady[gap] = cells = stretches[:, span].view(f"V{width}")[:, 0].copy()
+            self._fixed_width[gap] = cells = stretches[:, span].view(f"V{width}")[:, 0].copy()
             text = cells.view(np.uint8)
             if self._pattern[span.start - 1] != QUOTE:
                 self.fits &= is_digit(text)
@@ -158,9 +158,9 @@ class _Walk:
             if path not in values:
                 return None
             start, end, _ = values[path]
-            if end.offset or start.piece not in self._steady:
+            if end.offset or start.piece not in self._fixed_width:
                 return json_values.text_at(data, self._at(start)[kept], self._at(end)[kept])
-            return arrays.of_one_width(self._steady[start.piece][kept])
+            return arrays.of_one_width(self._fixed_width[start.piece][kept])
 
         def members(path: str) -> Members | None:
             if path not in values or len(keys := values[path].members) < 2:

@@ -242,3 +242,13 @@ def test_the_manual_lists_every_usual_name():
     manual = (ROOT / "docs" / "logs.md").read_text()
     names = [name for tiers in USUAL_NAMES.values() for tier in tiers for name in tier]
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_a_pipelines_flat_answers_are_not_taken_for_the_truth():
+    names = ("NEGATIVE", "POSITIVE")
+    answers = [{"id": n, "label": names[n % 2], "score": 0.6 + n / 100} for n in range(30)]
+    assert read(answers).rejected == {"ambiguous_field": 30}
+    assert "--format huggingface" in read(answers).problem
+    assert read(answers, format="huggingface")["prediction"] == [*names] * 15
+    assert read(answers, label_field="label")["label"] == [*names] * 15
+    assert read([*answers, {"label": "NEGATIVE", "score": 0.2, "id": 30}]).batch.size == 31
