@@ -38,6 +38,13 @@ class Result:
     window: str | None = None
     start: float | None = None
     end: float | None = None
+    # Set where earlier outcomes are missing, as in a window that was added at a restart.
+    since: float | None = None
+    # Set for a period of prediction time. ``estimates`` are label-free, for an immature one.
+    predictions: int | None = None
+    mature: bool | None = None
+    estimates: dict[str, float] | None = None
+    versions: dict[str, int] | None = None  # the whole model's predictions, by version
     _withheld: str | None = None
     _notes: Sequence[str] = ()
 
@@ -73,6 +80,11 @@ class Result:
     @property
     def outcomes(self) -> int:
         return self.summary.outcomes
+
+    @property
+    def label_coverage(self) -> float | None:
+        """The share of a period's predictions that have an outcome."""
+        return min(self.outcomes / self.predictions, 1.0) if self.predictions else None
 
     @property
     def positive(self) -> str | None:
@@ -171,7 +183,12 @@ class Result:
             "window": self.window,
             "start": self._edge(self.start),
             "end": self._edge(self.end),
+            "since": iso_time(self.since),
             "outcomes": self.outcomes,
+            "predictions": self.predictions,
+            "label_coverage": self.label_coverage,
+            "mature": self.mature,
+            "estimates": self.estimates,
             "metrics": _defined(self.metrics),
             "confidence_intervals": {k: list(v) for k, v in self.confidence_intervals.items()},
             **_defined({"majority_accuracy": self.majority_accuracy}),
@@ -189,9 +206,7 @@ class Result:
         }
 
     def _edge(self, edge: float | None) -> str | float | None:
-        if edge is None or (self.window or "").endswith("rows"):
-            return edge
-        return datetime.fromtimestamp(edge, UTC).isoformat().replace("+00:00", "Z")
+        return edge if (self.window or "").endswith("rows") else iso_time(edge)
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{key}={getattr(self, key):.4f}" for key in HEADLINE)
@@ -225,6 +240,12 @@ def _attribute(metric: Metric) -> cached_property[float]:
 
 for _metric in CATALOGUE.values():
     setattr(Result, _metric.key, _attribute(_metric))
+
+
+def iso_time(time: float | None) -> str | None:
+    if time is None:
+        return None
+    return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
 
 
 def _count(weight: float) -> float:

@@ -56,6 +56,7 @@ class Batch(Table):
     # Epoch seconds, or NaN. An outcome keeps its prediction's time.
     time = Column[Floats]()
     known_at = Column[Floats]()  # places a row in time windows; NaN for untimed backlog
+    predicted_at = Column[Floats]()  # of a joined outcome: its prediction's ``known_at``
     model = Column[Names]()
     version = Column[Names]()
     serial = Column[Ints]()  # numbers predictions as they are read, so it names an outcome

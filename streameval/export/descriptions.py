@@ -8,7 +8,7 @@ import numpy as np
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Alert, Rejection
-from streameval.utils.units import parse_span
+from streameval.utils.units import parse_period
 
 _DAY = 86_400
 _SIGNALS = {"recall": "Recall", "class_rates": "Predicted share", "scores": "Scores"}
@@ -34,7 +34,7 @@ def by_urgency(alerts: Sequence[Alert]) -> list[Alert]:
 
 def period_name(result: Result) -> str:
     """A report period by its rows, or by its start in UTC, as finely as its length needs."""
-    span = parse_span(result.window)
+    span = parse_period(result.window)
     if result.start is None or result.end is None:
         return span.name
     if span.rows:

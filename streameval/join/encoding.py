@@ -102,7 +102,8 @@ class RowEncoder:
             weight = np.where(entries["weight"] != 1, entries["weight"], predictions["weight"])
         label = self.decode("label", entries["label"])
         known_at = np.ascontiguousarray(entries["known_at"])
-        return batch.replace(label=label, known_at=known_at, weight=weight)
+        own = batch.known_at
+        return batch.replace(label=label, known_at=known_at, weight=weight, predicted_at=own)
 
     def _scores(self, rows: JoinRows) -> tuple[Floats | None, tuple[str, ...]]:
         if "scores" not in rows:

@@ -11,7 +11,8 @@ import numpy as np
 
 from streameval.batch import Floats
 from streameval.summary import ClassMap, Summary
-from streameval.summary.scores import CALIBRATION_BINS, POSITIVE
+from streameval.summary.scored_rows import CALIBRATION_BINS
+from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import SINGLE
 
 _FEWEST_ROWS_OF_A_CLASS = 20

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from streameval.settings import values
-from streameval.utils.units import Span, parse_bytes, parse_seconds, parse_span
+from streameval.utils.units import Span, parse_bytes, parse_period, parse_seconds, parse_span
 
 Role = Literal["predictions", "labels"]
 # How far an option reaches, and so whether a [models.NAME] table can set it.
@@ -121,8 +121,8 @@ class Settings:
         values.window, "SPAN", "a rolling window (default: 5m, 1h, 24h and 1000rows)",
         DEFAULT_WINDOWS, "model", _LIVE)
     every: Span | None = _option(  # noqa: RUF009
-        parse_span, "SPAN", "also evaluate each period, such as 1d or 5000rows", None, "model",
-        ("report",))
+        parse_period, "SPAN", "also evaluate each period, such as 1d, 1mo or 5000rows", None,
+        "model", ("report",))
     label_wait: float = _option(
         parse_seconds, "DURATION", "how long to wait for a label (default: 14d)",
         14 * 86_400.0, "model")

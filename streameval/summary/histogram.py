@@ -44,7 +44,7 @@ class Histogram:
             weight = weight.take(order).ravel()
             order += np.arange(0, keys.size, keys.shape[1])[:, None]
             keys, truth = keys.take(order), positive.take(order).ravel()
-        shifts = _shifts_to_fit(keys, bins)
+        shifts = shifts_to_fit(keys, bins)
         if any(shifts):
             keys >>= np.array(shifts)[:, None]
         bounds = run_bounds(keys)
@@ -70,7 +70,7 @@ class Histogram:
             np.concatenate([part.keys >> (shift - part.shift) for part in parts]),
             np.concatenate([part.counts for part in parts], axis=1),
         )
-        if more := _shifts_to_fit(keys[None], bins)[0]:
+        if more := shifts_to_fit(keys[None], bins)[0]:
             keys, counts = sum_by_key(keys >> more, counts)
         return cls(keys, counts, shift + more)
 
@@ -90,7 +90,7 @@ class Histogram:
         return np.maximum.accumulate(edges.T.ravel())
 
 
-def _shifts_to_fit(keys: Ints, bins: int) -> list[int]:
+def shifts_to_fit(keys: Ints, bins: int) -> list[int]:
     """For each row of ascending keys, the fewest low bits to drop to leave ``bins`` distinct."""
     if keys.shape[1] <= bins:
         return [0] * len(keys)

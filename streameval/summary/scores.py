@@ -7,18 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask, Names
+from streameval.batch import Floats, Ints, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
-from streameval.summary.scoring import Scoring, best_columns
+from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows, Terms
 from streameval.summary.sums import drop_rounding_errors
-from streameval.values.classes import match_classes
 
-CALIBRATION_BINS = 10
 # The name of the histogram of a single score, whose class is settled when it is read.
 POSITIVE = ""
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _ROWS, _UNBOUNDED_ROWS, _LOG_LOSS, _BRIER, _CALIBRATION = range(5)
 _FULL_HISTOGRAMS = 64
 _FEWEST_BINS = 32
@@ -34,44 +31,20 @@ class ScoreSummary:
     truths: Confusion = EMPTY
 
     @classmethod
-    def of_single(
-        cls, score: Floats, positive: Mask, weight: Floats | None, bins: int
-    ) -> ScoreSummary:
-        (histogram,) = Histogram.of_each(score[None], positive[None], weight, bins)
-        return cls({POSITIVE: histogram}, _binary_sums(score, positive, weight))
-
-    @classmethod
-    def of_confidence(cls, confidence: Floats, right: Mask, weight: Floats | None) -> ScoreSummary:
-        return cls({}, _binary_sums(confidence, right, weight))
-
-    @classmethod
-    def of_vectors(
-        cls,
-        scores: Floats,
-        classes: tuple[str, ...],
-        label: Names,
-        weight: Floats | None,
-        scoring: Scoring,
-        bins: int,
-    ) -> ScoreSummary:
-        matched = match_classes(label.values, classes)
-        columns = {name: column for column, name in enumerate(classes)}
-        truth = label.lookup([columns.get(matched[name], -1) for name in label.values], -1)
-        budget = _bins_per_class(bins, len(classes))
+    def of(cls, rows: ScoredRows, bins: int) -> ScoreSummary:
+        sums, weight = _sums(rows.terms, rows.weight), rows.weight
+        if rows.ranked is None:
+            return cls({}, sums)
+        if rows.label is None:
+            (histogram,) = Histogram.of_each(rows.ranked[None], rows.truth[None], weight, bins)
+            return cls({POSITIVE: histogram}, sums)
+        budget = _bins_per_class(bins, len(rows.classes))
         histograms = {
-            classes[column]: histogram
-            for column, histogram in _class_histograms(scores, truth, weight, budget)
+            rows.classes[column]: histogram
+            for column, histogram in _class_histograms(rows.ranked, rows.truth, weight, budget)
         }
-        if np.isnan(scores.min()):
-            scores = np.nan_to_num(scores)
-        if len(classes) == 2:
-            # Two classes are calibrated on one of them, as a single score would be.
-            focus = max(classes, key=lambda name: (scoring.is_positive(name), name))
-            calibrated = np.full(len(truth), columns[focus])
-        else:
-            calibrated = best_columns(scores, classes)
-        sums = _vector_sums(scores, truth, calibrated, weight)
-        return cls(histograms, sums, Confusion.of(label, Names.constant("", len(truth)), weight))
+        unnamed = Names.constant("", len(rows.truth))
+        return cls(histograms, sums, Confusion.of(rows.label, unnamed, weight))
 
     @classmethod
     def merge(cls, parts: Sequence[ScoreSummary], bins: int) -> ScoreSummary:
@@ -137,53 +110,16 @@ def _class_histograms(
                 yield column, histogram
 
 
-def _bounded(scores: Floats) -> tuple[Floats, int]:
-    """Scores that are safe to sum, and how many rows had one outside 0..1."""
-    if scores.min() >= 0 and scores.max() <= 1:
-        return scores, 0
-    outside = ((scores < 0) | (scores > 1)).reshape(len(scores), -1)
-    return scores.clip(0, 1), int(outside.any(axis=1).sum())
-
-
-def _binary_sums(score: Floats, positive: Mask, weight: Floats | None) -> Floats:
-    score, unbounded = _bounded(score)
-    likelihood = np.abs(score - ~positive)
-    squared_error = 1 - likelihood
-    squared_error *= squared_error
-    return _sums(unbounded, likelihood, squared_error, score, positive, weight)
-
-
-def _vector_sums(scores: Floats, truth: Ints, calibrated: Ints, weight: Floats | None) -> Floats:
-    scores, unbounded = _bounded(scores)
-    rows = np.arange(len(truth))
-    likelihood = scores[rows, truth] * (truth >= 0)
-    squared_error = np.einsum("ij,ij->i", scores, scores) - 2 * likelihood + 1
-    score, came_true = scores[rows, calibrated], truth == calibrated
-    # scikit-learn halves the Brier score of two classes; `metrics` does so once they are known.
-    return _sums(unbounded, likelihood, squared_error, score, came_true, weight)
-
-
-def _sums(
-    unbounded: int,
-    likelihood: Floats,
-    squared_error: Floats,
-    score: Floats,
-    came_true: Mask,
-    weight: Floats | None,
-) -> Floats:
-    """``likelihood`` is overwritten."""
-    losses = np.log(likelihood.clip(_EPSILON, 1 - _EPSILON, out=likelihood), out=likelihood)
-    # Shrinking a hair makes bins right-closed, like scikit-learn's, and puts 1.0 in the last.
-    bins = (score * (CALIBRATION_BINS * (1 - 2 * _EPSILON))).astype(np.int64)
-    if weight is not None:
-        losses, squared_error, score = losses * weight, squared_error * weight, score * weight
+def _sums(terms: Terms, weight: Floats | None) -> Floats:
     sums = np.empty(_CALIBRATION + 3 * CALIBRATION_BINS)
-    sums[:_CALIBRATION] = len(score), unbounded, -losses.sum(), squared_error.sum()
+    unbounded = 0 if terms.unbounded is None else terms.unbounded.sum()
+    losses = -terms.log_likelihood.sum(), terms.squared_error.sum()
+    sums[:_CALIBRATION] = len(terms.score), unbounded, *losses
     weights, scores, hits = sums[_CALIBRATION:].reshape(3, CALIBRATION_BINS)
-    scores[:] = np.bincount(bins, score, CALIBRATION_BINS)
-    bins <<= 1
-    bins |= came_true
-    by_truth = np.bincount(bins, weight, 2 * CALIBRATION_BINS)
+    scores[:] = np.bincount(terms.bins, terms.score, CALIBRATION_BINS)
+    cells = terms.bins << 1
+    cells |= terms.came_true
+    by_truth = np.bincount(cells, weight, 2 * CALIBRATION_BINS)
     hits[:] = by_truth[1::2]
     weights[:] = by_truth[::2] + hits
     return sums

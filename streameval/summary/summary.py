@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Names
+from streameval.batch import Batch, Floats, Names, Rows
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
+from streameval.summary.scored_rows import ScoredRows
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
 from streameval.utils import codec
@@ -45,7 +46,7 @@ class Summary:
             return cls(bins=bins)
         return cls(
             Confusion.of(batch.label, batch.prediction, batch.weight),
-            dict(_summarise_scores(batch, batch.label, batch.prediction, scoring, bins)),
+            {kind: ScoreSummary.of(each, bins) for kind, _, each in scored_rows(batch, scoring)},
             0 if batch.cut is None else int(np.count_nonzero(batch.cut)),
             bins,
         )
@@ -115,9 +116,12 @@ def _confusion(plain: list[Any]) -> Confusion:
     return Confusion(tuple(plain[0]), tuple(plain[1]), *plain[2:]) if plain else EMPTY
 
 
-def _summarise_scores(
-    batch: Batch, label: Names, prediction: Names, scoring: Scoring, bins: int
-) -> Iterator[tuple[str, ScoreSummary]]:
+def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, ScoredRows]]:
+    """Each kind of score that some outcomes have, with which rows those are."""
+    label, prediction = batch.label, batch.prediction
+    assert label is not None
+    assert prediction is not None
+
     def scored(name: str, column: Floats | None) -> Iterator[tuple[Floats, Any, Floats | None]]:
         """The column with its rows and their weights, if any row has a value in it."""
         if column is not None and (present := batch.has(name)).any():
@@ -125,15 +129,15 @@ def _summarise_scores(
             yield column[rows], rows, None if batch.weight is None else batch.weight[rows]
 
     for score, rows, weight in scored("score", batch.score):
-        yield SINGLE, ScoreSummary.of_single(score, scoring.positives(label[rows]), weight, bins)
+        yield SINGLE, rows, ScoredRows.of_single(score, scoring.positives(label[rows]), weight)
     for scores, rows, weight in scored("scores", batch.scores):
         classes = batch.score_classes
-        yield VECTOR, ScoreSummary.of_vectors(scores, classes, label[rows], weight, scoring, bins)
+        yield VECTOR, rows, ScoredRows.of_vectors(scores, classes, label[rows], weight, scoring)
     for confidence, rows, weight in scored("confidence", batch.confidence):
         truth, guess = label[rows], prediction[rows]
-        yield CONFIDENCE, ScoreSummary.of_confidence(confidence, _right(truth, guess), weight)
+        yield CONFIDENCE, rows, ScoredRows.of_confidence(confidence, _right(truth, guess), weight)
         implied = np.where(scoring.positives(guess), confidence, 1 - confidence)
-        yield IMPLIED, ScoreSummary.of_single(implied, scoring.positives(truth), weight, bins)
+        yield IMPLIED, rows, ScoredRows.of_single(implied, scoring.positives(truth), weight)
 
 
 def _right(label: Names, prediction: Names) -> np.ndarray:

@@ -11,20 +11,27 @@ _BYTES = {"b": 1} | {
     for power, prefix in enumerate("kmgt")
     for suffix, base in (("b", 1000), ("ib", 1024))
 }
+_MONTH = 30 * 86_400
 _QUANTITY = re.compile(r"\s*(\d[\d_]*(?:\.\d+)?)\s*([a-z]*)\s*")
 
 
 @dataclass(frozen=True)
 class Span:
-    """The length of a window or period: either ``seconds`` or ``rows``, with the other 0."""
+    """The length of a window or period: either ``seconds`` or ``rows``, with the other 0.
+
+    A period of calendar ``months`` has only a nominal length in seconds.
+    """
 
     name: str = field(compare=False)
     seconds: float = 0.0
     rows: int = 0
+    months: int = 0
 
 
 def _quantity(value: object, units: dict[str, int], example: str) -> float:
     match = _QUANTITY.fullmatch(str(value).lower())
+    if match and "m" in units and str(value).rstrip().endswith("M"):
+        raise ValueError("M could mean minutes or months; write m for minutes, or mo in --every")
     if match is None or match[2] not in units or float(match[1]) <= 0:
         raise ValueError(f"write it like {example}")
     return float(match[1]) * units[match[2]]
@@ -57,13 +64,27 @@ def parse_span(value: object) -> Span:
         return value
     if isinstance(value, timedelta):
         value = format_seconds(value.total_seconds())
-    text = f"{value}rows" if isinstance(value, Integral) else str(value).lower().replace(" ", "")
-    amount = _quantity(text, _SECONDS | {"rows": 1}, "5m, 1h, 7d or 1000rows")
+    text = f"{value}rows" if isinstance(value, Integral) else str(value).replace(" ", "")
+    amount, text = _quantity(text, _SECONDS | {"rows": 1}, "5m, 1h, 7d or 1000rows"), text.lower()
     if not text.endswith("rows"):
         return Span(text, seconds=amount)
     if not amount.is_integer():
         raise ValueError("give a whole number of rows")
     return Span(f"{int(amount)}rows", rows=int(amount))
+
+
+def parse_period(value: object) -> Span:
+    """A span, or calendar months.
+
+    >>> parse_period("3mo").months, parse_period("3m").seconds
+    (3, 180.0)
+    """
+    if not str(value).lower().rstrip().endswith("mo"):
+        return parse_span(value)
+    months = _quantity(value, {"mo": 1}, "1mo or 3mo")
+    if not months.is_integer() or months > 1200:
+        raise ValueError("give a whole number of months, up to 1200")
+    return Span(f"{int(months)}mo", seconds=months * _MONTH, months=int(months))
 
 
 def format_seconds(seconds: float) -> str:

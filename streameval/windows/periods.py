@@ -19,7 +19,7 @@ _FIRST_MONDAY = 4 * _DAY
 
 
 class Calendar:
-    """Numbers periods. Days begin at midnight in the given zone, and weeks on a Monday."""
+    """Numbers periods. Days and months begin at midnight in the zone, and weeks on a Monday."""
 
     def __init__(self, span: Span, timezone: str) -> None:
         self.span = span
@@ -27,11 +27,21 @@ class Calendar:
         self._origin = _FIRST_MONDAY if span.seconds and span.seconds % _WEEK == 0 else 0
         self._zone = timezone if span.seconds and span.seconds % _DAY == 0 else "UTC"
 
+    def numbers(self, places: Floats) -> Floats:
+        """The period of each time or row number, as a float that is NaN where there is none."""
+        local = to_local(places, self._zone)
+        if not self.span.months:
+            return bucket_of(local, self._length, self._origin)
+        seconds = np.floor(np.nan_to_num(local)).astype(np.int64).astype("datetime64[s]")
+        months = seconds.astype("datetime64[M]").astype(np.int64)
+        return np.where(np.isnan(local), np.nan, months // self.span.months)
+
+    def number(self, place: float) -> int:
+        return int(self.numbers(np.array([place], float))[0])
+
     def split(self, places: Floats) -> Iterator[tuple[int | None, Rows]]:
-        """Rows by period, given their times or row numbers; None for those with no time."""
-        untimed = np.isnan(places)
-        local = np.where(untimed, np.nan, to_local(np.where(untimed, 0, places), self._zone))
-        return split_buckets(bucket_of(local, self._length, self._origin))
+        """Rows by period; None for those with no time."""
+        return split_buckets(self.numbers(places))
 
     def check(self, outcomes: int, times: Floats | None, periods: "Periods") -> None:
         """Refuse too many periods, before outcomes with these times are summarised."""
@@ -46,6 +56,9 @@ class Calendar:
 
     def start(self, period: int) -> float:
         start = period * self._length + self._origin
+        if self.span.months:
+            month = np.datetime64(period * self.span.months, "M")
+            start = float(month.astype("datetime64[s]").astype(np.int64))
         return start if self._zone == "UTC" else from_local(np.array([start]), self._zone).item()
 
 
