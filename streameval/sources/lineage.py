@@ -56,7 +56,7 @@ class Lineages:
             log
             for log in logs
             if log.position.real_path == position.real_path
-            or (log.lost and log.position.real_path in names)
+            or (log.position.real_path in names and (log.lost or _is_begun_rewrite(log.position)))
         ]
         lines = set(position.opening)
         alike = (
@@ -79,6 +79,11 @@ class Lineages:
             oldest = min(heirs, key=lambda heir: writing_order(heir.path))
             oldest.after_gap = position.unfinished and latest
         return [log.position.stream for log in self._heirs]
+
+
+def _is_begun_rewrite(position: Position) -> bool:
+    """With only a header read, a copy and truncation of its file would go unnoticed."""
+    return len(position.opening) <= 1 and position.lineage != position.stream
 
 
 def _opening_key(position: Position) -> tuple[object, ...]:

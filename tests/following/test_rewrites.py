@@ -151,6 +151,19 @@ def test_an_export_in_place_may_stall_across_a_restart(log, kind):
     assert figures(after(lambda: append(log, rows[300:]), log, down=True)) == figures(report(log))
 
 
+def test_an_export_that_is_rotated_before_its_rows_are_read_counts_nothing_again(tmp_path):
+    log, rows = tmp_path / "logs" / "a.csv", [f"{n},1,1" for n in range(6)]
+    append(log, ["id,label,prediction", *rows])
+    after(lambda: log.write_text("id,label,prediction\n"), log)
+
+    def finish_and_rotate():
+        append(log, rows[::-1])
+        rotate(log, copy=True)
+        append(log, ["id,label,prediction", "6,1,1"])
+
+    assert after(finish_and_rotate, log, down=True).result().outcomes == 7
+
+
 @both
 @pytest.mark.parametrize("name", ["app.jsonl.orig", "#app.jsonl#", "a copy.jsonl", "z.jsonl"])
 def test_a_copy_in_the_folder_counts_nothing_again(log, down, name):
