@@ -25,7 +25,7 @@ from streameval.settings import load_settings
 from streameval.summary import ClassMap, Scoring, Summary, decide
 from streameval.utils.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
 from streameval.utils.units import Span
-from streameval.values.classes import ClassKinds, class_name
+from streameval.values.classes import NULL_WORDS, ClassKinds, class_name
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # After this many reads in a row, each at most this many rows apart, results are incremental.
@@ -177,8 +177,9 @@ class Evaluator:
             self._add(batch)
 
     def _add(self, batch: Batch) -> None:
-        kinds = ClassKinds.of(self._labels, self._predictions)
-        batch = columns.drop_null_words(batch, kinds, self.classes)
+        if NULL_WORDS & self._labels or NULL_WORDS & self._predictions:
+            kinds = ClassKinds.of(self._labels, self._predictions)
+            batch = columns.drop_null_words(batch, kinds, self.classes)
         batch = decide(batch.keep(batch.has("label")), self.scoring)
         batch = self._reject(batch, ~batch.has("prediction"), "missing_prediction")
         now = self._clock()
