@@ -83,7 +83,7 @@ class Lineages:
 
 def _is_begun_rewrite(position: Position) -> bool:
     """With only a header read, a copy and truncation of its file would go unnoticed."""
-    return len(position.opening) <= 1 and position.lineage != position.stream
+    return position.cursor.line <= 2 and position.lineage != position.stream
 
 
 def _opening_key(position: Position) -> tuple[object, ...]:
