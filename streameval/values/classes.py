@@ -17,11 +17,13 @@ from streameval.utils.limits import MAX_NAME_LENGTH
 BINARY_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
 _POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumerate(pair)}
 _WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
-_SAVETXT_NUMBER = re.compile(r"-?\d\.\d+[eE][+-]\d\d?")
+_SCIENTIFIC_NUMBER = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d\d?")
 _SEVERAL = re.compile(r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]""", re.S)
 _OBJECT = re.compile(r"""\{\s*["'}]""")
 _INTERVAL = re.compile(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)")
-_SPELLINGS = {"true": "1", "false": "0"} | dict.fromkeys(("", "nan", "null", "<na>", "\\n", "#n/a"))
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+_NO_VALUE = ("", "nan", "null", "<na>", "\\n", *_SPREADSHEET_ERRORS)
+_SPELLINGS = {"true": "1", "false": "0"} | dict.fromkeys(_NO_VALUE)
 _SEVERAL_LABELS = (
     "a value holds several labels; multi-label data is not supported, so give one class per row"
 )
@@ -80,7 +82,7 @@ def _text_class(text: str) -> str | None:
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1] or whole[2]
     if not text.isalnum():
-        if _SAVETXT_NUMBER.fullmatch(text) and float(text).is_integer():
+        if _SCIENTIFIC_NUMBER.fullmatch(text) and float(text).is_integer():
             return str(int(float(text)))
         if (only := _only_element(text)) is not None:
             return class_name(only[0])

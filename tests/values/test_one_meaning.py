@@ -48,9 +48,12 @@ class Case(NamedTuple):
 
 LABELS = [
     *(Case("label", each, ONE) for each in (1, 1.0, "1.0", True, " True", "1.000000e+00")),
-    *(Case("label", each, ONE) for each in ("\uff11", [1], "[1]", "['1']", "+1")),
+    *(Case("label", each, ONE) for each in ("\uff11", [1], "[1]", "['1']", "+1", "1E+00")),
     *(Case("label", each, ZERO) for each in (False, "-0.0", "0.000000000000000000e+00")),
-    *(Case("label", each, NEITHER) for each in ("NA", "N/A", "None", "\\N", "#N/A", "<NA>")),
+    *(
+        Case("label", each, NEITHER)
+        for each in ("NA", "N/A", "None", "\\N", "#N/A", "#REF!", "<NA>")
+    ),
     *(Case("label", each, NEITHER) for each in (None, "", "NULL", "nan", [0, 1], "[0, 1]")),
     Case("label", "NA", {"no": 1, "yes": 1}, ("no", "yes")),
     Case("label", "NA", {"EU": 1, "US": 1, "NA": 1}, ("EU", "US")),
