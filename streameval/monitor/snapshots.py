@@ -12,6 +12,7 @@ from time import monotonic, thread_time
 from streameval.monitor.cardinality_limits import MISSING
 from streameval.monitor.core import Core
 from streameval.monitor.model import ModelTracker
+from streameval.settings.evaluation import evaluation_options
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
 
@@ -101,7 +102,11 @@ class Snapshots:
         self._refresh(now)
         trackers = dict(sorted(core.models.items()))
         models = {
-            name: model.status(now, self.catching_up, join.models.get(name) if join else None)
+            name: replace(
+                model.status(now, self.catching_up, join.models.get(name) if join else None),
+                timezone=model.settings.timezone,
+                options=evaluation_options(model.settings),
+            )
             for name, model in trackers.items()
         }
         evaluated = sum(model.counters.evaluated for model in trackers.values())

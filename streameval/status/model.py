@@ -29,3 +29,6 @@ class ModelStatus:
     class_counts: dict[str, ClassCounts] = field(default_factory=dict)
     drift: DriftStatus = field(default_factory=DriftStatus)
     notes: tuple[str, ...] = ()
+    timezone: str = "UTC"
+    # Those given that choose the records or how they count, such as {"--where": ["region=eu"]}.
+    options: dict[str, list[str]] = field(default_factory=dict)
