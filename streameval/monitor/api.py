@@ -277,6 +277,11 @@ class Monitor:
         with self._lock:
             self._core.restore(entries)
 
+    def forget_rejections(self, source: str) -> None:
+        """Call before a source's rejected records are read again."""
+        with self._lock:
+            self._core.record_counts.forget_rejections(source)
+
 
 def _required_id(id: object) -> str:
     text = id_text(id)

@@ -34,6 +34,9 @@ class RecordCounts(msgspec.Struct):
     def reject(self, rejections: Iterable[Rejection], source: str, log: bool = False) -> None:
         _enter(self.rejected, rejections, source, "rejected a record" if log else None)
 
+    def forget_rejections(self, source: str) -> None:
+        self.count_read(source, -sum(each.count for each in self.rejected.pop(source, {}).values()))
+
     def ignore(self, values: Iterable[Rejection], source: str, log: bool = False) -> None:
         _enter(self.ignored, values, source, "ignored a value" if log else None)
 

@@ -101,7 +101,8 @@ class FollowedFiles:
     wants_commit = False
 
     def __init__(self, feeds: Sequence[Feed], others: Sequence[str], joining: bool) -> None:
-        self.key = f"{feeds[0].role}:{feeds[0].model or ''}:files"
+        self.role = feeds[0].role
+        self.key = f"{self.role}:{feeds[0].model or ''}:files"
         self._lanes = {
             source_key(feed.source): Lane(feed, feed.source, joining, wants_ids=True)
             for feed in feeds

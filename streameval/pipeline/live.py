@@ -36,7 +36,14 @@ from streameval.settings import Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import Piece
 from streameval.sources.push import is_journal_entry
-from streameval.state import WATCH, conflict, meaning_of, open_state, state_folder
+from streameval.state import (
+    WATCH,
+    conflict,
+    meaning_of,
+    open_state,
+    state_folder,
+    without_label_options,
+)
 from streameval.status import SourceStatus
 from streameval.utils import codec
 
@@ -79,7 +86,8 @@ class Pipeline:
         self._heartbeat: float | None = time.monotonic()
         self._next_status = self._next_checkpoint = 0.0
         self._next_notes = time.monotonic() + _NOTES_SECONDS
-        self._uncommitted = False
+        self._uncommitted = self._label_options_changed = False
+        self._deletions: codec.Changes = {}  # for the next checkpoint
         feeds = feeds_of(settings)
         self.folder = state_folder(settings)
         with ExitStack() as stack:
@@ -164,17 +172,26 @@ class Pipeline:
     ) -> tuple[Manifest, dict[str, bytes]]:
         meaning = meaning_of(self._settings, joining)
         if not entries:
-            return Manifest(meaning), {}
+            return Manifest(meaning, has_labels=False), {}
         manifest = Manifest.from_bytes(entries[WATCH.key])
         change = conflict(manifest.meaning, meaning, manifest.models, manifest.fields)
         if change is None:
             manifest.meaning = meaning
             return manifest, entries
+        others = without_label_options(manifest.meaning)
+        if (
+            joining
+            and not manifest.has_labels
+            and conflict(others, meaning, manifest.models, manifest.fields) is None
+        ):
+            logger.info("reading the label files again: %s, and no label had been read", change)
+            manifest.meaning, self._label_options_changed = meaning, True
+            return manifest, entries
         if manifest.worth_keeping or any(map(is_journal_entry, entries)):
             raise WATCH.refusal(self.folder, change)
         logger.info("starting afresh: %s, and nothing had been evaluated", change)
         self._store.reset()
-        return Manifest(meaning), self._store.load()
+        return Manifest(meaning, has_labels=False), self._store.load()
 
     def _restore(self, entries: Mapping[str, bytes]) -> None:
         parts = codec.unnest(entries)
@@ -182,10 +199,22 @@ class Pipeline:
             self.monitor.restore(parts[_MONITOR])
         lanes = parts.get(_LANES, {})
         for inlet in self._inlets:
+            is_label_file = isinstance(inlet, FollowedFiles) and inlet.role == "labels"
+            if is_label_file and self._label_options_changed:
+                self._read_again(inlet, parts.get(inlet.key, {}))
+                continue
             for lane in inlet.lanes:
                 if saved := lanes.get(lane_key(lane.feed)):
                     lane.restore(saved)
             inlet.start(parts.get(inlet.key, {}))
+
+    def _read_again(self, inlet: Inlet, stored: Mapping[str, bytes]) -> None:
+        """Start afresh on a source whose records were all rejected."""
+        self._deletions |= codec.nest(inlet.key, dict.fromkeys(stored))
+        for lane in inlet.lanes:
+            lane.changed = True
+            self.monitor.forget_rejections(lane.name)
+        inlet.start({})
 
     def _recover(self) -> None:
         """Count again what a crash undid. Prometheus would take a lower counter for a reset."""
@@ -259,7 +288,7 @@ class Pipeline:
         lanes = [lane for inlet in self._inlets for lane in inlet.lanes if lane.changed]
         self._manifest.note_fields(lanes)
         self._news.tell(lanes)
-        changes: codec.Changes = {WATCH.key: self._manifest.to_bytes()}
+        changes, self._deletions = self._deletions | {WATCH.key: self._manifest.to_bytes()}, {}
         changes |= codec.nest(_LANES, {lane_key(lane.feed): lane.save() for lane in lanes})
         for inlet in self._inlets:
             changes |= codec.nest(inlet.key, inlet.changes())

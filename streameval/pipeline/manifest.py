@@ -23,6 +23,7 @@ class Manifest(msgspec.Struct):
     fields: dict[str, set[str]] = {}  # that were read, by role
     running: bool = False  # when found set, the last run did not stop cleanly
     worth_keeping: bool = False  # it holds an outcome, or a row that may become one
+    has_labels: bool = True  # a state that does not say may have some
 
     @classmethod
     def from_bytes(cls, saved: bytes) -> "Manifest":
@@ -36,6 +37,7 @@ class Manifest(msgspec.Struct):
         if not batch.size:
             return
         self.worth_keeping |= self.meaning["joining"] or batch.label is not None
+        self.has_labels |= lane.feed.role == "labels" or batch.label is not None
         if lane.feed.role == "predictions" and len(self.models) <= _MOST_MODELS:
             self.models.update(batch.model.values[:_MOST_MODELS] if batch.model else ())
             if batch.model is None or not batch.has("model").all():

@@ -14,6 +14,10 @@ _READING = tuple(k for k, option in OPTIONS.items() if option.reach == "source" 
 _COUNTING = ("positive", "threshold", "ignore_label", "assume_label")
 _UNORDERED = ("where", "ignore_label", "score_field", "unpack")
 _SHARED = ""
+_LABEL_OPTIONS = (
+    *("label_field", "label_id_field", "label_time_field"),
+    *("label_format", "label_value", "id_base"),
+)
 
 Meaning = dict[str, Any]
 
@@ -52,6 +56,15 @@ def conflict(
                 own_table = model in stored["counting"] or model in wanted["counting"]
                 return _describe(key, before[key], after[key], model if own_table else _SHARED)
     return None
+
+
+def without_label_options(meaning: Meaning) -> Meaning:
+    """What is left to compare while no label has been read."""
+    reading = {
+        name: {key: value for key, value in options.items() if key not in _LABEL_OPTIONS}
+        for name, options in meaning["reading"].items()
+    }
+    return meaning | {"reading": reading}
 
 
 def _values(settings: Settings, keys: tuple[str, ...]) -> dict[str, Any]:

@@ -143,3 +143,19 @@ def test_a_baseline_file_is_read_and_a_bad_one_is_named(log, tmp_path):
 def test_sources_that_cannot_work_stop_start_up(sources, options, message):
     with pytest.raises(SettingsError, match=message):
         open_pipeline(*sources, **options)
+
+
+@pytest.mark.parametrize("first", [{}, {"label_field": "verdikt"}])
+def test_the_advised_label_field_works_on_predictions_that_were_waiting(tmp_path, first):
+    log = write_jsonl(tmp_path / "log.jsonl", [{"id": n, "prediction": 1} for n in range(10)])
+    rows = [{"id": n, "verdict": n % 2, "reviewer": "x"} for n in range(10)]
+    labels = write_jsonl(tmp_path / "labels.jsonl", rows)
+    assert "--label-field" in run_once(log, labels=labels, **first).sources[1].problem
+    log.write_text("")
+    for _ in range(2):
+        snapshot = run_once(log, labels=labels, label_field="verdict")
+        assert (snapshot.result().outcomes, snapshot.result().accuracy) == (10, 0.5)
+        assert (snapshot.records.read, snapshot.records.rejected) == (20, {})
+        assert not snapshot.sources[1].problem
+    with pytest.raises(StateError, match="--label-field was verdict"):
+        run_once(log, labels=labels, label_field="reviewer")
