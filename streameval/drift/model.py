@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from streameval.batch import Array, Batch
+from streameval.batch import Batch
 from streameval.drift import status
 from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.predictions import PredictionDetector
@@ -20,16 +21,18 @@ from streameval.drift.encoding.from_summaries import rows_from_summaries
 from streameval.drift.encoding.recent_rows import KEPT_ROWS
 from streameval.drift.estimation.prediction_stats import Bucket, Window, outlook, prioritised
 from streameval.drift.explanation.label_coverage import Coverage
-from streameval.drift.intake import BatchQueue, TimeOrder
+from streameval.drift.intake import ArrivalOrder, BatchQueue, TimeOrder
 from streameval.drift.sorting.spill_file import SpillFile
 from streameval.errors import InputError
+from streameval.result import Result
 from streameval.settings.schema import Settings
-from streameval.status import Alert, DriftStatus, Outlook, Slice
+from streameval.status import Alert, Band, DriftStatus, Outlook, Slice
 from streameval.summary import Scoring, Summary, decide
 from streameval.utils import codec
 
 MIN_GIVEN_ROWS = 50
 MAX_GIVEN_ROWS = 150_000
+_JUDGE_SECONDS = 1.0
 
 
 class Drift:
@@ -46,33 +49,46 @@ class Drift:
         sorts = not live and settings.drift_detector != "none"
         self._spill = SpillFile()
         spill = self._spill if sorts else None
-        self._intakes = {detector.kind: TimeOrder(detector, spill) for detector in self._detectors}
-        self._prediction_queue = BatchQueue(self._take_predictions, self._predictions.catch_up)
-        self._outcome_queue = BatchQueue(self._take_outcomes, self._quality.catch_up)
+        self._holds = {each.kind: ArrivalOrder(each) for each in self._detectors if live}
+        self._intakes: dict[str, ArrivalOrder | TimeOrder] = {
+            each.kind: self._holds.get(each.kind) or TimeOrder(each, spill)
+            for each in self._detectors
+        }
+        self._prediction_queue = BatchQueue(self._take_predictions)
+        self._outcome_queue = BatchQueue(self._take_outcomes)
+        self._behind = False
+        self._judged_at = 0.0
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
         self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
         self._coverage = Coverage()
         # The latest predictions, which often come straight back as outcomes.
         self._encoded: tuple[Batch, CodedRows] | None = None
-        self._now = 0.0
         self._given = ""  # a fingerprint of the baseline file
         self._revision = 0
         self._saved: set[str] = set()
 
+    def advance(self, now: float, behind: bool) -> None:
+        """Let time pass. While a source is ``behind``, rows are held to be put in order."""
+        self._behind = behind
+        for detector in self._detectors:
+            detector.now = now if self._live else None
+        if self._live and not behind and not 0 <= now - self._judged_at < _JUDGE_SECONDS:
+            self._judge_held(now)
+
     def add_outcomes(self, batch: Batch, now: float) -> None:
-        self._now = now
+        self.advance(now, self._behind)
         if not self.withheld:
             self._outcome_queue.add(batch, now)
             return
-        self._outcome_queue.flush()
+        self._judge_held()
         progress = self._quality.progress
         if self._quality.recent.end > progress.origin and not progress.given:
             self._quality.start_over()
             self._revision += 1
 
     def add_predictions(self, batch: Batch, now: float) -> None:
-        self._now = now
+        self.advance(now, self._behind)
         self._prediction_queue.add(batch.keep(batch.has("prediction")), now)
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
@@ -88,44 +104,50 @@ class Drift:
             batch = batch.replace(time=times, known_at=times)
             self.add_predictions(batch, now)
             self.add_outcomes(batch, now)
-        self._flush()
+        self._judge_held()
 
     def _flush(self) -> None:
         self._prediction_queue.flush()
         self._outcome_queue.flush()
         self._encoded = None
+        for detector in self._detectors:
+            detector.catch_up()
+
+    def _judge_held(self, now: float | None = None) -> None:
+        """Judge every row or, given the time, all but those of a batch that has not ended."""
+        self._flush()
+        for hold in self._holds.values():
+            if held := hold.held.size:
+                hold.pause(math.inf if now is None else now)
+                self._revision += held != hold.held.size
+        self._judged_at = self._judged_at if now is None else now
 
     def _count(self, detector: Detector) -> int:
         return self._intakes[detector.kind].count
 
-    def _times(self, batch: Batch) -> Array:
-        times = batch.known_at if self._live else batch.time
-        return np.full(batch.size, np.nan) if times is None else times
-
-    def _take_outcomes(self, batch: Batch) -> None:
+    def _take_outcomes(self, batch: Batch, now: float) -> None:
         if not self._live:
             self._coverage.outcomes.add(batch)
         encoded, self._encoded = self._encoded, None
         said = encoded[1] if encoded and encoded[0] is batch else None
         rows = self._encoder.outcomes(batch, self._count(self._quality), said)
-        self._judge(self._quality, rows, self._times(batch))
+        self._judge(self._quality, rows, batch, now)
 
-    def _take_predictions(self, batch: Batch) -> None:
+    def _take_predictions(self, batch: Batch, now: float) -> None:
         if not self._live:
             self._coverage.predictions.add(batch)
-        rows, times = self._encoder.predictions(batch), self._times(batch)
+        rows = self._encoder.predictions(batch)
+        times = np.full(batch.size, np.nan) if batch.known_at is None else batch.known_at
         self._encoded = batch, rows
         start, counted = self._count(self._predictions), Bucket.of(rows)
         whole = Bucket(len(rows), counted.counts, prioritised(rows, start, counted.counts))
         for window in self._windows.values():
-            window.add(whole, times, start + len(rows), self._now)
-        self._judge(self._predictions, rows, times)
+            window.add(whole, times, start + len(rows), now)
+        self._judge(self._predictions, rows, batch, now)
 
-    def _judge(self, detector: Detector, rows: CodedRows, times: Array) -> None:
+    def _judge(self, detector: Detector, rows: CodedRows, batch: Batch, now: float) -> None:
         self._revision += 1
-        detector.label_coverage = self.label_coverage if self._live else None
-        detector.now = self._now if self._live else None
-        self._intakes[detector.kind].add(rows, times)
+        self._intakes[detector.kind].add(rows, batch, now)
 
     def set_baseline(self, batch: Batch) -> None:
         """Judge against these rows. The same rows again, as after a restart, change nothing."""
@@ -138,34 +160,46 @@ class Drift:
                 f"give --baseline at least {MIN_GIVEN_ROWS}, or leave it out to learn one"
             )
         sample, labelled = _sample(batch), _sample(batch.keep(batch.has("label")))
-        if (given := _fingerprint(sample, labelled)) == self._given:
-            return
+        given = _fingerprint(sample, labelled)
         predictions = self._encoder.predictions(sample)
         outcomes = self._encoder.outcomes(labelled, 0) if labelled.size >= MIN_GIVEN_ROWS else None
-        if outcomes and grouped_by_label(outcomes):
-            predictions, outcomes = _shuffled(predictions), _shuffled(outcomes)
-        self._given = given
-        self._predictions.start_over(predictions)
-        self._quality.start_over(outcomes)
+        if given != self._given:
+            self._given = given
+            self._judge_held()
+            shuffle = outcomes is not None and grouped_by_label(outcomes)
+            for detector, rows in zip(self._detectors, (predictions, outcomes), strict=True):
+                detector.start_over(_shuffled(rows) if rows and shuffle else rows)
+        for detector, rows, times in zip(
+            self._detectors, (predictions, outcomes), (sample.time, labelled.time), strict=True
+        ):
+            if rows and times is not None and detector.progress.given:
+                detector.learn_band(rows, times)
         self._revision += 1
 
     def reset(self) -> None:
         """Close every alert, and learn new baselines from the rows to come."""
-        self._flush()
+        self._judge_held()
         for detector in self._detectors:
             detector.start_over()
         self._revision += 1
 
     def finish(self) -> None:
-        self._flush()
+        self._judge_held()
         for intake in self._intakes.values():
             intake.finish()
         self._spill.clear()
         if not self._live and self._predictions.incidents.alerts():
             self._quality.is_sorted(self._quality.recent.end)
 
-    def status(self, now: float, catching_up: bool) -> DriftStatus:
-        self._flush()
+    def status(self, now: float, catching_up: bool, results: Sequence[Result] = ()) -> DriftStatus:
+        """``results`` are the whole model's, for which expected bands are wanted."""
+        if self._behind:
+            self._flush()
+        else:
+            self._judge_held(now)
+        # Within a backlog, predictions and labels are read at different speeds.
+        if self._live and not (self._behind or catching_up):
+            self._quality.note_coverage(self.label_coverage)
         for detector in self._detectors:
             detector.refresh_explanations()
             for incident in detector.incidents.open:
@@ -181,7 +215,13 @@ class Drift:
             outlooks=dict(self._outlooks(now)),
             baseline=status.baseline(self._quality, self._predictions),
             notes=tuple(status.notes(self._quality, self._predictions)),
+            patterns=tuple(status.patterns(self._quality)),
+            bands=self.bands(results),
         )
+
+    def bands(self, results: Sequence[Result]) -> tuple[Band, ...]:
+        """What is normal for the whole model's windows, or its periods of prediction time."""
+        return () if self.withheld else tuple(status.bands(self._quality, results))
 
     def _alerts(self, detector: Detector) -> list[Alert]:
         alerts = detector.incidents.alerts()
@@ -198,7 +238,9 @@ class Drift:
             if name in self._windows:
                 buckets = self._windows[name].current(count, now)
             else:
-                buckets = [Bucket.of(recent.between(count - rows, count))]
+                buckets = (
+                    [Bucket.of(recent.between(recent.end - rows, recent.end))] if recent.end else []
+                )
             yield name, outlook(buckets, self._encoder.classes.names, plan)
 
     def _parts(self) -> dict[str, Any]:
@@ -210,6 +252,9 @@ class Drift:
             detector.kind: detector.fixed_parts() for detector in self._detectors
         }
         groups |= {f"window/{name}": window.parts() for name, window in self._windows.items()}
+        for kind, hold in self._holds.items():
+            states[kind]["passed"] = hold.held.passed
+            groups[f"held/{kind}"] = hold.held.parts(hold.count - hold.held.size)
         return {
             f"state/{self._revision}": (self._revision, given, states),
             f"names/{sum(map(len, names.values()))}": names,
@@ -238,6 +283,8 @@ class Drift:
         self._encoder.restore(*under("names").values())
         for detector in self._detectors:
             detector.restore(states[detector.kind], under(detector.kind))
+        for kind, hold in self._holds.items():
+            hold.held.restore(states[kind].get("passed", -math.inf), under(f"held/{kind}").values())
         for name, window in self._windows.items():
             window.restore(under(f"window/{name}").values())
         self._saved = set(entries)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from streameval.drift.band import describe
 from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
 from streameval.drift.detection.incidents import MAX_ALERTS
 from streameval.drift.detection.predictions import PredictionDetector
@@ -13,30 +14,62 @@ from streameval.drift.detection.signal_plan import MAX_SLICE_CELLS
 from streameval.drift.encoding.coded_rows import VERSION, slice_column
 from streameval.drift.signals.blocks import Key
 from streameval.drift.signals.score_hints import HINT
-from streameval.status import Signal, Slice
+from streameval.result import Result
+from streameval.status import Band, Pattern, Signal, Slice
+
+_WHOLE_MODEL = (Key("accuracy"), Key("f1_macro"), Key("roc_auc"))
 
 
-def _paging(detector: Detector) -> Iterator[Key]:
+def _paging(detector: Detector) -> Iterator[tuple[Key, int]]:
     # With one version, its signals only repeat the model's.
     several_versions = len(detector.encoder.vocabulary(slice_column(VERSION))) > 1
     for incident in detector.incidents.open:
         if incident.announced:
-            for key in filter(detector.is_active, incident.members):
+            for key in filter(detector.tests.is_active, incident.members):
                 is_version = key.slice is not None and key.slice.field == VERSION
                 if incident.shows(key) or (is_version and several_versions):
-                    yield key
+                    yield key, incident.alert.fired_at_outcome
 
 
 def signals(detector: Detector) -> Iterator[Signal]:
-    """One for each metric and slice. All the classes' recalls are one signal with no baseline."""
-    paging = {(key.metric, key.slice) for key in _paging(detector)}
+    """One for each metric and slice. A class metric is one signal, with no baseline."""
+    paging = {(key.metric, key.slice): alert for key, alert in _paging(detector)}
     baselines: dict[tuple[str, Slice | None], float | None] = {}
     for group in detector.groups.values():
         baselines |= group.baselines
     for (metric, where), baseline in baselines.items():
         if metric != HINT:
             shown = baseline if detector.kind == "quality" else None
-            yield Signal(metric, where, (metric, where) in paging, shown, detector.kind)
+            alert = paging.get((metric, where))
+            yield Signal(metric, where, alert is not None, shown, detector.kind, alert)
+
+
+def patterns(quality: QualityDetector) -> Iterator[Pattern]:
+    for key in _WHOLE_MODEL:
+        yield from describe.patterns(quality.tests.band, key)
+
+
+def bands(quality: QualityDetector, results: Sequence[Result]) -> Iterator[Band]:
+    """The expected range of each window or period, given the whole model's results."""
+    periods = [
+        (each, *_times(quality, each))
+        for each in results
+        if each.outcomes and (each.window or each.start is not None)
+    ]
+    for key in _WHOLE_MODEL:
+        if key in quality.tests.band.index and (group := quality.tests.group_of(key)):
+            yield from describe.bands(
+                quality.tests.band, key, group.trials_per_row[group.index[key]], periods
+            )
+
+
+def _times(quality: QualityDetector, result: Result) -> tuple[float | None, float | None]:
+    if not result.window:
+        timed = quality.live or not (quality.settings.every and quality.settings.every.rows)
+        return (result.start, result.end) if timed else (None, None)
+    # A window's outcomes are the latest ones, however late their labels were.
+    end = quality.recent.time_at(quality.judged)
+    return quality.tests.band.history.time_at(quality.judged - result.outcomes + 1) or end, end
 
 
 def baseline(quality: QualityDetector, predictions: PredictionDetector) -> dict[str, Any]:
@@ -53,7 +86,10 @@ def baseline(quality: QualityDetector, predictions: PredictionDetector) -> dict[
         "detector": settings.drift_detector,
         "tolerance": settings.drift_tolerance,
         "metrics": {k.metric: v for k, v in values.items() if not k.class_name and not k.variant},
-        "recall": {key.class_name: value for key, value in values.items() if key.class_name},
+        "recall": {
+            key.class_name: value for key, value in values.items() if key.metric == "recall"
+        },
+        "precision": {k.class_name: v for k, v in values.items() if k.metric == "precision"},
         "slices": sum(
             len(group.slicing.slices) for group in quality.groups.values() if group.slicing
         ),

@@ -205,6 +205,8 @@ class Core:
     def advance(self, now: float, behind: Collection[str]) -> None:
         if self.join:
             self._apply(self.join.advance(now, behind), now)
+        for model in self.models.values():
+            model.drift.advance(now, bool(behind))
 
     def finish(self, now: float) -> None:
         self.revision += 1

@@ -177,7 +177,7 @@ class ModelTracker:
             counters.last_outcome_time,
             counters.last_prediction_time,
             self._class_counts(now),
-            self.drift.status(now, catching_up),
+            self.drift.status(now, catching_up, self.whole.results),
             (*self._notes(), *self._late_notes(now, catching_up)),
         )
 

@@ -1,6 +1,16 @@
 """Plain records of what the monitor has read, joined and detected. Every output renders these."""
 
-from streameval.status.alerts import Alert, Contribution, DriftStatus, Explanation, Outlook, Signal
+from streameval.status.alerts import (
+    Alert,
+    Band,
+    Contribution,
+    DriftStatus,
+    Explanation,
+    Outlook,
+    Pattern,
+    Resolution,
+    Signal,
+)
 from streameval.status.join import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
 from streameval.status.model import ClassCounts, ModelStatus
 from streameval.status.records import Loss, Records, Rejection, SourceStatus
@@ -9,6 +19,7 @@ from streameval.status.slices import Interval, Slice
 __all__ = [
     "LABEL_DELAY_BOUNDS_SECONDS",
     "Alert",
+    "Band",
     "ClassCounts",
     "Contribution",
     "DriftStatus",
@@ -19,8 +30,10 @@ __all__ = [
     "ModelJoinStatus",
     "ModelStatus",
     "Outlook",
+    "Pattern",
     "Records",
     "Rejection",
+    "Resolution",
     "Signal",
     "Slice",
     "SourceStatus",

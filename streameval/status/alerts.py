@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 from streameval.status.slices import Interval, Slice
 
+# Why an alert ended. "superseded" is by the alert for a further fall.
+Resolution = Literal["recovered", "reset", "superseded", "no_data", "unwatched"]
+
 
 @dataclass(frozen=True)
 class Contribution:
@@ -47,17 +50,43 @@ class Alert:
     class_name: str | None = None
     fired_at: float | None = None
     resolved_at: float | None = None
+    resolution: Resolution | None = None
 
 
 @dataclass(frozen=True)
 class Signal:
     """One watched figure. Only ``active`` pages, and it stays off while catching up."""
 
-    metric: str  # accuracy, f1_macro, roc_auc or recall; or class_rates or scores, before labels
+    metric: str  # accuracy, f1_macro, roc_auc, recall, precision; or class_rates or scores
     slice: Slice | None
     active: bool
     baseline: float | None = None
     kind: Literal["quality", "prediction"] = "quality"
+    # The ``fired_at_outcome`` of the alert that makes it active. A further fall changes it.
+    alert: int | None = None
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A cycle that is normal for a model."""
+
+    metric: str
+    cycle: Literal["daily", "weekly"]
+    difference: float  # from the other hours or days
+    text: str
+
+
+@dataclass(frozen=True)
+class Band:
+    """The range that is normal for the whole model's result in one window or period."""
+
+    metric: str
+    window: str | None
+    start: float | None
+    end: float | None
+    expected: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -77,3 +106,5 @@ class DriftStatus:
     outlooks: dict[str, Outlook] = field(default_factory=dict)  # by window; "all" in a report
     baseline: dict[str, Any] = field(default_factory=dict)  # what `baseline show` prints
     notes: tuple[str, ...] = ()
+    patterns: tuple[Pattern, ...] = ()
+    bands: tuple[Band, ...] = ()

@@ -51,7 +51,7 @@ def check(status):
     for outlook in status.outlooks.values():
         figures += [*outlook.class_rates.values(), *outlook.estimates.values()]
     assert all(-1e-9 <= figure <= 1 + 1e-9 for figure in figures)
-    assert [each for each in status.alerts if "nan" in each.explanation.text] == []
+    assert "nan" not in " ".join(each.explanation.text for each in status.alerts)
 
 
 @pytest.mark.parametrize("seed", [*range(44), 441, 866])

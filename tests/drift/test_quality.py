@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 import pytest
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import precision_score, roc_auc_score
 
 from streameval.batch import Batch
 from streameval.settings.schema import DETECTORS
@@ -149,17 +149,18 @@ def test_recall_halving_among_rare_positives_is_found(random):
     assert alert.explanation.classes[0].name == "1"
 
 
-def test_a_flood_of_false_positives_lowers_macro_f1_and_not_accuracy(random):
+def test_a_flood_of_false_positives_lowers_precision_and_macro_f1_and_not_accuracy(random):
     def outcomes(size, specificity):
         return labels_only(
             random, size, lambda y: np.where(y, 0.8, specificity), mix=(0.995, 0.005)
         )
 
     stream = outcomes(200_000, 0.999), outcomes(30_000, 0.994)
-    [alert] = alerts(monitor(*stream))
-    assert alert.metric == "f1_macro"
-    real = [f1_score(b.label.codes, b.prediction.codes, average="macro") for b in stream]
-    assert [alert.explanation.baseline, alert.explanation.current] == pytest.approx(real, abs=0.02)
+    [alert] = alerts(drift := monitor(*stream))
+    assert (alert.metric, alert.class_name) == ("precision", "1")
+    assert paging(drift) == {("precision", None), ("f1_macro", None)}
+    real = [precision_score(b.label.codes, b.prediction.codes) for b in stream]
+    assert [alert.explanation.baseline, alert.explanation.current] == pytest.approx(real, abs=0.04)
 
 
 def test_worse_ranking_is_found_while_predictions_stay_as_good(random):
@@ -313,9 +314,10 @@ def test_the_explanation_is_complete_and_logged(random, caplog):
     batch = batch.replace(known_at=1.7e9 + np.arange(batch.size))
     drift = monitor()
     drift.label_coverage = 0.9
-    feed(drift, batch[:20_000])
+    feed(drift, batch[:20_000]).status(0, False)
     drift.label_coverage = 0.4
-    [alert] = alerts(feed(drift, batch[20_000:]))
+    feed(drift, batch[20_000:20_050]).status(0, False)
+    [alert] = alerts(feed(drift, batch[20_050:]))
     facts = alert.explanation
     assert facts.baseline_interval[0] < 0.9 < facts.baseline_interval[1]
     assert facts.current_interval[0] < 0.7 < facts.current_interval[1]

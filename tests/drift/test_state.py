@@ -105,6 +105,7 @@ def test_a_restart_after_a_new_class_keeps_every_signal():
 
 def test_new_settings_keep_the_baseline_and_close_what_is_no_longer_watched(stream):
     drift = monitor(stream, by=["region"])
+    drift.finish()
     stored = save(drift, {})
     status = restarted(stored, drift_tolerance=0.02, window=["7m"]).status(0, False)
     assert status.baseline["outcomes"] == drift.status(0, False).baseline["outcomes"]

@@ -14,10 +14,14 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from streameval.batch import Array
+from streameval.drift.signals.blocks import Event
 
 SHIFTS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
 # The two tests that an active signal uses.
 RECOVERY, SILENCE = 0, 1
+# Its others look for a further fall, which must be this far past the incident so far.
+WORSE = slice(2, None)
+FURTHER_FALL = 1 / 16
 # The evidence against a drop being sampling error in the baseline. More signals need more.
 _BASELINE_ERROR_MARGIN = 8.0
 _HIGHEST_ANGLE = np.pi - 0.15
@@ -26,7 +30,7 @@ _RECOVERY_THRESHOLDS = (5.3, 16.0)
 # A signal that fires again this soon needs four times the evidence to resolve, up to a limit.
 _RELAPSE_ROWS, _MAX_HYSTERESIS = 2_048, 64
 # A signal lapses when this many expected trials, and this many rows, pass without one.
-_SILENT_TRIALS, _SILENT_ROWS = 30.0, 2_000.0
+SILENT_TRIALS, SILENT_ROWS = 30.0, 2_000.0
 # The evidence that accuracy must still find by itself once the scores have changed.
 _EVIDENCE_AFTER_HINT = 3.5
 # Evidence adds up in whole units, which is quicker than in floats and the same in any batches.
@@ -48,6 +52,7 @@ class Stored(TypedDict):
     silence: Array
     trials_active: Array
     failures_active: Array
+    plateau: Array
     caution: Array
     recovered_at: Array
 
@@ -56,9 +61,13 @@ def angle(rate: Any) -> Any:
     return 2 * np.arcsin(np.sqrt(np.clip(rate, 0, 1)))
 
 
+def rate_of(angles: Any) -> Any:
+    return np.sin(np.clip(angles, 0, np.pi) / 2) ** 2
+
+
 def _log_likelihood_ratio(null: Array, alternative: Array) -> tuple[Array, Array]:
     """The evidence for each failure, and against each trial."""
-    p, q = (np.sin(np.clip(each, 1e-4, _HIGHEST_ANGLE) / 2) ** 2 for each in (null, alternative))
+    p, q = (rate_of(np.clip(each, 1e-4, _HIGHEST_ANGLE)) for each in (null, alternative))
     cost = np.log((1 - p) / (1 - q))
     return np.log(q / p) + cost, cost
 
@@ -76,7 +85,7 @@ class Reference(NamedTuple):
 
 class Crossing(NamedTuple):
     signal: int
-    active: bool
+    event: Event
     onset: int  # the row at which the drop, or the recovery, most likely began
 
 
@@ -100,14 +109,24 @@ class Cusums:
         # For an active signal: how far it fell, and how far the recovery test assumes it did.
         self.depth, self.gap = np.zeros((2, signals))
         self.silence, self.trials_active, self.failures_active = np.zeros((3, signals))
+        self.plateau = np.zeros(signals)  # a low estimate of the angle during the incident
         self.hysteresis = np.ones(signals)
         self.recovered_at = np.full(signals, -_RELAPSE_ROWS)
-        self._tune(reference)
+        self._reference, self._variation = reference, np.zeros(signals)
+        self._tune()
         self._arm()
 
-    def _tune(self, reference: Reference) -> None:
+    def allow(self, variation: Array) -> None:
+        """Take rates up to these angles above the baseline's as normal."""
+        if (variation != self._variation).any():
+            self._variation = variation
+            self._tune()
+            self._arm()
+
+    def _tune(self) -> None:
+        reference = self._reference
         size = np.maximum(reference.size, 1e-9)
-        rate = (reference.rate * size + 1) / (size + 2)
+        rate = rate_of(angle((reference.rate * size + 1) / (size + 2)) + self._variation)
         tolerated = angle(rate + reference.tolerance)
         allowance = tolerated - angle(rate)
         # No amount of new data can show a drop that the baseline's own error could explain.
@@ -121,6 +140,7 @@ class Cusums:
         null = tolerated - np.minimum(allowance / 2, drop / 8) + margin / (size * drop)
         self._quiet = (*_log_likelihood_ratio(null, null + drop), threshold)
         self._rate, self._drop = rate, drop
+        self._further = np.maximum(allowance, FURTHER_FALL) + self._variation
         self._healthy = tolerated - allowance / 2 + size**-0.5
         self._least_gap = np.maximum(allowance, SHIFTS[0])
         self._most_gap = np.maximum(np.maximum(resolution, 1 / 8), self._least_gap)
@@ -134,6 +154,9 @@ class Cusums:
         self._slope[:, on], self._cost[:, on] = 0, 0
         recovery = _log_likelihood_ratio(healthy + gap, healthy)
         self._slope[RECOVERY, on], self._cost[RECOVERY, on] = recovery
+        null = np.maximum(self.plateau[on], healthy) + self._further[on]
+        worse = _log_likelihood_ratio(null, null + self._drop[WORSE, on])
+        self._slope[WORSE, on], self._cost[WORSE, on] = worse
         steadiness = np.maximum(2 * self.depth[on] / gap - 1, 1)
         least, most = _RECOVERY_THRESHOLDS
         self._threshold[RECOVERY, on] = np.maximum(most / steadiness, least) * self.hysteresis[on]
@@ -188,13 +211,16 @@ class Cusums:
         for signal in np.flatnonzero((excess >= 0).any(axis=0)).tolist():
             test = int(excess[:, signal].argmax())
             onset = int(self.onset[test, signal])
+            counts = self.trials[test, signal], self.failures[test, signal]
             if not self.active[signal]:
-                counts = self.trials[test, signal], self.failures[test, signal]
                 self._activate(signal, *counts, onset, now)
-                yield Crossing(signal, True, onset)
+                yield Crossing(signal, Event.FIRED, onset)
+            elif test >= WORSE.start:
+                if self._has_worsened(signal, *counts):
+                    yield Crossing(signal, Event.WORSENED, onset)
             elif test == SILENCE or self._has_recovered(signal):
                 self.active[signal], self.recovered_at[signal] = False, now
-                yield Crossing(signal, False, onset)
+                yield Crossing(signal, Event.SILENT if test == SILENCE else Event.RECOVERED, onset)
             self._restart(signal, now)
 
     def _activate(self, signal: int, trials: float, failures: float, onset: int, now: int) -> None:
@@ -204,8 +230,27 @@ class Cusums:
             min(4 * self.hysteresis[signal], _MAX_HYSTERESIS) if relapsed else 1
         )
         self.trials_active[signal] = self.failures_active[signal] = 0
-        self.silence[signal] = max(_SILENT_ROWS, _SILENT_TRIALS * (now - onset) / trials)
+        self.silence[signal] = max(SILENT_ROWS, SILENT_TRIALS * (now - onset) / trials)
         self._set_depth(signal, angle(failures / trials) - self._healthy[signal])
+        self.plateau[signal] = angle(failures / trials) - 3 / np.sqrt(trials)
+
+    def _has_worsened(self, signal: int, trials: float, failures: float) -> bool:
+        """Whether a run is worse than the incident before it. If not, the plateau was too low."""
+        before = max(self.trials_active[signal] - trials, 1e-9)
+        level = angle((self.failures_active[signal] - failures) / before)
+        # After a partial recovery, a return to the earlier depth is no further fall.
+        level = max(level, self.plateau[signal])
+        error, further = np.sqrt(1 / trials + 1 / before), self._further[signal]
+        worsened = angle(failures / trials) - level > further + 3 * error
+        # A test against too low a plateau fires on less evidence than it should.
+        worsened &= level - self.plateau[signal] < further / 4 + 2 / np.sqrt(before)
+        if worsened:
+            self.trials_active[signal], self.failures_active[signal] = trials, failures
+            self._set_depth(signal, angle(failures / trials) - self._healthy[signal])
+        trials, failures = self.trials_active[signal], self.failures_active[signal]
+        low = angle(failures / trials) - 1 / np.sqrt(trials)
+        self.plateau[signal] = max(self.plateau[signal], low)
+        return bool(worsened)
 
     def _set_depth(self, signal: int, depth: float) -> None:
         self.depth[signal] = depth
@@ -274,6 +319,7 @@ class Cusums:
             silence=self.silence,
             trials_active=self.trials_active,
             failures_active=self.failures_active,
+            plateau=self.plateau,
             caution=self.hysteresis,
             recovered_at=self.recovered_at,
         )
@@ -284,4 +330,6 @@ class Cusums:
         own: Mapping[str, Any] = self.state()
         for name, stored in state.items():
             own[name][..., known] = stored.take(sources, axis=-1)
+        if "plateau" not in state:  # format 1
+            self.plateau = self._healthy + self.depth
         self._arm()

@@ -9,26 +9,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streameval.batch import Array, NameDictionary
 from streameval.drift.detection.cusum import Cusums, Reference, Scan
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
-from streameval.drift.signals.blocks import Blocks, Family, Key, count_blocks, ratio
+from streameval.drift.signals.blocks import Blocks, Change, Family, Key, Scale, count_blocks, ratio
+from streameval.drift.signals.classification import GAP
 from streameval.status import Slice
 
 MIN_TRIALS = 20
 _LARGEST_BLOCK = 16_384
-
-
-class Change(NamedTuple):
-    """A signal that became active or quiet."""
-
-    key: Key
-    active: bool
-    onset: int
 
 
 class SliceIndex:
@@ -72,8 +65,11 @@ def _side_by_side(tallies: Sequence[Array]) -> Array:
 class Fit:
     """Families with their baseline: arrays by group and signal."""
 
-    def __init__(self, families: Sequence[Family], baseline: Blocks, dispersion: float) -> None:
-        self.families = families
+    def __init__(
+        self, families: Sequence[Family], baseline: Blocks, dispersion: float, rare: Array
+    ) -> None:
+        """``rare`` marks the rows whose weights matter most, such as the errors."""
+        self.families, self.dispersion = families, dispersion
         self.keys = [key for family in families for key in family.keys]
         self.cells = max(len(self.keys), *(family.cells for family in families))
         self._groups = baseline.groups
@@ -81,15 +77,18 @@ class Fit:
         # The weight of one trial, leaning to the heavy rows that make a false alarm likeliest.
         self._unit = np.full(trials.shape, dispersion)
         if baseline.weight is not None:
-            cubes, squares = (self._losses(baseline.raised(n))[0][..., 0] for n in (3, 2))
-            self._unit *= np.where(cubes > 0, ratio(cubes, squares), 1)
+            units = []
+            for weight in (baseline.weight, baseline.weight * rare):
+                cubes, squares = (self._losses(baseline.weighted(weight**n))[0] for n in (3, 2))
+                units.append(ratio(cubes, squares)[..., 0])
+            self._unit *= np.where(units[0] > 0, np.maximum(*units), 1)
         self._low = self._each("low")
-        self._range = np.maximum(self._each("high") - self._low, 1e-9)
+        self.range = np.maximum(self._each("high") - self._low, 1e-9)
         mean, value = ratio(loss, trials), self._each("value")
         self.value = np.where(np.isnan(value), 1 - mean, value)
         self.size = trials / self._unit
-        self.rate = (mean - self._low) / self._range
-        self.tolerance = self._each("tolerance") / self._range
+        self.rate = (mean - self._low) / self.range
+        self.tolerance = self._each("tolerance") / self.range
         self.exposure = self._each("exposure")
         self.trials_per_row = self.size / len(baseline.rows)
 
@@ -110,7 +109,7 @@ class Fit:
         """Trials and failures, by signal (of each group in turn) and block."""
         trials, loss = self._losses(frame)
         loss -= self._low[..., None] * trials
-        loss /= (self._range * self._unit)[..., None]
+        loss /= (self.range * self._unit)[..., None]
         trials /= self._unit[..., None]
         return trials.reshape(-1, frame.blocks), loss.reshape(-1, frame.blocks)
 
@@ -145,13 +144,25 @@ class CusumGroup:
         self.baselines = {
             (key.metric, key.slice): None if key.class_name else value
             for key, value in zip(self.keys, self.values, strict=True)
+            if key.variant != GAP.variant
         }
+        scale = (
+            1 - fit.value - fit.range * fit.rate,
+            fit.range,
+            fit.rate,
+            fit.size * fit.dispersion,
+            fit.tolerance,
+            np.full(1, fit.dispersion),
+        )
+        relative = np.array([key.variant == GAP.variant for key in self.keys], bool)
+        self.scale = Scale._make(each[:, None] for each in (*map(pick, scale), relative))
+        self.trials_per_row = pick(fit.trials_per_row) * fit.dispersion
         reference = (fit.rate, fit.size, fit.tolerance, run_length * fit.exposure)
         block_trials = block * fit.trials_per_row / len(slices)
         signal_count = np.array([fit.size.size])
         self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials, signal_count))), start)
 
-    def _tally(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
+    def tally(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
         frame = self.slicing.frame(rows, block) if self.slicing else Blocks(rows, block)
         trials, failures = self._fit.tally(frame)
         return trials[self._watched], failures[self._watched]
@@ -162,7 +173,7 @@ class CusumGroup:
         size = (len(rows) - skipped) // self.block * self.block
         if size <= 0:
             return None
-        counts = self._tally(rows[skipped : skipped + size], self.block)
+        counts = self.tally(rows[skipped : skipped + size], self.block)
         return self.cusums.scan(*counts, self.block)
 
     def commit(self, scan: Scan, stop: int) -> list[Change]:
@@ -172,11 +183,11 @@ class CusumGroup:
             return []
         crossings = self.cusums.commit(scan, blocks, self.position, self.block)
         self.position += blocks * self.block
-        return [Change(self.keys[signal], active, onset) for signal, active, onset in crossings]
+        return [Change(self.keys[signal], event, onset) for signal, event, onset in crossings]
 
     def counts(self, key: Key, rows: CodedRows) -> tuple[float, float]:
         """The trials and failures of one signal."""
-        trials, failures = self._tally(rows, len(rows))
+        trials, failures = self.tally(rows, len(rows))
         return float(trials[self.index[key], 0]), float(failures[self.index[key], 0])
 
     def state(self) -> dict[str, Any]:

@@ -9,30 +9,38 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
+from time import time as wall_clock
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
-from streameval.drift.detection.cusum_group import Change, CusumGroup
-from streameval.drift.detection.incidents import Incident, Incidents, log_alert
+from streameval.batch import Array
+from streameval.drift.band.hours import DAY, HOUR
+from streameval.drift.detection.cusum import FURTHER_FALL, angle
+from streameval.drift.detection.cusum_group import CusumGroup
+from streameval.drift.detection.incidents import Incident, Incidents, is_model_wide, log_alert
+from streameval.drift.detection.signal_tests import Rise, SignalTests
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.recent_rows import KEPT_ROWS, RecentRows
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import Change, Event, Key
 from streameval.settings.schema import Settings
-from streameval.status import Alert, Explanation
+from streameval.status import Alert, Explanation, Resolution
 
 FIRST_BASELINE_ROWS = 512
 _LONGEST_STEP = 32_768
 # Every pass over the signals has a fixed cost, so rows gather for one, up to about this many.
 _PASS_ROWS = 2**17
-# What a pass found past its first change is thrown away, so the next one starts short.
-_ROWS_AFTER_CHANGE = 2**14
 # Rows since a whole-model test passed this level stay out of the baseline until it falls back.
 _WARNING_LEVEL = 4.0
 # A drop that a baseline can show at all fires within about twice its length.
 _MAX_WARNING_BASELINES = 4
+# A mild incident that follows so many others within a week, or one a week ago, is normal.
+_RECURRENCES = 2
+# A fall that deepens this soon after its alert, and within an hour, is still the same fall.
+_UNFOLDING_ROWS = 1_500
 
 
 class Progress(msgspec.Struct):
@@ -50,6 +58,7 @@ class Progress(msgspec.Struct):
 class Detector:
     kind: Literal["quality", "prediction"]
     full_baseline: int
+    mild_depth: float  # the angle up to which an incident may turn out to be normal
 
     def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
         self.model, self.settings, self.encoder = model, settings, encoder
@@ -58,25 +67,28 @@ class Detector:
         self.progress = Progress()
         self.incidents = Incidents()
         self.baseline = CodedRows()
-        self.groups: dict[str, CusumGroup] = {}
+        self.tests = self._new_tests()
         self.grouped = False  # the order of the rows follows their classes, not time
-        self.label_coverage: float | None = None
-        self.now: float | None = None  # stands in for the times of rows that have none
+        self.now: float | None = None  # in a live stream
         self.judged = 0
 
+    def _new_tests(self) -> SignalTests:
+        has_band = self.settings.drift_detector == "cusum" or self.kind == "prediction"
+        return SignalTests(self.settings.timezone, self.progress.given, has_band)
+
+    @property
+    def groups(self) -> dict[str, CusumGroup]:
+        return self.tests.groups
+
     def fit(self) -> dict[str, CusumGroup]:
-        """Banks for the current baseline."""
+        """Groups for the current baseline."""
         raise NotImplementedError
 
     def view(self, rows: CodedRows) -> CodedRows:
         """The rows with the columns that the groups count."""
         raise NotImplementedError
 
-    def explain(self, key: Key, onset: int, stop: int) -> Explanation | None:
-        raise NotImplementedError
-
-    def fired(self, change: Change, count: int) -> None:
-        """Open an incident for a signal that became active, or add it to one."""
+    def explain(self, key: Key, onset: int, stop: int, time: float | None) -> Explanation | None:
         raise NotImplementedError
 
     def add(self, rows: CodedRows) -> None:
@@ -97,7 +109,8 @@ class Detector:
             progress.step_end = end + min((end - progress.origin) // 32 * 16, _LONGEST_STEP)
 
     def catch_up(self) -> None:
-        self.judge(self.recent.end)
+        if self.judged < self.recent.end:
+            self.judge(self.recent.end)
         self.recent.trim()
 
     def take_in(self, rows: CodedRows) -> None:
@@ -105,26 +118,15 @@ class Detector:
 
     def judge(self, end: int) -> None:
         """Move every group up to row ``end``, handling each change in the order it happened."""
-        reach = end
-        while due := [
-            group for group in self.groups.values() if group.position + group.block <= end
-        ]:
-            start = min(group.position for group in due)
-            horizon = min(start + reach, end)
-            rows = self.view(self.recent.between(start, horizon))
-            scans = [(group, scan) for group in due if (scan := group.scan(rows, start))]
-            crossings = (
-                b.position + s.first_crossing * b.block for b, s in scans if s.first_crossing
-            )
-            stop = min(crossings, default=horizon)
-            reach = 2 * reach if stop == horizon else _ROWS_AFTER_CHANGE
+        for stop, changes in self.tests.run(self.recent, self.view, self.judged, end):
             self.judged = max(self.judged, stop)
-            changes = [change for group, scan in scans for change in group.commit(scan, stop)]
             for change in changes:
-                if change.active:
+                if change.event.is_fall:
                     self.fired(change, stop)
-            if recoveries := {each.key: each.onset for each in changes if not each.active}:
+            if recoveries := {each.key: each for each in changes if not each.event.is_fall}:
                 self._resolve_recovered(stop, recoveries)
+            if self.tests.band.hours_to_fit <= 0:
+                self.tests.fit_band(self.incidents.open)
         self.judged = max(self.judged, end)
 
     def is_growing(self) -> bool:
@@ -170,31 +172,24 @@ class Detector:
     def use(self, baseline: CodedRows) -> None:
         self.baseline = baseline.without_blanks()
         self.progress.revision += 1
-        self.progress.label_coverage = self.label_coverage
-        self.refit({name: group.state() for name, group in self.groups.items()})
-
-    def refit(self, states: Mapping[str, Any]) -> None:
-        groups = self.fit() if len(self.baseline) else {}
-        self.groups = {name: group for name, group in groups.items() if group.keys}
-        for name in self.groups.keys() & states.keys():
-            self.groups[name].adopt(states[name])
+        self.progress.label_coverage = None  # until it is next known
+        self.tests.use(self.fit() if len(self.baseline) else {})
 
     def start_over(self, given: CodedRows | None = None) -> None:
         """Close every incident, and judge against ``given`` or else the rows to come."""
         end = self.recent.end
         for incident in list(self.incidents.open):
-            self._resolve(incident, end, "closed by a new baseline")
+            self._resolve(incident, end, "reset")
         revision = self.progress.revision
         self.progress = Progress(end, end, end + FIRST_BASELINE_ROWS, end, bool(given), revision)
-        self.groups, self.grouped = {}, False
+        self.tests, self.grouped, self.judged = self._new_tests(), False, end
         self.use(given or CodedRows())
 
-    def group_of(self, key: Key) -> CusumGroup | None:
-        return next((group for group in self.groups.values() if key in group.index), None)
-
-    def is_active(self, key: Key) -> bool:
-        group = self.group_of(key)
-        return group is not None and bool(group.cusums.active[group.index[key]])
+    def learn_band(self, given: CodedRows, times: Array) -> None:
+        """Take the patterns and variation from a baseline file's rows."""
+        order = times.argsort(stable=True)[: np.count_nonzero(~np.isnan(times))]
+        if self.groups and len(order) and not self.tests.band.normal.hours.any():
+            self.tests.load_band(self.view(given[order]), times[order])
 
     def window(self, onset: int, stop: int) -> CodedRows:
         """The rows from ``onset`` to ``stop``, or as many as are sure to be kept."""
@@ -203,62 +198,154 @@ class Detector:
     def oldest_kept(self) -> int:
         return max(self.judged - KEPT_ROWS, self.progress.origin)
 
-    def time_at(self, count: int) -> float | None:
-        time = self.recent.time_at(count)
-        return self.now if time is None else time
+    def fired(self, change: Change, count: int) -> None:
+        """Open an incident for a signal that fell, or add it to one."""
+        incidents = self.incidents.open
+        own = [
+            each for each in incidents if each.key == change.key and change.event == Event.WORSENED
+        ]
+        for incident in own or incidents:
+            if change.onset <= incident.alert.fired_at_outcome:
+                incident.add(change.key)
+                return
+        covering = own or [each for each in incidents if self.covers(each, change.key)]
+        if not covering and self.rise(change.key, change.onset, count) is None:
+            self.tests.dismiss(change.key, count)  # No kept row is left to show it.
+            return
+        if not covering:
+            self.fired_alone(change, count)
+            return
+        incident = covering[-1]
+        worse = (
+            key
+            for key in self.wider(change.key)
+            if self._fell_further(key, incident, change.onset, count)
+        )
+        key = change.key if own else next(worse, None)
+        if key is None or self._is_unfolding(incident, change.onset):
+            incident.add(change.key)
+            return
+        opened = self.open_incident(key, change, count)
+        if is_model_wide(key) or key == incident.key or self.kind == "prediction":
+            opened.first_onset, opened.members = (
+                incident.began,
+                list(dict.fromkeys(opened.members + incident.members)),
+            )
+            # The series of an announced alert must not drop to 0 in between.
+            opened.announced = incident.announced
+            self._resolve(incident, count, "superseded")
 
-    def open_incident(self, key: Key, change: Change, count: int) -> None:
-        explanation = self.explain(key, change.onset, count)
+    def covers(self, incident: Incident, key: Key) -> bool:
+        """Whether a signal's fall is part of an open incident unless it is a further one."""
+        return True
+
+    def wider(self, key: Key) -> tuple[Key, ...]:
+        """The signals that an alert for this one could be named after, the widest first."""
+        return (key,)
+
+    def fired_alone(self, change: Change, count: int) -> None:
+        self.open_incident(change.key, change, count)
+
+    def _is_unfolding(self, incident: Incident, onset: int) -> bool:
+        fired = incident.alert.fired_at_outcome
+        then, now = self.recent.time_at(fired), self.recent.time_at(onset)
+        return onset - fired < _UNFOLDING_ROWS and (not then or not now or now - then < HOUR)
+
+    def _fell_further(self, key: Key, incident: Incident, onset: int, count: int) -> bool:
+        """Whether the rows since ``onset`` are clearly worse than each half of the incident."""
+        start = max(incident.onset, self.oldest_kept())
+        edges = start, (start + onset) // 2, onset, count
+        *before, now = (self.rise(key, *part) for part in pairwise(edges))
+        return now is not None and all(
+            each is not None
+            and now.angle - each.angle
+            > max(2 * FURTHER_FALL, now.tolerance) + 4 * math.hypot(now.error, each.error)
+            for each in before
+        )
+
+    def rise(self, key: Key, start: int, stop: int) -> Rise | None:
+        """How far a signal's failure rate was above its usual one, in rows that are kept."""
+        rows, start = self.window(start, stop), max(start, self.oldest_kept())
+        return self.tests.rise(key, self.view(rows), start) if rows else None
+
+    def open_incident(self, key: Key, change: Change, count: int) -> Incident:
+        if not self.tests.is_active(key):
+            self.tests.force(key, self.view(self.window(change.onset, count)), change.onset, count)
+        time = self.recent.time_at(change.onset) or self.tests.band.history.time_at(change.onset)
+        explanation = self.explain(key, change.onset, count, time)
         assert explanation is not None
         alert = Alert(
             *(self.model, key.slice, key.metric, count, None, explanation),
             kind=self.kind,
             class_name=key.class_name,
-            fired_at=self.time_at(count),
+            fired_at=self.recent.time_at(count, known=True),
         )
-        members = list(dict.fromkeys([key, change.key]))
-        self.incidents.open.append(Incident(alert, key, change.onset, members, explained_to=count))
+        incident = self.incidents.start(alert, key, change.onset)
+        incident.add(change.key)
         # A report prints its alerts itself.
         log_alert(logging.WARNING if self.live else logging.DEBUG, "firing", alert, count)
+        return incident
 
-    def _resolve(self, incident: Incident, count: int, why: str) -> None:
-        self.incidents.resolve(incident, count, self.time_at(count))
-        log_alert(logging.INFO if self.live else logging.DEBUG, why, incident.alert, count)
+    def _resolve(self, incident: Incident, count: int, resolution: Resolution) -> None:
+        by_user = resolution in ("reset", "unwatched") and self.live
+        time = (self.now or wall_clock()) if by_user else self.recent.time_at(count, known=True)
+        self.incidents.resolve(incident, count, time, resolution)
+        event = f"resolved ({resolution})"
+        log_alert(logging.INFO if self.live else logging.DEBUG, event, incident.alert, count)
 
     def _explain_again(self, incident: Incident, stop: int) -> None:
         if stop > incident.explained_to:
             incident.explained_to = stop
-            newer = self.explain(incident.key, incident.onset, stop)
+            newer = self.explain(
+                incident.key, incident.onset, stop, incident.alert.explanation.onset_time
+            )
             if newer and not math.isnan(newer.current):
                 incident.alert = replace(incident.alert, explanation=newer)
 
     def refresh_explanations(self) -> None:
         """The rows that raised an alert were a bad run; later ones give a fairer figure."""
         for incident in self.incidents.open:
-            group = self.group_of(incident.key)
-            if group and self.is_active(incident.key):
-                recovering_from = group.cusums.recovery_onset(group.index[incident.key])
+            if self.tests.is_active(incident.key):
+                recovering_from = self.tests.recovering_from(incident.key, self.judged)
                 explained = min(incident.explained_to - incident.onset, KEPT_ROWS)
                 if recovering_from > incident.explained_to + explained // 4:
                     self._explain_again(incident, recovering_from)
 
-    def _resolve_recovered(self, count: int, recoveries: Mapping[Key, int]) -> None:
+    def _resolve_recovered(self, count: int, recoveries: Mapping[Key, Change]) -> None:
         for incident in list(self.incidents.open):
-            if incident.key in recoveries:
-                self._explain_again(incident, recoveries[incident.key])
-            if not incident.lasts(self.is_active):
-                self._resolve(incident, count, "resolved")
+            last = recoveries.get(incident.key)
+            if last and not self.tests.is_active(incident.key):
+                self._explain_again(incident, last.onset)
+            if not incident.lasts(self.tests.is_active):
+                silent = all(each.event == Event.SILENT for each in recoveries.values())
+                self._resolve(incident, count, "no_data" if silent else "recovered")
                 self.progress.learned_to = count
                 self._forget_evidence(incident, count)
 
     def _forget_evidence(self, resolved: Incident, count: int) -> None:
         """What slower signals gathered during an incident must not raise it a second time."""
-        others = self.incidents.open
+        others, alert = self.incidents.open, self.incidents.closed[-1]
         own = set(resolved.members).difference(*(other.members for other in others))
-        for group in self.groups.values():
-            stale = [key in own if others else not self.keeps(key) for key in group.keys]
-            group.cusums.clear(np.array(stale), count)
-            group.position = group.position if others else count
+        self.tests.clear(lambda key: key in own if others else not self.keeps(key), count)
+        for group in () if others else self.groups.values():
+            group.position = count
+        facts, fired = alert.explanation, alert.fired_at or math.inf
+        depth = abs(angle(facts.current) - angle(facts.baseline))
+        earlier = (each for each in self.incidents.closed[:-1] if each.resolution == "recovered")
+        days = [(fired - (each.fired_at or 0)) / (DAY * HOUR) for each in earlier]
+        recurs = sum(ago < 7 for ago in days) >= _RECURRENCES or any(
+            abs(ago - 7) < 1 for ago in days
+        )
+        mild = (
+            depth <= self.mild_depth
+            and resolved.first_onset is None
+            and alert.resolution == "recovered"
+        )
+        signals = self.tests.band.select(own.__contains__ if others else resolved.covers)
+        common = sum(ago < 28 for ago in days) >= _RECURRENCES
+        if self.tests.band.was_nearly_normal(resolved.key, resolved.began, common):
+            mild = recurs = True
+        self.tests.band.close(signals, resolved.began, mild, recurs, depth)
 
     def keeps(self, key: Key) -> bool:
         """Whether a signal keeps its state when the last incident is resolved."""
@@ -267,23 +354,29 @@ class Detector:
     def fixed_parts(self) -> dict[str, Any]:
         """The bulky state, under names that change whenever the content does."""
         parts = {f"rows/{name}": part for name, part in self.recent.parts().items()}
-        return parts | {f"baseline/{self.progress.revision}": self.baseline.columns}
+        name, band = self.tests.band.part()
+        revision = self.progress.revision
+        return parts | {
+            f"baseline/{revision}": self.baseline.columns,
+            f"band/{revision}/{name}": band,
+        }
 
     def state(self) -> dict[str, Any]:
-        groups = {name: group.state() for name, group in self.groups.items()}
         kept = {"progress": self.progress, "incidents": self.incidents, "grouped": self.grouped}
-        return kept | {"banks": groups}
+        return kept | self.tests.state()
 
     def restore(self, state: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
         self.progress = msgspec.convert(state["progress"], Progress)
         self.incidents = msgspec.convert(state["incidents"], Incidents)
         self.recent.restore(part for name, part in parts.items() if name.startswith("rows/"))
         self.baseline = CodedRows(parts[f"baseline/{self.progress.revision}"])
-        for group in state["banks"].values():
-            group["keys"] = msgspec.convert(group["keys"], list[Key])
-        self.refit(state["banks"])
+        band = next((part for name, part in parts.items() if name.startswith("band/")), None)
+        self.tests = self._new_tests()
+        self.tests.restore(self.fit() if len(self.baseline) else {}, state, band)
         self.judged = self.recent.end
         self.grouped = state["grouped"]
         # New settings may have taken away the signals that held an incident open.
-        for incident in [each for each in self.incidents.open if not each.lasts(self.is_active)]:
-            self._resolve(incident, self.recent.end, "no longer watched")
+        for incident in [
+            each for each in self.incidents.open if not each.lasts(self.tests.is_active)
+        ]:
+            self._resolve(incident, self.recent.end, "unwatched")

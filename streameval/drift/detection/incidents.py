@@ -9,7 +9,7 @@ from dataclasses import replace
 import msgspec
 
 from streameval.drift.signals.blocks import Key
-from streameval.status import Alert
+from streameval.status import Alert, Resolution
 from streameval.values.classes import printable
 
 MAX_ALERTS = 200
@@ -33,6 +33,14 @@ class Incident(msgspec.Struct):
     # Whether it was ever seen outside a backlog. From then on a restart must not silence it.
     announced: bool = False
     explained_to: int = 0
+    first_onset: int | None = None  # of the incidents that this one superseded
+
+    @property
+    def began(self) -> int:
+        return self.onset if self.first_onset is None else self.first_onset
+
+    def covers(self, key: Key) -> bool:
+        return is_model_wide(self.key) or key in self.members
 
     def add(self, key: Key) -> None:
         if key not in self.members:
@@ -58,9 +66,19 @@ class Incidents(msgspec.Struct):
         alerts = [*self.closed, *(incident.alert for incident in self.open)]
         return sorted(alerts, key=lambda alert: alert.fired_at_outcome)
 
-    def resolve(self, incident: Incident, count: int, time: float | None) -> None:
+    def start(self, alert: Alert, key: Key, onset: int) -> Incident:
+        self.open.append(Incident(alert, key, onset, [key], explained_to=alert.fired_at_outcome))
+        return self.open[-1]
+
+    def resolve(
+        self, incident: Incident, count: int, time: float | None, resolution: Resolution
+    ) -> None:
         self.open.remove(incident)
-        self.closed.append(replace(incident.alert, resolved_at_outcome=count, resolved_at=time))
+        alert = incident.alert
+        time = None if time is None else max(time, alert.fired_at or time)
+        self.closed.append(
+            replace(alert, resolved_at_outcome=count, resolved_at=time, resolution=resolution)
+        )
         if len(self.closed) > MAX_ALERTS:
             del self.closed[0]
             self.forgotten += 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from streameval.batch import Array, bincount
-from streameval.drift.detection.cusum_group import Change, CusumGroup, Fit, block_for, dispersion
-from streameval.drift.detection.detector import Detector
+from streameval.drift.detection.cusum_group import CusumGroup, Fit, block_for, dispersion
+from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
 from streameval.drift.encoding.baseline_encoding import capped_weights
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
@@ -25,6 +25,7 @@ _LEAST_BLOCK = 256
 class PredictionDetector(Detector):
     kind = "prediction"
     full_baseline = 20_000
+    mild_depth = 1.0
 
     def fit(self) -> dict[str, CusumGroup]:
         counts = bincount(self.baseline["prediction"])
@@ -39,14 +40,17 @@ class PredictionDetector(Detector):
         if not rows.undecided():
             families.append(self._rates)
         if column:
-            self._scores = ScoreShares(frame, column, tolerance)
+            # Cuts that moved as the baseline grew would change the meaning of earlier hours.
+            scores = rows[column][~np.isnan(rows[column])]
+            sample = scores if self.progress.given else scores[:FIRST_BASELINE_ROWS]
+            self._scores = ScoreShares(sample, column, tolerance)
             families.append(self._scores)
             bursts = max(bursts, dispersion(rows[column] > self._scores.cuts[1]))
         # Predictions follow the labels of a file that is sorted by them.
         self.grouped = not self.progress.given and _in_runs(rows["prediction"], counts)
         if self.settings.drift_detector == "none" or self.grouped or not families:
             return {}
-        fit = Fit(families, frame, bursts)
+        fit = Fit(families, frame, bursts, rows["prediction"] != counts.argmax())
         block = block_for(2 * fit.cells, _LEAST_BLOCK)
         return {"predictions": CusumGroup(fit, block, _RUN_LENGTH, self.recent.end)}
 
@@ -55,12 +59,6 @@ class PredictionDetector(Detector):
         if self._scores and self._scores.column not in rows:
             columns[self._scores.column] = np.full(len(rows), np.nan, np.float32)
         return capped_weights(rows, self.baseline).replace(**columns)
-
-    def fired(self, change: Change, count: int) -> None:
-        if self.incidents.open:
-            self.incidents.open[0].add(change.key)
-        else:
-            self.open_incident(change.key, change, count)
 
     def _share(self, key: Key, rows: CodedRows) -> tuple[str, Figure]:
         """What a signal counts, and its share of some rows."""
@@ -77,14 +75,13 @@ class PredictionDetector(Detector):
         low, high = wilson(found.rate, found.size)
         return subject, Figure(float(found.rate[0]), (float(low[0]), float(high[0])))
 
-    def explain(self, key: Key, onset: int, stop: int) -> Explanation | None:
+    def explain(self, key: Key, onset: int, stop: int, time: float | None) -> Explanation | None:
         window = self.window(onset, stop)
         if not len(window):
             return None
         before, now = self.view(self.baseline), self.view(window)
         (_, old), (subject, new) = (self._share(key, rows) for rows in (before, now))
         mix = changes.changed_shares(before, now, "prediction", self.encoder.classes.names)
-        time = self.recent.time_at(onset)
         text = f"The share of {subject} went from {old} to {new} "
         text += f"{changes.since('prediction', onset, time)}."
         if mix.keys() - {key.class_name}:

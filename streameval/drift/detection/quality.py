@@ -1,4 +1,4 @@
-"""Watches outcomes: accuracy, macro F1, AUC and each class's recall, by model and slice."""
+"""Detects falls in the metrics of outcomes, for the model and each slice."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from streameval.drift.detection.cusum_group import Change, CusumGroup
+from streameval.drift.detection.cusum import angle, rate_of
+from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.detector import Detector
-from streameval.drift.detection.incidents import is_model_wide
+from streameval.drift.detection.incidents import Incident
 from streameval.drift.detection.river_detectors import RiverDetector
 from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation.comparison import Comparison
-from streameval.drift.signals.blocks import Key
-from streameval.drift.signals.classification import ACCURACY
+from streameval.drift.signals.blocks import Change, Event, Key
+from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.score_hints import HINT
 from streameval.settings.schema import Settings
@@ -37,6 +38,7 @@ _RIVER_LOOKBACK = 8_192
 class QualityDetector(Detector):
     kind = "quality"
     full_baseline = 100_000
+    mild_depth = 0.3
 
     def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
         super().__init__(model, settings, encoder, live)
@@ -44,6 +46,7 @@ class QualityDetector(Detector):
         self.top_ups: dict[str, CodedRows] = {}  # by field
         self.versions: list[int] = []  # oldest first
         self.ranks_slices = True
+        self._label_coverage: float | None = None
         self._river: RiverDetector | None = None
 
     def fit(self) -> dict[str, CusumGroup]:
@@ -70,15 +73,8 @@ class QualityDetector(Detector):
         return self.view(CodedRows.concat([self.baseline, self.top_ups[field]]))
 
     def _rebuild(self, field: str) -> None:
-        name = slice_column(field)
-        if (
-            self.groups
-            and (group := self._slice_group(field, self.progress.step_start))
-            and group.keys
-        ):
-            if name in self.groups:
-                group.adopt(self.groups[name].state())
-            self.groups[name] = group
+        if self.groups and (group := self._slice_group(field, self.progress.step_start)):
+            self.tests.use(self.groups | {slice_column(field): group})
 
     def view(self, rows: CodedRows) -> CodedRows:
         assert self.plan is not None
@@ -116,12 +112,12 @@ class QualityDetector(Detector):
     def _river_alarm(self, count: int) -> None:
         assert self.plan is not None
         rows = self.view(self.window(max(count - _RIVER_LOOKBACK, self.progress.learned_to), count))
-        if len(rows) and not self.is_active(ACCURACY):
+        if len(rows) and not self.tests.is_active(ACCURACY):
             surprise = rows["wrong"] - self.plan.baseline["wrong"].mean()
             evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
             onset = count - 1 - int(evidence.argmax())
             if self._compare(onset, count).fell(ACCURACY, 3):
-                self.open_incident(ACCURACY, Change(ACCURACY, True, onset), count)
+                self.open_incident(ACCURACY, Change(ACCURACY, Event.FIRED, onset), count)
 
     def is_learning(self) -> bool:
         return self.is_growing() or bool(self.settings.by) or len(self.versions) > _IDLE_VERSIONS
@@ -182,24 +178,36 @@ class QualityDetector(Detector):
 
     def keeps(self, key: Key) -> bool:
         # A lasting change of scores gives its hint only once.
-        return key.metric == HINT and self.is_active(key)
+        return key.metric == HINT and self.tests.is_active(key)
 
     def fired(self, change: Change, count: int) -> None:
-        if change.key.metric == HINT:
+        if change.key.variant == GAP.variant and not self._slice_fell(change, count):
+            self.tests.band.dismiss(change.key)
+        elif change.key.metric != HINT:
+            super().fired(change, count)
+        elif change.event == Event.FIRED:
             self._take_hint(change, self.view(self.window(change.onset, count)))
-            return
-        for incident in self.incidents.open:
-            if is_model_wide(incident.key) or change.onset <= incident.alert.fired_at_outcome:
-                incident.add(change.key)
-                return
+
+    def _slice_fell(self, change: Change, count: int) -> bool:
+        """A slice's gap also grows when the other rows improve."""
+        own = self.rise(change.key._replace(variant=""), change.onset, count)
+        return own is not None and own.angle > own.tolerance + own.error
+
+    def covers(self, incident: Incident, key: Key) -> bool:
+        return incident.covers(key)
+
+    def wider(self, key: Key) -> tuple[Key, ...]:
+        return tuple(dict.fromkeys([ACCURACY, key._replace(variant="")]))
+
+    def fired_alone(self, change: Change, count: int) -> None:
         comparison = self._compare(change.onset, count)
         known = [incident.key for incident in self.incidents.open]
         # A new incident needs a drop that remains once the rows of the open ones are left out.
         if known and not comparison.fell(change.key, 4, *known):
             self.incidents.open[-1].add(change.key)
         elif not self.is_sorted(count):
-            wider = (key for key in comparison.wider_falls(change.key, known) if self.group_of(key))
-            self.open_incident(next(wider, change.key), change, count)
+            causes = filter(self.tests.group_of, comparison.causes(change.key, known))
+            self.open_incident(next(causes, change.key), change, count)
 
     def is_sorted(self, count: int) -> bool:
         """Whether the rows so far are in order of their labels."""
@@ -218,28 +226,36 @@ class QualityDetector(Detector):
         assert self.plan is not None
         assert self.plan.hints is not None
         group = self.groups["accuracy"]
-        if ACCURACY in group.index and not self.is_active(ACCURACY):
+        if ACCURACY in group.index and not self.tests.is_active(ACCURACY):
             rise = self.plan.hints.implied_rise(change.key, rows)
             counts = group.counts(ACCURACY, rows)
             group.cusums.head_start(group.index[ACCURACY], rise, *counts, change.onset)
 
-    def open_incident(self, key: Key, change: Change, count: int) -> None:
-        group = self.group_of(key)
-        if group and not self.is_active(key):
-            counts = group.counts(key, self.view(self.window(change.onset, count)))
-            group.cusums.force(group.index[key], *counts, change.onset, count)
-        super().open_incident(key, change, count)
-
     def _compare(self, onset: int, stop: int) -> Comparison:
         assert self.plan is not None
-        return Comparison(self.plan, self._baseline_of, self.view(self.window(onset, stop)))
+        band = self.tests.band
 
-    def explain(self, key: Key, onset: int, stop: int) -> Explanation | None:
+        def normal(key: Key) -> tuple[float, float] | None:
+            if not band.varies(key := key._replace(variant="")):
+                return None
+            rate, deviation = band.normal_in(key, max(onset, self.oldest_kept()), stop)
+            rates = np.array([rate, rate_of(angle(rate) + 3 * deviation)])
+            usual, lowest = 1 - band.scale.take(np.array([band.index[key]])).losses(1, rates)[0]
+            return float(usual), float(lowest)
+
+        return Comparison(self.plan, self._baseline_of, self.view(self.window(onset, stop)), normal)
+
+    def note_coverage(self, coverage: float | None) -> None:
+        self._label_coverage = coverage
+        if self.progress.label_coverage is None and self.groups and not self.incidents.open:
+            self.progress.label_coverage = coverage
+
+    def explain(self, key: Key, onset: int, stop: int, time: float | None) -> Explanation | None:
         if not len(self.window(onset, stop)):
             return None
-        covered, covering = self.progress.label_coverage, self.label_coverage
+        covered, covering = self.progress.label_coverage, self._label_coverage
         coverage = None if covered is None or covering is None else (covered, covering)
-        return self._compare(onset, stop).explain(key, onset, self.recent.time_at(onset), coverage)
+        return self._compare(onset, stop).explain(key, onset, time, coverage)
 
     def fixed_parts(self) -> dict[str, Any]:
         revision = self.progress.revision

@@ -24,7 +24,13 @@ from streameval.drift.encoding.encoder import MAX_RANKED_CLASSES, Encoder
 from streameval.drift.estimation.calibration import Calibration, score_column
 from streameval.drift.signals.auc import Auc
 from streameval.drift.signals.blocks import Blocks, Family
-from streameval.drift.signals.classification import Accuracy, MacroF1, Recall
+from streameval.drift.signals.classification import (
+    Accuracy,
+    AccuracyGap,
+    MacroF1,
+    Precision,
+    Recall,
+)
 from streameval.drift.signals.score_hints import Hints
 from streameval.settings.schema import Settings
 
@@ -66,10 +72,12 @@ class SignalPlan:
         """Accuracy, if it means anything, and then the others."""
         classes, tolerance = self.encoding.watched, self.settings.drift_tolerance
         families: list[Family] = [Accuracy(tolerance)] if self.encoding.has_verdicts else []
+        if families and frame.groups > 2:
+            families.append(AccuracyGap(frame, tolerance))
         if frame.groups > 1 and frame.groups * (len(classes) + 1) > MAX_SLICE_CELLS:
             return families
         if self.encoding.has_verdicts and len(classes) > 1:
-            families += [MacroF1(frame, classes, tolerance), Recall(frame, classes, tolerance)]
+            families += [kind(frame, classes, tolerance) for kind in (MacroF1, Recall, Precision)]
         if frame.groups > 1 and not self._ranks_slices:
             return families
         if "positive" in frame.rows:
@@ -98,7 +106,8 @@ class SignalPlan:
         return groups
 
     def _fit(self, families: Sequence[Family], frame: Blocks | None = None) -> Fit:
-        return Fit(families, frame or self._whole, self.dispersion)
+        frame = frame or self._whole
+        return Fit(families, frame, self.dispersion, frame.rows["wrong"])
 
     def version_group(self, codes: Sequence[int], start: int) -> CusumGroup | None:
         """Versions are judged against the model, so a bad deploy cannot be its own baseline."""

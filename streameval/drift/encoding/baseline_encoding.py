@@ -53,6 +53,10 @@ class BaselineEncoding:
         # The watched classes have the first codes.
         self.classes = NameDictionary(self.watched)
         self._recode(class_map)
+        self._heaviest_error = 1.0
+        if "weight" in baseline:
+            view = self.view(baseline)
+            self._heaviest_error = view["weight"][view["wrong"]].max(initial=0) or 1.0
 
     def _match(self) -> ClassMap:
         labels, classes, own = self._encoder.labels, self._encoder.classes, self._own_map
@@ -93,6 +97,9 @@ class BaselineEncoding:
         verdict = 2 * self._places(truth) + wrong
         columns = {"truth": truth, "predicted": predicted, "wrong": wrong, "verdict": verdict}
         columns["predicted_place"] = self._places(predicted)
+        # The tests are tuned to the baseline's errors, so a heavier one would count as several.
+        if self._heaviest_error < 1:
+            columns["weight"] = np.minimum(rows["weight"], np.where(wrong, self._heaviest_error, 1))
         for name in ("score", "confidence", "own_score", "rival_score"):
             if name in self._baseline and name not in rows:
                 columns[name] = np.full(len(rows), np.nan, np.float32)

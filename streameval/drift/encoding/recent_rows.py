@@ -19,7 +19,8 @@ _ROWS_PER_TIME = 16
 class _Segment(NamedTuple):
     start: int
     rows: CodedRows
-    times: Array  # of every sixteenth row of the stream
+    # Of every sixteenth row of the stream: when it was predicted, and when it became known.
+    times: Array
 
 
 class RecentRows:
@@ -31,12 +32,15 @@ class RecentRows:
 
     def append(self, rows: CodedRows) -> None:
         first = (-1 - self.end) % _ROWS_PER_TIME
-        times = rows["time"] if "time" in rows else np.broadcast_to(np.nan, len(rows))
-        new = _Segment(self.end, rows.replace(time=None), times[first::_ROWS_PER_TIME].copy())
+        none = np.broadcast_to(np.nan, len(rows))
+        times = [
+            rows.columns.get(name, none)[first::_ROWS_PER_TIME] for name in ("time", "known_at")
+        ]
+        new = _Segment(self.end, rows.replace(time=None, known_at=None), np.stack(times))
         if self._segments and len(self._segments[-1].rows) + len(rows) <= _SEGMENT_ROWS:
             last = self._segments.pop()
             joined = CodedRows.concat([last.rows, new.rows])
-            new = _Segment(last.start, joined, np.concatenate([last.times, new.times]))
+            new = _Segment(last.start, joined, np.hstack([last.times, new.times]))
         self._segments.append(new)
         self.end += len(rows)
 
@@ -55,14 +59,21 @@ class RecentRows:
             ]
         )
 
-    def time_at(self, count: int) -> float | None:
-        """When the stream was about ``count`` rows long, if that is known."""
-        wanted = max(count // _ROWS_PER_TIME - 1, 0)
-        for each in self._segments:
-            index = wanted - each.start // _ROWS_PER_TIME
-            if 0 <= index < len(each.times) and math.isfinite(each.times[index]):
-                return float(each.times[index])
-        return None
+    def times_between(self, start: int, stop: int) -> tuple[Array, Array]:
+        """Lengths of the stream over ``start`` and up to ``stop``, with the predictions' times."""
+        times = self._times(start // _ROWS_PER_TIME, stop // _ROWS_PER_TIME)[0]
+        return (stop // _ROWS_PER_TIME - np.arange(len(times))[::-1]) * _ROWS_PER_TIME, times
+
+    def _times(self, start: int, stop: int) -> Array:
+        firsts = ((each.start // _ROWS_PER_TIME, each.times) for each in self._segments)
+        parts = (times[:, max(start - at, 0) : stop - at] for at, times in firsts if at < stop)
+        return np.hstack([np.zeros((2, 0)), *parts])
+
+    def time_at(self, count: int, known: bool = False) -> float | None:
+        """When row ``count`` was predicted or, if asked for and recorded, became known."""
+        at = max(count // _ROWS_PER_TIME - 1, 0)
+        times = self._times(at, at + 1)[: 1 + known].ravel().tolist()
+        return next(filter(math.isfinite, reversed(times)), None)
 
     def parts(self) -> dict[str, Any]:
         """Each segment under a name that changes whenever its content does."""
@@ -72,7 +83,9 @@ class RecentRows:
         }
 
     def restore(self, parts: Iterable[Any]) -> None:
+        """Format 1 has one row of times."""
         self._segments = sorted(
-            _Segment(start, CodedRows(rows), times) for start, rows, times in parts
+            _Segment(start, CodedRows(rows), np.broadcast_to(times, (2, times.shape[-1])))
+            for start, rows, times in parts
         )
         self.end = max((each.start + len(each.rows) for each in self._segments), default=0)

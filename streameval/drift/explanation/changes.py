@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -11,17 +12,25 @@ import numpy as np
 
 from streameval.batch import Array, Batch
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import Key, ratio
 from streameval.drift.signals.rates import Rates
 from streameval.result import Result
-from streameval.status import Contribution, Explanation, Interval
+from streameval.status import Contribution, Explanation, Interval, Slice
 from streameval.summary import ClassMap, Scoring, Summary
 
-_LISTED = 3
+LISTED = 3
 _LEAST_SHARE = 0.1
-_TITLES = {"accuracy": "Accuracy", "f1_macro": "Macro F1", "roc_auc": "AUC", "recall": "Recall"}
+_TITLES = {
+    "accuracy": "Accuracy",
+    "f1_macro": "Macro F1",
+    "roc_auc": "AUC",
+    "recall": "Recall",
+    "precision": "Precision",
+}
+# A slice stands out when it fell this many times as far as the other rows.
+_STANDS_OUT = 1.5
 
 
 class Figure(NamedTuple):
@@ -64,19 +73,18 @@ def measure(key: Key, view: CodedRows, encoding: BaselineEncoding) -> Figure:
     result = _result(encoding.batch(view))
     if key.class_name is None:
         return Figure(getattr(result, key.metric), result.interval(key.metric))
-    recall = result.classes.get(key.class_name, {}).get("recall", math.nan)
-    return Figure(recall, result.class_intervals.get(key.class_name, {}).get("recall"))
+    value = result.classes.get(key.class_name, {}).get(key.metric, math.nan)
+    return Figure(value, result.class_intervals.get(key.class_name, {}).get(key.metric))
 
 
-def _contributors(before: Rates, now: Rates, names: Sequence[str | None]) -> list[Contribution]:
+def _contributors(before: Rates, now: Rates, names: Sequence[str]) -> list[Contribution]:
     """The groups whose extra errors are a large part of all the extra errors."""
     extra = (now.rate - before.rate) * now.weight
-    extra[[name is None for name in names]] = 0
     clear = np.flatnonzero((now.rise_from(before) > _clear(len(names))) & (extra > 0))
     whole = max(extra.sum(), extra[clear].sum())
     return [
         Contribution(
-            str(names[code]),
+            names[code],
             float(extra[code] / whole),
             float(1 - before.rate[code]),
             float(1 - now.rate[code]),
@@ -87,7 +95,7 @@ def _contributors(before: Rates, now: Rates, names: Sequence[str | None]) -> lis
 
 
 def _largest(found: list[Contribution]) -> tuple[Contribution, ...]:
-    return tuple(sorted(found, key=lambda each: (-each.share, each.name))[:_LISTED])
+    return tuple(sorted(found, key=lambda each: (-each.share, each.name))[:LISTED])
 
 
 def classes_behind(
@@ -98,17 +106,63 @@ def classes_behind(
     return _largest(_contributors(_or_whole(old, old.size == 0, before), new, names))
 
 
-def slices_behind(before: CodedRows, now: CodedRows, encoder: Encoder) -> tuple[Contribution, ...]:
-    found = []
-    for field, column in now.slice_fields():
-        names = [None, *(f"{field}={value}" for value in encoder.vocabulary(column).names)]
-        old, new = (Rates.of(r, r["wrong"], r.codes(column) + 1, len(names)) for r in (before, now))
-        # A value that every row has, and always had, explains nothing.
-        if np.count_nonzero(old.weight + new.weight) > 1:
-            found += _contributors(
-                _or_whole(old, (old.size == 0) | (field == VERSION), before), new, names
-            )
-    return _largest(found)
+def slices_behind(
+    before: CodedRows, now: CodedRows, encoder: Encoder
+) -> list[tuple[Slice, Contribution]]:
+    """The clearest slice, then the clearest once its rows are left out, and so on.
+
+    So a slice that only overlaps with a failing one is not named.
+    """
+    found: list[tuple[Slice, Contribution]] = []
+    old, new = (Rates.of(rows, rows["wrong"]) for rows in (before, now))
+    whole = (new.rate[0] - old.rate[0]) * new.weight[0]
+    while len(found) < LISTED and len(now) and len(before):
+        candidates = [
+            each
+            for field in now.slice_fields()
+            for each in _standing_out(before, now, *field, encoder)
+        ]
+        if not candidates:
+            break
+        _, where, extra, accuracies = max(candidates)
+        if extra < _LEAST_SHARE * whole:
+            break
+        name = f"{where.field}={where.value}"
+        found.append((where, Contribution(name, extra, *accuracies)))
+        column = slice_column(where.field)
+        code = encoder.vocabulary(column).codes[where.value]
+        now = now.keep(now.codes(column) != code)
+        before = before if where.field == VERSION else before.keep(before.codes(column) != code)
+    whole = max(whole, sum(each.share for _, each in found))
+    return [(where, replace(each, share=float(each.share / whole))) for where, each in found]
+
+
+def _standing_out(
+    before: CodedRows, now: CodedRows, field: str, column: str, encoder: Encoder
+) -> Iterator[tuple[float, Slice, float, tuple[float, float]]]:
+    """A field's slices that fell more than its other rows, with their extra errors."""
+    values = encoder.vocabulary(column).names
+    old, new = (
+        Rates.of(rows, rows["wrong"], rows.codes(column) + 1, len(values) + 1)
+        for rows in (before, now)
+    )
+    # A value that every row has, and always had, explains nothing.
+    if np.count_nonzero(old.weight + new.weight) < 2:
+        return
+    old = _or_whole(old, (old.size == 0) | (field == VERSION), before)
+    rise, errors = new.rate - old.rate, new.rise_from(old)
+    extra, others = rise * new.weight, new.weight.sum() - new.weight
+    explained = _STANDS_OUT * np.maximum(ratio(extra.sum() - extra, others), 0)
+    # The other rows' fall has a sampling error too.
+    beyond = errors * ratio(rise - explained, rise) / np.sqrt(1 + ratio(new.weight, others))
+    for code in np.flatnonzero(beyond[1:] > _clear(len(values))).tolist():
+        accuracies = float(1 - old.rate[code + 1]), float(1 - new.rate[code + 1])
+        yield (
+            float(beyond[code + 1]),
+            Slice(field, values[code]),
+            float(extra[code + 1]),
+            accuracies,
+        )
 
 
 def _or_whole(rates: Rates, lacking: Array, baseline: CodedRows) -> Rates:
@@ -126,7 +180,7 @@ def changed_shares(
     clear.sort(
         key=lambda code: (-round(float(abs(new.rate[code] - old.rate[code])), 9), names[code])
     )
-    return {names[code]: (float(old.rate[code]), float(new.rate[code])) for code in clear[:_LISTED]}
+    return {names[code]: (float(old.rate[code]), float(new.rate[code])) for code in clear[:LISTED]}
 
 
 def since(unit: str, onset: int, time: float | None) -> str:

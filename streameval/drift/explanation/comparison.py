@@ -15,7 +15,7 @@ from streameval.drift.explanation import changes
 from streameval.drift.signals.blocks import Key
 from streameval.drift.signals.classification import ACCURACY
 from streameval.drift.signals.rates import Rates
-from streameval.status import Explanation
+from streameval.status import Contribution, Explanation
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Comparison:
     plan: SignalPlan
     baseline_of: Callable[[str | None], CodedRows]  # for the slices of a field
     now: CodedRows
+    # For a signal that varies: its usual value at these hours, and the lowest that is normal.
+    normal: Callable[[Key], tuple[float, float] | None]
 
     def _covers(self, key: Key, rows: CodedRows) -> Array:
         covered = np.ones(len(rows), bool)
@@ -31,7 +33,9 @@ class Comparison:
             code = self.plan.encoder.vocabulary(column).codes[key.slice.value]
             covered &= rows.codes(column) == code
         if key.class_name is not None:
-            covered &= rows["truth"] == self.plan.encoding.classes.codes.get(key.class_name)
+            covered &= rows[
+                "predicted" if key.metric == "precision" else "truth"
+            ] == self.plan.encoding.classes.codes.get(key.class_name)
         return covered
 
     def _sides(self, inside: Key, outside: Sequence[Key] = ()) -> tuple[CodedRows, CodedRows]:
@@ -50,16 +54,34 @@ class Comparison:
     def fell(self, inside: Key, errors: float, *outside: Key) -> bool:
         """Whether accuracy fell past the tolerance, and by so many standard errors."""
         before, now = (Rates.of(rows, rows["wrong"]) for rows in self._sides(inside, outside))
+        if normal := self.normal(
+            inside._replace(metric="accuracy") if inside.class_name is None else inside
+        ):
+            before = before._replace(rate=np.maximum(before.rate, 1 - normal[1]))
         clear = now.rise_from(before)[0] > errors * math.sqrt(self.plan.dispersion)
         return bool(clear and now.rate[0] - before.rate[0] > self.plan.settings.drift_tolerance)
 
-    def wider_falls(self, key: Key, known: Sequence[Key]) -> Iterator[Key]:
-        """The signal that fires first may be one part of a fall in accuracy. Widest first."""
+    def causes(self, key: Key, known: Sequence[Key]) -> Iterator[Key]:
+        """The signal that fires first may only share in another's fall. Widest first."""
         for wider in (ACCURACY, ACCURACY._replace(slice=key.slice)):
             if self.fell(wider, 3, *known):
                 rest = self._covers(wider, self.now) & ~self._covers(key, self.now)
                 if not rest.any() or self.fell(wider, 2, key, *known):
                     yield wider
+        for where, _ in changes.slices_behind(self.plan.baseline, self.now, self.plan.encoder)[:1]:
+            cause = ACCURACY._replace(slice=where)
+            elsewhere = key.slice is not None and key.slice.field != where.field
+            if elsewhere and self.fell(cause, 4, *known) and not self.fell(key, 2, cause):
+                yield cause
+
+    def _slices(self, key: Key, before: CodedRows, now: CodedRows) -> tuple[Contribution, ...]:
+        """A slice's alert names that slice, and any of other fields that stand out within it."""
+        found = changes.slices_behind(before, now, self.plan.encoder)
+        if key.slice:
+            overall = changes.slices_behind(self.plan.baseline, self.now, self.plan.encoder)
+            within = (each for each in found if each[0].field != key.slice.field)
+            found = [*(each for each in overall if each[0] == key.slice), *within]
+        return tuple(contribution for _, contribution in found[: changes.LISTED])
 
     def explain(
         self, key: Key, onset: int, time: float | None, coverage: tuple[float, float] | None
@@ -70,11 +92,13 @@ class Comparison:
         facts = Explanation(
             *("", old.value, new.value, old.interval, new.interval, onset, time),
             classes=changes.classes_behind(before, now, encoding),
-            slices=changes.slices_behind(*everywhere, self.plan.encoder),
+            slices=self._slices(key, before, now),
             class_mix=changes.changed_shares(before, now, "truth", encoding.classes.names),
             label_coverage=coverage,
         )
         text = " ".join(changes.sentences(key, old, new, facts))
+        if normal := self.normal(key):
+            text += f" At these hours {normal[0]:.3g} is usual."
         if key != ACCURACY and encoding.has_verdicts:
             overall = (1 - Rates.of(rows, rows["wrong"]).rate[0] for rows in everywhere)
             text += " The whole model's accuracy went from {:.3g} to {:.3g}.".format(*overall)

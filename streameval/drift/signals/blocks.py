@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,6 +22,48 @@ class Key(NamedTuple):
     slice: Slice | None = None
     class_name: str | None = None
     variant: str = ""  # tells apart several tests of one figure
+
+
+class Event(IntEnum):
+    FIRED = 0
+    WORSENED = 1  # an active signal fell further
+    RECOVERED = 2
+    SILENT = 3  # an active signal has no more trials
+
+    @property
+    def is_fall(self) -> bool:
+        return self <= Event.WORSENED
+
+
+class Change(NamedTuple):
+    key: Key
+    event: Event
+    onset: int  # the row at which it most likely began
+
+
+class Scale(NamedTuple):
+    """Columns that relate each signal's failure rate to its loss, which is 1 minus its metric."""
+
+    zero: Array  # the loss at a rate of 0
+    range: Array
+    # Of the baseline:
+    rate: Array
+    size: Array
+    tolerance: Array
+    dispersion: Array  # neighbouring trials that are worth one independent trial
+    relative: Array  # whether it leaves out the variation that all rows share
+
+    def take(self, signals: Array) -> Scale:
+        return Scale(*(each[signals] for each in self))
+
+    def to_rate(self, loss: Array) -> Array:
+        return self.failures(1, loss)
+
+    def failures(self, trials: Array | int, losses: Array) -> Array:
+        return np.asarray((losses - self.zero * trials) / self.range)
+
+    def losses(self, trials: Array | int, failures: Array) -> Array:
+        return np.asarray(self.zero * trials + self.range * failures)
 
 
 def count_blocks(marks: Array, blocks: int) -> Array:
@@ -43,10 +86,8 @@ class Blocks:
         self.tallies: dict[Family, tuple[Array, Array]] = {}  # that are already known
         self._by_class: dict[tuple[str, int], Array] = {}
 
-    def raised(self, power: int) -> Blocks:
-        """The same frame with its weights raised to a power."""
-        rows = self.rows.replace(weight=self.rows["weight"] ** power)
-        return Blocks(rows, self.block, self.group, self.groups)
+    def weighted(self, weight: Array) -> Blocks:
+        return Blocks(self.rows.replace(weight=weight), self.block, self.group, self.groups)
 
     @cached_property
     def cell(self) -> Array:

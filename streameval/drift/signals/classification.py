@@ -1,4 +1,4 @@
-"""Signals made from right and wrong answers: accuracy, each class's recall, and macro F1."""
+"""Signals made from right and wrong answers: accuracy, recall, precision and macro F1."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
 from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
 
 ACCURACY = Key("accuracy")
+GAP = Key("accuracy", variant="gap")
+_RARE = 0.3  # of the predictions
 
 
 class Accuracy(Family):
@@ -20,6 +22,35 @@ class Accuracy(Family):
 
     def tally(self, frame: Blocks) -> tuple[Array, Array]:
         return frame.total()[..., None], frame.total(frame.rows["wrong"])[..., None]
+
+
+class AccuracyGap(Family):
+    """A slice's accuracy less that of the other rows in the same block.
+
+    It leaves out variation that all slices share, which would hide one slice's fall.
+    """
+
+    exposure = np.inf  # It has a band, but no CUSUM test.
+
+    def __init__(self, baseline: Blocks, tolerance: float) -> None:
+        self.keys = [GAP]
+        self.tolerance = tolerance
+        self.low = -self._others(baseline)[1][0, :, None]
+        self.high = 1 + self.low
+
+    @staticmethod
+    def _others(frame: Blocks) -> tuple[Array, Array]:
+        """The share of the weight that is outside each slice, and the error rate there."""
+        own, wrong = frame.total(), frame.total(frame.rows["wrong"])
+        whole = own.sum(axis=1, keepdims=True)
+        return ratio(whole - own, whole), ratio(
+            wrong.sum(axis=1, keepdims=True) - wrong, whole - own
+        )
+
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
+        own, (share, rate) = frame.total(), self._others(frame)
+        loss = frame.total(frame.rows["wrong"]) - own * rate
+        return (share * own)[..., None], (share * loss)[..., None]
 
 
 def _right_and_wrong(frame: Blocks, classes: int) -> tuple[Array, Array]:
@@ -41,6 +72,24 @@ class Recall(Family):
     def tally(self, frame: Blocks) -> tuple[Array, Array]:
         right, wrong = _right_and_wrong(frame, len(self.keys))
         return right + wrong, wrong
+
+
+class Precision(Family):
+    """Watched for rare classes, whose false positives are too few to move accuracy or recall."""
+
+    def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
+        self.cells = self._classes = len(classes)
+        predicted = baseline.by_class("predicted_place", self._classes + 1)[0, :, :-1]
+        self._rare = np.flatnonzero(predicted.sum(axis=0) < _RARE * baseline.total().sum())
+        self.keys = [Key("precision", class_name=classes[place]) for place in self._rare.tolist()]
+        self.tolerance = 2 * tolerance
+        share = ratio(predicted[:, self._rare], baseline.total()[0][:, None])
+        self.exposure = np.clip(share * len(classes), 1e-4, 1)
+
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
+        right = _right_and_wrong(frame, self._classes)[0][..., self._rare]
+        predicted = frame.by_class("predicted_place", self._classes + 1)[..., self._rare]
+        return predicted, predicted - right
 
 
 class MacroF1(Family):

@@ -69,12 +69,11 @@ class ClassRates(Family):
 
 
 class ScoreShares(Family):
-    """The share of scores above each of a few of the baseline's quantiles."""
+    """The share of scores above each of a few quantiles of a sample."""
 
-    def __init__(self, baseline: Blocks, column: str, tolerance: float) -> None:
+    def __init__(self, sample: Array, column: str, tolerance: float) -> None:
         self.column, self.tolerance = column, tolerance
-        scores = np.sort(baseline.rows[column])
-        scores = scores[~np.isnan(scores)]
+        scores = np.sort(sample)
         self.cuts = scores[(np.array(QUANTILES) * len(scores)).astype(int)]
         self.keys = [Key("scores", variant=f"{q} {way}") for way in _DIRECTIONS for q in QUANTILES]
 

@@ -1,0 +1,406 @@
+"""As each hour ends, tests the latest spans of hours against the band, and learns the band.
+
+Hours are learned only once a signal has come back to its level after them. So a lasting fall is
+never learned, whether or not it is large enough for an alert.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Array
+from streameval.drift.band.fitting import LEVEL_HOURS, fit_normal, hours_before_fall
+from streameval.drift.band.history import (
+    EXCLUDED,
+    KEPT_HOURS,
+    PROVISIONAL,
+    USABLE,
+    Counts,
+    HourlyHistory,
+)
+from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
+from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
+from streameval.drift.detection.cusum import FURTHER_FALL, SILENT_ROWS, SILENT_TRIALS
+from streameval.drift.signals.blocks import Change, Event, Key, Scale, ratio
+
+_LEAST_TRIALS = 10
+_FIRST_FIT = 3
+# As multiples of the limit: an incident that was normal after all, and one that was nearly so.
+_WELL_WITHIN, _NEARLY_WITHIN, _NEARLY_WITHIN_IF_COMMON = 0.5, 1.5, 2.5
+_SHORT_HOURS = 3 * DAY
+# Until each day of the week has been seen, an incident that ends may be part of a cycle.
+_FIRST_CYCLE_HOURS = 8 * DAY
+_PROVISIONAL_HOURS = 22 * DAY
+
+
+class Tests(BySignal):
+    """One column each, but for ``open_hour``. Times are numbers of hours. This is a stored form."""
+
+    open_hour: Array  # its trials and losses so far
+    active: Array
+    onset: Array
+    fired: Array
+    since: Array  # spans start no earlier, so a resolved incident cannot fire again
+    settled: Array  # earlier hours may be learned from
+
+    @classmethod
+    def empty(cls, signals: int) -> Tests:
+        return cls(
+            np.zeros((signals, 2)), np.zeros((signals, 1), bool), *np.zeros((4, signals, 1), int)
+        )
+
+
+class Stored(msgspec.Struct):
+    keys: list[Key]
+    tests: Tests
+    open_hour: int
+    next_fit: int
+    fits: int
+    first_hour: int
+
+
+class Scan(NamedTuple):
+    """What the hours of a pass would show. Nothing changes until it is committed."""
+
+    ends: HourEnds  # up to the first at which a signal changes
+    history: HourlyHistory
+    closed: Array  # the running counts at the last of those ends
+    found: list[tuple[int, Event, int]]  # there: the signal, what happened, and from which hour
+
+
+class SpanTests:
+    def __init__(self, zone: str, fixed_level: bool) -> None:
+        self.zone, self.fixed_level = zone, fixed_level
+        self.keys: list[Key] = []
+        self.index: dict[Key, int] = {}
+        self.tests, self.normal = Tests.empty(0), Normal.empty(0)
+        self.history = HourlyHistory.empty()
+        self.open_hour = self._first_hour = NO_HOUR
+        self._next_fit, self._fits = _FIRST_FIT, 0
+
+    def watch(self, keys: Sequence[Key], scale: Scale, models: Sequence[int]) -> None:
+        """``models`` gives, for each signal, the one whose band it is held to: mostly itself."""
+        sources = np.array([self.index.get(key, -1) for key in keys], int)
+        self.scale, self._models = scale, np.array(models, int)
+        if keys != self.keys:
+            self.keys, self.index = list(keys), {key: signal for signal, key in enumerate(keys)}
+            self.tests, self.history.counts = (
+                self.tests.take(sources),
+                self.history.counts.take(sources),
+            )
+            self.normal = self.normal.take(sources).take(self._models)
+            self._fits += 1
+
+    @property
+    def hours_to_fit(self) -> int:
+        return self._next_fit - self.history.end
+
+    def scan(self, ends: HourEnds, counts: Array, may_fire: Array) -> Scan:
+        """``counts`` are trials and losses so far in this pass, by signal, those two, and end."""
+        if not len(ends.rows):
+            return Scan(ends, self.history, -self.tests.open_hour, [])
+        hourly = np.diff(counts + self.tests.open_hour[..., None], prepend=0)
+        hourly *= hourly[:, :1] > 1e-6  # less is rounding error
+        new = Counts(hourly[:, 0], hourly[:, 1], np.full(hourly[:, 0].shape, USABLE))
+        history = self.history.extended(new, ends.hours[:-1], ends.rows)
+        ready = self.normal.hours > 0
+        if not (ready | self.tests.active).any():
+            return Scan(ends, history, counts[..., -1], [])
+        oldest = self.tests.onset[self.tests.active].min(initial=self.history.end - SPANS[-1])
+        recent = history.between(max(oldest, self.history.end - KEPT_HOURS), history.end)
+        stops = np.arange(self.history.end, history.end) + 1
+        falls = self._falls(
+            recent, stops, np.flatnonzero((ready & ~self.tests.active)[:, 0] & may_fire)
+        )
+        found = [*falls, *self._changes(recent, stops, np.flatnonzero(self.tests.active))]
+        first = min((stop for stop, *_ in found), default=history.end)
+        changes = [(signal, event, onset) for stop, signal, event, onset in found if stop == first]
+        ended = first - self.history.end
+        return Scan(ends.first(ended), history.between(0, first), counts[..., ended - 1], changes)
+
+    def _view(self, history: HourlyHistory, signals: Array) -> tuple[Totals, Normal, Scale]:
+        """Some signals' totals, what is normal for them, and their scales."""
+        scale, counts = self.scale.take(signals), history.counts
+        normal = self.normal.take(signals).or_baseline(scale)
+        trials = counts.trials[signals].astype(float)
+        expected = normal.expected(scale, local(history.hours, self.zone))
+        return (
+            Totals.of(trials, scale.failures(trials, counts.losses[signals]), expected),
+            normal,
+            scale,
+        )
+
+    def _falls(
+        self, history: HourlyHistory, stops: Array, signals: Array
+    ) -> Iterator[tuple[int, int, Event, int]]:
+        totals, normal, scale = self._view(history, signals)
+        since = np.maximum(self.tests.since[signals], history.first)
+        longest = np.zeros((len(signals), len(stops)), int)
+        for span, length in enumerate(SPANS[stops[-1] - history.first >= SPANS].tolist()):
+            trials, failures, expected = totals.between(
+                stops - history.first - length, stops - history.first
+            )
+            outside = rise(trials, failures, expected) > normal.threshold(
+                scale, trials, expected, span
+            )
+            longest[outside & (trials >= _LEAST_TRIALS) & (stops - length >= since)] = length
+        if not longest.any():
+            return
+        at = int(longest.any(axis=0).argmax())
+        stop = int(stops[at])
+        for row in np.flatnonzero(longest[:, at]).tolist():
+            # The onset is where the hours since are most surely worse than expected.
+            starts = np.arange(max(stop - 2 * longest[row, at] - 1, since[row, 0]), stop)
+            running = totals.running[:, row]
+            trials, failures, expected = (
+                running[:, [stop - history.first]] - running[:, starts - history.first]
+            )
+            onset = starts[ratio(failures - expected, np.sqrt(trials)).argmax()]
+            yield stop, int(signals[row]), Event.FIRED, int(onset)
+
+    def _changes(
+        self, history: HourlyHistory, stops: Array, signals: Array
+    ) -> Iterator[tuple[int, int, Event, int]]:
+        """Recoveries and further falls of active signals."""
+        if not len(signals):
+            return
+        totals, normal, scale = self._view(history, signals)
+        onset, fired = (
+            each[signals] - history.first for each in (self.tests.onset, self.tests.fired)
+        )
+        ends = np.broadcast_to(stops - history.first, (len(signals), len(stops)))
+        lengths = np.zeros((len(Event), *ends.shape), int)
+        incident = totals.between(onset, ends)
+        first_day = (normal.hours < DAY) & (normal.varies > 0) & (normal.fixed == 0)
+        last_third = np.maximum((ends - onset) // 3, 2)
+        for span, length in enumerate(SPANS[ends.max() - onset.min() >= SPANS].tolist()):
+            starts = ends - length
+            trials, failures, expected = totals.between(starts, ends)
+            before = totals.between(onset, np.maximum(starts, onset))
+            change = rise(trials, failures, expected) - rise(*before)
+            limit = np.hypot(
+                normal.limit(trials, span), ratio(np.full(1, 3), np.sqrt(np.maximum(before[0], 0)))
+            )
+            valid = (starts >= fired) & (trials >= _LEAST_TRIALS)
+            within = rise(
+                trials, failures, expected + scale.tolerance / 2 * trials
+            ) < normal.deviation(trials, span)
+            long_enough = SPANS.searchsorted(np.minimum(last_third, SPANS[-1])) == span
+            # The band may have widened since, so that the incident is well within it.
+            whole = SPANS.searchsorted(ends - onset, "right") - 1 == span
+            normal_after_all = rise(*incident) < _WELL_WITHIN * normal.limit(incident[0], span)
+            lengths[Event.RECOVERED][whole & normal_after_all & (ends > fired + 1)] = 1
+            lengths[Event.RECOVERED][valid & within & ((-change > limit) | long_enough)] = length
+            # A level from part of one day may be the peak of a cycle, so getting near it is enough.
+            near = rise(trials, failures, expected) < 3 * normal.deviation(trials, span)
+            lengths[Event.RECOVERED][valid & near & first_day & (length > 1)] = length
+            worse = change > limit + FURTHER_FALL
+            lengths[Event.WORSENED][valid & worse & (starts - onset > length)] = length
+            idle_rows = history.end_rows[ends - 1] - history.end_rows[np.maximum(starts - 1, 0)]
+            missed = ratio(before[0] * length, starts - onset)
+            idle = (trials == 0) & (idle_rows >= SILENT_ROWS) & (missed >= SILENT_TRIALS)
+            lengths[Event.SILENT][idle & (starts >= fired)] = length
+        for row in np.flatnonzero(lengths.any(axis=(0, 2))).tolist():
+            at = int(lengths[:, row].any(axis=0).argmax())
+            event = Event(int(lengths[:, row, at].astype(bool).argmax()))
+            yield int(stops[at]), int(signals[row]), event, int(stops[at] - lengths[event, row, at])
+
+    def commit(self, scan: Scan, counts: Array) -> list[Change]:
+        """Take in a pass, with the running counts at its last row."""
+        if self.open_hour == NO_HOUR:
+            # The hours of a baseline file count as already seen.
+            self._first_hour = int(scan.ends.hours[0] - self.normal.hours.max(initial=0))
+        self.open_hour, self.tests.open_hour = int(scan.ends.hours[-1]), counts - scan.closed
+        self.history = scan.history.between(scan.history.end - KEPT_HOURS, scan.history.end)
+        for found in scan.found:
+            self._set(*found)
+        return [
+            Change(self.keys[signal], event, self.history.first_row(onset))
+            for signal, event, onset in scan.found
+        ]
+
+    def _set(self, signal: int, event: Event, onset: int) -> None:
+        tests = self.tests
+        tests.active[signal] = event.is_fall
+        tests.onset[signal], tests.fired[signal] = onset, self.history.end
+        if not event.is_fall:
+            tests.since[signal] = self.history.end + 1
+
+    def select(self, wanted: Callable[[Key], bool]) -> Array:
+        return np.flatnonzero(list(map(wanted, self.keys)))
+
+    def is_active(self, key: Key) -> bool:
+        return key in self.index and bool(self.tests.active[self.index[key], 0])
+
+    def varies(self, key: Key) -> bool:
+        return key in self.index and bool(self.normal.varies[self.index[key], 0])
+
+    def normal_in(self, key: Key, start_row: int, stop_row: int) -> tuple[float, float]:
+        """A varying signal's normal failure rate in some rows, and its variation as an angle."""
+        history, signal = self.history, np.array([self.index[key]])
+        first, last = (history.hour_of(row) - history.first for row in (start_row, stop_row - 1))
+        hours = local(np.append(history.hours, self.open_hour)[first : last + 1], self.zone)
+        trials = np.append(history.counts.trials[signal], self.tests.open_hour[signal, 0])[
+            first : last + 1
+        ]
+        normal = self.normal.take(signal)
+        rate = np.average(normal.expected(self.scale.take(signal), hours)[0], weights=trials + 1e-9)
+        span = int(SPANS.searchsorted(len(hours), "right")) - 1
+        return float(rate), float(normal.deviation(np.full(1, np.inf), span)[0, 0])
+
+    def force(self, key: Key, onset_row: int) -> None:
+        """Make a signal active on evidence found elsewhere, so that its recovery is judged here."""
+        self._set(self.index[key], Event.FIRED, self.history.hour_of(onset_row))
+        self.tests.fired[self.index[key]] += 1
+
+    def dismiss(self, key: Key) -> None:
+        """Make a signal quiet, and forget its evidence."""
+        self._set(self.index[key], Event.RECOVERED, 0)
+
+    def was_nearly_normal(self, key: Key, onset_row: int, common: bool) -> bool:
+        """Whether a varying signal's incident was short, and never far outside the band.
+
+        Leaving those out too would cut off the tail of its variation, and narrow the band for good.
+        """
+        history = self.history.between(self.history.hour_of(onset_row), self.history.end)
+        if not self.varies(key) or len(history.hours) > _SHORT_HOURS:
+            return False
+        multiple = _NEARLY_WITHIN_IF_COMMON if common else _NEARLY_WITHIN
+        totals, normal, scale = self._view(history, np.array([self.index[key]]))
+        for span, length in enumerate(SPANS.tolist()):
+            trials, failures, expected = totals.spans(length, 1)
+            far = rise(
+                trials, failures, expected + scale.tolerance * trials
+            ) > multiple * normal.limit(trials, span)
+            if far.any():
+                return False
+        return len(history.hours) > 0
+
+    def close(self, signals: Array, onset_row: int, mild: bool, recurs: bool, depth: float) -> None:
+        """Make signals quiet after an incident, and decide whether its hours were normal."""
+        history, tests = self.history, self.tests
+        onset = history.hour_of(onset_row)
+        early = (
+            len(history.hours)
+            and history.hours[min(onset - history.first, len(history.hours) - 1)]
+            < self._first_hour + _FIRST_CYCLE_HOURS
+        )
+        use = USABLE if mild and recurs else PROVISIONAL if mild and early else EXCLUDED
+        history.counts.use[signals, onset - history.first :] = use
+        if use == EXCLUDED:
+            tests.open_hour[signals] = 0
+        elif use == USABLE and history.end - onset <= 1:
+            history.bursts[-1:] = np.maximum(history.bursts[-1:], depth)
+        tests.active[signals], tests.since[signals] = False, history.end + 1
+        if early:
+            tests.settled[signals] = history.end
+        self._next_fit, self._fits = min(self._next_fit, history.end + 1), self._fits + 1
+
+    def fit(self, incident_rows: Array) -> None:
+        """Learn the band. ``incident_rows`` is where each signal's open incident began."""
+        history, age = self.history, self.open_hour - self._first_hour
+        longest_wait = DAY if age < 2 * WEEK else 2 * DAY if age < 4 * WEEK else 2 * WEEK
+        self._next_fit = history.end + min(max(history.end // 4, 1), longest_wait)
+        self._fits += 1
+        self._settle()
+        usable = np.arange(history.first, history.end) < self.tests.settled
+        usable &= history.end_rows <= incident_rows[:, None]
+        usable &= history.counts.use <= (PROVISIONAL if age < _PROVISIONAL_HOURS else USABLE)
+        previous = self.normal.or_baseline(self.scale)
+        previous.fixed = np.where(previous.fixed, previous.fixed, LEVEL_HOURS * self.fixed_level)
+        # With the fall taken off, those hours show the pattern. The level is that of the others.
+        trials, losses, fallen = (
+            history.counts.trials,
+            history.counts.losses,
+            self._since_hidden_fall(),
+        )
+        if fallen.any():
+            now, before = (
+                ratio((losses * at).sum(axis=1), (trials * at).sum(axis=1))
+                for at in (fallen, ~fallen)
+            )
+            losses = losses - trials * fallen * (now - before)[:, None]
+            usable |= fallen & (history.counts.use != EXCLUDED)
+        new = self._fitted(trials, losses, usable, history.hours, previous)
+        new.fixed = np.where(fallen.any(axis=1, keepdims=True), new.hours, new.fixed)
+        history.counts.use[fallen] = EXCLUDED
+        new.worst[:, :1] = np.maximum(new.worst[:, :1], burst := history.bursts.max())
+        new.varies = np.maximum(new.varies, burst > 0)
+        # A long incident pushes the normal hours out of the history. The last fit then stands.
+        enough = (new.hours >= np.maximum(self.normal.hours / 2, 2)) & (
+            new.level_trials >= _LEAST_TRIALS
+        )
+        self.normal.put(rows := np.flatnonzero(enough), new.take(rows))
+        self.normal = self.normal.take(self._models)
+
+    def _fitted(
+        self, trials: Array, losses: Array, usable: Array, hours: Array, previous: Normal
+    ) -> Normal:
+        failures = self.scale.failures(trials, losses)
+        return fit_normal(
+            trials.astype(float), failures, usable, local(hours, self.zone), self.scale, previous
+        )
+
+    def _settle(self) -> None:
+        """Move ``settled`` to the last hour by which a signal was back at its level.
+
+        A short span shows when that was, and a long one that it was more than a good day.
+        """
+        lengths = min(self.history.end / 12, 2 * DAY), min(self.history.end / 6, 2 * WEEK)
+        short, long = np.maximum(SPANS.searchsorted(lengths, "right") - 1, 0)
+        history = self.history.between(self.tests.settled.min() - SPANS[long], self.history.end)
+        totals, normal, scale = self._view(history, np.arange(len(self.keys)))
+        stops = np.arange(SPANS[long], len(history.hours) + 1)
+        latest = stops + history.first - SPANS[short] // 2
+        for span, deviations in ((short, 0.5), (long, 1.0)):
+            trials, failures, expected = totals.between(stops - SPANS[span], stops)
+            excess = rise(trials, failures, expected + scale.tolerance / 2 * trials)
+            latest = latest * (
+                (excess < deviations * normal.deviation(trials, span)) & (trials > 0)
+            )
+        self.tests.settled = np.maximum(
+            self.tests.settled, latest.max(axis=1, keepdims=True, initial=0)
+        )
+
+    def _since_hidden_fall(self) -> Array:
+        """By signal and hour: the hours since a fall that the wide band of the first days hid."""
+        unsure = (self.normal.varies > 0) & (self.normal.fixed == 0)
+        before = np.zeros(unsure.shape, int)
+        if not self.history.first and unsure.any():
+            totals, _, scale = self._view(self.history, np.arange(len(self.keys)))
+            before = hours_before_fall(totals, scale.tolerance) * unsure
+        return np.asarray((np.arange(len(self.history.hours)) >= before) & (before > 0))
+
+    def load(self, hours: Array, counts: Array) -> None:
+        """Learn the band from a baseline's counts, by signal, trials or losses, and hour."""
+        hours, counts = hours[-KEPT_HOURS:], counts[..., -KEPT_HOURS:]
+        trials, baseline = counts[:, 0], self.normal.or_baseline(self.scale)
+        self.normal = self._fitted(trials, counts[:, 1], trials >= 0, hours, baseline).take(
+            self._models
+        )
+        self.normal.fixed = self.normal.hours.copy()
+        self._fits += 1
+
+    def state(self) -> Stored:
+        return Stored(
+            self.keys, self.tests, self.open_hour, self._next_fit, self._fits, self._first_hour
+        )
+
+    def part(self) -> tuple[str, tuple[HourlyHistory, Normal]]:
+        """The bulky state, under a name that changes whenever its content does."""
+        return f"{self.history.end}/{self._fits}", (self.history, self.normal)
+
+    def restore(self, state: object, part: object) -> None:
+        stored = msgspec.convert(state, Stored)
+        self.history, self.normal = msgspec.convert(part, tuple[HourlyHistory, Normal])
+        self.keys, self.tests, self.open_hour = stored.keys, stored.tests, stored.open_hour
+        self.index = {key: signal for signal, key in enumerate(self.keys)}
+        self._next_fit, self._fits, self._first_hour = (
+            stored.next_fit,
+            stored.fits,
+            stored.first_hour,
+        )
