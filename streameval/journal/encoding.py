@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Array, Batch, Names
+from streameval.utils import codec
 
 # Columns that are usually constant, or count up by one.
 _STEPS = {"serial": 1, "known_at": 0}
@@ -13,36 +14,34 @@ _STEPS = {"serial": 1, "known_at": 0}
 
 class _Column(msgspec.Struct, omit_defaults=True):
     dtype: str
+    shape: tuple[int, ...]
     data: memoryview
     names: tuple[str, ...] | None = None  # that the data are codes of
     step: int | None = None  # from each row to the next, if only the first is stored
 
 
 class _Block(msgspec.Struct):
-    size: int
     columns: dict[str, _Column]
-    slices: dict[str, _Column]
     score_classes: tuple[str, ...]
+    others: bytes  # columns of any other kind, such as slices
     set_aside: dict[str, int]
 
 
 def encode(rows: Batch, set_aside: dict[str, int]) -> bytes:
-    plain = {**rows.replace(slices=None).columns, "scores": rows.scores}
-    columns = {name: _packed(c, _STEPS.get(name)) for name, c in plain.items() if c is not None}
-    slices = {name: _packed(column) for name, column in rows.slices.items()}
-    return msgspec.msgpack.encode(_Block(rows.size, columns, slices, rows.score_classes, set_aside))
+    columns = {
+        name: _packed(column, _STEPS.get(name))
+        for name, column in {**rows.columns, "scores": rows.scores}.items()
+        if isinstance(column, Names) or (isinstance(column, np.ndarray) and column.dtype != object)
+    }
+    others = codec.encode(rows.replace(**dict.fromkeys(columns)).to_plain())
+    return msgspec.msgpack.encode(_Block(columns, rows.score_classes, others, set_aside))
 
 
 def decode(data: bytes) -> tuple[Batch, dict[str, int]]:
     block = msgspec.msgpack.decode(data, type=_Block)
-    columns, slices = (
-        {name: _unpacked(column, block.size) for name, column in each.items()}
-        for each in (block.columns, block.slices)
-    )
-    if "scores" in columns:
-        columns["scores"] = columns["scores"].reshape(block.size, len(block.score_classes))
-    rows = Batch(block.size, slices=slices, score_classes=block.score_classes, **columns)
-    return rows, block.set_aside
+    rows = Batch.from_plain(codec.decode(block.others))
+    columns = {name: _unpacked(column, rows.size) for name, column in block.columns.items()}
+    return rows.replace(score_classes=block.score_classes, **columns), block.set_aside
 
 
 def _packed(column: Array | Names, step: int | None = None) -> _Column:
@@ -55,11 +54,11 @@ def _packed(column: Array | Names, step: int | None = None) -> _Column:
         column = column[:1]
     else:
         step = None
-    return _Column(column.dtype.str, column.ravel().view(np.uint8).data, names, step)
+    return _Column(column.dtype.str, column.shape, column.ravel().view(np.uint8).data, names, step)
 
 
 def _unpacked(column: _Column, size: int) -> Any:
-    values = np.frombuffer(column.data, column.dtype)
+    values = np.frombuffer(column.data, column.dtype).reshape(column.shape)
     if column.step is not None:
         return values + np.arange(size) * column.step
     return values if column.names is None else Names(values.astype(np.int32), column.names)

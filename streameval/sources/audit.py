@@ -2,7 +2,7 @@
 
 import time
 
-from streameval.sources import marks
+from streameval.sources import fingerprint
 from streameval.sources.content import Compressed, Plain
 
 _STEP_BYTES = 64 * 1024 * 1024
@@ -27,7 +27,7 @@ class Audit:
         started = time.thread_time()
         # A compressed file cannot cheaply be taken up again in its middle.
         end = size if isinstance(content, Compressed) else min(size, self._offset + _STEP_BYTES)
-        self._total = marks.checksum(content, self._offset, end, self._total)
+        self._total = fingerprint.checksum(content, self._offset, end, self._total)
         self._offset = end
         if (seconds := time.thread_time() - started) > _FREE_SECONDS:
             self.next_at = now + seconds / _SHARE

@@ -9,7 +9,7 @@ from typing import Any
 
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.errors import InputError
-from streameval.sources import marks
+from streameval.sources import fingerprint
 from streameval.sources.base import Piece
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
@@ -118,11 +118,11 @@ def _without_copies(files: list[Found]) -> list[Found]:
     copies = set()
     for each in sorted(files, key=lambda each: -each.stat.st_size):
         with suppress(OSError), closing(open_content(each.path)) as content:
-            if type(content) is not Plain or not marks.is_telling(
-                opening := marks.read_opening(content)
+            if type(content) is not Plain or not fingerprint.is_telling(
+                opening := fingerprint.read_opening(content)
             ):
                 continue
-            alike = originals[tuple(opening[: marks.TELLING_LINES])]
+            alike = originals[tuple(opening[: fingerprint.TELLING_LINES])]
             if original := next((path for path in alike if is_copy(content, path)), None):
                 logger.info("%s only repeats %s, so it is left out", each.path, original)
                 copies.add(each.path)
@@ -134,7 +134,9 @@ def _without_copies(files: list[Found]) -> list[Found]:
 def is_copy(content: Plain, path: str) -> bool:
     """Whether two uncompressed files agree for as far as both go."""
     with suppress(OSError), closing(open_content(path)) as other:
-        return type(content) is type(other) is Plain and marks.one_begins_the_other(content, other)
+        return type(content) is type(other) is Plain and fingerprint.one_begins_the_other(
+            content, other
+        )
     return False
 
 
@@ -145,6 +147,6 @@ def _is_compressed_twin(path: str, paths: set[str]) -> bool:
         return False
     try:
         with closing(open_content(path)) as copy, closing(open_content(original)) as plain:
-            return marks.read_opening(copy) == marks.read_opening(plain)
+            return fingerprint.read_opening(copy) == fingerprint.read_opening(plain)
     except OSError:
         return False

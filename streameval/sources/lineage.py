@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from streameval.sources import marks
+from streameval.sources import fingerprint
 from streameval.sources.content import Plain
 from streameval.sources.files import is_copy
 from streameval.sources.log import Log, Position
@@ -33,7 +33,7 @@ class Lineages:
         if earlier:
             position.lineage = earlier.position.lineage
             self._heirs[earlier].append(position)
-        if marks.is_telling(position.opening):
+        if fingerprint.is_telling(position.opening):
             alike = self._by_opening[_opening_key(position)]
             for other in alike:
                 if other.real_path != position.real_path and is_copy(content, other.real_path):
@@ -62,7 +62,7 @@ class Lineages:
         alike = (
             log
             for log in logs
-            if len(lines.intersection(log.position.opening)) >= marks.TELLING_LINES
+            if len(lines.intersection(log.position.opening)) >= fingerprint.TELLING_LINES
         )
         latest = max(same_name, key=lambda log: log.position.lost_at or math.inf, default=None)
         return latest or next(alike, None)
@@ -87,4 +87,4 @@ def _is_begun_rewrite(position: Position) -> bool:
 
 
 def _opening_key(position: Position) -> tuple[object, ...]:
-    return position.source, *position.opening[: marks.TELLING_LINES]
+    return position.source, *position.opening[: fingerprint.TELLING_LINES]

@@ -1,6 +1,6 @@
 """One followed log: how far it has been read, and the file that holds it now.
 
-Bytes are accepted only if the log's marks still hold after they were read, so a truncation
+Bytes are accepted only if the log's fingerprint still holds after they were read, so a truncation
 between two looks never mixes two logs.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from zlib_ng.zlib_ng import crc32
 
 from streameval.batch import CHUNK_BYTES, Chunk, Origin
-from streameval.sources import last_line, marks
+from streameval.sources import fingerprint, last_line
 from streameval.sources.audit import Audit
 from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Damage, Plain, open_content, uncompressed_name
@@ -162,14 +162,14 @@ class Log:
     def tail_in(self, content: Plain) -> bytes | None:
         """The bytes that were read last, if a file has them just before the cursor."""
         offset = self.position.cursor.offset
-        tail = marks.read_tail(content, offset)
-        whole = len(tail) == min(offset, marks.TAIL_BYTES)
+        tail = fingerprint.read_tail(content, offset)
+        whole = len(tail) == min(offset, fingerprint.TAIL_BYTES)
         return tail if whole and crc32(tail) == self.position.tail else None
 
     def check(self, content: Plain) -> bytes:
         """The tail, or `Moved` unless a file holds this log. Learns any new opening lines."""
         known = self.position.opening
-        opening = marks.read_opening(content)
+        opening = fingerprint.read_opening(content)
         if opening[: len(known)] != known or (tail := self.tail_in(content)) is None:
             raise Moved
         self.position.opening = opening
@@ -219,11 +219,11 @@ class Log:
         chunk = Chunk(b"", f"{position.stream} replayed", position.path, cursor.line, origin=origin)
         if not cursor.offset:
             self.check(content)
-            if position.checksum not in (None, marks.checksum(content, 0, end)):
+            if position.checksum not in (None, fingerprint.checksum(content, 0, end)):
                 position.edited, position.replayed = True, None
                 raise Moved
         if is_parquet(content):
-            position.replayed, position.checksum = None, marks.checksum(content, 0, end)
+            position.replayed, position.checksum = None, fingerprint.checksum(content, 0, end)
             return [Replay(replace(chunk, last=True, path=position.path))]
         data = content.read_at(cursor.offset, min(MAX_RECORD_BYTES, end - cursor.offset))
         last = cursor.offset + len(data) == end or not data
@@ -237,11 +237,11 @@ class Log:
         position = self.position
         if position.read_by in (None, position.source):
             return []
-        lines = marks.first_lines(content)[: position.cursor.line - 1]
+        lines = fingerprint.first_lines(content)[: position.cursor.line - 1]
         return [Replay(Chunk(b"\n".join([*lines, b""]), position.stream, position.path))]
 
     def _advance(self, cut: Cut, status: os.stat_result, backlog: bool) -> None:
-        position, size = self.position, marks.TAIL_BYTES
+        position, size = self.position, fingerprint.TAIL_BYTES
         if not position.cursor.offset:
             self._audit.passed = signature(status)
         self._tail = ((self._tail or b"") + cut.passed[-size:])[-size:]
@@ -272,7 +272,7 @@ class Log:
     def _take_or_wait(self, cut: Cut, content: Plain, status: os.stat_result, now: float) -> Cut:
         if self.compressed:
             return take_rest(cut)
-        first = next(iter(marks.first_lines(content)), b"")
+        first = next(iter(fingerprint.first_lines(content)), b"")
         pause = last_line.pause_before_taking(cut.rest, first, status.st_size, self._ends_lines)
         if self.deleted or family(self.position.path) != self.position.path:
             pause = min(pause, last_line.LONG_PAUSE_SECONDS)
@@ -303,13 +303,13 @@ class Log:
                 position.read_to_end = signature(status)
             return []
         position.read_to_end = signature(status)
-        tail = marks.read_tail(content, size)
+        tail = fingerprint.read_tail(content, size)
         if not tail[1:].endswith(PARQUET_MAGIC):
             position.damage = "it has no Parquet footer yet"
             return []
         file = position.path
         chunk = self._marked(Chunk(b"", position.stream, file, 1, backlog, last=True, path=file))
         position.cursor, position.tail = replace(position.cursor, offset=size), crc32(tail)
-        position.opening = marks.read_opening(content)
-        position.checksum, position.damage = marks.checksum(content, 0, size), None
+        position.opening = fingerprint.read_opening(content)
+        position.checksum, position.damage = fingerprint.checksum(content, 0, size), None
         return [chunk]

@@ -16,7 +16,7 @@ MAX_FILES = 100_000
 # What logrotate, Python's logging and the kubelet append: .1, -20250304, .2025-03-04_10
 _ROTATION = re.compile(r"(?<=[^/])(?:\.(\d{1,5})|[._-](\d{4}-?\d\d(?:-?\d\d)?(?:[._T-]?\d+)*))$")
 # Unfinished files, and the backups that editors, patch and rsync leave.
-SCRATCH = re.compile(
+_SCRATCH = re.compile(
     r"(\.(tmp|temp|part|partial|crdownload|inprogress|swp|bak|orig|rej|save)|~|^#.*#)$", re.I
 )
 _NOT_DATA = re.compile(
@@ -144,7 +144,7 @@ class Pattern:
         widened = self._path + "*" if rotations and last and not last.endswith("*") else self._path
         for path in glob.iglob(widened, recursive=True):
             name = os.path.basename(path)
-            if (SCRATCH.search(name) and last.endswith("*")) or _STATE.search(path):
+            if (_SCRATCH.search(name) and last.endswith("*")) or _STATE.search(path):
                 continue
             if last and not fnmatchcase(name, last):
                 if family(name) != uncompressed_name(name) and fnmatchcase(family(name), last):
@@ -168,7 +168,7 @@ class Pattern:
             ]
             for name in names:
                 path = os.path.join(folder, name)
-                skipped = _NOT_DATA.search(name) or SCRATCH.search(name) or _STATE.search(path)
+                skipped = _NOT_DATA.search(name) or is_scratch(path)
                 if not skipped and not self._in_another_role(path):
                     yield path, True
 
@@ -199,26 +199,6 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
-def files_near(folder: str, source: str) -> Iterator[Found]:
-    """The files that a rotation may have made: in a log's folder, or in one just below it."""
-    for name in names_in(folder):
-        path = os.path.join(folder, name)
-        below = [] if name.startswith(".") else names_in(path)
-        for each in [os.path.join(path, inner) for inner in below] or [path]:
-            hidden = SCRATCH.search(os.path.basename(each)) or _STATE.search(each)
-            if not hidden and (found := look_at(each, source, named=False)):
-                yield found
-
-
-def rotated_alike(log: str, rotation: str, other: str) -> bool:
-    """Whether ``other`` is named as ``log`` was when it became ``rotation``.
-
-    >>> [rotated_alike("w1.log", "old/w1.2.log.xz", n) for n in ("old/w1.1.log", "old/w2.1.log")]
-    [True, False]
-    """
-    name = os.path.basename(rotation)
-    kept = os.path.commonprefix([os.path.basename(log), name])  # noqa: RUF071
-    parts = re.split(r"\d+", uncompressed_name(name)[len(kept) :])
-    start = re.escape(os.path.join(os.path.dirname(rotation), kept))
-    shape = start + r"\d+".join(map(re.escape, parts))
-    return len(parts) > 1 and re.fullmatch(shape, uncompressed_name(other)) is not None
+def is_scratch(path: str) -> bool:
+    """Whether a file is unfinished, a backup, or our own state."""
+    return bool(_SCRATCH.search(os.path.basename(path)) or _STATE.search(path))

@@ -17,10 +17,10 @@ import msgspec
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
 from streameval.sources.content import BOMB_RATIO, uncompressed_name
+from streameval.sources.file_registry import FileRegistry
 from streameval.sources.lines import Cursor
 from streameval.sources.log import Log, Moved, Position
 from streameval.sources.paths import Found, Pattern, family, writing_order
-from streameval.sources.roster import Roster
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Tailer:
     def __init__(self, patterns: Sequence[Pattern], clock: Callable[[], float] = time.time) -> None:
         self._patterns = {pattern.key: pattern for pattern in patterns}
         self._clock = clock
-        self._roster = Roster(self._patterns)
+        self._registry = FileRegistry(self._patterns)
         self._sources_seen: set[str] = set()
         self._sources_changed = False
         self._next_look: float | None = None
@@ -63,7 +63,7 @@ class Tailer:
             log.backlog_bytes, log.written_after = log.status.st_size if log.status else 0, since
             if position.source not in followed:
                 position.undated_bytes = log.backlog_bytes * (BOMB_RATIO if log.compressed else 1)
-                self._roster.changed.add(position.stream)
+                self._registry.changed.add(position.stream)
         self._caught_up_at = now if since is None else since
 
     def read(self) -> list[tuple[str, Piece]]:
@@ -101,7 +101,7 @@ class Tailer:
 
     def changes(self) -> Changes:
         """The positions that changed since the last call. None is a log that was forgotten."""
-        logs, changed = self._roster.logs, self._roster.changed
+        logs, changed = self._registry.logs, self._registry.changed
         changes = {key: _encode(logs[key].position) if key in logs else None for key in changed}
         if self._sources_changed:
             changes[_SOURCES_KEY] = _encode(sorted(self._sources_seen))
@@ -117,7 +117,7 @@ class Tailer:
             elif key == _CAUGHT_UP_KEY:
                 self._caught_up_at = json.loads(saved)
             else:
-                self._roster.logs[key] = Log(
+                self._registry.logs[key] = Log(
                     _upgraded(msgspec.convert(json.loads(saved), Position))
                 )
 
@@ -125,7 +125,7 @@ class Tailer:
         pass
 
     def close(self) -> None:
-        for log in self._roster.logs.values():
+        for log in self._registry.logs.values():
             log.close()
 
     def _look(self, now: float) -> None:
@@ -133,13 +133,13 @@ class Tailer:
         problems: dict[str, str] = {}
         listing = [found for each in self._patterns.values() for found in _list(each, problems)]
         new_sources = self._patterns.keys() - self._sources_seen
-        self._roster.update(listing, now, new_sources, self._caught_up_at or now)
+        self._registry.update(listing, now, new_sources, self._caught_up_at or now)
         self._looked_at = now
-        self._ended += [(loss.source, replace(loss, source="")) for loss in self._roster.losses]
-        self._roster.losses.clear()
+        self._ended += [(loss.source, replace(loss, source="")) for loss in self._registry.losses]
+        self._registry.losses.clear()
         self._sources_seen |= new_sources
         self._sources_changed |= bool(new_sources)
-        forgotten, logs = self._roster.forget_old(now), self._roster.logs.values()
+        forgotten, logs = self._registry.forget_old(now), self._registry.logs.values()
         lineages = {log.position.lineage for log in logs} if forgotten else set()
         for log in forgotten:
             position = log.position
@@ -152,7 +152,7 @@ class Tailer:
         for log in logs:
             if log.position.damage and not log.lost:
                 problems[log.position.source] = f"{log.position.path}: {log.position.damage}"
-        self._report(problems | self._roster.unreadable)
+        self._report(problems | self._registry.unreadable)
         self._plan_look(now, time.thread_time() - started)
 
     def _plan_look(self, now: float, cost: float) -> None:
@@ -209,7 +209,7 @@ class Tailer:
                 try:
                     pieces = log.read(max(budget - used, _LEAST_READ_BYTES), now)
                 except Moved:
-                    self._roster.lose(log, now)
+                    self._registry.lose(log, now)
                     self._next_look = None
                     return used
                 except OSError as error:
@@ -220,7 +220,7 @@ class Tailer:
                 into += [(position.source, piece) for piece in pieces]
                 used += max(position.cursor.offset - offset, _LEAST_READ_BYTES)
                 used += READ_BYTES if position.replayed else 0
-                self._roster.changed.add(position.stream)
+                self._registry.changed.add(position.stream)
                 self._keep_open(log)
         return used
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streameval.sources import roster, tailer
+from streameval.sources import file_registry, tailer
 from streameval.sources.base import READ_BYTES, Replay
-from streameval.sources.roster import REMEMBER_SECONDS
+from streameval.sources.file_registry import REMEMBER_SECONDS
 from streameval.utils.limits import MAX_RECORD_BYTES
 from tests.following.rig import Rig, append, compress, rotate, rows, text
 
@@ -287,7 +287,7 @@ def test_a_deleted_log_is_forgotten_in_the_end(log, monkeypatch):
     rig.read()
     rig.read(REMEMBER_SECONDS + 1)
     assert not rig.chunks[-1].last
-    monkeypatch.setattr(roster, "REMEMBER_LOGS", 0)
+    monkeypatch.setattr(file_registry, "REMEMBER_LOGS", 0)
     rig.read()
     assert rig.chunks[-1].last
     assert rig.pieces[-1].event == "lineage forgotten"

@@ -20,7 +20,7 @@ from streameval.journal import comparison
 from streameval.pipeline.live import Pipeline
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
-from streameval.sources import roster
+from streameval.sources import file_registry
 from streameval.state import Store
 from tests.following.rig import append, rotate, text
 from tests.following.watcher import settle, shorten_waits
@@ -422,8 +422,8 @@ def test_a_state_with_no_journal_gets_one_without_counting_again(log, tmp_path):
 
 
 def test_a_forgotten_log_leaves_the_journal(log, monkeypatch):
-    monkeypatch.setattr(roster, "REMEMBER_SECONDS", 0)
-    monkeypatch.setattr(roster, "REMEMBER_LOGS", 0)
+    monkeypatch.setattr(file_registry, "REMEMBER_SECONDS", 0)
+    monkeypatch.setattr(file_registry, "REMEMBER_LOGS", 0)
     append(log, lines(100))
     after(lambda: replace_file(log, lines(99, 1)), log)
     after(log.unlink, log)

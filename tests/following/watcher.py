@@ -6,7 +6,7 @@ from collections import Counter
 
 from streameval.pipeline import live
 from streameval.settings import load_settings
-from streameval.sources import audit, kinship, roster, tailer
+from streameval.sources import audit, file_registry, rotation, tailer, unlisted
 
 SETTLING_SECONDS = 0.05
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -20,8 +20,9 @@ def shorten_waits(set_value=setattr):
     set_value(tailer, "_LOOK_SECONDS", (0.0, 30.0))
     set_value(tailer, "_LOOK_SHARE", float("inf"))
     set_value(audit, "_SHARE", float("inf"))
-    set_value(kinship, "SETTLING_SECONDS", SETTLING_SECONDS)
-    set_value(roster, "SETTLING_SECONDS", SETTLING_SECONDS)
+    set_value(rotation, "SETTLING_SECONDS", SETTLING_SECONDS)
+    set_value(unlisted, "SETTLING_SECONDS", SETTLING_SECONDS)
+    set_value(file_registry, "SETTLING_SECONDS", SETTLING_SECONDS)
 
 
 def settle(pipeline):

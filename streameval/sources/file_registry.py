@@ -3,27 +3,24 @@
 A log whose file has gone is remembered for a week or more, in case it turns up again.
 """
 
-import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
-from streameval.sources import marks
+from streameval.sources import fingerprint, unlisted
 from streameval.sources.content import open_content
-from streameval.sources.kinship import SETTLING_SECONDS, Kin, Stranger
 from streameval.sources.lineage import Lineages
 from streameval.sources.log import Log, Moved, Position, Signature, signature
 from streameval.sources.paths import (
     Found,
     family,
-    files_near,
     look_at,
-    rotated_alike,
     writing_order,
 )
+from streameval.sources.rotation import SETTLING_SECONDS, Relation, UnknownFile
 from streameval.status import Loss
 
 REMEMBER_SECONDS = 7 * 86_400.0
@@ -32,11 +29,9 @@ REMEMBER_LOGS = 256  # that went longer ago
 _TELLING_LINES = 8
 
 Inode = tuple[int, int]
-# The files near a folder that no source lists.
-Near = Callable[[str, str], list[Found]]
 
 
-class Roster:
+class FileRegistry:
     def __init__(self, sources: Collection[str]) -> None:
         self.logs: dict[str, Log] = {}
         self.changed: set[str] = set()  # the streams whose positions must be stored
@@ -46,7 +41,7 @@ class Roster:
         self._just_lost: list[Log] = []
         self._missed: dict[Log, int] = {}  # unread bytes of the logs lost since the last update
         self._copies: dict[Inode, tuple[Signature, Log, bool]] = {}
-        self._kin: defaultdict[object, list[Log]] = defaultdict(list)
+        self._related: defaultdict[object, list[Log]] = defaultdict(list)
 
     def update(
         self, listing: Iterable[Found], now: float, new_sources: Collection[str], since: float
@@ -155,16 +150,18 @@ class Roster:
         self, unknown: list[Found], listed: set[Inode], now: float, moved: list[Log], since: float
     ) -> list[Found]:
         """Find the known logs among files, and return the files that are left."""
-        self._kin.clear()
+        self._related.clear()
         for log in self.logs.values():
             self._index(log)
         unknown.sort(key=lambda found: writing_order(found.path))
         # A rotation has the first claim on a log, and a live file on being a new one.
         unknown = [found for found in unknown if not self._place(found, now)]
         lost, self._just_lost = self._just_lost, []
-        near = cache(lambda folder, source: _unlisted(files_near(folder, source), listed))
+        near = cache(lambda folder, source: list(unlisted.files_near(folder, source, listed)))
         held = {log.position.inode for log in self.logs.values() if not log.lost}
-        for found, logs in _strays([log for log in lost if log.lost], near, self._sources):
+        for found, logs in unlisted.candidates(
+            [log for log in lost if log.lost], near, self._sources
+        ):
             if found.inode not in held:
                 self._place(found, now, among=logs)
         taken = {found.real_path: found.inode for found in unknown}
@@ -180,7 +177,7 @@ class Roster:
         later = {
             found.inode: found
             for log in {*moved, *lost}
-            for found in _later_rotations(log, near, listed, since)
+            for found in unlisted.later_rotations(log, near, listed, since)
             if found.inode not in held
         }
         return unknown + [found for found in later.values() if not self._place(found, now)]
@@ -193,12 +190,12 @@ class Roster:
 
     def _index(self, log: Log) -> None:
         position = log.position
-        self._kin[family(position.real_path)].append(log)
+        self._related[family(position.real_path)].append(log)
         if log.lost or log.deleted:
-            self._kin[position.inode].append(log)
+            self._related[position.inode].append(log)
             opening = position.opening
-            if len(opening) >= _TELLING_LINES and not marks.is_repetitive(opening):
-                self._kin[tuple(opening[:_TELLING_LINES])].append(log)
+            if len(opening) >= _TELLING_LINES and not fingerprint.is_repetitive(opening):
+                self._related[tuple(opening[:_TELLING_LINES])].append(log)
 
     def _place(
         self,
@@ -215,15 +212,15 @@ class Roster:
                     return True  # It changed since it was listed; the next look will tell.
                 fresh = abs(now - status.st_mtime) < SETTLING_SECONDS
                 found = replace(found, stat=status)
-                stranger = Stranger(found, content, marks.read_opening(content), fresh)
-                for log in self._relatives(stranger, among, now):
+                file = UnknownFile(found, content, fingerprint.read_opening(content), fresh)
+                for log in self._relatives(file, among, now):
                     # A bare header fits any log, so it claims a file only if no other does.
                     telling = lineages or len(log.position.opening) > 1 or among
-                    if telling and (kin := stranger.kin_of(log)):
-                        self._settle(found, log, kin)
+                    if telling and (relation := file.relation_to(log)):
+                        self._settle(found, log, relation)
                         return True
                 if lineages:
-                    lineages.add(self._start(stranger, skip and not found.named), content)
+                    lineages.add(self._start(file, skip and not found.named), content)
         except FileNotFoundError:
             return True
         except OSError as error:
@@ -232,15 +229,17 @@ class Roster:
             return True
         return lineages is not None
 
-    def _relatives(self, stranger: Stranger, among: list[Log] | None, now: float) -> list[Log]:
+    def _relatives(self, file: UnknownFile, among: list[Log] | None, now: float) -> list[Log]:
         """The logs that begin as a file does, likeliest first."""
-        found, opening = stranger.found, stranger.opening
+        found, opening = file.found, file.opening
         keys = (family(found.real_path), found.inode, tuple(opening[:_TELLING_LINES]))
         shared = {}
-        for log in among or dict.fromkeys(log for key in keys for log in self._kin.get(key, ())):
-            if marks.shared_lines(log.position.opening, opening) is not None:
+        for log in among or dict.fromkeys(
+            log for key in keys for log in self._related.get(key, ())
+        ):
+            if fingerprint.shared_lines(log.position.opening, opening) is not None:
                 self._refresh(log, now)
-                shared[log] = marks.shared_lines(log.position.opening, opening)
+                shared[log] = fingerprint.shared_lines(log.position.opening, opening)
         ranks = {
             log: (
                 lines,
@@ -265,15 +264,15 @@ class Roster:
         if not was_open:
             log.close()
 
-    def _settle(self, found: Found, log: Log, kin: Kin) -> None:
-        if kin is Kin.SUCCESSOR:
+    def _settle(self, found: Found, log: Log, relation: Relation) -> None:
+        if relation is Relation.SUCCESSOR:
             log.attach(found)
             self.changed.add(log.position.stream)
-        elif kin is Kin.COPY:
+        elif relation is Relation.COPY:
             self._copies[found.inode] = (signature(found.stat), log, log.lost or log.deleted)
 
-    def _start(self, stranger: Stranger, skipped: bool) -> Log:
-        found, opening = stranger.found, stranger.opening
+    def _start(self, file: UnknownFile, skipped: bool) -> Log:
+        found, opening = file.found, file.opening
         first = found.first_path or family(found.real_path)
         log = Log(Position(found.source, opening=opening, checksum=0, first_path=first))
         log.attach(found)
@@ -286,45 +285,3 @@ class Roster:
 
 def _inode(status: os.stat_result) -> Inode:
     return status.st_dev, status.st_ino
-
-
-def _unlisted(files: Iterable[Found], listed: set[Inode]) -> list[Found]:
-    return [found for found in files if found.inode not in listed and found.stat.st_size]
-
-
-def _strays(
-    lost: list[Log], near: Near, sources: Collection[str]
-) -> Iterator[tuple[Found, list[Log]]]:
-    """Files near lost logs that may be those logs, such as app-2025-03-04.log.gz for app.log."""
-    folders = defaultdict(list)
-    for log in lost:
-        if log.position.source in sources and not log.position.skipped:
-            folders[os.path.dirname(log.position.real_path), log.position.source].append(log)
-    for (folder, source), logs in folders.items():
-        by_inode = {log.position.inode: log for log in logs}
-        for found in near(folder, source):
-            alike = [log for log in logs if _may_be_rotation(found, log.position)]
-            if likely := [*alike, by_inode[found.inode]] if found.inode in by_inode else alike:
-                yield found, likely
-
-
-def _may_be_rotation(found: Found, position: Position) -> bool:
-    name, first = os.path.basename(found.path), os.path.basename(position.first_path)
-    if not name.startswith(first.partition(".")[0]):
-        return False
-    # One line may be a header, which the rotations before the log have too.
-    _, modified = position.read_to_end or (0, math.inf)
-    as_late = found.stat.st_mtime_ns >= modified and name != first and name.startswith(first)
-    return len(position.opening) > 1 or (bool(position.opening) and as_late)
-
-
-def _later_rotations(log: Log, near: Near, listed: set[Inode], since: float) -> Iterator[Found]:
-    """Where a log was rotated out of its source, the rotations that have followed it there."""
-    position = log.position
-    if log.status is None or position.inode in listed or position.skipped:
-        return
-    after = max(log.status.st_mtime, since - SETTLING_SECONDS)
-    for found in near(os.path.dirname(position.real_path), position.source):
-        alike = rotated_alike(position.first_path, position.real_path, found.real_path)
-        if alike and found.stat.st_mtime >= after:
-            yield replace(found, first_path=position.first_path)

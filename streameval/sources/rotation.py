@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from streameval.sources import marks
+from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.log import Log, signature
 from streameval.sources.paths import Found, family
@@ -12,14 +12,14 @@ from streameval.sources.paths import Found, family
 SETTLING_SECONDS = 2.0
 
 
-class Kin(Enum):
+class Relation(Enum):
     SUCCESSOR = auto()  # the log goes on in this file
     COPY = auto()  # it holds nothing but what the log gives
     UNSETTLED = auto()  # too soon to tell
 
 
 @dataclass(frozen=True)
-class Stranger:
+class UnknownFile:
     """An open file that no log is known to be in."""
 
     found: Found
@@ -27,7 +27,7 @@ class Stranger:
     opening: list[int]
     fresh: bool
 
-    def kin_of(self, log: Log) -> Kin | None:
+    def relation_to(self, log: Log) -> Relation | None:
         """The caller has checked that their openings agree as far as both go."""
         if log.position.skipped and not self.found.named and self.opening != log.position.opening:
             return None
@@ -39,41 +39,41 @@ class Stranger:
         if not self.found.rotated or family(other) != other:
             return None
         # Unless its log is truncated next, a few equal lines do not make a file a copy.
-        kin = self._as_copy(log)
-        if kin is Kin.COPY and not marks.is_telling(self.opening):
-            return Kin.UNSETTLED if self.fresh else None
-        return kin
+        relation = self._as_copy(log)
+        if relation is Relation.COPY and not fingerprint.is_telling(self.opening):
+            return Relation.UNSETTLED if self.fresh else None
+        return relation
 
-    def _as_twin(self, log: Log) -> Kin | None:
+    def _as_twin(self, log: Log) -> Relation | None:
         """One is the other, compressed. While both exist, the plain one is read."""
         if log.lost or log.deleted or log.compressed:
             return self._as_rotation(log)
-        return Kin.COPY if len(self.opening) <= len(log.position.opening) else None
+        return Relation.COPY if len(self.opening) <= len(log.position.opening) else None
 
-    def _as_rotation(self, log: Log) -> Kin | None:
+    def _as_rotation(self, log: Log) -> Relation | None:
         if not self.found.rotated and self._may_be_coincidence(log) and self._is_live_name(log):
             return None
-        return Kin.SUCCESSOR if self._continues(log) else self._as_copy(log)
+        return Relation.SUCCESSOR if self._continues(log) else self._as_copy(log)
 
-    def _as_rewrite(self, log: Log) -> Kin | None:
+    def _as_rewrite(self, log: Log) -> Relation | None:
         position = log.position
         if position.replaced or position.edited or self._may_be_coincidence(log):
             return None
         if self._continues(log):
-            return Kin.SUCCESSOR
-        return Kin.UNSETTLED if self.fresh and self._is_shorter_than(log) else None
+            return Relation.SUCCESSOR
+        return Relation.UNSETTLED if self.fresh and self._is_shorter_than(log) else None
 
-    def _as_copy(self, log: Log) -> Kin | None:
+    def _as_copy(self, log: Log) -> Relation | None:
         known = log.position.opening
         if not self.opening:
-            return Kin.UNSETTLED if self.fresh else None
+            return Relation.UNSETTLED if self.fresh else None
         if len(self.opening) > len(known):
             return None
         if log.tail_in(self.content) is None and not self._is_shorter_than(log):
             return None
-        if marks.is_repetitive(known):
-            return Kin.UNSETTLED if self.fresh else None
-        return Kin.COPY
+        if fingerprint.is_repetitive(known):
+            return Relation.UNSETTLED if self.fresh else None
+        return Relation.COPY
 
     def _continues(self, log: Log) -> bool:
         has_opening = len(self.opening) >= len(log.position.opening)
@@ -90,5 +90,5 @@ class Stranger:
         """Whether the log was seen to end, and a new one could well have the same lines."""
         position = log.position
         untouched = signature(self.found.stat) == position.read_to_end
-        plain = len(position.opening) < 3 or marks.is_repetitive(position.opening)
+        plain = len(position.opening) < 3 or fingerprint.is_repetitive(position.opening)
         return position.seen_gone and plain and not untouched
