@@ -16,6 +16,8 @@ BENCHMARKS = (
     "push",
     "join",
     "drift",
+    "late_labels",
+    "floors",
     "scrape",
     "growth",
 )

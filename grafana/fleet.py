@@ -19,11 +19,12 @@ STATES = {
     "1": {"text": "Predictions shifted", "color": "yellow"},
     "2": {"text": "Slice drift", "color": "orange"},
     "3": {"text": "Quality drift", "color": "red"},
+    "4": {"text": "Under a floor", "color": "red"},
 }
 
 
 def dashboard():
-    rows = {"Now": [*_totals(), _models()], "Over time": [*_history(), *_volume()]}
+    rows = {"Now": [*_totals(), _models(), *_information()], "Over time": [*_history(), *_volume()]}
     return board("Fleet", "The quality of every model.", [window_variable(TARGETS)], rows)
 
 
@@ -49,6 +50,7 @@ def _totals():
 def _models():
     # The worst state that holds; a model with no verdict yet has none.
     state = (
+        f"4 * ({_each('floor_breached')} == 1) or "
         f"3 * ({_each('drift_active')} == 1) or 2 * ({_each('slice_drift_active')} == 1)"
         f" or {_each('prediction_drift_active')} == 1 or {_each('drift_active')}"
     )
@@ -68,6 +70,24 @@ def _models():
     return style(
         panel, "State", {"mappings": mappings, "custom.cellOptions": {"type": "color-text"}}
     )
+
+
+def _information():
+    patterns = f"min by (model, metric, cycle) (streameval_pattern_difference{{{TARGETS}}})"
+    ends = f"streameval_alert_closed_timestamp_seconds{{{TARGETS}}}"
+    closed = f"max by (model, kind, resolution) ({ends})"
+    return [
+        listing(
+            "Patterns", "Daily and weekly cycles that are normal, and raise no alert.",
+            {"model": "Model", "metric": "Metric", "cycle": "Cycle"},
+            {"At its worst": (patterns, RATIO)}, "At its worst",
+        ),
+        listing(
+            "How alerts ended", "Only recovered means that the model did; a reset accepts a drop.",
+            {"model": "Model", "kind": "Kind", "resolution": "Resolution"},
+            {"Time since": (f"time() - {closed}", "s")}, "Time since",
+        ),
+    ]  # fmt: skip
 
 
 def _history():

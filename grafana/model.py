@@ -47,6 +47,7 @@ def _gauge(name, *matchers, by=""):
 def _alerts():
     for title, name, labels, text, color in (
         ("Quality drift", "drift_active", "metric", "{{metric}}", "red"),
+        ("Under a floor", "floor_breached", "metric", "{{metric}}", "purple"),
         ("Slice drift", "slice_drift_active", "field, value", "{{field}} = {{value}}", "orange"),
         ("Prediction drift", "prediction_drift_active", "metric", "{{metric}}", "yellow"),
     ):
@@ -73,13 +74,15 @@ def _figures():
 
 
 def _history():
-    description = "With its 95% interval, and the baseline that drift is judged against."
+    description = "With its 95% interval, the band that is normal at that hour, and any floor."
     for key, title in HEADLINES.items():
         # With one label per row micro F1 is accuracy, so it shares that interval and baseline.
         metric = f'metric="{"accuracy" if key == "f1_micro" else key}"'
         lower, upper = (_gauge(f"interval_{end}", WINDOW, metric) for end in ("lower", "upper"))
         baseline = _gauge("baseline", metric)
-        yield banded(title, description, _gauge(key, WINDOW), lower, upper, baseline)
+        band = [_gauge(f"expected_{end}", WINDOW, metric) for end in ("lower", "upper")]
+        floor = _gauge("floor", metric)
+        yield banded(title, description, _gauge(key, WINDOW), lower, upper, baseline, band, floor)
 
 
 def _classes():

@@ -23,9 +23,11 @@ def graph(title, description, unit, lines, width=12):
     return panel.axis_soft_min(0) if unit != RATIO else panel
 
 
-def banded(title, description, value, lower, upper, baseline):
-    """A metric inside its 95% interval, beside its dashed baseline."""
+def banded(title, description, value, lower, upper, baseline, expected, floor):
+    """A metric inside its 95% interval and its expected band, beside its baseline and floor."""
     lines = {title: value, "95% lower": lower, "95% upper": upper, "Baseline": baseline}
+    lines |= dict(zip(("Lowest expected", "Expected band"), expected, strict=True))
+    lines["Floor"] = floor
     panel = graph(title, description, RATIO, lines)
     edge = {
         "color": _fixed("blue"),
@@ -35,6 +37,10 @@ def banded(title, description, value, lower, upper, baseline):
     style(panel, title, {"color": _fixed("blue")})
     style(panel, "95% lower", edge)
     style(panel, "95% upper", edge | {"custom.fillBelowTo": "95% lower", "custom.fillOpacity": 20})
+    style(panel, "Lowest expected", edge | {"color": _fixed("green")})
+    fill = {"custom.fillBelowTo": "Lowest expected", "custom.fillOpacity": 10}
+    style(panel, "Expected band", {"color": _fixed("green"), "custom.lineWidth": 0} | fill)
+    style(panel, "Floor", {"color": _fixed("red"), "custom.lineStyle": DASHED})
     return style(panel, "Baseline", {"color": _fixed("orange"), "custom.lineStyle": DASHED})
 
 

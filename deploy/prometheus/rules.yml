@@ -36,15 +36,19 @@ groups:
   - name: streameval-quality
     rules:
       # Only this floor suits every model: below it, the scores are worse than chance.
-      # Add yours as further streameval:floor rules, with a model label or without.
+      # Give yours with --floor, or as further streameval:floor rules, with a model label or without.
       - record: streameval:floor
         expr: vector(0.5)
         labels:
           metric: roc_auc
 
       # One alert however many metrics fell. last_over_time carries it through a restart.
+      # A further fall changes the label "alert", so Alertmanager sends it again.
       - alert: StreamevalQualityDrift
-        expr: max without (metric) (last_over_time(streameval_drift_active[10m])) == 1
+        expr: |
+          count_values without () ("alert", last_over_time(streameval_drift_alert[10m]))
+          and ignoring (alert) max without (metric) (last_over_time(streameval_drift_active[10m])) == 1
+          or ignoring (alert) max without (metric) (last_over_time(streameval_drift_active[10m])) == 1
         labels:
           severity: critical
         annotations:
@@ -57,7 +61,10 @@ groups:
           runbook_url: docs/runbooks.md#streamevalqualitydrift
 
       - alert: StreamevalSliceDrift
-        expr: max without (metric) (last_over_time(streameval_slice_drift_active[10m])) == 1
+        expr: |
+          count_values without () ("alert", last_over_time(streameval_slice_drift_alert[10m]))
+          and ignoring (alert) max without (metric) (last_over_time(streameval_slice_drift_active[10m])) == 1
+          or ignoring (alert) max without (metric) (last_over_time(streameval_slice_drift_active[10m])) == 1
         labels:
           severity: warning
         annotations:
@@ -77,6 +84,17 @@ groups:
             The predicted classes or scores of model {{ $labels.model }} differ from its baseline's.
             Only labels can tell whether its quality fell.
           runbook_url: docs/runbooks.md#streamevalpredictiondrift
+
+      - alert: StreamevalFloorBreached
+        expr: last_over_time(streameval_floor_breached[10m]) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: A model is under its service level.
+          description: >-
+            The {{ $labels.metric }} of model {{ $labels.model }} is surely under its --floor.
+            The page of {{ $labels.instance }} has the figures.
+          runbook_url: docs/runbooks.md#streamevalfloorbreached
 
       # The whole 95% interval must be under the floor, so a few unlucky outcomes page no one.
       - alert: StreamevalBelowFloor

@@ -54,6 +54,38 @@ tests:
               runbook_url: docs/runbooks.md#streamevalqualitydrift
       - {alertname: StreamevalQualityDrift, eval_time: 20m}
 
+  - name: a further fall is another alert, and the last ends when its signal does
+    interval: 5m
+    input_series:
+      - {series: 'streameval_slice_drift_active{model="m", metric="precision", field="f", value="v"}', values: 1 1 0}
+      - {series: 'streameval_slice_drift_alert{model="m", field="f", value="v"}', values: 700 12000000 stale}
+    alert_rule_test:
+      - alertname: StreamevalSliceDrift
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {model: m, field: f, value: v, alert: "12000000", severity: warning}
+            exp_annotations:
+              summary: One slice of a model is doing worse than its baseline.
+              description: Model m is below its baseline where f is v.
+              runbook_url: docs/runbooks.md#streamevalslicedrift
+      - {alertname: StreamevalSliceDrift, eval_time: 10m}
+
+  - name: a breached floor outlasts a restart and then resolves
+    interval: 5m
+    input_series:
+      - {series: 'streameval_floor_breached{instance="a", model="m", metric="accuracy"}', values: 0 1 stale 1 0}
+    alert_rule_test:
+      - {alertname: StreamevalFloorBreached, eval_time: 0m}
+      - alertname: StreamevalFloorBreached
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: a, model: m, metric: accuracy, severity: critical}
+            exp_annotations:
+              summary: A model is under its service level.
+              description: The accuracy of model m is surely under its --floor. The page of a has the figures.
+              runbook_url: docs/runbooks.md#streamevalfloorbreached
+      - {alertname: StreamevalFloorBreached, eval_time: 20m}
+
   - name: slices and predictions drift on their own
     interval: 5m
     input_series:

@@ -66,6 +66,8 @@ def _check_gates(settings: Settings) -> None:
 
 def _check_something_is_defined(snapshot: Snapshot) -> None:
     """A figure that the join withholds does not count as undefined: the input was understood."""
+    if not snapshot.records.evaluated:  # There is only an early alert to show.
+        return
     for total in map(snapshot.result, snapshot.models):
         for result in (total, Result(total.summary, total.scoring)):
             if not all(math.isnan(getattr(result, key)) for key in CATALOGUE):

@@ -80,7 +80,11 @@ class Drift:
         self.advance(now, self._behind)
         if not self.withheld:
             self._outcome_queue.add(batch, now)
-            return
+        else:
+            self.forget_outcomes()
+
+    def forget_outcomes(self) -> None:
+        """Drop what was learned from the outcomes so far, since they mislead."""
         self._judge_held()
         progress = self._quality.progress
         if self._quality.recent.end > progress.origin and not progress.given:
@@ -222,6 +226,9 @@ class Drift:
     def bands(self, results: Sequence[Result]) -> tuple[Band, ...]:
         """What is normal for the whole model's windows, or its periods of prediction time."""
         return () if self.withheld else tuple(status.bands(self._quality, results))
+
+    def open_quality_alerts(self) -> list[Alert]:
+        return [incident.alert for incident in self._quality.incidents.open]
 
     def _alerts(self, detector: Detector) -> list[Alert]:
         alerts = detector.incidents.alerts()

@@ -7,17 +7,44 @@ import numpy as np
 
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
-from streameval.status import Alert, Rejection
+from streameval.status import Alert, Floor, Pattern, Rejection
 from streameval.utils.units import parse_period
 
 _DAY = 86_400
-_SIGNALS = {"recall": "Recall", "class_rates": "Predicted share", "scores": "Scores"}
+_SIGNALS = {
+    "recall": "Recall",
+    "precision": "Precision",
+    "class_rates": "Predicted share",
+    "scores": "Scores",
+}
+
+
+def metric_title(key: str) -> str:
+    return CATALOGUE[key].title if key in CATALOGUE else _SIGNALS.get(key, key)
+
+
+def floor_text(floor: Floor) -> str:
+    """
+    >>> floor_text(Floor("accuracy", 0.9, "held"))
+    'Accuracy has a floor of 0.9, and is not surely under it.'
+    """
+    verdict = {
+        "breached": "is surely under it",
+        "held": "is not surely under it",
+        "unjudged": "has not been judged: it is undefined, or its labels are yet to come",
+    }
+    return (
+        f"{metric_title(floor.metric)} has a floor of {floor.floor:g}, and {verdict[floor.state]}."
+    )
+
+
+def pattern_text(pattern: Pattern) -> str:
+    return f"{metric_title(pattern.metric)} is {pattern.text}."
 
 
 def alert_subject(alert: Alert) -> str:
     """What an alert is about, such as "Recall of class cat in region=eu"."""
-    metric = CATALOGUE.get(alert.metric)
-    subject = metric.title if metric else _SIGNALS.get(alert.metric, alert.metric)
+    subject = metric_title(alert.metric) + (" under its floor" if alert.kind == "floor" else "")
     if alert.class_name is not None:
         subject += f" of class {alert.class_name}"
     return f"{subject} in {alert.slice.field}={alert.slice.value}" if alert.slice else subject
@@ -27,7 +54,7 @@ def by_urgency(alerts: Sequence[Alert]) -> list[Alert]:
     """Active before resolved, then quality before predictions, then the most recent first."""
     return sorted(
         alerts,
-        key=lambda a: (a.resolved_at_outcome is None, a.kind == "quality", a.fired_at_outcome),
+        key=lambda a: (a.resolved_at_outcome is None, a.kind != "prediction", a.fired_at_outcome),
         reverse=True,
     )
 

@@ -12,7 +12,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streameval.export.descriptions import alert_subject, by_urgency, mistakes, period_name, place
+from streameval.export.descriptions import (
+    alert_subject,
+    by_urgency,
+    floor_text,
+    mistakes,
+    pattern_text,
+    period_name,
+    place,
+)
 from streameval.export.terminal_format import (
     Block,
     Cell,
@@ -29,7 +37,7 @@ from streameval.export.terminal_format import (
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
-from streameval.status import Alert, ModelStatus, Rejection
+from streameval.status import Alert, Band, DriftStatus, ModelStatus, Rejection
 from streameval.values.classes import natural_order
 
 MAX_CLASS_ROWS = 30
@@ -64,7 +72,9 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
         yield from _classes(total)
         yield from _confusion(total, width)
         yield from _slices([part for part in parts if part.slice and not part.window])
-        yield from _periods([part for part in parts if part.window and not part.slice])
+        periods = [part for part in parts if part.window and not part.slice]
+        yield from _periods(periods, status.drift.bands)
+        yield from _expectations(status.drift)
         yield from _alerts(status.drift.alerts)
         yield Text()
     yield from _record_counts(snapshot)
@@ -175,7 +185,7 @@ def _slices(results: Sequence[Result]) -> Iterator[Block]:
         yield from _left_out(len(rows) - MAX_SLICE_ROWS)
 
 
-def _periods(results: Sequence[Result]) -> Iterator[Block]:
+def _periods(results: Sequence[Result], bands: Sequence[Band]) -> Iterator[Block]:
     if not results:
         return
     shown = results[-MAX_PERIOD_ROWS:]
@@ -184,32 +194,53 @@ def _periods(results: Sequence[Result]) -> Iterator[Block]:
         title += f": the last {len(shown)} of {len(results):,}"
     yield from _heading(title)
     header = "Rows" if str(results[0].window).endswith("rows") else "From (UTC)"
-    yield _comparison(header, [(period_name(result), result) for result in shown])
+    ranges = {band.start: (band.low, band.high) for band in bands if band.metric == "accuracy"}
+    expected = [bounds(ranges.get(result.start), digits=3) for result in shown] if ranges else []
+    yield _comparison(header, [(period_name(result), result) for result in shown], expected)
     yield from _left_out(len(results) - len(shown))
 
 
-def _comparison(header: str, results: Sequence[tuple[str, Result]]) -> Table:
+def _comparison(
+    header: str, results: Sequence[tuple[str, Result]], expected: Sequence[Cell] = ()
+) -> Table:
     scored = any(not math.isnan(result.roc_auc) for _, result in results)
     keys = [key for key in _COMPARED if scored or key != "roc_auc"]
     rows = []
-    for name, result in results:
+    for at, (name, result) in enumerate(results):
         accuracy, *others = (figure(getattr(result, key)) for key in keys)
         interval = bounds(result.interval("accuracy"), digits=3)
-        rows.append((name, amount(result.outcomes), accuracy, interval, *others))
+        rows.append(
+            (name, amount(result.outcomes), accuracy, interval, *expected[at : at + 1], *others)
+        )
     first, *titles = (CATALOGUE[key].title for key in keys)
+    titles = ["Expected", *titles] if expected else titles
     return table((header, "Outcomes", first, "95% interval", *titles), rows)
+
+
+def _expectations(drift: DriftStatus) -> Iterator[Block]:
+    if drift.patterns:
+        yield from _heading("Patterns, which raise no alert")
+        yield from (text(pattern_text(pattern)) for pattern in drift.patterns)
+    if drift.floors:
+        yield from _heading("Floors")
+    for floor in drift.floors:
+        yield text(
+            floor_text(floor), {"breached": "red", "unjudged": "yellow"}.get(floor.state, "")
+        )
 
 
 def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
     if alerts:
         yield from _heading("Alerts")
     for alert in by_urgency(alerts)[:MAX_ALERTS]:
-        unit = "outcome" if alert.kind == "quality" else "prediction"
+        unit = alert.unit
         course = f"fired at {_moment(unit, alert.fired_at_outcome, alert.fired_at)}"
         state = text("ACTIVE", "bold red")
         if alert.resolved_at_outcome is not None:
-            course += f", resolved at {_moment(unit, alert.resolved_at_outcome, alert.resolved_at)}"
-            state = text("resolved", "green")
+            end = _moment(unit, alert.resolved_at_outcome, alert.resolved_at)
+            course += f", {alert.closed_as} at {end}"
+            recovered = alert.closed_as == "resolved"
+            state = text("resolved", "green") if recovered else text("closed", "yellow")
         yield Text.assemble(state, " ", text(alert_subject(alert), "bold"), f": {course}")
         yield text(f"  {alert.explanation.text}")
     yield from _left_out(len(alerts) - MAX_ALERTS)

@@ -45,6 +45,7 @@ _LONGEST_STEP_ROWS = 1 << 20
 _STEP_BYTES = 32 << 20
 _STEP_BATCHES = 1000
 _IDLE_SECONDS = 1.0  # between looks at the waits, while nothing arrives
+_NO_MODELS: Mapping[str, float] = {}
 
 
 class _Saved(msgspec.Struct):
@@ -54,6 +55,7 @@ class _Saved(msgspec.Struct):
     watermarks: dict[str, Any] = msgspec.field(name="progress")
     store: dict[str, Any]
     expiry: tuple[SavedExpiry, SavedExpiry]
+    maturing: SavedExpiry | None = None
 
 
 class Join:
@@ -149,17 +151,23 @@ class Join:
             if self._live:
                 self._retention.keep_to_budget(self._now)
 
-    def advance(self, now: float, behind: Collection[str]) -> Iterator[Joined]:
-        """End the waits that are over. Unread data may hold any label, so it ends none."""
+    def advance(
+        self, now: float, behind: Collection[str], maturity: Mapping[str, float] = _NO_MODELS
+    ) -> Iterator[Joined]:
+        """End the waits that are over. Unread data may hold any label, so it ends none.
+
+        ``maturity`` names the models whose first labels are a biased sample, with the age in
+        seconds by which the rest have come.
+        """
         self._now = now = max(self._now, now)
         idle = now < self._idle_until
         if self._live and not (behind or idle or self._retention.is_paused(now)):
             self._idle_until = now + _IDLE_SECONDS
             yield from self.flush(now)
             with self._writing():
-                yield from self._retention.expire(now)
+                yield from self._retention.expire(now, maturity)
 
-    def finish(self) -> Iterator[Joined]:
+    def finish(self, maturity: Mapping[str, float] = _NO_MODELS) -> Iterator[Joined]:
         """In a report, hand on every outcome, by prediction time and then order of reading."""
         yield from self.flush(self._now)
         if self._live or self._finished:
@@ -167,7 +175,7 @@ class Join:
         self._finished = True
         log, step = self._store.predictions, self._step_rows()
         order = self._in_time_order()
-        self._maturity.measure()
+        self._maturity.measure(maturity)
         for start in range(0, len(order), step):
             predictions = log.take(order[start : start + step])
             yield from self._journal.conclude(self._maturity.mature(predictions))
@@ -204,6 +212,14 @@ class Join:
             notes=tuple(filter(None, notes)),
         )
 
+    def label_watermark(self, model: str) -> float:
+        """The time up to which a model's labels have been read."""
+        return self._watermarks.slowest_labels(model)[0]
+
+    def pending_seconds(self, model: str) -> float | None:
+        """In a finished report, the age under which a model's predictions were left pending."""
+        return self._maturity.ages.get(model)
+
     def withheld(self) -> dict[str, str]:
         """The models whose figures would mislead because of the labels they lack, with why."""
         names, notes = self._names.names("model"), {}
@@ -227,7 +243,7 @@ class Join:
             entries = self._store.changes() | self._names.changes()
         expiry = self._retention.predictions.save(), self._retention.labels.save()
         parts = self._names.sizes(), self._watermarks.save(), self._store.save(), expiry
-        state = codec.encode(_Saved(FORMAT, self._counts, *parts))
+        state = codec.encode(_Saved(FORMAT, self._counts, *parts, self._retention.maturing.save()))
         if state != self._saved:
             entries[_STATE] = self._saved = state
         return entries
@@ -268,6 +284,8 @@ class Join:
         self._watermarks.restore(saved.watermarks)
         self._retention.predictions.restore(saved.expiry[0])
         self._retention.labels.restore(saved.expiry[1])
+        if saved.maturing:
+            self._retention.maturing.restore(saved.maturing)
         self._store.restore(saved.store, entries)
         self._saved = entries[_STATE]
 

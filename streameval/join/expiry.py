@@ -97,6 +97,11 @@ class Expiry:
             self.closed += int(is_open.sum())
             yield rows, is_open
 
+    def forget_first(self) -> None:
+        """The first segment is about to be dropped, and its rows are of no more interest."""
+        for start, _ in _zones(self.log.segments[0]):
+            self._zones.pop(start, None)
+
     def save(self) -> SavedExpiry:
         return SavedExpiry(self.closed, self._horizons.tolist(), self._swept, self.first_open_row)
 

@@ -22,3 +22,7 @@ class Joined:
     retracted: Batch = NO_ROWS  # earlier outcomes, exactly as they were handed on
     corrected: Batch = NO_ROWS
     rejections: Sequence[Rejection] = ()
+    # Outcomes as soon as their label is read, even if it is held, where its delay is known.
+    first_labels: Batch = NO_ROWS
+    # Outcomes once more, when their prediction reaches the age given to `Join.advance`.
+    matured: Batch = NO_ROWS

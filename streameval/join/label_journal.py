@@ -59,11 +59,16 @@ class LabelJournal:
         self._store.record(entries)
         self._counts.count("labelled", predictions["model"])
         self._counts.undo("expired", predictions["model"][predictions["closed"]])
-        self._note_first_labels(predictions, labels, entries["known_at"])
-        return entries, Joined(outcomes=self._count(predictions, entries, ~held))
+        first_labels = self._note_first_labels(predictions, labels, entries)
+        outcomes = self._count(predictions, entries, ~held)
+        return entries, Joined(outcomes=outcomes, first_labels=first_labels)
 
-    def _note_first_labels(self, predictions: JoinRows, labels: JoinRows, times: Floats) -> None:
-        delays = times - own_known_at(predictions)
+    def _note_first_labels(
+        self, predictions: JoinRows, labels: JoinRows, entries: JoinRows
+    ) -> Batch:
+        """Returns the outcomes whose label has a known delay."""
+        times, made_at = entries["known_at"], own_known_at(predictions)
+        delays = times - made_at
         timed = ~(labels["inline"] | np.isnan(delays))
         for code, model, rows in self._counts.by_model(predictions["model"]):
             settings = self.model_settings()[code]
@@ -79,6 +84,10 @@ class LabelJournal:
                 flagged = self._flagged(predictions.keep(predictions["model"] == code), settings)
                 model.flagged.flagged_labelled += flagged
                 model.flagged.others_labelled += len(classes.codes) - flagged
+        if not timed.any():
+            return NO_ROWS
+        predictions = predictions.select("model", "prediction", "score", "scores", "weight")
+        return self._names.outcomes(predictions.replace(at=made_at), entries).keep(timed)
 
     def _flagged(self, predictions: JoinRows, settings: Settings) -> int:
         """How many of one model's predictions are of a class other than the assumed one."""
@@ -94,9 +103,10 @@ class LabelJournal:
         models, counted = predictions["model"], before["kind"] == COUNTED
         assumed = np.where(counted, self._assumed_labels(predictions), -1)
         had, has = before["label_row"] >= 0, after["label_row"] >= 0
+        first_labels = NO_ROWS
         if (first := has & ~had & (assumed >= 0)).any():
-            times = after["known_at"][first]
-            self._note_first_labels(predictions.keep(first), labels.keep(first), times)
+            sides = predictions, labels, after
+            first_labels = self._note_first_labels(*(side.keep(first) for side in sides))
         after = after.replace(label=np.where(has, after["label"], assumed))
         changed = (after["label"] != before["label"]) | (after["weight"] != before["weight"])
         # Among assumed labels, moving only the real ones to a later window would bias both windows.
@@ -115,6 +125,7 @@ class LabelJournal:
         return Joined(
             retracted=self._count(predictions, before, shown & (before["label"] >= 0), -1),
             corrected=self._count(predictions, after, shown & (after["label"] >= 0)),
+            first_labels=first_labels,
         )
 
     def replace(self, old: JoinRows, new: JoinRows) -> tuple[Ints, Joined]:
@@ -165,6 +176,12 @@ class LabelJournal:
             outcomes=self._count(predictions, entries, due & first),
             corrected=self._count(predictions, entries, due & ~first),
         )
+
+    def counted(self, predictions: JoinRows) -> Batch:
+        """The outcomes that have been handed on for these predictions."""
+        entries = self._store.entries_about(predictions)
+        known = (entries["label"] >= 0) & (entries["kind"] == COUNTED)
+        return self._names.outcomes(predictions.keep(known), entries.keep(known))
 
     def abandon(self, predictions: JoinRows) -> None:
         """Dropped before the wait was over, so what has not been counted never will be."""

@@ -1,11 +1,11 @@
-"""In a report: which predictions are too new to be given an assumed label.
+"""In a report: which predictions are too new to be evaluated.
 
 A log that was cut while labels were still arriving lacks those of its newest predictions. They stay
-pending, as they would in `watch`.
+pending if labels are assumed, as they would in `watch`, or if the quick labels are a biased sample.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
@@ -25,6 +25,7 @@ from streameval.utils.units import format_seconds
 # A log whose labels are complete is expected to lack about one, by this estimate.
 _MIN_MISSING_LABELS = 10
 _STEP_ROWS = 1 << 18
+_BIASED = "A label's delay depends on the outcome, so those that came first would bias the figures."
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Maturity:
     journal: LabelJournal
     names: RowEncoder
     watermarks: Watermarks
-    _ages: dict[int, float] = field(default_factory=dict)  # by model
+    ages: dict[str, float] = field(default_factory=dict)  # by model
     _cutoffs: dict[int, float] = field(default_factory=dict)
     _pending: Counter[int] = field(default_factory=Counter)
     _assumed_early: int = 0
@@ -43,9 +44,10 @@ class Maturity:
         models = enumerate(self.journal.model_settings())
         return {code: each.label_wait for code, each in models if each.assume_label is not None}
 
-    def measure(self) -> None:
-        """Call it once every record is joined."""
-        log, waits = self.store.predictions, self._waits()
+    def measure(self, biased: Mapping[str, float]) -> None:
+        """Call it once every record is joined, with the age that each ``biased`` model needs."""
+        log, names = self.store.predictions, self.names.names("model")
+        waits = self._waits() | {names.index(name): age for name, age in biased.items()}
         parts: dict[int, list[Floats]] = {code: [] for code in waits}
         for start in range(0, log.end if waits else 0, _STEP_ROWS):
             rows = log.take(np.arange(start, min(start + _STEP_ROWS, log.end)))
@@ -57,18 +59,22 @@ class Maturity:
             if (labelled := ~np.isnan(label_times)).any():
                 end = float(label_times[labelled].max())
                 delays = np.maximum((label_times - times)[labelled], 0)
-                if (age := maturity_seconds(np.sort(times), delays, end, wait)) is not None:
-                    self._ages[code], self._cutoffs[code] = age, end - age
+                age = maturity_seconds(np.sort(times), delays, end, wait)
+                if age is not None and names[code] in biased:
+                    lacking = np.count_nonzero(~labelled & (times > end - wait))
+                    age = wait if lacking >= _MIN_MISSING_LABELS else None
+                if age is not None:
+                    self.ages[names[code]], self._cutoffs[code] = age, end - age
 
     def mature(self, predictions: JoinRows) -> JoinRows:
         """The predictions that can be evaluated. The rest are counted for the notes."""
         models, timed = predictions["model"], predictions["timing"] == TIMED
         too_new = np.zeros(predictions.size, bool)
+        for code, cutoff in self._cutoffs.items():
+            too_new |= timed & (models == code) & (predictions["at"] > cutoff)
         for code, wait in self._waits().items():
-            own = timed & (models == code)
-            if code in self._cutoffs:
-                too_new |= own & (predictions["at"] > self._cutoffs[code])
-            else:
+            if code not in self._cutoffs:
+                own = timed & (models == code)
                 end = self.watermarks.slowest_labels(self.names.names("model")[code])[0]
                 early = own & (predictions["at"] > end - wait) & (predictions["entry"] < 0)
                 self._assumed_early += int(early.sum())
@@ -78,7 +84,9 @@ class Maturity:
     def notes(self) -> Iterator[str | None]:
         yield JoinCounts(assumed_early=self._assumed_early).assumed_early_note()
         for code, count in (+self._pending).items():
-            yield pending_note(self.names.names("model")[code], self._ages[code], count)
+            name = self.names.names("model")[code]
+            note = pending_note(name, self.ages[name], count)
+            yield note if code in self._waits() else f"{note} {_BIASED}"
 
 
 def pending_note(model: str, age: float, count: int) -> str:

@@ -5,7 +5,7 @@ a later record still finds it.
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Retention:
     ) -> None:
         self.predictions = Expiry(store.predictions, "model")
         self.labels = Expiry(store.labels, "scope")
+        self.maturing = Expiry(store.predictions, "model")
         self.budget_bytes = min(settings.disk_budget, MAX_BUDGET_BYTES)
         self._store, self._names, self._counts = store, names, counts
         self._journal, self._watermarks = journal, watermarks
@@ -57,7 +58,7 @@ class Retention:
     def is_paused(self, now: float) -> bool:
         return self._pause[0] <= now < self._pause[1]
 
-    def expire(self, now: float) -> Iterator[Joined]:
+    def expire(self, now: float, maturity: Mapping[str, float]) -> Iterator[Joined]:
         watermarks = self._watermarks
         waits = [(None, self._shared_wait), *self._waits()]
         horizons = [watermarks.for_predictions(model, now) - wait for model, wait in waits]
@@ -67,6 +68,14 @@ class Retention:
         for rows in self.labels.sweep(np.array(horizons)):
             self._expire_labels(rows)
         scanned = self.predictions.scanned + self.labels.scanned
+        if maturity:
+            horizons = [
+                watermarks.for_predictions(model, now) - maturity.get(model or "", np.inf)
+                for model, _ in waits
+            ]
+            for rows in self.maturing.sweep(np.array(horizons)):
+                yield Joined(matured=self._journal.counted(rows))
+            scanned += self.maturing.scanned
         self._pause = now, now + (scanned - _FREE_ROWS) / _ROWS_PER_SECOND_OF_PAUSE
         if scanned:
             self.keep_to_budget(now)
@@ -122,6 +131,8 @@ class Retention:
                 counts.evicted += int(lost.sum())
                 newest = float(rows["at"][lost].max())
                 counts.evicted_until[role] = max(counts.evicted_until.get(role, -np.inf), newest)
+        if side is self.predictions:
+            self.maturing.forget_first()
         self._store.drop_first(side.log)
 
     @property

@@ -12,6 +12,8 @@ import numpy as np
 
 from streameval.batch import Batch, Names, Reading
 from streameval.errors import InputError
+from streameval.floors import check_floors
+from streameval.monitor.alerting import JOINED
 from streameval.monitor.cardinality_limits import VERSION, CardinalityLimits
 from streameval.monitor.model import ModelTracker
 from streameval.monitor.record_counts import RecordCounts
@@ -30,6 +32,7 @@ _BUFFERED_ROWS = 4 * MOST_BUFFERED_ROWS  # for the slices of all models together
 
 class Core:
     def __init__(self, settings: Settings, live: bool) -> None:
+        check_floors(settings)
         self.settings, self.live = settings, live
         self.record_counts = RecordCounts()
         self.models: dict[str, ModelTracker] = {}
@@ -129,10 +132,16 @@ class Core:
             self.record_counts.reject(step.rejections, source, self.live)
             for model, rows in self._by_model(step.predictions):
                 model.add_predictions(rows, now)
+            for name, part in step.first_labels.model.groups() if step.first_labels.model else ():
+                self.model(name or self.settings.model).add_first_labels(step.first_labels[part])
             if step.outcomes.size:
                 self.join_status()
             for model, rows in self._by_model(step.outcomes, first_sight=False):
+                if model.alerting.waits_for_maturity:
+                    rows = rows.replace(**{JOINED: np.ones(rows.size, bool)})
                 self._add_outcomes(model, rows, now)
+            for model, rows in self._by_model(step.matured, first_sight=False):
+                model.add_matured(rows, now)
             retracted = dict(self._by_model(step.retracted, first_sight=False))
             corrected = dict(self._by_model(step.corrected, first_sight=False))
             for model in {**retracted, **corrected}:
@@ -204,16 +213,30 @@ class Core:
 
     def advance(self, now: float, behind: Collection[str]) -> None:
         if self.join:
-            self._apply(self.join.advance(now, behind), now)
+            self._apply(self.join.advance(now, behind, self._maturity()), now)
         for model in self.models.values():
-            model.drift.advance(now, bool(behind))
+            model.alerting.advance(now, bool(behind))
+            if self.join and self.live and not behind and (lag := model.alerting.lag_seconds()):
+                self.revision += model.alerting.judge_young(
+                    self.join.label_watermark(model.name), lag
+                )
+
+    def _maturity(self) -> dict[str, float]:
+        """The models whose first labels are a biased sample, with the age that they need."""
+        early = {name: model.alerting.early for name, model in self.models.items()}
+        return {name: each.maturity_seconds() for name, each in early.items() if each.biased}
 
     def finish(self, now: float) -> None:
         self.revision += 1
         if self.join:
-            self._apply(self.join.finish(), now)
+            self.flush(now)
+            for model in self.models.values():
+                model.alerting.early.test_delays()
+            self._apply(self.join.finish(self._maturity()), now)
         for model in self.models.values():
             model.drift.finish()
+            if self.join and (lag := self.join.pending_seconds(model.name)):
+                model.alerting.judge_young(self.join.label_watermark(model.name), lag)
 
     def baselines_wanted(self) -> dict[str, str]:
         tables = {name: table.get("baseline") for name, table in self.settings.models.items()}
@@ -244,7 +267,7 @@ class Core:
         self.revision += 1
         for model in self.models.values():
             if name in (None, model.name):
-                model.drift.reset()
+                model.alerting.reset()
 
     def changes(self, now: float) -> Changes:
         self.flush(now)

@@ -7,8 +7,8 @@ from math import inf
 import msgspec
 
 from streameval.batch import Batch, Names
-from streameval.drift import Drift
 from streameval.metrics.score_kind_check import is_confidence
+from streameval.monitor.alerting import JOINED, Alerting
 from streameval.monitor.cardinality_limits import VERSION
 from streameval.monitor.consumer import Consumer
 from streameval.monitor.counters import Counters, class_counters, first_counts, later, latest
@@ -39,7 +39,8 @@ class ModelTracker:
         self.scoring = Scoring.of(settings)
         self.slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
         self.counters = Counters(sliced_from=dict.fromkeys(settings.by, 0))
-        self.drift = Drift(name, settings, live)
+        self.alerting = Alerting(name, settings, live, self.context, lambda: self.counters)
+        self.drift = self.alerting.drift
         self.withheld: str | None = None
         spans = settings.window if live else ()
         every = None if live else settings.every
@@ -53,7 +54,7 @@ class ModelTracker:
         self.consumers: dict[str, Consumer] = {
             "whole": self.whole,
             "slices": self.slices,
-            "drift": self.drift,
+            **self.alerting.consumers,
         }
         # First verdicts, which counters show. Until a label is corrected, they are the total.
         self._verdicts: Bucket | None = None
@@ -82,8 +83,15 @@ class ModelTracker:
             if self._verdicts is not None:
                 self._verdicts.add(_counts_of(batch))
             self.drift.withheld = self.withheld is not None
-            for consumer in self.consumers.values():
-                consumer.add_outcomes(batch, now)
+            judged, batch = self.alerting.judged_at_once(batch), batch.replace(**{JOINED: None})
+            for name, consumer in self.consumers.items():
+                consumer.add_outcomes(judged if name in self.alerting.consumers else batch, now)
+
+    def add_first_labels(self, batch: Batch) -> None:
+        self.alerting.add_first_labels(self._evaluable(batch, sign=0))
+
+    def add_matured(self, batch: Batch, now: float) -> None:
+        self.alerting.add_matured(self._evaluable(batch, sign=0), now)
 
     def add_summaries(
         self,
@@ -177,7 +185,7 @@ class ModelTracker:
             counters.last_outcome_time,
             counters.last_prediction_time,
             self._class_counts(now),
-            self.drift.status(now, catching_up, self.whole.results),
+            self.alerting.status(now, catching_up, self.whole.results),
             (*self._notes(), *self._late_notes(now, catching_up)),
         )
 
@@ -224,7 +232,7 @@ class ModelTracker:
                 changes["verdicts"] = self._verdicts.to_bytes()
         for name, consumer in self.consumers.items():
             changes |= codec.nest(name, consumer.changes())
-        return changes
+        return changes | codec.nest("early", self.alerting.early.changes())
 
     def restore(self, entries: Mapping[str, bytes], next_serial: int = 0) -> None:
         parts = codec.unnest(entries)
@@ -241,6 +249,7 @@ class ModelTracker:
         }
         for name, consumer in self.consumers.items():
             consumer.restore(parts.get(name, {}))
+        self.alerting.early.restore(parts.get("early", {}))
 
 
 def _counts_of(batch: Batch) -> Summary:

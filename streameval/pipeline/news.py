@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from streameval.export.descriptions import pattern_text
 from streameval.pipeline.lane import Lane
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
@@ -44,6 +45,7 @@ class News:
         self._told: set[str] = set()
         self._troubled: set[Lane] = set()
         self._noted: set[tuple[str, str]] = set()
+        self._patterns: set[tuple[str, str, str]] = set()
 
     def tell(self, lanes: Iterable[Lane]) -> None:
         statuses = {lane: lane.status({}) for lane in lanes}
@@ -68,3 +70,11 @@ class News:
             if cause not in self._noted:
                 logger.warning("%s%s", whose, note)
         self._noted = set(causes)
+        self._tell_patterns(snapshot)
+
+    def _tell_patterns(self, snapshot: Snapshot) -> None:
+        for name, model in snapshot.models.items():
+            for pattern in model.drift.patterns:
+                if (key := (name, pattern.metric, pattern.cycle)) not in self._patterns:
+                    self._patterns.add(key)
+                    logger.info("model %s: %s That raises no alert.", name, pattern_text(pattern))

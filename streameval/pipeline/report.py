@@ -44,7 +44,8 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
         monitor.finish()
         monitor.report_sources([status for inlet in inlets for status in inlet.statuses()])
         snapshot = monitor.snapshot()
-    if not snapshot.records.evaluated:
+    # Predictions that are all still pending can already have raised an early alert.
+    if not (snapshot.records.evaluated or any(a.kind == "quality" for a in snapshot.alerts)):
         raise InputError(why_nothing(snapshot))
     return snapshot
 

@@ -139,6 +139,8 @@ class Settings:
     drift_detector: str = _option(
         values.choice(*DETECTORS), "NAME", f"{', '.join(DETECTORS)} (default: cusum)", "cusum",
         "model")
+    floor: tuple[tuple[str, float], ...] = _option(
+        values.gate, "METRIC=X", "alert when the metric is surely under X", (), "model")
 
     fail_under: tuple[tuple[str, float], ...] = _option(
         values.gate, "METRIC=X", "exit with 1 if the metric is lower, or undefined", (), "model",

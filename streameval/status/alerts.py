@@ -9,6 +9,14 @@ from streameval.status.slices import Interval, Slice
 
 # Why an alert ended. "superseded" is by the alert for a further fall.
 Resolution = Literal["recovered", "reset", "superseded", "no_data", "unwatched"]
+_CLOSED_AS: dict[Resolution | None, str] = {
+    None: "resolved",  # by a release that kept no reason
+    "recovered": "resolved",
+    "reset": "closed by a reset",
+    "superseded": "replaced by a newer alert",
+    "no_data": "closed for lack of data",
+    "unwatched": "closed as no longer watched",
+}
 
 
 @dataclass(frozen=True)
@@ -46,11 +54,29 @@ class Alert:
     fired_at_outcome: int
     resolved_at_outcome: int | None
     explanation: Explanation
-    kind: Literal["quality", "prediction"] = "quality"
+    kind: Literal["quality", "prediction", "floor"] = "quality"
     class_name: str | None = None
     fired_at: float | None = None
     resolved_at: float | None = None
     resolution: Resolution | None = None
+
+    @property
+    def unit(self) -> str:
+        return "prediction" if self.kind == "prediction" else "outcome"
+
+    @property
+    def closed_as(self) -> str | None:
+        """How it ended, in words."""
+        return None if self.resolved_at_outcome is None else _CLOSED_AS[self.resolution]
+
+
+@dataclass(frozen=True)
+class Floor:
+    """A service level. It is held unless the metric is surely under it."""
+
+    metric: str
+    floor: float
+    state: Literal["breached", "held", "unjudged"]
 
 
 @dataclass(frozen=True)
@@ -108,3 +134,4 @@ class DriftStatus:
     notes: tuple[str, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     bands: tuple[Band, ...] = ()
+    floors: tuple[Floor, ...] = ()

@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from streameval.export.descriptions import alert_subject, by_urgency, mistakes, place
+from streameval.export.descriptions import (
+    alert_subject,
+    by_urgency,
+    floor_text,
+    mistakes,
+    pattern_text,
+    place,
+)
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
@@ -66,6 +73,8 @@ def model_view(status: ModelStatus) -> dict[str, Any]:
             if signal.slice is None and signal.kind == "quality"
         },
         "alerts": [_alert(alert) for alert in ranked[:MAX_ALERTS]],
+        "floors": [{**plain(each), "text": floor_text(each)} for each in status.drift.floors],
+        "patterns": [{**plain(each), "text": pattern_text(each)} for each in status.drift.patterns],
         "alert_count": len(ranked),
         "active_count": len(_active(status)),
         "notes": [*status.notes, *status.drift.notes],
@@ -82,6 +91,11 @@ def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -
         "notes": list(result.notes),
         "metrics": result.metrics,
         "intervals": result.confidence_intervals,
+        "bands": {
+            band.metric: [band.expected, band.low, band.high]
+            for band in status.drift.bands
+            if (band.window, band.start) == (result.window, result.start)
+        },
         "majority_accuracy": result.majority_accuracy,
         "positive": result.positive,
         "curves": {
@@ -123,7 +137,7 @@ def _state(status: ModelStatus) -> str:
 
 
 def _alert(alert: Alert) -> dict[str, Any]:
-    return {**plain(alert), "subject": alert_subject(alert)}
+    return {**plain(alert), "subject": alert_subject(alert), "closed_as": alert.closed_as}
 
 
 def _rejection(rejection: Rejection) -> list[Any]:

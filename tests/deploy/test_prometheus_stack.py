@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from tests.deploy.servers import alertmanager, prometheus, run, webhook
-from tests.support import eventually, fetch, watching, write_jsonl
+from tests.support import eventually, fetch, streameval, watching, write_jsonl
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,10 @@ def stack(tmp_path_factory):
         for name, log in logs.items():
             log.touch()
             windows = ("--window", "1h", "--window", "1000rows", "--window", "4s")
-            watches[name] = running.enter_context(watching(log, *windows, "--state", folder / name))
+            floor = ("--floor", "accuracy=0.45") if name == "second" else ()
+            watches[name] = running.enter_context(
+                watching(log, *windows, *floor, "--state", folder / name)
+            )
         url, notifications = running.enter_context(webhook())
         manager = running.enter_context(alertmanager(folder, url))
         ports = [watch.port for watch in watches.values()]
@@ -131,3 +134,50 @@ def test_a_drop_reaches_the_pager_and_so_does_its_recovery(stack):
     eventually(lambda: len(paged()) > 1)
     assert [each["status"] for each in paged()] == ["firing", "resolved"]
     assert paged()[1]["alerts"][0]["fingerprint"] == alert["fingerprint"]
+
+
+def firing(notifications, model, name):
+    """The distinct alerts of this name that the pager has been told of, in order."""
+    told = {
+        alert["fingerprint"]: alert
+        for each in list(notifications)
+        for alert in each["alerts"]
+        if (each["receiver"], alert["status"]) == ("pager", "firing")
+        and (alert["labels"].get("model"), alert["labels"]["alertname"]) == (model, name)
+    }
+    return list(told.values())
+
+
+def test_a_further_fall_pages_again_and_a_reset_is_no_recovery(stack):
+    server, logs, watches, notifications = stack
+
+    def pages():
+        return firing(notifications, "falling", "StreamevalQualityDrift")
+
+    write_jsonl(logs["first"], outcomes("falling", 27_000, 3_000))
+    eventually(lambda: server.value('streameval_outcomes_total{model="falling"}') == 30_000)
+    write_jsonl(logs["first"], outcomes("falling", 17_000, 3_000))
+    eventually(lambda: server.value('streameval_outcomes_total{model="falling"}') == 50_000)
+    [first] = eventually(pages)
+    write_jsonl(logs["first"], outcomes("falling", 1_100, 900))
+    eventually(lambda: len(pages()) > 1)
+    assert int(pages()[1]["labels"]["alert"]) > 50_000 > int(first["labels"]["alert"])
+    messages = [each for each in notifications if each["groupLabels"].get("model") == "falling"]
+    assert {each["status"] for each in messages} == {"firing"}
+
+    address = f"127.0.0.1:{watches['first'].port}"
+    done = streameval("baseline", "reset", "--model", "falling", "--listen", address)
+    assert done.returncode == 0, done.stderr
+    closed = 'streameval_alert_closed_timestamp_seconds{model="falling", kind="quality"}'
+    eventually(lambda: server.by("resolution", closed).keys() == {"superseded", "reset"})
+    assert "quality drift of model falling closed by a reset" in watches["first"].log()
+
+
+def test_a_model_that_is_bad_from_its_start_breaches_its_floor(stack):
+    server, logs, _, notifications = stack
+    write_jsonl(logs["second"], outcomes("bad", 300, 700))
+    [page] = eventually(lambda: firing(notifications, "bad", "StreamevalFloorBreached"))
+    assert page["labels"]["metric"] == "accuracy"
+    assert server.value('streameval_floor{model="bad"}') == 0.45
+    write_jsonl(logs["second"], outcomes("bad", 900, 100))
+    eventually(lambda: server.value('streameval_floor_breached{model="bad"}') == 0)

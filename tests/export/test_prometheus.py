@@ -74,19 +74,28 @@ def everything():
     """A snapshot in which every series is defined."""
     rows = [0, 0, 1, 1, 1], [0, 1, 1, 1, 0], [0.1, 0.6, 0.7, 0.9, 0.4]
     signals = (
-        Signal("accuracy", None, True, 0.9),
-        Signal("accuracy", EU, True, 0.8),
+        Signal("accuracy", None, True, 0.9, alert=7),
+        Signal("accuracy", EU, True, 0.8, alert=9),
         Signal("accuracy", US, False, 0.7),
         Signal("scores", None, False, kind="prediction"),
     )
     outlook = status.Outlook(9, {"0": 0.4, "1": 0.6}, {"0.5": 0.6}, {"accuracy": 0.7})
+    why = status.Explanation("", 0.9, 0.5)
+    closed = status.Alert("m", None, "accuracy", 1, 2, why, resolved_at=5.0, resolution="reset")
     snapshot = snapshot_of(
         result(*rows),
         result(*rows, slice=EU),
         label_coverage=0.5,
         last_outcome_time=1_800_000_000.25,
         last_prediction_time=1_800_000_001,
-        drift=DriftStatus(signals, outlooks={"1h": outlook}),
+        drift=DriftStatus(
+            signals,
+            (closed,),
+            {"1h": outlook},
+            patterns=(status.Pattern("accuracy", "daily", -0.04, ""),),
+            bands=(status.Band("accuracy", "1h", None, None, 0.9, 0.8, 1),),
+            floors=(status.Floor("accuracy", 0.5, "held"),),
+        ),
     )
     delays = (2, 0, 1, *[0] * (len(status.LABEL_DELAY_BOUNDS_SECONDS) - 3), 1)
     joined = status.ModelJoinStatus(delay_counts=delays, delay_sum_seconds=9e6)

@@ -40,6 +40,22 @@ class Traffic:
         write_jsonl(self.predictions, predictions)
         write_jsonl(self.labels, [*labels, labels[0], {"label": CLASSES[0]}])
 
+    def write_past(self):
+        """Five days of a model that is worse every night, and once broke and recovered."""
+        ages = np.linspace(5, 0, 20_000)
+        times = time.time() - ages * 86_400
+        accuracy = np.where(abs(ages - 1) < 0.1, 0.2, 0.9 - 0.15 * (times % 86_400 < 6 * 3600))
+        wrong = self._random.random(len(times)) > accuracy
+        rows = zip(times, self._random.integers(2, size=len(times)), wrong, strict=True)
+        write_jsonl(
+            self.predictions,
+            (
+                {"id": next(self._ids), "timestamp": at, "model": "nightly", "region": REGIONS[0]}
+                | {"label": CLASSES[truth], "prediction": CLASSES[truth ^ miss]}
+                for at, truth, miss in rows
+            ),
+        )
+
     def _predict(self, model):
         random, broken = self._random, self.broken and model == MODEL
         region = REGIONS[random.integers(len(REGIONS))]
@@ -69,6 +85,7 @@ def live_fleet(folder, healthy_seconds=0):
     kafka.flush(30)
     traffic = Traffic(folder)
     traffic.write(12_000)
+    traffic.write_past()
     stop = threading.Event()
 
     def trickle():
@@ -79,6 +96,7 @@ def live_fleet(folder, healthy_seconds=0):
         *(traffic.predictions, "--labels", traffic.labels, "--state", folder / "state"),
         *("--labels", f"kafka://127.0.0.1:{broker.port}/labels"),
         *("--by", "region", "--version-field", "version", "--positive", CLASSES[1]),
+        *("--floor", "accuracy=0.9", "--floor", "f1_macro=0.5", "--floor", "roc_auc=0.5"),
     )
     with watching(*arguments) as watch, prometheus(folder, [watch.port]) as server:
         writer = threading.Thread(target=trickle)

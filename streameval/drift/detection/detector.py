@@ -283,15 +283,14 @@ class Detector:
         incident = self.incidents.start(alert, key, change.onset)
         incident.add(change.key)
         # A report prints its alerts itself.
-        log_alert(logging.WARNING if self.live else logging.DEBUG, "firing", alert, count)
+        log_alert(logging.WARNING if self.live else logging.DEBUG, alert)
         return incident
 
     def _resolve(self, incident: Incident, count: int, resolution: Resolution) -> None:
         by_user = resolution in ("reset", "unwatched") and self.live
         time = (self.now or wall_clock()) if by_user else self.recent.time_at(count, known=True)
         self.incidents.resolve(incident, count, time, resolution)
-        event = f"resolved ({resolution})"
-        log_alert(logging.INFO if self.live else logging.DEBUG, event, incident.alert, count)
+        log_alert(logging.INFO if self.live else logging.DEBUG, self.incidents.closed[-1])
 
     def _explain_again(self, incident: Incident, stop: int) -> None:
         if stop > incident.explained_to:

@@ -84,7 +84,11 @@ class Incidents(msgspec.Struct):
             self.forgotten += 1
 
 
-def log_alert(level: int, event: str, alert: Alert, count: int) -> None:
-    unit = "outcome" if alert.kind == "quality" else "prediction"
-    line = f"{alert.kind} drift of model {alert.model} {event} at {unit} {count:,}: "
+def log_alert(level: int, alert: Alert) -> None:
+    """Say that an alert has fired or, if it is closed, how it ended."""
+    what = "floor alert" if alert.kind == "floor" else f"{alert.kind} drift"
+    count = alert.fired_at_outcome if alert.closed_as is None else alert.resolved_at_outcome
+    line = (
+        f"{what} of model {alert.model} {alert.closed_as or 'firing'} at {alert.unit} {count:,}: "
+    )
     log.log(level, "%s", printable(line + alert.explanation.text))

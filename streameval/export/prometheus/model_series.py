@@ -41,6 +41,8 @@ def write_model(samples: Samples, model: ModelStatus) -> None:
     ):
         samples.set(each, (model.name,), value)
     _write_drift(samples, model)
+    _write_alerts(samples, model)
+    _write_expectations(samples, model)
     for window, outlook in model.drift.outlooks.items():
         samples.set(series.WINDOW_PREDICTIONS, (model.name, window), outlook.predictions)
         for level, score in outlook.score_quantiles.items():
@@ -61,6 +63,31 @@ def _write_drift(samples: Samples, model: ModelStatus) -> None:
         elif signal.active:
             samples.set(series.SLICE_DRIFT_ACTIVE, (*labels, *signal.slice), True)
             samples.set(series.SLICE_BASELINE, (*labels, *signal.slice), signal.baseline)
+
+
+def _write_alerts(samples: Samples, model: ModelStatus) -> None:
+    # The newest comes last, and so wins its series.
+    for signal in sorted(model.drift.signals, key=lambda signal: signal.alert or 0):
+        if signal.kind == "quality" and signal.active:
+            each = series.SLICE_DRIFT_ALERT if signal.slice else series.DRIFT_ALERT
+            samples.set(each, (model.name, *(signal.slice or ())), signal.alert)
+    for alert in sorted(model.drift.alerts, key=lambda alert: alert.resolved_at or 0):
+        if alert.resolution:
+            labels = (model.name, alert.kind, alert.resolution)
+            samples.set(series.ALERT_CLOSED, labels, alert.resolved_at)
+
+
+def _write_expectations(samples: Samples, model: ModelStatus) -> None:
+    for band in model.drift.bands:
+        labels = (model.name, band.window or "", band.metric)
+        samples.set(series.EXPECTED, labels, band.expected)
+        samples.set(series.EXPECTED_LOWER, labels, band.low)
+        samples.set(series.EXPECTED_UPPER, labels, band.high)
+    for pattern in model.drift.patterns:
+        samples.set(series.PATTERN, (model.name, pattern.metric, pattern.cycle), pattern.difference)
+    for floor in model.drift.floors:
+        samples.set(series.FLOOR, (model.name, floor.metric), floor.floor)
+        samples.set(series.FLOOR_BREACHED, (model.name, floor.metric), floor.state == "breached")
 
 
 def _ever(status: JoinStatus | ModelJoinStatus, count: str) -> int:

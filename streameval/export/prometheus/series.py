@@ -93,6 +93,23 @@ SLICE_BASELINE = _series(
 PREDICTION_DRIFT_ACTIVE = _series(
     "prediction_drift_active", "model metric",
     "1 while the predicted class_rates or scores differ from the baseline's, else 0.")
+DRIFT_ALERT = _series(
+    "drift_alert", "model",
+    "The outcome at which the newest active alert fired. A further fall changes it.")
+SLICE_DRIFT_ALERT = _series("slice_drift_alert", "model field value", "The same, for a slice.")
+ALERT_CLOSED = _series(
+    "alert_closed_timestamp_seconds", "model kind resolution",
+    "When an alert last ended in this way. Only recovered means that the model did.")
+EXPECTED = _series(
+    "expected", "model window metric", "The value that is normal at this time of day and week.")
+EXPECTED_LOWER = _series("expected_lower", "model window metric", "The lowest normal value.")
+EXPECTED_UPPER = _series("expected_upper", "model window metric", "The highest normal value.")
+PATTERN = _series(
+    "pattern_difference", "model metric cycle",
+    "How far the worst part of a normal daily or weekly cycle lies from the rest.")
+FLOOR = _series("floor", "model metric", "The value given with --floor.")
+FLOOR_BREACHED = _series(
+    "floor_breached", "model metric", "1 while the metric is surely under its floor, else 0.")
 
 WINDOW_PREDICTIONS = _series(
     "window_predictions", "model window", "Predictions in the window, labelled or not.")

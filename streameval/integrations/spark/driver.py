@@ -87,6 +87,7 @@ class Driver(Core):
             # Outside a period, outcomes have no order in which a drop could show.
             model.counters.count_outcomes(summaries[None].outcomes, part.time)
             _add_to_gauges(model, summaries, part.time, now)
+            model.alerting.floors.add_summaries(summaries, part.time, now, None)
 
     def _within_limits(self, model: str, summaries: Summaries, now: float) -> Summaries | None:
         """Fold slice values past their limit together. None if there are too many classes."""

@@ -1,0 +1,204 @@
+"""One model's floors, and their alerts."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from math import isnan
+from typing import Any
+
+import msgspec
+
+from streameval.batch import Batch
+from streameval.drift.detection.incidents import Incident, Incidents, log_alert
+from streameval.drift.signals.blocks import Key
+from streameval.errors import SettingsError
+from streameval.floors.blocks import MIN_BLOCK_ROWS, Block, BlockQueue, StoredBlock
+from streameval.floors.verdict import Span, Verdict
+from streameval.metrics import CATALOGUE
+from streameval.result import Result
+from streameval.settings import Settings, did_you_mean
+from streameval.status import Alert, Explanation, Floor, Resolution, Slice
+from streameval.summary import Scoring, Summary
+from streameval.utils import codec
+from streameval.windows.consumer import Context
+
+_JUDGE_SECONDS = 1.0
+
+
+def check_floors(settings: Settings) -> None:
+    usable = [key for key, metric in CATALOGUE.items() if metric.interval]
+    for each in (settings, *map(settings.for_model, settings.models)):
+        for key, floor in each.floor:
+            if key not in CATALOGUE:
+                problem = f"names no metric; {did_you_mean(key, usable)}"
+            elif not CATALOGUE[key].higher_is_better:
+                problem = f"would alert on good models, since a lower {key} is better"
+            elif not CATALOGUE[key].interval:
+                problem = (
+                    f"cannot be sure, as {key} has no interval; choose from {', '.join(usable)}"
+                )
+            elif not 0 < floor < 1:
+                problem = "must be above 0 and below 1, such as 0.9"
+            elif floor != dict(each.floor)[key]:
+                problem = f"is not the only floor of {key}; give one"
+            else:
+                continue
+            raise SettingsError(f"--floor {key}={floor:g} {problem}")
+
+
+class _Saved(msgspec.Struct):
+    incidents: Incidents
+    verdicts: list[tuple[Any, list[StoredBlock]]]
+    judged: bytes
+    queued: list[StoredBlock]
+
+
+class Floors:
+    """A consumer. Like drift detection, it keeps each outcome's first verdict."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        live: bool,
+        context: Callable[[float], Context],
+        outcomes: Callable[[], int],
+    ) -> None:
+        self._live, self._context, self._outcomes = live, context, outcomes
+        self._scoring = Scoring.of(settings)
+        self._verdicts = {key: Verdict(key, floor) for key, floor in settings.floor}
+        scored = any(CATALOGUE[key].from_scores for key in self._verdicts)
+        self._queue = BlockQueue(self._scoring, scored)
+        self._incidents = Incidents()
+        self._judged = Summary()
+        self._behind = self._changed = False
+        self._judged_at = 0.0
+
+    def add_predictions(self, predictions: Batch, now: float) -> None:
+        """Floors are judged on outcomes."""
+
+    def add_outcomes(self, outcomes: Batch, now: float) -> None:
+        if self._verdicts:
+            self._queue.add_rows(outcomes)
+            self._changed = True
+
+    def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
+        """The first verdict stands."""
+
+    def add_summaries(
+        self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
+    ) -> None:
+        if self._verdicts and parts[None].outcomes:
+            self._queue.add_block(Block(parts[None], time, time))
+            self._changed = True
+
+    def advance(self, now: float, behind: bool) -> None:
+        """A backlog is judged once it is read, in order, so an old breach pages no one."""
+        self._behind = behind
+        if self._live and not 0 <= now - self._judged_at < _JUDGE_SECONDS:
+            self.judge(now)
+
+    def judge(self, now: float) -> None:
+        if self._behind or self._queue.rows < (MIN_BLOCK_ROWS if self._live else 1):
+            return
+        self._judged_at, self._changed = now, True
+        context = self._context(now)
+        if context.withheld:
+            self.restart("unwatched")
+            return
+
+        def read(summary: Summary) -> Result:
+            return Result(summary, self._scoring, context.class_map)
+
+        count = max(self._outcomes() - self._queue.rows, 0)
+        blocks = self._queue.take()
+        self._judged = Summary.merge([self._judged, *(block.summary for block in blocks)])
+        reference = read(self._judged)
+        for block in blocks:
+            count += block.summary.outcomes
+            thorough = block is blocks[-1] and (len(blocks) > 1 or not self._live)
+            for verdict in self._verdicts.values():
+                if span := verdict.look(block, count, read, reference, thorough):
+                    self._announce(context.model, verdict, span, count, _time(block.end))
+
+    def _open(self, metric: str) -> Incident | None:
+        return next((each for each in self._incidents.open if each.key.metric == metric), None)
+
+    def _announce(
+        self, model: str, verdict: Verdict, span: Span, count: int, time: float | None
+    ) -> None:
+        incident = self._open(verdict.metric)
+        if incident and not verdict.breached:
+            self._close(incident, count, time, "recovered")
+        elif incident:
+            onset = incident.alert.explanation.onset_time
+            incident.alert = replace(incident.alert, explanation=_explain(verdict, span, onset))
+        else:
+            explanation = _explain(verdict, span, _time(span.start))
+            alert = Alert(model, None, verdict.metric, count, None, explanation, "floor")
+            self._incidents.start(replace(alert, fired_at=time), Key(verdict.metric), verdict.onset)
+            log_alert(logging.WARNING if self._live else logging.DEBUG, alert)
+
+    def _close(
+        self, incident: Incident, count: int, time: float | None, resolution: Resolution
+    ) -> None:
+        self._incidents.resolve(incident, count, time, resolution)
+        log_alert(logging.INFO if self._live else logging.DEBUG, self._incidents.closed[-1])
+
+    def restart(self, resolution: Resolution) -> None:
+        """Forget the outcomes so far, which would mislead."""
+        self._queue.take()
+        self._judged, self._changed = Summary(), True
+        self._verdicts = {key: Verdict(key, each.floor) for key, each in self._verdicts.items()}
+        self._close_all_but_breached(resolution)
+
+    def _close_all_but_breached(self, resolution: Resolution) -> None:
+        breached = {key for key, verdict in self._verdicts.items() if verdict.breached}
+        for incident in [each for each in self._incidents.open if each.key.metric not in breached]:
+            self._close(incident, self._outcomes(), None, resolution)
+            self._changed = True
+
+    def alerts(self) -> list[Alert]:
+        return self._incidents.alerts()
+
+    def status(self) -> tuple[Floor, ...]:
+        return tuple(
+            Floor(key, v.floor, "breached" if v.breached else "held" if v.defined else "unjudged")
+            for key, v in self._verdicts.items()
+        )
+
+    def changes(self) -> codec.Changes:
+        if not (self._changed and (self._verdicts or self._incidents.closed)):
+            return {}
+        self._changed = False
+        verdicts = [verdict.stored() for verdict in self._verdicts.values()]
+        queued = [block.stored() for block in self._queue.blocks()]
+        saved = _Saved(self._incidents, verdicts, self._judged.to_bytes(), queued)
+        return {"state": codec.encode(saved)}
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        """A floor that has changed starts afresh."""
+        if not entries:
+            return
+        saved = msgspec.convert(codec.decode(entries["state"]), _Saved)
+        self._incidents, self._judged = saved.incidents, Summary.from_bytes(saved.judged)
+        for stored, blocks in saved.verdicts:
+            wanted = self._verdicts.get(stored["metric"])
+            if wanted and wanted.floor == stored["floor"]:
+                stored["blocks"] = list(map(Block.restored, blocks))
+                self._verdicts[wanted.metric] = Verdict(**stored)
+        for block in saved.queued if self._verdicts else ():
+            self._queue.add_block(Block.restored(block))
+        self._close_all_but_breached("unwatched")
+
+
+def _time(time: float) -> float | None:
+    return None if isnan(time) or abs(time) == float("inf") else time
+
+
+def _explain(verdict: Verdict, span: Span, onset_time: float | None) -> Explanation:
+    value, interval = getattr(span.result, verdict.metric), span.result.interval(verdict.metric)
+    text = (
+        f"{CATALOGUE[verdict.metric].title} is under its floor of {verdict.floor:g}: {value:.3f} "
+        f"in the {span.result.outcomes:,} outcomes up to outcome {verdict.last_under:,}."
+    )
+    return Explanation(text, verdict.floor, value, None, interval, verdict.onset + 1, onset_time)
