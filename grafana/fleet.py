@@ -85,7 +85,7 @@ def _information():
         listing(
             "How alerts ended", "Only recovered means that the model did; a reset accepts a drop.",
             {"model": "Model", "kind": "Kind", "resolution": "Resolution"},
-            {"Time since": (f"time() - {closed}", "s")}, "Time since",
+            {"Ago": (f"time() - {closed}", "s")}, "Ago",
         ),
     ]  # fmt: skip
 

@@ -8,7 +8,7 @@ from streameval.export.prometheus import families
 from streameval.late_labels.label_counts import MAX_COHORTS, LabelCounts
 from streameval.summary import Scoring
 from testkit.late_labels import DAY, START, fraud, reviews
-from tests.support import report, streameval, write_jsonl
+from tests.support import eventually, report, streameval, watching, write_jsonl
 
 CHARGEBACKS = {"assume_label": 0, "label_wait": "45d"}
 # As many frauds a day as 20,000 payments at 0.2% have.
@@ -42,17 +42,40 @@ def test_a_fall_in_recall_pages_by_day_45_and_restarts_change_nothing(tmp_path):
     assert watched(stream, 45, restart_in=tmp_path, **CHARGEBACKS).alerts == [alert]
 
 
-def test_a_report_shows_the_alert_while_every_prediction_is_pending(tmp_path):
-    stream = fraud(0, 45, FALL, **SMALL)
-    predicted, labelled = (rows.tolist() for rows in stream.between(0, 45))
+def append(stream, start, end, folder):
+    """Add these days to the logs, and return the arguments that read them."""
+    predicted, labelled = (rows.tolist() for rows in stream.between(start, end))
     times, arrivals = (START + DAY * days for days in (stream.time, stream.time + stream.delay))
     rows = (
         {"id": id, "timestamp": times[id], "prediction": int(stream.prediction[id])}
         for id in predicted
     )
     labels = ({"id": id, "timestamp": arrivals[id], "label": 1} for id in labelled)
-    options = [write_jsonl(tmp_path / "log.jsonl", rows), "--assume-label", 0]
-    options += ["--labels", write_jsonl(tmp_path / "chargebacks.jsonl", labels)]
+    log = write_jsonl(folder / "log.jsonl", rows)
+    return log, "--labels", write_jsonl(folder / "labels.jsonl", labels), "--assume-label", 0
+
+
+def test_watch_pages_on_files_that_grow(tmp_path):
+    stream = fraud(0, 45, FALL, **SMALL)
+    options = *append(stream, 0, 25, tmp_path), "--label-wait", "45d", "--state", tmp_path / "state"
+    with watching(*options) as watch:
+        eventually(lambda: watch.sample("streameval_drift_active", metric="recall") == 0)
+        for day in range(25, 45):
+            append(stream, day, day + 1, tmp_path)
+        eventually(lambda: watch.sample("streameval_drift_active", metric="recall") == 1)
+        assert "at the same age" in watch.log()
+
+
+def test_a_healthy_report_is_quiet_and_its_precision_unbiased():
+    stream = fraud(0, 90, **SMALL)
+    snapshot = stream.report(90, **CHARGEBACKS)
+    assert snapshot.alerts == []
+    precision = stream.truth[stream.prediction].mean()
+    assert snapshot.result().precision_binary == pytest.approx(precision, abs=0.02)
+
+
+def test_a_report_shows_the_alert_while_every_prediction_is_pending(tmp_path):
+    options = append(fraud(0, 45, FALL, **SMALL), 0, 45, tmp_path)
     [alert] = report(*options)["alerts"]
     assert 28 < day_of(alert["fired_at"]) <= 45
     done = streameval("report", *options, "--label-wait", "45d", "--html", tmp_path / "page.html")

@@ -456,3 +456,17 @@ def test_what_cannot_hold_is_refused_by_name(live, options, named):
 
     with pytest.raises(SettingsError, match=named):
         spark_settings(options, live, joining=True)
+
+
+def test_a_floor_is_judged_from_summaries_and_survives_a_restart(fake_spark):
+    spark = fake_spark(floor={"accuracy": 0.9}, drift_detector="none")
+
+    def run(step, right_in_ten):
+        time, ids = START + step * 60, range(step * 400, step * 400 + 400)
+        made = [prediction(id, time, score=id // 10 % 2) for id in ids]
+        labels = [label(id, id // 10 % 2 ^ (id % 10 >= right_in_ten), time) for id in ids]
+        return [alert.resolution for alert in spark.run(time, made, labels).alerts]
+
+    assert (run(1, 9), run(2, 6)) == ([], [None])
+    spark.restart()
+    assert (run(3, 9), run(4, 10)) == ([None], ["recovered"])
