@@ -31,10 +31,14 @@ def run(settings: Settings) -> int:
     if settings.html:
         _check_page_path(settings.html)
     _check_no_output_is_an_input(settings)
+    if settings.openmetrics:
+        _check_backfill(settings, settings.openmetrics)
     with _progress_bar() as progress:
         snapshot = evaluate_files(settings, progress)
     if settings.html:
         _write_page(snapshot, settings.html)
+    if settings.openmetrics:
+        _write_backfill(snapshot, settings.openmetrics)
     if settings.json:
         print(json.dumps(snapshot.to_dict(), allow_nan=False))
     else:
@@ -135,6 +139,7 @@ def _too_many_rejected(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
 def _check_no_output_is_an_input(settings: Settings) -> None:
     """Files are compared by device and inode, so no other name or link hides one."""
     outputs = {"the standard output": _inode(1), f"--html {settings.html}": _inode(settings.html)}
+    outputs[f"--openmetrics {settings.openmetrics}"] = _inode(settings.openmetrics)
     written = {inode: name for name, inode in outputs.items() if inode}
     if not written:
         return
@@ -153,10 +158,39 @@ def _inode(file: str | int | None) -> tuple[int, int] | None:
     return None
 
 
-def _check_page_path(path: str) -> None:
+def _check_folder(option: str, path: str) -> None:
     """Refuse now, not after a long read."""
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
-        raise SettingsError(f"--html cannot be {path!r}: give a file in a folder that exists")
+        raise SettingsError(f"{option} cannot be {path!r}: give a file in a folder that exists")
+
+
+def _check_backfill(settings: Settings, path: str) -> None:
+    _check_folder("--openmetrics", path)
+    spans = [each.every for each in (settings, *map(settings.for_model, settings.models))]
+    if not any(spans) or any(span and span.rows for span in spans):
+        raise SettingsError("--openmetrics needs periods of time; give --every 1d or the like")
+    if settings.html and os.path.realpath(settings.html) == os.path.realpath(path):
+        raise SettingsError(f"--html and --openmetrics both name {path}")
+    # `report --openmetrics a.jsonl b.jsonl` takes the first log for the output's name.
+    if _inode(path):
+        with suppress(OSError), open(path, "rb") as file:
+            if not file.read(32).startswith((b"# HELP streameval_", b"# EOF")):
+                raise SettingsError(f"--openmetrics would overwrite {path}, which it did not write")
+
+
+def _write_backfill(snapshot: Snapshot, path: str) -> None:
+    from streameval.export.prometheus.backfill import openmetrics_lines
+
+    try:
+        with open(path, "w", encoding="utf-8", newline="\n") as file:
+            file.writelines(openmetrics_lines(snapshot))
+    except OSError as error:
+        raise InputError(f"cannot write --openmetrics {path}: {error.strerror}") from None
+    logger.info("wrote %s", path)
+
+
+def _check_page_path(path: str) -> None:
+    _check_folder("--html", path)
     # `report --html a.jsonl b.jsonl` takes the first log for the page's name.
     if (
         os.path.isfile(path)

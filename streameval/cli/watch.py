@@ -35,6 +35,7 @@ def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
             reset_baseline=pipeline.monitor.reset_baseline,
             push=pipeline.push,
             healthy=pipeline.healthy,
+            history=pipeline.monitor.history_view,
         ) as url,
     ):
         yield pipeline, url

@@ -227,6 +227,14 @@ class Drift:
         """What is normal for the whole model's windows, or its periods of prediction time."""
         return () if self.withheld else tuple(status.bands(self._quality, results))
 
+    def estimate(self, predictions: Batch) -> dict[str, float]:
+        """The metrics to expect of some predictions, if scores still mean what they did."""
+        plan, column = self._quality.plan, "score" if "score" in predictions else "confidence"
+        if plan is None or self.withheld:
+            return {}
+        rows = self._encoder.predictions(predictions)
+        return plan.estimate(rows[rows[column].argsort()], column)
+
     def open_quality_alerts(self) -> list[Alert]:
         return [incident.alert for incident in self._quality.incidents.open]
 

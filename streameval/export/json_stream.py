@@ -12,9 +12,9 @@ from streameval.snapshot import Snapshot
 _CELLS_PER_PIECE = 10_000
 
 
-def json_pieces(snapshot: Snapshot, results: Iterable[Result]) -> Iterator[bytes]:
+def json_pieces(snapshot: Snapshot, results: Iterable[Result], **more: object) -> Iterator[bytes]:
     """Holds one result's figures at a time, and only part of its confusion matrix."""
-    before, _, after = encode(snapshot.to_dict([])).partition(b'"results":[]')
+    before, _, after = encode(snapshot.to_dict([]) | more).partition(b'"results":[]')
     yield before + b'"results":['
     for number, shared in enumerate(results):
         result = copy(shared)  # A result caches its figures for as long as its snapshot lives.

@@ -72,7 +72,7 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
         yield from _classes(total)
         yield from _confusion(total, width)
         yield from _slices([part for part in parts if part.slice and not part.window])
-        periods = [part for part in parts if part.window and not part.slice]
+        periods = [part for part in parts if part.window and part.outcomes and not part.slice]
         yield from _periods(periods, status.drift.bands)
         yield from _expectations(status.drift)
         yield from _alerts(status.drift.alerts)

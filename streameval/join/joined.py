@@ -21,6 +21,9 @@ class Joined:
     outcomes: Batch = NO_ROWS  # first verdicts
     retracted: Batch = NO_ROWS  # earlier outcomes, exactly as they were handed on
     corrected: Batch = NO_ROWS
+    # Edited predictions, as they were handed on and as they now are.
+    superseded: Batch = NO_ROWS
+    edited: Batch = NO_ROWS
     rejections: Sequence[Rejection] = ()
     # Outcomes as soon as their label is read, even if it is held, where its delay is known.
     first_labels: Batch = NO_ROWS

@@ -143,7 +143,10 @@ class LabelJournal:
             self._count(old, entries, shown, -1),
             self._count(new, entries, shown),
         )
-        return numbers, Joined(retracted=retracted, corrected=corrected)
+        superseded, edited = map(self._names.predictions, (old, new))
+        return numbers, Joined(
+            retracted=retracted, corrected=corrected, superseded=superseded, edited=edited
+        )
 
     def conclude(self, predictions: JoinRows) -> Iterator[Joined]:
         """The wait is over: count what was held back, assume what may be, and expire the rest."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from streameval import columns
 from streameval.batch import Batch, Reading
 from streameval.errors import InputError, StateError
+from streameval.history import Disk, HistoryView, Query
 from streameval.monitor import forking
 from streameval.monitor.calls import Calls, library_settings
 from streameval.monitor.core import Core
@@ -62,11 +63,12 @@ class Monitor:
         directory: Path | None = None,
         clock: Callable[[], float] = time.time,
         joining: bool | None = None,
+        disk: Disk | None = None,
     ) -> Self:
         """A monitor for a pipeline, which feeds it with `add` and drives it with `advance`."""
         monitor = cls.__new__(cls)
         monitor._start(settings, live, clock, paced=live)
-        monitor._driven = True
+        monitor._driven, monitor._core.disk = True, disk
         feeds = settings.feeds()
         if joining is None:
             joining = any(feed.role == "labels" or feed.source == "http" for feed in feeds)
@@ -175,6 +177,34 @@ class Monitor:
             now = self._clock()
             self._calls.drain(now)
             return self._snapshots.recent() or self._snapshots.take(now)
+
+    def history(
+        self,
+        model: str | None = None,
+        every: object = "1d",
+        start: object = None,
+        end: object = None,
+        by: str | None = None,
+    ) -> list[Result]:
+        """One model's result for each period of prediction time, then those of a field's slices.
+
+        >>> monitor = Monitor()
+        >>> monitor.update_many([1, 0, 1], [1, 1, 1], timestamp=[1.7e9, 1.7e9, 1.7e9 + 86_400])
+        >>> [(day.predictions, day.accuracy) for day in monitor.history(every="1d")]
+        [(2, 0.5), (1, 1.0)]
+        """
+        if (view := self.history_view(model)) is None:
+            return []
+        return list(view.results(Query.parse(view.timezone, every, start, end, by)))
+
+    def history_view(self, model: str | None = None) -> HistoryView | None:
+        """What `history` reads, or None while there is no model."""
+        with self._lock:
+            now = self._clock()
+            if not self._closed:
+                self._calls.drain(now)
+                self._core.flush(now)
+            return self._core.history_view(model, now, self._lock)
 
     def register(self, registry: CollectorRegistry | None = None) -> Self:
         """Publish through a prometheus-client registry, or else the default one."""

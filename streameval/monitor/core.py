@@ -4,7 +4,7 @@ Nothing here is thread-safe; `Monitor` holds the lock.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import numpy as np
 from streameval.batch import Batch, Names, Reading
 from streameval.errors import InputError
 from streameval.floors import check_floors
+from streameval.history import Disk, History, HistoryView
 from streameval.monitor.alerting import JOINED
 from streameval.monitor.cardinality_limits import VERSION, CardinalityLimits
 from streameval.monitor.model import ModelTracker
@@ -31,12 +32,15 @@ _BUFFERED_ROWS = 4 * MOST_BUFFERED_ROWS  # for the slices of all models together
 
 
 class Core:
+    numbers_rows = True
+
     def __init__(self, settings: Settings, live: bool) -> None:
         check_floors(settings)
         self.settings, self.live = settings, live
         self.record_counts = RecordCounts()
         self.models: dict[str, ModelTracker] = {}
         self.join: Join | None = None
+        self.disk: Disk | None = None  # where history stays; without one, it is in memory
         # Rises with every change, so a reader can tell whether its snapshot still holds.
         self.revision = 0
         self._limits = CardinalityLimits()
@@ -118,6 +122,7 @@ class Core:
         self.record_counts.duplicates += edits.size
         before = dict(self._by_model(earlier.replace(address=None), first_sight=False))
         for model, new in self._by_model(edits.replace(replaces=None), first_sight=False):
+            model.replace_predictions(before[model], new)
             old, new = (_with_assumed_labels(b, model.settings) for b in (before[model], new))
             had, has = old.has("label"), new.has("label")
             model.counters.unlabelled += int(had.sum() - has.sum())
@@ -132,6 +137,9 @@ class Core:
             self.record_counts.reject(step.rejections, source, self.live)
             for model, rows in self._by_model(step.predictions):
                 model.add_predictions(rows, now)
+            superseded = dict(self._by_model(step.superseded, first_sight=False))
+            for model, rows in self._by_model(step.edited, first_sight=False):
+                model.replace_predictions(superseded[model], rows)
             for name, part in step.first_labels.model.groups() if step.first_labels.model else ():
                 self.model(name or self.settings.model).add_first_labels(step.first_labels[part])
             if step.outcomes.size:
@@ -189,13 +197,30 @@ class Core:
         return self.models[name]
 
     def _new_model(self, name: str) -> ModelTracker:
-        model = ModelTracker(name, self.settings.for_model(name), self.live, self.record_counts)
+        model = ModelTracker(
+            name, self.settings.for_model(name), self.live, self.record_counts, self.disk
+        )
         self.models[name] = model
+        share = _BUFFERED_ROWS // len(self.models)
         for each in self.models.values():
-            each.slices.buffer.capacity = min(
-                MOST_BUFFERED_ROWS, _BUFFERED_ROWS // len(self.models)
-            )
+            each.slices.buffer.capacity = min(MOST_BUFFERED_ROWS, share)
+            if each.history:
+                each.history.intake.capacity = min(MOST_BUFFERED_ROWS, share // 4)
         return model
+
+    def history_view(
+        self, name: str | None, now: float, lock: AbstractContextManager[object]
+    ) -> HistoryView | None:
+        """``name`` is optional if there is one model. ``lock`` guards this core."""
+        if name is None and len(self.models) > 1:
+            raise InputError(f"there are several models; name one of {', '.join(self.models)}")
+        if name is not None and name not in self.models:
+            raise InputError(f"no model is named {name!r}; there are {list(self.models)}")
+        model = next(iter(self.models.values()), None) if name is None else self.models[name]
+        if model is None or not isinstance(model.history, History):
+            return None
+        self.join_status()
+        return model.history.view(model.labelling(now, lock))
 
     def join_status(self) -> JoinStatus | None:
         """Also tells each model what the join knows about its labels."""
@@ -292,7 +317,7 @@ class Core:
             self.join.restore(parts.get("join", {}))
         for name, stored in codec.unnest(parts.get("models", {})).items():
             model = self._new_model(name)
-            model.restore(stored, self._serial)
+            model.restore(stored, self._serial if self.numbers_rows else None)
             self._limits.keep_slices(name, (*model.settings.by, VERSION))
             self._give_baseline(model)
 

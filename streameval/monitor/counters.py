@@ -28,6 +28,8 @@ class Counters(msgspec.Struct):
     slice_scores: bool = True
     # For each slice field, the serial of the first prediction that was read with it.
     sliced_from: dict[str, int] = {}
+    # For each field that was added at a restart, the time of the last prediction without it.
+    sliced_since: dict[str, float] = {}
 
     def count_outcomes(self, count: int, time: float | None) -> None:
         self.outcomes += count

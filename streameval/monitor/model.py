@@ -1,23 +1,25 @@
 """Everything kept about one model: its counters, and the consumers of its rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from math import inf
 
 import msgspec
 
 from streameval.batch import Batch, Names
+from streameval.history import Disk, History, Labelling, ReportHistory
 from streameval.metrics.score_kind_check import is_confidence
 from streameval.monitor.alerting import JOINED, Alerting
 from streameval.monitor.cardinality_limits import VERSION
 from streameval.monitor.consumer import Consumer
 from streameval.monitor.counters import Counters, class_counters, first_counts, later, latest
 from streameval.monitor.record_counts import RecordCounts
-from streameval.monitor.selection import for_slices, without_ignored
+from streameval.monitor.selection import for_slices, without_earlier_slices, without_ignored
 from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
-from streameval.status import ClassCounts, ModelJoinStatus, ModelStatus, Slice
+from streameval.status import Band, ClassCounts, ModelJoinStatus, ModelStatus, Slice
 from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary, decide
 from streameval.utils import codec
 from streameval.utils.codec import Changes
@@ -27,13 +29,19 @@ from streameval.windows.consumer import Context, WindowOptions, Windows
 # A live slice has a histogram in each of some 180 buckets, so it gets fewer bins.
 LIVE_SLICE_BINS = 256
 REPORT_SLICE_BINS = 2048
+_BANDS_AT_ONCE = 64
 
 
 class ModelTracker:
     """Batches arrive with their slice columns, version included, already within limits."""
 
     def __init__(
-        self, name: str, settings: Settings, live: bool, record_counts: RecordCounts
+        self,
+        name: str,
+        settings: Settings,
+        live: bool,
+        record_counts: RecordCounts,
+        disk: Disk | None,
     ) -> None:
         self.name, self.settings, self._record_counts = name, settings, record_counts
         self.scoring = Scoring.of(settings)
@@ -56,6 +64,13 @@ class ModelTracker:
             "slices": self.slices,
             **self.alerting.consumers,
         }
+        self.history: History | ReportHistory | None = None
+        if live:
+            self.history = History(name, settings, disk, self._for_history)
+        elif self.calendar and self.calendar.span.seconds:
+            self.history = ReportHistory(self.calendar, self.scoring)
+        self.consumers |= {"history": self.history} if self.history else {}
+        self._joining = False
         # First verdicts, which counters show. Until a label is corrected, they are the total.
         self._verdicts: Bucket | None = None
         self._stored_counters = b""
@@ -70,6 +85,11 @@ class ModelTracker:
             self._matched = None
         for consumer in self.consumers.values():
             consumer.add_predictions(batch, now)
+
+    def replace_predictions(self, old: Batch, new: Batch) -> None:
+        """An edit may move a prediction to another period or slice."""
+        if self.history:
+            self.history.replace_predictions(decide(old, self.scoring), decide(new, self.scoring))
 
     def count_predictions(self, count: int, time: float | None) -> None:
         self.counters.predictions += count
@@ -154,6 +174,25 @@ class ModelTracker:
             self._record_counts.hit_limit("slice_histograms", batch.size)
         return rows
 
+    def _for_history(self, batch: Batch) -> Batch:
+        return without_earlier_slices(batch, self.counters)
+
+    def labelling(self, now: float, lock: AbstractContextManager[object]) -> Labelling:
+        """``lock`` guards this model, for a reader on another thread."""
+
+        def estimate(predictions: Batch) -> dict[str, float]:
+            with lock:
+                return self.drift.estimate(predictions)
+
+        def bands(periods: Sequence[Result]) -> Iterator[Band]:
+            for start in range(0, len(periods), _BANDS_AT_ONCE):
+                with lock:
+                    found = self.drift.bands(periods[start : start + _BANDS_AT_ONCE])
+                yield from found
+
+        wait = self.settings.label_wait if self._joining else None
+        return Labelling(self.context(now), self.scoring, wait, estimate, bands, self.settings.by)
+
     def context(self, now: float) -> Context:
         self.whole.flush(now)
         total = self.whole[None].total()
@@ -161,15 +200,23 @@ class ModelTracker:
             class_map = ClassMap.of(total.confusion, self.scoring, self._predicted)
             class_map = replace(class_map, score_is_confidence=is_confidence(total, class_map))
             self._matched = total.confusion, class_map
-        return Context(self.name, self._matched[1], self.withheld, self.counters.slice_scores)
+        counters = self.counters
+        return Context(
+            self.name, self._matched[1], self.withheld, counters.slice_scores, counters.sliced_since
+        )
 
     @property
     def results(self) -> list[Result]:
         """As of the last refresh."""
-        return [*self.whole.results, *self.slices.results]
+        results = [*self.whole.results, *self.slices.results]
+        if not isinstance(self.history, ReportHistory):
+            return results
+        labelling = self.labelling(self.whole.refreshed_at, nullcontext())
+        return self.history.described(results, labelling)
 
     def note_coverage(self, joined: ModelJoinStatus | None) -> float | None:
         """The share of predictions that have a label, which drift explanations mention too."""
+        self._joining |= joined is not None
         self.drift.label_coverage = coverage = self.counters.coverage(joined)
         return coverage
 
@@ -234,19 +281,23 @@ class ModelTracker:
             changes |= codec.nest(name, consumer.changes())
         return changes | codec.nest("early", self.alerting.early.changes())
 
-    def restore(self, entries: Mapping[str, bytes], next_serial: int = 0) -> None:
+    def restore(self, entries: Mapping[str, bytes], next_serial: int | None) -> None:
+        """``next_serial`` is None where rows are not numbered."""
         parts = codec.unnest(entries)
         self._stored_counters = entries["counters"]
-        counters, predicted = codec.decode(self._stored_counters)
+        stored, predicted = codec.decode(self._stored_counters)
         self.counters, self._predicted = (
-            msgspec.convert(counters, Counters, strict=False),
+            msgspec.convert(stored, Counters, strict=False),
             set(predicted),
         )
         self._verdicts = Bucket(entries["verdicts"]) if "verdicts" in entries else None
-        known = self.counters.sliced_from
-        self.counters.sliced_from = {
-            name: known.get(name, next_serial) for name in self.settings.by
-        }
+        counters, by = self.counters, self.settings.by
+        last = counters.last_prediction_time or 0.0
+        since = counters.sliced_since | dict.fromkeys(by - counters.sliced_from.keys(), last)
+        counters.sliced_since = {name: since[name] for name in by if name in since}
+        counters.sliced_from = {n: counters.sliced_from.get(n, next_serial or 0) for n in by}
+        if "history" not in parts and isinstance(self.history, History):
+            self.history.begin_after(last, next_serial)
         for name, consumer in self.consumers.items():
             consumer.restore(parts.get(name, {}))
         self.alerting.early.restore(parts.get("early", {}))

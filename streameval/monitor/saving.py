@@ -28,6 +28,7 @@ class Saver:
         with ExitStack() as stack:
             self._store, entries = open_state(stack, folder, LIBRARY)
             core.start_join(self._store.join_folder, SOURCES)
+            core.disk = self._store
             core.restore(entries)
             stored = codec.decode(entries[LIBRARY.key]) if entries else meaning
             if change := conflict(stored, meaning, core.models, {}):

@@ -18,17 +18,20 @@ def without_ignored(batch: Batch, ignore_label: Collection[str]) -> Batch:
     return batch.keep(batch.label.lookup(kept, True))
 
 
-def for_slices(batch: Batch, counters: Counters, slices: Collection[Slice | None]) -> Batch:
-    """The rows as slices count them: the same for a row when it is added and taken back.
-
-    Once the ``slices`` would need too many histograms, per-class scores are left out for good.
-    """
+def without_earlier_slices(batch: Batch, counters: Counters) -> Batch:
+    """A row is in no slice of a field added after it was read, so none takes it back either."""
     columns = dict(batch.slices)
     for name, first in counters.sliced_from.items():
         if first and batch.serial is not None and name in columns:
             earlier = (batch.serial >= 0) & (batch.serial < first)
             columns[name] = Names(np.where(earlier, -1, columns[name].codes), columns[name].values)
-    batch = batch.replace(slices=columns)
+    return batch.replace(slices=columns)
+
+
+def for_slices(batch: Batch, counters: Counters, slices: Collection[Slice | None]) -> Batch:
+    """Once ``slices`` would need too many histograms, per-class scores are left out for good."""
+    batch = without_earlier_slices(batch, counters)
+    columns = batch.slices
     if batch.scores is None:
         return batch
     arriving = (Slice(name, value) for name in columns for value in columns[name].values)

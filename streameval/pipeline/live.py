@@ -103,7 +103,9 @@ class Pipeline:
                 self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))
                 if any(isinstance(inlet, FollowedFiles) for inlet in self._inlets):
                     settings = replace(settings, disk_budget=budget_for_join(settings))
-                self.monitor = Monitor.from_settings(settings, directory=self._store.join_folder)
+                self.monitor = Monitor.from_settings(
+                    settings, directory=self._store.join_folder, disk=self._store
+                )
                 stack.callback(self.monitor.close)
                 self._restore(entries)
             load_baselines(self.monitor, settings)

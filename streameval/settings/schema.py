@@ -123,6 +123,9 @@ class Settings:
     every: Span | None = _option(  # noqa: RUF009
         parse_period, "SPAN", "also evaluate each period, such as 1d, 1mo or 5000rows", None,
         "model", ("report",))
+    history: float = _option(
+        values.days, "DURATION", "how long daily periods are kept (default: 730d)",
+        730 * 86_400.0, "model", _LIVE)
     label_wait: float = _option(
         parse_seconds, "DURATION", "how long to wait for a label (default: 14d)",
         14 * 86_400.0, "model")
@@ -152,6 +155,9 @@ class Settings:
         values.switch, "", "print JSON", False, "process", ("report", "inspect", "baseline"))
     html: str | None = _option(
         values.text, "FILE", "write one self-contained page", None, "process", ("report",))
+    openmetrics: str | None = _option(
+        values.text, "FILE", "write the periods of --every for a Prometheus backfill", None,
+        "process", ("report",))
     listen: tuple[str, int] = _option(
         values.address, "HOST:PORT", "the address of the page (default: 127.0.0.1:19637)",
         ("127.0.0.1", 19637), "process", (*_LIVE, "demo"))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
 from streameval.utils.limits import MAX_WINDOW_ROWS
-from streameval.utils.units import Span, parse_span
+from streameval.utils.units import Span, parse_seconds, parse_span
 from streameval.values.classes import class_name
 
 
@@ -56,6 +56,13 @@ def window(value: object) -> Span:
     if span.rows > MAX_WINDOW_ROWS:
         raise ValueError(f"a count window holds at most {MAX_WINDOW_ROWS:,} rows; use a time span")
     return span
+
+
+def days(value: object) -> float:
+    seconds = parse_seconds(value)
+    if seconds < 86_400:
+        raise ValueError("give a day or more, such as 90d")
+    return seconds
 
 
 def pair(value: object) -> tuple[str, str]:

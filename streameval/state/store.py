@@ -2,20 +2,25 @@
 
 One process holds a folder at a time. Opening checks a checksum over all entries, and that no
 commit is missing. Damage is reported, and the files are then left as they were.
+
+Entries that are read on demand have a table of their own, which opening does not read. Whoever
+writes one keeps its checksum in an ordinary entry.
 """
 
 import fcntl
 import os
 import shutil
 import sqlite3
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from streameval.errors import StateError
+from streameval.utils.codec import ON_DEMAND
 
 VERSION = 2
 _DATABASE = "streameval.sqlite"
@@ -33,6 +38,9 @@ _SCHEMA = f"""
     INSERT INTO seal VALUES (0, 0);
     PRAGMA user_version = {VERSION};
 """
+_ON_DEMAND_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS on_demand (key TEXT PRIMARY KEY, value BLOB NOT NULL)"
+)
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
@@ -43,6 +51,7 @@ class Store:
         self._path = folder / _DATABASE
         self._database: sqlite3.Connection | None = None
         self._files = ExitStack()
+        self._using = threading.Lock()  # the connection, which readers' threads share
         self._checksums: dict[int, int] = {}  # by `_short` key
         self._seal = self._commits = 0
         self._version = VERSION
@@ -116,24 +125,25 @@ class Store:
     def commit(self, changes: Mapping[str, bytes | None]) -> None:
         """Write entries, and delete those given as None. An unchanged entry costs no write."""
         assert self._database
-        rows, sums, seal = [], {}, self._seal
+        rows, on_demand, sums, seal = [], [], {}, self._seal
         for name, value in changes.items():
+            if ON_DEMAND in name:
+                on_demand.append((name.partition(ON_DEMAND)[2], value))
+                continue
             short = _short(key := os.fsencode(name))
             if (new := _checksum(key, value)) != (old := self._checksums.get(short, 0)):
                 rows.append((key, value))
                 sums[short], seal = new, seal + new - old
-        if not rows:
+        if not rows and not on_demand:
             return
-        with self.explaining("write"):
+        with self.explaining("write"), self._using:
             if self._version == 1:
                 self._upgrade(self._database)
             with self._database as database:
-                database.executemany(
-                    "DELETE FROM entries WHERE key = ?", [(k,) for k, v in rows if v is None]
-                )
-                database.executemany(
-                    "REPLACE INTO entries VALUES (?, ?)", [(k, v) for k, v in rows if v is not None]
-                )
+                _write(database, "entries", rows)
+                if on_demand:
+                    database.execute(_ON_DEMAND_SCHEMA)
+                    _write(database, "on_demand", on_demand)
                 database.execute(
                     "UPDATE seal SET checksum = ?, commits = commits + 1", (seal % 2**63,)
                 )
@@ -145,6 +155,25 @@ class Store:
                     del self._checksums[short]
             # It needs no sync: it is written last, so a power cut can only leave it behind.
             os.pwrite(self._commits_file.fileno(), self._commits.to_bytes(8), 0)
+
+    def read(self, key: str) -> bytes:
+        """An entry that is read on demand. Any thread may call it."""
+        value = self._select("value", key)
+        if not isinstance(value, bytes):
+            raise self.damaged("an entry is missing")
+        return value
+
+    def holds(self, key: str) -> bool:
+        """Whether an entry that is read on demand has been committed."""
+        return self._select("1", key) is not None
+
+    def _select(self, column: str, key: str) -> object:
+        with self.explaining("read"), self._using:
+            if self._database is None:
+                raise StateError(f"the state in {self.folder} is closed")
+            self._database.execute(_ON_DEMAND_SCHEMA)
+            rows = self._database.execute(f"SELECT {column} FROM on_demand WHERE key = ?", (key,))
+            return next((value for (value,) in rows.fetchall()), None)
 
     def _upgrade(self, database: sqlite3.Connection) -> None:
         with database:
@@ -223,9 +252,19 @@ class Store:
             os.fsync(file)
 
     def _disconnect(self) -> None:
-        with suppress(sqlite3.Error):  # What was committed is safe in the journal.
-            self._files.close()
-        self._database = None
+        with self._using:
+            with suppress(sqlite3.Error):  # What was committed is safe in the journal.
+                self._files.close()
+            self._database = None
+
+
+def _write(
+    database: sqlite3.Connection, table: str, rows: Sequence[tuple[str | bytes, bytes | None]]
+) -> None:
+    deleted = [(key,) for key, value in rows if value is None]
+    database.executemany(f"DELETE FROM {table} WHERE key = ?", deleted)
+    written = [(key, value) for key, value in rows if value is not None]
+    database.executemany(f"REPLACE INTO {table} VALUES (?, ?)", written)
 
 
 def _short(key: bytes) -> int:

@@ -1,4 +1,4 @@
-"""/metrics, /api/results, /healthz and /api/baseline/reset.
+"""/metrics, /api/results, /api/history, /healthz and /api/baseline/reset.
 
 Replies are rendered off the event loop. Results are streamed, since they can be gigabytes.
 """
@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -19,6 +19,7 @@ from streameval.export.json_stream import json_pieces
 from streameval.export.prometheus import Collector, Scrapes
 from streameval.result import Result
 from streameval.snapshot import Snapshot
+from streameval.web.history_api import Histories, history_pieces
 
 STALLED_READER_SECONDS = 30.0
 MAX_RESULTS_READERS = 4  # Each keeps a snapshot alive.
@@ -31,20 +32,15 @@ class _Reset(msgspec.Struct, forbid_unknown_fields=True):
     model: str | None = None
 
 
-class _Query(NamedTuple):
-    model: str | None
-    window: str | None
-    zipped: bool
-
-
 class ApiRoutes:
     def __init__(
         self,
         snapshot: Callable[[], Snapshot],
         reset_baseline: Callable[[str | None], object] | None,
         healthy: Callable[[], bool] | None,
+        history: Histories | None = None,
     ) -> None:
-        self._snapshot = snapshot
+        self._snapshot, self._history = snapshot, history
         self._reset_baseline = reset_baseline
         self._healthy = healthy
         self._scrapes: dict[tuple[str, bool], Scrapes] = {}  # by content type and compression
@@ -55,6 +51,7 @@ class ApiRoutes:
     def add_routes(self, app: web.Application) -> None:
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/api/results", self._api_results)
+        app.router.add_get("/api/history", self._api_history)
         app.router.add_get("/healthz", self._health)
         app.router.add_post("/api/baseline/reset", self._reset)
         app.on_cleanup.append(self._close)
@@ -78,10 +75,22 @@ class ApiRoutes:
     async def _api_results(self, request: web.Request) -> web.StreamResponse:
         if unknown := request.query.keys() - {"model", "window"}:
             raise InputError(f"unknown parameter {min(unknown)!r}; filter by model or window")
+        model, window = request.query.get("model"), request.query.get("window")
+        return await self._stream(request, self._result_pieces(model, window))
+
+    def _result_pieces(self, model: str | None, window: str | None) -> Iterator[bytes]:
+        snapshot = self._snapshot()
+        yield from json_pieces(snapshot, _select(snapshot, model, window))
+
+    async def _api_history(self, request: web.Request) -> web.StreamResponse:
+        if self._history is None:
+            raise web.HTTPNotFound(text="this monitor keeps no history")
+        pieces = history_pieces(self._snapshot, self._history, list(request.query.items()))
+        return await self._stream(request, pieces)
+
+    async def _stream(self, request: web.Request, pieces: Iterator[bytes]) -> web.StreamResponse:
         zipped = _accepts_gzip(request)
-        blocks = self._result_blocks(
-            _Query(request.query.get("model"), request.query.get("window"), zipped)
-        )
+        blocks = _blocks(_gzipped(pieces) if zipped else pieces)
         response = web.StreamResponse(headers=_headers("application/json", zipped))
         async with self._results_slots:
             # The first block comes before the status is sent, as the query may name nothing.
@@ -97,11 +106,6 @@ class ApiRoutes:
                         request.transport.abort()
                     break
         return response
-
-    def _result_blocks(self, query: _Query) -> Iterator[bytes]:
-        snapshot = self._snapshot()
-        pieces = json_pieces(snapshot, _select(snapshot, query.model, query.window))
-        yield from _blocks(_gzipped(pieces) if query.zipped else pieces)
 
     async def _health(self, request: web.Request) -> web.Response:
         if self._healthy is not None and not self._healthy():

@@ -21,6 +21,7 @@ from streameval.snapshot import Snapshot
 from streameval.web import page
 from streameval.web.api import ApiRoutes
 from streameval.web.auth import TOKEN_REMEDY, Auth
+from streameval.web.history_api import Histories
 from streameval.web.push import PushRoutes
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def serve(
     reset_baseline: Callable[[str | None], object] | None = None,
     push: Mapping[Role, PushSource] | None = None,
     healthy: Callable[[], bool] | None = None,
+    history: Histories | None = None,
 ) -> Iterator[str]:
     """Serve at ``settings.listen`` until the block ends, and yield the base URL."""
     host, port = settings.listen
@@ -55,7 +57,7 @@ def serve(
     pushes = PushRoutes(push or {})
     app = web.Application(middlewares=[_middleware(auth, pushes)])
     app.on_response_prepare.append(_keep_private)
-    ApiRoutes(snapshot, reset_baseline, healthy).add_routes(app)
+    ApiRoutes(snapshot, reset_baseline, healthy, history).add_routes(app)
     pushes.add_routes(app)
     page.add_routes(app, snapshot)
     with _running(app, host, port) as bound_port:

@@ -36,6 +36,8 @@ class Context:
     withheld: str | None
     # False once slices have stopped keeping per-class scores, as the rest would be partial.
     slice_scores: bool
+    # For each field that was added at a restart, the time of the last prediction without it.
+    sliced_since: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -140,17 +142,24 @@ class Windows:
         if context != self._context:
             self._context, self._live = context, {}
         self.results = []
-        for key in sorted(self.sets, key=_slice_order):
+        for key in sorted(self.sets, key=slice_order):
             each = self.sets[key]
-            self.results.append(self._result(context, key, each.total(), None, now))
+            since = context.sliced_since.get(key.field, -inf) if key else -inf
+            self.results.append(self._result(context, key, each.total(), None, now, since))
             for window in each.windows:
-                summary = each.summary(window, now)
-                self.results.append(self._result(context, key, summary, window.span, now))
+                summary, began = each.summary(window, now), max(since, window.since)
+                self.results.append(self._result(context, key, summary, window.span, now, began))
             self.results += self._period_results(context, key)
         self.refreshed_at = now
 
     def _result(
-        self, context: Context, key: Slice | None, summary: Summary, span: Span | None, now: float
+        self,
+        context: Context,
+        key: Slice | None,
+        summary: Summary,
+        span: Span | None,
+        now: float,
+        since: float,
     ) -> Result:
         name = span.name if span else None
         kept = self._live.get((key, name))
@@ -158,8 +167,11 @@ class Windows:
             result = copy(kept[1])
         else:
             result = self._new_result(context, key, summary, name)
+        filling = since > -inf and (span is None or summary.outcomes < span.rows)
         if span and span.seconds:
             result.start, result.end = now - span.seconds, now
+            filling = since > result.start
+        result.since = since if filling else None
         self._live[key, name] = summary, result
         return result
 
@@ -168,7 +180,7 @@ class Windows:
             return
         for period, bucket in sorted(self.sets[key].periods.buckets.items()):
             result = self._new_result(context, key, bucket.summary(), calendar.span.name)
-            result.start, result.end = calendar.start(period), calendar.start(period + 1)
+            result.start, result.end = calendar.edges(period)
             if calendar.span.rows:
                 result.end = min(result.end, self._rows)
             yield result
@@ -209,5 +221,5 @@ class Windows:
                 self._abandoned |= codec.nest(name, dict.fromkeys(stored))
 
 
-def _slice_order(key: Slice | None) -> tuple[object, ...]:
+def slice_order(key: Slice | None) -> tuple[object, ...]:
     return () if key is None else (key.field, natural_order(key.value))

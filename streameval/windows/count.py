@@ -1,6 +1,7 @@
 """A window of the last N outcomes. It keeps the rows themselves, so it is exact."""
 
 from collections.abc import Mapping
+from math import inf
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from streameval.utils.units import Span
 
 # Rows are kept in parts, so that adding to or storing a long window does not copy all of it.
 _PART_ROWS = 4096
+_SINCE = "since"
 
 
 class CountWindow:
     def __init__(self, span: Span, scoring: Scoring, bins: int) -> None:
         self.span, self._scoring, self._bins = span, scoring, bins
+        self.since = -inf  # a window added to stored state lacks the outcomes up to then
+        self._since_stored = False
         self._parts: dict[int, Batch] = {}  # oldest first
         self._size = 0
         self._summary: Summary | None = None
@@ -81,11 +85,15 @@ class CountWindow:
     def changes(self) -> Changes:
         changes: Changes = {str(number): None for number in self._stored - self._parts.keys()}
         changes |= {str(n): codec.encode(self._parts[n].to_plain()) for n in self._changed}
+        if self.since > -inf and not self._since_stored:
+            changes[_SINCE], self._since_stored = codec.encode(self.since), True
         self._stored, self._changed = set(self._parts), set()
         return changes
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
-        for number in sorted(map(int, entries)):
+        if _SINCE in entries:
+            self.since, self._since_stored = codec.decode(entries[_SINCE]), True
+        for number in sorted(map(int, entries.keys() - {_SINCE})):
             self._parts[number] = Batch.from_plain(codec.decode(entries[str(number)]))
         self._size = sum(map(len, self._parts.values()))
         self._stored = set(self._parts)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Floats, Rows, bucket_of, split_buckets
+from streameval.batch import Array, Floats, Rows, bucket_of, split_buckets
 from streameval.columns.times import from_local, to_local
 from streameval.errors import InputError
 from streameval.summary import Summary
@@ -49,17 +49,26 @@ class Calendar:
         if self.span.seconds and times is not None:
             arriving = np.sort(bucket_of(times[~np.isnan(times)], self.span.seconds))
             count = max(count, len(run_bounds(arriving)) - 1)
+        self.check_count(count)
+
+    def check_count(self, count: int) -> None:
         if count > MAX_PERIODS:
             raise InputError(
                 f"--every {self.span.name} makes over {MAX_PERIODS:,} periods; choose a longer one"
             )
 
-    def start(self, period: int) -> float:
-        start = period * self._length + self._origin
+    def starts(self, periods: Array) -> Array:
         if self.span.months:
-            month = np.datetime64(period * self.span.months, "M")
-            start = float(month.astype("datetime64[s]").astype(np.int64))
-        return start if self._zone == "UTC" else from_local(np.array([start]), self._zone).item()
+            months = (periods * self.span.months).astype("datetime64[M]")
+            return from_local(months.astype("datetime64[s]").astype(float), self._zone)
+        return from_local(periods * self._length + self._origin, self._zone)
+
+    def start(self, period: int) -> float:
+        return self.edges(period)[0]
+
+    def edges(self, period: int) -> tuple[float, float]:
+        start, end = self.starts(np.array([period, period + 1])).tolist()
+        return start, end
 
 
 class Periods:

@@ -140,7 +140,7 @@ class WindowSet:
         for window in self.windows:
             if _key(window.span) in stored:
                 window.restore(stored[_key(window.span)])
-            elif isinstance(window, TimeWindow):
+            else:
                 window.since, self._changed = latest, True
         for key in stored.keys() - {_key(window.span) for window in self.windows}:
             self._abandoned |= codec.nest(key, dict.fromkeys(stored[key]))

@@ -18,13 +18,14 @@ import numpy as np
 
 from streameval.batch import Ints
 from streameval.errors import StateError
+from streameval.history.intake import Intake
 from streameval.monitor.record_counts import RecordCounts
 from streameval.status import Slice
 from streameval.summary import Summary
 from streameval.utils import codec
 from streameval.windows import Bucket
 
-FORMAT = 2
+FORMAT = 3
 
 Summaries = Mapping[Slice | None, Summary]
 
@@ -79,6 +80,7 @@ class _Body(msgspec.Struct):
     counts: list[tuple[CountKey, int]]
     latest: list[tuple[CountKey, float]]
     id_shapes: dict[str, str]
+    history: dict[str, bytes]
 
 
 @dataclass
@@ -88,6 +90,8 @@ class Aggregate:
     counts: Counter[CountKey] = field(default_factory=Counter)
     latest: dict[CountKey, float] = field(default_factory=dict)
     id_shapes: dict[str, str] = field(default_factory=dict)  # by role
+    # By model. An executor's intake of rows, or the sum of those that were sent.
+    history: dict[str, Intake] = field(default_factory=dict)
 
     def note_time(self, key: CountKey, time: float) -> None:
         if time > self.latest.get(key, -inf):
@@ -116,12 +120,16 @@ class Aggregate:
         for name, time in other.latest.items():
             self.note_time(name, time)
         self.id_shapes |= other.id_shapes
+        for model, intake in other.history.items():
+            if self.history.setdefault(model, intake) is not intake:
+                self.history[model].merge(intake)
 
     def to_bytes(self, fingerprint: str) -> bytes:
         parts = [(key, part.to_bytes()) for key, part in self.parts.items()]
         counts = [(key, count) for key, count in self.counts.items() if count]
         latest = list(self.latest.items())
-        body = _Body(self.record_counts.to_bytes(), parts, counts, latest, self.id_shapes)
+        history = {model: intake.to_bytes() for model, intake in self.history.items()}
+        body = _Body(self.record_counts.to_bytes(), parts, counts, latest, self.id_shapes, history)
         return codec.encode([FORMAT, fingerprint, body])
 
     @classmethod
@@ -140,6 +148,7 @@ class Aggregate:
             Counter(dict(sent.counts)),
             dict(sent.latest),
             sent.id_shapes,
+            {model: Intake.from_bytes(data) for model, data in sent.history.items()},
         )
 
 

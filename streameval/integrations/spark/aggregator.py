@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from math import floor, isnan
 
 from streameval.batch import Batch, Names, Rows, group_rows
+from streameval.history.intake import Intake
+from streameval.history.report import ReportIntake
+from streameval.history.retention import tiers_of
 from streameval.integrations.spark.aggregate import Aggregate, CountKey, Kind, PartKey, Summaries
 from streameval.integrations.spark.job import Job
 from streameval.monitor.cardinality_limits import CardinalityLimits
@@ -38,12 +41,26 @@ class Aggregator:
         for model, rows in by_model(batch):
             self.aggregate.counts[CountKey("predictions", model)] += rows.size
             self.aggregate.note_time(CountKey("prediction", model), latest(rows.known_at))
+            settings = self.job.settings.for_model(model)
+            if (history := self._history(model, settings)) is not None:
+                slices = self._limits.slices(model, rows, settings.by, None)
+                history.add_predictions(decide(rows.replace(slices=slices), Scoring.of(settings)))
+
+    def _history(self, model: str, settings: Settings) -> Intake | None:
+        history, scoring = self.aggregate.history, Scoring.of(settings)
+        if model not in history and self.job.live:
+            history[model] = Intake(tiers_of(settings), scoring, sees_all=False)
+        elif model not in history and settings.every:
+            history[model] = ReportIntake(Calendar(settings.every, settings.timezone), scoring)
+        return history.get(model)
 
     def add(self, outcomes: Batch, kind: Kind, sign: int = 1) -> None:
         """Count outcomes or, with a sign of -1, take them back."""
         for model, rows in by_model(outcomes):
             settings = self.job.settings.for_model(model)
             rows = self._evaluable(model, rows, settings, sign)
+            if (history := self._history(model, settings)) is not None:
+                history.add_outcomes(rows, sign, first=kind is Kind.FIRST and sign > 0)
             for bucket, members in self._buckets(rows, settings, kind) if rows.size else ():
                 part = rows[members]
                 summaries = self._summarise(part, Scoring.of(settings))

@@ -55,6 +55,7 @@ class Checkpoint:
             last = self._manifest.micro_batch
             self._stopped_at = last.now if last else None
             self.driver = Driver(job)
+            self.driver.disk = self._store
             self.driver.restore(entries)
             self._adopt(job, wanted)
             stack.pop_all()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from streameval.batch import Batch, Names
+from streameval.history import HistoryView
 from streameval.integrations.spark.aggregate import (
     Aggregate,
     CountKey,
@@ -33,6 +36,8 @@ def _add_to_gauges(model: ModelTracker, summaries: Summaries, time: float, now: 
 
 
 class Driver(Core):
+    numbers_rows = False
+
     def __init__(self, job: Job) -> None:
         super().__init__(job.settings, job.live)
         self.job = job
@@ -48,10 +53,28 @@ class Driver(Core):
         for key in sorted(aggregate.parts, key=lambda key: (key.kind != Kind.FIRST, key)):
             if key.model in self.models:
                 self._add_part(key, aggregate.parts[key], now)
+        for name, intake in aggregate.history.items():
+            if name in self.models and (history := self.models[name].history):
+                history.intake.merge(intake, partial(self._admitted, name))
         if self.job.joining and self.live:
             for name, summaries, time in self.expiry.release():
                 if summaries[None].outcomes:
                     self.models[name].add_summaries(summaries, min(time, now), now)
+
+    def _admitted(self, model: str, key: Slice) -> Slice:
+        batch = Batch(1, slices={key.field: _each_once((key.value,))})
+        (value,) = self._limits.slices(model, batch, (key.field,), None)[key.field].to_list()
+        return Slice(key.field, value or key.value)
+
+    def history_view(
+        self, name: str | None, now: float, lock: AbstractContextManager[object]
+    ) -> HistoryView | None:
+        """Executors add an assumed label to history at once, but it counts only after its wait."""
+        view = super().history_view(name, now, lock)
+        if view and self.job.joining and self.job.assumes(view.model):
+            step = self.job.first_open_step(view.model, self.expiry.progress)
+            view.counted_until = step * self.job.step_seconds
+        return view
 
     def _count_predictions(self, aggregate: Aggregate, now: float) -> None:
         """Models are admitted here. Each executor could apply the limit only to its own rows."""

@@ -159,7 +159,8 @@ class IncrementalJoin:
         """Under ``assume_label``, a stream holds outcomes for their wait, then corrects them."""
         job, aggregator = self._job, self._aggregator
         for model, batch in by_model(outcomes):
-            rows = batch["serial"]
+            rows, read_at = batch["serial"], self._predictions.batch.known_at
+            batch = batch.replace(predicted_at=None if read_at is None else read_at[rows])
             if not (job.live and job.assumes(model)):
                 aggregator.add(batch.keep(~self._too_new[rows]), kind, sign)
                 continue

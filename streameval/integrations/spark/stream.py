@@ -16,6 +16,7 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 from streameval.errors import SettingsError, StreamevalError
+from streameval.history import HistoryView
 from streameval.integrations.spark import query
 from streameval.integrations.spark.checkpoint import Checkpoint, state_folder
 from streameval.integrations.spark.job import MICRO_BATCH_PROPERTY, Job
@@ -89,7 +90,9 @@ class Watch:
             self._snapshots = Snapshots(self._driver, paced=False)
             self._snapshots.sources = self._driver.sources()
             hooks: dict[str, Any] = {"reset_baseline": self.reset_baseline, "healthy": self.healthy}
-            self.url = stack.enter_context(serve(job.settings, self.snapshot, **hooks))
+            self.url = stack.enter_context(
+                serve(job.settings, self.snapshot, history=self.history_view, **hooks)
+            )
             writer = query.rows_to_count(job, frames).writeStream
             writer = writer.foreachBatch(self._run).option("checkpointLocation", checkpoint)
             with _streaming_defaults(spark):
@@ -148,6 +151,10 @@ class Watch:
     ) -> Result:
         """See `Snapshot.result`."""
         return self.snapshot().result(model, window, slice)
+
+    def history_view(self, model: str | None = None) -> HistoryView | None:
+        with self._lock:
+            return self._driver.history_view(model, self._clock(), self._lock)
 
     def reset_baseline(self, model: str | None = None) -> None:
         """Accept today's quality as normal, for one model or all."""

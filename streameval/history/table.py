@@ -1,0 +1,185 @@
+"""The summaries of many periods and slices at once, as a few sparse matrices.
+
+Every matrix has a row for each period and slice, named ``period << SLICE_BITS | slice``. A column
+is named ``name << NAME_SHIFT | detail``. Slices and names are positions in the table's own lists.
+
+==============  =======================  ==========================================================
+Matrix          Column: name, detail     Sums
+==============  =======================  ==========================================================
+predictions     none                     rows
+versions        version                  rows
+unlabelled/...  prediction, 2 × bin      weight of predictions that came without a label
+confusion       label, prediction        rows, weight, squared weights
+cut             none                     rows whose prediction came from a threshold
+losses/KIND     none                     rows, log loss, squared error
+unbounded/KIND  none                     rows with a score outside 0..1
+calibration/... none, calibration bin    weight, weighted scores, weight that came true
+ranks/KIND      class, 2 × bin + truth   weight
+truths/KIND     label                    rows, weight, squared weights
+==============  =======================  ==========================================================
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from streameval.batch import Ints
+from streameval.history.grid import Grid
+from streameval.history.sparse import SparseMatrix, differences, distinct
+from streameval.status import Slice
+from streameval.summary.summary import VECTOR
+from streameval.utils import codec
+
+SLICE_BITS, NAME_SHIFT = 20, 32
+SLICE_MASK, DETAIL_MASK = (1 << SLICE_BITS) - 1, (1 << NAME_SHIFT) - 1
+FIRST_PERIOD, LAST_PERIOD = -(1 << 42), 1 << 42
+
+PREDICTIONS, VERSIONS, UNLABELLED = "predictions", "versions", "unlabelled/"
+CONFUSION, CUT = "confusion", "cut"
+LOSSES, UNBOUNDED, CALIBRATION = "losses/", "unbounded/", "calibration/"
+RANKS, TRUTHS = "ranks/", "truths/"
+
+
+@dataclass(frozen=True)
+class PeriodTable:
+    names: tuple[str, ...] = ("",)  # sorted, so a column that needs no name has the first
+    slices: tuple[Slice | None, ...] = ()
+    matrices: dict[str, SparseMatrix] = field(default_factory=dict)  # none is empty
+    grids: dict[str, Grid] = field(default_factory=dict)  # of the matrices that have score bins
+    lacks_class_scores: bool = False  # some were left out, so the rest would be partial
+
+    @classmethod
+    def merge(
+        cls,
+        parts: Sequence[PeriodTable],
+        bins: int,
+        renumber: Callable[[Ints], Ints] | None = None,
+    ) -> PeriodTable:
+        """The sum of the parts, with each period moved to the one that ``renumber`` gives."""
+        parts = [part for part in parts if part.matrices]
+        if len(parts) == 1 and renumber is None and parts[0]._is_tidy(bins):
+            return parts[0]
+        names = tuple(sorted({"", *(name for part in parts for name in part.names)}))
+        slices = tuple(dict.fromkeys(key for part in parts for key in part.slices))
+        grids = {
+            key: Grid.merge([part.grids[key] for part in parts if key in part.grids], bins)
+            for key in {key for part in parts for key in part.grids}
+        }
+        merged = cls(names, slices, {}, grids, any(part.lacks_class_scores for part in parts))
+        renamed = [part._renamed_as(merged, renumber) for part in parts]
+        keys = dict.fromkeys(key for each in renamed for key in each)
+        return merged._holding(
+            {key: SparseMatrix.total([m[key] for m in renamed if key in m]) for key in keys}
+        )
+
+    def _is_tidy(self, bins: int) -> bool:
+        repeats = len(set(self.slices)) < len(self.slices)
+        return not repeats and all(grid.fits(bins) for grid in self.grids.values())
+
+    def _renamed_as(
+        self, other: PeriodTable, renumber: Callable[[Ints], Ints] | None
+    ) -> dict[str, SparseMatrix]:
+        names, slices = _places(self.names, other.names), _places(self.slices, other.slices)
+        old = new = self.periods() if renumber else np.zeros(0, np.int64)
+        new = renumber(old) if renumber else new
+        renamed = {}
+        for key, matrix in self.matrices.items():
+            period = matrix.rows >> SLICE_BITS
+            if renumber:  # An unused row may get any number.
+                period = new.take(old.searchsorted(period), mode="clip")
+            columns = matrix.columns
+            if key in self.grids:
+                columns = regridded(columns, self.grids[key], other.grids[key])
+            detail = columns & DETAIL_MASK
+            detail = names.take(detail) if key == CONFUSION else detail
+            renamed[key] = matrix._replace(
+                rows=period << SLICE_BITS | slices.take(matrix.rows & SLICE_MASK),
+                columns=names.take(columns >> NAME_SHIFT) << NAME_SHIFT | detail,
+            )
+        return renamed
+
+    def _holding(self, matrices: dict[str, SparseMatrix]) -> PeriodTable:
+        matrices = {key: each for key, each in matrices.items() if len(each.cells)}
+        grids = {key: each for key, each in self.grids.items() if key in matrices}
+        return PeriodTable(self.names, self.slices, matrices, grids, self.lacks_class_scores)
+
+    @property
+    def size(self) -> int:
+        return sum(len(each.cells) for each in self.matrices.values())
+
+    def rows(self) -> Ints:
+        """The names of the rows that hold anything."""
+        used = [m.rows[np.diff(m.row_bounds()) > 0] for m in self.matrices.values()]
+        return distinct(np.concatenate([np.zeros(0, np.int64), *used]))[0]
+
+    def periods(self) -> Ints:
+        return distinct(self.rows() >> SLICE_BITS)[0]
+
+    def between(self, first: int = FIRST_PERIOD, end: int = LAST_PERIOD) -> PeriodTable:
+        low, high = first << SLICE_BITS, max(first, end) << SLICE_BITS
+        return self._holding({key: m.between(low, high) for key, m in self.matrices.items()})
+
+    def of_slices(self, wanted: Collection[Slice | None]) -> PeriodTable:
+        kept = np.array([key in wanted for key in self.slices], bool)
+        if kept.all():
+            return self
+        places, matrices = kept.cumsum() - 1, {}
+        for key, matrix in self.matrices.items():
+            part = matrix.keep(kept.take(matrix.rows & SLICE_MASK))
+            rows = part.rows & ~SLICE_MASK | places.take(part.rows & SLICE_MASK)
+            matrices[key] = part._replace(rows=rows)
+        slices = tuple(key for key in self.slices if key in wanted)
+        return replace(self, slices=slices)._holding(matrices)
+
+    def negated(self) -> PeriodTable:
+        return self._holding({key: m._replace(sums=-m.sums) for key, m in self.matrices.items()})
+
+    def without_outcomes(self) -> PeriodTable:
+        kept = (PREDICTIONS, VERSIONS, UNLABELLED)
+        return self._holding({key: m for key, m in self.matrices.items() if key.startswith(kept)})
+
+    def within_histograms(self, most: int) -> PeriodTable:
+        """Without per-class scores, if slices × classes is over ``most``."""
+        grid = self.grids.get(RANKS + VECTOR)
+        if grid is None or len(self.slices) * grid.classes <= most:
+            return self
+        rest = {key: m for key, m in self.matrices.items() if not key.endswith(VECTOR)}
+        return replace(self, lacks_class_scores=True)._holding(rest)
+
+    def to_bytes(self) -> bytes:
+        stored = {
+            "names": self.names,
+            "slices": self.slices,
+            "matrices": {key: each.to_plain() for key, each in self.matrices.items()},
+            "grids": {
+                key: (differences(g.keys), g.shift, g.classes) for key, g in self.grids.items()
+            },
+            "lacks_class_scores": self.lacks_class_scores,
+        }
+        return zlib_ng.compress(codec.encode(stored), 2)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> PeriodTable:
+        stored = codec.decode(zlib_ng.decompress(data))
+        return cls(
+            tuple(stored["names"]),
+            tuple(key and Slice(*key) for key in stored["slices"]),
+            {key: SparseMatrix.from_plain(each) for key, each in stored["matrices"].items()},
+            {key: Grid(g[0].cumsum(), g[1], g[2]) for key, g in stored["grids"].items()},
+            stored["lacks_class_scores"],
+        )
+
+
+def regridded(columns: Ints, grid: Grid, coarser: Grid) -> Ints:
+    """The names that columns of score bins have in a coarser grid."""
+    bins = grid.positions_in(coarser).take((columns & DETAIL_MASK) >> 1)
+    return np.asarray(columns & ~DETAIL_MASK | bins << 1 | columns & 1)
+
+
+def _places(items: Sequence[object], among: Sequence[object]) -> Ints:
+    places = {item: place for place, item in enumerate(among)}
+    return np.array([places[item] for item in items], np.int64)
