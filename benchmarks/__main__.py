@@ -22,7 +22,7 @@ BENCHMARKS = (
     "growth",
 )
 # These take many minutes, so they run only when named.
-LONG = ("routes", "soak", "spark")
+LONG = ("history", "routes", "soak", "spark")
 PEERS = ("river", "duckdb", "rapidstats", "scikit-learn", "numpy", "pyarrow")
 
 

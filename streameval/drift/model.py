@@ -195,12 +195,16 @@ class Drift:
         if not self._live and self._predictions.incidents.alerts():
             self._quality.is_sorted(self._quality.recent.end)
 
-    def status(self, now: float, catching_up: bool, results: Sequence[Result] = ()) -> DriftStatus:
-        """``results`` are the whole model's, for which expected bands are wanted."""
+    def refresh(self, now: float) -> None:
+        """Judge the rows that are waiting, before anything is read."""
         if self._behind:
             self._flush()
         else:
             self._judge_held(now)
+
+    def status(self, now: float, catching_up: bool, results: Sequence[Result] = ()) -> DriftStatus:
+        """``results`` are the whole model's, for which expected bands are wanted."""
+        self.refresh(now)
         # Within a backlog, predictions and labels are read at different speeds.
         if self._live and not (self._behind or catching_up):
             self._quality.note_coverage(self.label_coverage)

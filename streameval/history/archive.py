@@ -134,7 +134,9 @@ class Archive:
 
     def restore(self, index: Index, entries: Mapping[str, bytes]) -> None:
         self.index = index
-        self._in_memory = {k[1:]: data for k, data in entries.items() if k.startswith(ON_DEMAND)}
+        # Entries that did not come through a store still have the parts among them.
+        parts = (key for key in entries if key.startswith(ON_DEMAND))
+        self._in_memory = {key.removeprefix(ON_DEMAND): entries[key] for key in parts}
 
 
 def with_slices(known: list[Slice], table: PeriodTable) -> list[Slice]:

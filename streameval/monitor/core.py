@@ -220,6 +220,7 @@ class Core:
         if model is None or not isinstance(model.history, History):
             return None
         self.join_status()
+        model.drift.refresh(now)
         return model.history.view(model.labelling(now, lock))
 
     def join_status(self) -> JoinStatus | None:

@@ -16,7 +16,7 @@ _ARRAY = 1
 # Stored entries that have changed, by key. None deletes one.
 Changes = dict[str, bytes | None]
 # An entry whose key has this mark is not loaded with the rest, but read by what follows the mark.
-ON_DEMAND = "\0"
+ON_DEMAND = "\0on demand\0"
 
 
 def _narrowest(array: np.ndarray) -> np.ndarray:

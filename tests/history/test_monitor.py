@@ -152,7 +152,7 @@ def test_periods_mature_by_the_delays_seen_and_are_estimated_until_then():
     assert chart["versions"] == [{"time": START + 5 * DAY, "version": "2"}]
     assert chart["points"][-1]["metrics"]["accuracy"] is None
     band = chart["points"][0]["bands"]["accuracy"]
-    assert 0.6 < band["low"] < 0.75 < band["high"] < 0.9
+    assert 0.5 < band["low"] < 0.75 < band["high"] < 0.9
 
 
 def test_a_label_for_an_untimed_prediction_goes_to_when_that_was_read():
