@@ -39,11 +39,11 @@ class SparseMatrix(NamedTuple):
         cls, rows: Ints, columns: Ints, cells: Ints, values: Sequence[Array | None]
     ) -> SparseMatrix:
         """Sum each array of values by cell. None stands for ones."""
-        sums: list[Array]
         if fits_a_table(len(rows) * len(columns), len(cells)):
-            counts = np.bincount(cells)
+            counts: Array = np.bincount(cells)
             used = counts.nonzero()[0]
-            sums = [(counts if v is None else np.bincount(cells, v)).take(used) for v in values]
+            tables: list[Array] = [counts if v is None else np.bincount(cells, v) for v in values]
+            sums: list[Array] = [each.take(used) for each in tables]
         elif all(each is None for each in values):
             cells = np.sort(cells)
             bounds = run_bounds(cells)
@@ -56,7 +56,7 @@ class SparseMatrix(NamedTuple):
     @classmethod
     def total(cls, parts: Sequence[SparseMatrix]) -> SparseMatrix:
         """The parts' sum. Their names may be in any order, and may repeat."""
-        rows, columns = (_union([part[axis] for part in parts]) for axis in (0, 1))
+        rows, columns = _union([p.rows for p in parts]), _union([p.columns for p in parts])
         cells = []
         for part in parts:
             row, column = part.positions()
