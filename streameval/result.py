@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isnan
@@ -22,7 +23,7 @@ from streameval.metrics import (
 )
 from streameval.metrics.catalogue import RATIOS
 from streameval.metrics.curves import Curve
-from streameval.status import Interval, Slice
+from streameval.status import Interval, Slice, WeakSegment
 from streameval.summary import ClassMap, Scoring, Summary
 
 
@@ -45,6 +46,7 @@ class Result:
     mature: bool | None = None
     estimates: dict[str, float] | None = None
     versions: dict[str, int] | None = None  # the whole model's predictions, by version
+    weak_segments: Sequence[WeakSegment] = ()  # in a report's total for a model
     _withheld: str | None = None
     _notes: Sequence[str] = ()
 
@@ -202,6 +204,9 @@ class Result:
             "roc_curve": self.roc_curve,
             "pr_curve": self.pr_curve,
             "calibration_curve": self.calibration_curve,
+            "weak_segments": [
+                asdict(each) | {"where": list(each.where)} for each in self.weak_segments
+            ],
             "notes": self.notes,
         }
 

@@ -17,7 +17,7 @@ from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
 from streameval.batch.buffer import BatchBuffer
 from streameval.batch.names import OVERFLOW, NameDictionary, Names
 from streameval.batch.readings import CHUNK_BYTES, Chunk, Origin, Reading
-from streameval.batch.table import Matrix, Table
+from streameval.batch.table import Matrix, Sparse, Table
 
 __all__ = [
     "CHUNK_BYTES",
@@ -38,6 +38,7 @@ __all__ = [
     "Origin",
     "Reading",
     "Rows",
+    "Sparse",
     "Table",
     "as_range",
     "bincount",

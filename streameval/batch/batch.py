@@ -12,7 +12,7 @@ import numpy as np
 
 from streameval.batch.arrays import Floats, Ints, Mask
 from streameval.batch.names import Names
-from streameval.batch.table import Matrix, Table
+from streameval.batch.table import Matrix, Sparse, Table
 
 T = TypeVar("T")
 
@@ -61,6 +61,9 @@ class Batch(Table):
     version = Column[Names]()
     serial = Column[Ints]()  # numbers predictions as they are read, so it names an outcome
     line = Column[Ints]()  # in the file it came from, counting from 1
+    # For sampled rows: serial, id, file, line, how many rows each stands_for, and their other
+    # fields as numbers and texts.
+    sample = Column[Sparse]()
 
     def __init__(
         self, size: int, label: Names | None = None, prediction: Names | None = None, **columns: Any
@@ -113,9 +116,9 @@ class Batch(Table):
         return np.asarray(~np.isnan(values))
 
     def to_plain(self) -> dict[str, Any]:
-        """The stored form, for `codec`. Ids are left out."""
+        """The stored form, for `codec`. Ids and the sample are left out."""
         columns = {"size": self.size, "score_classes": self.score_classes, "slices": {}}
-        columns |= self.replace(id=None).columns
+        columns |= self.replace(id=None, sample=None).columns
         return {name: _plain(columns[name]) for name in (*_ORDER, *columns) if name in columns}
 
     @classmethod

@@ -1,18 +1,18 @@
 """The one container of rows: equally long columns, by name.
 
-A column is a NumPy array, `Names`, a `Matrix`, an Arrow array, or a dict of more columns. Columns
-are never changed, so tables share them freely.
+A column is a NumPy array, `Names`, a `Matrix`, `Sparse`, an Arrow array, or a dict of more columns.
+Columns are never changed, so tables share them freely.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, overload
 
 import numpy as np
 
-from streameval.batch.arrays import Array, Floats, Mask, Rows, as_range
+from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows, as_range
 from streameval.batch.names import Names
 
 
@@ -20,7 +20,7 @@ from streameval.batch.names import Names
 class Matrix:
     """A number for each row and name, or NaN where a row has none."""
 
-    values: Floats
+    values: Array
     names: tuple[str, ...]
 
     def aligned(self, names: tuple[str, ...]) -> Floats:
@@ -28,9 +28,39 @@ class Matrix:
         if names == self.names:
             return self.values
         positions = {name: column for column, name in enumerate(names)}
-        values = np.full((len(self.values), len(names)), np.nan)
+        values = np.full((len(self.values), len(names)), np.nan, self.values.dtype)
         values[:, [positions[name] for name in self.names]] = self.values
         return values
+
+    def select(self, names: Collection[str]) -> Matrix:
+        columns = [column for column, name in enumerate(self.names) if name in names]
+        return Matrix(self.values[:, columns], tuple(self.names[column] for column in columns))
+
+
+@dataclass(frozen=True, slots=True)
+class Sparse:
+    """More columns, for a few rows: ``table[places[row]]``, with place -1 for the other rows."""
+
+    places: Array
+    table: Table
+
+    @classmethod
+    def of(cls, size: int, rows: Ints, table: Table) -> Sparse:
+        places = np.full(size, -1, np.int32)
+        places[rows] = np.arange(len(rows))
+        return cls(places, table)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Sparse | None], sizes: Sequence[int]) -> Sparse:
+        starts = zip(parts, np.cumsum([0, *sizes]), strict=False)
+        found = [(start, *part.present()) for part, start in starts if part]
+        rows = np.concatenate([start + own for start, own, _ in found])
+        return cls.of(sum(sizes), rows, Table.concat([table for _, _, table in found]))
+
+    def present(self) -> tuple[Ints, Table]:
+        """The rows that have these columns, and the columns."""
+        rows = np.flatnonzero(self.places >= 0)
+        return rows, self.table[self.places[rows]]
 
 
 class Table:
@@ -130,6 +160,8 @@ class Table:
             names = tuple(dict.fromkeys(each for layout in layouts for each in layout))
             aligned = [part and part.aligned(names) for part in parts]
             return Matrix(cls._stack(name, aligned, sizes), names)
+        if isinstance(first, Sparse):
+            return Sparse.concat(parts, sizes)
         if isinstance(first, Mapping):
             keys = dict.fromkeys(key for part in present for key in part)
             return {k: cls._stack(k, [(p or {}).get(k) for p in parts], sizes) for k in keys}
@@ -145,6 +177,8 @@ def _take(column: Any, rows: Rows) -> Any:
         return Names(_take(column.codes, rows), column.values)
     if isinstance(column, Matrix):
         return Matrix(_take(column.values, rows), column.names)
+    if isinstance(column, Sparse):
+        return Sparse(_take(column.places, rows), column.table)
     if isinstance(column, Mapping):
         return {name: _take(each, rows) for name, each in column.items()}
     return column[rows] if isinstance(rows, slice) else column.take(rows)

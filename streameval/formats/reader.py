@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 
 import msgspec
 
 from streameval.batch import Batch, Chunk, Reading
+from streameval.causes import Sampler
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage
@@ -18,6 +20,7 @@ from streameval.formats.fields.view import FieldView
 from streameval.formats.parallel import Parse, groups, read_blocks
 from streameval.formats.platforms.table_to_json import json_lines
 from streameval.formats.rejections import RecordError, RejectionCounts
+from streameval.formats.sampling import FieldSampler
 from streameval.formats.stored import StoredReader
 from streameval.formats.stream import Lines, Stream, format_of, joined
 from streameval.formats.syntax import parquet
@@ -48,7 +51,15 @@ class Reader:
         self._usage = FieldUsage()
         self._cardinality = CardinalityCheck()
         self._diagnosis = Diagnosis(self._chooser, feed.source)
+        self._sampler: FieldSampler | None = None
         self.format: str | None = None
+
+    def sample_with(self, sampler: Sampler | None) -> None:
+        """From now on, some predictions come with their other fields."""
+        if sampler and self._chooser.role == "predictions":
+            self._sampler = FieldSampler(sampler)
+            if sampler.wants_ids:
+                self._chooser = replace(self._chooser, wants_ids=True)
 
     @property
     def fields(self) -> dict[str, str]:
@@ -164,7 +175,8 @@ class Reader:
     def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
             return CsvRows(block.header, rejected).tables(block.data, block.numbers)
-        return JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
+        tables = JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
+        return (replace(each, wrapped=block.wrapped) for each in tables)
 
     def _unpacked(
         self, tables: Iterable[RecordTable], stream: Stream, rejected: RejectionCounts
@@ -192,11 +204,18 @@ class Reader:
         self, blocks: Iterable[Parse], chunk: Chunk, rejected: RejectionCounts
     ) -> Iterator[Reading]:
         """``rejected`` gathers what is lost in cutting the blocks, and is emptied as we go."""
-        for parts in groups(read_blocks(blocks, self._chooser, self._usage)):
+        read = read_blocks(blocks, self._chooser, self._usage)
+        for parts in groups(self._sampled(block, chunk.backlog) for block in read):
             reading = self._merge(parts, chunk, rejected)
             rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:
                 yield reading
+
+    def _sampled(self, block: BlockReader, backlog: bool) -> BlockReader:
+        if self._sampler:
+            self._sampler.add_sample(block, backlog)
+        block.tables = []  # They hold the block's bytes.
+        return block
 
     def _needed_columns(self, head: RecordTable) -> set[str] | None:
         if self._chooser.settings.unpack:
@@ -208,6 +227,7 @@ class Reader:
         if fields.class_scores or not fields.by_role.keys() & {"score", "scores", "confidence"}:
             return None  # Any other column may be named after a class.
         roots = {name for path in fields.by_role.values() for name in (path, path.split(".")[0])}
+        roots |= self._sampler.columns_to_read(head) if self._sampler else set()
         return roots | set(filter(self._chooser.matters, head.keys))
 
     def _merge(self, parts: list[BlockReader], chunk: Chunk, rejected: RejectionCounts) -> Reading:

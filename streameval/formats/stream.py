@@ -39,6 +39,7 @@ class Lines(NamedTuple):
     data: bytes  # empty, or ending in a newline
     numbers: Floats
     header: Header | None = None  # of these lines; the stream may have moved on to another
+    wrapped: tuple[tuple[bytes, Floats], ...] = ()  # the lines as a platform logged them
 
 
 def _blocks(
@@ -169,7 +170,9 @@ class Stream:
         is_mixed = self.pushed or self.unwrapper.name
         sample = _SAMPLE_BYTES if not self.proven else _GLANCE_BYTES if is_mixed else 0
         data, numbers = self.unwrapper.unwrap(lines.data, lines.numbers, rejected, sample)
-        return lines if data is lines.data else Lines(data, _in_order(numbers))
+        if data is lines.data:
+            return lines
+        return Lines(data, _in_order(numbers), wrapped=((lines.data, lines.numbers),))
 
     def save(self) -> StoredStream:
         header = (
@@ -192,10 +195,12 @@ def joined(blocks: Iterable[Lines]) -> Iterator[Lines]:
     run: list[Lines] = []
     for block in chain(blocks, [None]):
         run += [block] if block else []
-        if run and (block is None or 2 * sum(len(each.data) for each in run) > CHUNK_BYTES):
-            data, numbers, _ = zip(*run, strict=True)
+        held = sum(len(data) for each in run for data, _ in each.wrapped)
+        is_full = max(2 * sum(len(each.data) for each in run), held // 2) > CHUNK_BYTES
+        if run and (block is None or is_full):
+            data, numbers, _, wrapped = zip(*run, strict=True)
             run = []
-            yield Lines(b"".join(data), np.concatenate(numbers))
+            yield Lines(b"".join(data), np.concatenate(numbers), None, sum(wrapped, ()))
 
 
 def _in_order(numbers: Any) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,6 +31,9 @@ class RecordTable:
     decimal_comma: bool = False
     varied: bool = True  # other records of the file may have other keys
     members: Callable[[str], Members | None] = lambda path: None  # where the parser has them apart
+    texts: Callable[[Iterable[int]], list[bytes]] | None = None  # some rows as JSON, if they are
+    # The lines that a platform made these records of, in blocks, with their numbers.
+    wrapped: Sequence[tuple[bytes, Floats]] = ()
 
     def __len__(self) -> int:
         return len(self.lines)

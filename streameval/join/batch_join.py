@@ -140,7 +140,8 @@ class BatchJoin:
         if accepted.size:
             predictions = self._stored(self.store.predictions, predictions, predictions["row"] < 0)
             self.counts.count("accepted", accepted["model"])
-            yield Joined(predictions=self.names.predictions(accepted))
+            sample = buffer.sample_of(accepted["arrival"])
+            yield Joined(predictions=self.names.predictions(accepted).replace(sample=sample))
         if "revised" in labels:
             # A blank label matters only if it removes one.
             stored = labels["group"][labels["inline"] & (labels["row"] >= 0)]

@@ -3,11 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Batch, Ints
+from streameval.batch import Batch, Ints, Sparse
 from streameval.join.rows import JoinRows
 from streameval.status import Rejection
 
@@ -42,6 +43,14 @@ class InputBuffer:
         self._starts.append(self.size)
         self.size += origin.batch.size
         return np.arange(self._starts[-1], self.size)
+
+    def sample_of(self, arrivals: Ints) -> Sparse | None:
+        """The join stores no sample. Predictions take theirs along as they are accepted."""
+        return self._samples[arrivals].sample if self._samples.sample else None
+
+    @cached_property
+    def _samples(self) -> Batch:
+        return Batch.concat([origin.batch.select("sample") for origin in self._origins])
 
     def reject(self, arrivals: Ints, reason: str, detail: str) -> Iterator[Rejection]:
         """One rejection for each batch that these rows came in."""

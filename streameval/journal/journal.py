@@ -140,7 +140,7 @@ class Journal:
             unwritten.set_aside[each.reason] += each.count
         if rows.time is not None and np.array_equal(rows.time, rows.columns.get("known_at", ())):
             rows = rows.replace(known_at=None)
-        unwritten.rows.append(rows.replace(line=None))
+        unwritten.rows.append(rows.replace(line=None, sample=None))
         if sum(map(len, unwritten.rows)) >= _BLOCK_ROWS // 4:
             self._write(origin.lineage, origin.stream)
 

@@ -19,7 +19,7 @@ from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
-from streameval.status import SourceStatus
+from streameval.status import ModelExamples, SourceStatus
 from streameval.utils.codec import Changes
 from streameval.values.ids import id_text
 
@@ -84,7 +84,7 @@ class Monitor:
         self._lock: Any = threading.RLock()
         self._core = Core(settings, live)
         self._snapshots = Snapshots(self._core, paced)
-        self._calls = Calls(self._core)
+        self._calls = Calls(self._core, clock)
         forking.MONITORS.add(self)
 
     def _after_fork(self) -> None:
@@ -137,7 +137,7 @@ class Monitor:
         """Keep a prediction until its label comes.
 
         ``details`` are any of ``confidence``, ``model``, ``version``, ``timestamp`` and ``weight``,
-        and a value for each ``by`` field.
+        a value for each ``by`` field, and the model's inputs, which explain its alerts.
         """
         key = _required_id(id) if label is None else id_text(id)
         with self._lock:
@@ -205,6 +205,19 @@ class Monitor:
                 self._calls.drain(now)
                 self._core.flush(now)
             return self._core.history_view(model, now, self._lock)
+
+    def examples(self, model: str | None = None) -> dict[str, ModelExamples]:
+        """Typical wrong rows, with their ids, for each alert and common mistake of each model."""
+        models = self.snapshot().models
+        if model is not None and model not in models:
+            raise InputError(f"there is no model {model!r}; the models are {list(models)}")
+        found = {}
+        for name in models if model is None else [model]:
+            with self._lock:
+                tracker = self._core.models[name]
+                context = tracker.context(self._clock())
+                found[name] = tracker.causes.examples(models[name].drift.alerts, context)
+        return found
 
     def register(self, registry: CollectorRegistry | None = None) -> Self:
         """Publish through a prometheus-client registry, or else the default one."""

@@ -1,6 +1,6 @@
 """Turn an application's calls into readings, so that they take the same path as a log."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from difflib import get_close_matches
 from functools import lru_cache
@@ -11,8 +11,10 @@ import numpy as np
 
 from streameval import columns
 from streameval.batch import Batch, Names, Reading
+from streameval.causes import Sampler
 from streameval.columns.row_buffer import RowBuffer
 from streameval.errors import InputError, SettingsError
+from streameval.monitor.call_fields import CallFields
 from streameval.monitor.core import Core
 from streameval.settings import Role, Settings, load_settings
 from streameval.settings.schema import OPTIONS
@@ -23,7 +25,7 @@ SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "label
 
 _BUFFERED_ROWS = 8192
 _KEYWORDS = ("score", "confidence", "model", "version", "timestamp", "weight", "label")
-_USABLE = {"models", "model", "classes", "state", "disk_budget"} | {
+_USABLE = {"models", "model", "classes", "state", "disk_budget", "feature"} | {
     key for key, option in OPTIONS.items() if option.reach == "model" and "watch" in option.commands
 } - {"baseline"}
 
@@ -37,8 +39,10 @@ def library_settings(options: Mapping[str, Any]) -> Settings:
 
 
 class Calls:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, clock: Callable[[], float]) -> None:
         self._core = core
+        sampler = Sampler.of(core.settings, clock)
+        self._extras = sampler and CallFields(sampler)
         self._fields = core.settings.slice_fields()
         self._buffers = {source: RowBuffer(core.settings.classes) for source in SOURCES}
         self._labelled_ids: set[str] = set()
@@ -61,7 +65,7 @@ class Calls:
         **fields: object,
     ) -> None:
         columns.require_prediction(prediction, score)
-        _refuse_misspelt(tuple(fields), self._fields)
+        _refuse_misspelt(names := tuple(fields), self._fields)
         # Predictions drain first, so an id used again must not overtake the label of its last use.
         if id in self._labelled_ids:
             self.drain(now)
@@ -77,6 +81,8 @@ class Calls:
             slices={name: class_name(fields.get(name)) for name in self._fields} or None,
             **_times(timestamp, now),
         )
+        if names and self._extras and self._extras.add(len(rows) - 1, fields, names):
+            self.drain(now)
         self._drain_if_full(rows, now)
 
     def label(
@@ -124,6 +130,7 @@ class Calls:
         )
         self.drain(now)
         self._core.flush(now)  # Earlier labels may still be buffered in the join.
+        batch = self._extras.sample_columns(batch, fields) if self._extras else batch
         self._add(batch, "log_prediction", now)
 
     def _drain_if_full(self, rows: RowBuffer, now: float) -> None:
@@ -135,6 +142,8 @@ class Calls:
         batches = {source: rows.batch() for source, rows in self._buffers.items() if rows}
         self._buffers |= {source: self._buffers[source].successor() for source in batches}
         predictions = batches.get("log_prediction", Batch(0))
+        if predictions.size and self._extras:
+            batches["log_prediction"] = self._extras.sample_calls(predictions)
         # Outcomes from `update` and from `log_label` are buffered apart, but share count windows.
         mixed = (self._core.join or "log_label" in batches) and predictions.has("label").any()
         with self._core.sorting_outcomes(now) if mixed else nullcontext():
@@ -167,7 +176,7 @@ class Calls:
 
 @lru_cache(maxsize=256)
 def _refuse_misspelt(given: tuple[str, ...], slice_fields: tuple[str, ...]) -> None:
-    """Fields that no slice uses are ignored, but a misspelt keyword would change the figures."""
+    """Any other field only explains alerts, but a misspelt keyword would change the figures."""
     for name in set(given) - set(slice_fields):
         if close := get_close_matches(name.removeprefix("sample_"), _KEYWORDS, n=1, cutoff=0.8):
             raise InputError(f"there is no keyword {name}; did you mean {close[0]}?")

@@ -10,7 +10,10 @@ from streameval.utils.codec import Changes
 
 
 class Consumer(Protocol):
-    """Rows come with every column that was read, so a consumer selects those that it keeps."""
+    """Rows come with every column that was read, so a consumer selects those that it keeps.
+
+    The join keeps no id, file or line. Sampled rows have them in `Batch.sample`, at every step.
+    """
 
     def add_predictions(self, predictions: Batch, now: float, /) -> None:
         """Each prediction once, when it is read, with or without a label."""

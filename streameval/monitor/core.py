@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streameval.batch import Batch, Names, Reading
+from streameval.causes import with_origin
 from streameval.errors import InputError
 from streameval.floors import check_floors
 from streameval.history import Disk, History, HistoryView
@@ -22,6 +23,7 @@ from streameval.settings import Role, Settings
 from streameval.status import JoinStatus
 from streameval.utils import codec
 from streameval.utils.codec import Changes
+from streameval.utils.limits import MAX_SAMPLE_BYTES, MAX_SAMPLES_BYTES
 from streameval.windows.consumer import MOST_BUFFERED_ROWS
 
 if TYPE_CHECKING:
@@ -70,9 +72,8 @@ class Core:
         if not batch.size:
             return batch
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
-        if role == "predictions" and (self.join or not self.live or reading.origin):
-            batch = batch.replace(serial=np.arange(self._serial, self._serial + batch.size))
-            self._serial += batch.size
+        if role == "predictions":
+            batch = self._numbered(batch, reading)
         if self.join and (batch.id is not None or not self.live):
             rows = batch.replace(replaces=None)
             steps = self.join.add(rows, role, source, reading.file, now, reading.revised)
@@ -83,6 +84,15 @@ class Core:
             self._add_unjoined(batch, now)
         if self.live and role == "predictions" and not reading.backlog:
             self._note_stale_timestamps(batch, now)
+        return batch
+
+    def _numbered(self, batch: Batch, reading: Reading) -> Batch:
+        edited, ids = reading.earlier is not None, self.live or self.settings.examples
+        batch = with_origin(batch, reading.file, self._serial, edited, ids)
+        if self.join or not self.live or reading.origin:
+            batch = batch.replace(serial=np.arange(self._serial, self._serial + batch.size))
+        if batch.serial is not None or batch.sample:
+            self._serial += batch.size
         return batch
 
     def _note_stale_timestamps(self, batch: Batch, now: float) -> None:
@@ -203,6 +213,9 @@ class Core:
         self.models[name] = model
         share = _BUFFERED_ROWS // len(self.models)
         for each in self.models.values():
+            each.causes.store.budget_bytes = min(
+                MAX_SAMPLE_BYTES, MAX_SAMPLES_BYTES // len(self.models)
+            )
             each.slices.buffer.capacity = min(MOST_BUFFERED_ROWS, share)
             if each.history:
                 each.history.intake.capacity = min(MOST_BUFFERED_ROWS, share // 4)

@@ -8,6 +8,7 @@ from math import inf
 import msgspec
 
 from streameval.batch import Batch, Names
+from streameval.causes import Causes
 from streameval.history import Disk, History, Labelling, ReportHistory
 from streameval.metrics.score_kind_check import is_confidence
 from streameval.monitor.alerting import JOINED, Alerting
@@ -58,10 +59,14 @@ class ModelTracker:
         options = WindowOptions(spans, self.calendar, self.scoring, assumes, self._latest_time)
         self.whole = Windows(options, FULL_BINS)
         self.slices = Windows(options, self.slice_bins, (*settings.by, VERSION), self._for_slices)
+        self.causes = Causes(
+            settings, live, lambda: (self.counters.predictions, self.counters.outcomes)
+        )
         # By the name that each is stored under.
         self.consumers: dict[str, Consumer] = {
             "whole": self.whole,
             "slices": self.slices,
+            "causes": self.causes,
             **self.alerting.consumers,
         }
         self.history: History | ReportHistory | None = None
@@ -96,7 +101,7 @@ class ModelTracker:
         self.counters.last_prediction_time = later(self.counters.last_prediction_time, time)
 
     def add_outcomes(self, batch: Batch, now: float) -> None:
-        batch = self._evaluable(batch, sign=1)
+        batch = self.causes.store.attach(self._evaluable(batch, sign=1))
         if batch.size:
             self.counters.count_outcomes(batch.size, latest(batch.known_at))
             self._note_times(batch)
@@ -135,6 +140,7 @@ class ModelTracker:
         retracted, corrected = self._evaluable(retracted, sign=-1), self._evaluable(corrected, 1)
         self.counters.evaluated += corrected.size - retracted.size
         self._note_times(corrected)
+        retracted, corrected = map(self.causes.store.attach, (retracted, corrected))
         for consumer in self.consumers.values():
             consumer.correct(retracted, corrected, now)
 
@@ -151,7 +157,9 @@ class ModelTracker:
         return verdicts.confusion.labels
 
     def set_baseline(self, batch: Batch) -> None:
-        self.drift.set_baseline(self._evaluable(batch, sign=0))
+        batch = self._evaluable(batch, sign=0)
+        self.drift.set_baseline(batch)
+        self.causes.set_baseline(batch)
 
     def _evaluable(self, batch: Batch, sign: int) -> Batch:
         """Rows with a prediction and no ignored label; ``sign`` enters the rest in the accounts."""

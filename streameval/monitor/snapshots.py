@@ -14,7 +14,7 @@ from streameval.monitor.core import Core
 from streameval.monitor.model import ModelTracker
 from streameval.settings.evaluation import evaluation_options
 from streameval.snapshot import Snapshot
-from streameval.status import SourceStatus
+from streameval.status import ModelJoinStatus, ModelStatus, SourceStatus
 
 _REST_PER_SECOND_WORKED = 10
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
@@ -103,7 +103,7 @@ class Snapshots:
         trackers = dict(sorted(core.models.items()))
         models = {
             name: replace(
-                model.status(now, self.catching_up, join.models.get(name) if join else None),
+                self._status(model, now, join.models.get(name) if join else None),
                 timezone=model.settings.timezone,
                 options=evaluation_options(model.settings),
             )
@@ -126,6 +126,12 @@ class Snapshots:
             [*(join.notes if join else ()), *self._absent_fields()],
             record_counts.losses(),
         )
+
+    def _status(
+        self, model: ModelTracker, now: float, joined: ModelJoinStatus | None
+    ) -> ModelStatus:
+        status, context = model.status(now, self.catching_up, joined), model.context(now)
+        return model.causes.added_to(status, model.whole.results[0], context, now, not self._paced)
 
     def _absent_fields(self) -> list[str]:
         found: dict[str, bool] = {}

@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from streameval.batch import Batch
+from streameval.causes import Sampler
 from streameval.errors import InputError
 from streameval.monitor import Monitor
 from streameval.monitor.core import Core
@@ -30,6 +31,7 @@ def _read(path: str, settings: Settings) -> Batch:
         settings = replace(settings, format=None, unpack=())
     feed = Feed(path, "predictions", settings)
     lane = Lane(feed, path, joining=False)
+    lane.reader.sample_with(Sampler.of(settings))
     with closing(open_source(feed)) as source:
         readings = [*lane.read(to_the_end(source)), *lane.finish()]
     batch = Batch.concat([reading.batch for reading in readings])

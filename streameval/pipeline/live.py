@@ -17,6 +17,7 @@ from operator import itemgetter
 from typing import NamedTuple, Self
 
 from streameval.batch import Reading
+from streameval.causes import Sampler
 from streameval.journal import Journal, budget_for_join
 from streameval.monitor import Monitor
 from streameval.pipeline.ahead import ahead
@@ -98,6 +99,9 @@ class Pipeline:
             self.push = open_live(
                 feeds, self._manifest.identity, self._wake.set, self._commit, self._inlets
             )
+            sampler = Sampler.of(settings, time.time)
+            for lane in (lane for inlet in self._inlets for lane in inlet.lanes):
+                lane.reader.sample_with(sampler)
             with self._store.explaining("open"):
                 stored = codec.unnest(entries).get(_JOURNAL, {})
                 self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 
 from streameval.batch import Reading
+from streameval.causes import Sampler
 from streameval.errors import InputError
 from streameval.formats import absent_everywhere
 from streameval.monitor import Monitor
@@ -34,6 +35,9 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
         for feed in feeds:
             source = open_source(feed, beside[feed.role], taken[feed.role, feed.model])
             inlets.append(OneSource(stack.enter_context(closing(source)), feed, joining))
+        sampler = Sampler.of(settings)
+        for inlet in inlets:
+            inlet.lanes[0].reader.sample_with(sampler)
         monitor = stack.enter_context(closing(Monitor.from_settings(settings, live=False)))
         load_baselines(monitor, settings)
         with ahead(_readings(inlets, progress)) as readings:

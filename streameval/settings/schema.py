@@ -105,6 +105,9 @@ class Settings:
         values.pair, "FIELD=VALUE", "keep only the records with this value", ())
     label_value: str | None = _option(
         values.one_class, "CLASS", "the truth of every id in a label source that only lists ids")
+    feature: tuple[str, ...] = _option(
+        values.text, "FIELD", "a logged field that explanations may use, or none "
+        "(default: every numeric or few-valued one)", ())
     kafka: tuple[tuple[str, str], ...] = _option(
         values.pair, "KEY=VALUE", "a Kafka client setting, for TLS and SASL", (), secret=True)
 
@@ -153,6 +156,8 @@ class Settings:
         "(default: 0.05 with --fail-under)", None, "process", ("report",))
     json: bool = _option(
         values.switch, "", "print JSON", False, "process", ("report", "inspect", "baseline"))
+    examples: bool = _option(
+        values.switch, "", "include example rows, with their ids", False, "process", ("report",))
     html: str | None = _option(
         values.text, "FILE", "write one self-contained page", None, "process", ("report",))
     openmetrics: str | None = _option(

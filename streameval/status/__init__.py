@@ -12,8 +12,17 @@ from streameval.status.alerts import (
     Resolution,
     Signal,
 )
+from streameval.status.causes import (
+    Bin,
+    Condition,
+    Example,
+    FeatureShift,
+    Mistake,
+    Segment,
+    WeakSegment,
+)
 from streameval.status.join import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
-from streameval.status.model import ClassCounts, ModelStatus
+from streameval.status.model import ClassCounts, ModelExamples, ModelStatus
 from streameval.status.records import Loss, Records, Rejection, SourceStatus
 from streameval.status.slices import Interval, Slice
 
@@ -21,14 +30,20 @@ __all__ = [
     "LABEL_DELAY_BOUNDS_SECONDS",
     "Alert",
     "Band",
+    "Bin",
     "ClassCounts",
+    "Condition",
     "Contribution",
     "DriftStatus",
+    "Example",
     "Explanation",
+    "FeatureShift",
     "Floor",
     "Interval",
     "JoinStatus",
     "Loss",
+    "Mistake",
+    "ModelExamples",
     "ModelJoinStatus",
     "ModelStatus",
     "Outlook",
@@ -36,7 +51,9 @@ __all__ = [
     "Records",
     "Rejection",
     "Resolution",
+    "Segment",
     "Signal",
     "Slice",
     "SourceStatus",
+    "WeakSegment",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from streameval.status.causes import Example, FeatureShift, Segment
 from streameval.status.slices import Interval, Slice
 
 # Why an alert ended. "superseded" is by the alert for a further fall.
@@ -42,6 +43,10 @@ class Explanation:
     slices: tuple[Contribution, ...] = ()
     class_mix: dict[str, tuple[float, float]] = field(default_factory=dict)  # before, now
     label_coverage: tuple[float, float] | None = None  # before, now
+    cause: str = ""  # the end of ``text``, which tells of the segments and features
+    segments: tuple[Segment, ...] = ()
+    features: tuple[FeatureShift, ...] = ()
+    examples: tuple[Example, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from streameval.status.alerts import DriftStatus
+from streameval.status.alerts import Alert, DriftStatus
+from streameval.status.causes import Mistake
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,13 @@ class ModelStatus:
     timezone: str = "UTC"
     # Those given that choose the records or how they count, such as {"--where": ["region=eu"]}.
     options: dict[str, list[str]] = field(default_factory=dict)
+    feature_shifts: dict[str, float] = field(default_factory=dict)  # live, by field
+    mistakes: tuple[Mistake, ...] = ()  # with --examples
+
+
+@dataclass(frozen=True)
+class ModelExamples:
+    """These hold ids, so they are asked for apart from a snapshot."""
+
+    alerts: tuple[Alert, ...]  # those that have examples, with them
+    mistakes: tuple[Mistake, ...]

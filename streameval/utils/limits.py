@@ -13,6 +13,10 @@ IDLE_DAYS = 30
 MAX_TIMES_LIMIT_KEPT = 5
 # Slices × classes for which a model keeps per-class score histograms.
 MAX_SLICE_HISTOGRAMS = 25_000
+MAX_FEATURES = 200  # of one model, that explanations use
+MIN_ROWS_TO_NAME = 20  # sampled rows that must share a field's value before it is kept or shown
+MAX_SAMPLE_BYTES = 16 * 2**20  # of one model's sampled rows
+MAX_SAMPLES_BYTES = 64 * 2**20  # of all models' together
 MAX_PERIODS = 20_000
 MAX_WINDOW_ROWS = 10_000_000
 MAX_WEIGHT = 1e100

@@ -32,10 +32,12 @@ class BlockReader:
     ignored: RejectionCounts = field(default_factory=RejectionCounts)
     # The field names of the largest table, and its size, for messages.
     found: tuple[int, tuple[str, ...]] = (0, ())
+    tables: list[RecordTable] = field(default_factory=list)  # until their rows are sampled
     _parts: list[tuple[Batch, Floats]] = field(default_factory=list)
 
     def add_all(self, tables: Iterable[RecordTable]) -> None:
-        views = [FieldView(table) for table in sorted(tables, key=lambda table: table.lines[0])]
+        self.tables = sorted(tables, key=lambda table: table.lines[0])
+        views = list(map(FieldView, self.tables))
         for name in dict(self.chooser.settings.where):
             if any(view.find(name) for view in views):
                 self._learn(FieldUsage(_uses({f"where {name}": name}, 1)))
@@ -93,6 +95,12 @@ class BlockReader:
         if len(self._parts) < 2:
             return batch
         return batch[np.argsort(np.concatenate([lines for _, lines in self._parts]), stable=True)]
+
+    @property
+    def lines(self) -> Floats:
+        """The lines of the rows in the batch, with their fractions."""
+        lines = [lines for _, lines in self._parts]
+        return np.sort(np.concatenate(lines)) if len(lines) > 1 else lines[0]
 
     def reading(self, file: str = "", backlog: bool = False) -> Reading:
         rejections, ignored = self.rejected.of_file(file), self.ignored.of_file(file)

@@ -99,7 +99,7 @@ class JsonLines:
         present = tuple(key for key in keys if key in getters)
         plain = [key for key in present if key not in numeric]
         example = _example(texts, rows, plain, lambda key: map(getters[key], records))
-        return RecordTable(lines[rows], present, load, example), rest
+        return RecordTable(lines[rows], present, load, example, texts=_texts(texts, rows)), rest
 
     def _shape(self, keys: Iterable[str]) -> frozenset[str]:
         return frozenset(filter(self.matters, keys))
@@ -152,7 +152,12 @@ def _table(
     def load(key: str) -> Array | None:
         return json_values.text_of(members(key)) if key in keys else None
 
-    return RecordTable(lines[rows], tuple(keys), load, _example(texts, rows, keys, members))
+    example = _example(texts, rows, keys, members)
+    return RecordTable(lines[rows], tuple(keys), load, example, texts=_texts(texts, rows))
+
+
+def _texts(texts: list[bytes], rows: Ints) -> Callable[[Iterable[int]], list[bytes]]:
+    return lambda picked: [texts[row] for row in rows[list(picked)].tolist()]
 
 
 def _example(

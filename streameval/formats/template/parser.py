@@ -6,7 +6,7 @@ escape in it. Such a line is valid JSON with the template's keys, so the result 
 parser's. Every other line is left to that parser.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -170,10 +170,14 @@ class _Walk:
                 keys, json_values.text_at(data, starts[kept].ravel(), ends[kept].ravel())
             )
 
+        def texts(picked: Iterable[int]) -> list[bytes]:
+            rows = list(picked)
+            bounds = zip(starts[rows].tolist(), ends[rows].tolist(), strict=True)
+            return [data[start:end] for start, end in bounds]
+
         starts, ends = self._line_starts[kept], self._line_ends[kept]
-        texts = (data[starts[row] : ends[row]] for row in (0, len(lines) // 2, -1))
-        example = example_of(map(json_values.parse, texts))
-        return RecordTable(lines, self._template.keys, load, example, members=members)
+        example = example_of(map(json_values.parse, texts((0, len(lines) // 2, -1))))
+        return RecordTable(lines, self._template.keys, load, example, members=members, texts=texts)
 
     def _at(self, place: Place) -> Ints:
         if place.piece in self._pieces:

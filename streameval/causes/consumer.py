@@ -1,0 +1,243 @@
+"""Keeps one model's sample, and adds to each of its alerts what the sample says of the cause."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import msgspec
+
+from streameval.batch import Batch
+from streameval.causes import analysis
+from streameval.causes.analysis import Cause
+from streameval.causes.examples import mistakes
+from streameval.causes.periods import OrderedSample
+from streameval.causes.sampling import with_origin
+from streameval.causes.store import Contents, SampleStore
+from streameval.result import Result
+from streameval.settings import Settings
+from streameval.status import Alert, Mistake, ModelExamples, ModelStatus, Slice
+from streameval.summary import ClassMap, Summary
+from streameval.utils import codec
+from streameval.values.classes import printable
+from streameval.windows.consumer import Context
+
+log = logging.getLogger(__name__)
+
+_EXPLAINED = 20  # the active alerts, and then the latest
+_GROWTH = 1.5  # of the rows since an onset, before they are looked at again
+_FEWEST_NEW_ROWS = 50
+_SHIFT_SECONDS = 30.0
+
+
+class _Entry(msgspec.Struct):
+    """This is a stored form."""
+
+    cause: Cause
+    final: bool
+    next_look: int = 0  # at this revision of the store
+
+
+class _Findings(NamedTuple):
+    causes: dict[str, tuple[Alert, Cause]]
+    shifts: dict[str, float] | None
+
+
+@cache
+def _worker() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "streameval-causes")
+
+
+def _key(alert: Alert) -> str:
+    about = alert.kind, alert.metric, alert.class_name, alert.slice and tuple(alert.slice)
+    return msgspec.json.encode([alert.fired_at_outcome, *about]).decode()
+
+
+class Causes:
+    def __init__(
+        self, settings: Settings, live: bool, counts: Callable[[], tuple[int, int]]
+    ) -> None:
+        """``counts`` gives the model's predictions and outcomes, with those being added."""
+        self.store = SampleStore(live)
+        self.shifts: dict[str, float] = {}
+        self._live, self._shows_examples, self._counts = live, settings.examples, counts
+        self._baseline: Contents | None = None
+        self._entries: dict[str, _Entry] = {}
+        self._changed: set[str] = set()
+        self._running: Future[_Findings] | None = None
+        self._failed = False
+        self._shifts_taken = 0, 0.0  # at this revision and time
+
+    def add_predictions(self, predictions: Batch, now: float) -> None:
+        self.store.add_predictions(predictions, self._counts()[0] - predictions.size)
+
+    def add_outcomes(self, outcomes: Batch, now: float) -> None:
+        self.store.add_outcomes(outcomes, self._counts()[1] - outcomes.size)
+
+    def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
+        self.store.add_outcomes(retracted.replace(label=None), None)
+        self.store.add_outcomes(corrected, None)
+
+    def add_summaries(
+        self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
+    ) -> None:
+        """Summaries have no rows to sample."""
+
+    def set_baseline(self, outcomes: Batch) -> None:
+        store = SampleStore(live=False)
+        outcomes = with_origin(outcomes, "", 0)
+        store.add_predictions(outcomes, 0)
+        store.add_outcomes(outcomes, 0)
+        self._baseline = store.contents() if store.revision else None
+
+    def added_to(
+        self, status: ModelStatus, total: Result, context: Context, now: float, wait: bool
+    ) -> ModelStatus:
+        """The status with its alerts' causes. A report's ``total`` gains its weak segments.
+
+        Unless told to ``wait``, another thread does the work, and a later call has what it found.
+        """
+        alerts = self._explained(status.drift.alerts, context.class_map, now, wait)
+        status = replace(
+            status, drift=replace(status.drift, alerts=alerts), feature_shifts=self.shifts
+        )
+        if self._live or context.withheld or context.class_map.mismatch:
+            return status
+        if (contents := self.store.contents()).fields:
+            total.weak_segments = analysis.weak_segments(OrderedSample(contents, context.class_map))
+        return replace(status, mistakes=self._mistakes(context) if self._shows_examples else ())
+
+    def _explained(
+        self, alerts: Sequence[Alert], class_map: ClassMap, now: float, wait: bool
+    ) -> tuple[Alert, ...]:
+        self._collect()
+        if self._running is None and (job := self._job(alerts, class_map, now)):
+            if wait:
+                self._accept(job())
+            else:
+                self._running = _worker().submit(job)
+        for key in self._entries.keys() - set(map(_key, alerts)):
+            del self._entries[key]
+            self._changed.add(key)
+        return tuple(map(self._with_cause, alerts))
+
+    def _job(
+        self, alerts: Sequence[Alert], class_map: ClassMap, now: float
+    ) -> Callable[[], _Findings] | None:
+        revision, (shifted, shifted_at) = self.store.revision, self._shifts_taken
+        urgent = sorted(alerts, key=lambda each: each.resolved_at_outcome is None)[-_EXPLAINED:]
+        due = [each for each in urgent if self._is_due(each)]
+        shifts = self._live and revision >= shifted + _FEWEST_NEW_ROWS
+        shifts &= not self.shifts or not 0 <= now - shifted_at < _SHIFT_SECONDS
+        if self._failed or not revision or not (due or shifts):
+            return None
+        self._shifts_taken = (revision, now) if shifts else self._shifts_taken
+        return partial(_find, self.store.contents(), self._baseline, class_map, due, alerts, shifts)
+
+    def _is_due(self, alert: Alert) -> bool:
+        entry = self._entries.get(_key(alert))
+        if entry is None or entry.final:
+            return entry is None
+        if alert.resolved_at_outcome is not None:
+            # Its last rows are those of the recovery, so they help only if nothing was found.
+            return not entry.cause.text
+        return self.store.revision >= entry.next_look
+
+    def _collect(self) -> None:
+        if self._running and self._running.done():
+            running, self._running = self._running, None
+            try:
+                self._accept(running.result())
+            except Exception:  # A monitor must go on alerting, with or without causes.
+                log.exception("cannot explain alerts; please report this")
+                self._failed = True
+
+    def _accept(self, findings: _Findings) -> None:
+        self.shifts = self.shifts if findings.shifts is None else findings.shifts
+        for key, (alert, cause) in findings.causes.items():
+            earlier = self._entries[key].cause if key in self._entries else Cause()
+            if cause.rows < earlier.rows:  # The rows since the onset have been thinned.
+                cause = earlier
+            final = alert.resolved_at_outcome is not None or cause.rows >= analysis.MOST_ROWS
+            # The revision counts a row's prediction and its outcome.
+            more = max(int(2 * (_GROWTH - 1) * cause.rows), _FEWEST_NEW_ROWS)
+            self._entries[key] = _Entry(cause, final, self.store.revision + more)
+            self._changed.add(key)
+            if self._live and cause.text and _named(cause) != _named(earlier):
+                line = f"cause of the {alert.kind} alert of model {alert.model}: {cause.text}"
+                level = logging.WARNING if alert.resolved_at_outcome is None else logging.INFO
+                log.log(level, "%s", printable(line))
+
+    def _with_cause(self, alert: Alert) -> Alert:
+        if (entry := self._entries.get(_key(alert))) is None:
+            return alert
+        cause, facts = entry.cause, alert.explanation
+        facts = replace(
+            facts,
+            text=f"{facts.text} {cause.text}".strip(),
+            cause=cause.text,
+            segments=cause.segments,
+            features=cause.features,
+            examples=cause.examples if self._shows_examples else (),
+        )
+        return replace(alert, explanation=facts)
+
+    def examples(self, alerts: Sequence[Alert], context: Context) -> ModelExamples:
+        found = ((each, self._entries.get(_key(each))) for each in alerts)
+        shown = tuple(
+            replace(alert, explanation=replace(alert.explanation, examples=entry.cause.examples))
+            for alert, entry in found
+            if entry and entry.cause.examples
+        )
+        return ModelExamples(shown, self._mistakes(context))
+
+    def _mistakes(self, context: Context) -> tuple[Mistake, ...]:
+        """Live, they are those of the latest sampled outcomes."""
+        if not (contents := self.store.contents()).parts or context.class_map.mismatch:
+            return ()
+        sample = OrderedSample(contents.without_fields(), context.class_map)
+        rows = sample.rows.keep(sample.rows["label"] >= 0)
+        return mistakes(rows[-analysis.MOST_ROWS :] if self._live else rows, sample.classes)
+
+    def changes(self) -> codec.Changes:
+        changed, self._changed = self._changed, set()
+        causes = {
+            key: codec.encode(self._entries[key]) if key in self._entries else None
+            for key in changed
+        }
+        return codec.nest("sample", self.store.changes()) | codec.nest("alerts", causes)
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        parts = codec.unnest(entries)
+        self.store.restore(parts.get("sample", {}), *self._counts())
+        for key, data in parts.get("alerts", {}).items():
+            self._entries[key] = msgspec.msgpack.decode(data, type=_Entry)
+
+
+def _named(cause: Cause) -> tuple[bool, set[str]]:
+    """What a cause says, apart from its figures."""
+    fields = {each["field"] for segment in cause.segments[:1] for each in segment.where}
+    return bool(cause.text), fields | {each.field for each in cause.features}
+
+
+def _find(
+    contents: Contents,
+    baseline: Contents | None,
+    class_map: ClassMap,
+    due: Sequence[Alert],
+    alerts: Sequence[Alert],
+    shifts: bool,
+) -> _Findings:
+    if not due and not contents.fields:
+        return _Findings({}, {})
+    sample = OrderedSample(contents, class_map)
+    given = OrderedSample(baseline, class_map) if baseline and due else None
+    causes = {
+        _key(each): (each, analysis.explain(sample, each, [a for a in alerts if a != each], given))
+        for each in due
+    }
+    return _Findings(causes, analysis.recent_shifts(sample) if shifts else None)

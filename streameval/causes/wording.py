@@ -1,0 +1,127 @@
+"""How a field changed, and what caused an alert, in words and in bins for a chart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streameval.batch import Array, Floats
+from streameval.causes.binning import MISSING, UNNAMED, Binned, in_words, values_in_words
+from streameval.status import Bin, FeatureShift, Segment
+from streameval.status.causes import Change
+
+_CHART_BINS = 8
+_NAMED_FEATURES = 3
+_LEVELS = np.arange(1, 20) / 20
+_LEAST_FACTOR = 1.5
+
+# A period's values of one field, and their weights.
+Numbers = tuple[Array, Floats]
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0.0005 <= min(share, 1 - share) < 0.01 else f"{share:.0%}"
+
+
+def describe(
+    binned: Binned, field: int, old: Floats, new: Floats, numbers: Sequence[Numbers] | None
+) -> tuple[Change, str]:
+    """``old`` and ``new`` are the shares of rows in each of the field's slots."""
+    change, start = new - old, binned.first_number
+    largest = max(abs(change).max(), abs(change[start:].cumsum()).max(initial=0))
+
+    def rows(slot: int) -> str:
+        return f"in {percent(new[slot])} of rows, from {percent(old[slot])}"
+
+    if abs(change[MISSING]) >= 0.6 * largest:
+        return "missing", f"missing {rows(MISSING)}"
+    slot = int(change.argmax())
+    value = "a rare value" if slot == UNNAMED else binned.condition(field, slot, slot).get("value")
+    if value and slot != UNNAMED and new[slot] >= 0.98:
+        return "constant", f"constant at {value}"
+    if value and slot >= start and change[slot] >= 0.8 * largest:
+        return "constant", f"{value} {rows(slot)}"
+    scaled = _factor(*numbers) if numbers and min(old[start:].sum(), new[start:].sum()) > 0.5 else 0
+    if scaled:
+        return "rescaled", "negated" if scaled == -1 else f"rescaled by about {scaled:g}"
+    if value and old[slot] < new[slot] / 50:
+        name = "rare values" if slot == UNNAMED else f"the new value {value}"
+        return "new value", f"at {name} in {percent(new[slot])} of rows"
+    if value and slot < start:
+        return "shifted", f"{value} {rows(slot)}"
+    if numbers and min(old[start:].sum(), new[start:].sum()) > 0:
+        before, after = (f"{_quantiles(*each, 0.5):.3g}" for each in numbers)
+        if before != after:
+            return "shifted", f"shifted from a median of {before} to {after}"
+    slot = int(abs(change).argmax())
+    return "shifted", f"{values_in_words(binned.condition(field, slot, slot))} {rows(slot)}"
+
+
+def _quantiles(values: Array, weights: Floats, levels: Floats | float) -> Array:
+    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]
+    below = weights[order].cumsum()
+    return np.asarray(values[order[below.searchsorted(levels * below[-1])]], float)
+
+
+def _factor(before: Numbers, after: Numbers) -> float:
+    """The number that the values were multiplied by, or 0 if none accounts for the change."""
+    old, new = (_quantiles(*each, _LEVELS) for each in (before, after))
+    if len(set(old.tolist())) < 4 or not new.any():
+        return 0.0
+    for sign, ordered in ((1, new), (-1, -new[::-1])):
+        factor = abs(ordered).mean() / abs(old).mean()
+        misfit = abs(ordered / factor - old).mean() / abs(old - old.mean()).mean()
+        if misfit < 0.35 and (sign < 0 or not 1 / _LEAST_FACTOR < factor < _LEAST_FACTOR):
+            plain = float(f"{factor:.1g}")
+            return sign * (plain if abs(plain / factor - 1) < 0.15 else float(f"{factor:.2g}"))
+    return 0.0
+
+
+def bins_for_chart(binned: Binned, field: int, old: Floats, new: Floats) -> tuple[Bin, ...]:
+    """Numeric ranges in order, then the texts that changed most, the rest, and missing."""
+    slots, mass = binned.slots_of(field), (old + new) / 2
+    numeric = [slot for slot in slots if slot >= binned.first_number]
+    runs: list[list[int]] = []
+    for slot in numeric:
+        full = not runs or max(mass[runs[-1]].sum(), mass[slot]) >= 1 / _CHART_BINS
+        runs += [[]] if full or len(numeric) <= _CHART_BINS else []
+        runs[-1].append(slot)
+    texts = sorted(slots[len(numeric) : -2], key=lambda slot: -abs(new[slot] - old[slot]))
+    runs += [*([slot] for slot in texts[:_CHART_BINS]), [UNNAMED, *texts[_CHART_BINS:]], [MISSING]]
+    return tuple(
+        Bin(
+            values_in_words(binned.condition(field, run[0], run[-1])),
+            float(old[run].sum()),
+            float(new[run].sum()),
+        )
+        for run in runs
+        if mass[run].sum() > 0
+    )
+
+
+def sentences(
+    segments: Sequence[Segment], features: Sequence[FeatureShift], metric: str, everywhere: bool
+) -> Iterator[str]:
+    where = segments[0].where if segments else None
+    inside = [each for each in features if each.where == where]
+    others = [each for each in features if each.where != where]
+    if others:
+        yield f"Since the onset, {_clauses(others, placed=True)}."
+    for first in segments[:1]:
+        text = f"{percent(first.share)} of the extra errors have {first.text} "
+        text += f"({metric} {first.baseline:.2f} to {first.current:.2f})"
+        yield f"{text}, where {_clauses(inside)}." if inside else f"{text}."
+    for other in () if others else segments[1:]:
+        yield f"Another {percent(other.share)} have {other.text}."
+    if everywhere:
+        unmoved = "" if features else ", and no input changed"
+        yield f"The fall is everywhere: no segment holds it{unmoved}."
+
+
+def _clauses(features: Sequence[FeatureShift], placed: bool = False) -> str:
+    return "; ".join(
+        f"where {in_words(each.where)}, " * (placed and bool(each.where))
+        + f"{each.field} is {each.text}"
+        for each in features[:_NAMED_FEATURES]
+    )
