@@ -18,6 +18,7 @@ BENCHMARKS = (
     "drift",
     "late_labels",
     "floors",
+    "drift_traffic",
     "scrape",
     "growth",
 )

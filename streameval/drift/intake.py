@@ -47,7 +47,7 @@ class ArrivalOrder:
 
     def __init__(self, detector: Detector) -> None:
         self._detector, self.held = detector, ReorderBuffer()
-        self._first = self._last = -math.inf  # when the held rows came
+        self._first = self._last = math.inf  # when the held rows came, if since a restart
 
     @property
     def count(self) -> int:
@@ -64,7 +64,7 @@ class ArrivalOrder:
                 self.finish()
             self._detector.add(rows)
             return
-        self._first, self._last = self._first if self.held.size else now, now
+        self._first, self._last = min(self._first, now) if self.held.size else now, now
         # Times and serial numbers cannot be compared, so these all come before any time.
         places = times if batch.time is not None else batch["serial"] - 2.0**52
         if self.held.add(rows.replace(place=places, serial=batch.serial)):
@@ -72,6 +72,7 @@ class ArrivalOrder:
 
     def pause(self, now: float) -> None:
         """The sources have nothing unread, though more of a batch may be on its way."""
+        self._first, self._last = min(self._first, now), min(self._last, now)
         waiting = 0 <= now - self._last < _QUIET_SECONDS and now - self._first < _LONGEST_SECONDS
         if not (waiting and self.held.is_sorted_by_score()):
             self.finish()

@@ -224,12 +224,12 @@ class Drift:
             baseline=status.baseline(self._quality, self._predictions),
             notes=tuple(status.notes(self._quality, self._predictions)),
             patterns=tuple(status.patterns(self._quality)),
-            bands=self.bands(results),
+            bands=self.bands(results, windows=self._live),
         )
 
-    def bands(self, results: Sequence[Result]) -> tuple[Band, ...]:
-        """What is normal for the whole model's windows, or its periods of prediction time."""
-        return () if self.withheld else tuple(status.bands(self._quality, results))
+    def bands(self, results: Sequence[Result], windows: bool = False) -> tuple[Band, ...]:
+        """What is normal for the whole model's periods of prediction time, or live windows."""
+        return () if self.withheld else tuple(status.bands(self._quality, results, windows))
 
     def estimate(self, predictions: Batch) -> dict[str, float]:
         """The metrics to expect of some predictions, if scores still mean what they did."""

@@ -49,10 +49,10 @@ def patterns(quality: QualityDetector) -> Iterator[Pattern]:
         yield from describe.patterns(quality.tests.band, key)
 
 
-def bands(quality: QualityDetector, results: Sequence[Result]) -> Iterator[Band]:
+def bands(quality: QualityDetector, results: Sequence[Result], windows: bool) -> Iterator[Band]:
     """The expected range of each window or period, given the whole model's results."""
     periods = [
-        (each, *_times(quality, each))
+        (each, *_times(quality, each, windows))
         for each in results
         if each.outcomes and (each.window or each.start is not None)
     ]
@@ -63,8 +63,10 @@ def bands(quality: QualityDetector, results: Sequence[Result]) -> Iterator[Band]
             )
 
 
-def _times(quality: QualityDetector, result: Result) -> tuple[float | None, float | None]:
-    if not result.window:
+def _times(
+    quality: QualityDetector, result: Result, window: bool
+) -> tuple[float | None, float | None]:
+    if not window:
         timed = quality.live or not (quality.settings.every and quality.settings.every.rows)
         return (result.start, result.end) if timed else (None, None)
     # A window's outcomes are the latest ones, however late their labels were.

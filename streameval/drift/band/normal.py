@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Array
-from streameval.drift.band.hours import WEEK
+from streameval.drift.band.hours import DAY, WEEK
 from streameval.drift.detection.cusum import angle, rate_of
 from streameval.drift.signals.blocks import Scale
 
@@ -94,9 +94,11 @@ class Normal(BySignal):
     def ceiling(self, scale: Scale) -> Array:
         """The failure rate of the worst normal hour, sampling aside; 0 where nothing varies."""
         usual = self.expected(scale, np.arange(WEEK)).max(axis=1, keepdims=True)
-        rise = np.maximum(
-            self.errors[:, :1] * self.deviation(np.full(1, np.inf), 0), self.worst[:, :1]
+        # Errors are inflated while there are few hours, which must not slow finding a collapse.
+        errors = np.where(
+            self.hours < 2 * DAY, np.minimum(self.errors[:, :1], 4), self.errors[:, :1]
         )
+        rise = np.maximum(errors * self.deviation(np.full(1, np.inf), 0), self.worst[:, :1])
         return np.asarray((rate_of(angle(usual) + rise) * self.varies)[:, 0])
 
 

@@ -6,7 +6,7 @@ never learned, whether or not it is large enough for an alert.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -24,17 +24,18 @@ from streameval.drift.band.history import (
 )
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
 from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
-from streameval.drift.detection.cusum import FURTHER_FALL, SILENT_ROWS, SILENT_TRIALS
+from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
 from streameval.drift.signals.blocks import Change, Event, Key, Scale, ratio
 
-_LEAST_TRIALS = 10
 _FIRST_FIT = 3
-# As multiples of the limit: an incident that was normal after all, and one that was nearly so.
-_WELL_WITHIN, _NEARLY_WITHIN, _NEARLY_WITHIN_IF_COMMON = 0.5, 1.5, 2.5
+# Multiples of the limit within which an incident was nearly normal.
+_NEARLY_WITHIN, _NEARLY_WITHIN_IF_COMMON = 1.5, 2.5
 _SHORT_HOURS = 3 * DAY
 # Until each day of the week has been seen, an incident that ends may be part of a cycle.
 _FIRST_CYCLE_HOURS = 8 * DAY
 _PROVISIONAL_HOURS = 22 * DAY
+# A mild incident that follows so many others within a week, or one a week ago, is normal.
+_RECURRENCES = 2
 
 
 class Tests(BySignal):
@@ -112,11 +113,27 @@ class SpanTests:
             return Scan(ends, history, counts[..., -1], [])
         oldest = self.tests.onset[self.tests.active].min(initial=self.history.end - SPANS[-1])
         recent = history.between(max(oldest, self.history.end - KEPT_HOURS), history.end)
-        stops = np.arange(self.history.end, history.end) + 1
-        falls = self._falls(
-            recent, stops, np.flatnonzero((ready & ~self.tests.active)[:, 0] & may_fire)
+        stops = np.arange(self.history.end, history.end) + 1 - recent.first
+        quiet, active = (
+            np.flatnonzero((ready & ~self.tests.active)[:, 0] & may_fire),
+            np.flatnonzero(self.tests.active),
         )
-        found = [*falls, *self._changes(recent, stops, np.flatnonzero(self.tests.active))]
+        since = np.maximum(self.tests.since[quiet] - recent.first, 0)
+        onset, fired = (
+            each[active] - recent.first for each in (self.tests.onset, self.tests.fired)
+        )
+        searches = (
+            (quiet, find_falls(*self._view(recent, quiet), stops, since)),
+            (
+                active,
+                find_changes(*self._view(recent, active), stops, onset, fired, recent.end_rows),
+            ),
+        )
+        found = [
+            (stop + recent.first, int(signals[row]), event, start + recent.first)
+            for signals, search in searches
+            for stop, row, event, start in search
+        ]
         first = min((stop for stop, *_ in found), default=history.end)
         changes = [(signal, event, onset) for stop, signal, event, onset in found if stop == first]
         ended = first - self.history.end
@@ -133,81 +150,6 @@ class SpanTests:
             normal,
             scale,
         )
-
-    def _falls(
-        self, history: HourlyHistory, stops: Array, signals: Array
-    ) -> Iterator[tuple[int, int, Event, int]]:
-        totals, normal, scale = self._view(history, signals)
-        since = np.maximum(self.tests.since[signals], history.first)
-        longest = np.zeros((len(signals), len(stops)), int)
-        for span, length in enumerate(SPANS[stops[-1] - history.first >= SPANS].tolist()):
-            trials, failures, expected = totals.between(
-                stops - history.first - length, stops - history.first
-            )
-            outside = rise(trials, failures, expected) > normal.threshold(
-                scale, trials, expected, span
-            )
-            longest[outside & (trials >= _LEAST_TRIALS) & (stops - length >= since)] = length
-        if not longest.any():
-            return
-        at = int(longest.any(axis=0).argmax())
-        stop = int(stops[at])
-        for row in np.flatnonzero(longest[:, at]).tolist():
-            # The onset is where the hours since are most surely worse than expected.
-            starts = np.arange(max(stop - 2 * longest[row, at] - 1, since[row, 0]), stop)
-            running = totals.running[:, row]
-            trials, failures, expected = (
-                running[:, [stop - history.first]] - running[:, starts - history.first]
-            )
-            onset = starts[ratio(failures - expected, np.sqrt(trials)).argmax()]
-            yield stop, int(signals[row]), Event.FIRED, int(onset)
-
-    def _changes(
-        self, history: HourlyHistory, stops: Array, signals: Array
-    ) -> Iterator[tuple[int, int, Event, int]]:
-        """Recoveries and further falls of active signals."""
-        if not len(signals):
-            return
-        totals, normal, scale = self._view(history, signals)
-        onset, fired = (
-            each[signals] - history.first for each in (self.tests.onset, self.tests.fired)
-        )
-        ends = np.broadcast_to(stops - history.first, (len(signals), len(stops)))
-        lengths = np.zeros((len(Event), *ends.shape), int)
-        incident = totals.between(onset, ends)
-        first_day = (normal.hours < DAY) & (normal.varies > 0) & (normal.fixed == 0)
-        last_third = np.maximum((ends - onset) // 3, 2)
-        for span, length in enumerate(SPANS[ends.max() - onset.min() >= SPANS].tolist()):
-            starts = ends - length
-            trials, failures, expected = totals.between(starts, ends)
-            before = totals.between(onset, np.maximum(starts, onset))
-            change = rise(trials, failures, expected) - rise(*before)
-            limit = np.hypot(
-                normal.limit(trials, span), ratio(np.full(1, 3), np.sqrt(np.maximum(before[0], 0)))
-            )
-            valid = (starts >= fired) & (trials >= _LEAST_TRIALS)
-            within = rise(
-                trials, failures, expected + scale.tolerance / 2 * trials
-            ) < normal.deviation(trials, span)
-            long_enough = SPANS.searchsorted(np.minimum(last_third, SPANS[-1])) == span
-            # The band may have widened since, so that the incident is well within it.
-            whole = SPANS.searchsorted(ends - onset, "right") - 1 == span
-            normal_after_all = rise(*incident) < _WELL_WITHIN * normal.limit(incident[0], span)
-            lengths[Event.RECOVERED][whole & normal_after_all & (ends > fired + 1)] = 1
-            lengths[Event.RECOVERED][valid & within & ((-change > limit) | long_enough)] = length
-            # A level from part of one day may be the peak of a cycle, so getting near it is enough.
-            near = rise(trials, failures, expected) < 3 * normal.deviation(trials, span)
-            lengths[Event.RECOVERED][valid & near & first_day & (length > 1)] = length
-            worse = change > limit + FURTHER_FALL
-            lengths[Event.WORSENED][valid & worse & (starts - onset > length)] = length
-            idle_rows = history.end_rows[ends - 1] - history.end_rows[np.maximum(starts - 1, 0)]
-            missed = ratio(before[0] * length, starts - onset)
-            idle = (trials == 0) & (idle_rows >= SILENT_ROWS) & (missed >= SILENT_TRIALS)
-            lengths[Event.SILENT][idle & (starts >= fired)] = length
-        for row in np.flatnonzero(lengths.any(axis=(0, 2))).tolist():
-            at = int(lengths[:, row].any(axis=0).argmax())
-            event = Event(int(lengths[:, row, at].astype(bool).argmax()))
-            yield int(stops[at]), int(signals[row]), event, int(stops[at] - lengths[event, row, at])
 
     def commit(self, scan: Scan, counts: Array) -> list[Change]:
         """Take in a pass, with the running counts at its last row."""
@@ -261,12 +203,12 @@ class SpanTests:
         """Make a signal quiet, and forget its evidence."""
         self._set(self.index[key], Event.RECOVERED, 0)
 
-    def was_nearly_normal(self, key: Key, onset_row: int, common: bool) -> bool:
+    def _was_nearly_normal(self, key: Key, onset: int, common: bool) -> bool:
         """Whether a varying signal's incident was short, and never far outside the band.
 
         Leaving those out too would cut off the tail of its variation, and narrow the band for good.
         """
-        history = self.history.between(self.history.hour_of(onset_row), self.history.end)
+        history = self.history.between(onset, self.history.end)
         if not self.varies(key) or len(history.hours) > _SHORT_HOURS:
             return False
         multiple = _NEARLY_WITHIN_IF_COMMON if common else _NEARLY_WITHIN
@@ -280,23 +222,37 @@ class SpanTests:
                 return False
         return len(history.hours) > 0
 
-    def close(self, signals: Array, onset_row: int, mild: bool, recurs: bool, depth: float) -> None:
-        """Make signals quiet after an incident, and decide whether its hours were normal."""
-        history, tests = self.history, self.tests
+    def close(
+        self,
+        signals: Array,
+        key: Key,
+        onset_row: int,
+        depth: float | None,
+        earlier: Sequence[float],
+    ) -> None:
+        """Make signals quiet after an incident of ``key``, and decide whether it was normal.
+
+        It has a ``depth`` if it was mild and ended by itself. ``earlier`` has the days since each
+        other incident that did.
+        """
+        history, tests, days = self.history, self.tests, np.array(earlier)
         onset = history.hour_of(onset_row)
-        early = (
-            len(history.hours)
-            and history.hours[min(onset - history.first, len(history.hours) - 1)]
-            < self._first_hour + _FIRST_CYCLE_HOURS
+        began = np.append(history.hours, self.open_hour)[onset - history.first]
+        early = began < self._first_hour + _FIRST_CYCLE_HOURS
+        recurs = depth is not None and (
+            (days < 7).sum() >= _RECURRENCES or (abs(days - 7) < 1).any()
         )
-        use = USABLE if mild and recurs else PROVISIONAL if mild and early else EXCLUDED
+        if recurs or self._was_nearly_normal(key, onset, (days < 28).sum() >= _RECURRENCES):
+            use = USABLE
+        else:
+            use = PROVISIONAL if depth is not None and early else EXCLUDED
         history.counts.use[signals, onset - history.first :] = use
         if use == EXCLUDED:
             tests.open_hour[signals] = 0
-        elif use == USABLE and history.end - onset <= 1:
+        if depth and recurs and history.end - onset <= 1:
             history.bursts[-1:] = np.maximum(history.bursts[-1:], depth)
         tests.active[signals], tests.since[signals] = False, history.end + 1
-        if early:
+        if early or recurs:
             tests.settled[signals] = history.end
         self._next_fit, self._fits = min(self._next_fit, history.end + 1), self._fits + 1
 
@@ -332,7 +288,7 @@ class SpanTests:
         new.varies = np.maximum(new.varies, burst > 0)
         # A long incident pushes the normal hours out of the history. The last fit then stands.
         enough = (new.hours >= np.maximum(self.normal.hours / 2, 2)) & (
-            new.level_trials >= _LEAST_TRIALS
+            new.level_trials >= LEAST_TRIALS
         )
         self.normal.put(rows := np.flatnonzero(enough), new.take(rows))
         self.normal = self.normal.take(self._models)

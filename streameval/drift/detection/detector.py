@@ -37,8 +37,6 @@ _PASS_ROWS = 2**17
 _WARNING_LEVEL = 4.0
 # A drop that a baseline can show at all fires within about twice its length.
 _MAX_WARNING_BASELINES = 4
-# A mild incident that follows so many others within a week, or one a week ago, is normal.
-_RECURRENCES = 2
 # A fall that deepens this soon after its alert, and within an hour, is still the same fall.
 _UNFOLDING_ROWS = 1_500
 
@@ -332,19 +330,13 @@ class Detector:
         depth = abs(angle(facts.current) - angle(facts.baseline))
         earlier = (each for each in self.incidents.closed[:-1] if each.resolution == "recovered")
         days = [(fired - (each.fired_at or 0)) / (DAY * HOUR) for each in earlier]
-        recurs = sum(ago < 7 for ago in days) >= _RECURRENCES or any(
-            abs(ago - 7) < 1 for ago in days
-        )
         mild = (
             depth <= self.mild_depth
             and resolved.first_onset is None
             and alert.resolution == "recovered"
         )
         signals = self.tests.band.select(own.__contains__ if others else resolved.covers)
-        common = sum(ago < 28 for ago in days) >= _RECURRENCES
-        if self.tests.band.was_nearly_normal(resolved.key, resolved.began, common):
-            mild = recurs = True
-        self.tests.band.close(signals, resolved.began, mild, recurs, depth)
+        self.tests.band.close(signals, resolved.key, resolved.began, depth if mild else None, days)
 
     def keeps(self, key: Key) -> bool:
         """Whether a signal keeps its state when the last incident is resolved."""

@@ -239,7 +239,7 @@ class QualityDetector(Detector):
             if not band.varies(key := key._replace(variant="")):
                 return None
             rate, deviation = band.normal_in(key, max(onset, self.oldest_kept()), stop)
-            rates = np.array([rate, rate_of(angle(rate) + 3 * deviation)])
+            rates = np.array([rate, rate_of(angle(rate) + 1.5 * deviation)])
             usual, lowest = 1 - band.scale.take(np.array([band.index[key]])).losses(1, rates)[0]
             return float(usual), float(lowest)
 

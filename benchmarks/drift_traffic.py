@@ -1,0 +1,170 @@
+"""Alerts on traffic with cycles and wander, beside ADWIN and NannyML's rule.
+
+NannyML's rule flags a chunk whose accuracy is three standard deviations under the mean of the
+reference chunks, here those of the first week. A run of flagged chunks counts as one alert, as does
+each change that ADWIN signals.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from river.drift import ADWIN
+
+from benchmarks.harness import Row, main
+from testkit.data import DATA
+from testkit.drift_streams import alerts, monitor
+from testkit.timed_streams import DAY, HOUR, SHAPES, read_flights, traffic, with_drop
+
+HEALTHY_DAYS, FIRST_DAYS = 28, 8
+TUNED = ("daily cycle", "worse weekends", "cycling class mix", "hourly wobble", "all together")
+SLICES = ["carrier", "origin"]
+
+
+def adwin(batch, wrong):
+    detector, found = ADWIN(), []
+    for row, error in enumerate(wrong.tolist()):
+        detector.update(error)
+        if detector.drift_detected:
+            found.append(row)
+    return batch.time[found]
+
+
+def three_deviations(batch, wrong, seconds):
+    chunk = ((batch.time - batch.time[0]) // seconds).astype(int)
+    sizes = np.bincount(chunk)
+    rates, ends = np.bincount(chunk, wrong)[sizes > 0] / sizes[sizes > 0], np.flatnonzero(sizes) + 1
+    is_reference = ends * seconds <= 7 * DAY
+    flagged = ~is_reference & (rates > rates[is_reference].mean() + 3 * rates[is_reference].std())
+    return batch.time[0] + seconds * ends[np.diff(flagged * 1, prepend=0) > 0]
+
+
+def alarms(batch, peers=True, **options):
+    """The times of each method's alerts, and our detector."""
+    drift = monitor(batch, **options)
+    found = {"ours": np.array([alert.fired_at for alert in alerts(drift)])}
+    if peers:
+        wrong = batch.label.codes != batch.prediction.codes
+        found["ADWIN"] = adwin(batch, wrong)
+        found["NannyML by hour"] = three_deviations(batch, wrong, HOUR)
+        found["NannyML by day"] = three_deviations(batch, wrong, DAY)
+    return found, drift
+
+
+def delay_row(work, runs, unit, target):
+    """``runs`` pairs each method's alarms with the start of the fall."""
+    delays = defaultdict(list)
+    for found, start in runs:
+        for name, times in found.items():
+            delays[name].append((times[times > start].min(initial=np.inf) - start) / unit)
+    ours = np.array(delays.pop("ours"))
+    figure = f"median {np.median(ours):.1f}, worst {ours.max():.1f}; "
+    figure += f"{sum(ours <= target)} of {len(ours)} in time"
+    peers = "; ".join(f"{name} {np.median(each):.1f}" for name, each in delays.items())
+    return Row(
+        work, figure, f"≤ {target}", bool((ours <= target).all()), peers.replace("inf", "not found")
+    )
+
+
+def shape_rows(shape, rate, seeds) -> Iterator[Row]:
+    runs, early, late, shifts = [], [], defaultdict(list), []
+    for seed in seeds:
+        batch = traffic(
+            seed, shape, rate, HEALTHY_DAYS + 2, lambda days: 0.05 * (days >= HEALTHY_DAYS)
+        )
+        found, drift = alarms(batch, peers=shape in TUNED)
+        settled, start = batch.time[0] + FIRST_DAYS * DAY, batch.time[0] + HEALTHY_DAYS * DAY
+        runs.append((found, start))
+        early.append(sum(found["ours"] < settled))
+        shifts.append(sum(each.fired_at < start for each in alerts(drift, "prediction")))
+        for name, times in found.items():
+            late[name].append(sum((times >= settled) & (times <= start)))
+    ours = np.mean(late.pop("ours"))
+    work = f"{shape.capitalize()}, {rate:g} a second"
+    peers = [f"{name} {np.mean(each):.1f}" for name, each in late.items()]
+    yield Row(
+        f"{work}: most alerts in 8 days; mean after",
+        f"{max(early)}; {ours:.2f}",
+        "≤ 2; < 0.2",
+        bool(max(early) <= 2 and ours < 0.2),
+        "; ".join([*peers, f"at most {max(shifts)} prediction alerts"]),
+    )
+    yield delay_row(f"{work}: hours to find a drop of 0.05", runs, HOUR, 6 if rate == 1 else 24)
+
+
+def slow_and_early_falls(seeds) -> Iterator[Row]:
+    for rate in (0.1, 1):
+        runs = []
+        for seed in seeds:
+            begins = 10 * (seed % 2)
+            batch = traffic(
+                seed,
+                "daily cycle",
+                rate,
+                begins + 26,
+                lambda d, b=begins: 0.002 * np.maximum(d - b, 0),
+            )
+            # Only an alert that lasts has found the decay.
+            lasting = [a.fired_at for a in alerts(monitor(batch)) if a.resolution != "recovered"]
+            runs.append(({"ours": np.array(lasting)}, batch.time[0] + begins * DAY))
+        yield delay_row(f"Days to find a decay of 0.002 a day, {rate:g} a second", runs, DAY, 25)
+        runs = []
+        for seed in seeds:
+            begins = 0.1 + 0.8 * seed / len(seeds) % 0.8
+            batch = traffic(seed, "all together", rate, 1, lambda days, b=begins: 0.4 * (days >= b))
+            runs.append((alarms(batch, peers=False)[0], batch.time[0] + begins * DAY))
+        yield delay_row(
+            f"Outcomes to find a collapse of 0.4 on the first day, {rate:g} a second",
+            runs,
+            1 / rate,
+            200,
+        )
+
+
+def flight_rows(seeds) -> Iterator[Row]:
+    folder = DATA / "nyc-flights"
+    if not folder.is_dir():
+        yield Row("The flights", f"not run: no data at {folder}")
+        return
+    flights = read_flights(folder)
+    for by in ([], SLICES):
+        found, drift = alarms(flights if by else flights.replace(slices={}), peers=not by, by=by)
+        active = np.zeros(flights.size, bool)
+        for alert in alerts(drift):
+            active[alert.fired_at_outcome : alert.resolved_at_outcome] = True
+        count = len(found.pop("ours"))
+        yield Row(
+            "The flights" + " by carrier and origin" * bool(by) + ": quality alerts",
+            f"{count}, active for {active.mean():.1%} of rows",
+            "≤ 8, ≤ 10%",
+            bool(count <= 8 and active.mean() <= 0.1),
+            "; ".join(f"{name} {len(times)}" for name, times in found.items()),
+        )
+    carriers = flights.slices["carrier"]
+    largest = np.bincount(carriers.codes).argsort()[-5:]
+    for drop, days, by in ((0.4, 1, []), (0.2, 6, []), (0.1, 30, []), (0.2, 10, SLICES)):
+        runs = []
+        for seed in seeds:
+            random = np.random.default_rng([8, seed])
+            start = flights.time[0] + random.uniform(30, 330) * DAY
+            rows = (flights.time >= start) & ((carriers.codes == largest[seed % 5]) if by else True)
+            batch = with_drop(flights, random, drop, rows)[flights.time < start + 3 * days * DAY]
+            runs.append((alarms(batch if by else batch.replace(slices={}), by=by)[0], start))
+        whose = "one large carrier's" if by else "a"
+        yield delay_row(f"The flights: days to find {whose} drop of {drop}", runs, DAY, days)
+
+
+def run(scale: float) -> Iterator[Row]:
+    logging.getLogger("streameval.drift").setLevel(logging.ERROR)
+    # The method was tuned on seeds under 100.
+    seeds = range(100, 100 + max(round(20 * scale), 2))
+    yield from flight_rows(seeds)
+    yield from slow_and_early_falls(seeds)
+    for shape in (*TUNED, *(name for name in SHAPES if name not in TUNED)):
+        for rate in (0.1, 1):
+            yield from shape_rows(shape, rate, seeds)
+
+
+if __name__ == "__main__":
+    main(run)
