@@ -19,8 +19,6 @@ LEVEL_HOURS = 4 * WEEK
 # The hours that one span of the first signal may take, on average, to raise a false alarm.
 # A longer span is allowed a little more, since a fall that it misses costs more.
 _RUN_HOURS, _SPAN_POWER = 40_000, 1.15
-# The other signals together take this many times as long.
-_OTHERS_RUN = 5
 # Real traffic has heavy tails, so the limit is also past the worst span that was normal.
 _PAST_WORST = 1.1
 # An estimate from the next shorter span counts as this many measured spans.
@@ -111,7 +109,6 @@ def _variation(totals: Totals, hours: Array, parameters: Array, least: Array) ->
 def _errors(freedom: Array, kurtosis: Array, relative: Array) -> Array:
     """Student's t for the run length. Relative signals share one budget, and later signals one."""
     sharing = np.where(relative, relative.sum(), max(int((relative == 0).sum()) - 1, 1))[:, 0]
-    sharing *= _OTHERS_RUN
     sharing[0] = 1
     chances = SPANS**_SPAN_POWER / _RUN_HOURS
     counts, rows = np.unique(sharing, return_inverse=True)
