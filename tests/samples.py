@@ -1,5 +1,9 @@
 """Logs and monitors for the views to show."""
 
+import base64
+import gzip
+import re
+
 import numpy as np
 
 from streameval.monitor import Monitor
@@ -22,6 +26,12 @@ AWKWARD = (
 def reported(folder, records, **options):
     log = write_jsonl(folder / "log.jsonl", records)
     return evaluate_files(load_settings(sources=str(log), **options))
+
+
+def report_data(page):
+    """The JSON that an HTML report holds."""
+    packed = re.search(r'id="data">(.*?)<', page.read_text())[1]
+    return gzip.decompress(base64.b64decode(packed)).decode()
 
 
 def awkward_records():

@@ -15,6 +15,7 @@ from streameval.state import Store
 from streameval.status import Rejection
 from testkit import platform_logs as logs
 from testkit.platform_logs import compact
+from tests.samples import report_data
 from tests.support import ROOT, eventually, fetch, streameval, watching
 
 SECRET = "ann@example.com 4111111111111111"
@@ -165,7 +166,7 @@ def test_report(arguments, tmp_path):
     page = tmp_path / "report.html"
     done = streameval("report", *sources, "--labels", tmp_path / "stranger.csv", "--html", page)
     assert "id_conflict" in done.stdout, done.stderr
-    assert_private(out=done.stdout, err=done.stderr, page=page.read_text())
+    assert_private(out=done.stdout, err=done.stderr, page=page.read_text(), data=report_data(page))
 
 
 def test_the_error_of_a_source_with_nothing_to_evaluate(arguments, capsys):

@@ -17,6 +17,8 @@ from streameval.demo.models import Model, PhishingFilter, Request, SceneTagger
 TICKS_PER_SECOND = 10
 # Logged before the monitor starts, so that it has a baseline from its first moment.
 BACKLOG_SECONDS = 60
+# Its ticks are stamped this far apart, so that the history has some minutes to show.
+BACKLOG_TICK_SECONDS = 1.5
 FIRST_RELEASE_SECONDS = 15
 RELEASE_EVERY_SECONDS = 120
 LABEL_DELAY_SECONDS = (1, 4)
@@ -48,9 +50,9 @@ class Traffic:
 
     def write_backlog(self, until: float) -> None:
         for ticks_left in range(BACKLOG_SECONDS * TICKS_PER_SECOND, 0, -1):
-            self.tick(until - ticks_left / TICKS_PER_SECOND)
+            self.tick(until - ticks_left * BACKLOG_TICK_SECONDS, BACKLOG_TICK_SECONDS)
 
-    def tick(self, now: float) -> bool:
+    def tick(self, now: float, seconds: float = 1 / TICKS_PER_SECOND) -> bool:
         """Log one tick's predictions and the labels that are due. True if a release went out."""
         since_first = self._ticks - (BACKLOG_SECONDS + FIRST_RELEASE_SECONDS) * TICKS_PER_SECOND
         released = since_first >= 0 and not since_first % (RELEASE_EVERY_SECONDS * TICKS_PER_SECOND)
@@ -58,14 +60,14 @@ class Traffic:
             self._phishing.release()
         for model in self._models:
             requests = range(model.requests_per_second // TICKS_PER_SECOND)
-            self._append(model.name, [self._serve(model, now) for _ in requests])
+            self._append(model.name, [self._serve(model, now, seconds) for _ in requests])
         self._append("labels", self._due_labels(now))
         self._ticks += 1
         return released
 
-    def _serve(self, model: Model, now: float) -> dict[str, Any]:
+    def _serve(self, model: Model, now: float, tick_seconds: float) -> dict[str, Any]:
         request, id = model.request(self._random), next(self._ids)
-        delay = round(self._random.uniform(*LABEL_DELAY_SECONDS) * TICKS_PER_SECOND)
+        delay = round(self._random.uniform(*LABEL_DELAY_SECONDS) / tick_seconds)
         heapq.heappush(self._awaited, (self._ticks + delay, id, model, request))
         record = {"id": id, "timestamp": now, "model": model.name, "client": request.client}
         return record | model.predict(request)

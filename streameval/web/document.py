@@ -5,6 +5,7 @@ another host. Data reaches it as JSON, never as markup.
 """
 
 import base64
+import gzip
 import hashlib
 import re
 from functools import cache
@@ -17,7 +18,7 @@ from typing import Any
 import msgspec
 
 CHART_LIBRARY = "plotly.min.js"
-_SCRIPTS = ("elements.js", "charts.js", "quality.js", "health.js", "app.js")
+_STATIC = files("streameval.web") / "static"
 
 
 def chart_library() -> Path:
@@ -31,21 +32,29 @@ def chart_library() -> Path:
 @cache
 def live_document() -> str:
     """The page of a running monitor, which fetches its charts and its data from there."""
-    return _document(f'<script src="{CHART_LIBRARY}" defer></script>', "'self'", "'self'")
+    return _document("", "'self'", "'self'")
 
 
 def report_document(data: dict[str, Any]) -> str:
     """A page that holds everything it shows, and may fetch nothing."""
+    library, library_hash = _embedded_library()
+    embedded = _embedded("data", msgspec.json.encode(data))
+    return _document(f"{embedded}\n{library}", library_hash, "'none'")
+
+
+@cache
+def _embedded_library() -> tuple[str, str]:
     library = chart_library().read_text(encoding="utf-8")
-    # Without "<", no name can close the element that holds it.
-    inert = msgspec.json.encode(data).decode().replace("<", r"\u003c")
-    scripts = f'<script type="application/json" id="data">{inert}</script>\n'
-    return _document(f"{scripts}<script>{library}</script>", _hashed(library), "'none'")
+    return _embedded("plotly", library.encode()), _hashed(library)
 
 
-def _document(scripts: str, script_source: str, connect_source: str) -> str:
-    style = _static("page.css")
-    app = "\n".join(map(_static, _SCRIPTS))
+def _embedded(id: str, content: bytes) -> str:
+    packed = base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode()
+    return f'<script type="application/gzip" id="{id}">{packed}</script>'
+
+
+def _document(embedded: str, script_source: str, connect_source: str) -> str:
+    style, app = _static("page.css"), _script()
     policy = (
         f"default-src 'none'; script-src {script_source} {_hashed(app)}; "
         # plotly.js adds its rules to a style element that is empty.
@@ -53,8 +62,19 @@ def _document(scripts: str, script_source: str, connect_source: str) -> str:
         f"connect-src {connect_source}; base-uri 'none'; form-action 'none'"
     )
     return Template(_static("index.html")).substitute(
-        policy=policy, style=style, map_style=_map_style_id(), scripts=scripts, app=app
+        policy=policy, style=style, map_style=_map_style_id(), embedded=embedded, app=app
     )
+
+
+def _script() -> str:
+    """One module: lib/ declares shared names, each panel has its own block, and app.js starts."""
+    panels = (f"{{\n{source}}}" for source in _sources("panels"))
+    return "\n".join([*_sources("lib"), *panels, _static("app.js")])
+
+
+def _sources(folder: str) -> list[str]:
+    names = sorted(each.name for each in (_STATIC / folder).iterdir() if each.name.endswith(".js"))
+    return [_static(f"{folder}/{name}") for name in names]
 
 
 def _map_style_id() -> str:
@@ -64,7 +84,7 @@ def _map_style_id() -> str:
 
 
 def _static(name: str) -> str:
-    return (files("streameval.web") / "static" / name).read_text(encoding="utf-8")
+    return (_STATIC / name).read_text(encoding="utf-8")
 
 
 def _hashed(source: str) -> str:

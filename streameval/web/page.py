@@ -1,35 +1,31 @@
 """The live page of a monitor.
 
 All its computing happens on one thread, off the event loop, and is throttled by what it cost: the
-longer a view took, the longer it is served again. So an open page, or ten, takes a small fixed
+longer an answer took, the longer it is served again. So an open page, or ten, takes a small fixed
 share of a core however many models, classes and slices there are.
 """
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import web
 
-from streameval.metrics import HEADLINE
+from streameval.errors import InputError
+from streameval.history import HistoryView, Query
+from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.web import views
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
-from streameval.web.history import RANGES, History
-from streameval.web.throttle import HISTORY, VIEW, Clocks, Pause, Throttle
+from streameval.web.throttle import Clocks, Pause, Throttle
+from streameval.web.timeline import NO_HISTORY, Range, home_range, period_between, timeline_view
 
-log = logging.getLogger(__name__)
-
-SAMPLING_SECONDS = 1.5
-REFRESH_SECONDS = 1.0
 MAX_CACHED_VIEWS = 16
-
 TOTAL = "all"
+_LAST_TIME = 2**37  # in the year 6325
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in the document
     "Cache-Control": "no-cache",
@@ -37,34 +33,36 @@ _HEADERS = {
 
 
 class Choice(NamedTuple):
-    """What the reader picked. Anything unknown falls back to a default."""
+    """What the reader picked. Anything unknown falls back to a default, with a notice."""
 
     model: str | None = None
     window: str | None = None
-    range: str | None = None
     metric: str | None = None
+    period: str | None = None  # "START..END"
+
+
+class ChartChoice(NamedTuple):
+    model: str | None = None
+    metric: str | None = None
+    range: str | None = None  # "START..END", or "SECONDS" up to the end of the data
 
 
 class Page:
     """The data behind the page. One thread at a time may use it."""
 
-    def __init__(self, snapshot: Callable[[], Snapshot], clocks: Clocks) -> None:
+    def __init__(
+        self,
+        snapshot: Callable[[], Snapshot],
+        clocks: Clocks,
+        history: Callable[[str], HistoryView | None] | None = None,
+        healthy: Callable[[], bool] | None = None,
+    ) -> None:
         self._snapshot, self._clocks = snapshot, clocks
+        self._history, self._healthy = history or (lambda model: None), healthy
         self._throttle = Throttle(clocks)
-        self._history = History()
-        self._sampled: Pause | None = None
-        self._cached: dict[Choice, tuple[Pause, bytes]] = {}
+        self._cached: dict[Choice | ChartChoice, tuple[Pause, bytes]] = {}
 
-    def sample(self) -> None:
-        """Add to every model's history, unless it is too soon."""
-        if self._sampled and not self._throttle.is_over(self._sampled):
-            return
-        start = self._clocks.thread()
-        snapshot = self._snapshot()
-        self._history.record((each for each in snapshot.results if not each.slice), snapshot.time)
-        self._sampled = self._throttle.pause(snapshot, self._clocks.thread() - start, HISTORY)
-
-    def view(self, choice: Choice) -> bytes:
+    def answer(self, choice: Choice | ChartChoice) -> bytes:
         self._cached = {
             key: (pause, body)
             for key, (pause, body) in self._cached.items()
@@ -73,62 +71,106 @@ class Page:
         if choice not in self._cached:
             start = self._clocks.thread()
             snapshot = self._snapshot()
-            body = msgspec.json.encode(self._data(snapshot, choice))
-            # Views that are open side by side divide the share between them.
+            body = msgspec.json.encode(
+                self._view(snapshot, choice)
+                if isinstance(choice, Choice)
+                else self._timeline(snapshot, choice)
+            )
+            # Answers that are wanted side by side divide the share between them.
             cost = (self._clocks.thread() - start) * (len(self._cached) + 1)
             if len(self._cached) >= MAX_CACHED_VIEWS:
                 del self._cached[next(iter(self._cached))]
-            self._cached[choice] = (self._throttle.pause(snapshot, cost, VIEW), body)
+            self._cached[choice] = (self._throttle.pause(snapshot, cost), body)
         return self._cached[choice][1]
 
-    def _data(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:
+    def _view(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:
         overview = views.overview(snapshot)
-        data = {"overview": overview, "refresh_seconds": REFRESH_SECONDS}
+        metric = _metric(choice.metric)
+        stalled = self._healthy is not None and not self._healthy()
+        data = {"overview": overview, "metric": metric, "stalled": stalled}
         if not snapshot.models:
             return data
-        status = snapshot.models[_chosen_model(overview["models"], choice.model)]
+        status = snapshot.models.get(choice.model or "")
+        status = status or snapshot.models[overview["models"][0]["name"]]
         own = [result for result in snapshot.results if result.model == status.name]
         total, *windowed = (result for result in own if not result.slice)
         windows = {each.window or TOTAL: each for each in (*windowed, total)}
-        result = windows.get(choice.window or "") or _first_with_outcomes([*windows.values()])
-        slices = [each for each in own if each.slice and each.window == result.window]
-        self._history.record([result], snapshot.time)
-        range = choice.range if choice.range in RANGES else next(iter(RANGES))
-        metric = choice.metric if choice.metric in HEADLINE else HEADLINE[0]
-        peers = (
-            each for each in snapshot.results if not each.slice and each.window == result.window
-        )
+        result = windows.get(choice.window or "") or _default_window(total, windowed)
+        in_window = [each for each in snapshot.results if each.window == result.window]
+        slices = [each for each in in_window if each.slice and each.model == status.name]
+        window = result.window or TOTAL
+        if period := self._period(status.name, _parse_range(choice.period)):
+            result, *slices = period
+        shown = Choice(status.name, window, metric, choice.period if period else None)
         return data | {
-            "compared": {metric: [[each.model, getattr(each, metric)] for each in peers]},
+            "unknown": [
+                [kind, asked]
+                for kind, asked, given in zip(Choice._fields, choice, shown, strict=True)
+                if asked not in (None, given)
+            ],
+            "compared": [
+                [each.model, getattr(each, metric)] for each in in_window if not each.slice
+            ],
             "model": views.model_view(status),
-            "windows": [[name, "All" if name == TOTAL else name] for name in windows],
-            "window": result.window or TOTAL,
+            "windows": list(windows),
+            "window": window,
+            "period": [result.start, result.end] if period else None,
             "result": views.result_view(result, slices, status),
-            "history": {
-                "axis": "time",
-                "ranges": RANGES,
-                "range": range,
-                "points": self._history.recent(status.name, result.window, range),
-            },
         }
 
+    def _period(self, model: str, span: Range | None) -> list[Result]:
+        """The whole model's result in one period and then its slices', if the period is kept."""
+        if span is None or (history := self._history(model)) is None:
+            return []
+        query = Query(every=period_between(*span), start=span[0], end=span[1], by="*")
+        try:
+            results = history.results(query, totals=False)
+            return [each for each in results if (each.start, each.end) == span]
+        except InputError:
+            return []
 
-def _chosen_model(models: list[dict[str, str]], name: str | None) -> str:
-    """The one named, else the first with an active alert, else the first."""
-    return max(models, key=lambda each: (each["name"] == name, each["state"] == "alert"))["name"]
+    def _timeline(self, snapshot: Snapshot, choice: ChartChoice) -> dict[str, Any]:
+        history = self._history(choice.model) if choice.model in snapshot.models else None
+        if history is None or (extent := history.extent()) is None:
+            return NO_HISTORY
+        home = home_range(extent, snapshot.time)
+        start, end = _parse_range(choice.range, last=home[1]) or home
+        chart = history.chart(Query(start=start, end=end, metrics=(_metric(choice.metric),)))
+        return timeline_view(chart, (start, end), snapshot.time)
 
 
-def _first_with_outcomes(results: list[Result]) -> Result:
-    return next((result for result in results if result.outcomes), results[0])
+def _metric(key: str | None) -> str:
+    return key if key in CATALOGUE else HEADLINE[0]
 
 
-def add_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
-    """Serve the page at ``/``, and keep its history for as long as the application runs."""
-    page = Page(snapshot, Clocks())
+def _default_window(total: Result, windows: Sequence[Result]) -> Result:
+    """The first with outcomes. Where every time window is empty, as for an old log, the total."""
+    timed = [each for each in windows if not str(each.window).endswith("rows")]
+    return next((each for each in timed or windows if each.outcomes), total)
+
+
+def _parse_range(text: str | None, last: float | None = None) -> Range | None:
+    """
+    >>> _parse_range("60..120"), _parse_range("60", last=600), _parse_range("nan..1")
+    ((60.0, 120.0), (540.0, 600), None)
+    """
+    try:
+        ends = [float(each) for each in (text or "").split("..")]
+        start, end = (last - ends[0], last) if last is not None and len(ends) == 1 else ends
+    except ValueError:
+        return None
+    return (start, end) if -_LAST_TIME / 4 < start <= end - 1 < _LAST_TIME else None
+
+
+def add_routes(
+    app: web.Application,
+    snapshot: Callable[[], Snapshot],
+    history: Callable[[str], HistoryView | None] | None,
+    healthy: Callable[[], bool] | None,
+) -> None:
+    """Serve the page at ``/``."""
+    page = Page(snapshot, Clocks(), history, healthy)
     worker = ThreadPoolExecutor(1, "streameval-page")
-
-    async def compute(work: Callable[[], Any]) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(worker, work)
 
     async def document(request: web.Request) -> web.Response:
         text = await asyncio.to_thread(live_document)
@@ -138,27 +180,21 @@ def add_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
         headers = _HEADERS | {"Content-Type": "text/javascript; charset=utf-8"}
         return web.FileResponse(chart_library(), headers=headers)
 
-    async def data(request: web.Request) -> web.Response:
-        choice = Choice(*map(request.query.get, Choice._fields))
-        body = await compute(partial(page.view, choice))
+    async def answer(choice: Choice | ChartChoice) -> web.Response:
+        body = await asyncio.wrap_future(worker.submit(page.answer, choice))
         return web.Response(body=body, content_type="application/json", headers=_HEADERS)
 
-    async def keep_sampling() -> None:
-        while True:
-            try:
-                await compute(page.sample)
-                await asyncio.sleep(SAMPLING_SECONDS)
-            except Exception:
-                log.exception("the page's history missed a sample")
-                await asyncio.sleep(60)
+    async def view(request: web.Request) -> web.Response:
+        return await answer(Choice(*map(request.query.get, Choice._fields)))
 
-    async def sampling(app: web.Application) -> AsyncIterator[None]:
-        task = asyncio.create_task(keep_sampling())
-        yield
-        task.cancel()
+    async def timeline(request: web.Request) -> web.Response:
+        return await answer(ChartChoice(*map(request.query.get, ChartChoice._fields)))
+
+    async def close(app: web.Application) -> None:
         worker.shutdown(cancel_futures=True)
 
-    app.cleanup_ctx.append(sampling)
+    app.on_cleanup.append(close)
     app.router.add_get("/", document)
     app.router.add_get(f"/{CHART_LIBRARY}", library)
-    app.router.add_get("/api/page", data)
+    app.router.add_get("/api/page", view)
+    app.router.add_get("/api/page/timeline", timeline)

@@ -6,26 +6,29 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import SettingsError
-from streameval.export.descriptions import period_name
+from streameval.history import report_chart
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import ModelStatus
 from streameval.web import views
 from streameval.web.document import report_document
+from streameval.web.timeline import timeline_view
 
-# Every period is charted, but each one that can be opened holds its own curves and tables.
-MAX_OPENABLE_PERIODS = 200
-MAX_PERIOD_CLASS_ROWS = 100_000
-MAX_PERIOD_SLICE_ROWS = 5_000
+# Every period opens, so all the periods of all models share these amounts of detail.
+CURVE_POINTS = 40_000
+TABLE_ROWS = 100_000
+_MIN_CURVE_POINTS = 12
+_MIN_TABLE_ROWS = 10
 
 
 def write_html(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     by_model = defaultdict(list)
     for result in snapshot.results:
         by_model[result.model].append(result)
-    overview = views.overview(snapshot)
+    overview = views.overview(snapshot, live=False)
+    detail = _period_detail(sum(1 for each in snapshot.results if each.window and not each.slice))
     names = [model["name"] for model in overview["models"]]
-    models = [_model(snapshot.models[name], by_model[name], len(names)) for name in names]
+    models = [_model(snapshot, snapshot.models[name], by_model[name], detail) for name in names]
     document = report_document({"overview": overview, "models": models})
     try:
         # The policy holds hashes of the scripts, which are taken over "\n" line ends.
@@ -34,40 +37,39 @@ def write_html(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         raise SettingsError(f"cannot write --html {path}: {error.strerror}") from None
 
 
-def _model(status: ModelStatus, results: list[Result], model_count: int) -> dict[str, Any]:
+def _period_detail(periods: int) -> views.Detail:
+    rows = max(_MIN_TABLE_ROWS, TABLE_ROWS // max(periods, 1))
+    points = max(_MIN_CURVE_POINTS, CURVE_POINTS // max(periods, 1))
+    return views.Detail(points, rows, min(rows, views.FULL_DETAIL.mistakes))
+
+
+def _model(
+    snapshot: Snapshot, status: ModelStatus, results: list[Result], detail: views.Detail
+) -> dict[str, Any]:
     total, *periods = (result for result in results if not result.slice)
     slices = defaultdict(list)
     for result in results:
         if result.slice:
             slices[result.window, result.start].append(result)
-    room = min(
-        MAX_OPENABLE_PERIODS,
-        MAX_PERIOD_CLASS_ROWS // max(1, len(total.classes)),
-        MAX_PERIOD_SLICE_ROWS // max(1, len(slices[None, None])),
-    )
-    openable = periods[-max(1, room // model_count) :]
-    named = [("all", total), *((period_name(period), period) for period in openable)]
-    by_rows = any(str(period.window).endswith("rows") for period in periods[:1])
-    model = views.model_view(status)
-    if len(openable) < len(periods):
-        model["notes"].append(
-            f"Every period is charted, and the last {len(openable):,} of {len(periods):,} can be "
-            "opened. --json has the figures of all."
-        )
+    timeline = None
+    if periods:
+        timeline = timeline_view(report_chart(snapshot, status.name, status.timezone))
+        by_start = {period.start: period for period in periods}
+        for point in timeline["periods"]:
+            period = by_start[point["start"]]
+            view = views.result_view(period, slices[period.window, period.start], status, detail)
+            point.update(_shortened(view))
     return {
-        "model": model,
-        "windows": [[name, "All" if result is total else name] for name, result in named],
-        "results": {
-            name: views.result_view(result, slices[result.window, result.start], status)
-            for name, result in named
-        },
-        "history": {
-            "axis": "rows" if by_rows else "time",
-            "every": periods[0].window if periods else None,
-            "points": [
-                views.point(period, position)
-                for period in periods
-                if (position := period.end if by_rows else period.start) is not None
-            ],
-        },
+        "model": views.model_view(status),
+        "total": views.result_view(total, slices[None, None], status),
+        "timeline": timeline,
     }
+
+
+def _shortened(value: Any) -> Any:
+    """Shares keep seven decimals, which halves the file. Thresholds may need all their digits."""
+    if isinstance(value, float):
+        return round(value, 7) if value > 0.001 else value
+    if isinstance(value, dict):
+        return {k: item if k == "thresholds" else _shortened(item) for k, item in value.items()}
+    return [_shortened(item) for item in value] if isinstance(value, list | tuple) else value

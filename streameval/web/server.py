@@ -59,7 +59,7 @@ def serve(
     app.on_response_prepare.append(_keep_private)
     ApiRoutes(snapshot, reset_baseline, healthy, history).add_routes(app)
     pushes.add_routes(app)
-    page.add_routes(app, snapshot)
+    page.add_routes(app, snapshot, history, healthy)
     with _running(app, host, port) as bound_port:
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         yield f"http://{_authority(reachable, bound_port)}"

@@ -9,17 +9,10 @@ from typing import NamedTuple
 
 from streameval.snapshot import Snapshot
 
-
-class Shares(NamedTuple):
-    """Of one core, by the state that the monitor is in."""
-
-    idle: float
-    keeping_up: float
-    busy: float
-
-
-VIEW = Shares(idle=0.05, keeping_up=0.10, busy=0.025)
-HISTORY = Shares(idle=0.001, keeping_up=0.025, busy=0.005)
+# Of one core, by the state that the monitor is in.
+_IDLE_SHARE = 0.05
+_KEEPING_UP_SHARE = 0.10
+_BUSY_SHARE = 0.025
 
 # A load is the cores in use by the whole process.
 _BUSY_LOAD = 0.5
@@ -61,13 +54,13 @@ class Throttle:
         self._idle = False
         self._busy_cores = 0.0
 
-    def pause(self, snapshot: Snapshot, cost: float, shares: Shares) -> Pause:
+    def pause(self, snapshot: Snapshot, cost: float) -> Pause:
         """The pause that is due after work that took ``cost`` seconds of CPU."""
         now = self._now()
         if now.wall - self._measured.wall >= _MIN_MEASURE_SECONDS:
             self._measure_load(snapshot, now)
-        usual = shares.idle if self._idle else shares.keeping_up
-        share = shares.busy * self._busy_cores or usual
+        usual = _IDLE_SHARE if self._idle else _KEEPING_UP_SHARE
+        share = _BUSY_SHARE * self._busy_cores or usual
         return Pause(now, cost / share, cost / usual, _RECOVERY * self._busy_cores)
 
     def is_over(self, pause: Pause) -> bool:

@@ -6,10 +6,11 @@ Results are lazy, so a view reads only the results of one model in one window or
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval.batch import Array
 from streameval.export.descriptions import (
     alert_subject,
     by_urgency,
@@ -19,33 +20,40 @@ from streameval.export.descriptions import (
     place,
 )
 from streameval.metrics import CATALOGUE, HEADLINE
+from streameval.metrics.curves import Curve
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, ModelStatus, Rejection
 from streameval.values.classes import natural_order
+from streameval.web.attention import models_by_attention
 
 MAX_MATRIX_CLASSES = 12
-MAX_MISTAKES = 200
-MAX_ALERTS = 50
+_MISTAKES_FOR_MATRIX = 200
 
 _CLASS_COLUMNS = ("support", "precision", "recall", "f1", "fp", "fn")
 _SLICE_METRICS = ("accuracy", "f1_macro", "roc_auc")
 
-Point = list[float]
+
+class Detail(NamedTuple):
+    """How much a result's view holds. Lists that are longer keep their weakest rows."""
+
+    curve_points: int | None = None
+    rows: int | None = None  # of classes, and of slices
+    mistakes: int = 10_000
 
 
-def overview(snapshot: Snapshot) -> dict[str, Any]:
-    """The state of every model and of the pipeline. It computes no metric."""
+FULL_DETAIL = Detail()
+
+
+def overview(snapshot: Snapshot, live: bool = True) -> dict[str, Any]:
+    """The state of every model, the most urgent first, and of the pipeline."""
     return {
         "time": snapshot.time,
         "catalogue": {
             key: {"title": metric.title, "help": metric.help} for key, metric in CATALOGUE.items()
         },
         "headline": HEADLINE,
-        "models": [
-            {"name": name, "state": _state(snapshot.models[name])}
-            for name in sorted(snapshot.models, key=natural_order)
-        ],
+        "models": [each._asdict() for each in models_by_attention(snapshot, live)],
         "empty": None if snapshot.models else _why_no_models(snapshot),
         "notes": snapshot.notes,
         "records": plain(snapshot.records),
@@ -61,7 +69,6 @@ def overview(snapshot: Snapshot) -> dict[str, Any]:
 
 def model_view(status: ModelStatus) -> dict[str, Any]:
     """What holds for a model whatever the window."""
-    ranked = by_urgency(status.drift.alerts)
     return {
         "name": status.name,
         "pending": status.pending,
@@ -72,68 +79,54 @@ def model_view(status: ModelStatus) -> dict[str, Any]:
             for signal in status.drift.signals
             if signal.slice is None and signal.kind == "quality"
         },
-        "alerts": [_alert(alert) for alert in ranked[:MAX_ALERTS]],
-        "floors": [{**plain(each), "text": floor_text(each)} for each in status.drift.floors],
-        "patterns": [{**plain(each), "text": pattern_text(each)} for each in status.drift.patterns],
-        "alert_count": len(ranked),
-        "active_count": len(_active(status)),
+        "alerts": list(map(_alert, by_urgency(status.drift.alerts))),
+        "floors": {each.metric: each.floor for each in status.drift.floors},
+        "remarks": [
+            *map(floor_text, status.drift.floors),
+            *map(pattern_text, status.drift.patterns),
+        ],
+        "timezone": status.timezone,
+        "options": {flag: values for flag, values in status.options.items() if flag != "--by"},
+        "sliced": "--by" in status.options,
         "notes": [*status.notes, *status.drift.notes],
     }
 
 
-def result_view(result: Result, slices: Sequence[Result], status: ModelStatus) -> dict[str, Any]:
+def result_view(
+    result: Result, slices: Sequence[Result], status: ModelStatus, detail: Detail = FULL_DETAIL
+) -> dict[str, Any]:
     """One model in one window, period or total, with its slices there."""
-    classes, wrong = result.classes, mistakes(result, MAX_MISTAKES)
-    alerting = {alert.slice for alert in _active(status)}
+    filled = [each for each in slices if each.outcomes]
+    wrong, mistake_count = _mistakes_of_each_class(result, detail.mistakes)
     return {
         "outcomes": result.outcomes,
+        "label_coverage": result.label_coverage,
+        "mature": result.mature,
+        "since": result.since,
         "empty": _why_empty(result, status),
         "notes": list(result.notes),
         "metrics": result.metrics,
         "intervals": result.confidence_intervals,
-        "bands": {
-            band.metric: [band.expected, band.low, band.high]
-            for band in status.drift.bands
-            if (band.window, band.start) == (result.window, result.start)
-        },
         "majority_accuracy": result.majority_accuracy,
         "positive": result.positive,
         "curves": {
-            "roc": result.roc_curve,
-            "pr": result.pr_curve,
+            "roc": _thinned(result.roc_curve, detail.curve_points),
+            "pr": _thinned(result.pr_curve, detail.curve_points),
             "calibration": result.calibration_curve,
         },
         "no_curve": _why_no_curve(result),
-        "classes": [
-            [name, *(classes[name][column] for column in _CLASS_COLUMNS)]
-            for name in sorted(classes, key=natural_order)
-        ],
-        "matrix": _matrix(result, wrong),
+        "classes": _class_rows(result, detail.rows),
+        "class_count": len(result.classes),
+        "matrix": _matrix(result),
         "mistakes": wrong,
-        "slices": [_slice_row(each, each.slice in alerting) for each in slices if each.outcomes],
-        "sliced": bool(slices),
+        "mistake_count": mistake_count,
+        "slices": _slice_rows(filled, detail.rows),
+        "slice_count": len(filled),
+        "slices_since": sorted(
+            {(each.slice.field, each.since) for each in slices if each.slice and each.since}
+        ),
         "outlook": plain(status.drift.outlooks.get(result.window or "all")),
     }
-
-
-def point(result: Result, time: float) -> Point:
-    """A moment of history: time, outcomes, then value, low and high of each headline metric."""
-    figures = [time, result.outcomes]
-    for key in HEADLINE:
-        interval = result.interval(key) or (math.nan, math.nan)
-        figures += (getattr(result, key), *interval)
-    return figures
-
-
-def _active(status: ModelStatus) -> list[Alert]:
-    return [alert for alert in status.drift.alerts if alert.resolved_at_outcome is None]
-
-
-def _state(status: ModelStatus) -> str:
-    if _active(status):
-        return "alert"
-    judged = any(signal.baseline is not None for signal in status.drift.signals)
-    return "steady" if judged and status.outcomes else "unjudged"
 
 
 def _alert(alert: Alert) -> dict[str, Any]:
@@ -144,15 +137,67 @@ def _rejection(rejection: Rejection) -> list[Any]:
     return [rejection.reason, rejection.count, place(rejection), rejection.detail]
 
 
-def _slice_row(result: Result, alerting: bool) -> list[Any]:
-    figures = (getattr(result, key) for key in _SLICE_METRICS)
-    return [result.slice, result.outcomes, *figures, result.accuracy_interval, alerting]
+def _thinned(curve: Curve | None, points: int | None) -> Curve | None:
+    if curve is None or points is None or len(curve["thresholds"]) <= points:
+        return curve
+    kept = np.linspace(0, len(curve["thresholds"]) - 1, points).round().astype(int).tolist()
+    return {name: [values[at] for at in kept] for name, values in curve.items()}
 
 
-def _matrix(result: Result, wrong: Sequence[tuple[str, str, float]]) -> dict[str, Any]:
+def _class_rows(result: Result, limit: int | None) -> list[list[Any]]:
+    classes = result.classes
+    weakest = sorted(classes, key=lambda name: classes[name]["f1"])[:limit]
+    return [
+        [name, *(classes[name][column] for column in _CLASS_COLUMNS)]
+        for name in sorted(weakest, key=natural_order)
+    ]
+
+
+def _slice_rows(slices: Sequence[Result], limit: int | None) -> list[list[Any]]:
+    if limit is not None and len(slices) > limit:
+        slices = sorted(slices, key=lambda each: (each.accuracy_interval or (1, 1))[1])[:limit]
+    return [
+        [
+            each.slice,
+            each.outcomes,
+            *(getattr(each, key) for key in _SLICE_METRICS),
+            each.accuracy_interval,
+        ]
+        for each in slices
+    ]
+
+
+def _mistakes_of_each_class(result: Result, limit: int) -> tuple[list[tuple[str, str, float]], int]:
+    """Cells off the diagonal, and how many there are.
+
+    Every class's commonest mistake is kept before any class's second, so a rare class has its own.
+    """
+    counts = result.resolved.counts
+    label, prediction, weight = counts.matrix()
+    wrong = np.flatnonzero(label != prediction)
+    wrong = wrong[np.argsort(-weight[wrong], kind="stable")]
+    rank = np.minimum(_rank_in_group(label[wrong]), _rank_in_group(prediction[wrong]))
+    kept = wrong[np.sort(np.argsort(rank, kind="stable")[:limit])]
+    cells = zip(*(column[kept].tolist() for column in (label, prediction, weight)), strict=True)
+    names = counts.classes
+    return [(names[row], names[column], rows) for row, column, rows in cells], len(wrong)
+
+
+def _rank_in_group(groups: Array) -> Array:
+    """
+    >>> _rank_in_group(np.array([7, 3, 7, 7, 3])).tolist()
+    [0, 0, 1, 2, 1]
+    """
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
+
+
+def _matrix(result: Result) -> dict[str, Any]:
     """The confusion among the most confused classes, with the rest in a last row and column."""
     counts = result.resolved.counts
-    confused = (name for cell in wrong for name in cell[:2])
+    confused = (name for cell in mistakes(result, _MISTAKES_FOR_MATRIX) for name in cell[:2])
     largest = (counts.classes[at] for at in np.argsort(-counts.support)[:MAX_MATRIX_CLASSES])
     chosen = list(dict.fromkeys((*confused, *largest)))[:MAX_MATRIX_CLASSES]
     names = sorted(chosen, key=natural_order)
@@ -187,6 +232,8 @@ def _why_empty(result: Result, status: ModelStatus) -> list[str] | None:
             "label, in the same record or from a --labels source.",
         ]
     title = f"No outcomes in the last {result.window}" if result.window else "No outcomes"
+    if result.mature is not None:
+        return ["No outcomes in this period", "None of its predictions has a label."]
     if result.window is None or result.window.endswith("rows"):
         return [title, "It fills as new outcomes arrive."]
     remedy = "Choose All to see them."

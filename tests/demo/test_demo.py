@@ -21,6 +21,7 @@ def test_the_page_shows_health_a_drift_its_cause_and_a_recovery_within_a_minute(
         tab.goto(f"http://{address}")
         expect(tab.locator("h1")).to_have_text("phishing-filterNo active alert")
         expect(tab.locator("#alerts .pill").first).to_have_text("Active", timeout=60_000)
+        expect(tab.locator("#history path.js-line").last).to_be_visible()
         expect(tab.locator("#alerts .causes")).to_contain_text("Slice client=android")
         expect(tab.locator("h1")).to_have_text("phishing-filterNo active alert", timeout=90_000)
         expect(tab.locator("#alerts .pill")).to_have_text(["Resolved"])

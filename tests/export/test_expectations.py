@@ -11,10 +11,12 @@ from rich.console import Console
 from streameval import Monitor
 from streameval.batch import Reading
 from streameval.export.terminal import print_report
+from streameval.history import report_chart
 from streameval.pipeline.news import News
 from streameval.settings import load_settings
 from streameval.status import Alert, Explanation
 from streameval.web import views
+from streameval.web.timeline import timeline_view
 from testkit.timed_streams import traffic
 
 
@@ -50,8 +52,9 @@ def test_the_log_tells_of_a_pattern_once(nightly_dip, caplog):
 
 def test_the_page_gets_the_pattern_and_the_band(nightly_dip):
     status, period = nightly_dip.models["default"], nightly_dip.results[5]
-    assert "01:00 to 05:00" in views.model_view(status)["patterns"][0]["text"]
-    _, low, high = views.result_view(period, [], status)["bands"]["accuracy"]
+    assert "01:00 to 05:00" in views.model_view(status)["remarks"][0]
+    points = timeline_view(report_chart(nightly_dip, "default"))["periods"]
+    low, high = next(p for p in points if p["start"] == period.start)["expected"]["accuracy"]
     assert low < period.accuracy < high
 
 

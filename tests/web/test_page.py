@@ -1,4 +1,4 @@
-"""The data behind the page, its history and its pace, on fake clocks."""
+"""The data behind the page, and its pace, on fake clocks."""
 
 import json
 import threading
@@ -9,8 +9,8 @@ import pytest
 from streameval.monitor import Monitor
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
-from streameval.web import history, throttle, views
-from streameval.web.page import MAX_CACHED_VIEWS, Choice, Page
+from streameval.web import throttle, views
+from streameval.web.page import MAX_CACHED_VIEWS, ChartChoice, Choice, Page
 from tests.samples import NOW, fleet
 from tests.support import eventually, fetch
 
@@ -23,21 +23,24 @@ class Bench:
         self.cost = cost
         self.monitor = Monitor(clock=lambda: self.now, **options)
         clocks = (lambda: self.now, lambda: self.cpu, lambda: self.cpu + self.ingest_cpu)
-        self.page = Page(self.snapshot, throttle.Clocks(*clocks))
+        self.page = Page(self.snapshot, throttle.Clocks(*clocks), self.monitor.history_view)
 
     def snapshot(self):
         self.cpu += self.cost
         return replace(self.monitor.snapshot(), sources=self.sources)
 
-    def view(self, model=None, window=None, range=None):
-        return json.loads(self.page.view(Choice(model, window, range)))
+    def view(self, *choices, **named):
+        return json.loads(self.page.answer(Choice(*choices, **named)))
+
+    def timeline(self, **choices):
+        return json.loads(self.page.answer(ChartChoice("default", **choices)))
 
 
 def test_a_view_computes_only_the_chosen_model_and_window():
     snapshot = fleet(models=3, classes=5, slices=2, rows=50).snapshot()
-    view = json.loads(Page(lambda: snapshot, throttle.Clocks()).view(Choice("model-1", "1h")))
+    view = json.loads(Page(lambda: snapshot, throttle.Clocks()).answer(Choice("model-1", "1h")))
     accuracies = [[name, snapshot.result(name, "1h").accuracy] for name in snapshot.models]
-    assert view["compared"] == {"accuracy": accuracies}
+    assert view["compared"] == accuracies
     computed = {(each.model, each.window) for each in snapshot.results if "f1_macro" in vars(each)}
     assert computed == {("model-1", "1h")}
 
@@ -46,7 +49,11 @@ def test_the_default_window_is_the_first_with_outcomes():
     bench = Bench()
     bench.monitor.update(1, 1, timestamp=NOW - 7200)
     assert bench.view()["window"] == "24h"
-    assert bench.view("no such model", "no such window", "no such range")["window"] == "24h"
+    view = bench.view("a", "b", "c", "d")
+    assert view["window"] == "24h"
+    assert view["unknown"] == [["model", "a"], ["window", "b"], ["metric", "c"], ["period", "d"]]
+    bench.now += 86_400
+    assert bench.view()["window"] == "all"
 
 
 def test_the_default_model_is_one_with_an_alert():
@@ -93,35 +100,54 @@ def test_the_matrix_of_many_classes_keeps_the_worst_confusion_and_every_outcome(
     assert sum(map(sum, counts)) == 1009
 
 
-def test_history_is_there_when_the_page_is_first_opened():
-    bench = Bench(window="2rows")
-    for prediction in (1, 0, 0):
-        bench.monitor.update(1, prediction)
-        bench.page.sample()
-        bench.now += 2
-    assert [point[2] for point in bench.view()["history"]["points"]] == [1, 0.5, 0, 0]
+def test_models_that_need_attention_come_first_with_the_reason():
+    bench, day = Bench(), 86_400
+    labels = [0, 1] * 100
+    bench.monitor.update(1, 1, model="a fine")
+    bench.monitor.update(1, 1, model="b silent", timestamp=NOW - 3 * 3600)
+    bench.monitor.update(1, 1, model="c unlabelled", timestamp=NOW - 2 * day)
+    bench.monitor.update(None, 1, model="c unlabelled")
+    bench.monitor.update_many(labels, labels, [0.5] * 194 + [0.6, 0.5] * 3, model="d chance")
+    bench.monitor.update_many([0, 1] * 5000, [0, 1] * 4000 + [1, 0] * 1000, model="e fallen")
+    bench.monitor.update_many(["cat", "dog"] * 50, [3, 4] * 50, model="f mismatched")
+    assert [tuple(each.values()) for each in bench.view()["overview"]["models"]] == [
+        ("e fallen", "bad", "Alert"),
+        ("b silent", "warn", "No predictions for 3 h"),
+        ("c unlabelled", "warn", "No labels for 2 d"),
+        ("d chance", "warn", "AUC 0.485 overall"),
+        ("f mismatched", "warn", "Figures withheld"),
+        ("a fine", "plain", "No baseline"),
+    ]
 
 
-def test_history_is_bounded_and_reaches_back_over_each_range():
-    monitor, kept = Monitor(), history.History()
-    monitor.update(1, 1)
-    total = monitor.result()
-    for second in range(0, 100_000, 10):
-        kept.record([total], second)
-    for name, seconds in history.RANGES.items():
-        times = [point[0] for point in kept.recent("default", None, name)]
-        assert len(times) <= history.POINTS + 1
-        assert 0.95 * seconds <= times[-1] - times[0] <= seconds
+@pytest.mark.parametrize(("silent_days", "ends_now"), [(2, True), (20, False)])
+def test_the_chart_reaches_the_present_unless_that_hides_the_data(silent_days, ends_now):
+    bench, end = Bench(), NOW - silent_days * 86_400
+    times = range(int(end) - 7 * 86_400, int(end), 60)
+    bench.monitor.update_many([1] * len(times), [1] * len(times), timestamp=list(times))
+    assert bench.timeline()["home"] == [times[0], NOW if ends_now else end]
 
 
-@pytest.mark.parametrize("cost", [0.01, 1.0])
-def test_an_idle_monitor_spends_a_thousandth_of_a_core_on_history(cost):
-    bench = Bench(cost)
+@pytest.mark.parametrize(
+    "span", ["", "..", "1..0", "nan..1", "0..inf", "-1e10..1e11", "1e300", "0"]
+)
+def test_a_mangled_range_or_period_in_a_link_is_answered(span):
+    bench = Bench()
     bench.monitor.update(1, 1)
-    for _ in range(5000):
-        bench.page.sample()
-        bench.now += 1.5
-    assert 0.0005 < bench.cpu / (bench.now - NOW) < 0.002
+    assert bench.view(period=span)["unknown"] == [["period", span]]
+    assert [period["outcomes"] for period in bench.timeline(range=span)["periods"]] == [1]
+
+
+def test_a_class_with_only_rare_mistakes_keeps_one_when_the_list_is_cut():
+    bench = Bench()
+    common = [(truth, prediction) for truth in range(5) for prediction in range(5)] * 3
+    bench.monitor.update_many(*zip(*common, (7, 0), strict=True))
+    snapshot = bench.snapshot()
+    view = views.result_view(
+        snapshot.result(), [], snapshot.models["default"], views.Detail(mistakes=9)
+    )
+    assert (len(view["mistakes"]), view["mistake_count"]) == (9, 21)
+    assert ("7", "0", 1) in view["mistakes"]
 
 
 @pytest.mark.parametrize("tabs", [1, 4])
@@ -178,9 +204,12 @@ def test_a_slow_view_does_not_hold_up_the_server(served):
 
     url = served(slow)
     try:
+        waiting = threading.Thread(target=fetch, args=[f"{url}/api/page"])
+        waiting.start()
         eventually(computing.is_set)
         assert "plotly.js" in fetch(f"{url}/plotly.min.js")[:100]
         assert "<title>streameval</title>" in fetch(url)
     finally:
         release.set()
+    waiting.join()
     assert json.loads(fetch(f"{url}/api/page"))["overview"]["time"] == NOW

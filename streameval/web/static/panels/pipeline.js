@@ -4,17 +4,18 @@ const MAX_HEALTH_ROWS = 20;
 
 /** A shell's glob can make thousands of sources; the first rows are the ones that matter. */
 function shortTable(headers, rows) {
-  const more = rows.length - MAX_HEALTH_ROWS;
+  const shown = isPrinting() ? rows : rows.slice(0, MAX_HEALTH_ROWS);
+  const more = rows.length - shown.length;
   return (
     rows.length > 0 && [
-      table(headers, rows.slice(0, MAX_HEALTH_ROWS), 3),
+      table(headers, shown, 3),
       more > 0 && el("p.muted", `and ${count(more)} more, which the JSON lists`),
     ]
   );
 }
 
 function recordFacts(records) {
-  const rejected = Object.values(records.rejected).reduce((sum, each) => sum + each, 0);
+  const rejected = sum(Object.values(records.rejected));
   const occasional = [
     ["Expired unlabelled", records.expired],
     ["Filtered", records.filtered],
@@ -33,9 +34,7 @@ function recordFacts(records) {
 }
 
 function refusalFact(sources) {
-  const refused = sources
-    .flatMap((source) => Object.values(source.refused_requests ?? {}))
-    .reduce((sum, each) => sum + each, 0);
+  const refused = sum(sources.flatMap((source) => Object.values(source.refused_requests ?? {})));
   return refused > 0 && fact("Pushes refused", count(refused), "warn");
 }
 
@@ -54,7 +53,8 @@ function backlog({ bytes_behind, messages_behind }) {
 
 function sourceTable(sources) {
   const rows = sources
-    .toSorted((a, b) => Boolean(b.problem) - Boolean(a.problem))
+    .slice()
+    .sort((a, b) => Boolean(b.problem) - Boolean(a.problem))
     .map((source) => [
       [el("code", source.name), source.problem && el("p.problem", source.problem)],
       [source.role, source.format && `, ${source.format}`],
@@ -72,7 +72,8 @@ function sourceTable(sources) {
 
 function setAsideTable(title, rejections) {
   const rows = rejections
-    .toSorted((a, b) => b[1] - a[1])
+    .slice()
+    .sort((a, b) => b[1] - a[1])
     .map(([reason, rows, place, detail]) => [
       el("code.problem", reason),
       el("code", place),
@@ -83,7 +84,7 @@ function setAsideTable(title, rejections) {
 }
 
 function delayTable(delays, bounds) {
-  const total = delays.reduce((sum, each) => sum + each, 0);
+  const total = sum(delays);
   const rows = delays.flatMap((labels, at) => {
     const name =
       at < bounds.length ? `up to ${duration(bounds[at])}` : `over ${duration(bounds.at(-1))}`;
@@ -92,7 +93,7 @@ function delayTable(delays, bounds) {
   return total > 0 && table(["This model's label delay", "Share", "Labels"], rows);
 }
 
-function drawPipeline({ overview, model }) {
+addPanel(({ overview, model }) => {
   const { records, join, sources } = overview;
   const delays = (join && model && join.models[model.name]?.delay_counts) ?? [];
   const limits = Object.entries(overview.limits_hit).map(([limit, rows]) => [
@@ -100,10 +101,14 @@ function drawPipeline({ overview, model }) {
     count(rows),
   ]);
   find("#pipeline").hidden = false;
-  fill(find("#pipeline .head p"), "all models");
   fill(
     find("#pipeline .body"),
-    el("dl.facts", recordFacts(records), refusalFact(sources), join && !report && joinFacts(join)),
+    el(
+      "dl.facts",
+      recordFacts(records),
+      refusalFact(sources),
+      join && !isReport() && joinFacts(join),
+    ),
     sourceTable(sources),
     setAsideTable("Lost", overview.losses),
     setAsideTable("Rejected", overview.rejections),
@@ -111,4 +116,4 @@ function drawPipeline({ overview, model }) {
     limits.length > 0 && table(["Limit reached", "Rows affected"], limits),
     delayTable(delays, overview.delay_bounds),
   );
-}
+});

@@ -1,0 +1,24 @@
+// Where alerts lie on the history's axis, which is of time or of outcomes.
+
+const isActive = (alert) => !defined(alert.resolved_at_outcome);
+const axisOf = ({ timeline }) => timeline?.axis ?? "time";
+
+/** From the start of the fall to the alert's end, or null if it has no place on this axis. */
+function alertSpan(alert, axis) {
+  const { onset_outcome, onset_time } = alert.explanation;
+  if (axis === "rows" && alert.kind === "prediction") return null;
+  const [start, end] =
+    axis === "rows"
+      ? [onset_outcome ?? alert.fired_at_outcome, alert.resolved_at_outcome]
+      : [onset_time ?? alert.fired_at, alert.resolved_at];
+  return defined(start) ? [start, isActive(alert) ? Infinity : (end ?? start)] : null;
+}
+
+const overlaps = (span, [start, end]) => Boolean(span) && span[0] < end && span[1] >= start;
+
+const alertsDuring = (view, span) =>
+  view.model.alerts.filter((alert) => overlaps(alertSpan(alert, axisOf(view)), span));
+
+/** The alerts that bear on the figures shown: the open period's, or else the active ones. */
+const alertsInView = (view) =>
+  view.period ? alertsDuring(view, view.period) : view.model.alerts.filter(isActive);

@@ -1,0 +1,81 @@
+// Each alert with its explanation, and the model's floors and normal patterns.
+
+const card = find("#alerts");
+
+function causes(label, contributions, nameOf) {
+  return contributions
+    .slice(0, 3)
+    .map(({ name, share, baseline, current }) =>
+      el(
+        "li",
+        el("span", `${label} `, nameOf(name)),
+        meter(share, "bad"),
+        el("span", { title: "Its share of the drop" }, percent(share)),
+        el("span.muted", `${figure(baseline)} → ${figure(current)}`),
+      ),
+    );
+}
+
+function course(alert) {
+  const unit = alert.kind === "prediction" ? "prediction" : "outcome";
+  const when = (time, position) => (defined(time) ? moment(time) : `${unit} ${count(position)}`);
+  return [
+    `Fired at ${when(alert.fired_at, alert.fired_at_outcome)}`,
+    !isActive(alert) && `, ended at ${when(alert.resolved_at, alert.resolved_at_outcome)}`,
+  ];
+}
+
+function zoomButton(alert, { timeline }) {
+  const span = timeline?.extent && alertSpan(alert, timeline.axis);
+  if (!span) return null;
+  const [start, end] = [span[0], Math.min(span[1], timeline.extent[1])];
+  const margin = Math.max(end - start, 5 * shortestAt(timeline, start));
+  const range = spanText(withinData([start - margin, end + margin], timeline));
+  return el("button.link.zoom", pickable("range", range), "Show on the chart");
+}
+
+/** Only a recovery is good news. */
+function statePill(alert) {
+  if (isActive(alert)) return el("span.pill.bad", "Active");
+  const ending = alert.closed_as ?? "resolved";
+  const text = ending[0].toUpperCase() + ending.slice(1);
+  return el(ending === "resolved" ? "span.pill.good" : "span.pill.plain", text);
+}
+
+function alertItem(alert, view, isElsewhere) {
+  const { slices, classes, text } = alert.explanation;
+  const blamed = [...causes("Slice", slices, userText), ...causes("Class", classes, classButton)];
+  return el(
+    isElsewhere ? "article.alert.elsewhere" : "article.alert",
+    el("h3", statePill(alert), el("span", alert.subject)),
+    el("p.muted", course(alert), " ", zoomButton(alert, view)),
+    el("p", inOurZone(text)),
+    blamed.length > 0 && el("ul.causes", blamed),
+  );
+}
+
+addPanel((view) => {
+  const { model, period } = view;
+  card.hidden = !model;
+  if (!model) return;
+  const inView = alertsInView(view);
+  const others = model.alerts.filter((alert) => !inView.includes(alert));
+  const share = `${count(inView.length)} ${period ? "in this period" : "active"}`;
+  caption(card, model.alerts.length > 0 && `${share} of ${count(model.alerts.length)}`);
+  card.classList.toggle("urgent", model.alerts.some(isActive));
+  const calm = Object.values(model.baselines).some(defined)
+    ? "No drop from the baseline has been found."
+    : "Drift is not being judged: there is no baseline.";
+  fill(
+    card.querySelector(".body"),
+    inView.map((alert) => alertItem(alert, view, false)),
+    others.map((alert) => alertItem(alert, view, Boolean(period))),
+    !model.alerts.length && el("p.why", calm),
+    model.remarks.map((text) => el("p.muted.remark", text)),
+  );
+});
+
+onPick(card, "range", (range) => {
+  chooseRange(range);
+  find("#history").scrollIntoView({ block: "nearest" });
+});

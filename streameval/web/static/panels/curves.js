@@ -1,0 +1,67 @@
+// The ROC, precision-recall and calibration curves.
+
+function unitSquare(xTitle, yTitle, shapes) {
+  const side = (title) =>
+    axis({ title: axisTitle(title), range: [-0.02, 1.02], dtick: 0.25, tickangle: 0 });
+  return { xaxis: side(xTitle), yaxis: side(yTitle), shapes, hovermode: "closest" };
+}
+
+const shaded = ({ thresholds }, x, y) => ({
+  fill: "tozeroy",
+  fillcolor: color("band"),
+  text: thresholds.map((cut) =>
+    defined(cut) ? `<br>threshold ${Number(cut.toPrecision(4))}` : "",
+  ),
+  hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
+});
+
+function drawRoc({ curves: { roc }, no_curve, metrics, positive, class_count }) {
+  const whose =
+    class_count > 2
+      ? ", mean of the classes"
+      : defined(positive) && [", class ", userText(positive)];
+  caption(find("#roc"), roc && [`AUC ${figure(metrics.roc_auc)}`, whose]);
+  plot(
+    find("#roc"),
+    roc && [curve(roc.fpr, roc.tpr, shaded(roc, "false positive rate", "true positive rate"))],
+    unitSquare("False positive rate", "True positive rate", [guide(0, 0, 1, 1)]),
+    no_curve.roc,
+  );
+}
+
+function drawPrecisionRecall({ curves: { pr }, no_curve, metrics }) {
+  caption(find("#pr"), pr && `average precision ${figure(metrics.average_precision)}`);
+  plot(
+    find("#pr"),
+    pr && [curve(pr.recall, pr.precision, shaded(pr, "recall", "precision"))],
+    unitSquare("Recall", "Precision", []),
+    no_curve.pr,
+  );
+}
+
+function calibrationBins({ predicted, observed, count: rows }) {
+  const size = rows.map((each) => 4 + 9 * Math.sqrt(each / Math.max(...rows)));
+  return curve(predicted, observed, {
+    mode: "lines+markers",
+    marker: { size, opacity: 1, line: { width: 0 } },
+    cliponaxis: false,
+    text: rows.map(count),
+    hovertemplate: "predicted %{x:.3f}<br>observed %{y:.3f}<br>%{text} outcomes<extra></extra>",
+  });
+}
+
+function drawCalibration({ curves: { calibration }, no_curve, metrics }) {
+  caption(find("#calibration"), calibration && `error ${figure(metrics.ece)}`);
+  plot(
+    find("#calibration"),
+    calibration && [calibrationBins(calibration)],
+    unitSquare("Predicted probability", "Observed rate", [guide(0, 0, 1, 1)]),
+    no_curve.calibration,
+  );
+}
+
+addDetailPanel(({ result }) => {
+  drawRoc(result);
+  drawPrecisionRecall(result);
+  drawCalibration(result);
+});

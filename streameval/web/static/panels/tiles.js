@@ -1,0 +1,66 @@
+// The main figures. A click on one charts it.
+
+const tiles = find("#tiles");
+
+function tile(view, key) {
+  const { overview, model, result } = view;
+  const value = result.metrics[key];
+  const baseline = model.baselines[key];
+  const isForPositive = key.endsWith("_binary");
+  const isAbout = ({ metric, class_name }) =>
+    `${metric}_binary` === key && class_name === result.positive;
+  const isAlerting = alertsInView(view).some((a) => !a.slice && (a.metric === key || isAbout(a)));
+  const { title, help } = overview.catalogue[key];
+  const label = isForPositive
+    ? [key.startsWith("recall") ? "Recall" : "Precision", ", class ", userText(result.positive)]
+    : title;
+  return el(
+    isAlerting ? "button.card.tile.alerting" : "button.card.tile",
+    { ...pickable("metric", key, view.metric), title: help, id: `tile-${key}` },
+    el("span.label", label),
+    el(
+      "span.figures",
+      el("span.value", figure(value)),
+      defined(value) &&
+        defined(baseline) &&
+        el(
+          "span.change",
+          { title: `against the baseline of ${figure(baseline)}` },
+          signed(value - baseline),
+        ),
+    ),
+    el("span.under", defined(value) ? interval(result.intervals[key]) : "undefined here"),
+  );
+}
+
+function outcomesTile({ outcomes, majority_accuracy }) {
+  return el(
+    "div.card.tile",
+    { id: "tile-outcomes", title: "Predictions with their true label" },
+    el("span.label", "Outcomes"),
+    el(
+      "span.figures",
+      el("span.value", outcomes < 1e7 ? count(outcomes) : COMPACT.format(outcomes)),
+    ),
+    el(
+      "span.under",
+      { title: "The accuracy of always predicting the commonest class" },
+      `majority class ${figure(majority_accuracy)}`,
+    ),
+  );
+}
+
+addPanel((view) => {
+  tiles.hidden = !hasFigures(view);
+  if (tiles.hidden) return;
+  const { positive, class_count } = view.result;
+  const average = defined(positive) && class_count <= 2 ? "binary" : "macro";
+  const keys = [...view.overview.headline, `precision_${average}`, `recall_${average}`];
+  fill(
+    tiles,
+    keys.map((key) => tile(view, key)),
+    outcomesTile(view.result),
+  );
+});
+
+onPick(find("main"), "metric", (metric) => choose({ metric }));

@@ -1,0 +1,30 @@
+"""What an HTML report holds."""
+
+import json
+
+import pytest
+
+from streameval.errors import SettingsError
+from streameval.web import report
+from tests.samples import drifting_records, report_data, reported
+
+
+def test_every_period_opens_and_long_lists_keep_their_weakest_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "TABLE_ROWS", 210 * 10)
+    records = [
+        {"timestamp": 1_704_067_200 + day * 86_400, "shop": shop, "label": 1}
+        | {"prediction": int(shop != day % 12)}
+        for day in range(210)
+        for shop in range(12)
+    ]
+    report.write_html(reported(tmp_path, records, every="1d", by="shop"), tmp_path / "r.html")
+    (model,) = json.loads(report_data(tmp_path / "r.html"))["models"]
+    assert len(model["total"]["slices"]) == 12
+    periods = model["timeline"]["periods"]
+    assert [each["slices"][0][0] for each in periods] == [["shop", str(n % 12)] for n in range(210)]
+    assert {(len(each["slices"]), each["slice_count"]) for each in periods} == {(10, 12)}
+
+
+def test_a_report_that_cannot_be_written_names_the_cause(tmp_path):
+    with pytest.raises(SettingsError, match=r"cannot write --html .*No such file"):
+        report.write_html(reported(tmp_path, drifting_records(2)), tmp_path / "absent" / "r.html")
