@@ -19,8 +19,8 @@ import numpy as np
 from streameval.batch import Batch, Chunk, Names, Reading
 from streameval.cli.inspect_excerpts import excerpt
 from streameval.monitor import Monitor
-from streameval.pipeline.inlets import feeds_of, in_other_role, is_joining, open_source
-from streameval.pipeline.lane import Lane
+from streameval.pipeline.open_sources import feeds_of, in_other_role, is_joining, open_source
+from streameval.pipeline.source_reader import SourceReader
 from streameval.settings import Feed, Settings
 from streameval.snapshot import SCHEMA_VERSION, Snapshot, plain
 from streameval.sources.base import Source
@@ -43,7 +43,7 @@ _PUSHES = "pushes cannot be sampled; save a request's body to a file and inspect
 
 @dataclass
 class _Sample:
-    lane: Lane
+    reader: SourceReader
     complete: bool = False
     rows: list[dict[str, Any]] = field(default_factory=list)
     labels: Counter[str] = field(default_factory=Counter)
@@ -56,7 +56,7 @@ class _Sample:
 
     def quote(self, rejections: Iterable[Rejection]) -> list[dict[str, Any]]:
         """This source's rejections, each with the text of its first record."""
-        own = [each for each in rejections if each.source in ("", self.lane.name)]
+        own = [each for each in rejections if each.source in ("", self.reader.name)]
         for place in {(each.file, each.line) for each in own} - self.excerpts.keys():
             self.excerpts[place] = excerpt(self.chunks, *place)
         return [plain(each) | {"text": self.excerpts[each.file, each.line]} for each in own]
@@ -80,7 +80,7 @@ def examine(settings: Settings) -> dict[str, Any]:
         samples = [_sample(feed, feeds, monitor) for feed in feeds if feed.source != "http"]
         monitor.finish()
         snapshot = monitor.snapshot()
-    ids = _matching_ids(samples) if any(s.lane.feed.role == "labels" for s in samples) else None
+    ids = _matching_ids(samples) if any(s.reader.feed.role == "labels" for s in samples) else None
     advice = [f"http: {_PUSHES}"] if len(samples) < len(feeds) else []
     if ids and ids["matching_as_hex"] > ids["matching"] and not settings.id_base:
         advice.append(f"give --id-base hex, and {ids['matching_as_hex']:,} ids match")
@@ -106,17 +106,17 @@ def examine(settings: Settings) -> dict[str, Any]:
 
 def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _Sample:
     with closing(open_source(feed, in_other_role(feed, feeds))) as source:
-        sample = _Sample(Lane(feed, source.name, is_joining(feeds)))
+        sample = _Sample(SourceReader(feed, source.name, is_joining(feeds)))
         for reading in _first_readings(source, sample):
             sample.add(reading)
             monitor.add(reading, source.name, feed.role)
         sample.complete = source.finished
-        sample.problem = sample.lane.status(source.status()).problem
+        sample.problem = sample.reader.status(source.status()).problem
     return sample
 
 
 def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
-    lane = sample.lane
+    reader = sample.reader
     deadline = quiet_at = time.monotonic() + SAMPLE_SECONDS
     while not source.finished:
         now = time.monotonic()
@@ -126,11 +126,11 @@ def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
             quiet_at = now + QUIET_SECONDS
             if isinstance(piece, Chunk) and (piece.data or piece.path):
                 sample.chunks.append(piece)
-            for reading in lane.read([piece]):
+            for reading in reader.read([piece]):
                 yield reading
-                if lane.records >= SAMPLE_RECORDS:
+                if reader.records >= SAMPLE_RECORDS:
                     return
-    yield from lane.finish()
+    yield from reader.finish()
 
 
 def _counts(column: Names | None) -> dict[str, int]:
@@ -170,15 +170,15 @@ def _iso(seconds: float) -> str | None:
 
 
 def _describe(sample: _Sample, snapshot: Snapshot) -> dict[str, Any]:
-    lane = sample.lane
+    reader = sample.reader
     return {
-        "name": lane.name,
-        "role": lane.feed.role,
-        "format": lane.reader.format,
-        "records": lane.records,
+        "name": reader.name,
+        "role": reader.feed.role,
+        "format": reader.parser.format,
+        "records": reader.records,
         "complete": sample.complete,
-        "fields": lane.reader.fields,
-        "found": list(lane.reader.found),
+        "fields": reader.parser.fields,
+        "found": list(reader.parser.found),
         "rows": sample.rows,
         "labels": _commonest_first(sample.labels),
         "predictions": _commonest_first(sample.predictions),
@@ -191,7 +191,7 @@ def _describe(sample: _Sample, snapshot: Snapshot) -> dict[str, Any]:
 def _matching_ids(samples: list[_Sample]) -> dict[str, Any]:
     sides: dict[str, set[str]] = {"predictions": set(), "labels": set()}
     for sample in samples:
-        sides[sample.lane.feed.role] |= sample.ids
+        sides[sample.reader.feed.role] |= sample.ids
     predictions, labels = sides["predictions"], sides["labels"]
     as_hex = {str(int(id, 16)) for id in labels if _HEXADECIMAL.fullmatch(id)}
     return {
@@ -206,8 +206,8 @@ def _matching_ids(samples: list[_Sample]) -> dict[str, Any]:
 
 def _advice(samples: list[_Sample], snapshot: Snapshot) -> Iterator[str]:
     for sample in samples:
-        name, problem = sample.lane.name, sample.problem
-        if problem or not sample.lane.records:
+        name, problem = sample.reader.name, sample.problem
+        if problem or not sample.reader.records:
             problem = problem or "it holds no records"
             yield problem if problem.startswith(f"{name}, ") else f"{name}: {problem}"
     if any(sample.problem and not sample.rows for sample in samples):

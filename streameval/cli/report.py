@@ -13,12 +13,12 @@ from typing import Any
 
 from streameval.errors import InputError, SettingsError
 from streameval.metrics import CATALOGUE
-from streameval.pipeline.news import chosen_fields
 from streameval.pipeline.report import Progress, evaluate_files
+from streameval.pipeline.status_log import chosen_fields
 from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
 from streameval.snapshot import Snapshot
-from streameval.sources.paths import Pattern
+from streameval.sources.paths import FilePattern
 
 logger = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ def _check_no_output_is_an_input(settings: Settings) -> None:
         return
     baselines = (each.baseline for each in (settings, *map(settings.for_model, settings.models)))
     for source in (*(feed.source for feed in settings.feeds()), *filter(None, baselines)):
-        read = [_inode(0)] if source == "-" else [each.inode for each in Pattern(source).find()]
+        read = [_inode(0)] if source == "-" else [each.inode for each in FilePattern(source).find()]
         for inode in written.keys() & read:
             raise SettingsError(f"{written[inode]} would overwrite the input {source}")
 

@@ -17,7 +17,7 @@ from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
 from streameval.join.rows import JoinRows, is_record
 from streameval.join.segment_log import Found, SegmentLog, from_row, gather
-from streameval.join.store import REJECTED, SUPERSEDED, Store
+from streameval.join.store import REJECTED, SUPERSEDED, RowStore
 
 MAX_RECORDS_PER_ID = 100_000
 # Joining a record rereads those with its id. Past this many, the closed ones are left out.
@@ -42,7 +42,7 @@ _OVERUSED = (
 
 @dataclass
 class BatchJoin:
-    store: Store
+    store: RowStore
     names: RowEncoder
     counts: JoinCounts
     journal: LabelJournal

@@ -23,13 +23,13 @@ from streameval.join.batch_join import BatchJoin
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import SavedExpiry
-from streameval.join.input_buffer import InputBuffer, Origin
+from streameval.join.input_buffer import InputBatch, InputBuffer
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
-from streameval.join.maturity import Maturity
+from streameval.join.maturity import MaturityFilter
 from streameval.join.retention import Retention
 from streameval.join.rows import TIMED
-from streameval.join.store import Store
+from streameval.join.store import RowStore
 from streameval.join.validation import Validator
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
@@ -78,7 +78,7 @@ class Join:
         self._buffer = InputBuffer()
         self._names = RowEncoder()
         self._watermarks = Watermarks(settings, sources)
-        self._store = Store(self._directory, settings.disk_budget)
+        self._store = RowStore(self._directory, settings.disk_budget)
         self._assemble(JoinCounts())
 
     def _assemble(self, counts: JoinCounts) -> None:
@@ -90,7 +90,7 @@ class Join:
         sides = self._retention.predictions, self._retention.labels
         private = self._watermarks.private
         self._batch_join = BatchJoin(*shared, self._journal, *sides, private, self._sources)
-        self._maturity = Maturity(self._store, self._journal, self._names, self._watermarks)
+        self._maturity = MaturityFilter(self._store, self._journal, self._names, self._watermarks)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -127,7 +127,7 @@ class Join:
         while start < batch.size:
             step = self._step_rows(len(batch.score_classes))
             room = max(step - self._buffer.size, 1)
-            origin = Origin(batch[start : start + room], source, file, revised)
+            origin = InputBatch(batch[start : start + room], source, file, revised)
             start += room
             joined = self._validator.admit(origin, role, now, self._buffer)
             if joined.outcomes.size or joined.rejections:

@@ -25,14 +25,14 @@ _MERGE_RATIO = 2
 _MERGES_IN_A_SEARCH = 4  # the entries that can be merged in the time it takes to find one
 
 
-class Index:
+class IdIndex:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._bitmap: Array = np.zeros(0, np.uint8)
         self._runs: list[Array] = []
 
     @classmethod
-    def mapped(cls, data: Array, rows: int) -> Index:
+    def mapped(cls, data: Array, rows: int) -> IdIndex:
         """Use the bytes that `packed` gave, where they lie."""
         index = cls(rows)
         index._bitmap, index._runs = data[rows * 8 :], [data[: rows * 8].view(np.uint64)]

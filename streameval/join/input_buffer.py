@@ -13,7 +13,7 @@ from streameval.join.rows import JoinRows
 from streameval.status import Rejection
 
 
-class Origin(NamedTuple):
+class InputBatch(NamedTuple):
     batch: Batch
     source: str
     file: str
@@ -30,14 +30,14 @@ class InputBuffer:
     predictions: list[JoinRows] = field(default_factory=list)
     labels: list[JoinRows] = field(default_factory=list)
     size: int = 0
-    _origins: list[Origin] = field(default_factory=list)
+    _origins: list[InputBatch] = field(default_factory=list)
     _starts: list[int] = field(default_factory=list)
 
     @property
     def batches(self) -> int:
         return len(self._origins)
 
-    def number(self, origin: Origin) -> Ints:
+    def number(self, origin: InputBatch) -> Ints:
         """Give a batch's rows their places in the order of arrival."""
         self._origins.append(origin)
         self._starts.append(self.size)

@@ -13,7 +13,7 @@ from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder, own_known_at
 from streameval.join.joined import NO_ROWS, Joined
 from streameval.join.rows import BACKLOG, READ, JoinRows
-from streameval.join.store import COUNTED, HELD, REPLACED, Store
+from streameval.join.store import COUNTED, HELD, REPLACED, RowStore
 from streameval.settings.schema import Settings
 from streameval.summary import Scoring, decide
 from streameval.values.classes import same_class
@@ -21,7 +21,7 @@ from streameval.values.classes import same_class
 
 class LabelJournal:
     def __init__(
-        self, settings: Settings, live: bool, store: Store, names: RowEncoder, counts: JoinCounts
+        self, settings: Settings, live: bool, store: RowStore, names: RowEncoder, counts: JoinCounts
     ) -> None:
         self._settings = settings
         self._live = live

@@ -18,7 +18,7 @@ from streameval.join.encoding import RowEncoder
 from streameval.join.label_bias import COVERED_SHARE, rounded_up
 from streameval.join.label_journal import LabelJournal
 from streameval.join.rows import TIMED, JoinRows
-from streameval.join.store import Store
+from streameval.join.store import RowStore
 from streameval.join.watermarks import Watermarks
 from streameval.utils.units import format_seconds
 
@@ -29,8 +29,8 @@ _BIASED = "A label's delay depends on the outcome, so those that came first woul
 
 
 @dataclass
-class Maturity:
-    store: Store
+class MaturityFilter:
+    store: RowStore
     journal: LabelJournal
     names: RowEncoder
     watermarks: Watermarks

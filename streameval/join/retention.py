@@ -15,7 +15,7 @@ from streameval.join.expiry import Expiry
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
 from streameval.join.rows import JoinRows, is_record
-from streameval.join.store import REPLACED, Store
+from streameval.join.store import REPLACED, RowStore
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
 from streameval.utils.units import format_seconds
@@ -30,7 +30,7 @@ class Retention:
     def __init__(
         self,
         settings: Settings,
-        store: Store,
+        store: RowStore,
         names: RowEncoder,
         counts: JoinCounts,
         journal: LabelJournal,

@@ -17,7 +17,7 @@ import xxhash
 
 from streameval.batch import Array, Ints, as_range
 from streameval.errors import StateError
-from streameval.join.index import INDEX_BYTES_PER_ROW, Index
+from streameval.join.index import INDEX_BYTES_PER_ROW, IdIndex
 from streameval.join.rows import JoinRows
 
 SUFFIXES = (".rows", ".index")
@@ -52,7 +52,7 @@ class Segment:
         self.info = info
         self.name = f"{log}-{info.start:015d}"
         self.dtype = np.dtype([(n, t, (w,) if w else ()) for n, t, w in info.layout])
-        self.index = Index(info.capacity)
+        self.index = IdIndex(info.capacity)
         self.committed = False  # a checkpoint has named it, so its files must outlive the next
         self.changed = False
         self._rows_path, self._index_path = (directory / (self.name + end) for end in SUFFIXES)
@@ -98,7 +98,7 @@ class Segment:
                 file.writelines(part.data for part in self.index.packed())
             data = _map(self._index_path)
             self.info.index_checksum = xxhash.xxh3_64_intdigest(data.data)
-            self.index = Index.mapped(data, self.info.rows)
+            self.index = IdIndex.mapped(data, self.info.rows)
         self.info.sealed = self.changed = True
 
     def read(self, offsets: Ints | slice) -> JoinRows:
@@ -144,7 +144,7 @@ class Segment:
         if info.sealed:
             data = _map(self._index_path)
             _verify(self._index_path, xxhash.xxh3_64_intdigest(data.data), info.index_checksum)
-            self.index = Index.mapped(data, info.rows)
+            self.index = IdIndex.mapped(data, info.rows)
         else:
             self.index.add(self._records["id"], 0)
 

@@ -32,7 +32,7 @@ _REPLAY_ROWS = 1 << 18
 _MAX_JOURNAL_ROWS = 2**32 - 2**28
 
 
-class Store:
+class RowStore:
     def __init__(self, directory: Path, budget_bytes: int) -> None:
         size = budget_bytes // _SEGMENTS_IN_BUDGET
         self.directory = directory

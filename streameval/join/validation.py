@@ -9,7 +9,7 @@ import xxhash
 from streameval.batch import OVERFLOW, Array, Batch, Mask, Names
 from streameval.join.counts import JoinCounts, id_shape
 from streameval.join.encoding import MAX_NAMES, RowEncoder, hash_ids
-from streameval.join.input_buffer import InputBuffer, Origin
+from streameval.join.input_buffer import InputBatch, InputBuffer
 from streameval.join.joined import NO_ROWS, Joined
 from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
 from streameval.join.watermarks import Watermarks
@@ -28,7 +28,7 @@ class Validator:
     counts: JoinCounts
     watermarks: Watermarks
 
-    def admit(self, origin: Origin, role: Role, now: float, buffer: InputBuffer) -> Joined:
+    def admit(self, origin: InputBatch, role: Role, now: float, buffer: InputBuffer) -> Joined:
         """Fill the buffer. What comes back needs no join: rejections, and complete records."""
         batch = origin.batch
         has_id = _has_id(batch)
@@ -69,7 +69,7 @@ class Validator:
             newest = float(labels["at"].max(initial=-np.inf, where=labels["label"] >= 0))
             self.watermarks.newest_own_label = max(self.watermarks.newest_own_label, newest)
 
-    def _labels(self, origin: Origin, now: float) -> JoinRows:
+    def _labels(self, origin: InputBatch, now: float) -> JoinRows:
         batch = origin.batch
         rows = self.names.label_rows(batch, now)
         self.counts.last_label_time = now
@@ -89,7 +89,7 @@ class Validator:
         aim, timing = (latest, READ) if self.live else (np.full(rows.size, np.inf), BACKLOG)
         return rows.replace(aim=np.where(rows["timing"] == timing, aim, np.nan))
 
-    def _predictions(self, origin: Origin, now: float) -> JoinRows:
+    def _predictions(self, origin: InputBatch, now: float) -> JoinRows:
         rows = self.names.prediction_rows(origin.batch, now)
         timed = rows["timing"] == TIMED
         self.watermarks.note(origin.source, "predictions", None, rows["at"], now, timed)

@@ -30,7 +30,7 @@ _SCHEMA = """
 """
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     rows: Batch  # a column "replaces" holds the addresses of the rows that these are edits of
     set_aside: dict[str, int]  # how many records were rejected or filtered, by reason
 
@@ -49,13 +49,13 @@ class BlockFile:
         self._database.executescript(_SCHEMA)
         self._database.execute("DELETE FROM blocks WHERE number > ?", (last,))
 
-    def append(self, lineage: str, stream: str, block: Block) -> None:
+    def append(self, lineage: str, stream: str, block: RowBlock) -> None:
         data = encoding.encode(block.rows, block.set_aside)
         self.last += 1
         row = (self.last, lineage, stream, xxh3_64_digest(data), data)
         self._database.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
 
-    def written_by_others(self, lineage: str, stream: str, after: int) -> Iterator[Block]:
+    def written_by_others(self, lineage: str, stream: str, after: int) -> Iterator[RowBlock]:
         query = "SELECT number FROM blocks WHERE lineage = ? AND number > ? AND stream != ?"
         numbers = self._database.execute(query, (lineage, after, stream)).fetchall()
         return (self._read(number) for (number,) in sorted(numbers))
@@ -66,15 +66,15 @@ class BlockFile:
             if (block := self._read(number).rows).size:
                 yield block[addresses[rows] - (number << _ROW_BITS)]
 
-    def _read(self, number: int) -> Block:
+    def _read(self, number: int) -> RowBlock:
         query = "SELECT checksum, data FROM blocks WHERE number = ?"
         if (found := self._database.execute(query, (number,)).fetchone()) is None:
-            return Block(Batch(0), {})
+            return RowBlock(Batch(0), {})
         if not isinstance(found[1], bytes) or xxh3_64_digest(found[1]) != found[0]:
             raise self._damaged("is not as it was written")
         rows, set_aside = encoding.decode(found[1])
         addresses = np.arange(rows.size) + (number << _ROW_BITS)
-        return Block(rows.replace(address=addresses), set_aside)
+        return RowBlock(rows.replace(address=addresses), set_aside)
 
     def delete(self, lineage: str, keep_stream: str = "") -> None:
         query = "DELETE FROM blocks WHERE lineage = ? AND stream != ?"

@@ -18,7 +18,7 @@ _MOST_IDLE_ROWS = 1_000_000
 _IDLE_SECONDS = 3600.0
 
 
-class Progress(msgspec.Struct):
+class ComparisonState(msgspec.Struct):
     """All that is stored about a comparison."""
 
     lineage: str
@@ -32,8 +32,8 @@ class Progress(msgspec.Struct):
     set_aside: dict[str, int] = {}
 
 
-class Comparison:
-    def __init__(self, stream: str, progress: Progress, blocks: BlockFile) -> None:
+class FileComparison:
+    def __init__(self, stream: str, progress: ComparisonState, blocks: BlockFile) -> None:
         self.progress = progress
         self._stream, self._blocks = stream, blocks
         self._unmatched: Unmatched | None = None
@@ -124,15 +124,15 @@ class Comparison:
         self.save()
         self._unmatched = None
 
-    def save(self) -> Progress:
+    def save(self) -> ComparisonState:
         if self._unmatched is not None:
             addresses = self._unmatched.rows["address"][self._unmatched.free]
             self.progress.unmatched = _packed(addresses)
         return self.progress
 
     @classmethod
-    def start(cls, origin: Origin, related: bool, blocks: BlockFile) -> "Comparison":
-        return cls(origin.stream, Progress(origin.lineage, origin.copy, related), blocks)
+    def start(cls, origin: Origin, related: bool, blocks: BlockFile) -> "FileComparison":
+        return cls(origin.stream, ComparisonState(origin.lineage, origin.copy, related), blocks)
 
 
 def _packed(addresses: Ints) -> bytes:

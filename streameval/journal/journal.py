@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, Ints, Names, Origin, Reading
-from streameval.journal.blocks import Block, BlockFile
-from streameval.journal.comparison import FILTERED, Comparison, Progress
+from streameval.journal.blocks import BlockFile, RowBlock
+from streameval.journal.comparison import FILTERED, ComparisonState, FileComparison
 from streameval.journal.hashing import hash_ids
 from streameval.settings import Role, Settings
 from streameval.status import Loss
@@ -52,11 +52,13 @@ class Journal:
         self._blocks = BlockFile(folder / _FILE, self._head.last_block)
         self._unwritten: defaultdict[str, dict[str, _Unwritten]] = defaultdict(dict)
         # Both are by lineage, then by stream.
-        self._comparisons: defaultdict[str, dict[str, Comparison]] = defaultdict(dict)
-        self._changed: dict[str, Comparison | None] = {}
+        self._comparisons: defaultdict[str, dict[str, FileComparison]] = defaultdict(dict)
+        self._changed: dict[str, FileComparison | None] = {}
         for stream in entries.keys() - {_HEAD}:
-            progress = msgspec.msgpack.decode(entries[stream], type=Progress)
-            self._comparisons[progress.lineage][stream] = Comparison(stream, progress, self._blocks)
+            progress = msgspec.msgpack.decode(entries[stream], type=ComparisonState)
+            self._comparisons[progress.lineage][stream] = FileComparison(
+                stream, progress, self._blocks
+            )
 
     def add(self, reading: Reading, role: Role, count: Count) -> None:
         """Have ``count`` take what is new or edited in a reading."""
@@ -93,7 +95,7 @@ class Journal:
             revision = Reading(edits, reading.file, reading.backlog, revised=True, earlier=earlier)
             self._record(origin, count(revision), revision)
 
-    def _comparison(self, origin: Origin) -> Comparison:
+    def _comparison(self, origin: Origin) -> FileComparison:
         others = self._comparisons[origin.lineage]
         if origin.stream not in others:
             copied = origin.stream == origin.lineage and any(
@@ -101,7 +103,9 @@ class Journal:
             )
             for each in others.values():
                 each.unload()
-            others[origin.stream] = Comparison.start(origin, origin.copy or copied, self._blocks)
+            others[origin.stream] = FileComparison.start(
+                origin, origin.copy or copied, self._blocks
+            )
         for stream in self._unwritten[origin.lineage].keys() - {origin.stream}:
             self._write(origin.lineage, stream)
         self._changed[origin.stream] = others[origin.stream]
@@ -150,7 +154,7 @@ class Journal:
         # A block stays in the processor's cache while it is hashed, encoded and copied.
         for start in range(0, rows.size or bool(set_aside), _BLOCK_ROWS):
             part = _with_id_hashes(rows[start : start + _BLOCK_ROWS]).replace(id=None)
-            self._blocks.append(lineage, stream, Block(part, {} if start else set_aside))
+            self._blocks.append(lineage, stream, RowBlock(part, {} if start else set_aside))
 
     def _forget(self, origin: Origin) -> None:
         if self._comparisons.get(origin.lineage, {}).pop(origin.stream, None):

@@ -8,8 +8,8 @@ from streameval.causes import Sampler
 from streameval.errors import InputError
 from streameval.monitor import Monitor
 from streameval.monitor.core import Core
-from streameval.pipeline.inlets import open_source
-from streameval.pipeline.lane import Lane
+from streameval.pipeline.open_sources import open_source
+from streameval.pipeline.source_reader import SourceReader
 from streameval.settings import Feed, Settings
 from streameval.sources.base import to_the_end
 from streameval.sources.content import uncompressed_name
@@ -30,11 +30,13 @@ def _read(path: str, settings: Settings) -> Batch:
     if uncompressed_name(path).lower().endswith(_TABLES):
         settings = replace(settings, format=None, unpack=())
     feed = Feed(path, "predictions", settings)
-    lane = Lane(feed, path, joining=False)
-    lane.reader.sample_with(Sampler.of(settings))
+    reader = SourceReader(feed, path, joining=False)
+    reader.parser.sample_with(Sampler.of(settings))
     with closing(open_source(feed)) as source:
-        readings = [*lane.read(to_the_end(source)), *lane.finish()]
+        readings = [*reader.read(to_the_end(source)), *reader.finish()]
     batch = Batch.concat([reading.batch for reading in readings])
     if not batch.has("label").any():
-        raise InputError(lane.reader.problem or "it has no row with both a prediction and a label")
+        raise InputError(
+            reader.parser.problem or "it has no row with both a prediction and a label"
+        )
     return batch

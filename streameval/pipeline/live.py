@@ -20,19 +20,19 @@ from streameval.batch import Reading
 from streameval.causes import Sampler
 from streameval.journal import Journal, budget_for_join
 from streameval.monitor import Monitor
-from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
-from streameval.pipeline.inlets import (
+from streameval.pipeline.manifest import Manifest
+from streameval.pipeline.open_sources import (
     FollowedFiles,
-    Inlet,
+    OpenSource,
     feeds_of,
     is_joining,
     open_live,
     pipe_losses,
 )
-from streameval.pipeline.lane import Lane, lane_key
-from streameval.pipeline.manifest import Manifest
-from streameval.pipeline.news import News
+from streameval.pipeline.prefetch import prefetch
+from streameval.pipeline.source_reader import SourceReader, feed_key
+from streameval.pipeline.status_log import StatusLog
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import Piece
@@ -60,19 +60,19 @@ _IDLE_STATUS_SECONDS = 0.5
 _NOTES_SECONDS = 5.0
 _NOTES_SHARE = 0.002  # of the time
 _MONITOR = "monitor"
-_LANES = "lanes"
+_READERS = "lanes"
 _JOURNAL = "journal"
 
 
-class _Turn(NamedTuple):
+class _Poll(NamedTuple):
     """The sources just after each was read once."""
 
     behind: list[str]
     statuses: list[SourceStatus] | None
 
 
-_Pieces = deque[tuple[Lane, Piece]]
-_Step = tuple[Lane, Reading] | _Turn
+_Pieces = deque[tuple[SourceReader, Piece]]
+_Step = tuple[SourceReader, Reading] | _Poll
 
 
 class Pipeline:
@@ -80,8 +80,8 @@ class Pipeline:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._inlets: list[Inlet] = []
-        self._news = News()
+        self._sources: list[OpenSource] = []
+        self._log = StatusLog()
         self._wake = threading.Event()
         self._commit_lock = threading.Lock()
         self._heartbeat: float | None = time.monotonic()
@@ -95,17 +95,17 @@ class Pipeline:
             self._store, entries = open_state(stack, self.folder, WATCH, settings.reset)
             self._manifest, entries = self._check_settings(entries, is_joining(feeds))
             self.resumed = bool(entries)
-            stack.callback(self._close_inlets)
+            stack.callback(self._close_sources)
             self.push = open_live(
-                feeds, self._manifest.identity, self._wake.set, self._commit, self._inlets
+                feeds, self._manifest.identity, self._wake.set, self._commit, self._sources
             )
             sampler = Sampler.of(settings, time.time)
-            for lane in (lane for inlet in self._inlets for lane in inlet.lanes):
-                lane.reader.sample_with(sampler)
+            for reader in (reader for opened in self._sources for reader in opened.readers):
+                reader.parser.sample_with(sampler)
             with self._store.explaining("open"):
                 stored = codec.unnest(entries).get(_JOURNAL, {})
                 self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))
-                if any(isinstance(inlet, FollowedFiles) for inlet in self._inlets):
+                if any(isinstance(opened, FollowedFiles) for opened in self._sources):
                     settings = replace(settings, disk_budget=budget_for_join(settings))
                 self.monitor = Monitor.from_settings(
                     settings, directory=self._store.join_folder, disk=self._store
@@ -113,10 +113,10 @@ class Pipeline:
                 stack.callback(self.monitor.close)
                 self._restore(entries)
             load_baselines(self.monitor, settings)
-            self._count([self._turn(worked=True)])
+            self._count([self._end_poll(worked=True)])
             crashed, self._manifest.running = self._manifest.running, True
             if crashed:
-                self._count(self._parse(deque(pipe_losses(self._inlets))))
+                self._count(self._parse(deque(pipe_losses(self._sources))))
             self._checkpoint()
             if crashed:
                 self._recover()
@@ -148,7 +148,7 @@ class Pipeline:
             while not stop.is_set():
                 self._wake.clear()
                 if not self.step(stop):
-                    self._tell_notes()
+                    self._log_notes()
                     self._wake.wait(POLL_SECONDS)
             for source in self.push.values():
                 source.stop_accepting()
@@ -165,7 +165,7 @@ class Pipeline:
         """Read and count until a checkpoint is due. False if nothing more is waiting."""
         worked = bool(pieces := self._read())
         if worked and self._behind():
-            with ahead(self._catch_up(pieces, stop)) as steps:
+            with prefetch(self._catch_up(pieces, stop)) as steps:
                 self._count(steps)
         else:
             self._count(self._parse(pieces))
@@ -203,24 +203,24 @@ class Pipeline:
         parts = codec.unnest(entries)
         if _MONITOR in parts:
             self.monitor.restore(parts[_MONITOR])
-        lanes = parts.get(_LANES, {})
-        for inlet in self._inlets:
-            is_label_file = isinstance(inlet, FollowedFiles) and inlet.role == "labels"
+        readers = parts.get(_READERS, {})
+        for opened in self._sources:
+            is_label_file = isinstance(opened, FollowedFiles) and opened.role == "labels"
             if is_label_file and self._label_options_changed:
-                self._read_again(inlet, parts.get(inlet.key, {}))
+                self._read_again(opened, parts.get(opened.key, {}))
                 continue
-            for lane in inlet.lanes:
-                if saved := lanes.get(lane_key(lane.feed)):
-                    lane.restore(saved)
-            inlet.start(parts.get(inlet.key, {}))
+            for reader in opened.readers:
+                if saved := readers.get(feed_key(reader.feed)):
+                    reader.restore(saved)
+            opened.start(parts.get(opened.key, {}))
 
-    def _read_again(self, inlet: Inlet, stored: Mapping[str, bytes]) -> None:
+    def _read_again(self, opened: OpenSource, stored: Mapping[str, bytes]) -> None:
         """Start afresh on a source whose records were all rejected."""
-        self._deletions |= codec.nest(inlet.key, dict.fromkeys(stored))
-        for lane in inlet.lanes:
-            lane.changed = True
-            self.monitor.forget_rejections(lane.name)
-        inlet.start({})
+        self._deletions |= codec.nest(opened.key, dict.fromkeys(stored))
+        for reader in opened.readers:
+            reader.changed = True
+            self.monitor.forget_rejections(reader.name)
+        opened.start({})
 
     def _recover(self) -> None:
         """Count again what a crash undid. Prometheus would take a lower counter for a reset."""
@@ -230,26 +230,26 @@ class Pipeline:
                 time.sleep(POLL_SECONDS / 10)
 
     def _read(self) -> _Pieces:
-        pieces = deque(piece for inlet in self._inlets for piece in inlet.read())
+        pieces = deque(piece for opened in self._sources for piece in opened.read())
         self._uncommitted |= bool(pieces)
         return pieces
 
     def _behind(self) -> list[str]:
-        return [lane.name for inlet in self._inlets for lane in inlet.behind()]
+        return [reader.name for opened in self._sources for reader in opened.behind()]
 
     def _parse(self, pieces: _Pieces) -> Iterator[_Step]:
         """Empties ``pieces``, so that each is freed once it is parsed."""
         worked = bool(pieces)
-        for lane, run in groupby((pieces.popleft() for _ in range(len(pieces))), itemgetter(0)):
-            yield from ((lane, reading) for reading in lane.read(piece for _, piece in run))
-        yield self._turn(worked)
+        for reader, run in groupby((pieces.popleft() for _ in range(len(pieces))), itemgetter(0)):
+            yield from ((reader, reading) for reading in reader.read(piece for _, piece in run))
+        yield self._end_poll(worked)
 
-    def _turn(self, worked: bool) -> _Turn:
+    def _end_poll(self, worked: bool) -> _Poll:
         statuses = None
         if (now := time.monotonic()) >= self._next_status or worked:
             self._next_status = now + _IDLE_STATUS_SECONDS
-            statuses = [status for inlet in self._inlets for status in inlet.statuses()]
-        return _Turn(self._behind(), statuses)
+            statuses = [status for opened in self._sources for status in opened.statuses()]
+        return _Poll(self._behind(), statuses)
 
     def _catch_up(
         self, pieces: _Pieces, stop: threading.Event | None
@@ -264,46 +264,50 @@ class Pipeline:
     def _count(self, steps: Iterable[_Step]) -> None:
         for step in steps:
             with self._store.explaining("write"):
-                if isinstance(step, _Turn):
+                if isinstance(step, _Poll):
                     if step.statuses is not None:
                         self.monitor.report_sources(step.statuses)
                     self.monitor.advance(step.behind)
                 else:
-                    lane, reading = step
-                    self._manifest.note(lane, reading)
-                    count = partial(self.monitor.add, source=lane.name, role=lane.feed.role)
-                    self._journal.add(reading, lane.feed.role, count)
+                    reader, reading = step
+                    self._manifest.note(reader, reading)
+                    count = partial(self.monitor.add, source=reader.name, role=reader.feed.role)
+                    self._journal.add(reading, reader.feed.role, count)
             self._heartbeat = time.monotonic()
 
-    def _tell_notes(self) -> None:
+    def _log_notes(self) -> None:
         if (started := time.monotonic()) < self._next_notes:
             return
         with self._store.explaining("write"):
-            self._news.tell_notes(self.monitor.snapshot())
+            self._log.log_notes(self.monitor.snapshot())
         now = time.monotonic()
         self._next_notes = now + max(_NOTES_SECONDS, (now - started) / _NOTES_SHARE)
 
     def _checkpoint_due(self) -> bool:
-        if any(inlet.wants_commit for inlet in self._inlets):
+        if any(opened.wants_commit for opened in self._sources):
             return True
         slack = 0.0 if self._uncommitted else _IDLE_CHECKPOINT_SECONDS
         return time.monotonic() >= self._next_checkpoint + slack
 
     def _checkpoint(self) -> None:
         started = time.monotonic()
-        lanes = [lane for inlet in self._inlets for lane in inlet.lanes if lane.changed]
-        self._manifest.note_fields(lanes)
-        self._news.tell(lanes)
+        readers = [
+            reader for opened in self._sources for reader in opened.readers if reader.changed
+        ]
+        self._manifest.note_fields(readers)
+        self._log.log_sources(readers)
         changes, self._deletions = self._deletions | {WATCH.key: self._manifest.to_bytes()}, {}
-        changes |= codec.nest(_LANES, {lane_key(lane.feed): lane.save() for lane in lanes})
-        for inlet in self._inlets:
-            changes |= codec.nest(inlet.key, inlet.changes())
+        changes |= codec.nest(
+            _READERS, {feed_key(reader.feed): reader.save() for reader in readers}
+        )
+        for opened in self._sources:
+            changes |= codec.nest(opened.key, opened.changes())
         with self._store.explaining("write"):
             changes |= codec.nest(_JOURNAL, self._journal.changes())
             self._commit(changes | codec.nest(_MONITOR, self.monitor.changes()))
             self.monitor.committed()
-        for inlet in self._inlets:
-            inlet.committed()
+        for opened in self._sources:
+            opened.committed()
         now = time.monotonic()
         self._next_checkpoint = now + max(CHECKPOINT_SECONDS, (now - started) / _CHECKPOINT_SHARE)
         self._uncommitted = False
@@ -313,6 +317,6 @@ class Pipeline:
         with self._commit_lock:
             self._store.commit(changes)
 
-    def _close_inlets(self) -> None:
-        for inlet in self._inlets:
-            inlet.close()
+    def _close_sources(self) -> None:
+        for opened in self._sources:
+            opened.close()

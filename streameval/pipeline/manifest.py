@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from streameval.batch import Reading
-from streameval.pipeline.lane import Lane
+from streameval.pipeline.source_reader import SourceReader
 from streameval.utils.limits import MAX_MODELS, MAX_TIMES_LIMIT_KEPT
 
 _MOST_MODELS = MAX_MODELS * MAX_TIMES_LIMIT_KEPT
@@ -32,18 +32,18 @@ class Manifest(msgspec.Struct):
     def to_bytes(self) -> bytes:
         return json.dumps(msgspec.to_builtins(self, order="sorted")).encode()
 
-    def note(self, lane: Lane, reading: Reading) -> None:
+    def note(self, reader: SourceReader, reading: Reading) -> None:
         batch = reading.batch
         if not batch.size:
             return
         self.worth_keeping |= self.meaning["joining"] or batch.label is not None
-        self.has_labels |= lane.feed.role == "labels" or batch.label is not None
-        if lane.feed.role == "predictions" and len(self.models) <= _MOST_MODELS:
+        self.has_labels |= reader.feed.role == "labels" or batch.label is not None
+        if reader.feed.role == "predictions" and len(self.models) <= _MOST_MODELS:
             self.models.update(batch.model.values[:_MOST_MODELS] if batch.model else ())
             if batch.model is None or not batch.has("model").all():
-                self.models.add(lane.feed.settings.model)
+                self.models.add(reader.feed.settings.model)
 
-    def note_fields(self, lanes: Iterable[Lane]) -> None:
-        for lane in lanes:
-            for role, name in lane.reader.fields.items():
+    def note_fields(self, readers: Iterable[SourceReader]) -> None:
+        for reader in readers:
+            for role, name in reader.parser.fields.items():
                 self.fields.setdefault(role, set()).add(name)

@@ -9,11 +9,17 @@ from streameval.causes import Sampler
 from streameval.errors import InputError
 from streameval.formats import absent_everywhere
 from streameval.monitor import Monitor
-from streameval.pipeline.ahead import ahead
 from streameval.pipeline.baselines import load_baselines
-from streameval.pipeline.inlets import OneSource, feeds_of, in_other_role, is_joining, open_source
-from streameval.pipeline.lane import Lane
-from streameval.pipeline.news import chosen_fields, title
+from streameval.pipeline.open_sources import (
+    OneSource,
+    feeds_of,
+    in_other_role,
+    is_joining,
+    open_source,
+)
+from streameval.pipeline.prefetch import prefetch
+from streameval.pipeline.source_reader import SourceReader
+from streameval.pipeline.status_log import chosen_fields, title
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import to_the_end
@@ -31,22 +37,22 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
         taken: defaultdict[object, set[tuple[int, int]]] = defaultdict(set)
         others = {feed.role: feed for feed in feeds}
         beside = {role: in_other_role(feed, feeds) for role, feed in others.items()}
-        inlets = []
+        sources = []
         for feed in feeds:
             source = open_source(feed, beside[feed.role], taken[feed.role, feed.model])
-            inlets.append(OneSource(stack.enter_context(closing(source)), feed, joining))
+            sources.append(OneSource(stack.enter_context(closing(source)), feed, joining))
         sampler = Sampler.of(settings)
-        for inlet in inlets:
-            inlet.lanes[0].reader.sample_with(sampler)
+        for opened in sources:
+            opened.readers[0].parser.sample_with(sampler)
         monitor = stack.enter_context(closing(Monitor.from_settings(settings, live=False)))
         load_baselines(monitor, settings)
-        with ahead(_readings(inlets, progress)) as readings:
-            for lane, reading in readings:
-                monitor.add(reading, lane.name, lane.feed.role)
-        if joining and (absent := absent_everywhere(each.lanes[0].reader for each in inlets)):
+        with prefetch(_readings(sources, progress)) as readings:
+            for reader, reading in readings:
+                monitor.add(reading, reader.name, reader.feed.role)
+        if joining and (absent := absent_everywhere(each.readers[0].parser for each in sources)):
             raise InputError(absent)
         monitor.finish()
-        monitor.report_sources([status for inlet in inlets for status in inlet.statuses()])
+        monitor.report_sources([status for opened in sources for status in opened.statuses()])
         snapshot = monitor.snapshot()
     # Predictions that are all still pending can already have raised an early alert.
     if not (snapshot.records.evaluated or any(a.kind == "quality" for a in snapshot.alerts)):
@@ -55,30 +61,30 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
 
 
 def _readings(
-    inlets: list[OneSource], progress: Progress | None
-) -> Generator[tuple[Lane, Reading], None, None]:
-    sizes = [_bytes_left(inlet) for inlet in inlets]
+    sources: list[OneSource], progress: Progress | None
+) -> Generator[tuple[SourceReader, Reading], None, None]:
+    sizes = [_bytes_left(opened) for opened in sources]
     total, records, done = sum(sizes), 0, 0
-    for inlet, size in zip(inlets, sizes, strict=True):
-        (lane,) = inlet.lanes
-        for reading in lane.read(to_the_end(inlet.source)):
-            if lane.reader.hopeless:
-                raise _unusable(lane)
-            yield lane, reading
+    for opened, size in zip(sources, sizes, strict=True):
+        (reader,) = opened.readers
+        for reading in reader.read(to_the_end(opened.source)):
+            if reader.parser.hopeless:
+                raise _unusable(reader)
+            yield reader, reading
             if progress:
-                progress(records + lane.records, done + size - _bytes_left(inlet), total)
-        yield from ((lane, reading) for reading in lane.finish())
-        if lane.reader.problem:
-            raise _unusable(lane)
-        records, done = records + lane.records, done + size
+                progress(records + reader.records, done + size - _bytes_left(opened), total)
+        yield from ((reader, reading) for reading in reader.finish())
+        if reader.parser.problem:
+            raise _unusable(reader)
+        records, done = records + reader.records, done + size
 
 
-def _unusable(lane: Lane) -> InputError:
-    return InputError(f"{title(lane.name)}: {lane.reader.problem}")
+def _unusable(reader: SourceReader) -> InputError:
+    return InputError(f"{title(reader.name)}: {reader.parser.problem}")
 
 
-def _bytes_left(inlet: OneSource) -> int:
-    return int(inlet.source.status().get("bytes_behind") or 0)
+def _bytes_left(opened: OneSource) -> int:
+    return int(opened.source.status().get("bytes_behind") or 0)
 
 
 def why_nothing(snapshot: Snapshot) -> str:

@@ -13,7 +13,7 @@ from streameval.sources import fingerprint
 from streameval.sources.base import Piece
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
-from streameval.sources.paths import Found, Pattern, writing_order
+from streameval.sources.paths import FilePattern, Found, writing_order
 from streameval.status import Rejection
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class FileList:
 
     wants_commit = False
 
-    def __init__(self, pattern: Pattern, taken: set[tuple[int, int]]) -> None:
+    def __init__(self, pattern: FilePattern, taken: set[tuple[int, int]]) -> None:
         self.name = pattern.source
         found = sorted(pattern.find(), key=lambda each: writing_order(each.path))
         if pattern.problem or not found:

@@ -24,7 +24,7 @@ from streameval.batch import WINDOW_BUCKETS, Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.kafka_topic import Extent, Metadata, Topic, Unreadable
+from streameval.sources.kafka_topic import Metadata, OffsetRange, Topic, Unreadable
 from streameval.sources.messages import as_lines, cloud_event, one_object_each
 from streameval.status import Loss
 
@@ -151,7 +151,7 @@ class KafkaSource:
             logger.info("%s can be read again", self.name)
         self._outage = outage
 
-    def _start(self, id: str | None, extents: dict[int, Extent]) -> None:
+    def _start(self, id: str | None, extents: dict[int, OffsetRange]) -> None:
         # Partitions that appear later are read whole, or their first messages would be missed.
         at_end = self._topic.starts_at_end and self._follow and not self._next
         if id and self._topic_id and id != self._topic_id:

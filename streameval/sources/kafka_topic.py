@@ -37,7 +37,7 @@ _STARTS_AT_END = {
 }
 
 
-class Extent(NamedTuple):
+class OffsetRange(NamedTuple):
     """The first offset that a partition still holds, and the one after its last."""
 
     low: int
@@ -46,7 +46,7 @@ class Extent(NamedTuple):
 
 class Metadata(NamedTuple):
     id: str | None  # None if the brokers give topics no id, as before Kafka 2.8
-    extents: dict[int, Extent]
+    extents: dict[int, OffsetRange]
 
 
 class Unreadable(Exception):
@@ -151,13 +151,13 @@ class Topic:
             self._admin.poll(0)  # or its error events would pile up
         return str(id) if id.get_most_significant_bits() else None
 
-    def _extent(self, partition: int) -> Extent:
+    def _extent(self, partition: int) -> OffsetRange:
         extent = self._metadata_client.get_watermark_offsets(
             self._partition(partition), timeout=_REQUEST_SECONDS
         )
         if extent is None:
             raise Unreadable(f"no broker answers for partition {partition} of {self.name}")
-        return Extent(*extent)
+        return OffsetRange(*extent)
 
     def _partition(self, partition: int, *offset: int) -> Any:
         return self._kafka.TopicPartition(self.name, partition, *offset)

@@ -94,7 +94,7 @@ def look_at(path: str, source: str, named: bool = True) -> Found | None:
     return Found(path, status, source, named) if stat.S_ISREG(status.st_mode) else None
 
 
-class Pattern:
+class FilePattern:
     """One configured source. ``others`` are read in another role, so a folder leaves them out."""
 
     def __init__(self, source: str, others: Sequence[str] = ()) -> None:

@@ -20,7 +20,7 @@ from streameval.sources.content import BOMB_RATIO, uncompressed_name
 from streameval.sources.file_registry import FileRegistry
 from streameval.sources.lines import Cursor
 from streameval.sources.log import Log, Moved, Position
-from streameval.sources.paths import Found, Pattern, family, writing_order
+from streameval.sources.paths import FilePattern, Found, family, writing_order
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,9 @@ _CAUGHT_UP_KEY = "caught_up_at"
 class Tailer:
     wants_commit = False
 
-    def __init__(self, patterns: Sequence[Pattern], clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, patterns: Sequence[FilePattern], clock: Callable[[], float] = time.time
+    ) -> None:
         self._patterns = {pattern.key: pattern for pattern in patterns}
         self._clock = clock
         self._registry = FileRegistry(self._patterns)
@@ -237,7 +239,7 @@ class Tailer:
             oldest.close()
 
 
-def _list(pattern: Pattern, problems: dict[str, str]) -> list[Found]:
+def _list(pattern: FilePattern, problems: dict[str, str]) -> list[Found]:
     found = pattern.find(rotations=True)
     if pattern.problem:
         problems[pattern.key] = pattern.problem

@@ -12,7 +12,7 @@ from streameval import Monitor
 from streameval.batch import Reading
 from streameval.export.terminal import print_report
 from streameval.history import report_chart
-from streameval.pipeline.news import News
+from streameval.pipeline.status_log import StatusLog
 from streameval.settings import load_settings
 from streameval.status import Alert, Explanation
 from streameval.web import views
@@ -43,10 +43,10 @@ def test_the_terminal_shows_the_pattern_and_each_periods_band(nightly_dip):
 
 
 def test_the_log_tells_of_a_pattern_once(nightly_dip, caplog):
-    news = News()
+    log = StatusLog()
     with caplog.at_level(logging.INFO, "streameval"):
-        news.tell_notes(nightly_dip)
-        news.tell_notes(nightly_dip)
+        log.log_notes(nightly_dip)
+        log.log_notes(nightly_dip)
     assert sum("Accuracy is 0.0" in line for line in caplog.messages) == 1
 
 

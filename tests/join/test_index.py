@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streameval.join.index import Index
+from streameval.join.index import IdIndex
 
 
 def found(index, ids):
@@ -17,7 +17,7 @@ def scanned(stored, ids):
 def test_an_index_finds_every_row_of_an_id_at_every_size():
     random = np.random.default_rng(0)
     ids = np.sort(random.integers(0, 2**64, 30_000, np.uint64))
-    index, stored = Index(capacity=500_000), ids[:0]
+    index, stored = IdIndex(capacity=500_000), ids[:0]
     for size in (1, 3, 40, 1, 900, 100, 20_000, 5000, 1000, 300_000, 7):
         index.add(added := random.choice(ids, size), len(stored))
         stored = np.concatenate([stored, added])
@@ -25,4 +25,4 @@ def test_an_index_finds_every_row_of_an_id_at_every_size():
             assert found(index, asked) == scanned(stored, asked)
     data = np.concatenate([part.view(np.uint8) for part in index.packed()])
     assert len(data) == 10 * len(stored)
-    assert found(Index.mapped(data, len(stored)), ids) == scanned(stored, ids)
+    assert found(IdIndex.mapped(data, len(stored)), ids) == scanned(stored, ids)

@@ -7,7 +7,7 @@ import pytest
 
 from streameval import Monitor
 from streameval.monitor import cardinality_limits as admission
-from tests.running.driving import run_once
+from tests.pipeline.driving import run_once
 from tests.support import report, write_jsonl
 
 DAY = 86_400

@@ -189,7 +189,7 @@ def test_starting_on_a_full_disk_exits_with_the_cause(tmp_path):
     write_jsonl(tmp_path / "p.jsonl", [{"id": row, "prediction": 1} for row in range(9)])
     write_jsonl(tmp_path / "l.jsonl", [{"id": 1, "label": 1}])
     script = """
-        "$1" -c "from tests.running.driving import run_once
+        "$1" -c "from tests.pipeline.driving import run_once
 run_once('p.jsonl', labels='l.jsonl', state='disk/old')"
         cat /dev/zero > disk/filler || true
         for state in old new; do

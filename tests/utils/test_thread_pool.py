@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from streameval.pipeline.ahead import ahead
+from streameval.pipeline.prefetch import prefetch
 from streameval.utils.thread_pool import ThreadPool, thread_pool
 
 
@@ -28,5 +28,5 @@ def test_a_caller_that_waits_for_items_does_the_jobs_that_they_need():
         thread_pool().work_until(lambda: all(each.done() for each in answers))
         yield sorted(each.result() for each in answers)
 
-    with ahead(items()) as results:
+    with prefetch(items()) as results:
         assert list(results) == [[0, 1]]

@@ -11,7 +11,7 @@ from collections import Counter
 
 import pytest
 
-from tests.following.rig import append, rotation_steps
+from tests.sources.rig import append, rotation_steps
 from tests.support import eventually, watching
 
 KILLS = int(os.environ.get("STREAMEVAL_KILLS", "4"))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.formats.reading import read
-from tests.running.driving import run_once
+from tests.pipeline.driving import run_once
 
 
 @pytest.mark.parametrize("lines", [None, 1, 2])

@@ -9,8 +9,8 @@ from itertools import count
 
 import pytest
 
-from tests.following.rig import append, rotate, text
-from tests.following.watcher import Watcher, confusion
+from tests.pipeline.watcher import Watcher, confusion
+from tests.sources.rig import append, rotate, text
 
 SEEDS = range(int(os.environ.get("STREAMEVAL_HISTORY_SEEDS", "8")))
 DAY = 86_400

@@ -12,7 +12,7 @@ from streameval.sources import file_registry, tailer
 from streameval.sources.base import READ_BYTES, Replay
 from streameval.sources.file_registry import REMEMBER_SECONDS
 from streameval.utils.limits import MAX_RECORD_BYTES
-from tests.following.rig import Rig, append, compress, rotate, rows, text
+from tests.sources.rig import Rig, append, compress, rotate, rows, text
 
 WAYS = [{"copy": copy, "gzipped": gzipped} for copy in (False, True) for gzipped in (False, True)]
 

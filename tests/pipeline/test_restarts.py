@@ -6,8 +6,8 @@ import json
 import pytest
 
 from streameval.errors import InputError, SettingsError, StateError
-from tests.following.rig import append, rotate
-from tests.running.driving import open_pipeline, outcomes, run_once
+from tests.pipeline.driving import open_pipeline, outcomes, run_once
+from tests.sources.rig import append, rotate
 from tests.support import write_jsonl
 
 

@@ -12,15 +12,15 @@ from streameval.batch import Chunk
 from streameval.errors import InputError
 from streameval.sources import content
 from streameval.sources.files import FileList
-from streameval.sources.paths import Pattern
+from streameval.sources.paths import FilePattern
 from streameval.sources.pipe import PipeSource
 from streameval.status import Rejection
 from streameval.utils.limits import MAX_RECORD_BYTES
-from tests.following.rig import append, rows, text
+from tests.sources.rig import append, rows, text
 
 
 def read_all(source, others=(), taken=None):
-    files = FileList(Pattern(str(source), others), set() if taken is None else taken)
+    files = FileList(FilePattern(str(source), others), set() if taken is None else taken)
     pieces = []
     while not files.finished:
         pieces += files.read()

@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from tests.running.driving import outcomes, run_once
+from tests.pipeline.driving import outcomes, run_once
 from tests.support import Watch, eventually, streameval, watching, write_jsonl
 
 

@@ -22,8 +22,8 @@ from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from streameval.sources import file_registry
 from streameval.state import Store
-from tests.following.rig import append, rotate, text
-from tests.following.watcher import settle, shorten_waits
+from tests.pipeline.watcher import settle, shorten_waits
+from tests.sources.rig import append, rotate, text
 from tests.support import program
 
 NOW = int(time.time())

@@ -15,12 +15,12 @@ _END = object()
 
 
 @contextmanager
-def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
+def prefetch(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
     """The same items, or the same error. The thread has ended when the block has.
 
     While the caller waits for an item, it does the thread_pool's jobs.
 
-    >>> with ahead(number * 2 for number in range(4)) as doubled:
+    >>> with prefetch(number * 2 for number in range(4)) as doubled:
     ...     list(doubled)
     [0, 2, 4, 6]
     """

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from streameval.sources import tailer
-from tests.following.rig import Rig, rows
+from tests.sources.rig import Rig, rows
 
 LINES = 1500
 LOGGER = """

@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from streameval.export.descriptions import pattern_text
-from streameval.pipeline.lane import Lane
+from streameval.pipeline.source_reader import SourceReader
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
 
 logger = logging.getLogger(__name__)
 
-_MAX_TOLD = 1000
-# A note stays the same news while only its counts and examples change.
-_PARTICULARS = re.compile(r"(?<!\w)'[^']*'|[\d,…\s]")
+_MAX_LOGGED = 1000
+# A note is not logged again when only its counts and examples change.
+_COUNTS_AND_EXAMPLES = re.compile(r"(?<!\w)'[^']*'|[\d,…\s]")
 
 
 def title(source: str) -> str:
@@ -38,41 +38,41 @@ def chosen_fields(statuses: Iterable[SourceStatus]) -> list[str]:
     ]
 
 
-class News:
+class StatusLog:
     """The log of a live pipeline."""
 
     def __init__(self) -> None:
-        self._told: set[str] = set()
-        self._troubled: set[Lane] = set()
+        self._logged: set[str] = set()
+        self._with_problem: set[SourceReader] = set()
         self._noted: set[tuple[str, str]] = set()
         self._patterns: set[tuple[str, str, str]] = set()
 
-    def tell(self, lanes: Iterable[Lane]) -> None:
-        statuses = {lane: lane.status({}) for lane in lanes}
+    def log_sources(self, readers: Iterable[SourceReader]) -> None:
+        statuses = {reader: reader.status({}) for reader in readers}
         for line in chosen_fields(statuses.values()):
-            if line not in self._told and len(self._told) < _MAX_TOLD:
-                self._told.add(line)
+            if line not in self._logged and len(self._logged) < _MAX_LOGGED:
+                self._logged.add(line)
                 logger.info("%s", line)
-        for lane, status in statuses.items():
+        for reader, status in statuses.items():
             if status.problem is None:
-                self._troubled.discard(lane)
-            elif lane not in self._troubled:
-                self._troubled.add(lane)
-                logger.warning("%s: %s", title(lane.name), status.problem)
+                self._with_problem.discard(reader)
+            elif reader not in self._with_problem:
+                self._with_problem.add(reader)
+                logger.warning("%s: %s", title(reader.name), status.problem)
 
-    def tell_notes(self, snapshot: Snapshot) -> None:
+    def log_notes(self, snapshot: Snapshot) -> None:
         """Say why figures are missing or withheld, once for as long as each cause lasts."""
         notes = [("", note) for note in snapshot.notes]
         for name, model in snapshot.models.items():
             notes += [(f"model {name}: ", note) for note in model.notes]
-        causes = [(whose, _PARTICULARS.sub("", note)) for whose, note in notes]
+        causes = [(whose, _COUNTS_AND_EXAMPLES.sub("", note)) for whose, note in notes]
         for cause, (whose, note) in zip(causes, notes, strict=True):
             if cause not in self._noted:
                 logger.warning("%s%s", whose, note)
         self._noted = set(causes)
-        self._tell_patterns(snapshot)
+        self._log_patterns(snapshot)
 
-    def _tell_patterns(self, snapshot: Snapshot) -> None:
+    def _log_patterns(self, snapshot: Snapshot) -> None:
         for name, model in snapshot.models.items():
             for pattern in model.drift.patterns:
                 if (key := (name, pattern.metric, pattern.cycle)) not in self._patterns:

@@ -1,4 +1,4 @@
-"""Open what the settings name. An inlet is a source, or the files of several, with their lanes."""
+"""Open what the settings name. Each is one source, or the files of several, with their readers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -6,11 +6,11 @@ from itertools import groupby
 from typing import Protocol
 
 from streameval.errors import SettingsError
-from streameval.pipeline.lane import Lane, lane_key
+from streameval.pipeline.source_reader import SourceReader, feed_key
 from streameval.settings import Feed, Role, Settings
 from streameval.sources.base import Piece, Source
 from streameval.sources.files import FileList
-from streameval.sources.paths import Pattern, is_pipe, source_key
+from streameval.sources.paths import FilePattern, is_pipe, source_key
 from streameval.sources.pipe import PipeSource
 from streameval.sources.push import PushSource
 from streameval.sources.tailer import Tailer
@@ -20,9 +20,9 @@ from streameval.utils.codec import Changes, nest
 _POSITION = "position"
 
 
-class Inlet(Protocol):
+class OpenSource(Protocol):
     key: str
-    lanes: Sequence[Lane]
+    readers: Sequence[SourceReader]
 
     @property
     def wants_commit(self) -> bool: ...
@@ -30,9 +30,9 @@ class Inlet(Protocol):
     def start(self, entries: Mapping[str, bytes]) -> None:
         """Go on from stored entries, if any."""
 
-    def read(self) -> list[tuple[Lane, Piece]]: ...
+    def read(self) -> list[tuple[SourceReader, Piece]]: ...
 
-    def behind(self) -> list[Lane]: ...
+    def behind(self) -> list[SourceReader]: ...
 
     def statuses(self) -> list[SourceStatus]: ...
 
@@ -45,9 +45,9 @@ class Inlet(Protocol):
 
 class OneSource:
     def __init__(self, source: Source, feed: Feed, joining: bool) -> None:
-        self.key = lane_key(feed)
+        self.key = feed_key(feed)
         self.source = source
-        self.lanes: Sequence[Lane] = [Lane(feed, source.name, joining)]
+        self.readers: Sequence[SourceReader] = [SourceReader(feed, source.name, joining)]
 
     @property
     def wants_commit(self) -> bool:
@@ -57,14 +57,14 @@ class OneSource:
         if _POSITION in entries:
             self.source.restore(entries[_POSITION])
 
-    def read(self) -> list[tuple[Lane, Piece]]:
-        return [(self.lanes[0], piece) for piece in self.source.read()]
+    def read(self) -> list[tuple[SourceReader, Piece]]:
+        return [(self.readers[0], piece) for piece in self.source.read()]
 
-    def behind(self) -> list[Lane]:
-        return list(self.lanes) if self.source.behind else []
+    def behind(self) -> list[SourceReader]:
+        return list(self.readers) if self.source.behind else []
 
     def statuses(self) -> list[SourceStatus]:
-        return [self.lanes[0].status(self.source.status())]
+        return [self.readers[0].status(self.source.status())]
 
     def changes(self) -> Changes:
         return {_POSITION: self.source.save()}
@@ -103,26 +103,26 @@ class FollowedFiles:
     def __init__(self, feeds: Sequence[Feed], others: Sequence[str], joining: bool) -> None:
         self.role = feeds[0].role
         self.key = f"{self.role}:{feeds[0].model or ''}:files"
-        self._lanes = {
-            source_key(feed.source): Lane(feed, feed.source, joining, wants_ids=True)
+        self._readers = {
+            source_key(feed.source): SourceReader(feed, feed.source, joining, wants_ids=True)
             for feed in feeds
         }
-        self.lanes: Sequence[Lane] = list(self._lanes.values())
-        patterns = [Pattern(feed.source, others) for feed in feeds]
+        self.readers: Sequence[SourceReader] = list(self._readers.values())
+        patterns = [FilePattern(feed.source, others) for feed in feeds]
         self._tailer = Tailer(patterns)
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         self._tailer.restore(entries)
         self._tailer.start()
 
-    def read(self) -> list[tuple[Lane, Piece]]:
-        return [(self._lanes[key], piece) for key, piece in self._tailer.read()]
+    def read(self) -> list[tuple[SourceReader, Piece]]:
+        return [(self._readers[key], piece) for key, piece in self._tailer.read()]
 
-    def behind(self) -> list[Lane]:
-        return [self._lanes[key] for key in self._tailer.behind()]
+    def behind(self) -> list[SourceReader]:
+        return [self._readers[key] for key in self._tailer.behind()]
 
     def statuses(self) -> list[SourceStatus]:
-        return [self._lanes[key].status(each) for key, each in self._tailer.status().items()]
+        return [self._readers[key].status(each) for key, each in self._tailer.status().items()]
 
     def changes(self) -> Changes:
         return self._tailer.changes()
@@ -134,11 +134,11 @@ class FollowedFiles:
         self._tailer.close()
 
 
-def pipe_losses(inlets: Sequence[Inlet]) -> list[tuple[Lane, Piece]]:
+def pipe_losses(sources: Sequence[OpenSource]) -> list[tuple[SourceReader, Piece]]:
     """What a crash cost the sources that cannot be read again."""
     loss = Loss("pipe_crash", detail="the last run crashed, and a pipe cannot be read again")
-    sources = (each for each in inlets if isinstance(each, OneSource))
-    return [(each.lanes[0], loss) for each in sources if isinstance(each.source, PipeSource)]
+    single = (each for each in sources if isinstance(each, OneSource))
+    return [(each.readers[0], loss) for each in single if isinstance(each.source, PipeSource)]
 
 
 def feeds_of(settings: Settings) -> list[Feed]:
@@ -148,7 +148,7 @@ def feeds_of(settings: Settings) -> list[Feed]:
         raise SettingsError("name a source of predictions: a file, a quoted glob, a folder or -")
     pushed = [feed for feed in feeds if feed.source == "http"]
     feeds += [replace(feed, role="labels") for feed in pushed]
-    feeds = list({lane_key(feed): feed for feed in feeds}.values())
+    feeds = list({feed_key(feed): feed for feed in feeds}.values())
     if len({feed.model for feed in pushed}) > 1:
         raise SettingsError("http can be a source only once; pushed records may name their model")
     if sum(feed.source == "-" for feed in feeds) > 1:
@@ -163,11 +163,11 @@ def is_joining(feeds: Sequence[Feed]) -> bool:
 def open_source(
     feed: Feed, others: Sequence[str] = (), taken: set[tuple[int, int]] | None = None
 ) -> Source:
-    """A source that is read to its end. See `Pattern` for ``others``, `FileList` for ``taken``."""
+    """A source to read to its end. See `FilePattern` for ``others``, `FileList` for ``taken``."""
     if feed.source == "http":
         raise SettingsError("http never ends, so only `streameval watch` can read it")
     return _stream(feed, follow=False) or FileList(
-        Pattern(feed.source, others), set() if taken is None else taken
+        FilePattern(feed.source, others), set() if taken is None else taken
     )
 
 
@@ -180,14 +180,14 @@ def open_live(
     identity: str,
     wake: Callable[[], None],
     commit: Callable[[Changes], None],
-    into: list[Inlet],
+    into: list[OpenSource],
 ) -> dict[Role, PushSource]:
-    """Add an inlet for every feed, as it is opened, and return the sources that take pushes."""
+    """Add each source to ``into`` as it is opened, and return the sources that take pushes."""
     joining, push, files = is_joining(feeds), {}, []
     for feed in feeds:
         if feed.source == "http":
-            into.append(inlet := Pushes(feed, joining, wake, commit))
-            push[feed.role] = inlet.source
+            into.append(opened := Pushes(feed, joining, wake, commit))
+            push[feed.role] = opened.source
         elif source := _stream(feed, follow=True, identity=identity):
             into.append(OneSource(source, feed, joining))
         else:

@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 
-from tests.following.rig import append
-from tests.following.watcher import Watcher, confusion
+from tests.pipeline.watcher import Watcher, confusion
+from tests.sources.rig import append
 from tests.support import program
 
 KILLS = int(os.environ.get("STREAMEVAL_KILLS", "25"))

@@ -1,4 +1,4 @@
-"""One configured source's way from bytes to readings."""
+"""Parses the chunks of one configured source into readings."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from streameval.status import Loss, Rejection, SourceStatus
 from streameval.utils import codec
 
 
-def lane_key(feed: Feed) -> str:
+def feed_key(feed: Feed) -> str:
     return f"{feed.role}:{feed.model or ''}:{source_key(feed.source)}"
 
 
@@ -32,11 +32,11 @@ class _Shared(NamedTuple):
         return cls(chunk.file, chunk.written_at, chunk.origin)
 
 
-class Lane:
+class SourceReader:
     def __init__(self, feed: Feed, name: str, joining: bool, wants_ids: bool = False) -> None:
         self.feed = feed
         self.name = name
-        self.reader = Reader(feed, joining, wants_ids)
+        self.parser = Reader(feed, joining, wants_ids)
         self.records = 0
         self.changed = False
 
@@ -51,7 +51,7 @@ class Lane:
                 yield from map(self._counted, self._parse(shared, cast(Iterator[Chunk], run)))
 
     def finish(self) -> Iterator[Reading]:
-        for reading in self.reader.finish():
+        for reading in self.parser.finish():
             yield self._counted(replace(reading, batch=self._owned(reading.batch)))
 
     def status(self, of_source: Mapping[str, Any]) -> SourceStatus:
@@ -61,19 +61,19 @@ class Lane:
             self.records,
             of_source.get("bytes_behind"),
             of_source.get("messages_behind"),
-            self.reader.format,
-            dict(self.reader.fields),
-            of_source.get("problem") or self.reader.problem,
+            self.parser.format,
+            dict(self.parser.fields),
+            of_source.get("problem") or self.parser.problem,
             of_source.get("refused_requests"),
         )
 
     def save(self) -> bytes:
         self.changed = False
-        return codec.encode([self.records, self.reader.save()])
+        return codec.encode([self.records, self.parser.save()])
 
     def restore(self, saved: bytes) -> None:
-        self.records, reader = codec.decode(saved)
-        self.reader.restore(reader)
+        self.records, parser = codec.decode(saved)
+        self.parser.restore(parser)
 
     def _read_notices(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
         for piece in pieces:
@@ -90,7 +90,7 @@ class Lane:
     def _parse(self, shared: _Shared, chunks: Iterable[Chunk]) -> Iterator[Reading]:
         """A format goes by the ending that a file had at first, and messages by its real name."""
         file, written_at, origin = shared
-        for reading in self.reader.read(replace(chunk, file=family(file)) for chunk in chunks):
+        for reading in self.parser.read(replace(chunk, file=family(file)) for chunk in chunks):
             batch = self._owned(reading.batch)
             if written_at is not None:
                 batch = batch.replace(known_at=np.full(batch.size, written_at))

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from streameval.sources import tailer
-from tests.following.rig import Rig, append, rotation_steps, text
+from tests.sources.rig import Rig, append, rotation_steps, text
 
 SEEDS = range(int(os.environ.get("STREAMEVAL_TAILER_SEEDS", "48")))
 HEADER = "id,label,prediction"

@@ -14,8 +14,8 @@ import pytest
 
 from streameval.cli import report as command
 from streameval.cli.main import main
-from streameval.pipeline.ahead import ahead
-from tests.running.driving import outcomes
+from streameval.pipeline.prefetch import prefetch
+from tests.pipeline.driving import outcomes
 from tests.support import COMMAND, streameval, write_jsonl
 
 ROWS = outcomes(6) + outcomes(2, right=False)
@@ -134,11 +134,12 @@ def test_withheld_figures_are_no_fault_of_the_input(tmp_path, run):
     assert (code, json.loads(out)["results"][0]["metrics"]["accuracy"]) == (0, None)
 
 
-def test_ids_that_never_match_are_shown(tmp_path, run):
+def test_the_shapes_of_ids_that_never_match_are_shown(tmp_path, run):
     log = write_jsonl(tmp_path / "log.jsonl", [{"id": "order-1", "prediction": 1}])
     labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": "ORD1", "label": 1}])
     code, _, error = run(log, "--labels", labels)
-    assert (code, "order-1" in error, "ORD1" in error) == (2, True, True)
+    assert (code, "'aaaaa-9'" in error, "'AAA9'" in error) == (2, True, True)
+    assert "order-1" not in error
 
 
 def test_the_page_is_written_and_never_over_a_log(log, tmp_path, run):
@@ -169,8 +170,8 @@ def test_reading_ahead_passes_errors_on_and_leaves_no_thread():
         raise KeyError
 
     threads = threading.active_count()
-    with pytest.raises(KeyError), ahead(failing()) as items:
+    with pytest.raises(KeyError), prefetch(failing()) as items:
         list(items)
-    with ahead(number for number in range(10**9)) as items:
+    with prefetch(number for number in range(10**9)) as items:
         assert next(items) == 0
     assert threading.active_count() == threads

@@ -4,7 +4,7 @@ import gzip
 import threading
 
 from streameval.pipeline import live
-from tests.running.driving import open_pipeline
+from tests.pipeline.driving import open_pipeline
 from tests.support import streameval, write_jsonl
 
 
@@ -24,7 +24,8 @@ def test_watch_logs_once_that_no_label_matches(tmp_path, monkeypatch, caplog):
     with open_pipeline(log, labels=labels) as pipeline:
         pipeline.run(AfterMoreLabels())
     [note] = [message for message in caplog.messages if "matches a prediction" in message]
-    assert "'order-1'" in note
+    assert "'aaaaa-9'" in note
+    assert "order-1" not in note
 
 
 def test_a_compressed_file_without_its_ending_is_explained(tmp_path):

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from streameval.batch import Chunk
-from streameval.sources.paths import Pattern
+from streameval.sources.paths import FilePattern
 from streameval.sources.tailer import Tailer
 from streameval.status import Rejection
 
@@ -24,7 +24,7 @@ class Rig:
         self.commit()
 
     def start(self):
-        patterns = [Pattern(str(source)) for source in self.sources]
+        patterns = [FilePattern(str(source)) for source in self.sources]
         self.tailer = Tailer(patterns, lambda: time.time() + self.ahead)
         self.tailer.restore(self._stored)
         self.tailer.start()
