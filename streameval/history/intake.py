@@ -22,6 +22,7 @@ from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS, Tabulator
 from streameval.status import Slice
 from streameval.summary import Scoring
 from streameval.summary.summary import SUMMARY_COLUMNS
+from streameval.summary.sums import run_bounds
 from streameval.utils import codec
 
 Kind = Literal["predictions", "outcomes", "retracted predictions", "retracted outcomes"]
@@ -106,15 +107,17 @@ class Intake:
 
     def _periods(self, times: Floats) -> tuple[Ints, Ints]:
         """The ascending periods of the tables, and each time's position among them."""
-        minutes, minute = distinct(np.floor(times / MINUTE).astype(np.int64))
-        rows, apart = np.bincount(minute), np.zeros(len(minutes), bool)
+        # Rows mostly come in order of time, so the work is done on their runs.
+        bounds = run_bounds(floors := np.floor(times / MINUTE))
+        minutes, minute = distinct(floors.take(bounds[:-1]).astype(np.int64))
+        rows, apart = np.bincount(minute, runs := np.diff(bounds)), np.zeros(len(minutes), bool)
         for tier in self.tiers:
             self.extent.count(tier, minutes, rows)
             self.extent.expire(tier, self._sees_all)
             numbers = np.maximum(tier.numbers(minutes), self.extent.first_period(tier) - 1)
             apart[1:] |= numbers[1:] != numbers[:-1]
         apart[0] = True
-        return minutes[apart], minute if apart.all() else (apart.cumsum() - 1).take(minute)
+        return minutes[apart], (apart.cumsum() - 1).take(minute).repeat(runs)
 
     def add_table(self, table: PeriodTable) -> None:
         if table.matrices:

@@ -39,11 +39,19 @@ class SparseMatrix(NamedTuple):
         cls, rows: Ints, columns: Ints, cells: Ints, values: Sequence[Array | None]
     ) -> SparseMatrix:
         """Sum each array of values by cell. None stands for ones."""
-        if fits_a_table(len(rows) * len(columns), len(cells)):
+        if len(columns) == 1 and (cells[1:] >= cells[:-1]).all():
+            # Rows mostly come in order of time, and bincount is at its slowest on runs.
+            bounds = run_bounds(cells)
+            used = cells.take(starts := bounds[:-1])
+            sums: list[Array] = [
+                np.diff(bounds) if each is None else np.add.reduceat(each, starts, dtype=float)
+                for each in values
+            ]
+        elif fits_a_table(len(rows) * len(columns), len(cells)):
             counts: Array = np.bincount(cells)
             used = counts.nonzero()[0]
             tables: list[Array] = [counts if v is None else np.bincount(cells, v) for v in values]
-            sums: list[Array] = [each.take(used) for each in tables]
+            sums = [each.take(used) for each in tables]
         elif all(each is None for each in values):
             cells = np.sort(cells)
             bounds = run_bounds(cells)

@@ -23,6 +23,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from zlib_ng import zlib_ng
@@ -107,7 +108,7 @@ class PeriodTable:
         grids = {key: each for key, each in self.grids.items() if key in matrices}
         return PeriodTable(self.names, self.slices, matrices, grids, self.lacks_class_scores)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(len(each.cells) for each in self.matrices.values())
 
