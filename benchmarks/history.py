@@ -17,7 +17,7 @@ from streameval import Monitor
 from streameval.history import Query
 
 MODELS, SLICES, DAY = 20, 50, 86_400
-# Rows in each slice and period. The bins of its histogram are then about as full as they get.
+# Rows in each slice and period. More rows fill more of its bins, up to their limit.
 ROWS_PER_DAY, ROWS_PER_HOUR, ROWS_PER_MINUTE = 600, 200, 60
 OPTIONS = {"by": "shop"}
 

@@ -34,6 +34,7 @@ def batch_of(
     timestamp: Any = None,
     confidence: Any = None,
     classes: tuple[str, ...] = (),
+    zone: str = "UTC",
 ) -> Batch:
     """A batch from equally long columns. One weight or timestamp may stand for all rows."""
     require_prediction(y_pred, score)
@@ -51,9 +52,12 @@ def batch_of(
             weights(weight if np.ndim(weight) else np.full(size, weight)), "weight"
         )
     if timestamp is not None and np.ndim(timestamp):
-        columns["time"] = times(_flat(np.asarray(timestamp), "timestamp"))
+        # Polars and Arrow hand NumPy a column that has a zone as UTC, without saying so.
+        kind = getattr(timestamp, "dtype", getattr(timestamp, "type", None))
+        zoned = getattr(kind, "time_zone", None) or getattr(kind, "tz", None)
+        columns["time"] = times(_flat(np.asarray(timestamp), "timestamp"), "UTC" if zoned else zone)
     elif timestamp is not None:
-        columns["time"] = np.full(size, seconds(timestamp))
+        columns["time"] = np.full(size, seconds(timestamp, zone))
     for name, column in columns.items():
         if name != "score_classes" and (length := len(getattr(column, "codes", column))) != size:
             raise InputError(f"y_true has {size} rows, but the {name} column has {length}")

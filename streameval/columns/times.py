@@ -23,27 +23,29 @@ from streameval.values.times import (
 _QUARTER_HOUR = 900  # zones change their offset only on one
 
 
-def seconds(value: Any) -> float:
-    """Epoch seconds, or NaN, from a datetime, text or a number. No zone means UTC."""
+def seconds(value: Any, zone: str = "UTC") -> float:
+    """Epoch seconds, or NaN, from a datetime, text or a number. One with no zone is in ``zone``."""
     if isinstance(value, str):
-        if isnan(parsed := text_time(value)) and not means_no_value(value):
+        if isnan(parsed := text_time(value, zone)) and not means_no_value(value):
             raise InputError("cannot read the timestamp; give ISO 8601 text or an epoch time")
         return parsed
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if isinstance(value, date) and not is_missing(value):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        return datetime_time(moment)
-    return number_time(number(value, "timestamp"))
+        return datetime_time(moment, zone)
+    return number_time(number(value, "timestamp"), zone)
 
 
-def times(values: Any) -> Floats:
+def times(values: Any, zone: str = "UTC") -> Floats:
     array = np.asarray(values)
     if array.dtype.kind == "M":
-        return np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+        return from_local(
+            np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s")), zone
+        )
     if array.dtype.kind in "iuf":
-        return number_times(numbers(array, "timestamp"))
-    return np.array([seconds(value) for value in array.tolist()], np.float64)
+        return number_times(numbers(array, "timestamp"), zone)
+    return np.array([seconds(value, zone) for value in array.tolist()], np.float64)
 
 
 def number_times(values: Floats, zone: str = "UTC") -> Floats:

@@ -112,15 +112,15 @@ class Intake:
         minutes, minute = distinct(floors.take(bounds[:-1]).astype(np.int64))
         rows, apart = np.bincount(minute, runs := np.diff(bounds)), np.zeros(len(minutes), bool)
         for tier in self.tiers:
-            self.extent.count(tier, minutes, rows)
+            self.extent.count(tier, numbers := tier.numbers(minutes), rows)
             self.extent.expire(tier, self._sees_all)
-            numbers = np.maximum(tier.numbers(minutes), self.extent.first_period(tier) - 1)
+            numbers = np.maximum(numbers, self.extent.first_period(tier) - 1)
             apart[1:] |= numbers[1:] != numbers[:-1]
         apart[0] = True
         return minutes[apart], (apart.cumsum() - 1).take(minute).repeat(runs)
 
     def add_table(self, table: PeriodTable) -> None:
-        if table.matrices:
+        if table:
             self.tables[table.slices != (None,)].append(table)
 
     def merge(self, other: Intake, rename: Callable[[Slice], Slice] = lambda key: key) -> None:

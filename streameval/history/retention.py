@@ -17,6 +17,7 @@ from streameval.history.sparse import distinct
 from streameval.history.table import FIRST_PERIOD, LAST_PERIOD, PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS
 from streameval.settings import Settings
+from streameval.summary.sums import run_bounds
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 from streameval.utils.units import parse_span
 from streameval.windows import Calendar
@@ -97,9 +98,10 @@ class Extent(msgspec.Struct):
             self.since[name] = max(period, self.since.get(name, period))
         self.delays = self.delays.merged(other.delays)
 
-    def count(self, tier: Tier, minutes: Ints, rows: Array) -> None:
-        steps, places = distinct(tier.numbers(minutes) // tier.step)
-        counts = np.bincount(places, rows).astype(int).tolist()
+    def count(self, tier: Tier, periods: Ints, rows: Array) -> None:
+        starts = run_bounds(steps := periods // tier.step)[:-1]
+        steps, places = distinct(steps.take(starts))
+        counts = np.bincount(places, np.add.reduceat(rows, starts)).astype(int).tolist()
         self._count(tier.name, dict(zip(steps.tolist(), counts, strict=True)))
 
     def _count(self, tier: str, counts: Mapping[int, int]) -> None:

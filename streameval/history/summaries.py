@@ -75,6 +75,8 @@ class Summaries:
         return Batch(0)
 
     def summary(self, row: int) -> Summary:
+        if row in self.table.summaries:
+            return self.table.summaries[row]
         scores = {}
         for matrix in self.table.matrices:
             kind = matrix.removeprefix(layout.LOSSES)

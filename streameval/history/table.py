@@ -21,6 +21,7 @@ truths/KIND     label                    rows, weight, squared weights
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -32,12 +33,14 @@ from streameval.batch import Ints
 from streameval.history.grid import Grid
 from streameval.history.sparse import SparseMatrix, differences, distinct
 from streameval.status import Slice
+from streameval.summary import Summary
 from streameval.summary.summary import VECTOR
 from streameval.utils import codec
 
 SLICE_BITS, NAME_SHIFT = 20, 32
 SLICE_MASK, DETAIL_MASK = (1 << SLICE_BITS) - 1, (1 << NAME_SHIFT) - 1
 FIRST_PERIOD, LAST_PERIOD = -(1 << 42), 1 << 42
+_CELLS_PER_SUMMARY = 500
 
 PREDICTIONS, VERSIONS, UNLABELLED = "predictions", "versions", "unlabelled/"
 CONFUSION, CUT = "confusion", "cut"
@@ -52,6 +55,11 @@ class PeriodTable:
     matrices: dict[str, SparseMatrix] = field(default_factory=dict)  # none is empty
     grids: dict[str, Grid] = field(default_factory=dict)  # of the matrices that have score bins
     lacks_class_scores: bool = False  # some were left out, so the rest would be partial
+    # By row, where a model's summaries have parts that no matrix holds. They replace the matrices'.
+    summaries: dict[int, Summary] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.matrices or self.summaries)
 
     @classmethod
     def merge(
@@ -61,7 +69,7 @@ class PeriodTable:
         renumber: Callable[[Ints], Ints] | None = None,
     ) -> PeriodTable:
         """The sum of the parts, with each period moved to the one that ``renumber`` gives."""
-        parts = [part for part in parts if part.matrices]
+        parts = [part for part in parts if part]
         if len(parts) == 1 and renumber is None and parts[0]._is_tidy(bins):
             return parts[0]
         names = tuple(sorted({"", *(name for part in parts for name in part.names)}))
@@ -73,8 +81,14 @@ class PeriodTable:
         merged = cls(names, slices, {}, grids, any(part.lacks_class_scores for part in parts))
         renamed = [part._renamed_as(merged, renumber) for part in parts]
         keys = dict.fromkeys(key for each in renamed for key in each)
+        summaries = defaultdict(list)
+        for part in (part for part in parts if part.summaries):
+            rows = part._rows_in(merged, np.array(list(part.summaries)), renumber)
+            for row, summary in zip(rows.tolist(), part.summaries.values(), strict=True):
+                summaries[row].append(summary)
         return merged._holding(
-            {key: SparseMatrix.total([m[key] for m in renamed if key in m]) for key in keys}
+            {key: SparseMatrix.total([m[key] for m in renamed if key in m]) for key in keys},
+            {row: Summary.merge(each) for row, each in summaries.items()},
         )
 
     def _is_tidy(self, bins: int) -> bool:
@@ -84,45 +98,58 @@ class PeriodTable:
     def _renamed_as(
         self, other: PeriodTable, renumber: Callable[[Ints], Ints] | None
     ) -> dict[str, SparseMatrix]:
-        names, slices = _places(self.names, other.names), _places(self.slices, other.slices)
-        old = new = self.periods() if renumber else np.zeros(0, np.int64)
-        new = renumber(old) if renumber else new
-        renamed = {}
+        names, renamed = _places(self.names, other.names), {}
+        # Matrices mostly share their rows.
+        rows: dict[bytes, Ints] = {}
         for key, matrix in self.matrices.items():
-            period = matrix.rows >> SLICE_BITS
-            if renumber:  # An unused row may get any number.
-                period = new.take(old.searchsorted(period), mode="clip")
+            if (own := matrix.rows.tobytes()) not in rows:
+                rows[own] = self._rows_in(other, matrix.rows, renumber)
             columns = matrix.columns
             if key in self.grids:
                 columns = regridded(columns, self.grids[key], other.grids[key])
             detail = columns & DETAIL_MASK
             detail = names.take(detail) if key == CONFUSION else detail
             renamed[key] = matrix._replace(
-                rows=period << SLICE_BITS | slices.take(matrix.rows & SLICE_MASK),
+                rows=rows[own],
                 columns=names.take(columns >> NAME_SHIFT) << NAME_SHIFT | detail,
             )
         return renamed
 
-    def _holding(self, matrices: dict[str, SparseMatrix]) -> PeriodTable:
+    def _rows_in(
+        self, other: PeriodTable, rows: Ints, renumber: Callable[[Ints], Ints] | None
+    ) -> Ints:
+        periods = rows >> SLICE_BITS
+        slices = _places(self.slices, other.slices).take(rows & SLICE_MASK)
+        return (renumber(periods) if renumber else periods) << SLICE_BITS | slices
+
+    def _holding(
+        self, matrices: dict[str, SparseMatrix], summaries: dict[int, Summary]
+    ) -> PeriodTable:
         matrices = {key: each for key, each in matrices.items() if len(each.cells)}
         grids = {key: each for key, each in self.grids.items() if key in matrices}
-        return PeriodTable(self.names, self.slices, matrices, grids, self.lacks_class_scores)
+        return PeriodTable(
+            self.names, self.slices, matrices, grids, self.lacks_class_scores, summaries
+        )
 
     @cached_property
     def size(self) -> int:
-        return sum(len(each.cells) for each in self.matrices.values())
+        cells = sum(len(each.cells) for each in self.matrices.values())
+        return cells + _CELLS_PER_SUMMARY * len(self.summaries)
 
     def rows(self) -> Ints:
         """The names of the rows that hold anything."""
         used = [m.rows[np.diff(m.row_bounds()) > 0] for m in self.matrices.values()]
-        return distinct(np.concatenate([np.zeros(0, np.int64), *used]))[0]
+        return distinct(np.concatenate([np.array(list(self.summaries), np.int64), *used]))[0]
 
     def periods(self) -> Ints:
         return distinct(self.rows() >> SLICE_BITS)[0]
 
     def between(self, first: int = FIRST_PERIOD, end: int = LAST_PERIOD) -> PeriodTable:
         low, high = first << SLICE_BITS, max(first, end) << SLICE_BITS
-        return self._holding({key: m.between(low, high) for key, m in self.matrices.items()})
+        return self._holding(
+            {key: each.between(low, high) for key, each in self.matrices.items()},
+            {row: each for row, each in self.summaries.items() if low <= row < high},
+        )
 
     def of_slices(self, wanted: Collection[Slice | None]) -> PeriodTable:
         kept = np.array([key in wanted for key in self.slices], bool)
@@ -134,14 +161,24 @@ class PeriodTable:
             rows = part.rows & ~SLICE_MASK | places.take(part.rows & SLICE_MASK)
             matrices[key] = part._replace(rows=rows)
         slices = tuple(key for key in self.slices if key in wanted)
-        return replace(self, slices=slices)._holding(matrices)
+        summaries = {
+            row & ~SLICE_MASK | int(places[row & SLICE_MASK]): each
+            for row, each in self.summaries.items()
+            if kept[row & SLICE_MASK]
+        }
+        return replace(self, slices=slices)._holding(matrices, summaries)
 
     def negated(self) -> PeriodTable:
-        return self._holding({key: m._replace(sums=-m.sums) for key, m in self.matrices.items()})
+        return self._holding(
+            {key: each._replace(sums=-each.sums) for key, each in self.matrices.items()},
+            {row: each.negated() for row, each in self.summaries.items()},
+        )
 
     def without_outcomes(self) -> PeriodTable:
         kept = (PREDICTIONS, VERSIONS, UNLABELLED)
-        return self._holding({key: m for key, m in self.matrices.items() if key.startswith(kept)})
+        return self._holding(
+            {key: m for key, m in self.matrices.items() if key.startswith(kept)}, {}
+        )
 
     def within_histograms(self, most: int) -> PeriodTable:
         """Without per-class scores, if slices × classes is over ``most``."""
@@ -149,7 +186,7 @@ class PeriodTable:
         if grid is None or len(self.slices) * grid.classes <= most:
             return self
         rest = {key: m for key, m in self.matrices.items() if not key.endswith(VECTOR)}
-        return replace(self, lacks_class_scores=True)._holding(rest)
+        return replace(self, lacks_class_scores=True)._holding(rest, self.summaries)
 
     def to_bytes(self) -> bytes:
         stored = {
@@ -160,6 +197,7 @@ class PeriodTable:
                 key: (differences(g.keys), g.shift, g.classes) for key, g in self.grids.items()
             },
             "lacks_class_scores": self.lacks_class_scores,
+            "summaries": {row: each.to_bytes() for row, each in self.summaries.items()},
         }
         return zlib_ng.compress(codec.encode(stored), 2)
 
@@ -172,6 +210,7 @@ class PeriodTable:
             {key: SparseMatrix.from_plain(each) for key, each in stored["matrices"].items()},
             {key: Grid(g[0].cumsum(), g[1], g[2]) for key, g in stored["grids"].items()},
             stored["lacks_class_scores"],
+            {row: Summary.from_bytes(each) for row, each in stored["summaries"].items()},
         )
 
 

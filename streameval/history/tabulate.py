@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Array, Batch, Floats, Ints, Names, Rows
+from streameval.batch import Array, Batch, Floats, Ints, Names, Rows, group_rows
 from streameval.history import table as layout
 from streameval.history.grid import Grid
 from streameval.history.sparse import SparseMatrix, distinct
 from streameval.history.table import NAME_SHIFT, SLICE_BITS, PeriodTable, regridded
 from streameval.status import Slice
-from streameval.summary import Scoring
+from streameval.summary import Scoring, Summary
 from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows
 from streameval.summary.summary import VECTOR, scored_rows
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 
 WHOLE_BINS, SLICE_BINS = 1024, 256
-_UNLABELLED_BINS = 128
+_UNLABELLED_BINS = _SUMMARY_BINS = 128
 _ALL = slice(None)
 _ONE_COLUMN = np.zeros(1, np.int64)
 
@@ -43,6 +43,11 @@ class _Entries(NamedTuple):
         return self._replace(columns=columns, column=places.take(self.column), grid=grid)
 
 
+def needs_summaries(scoring: Scoring) -> bool:
+    """Whether a model's summaries have parts that no matrix holds."""
+    return any(getattr(scoring, option, None) for option in ("multilabel", "top_k"))
+
+
 class Tabulator:
     """``period`` is each row's position in the ascending ``periods``."""
 
@@ -59,6 +64,9 @@ class Tabulator:
 
     def outcomes(self, scoring: Scoring) -> Iterator[PeriodTable]:
         rows = self._rows
+        if needs_summaries(scoring):
+            yield from self._one_by_one(scoring)
+            return
         entries = [self._confusion()]
         if rows.cut is not None:
             entries.append(_Entries(layout.CUT, _ALL if rows.cut.all() else rows.cut))
@@ -71,6 +79,21 @@ class Tabulator:
         if rows.slices:
             for table in self._sliced([each.coarsened(SLICE_BINS) for each in kept]):
                 yield replace(table, lacks_class_scores=lacking)
+
+    def _one_by_one(self, scoring: Scoring) -> Iterator[PeriodTable]:
+        whole = Names.constant("", self._rows.size)
+        bare = self._rows.replace(slices={}, time=None, known_at=None)
+        for field, column in [(None, whole), *self._rows.slices.items()]:
+            slices = tuple(Slice(field, value) if field else None for value in column.values)
+            bins = _SUMMARY_BINS if field else 4 * _SUMMARY_BINS
+            # A row with no value gets the name -1.
+            names = self._periods[self._period] << SLICE_BITS | column.codes
+            summaries = {
+                row: Summary.of(bare[members], scoring, bins)
+                for row, members in group_rows(names)
+                if row != -1
+            }
+            yield PeriodTable(slices=slices, summaries=summaries)
 
     def _whole(self, entries: list[_Entries]) -> PeriodTable:
         return self._summed(entries, (None,), self._periods << SLICE_BITS, self._period)

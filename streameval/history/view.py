@@ -219,7 +219,7 @@ class HistoryView:
         # The last period of a block may go on in the next.
         last = PeriodTable()
         for table in self._blocks(plan, shard, slices, renumber):
-            if table.matrices:
+            if table:
                 first, end = table.periods()[[0, -1]].tolist()
                 yield last.between(end=first)
                 table = PeriodTable.merge([last.between(first), table], plan.tier.bins(shard > 0))
@@ -234,9 +234,9 @@ class HistoryView:
         for table in self._blocks(plan, shard, slices, np.zeros_like):
             total = PeriodTable.merge([total, table], plan.tier.bins(shard > 0))
         start, end = self._extent.first, nextafter(self._extent.last, inf)
-        if plan.first > FIRST_PERIOD and total.matrices:
+        if plan.first > FIRST_PERIOD and total:
             start = plan.tier.calendar.start(plan.first)
-        if plan.end < LAST_PERIOD and total.matrices:
+        if plan.end < LAST_PERIOD and total:
             end = plan.tier.calendar.start(plan.end)
         for result in self._results(total, plan, lambda _: (start, end)):
             result.window = None

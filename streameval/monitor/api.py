@@ -120,8 +120,10 @@ class Monitor:
         **fields: Any,
     ) -> None:
         """Count columns of outcomes. A model, version or slice field is a column or one value."""
-        classes = self.settings.classes
-        batch = columns.batch_of(y_true, y_pred, score, weight, timestamp, confidence, classes)
+        classes, zone = self.settings.classes, self.settings.timezone
+        batch = columns.batch_of(
+            y_true, y_pred, score, weight, timestamp, confidence, classes, zone
+        )
         with self._lock:
             self._open_calls().batch(batch, model, version, fields, self._clock())
 

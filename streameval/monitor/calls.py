@@ -25,7 +25,7 @@ SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "label
 
 _BUFFERED_ROWS = 8192
 _KEYWORDS = ("score", "confidence", "model", "version", "timestamp", "weight", "label")
-_USABLE = {"models", "model", "classes", "state", "disk_budget", "feature"} | {
+_USABLE = {"models", "model", "classes", "state", "disk_budget", "timezone", "feature"} | {
     key for key, option in OPTIONS.items() if option.reach == "model" and "watch" in option.commands
 } - {"baseline"}
 
@@ -79,7 +79,7 @@ class Calls:
             model=class_name(model),
             version=class_name(version),
             slices={name: class_name(fields.get(name)) for name in self._fields} or None,
-            **_times(timestamp, now),
+            **_times(timestamp, now, self._core.settings.timezone),
         )
         if names and self._extras and self._extras.add(len(rows) - 1, fields, names):
             self.drain(now)
@@ -106,7 +106,7 @@ class Calls:
                 id=id,
                 model=class_name(model),
                 version=class_name(version),
-                **_times(timestamp, now),
+                **_times(timestamp, now, self._core.settings.timezone),
             )
             self._labelled_ids.add(id)
             self._drain_if_full(rows, now)
@@ -182,7 +182,7 @@ def _refuse_misspelt(given: tuple[str, ...], slice_fields: tuple[str, ...]) -> N
             raise InputError(f"there is no keyword {name}; did you mean {close[0]}?")
 
 
-def _times(timestamp: object, now: float) -> dict[str, Any]:
+def _times(timestamp: object, now: float, zone: str) -> dict[str, Any]:
     """A row is known when the call is made, however long it then waits in the buffer."""
-    time = None if timestamp is None else columns.seconds(timestamp)
+    time = None if timestamp is None else columns.seconds(timestamp, zone)
     return {"known_at": now} if time is None or isnan(time) else {"time": time}

@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
@@ -217,3 +218,15 @@ def test_a_capital_m_is_refused_as_ambiguous():
         Monitor(history="6M")
     with pytest.raises(ValueError, match="minutes or months"):
         parse_period("1M")
+
+
+def test_days_and_times_without_a_zone_are_local(tmp_path):
+    late = datetime(2021, 1, 1, 23, 45)
+    with Monitor(timezone="Asia/Kolkata", state=tmp_path) as monitor:
+        monitor.update(1, 1, timestamp=late)
+        monitor.update_many([1], [1], timestamp=np.array([late], "datetime64[s]"))
+        monitor.update_many([1], [1], timestamp=pl.Series([late.replace(tzinfo=UTC)]))
+        days = [(each.start + 5.5 * 3600, each.outcomes) for each in monitor.history()]
+    assert days == [(START, 2), (START + DAY, 1)]
+    with pytest.raises(StateError, match="timezone was Asia/Kolkata"):
+        Monitor(state=tmp_path)

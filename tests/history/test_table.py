@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streameval.batch import Batch, Names
+from streameval.history import tabulate
 from streameval.history.sparse import distinct
 from streameval.history.summaries import Summaries
 from streameval.history.table import PeriodTable
@@ -57,26 +58,31 @@ def flat(value, path=""):
     return {path: value}
 
 
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("weighted", "one_by_one"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("kind", ["single", "cut", "unbounded", "confidence", "vector", "none"])
-def test_merged_stored_and_retracted_tables_give_every_figure(kind, weighted):
+def test_merged_stored_and_retracted_tables_give_every_figure(
+    kind, weighted, one_by_one, monkeypatch
+):
+    monkeypatch.setattr(tabulate, "needs_summaries", lambda _: one_by_one)
     first, second, taken_back = (outcomes(kind, weighted and n != 1, n) for n in range(3))
     parts = [*tables(first), *tables(taken_back), *tables(second)]
     stored = PeriodTable.from_bytes(PeriodTable.merge(parts, 256).to_bytes())
     retractions = [each.negated() for each in tables(taken_back)]
     table = Summaries(PeriodTable.merge([stored, *retractions], 256, lambda periods: periods // 2))
     rows = Batch.concat([first, second])
-    assert len(list(table)) == 3 * 6
+    assert sum(table.summary(row).outcomes > 0 for row, _, _ in table) == 3 * 6
     for row, period, key in table:
         own = rows.time // 2 == period
         if key:
             own &= np.array(rows.slices[key.field].to_list()) == key.value
+        if not own.any():
+            continue
         expected = Result(Summary.of(rows[own], SCORING), SCORING).to_dict()
         found = Result(table.summary(row), SCORING).to_dict()
         assert flat(found) == pytest.approx(flat(expected), abs=1e-9)
 
 
 def test_every_part_of_a_summary_is_in_the_table():
-    """A new part needs a matrix in `tabulate` and `summaries`, or history would lose it."""
+    """A new part needs a matrix, or `needs_summaries` to say so, or history would lose it."""
     assert [each.name for each in fields(Summary)] == ["confusion", "scores", "cut_rows", "bins"]
     assert [each.name for each in fields(ScoreSummary)] == ["histograms", "sums", "truths"]
