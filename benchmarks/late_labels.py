@@ -33,7 +33,7 @@ def quiet(work, alerts):
 
 def run(scale: float) -> Iterator[Row]:
     logging.disable(logging.WARNING)
-    seeds = range(100, 100 + max(round(20 * scale), 1))
+    seeds = range(200, 200 + max(round(20 * scale), 1))
     for cycles in (False, True):
         shape = "Chargebacks with cycles" if cycles else "Chargebacks"
         live, reports, healthy = [], [], []

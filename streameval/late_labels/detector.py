@@ -134,7 +134,9 @@ class EarlyDetector:
         self, trials: Mapping[Key, Trials], starts: Floats, young: float, time: float, count: int
     ) -> None:
         state, width = self._state, self.counts.width
-        learning = max(DAY, _MIN_REFERENCE_COHORTS * width)
+        # Where labels take weeks anyway, the reference can hold a whole weekly cycle.
+        week = min(7 * DAY, self._settings.label_wait / 4)
+        learning = max(DAY, week, _MIN_REFERENCE_COHORTS * width)
         onsets = starts >= max(young, max(state.since, starts[0]) + learning)
         if not onsets.any():
             return
