@@ -26,11 +26,11 @@ class _Page(NamedTuple):
     columns: dict[str, Stored]
 
 
-def _is_sorted(times: Array) -> bool:
+def is_sorted(times: Array) -> bool:
     return bool((times[1:] >= times[:-1]).all())
 
 
-def _order(times: Array) -> Array:
+def time_order(times: Array) -> Array:
     """A stable argsort."""
     keys, shift = times.view(np.int64) - times.min().view(np.int64), len(times).bit_length()
     # The bits of positive floats rise with them. For dates, there is room for about three months.
@@ -41,7 +41,7 @@ def _order(times: Array) -> Array:
 
 def _by_time(rows: CodedRows) -> CodedRows:
     times = rows["time"]
-    return rows if _is_sorted(times) else rows[_order(times)]
+    return rows if is_sorted(times) else rows[time_order(times)]
 
 
 class ExternalSort:
@@ -56,12 +56,12 @@ class ExternalSort:
 
     def add(self, rows: CodedRows, times: Array) -> None:
         """A row with no time stays behind the row before it. Some row must have one by now."""
-        rising = _is_sorted(times) and times[0] >= self._last_time
+        rising = is_sorted(times) and times[0] >= self._last_time
         if not rising and (missing := np.isnan(times)).any():
             before = self._last_time if self.size else np.nanmin(times)
             source = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(times) + 1)))
             times = np.concatenate([[before], times])[source]
-            rising = _is_sorted(times) and times[0] >= self._last_time
+            rising = is_sorted(times) and times[0] >= self._last_time
         self.in_order &= bool(rising)
         self.size, self._last_time = self.size + len(rows), times[-1]
         if self.in_order:

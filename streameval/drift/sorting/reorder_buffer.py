@@ -11,17 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Array
+from streameval.batch import order_of
 from streameval.drift.encoding.coded_rows import CodedRows, draws
+from streameval.drift.sorting.external_sort import is_sorted, time_order
 
 MAX_HELD_ROWS = 2**20
 # Rows that are in order are held only in case an older file follows them.
 _MAX_ORDERED_ROWS = 2**18
 _SORTED_RUN = 64
-
-
-def _rises(values: Array) -> bool:
-    return bool((values[1:] >= values[:-1]).all())
 
 
 class ReorderBuffer:
@@ -36,8 +33,8 @@ class ReorderBuffer:
     def add(self, rows: CodedRows) -> bool:
         """Whether the buffer is now full."""
         places = rows["place"]
-        self._in_order &= bool(places[0] >= max(self._last, self.passed)) and _rises(places)
-        self._in_order &= "serial" not in rows or _rises(rows["serial"])
+        self._in_order &= bool(places[0] >= max(self._last, self.passed)) and is_sorted(places)
+        self._in_order &= "serial" not in rows or is_sorted(rows["serial"])
         self._parts.append(rows)
         self.size, self._last = self.size + len(rows), places[-1]
         return self.size >= (_MAX_ORDERED_ROWS if self._in_order else MAX_HELD_ROWS)
@@ -50,7 +47,7 @@ class ReorderBuffer:
         scores = [last[name][-_SORTED_RUN:] for name in ("score", "confidence") if name in last]
         # Rounding to float32 can swap the confidences of a high and a low score.
         scores += [abs(each.astype(float) - 0.5).round(5) for each in scores]
-        return len(last) >= _SORTED_RUN and any(_rises(s) or _rises(s[::-1]) for s in scores)
+        return len(last) >= _SORTED_RUN and any(is_sorted(s) or is_sorted(s[::-1]) for s in scores)
 
     def take(self) -> list[CodedRows]:
         parts = self._parts if self._in_order else [self._sorted(CodedRows.concat(self._parts))]
@@ -61,19 +58,27 @@ class ReorderBuffer:
         return [part.replace(place=None, serial=None) for part in parts]
 
     def _sorted(self, rows: CodedRows) -> CodedRows:
+        known_at = rows["known_at"]
+        rows = rows.replace(known_at=None)
+        if "serial" in rows and not is_sorted(rows["serial"]):
+            rows = rows[order_of(rows["serial"] - rows["serial"].min())]
         places = rows["place"]
-        # A row with no place stays behind the row before it.
-        places = places[np.maximum.accumulate(np.arange(len(rows)) * ~np.isnan(places))]
-        order = np.lexsort((rows.codes("serial"), np.fmax(places, -np.inf)))
+        if (missing := np.isnan(places)).any():
+            # A row with no place stays behind the row before it.
+            places = np.fmax(
+                places[np.maximum.accumulate(np.arange(len(rows)) * ~missing)], -np.inf
+            )
         # Labels that are later than others may be of one kind, such as complaints. They have no
         # place left in the order, so they are spread at random.
-        late = places[order] < self.passed
-        if late.any():
-            spread = draws(0, len(rows)) / 2**32
-            order = order[
-                np.where(late, spread, (~late).cumsum() / max((~late).sum(), 1)).argsort()
-            ]
-        return rows[order].replace(known_at=np.sort(rows["known_at"]))
+        late = places < self.passed
+        order = np.flatnonzero(~late)
+        if not is_sorted(places[order]):
+            order = order[time_order(places[order])]
+        if len(order) < len(rows):
+            keys = draws(0, len(rows)).astype(np.int64)
+            keys[order] = (np.arange(len(order)) << 32) // max(len(order), 1)
+            order = order_of(keys)
+        return rows.replace(serial=None)[order].replace(known_at=np.sort(known_at))
 
     def parts(self, start: int) -> dict[str, Any]:
         """Each part under a name that is its own, given the rows that were passed on before."""
