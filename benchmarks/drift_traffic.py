@@ -2,7 +2,7 @@
 
 NannyML's rule flags a chunk whose accuracy is three standard deviations under the mean of the
 reference chunks, here those of the first week. A run of flagged chunks counts as one alert, as does
-each change that ADWIN signals.
+each change that ADWIN signals. ADWIN is slow, so at 1 outcome a second the peers run on 3 seeds.
 """
 
 import logging
@@ -73,7 +73,7 @@ def shape_rows(shape, rate, seeds) -> Iterator[Row]:
         batch = traffic(
             seed, shape, rate, HEALTHY_DAYS + 2, lambda days: 0.05 * (days >= HEALTHY_DAYS)
         )
-        found, drift = alarms(batch, peers=shape in TUNED)
+        found, drift = alarms(batch, peers=shape in TUNED and (rate < 1 or seed in seeds[:3]))
         settled, start = batch.time[0] + FIRST_DAYS * DAY, batch.time[0] + HEALTHY_DAYS * DAY
         runs.append((found, start))
         early.append(sum(found["ours"] < settled))

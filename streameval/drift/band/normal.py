@@ -25,7 +25,9 @@ class BySignal(msgspec.Struct):
 
     def take(self, sources: Array) -> Self:
         """The rows at ``sources``, with zeros for -1."""
-        padded = (np.vstack([a, np.zeros((1, a.shape[1]), a.dtype)]) for a in self._arrays())
+        padded = self._arrays()
+        if (sources < 0).any():
+            padded = tuple(np.vstack([a, np.zeros((1, a.shape[1]), a.dtype)]) for a in padded)
         return type(self)(*(each[sources] for each in padded))
 
     def put(self, rows: Array, other: Self) -> None:
@@ -70,7 +72,7 @@ class Normal(BySignal):
 
     def expected(self, scale: Scale, hours: Array) -> Array:
         """Failure rates, by signal and local hour."""
-        return np.clip(scale.to_rate(self.level + self.pattern[:, hours % WEEK]), 0, 1)
+        return np.clip(scale.to_rate(self.level + self.pattern), 0, 1).take(hours % WEEK, axis=1)
 
     def deviation(self, trials: Array, span: int) -> Array:
         """The standard deviation of the rise over ``SPANS[span]`` hours with these trials."""
@@ -116,7 +118,8 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, trials: Array, failures: Array, expected_rate: Array) -> Totals:
         running = np.zeros((3, len(trials), trials.shape[1] + 1))
-        np.cumsum([trials, failures, trials * expected_rate], axis=2, out=running[..., 1:])
+        for total, each in zip(running, (trials, failures, trials * expected_rate), strict=True):
+            each.cumsum(axis=1, out=total[:, 1:])
         return cls(running)
 
     def between(self, starts: Array, stops: Array) -> Array:

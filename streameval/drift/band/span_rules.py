@@ -26,8 +26,11 @@ def find_falls(
     """The quiet signals that are outside the band at the first of ``stops`` where any is."""
     longest = np.zeros((len(since), len(stops)), int)
     for span, length in enumerate(SPANS[stops[-1] >= SPANS].tolist()):
+        if length < DAY and not normal.varies.any():
+            continue  # CUSUM is quicker.
         trials, failures, expected = totals.between(stops - length, stops)
         outside = rise(trials, failures, expected) > normal.threshold(scale, trials, expected, span)
+        outside &= (normal.varies > 0) | (length >= DAY)
         longest[outside & (trials >= LEAST_TRIALS) & (stops - length >= since)] = length
     at = int(longest.any(axis=0).argmax())
     stop = int(stops[at])
@@ -55,8 +58,6 @@ def find_changes(
     end_rows: Array,
 ) -> Iterator[Finding]:
     """The first change of each active signal."""
-    if not len(onset):
-        return
     ends = np.broadcast_to(stops, (len(onset), len(stops)))
     lengths = np.zeros((len(Event), *ends.shape), int)
     incident = totals.between(onset, ends)

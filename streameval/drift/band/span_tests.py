@@ -87,6 +87,7 @@ class SpanTests:
         """``models`` gives, for each signal, the one whose band it is held to: mostly itself."""
         sources = np.array([self.index.get(key, -1) for key in keys], int)
         self.scale, self._models = scale, np.array(models, int)
+        self._is_whole = np.array([key.slice is None for key in keys], bool)[:, None]
         if keys != self.keys:
             self.keys, self.index = list(keys), {key: signal for signal, key in enumerate(keys)}
             self.tests, self.history.counts = (
@@ -108,27 +109,23 @@ class SpanTests:
         hourly *= hourly[:, :1] > 1e-6  # less is rounding error
         new = Counts(hourly[:, 0], hourly[:, 1], np.full(hourly[:, 0].shape, USABLE))
         history = self.history.extended(new, ends.hours[:-1], ends.rows)
-        ready = self.normal.hours > 0
-        if not (ready | self.tests.active).any():
+        # CUSUM is enough for a steady slice. The whole model gains from a longer reference.
+        tested = ((self.normal.hours > 0) & (self._is_whole | (self.normal.varies > 0)))[:, 0]
+        active = np.flatnonzero(self.tests.active)
+        quiet = np.flatnonzero(tested & may_fire & ~self.tests.active[:, 0])
+        if not len(quiet) and not len(active):
             return Scan(ends, history, counts[..., -1], [])
         oldest = self.tests.onset[self.tests.active].min(initial=self.history.end - SPANS[-1])
         recent = history.between(max(oldest, self.history.end - KEPT_HOURS), history.end)
         stops = np.arange(self.history.end, history.end) + 1 - recent.first
-        quiet, active = (
-            np.flatnonzero((ready & ~self.tests.active)[:, 0] & may_fire),
-            np.flatnonzero(self.tests.active),
-        )
         since = np.maximum(self.tests.since[quiet] - recent.first, 0)
         onset, fired = (
             each[active] - recent.first for each in (self.tests.onset, self.tests.fired)
         )
-        searches = (
-            (quiet, find_falls(*self._view(recent, quiet), stops, since)),
-            (
-                active,
-                find_changes(*self._view(recent, active), stops, onset, fired, recent.end_rows),
-            ),
-        )
+        searches = [(quiet, find_falls(*self._view(recent, quiet), stops, since))]
+        if len(active):
+            view = self._view(recent, active)
+            searches.append((active, find_changes(*view, stops, onset, fired, recent.end_rows)))
         found = [
             (stop + recent.first, int(signals[row]), event, start + recent.first)
             for signals, search in searches
@@ -260,7 +257,11 @@ class SpanTests:
         """Learn the band. ``incident_rows`` is where each signal's open incident began."""
         history, age = self.history, self.open_hour - self._first_hour
         longest_wait = DAY if age < 2 * WEEK else 2 * DAY if age < 4 * WEEK else 2 * WEEK
-        self._next_fit = history.end + min(max(history.end // 4, 1), longest_wait)
+        wait = min(history.end // 4, longest_wait)
+        # While nothing varies, fits change little, and an incident brings the next one forward.
+        if not self.normal.varies.any() and np.isinf(incident_rows).all():
+            wait = min(history.end // 2, 2 * WEEK)
+        self._next_fit = history.end + max(wait, 1)
         self._fits += 1
         self._settle()
         usable = np.arange(history.first, history.end) < self.tests.settled
