@@ -19,6 +19,7 @@ BENCHMARKS = (
     "late_labels",
     "floors",
     "drift_traffic",
+    "causes",
     "scrape",
     "growth",
 )
