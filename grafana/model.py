@@ -31,6 +31,7 @@ def dashboard():
     ]
     rows = {
         "Quality": [*_figures(), *_history()],
+        "Causes": _causes(),
         "Classes": _classes(),
         "Slices and versions": _slices(),
         "Before labels arrive": [*_estimates(), *_predictions()],
@@ -83,6 +84,21 @@ def _history():
         band = [_gauge(f"expected_{end}", WINDOW, metric) for end in ("lower", "upper")]
         floor = _gauge("floor", metric)
         yield banded(title, description, _gauge(key, WINDOW), lower, upper, baseline, band, floor)
+
+
+def _causes():
+    active = {"Active": (_gauge("alert_cause", by="kind, cause"), COUNT)}
+    shifts = {"{{field}}": f"topk(8, {_gauge('feature_shift', by='field')})"}
+    return [
+        listing(
+            "Causes of active alerts", "The segment and the logged inputs behind each.",
+            {"cause": "Cause", "kind": "Alert"}, active, "Active",
+        ),
+        graph(
+            "Input shifts", "The 8 fields whose latest rows differ most from their earlier ones.",
+            RATIO, shifts,
+        ),
+    ]  # fmt: skip
 
 
 def _classes():

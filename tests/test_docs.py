@@ -98,6 +98,11 @@ STATED_LIMITS = {
     "Time that an idle name keeps its place": f"{limits.IDLE_DAYS} days",
     "Names kept, idle ones included": f"{limits.MAX_TIMES_LIMIT_KEPT} times each limit",
     "A model's slices × its scored classes": f"{limits.MAX_SLICE_HISTOGRAMS:,}",
+    "Fields that explain one model's alerts": f"{limits.MAX_FEATURES}",
+    "Rows that share a value before it is named": f"{limits.MIN_ROWS_TO_NAME}",
+    "Sampled rows, in memory and on disk": (
+        f"{limits.MAX_SAMPLE_BYTES >> 20} MiB a model, and {limits.MAX_SAMPLES_BYTES >> 20} MiB in all"
+    ),
     "A weight": f"{limits.MAX_WEIGHT:g}".replace("+", ""),
     "Rows in a count window": f"{limits.MAX_WINDOW_ROWS:,}",
     "Periods in a report": f"{limits.MAX_PERIODS:,}",

@@ -1,22 +1,27 @@
-"""No rejected record's text reaches a log, a metric, a report, a reply or the state."""
+"""No record's text reaches a log, a metric, a report, a reply or the state unasked."""
 
 import base64
 import json
 import re
+import urllib.error
 import urllib.request
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
 from streameval import Evaluator, InputError, Monitor
+from streameval.settings import load_settings
 from streameval.state import Store
 from streameval.status import Rejection
+from streameval.web.auth import Auth
 from testkit import platform_logs as logs
 from testkit.platform_logs import compact
 from tests.samples import report_data
-from tests.support import ROOT, eventually, fetch, streameval, watching
+from tests.causes.streams import flights, records
+from tests.support import ROOT, eventually, fetch, streameval, watching, write_jsonl
 
 SECRET = "ann@example.com 4111111111111111"
 MARKS = ("example.com", "4111111111111111")
@@ -252,3 +257,77 @@ def test_a_released_state_loses_the_text_that_it_held(tmp_path):
         [kept] = (results := watch.results())["rejections"]
     assert (kept["count"], kept["file"], kept["line"]) == (3, "f", 7)
     assert_private(results=json.dumps(results), state=stored(state))
+
+
+def write_revealing_log(path):
+    """Each private field would explain the alert best, if it could be used."""
+    table = flights()
+    wrong, numbers = table["label"] != table["prediction"], table.index.astype(str)
+    table = table.assign(
+        note=wrong.map({True: f"call {SECRET} now", False: "fine"}),
+        contact=wrong.map({True: "ann@example.com", False: "bob@example.com"}),
+        customer_id=wrong.map({True: "hidden1", False: "hidden2"}),
+        card=wrong.map({True: 4111111111111111, False: 4111111111111112}),
+        nickname="hidden" + numbers,
+        town=np.where((table.index % 700 == 0) & (table.index > 9000), "hiddenton", "Oslo"),
+        income=np.where(table.index == 11_000, 987654.25, table["seats"] * 10.0),
+    )
+    return write_jsonl(path, records(table))
+
+
+def has_an_id(text):
+    return bool(re.search(r"order-\d+-x", text))
+
+
+def assert_no_row_shows(**outputs):
+    assert_private(**outputs)
+    for name, text in outputs.items():
+        assert not re.findall(r"hidden(?:\d|ton)|987654\.2|4\.11\d*e|customer_id|nickname", text), (
+            name
+        )
+
+
+def test_causes_in_watch(tmp_path):
+    log, state = write_revealing_log(tmp_path / "log.jsonl"), tmp_path / "state"
+    (tmp_path / "token").write_text("open-sesame")
+    (tmp_path / "config.toml").write_text("examples = true")
+    options = "--token-file", tmp_path / "token", "--config", tmp_path / "config.toml"
+    with watching(log, "--state", state, *options) as watch:
+        eventually(lambda: watch.sample("streameval_alert_cause"))
+        paths = "/", "/metrics", "/api/results", "/api/page", "/api/history"
+        pages = {path: fetch(watch.url + path) for path in paths}
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            fetch(f"{watch.url}/api/examples")
+        asked = streameval("examples", "--listen", f"127.0.0.1:{watch.port}", *options).stdout
+    assert "carrier=UA" in pages["/metrics"]
+    assert "id order-" in asked
+    assert not any(has_an_id(text) for text in (watch.log(), *pages.values()))
+    assert_no_row_shows(log=watch.log(), asked=asked, **pages)
+    assert_private(state=stored(state))
+    assert not re.search(r"hidden(\d|ton)", stored(state))
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_causes_in_a_report(tmp_path, capsys, asked):
+    from streameval.cli.main import main
+
+    log, page = write_revealing_log(tmp_path / "log.jsonl"), tmp_path / "report.html"
+    outputs = {}
+    for name, options in {"table": ["--html", str(page)], "json": ["--json"]}.items():
+        assert main(["report", str(log), *options, *["--examples"] * asked]) == 0
+        outputs[name] = "".join(capsys.readouterr())
+    outputs["page"] = page.read_text()
+    assert_no_row_shows(**outputs)
+    for name, text in outputs.items():
+        assert ("carrier=UA" in text, has_an_id(text)) == (True, asked), name
+
+
+@pytest.mark.parametrize(
+    ("host", "headers", "status"),
+    [("127.0.0.1", {}, None), ("127.0.0.1", {"Via": "proxy"}, 403), ("0.0.0.0", {}, 403)],
+)
+def test_examples_without_a_token_are_for_this_machine(host, headers, status, monkeypatch):
+    monkeypatch.delenv("STREAMEVAL_TOKEN", raising=False)
+    auth = Auth(load_settings(listen=f"{host}:1"))
+    refusal = auth.refusal("GET", "/api/examples", {"Host": "localhost", **headers})
+    assert (refusal and refusal.status) == status

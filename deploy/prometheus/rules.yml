@@ -44,6 +44,7 @@ groups:
 
       # One alert however many metrics fell. last_over_time carries it through a restart.
       # A further fall changes the label "alert", so Alertmanager sends it again.
+      # The cause is only in the description, so a new wording is the same alert.
       - alert: StreamevalQualityDrift
         expr: |
           count_values without () ("alert", last_over_time(streameval_drift_alert[10m]))
@@ -57,6 +58,8 @@ groups:
             Model {{ $labels.model }} is below its baseline by more than the tolerance in:
             {{- range printf "last_over_time(streameval_drift_active{job=%q, instance=%q, model=%q}[10m]) == 1"
             $labels.job $labels.instance $labels.model | query | sortByLabel "metric" }} {{ .Labels.metric }}{{ end }}.
+            {{- range printf "streameval_alert_cause{job=%q, instance=%q, model=%q, kind='quality', field=''}"
+            $labels.job $labels.instance $labels.model | query }} {{ .Labels.cause }}{{ end }}
             The page of {{ $labels.instance }} explains the drop.
           runbook_url: docs/runbooks.md#streamevalqualitydrift
 
@@ -72,6 +75,8 @@ groups:
           description: >-
             Model {{ $labels.model }} is below its baseline where
             {{ $labels.field }} is {{ $labels.value }}.
+            {{- range printf "streameval_alert_cause{job=%q, instance=%q, model=%q, kind='quality', field=%q, value=%q}"
+            $labels.job $labels.instance $labels.model $labels.field $labels.value | query }} {{ .Labels.cause }}{{ end }}
           runbook_url: docs/runbooks.md#streamevalslicedrift
 
       - alert: StreamevalPredictionDrift
@@ -82,6 +87,8 @@ groups:
           summary: A model's predictions have shifted.
           description: >-
             The predicted classes or scores of model {{ $labels.model }} differ from its baseline's.
+            {{- range printf "streameval_alert_cause{job=%q, instance=%q, model=%q, kind='prediction', field=''}"
+            $labels.job $labels.instance $labels.model | query }} {{ .Labels.cause }}{{ end }}
             Only labels can tell whether its quality fell.
           runbook_url: docs/runbooks.md#streamevalpredictiondrift
 
@@ -93,6 +100,8 @@ groups:
           summary: A model is under its service level.
           description: >-
             The {{ $labels.metric }} of model {{ $labels.model }} is surely under its --floor.
+            {{- range printf "streameval_alert_cause{job=%q, instance=%q, model=%q, kind='floor', field=''}"
+            $labels.job $labels.instance $labels.model | query }} {{ .Labels.cause }}{{ end }}
             The page of {{ $labels.instance }} has the figures.
           runbook_url: docs/runbooks.md#streamevalfloorbreached
 

@@ -54,6 +54,34 @@ tests:
               runbook_url: docs/runbooks.md#streamevalqualitydrift
       - {alertname: StreamevalQualityDrift, eval_time: 20m}
 
+  - name: a notification tells the latest cause, and stays one alert as that changes
+    interval: 5m
+    input_series:
+      - {series: 'streameval_drift_active{job="j", instance="a", model="m", metric="accuracy"}', values: 1 1}
+      - {series: 'streameval_alert_cause{job="j", instance="a", model="m", kind="quality", cause="First."}', values: 1 stale}
+      - {series: 'streameval_alert_cause{job="j", instance="a", model="m", kind="quality", cause="Since the onset, x is missing."}', values: _ 1}
+      - {series: 'streameval_alert_cause{job="j", instance="a", model="m", kind="quality", field="f", value="v", cause="In the slice."}', values: 1 1}
+      - {series: 'streameval_slice_drift_active{job="j", instance="a", model="m", metric="accuracy", field="f", value="v"}', values: 1 1}
+    alert_rule_test:
+      - alertname: StreamevalQualityDrift
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, model: m, severity: critical}
+            exp_annotations:
+              summary: A model is doing worse than its baseline.
+              description: >-
+                Model m is below its baseline by more than the tolerance in: accuracy.
+                Since the onset, x is missing. The page of a explains the drop.
+              runbook_url: docs/runbooks.md#streamevalqualitydrift
+      - alertname: StreamevalSliceDrift
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, model: m, field: f, value: v, severity: warning}
+            exp_annotations:
+              summary: One slice of a model is doing worse than its baseline.
+              description: Model m is below its baseline where f is v. In the slice.
+              runbook_url: docs/runbooks.md#streamevalslicedrift
+
   - name: a further fall is another alert, and the last ends when its signal does
     interval: 5m
     input_series:

@@ -2,5 +2,6 @@
 
 from streameval.causes.consumer import Causes
 from streameval.causes.sampling import Sampler, with_origin
+from streameval.causes.slice_ranges import SliceRanges
 
-__all__ = ["Causes", "Sampler", "with_origin"]
+__all__ = ["Causes", "Sampler", "SliceRanges", "with_origin"]

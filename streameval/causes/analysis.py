@@ -141,7 +141,7 @@ def _placed(
     confined = {
         each.field: replace(each, where=segment.where)
         for each in inside
-        if each.shift > 2 * outside[each.field]
+        if each.shift > 4 * outside[each.field]
     }
     general = [each for each in moved if each.field not in confined]
     return sorted([*general, *confined.values()], key=lambda each: -each.shift)

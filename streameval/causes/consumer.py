@@ -20,7 +20,7 @@ from streameval.causes.sampling import with_origin
 from streameval.causes.store import Contents, SampleStore
 from streameval.result import Result
 from streameval.settings import Settings
-from streameval.status import Alert, Mistake, ModelExamples, ModelStatus, Slice
+from streameval.status import Alert, AlertExamples, Mistake, ModelExamples, ModelStatus, Slice
 from streameval.summary import ClassMap, Summary
 from streameval.utils import codec
 from streameval.values.classes import printable
@@ -64,7 +64,8 @@ class Causes:
         """``counts`` gives the model's predictions and outcomes, with those being added."""
         self.store = SampleStore(live)
         self.shifts: dict[str, float] = {}
-        self._live, self._shows_examples, self._counts = live, settings.examples, counts
+        self._live, self._counts = live, counts
+        self._shows_examples = settings.examples and not live
         self._baseline: Contents | None = None
         self._entries: dict[str, _Entry] = {}
         self._changed: set[str] = set()
@@ -189,7 +190,13 @@ class Causes:
     def examples(self, alerts: Sequence[Alert], context: Context) -> ModelExamples:
         found = ((each, self._entries.get(_key(each))) for each in alerts)
         shown = tuple(
-            replace(alert, explanation=replace(alert.explanation, examples=entry.cause.examples))
+            AlertExamples(
+                alert.kind,
+                alert.fired_at_outcome,
+                alert.resolved_at_outcome is None,
+                alert.explanation.text,
+                entry.cause.examples,
+            )
             for alert, entry in found
             if entry and entry.cause.examples
         )

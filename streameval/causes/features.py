@@ -68,8 +68,11 @@ def _moved(binned: Binned, before: Ints, after: Ints, weights: Floats) -> Iterat
     jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + _pooled(binned, np.maximum(steps, 0)))
     shift = abs(shares[..., -1] - old)
     clear = (far > _BEYOND_SPREAD) & (jump > _BEYOND_STEPS) & (shift >= _LEAST_SHIFT)
+    # The first and last rows may be from before the change or after it, and would blur the words.
+    after = after[len(after) // 5 : len(after) - len(after) // 10]
     for field in np.flatnonzero(clear.any(axis=1)).tolist():
-        new_sums, name = sums[field, :, -1] / totals[-1], binned.fields[field].field
+        new_sums = np.bincount(binned.codes[field, after], weights[after], binned.slots)
+        new_sums, name = new_sums / new_sums.sum(), binned.fields[field].field
         column = binned.numbers.get(name)
         numbers = None if column is None else [(column[r], weights[r]) for r in (before, after)]
         kind, text = describe(binned, field, old_sums[field], new_sums, numbers)

@@ -12,7 +12,7 @@ from streameval.status import Bin, FeatureShift, Segment
 from streameval.status.causes import Change
 
 _CHART_BINS = 8
-_NAMED_FEATURES = 3
+_NAMED_FEATURES = _NAMED_VALUES = 3
 _LEVELS = np.arange(1, 20) / 20
 _LEAST_FACTOR = 1.5
 
@@ -44,10 +44,12 @@ def describe(
         return "constant", f"{value} {rows(slot)}"
     scaled = _factor(*numbers) if numbers and min(old[start:].sum(), new[start:].sum()) > 0.5 else 0
     if scaled:
-        return "rescaled", "negated" if scaled == -1 else f"rescaled by about {scaled:g}"
-    if value and old[slot] < new[slot] / 50:
-        name = "rare values" if slot == UNNAMED else f"the new value {value}"
-        return "new value", f"at {name} in {percent(new[slot])} of rows"
+        return "rescaled", "negated" if -1.25 < scaled < -0.8 else f"rescaled by about {scaled:g}"
+    fresh = [each for each in np.argsort(-new).tolist() if old[each] < new[each] / 50]
+    if value and slot in fresh:
+        names = [binned.condition(field, each, each).get("value") for each in fresh]
+        listed = ", ".join(list(filter(None, names))[:_NAMED_VALUES])
+        return "new value", f"a new value ({listed}) in {percent(new[fresh].sum())} of rows"
     if value and slot < start:
         return "shifted", f"{value} {rows(slot)}"
     if numbers and min(old[start:].sum(), new[start:].sum()) > 0:
@@ -122,6 +124,6 @@ def sentences(
 def _clauses(features: Sequence[FeatureShift], placed: bool = False) -> str:
     return "; ".join(
         f"where {in_words(each.where)}, " * (placed and bool(each.where))
-        + f"{each.field} is {each.text}"
+        + f"{each.field} {'has' if each.change == 'new value' else 'is'} {each.text}"
         for each in features[:_NAMED_FEATURES]
     )

@@ -21,7 +21,9 @@ COMMANDS = {
     "report": "evaluate finished files: a table, --json or --html FILE",
     "inspect": "show how the first records are understood",
     "baseline": "show or reset what a running monitor judges drift against",
+    "examples": "print a running monitor's typical wrong rows, with their ids",
 }
+_OPERANDS = {"demo": "", "examples": "", "baseline": " show|reset"}
 _GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
 # For glibc's mallopt. With a heap for each thread, it strands a seventh of a large monitor's
 # memory. And what it hands back after each block is faulted in again, for a third of the run time.
@@ -64,7 +66,7 @@ def _command_parser(command: str) -> argparse.ArgumentParser:
             groups[option.reach].add_argument(
                 flag(key), action=action, metavar=option.metavar, help=help
             )
-    parser.usage = parser.prog + {"demo": "", "baseline": " show|reset"}.get(command, " SOURCE...")
+    parser.usage = parser.prog + _OPERANDS.get(command, " SOURCE...")
     parser.usage += " [options]"
     return parser
 
@@ -126,8 +128,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         configured = read_config(options.pop("config")) if "config" in options else {}
         given = configured | {k: v for k, v in options.items() if v != []}
         settings = load_settings(**given)
-        extra = (action, "model" in given) if action else ()
-        return _load(command)(settings, *extra)
+        extra = {"baseline": (action, "model" in given), "examples": ("model" in given,)}
+        return _load(command)(settings, *extra.get(command, ()))
     except StreamevalError as error:
         logging.getLogger("streameval").error("error: %s", error)
         return 2

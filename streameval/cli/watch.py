@@ -33,6 +33,7 @@ def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
             settings,
             pipeline.snapshot,
             reset_baseline=pipeline.monitor.reset_baseline,
+            examples=pipeline.monitor.examples,
             push=pipeline.push,
             healthy=pipeline.healthy,
             history=pipeline.monitor.history_view,

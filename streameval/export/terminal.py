@@ -21,6 +21,7 @@ from streameval.export.descriptions import (
     period_name,
     place,
 )
+from streameval.export.terminal_causes import example_lines, mistake_examples, weak_segments
 from streameval.export.terminal_format import (
     Block,
     Cell,
@@ -74,8 +75,10 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
         yield from _slices([part for part in parts if part.slice and not part.window])
         periods = [part for part in parts if part.window and part.outcomes and not part.slice]
         yield from _periods(periods, status.drift.bands)
+        yield from weak_segments(total.weak_segments)
         yield from _expectations(status.drift)
         yield from _alerts(status.drift.alerts)
+        yield from mistake_examples(status.mistakes)
         yield Text()
     yield from _record_counts(snapshot)
 
@@ -243,6 +246,7 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
             state = text("resolved", "green") if recovered else text("closed", "yellow")
         yield Text.assemble(state, " ", text(alert_subject(alert), "bold"), f": {course}")
         yield text(f"  {alert.explanation.text}")
+        yield from example_lines(alert.explanation.examples)
     yield from _left_out(len(alerts) - MAX_ALERTS)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streameval.batch import Batch, Names, Reading
-from streameval.causes import with_origin
+from streameval.causes import SliceRanges, with_origin
 from streameval.errors import InputError
 from streameval.floors import check_floors
 from streameval.history import Disk, History, HistoryView
@@ -46,6 +46,7 @@ class Core:
         # Rises with every change, so a reader can tell whether its snapshot still holds.
         self.revision = 0
         self._limits = CardinalityLimits()
+        self._ranges = SliceRanges()
         self._baselines: dict[str, Batch] = {}
         self._serial = 0
         self._unsorted: dict[ModelTracker, list[Batch]] | None = None
@@ -73,18 +74,20 @@ class Core:
             return batch
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
         if role == "predictions":
+            self._ranges.learn(batch, self._serial)
             batch = self._numbered(batch, reading)
+        as_read, batch = batch.slices, self._ranges.applied(batch)
         if self.join and (batch.id is not None or not self.live):
             rows = batch.replace(replaces=None)
             steps = self.join.add(rows, role, source, reading.file, now, reading.revised)
             self._apply(steps, now, source)
         elif reading.earlier is not None:
-            batch = self._replace_unjoined(reading.earlier, batch, now)
+            batch = self._replace_unjoined(self._ranges.applied(reading.earlier), batch, now)
         else:
             self._add_unjoined(batch, now)
         if self.live and role == "predictions" and not reading.backlog:
             self._note_stale_timestamps(batch, now)
-        return batch
+        return batch.replace(slices=as_read) if as_read else batch
 
     def _numbered(self, batch: Batch, reading: Reading) -> Batch:
         edited, ids = reading.earlier is not None, self.live or self.settings.examples
@@ -298,7 +301,7 @@ class Core:
             return
         if batch.model is not None and model.name in batch.model.values:
             batch = batch.keep(batch.model.codes == batch.model.values.index(model.name))
-        model.set_baseline(batch)
+        model.set_baseline(self._ranges.applied(batch))
 
     def reset_baseline(self, name: str | None) -> None:
         if name is not None and name not in self.models:
@@ -311,6 +314,7 @@ class Core:
     def changes(self, now: float) -> Changes:
         self.flush(now)
         changes = codec.nest("admitted", self._limits.changes())
+        changes |= codec.nest("ranges", self._ranges.changes())
         if self.join:
             changes |= codec.nest("join", self.join.changes())
         for name, model in self.models.items():
@@ -334,6 +338,8 @@ class Core:
             model.restore(stored, self._serial if self.numbers_rows else None)
             self._limits.keep_slices(name, (*model.settings.by, VERSION))
             self._give_baseline(model)
+        counted = {key.field for m in self.models.values() for key in m.slices.sets if key}
+        self._ranges.restore(parts.get("ranges", {}), counted)
 
 
 def _with_assumed_labels(rows: Batch, settings: Settings) -> Batch:

@@ -88,7 +88,8 @@ class Settings:
     classes: tuple[str, ...] = _option(
         values.one_class, "A,B,C", "the classes, in the order of an array of scores", ())
     model: str = _option(
-        values.text, "NAME", "the model of records that name none (default: default)", "default")
+        values.text, "NAME", "the model of records that name none (default: default)", "default",
+        commands=(*_READERS, "examples"))
     format: str | None = _option(
         values.choice(*FORMATS), "NAME", f"{', '.join(FORMATS)} (default: by file ending)")
     label_format: str | None = _option(
@@ -155,7 +156,8 @@ class Settings:
         values.share, "X", "exit with 1 if a larger share of predictions is rejected "
         "(default: 0.05 with --fail-under)", None, "process", ("report",))
     json: bool = _option(
-        values.switch, "", "print JSON", False, "process", ("report", "inspect", "baseline"))
+        values.switch, "", "print JSON", False, "process",
+        ("report", "inspect", "baseline", "examples"))
     examples: bool = _option(
         values.switch, "", "include example rows, with their ids", False, "process", ("report",))
     html: str | None = _option(
@@ -165,13 +167,13 @@ class Settings:
         "process", ("report",))
     listen: tuple[str, int] = _option(
         values.address, "HOST:PORT", "the address of the page (default: 127.0.0.1:19637)",
-        ("127.0.0.1", 19637), "process", (*_LIVE, "demo"))
+        ("127.0.0.1", 19637), "process", (*_LIVE, "demo", "examples"))
     allow_host: tuple[str, ...] = _option(
         values.text, "NAME", "a public DNS name that browsers use to open the page", (), "process",
         (*_LIVE, "demo"))
     token_file: str | None = _option(
         values.text, "FILE", "holds the bearer token for pushes (default: $STREAMEVAL_TOKEN)",
-        None, "process", _LIVE)
+        None, "process", (*_LIVE, "examples"))
     state: str | None = _option(
         values.text, "DIR", "where state is kept (default: a per-user folder for these sources)",
         None, "process", _LIVE)

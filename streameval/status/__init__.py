@@ -13,22 +13,25 @@ from streameval.status.alerts import (
     Signal,
 )
 from streameval.status.causes import (
+    AlertExamples,
     Bin,
     Condition,
     Example,
     FeatureShift,
     Mistake,
+    ModelExamples,
     Segment,
     WeakSegment,
 )
 from streameval.status.join import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
-from streameval.status.model import ClassCounts, ModelExamples, ModelStatus
+from streameval.status.model import ClassCounts, ModelStatus
 from streameval.status.records import Loss, Records, Rejection, SourceStatus
 from streameval.status.slices import Interval, Slice
 
 __all__ = [
     "LABEL_DELAY_BOUNDS_SECONDS",
     "Alert",
+    "AlertExamples",
     "Band",
     "Bin",
     "ClassCounts",

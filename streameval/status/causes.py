@@ -71,3 +71,18 @@ class Mistake:
     label: str
     prediction: str
     examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True)
+class AlertExamples:
+    kind: str
+    fired_at_outcome: int
+    active: bool
+    text: str
+    examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True)
+class ModelExamples:
+    alerts: tuple[AlertExamples, ...]  # those that have any
+    mistakes: tuple[Mistake, ...]

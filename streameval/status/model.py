@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from streameval.status.alerts import Alert, DriftStatus
+from streameval.status.alerts import DriftStatus
 from streameval.status.causes import Mistake
 
 
@@ -35,11 +35,3 @@ class ModelStatus:
     options: dict[str, list[str]] = field(default_factory=dict)
     feature_shifts: dict[str, float] = field(default_factory=dict)  # live, by field
     mistakes: tuple[Mistake, ...] = ()  # with --examples
-
-
-@dataclass(frozen=True)
-class ModelExamples:
-    """These hold ids, so they are asked for apart from a snapshot."""
-
-    alerts: tuple[Alert, ...]  # those that have examples, with them
-    mistakes: tuple[Mistake, ...]

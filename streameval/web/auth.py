@@ -1,7 +1,7 @@
 """Access control.
 
-Only programs on this machine, or holders of the token, can change state. A web page can neither
-post nor, by pointing its own DNS name at this address, read. Scrapers and probes need nothing.
+Only programs on this machine, or holders of the token, can change state or read ids. A web page
+can neither post nor, by pointing its own DNS name at this address, read. Scrapers need nothing.
 """
 
 import hmac
@@ -16,6 +16,7 @@ from streameval.errors import SettingsError
 from streameval.settings import Settings
 
 TOKEN_REMEDY = "give --token-file or set STREAMEVAL_TOKEN"
+EXAMPLES_PATH = "/api/examples"
 _SCRAPED_PATHS = ("/metrics", "/healthz")
 # No one can register a name under these, so no page from the internet can be served by one.
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".svc")
@@ -70,11 +71,13 @@ class Auth:
             return Refusal(403, "web pages may not post here; send this from a program")
         if self._has_token(headers):
             return None
-        if is_write and self._token is not None:
+        is_guarded = is_write or path == EXAMPLES_PATH
+        if is_guarded and self._token is not None:
             fault = "wrong" if "Authorization" in headers else "missing"
             return Refusal(401, f"the token is {fault}; send 'Authorization: Bearer TOKEN'")
-        if is_write and (not self._loopback or _any(headers, _SIGNS_OF_PROXY)):
-            return Refusal(403, f"changes from other addresses need a token; {TOKEN_REMEDY}")
+        if is_guarded and (not self._loopback or _any(headers, _SIGNS_OF_PROXY)):
+            what = "changes" if is_write else "requests for example rows"
+            return Refusal(403, f"{what} from other addresses need a token; {TOKEN_REMEDY}")
         name = _host_name(headers.get("Host", ""))
         if not self._is_known_host(name) and self._may_be_rebound(path, headers):
             return Refusal(403, f"if {name!a:.100} is this monitor's name, give it in --allow-host")

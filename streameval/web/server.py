@@ -18,7 +18,7 @@ from aiohttp.typedefs import Handler, Middleware
 from streameval.errors import InputError, SettingsError
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
-from streameval.web import page
+from streameval.web import examples_api, page
 from streameval.web.api import ApiRoutes
 from streameval.web.auth import TOKEN_REMEDY, Auth
 from streameval.web.history_api import Histories
@@ -48,6 +48,7 @@ def serve(
     push: Mapping[Role, PushSource] | None = None,
     healthy: Callable[[], bool] | None = None,
     history: Histories | None = None,
+    examples: examples_api.Examples | None = None,
 ) -> Iterator[str]:
     """Serve at ``settings.listen`` until the block ends, and yield the base URL."""
     host, port = settings.listen
@@ -58,6 +59,8 @@ def serve(
     app = web.Application(middlewares=[_middleware(auth, pushes)])
     app.on_response_prepare.append(_keep_private)
     ApiRoutes(snapshot, reset_baseline, healthy, history).add_routes(app)
+    if examples:
+        examples_api.add_route(app, examples)
     pushes.add_routes(app)
     page.add_routes(app, snapshot, history, healthy)
     with _running(app, host, port) as bound_port:

@@ -86,11 +86,12 @@ def everything():
         result(*rows),
         result(*rows, slice=EU),
         label_coverage=0.5,
+        feature_shifts={"x": 0.4},
         last_outcome_time=1_800_000_000.25,
         last_prediction_time=1_800_000_001,
         drift=DriftStatus(
             signals,
-            (closed,),
+            (closed, status.Alert("m", EU, "accuracy", 9, None, replace(why, cause="x moved."))),
             {"1h": outlook},
             patterns=(status.Pattern("accuracy", "daily", -0.04, ""),),
             bands=(status.Band("accuracy", "1h", None, None, 0.9, 0.8, 1),),

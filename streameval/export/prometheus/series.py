@@ -110,6 +110,12 @@ PATTERN = _series(
 FLOOR = _series("floor", "model metric", "The value given with --floor.")
 FLOOR_BREACHED = _series(
     "floor_breached", "model metric", "1 while the metric is surely under its floor, else 0.")
+ALERT_CAUSE = _series(
+    "alert_cause", "model kind field value cause",
+    "Always 1, with an active alert's cause in words. The field and value are its slice, if any.")
+FEATURE_SHIFT = _series(
+    "feature_shift", "model field",
+    "How far a logged field's latest rows differ from its earlier ones, from 0 to 1.")
 
 WINDOW_PREDICTIONS = _series(
     "window_predictions", "model window", "Predictions in the window, labelled or not.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streameval.batch import Names, Reading
+from streameval.causes.slice_ranges import is_quantity
 from streameval.status import Rejection
 from streameval.utils.limits import MAX_CLASSES, MAX_SLICE_VALUES
 
@@ -57,7 +58,8 @@ class CardinalityCheck:
                 return replace(reading, batch=batch[:0], rejections=[*reading.rejections, refusal])
         slices, ignored = dict(batch.slices), list(reading.ignored_values)
         for name, column in batch.slices.items():
-            if verdict := self._judge(f"by {name}", column, MAX_SLICE_VALUES):
+            verdict = self._judge(f"by {name}", column, MAX_SLICE_VALUES)
+            if verdict and not is_quantity(name, column.values):
                 self.problem = f"{name} {verdict}; give --by a field with few values"
                 ignored.append(
                     Rejection("too_many_slices", batch.size, self.problem, reading.file, line)

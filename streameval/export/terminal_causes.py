@@ -1,0 +1,51 @@
+"""Weak segments and example rows, for a terminal."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+from rich.text import Text
+
+from streameval.export.terminal_format import Block, figure, table, text
+from streameval.status import Example, Mistake, ModelExamples, WeakSegment
+
+_LAST_TIME = 2**37  # that a calendar can print
+
+
+def weak_segments(segments: Sequence[WeakSegment]) -> Iterator[Block]:
+    if segments:
+        rows = [(each.text, f"{each.outcomes:,}", figure(each.accuracy)) for each in segments]
+        yield Text()
+        yield table(("Weakest segments", "Outcomes", "Accuracy"), rows)
+
+
+def mistake_examples(mistakes: Sequence[Mistake]) -> Iterator[Block]:
+    if mistakes:
+        yield Text()
+        yield text("Examples of the commonest mistakes", "bold")
+        yield from example_lines(row for each in mistakes for row in each.examples)
+
+
+def example_lines(examples: Iterable[Example]) -> Iterator[Block]:
+    """One line for each, so that an id or a path is never folded."""
+    for each in examples:
+        parts = [f"{each.label} predicted as {each.prediction}"]
+        parts += [f"score {figure(each.score)}"] if each.score is not None else []
+        parts += [f"id {each.id}"] if each.id else []
+        if each.time is not None and 0 <= each.time < _LAST_TIME:
+            parts.append(f"{datetime.fromtimestamp(each.time, UTC):%Y-%m-%d %H:%M:%S} UTC")
+        parts += [f"{each.file}:{each.line}"] if each.file else []
+        yield text(f"    {', '.join(parts)}")
+
+
+def monitor_examples(models: Mapping[str, ModelExamples]) -> Iterator[Block]:
+    if not any(each.alerts or each.mistakes for each in models.values()):
+        yield text("The monitor has sampled no wrong row.")
+    for name, found in models.items():
+        if found.alerts or found.mistakes:
+            yield text(f"Model {name}", "bold cyan")
+            for alert in found.alerts:
+                yield Text()
+                yield text(f"{'Active' if alert.active else 'Closed'} alert: {alert.text}")
+                yield from example_lines(alert.examples)
+            yield from mistake_examples(found.mistakes)
+            yield Text()
