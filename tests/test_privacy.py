@@ -19,8 +19,8 @@ from streameval.status import Rejection
 from streameval.web.auth import Auth
 from testkit import platform_logs as logs
 from testkit.platform_logs import compact
-from tests.samples import report_data
 from tests.causes.streams import flights, records
+from tests.samples import report_data
 from tests.support import ROOT, eventually, fetch, streameval, watching, write_jsonl
 
 SECRET = "ann@example.com 4111111111111111"
@@ -316,7 +316,7 @@ def test_causes_in_a_report(tmp_path, capsys, asked):
     for name, options in {"table": ["--html", str(page)], "json": ["--json"]}.items():
         assert main(["report", str(log), *options, *["--examples"] * asked]) == 0
         outputs[name] = "".join(capsys.readouterr())
-    outputs["page"] = page.read_text()
+    outputs["page"] = report_data(page)
     assert_no_row_shows(**outputs)
     for name, text in outputs.items():
         assert ("carrier=UA" in text, has_an_id(text)) == (True, asked), name

@@ -22,7 +22,7 @@ from streameval.status import Alert, Example, FeatureShift, Segment, WeakSegment
 
 MOST_ROWS = 12_000  # of each period
 _FEWEST_ROWS = 150
-_LISTED_FEATURES = 5
+_LISTED_FEATURES = 6
 _NEARLY_ALL = 0.85
 _RECENT_ROWS, _EARLIER_ROWS = 2000, 4000
 

@@ -40,11 +40,13 @@ def describe(
     value = "a rare value" if slot == UNNAMED else binned.condition(field, slot, slot).get("value")
     if value and slot != UNNAMED and new[slot] >= 0.98:
         return "constant", f"constant at {value}"
-    if value and slot >= start and change[slot] >= 0.8 * largest:
-        return "constant", f"{value} {rows(slot)}"
     scaled = _factor(*numbers) if numbers and min(old[start:].sum(), new[start:].sum()) > 0.5 else 0
+    if -1.25 < scaled < -0.8:
+        return "rescaled", "negated"
+    if value and slot >= start and change[slot] >= 0.8 * largest:
+        return "constant" if new[slot] > 4 * old[slot] else "shifted", f"{value} {rows(slot)}"
     if scaled:
-        return "rescaled", "negated" if -1.25 < scaled < -0.8 else f"rescaled by about {scaled:g}"
+        return "rescaled", f"rescaled by about {scaled:g}"
     fresh = [each for each in np.argsort(-new).tolist() if old[each] < new[each] / 50]
     if value and slot in fresh:
         names = [binned.condition(field, each, each).get("value") for each in fresh]
@@ -69,7 +71,7 @@ def _quantiles(values: Array, weights: Floats, levels: Floats | float) -> Array:
 def _factor(before: Numbers, after: Numbers) -> float:
     """The number that the values were multiplied by, or 0 if none accounts for the change."""
     old, new = (_quantiles(*each, _LEVELS) for each in (before, after))
-    if len(set(old.tolist())) < 4 or not new.any():
+    if old[0] == old[-1] or not new.any():
         return 0.0
     for sign, ordered in ((1, new), (-1, -new[::-1])):
         factor = abs(ordered).mean() / abs(old).mean()

@@ -13,7 +13,7 @@ from river import datasets, linear_model, optim, preprocessing
 CLIENTS = ("android", "ios", "web")
 _CLIENT_SHARES = (0.5, 0.3, 0.2)
 RELEASED_CLIENT = "android"
-_INVERTED_BY_RELEASE = ("empty_server_form_handler", "popup_window", "https")
+INVERTED_BY_RELEASE = ("empty_server_form_handler", "popup_window", "https")
 _LEARNING_RATE = 0.03
 # Without it the weights grow for ever, and so the scores really do drift.
 _PENALTY = 0.003
@@ -67,7 +67,7 @@ class PhishingFilter:
         row, phishing = random.choice(self._rows)
         features = {name: value - 0.5 for name, value in row.items()}
         if self._inverted and client == RELEASED_CLIENT:
-            features |= {name: -features[name] for name in _INVERTED_BY_RELEASE}
+            features |= {name: -features[name] for name in INVERTED_BY_RELEASE}
         return Request(client, features, int(phishing))
 
     def predict(self, request: Request) -> dict[str, Any]:

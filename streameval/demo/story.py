@@ -50,7 +50,6 @@ def monitor_settings(traffic: Traffic) -> Settings:
     return load_settings(
         sources=traffic.prediction_logs,
         labels=traffic.label_log,
-        by="client",
         window=["10s", "5m", "1h", "24h", "1000rows"],
         label_wait="2m",
         disk_budget="200MB",

@@ -70,7 +70,7 @@ class Traffic:
         delay = round(self._random.uniform(*LABEL_DELAY_SECONDS) / tick_seconds)
         heapq.heappush(self._awaited, (self._ticks + delay, id, model, request))
         record = {"id": id, "timestamp": now, "model": model.name, "client": request.client}
-        return record | model.predict(request)
+        return record | model.predict(request) | {"features": request.features}
 
     def _due_labels(self, now: float) -> list[dict[str, Any]]:
         labels = []

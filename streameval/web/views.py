@@ -80,6 +80,7 @@ def model_view(status: ModelStatus) -> dict[str, Any]:
             if signal.slice is None and signal.kind == "quality"
         },
         "alerts": list(map(_alert, by_urgency(status.drift.alerts))),
+        "examples": plain(status.mistakes),
         "floors": {each.metric: each.floor for each in status.drift.floors},
         "remarks": [
             *map(floor_text, status.drift.floors),
@@ -109,6 +110,7 @@ def result_view(
         "intervals": result.confidence_intervals,
         "majority_accuracy": result.majority_accuracy,
         "positive": result.positive,
+        "weak_segments": plain(result.weak_segments),
         "curves": {
             "roc": _thinned(result.roc_curve, detail.curve_points),
             "pr": _thinned(result.pr_curve, detail.curve_points),

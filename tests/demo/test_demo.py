@@ -6,7 +6,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from streameval.demo import traffic
-from streameval.demo.models import PhishingFilter
+from streameval.demo.models import INVERTED_BY_RELEASE, PhishingFilter
 from streameval.snapshot import Snapshot
 from tests.support import COMMAND, eventually, fetch, free_port, streameval
 
@@ -22,7 +22,7 @@ def test_the_page_shows_health_a_drift_its_cause_and_a_recovery_within_a_minute(
         expect(tab.locator("h1")).to_have_text("phishing-filterNo active alert")
         expect(tab.locator("#alerts .pill").first).to_have_text("Active", timeout=60_000)
         expect(tab.locator("#history path.js-line").last).to_be_visible()
-        expect(tab.locator("#alerts .causes")).to_contain_text("Slice client=android")
+        expect(tab.locator("#causes td").first).to_have_text("client=android")
         expect(tab.locator("h1")).to_have_text("phishing-filterNo active alert", timeout=90_000)
         expect(tab.locator("#alerts .pill")).to_have_text(["Resolved"])
         tab.close()
@@ -35,6 +35,8 @@ def test_the_page_shows_health_a_drift_its_cause_and_a_recovery_within_a_minute(
         demo.kill()
     assert list(tmp_path.iterdir()) == []
     [alert] = results["alerts"]
+    features = alert["explanation"]["features"]
+    assert {each["field"] for each in features} == {f"features.{n}" for n in INVERTED_BY_RELEASE}
     # Counted in outcomes, the story's own clock, which a busy machine does not disturb.
     rate = PhishingFilter.requests_per_second
     resolved_after_seconds = alert["resolved_at_outcome"] / rate - traffic.BACKLOG_SECONDS

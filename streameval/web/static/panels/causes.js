@@ -1,0 +1,118 @@
+// What the logged fields say: segments, inputs before and after an onset, and example rows.
+
+const card = find("#causes");
+const SHOWN_ALERTS = 2;
+// A running monitor's examples hold ids, so they are fetched only when asked for.
+let fetched = null;
+
+const part = (title, ...content) => el("div.part", el("h4", title), content);
+
+function segmentTable(segments) {
+  const rows = segments.map(({ text, share, baseline, current }) => [
+    userText(text),
+    [meter(share, "bad"), percent(share)],
+    figure(baseline),
+    figure(current),
+  ]);
+  return table(["Segment", "Extra errors", "Right before", "Since"], rows);
+}
+
+function conditionText({ field, value, low, high }) {
+  if (value !== undefined) return value === null ? `${field} missing` : `${field}=${value}`;
+  if (!defined(low)) return `${field} up to ${high}`;
+  return defined(high) ? `${field} ${low} to ${high}` : `${field} ${low} or more`;
+}
+
+function featureChart({ field, text, bins, where }) {
+  const largest = Math.max(...bins.flatMap(({ before, after }) => [before, after]));
+  const bar = (side, share) =>
+    el(`span.bar.${side}`, { style: { "--share": share / largest } }, percent(share));
+  return el(
+    "figure.shift",
+    el(
+      "figcaption",
+      el("b", userText(field)),
+      ` ${text}`,
+      where.length > 0 && el("span.muted", `, where ${where.map(conditionText).join(" and ")}`),
+    ),
+    el(
+      "dl",
+      bins.map(({ name, before, after }) => [
+        el("dt", userText(name)),
+        el("dd", bar("before", before), bar("after", after)),
+      ]),
+    ),
+  );
+}
+
+function exampleTable(examples) {
+  const rows = examples.map(({ id, label, prediction, score, time, file, line }) => [
+    userText(id ?? UNDEFINED),
+    userText(file ? `${file}:${line}` : UNDEFINED),
+    defined(time) ? moment(time) : UNDEFINED,
+    userText(label),
+    userText(prediction),
+    figure(score),
+  ]);
+  return el("div.examples", table(["Id", "Line", "Time", "Label", "Prediction", "Score"], rows, 5));
+}
+
+function alertPart(alert, asked) {
+  const { segments, features, cause } = alert.explanation;
+  const same = (each) => ["kind", "fired_at_outcome"].every((key) => each[key] === alert[key]);
+  const examples = asked?.alerts?.find(same)?.examples ?? alert.explanation.examples;
+  if (!cause && !examples.length) return null;
+  const legend = el("span.key", el("span.before", "before"), el("span.after", "since the onset"));
+  return el(
+    "article.cause",
+    el("h3", alert.subject, !isActive(alert) && el("span.muted", " (ended)")),
+    el("p", cause),
+    segments.length > 0 && segmentTable(segments),
+    features.length > 0 &&
+      part(["Inputs that moved", legend], el("div.shifts", features.map(featureChart))),
+    examples.length > 0 && part("Typical wrong rows", exampleTable(examples)),
+  );
+}
+
+function weakPart(segments) {
+  const rows = segments.map((each) => [
+    userText(each.text),
+    count(each.outcomes),
+    metered(each.accuracy),
+  ]);
+  return rows.length > 0 && table(["Weakest segments", "Outcomes", "Accuracy"], rows);
+}
+
+addPanel((view) => {
+  const { model, result } = view;
+  card.hidden = !model;
+  if (!model) return;
+  const asked = fetched?.model === model.name ? fetched : null;
+  const inView = alertsInView(view);
+  const alerts = inView.length || view.period ? inView : model.alerts;
+  const examples = (asked?.mistakes ?? model.examples).flatMap((each) => each.examples);
+  const parts = present([
+    present(alerts.map((alert) => alertPart(alert, asked))).slice(0, SHOWN_ALERTS),
+    weakPart(result?.weak_segments ?? []),
+    examples.length > 0 && part("Examples of the commonest mistakes", exampleTable(examples)),
+    asked?.refusal && el("p.why", asked.refusal),
+    asked?.mistakes?.length === 0 && el("p.why", "No wrong row has been sampled."),
+  ]);
+  const button = card.querySelector("button");
+  button.hidden = isReport();
+  button.dataset.examples = model.name;
+  card.hidden = !parts.length && (isReport() || !hasFigures(view));
+  fill(card.querySelector(".body"), parts);
+});
+
+onPick(card, "examples", async (model) => {
+  const refusal = "Examples hold ids, so here they need the token: run streameval examples.";
+  try {
+    const response = await fetch(`api/examples?${new URLSearchParams({ model })}`);
+    const isRefused = [401, 403].includes(response.status);
+    fetched = { model, ...(isRefused ? { refusal } : (await response.json())[model]) };
+  } catch {
+    fetched = { model, refusal: "The monitor did not answer." };
+  }
+  redraw();
+});
