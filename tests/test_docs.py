@@ -101,7 +101,8 @@ STATED_LIMITS = {
     "Fields that explain one model's alerts": f"{limits.MAX_FEATURES}",
     "Rows that share a value before it is named": f"{limits.MIN_ROWS_TO_NAME}",
     "Sampled rows, in memory and on disk": (
-        f"{limits.MAX_SAMPLE_BYTES >> 20} MiB a model, and {limits.MAX_SAMPLES_BYTES >> 20} MiB in all"
+        f"{limits.MAX_SAMPLE_BYTES >> 20} MiB a model, "
+        f"and {limits.MAX_SAMPLES_BYTES >> 20} MiB in all"
     ),
     "A weight": f"{limits.MAX_WEIGHT:g}".replace("+", ""),
     "Rows in a count window": f"{limits.MAX_WINDOW_ROWS:,}",

@@ -149,17 +149,24 @@ class FieldColumns:
         except TypeError:
             values = [each if each is None or np.isscalar(each) else OTHER for each in values]
             distinct = dict.fromkeys(values)
-        name = path.removeprefix(_CLIENTS_PREFIX)
-        if sum(isinstance(each, str | bytes) for each in distinct) > _MAX_TEXTS:
-            self._texts[name] = Names.constant(OTHER, self._size)
-            return
         positions = {value: code for code, value in enumerate(distinct)}
         codes = np.fromiter(map(positions.__getitem__, values), np.int32, self._size)
-        cells = [_cell(value) for value in distinct]
-        numbers = np.array([each if isinstance(each, float) else np.nan for each in cells])
-        if not np.isnan(numbers).all():
-            self._numbers[name] = numbers[codes]
-        if any(texts := [each if isinstance(each, str) else None for each in cells]):
+        self.add_coded(path, codes, distinct)
+
+    def add_coded(self, path: str, codes: Array, distinct: Collection[Any]) -> None:
+        """A field of numbers, texts or both, as each row's place among its values, or -1."""
+        name, cells = path.removeprefix(_CLIENTS_PREFIX), list[float | str | None]()
+        room = _MAX_TEXTS
+        for value in distinct:
+            cells.append(cell := _cell(value))
+            if (room := room - isinstance(cell, str)) < 0:
+                self._texts[name] = Names.constant(OTHER, self._size)
+                return
+        if any(isinstance(each, float) for each in cells):
+            numbers = [each if isinstance(each, float) else np.nan for each in cells]
+            self._numbers[name] = np.array([*numbers, np.nan])[codes]
+        if room < _MAX_TEXTS:
+            texts = [each if isinstance(each, str) else None for each in cells]
             self._texts[name] = Names.folded(codes, texts)
 
     def table(self) -> Table:
@@ -173,10 +180,10 @@ class FieldColumns:
 
 
 def _cell(value: Any) -> float | str | None:
-    if is_missing(value):
-        return None
     if isinstance(value, str | bytes):
         return _text_cell(value) if len(value) < 100 else OTHER
+    if is_missing(value):
+        return None
     with suppress(TypeError, ValueError, OverflowError):
         return float(value)
     return _text_cell(str(value)[:100])

@@ -1,25 +1,27 @@
 """Chooses the rows whose other fields are parsed.
 
-Each model's first rows are all taken. After that, each time the count doubles, half as many are.
-In a live stream the count fades with time, so a slow model keeps all its rows.
+A backlog of known size is sampled evenly. Otherwise each model's first rows are all taken, and then
+half as many each time the count doubles. A live count fades, so a slow model keeps all its rows.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from streameval.batch import Array, Batch, Ints, Mask, Names, Sparse, Table
 from streameval.causes.fields import FieldFilter
 from streameval.settings import Settings
+from streameval.status import SourceStatus
 from streameval.summary import Scoring, decide
 
-# The first rows of a stratum hold this many cells, where a row's fixed cost counts as some.
-_FIRST_CELLS, _CELLS_PER_ROW = 400_000, 20
-_FIRST_ROWS_WITHOUT_FIELDS = 2048
+# A stratum of a backlog gives this many cells, where a row's fixed cost counts as some.
+_CELLS, _CELLS_PER_ROW = 1_000_000, 20
+_MOST_ROWS, _EXAMPLE_ROWS = 20_000, 2048  # the latter if there are no other fields
+_UNSIZED_PARTS = 3  # a stream of unknown length begins with one such part of that
 _LONGEST_STRIDE = 256
 _HALF_LIFE_SECONDS = 10
-_MODELS_AT_FULL_RATE = 4
 _MOST_STRATA = 4096
 
 
@@ -32,27 +34,40 @@ class Sampler:
         self._scoring, self._clock = Scoring.of(settings), clock
         # Rows so far, by whether they were live, their model, and whether they were unusual.
         self._seen: Counter[tuple[bool, str | None, bool]] = Counter()
-        self._period = 0
+        self._period = self._backlog_rows = self._backlog_bytes = 0
 
     @classmethod
     def of(cls, settings: Settings, clock: Callable[[], float] | None = None) -> "Sampler | None":
         return None if settings.feature == ("none",) else cls(settings, clock)
 
+    def expect(self, sources: Iterable[SourceStatus]) -> None:
+        """Note the size of the backlog, before it is read."""
+        behind = (each.bytes_behind or 0 for each in sources if each.role == "predictions")
+        self._backlog_bytes = sum(behind)
+
     def sample(
-        self, batch: Batch, width: int, load: Callable[[Ints], Table], backlog: bool = False
+        self,
+        batch: Batch,
+        width: int,
+        load: Callable[[Ints], Table],
+        backlog: bool = False,
+        row_bytes: float = math.inf,
     ) -> Batch:
         """Add the column ``sample``. ``load`` parses some rows, which have about so many fields."""
         live = self._clock is not None and not backlog
         self._fade()
-        first = _FIRST_CELLS // (width + _CELLS_PER_ROW) if width else _FIRST_ROWS_WITHOUT_FIELDS
-        first //= max(len(self._seen) // (4 * _MODELS_AT_FULL_RATE), 1)
-        first = max(first // _LONGEST_STRIDE, 1) * _LONGEST_STRIDE
+        strata = [((live, model, kind), rows) for model, kind, rows in self._strata(batch)]
+        self._seen.update({key: len(rows) for key, rows in strata})
+        self._backlog_rows += 0 if live else batch.size
+        # How many times the rows so far the backlog will come to.
+        growth = 0.0 if live else self._backlog_bytes / row_bytes / self._backlog_rows
+        wanted = min(_CELLS // (width + _CELLS_PER_ROW), _MOST_ROWS) if width else _EXAMPLE_ROWS
+        wanted = max(wanted // math.isqrt(len(self._seen) // 2 or 1), _LONGEST_STRIDE)
         chosen, strides = [np.zeros(0, int)], [np.zeros(0, int)]
-        for model, unusual, rows in self._strata(batch):
-            start = self._seen[live, model, unusual]
-            self._seen[live, model, unusual] += len(rows)
-            for numbers, stride in _picks(start, start + len(rows), first):
-                chosen.append(rows[numbers - start])
+        for key, rows in strata:
+            start, stop = self._seen[key] - len(rows), self._seen[key]
+            for first, end, stride in _strides(start, stop, wanted, growth):
+                chosen.append(rows[(numbers := _picks(first, end, stride)) - start])
                 strides.append(np.full(len(numbers), stride))
         order = (rows := np.concatenate(chosen)).argsort(stable=True)
         if not len(order):
@@ -92,19 +107,28 @@ class Sampler:
         return np.asarray(truth != said.codes)
 
 
-def _picks(start: int, stop: int, first: int) -> Iterator[tuple[Ints, int]]:
-    """One number at a random place in each stride, so that no rhythm in a log biases the sample.
+def _strides(start: int, stop: int, wanted: int, growth: float) -> Iterator[tuple[int, int, int]]:
+    """Runs of a stratum's rows, each with the number of rows that give one.
 
-    >>> [(len(numbers), stride) for numbers, stride in _picks(0, 1024, 256)]
-    [(256, 1), (128, 2), (128, 4)]
+    >>> list(_strides(0, 900, 900, 0)), list(_strides(0, 900, 900, 5))
+    ([(0, 300, 1), (300, 600, 2), (600, 900, 4)], [(0, 900, 5)])
     """
+    if growth >= 0.5 and start < stop:  # Less means that the size was wrong, as for gzip.
+        yield start, stop, min(math.ceil(stop * max(growth, 1) / wanted), _LONGEST_STRIDE)
+        return
+    first = wanted // _UNSIZED_PARTS
     while start < stop:
         stride = min(2 ** (start // first).bit_length(), _LONGEST_STRIDE)
         end = stop if stride == _LONGEST_STRIDE else min(stop, first * stride)
-        strides = np.arange(start // stride, (end - 1) // stride + 1)
-        numbers = strides * stride + _scrambled(strides) % stride
-        yield numbers[(numbers >= start) & (numbers < end)], stride
+        yield start, end, stride
         start = end
+
+
+def _picks(start: int, stop: int, stride: int) -> Ints:
+    """One number at a random place in each stride, so that no rhythm in a log biases the sample."""
+    strides = np.arange(start // stride, (stop - 1) // stride + 1)
+    numbers = strides * stride + _scrambled(strides) % stride
+    return np.asarray(numbers[(numbers >= start) & (numbers < stop)])
 
 
 def _scrambled(numbers: Ints) -> Array:

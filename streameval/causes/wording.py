@@ -124,8 +124,13 @@ def sentences(
 
 
 def _clauses(features: Sequence[FeatureShift], placed: bool = False) -> str:
-    return "; ".join(
-        f"where {in_words(each.where)}, " * (placed and bool(each.where))
-        + f"{each.field} {'has' if each.change == 'new value' else 'is'} {each.text}"
-        for each in features[:_NAMED_FEATURES]
-    )
+    alike: dict[tuple[str, str], list[FeatureShift]] = {}
+    for each in features[:_NAMED_FEATURES]:
+        place = f"where {in_words(each.where)}, " if placed and each.where else ""
+        alike.setdefault((place, each.text), []).append(each)
+    clauses = []
+    for (place, text), (*others, last) in alike.items():
+        names = " and ".join(filter(None, (", ".join(each.field for each in others), last.field)))
+        verbs = ("has", "have") if last.change == "new value" else ("is", "are")
+        clauses.append(f"{place}{names} {verbs[bool(others)]} {text}")
+    return "; ".join(clauses)

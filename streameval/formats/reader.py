@@ -174,9 +174,12 @@ class Reader:
 
     def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
-            return CsvRows(block.header, rejected).tables(block.data, block.numbers)
-        tables = JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
-        return (replace(each, wrapped=block.wrapped) for each in tables)
+            tables = CsvRows(block.header, rejected).tables(block.data, block.numbers)
+        else:
+            tables = JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
+        size = sum(len(data) for data, _ in block.wrapped) or len(block.data)
+        row_bytes = size / max(len(block.numbers), 1)
+        return (replace(each, wrapped=block.wrapped, row_bytes=row_bytes) for each in tables)
 
     def _unpacked(
         self, tables: Iterable[RecordTable], stream: Stream, rejected: RejectionCounts

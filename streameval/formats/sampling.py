@@ -27,18 +27,21 @@ class FieldSampler:
     def __init__(self, sampler: Sampler) -> None:
         self._sampler, self._wanted = sampler, sampler.fields
         self._requests = Requests()
+        # Of the last block: its keys and chosen fields, the paths in use, and the other cells.
+        self._layout: object = None
+        self._used, self._cells = set[str](), 0
 
     def add_sample(self, block: BlockReader, backlog: bool) -> None:
         """Blocks must come in order."""
         tables = block.tables
         if block.batch.size:
-            used = {path for role, path in block.learnt.rows if " " not in role}
-            used |= set(block.learnt.class_scores.values())
-            used |= {key for each in tables for key in each.keys if _has_a_role(each, key)}
-            used -= {path for role, path in block.learnt.rows if role.startswith("by ")}
-            width = max(self._width(each, used) for each in tables)
-            load = partial(self._load, block, tables if width else [], used)
-            block.batch = self._sampler.sample(block.batch, width, load, backlog)
+            layout = [each.keys for each in tables], list(block.learnt.rows)
+            if layout != self._layout:
+                self._layout, self._used = layout, _used(block, tables)
+                self._cells = max(self._width(each, self._used) for each in tables)
+            load = partial(self._load, block, tables if self._cells else [], self._used)
+            size = tables[0].row_bytes
+            block.batch = self._sampler.sample(block.batch, self._cells, load, backlog, size)
         self._requests.remember(tables[-1].wrapped if tables else ())
 
     def _width(self, table: RecordTable, used: Collection[str]) -> int:
@@ -74,6 +77,13 @@ class FieldSampler:
         """Of a Parquet file, given its first rows. Free text and embeddings are slow and no use."""
         wanted = [key for key in head.keys if self._wanted.allows_inside(key)]
         return set([key for key in wanted if _is_small(head.load(key))][:MAX_FEATURES])
+
+
+def _used(block: BlockReader, tables: list[RecordTable]) -> set[str]:
+    used = {path for role, path in block.learnt.rows if " " not in role}
+    used |= set(block.learnt.class_scores.values())
+    used |= {key for each in tables for key in each.keys if _has_a_role(each, key)}
+    return used - {path for role, path in block.learnt.rows if role.startswith("by ")}
 
 
 def _has_a_role(table: RecordTable, key: str) -> bool:
@@ -130,8 +140,11 @@ def _add_columns(
             table.decimal_comma and _is_number(str(table.example[path]).replace(",", "."))
         ):
             columns.add_numbers(path, convert.numbers(column, table.decimal_comma))
-        elif not pa.types.is_temporal(column.type):
+        elif pa.types.is_nested(column.type):
             columns.add(path, column.to_pylist())
+        elif not pa.types.is_temporal(column.type):
+            codes, distinct = arrays.distinct(column)
+            columns.add_coded(path, codes, convert.as_text(distinct).to_pylist())
 
 
 def _is_number(example: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ class RecordTable:
     texts: Callable[[Iterable[int]], list[bytes]] | None = None  # some rows as JSON, if they are
     # The lines that a platform made these records of, in blocks, with their numbers.
     wrapped: Sequence[tuple[bytes, Floats]] = ()
+    row_bytes: float = math.inf  # in the file, on average
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -114,6 +114,8 @@ class Pipeline:
                 self._restore(entries)
             load_baselines(self.monitor, settings)
             self._count([self._end_poll(worked=True)])
+            if sampler:
+                sampler.expect(status for opened in self._sources for status in opened.statuses())
             crashed, self._manifest.running = self._manifest.running, True
             if crashed:
                 self._count(self._parse(deque(pipe_losses(self._sources))))

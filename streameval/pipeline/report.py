@@ -44,6 +44,8 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
         sampler = Sampler.of(settings)
         for opened in sources:
             opened.readers[0].parser.sample_with(sampler)
+        if sampler:
+            sampler.expect(status for opened in sources for status in opened.statuses())
         monitor = stack.enter_context(closing(Monitor.from_settings(settings, live=False)))
         load_baselines(monitor, settings)
         with prefetch(_readings(sources, progress)) as readings:

@@ -7,6 +7,7 @@ from streameval.causes import Sampler, with_origin
 from streameval.causes.store import SampleStore
 from streameval.settings import load_settings
 from streameval.state import Store
+from streameval.status import SourceStatus
 from tests.causes.streams import flights
 
 
@@ -30,6 +31,17 @@ def test_a_backlog_gives_few_rows_but_all_its_rare_errors_and_right_sums():
     assert batch.prediction.codes[rows].sum() == batch.prediction.codes.sum()
     assert table["stands_for"].sum() == pytest.approx(batch.size, rel=0.001)
     assert abs(np.mean(rows % 2) - 0.5) < 0.02
+
+
+def test_a_backlog_of_known_size_is_sampled_evenly():
+    sampler = Sampler(load_settings())
+    sampler.expect([SourceStatus("log", "predictions", bytes_behind=100 * 1_000_000)])
+    parts = [
+        sampler.sample(outcomes(50_000, seed=n), 100, lambda rows: Table(len(rows)), True, 100)
+        for n in range(20)
+    ]
+    sizes = [len(part.sample.present()[0]) for part in parts]
+    assert 700 < min(sizes) <= max(sizes) < 900
 
 
 def test_the_sample_does_not_depend_on_the_batches():

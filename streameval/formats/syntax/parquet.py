@@ -16,12 +16,14 @@ _BATCH_CELLS = 2_000_000
 _BATCH_ROWS = 2**18
 
 
-def table_of(data: Any, first_line: int = 1) -> RecordTable:
+def table_of(data: Any, first_line: int = 1, row_bytes: float = np.inf) -> RecordTable:
     """A pyarrow Table or RecordBatch."""
     columns = dict(_flatten(data.schema.names, data.columns))
     example = {path: _example(column) for path, column in columns.items()}
     lines = np.arange(first_line, first_line + data.num_rows, dtype=np.float64)
-    return RecordTable(lines, tuple(data.schema.names), columns.get, example, varied=False)
+    return RecordTable(
+        lines, tuple(data.schema.names), columns.get, example, varied=False, row_bytes=row_bytes
+    )
 
 
 def _flatten(names: list[str], columns: list[Any]) -> Iterator[tuple[str, Array]]:
@@ -89,7 +91,7 @@ def parquet_tables(
                 return
             names = [name for name in file.schema_arrow.names if columns is None or name in columns]
             for batch in file.iter_batches(size, columns=names):
-                yield partial(table_of, batch, line)
+                yield partial(table_of, batch, line, stored.size() / metadata.num_rows)
                 line += batch.num_rows
     except (pa.ArrowException, OSError):
         rejected.add("malformed", line, "not a whole Parquet file")

@@ -19,8 +19,8 @@ def test_the_live_page_draws_the_cause_and_fetches_examples_when_asked(tab, tmp_
         expect(tab.locator("#causes dd").last.locator(".bar")).to_have_text(["0%", "100%"])
         assert not any("examples" in url for url in tab.requested)
         tab.get_by_role("button", name="Show example rows").click()
-        expect(tab.locator("#causes .cause .examples tbody tr")).to_have_count(5)
-        expect(tab.locator("#causes .examples td").first).to_contain_text("order-")
+        expect(tab.locator("#causes .cause .examples li")).to_have_count(5)
+        expect(tab.locator("#causes .examples li").first).to_contain_text("order-")
         tab.close()
 
 

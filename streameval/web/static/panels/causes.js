@@ -14,7 +14,7 @@ function segmentTable(segments) {
     figure(baseline),
     figure(current),
   ]);
-  return table(["Segment", "Extra errors", "Right before", "Since"], rows);
+  return table(["Segment", "Extra errors", "Right before", "Right since"], rows);
 }
 
 function conditionText({ field, value, low, high }) {
@@ -45,16 +45,18 @@ function featureChart({ field, text, bins, where }) {
   );
 }
 
-function exampleTable(examples) {
-  const rows = examples.map(({ id, label, prediction, score, time, file, line }) => [
-    userText(id ?? UNDEFINED),
-    userText(file ? `${file}:${line}` : UNDEFINED),
-    defined(time) ? moment(time) : UNDEFINED,
-    userText(label),
-    userText(prediction),
-    figure(score),
-  ]);
-  return el("div.examples", table(["Id", "Line", "Time", "Label", "Prediction", "Score"], rows, 5));
+function exampleList(examples) {
+  const items = examples.map(({ id, label, prediction, score, time, file, line }) =>
+    el(
+      "li",
+      el("span", userText(label), " predicted as ", userText(prediction)),
+      defined(score) && el("span", `score ${figure(score)}`),
+      defined(id) && el("span", "id ", el("b", userText(id))),
+      defined(time) && el("span.muted", moment(time)),
+      defined(file) && el("span.muted", userText(`${file}:${line}`)),
+    ),
+  );
+  return el("ul.examples", items);
 }
 
 function alertPart(alert, asked) {
@@ -62,7 +64,7 @@ function alertPart(alert, asked) {
   const same = (each) => ["kind", "fired_at_outcome"].every((key) => each[key] === alert[key]);
   const examples = asked?.alerts?.find(same)?.examples ?? alert.explanation.examples;
   if (!cause && !examples.length) return null;
-  const legend = el("span.key", el("span.before", "before"), el("span.after", "since the onset"));
+  const legend = el("span.sides", el("span.before", "before"), el("span.after", "since the onset"));
   return el(
     "article.cause",
     el("h3", alert.subject, !isActive(alert) && el("span.muted", " (ended)")),
@@ -70,7 +72,7 @@ function alertPart(alert, asked) {
     segments.length > 0 && segmentTable(segments),
     features.length > 0 &&
       part(["Inputs that moved", legend], el("div.shifts", features.map(featureChart))),
-    examples.length > 0 && part("Typical wrong rows", exampleTable(examples)),
+    examples.length > 0 && part("Typical wrong rows", exampleList(examples)),
   );
 }
 
@@ -94,7 +96,7 @@ addPanel((view) => {
   const parts = present([
     present(alerts.map((alert) => alertPart(alert, asked))).slice(0, SHOWN_ALERTS),
     weakPart(result?.weak_segments ?? []),
-    examples.length > 0 && part("Examples of the commonest mistakes", exampleTable(examples)),
+    examples.length > 0 && part("Examples of the commonest mistakes", exampleList(examples)),
     asked?.refusal && el("p.why", asked.refusal),
     asked?.mistakes?.length === 0 && el("p.why", "No wrong row has been sampled."),
   ]);
