@@ -62,6 +62,12 @@ class Reading:
         rejected = sum(each.count for each in self.rejections)
         return self.batch.size + self.filtered + self.duplicates + rejected
 
+    def earlier_of(self, edits: Batch) -> Batch:
+        """The row that each of these edits replaces."""
+        assert self.earlier is not None
+        rows = self.earlier["address"].searchsorted(edits["replaces"])
+        return self.earlier[rows].replace(address=None)
+
 
 def count_rejection(by_reason: dict[str, Rejection], rejection: Rejection) -> None:
     """Add to a reason's count. Its first rejection stays as the example."""

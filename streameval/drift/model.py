@@ -91,6 +91,14 @@ class Drift:
             self._quality.start_over()
             self._revision += 1
 
+    def discount(self, outcomes: Batch) -> None:
+        """The assumed labels from the first of these outcomes to the last have proved wrong."""
+        self._judge_held()
+        times = outcomes["known_at"] if outcomes.time is None else outcomes.time
+        first, last = np.nan_to_num([times.min(), times.max()], nan=-math.inf)
+        self._quality.discount(first, last)
+        self._revision += 1
+
     def add_predictions(self, batch: Batch, now: float) -> None:
         self.advance(now, self._behind)
         self._prediction_queue.add(batch.keep(batch.has("prediction")), now)

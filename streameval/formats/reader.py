@@ -73,7 +73,7 @@ class Reader:
     @property
     def found(self) -> tuple[str, ...]:
         """The fields of typical records, chosen or not."""
-        return self._diagnosis.found[1]
+        return self._diagnosis.found.names
 
     @property
     def problem(self) -> str | None:

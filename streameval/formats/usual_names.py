@@ -4,8 +4,12 @@ Each role has tiers. A name in an earlier tier wins; two in one tier are ambiguo
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
+from itertools import starmap
+from typing import NamedTuple
+
+from streameval.values.classes import means_no_value
 
 # Text that does not match, such as a number or an address, is likelier a value than a name.
 FIELD_NAME = re.compile(r"(?!.*\d{4})[@.]?[^\W\d][\w .:/()%\[\]-]{0,59}")
@@ -76,16 +80,27 @@ ROLES = {
 }
 
 
+class FoundFields(NamedTuple):
+    rows: int = 0
+    names: tuple[str, ...] = ()
+    listing: str = "no fields"  # for messages
+
+
 def listing(names: Iterable[str], limit: int = 30) -> str:
     """Field names for a message, without any that may be a record's values.
 
-    A CSV file that lacks a header has its first row for names, and JSON may be keyed by id.
+    A CSV file that lacks a header has its first row for names, and JSON may be keyed by id. Given
+    with a value for each, unusual names are shown only if one of them stands over a number.
 
     >>> listing(["label", "Full name", "ann@example.com"]), listing(["Ann Lee", "cat"])
     ('label, Full name and 1 more', '2 fields (streameval inspect shows them)')
+    >>> listing({"ann": "bob", "cat": "dog"}), listing({"wer": "bob", "wert": "0,5"})
+    ('2 fields (streameval inspect shows them)', 'wer, wert')
     """
+    is_header = not isinstance(names, Mapping) or any(starmap(_names_a_number, names.items()))
     names = list(names)
-    if not any(normalised(name) in ROLES for name in names) and not all(map(_is_identifier, names)):
+    is_header &= all(map(_is_identifier, names))
+    if names and not is_header and not any(normalised(name) in ROLES for name in names):
         return f"{len(names)} field{'s' * (len(names) > 1)} (streameval inspect shows them)"
     return abridged(names, limit, FIELD_NAME.fullmatch) if names else "no fields"
 
@@ -94,6 +109,11 @@ def abridged(names: Collection[str], limit: int, show: Callable[[str], object] =
     shown = [name[:60] for name in names if show(name)][:limit]
     rest = len(names) - len(shown)
     return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def _names_a_number(name: str, value: object) -> bool:
+    is_missing_value = name.startswith("Unnamed: ") or means_no_value(name)
+    return not is_missing_value and re.fullmatch(r"-?\d+([.,]\d+)?", str(value)) is not None
 
 
 def _is_identifier(name: str) -> bool:

@@ -15,7 +15,7 @@ from streameval.join.input_buffer import InputBuffer
 from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
-from streameval.join.rows import JoinRows, is_record
+from streameval.join.rows import TIMED, JoinRows, is_record
 from streameval.join.segment_log import Found, SegmentLog, from_row, gather
 from streameval.join.store import REJECTED, SUPERSEDED, RowStore
 
@@ -114,8 +114,11 @@ class BatchJoin:
         predictions = predictions.replace(revised=None)
         self.counts.duplicates += len(new_rows) + len(unchanged)
         old = predictions[old_rows]
-        inherited = {name: old[name] for name in ("serial", "at", "timing", "reuse")}
-        new = predictions[new_rows].replace(**inherited, arrival=None)
+        new = predictions[new_rows].replace(serial=old["serial"], arrival=None)
+        untimed = (old["timing"] != TIMED) & (new["timing"] != TIMED)
+        new = new.replace(
+            **{n: np.where(untimed, old[n], new[n]) for n in ("at", "timing", "reuse")}
+        )
         new = new.replace(row=self.store.add(self.store.predictions, new))
         entries, joined = self.journal.replace(old, new)
         yield joined

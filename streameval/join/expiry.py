@@ -117,5 +117,6 @@ def _zones(segment: Segment) -> Iterator[tuple[int, int]]:
 
 
 def _read(segment: Segment, start: int, end: int) -> JoinRows:
-    offsets = slice(start - segment.start, end - segment.start)
-    return segment.read(offsets).replace(row=np.arange(start, end))
+    return segment.scan(start - segment.start, end - segment.start).replace(
+        row=np.arange(start, end)
+    )

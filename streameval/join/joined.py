@@ -21,6 +21,8 @@ class Joined:
     outcomes: Batch = NO_ROWS  # first verdicts
     retracted: Batch = NO_ROWS  # earlier outcomes, exactly as they were handed on
     corrected: Batch = NO_ROWS
+    # Those of ``corrected`` that show a stretch of assumed labels to have been far too many.
+    backfilled: Batch = NO_ROWS
     # Edited predictions, as they were handed on and as they now are.
     superseded: Batch = NO_ROWS
     edited: Batch = NO_ROWS

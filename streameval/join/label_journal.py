@@ -18,6 +18,10 @@ from streameval.settings.schema import Settings
 from streameval.summary import Scoring, decide
 from streameval.values.classes import same_class
 
+# Far above the 5% of late labels that may go on arriving without figures being withheld.
+_BACKFILL_SHARE = 0.2
+_MIN_BACKFILL_LABELS = 20
+
 
 class LabelJournal:
     def __init__(
@@ -122,11 +126,25 @@ class LabelJournal:
             self._counts.count(counter, models[rises])
             self._counts.undo(counter, models[falls])
         shown = changed & counted
+        backfill = self._in_backfill(predictions, first & changed)
         return Joined(
+            backfilled=self._names.outcomes(predictions[backfill], after[backfill])
+            if backfill.any()
+            else NO_ROWS,
             retracted=self._count(predictions, before, shown & (before["label"] >= 0), -1),
             corrected=self._count(predictions, after, shown & (after["label"] >= 0)),
             first_labels=first_labels,
         )
+
+    def _in_backfill(self, predictions: JoinRows, late: Mask) -> Mask:
+        """The late labels that are a large share of all that their stretch of rows can expect."""
+        backfill = np.zeros(predictions.size, bool)
+        for code, model, _ in self._counts.by_model(predictions["model"][late]):
+            own = late & (predictions["model"] == code)
+            rows = predictions["row"][own]
+            expected = model.labelled * np.ptp(rows) / self._store.predictions.end
+            backfill |= own & (len(rows) >= max(_MIN_BACKFILL_LABELS, _BACKFILL_SHARE * expected))
+        return backfill
 
     def replace(self, old: JoinRows, new: JoinRows) -> tuple[Ints, Joined]:
         """Move each label from a prediction to its stored edit. Returns the edits' entries too."""

@@ -78,15 +78,19 @@ def _alike(rows: JoinRows, others: Ints) -> Mask:
 def edits(predictions: JoinRows) -> tuple[Ints, Ints, Ints]:
     """The stored predictions that are edited, their edits, and the edits that change nothing.
 
-    An edit has the id, model, version and time of the latest stored row that it replaces.
+    An edit replaces the latest stored row with its id and model, and its earlier version and time.
     """
-    keys, times = _version_keys(predictions), _event_times(predictions)
+    own_times, given = _event_times(predictions), ~np.isnan(predictions["earlier_time"])
+    version = np.where(given, predictions["earlier_version"], predictions["version"])
+    keys = _version_keys(predictions.replace(version=version))
+    times = np.where(given, predictions["earlier_time"], own_times)
     order = np.lexsort((times, keys))
     previous = np.empty(predictions.size, np.int64)
     starts = changes_in(keys[order], times[order])
     previous[order] = np.where(starts, order, np.roll(order, 1))
     follows_stored = (predictions["row"] < 0) & (predictions["row"][previous] >= 0)
     revised, alike = predictions["revised"] & follows_stored, _alike(predictions, previous)
+    alike &= own_times == times
     new = np.flatnonzero(revised & ~alike)
     return previous[new], new, np.flatnonzero(revised & alike)
 
@@ -245,7 +249,9 @@ def repeated_labels(labels: JoinRows, links: Links, by_source: bool) -> Mask:
     in_a_row = np.empty(rows.size, bool)
     in_a_row[order] = ~changes_in(*(each[order] for each in (*key, targets, *content)))
     by_position = np.isinf(times) | rows["revised"]
-    repeats[shared] = np.where(by_position, in_a_row, copies) & (rows["row"] < 0)
+    # An edited record's own label may follow one that had another time.
+    new = (rows["row"] < 0) & ~(rows["revised"] & rows["inline"])
+    repeats[shared] = np.where(by_position, in_a_row, copies) & new
     return repeats
 
 
@@ -269,6 +275,7 @@ def choose(predictions: JoinRows, labels: JoinRows, links: Links) -> tuple[Ints,
         last_read = np.full(predictions.size, -np.inf)
         np.maximum.at(last_read, prediction[untimed], times[untimed])
         times = np.where(untimed, last_read[prediction], times)
+    times = np.where(inline, 0, times)  # An edit may have moved its record to an earlier time.
     ranked = np.lexsort((label, _positions(labels)[label], labels["rank"][label], times, ~inline))
     first = winner.copy()
     # Where a position is assigned several times, the last value stays.

@@ -51,6 +51,9 @@ _WORKING: dict[str, np.generic] = {
     "arrival": np.int64(-1),  # the order of reading, among rows not yet stored
     "read_at": np.float64(np.nan),
     "closed": np.bool_(False),  # its wait is over
+    # Of the prediction that an edit replaces. The time is -inf for none, and NaN if not given.
+    "earlier_time": np.float64(np.nan),
+    "earlier_version": np.int16(-1),
     "rank": np.int64(0),  # of a label's source
 }
 

@@ -115,10 +115,22 @@ class Segment:
             # Whole records cost one cache miss each, and aligned copies are quicker from then on.
             records = self._records.take(offsets)
             columns = {name: records[name].copy() for name in names}
+        return self._with_entries(len(records), columns, offsets)
+
+    def scan(self, start: int, end: int) -> JoinRows:
+        """As `read`, but copied from the file, so that a pass over it leaves nothing in memory."""
+        offset = start * self.dtype.itemsize
+        records = np.fromfile(self._rows_path, self.dtype, end - start, offset=offset)
+        columns = {name: records[name] for name, _, _ in self.info.layout}
+        return self._with_entries(end - start, columns, slice(start, end))
+
+    def _with_entries(
+        self, size: int, columns: dict[str, Array], offsets: Ints | slice
+    ) -> JoinRows:
         if self._pointers:
             pointers = self._pointers.values[: self.info.rows][offsets].astype(np.int64)
             columns["entry"] = np.where(pointers, pointers + (self.info.journal_start - 1), -1)
-        return JoinRows(len(records), columns)
+        return JoinRows(size, columns)
 
     def set_entries(self, offsets: Ints, entries: Ints) -> None:
         assert self._pointers

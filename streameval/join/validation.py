@@ -93,6 +93,10 @@ class Validator:
         rows = self.names.prediction_rows(origin.batch, now)
         timed = rows["timing"] == TIMED
         self.watermarks.note(origin.source, "predictions", None, rows["at"], now, timed)
+        if "earlier_time" in origin.batch:
+            version = self.names.encode("version", origin.batch.columns["earlier_version"])
+            time = np.fmax(origin.batch["earlier_time"], -np.inf)
+            rows = rows.replace(earlier_time=time, earlier_version=np.maximum(version, -1))
         return rows
 
     def _ids(self, batch: Batch, has_id: Mask) -> Array:

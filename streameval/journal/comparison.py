@@ -25,6 +25,7 @@ class ComparisonState(msgspec.Struct):
     copy: bool
     related: bool  # the file has shown itself to be a rewrite or a copy
     by_id: bool = True
+    newest: float = -np.inf  # the latest time among the rows of the other files
     readings: int = 0
     last_block: int = 0  # that was looked at
     unmatched: bytes = b""  # addresses, as `_packed` gives them
@@ -51,7 +52,15 @@ class FileComparison:
         aligning = not progress.related and progress.readings <= _ALIGNING_READINGS
         if aligning and not new["has_id"].all():
             progress.related = unmatched.align(new)
-        addresses, edited = unmatched.match(new, progress.related, _unpacked(progress.replaced))
+        replaced = _unpacked(progress.replaced)
+        addresses, edited = unmatched.match(new, progress.related, replaced)
+        moved = new["has_id"] & (addresses < 0)
+        if batch.time is not None:  # A later time is a new prediction for the same id.
+            moved &= ~(batch.time > np.ceil(progress.newest))
+        if not labels and moved.any():
+            related = progress.related or bool((addresses >= 0).any())
+            addresses[moved] = unmatched.match_moved(new.keep(moved), related, replaced)
+            edited |= moved & (addresses >= 0)
         if (addresses >= 0).any():
             progress.related, self._matched_at = True, time.monotonic()
         if labels:
@@ -88,6 +97,8 @@ class FileComparison:
         for block in blocks.written_by_others(progress.lineage, self._stream, progress.last_block):
             progress.set_aside = dict(Counter(progress.set_aside) + Counter(block.set_aside))
             parts.append(keyed(block.rows, progress.by_id))
+            if block.rows.time is not None:
+                progress.newest = float(np.fmax.reduce(block.rows.time, initial=progress.newest))
             if "replaces" in block.rows:
                 replaced.append(block.rows["replaces"][block.rows["replaces"] >= 0])
         progress.last_block = blocks.last

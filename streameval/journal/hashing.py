@@ -1,6 +1,6 @@
 """64-bit hashes of whole columns. A missing value adds nothing, as if its column were absent."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -37,26 +37,35 @@ def hash_ids(ids: Any) -> Array:
     return hashes
 
 
-def hash_rows(batch: Batch) -> tuple[Array, Array, Array]:
-    """For each row: its identity or 0 if it has no id, its values, and its slice values."""
+class RowHashes(NamedTuple):
+    subject: Array  # the id and model, or 0 with no id
+    identity: Array  # those, the version and the time
+    output: Array  # the prediction and scores
+    values: Array  # all that is evaluated, but for slices
+    slices: Array
+
+
+def hash_rows(batch: Batch) -> RowHashes:
     ids = batch["id_hash"] if "id_hash" in batch else np.zeros(batch.size, np.uint64)
-    identity = ids + _names(batch.model, "model") + _names(batch.version, "version")
+    subject = ids + _names(batch.model, "model")
+    identity = subject + _names(batch.version, "version")
     if batch.time is not None:
         # In milliseconds, since two ways of writing one time can differ in the last bit.
         identity += _numbers(np.round(batch.time * 1000), "time")
-    values = identity + _names(batch.label, "label") + _names(batch.prediction, "prediction")
+    output = np.zeros(batch.size, np.uint64) + _names(batch.prediction, "prediction")
     for name in ("score", "confidence"):
         if name in batch:
-            values += _numbers(batch[name], name)
-    if batch.weight is not None:
-        values += _numbers(batch.weight - 1, "weight")
+            output += _numbers(batch[name], name)
     if batch.scores is not None:
         for name, column in zip(batch.score_classes, batch.scores.T, strict=True):
-            values += _numbers(column, f"score {name}")
+            output += _numbers(column, f"score {name}")
+    values = identity + output + _names(batch.label, "label")
+    if batch.weight is not None:
+        values += _numbers(batch.weight - 1, "weight")
     slices = np.zeros(batch.size, np.uint64)
     for name, names in batch.slices.items():
         slices += _names(names, f"slice {name}")
-    return identity * (ids != 0), values, slices
+    return RowHashes(subject * (ids != 0), identity, output, values, slices)
 
 
 def _seed(text: str) -> np.uint64:

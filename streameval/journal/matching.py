@@ -5,6 +5,7 @@ shown itself to be a rewrite, since a new log of few classes repeats the values 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import log2
 
 import numpy as np
@@ -19,12 +20,14 @@ _EVIDENCE_ROWS = 8
 
 def keyed(batch: Batch, by_id: bool) -> Table:
     """What rows are paired by: an equal ``key`` is the same row, unedited if ``content`` is too."""
-    identity, values, slices = hash_rows(batch)
-    has_id = (identity != 0) & by_id
+    subject, identity, output, values, slices = hash_rows(batch)
+    has_id = (subject != 0) & by_id
     columns = {
         "key": np.where(has_id, identity, values),
         # Without an id, a slice field added since would make every row look new.
         "content": values + slices * has_id,
+        "subject": subject,
+        "output": output.astype(np.uint32),
         "has_id": has_id,
         "timed": batch.has("time"),
     }
@@ -53,7 +56,7 @@ class Unmatched:
 
         A row at a ``replaced`` address has been edited already, so it pairs only with its equal.
         """
-        places = ranges(*self._ranges(np.unique(new["key"])))
+        places = ranges(*_equal_ranges(self._keys, np.unique(new["key"])))
         old = np.sort(self._order[places])
         old = old[self.free[old] & (self.rows["has_id"][old] | by_value)]
         found = _pair(self.rows["content"], old, new["content"])
@@ -66,9 +69,33 @@ class Unmatched:
         found[paired] = self.rows["address"][found[paired]]
         return found, edited & paired
 
+    def match_moved(self, new: Table, related: bool, replaced: Ints) -> Ints:
+        """For rows whose time or version may have been edited, their earlier self's address or -1.
+
+        A file that is not yet known to be ``related`` may be another run on the same ids, unless
+        every pair has the same prediction and scores.
+        """
+        order, subjects = self._by_subject
+        old = np.sort(order[ranges(*_equal_ranges(subjects, np.unique(new["subject"])))])
+        old = old[self.free[old] & ~np.isin(self.rows["address"][old], replaced)]
+        found = _pair(self.rows["subject"], old, new["subject"])
+        paired = found >= 0
+        outputs = new["output"][paired]
+        unchanged = np.array_equal(outputs, self.rows["output"][found[paired]])
+        if not (related or (unchanged and len(np.unique(outputs)) > 1)):
+            return np.full(new.size, -1)
+        self.free[found[paired]] = False
+        found[paired] = self.rows["address"][found[paired]]
+        return found
+
+    @cached_property
+    def _by_subject(self) -> tuple[Ints, Array]:
+        order = np.argsort(self.rows["subject"])
+        return order, self.rows["subject"][order]
+
     def align(self, new: Table) -> bool:
         """Whether rows with no id show a rewrite. Rows that it has trimmed off are given up."""
-        counts = self._ranges(new["key"])[1]
+        counts = _equal_ranges(self._keys, new["key"])[1]
         if (start := self._start_of(new["key"], counts)) is not None:
             self.free[:start] &= self.rows["has_id"][:start] | self.rows["timed"][:start]
             return True
@@ -90,9 +117,10 @@ class Unmatched:
                     return max(0, at // keys.itemsize - first)
         return None
 
-    def _ranges(self, keys: Array) -> tuple[Ints, Ints]:
-        low = np.searchsorted(self._keys, keys)
-        return low, np.searchsorted(self._keys, keys, "right") - low
+
+def _equal_ranges(ordered: Array, keys: Array) -> tuple[Ints, Ints]:
+    low = np.searchsorted(ordered, keys)
+    return low, np.searchsorted(ordered, keys, "right") - low
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:

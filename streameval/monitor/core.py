@@ -78,11 +78,12 @@ class Core:
             batch = self._numbered(batch, reading)
         as_read, batch = batch.slices, self._ranges.applied(batch)
         if self.join and (batch.id is not None or not self.live):
-            rows = batch.replace(replaces=None)
+            rows = batch.replace(replaces=None, **_earlier_identity(reading, batch))
             steps = self.join.add(rows, role, source, reading.file, now, reading.revised)
             self._apply(steps, now, source)
         elif reading.earlier is not None:
-            batch = self._replace_unjoined(self._ranges.applied(reading.earlier), batch, now)
+            earlier = self._ranges.applied(reading.earlier_of(batch))
+            batch = self._replace_unjoined(earlier, batch, now)
         else:
             self._add_unjoined(batch, now)
         if self.live and role == "predictions" and not reading.backlog:
@@ -127,13 +128,14 @@ class Core:
             self._add_outcomes(model, outcomes, now)
 
     def _replace_unjoined(self, earlier: Batch, edits: Batch, now: float) -> Batch:
-        """An edit that leaves the label alone stays in the windows that its row was in."""
-        earlier = earlier[np.searchsorted(earlier["address"], edits["replaces"])]
+        """An edit that leaves the label and time alone stays in the windows that its row was in."""
         labels = Names.concat([Names.filled(b.label, "", b.size) for b in (earlier, edits)]).codes
         same = labels[: edits.size] == labels[edits.size :]
+        if edits.time is not None:
+            same &= ~edits.has("time") | (edits.time == earlier.get("time"))
         edits = edits.replace(known_at=np.where(same, earlier["known_at"], edits["known_at"]))
         self.record_counts.duplicates += edits.size
-        before = dict(self._by_model(earlier.replace(address=None), first_sight=False))
+        before = dict(self._by_model(earlier, first_sight=False))
         for model, new in self._by_model(edits.replace(replaces=None), first_sight=False):
             model.replace_predictions(before[model], new)
             old, new = (_with_assumed_labels(b, model.settings) for b in (before[model], new))
@@ -168,6 +170,8 @@ class Core:
             for model in {**retracted, **corrected}:
                 self._add_sorted(model, now)
                 model.correct(retracted.get(model, Batch(0)), corrected.get(model, Batch(0)), now)
+            for model, rows in self._by_model(step.backfilled, first_sight=False):
+                model.drift.discount(rows)
 
     @contextmanager
     def sorting_outcomes(self, now: float) -> Iterator[None]:
@@ -340,6 +344,18 @@ class Core:
             self._give_baseline(model)
         counted = {key.field for m in self.models.values() for key in m.slices.sets if key}
         self._ranges.restore(parts.get("ranges", {}), counted)
+
+
+def _earlier_identity(reading: Reading, edits: Batch) -> dict[str, object]:
+    """The columns by which the join finds a row whose time or version was edited."""
+    if reading.earlier is None:
+        return {}
+    earlier = reading.earlier_of(edits)
+    time = np.full(edits.size, np.nan) if earlier.time is None else earlier.time
+    return {
+        "earlier_time": time,
+        "earlier_version": earlier.version or Names.constant(None, edits.size),
+    }
 
 
 def _with_assumed_labels(rows: Batch, settings: Settings) -> Batch:

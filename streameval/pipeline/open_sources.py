@@ -109,7 +109,7 @@ class FollowedFiles:
         }
         self.readers: Sequence[SourceReader] = list(self._readers.values())
         patterns = [FilePattern(feed.source, others) for feed in feeds]
-        self._tailer = Tailer(patterns)
+        self._tailer = Tailer(patterns, repeats_count=self.role == "predictions")
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         self._tailer.restore(entries)

@@ -10,16 +10,12 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
-from streameval.sources import fingerprint, unlisted
+from streameval.sources import fingerprint, unlisted, upgrade
 from streameval.sources.content import open_content
+from streameval.sources.empty_files import EmptyFiles
 from streameval.sources.lineage import Lineages
 from streameval.sources.log import Log, Moved, Position, Signature, signature
-from streameval.sources.paths import (
-    Found,
-    family,
-    look_at,
-    writing_order,
-)
+from streameval.sources.paths import Found, family, look_at, writing_order
 from streameval.sources.rotation import SETTLING_SECONDS, Relation, UnknownFile
 from streameval.status import Loss
 
@@ -32,8 +28,10 @@ Inode = tuple[int, int]
 
 
 class FileRegistry:
-    def __init__(self, sources: Collection[str]) -> None:
+    def __init__(self, sources: Collection[str], repeats_count: bool) -> None:
         self.logs: dict[str, Log] = {}
+        self.empty = EmptyFiles()
+        self._repeats_count, self._first_update = repeats_count, True
         self.changed: set[str] = set()  # the streams whose positions must be stored
         self.unreadable: dict[str, str] = {}  # by source
         self._sources = sources
@@ -62,9 +60,16 @@ class FileRegistry:
                 files.pop(log.position.inode, None)
         self._copies = {inode: copy for inode, copy in self._copies.items() if inode in files}
         unknown = [each for each in files.values() if each.stat.st_size and not self._is_copy(each)]
+        if self._first_update:
+            self._first_update = False
+            unknown += self.empty.rotations(listed | self._held(), since)
         if unknown or self._just_lost or restarted:
             unknown = self._recognise(unknown, listed, now, restarted, since)
             self._start_all(unknown, now, new_sources)
+        if empty := [each for each in files.values() if each.named and not each.stat.st_size]:
+            known = {log.position.first_path for log in self.logs.values() if not log.lost}
+            empty = [each for each in empty if each.real_path not in known]
+        self.empty.update(empty, listed)
         missed, self._missed = self._missed, {}
         for log, size in missed.items():
             position = log.position
@@ -102,6 +107,9 @@ class FileRegistry:
         old = sorted(old, key=lambda log: log.position.lost_at or 0.0)[: -REMEMBER_LOGS or None]
         self.changed.update(self.logs.pop(log.position.stream).position.stream for log in old)
         return old
+
+    def _held(self) -> set[Inode]:
+        return {log.position.inode for log in self.logs.values() if not log.lost}
 
     def _still_there(self, log: Log, found: Found | None, now: float) -> bool:
         position = log.position
@@ -158,7 +166,7 @@ class FileRegistry:
         unknown = [found for found in unknown if not self._place(found, now)]
         lost, self._just_lost = self._just_lost, []
         near = cache(lambda folder, source: list(unlisted.files_near(folder, source, listed)))
-        held = {log.position.inode for log in self.logs.values() if not log.lost}
+        held = self._held()
         for found, logs in unlisted.candidates(
             [log for log in lost if log.lost], near, self._sources
         ):
@@ -173,7 +181,7 @@ class FileRegistry:
                 if same := [each for each in files if each.inode == position.inode]:
                     log.attach(same[0])
                     self.changed.add(position.stream)
-        held = {log.position.inode for log in self.logs.values() if not log.lost}
+        held = self._held()
         later = {
             found.inode: found
             for log in {*moved, *lost}
@@ -219,7 +227,7 @@ class FileRegistry:
                     if telling and (relation := file.relation_to(log)):
                         self._settle(found, log, relation)
                         return True
-                if lineages:
+                if lineages and not self._resume_format_1(file):
                     lineages.add(self._start(file, skip and not found.named), content)
         except FileNotFoundError:
             return True
@@ -228,6 +236,27 @@ class FileRegistry:
                 self.unreadable[found.source] = f"cannot read {found.path}: {error.strerror}"
             return True
         return lineages is not None
+
+    def _resume_format_1(self, file: UnknownFile) -> bool:
+        """The journal cannot tell what a rewrite repeats of a log that it never held."""
+        found = file.found
+        for log in self._related.get(family(found.real_path), ()) if self._repeats_count else ():
+            position = log.position
+            is_its_name = position.real_path == found.real_path and not position.replaced
+            if (
+                log.lost
+                and position.replayed
+                and is_its_name
+                and upgrade.move_into_rewrite(position, file.content, file.opening)
+            ):
+                self._settle(found, log, Relation.SUCCESSOR)
+                detail = (
+                    f"{found.path} was rewritten during the upgrade, so changes to its first "
+                    f"{position.cursor.line - 1:,} lines are not applied"
+                )
+                self.losses.append(Loss("edit_missed", 1, detail, found.path, source=found.source))
+                return True
+        return False
 
     def _relatives(self, file: UnknownFile, among: list[Log] | None, now: float) -> list[Log]:
         """The logs that begin as a file does, likeliest first."""

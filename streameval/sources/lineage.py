@@ -8,7 +8,7 @@ from streameval.sources import fingerprint
 from streameval.sources.content import Plain
 from streameval.sources.files import is_copy
 from streameval.sources.log import Log, Position
-from streameval.sources.paths import writing_order
+from streameval.sources.paths import family, writing_order
 
 
 class Lineages:
@@ -18,11 +18,17 @@ class Lineages:
         self._by_first_path: defaultdict[str, list[Log]] = defaultdict(list)
         self._by_opening: defaultdict[tuple[object, ...], list[Position]] = defaultdict(list)
         self._heirs: defaultdict[Log, list[Position]] = defaultdict(list)
+        self._gone: dict[tuple[object, ...], Log] = {}  # by opening
         for log in logs:
-            if not log.position.skipped:
-                self._by_first_path[log.position.first_path].append(log)
-                if not log.lost:
-                    self._by_opening[_opening_key(log.position)].append(log.position)
+            if (position := log.position).skipped:
+                continue
+            self._by_first_path[position.first_path].append(log)
+            if not log.lost:
+                self._by_opening[_opening_key(position)].append(position)
+            elif not position.replaced:
+                self._gone[_opening_key(position)] = log
+                if (renamed := family(position.real_path)) != position.first_path:
+                    self._by_first_path[renamed].append(log)
 
     def add(self, log: Log, content: Plain) -> None:
         position = log.position
@@ -47,7 +53,7 @@ class Lineages:
             alike.append(position)
 
     def _predecessor(self, position: Position) -> Log | None:
-        """The log that last had the file's name, or else a rotated one that began much alike."""
+        """The log that last had the file's name, or else a rotated or gone one that began alike."""
         logs = [
             log for log in self._by_first_path[position.first_path] if not log.position.replaced
         ]
@@ -65,7 +71,10 @@ class Lineages:
             if len(lines.intersection(log.position.opening)) >= fingerprint.TELLING_LINES
         )
         latest = max(same_name, key=lambda log: log.position.lost_at or math.inf, default=None)
-        return latest or next(alike, None)
+        gone = self._gone.get(_opening_key(position))
+        return latest or next(
+            alike, gone if gone and fingerprint.is_telling(position.opening) else None
+        )
 
     def finish(self) -> list[str]:
         """Returns the streams of the earlier logs that this changed."""

@@ -220,7 +220,7 @@ class Log:
         if not cursor.offset:
             self.check(content)
             if position.checksum not in (None, fingerprint.checksum(content, 0, end)):
-                position.edited, position.replayed = True, None
+                position.edited = True
                 raise Moved
         if is_parquet(content):
             position.replayed, position.checksum = None, fingerprint.checksum(content, 0, end)

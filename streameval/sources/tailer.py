@@ -16,11 +16,12 @@ import msgspec
 
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.content import BOMB_RATIO, uncompressed_name
+from streameval.sources.content import BOMB_RATIO
+from streameval.sources.empty_files import EmptyFile
 from streameval.sources.file_registry import FileRegistry
-from streameval.sources.lines import Cursor
 from streameval.sources.log import Log, Moved, Position
 from streameval.sources.paths import FilePattern, Found, family, writing_order
+from streameval.sources.upgrade import upgraded
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -34,17 +35,22 @@ _BACKLOG_BYTES = 3 * READ_BYTES  # when no busy log waits its turn; parsing paus
 _LEAST_READ_BYTES = 32 * 1024
 _SOURCES_KEY = "sources"
 _CAUGHT_UP_KEY = "caught_up_at"
+_EMPTY_KEY = "empty_files"
 
 
 class Tailer:
     wants_commit = False
 
     def __init__(
-        self, patterns: Sequence[FilePattern], clock: Callable[[], float] = time.time
+        self,
+        patterns: Sequence[FilePattern],
+        clock: Callable[[], float] = time.time,
+        repeats_count: bool = True,
     ) -> None:
+        """``repeats_count`` unless a record that is read again is harmless, as a label is."""
         self._patterns = {pattern.key: pattern for pattern in patterns}
         self._clock = clock
-        self._registry = FileRegistry(self._patterns)
+        self._registry = FileRegistry(self._patterns, repeats_count)
         self._sources_seen: set[str] = set()
         self._sources_changed = False
         self._next_look: float | None = None
@@ -107,6 +113,8 @@ class Tailer:
         changes = {key: _encode(logs[key].position) if key in logs else None for key in changed}
         if self._sources_changed:
             changes[_SOURCES_KEY] = _encode(sorted(self._sources_seen))
+        if (empty := self._registry.empty).changed:
+            changes[_EMPTY_KEY], empty.changed = _encode(empty.by_path), False
         changes[_CAUGHT_UP_KEY] = _encode(self._caught_up_at)
         changed.clear()
         self._sources_changed = False
@@ -118,9 +126,14 @@ class Tailer:
                 self._sources_seen = set(json.loads(saved))
             elif key == _CAUGHT_UP_KEY:
                 self._caught_up_at = json.loads(saved)
+            elif key == _EMPTY_KEY:
+                empty = msgspec.convert(json.loads(saved), dict[str, EmptyFile])
+                self._registry.empty.by_path = {
+                    path: file for path, file in empty.items() if file.source in self._patterns
+                }
             else:
                 self._registry.logs[key] = Log(
-                    _upgraded(msgspec.convert(json.loads(saved), Position))
+                    upgraded(msgspec.convert(json.loads(saved), Position))
                 )
 
     def committed(self) -> None:
@@ -246,15 +259,6 @@ def _list(pattern: FilePattern, problems: dict[str, str]) -> list[Found]:
     elif not any(each.named for each in found):
         problems[pattern.key] = f"{pattern.why_empty()}; waiting for it"
     return found
-
-
-def _upgraded(position: Position) -> Position:
-    """Format 1 had no journal, so what was counted of each unrotated file is replayed."""
-    if not position.lineage:
-        position.lineage, position.first_path = position.stream, family(position.real_path)
-        if position.cursor.offset and uncompressed_name(position.real_path) == position.first_path:
-            position.replayed = Cursor()
-    return position
 
 
 def _age(log: Log) -> tuple[object, ...]:

@@ -192,6 +192,87 @@ def test_a_new_log_counts_although_its_rows_repeat(tmp_path, down, how, same):
     assert after(new_log, log, down=down).result().outcomes == 2000
 
 
+def changed(rows, which, **fields):
+    """Each of ``fields`` is a function of the old value."""
+    records = [json.loads(row) for row in rows]
+    for record in records[which]:
+        record |= {name: change(record.get(name)) for name, change in fields.items()}
+    return list(map(json.dumps, records))
+
+
+def labels_apart(joined, count):
+    append("labels.csv", ["id,label", *(f"{n},{n % 2}" for n in range(0, count, 3))])
+    return {"labels": ["labels.csv"]} if joined else {}
+
+
+@pytest.mark.parametrize("joined", [False, True])
+@pytest.mark.parametrize(
+    ("which", "fields"),
+    [
+        (slice(5, 50), {"time": lambda time: time + 3}),
+        (slice(5, 50), {"time": lambda time: time - 90_000, "label": lambda label: 1 - label}),
+        (slice(5, 50), {"time": lambda _: None}),
+        (slice(5, 50), {"version": lambda _: "v2", "prediction": lambda _: 1}),
+        (slice(None), {"time": lambda time: time - 3600}),
+        (slice(None), {"version": lambda _: "v2"}),
+    ],
+)
+def test_a_row_whose_time_or_version_is_edited_stays_one_row(log, joined, which, fields):
+    rows = changed(lines(300, kind="id time score"), slice(None), version=lambda _: "v1")
+    append(log, rows)
+    options = labels_apart(joined, 300)
+
+    def by_slice(snapshot):
+        totals = (each for each in snapshot.results if each.window is None and each.outcomes)
+        return {each.slice: (each.outcomes, each.accuracy) for each in totals}
+
+    for final in (changed(rows, which, **fields), rows):
+        snapshot = after(lambda: replace_file(log, final), log, down=True, **options)  # noqa: B023
+        assert by_slice(snapshot) == by_slice(report(log, **options))
+        assert not snapshot.losses
+        if not joined and "label" in fields:
+            assert snapshot.result(window="24h").outcomes == (300 if final is rows else 255)
+
+
+@pytest.mark.parametrize(
+    ("which", "fields"),
+    [
+        (slice(100), {"time": lambda time: time + 600}),
+        (slice(None), {"time": lambda time: time + 600}),
+        (slice(None), {"time": lambda time: time - 86_400, "score": lambda score: score / 2}),
+        (slice(None), {"version": lambda _: "v2", "score": lambda score: score / 2}),
+    ],
+)
+def test_a_table_that_is_scored_again_adds_predictions(log, which, fields):
+    append(log, rows := lines(300, kind="id time score"))
+    snapshot = after(lambda: replace_file(log, changed(rows, which, **fields)), log)
+    assert snapshot.result().outcomes == 300 + len(rows[which])
+
+
+@both
+def test_a_file_that_was_renamed_may_be_edited(log, down):
+    rows, renamed = lines(300), log.with_name("final.jsonl")
+    append(log, rows)
+    after(lambda: log.rename(renamed), log.parent, down=down)
+    edited = [flipped(each) for each in rows]
+    snapshot = after(lambda: replace_file(renamed, edited), log.parent, down=down)
+    assert figures(snapshot) == figures(report(renamed))
+
+
+@both
+@pytest.mark.parametrize("label", [0, "0"])  # The second moves every later line.
+def test_an_export_may_replace_the_last_under_a_new_name(log, down, label):
+    append(log, lines(300))
+
+    def export():
+        log.unlink()
+        rows = changed(lines(400), slice(100, 150), label=lambda _: label)
+        replace_file(log.with_name("day-2.jsonl"), rows)
+
+    snapshot = after(export, log.parent, down=down)
+    assert figures(snapshot) == figures(report(log.parent))
+
+
 def test_ids_may_start_again_after_a_rotation(log):
     append(log, lines(100))
 
@@ -354,6 +435,33 @@ def test_logrotate_while_down_is_read_or_counted_as_lost(log, tmp_path, options,
     )
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "olddir old\ncreateolddir",
+        "olddir old\ncreateolddir\ncompress",
+        "extension .jsonl\ncompress",
+    ],
+)
+def test_a_log_that_was_empty_at_the_stop_is_followed_through_rotations(log, tmp_path, options):
+    (tmp_path / "rotate.conf").write_text(f"{log} {{\nrotate 5\ncreate\n{options}\n}}\n")
+    (tmp_path / "rotate.conf").chmod(0o644)
+    log.touch()
+    (log.parent / "other").mkdir()
+    append(log.with_name("app.77.jsonl"), lines(5, 900))
+
+    def outage():
+        for start in (0, 100):
+            append(log, lines(100, start))
+            subprocess.run([program("logrotate"), "-f", "-s", "status", "rotate.conf"], check=True)
+        append(log, lines(100, 200))
+        for number, name in enumerate(["app.77.jsonl", "other/app.jsonl", "other/app.jsonl.1"]):
+            append(log.parent / name, lines(5, 1000 + 5 * number))
+
+    assert after(outage, log, down=True).result().outcomes == 300
+    assert after(lambda: None, log, down=True).result().outcomes == 300
+
+
 def test_removing_finished_files_while_down_is_no_loss(log):
     append(log, lines(50))
     rotate(log)
@@ -419,6 +527,28 @@ def test_a_state_with_no_journal_gets_one_without_counting_again(log, tmp_path):
     assert after(upgrade, log, down=True).records.read == 1000
     rows[5] = flipped(rows[5])
     assert figures(after(lambda: replace_file(log, rows), log)) == figures(report(log))
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda rows: rows[500:],
+        lambda rows: changed(rows, slice(5, 6), note=lambda _: "seen"),
+        lambda rows: changed(rows, slice(890, 900), note=lambda _: "seen"),
+    ],
+)
+def test_a_rewrite_during_the_upgrade_adds_only_its_new_lines(log, tmp_path, rewrite):
+    append(log, lines(900))
+    append("whole.jsonl", lines(1000))
+
+    def upgrade():
+        forget_the_journal(tmp_path / "state")
+        replace_file(log, rewrite(lines(1000)))
+
+    snapshot = after(upgrade, log, down=True)
+    assert figures(snapshot) == figures(report("whole.jsonl"))
+    assert [each.reason for each in snapshot.losses] == ["edit_missed"]
+    assert after(lambda: replace_file(log, lines(400, 600)), log).result().outcomes == 1000
 
 
 def test_a_forgotten_log_leaves_the_journal(log, monkeypatch):

@@ -39,6 +39,8 @@ _WARNING_LEVEL = 4.0
 _MAX_WARNING_BASELINES = 4
 # A fall that deepens this soon after its alert, and within an hour, is still the same fall.
 _UNFOLDING_ROWS = 1_500
+# Of the time that a baseline covers, the part in which labels may prove wrong.
+_HARMLESS_SHARE = 0.02
 
 
 class Progress(msgspec.Struct):
@@ -182,6 +184,27 @@ class Detector:
         self.progress = Progress(end, end, end + FIRST_BASELINE_ROWS, end, bool(given), revision)
         self.tests, self.grouped, self.judged = self._new_tests(), False, end
         self.use(given or CodedRows())
+
+    def discount(self, first: float, last: float) -> None:
+        """Drop the baseline, or close the incidents, that rest on rows between these times."""
+        progress, end = self.progress, self.recent.end
+
+        def time_at(row: int, unknown: float) -> float:
+            return self.recent.time_at(row) or self.tests.band.history.time_at(row) or unknown
+
+        stop = min(progress.learned_to, progress.origin + self.full_baseline)
+        since, until = time_at(progress.origin, first), time_at(stop, math.inf)
+        overlap = min(last, until) - max(first, since)
+        if not (progress.given or overlap < _HARMLESS_SHARE * (until - since) < math.inf):
+            self.start_over()
+            return
+        if last > time_at(progress.learned_to, -math.inf):
+            progress.learned_to = end
+        for incident in list(self.incidents.open):
+            fired = time_at(incident.alert.fired_at_outcome, math.inf)
+            if time_at(incident.onset, -math.inf) <= last and fired >= first:
+                self._resolve(incident, end, "reset")
+                self._forget_evidence(incident, end)
 
     def learn_band(self, given: CodedRows, times: Array) -> None:
         """Take the patterns and variation from a baseline file's rows."""

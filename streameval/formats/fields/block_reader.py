@@ -15,6 +15,7 @@ from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.table import RecordTable
+from streameval.formats.usual_names import FoundFields, listing
 from streameval.utils.limits import MAX_MODELS
 from streameval.values.classes import class_name
 
@@ -30,8 +31,7 @@ class BlockReader:
     learnt: FieldUsage = field(default_factory=FieldUsage)
     rejected: RejectionCounts = field(default_factory=RejectionCounts)
     ignored: RejectionCounts = field(default_factory=RejectionCounts)
-    # The field names of the largest table, and its size, for messages.
-    found: tuple[int, tuple[str, ...]] = (0, ())
+    found: FoundFields = field(default_factory=FoundFields)  # of the largest table
     tables: list[RecordTable] = field(default_factory=list)  # until their rows are sampled
     _parts: list[tuple[Batch, Floats]] = field(default_factory=list)
 
@@ -46,7 +46,11 @@ class BlockReader:
 
     def add(self, view: FieldView, fields: Fields | None = None) -> None:
         """Read a table, with the fields that it suggests unless they are given."""
-        self.found = max(self.found, (len(view.table), tuple(view.table.example)))
+        example = view.table.example
+        if len(view.table) >= self.found.rows:
+            self.found = max(
+                self.found, FoundFields(len(view.table), tuple(example), listing(example))
+            )
         view = self._filter(view)
         if not len(view.table):
             return

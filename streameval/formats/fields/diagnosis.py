@@ -7,7 +7,7 @@ import numpy as np
 from streameval.batch import Reading
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, option
 from streameval.formats.rejections import NOT_TEXT, RejectionCounts
-from streameval.formats.usual_names import listing
+from streameval.formats.usual_names import FoundFields
 from streameval.status import Rejection
 
 # In a join, the other side may be the one that has these.
@@ -18,7 +18,7 @@ _EITHER_SIDE = ("label", "weight", "where")
 class Diagnosis:
     chooser: FieldChooser
     source: str
-    found: tuple[int, tuple[str, ...]] = (0, ())
+    found: FoundFields = field(default_factory=FoundFields)
     _usable: bool = False
     _timed: bool = False
     _filtered: int = 0
@@ -51,11 +51,11 @@ class Diagnosis:
             return None
         if "label" not in used and not chooser.joining:
             return (
-                f"found no true label among {listing(self.found[1])}; "
+                f"found no true label among {self.found.listing}; "
                 "give --label-field, or --labels if the truth is in another source"
             )
         if chooser.settings.every and chooser.settings.every.seconds and not self._timed:
-            cause = f"found no time among {listing(self.found[1])}; give --time-field"
+            cause = f"found no time among {self.found.listing}; give --time-field"
             return f"--every needs times: {self._bad_time.detail if self._bad_time else cause}"
         return None
 
@@ -75,7 +75,7 @@ class Diagnosis:
                 if "score" not in chooser.given and name not in usage.class_scores:
                     named[f"score {name}"] = ("--score-field", path)
         return {
-            role: f"{flag} names {name!r}, which is not among {listing(self.found[1])}"
+            role: f"{flag} names {name!r}, which is not among {self.found.listing}"
             for role, (flag, name) in named.items()
             if role not in used
         }
@@ -95,7 +95,7 @@ class Diagnosis:
         worst = max(rejections, key=lambda each: (each.count, each.reason != "malformed"))
         named = self._file in self.source or self.source == "-"
         place = f"line {worst.line}" + ("" if named else f" of {self._file}")
-        if worst.detail == NOT_TEXT or "\0" in "".join(self.found[1]):
+        if worst.detail == NOT_TEXT or "\0" in "".join(self.found.names):
             return f"{place} is {NOT_TEXT}"
         if worst.reason == "malformed":
             flag = "--format" if self.chooser.role == "predictions" else "--label-format"

@@ -110,10 +110,21 @@ def test_json_in_a_cell_can_be_unpacked():
 
 @pytest.mark.parametrize("lines", [None, 1])
 @pytest.mark.parametrize(
-    ("line", "found"), [("1,0,0.93", "3 fields (streameval inspect shows them)"), ("oops", "oops")]
+    ("line", "found"),
+    [
+        ("1,0,0.93", "3 fields (streameval inspect shows them)"),
+        ("ann", "1 field (streameval inspect shows them)"),
+    ],
 )
 def test_a_lone_line_that_is_no_header_is_described(line, found, lines):
     assert f"among {found}; give" in read(line + "\n", "a.csv", lines=lines).problem
+
+
+@pytest.mark.parametrize("text", ["ann,spam,ham\nbob,ham,ham\n", "ann,spam,NA\nbob,ham,0.5\n"])
+def test_the_first_row_of_a_file_with_no_header_is_not_quoted(text):
+    outcome = read(text, "a.csv")
+    assert "3 fields" in outcome.problem
+    assert "ann" not in outcome.problem + str(outcome.rejections)
 
 
 def test_a_lone_header_is_not_a_record():
