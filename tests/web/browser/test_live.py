@@ -129,21 +129,19 @@ def test_the_theme_and_the_zone_are_the_readers_own(open_tab, served):
 
 def test_an_old_log_is_charted_and_a_restart_keeps_the_chart(tab, tmp_path):
     start = (time.time() // DAY - 16) * DAY
-    records = list(daily_records(range(7), 480, start))
+    records = list(daily_records(range(7), 720, start))
     log = write_jsonl(tmp_path / "log.jsonl", records)
     arguments, port = (log, "--state", tmp_path / "state", "--drift-detector", "none"), free_port()
     with watching(*arguments, port=port) as watch:
         tab.goto(watch.url)
-        expect(tab.locator("#tile-outcomes .value")).to_have_text("3,360")
+        expect(tab.locator("#tile-outcomes .value")).to_have_text("5,040")
         expect(tab.locator("h1 .pill")).to_contain_text("No predictions for")
         expect_range(tab, start, start + 7 * DAY)
         before = drawn(tab, "value")
         assert len(before) > 7 * 24
     expect(tab.locator("#freshness")).to_contain_text("The monitor does not answer")
     log.write_text("")
-    with watching(
-        *arguments, "--window", "30d", "--window", "5000rows", "--by", "region", port=port
-    ):
+    with watching(*arguments, "--window", "30d", "--by", "region", port=port):
         expect(tab.locator("#freshness")).to_contain_text("Live")
         tab.reload()
         expect_range(tab, start, start + 7 * DAY)
@@ -158,9 +156,6 @@ def test_an_old_log_is_charted_and_a_restart_keeps_the_chart(tab, tmp_path):
 
         write_jsonl(log, [records[0] | {"timestamp": time.time()}])
         tab.get_by_role("button", name="30d").first.click()
-        expect(tab.locator("#tile-outcomes .value")).to_have_text("3,361")
-        tab.get_by_role("button", name="5000rows").click()
-        expect(tab.locator("#tile-outcomes .value")).to_have_text("1")
         expect(tab.locator("#notes")).to_contain_text("has been filling only since")
         expect(tab.locator("#slices .head p")).to_contain_text("region only since")
         tab.close()

@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -158,7 +159,19 @@ def test_every_time_is_in_the_zone_of_the_report(open_tab, tmp_path):
     tab.mouse.click(*place_of(tab, midnight + 1.9 * DAY))
     expect(tab.locator("#period b")).to_have_text("2024-01-02")
     ticks = tab.locator("#history .chart").evaluate("chart => chart.layout.xaxis")
-    assert (ticks["tickvals"][0], ticks["ticktext"][0]) == (midnight, "1 Jan<br>2024")
+    assert (ticks["tickvals"][0], ticks["ticktext"][0]) == (midnight, "00:00<br>1 Jan 2024")
+
+
+def test_a_floor_is_drawn_and_only_a_recovery_is_green(tab, tmp_path):
+    snapshot = reported(tmp_path, daily_records(range(3)), every="1d", floor="accuracy=0.5")
+    ended = alert(START, START + HOUR)
+    endings = (replace(ended, resolution=each) for each in ("recovered", "reset"))
+    tab.goto(report_url(with_alerts(snapshot, *endings), tmp_path))
+    expect(tab.locator("#alerts .pill.good")).to_have_text(["Resolved"])
+    expect(tab.locator("#alerts .pill.plain")).to_have_text(["Closed by a reset"])
+    expect(tab.locator("#alerts")).to_contain_text("Accuracy has a floor of 0.5")
+    expect(tab.locator("#history .legend")).to_contain_text("Floor")
+    expect(tab.locator("#history .shapelayer path")).not_to_have_count(0)
 
 
 def test_periods_of_rows_open_too(tab, tmp_path):

@@ -37,4 +37,4 @@ function scaled(value, units) {
 }
 
 const bytes = (value) => scaled(value, { B: 1, kB: 1e3, MB: 1e6, GB: 1e9 });
-const duration = (value) => scaled(value, { s: 1, min: 60, h: 3600, d: 86400 });
+const duration = (value) => scaled(value, { s: 1, min: 60, h: 3600, d: 86400, y: 365.25 * 86400 });

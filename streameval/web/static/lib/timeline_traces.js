@@ -86,7 +86,7 @@ function timelineLayers(periods, metric) {
       "Estimate without labels",
       lineTrace(estimated, estimateOf, { color: color("estimate"), width, dash: "5px,3px" }),
       dotTrace(dotted(estimated), estimateOf, {
-        size,
+        size: size + 3,
         symbol: "diamond",
         color: color("estimate"),
       }),

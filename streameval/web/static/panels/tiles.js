@@ -12,7 +12,7 @@ function tile(view, key) {
   const isAlerting = alertsInView(view).some((a) => !a.slice && (a.metric === key || isAbout(a)));
   const { title, help } = overview.catalogue[key];
   const label = isForPositive
-    ? [key.startsWith("recall") ? "Recall" : "Precision", ", class ", userText(result.positive)]
+    ? [key.startsWith("recall") ? "Recall" : "Precision", " (", userText(result.positive), ")"]
     : title;
   return el(
     isAlerting ? "button.card.tile.alerting" : "button.card.tile",
