@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,13 @@ def _model(
             slices[result.window, result.start].append(result)
     timeline = None
     if periods:
-        timeline = timeline_view(report_chart(snapshot, status.name, status.timezone))
+        timeline = timeline_view(report_chart(snapshot, status.name, status.timezone, metrics=()))
         by_start = {period.start: period for period in periods}
         for point in timeline["periods"]:
-            period = by_start[point["start"]]
-            view = views.result_view(period, slices[period.window, period.start], status, detail)
+            # Copies, so that the figures of thousands of periods are not kept.
+            period = copy(by_start[point["start"]])
+            parts = list(map(copy, slices[period.window, period.start]))
+            view = views.result_view(period, parts, status, detail)
             point.update(_shortened(view))
     return {
         "model": views.model_view(status),
