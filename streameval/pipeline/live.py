@@ -36,7 +36,7 @@ from streameval.pipeline.status_log import StatusLog
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import Piece
-from streameval.sources.push import is_journal_entry
+from streameval.sources.push import is_logged_request
 from streameval.state import (
     WATCH,
     conflict,
@@ -195,7 +195,7 @@ class Pipeline:
             logger.info("reading the label files again: %s, and no label had been read", change)
             manifest.meaning, self._label_options_changed = meaning, True
             return manifest, entries
-        if manifest.worth_keeping or any(map(is_journal_entry, entries)):
+        if manifest.worth_keeping or any(map(is_logged_request, entries)):
             raise WATCH.refusal(self.folder, change)
         logger.info("starting afresh: %s, and nothing had been evaluated", change)
         self._store.reset()

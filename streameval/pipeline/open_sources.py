@@ -77,7 +77,7 @@ class OneSource:
 
 
 class Pushes(OneSource):
-    """A push route, whose journal is stored beside its position."""
+    """A push route, whose request log is stored beside its position."""
 
     source: PushSource
 
@@ -89,10 +89,10 @@ class Pushes(OneSource):
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         super().start(entries)
-        self.source.replay_journal(entries)
+        self.source.replay_log(entries)
 
     def changes(self) -> Changes:
-        return super().changes() | self.source.journal_deletions()
+        return super().changes() | self.source.log_deletions()
 
 
 class FollowedFiles:

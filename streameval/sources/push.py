@@ -2,8 +2,8 @@
 
 A sender is answered only once its records are durable, in one of two ways. A large request waits
 for the checkpoint that counts it. A checkpoint is too slow for senders of single events, so a small
-request is written to the state as it came (the journal), and is deleted by the checkpoint that
-counts it. Request keys are stored in both, so a retry counts once even across a crash.
+request is written to the state as it came (the request log), and is deleted by the checkpoint
+that counts it. Request keys are stored in both, so a retry counts once even across a crash.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ SMALL_BYTES = 64 * 1024
 GATHER_SECONDS = 0.05
 _OWN_CHUNK_BYTES = 2**20
 _FLUSH_SECONDS = 1.0
-_JOURNAL = "journal-"
+_ENTRY_PREFIX = "request-"
 
 Receipt = Future[None]
 
@@ -49,7 +49,7 @@ class Stopped(Exception):
 
 
 class Delivery(msgspec.Struct, frozen=True):
-    """The records of one request. This is also the stored form of a journal entry."""
+    """The records of one request. This is also the stored form of a log entry."""
 
     lines: bytes
     records: int
@@ -75,7 +75,7 @@ class _Position(msgspec.Struct, array_like=True):
 class _Request(NamedTuple):
     delivery: Delivery
     receipt: Receipt
-    entry: str | None = None  # its key in the journal, if its sender has been answered
+    entry: str | None = None  # its key in the request log, if its sender has been answered
 
 
 class PushSource:
@@ -91,7 +91,7 @@ class PushSource:
         self._wake, self._commit = wake, commit
         self.refusals = Refusals(self._path)
         self._lock = threading.Lock()
-        self._writer = ThreadPoolExecutor(1, "streameval-journal")
+        self._writer = ThreadPoolExecutor(1, "streameval-requests")
         self._closed = False
         self._started_at = time.time()
         # A request moves through these in order. A large one skips the first.
@@ -102,7 +102,7 @@ class PushSource:
         self._entries_read: list[str] = []
         self._next_entry = 0
         self._queued_bytes = 0
-        # Journaled requests do not set this: they gather until the pipeline's next poll.
+        # Logged requests do not set this: they gather until the pipeline's next poll.
         self.behind = False
         self._commit_due = 0.0
         self._lines_read = 0
@@ -133,7 +133,7 @@ class PushSource:
             else:
                 self._unwritten.append(request)
                 if len(self._unwritten) == 1:
-                    self._writer.submit(self._write_journal)
+                    self._writer.submit(self._write_log)
         return request.receipt, False
 
     def _track(self, request: _Request) -> None:
@@ -146,11 +146,13 @@ class PushSource:
         self.behind = True
         self._wake()
 
-    def _write_journal(self) -> None:
+    def _write_log(self) -> None:
         """Store the small requests that have arrived, in one transaction, and answer them."""
         with self._lock:
             requests, self._unwritten = self._unwritten, []
-        entries = {f"{_JOURNAL}{n:016d}": each for n, each in enumerate(requests, self._next_entry)}
+        entries = {
+            f"{_ENTRY_PREFIX}{n:016d}": each for n, each in enumerate(requests, self._next_entry)
+        }
         self._next_entry += len(entries)
         try:
             self._commit({key: msgspec.msgpack.encode(r.delivery) for key, r in entries.items()})
@@ -256,18 +258,18 @@ class PushSource:
         for digest in position.unanswered:
             self.expect_retry(digest, _STORED)
 
-    def journal_deletions(self) -> Changes:
+    def log_deletions(self) -> Changes:
         """The entries that have been read, to commit together with `save`."""
         entries, self._entries_read = self._entries_read, []
         return dict.fromkeys(entries)
 
-    def replay_journal(self, entries: Mapping[str, bytes]) -> None:
+    def replay_log(self, entries: Mapping[str, bytes]) -> None:
         """Queue the requests that were answered, but not yet counted, when the last run ended."""
-        for key in sorted(filter(is_journal_entry, entries)):
+        for key in sorted(filter(is_logged_request, entries)):
             request = _Request(msgspec.msgpack.decode(entries[key], type=Delivery), _STORED, key)
             self._track(request)
             self._await_checkpoint([request])
-            self._next_entry = int(key.removeprefix(_JOURNAL)) + 1
+            self._next_entry = int(key.removeprefix(_ENTRY_PREFIX)) + 1
 
     def committed(self) -> None:
         receipts, self._saved = self._saved, []
@@ -275,7 +277,7 @@ class PushSource:
             receipt.set_result(None)
 
     def stop_accepting(self) -> None:
-        """Afterwards the queue only shrinks, and no journal entry is being written."""
+        """Afterwards the queue only shrinks, and no log entry is being written."""
         with self._lock:
             self._closed = True
         self._writer.shutdown()
@@ -290,8 +292,8 @@ class PushSource:
             receipt.set_exception(Stopped())
 
 
-def is_journal_entry(key: str) -> bool:
-    return key.rpartition("/")[2].startswith(_JOURNAL)
+def is_logged_request(key: str) -> bool:
+    return key.rpartition("/")[2].startswith(_ENTRY_PREFIX)
 
 
 def _receipt() -> Receipt:

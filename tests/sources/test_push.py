@@ -1,4 +1,4 @@
-"""The journal of small requests, with a dict as the state."""
+"""The log of small requests, with a dict as the state."""
 
 import threading
 from contextlib import closing
@@ -38,11 +38,11 @@ def test_after_a_crash_only_uncounted_requests_are_replayed_and_their_retries_ar
         for delivery in deliveries[1:]:
             before.submit(delivery)[0].result(30)
         position = before.save()
-        for key in before.journal_deletions():
+        for key in before.log_deletions():
             del stored[key]
     with opened(stored.update) as after:
         after.restore(position)
-        after.replay_journal(stored)
+        after.replay_log(stored)
         assert after.behind
         assert all(after.submit(each)[1] for each in deliveries)
         after.submit(Delivery.of(b"12\n", None, "records"))[0].result(30)
@@ -50,10 +50,10 @@ def test_after_a_crash_only_uncounted_requests_are_replayed_and_their_retries_ar
         assert b"".join(c.data for c in chunks).split() == [b"%d" % n for n in range(1, 13)]
         assert (replayed[0].written_at, new.written_at) == (deliveries[1].received_at // 1, None)
         assert len(stored) == 12
-        assert after.journal_deletions().keys() == stored.keys()
+        assert after.log_deletions().keys() == stored.keys()
 
 
-def test_a_request_that_cannot_be_journaled_waits_for_a_checkpoint():
+def test_a_request_that_cannot_be_logged_waits_for_a_checkpoint():
     def full(changes):
         raise StateError("the disk is full")
 

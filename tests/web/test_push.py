@@ -23,8 +23,8 @@ ROWS = [{"id": n, "prediction": "a\nb"} for n in range(3)]
 PATH = "/v1/predictions"
 
 
-def unjournaled():
-    return PushSource("predictions", lambda: None, lambda changes: pytest.fail("journaled"))
+def unlogged():
+    return PushSource("predictions", lambda: None, lambda changes: pytest.fail("logged"))
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ class Endpoint:
 
 @pytest.fixture
 def endpoint():
-    source = unjournaled()
+    source = unlogged()
     settings = load_settings(listen="127.0.0.1:0")
     with (
         serve(settings, lambda: Snapshot(0), push={"predictions": source}) as url,
@@ -100,7 +100,7 @@ def test_the_answer_waits_for_the_commit(endpoint):
 def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, time=lambda: 0.0)
     monkeypatch.setattr(queueing, "time", clock)
-    source, delivery = unjournaled(), Delivery.of(b"{}\n", None, "records")
+    source, delivery = unlogged(), Delivery.of(b"{}\n", None, "records")
     source.submit(delivery)
     source.read()
     assert source.wants_commit
@@ -112,7 +112,7 @@ def test_a_commit_waits_for_queued_requests_but_not_for_long(monkeypatch):
 
 
 def test_small_requests_share_a_chunk_and_lines_are_numbered_through():
-    source, large = unjournaled(), b"{}\n" * 400_000
+    source, large = unlogged(), b"{}\n" * 400_000
     for lines in (b"1\n", b"", b"2\n", large, large, b"3\n"):
         source.submit(Delivery.of(lines, None, "records"))
     assert [(chunk.data, chunk.first_line, chunk.lines) for chunk in source.read()] == [
@@ -202,7 +202,7 @@ def test_a_retry_after_our_own_timeout_counts_once(endpoint, monkeypatch):
 def test_only_the_keys_of_saved_records_survive_a_restart(monkeypatch):
     monkeypatch.setattr(queueing, "REMEMBERED_REQUESTS", 2)
     deliveries = [Delivery.of(b"{}\n", str(n), "records") for n in range(4)]
-    before, after = (unjournaled() for _ in range(2))
+    before, after = (unlogged() for _ in range(2))
     for delivery in deliveries[:3]:
         before.submit(delivery)
     before.read()
