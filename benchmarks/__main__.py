@@ -20,6 +20,7 @@ BENCHMARKS = (
     "floors",
     "drift_traffic",
     "causes",
+    "comparison",
     "scrape",
     "growth",
 )

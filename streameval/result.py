@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cached_property
-from math import isnan
+from math import isnan, nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streameval.errors import InputError
 from streameval.metrics import (
     CATALOGUE,
     HEADLINE,
@@ -20,11 +21,18 @@ from streameval.metrics import (
     classification,
     curves,
     intervals,
+    ranking,
 )
 from streameval.metrics.catalogue import RATIOS
 from streameval.metrics.curves import Curve
+from streameval.metrics.operating_points import Cuts, OperatingPoint, target_name, why_no_cuts
+from streameval.settings import load_settings
 from streameval.status import Interval, Slice, WeakSegment
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.values.classes import class_name
+
+# With more classes than this, the JSON form leaves out the curves of each.
+MAX_CURVE_CLASSES = 100
 
 
 class Result:
@@ -138,6 +146,13 @@ class Result:
         columns |= {
             key: classification.divide(*rate(counts)).tolist() for key, rate in rates.items()
         }
+        rankings = self.resolved.class_rankings
+        for key, metric in (
+            ("roc_auc", ranking.auc),
+            ("average_precision", ranking.average_precision),
+        ):
+            values = dict(zip(rankings.classes, metric(rankings).tolist(), strict=True))
+            columns[key] = [values.get(name, nan) for name in counts.classes]
         return {
             name: {key: column[place] for key, column in columns.items()}
             for place, name in enumerate(counts.classes)
@@ -173,6 +188,40 @@ class Result:
     def pr_curve(self) -> Curve | None:
         return curves.pr_curve(self.resolved)
 
+    def class_curves(self, name: object) -> dict[str, Curve] | None:
+        """One class's ``roc_curve`` and ``pr_curve`` against the rest, if it has scores."""
+        return curves.class_curves(self.resolved, class_name(name) or "")
+
+    def at(self, *, positive: object = None, **target: float) -> OperatingPoint:
+        """The operating point for one of threshold, precision, recall, fpr and flagged.
+
+        ``positive`` names the class, where there is a score for each.
+
+        >>> point = evaluate([0, 1, 0, 1, 1], score=[0.1, 0.2, 0.45, 0.62, 0.9]).at(precision=0.9)
+        >>> point.threshold, point.precision, round(point.recall, 2)
+        (0.6, 1.0, 0.67)
+        """
+        if len(target) != 1:
+            raise InputError("give one target, such as precision=0.9")
+        return self._points(load_settings(at=target).at, class_name(positive))[0]
+
+    @cached_property
+    def operating_points(self) -> list[OperatingPoint]:
+        """Those of ``--at``, and of a ``--threshold`` that did not make the predictions."""
+        targets, threshold = self.scoring.targets, self.scoring.threshold
+        if threshold is not None and self.summary.cut_rows < self.outcomes:
+            targets = tuple(dict.fromkeys([*targets, ("threshold", threshold)]))
+        return self._points(targets, None) if targets else []
+
+    def _points(
+        self, targets: Sequence[tuple[str, float]], positive: str | None
+    ) -> list[OperatingPoint]:
+        if (name := self.resolved.scored_class(positive)) is None:
+            note = self._withheld or why_no_cuts(self.resolved, positive)
+            return [OperatingPoint(target_name(*each), note=note) for each in targets]
+        cuts = Cuts(self.resolved, name)
+        return [cuts.at(*each) for each in targets]
+
     @cached_property
     def calibration_curve(self) -> Curve | None:
         return curves.calibration_curve(self.resolved)
@@ -207,8 +256,17 @@ class Result:
             "weak_segments": [
                 asdict(each) | {"where": list(each.where)} for each in self.weak_segments
             ],
+            "class_curves": self._every_class_curve(),
+            "operating_points": [point.to_dict() for point in self.operating_points],
             "notes": self.notes,
         }
+
+    def _every_class_curve(self) -> dict[str, dict[str, Curve] | None] | None:
+        """Only for a whole model's total, since they are large."""
+        classes = self.resolved.rankings.classes
+        if self.slice or self.window or not 1 < len(classes) <= MAX_CURVE_CLASSES:
+            return None
+        return {name: self.class_curves(name) for name in self.resolved.class_rankings.classes}
 
     def _edge(self, edge: float | None) -> str | float | None:
         return edge if (self.window or "").endswith("rows") else iso_time(edge)

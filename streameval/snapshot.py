@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from streameval.errors import InputError
 from streameval.result import Result
 from streameval.status import (
     Alert,
+    Comparison,
     JoinStatus,
     ModelStatus,
     Records,
@@ -42,6 +44,12 @@ class Snapshot:
     limits_hit: dict[str, int] = field(default_factory=dict)  # rows affected, by limit
     notes: list[str] = field(default_factory=list)
     losses: list[Rejection] = field(default_factory=list)  # one for each source and reason
+    # Comparing takes time, so it waits until someone asks.
+    compare: Callable[[], list[Comparison]] = field(default=list, repr=False, compare=False)
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return self.compare()
 
     @property
     def alerts(self) -> list[Alert]:
@@ -77,7 +85,15 @@ class Snapshot:
             "results": [each.to_dict() for each in (self.results if results is None else results)],
             **{
                 name: plain(getattr(self, name))
-                for name in (*accounts, "losses", "join", "limits_hit", "notes", "time")
+                for name in (
+                    *accounts,
+                    "comparisons",
+                    "losses",
+                    "join",
+                    "limits_hit",
+                    "notes",
+                    "time",
+                )
             },
         }
 

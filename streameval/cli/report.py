@@ -19,6 +19,7 @@ from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
 from streameval.snapshot import Snapshot
 from streameval.sources.paths import FilePattern
+from streameval.values.classes import printable
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,10 @@ def run(settings: Settings) -> int:
         print_report(snapshot)
     sys.stdout.flush()
     _check_something_is_defined(snapshot)
-    failures = [*_failed_gates(settings, snapshot), *_too_many_rejected(settings, snapshot)]
+    if unmatched := [note for note in snapshot.notes if note.startswith("--compare ")]:
+        raise InputError("\n  ".join(unmatched))
+    checks = (_failed_gates, _worse_candidates, _too_many_rejected)
+    failures = [failure for check in checks for failure in check(settings, snapshot)]
     for failure in failures:
         logger.error("failed: %s", failure)
     return 1 if failures else 0
@@ -104,6 +108,20 @@ def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
                     )
 
 
+def _worse_candidates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
+    """As with an undefined metric, the gate also fails if it can judge nothing."""
+    if not settings.fail_if_worse:
+        return
+    comparisons = snapshot.comparisons
+    yield from (printable(each.text) for each in comparisons if each.verdict == "worse")
+    if not comparisons:
+        yield "--fail-if-worse has nothing to compare; give --version-field or --compare"
+    elif settings.compare or not any(each.metrics for each in comparisons):
+        for each in comparisons:
+            if not each.metrics:
+                yield printable(f"{each.candidate} against {each.champion}: {each.text}")
+
+
 def _max_rejected(settings: Settings) -> float:
     return _DEFAULT_MAX_REJECTED if settings.max_rejected is None else settings.max_rejected
 
@@ -118,7 +136,9 @@ def _too_many_rejected(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
     sources = [each.name for each in snapshot.sources if each.role == "predictions"]
     for owner in dict.fromkeys(map(owners.get, sources)):
         models = [owner] if owner else [m for m in snapshot.models if m not in owners.values()]
-        gated = any(settings.for_model(name).fail_under for name in models)
+        gated = settings.fail_if_worse or any(
+            settings.for_model(name).fail_under for name in models
+        )
         if not gated and settings.max_rejected is None:
             continue
         own = [name for name in sources if owners.get(name) == owner]

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streameval.export import terminal_decisions
 from streameval.export.descriptions import (
     alert_subject,
     by_urgency,
@@ -67,9 +68,11 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
         yield text("Models", "bold")
         yield _comparison("Model", [(name, results[0]) for name, results in by_model.items()])
         yield Text()
+    yield from terminal_decisions.comparisons(snapshot.comparisons, len(by_model) > 1)
     for name, (total, *parts) in by_model.items():
         status = snapshot.models.get(name) or ModelStatus(name)
         yield from _headline(total, status)
+        yield from terminal_decisions.operating_points(total)
         yield from _classes(total)
         yield from _confusion(total, width)
         yield from _slices([part for part in parts if part.slice and not part.window])
@@ -126,16 +129,19 @@ def _classes(total: Result) -> Iterator[Block]:
     if len(names) > MAX_CLASS_ROWS:
         title = f"Classes: the {MAX_CLASS_ROWS} of {len(names):,} with the most errors"
         names.sort(key=lambda name: -classes[name]["fp"] - classes[name]["fn"])
+    titles = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
+    if len(total.resolved.rankings.classes) > 1:
+        titles |= {"roc_auc": "AUC", "average_precision": "AP"}
     rows = [
         (
             name,
-            *(figure(classes[name][key]) for key in ("precision", "recall", "f1")),
+            *(figure(classes[name][key]) for key in titles),
             *(amount(classes[name][key]) for key in ("support", "fp", "fn")),
         )
         for name in names[:MAX_CLASS_ROWS]
     ]
     yield from _heading(title)
-    yield table(("Class", "Precision", "Recall", "F1", "Support", "FP", "FN"), rows)
+    yield table(("Class", *titles.values(), "Support", "FP", "FN"), rows)
     yield from _left_out(len(names) - len(rows))
 
 

@@ -88,6 +88,7 @@ class RowEncoder:
             confidence=numbers.get("confidence"),
             weight=numbers.get("weight"),
             serial=numbers.get("serial"),
+            id_hash=rows.get("id"),
             scores=scores,
             score_classes=score_classes,
             time=np.where(timed, rows["at"], np.nan) if timed.any() else None,

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from streameval.batch import Floats
+from streameval.batch import Floats, Ints
 from streameval.metrics.probability import probabilities
 from streameval.metrics.ranking import Rankings, precisions
 from streameval.metrics.resolved_summary import ResolvedSummary
+from streameval.summary import Histogram
 from streameval.summary.sums import run_bounds
 
 Curve = dict[str, list[float | None]]
@@ -21,7 +22,7 @@ def roc_curve(resolved: ResolvedSummary) -> Curve | None:
         return None
     fpr, tpr = _rates(resolved.rankings)
     if len(fpr) == 1:
-        return _thinned(resolved, fpr[0] + tpr[0], fpr=fpr[0], tpr=tpr[0])
+        return _thinned(resolved.histogram, fpr[0] + tpr[0], fpr=fpr[0], tpr=tpr[0])
     mean = np.mean([np.interp(_GRID, *each) for each in zip(fpr, tpr, strict=True)], axis=0)
     return _mean_curve(fpr=np.append(0, _GRID), tpr=np.append(0, mean))
 
@@ -31,10 +32,30 @@ def pr_curve(resolved: ResolvedSummary) -> Curve | None:
         return None
     (fpr, recall), precision = _rates(resolved.rankings), precisions(resolved.rankings)
     if len(fpr) == 1:
-        return _thinned(resolved, fpr[0] + recall[0], recall=recall[0], precision=precision[0])
+        return _thinned(
+            resolved.histogram, fpr[0] + recall[0], recall=recall[0], precision=precision[0]
+        )
     grid = 1 - _GRID[::-1]
     steps = np.array([each.searchsorted(grid) for each in recall])
     return _mean_curve(recall=grid, precision=np.take_along_axis(precision, steps, 1).mean(axis=0))
+
+
+def class_curves(resolved: ResolvedSummary, name: str) -> dict[str, Curve] | None:
+    """One class's ROC and precision-recall curves, against the rest."""
+    every = resolved.class_rankings
+    if name not in every.classes:
+        return None
+    own = slice(place := every.classes.index(name), place + 1)
+    rankings = Rankings([name], every.counts[:, own], every.sizes[:, own])
+    (fpr, tpr), precision = _rates(rankings)[:, 0], precisions(rankings)[0]
+    scored = resolved.scored_class(name)
+    histogram = (
+        None if resolved.scores is None or scored is None else resolved.scores.histograms[scored]
+    )
+    return {
+        "roc_curve": _thinned(histogram, fpr + tpr, fpr=fpr, tpr=tpr),
+        "pr_curve": _thinned(histogram, fpr + tpr, recall=tpr, precision=precision),
+    }
 
 
 def calibration_curve(resolved: ResolvedSummary) -> Curve | None:
@@ -54,12 +75,15 @@ def _rates(rankings: Rankings) -> Floats:
     return np.asarray(flagged / flagged[..., -1:])
 
 
-def _thinned(resolved: ResolvedSummary, travelled: Floats, **axes: Floats) -> Curve:
-    """Keep points evenly spaced along the ROC curve's length."""
-    steps = np.linspace(0, travelled[-1], _POINTS) if len(travelled) > _POINTS else travelled
+def evenly_spaced(travelled: Floats, points: int = _POINTS) -> Ints:
+    """The points to keep, given how far along the ROC curve each one lies."""
+    steps = np.linspace(0, travelled[-1], points) if len(travelled) > points else travelled
     kept = travelled.searchsorted(steps)
-    kept = kept.take(run_bounds(kept)[:-1])
-    histogram = resolved.histogram
+    return kept.take(run_bounds(kept)[:-1])
+
+
+def _thinned(histogram: Histogram | None, travelled: Floats, **axes: Floats) -> Curve:
+    kept = evenly_spaced(travelled)
     edges = [None, *(histogram.thresholds()[::-1].tolist() if histogram else ())]
     thresholds = [edges[point] if point < len(edges) else None for point in kept.tolist()]
     return {name: axis[kept].tolist() for name, axis in axes.items()} | {"thresholds": thresholds}

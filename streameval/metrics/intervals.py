@@ -164,15 +164,13 @@ def _combine(value: float, distances: Floats, inflation: float, variance: float 
 
 def roc_auc(resolved: ResolvedSummary) -> Interval:
     values = auc(resolved.rankings)
-    bounds = _delong(
-        resolved.rankings, values, resolved.rankings.sizes * _rows_per_weight(resolved)
-    )
+    bounds = _delong(resolved.rankings, values, resolved.rankings.sizes * rows_per_weight(resolved))
     # A summary lacks the covariance between classes, so take each row as counting for two.
     inflation = min(len(values), 2)
     return _combine(float(values.mean()), (bounds - values) / len(values), inflation)
 
 
-def _rows_per_weight(resolved: ResolvedSummary) -> Floats:
+def rows_per_weight(resolved: ResolvedSummary) -> Floats:
     """For each ranking, the independent rows that a unit of negative and positive weight is."""
     confusion, classes = resolved.summary.confusion, len(resolved.rankings.classes)
     ranking = resolved.label_rankings().take(confusion.positions()[0])

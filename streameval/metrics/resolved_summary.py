@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,7 @@ from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, SINGLE, VECTOR
 from streameval.summary.sums import sum_by_key
-from streameval.values.classes import match_classes, natural_order
+from streameval.values.classes import match_classes, natural_order, same_class
 
 
 class Counts:
@@ -75,6 +76,11 @@ class ResolvedSummary:
         incomparable = self._why_incomparable()
         self.counts = Counts.of(Summary() if incomparable else summary, class_map)
         self.notes += filter(None, [incomparable])
+        if scoring.threshold is not None and summary.cut_rows < summary.outcomes:
+            self.notes.append(
+                "--threshold does not change logged predictions, or those from a score for each "
+                "class. The figures of cutting the scores there are given as an operating point."
+            )
         classes = self.counts.classes
         self.positive_place = classes.index(self.positive) if self.positive in classes else None
 
@@ -99,6 +105,36 @@ class ResolvedSummary:
     def histogram(self) -> Histogram | None:
         name = self.histogram_class
         return self.scores.histograms[name] if self.scores and name is not None else None
+
+    @cached_property
+    def class_rankings(self) -> Rankings:
+        """Named by class. Of two classes with one score, the other ranks in the opposite order."""
+        if self.scores is None or self.kind == VECTOR:
+            histograms = self.scores.histograms if self.scores else {}
+            if self.scores is None or self.histogram_class is None:
+                own = self.rankings
+            else:
+                own = Rankings.of(histograms, _truth_weights(self.scores))
+            matched = match_classes(own.classes, self.counts.classes)
+            return replace(own, classes=[matched[name] for name in own.classes])
+        own = self.rankings
+        if not own.classes or self.positive is None:
+            return replace(own, classes=[], counts=own.counts[:, :0], sizes=own.sizes[:, :0])
+        others = [name for name in self.counts.classes if name != self.positive]
+        if len(others) != 1:
+            return replace(own, classes=[self.positive])
+        counts = np.concatenate([own.counts, own.counts[::-1, :, ::-1]], axis=1)
+        return Rankings([self.positive, *others], counts, counts.sum(axis=2))
+
+    def scored_class(self, name: str | None) -> str | None:
+        """The ranking of this class's scores, or by default of the positive class's."""
+        classes = self.rankings.classes
+        if name is None or (self.kind != VECTOR and same_class(name, self.positive or "")):
+            found = [self.histogram_class] if self.histogram_class is not None else []
+            found += filter(self._scoring.is_positive, classes if self._scoring.positive else ())
+        else:
+            found = [match_classes([name], classes)[name]]
+        return found[0] if found and found[0] in classes else None
 
     def label_rankings(self) -> Ints:
         """For each of the confusion's labels, the ranking in which it is positive, or else -1."""

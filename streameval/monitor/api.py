@@ -19,7 +19,7 @@ from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
-from streameval.status import ModelExamples, SourceStatus
+from streameval.status import Comparison, ModelExamples, SourceStatus
 from streameval.utils.codec import Changes
 from streameval.values.ids import id_text
 
@@ -168,6 +168,10 @@ class Monitor:
     ) -> Result:
         """One model's result, in a window or in total, for all rows or a (field, value) slice."""
         return self.snapshot().result(model, window, slice)
+
+    def comparisons(self) -> list[Comparison]:
+        """Each candidate against its champion. A verdict holds however often it is asked for."""
+        return self.snapshot().comparisons
 
     def snapshot(self) -> Snapshot:
         """Every result, with the accounts and alerts."""

@@ -25,7 +25,16 @@ SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "label
 
 _BUFFERED_ROWS = 8192
 _KEYWORDS = ("score", "confidence", "model", "version", "timestamp", "weight", "label")
-_USABLE = {"models", "model", "classes", "state", "disk_budget", "timezone", "feature"} | {
+_USABLE = {
+    "models",
+    "model",
+    "classes",
+    "compare",
+    "state",
+    "disk_budget",
+    "timezone",
+    "feature",
+} | {
     key for key, option in OPTIONS.items() if option.reach == "model" and "watch" in option.commands
 } - {"baseline"}
 

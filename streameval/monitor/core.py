@@ -12,6 +12,7 @@ import numpy as np
 
 from streameval.batch import Batch, Names, Reading
 from streameval.causes import SliceRanges, with_origin
+from streameval.comparison import Comparer
 from streameval.errors import InputError
 from streameval.floors import check_floors
 from streameval.history import Disk, History, HistoryView
@@ -42,6 +43,7 @@ class Core:
         self.record_counts = RecordCounts()
         self.models: dict[str, ModelTracker] = {}
         self.join: Join | None = None
+        self.comparer = Comparer(settings, live)
         self.disk: Disk | None = None  # where history stays; without one, it is in memory
         # Rises with every change, so a reader can tell whether its snapshot still holds.
         self.revision = 0
@@ -217,6 +219,7 @@ class Core:
         model = ModelTracker(
             name, self.settings.for_model(name), self.live, self.record_counts, self.disk
         )
+        model.consumers["arms"] = self.comparer.consumer(name)
         self.models[name] = model
         share = _BUFFERED_ROWS // len(self.models)
         for each in self.models.values():
@@ -317,6 +320,7 @@ class Core:
 
     def changes(self, now: float) -> Changes:
         self.flush(now)
+        self.comparer.flush(now)
         changes = codec.nest("admitted", self._limits.changes())
         changes |= codec.nest("ranges", self._ranges.changes())
         if self.join:

@@ -9,6 +9,7 @@ import msgspec
 
 from streameval.batch import Batch, Names
 from streameval.causes import Causes
+from streameval.comparison import ModelContext
 from streameval.history import Disk, History, Labelling, ReportHistory
 from streameval.metrics.score_kind_check import is_confidence
 from streameval.monitor.alerting import JOINED, Alerting
@@ -212,6 +213,11 @@ class ModelTracker:
         return Context(
             self.name, self._matched[1], self.withheld, counters.slice_scores, counters.sliced_since
         )
+
+    def comparison_context(self, now: float) -> ModelContext:
+        """Call it after a refresh."""
+        total = self.whole.results[0]
+        return ModelContext(total, self.context(now).class_map, self.settings, self.withheld)
 
     @property
     def results(self) -> list[Result]:

@@ -109,6 +109,9 @@ class Snapshots:
             )
             for name, model in trackers.items()
         }
+        look = core.comparer.look(
+            now, lambda name: trackers[name].comparison_context(now), self._paced
+        )
         evaluated = sum(model.counters.evaluated for model in trackers.values())
         return Snapshot(
             now,
@@ -123,8 +126,9 @@ class Snapshots:
             ],
             join,
             dict(record_counts.limits_hit),
-            [*(join.notes if join else ()), *self._absent_fields()],
+            [*(join.notes if join else ()), *self._absent_fields(), *core.comparer.unmatched()],
             record_counts.losses(),
+            compare=look,
         )
 
     def _status(

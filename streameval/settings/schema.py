@@ -117,6 +117,9 @@ class Settings:
     threshold: float | None = _option(
         values.number, "X", "the cut used when no prediction is logged (default: 0.5)",
         reach="model")
+    at: tuple[tuple[str, float], ...] = _option(
+        values.target, "KEY=X", "find the operating point for a threshold, precision, recall, fpr "
+        "or flagged share", (), "model", ("watch", "report"))
     by: tuple[str, ...] = _option(
         values.text, "FIELD", "also evaluate each value of this field", (), "model")
     ignore_label: tuple[str, ...] = _option(
@@ -149,6 +152,12 @@ class Settings:
     floor: tuple[tuple[str, float], ...] = _option(
         values.gate, "METRIC=X", "alert when the metric is surely under X", (), "model")
 
+    compare: tuple[tuple[str, str], ...] = _option(
+        values.rivals, "CHAMPION,CANDIDATE", "two models or versions to compare "
+        "(default: each model's versions)", (), "process", ("watch", "report"))
+    fail_if_worse: bool = _option(
+        values.switch, "", "exit with 1 if a candidate is worse than its champion", False,
+        "process", ("report",))
     fail_under: tuple[tuple[str, float], ...] = _option(
         values.gate, "METRIC=X", "exit with 1 if the metric is lower, or undefined", (), "model",
         ("report",))

@@ -84,6 +84,20 @@ def gate(value: object) -> tuple[str, float]:
     return metric, number(floor)
 
 
+def target(value: object) -> tuple[str, float]:
+    key, wanted = pair(value)
+    key = choice("threshold", "precision", "recall", "fpr", "flagged")(key)
+    return key, number(wanted) if key == "threshold" else share(wanted)
+
+
+def rivals(value: object) -> tuple[str, str]:
+    parts = value if isinstance(value, list | tuple) else text(value).split(",")
+    names = [str(part).strip() for part in parts]
+    if len(names) != 2 or not all(names) or names[0] == names[1]:
+        raise ValueError("name two models or versions, as CHAMPION,CANDIDATE")
+    return names[0], names[1]
+
+
 def address(value: object) -> tuple[str, int]:
     host, _, port = str(value).rpartition(":")
     if not port.isdecimal() or int(port) > 65_535:

@@ -23,6 +23,7 @@ from streameval.status.causes import (
     Segment,
     WeakSegment,
 )
+from streameval.status.comparisons import Comparison, Difference, GroupDifference, PairCounts
 from streameval.status.join import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
 from streameval.status.model import ClassCounts, ModelStatus
 from streameval.status.records import Loss, Records, Rejection, SourceStatus
@@ -35,13 +36,16 @@ __all__ = [
     "Band",
     "Bin",
     "ClassCounts",
+    "Comparison",
     "Condition",
     "Contribution",
+    "Difference",
     "DriftStatus",
     "Example",
     "Explanation",
     "FeatureShift",
     "Floor",
+    "GroupDifference",
     "Interval",
     "JoinStatus",
     "Loss",
@@ -50,6 +54,7 @@ __all__ = [
     "ModelJoinStatus",
     "ModelStatus",
     "Outlook",
+    "PairCounts",
     "Pattern",
     "Records",
     "Rejection",

@@ -56,3 +56,24 @@ def key_scores(keys: Ints) -> Floats:
     octaves = (np.abs(squeezed) + _KNEE_BITS).view(np.float64) - _KNEE
     bits = np.clip(np.sign(squeezed) * octaves + _ONE, 0, _bits(2.0**1023)).astype(np.int64)
     return np.asarray(np.sign(signed) * bits.view(np.float64) + high)
+
+
+def lowest_scores(keys: Ints) -> Floats:
+    """Exactly the lowest score whose key is at least each of these, by bisection.
+
+    >>> keys = score_keys(np.array([-7.0, 0.25, 1.0]))
+    >>> lowest = lowest_scores(keys)
+    >>> (score_keys(lowest) - keys).tolist(), (score_keys(np.nextafter(lowest, -9)) < keys).tolist()
+    ([0, 0, 0], [True, True, True])
+    """
+
+    def floats(ranks: Ints) -> Floats:
+        return np.copysign(np.abs(ranks).view(np.float64), ranks)
+
+    high = np.full(len(keys), _bits(np.finfo(np.float64).max))
+    low = -high
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        reached = score_keys(floats(middle)) >= keys
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    return floats(high)

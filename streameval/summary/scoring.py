@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -18,13 +18,15 @@ DEFAULT_THRESHOLD = 0.5
 class Scoring:
     positive: str | None = None
     threshold: float | None = None
+    # Operating points to report. They change no summary.
+    targets: tuple[tuple[str, float], ...] = field(default=(), compare=False, kw_only=True)
 
     @classmethod
     def of(cls, settings: Settings) -> Scoring:
         """``--score-field CLASS=FIELD``, given once, names the positive class too."""
         scored = [name for name, _ in settings.score_field]
         only = scored[0] if len(scored) == 1 else None
-        return cls(settings.positive or only, settings.threshold)
+        return cls(settings.positive or only, settings.threshold, targets=settings.at)
 
     @property
     def cut_classes(self) -> tuple[str, str]:

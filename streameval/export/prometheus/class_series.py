@@ -20,6 +20,7 @@ from streameval.values.classes import printable
 MAX_DETAIL_SERIES = 100_000
 CONFUSION_CLASSES = 15
 OTHER = "(other)"
+_FROM_SCORES = ("roc_auc", "average_precision")
 
 logger = logging.getLogger(__name__)
 
@@ -71,9 +72,11 @@ def _details(model: ModelView) -> Iterator[_Detail]:
     cells = min(classes, CONFUSION_CLASSES + 1) ** 2
     rates = sum(len(outlook.class_rates) for outlook in drift.outlooks.values())
     signals = sum(signal.slice is not None for signal in drift.signals)
+    scored = any(result.resolved.rankings.classes for result in model.windows.values())
+    figures = len(series.CLASS_METRICS) - (0 if scored else len(_FROM_SCORES))
     for name, most_series, write in (
         ("class_counters", classes * 3, _write_counters),
-        ("class_metrics", classes * windows * len(series.CLASS_METRICS), _write_classes),
+        ("class_metrics", classes * windows * figures, _write_classes),
         ("class_rates", rates, _write_class_rates),
         ("confusion", cells * windows, _write_confusion),
         ("slice_metrics", len(model.slices) * (len(series.SLICE_METRICS) + 1), _write_slices),

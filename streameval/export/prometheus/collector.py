@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from prometheus_client.metrics_core import Metric
 
-from streameval.export.prometheus import model_series, series
+from streameval.export.prometheus import decision_series, model_series, series
 from streameval.export.prometheus.cause_series import write_causes
 from streameval.export.prometheus.class_series import MAX_DETAIL_SERIES, ModelView, write_details
 from streameval.export.prometheus.samples import Samples, empty_family
@@ -40,7 +40,10 @@ def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Met
         model_series.write_model(samples, model.status)
         for window, result in model.windows.items():
             model_series.write_window(samples, result, (name, window))
+            decision_series.write_operating_points(samples, result, (name, window))
     write_causes(samples, snapshot.models.values())
+    for comparison in snapshot.comparisons:
+        decision_series.write_comparison(samples, comparison)
     if snapshot.join is not None:
         model_series.write_join(samples, snapshot.join)
     model_series.write_record_counts(samples, snapshot)

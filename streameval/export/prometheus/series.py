@@ -53,6 +53,8 @@ CLASS_METRICS = {
         ("precision", "The share of the class's predictions that were right."),
         ("recall", "The share of the class's true cases that were found."),
         ("f1", "The harmonic mean of the class's precision and recall."),
+        ("roc_auc", "The ROC AUC of the class's score, against the rest."),
+        ("average_precision", "The average precision of the class's score, against the rest."),
         ("support", "Outcomes in the window whose label is the class."),
     )
 }
@@ -62,6 +64,35 @@ SLICE_METRICS = {
 }
 SLICE_OUTCOMES = _series(
     "slice_window_outcomes", "model window field value", "The slice's outcomes in the window.")
+
+_AT = "model window at"
+POINT_THRESHOLD = _series(
+    "operating_point_threshold", _AT, "The threshold that meets the target of --at.")
+POINT_REACHABLE = _series(
+    "operating_point_reachable", _AT, "1 if some threshold meets the target, else 0.")
+POINT = _series(
+    "operating_point", f"{_AT} metric", "The precision, recall, fpr or flagged share there.")
+POINT_LOWER = _series(
+    "operating_point_lower", f"{_AT} metric", "The lower end of that figure's 95% interval.")
+POINT_UPPER = _series(
+    "operating_point_upper", f"{_AT} metric", "The upper end of that figure's 95% interval.")
+
+_RIVALS = "model champion candidate"
+VERDICT = _series(
+    "comparison_verdict", f"{_RIVALS} verdict",
+    "1 for the candidate's verdict (better, worse, equivalent or undecided), 0 for the others.")
+DIFFERENCE = _series(
+    "comparison_difference", f"{_RIVALS} metric", "The candidate's metric minus the champion's.")
+DIFFERENCE_LOWER = _series(
+    "comparison_difference_lower", f"{_RIVALS} metric",
+    "The lower end of an interval for the difference that holds however often one looks.")
+DIFFERENCE_UPPER = _series(
+    "comparison_difference_upper", f"{_RIVALS} metric", "The upper end of that interval.")
+COMPARED_OUTCOMES = _series(
+    "comparison_outcomes", _RIVALS, "The pairs compared, or else the outcomes of both sides.")
+OUTCOMES_NEEDED = _series(
+    "comparison_outcomes_needed", _RIVALS, "About how many more an undecided comparison needs.")
+PAIRED = _series("comparison_paired", _RIVALS, "1 if both scored the same ids, else 0.")
 
 TRUE_POSITIVES = _series(
     "true_positives_total", "model class", "Outcomes of the class that were predicted as it.")

@@ -33,7 +33,7 @@ class Fields:
     by_role: dict[str, str]
     class_scores: dict[str, str] = field(default_factory=dict)  # each class's field
     slices: dict[str, str] = field(default_factory=dict)  # by the name given to --by
-    optional_id: str | None = None  # outside a join, where it only tells an edit from a new row
+    optional_id: str | None = None  # outside a join, where it tells edits and pairs models
 
     @property
     def score_path(self) -> str | None:
@@ -133,11 +133,16 @@ class FieldChooser:
                 "give --prediction-field or --score-field",
             )
         slices = {name: path for name in self.settings.slice_fields() if (path := view.find(name))}
-        return Fields(chosen, per_class, slices, self._optional_id(view, candidates.get("id")))
+        optional_id = None
+        if not self.joining and (self.wants_ids or self._pairs_rows(chosen)):
+            optional_id = self._optional_id(view, candidates.get("id"))
+        return Fields(chosen, per_class, slices, optional_id)
+
+    def _pairs_rows(self, chosen: dict[str, str]) -> bool:
+        """Whether a comparison may need the ids."""
+        return "version" in chosen or bool(self.settings.compare)
 
     def _optional_id(self, view: FieldView, ranked: dict[int, list[str]] | None) -> str | None:
-        if self.joining or not self.wants_ids:
-            return None
         if self.settings.id_field:
             return view.find(self.settings.id_field)
         return min(ranked[min(ranked)]) if ranked else None

@@ -20,6 +20,11 @@ _REFUSED = {
     **dict.fromkeys(("sources", "labels", "format", "label_format", "kafka"), _READERS),
     "unpack": "use from_json and posexplode on the DataFrame",
     "disk_budget": "Spark's state store keeps the rows",
+    **dict.fromkeys(
+        ("compare", "fail_if_worse"),
+        "a comparison matches rows by id and time, and only summaries reach the driver; "
+        "write the rows to Parquet and run streameval report",
+    ),
     "reset": "name a new checkpoint to start afresh",
     "json": "call to_dict() on the result",
     "html": "pass the result to streameval.web.report.write_html",

@@ -1,0 +1,11 @@
+"""Whether a candidate model is better than a champion. docs/decisions.md states the rules.
+
+The `consumer` keeps a `sample` of the outcomes of each of the `arms`: a model or one version.
+When someone asks, `rivals` chooses which arms to compare, `matching` makes their rows comparable,
+`estimates` and `auc` measure the differences, and `verdict` judges them.
+"""
+
+from streameval.comparison.consumer import ArmConsumer
+from streameval.comparison.rivals import Comparer, ModelContext
+
+__all__ = ["ArmConsumer", "Comparer", "ModelContext"]

@@ -1,0 +1,121 @@
+"""What is kept of one side of a comparison: a whole model, or one of its versions."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Batch, Floats, Mask
+from streameval.comparison.keys import row_keys
+from streameval.comparison.sample import RETRACTED, FrozenSample, Sample
+from streameval.utils import codec
+from streameval.utils.codec import Changes
+
+MAX_CLASS_SCORES = 1 << 20
+# So thin a sample of predictions is within the sample of outcomes, whatever their classes.
+_OUTCOMES_PER_PREDICTION = 32
+_FEWEST_SCORED_ROWS = 2000
+
+_SHARED = ("key", "serial", "time", "label_time", "label", "weight", RETRACTED)
+_PREDICTED = ("prediction", "score", "confidence")
+_SERVICE = "service"
+
+
+class Service(msgspec.Struct):
+    """When an arm served, by the time of its predictions."""
+
+    order: int  # in which arms were first seen
+    first: float = inf
+    last: float = -inf
+    predictions: int = 0
+    rows: int = 0  # that have been given a key
+    missed: int = 0  # outcomes that were let go while there was nothing to compare with
+    missed_until: float = -inf
+
+    def extend(self, times: Floats) -> None:
+        self.first = float(np.fmin.reduce(times, initial=self.first))
+        self.last = float(np.fmax.reduce(times, initial=self.last))
+
+
+@dataclass(frozen=True)
+class FrozenArm:
+    model: str
+    version: str | None
+    service: Service
+    samples: Mapping[str, FrozenSample]
+
+    @cached_property
+    def outcomes(self) -> Batch:
+        return self.samples["outcomes"].rows()
+
+    @cached_property
+    def predictions(self) -> Batch:
+        """A small sample, with ``labelled`` saying which have an outcome."""
+        rows = self.samples["predictions"].rows()
+        if not rows.size or rows["labelled"].all() or "serial" not in rows:
+            return rows
+        serials = self.outcomes.get("serial")
+        joined = False if serials is None else np.isin(rows["serial"], serials[serials >= 0])
+        return rows.replace(labelled=rows["labelled"] | joined)
+
+    @property
+    def label_coverage(self) -> float:
+        return float(self.predictions["labelled"].mean()) if self.predictions.size else 1.0
+
+
+class Arm:
+    def __init__(self, order: int) -> None:
+        self.service = Service(order)
+        # Rows with a score for each class are wide, so fewer of them are kept.
+        self.samples = {name: Sample() for name in ("outcomes", "class_scores", "predictions")}
+        self._stored_service = b""
+
+    def frozen(self, model: str, version: str | None) -> FrozenArm:
+        samples = {name: sample.frozen() for name, sample in self.samples.items()}
+        return FrozenArm(model, version, copy(self.service), samples)
+
+    def add_predictions(self, rows: Batch, limit: int) -> None:
+        self.service.predictions += rows.size
+        self.service.extend(rows["time"])
+        rows = self._keyed(rows, by_id=False).replace(labelled=rows.has("label"))
+        rows = rows.select("key", "serial", "time", "labelled", *_PREDICTED)
+        self.samples["predictions"].add(rows, limit // _OUTCOMES_PER_PREDICTION)
+
+    def add_outcomes(self, rows: Batch, limit: int, useful: Callable[[Batch], Mask] | None) -> None:
+        self.service.extend(rows["time"])
+        rows = self._keyed(rows, by_id=True)
+        self.samples["outcomes"].add(rows.select(*_SHARED, *_PREDICTED, "slices"), limit, useful)
+        if rows.scores is not None:
+            most = max(MAX_CLASS_SCORES // len(rows.score_classes), _FEWEST_SCORED_ROWS)
+            scored = rows.select(*_SHARED, "scores").keep(rows.has("scores"))
+            self.samples["class_scores"].add(scored, min(most, limit), useful)
+
+    def _keyed(self, rows: Batch, by_id: bool) -> Batch:
+        # Arms count from far apart, so that rows with no id never share a key.
+        first = (self.service.order << 48) + self.service.rows
+        self.service.rows += rows.size
+        return rows.replace(key=row_keys(rows, first, by_id))
+
+    def changes(self) -> Changes:
+        changes: Changes = {}
+        if (service := codec.encode(self.service)) != self._stored_service:
+            changes[_SERVICE] = self._stored_service = service
+        for name, sample in self.samples.items():
+            changes |= codec.nest(name, sample.changes())
+        return changes
+
+    def deletions(self) -> Changes:
+        changes: Changes = {_SERVICE: None}
+        for name, sample in self.samples.items():
+            changes |= codec.nest(name, sample.deletions())
+        return changes
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        self._stored_service = entries[_SERVICE]
+        self.service = msgspec.msgpack.decode(self._stored_service, type=Service)
+        for name, stored in codec.unnest(entries).items():
+            self.samples[name].restore(stored)

@@ -1,0 +1,237 @@
+"""One comparison, from two arms to its verdict."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import erfc, floor, log10, sqrt
+
+import numpy as np
+
+from streameval.batch import Batch, Floats, Ints, NameDictionary, Names
+from streameval.comparison import auc, estimates
+from streameval.comparison.estimates import Estimate, Totals
+from streameval.comparison.groups import Grouping, changed_groups, interval
+from streameval.comparison.label_selection import uneven_labelling
+from streameval.comparison.matching import Matched, match, outcome_count
+from streameval.comparison.sides import ClassCodes, Side
+from streameval.comparison.verdict import DECIDING, UNDECIDED, Judge
+from streameval.comparison.wording import verdict_text
+from streameval.status import Comparison
+from streameval.status.comparisons import VERDICTS, Difference, PairCounts
+from streameval.summary.summary import VECTOR
+from streameval.summary.sums import sum_by_key
+from streameval.values.classes import match_classes
+
+_ORDER = (*DECIDING, "precision_binary", "recall_binary")
+
+Sides = tuple[Side, Side]
+
+
+def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
+    sides = champion, candidate
+    judge = Judge(candidate.context.settings.drift_tolerance, sequential)
+    comparison = Comparison(
+        candidate.arm.model,
+        champion.name,
+        candidate.name,
+        sequential=sequential,
+        tolerance=judge.tolerance,
+    )
+    if reason := next(_reasons_to_withhold(sides), None):
+        return replace(comparison, text=f"No verdict. {reason}")
+    matched = _match(sides, champion.arm.outcomes, candidate.arm.outcomes)
+    if not (matched.champion.size and matched.candidate.size):
+        reason = (
+            "They have no labelled ids in common, and no outcomes from a time when both served."
+        )
+        return replace(comparison, text=f"No verdict. {reason}")
+    counts = outcome_count(matched.champion), outcome_count(matched.candidate)
+    comparison = replace(
+        comparison,
+        paired=matched.paired,
+        outcomes=counts[0] if matched.paired else sum(counts),
+        champion_outcomes=counts[0],
+        candidate_outcomes=counts[1],
+        notes=tuple(_notes(sides, matched)),
+    )
+    found: dict[str, Estimate | None] = {}
+    if all(side.context.total.resolved.counts.classes for side in sides):
+        comparison, by_class = _compare_classes(comparison, sides, matched, judge)
+        found |= by_class
+    found["roc_auc"] = _compare_scores(sides, matched)
+    defined = {key: e for key in _ORDER if (e := found.get(key)) and not np.isnan(e.difference)}
+    if not defined.keys() & DECIDING:
+        return replace(comparison, text="No verdict. No metric is defined for both.")
+    return _judged(comparison, defined, min(counts), judge)
+
+
+def _reasons_to_withhold(sides: Sides) -> Iterator[str]:
+    for side in sides:
+        if side.context.withheld:
+            yield side.context.withheld
+        if not side.arm.outcomes.size:
+            yield f"{side.name} has no outcomes yet."
+    for side in sides:
+        weight = side.arm.outcomes.weight
+        weighted = weight is not None and weight.min() < weight.max()
+        checked = not weighted and side.context.settings.assume_label is None
+        if checked and (shares := uneven_labelling(side.arm)):
+            yield (
+                f"Which rows get a label depends on the score of {side.name}: {shares[0]:.0%} do "
+                f"at some scores, and {shares[1]:.0%} at the rest. That would bias the comparison. "
+                "Give each label a weight of 1 over its chance of review, with --weight-field."
+            )
+
+
+def _match(sides: Sides, champion: Batch, candidate: Batch) -> Matched:
+    return match(champion, candidate, lambda place: sides[place].arm.label_coverage)
+
+
+def _notes(sides: Sides, matched: Matched) -> Iterator[str]:
+    if matched.note:
+        yield matched.note
+    if "stands_for" in matched.champion or "stands_for" in matched.candidate:
+        rows = matched.champion.size + (0 if matched.paired else matched.candidate.size)
+        yield f"The figures and counts are estimated from a random sample of {rows:,} outcomes."
+    for side, other in (sides, sides[::-1]):
+        service, began = side.arm.service, other.arm.service.first
+        if service.missed and (service.missed_until > began or service.missed_until == np.inf):
+            yield (
+                f"{service.missed:,} outcomes of {side.name} were read before any of {other.name}, "
+                "and are left out. --compare keeps them from the start."
+            )
+
+
+def _compare_classes(
+    comparison: Comparison, sides: Sides, matched: Matched, judge: Judge
+) -> tuple[Comparison, dict[str, Estimate]]:
+    classes, a, b = ClassCodes(sides[0]), matched.champion, matched.candidate
+    (label_a, guess_a), (label_b, guess_b) = classes.of(sides[0], a), classes.of(sides[1], b)
+    names = classes.dictionary.names
+    positive = classes.dictionary.codes.get(sides[0].context.class_map.positive or "")
+    right = label_a == guess_a, label_b == guess_b
+    if matched.paired:
+        (label, *guesses), sums = _cells(len(names), a.weight, label_a, guess_a, guess_b)
+        found = estimates.paired(label, (guesses[0], guesses[1]), sums[0], sums[1], positive)
+        kinds = np.bincount(2 * ~right[1] + ~right[0], a.get("stands_for"), 4).astype(int).tolist()
+        comparison = replace(comparison, pairs=PairCounts(kinds[0], kinds[2], kinds[1], kinds[3]))
+    else:
+        first, second = (
+            _totals(len(names), *each)
+            for each in ((a.weight, label_a, guess_a), (b.weight, label_b, guess_b))
+        )
+        found = estimates.unpaired(first, second, positive)
+    by_class = changed_groups([(names, label_a, label_b)], matched, right, judge)
+    by_slice = changed_groups(list(_slices(matched)), matched, right, judge)
+    return replace(comparison, classes=by_class, slices=by_slice), found
+
+
+def _cells(size: int, weight: Floats | None, *codes: Ints) -> tuple[tuple[Ints, ...], Floats]:
+    """Each distinct combination of codes, with the sum of its weights and of their squares."""
+    keys = codes[0]
+    for each in codes[1:]:
+        keys = keys * size + each
+    rows = np.ones((1, len(keys))) if weight is None else np.array([weight, weight * weight])
+    cells, sums = sum_by_key(keys, rows)
+    return np.unravel_index(cells, (size,) * len(codes)), sums[[0, -1]]
+
+
+def _totals(size: int, weight: Floats | None, label: Ints, guess: Ints) -> tuple[Totals, Totals]:
+    (label, guess), (weights, squares) = _cells(size, weight, label, guess)
+    return Totals.of(label, guess, weights, size), Totals.of(label, guess, squares, size)
+
+
+def _slices(matched: Matched) -> Iterator[Grouping]:
+    for name, column in matched.champion.slices.items():
+        if other := column if matched.paired else matched.candidate.slices.get(name):
+            values = NameDictionary()
+            codes = values.encode(column), values.encode(other)
+            yield [f"{name}={value}" for value in values.names], *codes
+
+
+def _compare_scores(sides: Sides, matched: Matched) -> Estimate | None:
+    kinds = [side.context.total.resolved.kind == VECTOR for side in sides]
+    if not all(side.context.total.resolved.rankings.classes for side in sides):
+        return None
+    if any(kinds):
+        rows = [
+            side.arm.samples["class_scores"].rows() if vector else side.arm.outcomes
+            for side, vector in zip(sides, kinds, strict=True)
+        ]
+        if not all(map(len, rows)):
+            return None
+        matched = _match(sides, *rows)
+    tables = matched.champion, matched.candidate
+    if not all(map(len, tables)):
+        return None
+    if all(kinds) and sides[0].context.total.resolved.histogram_class is None:
+        return auc.difference(_class_rankings(*tables), matched.paired)
+    scores = [_positive_scores(side, rows) for side, rows in zip(sides, tables, strict=True)]
+    if scores[0] is None or scores[1] is None:
+        return None
+    known = [~np.isnan(scores[0]), ~np.isnan(scores[1])]
+    if matched.paired:
+        known = [known[0] & known[1]] * 2
+    first, second = (
+        (kept["score"], side.positives(kept), kept.weight)
+        for side, rows, score, mask in zip(sides, tables, scores, known, strict=True)
+        for kept in [rows.select("label", "weight").replace(score=score).keep(mask)]
+    )
+    return auc.difference([(first, second)], matched.paired)
+
+
+def _positive_scores(side: Side, rows: Batch) -> Floats | None:
+    if rows.scores is None:
+        return side.score(rows)
+    name = side.context.total.resolved.histogram_class
+    return rows.scores[:, rows.score_classes.index(name)] if name in rows.score_classes else None
+
+
+def _class_rankings(a: Batch, b: Batch) -> Iterator[tuple[auc.Ranking, auc.Ranking]]:
+    """A row that leaves a class out ranks below every row that scores it."""
+
+    def ranked(rows: Batch) -> dict[str, auc.Ranking]:
+        assert rows.scores is not None
+        label = Names.filled(rows.label, "", rows.size)
+        matched = match_classes((*label.values, *rows.score_classes), a.score_classes)
+        truth = Names.folded(label.codes, [matched[name] for name in label.values])
+        codes = {name: code for code, name in enumerate(truth.values)}
+        scores = np.nan_to_num(rows.scores.T, nan=np.nanmin(rows.scores) - 1)
+        return {
+            matched[name]: (score, truth.codes == codes.get(matched[name], -1), rows.weight)
+            for name, score in zip(rows.score_classes, scores, strict=True)
+        }
+
+    first, second = ranked(a), ranked(b)
+    return ((first[name], second[name]) for name in first if name in second)
+
+
+def _judged(
+    comparison: Comparison, found: dict[str, Estimate], outcomes: int, judge: Judge
+) -> Comparison:
+    # A report gives each metric its usual 95% interval. Only the overall verdict shares the risk.
+    tests = judge.tests(found) if judge.sequential else 1
+    metrics = {}
+    for key, estimate in found.items():
+        difference, margin = estimate.difference, judge.margin(estimate, outcomes, tests)
+        error = sqrt(2 * estimate.variance)
+        metrics[key] = Difference(
+            float(estimate.champion),
+            float(estimate.candidate),
+            float(difference),
+            interval(float(difference), float(margin)),
+            VERDICTS[int(judge.metric(difference, margin))],
+            None
+            if judge.sequential
+            else erfc(abs(difference) / error)
+            if error
+            else float(not difference),
+        )
+    verdict, needed = int(judge.overall(found, outcomes)), None
+    if verdict == UNDECIDED and (growth := judge.growth_needed(found, outcomes)):
+        more = max((growth - 1) * comparison.outcomes, 1)
+        needed = int(round(more, 1 - floor(log10(more))))
+    comparison = replace(
+        comparison, verdict=VERDICTS[verdict], metrics=metrics, outcomes_needed=needed
+    )
+    deciding = {key: VERDICTS[int(each)] for key, (_, each) in judge.each(found, outcomes).items()}
+    return replace(comparison, text=verdict_text(comparison, deciding))

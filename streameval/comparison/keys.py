@@ -1,0 +1,50 @@
+"""A uniform 64-bit key for each row. Rows with one id have one key, in every process."""
+
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Array, Batch
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def row_keys(rows: Batch, first_number: int, by_id: bool = True) -> Array:
+    """A row with no id gets a key of its own: from its serial, or else from ``first_number`` up."""
+    if (joined := rows.get("id_hash")) is not None and joined.all():
+        return _mixed(joined.copy())
+    numbers = -np.arange(first_number + 1, first_number + 1 + rows.size)
+    if rows.serial is not None:
+        numbers = np.where(rows.serial >= 0, rows.serial, numbers)
+    keys = numbers.view(np.uint64)
+    if by_id and rows.id is not None:
+        hashes, present = _hash_texts(rows.id)
+        keys = np.where(present, hashes, keys)
+    return _mixed(keys if joined is None else np.where(joined > 0, joined, keys))
+
+
+def _mixed(keys: Array) -> Array:
+    for _ in range(2):
+        keys ^= keys >> 32
+        keys *= _ODD
+    return keys
+
+
+def _hash_texts(texts: Any) -> tuple[Array, Array]:
+    """Hashes 8 bytes of every text at a time, which is several times quicker than text by text."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset).astype(np.int64)
+    content = np.zeros(bounds[-1] - bounds[0] + 8, np.uint8)
+    content[:-8] = np.frombuffer(data or b"", np.uint8, len(content) - 8, bounds[0])
+    words = np.ndarray(len(content) - 7, "<u8", content, strides=(1,))
+    starts, lengths = bounds[:-1] - bounds[0], np.diff(bounds)
+    hashes, shortest = lengths.astype(np.uint64) * _ODD, lengths.min()
+    for done in range(0, lengths.max(), 8):
+        rows = slice(None) if done < shortest else np.flatnonzero(lengths > done)
+        word = words[starts[rows] + done]
+        if done + 8 > shortest:
+            word &= _FIRST_BYTES.take(lengths[rows] - done, mode="clip")
+        word ^= hashes[rows]
+        hashes[rows] = _mixed(word)
+    return hashes, np.asarray(texts.is_valid()) if texts.null_count else lengths > 0

@@ -1,0 +1,69 @@
+"""Whether a model's own output decides which of its predictions get a label.
+
+Such labels are a biased sample, in which the model's mistakes of one kind are mostly missing.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.batch import Batch, Floats, Ints
+from streameval.comparison.arms import FrozenArm
+
+_NEARLY_ALL = 0.98
+_FEWEST_ROWS = 100
+_TIME_STRATA = 20
+_SCORE_BINS = 10
+# A group must be labelled this much more often than the rest, by this many standard errors.
+_LEAST_RATIO = 1.2
+_STANDARD_ERRORS = 4.5
+
+
+def uneven_labelling(arm: FrozenArm) -> tuple[float, float] | None:
+    """The share labelled in a group of scores or a predicted class, and in the rest, if unequal."""
+    if arm.label_coverage > _NEARLY_ALL:
+        return None
+    rows = _old_enough(arm.predictions, arm.outcomes)
+    labelled = rows["labelled"]
+    if rows.size < _FEWEST_ROWS or not labelled.any():
+        return None
+    # Scores may have a daily cycle while labels are late, so like times are compared.
+    strata = _bins(rows["time"], _TIME_STRATA)
+    expected = (np.bincount(strata, labelled) / np.maximum(np.bincount(strata), 1))[strata]
+    for groups in _groupings(rows):
+        sizes, seen, due = (np.bincount(groups, each) for each in (None, labelled, expected))
+        variance = np.bincount(groups, expected * (1 - expected)) * (1 - sizes / rows.size)
+        rest = (seen.sum() - seen) / np.maximum(due.sum() - due, 1e-9)
+        margin = _STANDARD_ERRORS * np.sqrt(variance) + _STANDARD_ERRORS
+        excess = np.maximum(seen - _LEAST_RATIO * rest * due, rest * due / _LEAST_RATIO - seen)
+        if (uneven := (excess > margin) & (sizes < rows.size)).any():
+            worst = np.where(uneven, excess / margin, 0).argmax()
+            others = (seen.sum() - seen[worst]) / (rows.size - sizes[worst])
+            return float(seen[worst] / sizes[worst]), float(others)
+    return None
+
+
+def _old_enough(predictions: Batch, outcomes: Batch) -> Batch:
+    """Leave out those whose labels may still come, since quick labels may be of one class."""
+    if "label_time" not in outcomes:
+        return predictions
+    delays = outcomes["label_time"] - outcomes["time"]
+    if not len(delays := delays[~np.isnan(delays)]):
+        return predictions
+    end = np.fmax.reduce(outcomes["label_time"]) - np.quantile(delays, 0.95)
+    old = predictions.keep(~(predictions["time"] > end))
+    return old if old.size >= _FEWEST_ROWS else predictions
+
+
+def _groupings(rows: Batch) -> Iterator[Ints]:
+    if rows.prediction is not None:
+        yield rows.prediction.codes.astype(np.int64) + 1
+    for scores in (rows.score, rows.confidence):
+        if scores is not None:
+            yield _bins(scores, _SCORE_BINS)
+
+
+def _bins(values: Floats, count: int) -> Ints:
+    """Bins of about equal size. NaN goes in the last."""
+    ordered = np.sort(values)
+    return np.unique(ordered[:: max(len(ordered) // count, 1)][1:]).searchsorted(values)

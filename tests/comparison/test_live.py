@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from streameval import Monitor
+from streameval.comparison import arms, consumer
+from testkit.comparisons import DAY, START
+from tests.comparison.logs import compared, shadow, written
+from tests.support import eventually, streameval, watching
+
+
+def log(monitor, *frames):
+    for row in pd.concat(frames).sort_index(kind="stable").itertuples():
+        monitor.log_prediction(
+            row.id, score=row.score, version=row.version, timestamp=row.timestamp
+        )
+
+
+def label(monitor, frame):
+    for row in frame.itertuples():
+        monitor.log_label(row.id, row.label)
+
+
+def figures(comparison):
+    return {key: each.difference for key, each in comparison.metrics.items()}
+
+
+@pytest.mark.parametrize("limit", [100_000, 800])
+def test_corrections_and_restarts_end_where_a_report_does(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(consumer, "MAX_ARM_ROWS", limit)
+    old, new = shadow(size=1500)
+    wrong = old.assign(label=old.label ^ (old.index % 7 == 0))
+    options = {"state": tmp_path / "state", "clock": lambda: START + DAY}
+    with Monitor(**options) as monitor:
+        log(monitor, old[:1000], new[:1000])
+        label(monitor, wrong[:800])
+        before = monitor.comparisons()
+    with Monitor(**options) as monitor:
+        assert monitor.comparisons() == before
+        log(monitor, old[1000:], new[1000:])
+        label(monitor, wrong[800:])
+        mistaken = monitor.comparisons()[0]
+        label(monitor, old[::7])
+    with Monitor(**options) as monitor:
+        (found,) = monitor.comparisons()
+    unlabelled = (each.drop(columns="label") for each in (old, new))
+    whole = compared(tmp_path, *unlabelled, labels=[old[["id", "label"]]])
+    assert found.paired
+    assert found.sequential
+    assert figures(found) == pytest.approx(figures(whole))
+    assert figures(found) != pytest.approx(figures(mistaken))
+    assert found.pairs == whole.pairs
+
+
+def test_one_version_is_never_sampled_or_stored(monkeypatch):
+    monkeypatch.setattr(arms, "row_keys", None)
+    old, _ = shadow()
+    with Monitor() as monitor:
+        for _ in range(3):
+            monitor.update_many(old.label, score=old.score, version="v1")
+            assert monitor.comparisons() == []
+        assert sum(len(v) for k, v in monitor.changes().items() if "/arms/" in k) < 500
+
+
+def test_batches_with_no_time_are_compared_if_read_together():
+    old, new = shadow(size=8000)
+    with Monitor() as monitor:
+        for frame in (old, new):
+            monitor.update_many(frame.label, score=frame.score, version=frame.version)
+        (found,) = monitor.comparisons()
+    assert (found.paired, found.outcomes, found.verdict) == (False, 16_000, "better")
+
+
+def test_a_retired_version_is_forgotten(tmp_path):
+    now, (old, new) = [START], shadow(size=500)
+    options = {"state": tmp_path, "clock": lambda: now[0]}
+    with Monitor(**options) as monitor:
+        for frame in (old, new):
+            monitor.update_many(frame.label, score=frame.score, version=frame.version)
+        before = monitor.comparisons()
+        now[0] += 10 * DAY
+        monitor.update_many(new.label, score=new.score, version="v2")
+        assert monitor.comparisons() == before != []
+        now[0] += 30 * DAY
+        assert monitor.comparisons() == []
+    with Monitor(**options) as monitor:
+        for version in ("v2", "v3"):
+            monitor.update_many(new.label, score=new.score, version=version)
+        assert [(c.champion, c.candidate, c.outcomes) for c in monitor.comparisons()] == [
+            ("v2", "v3", 1000)
+        ]
+
+
+def test_watch_follows_an_edited_file_across_a_restart(tmp_path):
+    old, new = shadow(size=4000)
+    spoilt = new.assign(score=np.where(new.index % 3, new.score, 1 - new.score))
+    arguments = [*written(tmp_path, [old, spoilt]), "--state", tmp_path / "state"]
+    name, rivals = "streameval_comparison_verdict", {"champion": "v1", "candidate": "v2"}
+    with watching(*arguments) as watch:
+        eventually(lambda: watch.sample(name, verdict="worse", **rivals))
+    whole = compared(tmp_path, old, new)
+    with watching(*arguments) as watch:
+        eventually(lambda: watch.sample(name, verdict="better", **rivals))
+        difference = watch.sample("streameval_comparison_difference", metric="roc_auc")
+        (found,) = watch.results()["comparisons"]
+    assert difference == pytest.approx(whole.metrics["roc_auc"].difference)
+    assert (found["paired"], found["outcomes"]) == (True, 4000)
+
+
+def test_the_gate(tmp_path):
+    paths = written(tmp_path, shadow())
+    passed = streameval("report", *paths, "--fail-if-worse")
+    assert passed.returncode == 0
+    assert "v2 against v1: better" in passed.stdout
+    failed = streameval("report", *paths, "--fail-if-worse", "--compare", "v2,v1")
+    assert failed.returncode == 1
+    assert "failed: v1 is worse than v2" in failed.stderr
+    alone = streameval("report", paths[0], "--fail-if-worse")
+    assert (alone.returncode, "nothing to compare" in alone.stderr) == (1, True)
+    misspelt = streameval("report", *paths, "--compare", "v1,v3")
+    assert (misspelt.returncode, "model or version 'v3'" in misspelt.stderr) == (2, True)
