@@ -19,12 +19,13 @@ spec:
   metrics:
     - name: verdict
       interval: 5m
+      count: 2016
       successCondition: result[0] == 1
       failureCondition: result[0] == -1
       consecutiveSuccessLimit: 1
       failureLimit: 0
       # After a week with no verdict, the rollout pauses for a person to decide.
-      inconclusiveLimit: 2016
+      inconclusiveLimit: 2015
       provider:
         prometheus:
           address: "{{args.prometheus}}"

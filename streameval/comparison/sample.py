@@ -1,7 +1,7 @@
 """Every row up to a limit, and past it a random sample, which is thinnest in the commonest classes.
 
-A row is kept if its key is low enough for its class. So the sample does not depend on the order of
-rows, and two models keep the same ids. Rows are only appended: a retraction is a marked row that
+A row is kept if its key is low enough for its class. So the sample is spread over all the rows,
+and two models keep the same ids. Rows are only appended: a retraction is a marked row that
 cancels the earlier ones with its serial.
 """
 

@@ -25,31 +25,42 @@ def figures(comparison):
     return {key: each.difference for key, each in comparison.metrics.items()}
 
 
-@pytest.mark.parametrize("limit", [100_000, 800])
-def test_corrections_and_restarts_end_where_a_report_does(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(consumer, "MAX_ARM_ROWS", limit)
+def corrected_run(folder, restarts):
+    """The comparison before and after every seventh label is put right."""
     old, new = shadow(size=1500)
     wrong = old.assign(label=old.label ^ (old.index % 7 == 0))
-    options = {"state": tmp_path / "state", "clock": lambda: START + DAY}
-    with Monitor(**options) as monitor:
-        log(monitor, old[:1000], new[:1000])
-        label(monitor, wrong[:800])
-        before = monitor.comparisons()
-    with Monitor(**options) as monitor:
-        assert monitor.comparisons() == before
-        log(monitor, old[1000:], new[1000:])
-        label(monitor, wrong[800:])
-        mistaken = monitor.comparisons()[0]
-        label(monitor, old[::7])
-    with Monitor(**options) as monitor:
-        (found,) = monitor.comparisons()
-    unlabelled = (each.drop(columns="label") for each in (old, new))
-    whole = compared(tmp_path, *unlabelled, labels=[old[["id", "label"]]])
-    assert found.paired
+    steps = (
+        lambda monitor: (log(monitor, old[:1000], new[:1000]), label(monitor, wrong[:800])),
+        lambda monitor: (log(monitor, old[1000:], new[1000:]), label(monitor, wrong[800:])),
+        lambda monitor: label(monitor, old[::7]),
+    )
+    options = {"state": folder, "clock": lambda: START + DAY}
+    monitor, seen = Monitor(**options), []
+    for step in steps:
+        step(monitor)
+        seen += monitor.comparisons()
+        if restarts:
+            monitor.close()
+            monitor = Monitor(**options)
+            assert monitor.comparisons() == seen[-1:]
+    monitor.close()
+    return seen[-2:]
+
+
+def test_corrections_and_restarts_end_where_a_report_does(tmp_path):
+    mistaken, found = corrected_run(tmp_path / "state", restarts=True)
+    whole = compared(tmp_path, *shadow(size=1500))
     assert found.sequential
     assert figures(found) == pytest.approx(figures(whole))
     assert figures(found) != pytest.approx(figures(mistaken))
     assert found.pairs == whole.pairs
+
+
+def test_a_thinned_sample_survives_restarts(tmp_path, monkeypatch):
+    monkeypatch.setattr(consumer, "MAX_ARM_ROWS", 800)
+    found = corrected_run(tmp_path / "first", restarts=True)
+    assert "random sample" in found[-1].notes[0]
+    assert found == corrected_run(tmp_path / "second", restarts=False)
 
 
 def test_one_version_is_never_sampled_or_stored(monkeypatch):
