@@ -27,7 +27,7 @@ from streameval.summary import Scoring, Summary
 from tests.deploy.servers import RULES, run
 from tests.support import ROOT
 
-SCORING = Scoring(None, None)
+SCORING = Scoring(None, None, targets=(("recall", 0.5),))
 EU, US = Slice("region", "eu"), Slice("region", "us")
 
 
@@ -99,6 +99,7 @@ def everything():
         ),
     )
     delays = (2, 0, 1, *[0] * (len(status.LABEL_DELAY_BOUNDS_SECONDS) - 3), 1)
+    changed = {"accuracy": status.Difference(0.8, 0.9, 0.1, (-0.1, 0.3), "undecided")}
     joined = status.ModelJoinStatus(delay_counts=delays, delay_sum_seconds=9e6)
     return replace(
         snapshot,
@@ -112,6 +113,7 @@ def everything():
         rejections=[status.Rejection(reason, 2, source="a.jsonl") for reason in ("bad", "worse")],
         ignored_values=[status.Rejection("bad_score", source="a.jsonl")],
         limits_hit={"classes": 1},
+        compare=lambda: [status.Comparison("m", "v1", "v2", outcomes_needed=9, metrics=changed)],
         losses=[status.Loss("file_gone", source="a.log")],
     )
 
