@@ -34,6 +34,7 @@ def dashboard():
         "Causes": _causes(),
         "Classes": _classes(),
         "Slices and versions": _slices(),
+        "Comparisons and thresholds": _decisions(),
         "Before labels arrive": [*_estimates(), *_predictions()],
     }
     return board("Model", "One model in depth.", variables, rows).annotations(list(_alerts()))
@@ -149,6 +150,32 @@ def _slices():
             {"value": "Version"}, columns(VERSIONS, "value"), "-Outcomes", 8,
         ),
         graph("Accuracy by version", "Needs --version-field.", RATIO, by_version, 6),
+    ]  # fmt: skip
+
+
+def _decisions():
+    rivals = {"candidate": "Candidate", "champion": "Champion"}
+    by = "candidate, champion"
+    current = f"({_gauge('comparison_verdict', by=f'{by}, verdict')} == 1)"
+    outcomes = f"{current} * on ({by}) group_left {_gauge('comparison_outcomes', by=by)}"
+    differences = {
+        heading: (_gauge(f"comparison_difference{end}", by=f"{by}, metric"), RATIO)
+        for heading, end in (("Difference", ""), ("From", "_lower"), ("To", "_upper"))
+    }
+    points = {"Threshold": (_gauge("operating_point_threshold", WINDOW, by="at"), "string")} | {
+        heading: (_gauge("operating_point", WINDOW, f'metric="{heading.lower()}"', by="at"), RATIO)
+        for heading in ("Precision", "Recall", "FPR", "Flagged")
+    }
+    return [
+        listing(
+            "Verdicts", "Each candidate against its champion. Valid however often you look.",
+            rivals | {"verdict": "Verdict"}, {"Outcomes": (outcomes, COUNT)}, "-Outcomes", 10,
+        ),
+        listing(
+            "Differences", "Candidate minus champion, with its interval.",
+            rivals | {"metric": "Metric"}, differences, "Difference", 14,
+        ),
+        listing("Operating points", "Needs --at.", {"at": "Target"}, points, "Recall", 24),
     ]  # fmt: skip
 
 

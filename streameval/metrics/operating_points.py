@@ -87,7 +87,7 @@ class Cuts:
     def at(self, key: str, value: float) -> OperatingPoint:
         name = target_name(key, value)
         if key == "threshold":
-            return self._point(name, *self._cut_at(value))
+            return self._point(name, *self.cut_at(value))
         figure, at_least = self.figures[key], key in ("precision", "recall")
         slack = _ROUNDING * value
         met = figure >= value - slack if at_least else figure <= value + slack
@@ -108,7 +108,7 @@ class Cuts:
         nearest = replace(nearest, at=target_name("threshold", nearest.threshold))
         return OperatingPoint(name, nearest=nearest, note=note)
 
-    def _cut_at(self, threshold: float) -> tuple[int, float | None]:
+    def cut_at(self, threshold: float) -> tuple[int, float | None]:
         """A threshold inside a bin moves down to the bin's edge, since the bin cannot be split."""
         keys, shift = self._histogram.keys, self._histogram.shift
         key = int(score_keys(np.array([threshold]))[0]) >> shift

@@ -19,6 +19,7 @@ from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.web import views
+from streameval.web.decision_views import comparisons_view
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
 from streameval.web.throttle import Clocks, Pause, Throttle
 from streameval.web.timeline import NO_HISTORY, Range, home_range, period_between, timeline_view
@@ -112,6 +113,7 @@ class Page:
                 [each.model, getattr(each, metric)] for each in in_window if not each.slice
             ],
             "model": views.model_view(status),
+            "comparisons": comparisons_view(snapshot.comparisons, status.name),
             "windows": list(windows),
             "window": window,
             "period": [result.start, result.end] if period else None,

@@ -12,6 +12,7 @@ from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import ModelStatus
 from streameval.web import views
+from streameval.web.decision_views import comparisons_view
 from streameval.web.document import report_document
 from streameval.web.timeline import timeline_view
 
@@ -65,6 +66,7 @@ def _model(
     return {
         "model": views.model_view(status),
         "total": views.result_view(total, slices[None, None], status),
+        "comparisons": comparisons_view(snapshot.comparisons, status.name),
         "timeline": timeline,
     }
 

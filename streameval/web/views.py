@@ -26,11 +26,21 @@ from streameval.snapshot import Snapshot, plain
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, ModelStatus, Rejection
 from streameval.values.classes import natural_order
 from streameval.web.attention import models_by_attention
+from streameval.web.decision_views import cuts_view
 
 MAX_MATRIX_CLASSES = 12
 _MISTAKES_FOR_MATRIX = 200
 
-_CLASS_COLUMNS = ("support", "precision", "recall", "f1", "fp", "fn")
+_CLASS_COLUMNS = (
+    "support",
+    "precision",
+    "recall",
+    "f1",
+    "fp",
+    "fn",
+    "roc_auc",
+    "average_precision",
+)
 _SLICE_METRICS = ("accuracy", "f1_macro", "roc_auc")
 
 
@@ -116,6 +126,7 @@ def result_view(
             "pr": _thinned(result.pr_curve, detail.curve_points),
             "calibration": result.calibration_curve,
         },
+        "cuts": cuts_view(result, detail.curve_points),
         "no_curve": _why_no_curve(result),
         "classes": _class_rows(result, detail.rows),
         "class_count": len(result.classes),

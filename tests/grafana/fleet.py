@@ -96,6 +96,7 @@ def live_fleet(folder, healthy_seconds=0):
         *(traffic.predictions, "--labels", traffic.labels, "--state", folder / "state"),
         *("--labels", f"kafka://127.0.0.1:{broker.port}/labels"),
         *("--by", "region", "--version-field", "version", "--positive", CLASSES[1]),
+        *("--at", "recall=0.8"),
         *("--floor", "accuracy=0.9", "--floor", "f1_macro=0.5", "--floor", "roc_auc=0.5"),
     )
     with watching(*arguments) as watch, prometheus(folder, [watch.port]) as server:

@@ -470,3 +470,17 @@ def test_a_floor_is_judged_from_summaries_and_survives_a_restart(fake_spark):
     assert (run(1, 9), run(2, 6)) == ([], [None])
     spark.restart()
     assert (run(3, 9), run(4, 10)) == ([None], ["recovered"])
+
+
+def test_operating_points_and_each_classs_auc_are_those_of_one_process(fake_spark):
+    spark, rng = fake_spark(at={"precision": 0.8}), random.Random(0)
+    scores = [rng.random() for _ in range(500)]
+    truth = [int(rng.random() < score) for score in scores]
+    made = [prediction(id, START, score) for id, score in enumerate(scores)]
+    found = spark.run(START + 1, made, [label(id, y, START) for id, y in enumerate(truth)]).result()
+    evaluator = Evaluator()
+    evaluator.update_many(truth, score=scores)
+    assert found.operating_points == [evaluator.result().at(precision=0.8)]
+    assert found.classes == evaluator.result().classes
+    with pytest.raises(SettingsError, match="compare does not apply on Spark"):
+        fake_spark(compare="v1,v2")

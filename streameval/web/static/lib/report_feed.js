@@ -34,6 +34,7 @@ function reportView({ overview, models }) {
     metric,
     compared,
     model: chosen.model,
+    comparisons: chosen.comparisons,
     timeline: chosen.timeline,
     windows: ["all"],
     window: "all",

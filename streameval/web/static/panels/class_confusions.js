@@ -27,7 +27,7 @@ function confusions(name, { classes, class_count, mistakes }) {
       isCut ? "Only the weakest classes are kept here." : "It does not occur here.",
     );
   }
-  const [, support, precision, recall, , falsePositives, falseNegatives] = figures;
+  const [, support, precision, recall, , falsePositives, falseNegatives, auc, ap] = figures;
   const others = (own, other) =>
     mistakes.filter((m) => m[own] === name).map((m) => [m[other], m[2]]);
   return [
@@ -36,6 +36,7 @@ function confusions(name, { classes, class_count, mistakes }) {
       fact("Support", count(support)),
       fact("Recall", figure(recall)),
       fact("Precision", figure(precision)),
+      defined(auc) && [fact("AUC", figure(auc)), fact("Average precision", figure(ap))],
     ),
     el(
       "div.row.halves",

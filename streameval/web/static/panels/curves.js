@@ -10,7 +10,7 @@ const shaded = ({ thresholds }, x, y) => ({
   fill: "tozeroy",
   fillcolor: color("band"),
   text: thresholds.map((cut) =>
-    defined(cut) ? `<br>threshold ${Number(cut.toPrecision(4))}` : "",
+    defined(cut) ? `<br>threshold ${cut}` : "",
   ),
   hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
 });
