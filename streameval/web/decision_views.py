@@ -38,13 +38,16 @@ def cuts_view(result: Result, points: int | None) -> list[dict[str, Any]]:
         kept = evenly_spaced(cuts.figures["recall"] + cuts.figures["fpr"], most)
         # The usual threshold is always among them, so that the control can start there.
         usual = 0.5 if result.scoring.threshold is None else result.scoring.threshold
-        start = max(cuts.cut_at(usual)[0], 1)
-        kept = np.union1d(kept[kept > 0], [start])
+        start, exact = cuts.cut_at(usual)
+        kept = np.union1d(kept[kept > 0], [max(start, 1)])
+        thresholds, place = cuts.thresholds(kept), int(kept.searchsorted(start))
+        if start and exact is not None:
+            thresholds[place] = exact
         views.append(
             {
                 "name": name or result.positive,
-                "start": int(kept.searchsorted(start)),
-                "thresholds": cuts.thresholds(kept),
+                "start": place,
+                "thresholds": thresholds,
                 "true": cuts.true[kept].tolist(),
                 "false": cuts.false[kept].tolist(),
                 "positives": cuts.positives,
