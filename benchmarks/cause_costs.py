@@ -25,7 +25,8 @@ def wide_rows(size: int, broken: bool = False, seed: int = 0) -> pl.DataFrame:
     fields |= {f"t{n}": words[random.integers(4, size=size)] for n in range(TEXT_FIELDS)}
     label = random.integers(2, size=size)
     wrong = random.random(size) < np.where(broken & (fields["t0"] == "east"), 0.5, 0.1)
-    return pl.DataFrame({"label": label, "prediction": label ^ wrong} | fields)
+    score = ((label ^ wrong) + random.random(size).round(4)) / 2
+    return pl.DataFrame({"label": label, "prediction": label ^ wrong, "score": score} | fields)
 
 
 def cpu_seconds(*arguments: object) -> float:

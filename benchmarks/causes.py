@@ -49,7 +49,7 @@ class Trial(NamedTuple):
 
 
 def alert_for(rows: pd.DataFrame) -> Alert:
-    """The first quality alert that fired after the fault began.
+    """Of the quality alerts that fired after the fault began, the one that lasted longest.
 
     A fault that is too mild to have raised one yet is explained under a stand-in.
     """
@@ -66,7 +66,7 @@ def alert_for(rows: pd.DataFrame) -> Alert:
         rows.to_parquet(path := Path(folder) / "log.parquet")
         alerts = evaluate_files(load_settings(sources=str(path))).alerts
     raised = [each for each in alerts if each.fired_at_outcome > ONSET and each.kind == "quality"]
-    return min(raised, key=lambda each: each.fired_at_outcome)
+    return max(raised, key=lambda a: (a.resolved_at_outcome or ROWS) - a.fired_at_outcome)
 
 
 def ks_test(fields: pd.DataFrame, onset: int) -> str | None:

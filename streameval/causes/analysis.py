@@ -41,7 +41,7 @@ def explain(
     sample: OrderedSample, alert: Alert, others: Sequence[Alert], baseline: OrderedSample | None
 ) -> Cause:
     """``baseline`` is the reference when the stream has none before the onset."""
-    before, since = (sample.rows[each] for each in sample.before_and_since(alert, others))
+    before, since, gap = sample.periods(alert, others)
     vocabulary, size = sample.vocabulary, since.size
     since = at_most(_with_weights(since, alert, sample), MOST_ROWS)
     before = _with_weights(before, alert, sample)
@@ -49,14 +49,15 @@ def explain(
         before, theirs = _with_weights(baseline.rows, alert, baseline), baseline.vocabulary
         names = {*vocabulary, *theirs}
         vocabulary = {n: {**theirs.get(n, {}), **vocabulary.get(n, {})} for n in names}
-        before, since = _shared_fields(before, since)
+        (before, since), gap = _shared_fields(before, since), 0.0
     cause = Cause(rows=size)
     inside = np.ones(since.size, bool)
     if before.size >= _FEWEST_ROWS and since.size:
         before = at_most(before, MOST_ROWS)
         rows = Table.concat([before, since])
         now = np.arange(rows.size) >= before.size
-        inside = _compare(Binned(rows, vocabulary, before.size), rows, now, alert, cause)[now]
+        binned = Binned(rows, vocabulary, before.size)
+        inside = _compare(binned, rows, now, gap, alert, cause)[now]
     if alert.kind != "prediction":
         cause.examples = alert_examples(since.keep(inside & since["own"]), sample.classes)
     return cause
@@ -79,15 +80,21 @@ def _shared_fields(*tables: Table) -> list[Table]:
     return [t.replace(**{k: t.columns[k].select(shared) for k in kinds if k in t}) for t in tables]
 
 
-def _compare(binned: Binned, rows: Table, now: Mask, alert: Alert, cause: Cause) -> Mask:
+def _compare(
+    binned: Binned, rows: Table, now: Mask, gap: float, alert: Alert, cause: Cause
+) -> Mask:
     """Fill in the cause. Returns the rows of its first segment, or else all."""
     sampled = rows["stands_for"]
-    moved = features.moved(binned, now, sampled)
+    moved = features.moved(binned, now, sampled, gap)
     found, everywhere, metric = _segments(binned, rows, now, alert, moved)
     if found and not {each["field"] for each in found[0].where} & {each.field for each in moved}:
-        moved = _placed(binned, now, sampled, found[0], moved)
+        moved = _placed(binned, now, sampled, gap, found[0], moved)
     if moved and not moved[0].where and (own := _rows_changed(binned, now, sampled, moved[0])):
-        moved = _placed(binned, now, sampled, own, moved)
+        moved = _placed(binned, now, sampled, gap, own, moved)
+    if moved and found and moved[0].where != found[0].where:
+        # The input is the cause. Where it hurts most is worth telling only if that is narrow.
+        is_narrow = found[0].weight < (sampled * rows["weight"])[now].sum() * found[0].share / 2
+        found = found[:1] if is_narrow and found[0].share >= _NEARLY_ALL else []
     cause.features = tuple(moved[:_LISTED_FEATURES])
     cause.segments = tuple(
         Segment(each.where, in_words(each.where), each.share, 1 - each.before, 1 - each.now)
@@ -130,13 +137,18 @@ def _rows_changed(
 
 
 def _placed(
-    binned: Binned, now: Mask, weights: Floats, segment: Found, moved: list[FeatureShift]
+    binned: Binned,
+    now: Mask,
+    weights: Floats,
+    gap: float,
+    segment: Found,
+    moved: list[FeatureShift],
 ) -> list[FeatureShift]:
     """Inputs that moved only inside the segment are described there, where they show best."""
     old, new = (np.average(segment.rows[rows], weights=weights[rows]) for rows in (~now, now))
     if not old / 1.5 < new < old * 1.5:  # It no longer holds the same kind of rows.
         return moved
-    inside = features.moved(binned, now, weights * segment.rows)
+    inside = features.moved(binned, now, weights * segment.rows, gap)
     outside = features.shifts(binned, now, weights * ~segment.rows) if inside else {}
     confined = {
         each.field: replace(each, where=segment.where)

@@ -43,7 +43,8 @@ def _typical(rows: Table, count: int) -> Table:
 
 
 def _example(rows: Table, row: int, label: str, prediction: str) -> Example:
-    score, time = (float(rows[name][row]) for name in ("score", "time"))
+    score, time, read_at = (float(rows[name][row]) for name in ("score", "time", "known_at"))
+    time = read_at if math.isnan(time) else time
     line = int(rows["line"][row])
     return Example(
         rows["id"][row].decode() or None,

@@ -1,6 +1,6 @@
 """Finds the inputs that moved at an onset, beyond their own usual wandering.
 
-The reference is cut into blocks. The share of rows in some bin, or under some edge, must have left
+The reference is cut into blocks. The share of rows in some bin or range of bins must have left
 the blocks' spread, and have jumped from the last blocks by more than one usually does from the
 next. Shares are compared as angles, whose sampling error does not depend on the share.
 """
@@ -17,7 +17,10 @@ from streameval.causes.wording import bins_for_chart, describe
 from streameval.status import FeatureShift
 
 _BEYOND_SPREAD, _BEYOND_STEPS = 5.0, 4.0  # standard deviations
-_LEAST_SHIFT = 0.02
+_PLAIN = 1.4  # times those
+_LEAST_SHIFT, _LEAST_NEW_SHARE = 0.02, 0.05
+_LATE_ONSET = 0.2  # of the reference, which a second try leaves out
+_WIDTHS = 4, 9  # in bins, of the ranges that show a change of scale
 _FEWEST_BLOCKS, _WANTED_BLOCKS, _MOST_BLOCKS = 6, 24, 48
 _ENOUGH_ROWS = 1000  # since the onset
 _FEWEST_ROWS = 25  # in a block, and since the onset
@@ -26,58 +29,84 @@ _FEWEST_ROWS = 25  # in a block, and since the onset
 def shifts(binned: Binned, now: Mask, weights: Floats) -> dict[str, float]:
     """Each field's largest change in a share, however usual such a change is."""
     sums = binned.sums(np.arange(len(now)), now.astype(np.int64), 2, weights)
-    shares = _events(binned, sums / sums.sum(axis=1, keepdims=True))
+    shares = np.concatenate(_events(binned, sums / sums.sum(axis=1, keepdims=True)), axis=1)
     largest = abs(shares[..., 1] - shares[..., 0]).max(axis=1).tolist()
     return {bins.field: each for bins, each in zip(binned.fields, largest, strict=True)}
 
 
-def moved(binned: Binned, now: Mask, weights: Floats) -> list[FeatureShift]:
-    """Rows are in order, the reference first. Those of weight 0 take no part."""
+def moved(binned: Binned, now: Mask, weights: Floats, gap: float) -> list[FeatureShift]:
+    """Rows are in order, the reference first. Those of weight 0 take no part.
+
+    The ``gap`` from the reference to the onset is in lengths of the reference.
+    """
     before, after = np.flatnonzero(~now & (weights > 0)), np.flatnonzero(now & (weights > 0))
     if len(before) < _FEWEST_BLOCKS * _FEWEST_ROWS or len(after) < _FEWEST_ROWS:
         return []
     # Over a longer time, any field may wander further than the reference can show.
     early = weights[after].cumsum().searchsorted(weights[before].sum() / 4)
-    after = after[: max(int(early), _ENOUGH_ROWS)]
-    found = _moved(binned, before, after, weights) if binned.fields else ()
+    first = after[: max(int(early), _ENOUGH_ROWS)]
+    found = list(_moved(binned, before, first, weights, gap)) if binned.fields else []
+    # If the onset is misdated, the change may lie a little before it, or well after it.
+    earlier = before[weights[before].cumsum() < (1 - _LATE_ONSET) * weights[before].sum()]
+    if binned.fields and not found and len(earlier) >= _FEWEST_BLOCKS * _FEWEST_ROWS:
+        gap = (gap + _LATE_ONSET) / (1 - _LATE_ONSET)
+        found = list(_moved(binned, earlier, after, weights, gap))
     return sorted(found, key=lambda each: -each.shift)
 
 
-def _moved(binned: Binned, before: Ints, after: Ints, weights: Floats) -> Iterator[FeatureShift]:
+def _moved(
+    binned: Binned, before: Ints, after: Ints, weights: Floats, gap: float
+) -> Iterator[FeatureShift]:
     blocks = _blocks(weights[before], weights[after].sum())
     count, rows = int(blocks[-1]) + 2, np.append(before, after)
     groups, own = np.append(blocks, np.full(len(after), count - 1)), weights[rows]
-    sums = binned.sums(rows, groups, count, own)
-    totals = np.bincount(groups, own)
-    noise = np.bincount(groups, own**2) / totals**2  # the variance of a block's angle
-    shares = _events(binned, sums / totals)
-    # The last block may hold the first changed rows, since an onset is only an estimate.
-    usual = slice(0, count - 2)
-    old_sums = sums[..., usual].sum(axis=2) / totals[usual].sum()
-    old = _events(binned, old_sums)
-    angles = _angle(shares)
-    spread = np.maximum(angles[..., usual].var(axis=2, ddof=1) - noise[usual].mean(), 0)
-    steps = (np.diff(angles[..., usual]) ** 2).mean(axis=2) - 2 * noise[usual].mean()
-    # A random walk strays further over more blocks.
-    steps *= 1.5 + totals[-1] / totals[usual].mean() / 2
-    sampling = noise[-1] + noise[usual].mean() / (count - 2)
-    change = angles[..., -1] - _angle(old)
-    far = abs(change) / np.sqrt(sampling + _pooled(binned, spread))
-    recent = angles[..., -3:-1].mean(axis=2)
-    jump = np.sign(change) * (angles[..., -1] - recent)
-    jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + _pooled(binned, np.maximum(steps, 0)))
-    shift = abs(shares[..., -1] - old)
-    clear = (far > _BEYOND_SPREAD) & (jump > _BEYOND_STEPS) & (shift >= _LEAST_SHIFT)
+    # The last block is left out. An onset is only an estimate, so it may hold changed rows.
+    kept = np.delete(np.arange(count), -2)
+    sums, totals = binned.sums(rows, groups, count, own)[..., kept], np.bincount(groups, own)[kept]
+    noise = np.bincount(groups, own**2)[kept] / totals**2
+    blocks_apart = 1.5 + totals[-1] / totals[:-1].mean() / 2 + 1.5 * gap * count
+    kinds = (each for each in _events(binned, sums / totals) if each.size)
+    tests = [_test(each, totals, noise, blocks_apart) for each in kinds]
+    clear, evidence = np.max(tests, axis=0)
+    texts = sums[:, UNNAMED : binned.first_number] / totals
+    unseen = texts[..., :-1].max(axis=2) == 0  # However the others wander, these did not.
+    new_values = (texts[..., -1] * unseen).sum(axis=1)
+    sure = _angle(new_values) > _BEYOND_SPREAD * np.sqrt(noise[-1] + noise[:-1].mean() / count)
+    sure &= new_values > _LEAST_NEW_SHARE
+    clear, evidence = np.maximum(clear, new_values * sure), np.where(sure, np.inf, evidence)
+    # Beside a field that plainly moved, one that barely passes is likelier a coincidence.
+    clear *= evidence >= min(evidence.max(), _PLAIN)
     # The first and last rows may be from before the change or after it, and would blur the words.
     after = after[len(after) // 5 : len(after) - len(after) // 10]
-    for field in np.flatnonzero(clear.any(axis=1)).tolist():
-        new_sums = np.bincount(binned.codes[field, after], weights[after], binned.slots)
-        new_sums, name = new_sums / new_sums.sum(), binned.fields[field].field
+    for field in np.flatnonzero(clear).tolist():
+        old = sums[field, :, :-1].sum(axis=1) / totals[:-1].sum()
+        new = np.bincount(binned.codes[field, after], weights[after], binned.slots)
+        new, name = new / new.sum(), binned.fields[field].field
         column = binned.numbers.get(name)
         numbers = None if column is None else [(column[r], weights[r]) for r in (before, after)]
-        kind, text = describe(binned, field, old_sums[field], new_sums, numbers)
-        chart = bins_for_chart(binned, field, old_sums[field], new_sums)
-        yield FeatureShift(name, float(shift[field][clear[field]].max()), kind, text, chart)
+        words = describe(binned, field, old, new, numbers)
+        chart = bins_for_chart(binned, field, old, new)
+        yield FeatureShift(name, float(clear[field]), *words, chart)
+
+
+def _test(shares: Floats, totals: Floats, noise: Floats, blocks_apart: float) -> Floats:
+    """Each field's largest change beyond its wandering, and its evidence, where 1 just passes.
+
+    ``shares`` are by field, event and block, and the last block is the rows since the onset.
+    ``noise`` is the variance of each block's angles.
+    """
+    old, angles = np.average(shares[..., :-1], axis=2, weights=totals[:-1]), _angle(shares)
+    usual, new, usual_noise = angles[..., :-1], angles[..., -1], noise[:-1].mean()
+    spread = _pooled(usual.var(axis=2, ddof=1) - usual_noise)
+    change = new - _angle(old)
+    far = abs(change) / np.sqrt(noise[-1] + usual_noise / len(noise) + spread)
+    # A random walk strays further over more blocks.
+    steps = _pooled((np.diff(usual) ** 2).mean(axis=2) - 2 * usual_noise) * blocks_apart
+    jump = np.sign(change) * (new - usual[..., -2:].mean(axis=2))
+    jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + steps)
+    shift = abs(shares[..., -1] - old)
+    evidence = np.minimum(far / _BEYOND_SPREAD, jump / _BEYOND_STEPS) * (shift >= _LEAST_SHIFT)
+    return np.array([shift * (evidence > 1), evidence]).max(axis=2)
 
 
 def _blocks(weights: Floats, length: float) -> Ints:
@@ -90,19 +119,20 @@ def _blocks(weights: Floats, length: float) -> Ints:
     return np.asarray(blocks)
 
 
-def _events(binned: Binned, shares: Floats) -> Floats:
-    """By field: the share in each slot, and then up to each numeric one."""
-    return np.concatenate([shares, shares[:, binned.first_number :].cumsum(axis=1)], axis=1)
+def _events(binned: Binned, shares: Floats) -> list[Floats]:
+    """Each kind of share, by field: missing, in each slot, under each edge, and between two."""
+    under = shares[:, binned.first_number :].cumsum(axis=1)
+    between = (under[:, width:] - under[:, :-width] for width in _WIDTHS)
+    return [*np.split(shares, [UNNAMED], axis=1), under, *between]
 
 
 def _angle(shares: Floats) -> Floats:
     return np.asarray(2 * np.arcsin(np.sqrt(shares.clip(0, 1))))
 
 
-def _pooled(binned: Binned, variances: Floats) -> Floats:
-    """A few blocks can understate one share's wandering, so none is under the mean of its kind."""
-    kinds = []
-    for kind in np.split(variances, [UNNAMED, binned.slots], axis=1):
-        mean = kind.sum(axis=1) / np.maximum(np.count_nonzero(kind, axis=1), 1)
-        kinds.append(np.maximum(kind, mean[:, None]))
-    return np.concatenate(kinds, axis=1)
+def _pooled(variances: Floats) -> Floats:
+    """A few blocks can understate one share's wandering, so none is under its kind's median."""
+    positive = np.count_nonzero(variances > 0, axis=1)
+    middle = np.minimum(variances.shape[1] - (positive + 1) // 2, variances.shape[1] - 1)
+    medians = np.sort(variances, axis=1)[np.arange(len(variances)), middle]
+    return np.asarray(np.maximum(variances, medians.clip(min=0)[:, None]))

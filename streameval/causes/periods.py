@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask, Names, Table
+from streameval.batch import Floats, Mask, Names, Table
 from streameval.causes.store import Contents
 from streameval.causes.thinning import favouring, thin
 from streameval.status import Alert
 from streameval.summary import ClassMap
 
 _REFERENCE_LENGTHS = 24  # of the rows since the onset
+_SAME_INCIDENT_LENGTHS = 3
 _FEWEST_REFERENCE_ROWS = 4000
+_FEWEST_STEP_ROWS, _SURE_STEP = 300, 2.0  # chance passes that in one of 3,000 streams
+
+
+class Periods(NamedTuple):
+    before: Table
+    since: Table
+    gap: float  # between them, in lengths of the first
 
 
 class OrderedSample:
@@ -67,18 +76,39 @@ class OrderedSample:
         edges = np.append(places, places[-1] + 1)
         return int(edges[start]), int(edges[stop])
 
-    def before_and_since(self, alert: Alert, others: Sequence[Alert]) -> tuple[Ints, Ints]:
+    def periods(self, alert: Alert, others: Sequence[Alert]) -> Periods:
         """The reference leaves out earlier incidents, and this one as another alert dates it."""
-        (start, stop), weights = self.span(alert), self.rows["stands_for"]
+        start, stop = self.span(alert)
         wanted = self._in_slice(alert) & (self.counted(alert) | (alert.kind != "prediction"))
-        since = start + np.flatnonzero(wanted[start:stop])
-        length = weights[since].sum()
+        weights = self.rows["stands_for"] * wanted
+        step, length = start, weights[start:stop].sum()
+        if alert.kind != "prediction":
+            step = self._sharp_onset(weights * self.counted(alert), start, stop)
+        since = step + np.flatnonzero(wanted[step:stop])
         for first, last in map(self.span, others):
-            if last <= start or weights[first:start].sum() < length:
+            if last <= start or weights[first:start].sum() < _SAME_INCIDENT_LENGTHS * length:
                 wanted[first:last] = False
         before = np.flatnonzero(wanted[:start])
         near = weights[before[::-1]].cumsum().searchsorted(_REFERENCE_LENGTHS * length)
-        return before[-max(int(near), _FEWEST_REFERENCE_ROWS) :], since
+        before = before[-max(int(near), _FEWEST_REFERENCE_ROWS) :]
+        gap = weights[before[-1] + 1 : step].sum() / weights[before].sum() if len(before) else 0
+        return Periods(self.rows[before], self.rows[since], float(gap))
+
+    def _sharp_onset(self, weights: Floats, start: int, stop: int) -> int:
+        """A fault that follows a mild spell can be dated from that. This finds its own step."""
+        wrong, earlier = self.rows["wrong"], weights[:start]
+        own = np.flatnonzero(weights[start:stop]) + start
+        if len(own) < _FEWEST_STEP_ROWS or not earlier.any():
+            return start
+        weights, usual = weights[own], np.average(wrong[:start], weights=earlier)
+        excess = weights * (wrong[own] - np.average(wrong[own], weights=weights))
+        step = int(excess.cumsum()[:-1].argmin()) + 1
+        first, second = (
+            np.average(wrong[own[part]], weights=weights[part]) - usual
+            for part in (slice(step), slice(step, None))
+        )
+        is_sure = -excess[:step].sum() > _SURE_STEP * np.sqrt((excess**2).sum())
+        return int(own[step]) if is_sure and first < second / 3 else start
 
     def _in_slice(self, alert: Alert) -> Mask:
         if alert.slice is None:

@@ -123,11 +123,12 @@ class SegmentSearch:
         return None
 
     def _narrows(self, rows: Mask, wider: Mask) -> bool:
-        """Whether a second condition is needed, and loses few of the extra errors."""
+        """Whether a second condition is needed, and loses few errors beyond any general rise."""
         own, whole = self._rise(rows & wider), self._rise(wider)
-        keeps = own.size * own.weight >= _MOST_OF_THE_SHARE * whole.size * whole.weight
+        general = max(self._rise(self._usable & ~rows).size, 0)
+        kept, extra = ((each.size - general) * each.weight for each in (own, whole))
         needed = self._stands_out(rows, wider & ~self._choosing, _NEEDED)
-        return needed and (keeps or not self._compares)
+        return needed and (kept >= _MOST_OF_THE_SHARE * extra or not self._compares)
 
     def _stands_out(self, rows: Mask, among: Mask, errors: float) -> bool:
         own, others = self._rise(rows & among), self._rise(~rows & among)

@@ -36,7 +36,8 @@ _PART_ROWS = 2048  # smaller parts are merged
 _PAGE_ROWS = 2048  # of verdicts, in one stored entry
 _DENSE_ROWS = 1000  # the age up to which rows are equally worth keeping
 _MATRICES = ("numbers", "texts")
-_PLAIN = ("serial", "number", "time", "score", "stands_for", "line", "id", "edited")
+_FROM_BATCH = ("label", "prediction", "weight", "time", "known_at", "score", "confidence", "slices")
+_PLAIN = ("serial", "number", "time", "known_at", "score", "stands_for", "line", "id", "edited")
 # The columns that a label changes, as they are before it.
 _NO_VERDICT: dict[str, np.generic] = {
     "label": np.int32(-1),
@@ -152,6 +153,7 @@ class SampleStore:
         part = part.replace(
             texts=self.vocabulary.encode(rows.columns["texts"]) if "texts" in rows else None,
             time=blank if rows.time is None else rows.time,
+            known_at=blank if rows.known_at is None else rows.known_at,
             score=blank if score is None else score,
         )
         merged = part
@@ -285,8 +287,7 @@ class Contents(msgspec.Struct):
 def _sampled(batch: Batch, first: int) -> Batch:
     assert batch.sample is not None
     rows, table = batch.sample.present()
-    own = batch.select("label", "prediction", "weight", "time", "score", "confidence", "slices")
-    return own[rows].replace(**table.columns, number=first + rows)
+    return batch.select(*_FROM_BATCH)[rows].replace(**table.columns, number=first + rows)
 
 
 def _commonest_fields(table: Table) -> Table:

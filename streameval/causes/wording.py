@@ -116,7 +116,7 @@ def sentences(
         text = f"{percent(first.share)} of the extra errors have {first.text} "
         text += f"({metric} {first.baseline:.2f} to {first.current:.2f})"
         yield f"{text}, where {_clauses(inside)}." if inside else f"{text}."
-    for other in () if others else segments[1:]:
+    for other in segments[1:]:
         yield f"Another {percent(other.share)} have {other.text}."
     if everywhere:
         unmoved = "" if features else ", and no input changed"

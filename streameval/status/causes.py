@@ -46,7 +46,7 @@ class Bin:
 @dataclass(frozen=True)
 class FeatureShift:
     field: str
-    shift: float  # the largest change in the share of rows with a value or under a bound
+    shift: float  # the largest change in the share of rows with a value or in a range
     change: Change
     text: str
     bins: tuple[Bin, ...]
