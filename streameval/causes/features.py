@@ -100,8 +100,10 @@ def _test(shares: Floats, totals: Floats, noise: Floats, blocks_apart: float) ->
     spread = _pooled(usual.var(axis=2, ddof=1) - usual_noise)
     change = new - _angle(old)
     far = abs(change) / np.sqrt(noise[-1] + usual_noise / len(noise) + spread)
-    # A random walk strays further over more blocks.
-    steps = _pooled((np.diff(usual) ** 2).mean(axis=2) - 2 * usual_noise) * blocks_apart
+    # Over more blocks a random walk strays further, and a trend further still.
+    lags = 1, min(round(blocks_apart), usual.shape[2] // 2)
+    one, many = (((usual[..., n:] - usual[..., :-n]) ** 2).mean(axis=2) for n in lags)
+    steps = _pooled(np.maximum((one - 2 * usual_noise) * blocks_apart, many - 2 * usual_noise))
     jump = np.sign(change) * (new - usual[..., -2:].mean(axis=2))
     jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + steps)
     shift = abs(shares[..., -1] - old)
@@ -131,8 +133,8 @@ def _angle(shares: Floats) -> Floats:
 
 
 def _pooled(variances: Floats) -> Floats:
-    """A few blocks can understate one share's wandering, so none is under its kind's median."""
+    """A few blocks can understate one share's wandering, so most get that of a wilder one."""
     positive = np.count_nonzero(variances > 0, axis=1)
-    middle = np.minimum(variances.shape[1] - (positive + 1) // 2, variances.shape[1] - 1)
-    medians = np.sort(variances, axis=1)[np.arange(len(variances)), middle]
-    return np.asarray(np.maximum(variances, medians.clip(min=0)[:, None]))
+    upper = np.minimum(variances.shape[1] - (positive + 3) // 4, variances.shape[1] - 1)
+    quartiles = np.sort(variances, axis=1)[np.arange(len(variances)), upper]
+    return np.asarray(np.maximum(variances, quartiles.clip(min=0)[:, None]))

@@ -79,7 +79,7 @@ def test_a_shift_alone_raises_no_alert():
         monitor.update_many(table["label"], table["prediction"], delay=table["delay"] + 99 * LATE)
         snapshot = monitor.snapshot()
     assert snapshot.alerts == []
-    assert snapshot.models["default"].feature_shifts["delay"] > 0.8
+    assert snapshot.models["default"].feature_shifts["delay"] > 0.7
 
 
 def test_a_slices_alert_looks_only_inside_it():
