@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask
+from streameval.batch import Array, Floats, Ints, Mask
 from streameval.causes.binning import UNNAMED, Binned
 from streameval.causes.wording import bins_for_chart, describe
 from streameval.status import FeatureShift
@@ -89,7 +89,7 @@ def _moved(
         yield FeatureShift(name, float(clear[field]), *words, chart)
 
 
-def _test(shares: Floats, totals: Floats, noise: Floats, blocks_apart: float) -> Floats:
+def _test(shares: Floats, totals: Array, noise: Floats, blocks_apart: float) -> Floats:
     """Each field's largest change beyond its wandering, and its evidence, where 1 just passes.
 
     ``shares`` are by field, event and block, and the last block is the rows since the onset.
@@ -108,7 +108,7 @@ def _test(shares: Floats, totals: Floats, noise: Floats, blocks_apart: float) ->
     jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + steps)
     shift = abs(shares[..., -1] - old)
     evidence = np.minimum(far / _BEYOND_SPREAD, jump / _BEYOND_STEPS) * (shift >= _LEAST_SHIFT)
-    return np.array([shift * (evidence > 1), evidence]).max(axis=2)
+    return np.asarray(np.max([shift * (evidence > 1), evidence], axis=2))
 
 
 def _blocks(weights: Floats, length: float) -> Ints:
