@@ -7,7 +7,7 @@ import pytest
 
 from streameval.batch import Batch, Names
 from streameval.snapshot import plain
-from testkit.drift_streams import feed, labels_only, monitor, numbered, sliced
+from testkit.drift_streams import alerts, feed, labels_only, monitor, numbered, sliced
 from tests.drift.test_state import cut, restarted, save, verdicts
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -67,7 +67,14 @@ def test_any_stream_is_judged_cleanly(seed):
             check(drift.status(100, False))
             drift = restarted(save(drift, stored), by=["region"])
     drift.finish()
-    check(drift.status(100, False))
+    check(status := drift.status(100, False))
+    assert min(status.baseline["outcomes"], status.baseline["predictions"]) >= 512
+    assert max(outlook.predictions for outlook in status.outlooks.values()) >= 1_000
+    # Whatever came before, a healthy stretch and a collapse are told apart after a reset.
+    drift.reset()
+    healthy, collapsed = labels_only(random, 3_000, 0.95), labels_only(random, 500, 0.3)
+    [alert] = [each for each in alerts(feed(drift, healthy, collapsed)) if not each.resolution]
+    assert alert.explanation.current == pytest.approx(0.3, abs=0.15)
 
 
 @pytest.mark.parametrize("seed", [*range(6), 42, 83, 97, 159, 187])
