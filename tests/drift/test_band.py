@@ -188,3 +188,17 @@ def test_a_drop_in_the_flights_is_found_and_stays(data, random, drop, days, carr
     assert first.fired_at < start + days * DAY
     assert not carrier or first.explanation.slices[0].name == f"carrier={carrier}"
     assert any(alert.resolution is None for alert in found)
+
+
+def test_a_warm_up_does_not_widen_the_band(random):
+    batch = nightly(random, 12, lambda days: 0.5 * (days < 0.25) + 0.05 * (days > 11))
+    assert 11 < days_of(alerts(monitor(batch)), batch)[-1] < 11.25
+
+
+def test_times_that_are_only_dates_give_a_band_by_day(data, random):
+    flights = read_flights(data / "nyc-flights")
+    flights = flights.replace(time=flights.time // DAY * DAY)
+    assert len(alerts(monitor(flights))) <= 8
+    start = flights.time[0] + 140 * DAY
+    found = alerts(monitor(with_drop(flights, random, 0.2, flights.time >= start)))
+    assert next(each.fired_at for each in found if each.fired_at >= start) <= start + 6 * DAY

@@ -154,6 +154,8 @@ class Detector:
             progress.learned_to = stop
             rows = self.recent.between(start, stop)
             stale = self.groups and self.supersedes(rows)
+            if stale:
+                self.tests.forget_band()
             self.use(rows if stale else CodedRows.concat([self.baseline, rows]))
 
     def looks_healthy(self, start: int) -> bool:

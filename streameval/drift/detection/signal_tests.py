@@ -57,7 +57,10 @@ class SignalTests:
             self._choose_bands()
             self._raise_ceilings()
         else:
-            self.band = SpanTests(self.band.zone, self.band.fixed_level)
+            self.forget_band()
+
+    def forget_band(self) -> None:
+        self.band = SpanTests(self.band.zone, self.band.fixed_level)
 
     def _choose_bands(self) -> None:
         def rank(key: Key) -> tuple[bool, ...]:

@@ -6,6 +6,7 @@ on any scale, since only their ranks in the baseline are used.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from streameval.batch import Array, bincount
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.signals.blocks import ratio
+from streameval.metrics import classification
+from streameval.metrics.ranking import Rankings, auc
 
 _MIN_ROWS = 200
 _MAX_BINS = 40
@@ -55,6 +58,15 @@ class _Curve(NamedTuple):
         middles = ordered[sizes.cumsum() - sizes // 2 - 1]
         positive = rows.columns.get("positive", rows["wrong"])
         return cls(edges, middles, chance(rows["wrong"]), chance(positive))
+
+
+@dataclass
+class _Expected:
+    """Each class's weight as both truth and prediction, as truth, and as prediction."""
+
+    tp: Array
+    support: Array
+    predicted: Array
 
 
 class Calibration:
@@ -106,7 +118,7 @@ class Calibration:
         scale = ratio(false, np.bincount(mistaken, mistake_weight, size))
         missed = np.bincount(truth, mistake_weight * scale[mistaken], size)
         right = volume - false
-        f1 = ratio(2 * right, volume + right + missed)
+        f1 = ratio(*classification.f1(_Expected(right, right + missed, volume)))
         # A class that is not predicted counts once half a row of it is expected.
         estimates = {"f1_macro": float(f1[(volume > 0) | (missed > weight.mean() / 2)].mean())}
         if positive is not None and volume[positive] + missed[positive] > 0:
@@ -116,8 +128,6 @@ class Calibration:
 
 def _expected_auc(scores: Array, weight: Array, positive: Array) -> dict[str, float]:
     starts = np.flatnonzero(np.concatenate([[True], scores[1:] != scores[:-1]]))
-    positives, negatives = (np.add.reduceat(each, starts) for each in (positive, weight - positive))
-    pairs = positives.sum() * negatives.sum()
-    # A long dot product would wake the BLAS threads, which then spin.
-    ordered = (positives * (negatives.cumsum() - negatives / 2)).sum()
-    return {"roc_auc": float(ordered / pairs)} if pairs > 0 else {}
+    counts = np.add.reduceat([weight - positive, positive], starts, axis=1)[:, None, ::-1]
+    sizes = counts.sum(axis=2)
+    return {"roc_auc": float(auc(Rankings(["1"], counts, sizes))[0])} if sizes.min() > 0 else {}
