@@ -18,6 +18,7 @@ from streameval.drift.signals.blocks import Scale
 
 SPANS = np.array([1, 2, 3, 4, 6, 12, 24, 48, 96, 168, 336, 504])
 _LEAST_SAMPLING_ERRORS = 5.0
+_MOST_EARLY_RISE = 0.25
 
 
 class BySignal(msgspec.Struct):
@@ -96,11 +97,10 @@ class Normal(BySignal):
     def ceiling(self, scale: Scale) -> Array:
         """The failure rate of the worst normal hour, sampling aside; 0 where nothing varies."""
         usual = self.expected(scale, np.arange(WEEK)).max(axis=1, keepdims=True)
-        # Errors are inflated while there are few hours, which must not slow finding a collapse.
-        errors = np.where(
-            self.hours < 2 * DAY, np.minimum(self.errors[:, :1], 4), self.errors[:, :1]
-        )
-        rise = np.maximum(errors * self.deviation(np.full(1, np.inf), 0), self.worst[:, :1])
+        rise = self.errors[:, :1] * self.deviation(np.full(1, np.inf), 0)
+        # A band from a few hours is wide, which must not slow finding a collapse.
+        rise = np.where(self.hours < 2 * DAY, np.minimum(rise, _MOST_EARLY_RISE), rise)
+        rise = np.maximum(rise, self.worst[:, :1])
         return np.asarray((rate_of(angle(usual) + rise) * self.varies)[:, 0])
 
 

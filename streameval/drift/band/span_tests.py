@@ -26,6 +26,7 @@ from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
 from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
 from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
 from streameval.drift.signals.blocks import Change, Event, Key, Scale, ratio
+from streameval.drift.signals.classification import ACCURACY
 
 _FIRST_FIT = 3
 # Multiples of the limit within which an incident was nearly normal.
@@ -326,6 +327,9 @@ class SpanTests:
     def _since_hidden_fall(self) -> Array:
         """By signal and hour: the hours since a fall that the wide band of the first days hid."""
         unsure = (self.normal.varies > 0) & (self.normal.fixed == 0)
+        # The first day must be whole, and other metrics shift a little as the baseline grows.
+        unsure &= self.history.counts.trials[:, :_FIRST_FIT].any(axis=1, keepdims=True)
+        unsure[self.select(lambda key: key._replace(slice=None) != ACCURACY)] = False
         before = np.zeros(unsure.shape, int)
         if not self.history.first and unsure.any():
             totals, _, scale = self._view(self.history, np.arange(len(self.keys)))

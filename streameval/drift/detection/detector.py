@@ -37,8 +37,8 @@ _PASS_ROWS = 2**17
 _WARNING_LEVEL = 4.0
 # A drop that a baseline can show at all fires within about twice its length.
 _MAX_WARNING_BASELINES = 4
-# A fall that deepens this soon after its alert, and within an hour, is still the same fall.
-_UNFOLDING_ROWS = 1_500
+# A fall that deepens this soon after its alert, by both measures, is still the same fall.
+_UNFOLDING_ROWS, _UNFOLDING_SECONDS = 1_500, 300
 # Of the time that a baseline covers, the part in which labels may prove wrong.
 _HARMLESS_SHARE = 0.02
 
@@ -272,7 +272,9 @@ class Detector:
     def _is_unfolding(self, incident: Incident, onset: int) -> bool:
         fired = incident.alert.fired_at_outcome
         then, now = self.recent.time_at(fired), self.recent.time_at(onset)
-        return onset - fired < _UNFOLDING_ROWS and (not then or not now or now - then < HOUR)
+        return onset - fired < _UNFOLDING_ROWS and (
+            not then or not now or now - then < _UNFOLDING_SECONDS
+        )
 
     def _fell_further(self, key: Key, incident: Incident, onset: int, count: int) -> bool:
         """Whether the rows since ``onset`` are clearly worse than each half of the incident."""
