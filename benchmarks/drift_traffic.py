@@ -164,7 +164,6 @@ def flight_rows(seeds) -> Iterator[Row]:
 
 def run(scale: float) -> Iterator[Row]:
     logging.getLogger("streameval.drift").setLevel(logging.ERROR)
-    # The method was tuned on seeds under 100.
     seeds = range(100, 100 + max(round(20 * scale), 2))
     yield from flight_rows(seeds)
     yield from slow_and_early_falls(seeds)
