@@ -144,7 +144,11 @@ def with_origin(
     if batch.sample is None:
         return batch
     rows, table = batch.sample.present()
-    texts = batch.select("id")[rows].id.to_pylist() if ids and batch.id is not None else None
+    texts = None
+    if ids and batch.id is not None:
+        from streameval.batch.arrow import from_numpy
+
+        texts = batch.id.take(from_numpy(rows)).to_pylist()
     table = table.replace(
         id=np.array([(each or "").encode() for each in texts or [""] * len(rows)], bytes),
         line=np.full(len(rows), -1) if batch.line is None else batch.line[rows],

@@ -5,6 +5,7 @@ import json
 import resource
 import signal
 import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -90,3 +91,13 @@ def test_a_full_disk_stops_it_clearly_and_the_next_start_catches_up(tmp_path):
     labels.write_text("\n".join(map(json.dumps, records("label", 0, 30_000))))
     counts = run_once(log, labels=labels).records
     assert (counts.read, counts.evaluated) == (60_000, 30_000)
+
+
+def test_a_log_with_ids_is_followed_without_importing_pandas(tmp_path):
+    """pyarrow imports it when given a NumPy array, which doubles the time to start."""
+    rows = [{"id": f"r{n}", "label": n % 2, "prediction": 1} for n in range(10_000)]
+    command = [sys.executable, "-X", "importtime", "-m", "streameval"]
+    with watching(write_jsonl(tmp_path / "log.jsonl", rows), command=command) as watch:
+        wait_for(watch, len(rows))
+        imported = {line.split()[-1] for line in watch.log().splitlines()}
+    assert imported & {"pyarrow", "pandas"} == {"pyarrow"}

@@ -14,15 +14,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval.batch import Ints, Mask
+from streameval.batch.arrow import from_numpy as from_numpy
 
 Array: TypeAlias = Any  # pyarrow ships no types
 Bytes = NDArray[np.uint8]
-
-
-def from_numpy(values: NDArray[Any]) -> Array:
-    stored = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(stored))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def to_numpy(array: Array, dtype: Any, missing: float = 0) -> NDArray[Any]:
