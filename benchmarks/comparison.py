@@ -172,11 +172,11 @@ def costs(folder: Path, size: int) -> Iterator[Row]:
         paths, several = write_logs(folder, kind, size), kind != "one version"
         runs = [
             (_cpu_seconds(_REPORT, paths, several), _cpu_seconds(_WITHOUT + _REPORT, paths, 0))
-            for _ in range(3)
+            for _ in range(5)
         ]
         ours, without = np.min(runs, axis=0)
-        added, most = ours / without - 1, 0.2 if several else 0.03
-        target = "at most 20%" if several else "none, to within 3% of noise"
+        added, most = ours / without - 1, 0.2 if several else 0.0
+        target = "at most 20%" if several else "none"
         detail = f"{ours:.2f} against {without:.2f} CPU-seconds for {size:,} rows"
         yield Row(f"CPU added to `report`: {kind}", f"{added:+.0%}", target, added <= most, detail)
 

@@ -10,14 +10,12 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask
-from streameval.comparison.keys import row_keys
 from streameval.comparison.sample import RETRACTED, FrozenSample, Sample
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 
 MAX_CLASS_SCORES = 1 << 20
-# So thin a sample of predictions is within the sample of outcomes, whatever their classes.
-_OUTCOMES_PER_PREDICTION = 32
+_OUTCOMES_PER_PREDICTION = 16
 _FEWEST_SCORED_ROWS = 2000
 
 _SHARED = ("key", "serial", "time", "label_time", "label", "weight", RETRACTED)
@@ -32,7 +30,6 @@ class Service(msgspec.Struct):
     first: float = inf
     last: float = -inf
     predictions: int = 0
-    rows: int = 0  # that have been given a key
     missed: int = 0  # outcomes that were let go while there was nothing to compare with
     missed_until: float = -inf
 
@@ -58,6 +55,9 @@ class FrozenArm:
         rows = self.samples["predictions"].rows()
         if not rows.size or rows["labelled"].all() or "serial" not in rows:
             return rows
+        if "label_time" not in self.outcomes:  # Each record brought its own label, or none.
+            return rows
+        rows = rows.keep(self.samples["outcomes"].covers(rows["key"]))
         serials = self.outcomes.get("serial")
         joined = False if serials is None else np.isin(rows["serial"], serials[serials >= 0])
         return rows.replace(labelled=rows["labelled"] | joined)
@@ -78,27 +78,34 @@ class Arm:
         samples = {name: sample.frozen() for name, sample in self.samples.items()}
         return FrozenArm(model, version, copy(self.service), samples)
 
-    def add_predictions(self, rows: Batch, limit: int) -> None:
-        self.service.predictions += rows.size
-        self.service.extend(rows["time"])
-        rows = self._keyed(rows, by_id=False).replace(labelled=rows.has("label"))
-        rows = rows.select("key", "serial", "time", "labelled", *_PREDICTED)
-        self.samples["predictions"].add(rows, limit // _OUTCOMES_PER_PREDICTION)
+    def add_predictions(self, batch: Batch, own: Mask | None, limit: int) -> None:
+        """``own`` picks this arm's rows, so that only those that are kept get copied."""
+        self.service.predictions += batch.size if own is None else int(np.count_nonzero(own))
+        columns = batch.select("key", "serial", "time", "labelled", *_PREDICTED)
+        self._add("predictions", columns, own, limit // _OUTCOMES_PER_PREDICTION, None)
 
-    def add_outcomes(self, rows: Batch, limit: int, useful: Callable[[Batch], Mask] | None) -> None:
-        self.service.extend(rows["time"])
-        rows = self._keyed(rows, by_id=True)
-        self.samples["outcomes"].add(rows.select(*_SHARED, *_PREDICTED, "slices"), limit, useful)
-        if rows.scores is not None:
-            most = max(MAX_CLASS_SCORES // len(rows.score_classes), _FEWEST_SCORED_ROWS)
-            scored = rows.select(*_SHARED, "scores").keep(rows.has("scores"))
-            self.samples["class_scores"].add(scored, min(most, limit), useful)
+    def add_outcomes(
+        self, batch: Batch, own: Mask | None, limit: int, useful: Callable[[Batch], Mask]
+    ) -> None:
+        self._add("outcomes", batch.select(*_SHARED, *_PREDICTED, "slices"), own, limit, useful)
+        if batch.scores is not None:
+            most = max(MAX_CLASS_SCORES // len(batch.score_classes), _FEWEST_SCORED_ROWS)
+            scored = batch.has("scores") & (True if own is None else own)
+            self._add(
+                "class_scores", batch.select(*_SHARED, "scores"), scored, min(most, limit), useful
+            )
 
-    def _keyed(self, rows: Batch, by_id: bool) -> Batch:
-        # Arms count from far apart, so that rows with no id never share a key.
-        first = (self.service.order << 48) + self.service.rows
-        self.service.rows += rows.size
-        return rows.replace(key=row_keys(rows, first, by_id))
+    def _add(
+        self,
+        name: str,
+        batch: Batch,
+        own: Mask | None,
+        limit: int,
+        useful: Callable[[Batch], Mask] | None,
+    ) -> None:
+        rows = self.samples[name].sampled(batch, own)
+        self.service.extend(rows["time"])
+        self.samples[name].add(rows, limit, useful)
 
     def changes(self) -> Changes:
         changes: Changes = {}

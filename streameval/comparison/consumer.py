@@ -13,9 +13,11 @@ from math import inf
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from streameval.batch import Batch, Floats, Mask
+from streameval.batch import Batch, Floats, Mask, Names, bincount
 from streameval.comparison.arms import Arm, FrozenArm
+from streameval.comparison.keys import row_keys
 from streameval.comparison.sample import RETRACTED
 from streameval.settings import Settings
 from streameval.status import Slice
@@ -26,7 +28,7 @@ from streameval.utils.limits import IDLE_DAYS
 from streameval.values.classes import class_name
 
 MAX_VERSIONS = 10
-MAX_ARM_ROWS = 1 << 20
+MAX_ARM_ROWS = 1 << 18
 MAX_ROWS = 1 << 23  # of all arms together
 # Rows with no time of their own count as simultaneous if they are read this close together.
 READING_STEP_SECONDS = 600.0
@@ -67,6 +69,7 @@ class _Saved(msgspec.Struct):
     origin: float | None
     version: str | None
     rivals_until: float
+    next_number: int
 
 
 class _Held:
@@ -111,6 +114,8 @@ class ArmConsumer:
         self._predictions, self._outcomes = _Held(), _Held()
         self._version: str | None = None  # of the latest rows
         self._rivals_until = inf if self._names else -inf
+        # Models count from far apart, so that rows with no id never share a key.
+        self._next_number = xxh3_64_intdigest(model.encode(errors="replace")) >> 2
         self._deleted: Changes = {}
         self._stored = b""
         shared.consumers[model] = self
@@ -175,27 +180,30 @@ class ArmConsumer:
         """Call it before the arms are read."""
         if now >= self._rivals_until:
             return
+        limit = self._shared.arm_limit
         for batch in self._predictions.take():
-            for arm, rows in self._by_arm(batch.replace(id=None, scores=None, slices=None)):
-                arm.add_predictions(rows, self._shared.arm_limit())
+            for arm, rows, own in self._by_arm(batch.replace(id=None, labelled=batch.has("label"))):
+                arm.add_predictions(rows, own, limit())
         for batch in self._outcomes.take():
             if batch.predicted_at is not None:
                 batch = batch.replace(label_time=batch.known_at)
             slices = {name: c for name, c in batch.slices.items() if name != "version"}
-            for arm, rows in self._by_arm(batch.replace(slices=slices)):
-                arm.add_outcomes(
-                    rows, self._shared.arm_limit(), partial(self._can_be_compared, arm)
-                )
+            for arm, rows, own in self._by_arm(batch.replace(slices=slices)):
+                arm.add_outcomes(rows, own, limit(), partial(self._can_be_compared, arm))
 
-    def _by_arm(self, batch: Batch) -> Iterator[tuple[Arm, Batch]]:
+    def _by_arm(self, batch: Batch) -> Iterator[tuple[Arm, Batch, Mask | None]]:
+        """Each arm, with the keyed batch and which of its rows are the arm's."""
         self._shared.revision += 1
-        versions = batch.version.groups() if batch.version else ()
-        parts = [(version, rows) for version, rows in versions if version is not None]
-        batch = batch.replace(time=self._times(batch), version=None)
-        batch = batch.replace(known_at=None, predicted_at=None)
-        for version, rows in [(None, slice(None)), *parts]:
-            if self._is_wanted(version) and (arm := self._arm(version, batch["time"][rows])):
-                yield arm, batch[rows]
+        batch = batch.replace(time=self._times(batch), key=row_keys(batch, self._next_number))
+        self._next_number += batch.size
+        if self._whole and (arm := self._arm(None, batch["time"])):
+            yield arm, batch, None
+        column = batch.version or Names.constant(None, 0)
+        for code in np.flatnonzero(bincount(column.codes + 1)[1:]).tolist():
+            if self._is_wanted(version := column.values[code]):
+                own = column.codes == code
+                if arm := self.arms.get(version) or self._arm(version, batch["time"][own]):
+                    yield arm, batch, own
 
     def _times(self, rows: Batch) -> Floats:
         """Each prediction's own time, else the step in which it was read, else NaN."""
@@ -255,7 +263,9 @@ class ArmConsumer:
         changes, self._deleted = self._deleted, {}
         if self.arms:
             until = -inf if self._names else self._rivals_until
-            state = codec.encode(_Saved(self._shared.origin, self._version, until))
+            state = codec.encode(
+                _Saved(self._shared.origin, self._version, until, self._next_number)
+            )
             if state != self._stored:
                 changes[_STATE] = self._stored = state
         for version, arm in self.arms.items():
@@ -269,6 +279,7 @@ class ArmConsumer:
             saved = msgspec.msgpack.decode(self._stored, type=_Saved)
             self._shared.origin, self._version = saved.origin, saved.version
             self._rivals_until = max(self._rivals_until, saved.rivals_until)
+            self._next_number = saved.next_number
         for key, stored in codec.unnest(entries).items():
             version = msgspec.json.decode(key)
             self.arms[version] = Arm(0)

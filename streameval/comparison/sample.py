@@ -31,8 +31,15 @@ class FrozenSample:
         """Once rows are thinned, ``stands_for`` says how many each one represents."""
         rows = _standing(Batch.concat(self.chunks))
         if self.levels and rows.size:
-            return rows.replace(stands_for=np.ldexp(1.0, _row_levels(rows, self.levels)))
+            codes = Names.filled(rows.label, "", rows.size).codes
+            return rows.replace(
+                stands_for=(2.0 ** _label_levels(rows, self.levels).astype(float))[codes]
+            )
         return rows
+
+    def covers(self, keys: Array) -> Mask:
+        """Which keys are kept whatever their class."""
+        return np.asarray(keys <= _HIGHEST_KEY >> np.uint8(max(self.levels.values(), default=0)))
 
 
 class Sample:
@@ -46,8 +53,8 @@ class Sample:
         return FrozenSample(tuple(self._chunks), self._levels)
 
     def add(self, rows: Batch, limit: int, useful: Callable[[Batch], Mask] | None = None) -> None:
-        """At the limit, rows that are not ``useful`` go first, if they are most of the sample."""
-        if not (rows := self._sampled(rows)).size:
+        """Add `sampled` rows. At the limit, those not ``useful`` go first, if they are most."""
+        if not rows.size:
             return
         self.size += rows.size
         while self._chunks and self._chunks[-1].size < min(2 * rows.size, _CHUNK_ROWS):
@@ -59,20 +66,27 @@ class Sample:
                 rows = rows[kept]
             while rows.size > 0.75 * limit:
                 self._halve_commonest(rows)
-                rows = self._sampled(rows)
+                rows = self.sampled(rows)
             self._chunks, self.size = [rows], rows.size
 
-    def _sampled(self, rows: Batch) -> Batch:
-        if not self._levels:
-            return rows
-        kept = rows["key"] <= _HIGHEST_KEY >> _row_levels(rows, self._levels)
-        # A retraction may lack the id that its row's key came from.
-        return rows.keep(kept | rows[RETRACTED] if RETRACTED in rows else kept)
+    def sampled(self, rows: Batch, among: Mask | None = None) -> Batch:
+        """The rows that are kept, at today's rates."""
+        if self._levels:
+            highest = _HIGHEST_KEY >> _label_levels(rows, self._levels)
+            kept = rows["key"] <= (
+                highest if rows.label is None else highest.take(rows.label.codes)
+            )
+            if RETRACTED in rows:  # It may lack the id that its row's key came from.
+                kept |= rows[RETRACTED]
+            among = kept if among is None else kept & among
+        return rows if among is None else rows.keep(among)
 
     def _halve_commonest(self, rows: Batch) -> None:
         label = Names.filled(rows.label, "", rows.size)
         counts = bincount(label.codes, size=len(label.values))
-        names = (label.values[code] for code in np.flatnonzero(2 * counts > counts.max()))
+        # Each class tends to a share by the square root of its size, so a large one keeps enough.
+        excess = counts / 2.0 ** _label_levels(rows, self._levels).astype(float)
+        names = (label.values[code] for code in np.flatnonzero(2 * excess > excess.max()))
         self._levels = self._levels | {name: self._levels.get(name, 0) + 1 for name in names}
 
     def changes(self) -> Changes:
@@ -94,11 +108,9 @@ class Sample:
             self._stored, self.size = list(self._chunks), sum(map(len, self._chunks))
 
 
-def _row_levels(rows: Batch, levels: Mapping[str, int]) -> Array:
-    if rows.label is None:
-        return np.full(rows.size, levels.get("", 0), np.uint8)
-    table = np.array([levels.get(name, 0) for name in rows.label.values], np.uint8)
-    return table.take(rows.label.codes)
+def _label_levels(rows: Batch, levels: Mapping[str, int]) -> Array:
+    names = ("",) if rows.label is None else rows.label.values
+    return np.array([levels.get(name, 0) for name in names], np.uint8)
 
 
 def _standing(rows: Batch) -> Batch:

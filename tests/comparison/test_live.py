@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from streameval import Monitor
-from streameval.comparison import arms, consumer
+from streameval.comparison import consumer
 from testkit.comparisons import DAY, START
 from tests.comparison.logs import compared, shadow, written
 from tests.support import eventually, streameval, watching
@@ -64,7 +64,7 @@ def test_a_thinned_sample_survives_restarts(tmp_path, monkeypatch):
 
 
 def test_one_version_is_never_sampled_or_stored(monkeypatch):
-    monkeypatch.setattr(arms, "row_keys", None)
+    monkeypatch.setattr(consumer, "row_keys", None)
     old, _ = shadow()
     with Monitor() as monitor:
         for _ in range(3):

@@ -174,7 +174,11 @@ def test_past_the_limit_a_sample_keeps_the_pairs_and_the_rare_class(tmp_path, mo
     ("review", "weighted", "judged"),
     [("score", False, False), ("score", True, True), ("random", False, True)],
 )
-def test_labels_chosen_by_the_champions_score_need_weights(tmp_path, review, weighted, judged):
+@pytest.mark.parametrize("limit", [100_000, 3000])
+def test_labels_chosen_by_the_champions_score_need_weights(
+    tmp_path, monkeypatch, review, weighted, judged, limit
+):
+    monkeypatch.setattr(consumer, "MAX_ARM_ROWS", limit)
     old, new = shadow(size=20_000)
     chance = np.where(old.score >= 0.7, 1.0, 0.1) if review == "score" else 0.2
     labels = old[["id", "label"]].assign(**{"weight": 1 / chance} if weighted else {})
