@@ -15,7 +15,7 @@ from streameval.utils import codec
 from streameval.utils.codec import Changes
 
 MAX_CLASS_SCORES = 1 << 20
-_OUTCOMES_PER_PREDICTION = 16
+_FEWEST_PREDICTIONS = 4096
 _FEWEST_SCORED_ROWS = 2000
 
 _SHARED = ("key", "serial", "time", "label_time", "label", "weight", RETRACTED)
@@ -82,7 +82,7 @@ class Arm:
         """``own`` picks this arm's rows, so that only those that are kept get copied."""
         self.service.predictions += batch.size if own is None else int(np.count_nonzero(own))
         columns = batch.select("key", "serial", "time", "labelled", *_PREDICTED)
-        self._add("predictions", columns, own, limit // _OUTCOMES_PER_PREDICTION, None)
+        self._add("predictions", columns, own, max(limit // 16, _FEWEST_PREDICTIONS), None)
 
     def add_outcomes(
         self, batch: Batch, own: Mask | None, limit: int, useful: Callable[[Batch], Mask]

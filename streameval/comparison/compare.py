@@ -10,7 +10,7 @@ from streameval.batch import Batch, Floats, Ints, NameDictionary, Names
 from streameval.comparison import auc, estimates
 from streameval.comparison.estimates import Estimate, Totals
 from streameval.comparison.groups import Grouping, changed_groups, interval
-from streameval.comparison.label_selection import uneven_labelling
+from streameval.comparison.label_selection import depends_on_score
 from streameval.comparison.matching import Matched, match, outcome_count
 from streameval.comparison.sides import ClassCodes, Side
 from streameval.comparison.verdict import DECIDING, UNDECIDED, Judge
@@ -74,10 +74,10 @@ def _reasons_to_withhold(sides: Sides) -> Iterator[str]:
         weight = side.arm.outcomes.weight
         weighted = weight is not None and weight.min() < weight.max()
         checked = not weighted and side.context.settings.assume_label is None
-        if checked and (shares := uneven_labelling(side.arm)):
+        if checked and depends_on_score(side.arm):
             yield (
-                f"Which rows get a label depends on the score of {side.name}: {shares[0]:.0%} do "
-                f"at some scores, and {shares[1]:.0%} at the rest. That would bias the comparison. "
+                f"Which rows get a label depends on the score of {side.name}, which would bias "
+                "the comparison. "
                 "Give each label a weight of 1 over its chance of review, with --weight-field."
             )
 

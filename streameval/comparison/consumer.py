@@ -36,7 +36,7 @@ READING_STEP_SECONDS = 600.0
 _DAY = 86_400
 # A version goes on being sampled for this long after a row of another was last read.
 _RIVALRY_SECONDS = 2 * _DAY
-_HELD_VALUES = {True: 1 << 20, False: 1 << 22}  # live and in a report, for all models together
+_HELD_VALUES = 1 << 20  # for all models together
 _VALUES_PER_ROW = 4  # besides class scores
 _HELD_BATCHES = 1024
 _BUFFERED_ROWS = 1 << 15
@@ -156,7 +156,7 @@ class ArmConsumer:
             if held.rows >= _BUFFERED_ROWS or len(held.batches) >= _HELD_BATCHES:
                 self.flush(now)
             return
-        room = _HELD_VALUES[self._shared.live] // len(self._shared.consumers)
+        room = _HELD_VALUES // len(self._shared.consumers)
         while len(held.batches) > (_HELD_BATCHES if held.values <= room else 1):
             oldest = held.pop()
             if held is self._outcomes and (arm := self.arms.get(self._version)):

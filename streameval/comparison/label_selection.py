@@ -19,14 +19,14 @@ _LEAST_RATIO = 1.2
 _STANDARD_ERRORS = 4.5
 
 
-def uneven_labelling(arm: FrozenArm) -> tuple[float, float] | None:
-    """The share labelled in a group of scores or a predicted class, and in the rest, if unequal."""
+def depends_on_score(arm: FrozenArm) -> bool:
+    """Whether a group of scores, or a predicted class, surely has labels more or less often."""
     if arm.label_coverage > _NEARLY_ALL:
-        return None
-    rows = _old_enough(arm.predictions, arm.outcomes)
+        return False
+    rows = _old_enough(_with_enough_labelled(arm), arm.outcomes)
     labelled = rows["labelled"]
     if rows.size < _FEWEST_ROWS or not labelled.any():
-        return None
+        return False
     # Scores may have a daily cycle while labels are late, so like times are compared.
     strata = _bins(rows["time"], _TIME_STRATA)
     expected = (np.bincount(strata, labelled) / np.maximum(np.bincount(strata), 1))[strata]
@@ -36,11 +36,21 @@ def uneven_labelling(arm: FrozenArm) -> tuple[float, float] | None:
         rest = (seen.sum() - seen) / np.maximum(due.sum() - due, 1e-9)
         margin = _STANDARD_ERRORS * np.sqrt(variance) + _STANDARD_ERRORS
         excess = np.maximum(seen - _LEAST_RATIO * rest * due, rest * due / _LEAST_RATIO - seen)
-        if (uneven := (excess > margin) & (sizes < rows.size)).any():
-            worst = np.where(uneven, excess / margin, 0).argmax()
-            others = (seen.sum() - seen[worst]) / (rows.size - sizes[worst])
-            return float(seen[worst] / sizes[worst]), float(others)
-    return None
+        if ((excess > margin) & (sizes < rows.size)).any():
+            return True
+    return False
+
+
+def _with_enough_labelled(arm: FrozenArm) -> Batch:
+    """Where labels are rare, a sample of predictions has too few, so outcomes stand in for them."""
+    rows = arm.predictions
+    wanted = rows.size // 10
+    if np.count_nonzero(rows["labelled"]) >= wanted:
+        return rows
+    outcomes = arm.outcomes.keep(arm.samples["outcomes"].covers(arm.outcomes["key"]))
+    labelled = outcomes.select(*rows.columns)[np.argsort(outcomes["key"])[:wanted]]
+    labelled = labelled.replace(labelled=np.ones(labelled.size, bool))
+    return Batch.concat([rows.keep(~rows["labelled"]), labelled])
 
 
 def _old_enough(predictions: Batch, outcomes: Batch) -> Batch:

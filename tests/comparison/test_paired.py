@@ -193,3 +193,13 @@ def test_labels_chosen_by_the_champions_score_need_weights(
     else:
         assert (found.verdict, found.metrics) == ("undecided", {})
         assert "depends on the score of v1" in found.text
+
+
+@pytest.mark.parametrize("by_score", [True, False])
+def test_selection_is_seen_when_very_few_rows_are_reviewed(tmp_path, monkeypatch, by_score):
+    monkeypatch.setattr(consumer, "MAX_ARM_ROWS", 3000)
+    old, new = shadow(size=100_000)
+    chance = np.where(old.score > 0.8, 0.004, 0.0005) if by_score else 0.001
+    labels = old[["id", "label"]][np.random.default_rng(1).random(len(old)) < chance]
+    frames = pd.concat([old, new]).sort_index().drop(columns="label")
+    assert ("depends on the score" in compared(tmp_path, frames, labels=[labels]).text) == by_score
