@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cached_property
@@ -23,12 +23,13 @@ from streameval.metrics import (
     intervals,
     ranking,
 )
-from streameval.metrics.catalogue import RATIOS
+from streameval.metrics.catalogue import RATIOS, TOP_K
 from streameval.metrics.curves import Curve
 from streameval.metrics.operating_points import Cuts, OperatingPoint, target_name, why_no_cuts
 from streameval.settings import load_settings
 from streameval.status import Interval, Slice, WeakSegment
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.tasks import task_of
 from streameval.values.classes import class_name
 
 # With more classes than this, the JSON form leaves out the curves of each.
@@ -80,8 +81,13 @@ class Result:
     @cached_property
     def resolved(self) -> ResolvedSummary:
         summary = Summary() if self._withheld else self.summary
-        class_map = self._class_map or ClassMap.of(summary.confusion, self.scoring)
-        return ResolvedSummary(summary, self.scoring, class_map)
+        task = task_of(self.scoring)
+        return task.resolve(summary, self._class_map or task.class_map(summary))
+
+    @cached_property
+    def catalogue(self) -> Mapping[str, Metric]:
+        """The metrics of this model's task. Any other is undefined."""
+        return task_of(self.scoring).metrics
 
     if TYPE_CHECKING:
 
@@ -110,15 +116,15 @@ class Result:
     @property
     def majority_accuracy(self) -> float:
         """What always predicting the commonest class would score."""
-        return classification.majority_accuracy(self.resolved)
+        return self.resolved.majority_accuracy
 
     @property
     def metrics(self) -> dict[str, float]:
-        return {key: getattr(self, key) for key in CATALOGUE}
+        return {key: getattr(self, key) for key in {**CATALOGUE, **self.catalogue}}
 
     def interval(self, key: str) -> Interval | None:
         """One metric's 95% interval, if it is defined and has one."""
-        bounds = CATALOGUE[key].interval
+        bounds = self.catalogue[key].interval if key in self.catalogue else None
         return None if bounds is None or isnan(getattr(self, key)) else bounds(self.resolved)
 
     @cached_property
@@ -133,7 +139,7 @@ class Result:
 
     @cached_property
     def confidence_intervals(self) -> dict[str, Interval]:
-        return {key: bounds for key in CATALOGUE if (bounds := self.interval(key))}
+        return {key: bounds for key in self.catalogue if (bounds := self.interval(key))}
 
     @cached_property
     def classes(self) -> dict[str, dict[str, float]]:
@@ -278,7 +284,7 @@ class Result:
     def _repr_html_(self) -> str:
         rows = [
             (metric.title, f"{value:.4f}", f"{bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else "")
-            for key, metric in CATALOGUE.items()
+            for key, metric in self.catalogue.items()
             for value, bounds in [(getattr(self, key), self.interval(key))]
             if not isnan(value)
         ]
@@ -293,7 +299,8 @@ class Result:
 
 def _attribute(metric: Metric) -> cached_property[float]:
     def compute(result: Result) -> float:
-        return metric.compute(result.resolved)
+        own = result.catalogue.get(metric.key)
+        return own.compute(result.resolved) if own else nan
 
     compute.__doc__ = metric.help
     attribute = cached_property(compute)
@@ -301,7 +308,7 @@ def _attribute(metric: Metric) -> cached_property[float]:
     return attribute
 
 
-for _metric in CATALOGUE.values():
+for _metric in (*CATALOGUE.values(), *TOP_K.values()):
     setattr(Result, _metric.key, _attribute(_metric))
 
 

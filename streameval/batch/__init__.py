@@ -12,15 +12,17 @@ from streameval.batch.arrays import (
     order_of,
     recode,
 )
-from streameval.batch.batch import NAME_COLUMNS, NUMBER_COLUMNS, Batch
+from streameval.batch.batch import LIST_COLUMNS, NAME_COLUMNS, NUMBER_COLUMNS, Batch
 from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
 from streameval.batch.buffer import BatchBuffer
+from streameval.batch.lists import NameLists
 from streameval.batch.names import OVERFLOW, NameDictionary, Names
 from streameval.batch.readings import CHUNK_BYTES, Chunk, Origin, Reading
 from streameval.batch.table import Matrix, Sparse, Table
 
 __all__ = [
     "CHUNK_BYTES",
+    "LIST_COLUMNS",
     "NAME_COLUMNS",
     "NUMBER_COLUMNS",
     "OVERFLOW",
@@ -34,6 +36,7 @@ __all__ = [
     "Mask",
     "Matrix",
     "NameDictionary",
+    "NameLists",
     "Names",
     "Origin",
     "Reading",

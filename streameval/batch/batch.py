@@ -11,12 +11,15 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from streameval.batch.arrays import Floats, Ints, Mask
+from streameval.batch.lists import NameLists
 from streameval.batch.names import Names
 from streameval.batch.table import Matrix, Sparse, Table
 
 T = TypeVar("T")
 
 NAME_COLUMNS = ("label", "prediction", "model", "version")
+# Each column of `NameLists` that is read from records, with the column that it is the detail of.
+LIST_COLUMNS = {"true_tags": "label", "predicted_tags": "prediction", "ranking": "prediction"}
 # Each numeric column, with what a row holds when it has no value.
 NUMBER_COLUMNS: dict[str, Any] = {
     "score": np.nan,
@@ -92,6 +95,17 @@ class Batch(Table):
         matrix: Matrix | None = self.columns.get("scores")
         return () if matrix is None else matrix.names
 
+    def lists(self, name: str) -> NameLists:
+        """A column of lists, which are empty if the batch lacks it."""
+        column: NameLists | None = self.columns.get(name)
+        return NameLists.empty(self.size) if column is None else column
+
+    def classes(self, role: str) -> tuple[str, ...]:
+        """The names that labels or predictions may have, those in lists included."""
+        lists = (self.lists(n) for n, own in LIST_COLUMNS.items() if own == role and n in self)
+        columns = [self.columns.get(role), *(each.names for each in lists)]
+        return tuple(name for column in columns if column for name in column.values)
+
     @classmethod
     def missing(cls, name: str, dtype: np.dtype[Any]) -> Any:
         return NUMBER_COLUMNS.get(name, super().missing(name, dtype))
@@ -131,6 +145,8 @@ class Batch(Table):
 def _plain(column: Any) -> Any:
     if isinstance(column, Names):
         return {"codes": column.codes, "values": column.values}
+    if isinstance(column, NameLists):
+        return _plain(column.names) | {"starts": column.starts}
     if isinstance(column, Mapping):
         return {name: _plain(each) for name, each in column.items()}
     return column.values if isinstance(column, Matrix) else column
@@ -140,5 +156,6 @@ def _restored(plain: Any) -> Any:
     if not isinstance(plain, dict):
         return plain
     if isinstance(plain.get("values"), list | tuple):
-        return Names(plain["codes"], tuple(plain["values"]))
+        names = Names(plain["codes"], tuple(plain["values"]))
+        return NameLists(plain["starts"], names) if "starts" in plain else names
     return {name: _restored(each) for name, each in plain.items()}

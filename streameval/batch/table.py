@@ -13,6 +13,7 @@ from typing import Any, Self, overload
 import numpy as np
 
 from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows, as_range
+from streameval.batch.lists import NameLists
 from streameval.batch.names import Names
 
 
@@ -155,6 +156,8 @@ class Table:
             return np.concatenate(parts)
         if isinstance(first, Names):
             return Names.concat([Names.constant(None, n) if p is None else p for p, n in sized])
+        if isinstance(first, NameLists):
+            return NameLists.concat([NameLists.empty(n) if p is None else p for p, n in sized])
         if isinstance(first, Matrix):
             layouts = dict.fromkeys(part.names for part in present)
             names = tuple(dict.fromkeys(each for layout in layouts for each in layout))
@@ -175,6 +178,8 @@ def _take(column: Any, rows: Rows) -> Any:
         return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
     if isinstance(column, Names):
         return Names(_take(column.codes, rows), column.values)
+    if isinstance(column, NameLists):
+        return column[rows]
     if isinstance(column, Matrix):
         return Matrix(_take(column.values, rows), column.names)
     if isinstance(column, Sparse):

@@ -4,7 +4,7 @@ Columns are copies, so a caller may reuse its arrays.
 """
 
 from streameval.columns.batches import batch_of, require_prediction
-from streameval.columns.classes import class_kinds, drop_null_words, names
+from streameval.columns.classes import class_kinds, drop_null_words, names, settle_empty
 from streameval.columns.numeric import number, weight
 from streameval.columns.scores import score, vector_columns
 from streameval.columns.times import seconds
@@ -18,6 +18,7 @@ __all__ = [
     "require_prediction",
     "score",
     "seconds",
+    "settle_empty",
     "vector_columns",
     "weight",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Batch
-from streameval.columns.classes import names
+from streameval.columns.classes import settle_empty
 from streameval.columns.numeric import numbers, weights
 from streameval.columns.scores import score_columns
 from streameval.columns.times import seconds, times
@@ -27,22 +27,22 @@ def require_prediction(y_pred: object, score: object) -> None:
 
 
 def batch_of(
-    y_true: Any,
-    y_pred: Any = None,
+    named: Mapping[str, Any],
+    classes: tuple[str, ...],
     score: Any = None,
     weight: Any = None,
     timestamp: Any = None,
     confidence: Any = None,
-    classes: tuple[str, ...] = (),
     zone: str = "UTC",
 ) -> Batch:
-    """A batch from equally long columns. One weight or timestamp may stand for all rows."""
-    require_prediction(y_pred, score)
-    label = names(y_true)
-    size = len(label.codes)
+    """A batch from a task's ``named`` columns and the others, all equally long.
+
+    One weight or timestamp may stand for all rows.
+    """
+    size = len(named["label"].codes)
     columns = {} if score is None else score_columns(score, classes)
-    if y_pred is not None:
-        columns["prediction"] = names(y_pred)
+    if named.get("prediction") is not None:
+        columns["prediction"] = named["prediction"]
     elif isinstance(score, Mapping) and len(score) == 1:
         raise InputError("one class's scores imply no prediction; pass the column, with positive=")
     if confidence is not None:
@@ -61,4 +61,4 @@ def batch_of(
     for name, column in columns.items():
         if name != "score_classes" and (length := len(getattr(column, "codes", column))) != size:
             raise InputError(f"y_true has {size} rows, but the {name} column has {length}")
-    return Batch(size, label=label, **columns)
+    return settle_empty(Batch(size, **{**named, **columns}))

@@ -11,14 +11,17 @@ import numpy as np
 
 from streameval.batch import Batch, Names
 from streameval.errors import InputError
-from streameval.values.classes import NULL_WORDS, ClassKinds, class_name
+from streameval.values.answers import EMPTY, INVALID, Rules, answer_names
+from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
 
 _SMALL_RANGE = 4096
 _ARROW_ROWS = 2000
 
 
-def names(values: Any) -> Names:
+def names(values: Any, rules: Rules | None = None) -> Names:
     """A column of classes, with the spellings of each folded together.
+
+    Given ``rules``, even none, the values are predictions and so may be free text.
 
     >>> names([1, "1.0", True, None, "cat"]).to_list()
     ['1', '1', '1', None, 'cat']
@@ -30,7 +33,7 @@ def names(values: Any) -> Names:
     if hasattr(values, "__array__"):
         if getattr(values, "ndim", 1) == 1 and _holds_arrow_text(values):
             with suppress(TypeError, ValueError):  # Arrow refuses categories of mixed types.
-                return _arrow_names(values)
+                return _arrow_names(values, rules)
         # As NumPy floats, nullable integers would lose the digits of long ones.
         array = np.asarray(values)
         if array.dtype.kind == "f" and _is_integer_typed(values):
@@ -38,14 +41,15 @@ def names(values: Any) -> Names:
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.ndim != 1:
-            raise InputError(
-                f"a column of shape {array.shape} holds several labels in each row; multi-label "
-                "data is not supported, so give one class per row"
-            )
-        if array.dtype.kind in "biuf":
+            raise InputError(f"in a column of shape {array.shape}, {SEVERAL_LABELS}")
+        if array.dtype.kind in "biuf" and not rules:
             return _numeric_names(array)
         values = array.tolist()
-    return _listed_names(values if isinstance(values, list) else list(values))
+    return _listed_names(values if isinstance(values, list) else list(values), rules)
+
+
+def _fold(values: list[Any], rules: Rules | None) -> list[str | None]:
+    return list(map(class_name, values)) if rules is None else answer_names(values, rules)
 
 
 def _to_list(values: Any) -> list[Any]:
@@ -69,7 +73,7 @@ def _holds_arrow_text(values: Any) -> bool:
     )
 
 
-def _arrow_names(values: Any) -> Names:
+def _arrow_names(values: Any, rules: Rules | None) -> Names:
     import pyarrow as pa  # Slow to import, and only frames need it.
 
     column = values.to_arrow() if hasattr(values, "to_arrow") else values
@@ -77,7 +81,7 @@ def _arrow_names(values: Any) -> Names:
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     coded = column.dictionary_encode()
     codes = np.asarray(coded.indices.cast(pa.int32()).fill_null(-1))
-    return Names.folded(codes, [class_name(value) for value in coded.dictionary.to_pylist()])
+    return Names.folded(codes, _fold(coded.dictionary.to_pylist(), rules))
 
 
 def _numeric_names(array: np.ndarray) -> Names:
@@ -99,13 +103,23 @@ def range_names(low: int, high: int) -> tuple[str, ...]:
     return tuple(map(str, range(low, high + 1)))
 
 
-def _listed_names(values: list[Any]) -> Names:
+def _listed_names(values: list[Any], rules: Rules | None) -> Names:
     try:
         codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
     except TypeError:
-        return _listed_names([class_name(value) for value in values])
+        return Names.folded(np.arange(len(values)), _fold(values, rules))
     rows = np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
-    return Names.folded(rows, [class_name(value) for value in codes])
+    return Names.folded(rows, _fold(list(codes), rules))
+
+
+def settle_empty(batch: Batch) -> Batch:
+    """An empty answer is invalid, unless its row has a score to imply a prediction."""
+    if batch.prediction is None or EMPTY not in (values := batch.prediction.values):
+        return batch
+    codes = batch.prediction.codes
+    scored = (codes == values.index(EMPTY)) & (batch.has("score") | batch.has("scores"))
+    settled = Names.folded(np.where(scored, -1, codes), [name or INVALID for name in values])
+    return batch.replace(prediction=settled.compact())
 
 
 def without_null_words(column: Names, kinds: ClassKinds, declared: Iterable[str]) -> Names:

@@ -6,7 +6,7 @@ Each row is checked as it comes, so a bad one raises at its caller and costs no 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from math import isnan, nan
 from struct import Struct
 from typing import Any
@@ -14,26 +14,37 @@ from typing import Any
 import numpy as np
 
 from streameval import columns
-from streameval.batch import NUMBER_COLUMNS, Batch, Names
+from streameval.batch import NUMBER_COLUMNS, Batch, Ints, Names
+from streameval.utils.limits import MAX_NAME_LENGTH
+from streameval.values.answers import Rules, answer_names
 from streameval.values.classes import class_name
 
 Pair = tuple[str | None, str | None]
+# Sees each new pair, and gives the one to count. It may raise InputError.
+Admit = Callable[[Pair], Pair]
 
 # Pairs are forgotten past this many, so that a stream of junk names cannot fill memory.
 _REMEMBERED_PAIRS = 1 << 16
+_MOST_SCORES = 1 << 20
 
 
 class RowBuffer:
     """A row is the number of its (label, prediction) pair, its score, and any rarer values."""
 
-    def __init__(self, classes: tuple[str, ...] = ()) -> None:
-        self._classes = classes
+    def __init__(self, classes: tuple[str, ...] = (), rules: Rules = (), admit: Admit | None = None) -> None:
+        self._classes, self._rules = classes, rules
+        self._admit: Admit = admit or (lambda pair: pair)
+        self.score_cells = 0  # of the rows that have a score for each class
         self.known: dict[Any, dict[Any, int]] = {}  # by raw label, then raw prediction
         self.pairs: list[Pair] = []
         self.cells: list[int] = []
         self.scores: list[float] = []
         self.extras: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by column, then row
         self._table: tuple[Names, Names] | None = None
+        self._begin()
+
+    def _begin(self) -> None:
+        """Set up what a subclass keeps."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -42,7 +53,7 @@ class RowBuffer:
         try:
             return self.known[y_true][y_pred]
         except (KeyError, TypeError):
-            pair = class_name(y_true), class_name(y_pred)
+            pair = self._admit((class_name(y_true), answer_names([y_pred], self._rules)[0]))
         self.pairs.append(pair)
         if _can_be_found(y_true) and _can_be_found(y_pred):
             self.known.setdefault(y_true, {})[y_pred] = len(self.pairs) - 1
@@ -60,6 +71,7 @@ class RowBuffer:
         """``more`` holds an id, a model, a version, or slice values, already checked."""
         parsed = nan if score is None else columns.score(score, self._classes)
         if isinstance(parsed, tuple):
+            self.score_cells += len(parsed[0])
             more["scores"], parsed = parsed, nan
         if weight is not None:
             more["weight"] = columns.weight(weight)
@@ -73,9 +85,16 @@ class RowBuffer:
         self.cells.append(cell)
         self.scores.append(parsed)
 
+    @property
+    def is_large(self) -> bool:
+        return self.score_cells >= _MOST_SCORES
+
+    def _empty(self) -> RowBuffer:
+        return type(self)(self._classes, self._rules, self._admit)
+
     def successor(self) -> RowBuffer:
         """An empty buffer that knows the same pairs. This one stays as it is, for its readers."""
-        fresh = RowBuffer(self._classes)
+        fresh = self._empty()
         if len(self.pairs) < _REMEMBERED_PAIRS:
             fresh.known, fresh.pairs, fresh._table = self.known, self.pairs, self._table
         return fresh
@@ -85,11 +104,7 @@ class RowBuffer:
         rows = len(self.cells)
         if not rows:
             return Batch(0)
-        if self._table is None or len(self._table[0].codes) < len(self.pairs):
-            places = np.arange(len(self.pairs))
-            labels, predictions = zip(*self.pairs, strict=True)
-            self._table = Names.folded(places, labels), Names.folded(places, predictions)
-        narrow = len(self.pairs) <= 256
+        narrow = 0 < len(self.pairs) <= 256
         cells = np.array(bytearray(self.cells), np.int64) if narrow else _array(self.cells, "q")
         score = _array(self.scores, "d")
         finite = np.isfinite(score)
@@ -98,8 +113,15 @@ class RowBuffer:
             found["score"] = score if finite.all() else np.where(finite, score, nan)
         for name, values in self.extras.items():
             _add_column(found, name, values, rows)
+        return columns.settle_empty(Batch(rows, **self._class_columns(cells), **found))[:size]
+
+    def _class_columns(self, cells: Ints) -> dict[str, Any]:
+        if self._table is None or len(self._table[0].codes) < len(self.pairs):
+            places = np.arange(len(self.pairs))
+            labels, predictions = zip(*self.pairs, strict=True)
+            self._table = Names.folded(places, labels), Names.folded(places, predictions)
         label, prediction = (Names(each.codes.take(cells), each.values) for each in self._table)
-        return Batch(rows, label, prediction, **found)[:size]
+        return {"label": label, "prediction": prediction}
 
 
 def _array(values: Collection[float], kind: str) -> np.ndarray:
@@ -109,7 +131,9 @@ def _array(values: Collection[float], kind: str) -> np.ndarray:
 
 def _can_be_found(value: object) -> bool:
     """Whether a dict would find the value again: not NaN, and not an array or tensor."""
-    return value is None or (isinstance(value, str | int | float | np.generic) and value == value)
+    if isinstance(value, str):
+        return len(value) <= MAX_NAME_LENGTH  # A longer answer is not worth its memory.
+    return value is None or (isinstance(value, int | float | np.generic) and value == value)
 
 
 def _add_column(found: dict[str, Any], name: str, values: dict[int, Any], rows: int) -> None:

@@ -29,7 +29,7 @@ def _score_classes(keys: tuple[Any, ...]) -> tuple[str, ...]:
     return classes
 
 
-def _named_classes(headings: Any, classes: tuple[str, ...]) -> tuple[str, ...]:
+def named_classes(headings: Any, classes: tuple[str, ...]) -> tuple[str, ...]:
     """Headings name their scores, unless they are other than the declared classes."""
     named = _score_classes(tuple(headings))
     return named if not classes or set(named) == set(classes) else classes
@@ -46,7 +46,7 @@ def score(value: Any, classes: tuple[str, ...]) -> float | Vector:
     if isinstance(value, float):
         return value if isfinite(value) else nan
     if hasattr(value, "iloc") and dimensions(value) == 1 and len(value) > 1:
-        classes = _named_classes(value.index, classes)
+        classes = named_classes(value.index, classes)
     if isinstance(value, Mapping):
         classes, row = _score_classes(tuple(value)), numbers(list(value.values()), "score")
     elif isinstance(value, list | tuple) or dimensions(value) > 0:
@@ -80,7 +80,7 @@ def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
     if named := isinstance(values, Mapping):
         classes, values = _score_classes(tuple(values)), np.transpose(list(values.values()))
     elif hasattr(values, "columns") and len(values.columns) > 1:
-        classes = _named_classes(getattr(values, "column_names", values.columns), classes)
+        classes = named_classes(getattr(values, "column_names", values.columns), classes)
     try:
         matrix = numbers(values, "score")
     except InputError:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from datetime import timedelta
 from math import inf, isnan
 from typing import Any, Self
@@ -14,18 +15,21 @@ from typing import Any, Self
 import numpy as np
 
 from streameval import columns
-from streameval.batch import Batch
-from streameval.columns.row_buffer import RowBuffer
+from streameval.batch import Batch, Names
+from streameval.columns.row_buffer import Pair, RowBuffer
 from streameval.errors import InputError, SettingsError, StateError
-from streameval.evaluator.incremental_result import IncrementalResults
+from streameval.evaluator.incremental_result import IncrementalResults, can_follow
+from streameval.evaluator.seen_classes import SeenClasses
 from streameval.evaluator.stored import StoredEvaluator
 from streameval.evaluator.window import EvaluatorWindow
 from streameval.result import Result
 from streameval.settings import load_settings
-from streameval.summary import ClassMap, Scoring, Summary, decide
+from streameval.summary import Scoring, Summary
+from streameval.tasks import task_of
 from streameval.utils.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
 from streameval.utils.units import Span
-from streameval.values.classes import NULL_WORDS, ClassKinds, class_name
+from streameval.values.answers import EMPTY, stand_in
+from streameval.values.classes import NULL_WORDS, ClassKinds
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # After this many reads in a row, each at most this many rows apart, results are incremental.
@@ -38,6 +42,7 @@ class Evaluator:
 
     ``window`` is a number of rows, a duration such as ``"1h"`` that ends at ``clock()``, or None
     for everything. Memory depends on the classes and the window, never on the stream's length.
+    The other keywords are the command line's options.
     For use from several threads, see `Monitor`.
 
     >>> evaluator = Evaluator(window=10_000)
@@ -56,6 +61,10 @@ class Evaluator:
         positive: object = None,
         threshold: float | None = None,
         classes: Iterable[object] | None = None,
+        multilabel: bool = False,
+        tag_threshold: Mapping[Any, float] | None = None,
+        top_k: int | Iterable[int] | None = None,
+        map: Mapping[str, object] | Iterable[str] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         settings = load_settings(
@@ -63,29 +72,25 @@ class Evaluator:
             positive=positive,
             threshold=threshold,
             classes=classes,
+            multilabel=multilabel,
+            tag_threshold=tag_threshold,
+            top_k=top_k,
+            map=map,
         )
-        self._begin(
-            next(iter(settings.window), None), settings.classes, Scoring.of(settings), clock
-        )
+        self._begin(next(iter(settings.window), None), Scoring.of(settings), clock)
 
-    def _begin(
-        self,
-        window: Span | None,
-        classes: tuple[str, ...],
-        scoring: Scoring,
-        clock: Callable[[], float],
-    ) -> None:
-        self.window, self.classes, self.scoring = window, classes, scoring
+    def _begin(self, window: Span | None, scoring: Scoring, clock: Callable[[], float]) -> None:
+        self.window, self.classes, self.scoring = window, scoring.classes, scoring
+        self._task = task_of(scoring)
         self._rejected: Counter[str] = Counter()
         self._clock = clock
         self._timed = bool(self.window and self.window.seconds)
         # The score types that `update` buffers directly: none, in a time window.
         self._quick_scores: Any = () if self._timed else float
         self._outcomes = EvaluatorWindow(self.window, self.scoring)
-        self._labels: set[str] = set()
-        self._predictions: set[str] = set()
+        self._seen = SeenClasses()
         self._frequent_reads = 0
-        self._use(RowBuffer(self.classes))
+        self._use(self._task.row_buffer(self._seen.admit_pair))
 
     def _use(self, rows: RowBuffer) -> None:
         self._rows, self._cells, self._scores = rows, rows.cells, rows.scores
@@ -110,7 +115,7 @@ class Evaluator:
         try:
             cell = self._known[y_true][y_pred]
         except (KeyError, TypeError):
-            cell = self._new_cell(y_true, y_pred)
+            cell = self._rows.cell(y_true, y_pred)
         if isinstance(score, self._quick_scores) and confidence is None:
             if weight is not None:
                 self._extras["weight"][len(self._cells)] = columns.weight(weight)
@@ -124,14 +129,11 @@ class Evaluator:
                 self._incremental = None
                 return
             self._rows.append(cell, score, weight, moment, confidence)
+            if self._rows.is_large:
+                self._flush()
         for _ in self._room:  # The quickest way to count down.
             return
         self._flush()
-
-    def _new_cell(self, y_true: object, y_pred: object) -> int:
-        label, prediction = class_name(y_true), class_name(y_pred)
-        self._admit([label] if label else [], [prediction] if prediction else [])
-        return self._rows.cell(y_true, y_pred)
 
     def _moment(self, timestamp: object) -> float:
         """A time that is missing or a little ahead is now, and one far ahead is infinity."""
@@ -153,21 +155,10 @@ class Evaluator:
 
         ``score`` may also be a matrix in the order of ``classes``, or a frame named by class.
         """
-        batch = columns.batch_of(y_true, y_pred, score, weight, timestamp, confidence, self.classes)
-        self._admit(*(each.values if each else () for each in (batch.label, batch.prediction)))
+        batch = self._task.batch_of(y_true, y_pred, score, weight, timestamp, confidence)
+        batch = self._seen.admit_batch(batch)
         self._flush()
         self._add(batch)
-
-    def _admit(self, labels: Iterable[str], predictions: Iterable[str]) -> None:
-        sides = (("y_true", self._labels, labels), ("y_pred", self._predictions, predictions))
-        for name, seen, names in sides:
-            if len(seen) + len(set(names) - seen) > MAX_CLASSES:
-                raise InputError(
-                    f"{name} has over {MAX_CLASSES:,} classes; it should hold classes, "
-                    "not ids, scores or a regression target"
-                )
-        self._labels.update(labels)
-        self._predictions.update(predictions)
 
     def _flush(self) -> None:
         self._incremental = None
@@ -177,10 +168,12 @@ class Evaluator:
             self._add(batch)
 
     def _add(self, batch: Batch) -> None:
-        if NULL_WORDS & self._labels or NULL_WORDS & self._predictions:
-            kinds = ClassKinds.of(self._labels, self._predictions)
+        seen = self._seen
+        if NULL_WORDS & seen.labels or NULL_WORDS & seen.predictions:
+            kinds = ClassKinds.of(seen.labels, seen.predictions)
             batch = columns.drop_null_words(batch, kinds, self.classes)
-        batch = decide(batch.keep(batch.has("label")), self.scoring)
+        self._outcomes.predicted.update(self._task.offered(batch))
+        batch = self._task.outcomes(batch.keep(batch.has("label")))
         batch = self._reject(batch, ~batch.has("prediction"), "missing_prediction")
         now = self._clock()
         if self._timed:
@@ -210,7 +203,7 @@ class Evaluator:
         self._flush()
         now = self._clock()
         summary = self._outcomes.summary(now)
-        class_map = ClassMap.of(summary.confusion, self.scoring, self._outcomes.predicted)
+        class_map = self._task.class_map(summary, self._outcomes.predicted, self._seen.labels)
         result = Result(summary, self.scoring, class_map, notes=self._notes(summary.outcomes))
         if self.window:
             result.window = self.window.name
@@ -220,6 +213,7 @@ class Evaluator:
             self._frequent_reads >= _FREQUENT_READS
             and result.resolved.counts.classes
             and not self._rejected
+            and can_follow(self.scoring, class_map)
         ):
             self._incremental = IncrementalResults(
                 result, class_map, self._outcomes, self._rows, self._clock
@@ -228,7 +222,7 @@ class Evaluator:
 
     def _notes(self, outcomes: int) -> list[str]:
         notes = [f"{count:,} rows were rejected: {why}." for why, count in self._rejected.items()]
-        if self._timed and self._labels and not outcomes:
+        if self._timed and self._seen.labels and not outcomes:
             notes.append("No outcome lies in the window, which ends now. To replay, pass clock=.")
         return notes
 
@@ -237,10 +231,10 @@ class Evaluator:
 
         In a window of rows, the other's outcomes count as the later ones.
         """
-        for name in ("window", "scoring", "classes"):
+        for name in ("window", "classes", "scoring"):
             if (mine := getattr(self, name)) != (theirs := getattr(other, name)):
                 raise SettingsError(f"cannot merge evaluators that differ: {mine} and {theirs}")
-        self._admit(tuple(other._labels), tuple(other._predictions))
+        self._seen.merge(other._seen)
         self._flush()
         other._flush()
         now = self._clock()
@@ -295,11 +289,15 @@ class Evaluator:
             positive=self.scoring.positive,
             threshold=self.scoring.threshold,
             rejected=dict(self._rejected),
-            labels=self._labels,
-            predictions=self._predictions,
+            labels=self._seen.labels,
+            predictions=self._seen.predictions,
             predicted=self._outcomes.predicted,
             summaries=[(moment, summary.to_bytes()) for moment, summary in summaries],
             rows=[batch.to_plain() for batch in rows],
+            rules=self.scoring.rules,
+            top_k=self.scoring.top_k,
+            multilabel=self.scoring.multilabel,
+            tag_thresholds=self.scoring.tag_thresholds,
         )
         return stored.to_bytes(), self._clock
 
@@ -308,9 +306,9 @@ class Evaluator:
 
     def _restore(self, stored: StoredEvaluator, clock: Callable[[], float]) -> None:
         window = Span(*stored.window) if stored.window else None
-        self._begin(window, stored.classes, Scoring(stored.positive, stored.threshold), clock)
+        self._begin(window, stored.scoring(), clock)
         self._rejected.update(stored.rejected)
-        self._admit(stored.labels, stored.predictions)
+        self._seen.merge(SeenClasses(stored.labels, stored.predictions))
         self._outcomes.predicted |= stored.predicted
         summaries = [(moment, Summary.from_bytes(data)) for moment, data in stored.summaries]
         # As of time 0, nothing has expired. The first read drops what has.

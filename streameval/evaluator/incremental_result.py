@@ -18,7 +18,7 @@ from streameval.evaluator.incremental_metrics import ClassTotals, IncrementalAuc
 from streameval.evaluator.window import EvaluatorWindow
 from streameval.metrics import ResolvedSummary
 from streameval.result import Result
-from streameval.summary import ClassMap, Summary
+from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.summary import SINGLE
 from streameval.windows import CountWindow, TimeWindow
 
@@ -182,6 +182,11 @@ class IncrementalResults:
         if len(extras) > bool(self._seconds):
             self._auc = None
         return float(extras["weight"].get(row, 1.0)) if "weight" in extras else 1.0
+
+
+def can_follow(scoring: Scoring, class_map: ClassMap) -> bool:
+    """Whether each row is one pair of classes, whose meaning no later row changes."""
+    return not (scoring.multilabel or scoring.top_k or class_map.has_answers)
 
 
 def _has_plain_auc(result: Result, class_map: ClassMap) -> bool:

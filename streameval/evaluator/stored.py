@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from streameval.errors import StateError
+from streameval.summary import Scoring
 from streameval.utils import codec
 
 VERSION = 1
@@ -21,6 +22,14 @@ class StoredEvaluator(msgspec.Struct):
     predicted: set[str]  # by outcomes, including those that have left the window
     summaries: list[tuple[float, bytes]]  # a time, and `Summary.to_bytes`
     rows: list[dict[str, Any]]  # `Batch.to_plain`, oldest first
+    rules: tuple[tuple[str, str], ...] = ()
+    top_k: tuple[int, ...] = ()
+    multilabel: bool = False
+    tag_thresholds: tuple[tuple[str, float], ...] = ()
+
+    def scoring(self) -> Scoring:
+        task = self.rules, self.top_k, self.multilabel, self.tag_thresholds
+        return Scoring(self.positive, self.threshold, self.classes, *task)
 
     def to_bytes(self) -> bytes:
         return codec.encode((VERSION, self))

@@ -8,6 +8,7 @@ from streameval.utils.units import Span
 from streameval.windows import Bucket, CountWindow, TimeWindow, split_by_bucket
 
 _BUFFERED_ROWS = 1 << 15
+_SCORES_PER_ROW = 64  # that take as much of the buffer as one more row
 
 
 class EvaluatorWindow:
@@ -21,9 +22,10 @@ class EvaluatorWindow:
         self._buffer = BatchBuffer(Batch, _BUFFERED_ROWS)
 
     def add(self, outcomes: Batch, now: float) -> None:
-        if outcomes.size >= _BUFFERED_ROWS:
+        load = outcomes.size * (1 + len(outcomes.score_classes) // _SCORES_PER_ROW)
+        if load >= _BUFFERED_ROWS:
             self._flush(now)  # Joining it to buffered rows would copy it.
-        if self._buffer.add(outcomes):
+        if self._buffer.add(outcomes, load):
             self._flush(now)
 
     def _flush(self, now: float) -> None:

@@ -1,15 +1,17 @@
 """Every metric, once. The exporter, the report, the page, the docs and the tests all read this."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import nan
 
 from streameval.batch import Floats
-from streameval.metrics import classification, intervals, probability, ranking
+from streameval.metrics import classification, intervals, probability, ranking, top_k
+from streameval.metrics.multilabel import RowRatio
 from streameval.metrics.ranking import Rankings
 from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.status import Interval
+from streameval.utils.limits import MAX_TOP_K
 
 HEADLINE = ("accuracy", "f1_macro", "f1_micro", "roc_auc")
 RATIOS = {
@@ -54,7 +56,7 @@ def _averages() -> Iterator[Metric]:
         yield Metric(
             f"{key}_micro",
             f"Micro {name}",
-            f"The {name} of all classes' counts pooled, which equals accuracy.",
+            f"The {name} of all classes' counts pooled. With one label a row, it is accuracy.",
             classification.accuracy,
             intervals.accuracy,
         )
@@ -147,6 +149,63 @@ _METRICS = (
         higher_is_better=False,
         from_scores=True,
     ),
+    Metric(
+        "invalid_rate",
+        "Invalid answers",
+        "Share of outcomes whose answer was empty, too long or no known class.",
+        classification.invalid_rate,
+        higher_is_better=False,
+    ),
 )
 
-CATALOGUE = {metric.key: metric for metric in _METRICS}
+SINGLE_LABEL = {metric.key: metric for metric in _METRICS}
+TOP_K = {
+    k: Metric(
+        f"top_{k}_accuracy",
+        f"Top-{k} accuracy",
+        f"Share of outcomes whose true class is among the first {k} predicted.",
+        partial(top_k.accuracy, k),
+        partial(top_k.interval, k),
+    )
+    for k in range(1, MAX_TOP_K + 1)
+}
+
+
+def _multi_label() -> Iterator[Metric]:
+    def of_rows(key: str, ratio: RowRatio) -> Metric:
+        return replace(SINGLE_LABEL[key], compute=ratio, interval=ratio.interval)
+
+    exact = of_rows("accuracy", RowRatio({"exact": 1}))
+    yield replace(exact, help="Share of outcomes whose tags are all right: the exact match.")
+    yield of_rows("precision_micro", RowRatio({"tp": 1}, {"tp": 1, "fp": 1}))
+    yield of_rows("recall_micro", RowRatio({"tp": 1}, {"tp": 1, "fn": 1}))
+    yield of_rows("f1_micro", RowRatio({"tp": 2}, {"tp": 2, "fp": 1, "fn": 1}))
+    # These have no interval, since a summary lacks the covariance between tags.
+    averages = (f"{key}_{average}" for key in RATIOS for average in ("macro", "weighted"))
+    ranked = ("roc_auc", "roc_auc_error_bound", "average_precision")
+    for key in (*averages, "f1_macro_harmonic", *ranked):
+        yield replace(SINGLE_LABEL[key], interval=None)
+    for key in (*RATIOS, "jaccard"):
+        name, mean = {"f1": "F1", "jaccard": "Jaccard"}.get(key, key), RowRatio({key: 1})
+        help = f"Mean over multi-label outcomes of the {name} of each one's tags."
+        yield Metric(f"{key}_samples", f"Per-sample {name}", help, mean, mean.interval)
+    wrong = RowRatio({"fp": 1, "fn": 1}, per_tag=True)
+    help = "Share of a multi-label model's tags that are wrong in an outcome."
+    yield Metric("hamming_loss", "Hamming loss", help, wrong, wrong.interval, False)
+
+
+MULTI_LABEL = {metric.key: metric for metric in _multi_label()}
+_TOP_K_BY_KEY = {metric.key: metric for metric in TOP_K.values()}
+
+
+class _Catalogue(dict[str, Metric]):
+    """Lists the metrics of every task. Those of top-k are many, so they are only looked up."""
+
+    def __missing__(self, key: str) -> Metric:
+        return _TOP_K_BY_KEY[key]
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or key in _TOP_K_BY_KEY
+
+
+CATALOGUE = _Catalogue(SINGLE_LABEL | {k: m for k, m in MULTI_LABEL.items() if k not in SINGLE_LABEL})

@@ -55,9 +55,14 @@ def accuracy(resolved: ResolvedSummary) -> float:
     return float(counts.tp.sum()) / counts.total if counts.total > 0 else nan
 
 
-def majority_accuracy(resolved: ResolvedSummary) -> float:
-    counts = resolved.counts
-    return float(counts.support.max()) / counts.total if counts.total > 0 else nan
+def invalid_rate(resolved: ResolvedSummary) -> float:
+    """Invalid answers are wrong, and in no macro average.
+
+    >>> result = evaluate(["yes", "no", "no", "no"], ["**Yes**", "No.", "", "I cannot say."])
+    >>> result.invalid_rate, result.accuracy, result.precision_macro
+    (0.5, 0.5, 1.0)
+    """
+    return resolved.counts.invalid_rate
 
 
 def macro(ratio: Ratio, resolved: ResolvedSummary) -> float:
@@ -68,7 +73,8 @@ def macro(ratio: Ratio, resolved: ResolvedSummary) -> float:
     (0.3, 0.5, 0.375)
     """
     counts = resolved.counts
-    return float(divide(*ratio(counts), 0).sum()) / len(counts.tp) if counts.total > 0 else nan
+    classes = len(counts.tp) - (counts.invalid_place is not None)
+    return float(divide(*ratio(counts), 0).sum()) / classes if classes and counts.total > 0 else nan
 
 
 def weighted(ratio: Ratio, resolved: ResolvedSummary) -> float:
@@ -79,9 +85,9 @@ def weighted(ratio: Ratio, resolved: ResolvedSummary) -> float:
     (0.833, 0.5, 0.5)
     """
     counts = resolved.counts
-    if counts.total <= 0:
+    if (support := float(counts.support.sum())) <= 0:
         return nan
-    return float((divide(*ratio(counts), 0) * counts.support).sum()) / counts.total
+    return float((divide(*ratio(counts), 0) * counts.support).sum()) / support
 
 
 def binary(ratio: Ratio, resolved: ResolvedSummary) -> float:

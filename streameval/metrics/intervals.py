@@ -86,7 +86,12 @@ def accuracy(resolved: ResolvedSummary) -> Interval:
     counts = resolved.counts
     right_squares = counts.by_class(counts.squares)[0]
     sums = (counts.tp, right_squares, counts.support, counts.squares)
-    low, high = wilson(*_proportion(*(each.sum(keepdims=True) for each in sums))[:2])
+    return of_share(*(each.sum(keepdims=True) for each in sums))
+
+
+def of_share(*sums: Floats) -> Interval:
+    """Given the weights and squared weights of some rows, and then of all."""
+    low, high = wilson(*_proportion(*sums)[:2])
     return float(low[0]), float(high[0])
 
 
@@ -96,8 +101,8 @@ def binary(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
 
 
 def macro(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
-    size = len(resolved.counts.classes)
-    return _average(ratio, resolved.counts, np.full(size, 1 / size))
+    averaged = resolved.counts.averaged()
+    return _average(ratio, resolved.counts, averaged / averaged.sum())
 
 
 def balanced_accuracy(resolved: ResolvedSummary) -> Interval:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from math import nan
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, SINGLE, VECTOR
 from streameval.summary.sums import sum_by_key
+from streameval.values.answers import INVALID
 from streameval.values.classes import match_classes, natural_order, same_class
+
+_INVALID_WORTH_A_NOTE = 0.01
 
 
 class Counts:
@@ -27,6 +31,16 @@ class Counts:
         self.rows, self.weights, self.squares = cells
         self.tp, self.support, self.predicted = self.by_class(self.weights)
         self.total = float(self.support.sum())
+        self.invalid_place = classes.index(INVALID) if INVALID in classes else None
+
+    def averaged(self) -> Floats:
+        """1 for each class that is in a macro average, and 0 for invalid answers."""
+        return (np.arange(len(self.classes)) != self.invalid_place).astype(float)
+
+    @property
+    def invalid_rate(self) -> float:
+        invalid = 0.0 if self.invalid_place is None else float(self.predicted[self.invalid_place])
+        return invalid / self.total if self.total > 0 else nan
 
     @classmethod
     def of(cls, summary: Summary, class_map: ClassMap) -> Counts:
@@ -46,7 +60,7 @@ class Counts:
         size = len(self.classes)
         diagonal = per_cell * (self.label == self.prediction)
         pairs = ((self.label, diagonal), (self.label, per_cell), (self.prediction, per_cell))
-        right, row, column = (np.bincount(at, sums, size).astype(float) for at, sums in pairs)
+        right, row, column = (np.bincount(at, sums, size)[:size].astype(float) for at, sums in pairs)
         return right, row, column
 
     def pooled_matrix(self, groups: list[int], size: int) -> Floats:
@@ -83,6 +97,20 @@ class ResolvedSummary:
             )
         classes = self.counts.classes
         self.positive_place = classes.index(self.positive) if self.positive in classes else None
+        if self.counts.invalid_rate >= _INVALID_WORTH_A_NOTE:
+            self.notes.append(
+                f"{self.counts.invalid_rate:.1%} of the answers are empty, too long or no known "
+                "class, and count as wrong. --map REGEX=CLASS reads free text as a class."
+            )
+
+    @property
+    def majority_accuracy(self) -> float:
+        counts = self.counts
+        return float(counts.support.max()) / counts.total if counts.total > 0 else nan
+
+    def class_figures(self) -> dict[str, list[float]]:
+        """More figures than the counts give, each for every one of their classes."""
+        return {}
 
     @cached_property
     def rankings(self) -> Rankings:

@@ -8,6 +8,7 @@ from typing import Any
 
 from streameval.errors import SettingsError
 from streameval.settings.schema import OPTIONS, Settings, flag
+from streameval.values.lists import NO_TAGS
 
 _HOLD_SECRETS = ("kafka",)
 
@@ -22,7 +23,19 @@ def load_settings(**options: Any) -> Settings:
     if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
         raise SettingsError("models must hold one table per model, such as [models.fraud]")
     models = {str(name): _model_table(name, table) for name, table in tables.items()}
-    return Settings(**_parse_table(options), models=models)
+    settings = Settings(**_parse_table(options), models=models)
+    for each in (settings, *map(settings.for_model, models)):
+        _check_task(each)
+    return settings
+
+
+def _check_task(settings: Settings) -> None:
+    for key in ("positive", "top_k", "map") if settings.multilabel else ():
+        if getattr(settings, key):
+            raise SettingsError(f"{flag(key)} is for one class in each row, not for --multilabel")
+    if not settings.multilabel and (settings.tag_threshold or settings.assume_label == NO_TAGS):
+        given = "--tag-threshold" if settings.tag_threshold else f"--assume-label {NO_TAGS}"
+        raise SettingsError(f"{given} needs --multilabel")
 
 
 def read_config(path: str) -> dict[str, Any]:

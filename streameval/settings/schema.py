@@ -87,6 +87,10 @@ class Settings:
     label_time_field: str | None = _column("the time in label sources, where it differs")
     classes: tuple[str, ...] = _option(
         values.one_class, "A,B,C", "the classes, in the order of an array of scores", ())
+    multilabel: bool = _option(values.switch, "", "labels and predictions are sets of tags", False)
+    map: tuple[tuple[str, str], ...] = _option(
+        values.rule, "REGEX=CLASS", "read a free-text prediction as a class; the first match wins",
+        ())
     model: str = _option(
         values.text, "NAME", "the model of records that name none (default: default)", "default",
         commands=(*_READERS, "examples"))
@@ -120,6 +124,9 @@ class Settings:
     at: tuple[tuple[str, float], ...] = _option(
         values.target, "KEY=X", "find the operating point for a threshold, precision, recall, fpr "
         "or flagged share", (), "model", ("watch", "report"))
+    tag_threshold: tuple[tuple[str, float], ...] = _option(
+        values.tag_threshold, "TAG=X", "one tag's own cut, with --multilabel", (), "model")
+    top_k: tuple[int, ...] = _option(values.top_k, "K", "add top_K_accuracy", (), "model")
     by: tuple[str, ...] = _option(
         values.text, "FIELD", "also evaluate each value of this field", (), "model")
     ignore_label: tuple[str, ...] = _option(
@@ -137,7 +144,7 @@ class Settings:
         parse_seconds, "DURATION", "how long to wait for a label (default: 14d)",
         14 * 86_400.0, "model")
     assume_label: str | None = _option(
-        values.one_class, "CLASS", "the truth when no label comes", reach="model")
+        values.assumed_class, "CLASS", "the truth when no label comes", reach="model")
     baseline: str | None = _option(
         values.text, "FILE", "reference data for drift (default: the first outcomes)",
         reach="model")
@@ -204,6 +211,11 @@ class Settings:
         """Every field that any model is sliced by."""
         tables = (table.get("by", ()) for table in self.models.values())
         return tuple(dict.fromkeys(name for by in (self.by, *tables) for name in by))
+
+    def for_reading(self) -> Settings:
+        """With the ``top_k`` of every model, since a record is read before its model is known."""
+        tables = (table.get("top_k", ()) for table in self.models.values())
+        return replace(self, top_k=tuple(k for each in (self.top_k, *tables) for k in each))
 
     def feeds(self) -> list[Feed]:
         """Every source to read: the shared ones, then those of each model's own table."""

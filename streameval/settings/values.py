@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
-from streameval.utils.limits import MAX_WINDOW_ROWS
+from streameval.utils.limits import MAX_TOP_K, MAX_WINDOW_ROWS
 from streameval.utils.units import Span, parse_seconds, parse_span
+from streameval.values.answers import search
 from streameval.values.classes import class_name
+from streameval.values.lists import NO_TAGS
 
 
 def text(value: object) -> str:
@@ -27,6 +29,35 @@ def one_class(value: object) -> str:
     if name is None:
         raise ValueError("give the name of a class")
     return name
+
+
+def assumed_class(value: object) -> str:
+    """A class or, under --multilabel, ``[]`` for no tags."""
+    return NO_TAGS if str(value).strip() == NO_TAGS else one_class(value)
+
+
+def top_k(value: object) -> int:
+    if not str(value).isdecimal() or not 1 <= int(str(value)) <= MAX_TOP_K:
+        raise ValueError(f"give a whole number from 1 to {MAX_TOP_K}")
+    return int(str(value))
+
+
+def rule(value: object) -> tuple[str, str]:
+    pattern, _, name = text(value).rpartition("=")
+    if not pattern:
+        raise ValueError("write it as REGEX=CLASS")
+    try:
+        search(pattern, [""])
+    except ValueError as error:
+        raise ValueError(f"{error}; the syntax is RE2's, with no lookaround or \\1") from None
+    return pattern, one_class(name)
+
+
+def tag_threshold(value: object) -> tuple[str, float]:
+    tag, _, threshold = text(value).rpartition("=")
+    if not tag:
+        raise ValueError("write it as TAG=X")
+    return one_class(tag), number(threshold)
 
 
 def number(value: object) -> float:

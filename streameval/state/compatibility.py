@@ -11,8 +11,10 @@ from streameval.settings.schema import OPTIONS
 _FREE = ("sources", "labels", "kafka")
 # How records are read, by source, and how they are counted, by model.
 _READING = tuple(k for k, option in OPTIONS.items() if option.reach == "source" and k not in _FREE)
-_COUNTING = ("positive", "threshold", "ignore_label", "assume_label")
-_UNORDERED = ("where", "ignore_label", "score_field", "unpack")
+_COUNTING = ("positive", "threshold", "ignore_label", "assume_label", "tag_threshold")
+# These are stored only when they are set, so that older states have the same meaning.
+_OPTIONAL = ("multilabel", "map", "tag_threshold")
+_UNORDERED = ("where", "ignore_label", "score_field", "unpack", "tag_threshold")
 _SHARED = ""
 _LABEL_OPTIONS = (
     *("label_field", "label_id_field", "label_time_field"),
@@ -44,17 +46,18 @@ def conflict(
         return f"it was built {'with' if stored['joining'] else 'without'} --labels"
     for name in sorted(stored["reading"].keys() & wanted["reading"].keys()):
         before, after = stored["reading"][name], wanted["reading"][name]
-        for key in sorted(before.keys() & after.keys()):
-            if before[key] != after[key] and not _is_harmless(key, before[key], after[key], fields):
-                return _describe(key, before[key], after[key], name)
+        for key in sorted({*_OPTIONAL, *(before.keys() & after.keys())}):
+            old, new = before.get(key), after.get(key)
+            if old != new and not _is_harmless(key, old, new, fields):
+                return _describe(key, old, new, name)
     for model in sorted(models):
         before, after = (
             each["counting"].get(model, each["counting"][_SHARED]) for each in (stored, wanted)
         )
         for key in _COUNTING:
-            if before[key] != after[key]:
+            if (old := before.get(key)) != (new := after.get(key)):
                 own_table = model in stored["counting"] or model in wanted["counting"]
-                return _describe(key, before[key], after[key], model if own_table else _SHARED)
+                return _describe(key, old, new, model if own_table else _SHARED)
     return None
 
 
@@ -69,6 +72,7 @@ def without_label_options(meaning: Meaning) -> Meaning:
 
 def _values(settings: Settings, keys: tuple[str, ...]) -> dict[str, Any]:
     values = {key: getattr(settings, key) for key in keys}
+    values = {key: value for key, value in values.items() if value or key not in _OPTIONAL}
     ordered = {k: sorted(v, key=repr) if k in _UNORDERED else v for k, v in values.items()}
     return dict(msgspec.json.decode(msgspec.json.encode(ordered)))
 
@@ -91,5 +95,5 @@ def _show(value: Any) -> str:
         return "not set"
     if not isinstance(value, list):
         return str(value)
-    items = ("=".join(filter(None, item)) if isinstance(item, list) else item for item in value)
-    return ", ".join(items)
+    items = (item if isinstance(item, list) else [item] for item in value)
+    return ", ".join("=".join(str(part) for part in item if part is not None) for item in items)

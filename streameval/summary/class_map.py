@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
+from streameval.summary.answers import UNCONFIRMED, match_answers
 from streameval.summary.confusion import Confusion
 from streameval.summary.scoring import Scoring
+from streameval.values.answers import INVALID
 from streameval.values.classes import (
     BINARY_PAIRS,
     is_binary_pair,
@@ -21,6 +23,7 @@ _STRAY_SHARE = 0.01
 _MOST_STRAYS = 8
 # With fewer outcomes, names that never meet may only be a run of mistakes.
 _ROWS_TO_TELL = 20
+_NO_CLASS = (INVALID, UNCONFIRMED)
 _FRACTION = re.compile(r"-?\d*\.\d+(e-\d+)?|-?\d+e-\d+")
 
 
@@ -36,25 +39,37 @@ class ClassMap:
     strays: frozenset[str] = frozenset()
     # The model's total has shown its single score to be the predicted class's confidence.
     score_is_confidence: bool = False
+    # Some predictions are free text, so more rows can change what they count as.
+    has_answers: bool = False
+    # Of a multi-label model: each tag's name, by that name in lower case.
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, confusion: Confusion, scoring: Scoring, before: Collection[str] = ()) -> ClassMap:
-        """Match the names in ``confusion``; ``before`` adds others that the model predicts."""
+    def of(cls, confusion: Confusion, scoring: Scoring, before: Collection[str] = (), truths: Collection[str] = ()) -> ClassMap:
+        """Match the names in ``confusion``. The model also had ``before`` and ``truths``."""
         label_rows, prediction_rows = confusion.rows_by_name()
-        strays = _strays(dict.fromkeys(before, 0.0) | prediction_rows, label_rows)
-        predictions = _fold_predictions({*prediction_rows, *before} - strays)
+        rows = dict.fromkeys(before, 0.0) | prediction_rows
+        answers = match_answers(rows, dict.fromkeys(truths, 0.0) | label_rows, scoring)
+        for name, count in [(answers[name], rows.pop(name)) for name in answers]:
+            rows[name] = rows.get(name, 0.0) + count
+        unclassed = {name for name in _NO_CLASS if name in answers.values()}
+        strays = _strays({n: c for n, c in rows.items() if n not in unclassed}, label_rows)
+        strays |= unclassed
+        predictions = _fold_predictions(rows.keys() - strays)
         # Under --positive, a threshold's "not X" stands for a class that only the truth can name.
         unnamed = {scoring.cut_classes[0]} if scoring.positive is not None else set()
         labels = match_classes(confusion.labels, set(predictions.values()) - unnamed)
         if unnamed & predictions.keys():
             _name_the_rest(labels, predictions, scoring)
         classes = set(predictions.values())
+        predictions |= {name: name for name in strays}
         return cls(
             labels,
-            predictions | {name: name for name in strays},
+            predictions | {name: predictions[found] for name, found in answers.items()},
             _positive(label_rows, labels, classes, scoring),
-            _mismatch(set(labels.values()), classes, confusion.rows),
+            mismatch(set(labels.values()), classes, confusion.rows),
             frozenset(strays),
+            has_answers=bool(answers),
         )
 
     @property
@@ -63,7 +78,8 @@ class ClassMap:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({*self.labels.values(), *self.predictions.values()}, key=natural_order)
+        predicted = set(self.predictions.values()) - self.strays.intersection(_NO_CLASS)
+        return sorted({*self.labels.values(), *predicted, *self.tags.values()}, key=natural_order)
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
@@ -142,14 +158,14 @@ def _strays(predictions: dict[str, float], truths: Collection[str]) -> set[str]:
     return strays.difference(truths)
 
 
-def _mismatch(truths: set[str], classes: set[str], rows: int) -> str | None:
+def mismatch(truths: set[str], classes: set[str], rows: int) -> str | None:
     fractions = [name for name in classes if _FRACTION.fullmatch(name)]
     if 2 * len(fractions) > len(classes) and not any(map(_FRACTION.fullmatch, truths)):
         return (
             f"The predictions ({listed(fractions)}) look like scores, not classes, so they are not "
             "compared with the labels. Give them as scores, with --score-field."
         )
-    if not truths or not truths.isdisjoint(classes):
+    if not truths or not classes or not truths.isdisjoint(classes):
         return None
     if all(polarity(name) is not None for name in truths | classes):
         return None

@@ -58,6 +58,13 @@ class Confusion:
     def negated(self) -> Confusion:
         return Confusion(self.labels, self.predictions, self.cells, -self.counts)
 
+    def renamed(self, predictions: Sequence[str | None]) -> Confusion:
+        """With each prediction under the name at its position, which several may share."""
+        label, prediction = self.positions()
+        names = Names.folded(prediction, predictions)
+        cells = sum_by_key(label * len(names.values) + names.codes, self.counts)
+        return Confusion(self.labels, names.values, *cells)._tidied()
+
     def positions(self) -> tuple[Ints, Ints]:
         """Each cell's position in ``labels`` and in ``predictions``."""
         return np.divmod(self.cells, max(len(self.predictions), 1))

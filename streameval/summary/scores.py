@@ -7,14 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Names
+from streameval.batch import Array, Floats, NameLists, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows, Terms
 from streameval.summary.sums import drop_rounding_errors
+from streameval.summary.tags import tag_counts
 
 # The name of the histogram of a single score, whose class is settled when it is read.
 POSITIVE = ""
+# Among the truths of scored tags, the name that counts each row once.
+EVERY_ROW = ""
 
 _ROWS, _UNBOUNDED_ROWS, _LOG_LOSS, _BRIER, _CALIBRATION = range(5)
 _FULL_HISTOGRAMS = 64
@@ -45,6 +48,37 @@ class ScoreSummary:
         }
         unnamed = Names.constant("", len(rows.truth))
         return cls(histograms, sums, Confusion.of(rows.label, unnamed, weight))
+
+    @classmethod
+    def of_tags(
+        cls,
+        scores: Floats,
+        tags: tuple[str, ...],
+        true: Sequence[NameLists],
+        weight: Floats | None,
+        bins: int,
+    ) -> ScoreSummary:
+        """Histograms by each tag in lower case, whose positives are in the lists of ``true``."""
+        keys = [tag.casefold() for tag in tags]
+        columns = {key: column for column, key in enumerate(keys)}
+        positive = np.zeros((len(tags) + 1, len(scores)), bool)  # the last for unscored tags
+        for each in true:
+            own = each.names.lookup([columns.get(n.casefold(), -1) for n in each.names.values], -1)
+            positive[own, each.rows()] = True
+        budget = _bins_per_class(bins, len(columns))
+        histograms: dict[str, Histogram] = {}
+        positive = positive.take([columns[key] for key in keys], axis=0)
+        for column, histogram in _class_histograms(scores, positive, weight, budget):
+            if other := histograms.get(keys[column]):
+                histogram = Histogram.merge([other, histogram], budget)
+            histograms[keys[column]] = histogram
+        sums = np.zeros(_CALIBRATION + 3 * CALIBRATION_BINS)
+        sums[_ROWS] = len(scores)
+        if not 0 <= np.fmin.reduce(scores, None) <= np.fmax.reduce(scores, None) <= 1:
+            sums[_UNBOUNDED_ROWS] = ((scores < 0) | (scores > 1)).any(axis=1).sum()
+        rows = Names.constant(EVERY_ROW, len(scores))
+        truths = [Confusion.of(rows, rows, weight), *(tag_counts(e, "", weight) for e in true)]
+        return cls(histograms, sums, Confusion.merge(truths))
 
     @classmethod
     def merge(cls, parts: Sequence[ScoreSummary], bins: int) -> ScoreSummary:
@@ -91,15 +125,18 @@ def _bins_per_class(bins: int, classes: int) -> int:
 
 
 def _class_histograms(
-    scores: Floats, truth: Ints, weight: Floats | None, bins: int
+    scores: Floats, truth: Array, weight: Floats | None, bins: int
 ) -> Iterator[tuple[int, Histogram]]:
-    """Each column that has scores, with its histogram."""
+    """Each column that has scores, with its histogram.
+
+    ``truth`` is each row's true column, or for each column the rows in which it is true.
+    """
     rows, classes = scores.shape
     step = max(_BLOCK_SCORES // rows, 1)
     for first in range(0, classes, step):
         columns = range(first, min(first + step, classes))
         block = np.ascontiguousarray(scores[:, first : first + step].T)
-        positive = truth == np.array(columns)[:, None]
+        positive = truth[columns] if truth.ndim > 1 else truth == np.array(columns)[:, None]
         if not np.isnan(block.min()):
             yield from zip(columns, Histogram.of_each(block, positive, weight, bins), strict=True)
             continue

@@ -1,4 +1,4 @@
-"""What a model's scores mean, and the prediction that they imply when none is logged."""
+"""What a model's outputs mean, and the class that its scores imply when none is logged."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ DEFAULT_THRESHOLD = 0.5
 class Scoring:
     positive: str | None = None
     threshold: float | None = None
+    classes: tuple[str, ...] = ()  # if they are declared
+    rules: tuple[tuple[str, str], ...] = ()  # of --map
+    top_k: tuple[int, ...] = ()
+    multilabel: bool = False
+    tag_thresholds: tuple[tuple[str, float], ...] = ()
     # Operating points to report. They change no summary.
     targets: tuple[tuple[str, float], ...] = field(default=(), compare=False, kw_only=True)
 
@@ -25,8 +30,17 @@ class Scoring:
     def of(cls, settings: Settings) -> Scoring:
         """``--score-field CLASS=FIELD``, given once, names the positive class too."""
         scored = [name for name, _ in settings.score_field]
-        only = scored[0] if len(scored) == 1 else None
-        return cls(settings.positive or only, settings.threshold, targets=settings.at)
+        only = scored[0] if len(scored) == 1 and not settings.multilabel else None
+        return cls(
+            settings.positive or only,
+            settings.threshold,
+            settings.classes,
+            settings.map,
+            tuple(sorted(set(settings.top_k))),
+            settings.multilabel,
+            tuple(sorted(settings.tag_threshold)),
+            targets=settings.at,
+        )
 
     @property
     def cut_classes(self) -> tuple[str, str]:

@@ -14,11 +14,15 @@ from streameval.summary.histogram import Histogram
 from streameval.summary.scored_rows import ScoredRows
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
+from streameval.summary.tags import FOUND, MISSED, TAG_COLUMNS, TagSummary
 from streameval.utils import codec
+from streameval.values.answers import undecorated
 from streameval.values.classes import same_class
 
 FULL_BINS = 8192
-SUMMARY_COLUMNS = ("label", "prediction", "score", "confidence", "scores", "cut", "weight")
+SUMMARY_COLUMNS = ("label", "prediction", "score", "confidence", "scores", "cut", "weight", "rank", *TAG_COLUMNS)
+# A row's "rank" is its true class's, from 1. If that is not among N ranked, it is NO_RANK - N.
+NO_RANK = -1
 
 # Kinds of score. A confidence is also kept as the positive score that it implies for two classes.
 SINGLE, VECTOR, CONFIDENCE, IMPLIED = "single", "vector", "confidence", "implied"
@@ -33,6 +37,9 @@ class Summary:
     scores: dict[str, ScoreSummary] = field(default_factory=dict)  # by kind
     cut_rows: int = 0  # predictions that came from a threshold
     bins: int = FULL_BINS  # the budget of each histogram
+    # These parts are made from the columns that a task gives its outcomes.
+    ranks: Confusion = EMPTY  # the rows of each rank, as its labels
+    tags: TagSummary | None = None
 
     @classmethod
     def of(cls, batch: Batch, scoring: Scoring, bins: int = FULL_BINS) -> Summary:
@@ -44,16 +51,19 @@ class Summary:
         batch = batch.keep(batch.has("label") & batch.has("prediction"))
         if not batch.size or batch.label is None or batch.prediction is None:
             return cls(bins=bins)
+        tagged = FOUND in batch
         return cls(
             Confusion.of(batch.label, batch.prediction, batch.weight),
-            {kind: ScoreSummary.of(each, bins) for kind, _, each in scored_rows(batch, scoring)},
+            _tag_scores(batch, bins) if tagged else {kind: ScoreSummary.of(each, bins) for kind, _, each in scored_rows(batch, scoring)},
             0 if batch.cut is None else int(np.count_nonzero(batch.cut)),
             bins,
+            _ranks(batch) if "rank" in batch else EMPTY,
+            TagSummary.of(batch) if tagged else None,
         )
 
     @classmethod
     def merge(cls, parts: Iterable[Summary]) -> Summary:
-        parts = [part for part in parts if len(part.confusion.cells) or part.scores]
+        parts = [part for part in parts if not part.is_empty]
         if len(parts) <= 1:
             return parts[0] if parts else cls()
         bins = min(part.bins for part in parts)
@@ -62,7 +72,19 @@ class Summary:
             for kind in dict.fromkeys(kind for part in parts for kind in part.scores)
         }
         confusion = Confusion.merge([part.confusion for part in parts])
-        return cls(confusion, scores, sum(part.cut_rows for part in parts), bins)
+        ranks = Confusion.merge([part.ranks for part in parts if part.ranks is not EMPTY])
+        tagged = [part.tags for part in parts if part.tags]
+        tags = TagSummary.merge(tagged) if tagged else None
+        return cls(confusion, scores, sum(part.cut_rows for part in parts), bins, ranks, tags)
+
+    @property
+    def is_empty(self) -> bool:
+        """A correction may leave the confusion as it was and change only other parts."""
+        return not (len(self.confusion.cells) or self.scores or self.tags or len(self.ranks.cells))
+
+    def class_counts(self) -> Summary:
+        """Only the parts that count classes."""
+        return Summary(self.confusion, tags=self.tags)
 
     @property
     def outcomes(self) -> int:
@@ -71,10 +93,13 @@ class Summary:
     def negated(self) -> Summary:
         """What, merged in, takes these outcomes back. Bins that were coarsened stay so."""
         scores = {kind: each.negated() for kind, each in self.scores.items()}
-        return Summary(self.confusion.negated(), scores, -self.cut_rows, self.bins)
+        parts = self.ranks.negated(), self.tags.negated() if self.tags else None
+        return Summary(self.confusion.negated(), scores, -self.cut_rows, self.bins, *parts)
 
     def to_bytes(self) -> bytes:
         """The stored form: (confusion, scores, cut rows, bins), by position.
+
+        A map may follow, with "ranks" as a confusion and "tags" as (confusion, sums).
 
         A confusion is (labels, predictions, cells, counts), or () if empty. Each kind of score is
         (histograms, sums, confusion of truths), and each histogram is (keys, counts, shift).
@@ -87,11 +112,16 @@ class Summary:
             )
             for kind, each in self.scores.items()
         }
-        return codec.encode((_plain(self.confusion), scores, self.cut_rows, self.bins))
+        parts: dict[str, Any] = {"ranks": _plain(self.ranks)} if len(self.ranks.cells) else {}
+        if self.tags:
+            parts["tags"] = _plain(self.tags.counts), self.tags.sums
+        stored = _plain(self.confusion), scores, self.cut_rows, self.bins
+        return codec.encode((*stored, parts) if parts else stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Summary:
-        confusion, stored, cut_rows, bins = codec.decode(data)
+        confusion, stored, cut_rows, bins, *more = codec.decode(data)
+        parts = more[0] if more else {}
         scores = {
             kind: ScoreSummary(
                 {
@@ -103,7 +133,9 @@ class Summary:
             )
             for kind, (histograms, sums, truths) in stored.items()
         }
-        return cls(_confusion(confusion), scores, cut_rows, bins)
+        tags = parts.get("tags") and TagSummary(_confusion(parts["tags"][0]), parts["tags"][1])
+        ranks = _confusion(parts.get("ranks", []))
+        return cls(_confusion(confusion), scores, cut_rows, bins, ranks, tags)
 
 
 def _plain(confusion: Confusion) -> tuple[Any, ...]:
@@ -114,6 +146,21 @@ def _plain(confusion: Confusion) -> tuple[Any, ...]:
 
 def _confusion(plain: list[Any]) -> Confusion:
     return Confusion(tuple(plain[0]), tuple(plain[1]), *plain[2:]) if plain else EMPTY
+
+
+def _ranks(batch: Batch) -> Confusion:
+    ranked = batch.select("rank", "weight").keep(batch["rank"] != NO_RANK)
+    ranks, codes = np.unique(ranked["rank"], return_inverse=True)
+    names = Names(codes.astype(np.int32), tuple(map(str, ranks.tolist())))
+    return Confusion.of(names, Names.constant("", ranked.size), ranked.weight)
+
+
+def _tag_scores(batch: Batch, bins: int) -> dict[str, ScoreSummary]:
+    batch = batch.keep(batch.has("scores"))
+    if batch.scores is None or not batch.size:
+        return {}
+    true = batch.lists(FOUND), batch.lists(MISSED)
+    return {VECTOR: ScoreSummary.of_tags(batch.scores, batch.score_classes, true, batch.weight, bins)}
 
 
 def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, ScoredRows]]:
@@ -134,7 +181,8 @@ def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, Sco
         classes = batch.score_classes
         yield VECTOR, rows, ScoredRows.of_vectors(scores, classes, label[rows], weight, scoring)
     for confidence, rows, weight in scored("confidence", batch.confidence):
-        truth, guess = label[rows], prediction[rows]
+        plain = [undecorated(name) for name in prediction.values]
+        truth, guess = label[rows], Names.folded(prediction.codes[rows], plain)
         yield CONFIDENCE, rows, ScoredRows.of_confidence(confidence, _right(truth, guess), weight)
         implied = np.where(scoring.positives(guess), confidence, 1 - confidence)
         yield IMPLIED, rows, ScoredRows.of_single(implied, scoring.positives(truth), weight)
@@ -144,4 +192,4 @@ def _right(label: Names, prediction: Names) -> np.ndarray:
     width = len(prediction.values)
     cells, rows = np.unique(label.codes * np.int64(width) + prediction.codes, return_inverse=True)
     pairs = (divmod(cell, width) for cell in cells.tolist())
-    return np.array([same_class(label.values[t], prediction.values[p]) for t, p in pairs])[rows]
+    return np.array([same_class(undecorated(label.values[t]), prediction.values[p]) for t, p in pairs])[rows]

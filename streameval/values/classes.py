@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple, Self
 
 from streameval.errors import InputError
@@ -19,13 +20,15 @@ _POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumera
 _WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
 _SCIENTIFIC_NUMBER = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d\d?")
 _SEVERAL = re.compile(r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]""", re.S)
+_WORD = re.compile(r"[^\W\d]")
 _OBJECT = re.compile(r"""\{\s*["'}]""")
 _INTERVAL = re.compile(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)")
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 _NO_VALUE = ("", "nan", "null", "<na>", "\\n", *_SPREADSHEET_ERRORS)
 _SPELLINGS = {"true": "1", "false": "0"} | dict.fromkeys(_NO_VALUE)
-_SEVERAL_LABELS = (
-    "a value holds several labels; multi-label data is not supported, so give one class per row"
+SEVERAL_LABELS = (
+    "a value holds several labels; give --multilabel for multi-label data, or --top-k for ranked "
+    "predictions (multilabel= and top_k= in Python)"
 )
 # No value where classes are numbers or a usual pair, but a class beside EU, or beside High and Low.
 NULL_WORDS = frozenset({"NA", "N/A", "n/a", "None"})
@@ -66,7 +69,7 @@ def class_name(value: object) -> str | None:
     if isinstance(value, list | tuple) and len(value) == 1 and not dimensions(value[0]):
         return class_name(str(value[0]) if isinstance(value[0], list | tuple) else value[0])
     if isinstance(value, list | tuple | set | frozenset | dict) or dimensions(value) > 0:
-        raise InputError(_SEVERAL_LABELS)
+        raise InputError(SEVERAL_LABELS)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     elif isinstance(value, float) and value.is_integer():
@@ -89,7 +92,7 @@ def _text_class(text: str) -> str | None:
         if _OBJECT.match(text):
             raise InputError("a value is an object; name a field in it with a dotted path")
         if _SEVERAL.fullmatch(text) and not _INTERVAL.fullmatch(text):
-            raise InputError(_SEVERAL_LABELS)
+            raise InputError(SEVERAL_LABELS)
         # A lone surrogate is valid JSON but cannot be printed or exported.
         text = text.encode(errors="replace").decode()
     return _SPELLINGS.get(text.lower(), text)
@@ -115,10 +118,12 @@ class ClassKinds(NamedTuple):
 
     labels: int = _UNKNOWN
     predictions: int = _UNKNOWN
+    text: int = 0  # whether any has been a word, such as yes, and not a number
 
     @classmethod
-    def of(cls, labels: Iterable[str], predictions: Iterable[str]) -> Self:
-        return cls(_kind(labels), _kind(predictions))
+    def of(cls, labels: Collection[str], predictions: Collection[str]) -> Self:
+        names = (name for name in chain(labels, predictions) if name not in NULL_WORDS)
+        return cls(_kind(labels), _kind(predictions), int(any(map(_WORD.search, names))))
 
     def merged(self, other: Self) -> Self:
         return type(self)(*map(max, self, other))
@@ -133,7 +138,7 @@ def _kind(names: Iterable[str]) -> int:
     for name in names:
         if name.isdecimal() or polarity(name) is not None:
             kind = _CODES
-        elif name not in NULL_WORDS:
+        elif name and name not in NULL_WORDS:
             return _WORDS
     return kind
 

@@ -1,0 +1,98 @@
+"""A column that holds a list of names in each row, such as a row's tags."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+
+from streameval.batch.arrays import Array, Ints, Mask, Rows
+from streameval.batch.names import Names
+
+
+@dataclass(frozen=True, slots=True)
+class NameLists:
+    """Row ``r`` holds ``names[starts[r] : starts[r + 1]]``, and no name twice.
+
+    >>> lists = NameLists.of([[1, 0], [], [1]], ("a", "b"))
+    >>> lists[np.array([2, 0])].to_list(), lists.padded().tolist()
+    ([['b'], ['b', 'a']], [[1, 0], [-1, -1], [1, -1]])
+    """
+
+    starts: Ints
+    names: Names
+
+    @classmethod
+    def sized(cls, sizes: Array, names: Names) -> NameLists:
+        starts = np.zeros(len(sizes) + 1, np.int64)
+        np.cumsum(sizes, out=starts[1:])
+        return cls(starts, names)
+
+    @classmethod
+    def of(cls, codes: Sequence[Collection[int]], values: tuple[str, ...]) -> NameLists:
+        flat = Names(np.fromiter(chain.from_iterable(codes), np.int32), values)
+        return cls.sized(np.fromiter(map(len, codes), np.int64, len(codes)), flat)
+
+    @classmethod
+    def empty(cls, size: int) -> NameLists:
+        return cls(np.zeros(size + 1, np.int64), Names.constant(None, 0))
+
+    @classmethod
+    def of_mask(cls, mask: Mask, values: tuple[str, ...]) -> NameLists:
+        """From a matrix with a column for each of ``values``."""
+        cells, width = np.flatnonzero(mask), max(len(values), 1)
+        starts = cells.searchsorted(np.arange(len(mask) + 1) * width)
+        cells -= np.repeat(np.arange(len(mask)) * width, np.diff(starts))
+        return cls(starts, Names(cells.astype(np.int32), values))
+
+    @classmethod
+    def concat(cls, columns: Sequence[NameLists]) -> NameLists:
+        sizes = np.concatenate([each.sizes() for each in columns])
+        return cls.sized(sizes, Names.concat([each.names for each in columns]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: Rows) -> NameLists:
+        sizes, firsts = self.sizes()[rows], self.starts[:-1][rows]
+        starts = self.sized(sizes, self.names).starts
+        picked = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+        return NameLists(starts, self.names[picked])
+
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+    def rows(self) -> Ints:
+        """The row of each of ``names``."""
+        return np.repeat(np.arange(len(self)), self.sizes())
+
+    def positions(self) -> Ints:
+        """The place of each of ``names`` in its row."""
+        return np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.sizes())
+
+    def only(self, kept: Mask) -> NameLists:
+        """Every row, with those of its names that ``kept`` marks."""
+        return NameLists(_running(kept).take(self.starts), self.names[np.flatnonzero(kept)])
+
+    def sums(self, per_name: Array) -> Array:
+        """Each row's sum of whole numbers, given one for each of ``names``."""
+        return np.diff(_running(per_name).take(self.starts))
+
+    def padded(self, codes: Array | None = None) -> Array:
+        """The codes, or others in their place, as a matrix that is filled up with -1."""
+        codes, sizes = self.names.codes if codes is None else codes, self.sizes()
+        matrix = np.full((len(self), int(sizes.max(initial=1))), -1, codes.dtype)
+        matrix[np.arange(matrix.shape[1]) < sizes[:, None]] = codes
+        return matrix
+
+    def to_list(self) -> list[list[str | None]]:
+        names = self.names.to_list()
+        return [names[start:end] for start, end in pairwise(self.starts.tolist())]
+
+
+def _running(values: Array) -> Array:
+    running = np.zeros(len(values) + 1, np.int64 if values.dtype == bool else values.dtype)
+    np.cumsum(values, out=running[1:])
+    return running

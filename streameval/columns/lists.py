@@ -1,0 +1,154 @@
+"""Columns that list classes in each row: tags, and ranked predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Array, Mask, NameDictionary, NameLists, Names
+from streameval.columns.classes import range_names
+from streameval.columns.numeric import numbers
+from streameval.columns.scores import named_classes
+from streameval.errors import InputError
+from streameval.values.lists import (
+    NO_TAGS,
+    SOME_TAGS,
+    listed_name,
+    offered_tags,
+    ranking_of,
+    tags_of,
+)
+
+Codes = Collection[int] | None
+
+
+class ListEncoder:
+    """Gives the elements of lists their codes. ``admit`` sees each new name first."""
+
+    def __init__(self, admit: Callable[[str], object] = bool) -> None:
+        self._admit, self._names = admit, NameDictionary()
+        self._codes: dict[object, int] = {}  # by element, as it was written
+
+    def encode(self, elements: Collection[object] | None) -> Codes:
+        if elements is None:
+            return None
+        try:
+            return dict.fromkeys(map(self._codes.__getitem__, elements))
+        except (KeyError, TypeError):
+            return dict.fromkeys(code for code in map(self._code, elements) if code >= 0)
+
+    def _code(self, element: object) -> int:
+        if (name := listed_name(element)) is None:
+            return -1
+        if name not in self._names.codes:
+            self._admit(name)
+        code = self._names.code(name)
+        if isinstance(element, str | int | np.generic):
+            self._codes[element] = code
+        return code
+
+    def column(self, rows: Sequence[Codes]) -> tuple[NameLists, Mask]:
+        """The lists, and which rows have one."""
+        present = np.fromiter((row is not None for row in rows), bool, len(rows))
+        return NameLists.of([row or () for row in rows], tuple(self._names.names)), present
+
+
+def marks(tags: NameLists, present: Mask) -> Names:
+    """What a multi-label row holds in its label or prediction column."""
+    return Names(np.where(present, tags.sizes() > 0, -1).astype(np.int32), (NO_TAGS, SOME_TAGS))
+
+
+def firsts(ranking: NameLists, otherwise: Names | None = None) -> Names:
+    """The first name of each row that has any."""
+    names = Names.concat([ranking.names, otherwise or Names.constant(None, len(ranking))])
+    own = len(ranking.names.codes) + np.arange(len(ranking))
+    return names[np.where(ranking.sizes() > 0, ranking.starts[:-1], own)].compact()
+
+
+def indicator_tags(flags: Array, names: tuple[str, ...]) -> tuple[NameLists, Mask, Mask]:
+    """From a column for each tag: the tags, the rows that have a value, and the bad rows."""
+    if flags.shape[1] != len(names):
+        raise InputError(f"there are {flags.shape[1]} flags in a row, but {len(names)} classes")
+    on, bad = flags == 1, np.zeros(len(flags), bool)
+    present = ~bad
+    if np.count_nonzero(on) != np.count_nonzero(flags):
+        present = ~np.asarray(np.isnan(flags).all(axis=1))
+        bad = present & ~(on | (flags == 0)).all(axis=1)
+    return NameLists.of_mask(on, names), present & ~bad, bad
+
+
+def tag_lists(values: Any, classes: tuple[str, ...]) -> tuple[NameLists, Mask]:
+    """Each row's tags, and which rows have a value.
+
+    >>> tag_lists([["a", "b"], "b", []], ())[0].to_list()
+    [['a', 'b'], ['b'], []]
+    >>> tag_lists(np.array([[1, 0], [1, 1]]), ("a", "b"))[0].to_list()
+    [['a'], ['a', 'b']]
+    """
+    if hasattr(values, "tocoo"):
+        return _sparse_tags(values, classes), np.ones(values.shape[0], bool)
+    if named := isinstance(values, Mapping) or len(getattr(values, "columns", ())) > 1:
+        mapping = isinstance(values, Mapping)
+        headings = values if mapping else getattr(values, "column_names", values.columns)
+        classes = named_classes(headings, () if mapping else classes)
+        values = np.transpose([numbers(values[name], "a tag's column") for name in headings])
+    elif isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+        raise InputError(f"expected a column of tags, not a {type(values).__name__}")
+    values = values if hasattr(values, "__len__") else list(values)
+    if (flags := _as_matrix(values)) is not None and (named or flags.shape[1] > 1):
+        if named or not ((flags > 1) | (flags < 0)).any():
+            names = classes or range_names(0, flags.shape[1] - 1)
+            tags, present, bad = indicator_tags(flags, names)
+            if bad.any():
+                raise InputError("each tag needs 0 or 1 in every row; give scores as score=")
+            return tags, present
+    rows, encoder = _rows(values), ListEncoder()
+    encoder.encode(offered_tags(rows[0], classes) if rows else ())
+    return encoder.column([encoder.encode(tags_of(row, classes)) for row in rows])
+
+
+def rankings(values: Any) -> tuple[NameLists, list[Any]] | None:
+    """Each row's ranked classes, and its value if that is no list. None if no row has a list."""
+    flat = getattr(values, "ndim", 0) == 1 and str(values.dtype).startswith(("int", "float"))
+    if flat or isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+        return None
+    rows, encoder = _rows(values), ListEncoder()
+    lists, listed = encoder.column([encoder.encode(ranking_of(row)) for row in rows])
+    if not listed.any():
+        return None
+    return lists, [None if has else row for row, has in zip(rows, listed.tolist(), strict=True)]
+
+
+def _as_matrix(values: Any) -> Array | None:
+    if isinstance(values, list | tuple):
+        first = values[0] if values else None
+        if not isinstance(first, list | tuple | np.ndarray) or isinstance(next(iter(first), ""), str):
+            return None
+    elif getattr(values, "ndim", 0) != 2:
+        return None
+    with suppress(ValueError):  # The rows differ in length.
+        matrix = np.asarray(values)
+        return matrix if matrix.ndim == 2 and matrix.dtype.kind in "biuf" else None
+    return None
+
+
+def _sparse_tags(matrix: Any, classes: tuple[str, ...]) -> NameLists:
+    matrix = matrix.tocoo().tocsr()  # which adds up repeated cells
+    matrix.eliminate_zeros()
+    names = classes or range_names(0, matrix.shape[1] - 1)
+    if len(names) != matrix.shape[1] or (matrix.data != 1).any():
+        raise InputError("a sparse matrix needs a column of 0 and 1 for each class")
+    return NameLists(matrix.indptr.astype(np.int64), Names(matrix.indices.astype(np.int32), names))
+
+
+def _rows(values: Iterable[Any]) -> list[Any]:
+    if hasattr(values, "columns"):
+        values = np.asarray(values)
+        values = values[:, 0] if values.shape[1] == 1 else values
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(values, method):
+            return list(getattr(values, method)())
+    return list(values)

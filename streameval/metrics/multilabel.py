@@ -1,0 +1,167 @@
+"""Metrics of rows that have any number of tags, as scikit-learn defines them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import nan
+
+import numpy as np
+
+from streameval.batch import Floats, Ints
+from streameval.metrics import intervals, ranking
+from streameval.metrics.ranking import Rankings
+from streameval.metrics.resolved_summary import Counts, ResolvedSummary
+from streameval.status import Interval
+from streameval.summary import ClassMap, Scoring, Summary
+from streameval.summary.class_map import listed
+from streameval.summary.confusion import EMPTY
+from streameval.summary.scores import EVERY_ROW
+from streameval.summary.summary import VECTOR
+from streameval.summary.tags import EXTRA, MISSED, ROW_FIGURES
+from streameval.values.classes import natural_order
+
+
+class TagCounts(Counts):
+    """A missed or extra tag is a cell against one more class, which is in no figure."""
+
+    @classmethod
+    def of(cls, summary: Summary, class_map: ClassMap) -> TagCounts:
+        cells = summary.tags.counts if summary.tags else EMPTY
+        spelt = {name.casefold(): name for name in cells.labels} | dict(class_map.tags)
+        names = [spelt[name.casefold()] for name in cells.labels]
+        classes = sorted(set(names), key=natural_order)
+        places = {name: place for place, name in enumerate(classes)}
+        at, kind = cells.positions()
+        tag = np.array([places[name] for name in names], np.int64).take(at)
+        label, prediction = (
+            np.where(np.array([each == other for each in cells.predictions], bool)[kind], len(classes), tag)
+            for other in (EXTRA, MISSED)
+        )
+        counts = cls(classes, label, prediction, cells.counts)
+        counts.total = float(summary.confusion.counts[1].sum())
+        return counts
+
+    def matrix(self) -> tuple[Ints, Ints, Floats]:
+        """Tags are not confused with each other, so there is no matrix."""
+        return self.label[:0], self.prediction[:0], self.weights[:0]
+
+    def pooled_matrix(self, groups: list[int], size: int) -> Floats:
+        return np.zeros((0, 0))
+
+
+class ResolvedTags(ResolvedSummary):
+    def __init__(self, summary: Summary, scoring: Scoring, class_map: ClassMap) -> None:
+        self._scoring, self._class_map, self.summary = scoring, class_map, summary
+        self.positive = self.positive_place = None
+        self.notes = []
+        self.scores = summary.scores.get(VECTOR)
+        if self.scores and self.scores.rows <= 0:
+            self.scores = None
+        self.kind = VECTOR if self.scores else None
+        self.counts = TagCounts.of(summary, class_map)
+        self._tags = summary.tags
+        if incomparable := self._why_incomparable():
+            self.counts, self._tags = TagCounts.of(Summary(), class_map), None
+            self.notes.append(incomparable)
+        elif self.scores and not _scores_a_tag(self.scores.histograms, self.scores.truths.labels):
+            self.notes.append(
+                f"The scored tags ({listed(self.scores.histograms)}) are not among the labels; "
+                "name them with --classes or --score-field TAG=FIELD."
+            )
+
+    def _why_incomparable(self) -> str | None:
+        scoring = self._scoring
+        unset = scoring.threshold is None and not scoring.tag_thresholds
+        if unset and self.summary.cut_rows > 0 and self.scores and not self.scores.are_probabilities:
+            return (
+                "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
+                "wait for --threshold."
+            )
+        return self._class_map.mismatch
+
+    @cached_property
+    def rankings(self) -> Rankings:
+        if self.scores is None:
+            return Rankings.of({}, {})
+        truths: dict[str, float] = {}
+        for name, weight in zip(self.scores.truths.labels, self.scores.truths.counts[1], strict=True):
+            truths[name.casefold()] = truths.get(name.casefold(), 0.0) + weight
+        return Rankings.of(self.scores.histograms, truths, truths.get(EVERY_ROW, 0.0))
+
+    histogram_class = None
+
+    def class_figures(self) -> dict[str, list[float]]:
+        metrics = {"roc_auc": ranking.auc, "average_precision": ranking.average_precision}
+        found = {
+            key: dict(zip(self.rankings.classes, metric(self.rankings).tolist(), strict=True))
+            for key, metric in metrics.items()
+        }
+        tags = [name.casefold() for name in self.counts.classes]
+        return {key: [each.get(tag, nan) for tag in tags] for key, each in found.items()}
+
+    @property
+    def majority_accuracy(self) -> float:
+        """The commonest set of tags is not kept."""
+        return nan
+
+    @property
+    def known_tags(self) -> int:
+        return len(self._class_map.tags.keys() | {name.casefold() for name in self.counts.classes})
+
+    @property
+    def sums(self) -> Floats | None:
+        return self._tags.sums if self._tags else None
+
+
+def _scores_a_tag(scored: Iterable[str], truths: tuple[str, ...]) -> bool:
+    tags = {name.casefold() for name in truths} - {EVERY_ROW}
+    return not tags or not tags.isdisjoint(scored)
+
+
+@dataclass(frozen=True)
+class RowRatio:
+    """A ratio of two sums over rows, each given as multiples of `ROW_FIGURES`.
+
+    >>> result = evaluate([["a", "b"], ["a"]], [["a"], ["a"]], multilabel=True, classes=["a", "b"])
+    >>> result.accuracy, result.hamming_loss, result.f1_micro, result.jaccard_samples
+    (0.5, 0.25, 0.8, 0.75)
+    >>> result.precision_samples, result.recall_samples, round(result.f1_samples, 3)
+    (1.0, 0.75, 0.833)
+    """
+
+    above: dict[str, float]
+    below: dict[str, float] = field(default_factory=lambda: {"row": 1})
+    per_tag: bool = False  # each row counts once for every tag that the model has
+
+    def _multiples(self, resolved: ResolvedTags) -> Floats:
+        both = np.array([[m.get(name, 0.0) for name in ROW_FIGURES] for m in (self.above, self.below)])
+        both[1] *= resolved.known_tags if self.per_tag else 1
+        return both
+
+    def __call__(self, resolved: ResolvedSummary) -> float:
+        assert isinstance(resolved, ResolvedTags)
+        if resolved.sums is None:
+            return nan
+        above, below = (self._multiples(resolved) @ resolved.sums[0]).tolist()
+        return above / below if below > 0 else nan
+
+    def interval(self, resolved: ResolvedSummary) -> Interval:
+        """Wilson's, for as many trials as give the ratio its variance between rows.
+
+        That allows for the tags of one row going wrong together.
+        """
+        assert isinstance(resolved, ResolvedTags)
+        assert resolved.sums is not None
+        sums, products = resolved.sums[0], resolved.sums[1:]
+        (above, below), value = self._multiples(resolved), min(max(self(resolved), 0.0), 1.0)
+        residual, total = above - value * below, float(below @ sums)
+        variance = float(residual @ products @ residual) / total / total
+        # The fewest trials: each row as one, all of whose tags go the same way.
+        rows = total / max(float(below @ products @ below) / total, 1e-300)
+        size = value * (1 - value) / variance if variance > 1e-12 / rows else rows
+        # A few rows can agree by chance, which would understate the variance.
+        size = min(max(size, 1e-9), rows * (1 + rows / 10))
+        low, high = intervals.wilson(np.array([value]), np.array([size]))
+        return float(low[0]), float(high[0])

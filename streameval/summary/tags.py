@@ -1,0 +1,57 @@
+"""What is kept of multi-label outcomes. Its size follows the tags, not their combinations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streameval.batch import Batch, Floats, NameLists, Names
+from streameval.summary.confusion import Confusion
+from streameval.summary.sums import drop_rounding_errors
+
+# An outcome's columns of true positives, false negatives and false positives.
+FOUND, MISSED, EXTRA = TAG_COLUMNS = ("found_tags", "missed_tags", "extra_tags")
+# The figures of one row. Their order is a stored form.
+ROW_FIGURES = ("row", "exact", "tp", "fn", "fp", "precision", "recall", "f1", "jaccard")
+
+
+@dataclass(frozen=True, slots=True)
+class TagSummary:
+    counts: Confusion  # of each tag, against the one of `TAG_COLUMNS` that it was in
+    # The weighted sums of `ROW_FIGURES`. Below them, for intervals, the sums of their products.
+    sums: Floats
+
+    @classmethod
+    def of(cls, outcomes: Batch) -> TagSummary:
+        weight, columns = outcomes.weight, [outcomes.lists(name) for name in TAG_COLUMNS]
+        counts = [
+            tag_counts(tags, name, weight) for name, tags in zip(TAG_COLUMNS, columns, strict=True)
+        ]
+        figures = np.empty((len(ROW_FIGURES), outcomes.size))
+        figures[2:5] = [tags.sizes() for tags in columns]
+        tp, fn, fp = figures[2:5]
+        figures[0], figures[1] = 1, fn + fp == 0
+        # A row's 0/0 counts as 0, as in scikit-learn.
+        wholes = tp + fp, tp + fn, tp + (fn + fp) / 2, tp + fn + fp
+        for figure, whole in zip(figures[5:], wholes, strict=True):
+            np.divide(tp, np.maximum(whole, 0.5), out=figure)
+        if weight is not None:
+            figures *= weight
+        return cls(Confusion.merge(counts), np.vstack([figures.sum(axis=1), figures @ figures.T]))
+
+    @classmethod
+    def merge(cls, parts: Sequence[TagSummary]) -> TagSummary:
+        sums = np.array([part.sums for part in parts])
+        total = drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0))
+        return cls(Confusion.merge([part.counts for part in parts]), total)
+
+    def negated(self) -> TagSummary:
+        return TagSummary(self.counts.negated(), -self.sums)
+
+
+def tag_counts(tags: NameLists, against: str, weight: Floats | None) -> Confusion:
+    """The rows of each tag."""
+    weight = None if weight is None else np.repeat(weight, tags.sizes())
+    return Confusion.of(tags.names, Names.constant(against, len(tags.names.codes)), weight)

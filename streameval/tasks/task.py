@@ -1,0 +1,65 @@
+"""What every task provides, in the order in which a row meets it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+from streameval.batch import Array, Batch
+from streameval.columns import batch_of, require_prediction
+from streameval.columns.row_buffer import Admit, RowBuffer
+from streameval.metrics import Counts, Metric, ResolvedSummary
+from streameval.summary import ClassMap, Scoring, Summary
+
+
+class Task(ABC):
+    _buffer: ClassVar[type[RowBuffer]]
+    _counts: ClassVar[type[Counts]]
+    _resolved: ClassVar[type[ResolvedSummary]]
+
+    def __init__(self, scoring: Scoring) -> None:
+        self.scoring = scoring
+
+    def row_buffer(self, admit: Admit | None = None) -> RowBuffer:
+        """For Python's values, a row at a time."""
+        return self._buffer(self.scoring.classes, self.scoring.rules, admit)
+
+    def batch_of(self, y_true: Any, y_pred: Any, score: Any, *others: Any) -> Batch:
+        """The arguments of `update_many`, in their order, as a batch."""
+        require_prediction(y_pred, score)
+        return batch_of(self._class_columns(y_true, y_pred), self.scoring.classes, score, *others)
+
+    @abstractmethod
+    def _class_columns(self, y_true: Any, y_pred: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def predict(self, batch: Batch) -> Batch:
+        """Give rows that lack a prediction the one that their scores imply."""
+
+    def outcomes(self, batch: Batch) -> Batch:
+        """Labelled rows with their prediction, and with the columns that summary parts count."""
+        return self.predict(batch)
+
+    def offered(self, batch: Batch) -> Collection[str]:
+        """Classes that these rows show the model to have, besides those in ``prediction``."""
+        return ()
+
+    def mistakes(self, outcomes: Batch) -> dict[str, Array]:
+        """More drift signals: for each metric, 1 in the rows that miss, 0 in hits, else NaN."""
+        return {}
+
+    @abstractmethod
+    def class_map(
+        self, total: Summary, predicted: Collection[str] = (), labels: Collection[str] = ()
+    ) -> ClassMap:
+        """Match the names of a model, which has also had these predictions and labels."""
+
+    def counts(self, summary: Summary, class_map: ClassMap) -> Counts:
+        return self._counts.of(summary, class_map)
+
+    def resolve(self, summary: Summary, class_map: ClassMap) -> ResolvedSummary:
+        """What the metrics are functions of."""
+        return self._resolved(summary, self.scoring, class_map)
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Mapping[str, Metric]: ...
