@@ -98,11 +98,12 @@ def _history():
 
 def _volume():
     right, wrong = rate("true_positives_total", "model"), rate("false_negatives_total", "model")
+    accuracy = f"{right} / ({right} + {wrong} > 0)"
     return [
         graph(
             "Accuracy, replicas pooled",
-            "From the counters of all replicas, over each step of the graph.",
-            RATIO, {"{{model}}": f"{right} / ({right} + {wrong} > 0)"}, 8,
+            "From the counters of all replicas, over each step. Multi-label models have none.",
+            RATIO, {"{{model}}": f"{accuracy} unless on (model) streameval_tags"}, 8,
         ),
         graph(
             "Volume", "Predictions a second, over all replicas.",

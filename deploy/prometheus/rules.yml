@@ -22,7 +22,7 @@ groups:
           )
       - record: model:streameval_f1_macro:ratio_rate1h
         expr: avg without (class) (model_class:streameval_f1:ratio_rate1h)
-      # With one label per row, this is micro F1 too.
+      # This is micro F1 too. A multi-label model's counters are of tags, and give no accuracy.
       - record: model:streameval_accuracy:ratio_rate1h
         expr: |
           sum without (class) (model_class:streameval_true_positives:rate1h)
@@ -32,6 +32,7 @@ groups:
               + model_class:streameval_false_negatives:rate1h
             ) > 0
           )
+          unless on (cluster, namespace, job, model) streameval_tags
 
   - name: streameval-quality
     rules:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from streameval.batch.arrays import Array, Ints, Mask, Rows
 from streameval.batch.names import Names
@@ -79,6 +80,14 @@ class NameLists:
     def sums(self, per_name: Array) -> Array:
         """Each row's sum of whole numbers, given one for each of ``names``."""
         return np.diff(_running(per_name).take(self.starts))
+
+    def hashes(self, ordered: bool = False) -> Array:
+        """64 bits for each row, which are 0 for an empty one and the same in every process."""
+        seeds = [xxh3_64_intdigest(name.encode(errors="replace")) for name in self.names.values]
+        hashes = np.array(seeds, np.uint64).take(self.names.codes)
+        return self.sums(
+            hashes * (2 * self.positions() + 1).astype(np.uint64) if ordered else hashes
+        )
 
     def padded(self, codes: Array | None = None) -> Array:
         """The codes, or others in their place, as a matrix that is filled up with -1."""

@@ -1,6 +1,7 @@
 """The one container of rows: equally long columns, by name.
 
-A column is a NumPy array, `Names`, a `Matrix`, `Sparse`, an Arrow array, or a dict of more columns.
+A column is a NumPy array, `Names`, `NameLists`,
+a `Matrix`, `Sparse`, an Arrow array, or a dict of more columns.
 Columns are never changed, so tables share them freely.
 """
 

@@ -29,6 +29,9 @@ class TagBuffer(RowBuffer):
         self._predicted.append(predicted)
         return cell
 
+    def has_label(self, cell: int) -> bool:
+        return self._true[cell] is not None
+
     def batch(self, size: int | None = None) -> Batch:
         """A lone score belongs to no tag."""
         return super().batch(size).replace(score=None, confidence=None)

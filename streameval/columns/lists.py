@@ -98,13 +98,12 @@ def tag_lists(values: Any, classes: tuple[str, ...]) -> tuple[NameLists, Mask]:
     elif isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of tags, not a {type(values).__name__}")
     values = values if hasattr(values, "__len__") else list(values)
-    if (flags := _as_matrix(values)) is not None and (named or flags.shape[1] > 1):
-        if named or not ((flags > 1) | (flags < 0)).any():
-            names = classes or range_names(0, flags.shape[1] - 1)
-            tags, present, bad = indicator_tags(flags, names)
-            if bad.any():
-                raise InputError("each tag needs 0 or 1 in every row; give scores as score=")
-            return tags, present
+    flags = _as_matrix(values)
+    if flags is not None and (named or (flags.shape[1] > 1 and not (flags > 1).any())):
+        tags, present, bad = indicator_tags(flags, classes or range_names(0, flags.shape[1] - 1))
+        if bad.any():
+            raise InputError("each tag needs 0 or 1 in every row; give scores as score=")
+        return tags, present
     rows, encoder = _rows(values), ListEncoder()
     encoder.encode(offered_tags(rows[0], classes) if rows else ())
     return encoder.column([encoder.encode(tags_of(row, classes)) for row in rows])
@@ -125,7 +124,9 @@ def rankings(values: Any) -> tuple[NameLists, list[Any]] | None:
 def _as_matrix(values: Any) -> Array | None:
     if isinstance(values, list | tuple):
         first = values[0] if values else None
-        if not isinstance(first, list | tuple | np.ndarray) or isinstance(next(iter(first), ""), str):
+        if not isinstance(first, list | tuple | np.ndarray) or isinstance(
+            next(iter(first), ""), str
+        ):
             return None
     elif getattr(values, "ndim", 0) != 2:
         return None

@@ -31,7 +31,9 @@ _MOST_SCORES = 1 << 20
 class RowBuffer:
     """A row is the number of its (label, prediction) pair, its score, and any rarer values."""
 
-    def __init__(self, classes: tuple[str, ...] = (), rules: Rules = (), admit: Admit | None = None) -> None:
+    def __init__(
+        self, classes: tuple[str, ...] = (), rules: Rules = (), admit: Admit | None = None
+    ) -> None:
         self._classes, self._rules = classes, rules
         self._admit: Admit = admit or (lambda pair: pair)
         self.score_cells = 0  # of the rows that have a score for each class
@@ -58,6 +60,9 @@ class RowBuffer:
         if _can_be_found(y_true) and _can_be_found(y_pred):
             self.known.setdefault(y_true, {})[y_pred] = len(self.pairs) - 1
         return len(self.pairs) - 1
+
+    def has_label(self, cell: int) -> bool:
+        return self.pairs[cell][0] is not None
 
     def append(
         self,

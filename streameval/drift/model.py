@@ -27,7 +27,7 @@ from streameval.errors import InputError
 from streameval.result import Result
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Band, DriftStatus, Outlook, Slice
-from streameval.summary import Scoring, Summary, decide
+from streameval.summary import Scoring, Summary
 from streameval.utils import codec
 
 MIN_GIVEN_ROWS = 50
@@ -114,7 +114,8 @@ class Drift:
         for batch in rows_from_summaries(parts, self._encoder.scoring, self._revision):
             times = np.full(batch.size, time)
             batch = batch.replace(time=times, known_at=times)
-            self.add_predictions(batch, now)
+            if not self._encoder.scoring.multilabel:  # whose rows say only whether they matched
+                self.add_predictions(batch, now)
             self.add_outcomes(batch, now)
         self._judge_held()
 
@@ -164,7 +165,7 @@ class Drift:
     def set_baseline(self, batch: Batch) -> None:
         """Judge against these rows. The same rows again, as after a restart, change nothing."""
         self._flush()
-        batch = decide(batch, self._encoder.scoring)
+        batch = self._encoder.task.predict(batch)
         batch = batch.keep(batch.has("prediction"))
         if batch.size < MIN_GIVEN_ROWS:
             raise InputError(

@@ -12,6 +12,7 @@ from streameval.drift.detection.predictions import PredictionDetector
 from streameval.drift.detection.quality import MAX_VERSIONS, QualityDetector
 from streameval.drift.detection.signal_plan import MAX_SLICE_CELLS
 from streameval.drift.encoding.coded_rows import VERSION, slice_column
+from streameval.drift.encoding.tag_bits import MAX_WATCHED_TAGS
 from streameval.drift.signals.blocks import Key
 from streameval.drift.signals.score_hints import HINT
 from streameval.result import Result
@@ -38,7 +39,9 @@ def signals(detector: Detector) -> Iterator[Signal]:
     for group in detector.groups.values():
         baselines |= group.baselines
     for (metric, where), baseline in baselines.items():
-        if metric != HINT:
+        # Most models never give an invalid answer, so that signal shows only once it is of use.
+        unused = metric == "invalid_rate" and not baseline and (metric, where) not in paging
+        if metric != HINT and not unused:
             shown = baseline if detector.kind == "quality" else None
             alert = paging.get((metric, where))
             yield Signal(metric, where, alert is not None, shown, detector.kind, alert)
@@ -87,7 +90,11 @@ def baseline(quality: QualityDetector, predictions: PredictionDetector) -> dict[
         "predictions": len(predictions.baseline),
         "detector": settings.drift_detector,
         "tolerance": settings.drift_tolerance,
-        "metrics": {k.metric: v for k, v in values.items() if not k.class_name and not k.variant},
+        "metrics": {
+            k.metric: v
+            for k, v in values.items()
+            if not k.class_name and not k.variant and (v or k.metric != "invalid_rate")
+        },
         "recall": {
             key.class_name: value for key, value in values.items() if key.metric == "recall"
         },
@@ -113,11 +120,19 @@ def notes(quality: QualityDetector, predictions: PredictionDetector) -> Iterator
         )
     for group in quality.groups.values():
         narrowed = len(group.baselines) == len(group.slicing.slices) if group.slicing else False
-        if group.slicing and narrowed and "model" in quality.groups:
+        if (
+            group.slicing
+            and narrowed
+            and quality.plan
+            and len(quality.plan.encoding.watched) > 1
+            and "model" in quality.groups
+        ):
             yield (
                 f"Each {group.slicing.slices[0].field} is watched on accuracy alone, as it has too "
                 f"few rows of a class, or values × classes is over {MAX_SLICE_CELLS:,}."
             )
+    if len(quality.encoder.tags) == MAX_WATCHED_TAGS:
+        yield f"Only the first {MAX_WATCHED_TAGS:,} tags to occur have signals of their own."
     if len(quality.versions) == MAX_VERSIONS:
         yield f"Only {MAX_VERSIONS} versions are watched for drift at once."
     if forgotten := quality.incidents.forgotten + predictions.incidents.forgotten:

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from dataclasses import replace
 from datetime import timedelta
 from math import inf, isnan
 from typing import Any, Self
@@ -15,9 +14,9 @@ from typing import Any, Self
 import numpy as np
 
 from streameval import columns
-from streameval.batch import Batch, Names
-from streameval.columns.row_buffer import Pair, RowBuffer
-from streameval.errors import InputError, SettingsError, StateError
+from streameval.batch import Batch
+from streameval.columns.row_buffer import RowBuffer
+from streameval.errors import SettingsError, StateError
 from streameval.evaluator.incremental_result import IncrementalResults, can_follow
 from streameval.evaluator.seen_classes import SeenClasses
 from streameval.evaluator.stored import StoredEvaluator
@@ -26,9 +25,8 @@ from streameval.result import Result
 from streameval.settings import load_settings
 from streameval.summary import Scoring, Summary
 from streameval.tasks import task_of
-from streameval.utils.limits import MAX_CLASSES, MAX_SECONDS_AHEAD
+from streameval.utils.limits import MAX_SECONDS_AHEAD
 from streameval.utils.units import Span
-from streameval.values.answers import EMPTY, stand_in
 from streameval.values.classes import NULL_WORDS, ClassKinds
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes

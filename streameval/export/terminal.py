@@ -95,8 +95,8 @@ def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
             text(figure(getattr(total, key)), "bold" if key in HEADLINE else ""),
             bounds(total.interval(key)),
         )
-        for key in dict.fromkeys((*HEADLINE, *CATALOGUE))
-        if key in HEADLINE or (_worth_a_row(key) and not math.isnan(getattr(total, key)))
+        for key in dict.fromkeys((*HEADLINE, *total.catalogue))
+        if key in HEADLINE or (_worth_a_row(key, total))
     ]
     if total.outcomes:
         yield Text()
@@ -115,9 +115,12 @@ def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
     yield from _notes((*total.notes, *status.notes, *status.drift.notes))
 
 
-def _worth_a_row(key: str) -> bool:
+def _worth_a_row(key: str, total: Result) -> bool:
     """Micro and weighted precision and recall repeat other rows; --json has them."""
-    return key.startswith("f1_") or not key.endswith(("_micro", "_weighted"))
+    if math.isnan(value := getattr(total, key)) or (key == "invalid_rate" and not value):
+        return False
+    repeats = ("_weighted",) if total.scoring.multilabel else ("_micro", "_weighted")
+    return key.startswith("f1_") or not key.endswith(repeats)
 
 
 def _classes(total: Result) -> Iterator[Block]:
@@ -157,7 +160,7 @@ def _confusion(total: Result, width: int) -> Iterator[Block]:
 
 def _matrix(total: Result, width: int) -> Table | None:
     """The whole matrix if it fits, with numbered columns if the names are too wide."""
-    if not 0 < len(total.classes) <= MAX_MATRIX_CLASSES:
+    if total.scoring.multilabel or not 0 < len(total.classes) <= MAX_MATRIX_CLASSES:
         return None
     names = sorted(total.classes, key=natural_order)
     counts = {(cell["label"], cell["prediction"]): cell["count"] for cell in total.confusion}

@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.batch import Batch, BatchBuffer, Names
 from streameval.summary import Scoring, Summary
-from streameval.summary.summary import SUMMARY_COLUMNS
+from streameval.summary.summary import COUNTED_COLUMNS, SUMMARY_COLUMNS
 
 MIN_BLOCK_ROWS = 16
 _BINS = 1024
@@ -45,7 +45,7 @@ class BlockQueue:
     def add_rows(self, outcomes: Batch) -> None:
         # Whether a threshold's predictions can be trusted depends on their scores.
         scored = self._keeps_scores or outcomes.cut is not None
-        columns = SUMMARY_COLUMNS if scored else ("label", "prediction", "weight")
+        columns = SUMMARY_COLUMNS if scored else COUNTED_COLUMNS
         rows = outcomes.select(*columns, "time", "known_at", "serial")
         self.rows += rows.size
         if self._buffer.add(rows, rows.size * (1 + len(rows.score_classes))):

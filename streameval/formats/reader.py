@@ -221,7 +221,7 @@ class Reader:
         return block
 
     def _needed_columns(self, head: RecordTable) -> set[str] | None:
-        if self._chooser.settings.unpack:
+        if self._chooser.settings.unpack or self._chooser.settings.multilabel:
             return None
         try:
             fields = self._chooser.choose(FieldView(head), self._usage)

@@ -31,7 +31,7 @@ class StoredReader(msgspec.Struct):
     uses: list[tuple[str, str, int]]  # a role, its field, and their rows
     class_scores: dict[str, str]
     headers: dict[str, Header] = {}
-    class_kinds: tuple[int, int] = (0, 0)
+    class_kinds: tuple[int, ...] = (0, 0)
 
 
 def _from_format_1(name: str, saved: bytes) -> dict[str, PlatformState]:

@@ -45,7 +45,7 @@ class _Entries(NamedTuple):
 
 def needs_summaries(scoring: Scoring) -> bool:
     """Whether a model's summaries have parts that no matrix holds."""
-    return any(getattr(scoring, option, None) for option in ("multilabel", "top_k"))
+    return scoring.multilabel or bool(scoring.top_k)
 
 
 class Tabulator:

@@ -13,6 +13,7 @@ from streameval.join.encoding import MAX_NAMES
 from streameval.join.label_bias import FlaggedLabels, LateLabels
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus
 from streameval.values.classes import same_class
+from streameval.values.lists import SOME_TAGS
 
 _BOUNDS = np.array(LABEL_DELAY_BOUNDS_SECONDS, float)
 # After this many labels in a row with no match, ids that used to match have probably changed.
@@ -67,7 +68,11 @@ class ModelCounts(msgspec.Struct):
         )
 
     def one_sided_note(self) -> str | None:
-        if len(self.classes) != 1 or 2 * self.labelled >= self.accepted:
+        if (
+            len(self.classes) != 1
+            or SOME_TAGS in self.classes
+            or 2 * self.labelled >= self.accepted
+        ):
             return None
         return (
             f"Corrections aside, the only label given so far is {self.classes[0]!r}, and only "

@@ -7,7 +7,16 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from streameval.batch import NAME_COLUMNS, Array, Batch, Floats, NameDictionary, Names
+from streameval.batch import (
+    LIST_COLUMNS,
+    NAME_COLUMNS,
+    Array,
+    Batch,
+    Floats,
+    NameDictionary,
+    NameLists,
+    Names,
+)
 from streameval.join.arrays import code_counts
 from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
 from streameval.utils import codec
@@ -59,7 +68,7 @@ class RowEncoder:
             places = np.array([self.code("scores", name) for name in batch.score_classes])
             columns["scores"] = np.full((batch.size, max(places.max() + 1, 1)), np.nan)
             columns["scores"][:, places[places >= 0]] = batch.scores[:, places >= 0]
-        return JoinRows(batch.size, columns | _times(batch, now))
+        return JoinRows(batch.size, columns | self._listed_codes(batch) | _times(batch, now))
 
     def label_rows(self, batch: Batch, now: float) -> JoinRows:
         columns = {"label": self.encode("label", batch.label or Names.constant(None, batch.size))}
@@ -69,7 +78,22 @@ class RowEncoder:
             columns["version"] = np.maximum(self.encode("version", batch.version), -1)
         if batch.weight is not None:
             columns["weight"] = batch.weight
-        return JoinRows(batch.size, columns | _times(batch, now))
+        return JoinRows(batch.size, columns | self._listed_codes(batch) | _times(batch, now))
+
+    def _listed_codes(self, batch: Batch) -> dict[str, Array]:
+        """Each row's codes, filled up with -1. Tags are sorted, so equal sets have equal rows."""
+        columns = {}
+        for name in filter(batch.__contains__, LIST_COLUMNS):
+            lists = batch.lists(name)
+            codes = lists.padded(self.encode(name, lists.names))
+            columns[name] = codes if name == "ranking" else -np.sort(-codes)
+        return columns
+
+    def _lists(self, rows: JoinRows, name: str) -> NameLists | None:
+        if name not in rows:
+            return None
+        used = rows[name] >= 0
+        return NameLists.sized(used.sum(axis=1), self.decode(name, rows[name][used]))
 
     def predictions(self, rows: JoinRows) -> Batch:
         """Undo `prediction_rows`."""
@@ -91,6 +115,8 @@ class RowEncoder:
             id_hash=rows.get("id"),
             scores=scores,
             score_classes=score_classes,
+            predicted_tags=self._lists(rows, "predicted_tags"),
+            ranking=self._lists(rows, "ranking"),
             time=np.where(timed, rows["at"], np.nan) if timed.any() else None,
             known_at=known_at,
         )
@@ -104,7 +130,13 @@ class RowEncoder:
         label = self.decode("label", entries["label"])
         known_at = np.ascontiguousarray(entries["known_at"])
         own = batch.known_at
-        return batch.replace(label=label, known_at=known_at, weight=weight, predicted_at=own)
+        return batch.replace(
+            label=label,
+            true_tags=self._lists(entries, "true_tags"),
+            known_at=known_at,
+            weight=weight,
+            predicted_at=own,
+        )
 
     def _scores(self, rows: JoinRows) -> tuple[Floats | None, tuple[str, ...]]:
         if "scores" not in rows:

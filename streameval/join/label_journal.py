@@ -12,10 +12,11 @@ from streameval.batch import Array, Batch, Floats, Ints, Mask
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder, own_known_at
 from streameval.join.joined import NO_ROWS, Joined
-from streameval.join.rows import BACKLOG, READ, JoinRows
+from streameval.join.rows import BACKLOG, READ, JoinRows, same
 from streameval.join.store import COUNTED, HELD, REPLACED, RowStore
 from streameval.settings.schema import Settings
-from streameval.summary import Scoring, decide
+from streameval.summary import Scoring
+from streameval.tasks import task_of
 from streameval.values.classes import same_class
 
 # Far above the 5% of late labels that may go on arriving without figures being withheld.
@@ -95,7 +96,9 @@ class LabelJournal:
 
     def _flagged(self, predictions: JoinRows, settings: Settings) -> int:
         """How many of one model's predictions are of a class other than the assumed one."""
-        predicted = decide(self._names.predictions(predictions), Scoring.of(settings)).prediction
+        predicted = (
+            task_of(Scoring.of(settings)).predict(self._names.predictions(predictions)).prediction
+        )
         if predicted is None:
             return 0
         flagged = [not same_class(name, settings.assume_label or "") for name in predicted.values]
@@ -113,6 +116,8 @@ class LabelJournal:
             first_labels = self._note_first_labels(*(side.keep(first) for side in sides))
         after = after.replace(label=np.where(has, after["label"], assumed))
         changed = (after["label"] != before["label"]) | (after["weight"] != before["weight"])
+        if width := max(each.matrix("true_tags").shape[1] for each in (before, after)):
+            changed |= ~same(before.matrix("true_tags", width), after.matrix("true_tags", width))
         # Among assumed labels, moving only the real ones to a later window would bias both windows.
         moves = changed & (assumed < 0)
         after = after.replace(known_at=np.where(moves, after["known_at"], before["known_at"]))
@@ -227,8 +232,7 @@ def _entries(predictions: JoinRows, labels: JoinRows) -> JoinRows:
         "label": labels["label"],
         "known_at": _known_at(predictions, labels),
     }
-    if "weight" in labels:
-        columns["weight"] = labels["weight"]
+    columns |= {name: labels[name] for name in ("weight", "true_tags") if name in labels}
     return JoinRows(predictions.size, columns)
 
 

@@ -240,7 +240,10 @@ def repeated_labels(labels: JoinRows, links: Links, by_source: bool) -> Mask:
     if not len(shared):
         return repeats
     rows = labels[shared]
-    times, content = _event_times(rows), (rows["label"], rows["weight"])
+    times, content = (
+        _event_times(rows),
+        (rows["label"], rows["weight"], *rows.matrix("true_tags").T),
+    )
     key = (keys[shared], times, *([rows["source"]] if by_source and "source" in rows else []))
     copies = _leaders(*key, *content) != np.arange(rows.size)
     # Sums of sines of different whole numbers differ, so one number stands for a set of targets.

@@ -26,10 +26,13 @@ _DEFAULTS: dict[str, np.generic] = {
     "score": np.float64(np.nan),
     "confidence": np.float64(np.nan),
     "scores": np.float64(np.nan),
+    "predicted_tags": np.int16(-1),
+    "ranking": np.int16(-1),
     SLICE: np.int16(-1),
     "reuse": np.bool_(False),  # it has no time, and came after the wait of its id's last use
     # Labels.
     "label": np.int16(-1),
+    "true_tags": np.int16(-1),
     "scope": np.int16(-1),  # the only model that the label serves
     "aim": np.float64(np.nan),  # stands in for a missing time when choosing among uses of an id
     "inline": np.bool_(False),  # it came inside a prediction record
@@ -78,7 +81,7 @@ def is_record(labels: JoinRows) -> Mask:
 
 
 class JoinRows(Table):
-    """A column that is absent reads as its default. Only "scores" is 2-D."""
+    """A column that is absent reads as its default. Only "scores" and lists of codes are 2-D."""
 
     __slots__ = ()
 
@@ -102,8 +105,12 @@ class JoinRows(Table):
             and not (same(column[:1], default(name)).all() and same(column, default(name)).all())
         }
 
-    def scores(self, width: int) -> Array:
-        """The score matrix, with NaN for the classes that appeared after these rows."""
-        known = self.columns.get("scores", np.empty((self.size, 0)))
+    def matrix(self, name: str, width: int = 0) -> Array:
+        """A 2-D column, widened with its default, as for classes that came after these rows."""
+        known = self.columns.get(name, np.empty((self.size, 0), default(name).dtype))
         missing = width - known.shape[1]
-        return np.pad(known, ((0, 0), (0, missing)), constant_values=np.nan) if missing else known
+        return (
+            np.pad(known, ((0, 0), (0, missing)), constant_values=default(name))
+            if missing > 0
+            else known
+        )

@@ -75,7 +75,7 @@ class Segment:
     def append(self, rows: JoinRows, tick: int) -> None:
         records = np.empty(rows.size, self.dtype)
         for name, _, width in self.info.layout:
-            records[name] = rows.scores(width) if width else rows[name]
+            records[name] = rows.matrix(name, width) if width else rows[name]
         data = records.view(np.uint8).data
         with self._rows_path.open("ab" if self.info.rows else "wb") as file:
             file.write(data)

@@ -63,7 +63,7 @@ class Validator:
             buffer.labels.append(rows)
             return
         rows = self._without_overflow(rows)
-        buffer.predictions.append(rows.replace(label=None))
+        buffer.predictions.append(rows.replace(label=None, true_tags=None))
         if ("label" in rows or "revised" in rows) and (labels := _own_labels(rows)).size:
             buffer.labels.append(labels)
             newest = float(labels["at"].max(initial=-np.inf, where=labels["label"] >= 0))
@@ -142,7 +142,7 @@ def _own_labels(predictions: JoinRows) -> JoinRows:
     An edited record with no label gives a blank one, in case the edit removed its label.
     """
     rows = predictions.keep((predictions["label"] >= 0) | predictions["revised"])
-    names = ("id", "at", "timing", "label", "version", "revised", "arrival")
+    names = ("id", "at", "timing", "label", "true_tags", "version", "revised", "arrival")
     columns = {name: rows[name] for name in names if name in rows}
     return JoinRows(rows.size, columns).replace(
         scope=rows["model"], inline=np.ones(rows.size, bool)

@@ -59,7 +59,12 @@ def hash_rows(batch: Batch) -> RowHashes:
     if batch.scores is not None:
         for name, column in zip(batch.score_classes, batch.scores.T, strict=True):
             output += _numbers(column, f"score {name}")
+    for name in ("predicted_tags", "ranking"):
+        if name in batch:
+            output += _mixed(batch.lists(name).hashes(ordered=name == "ranking"), name)
     values = identity + output + _names(batch.label, "label")
+    if "true_tags" in batch:
+        values += _mixed(batch.lists("true_tags").hashes(), "true_tags")
     if batch.weight is not None:
         values += _numbers(batch.weight - 1, "weight")
     slices = np.zeros(batch.size, np.uint64)

@@ -121,9 +121,10 @@ class EarlyDetector:
 
     def _signals(self, labels: np.ndarray) -> Iterator[tuple[Key, np.ndarray]]:
         assumed = self._settings.assume_label
+        multilabel = self._settings.multilabel  # whose label says only that it has tags
         if assumed is None:
             yield Key("accuracy"), np.ones(len(labels), bool)
-        for place, name in enumerate(self.counts.classes):
+        for place, name in enumerate(() if multilabel else self.counts.classes):
             if assumed is None or not same_class(name, assumed):
                 yield Key("recall", class_name=name), labels == place
 

@@ -12,6 +12,7 @@ import numpy as np
 from streameval.batch import Array, Batch, Floats, Ints, Mask, Names
 from streameval.summary import Scoring
 from streameval.summary.sums import sum_by_key
+from streameval.values.answers import undecorated
 from streameval.values.classes import same_class
 
 DAY = 86_400.0
@@ -105,7 +106,7 @@ def _right(label: Names, prediction: Names, scoring: Scoring) -> Array:
     def matches(truth: str, guess: str) -> bool:
         if scoring.positive is not None and guess == scoring.cut_classes[0]:
             return not scoring.is_positive(truth)
-        return same_class(truth, guess)
+        return same_class(undecorated(truth), undecorated(guess))
 
     width = len(prediction.values)
     pairs = label.codes * np.int64(width) + prediction.codes

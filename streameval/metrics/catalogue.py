@@ -208,4 +208,6 @@ class _Catalogue(dict[str, Metric]):
         return super().__contains__(key) or key in _TOP_K_BY_KEY
 
 
-CATALOGUE = _Catalogue(SINGLE_LABEL | {k: m for k, m in MULTI_LABEL.items() if k not in SINGLE_LABEL})
+CATALOGUE = _Catalogue(
+    SINGLE_LABEL | {k: m for k, m in MULTI_LABEL.items() if k not in SINGLE_LABEL}
+)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import nan
 
 import numpy as np
 
 from streameval.batch import Floats, Ints
-from streameval.metrics import intervals, ranking
+from streameval.metrics import intervals
 from streameval.metrics.ranking import Rankings
 from streameval.metrics.resolved_summary import Counts, ResolvedSummary
 from streameval.status import Interval
@@ -36,7 +36,11 @@ class TagCounts(Counts):
         at, kind = cells.positions()
         tag = np.array([places[name] for name in names], np.int64).take(at)
         label, prediction = (
-            np.where(np.array([each == other for each in cells.predictions], bool)[kind], len(classes), tag)
+            np.where(
+                np.array([each == other for each in cells.predictions], bool)[kind],
+                len(classes),
+                tag,
+            )
             for other in (EXTRA, MISSED)
         )
         counts = cls(classes, label, prediction, cells.counts)
@@ -74,7 +78,12 @@ class ResolvedTags(ResolvedSummary):
     def _why_incomparable(self) -> str | None:
         scoring = self._scoring
         unset = scoring.threshold is None and not scoring.tag_thresholds
-        if unset and self.summary.cut_rows > 0 and self.scores and not self.scores.are_probabilities:
+        if (
+            unset
+            and self.summary.cut_rows > 0
+            and self.scores
+            and not self.scores.are_probabilities
+        ):
             return (
                 "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
                 "wait for --threshold."
@@ -86,20 +95,22 @@ class ResolvedTags(ResolvedSummary):
         if self.scores is None:
             return Rankings.of({}, {})
         truths: dict[str, float] = {}
-        for name, weight in zip(self.scores.truths.labels, self.scores.truths.counts[1], strict=True):
+        for name, weight in zip(
+            self.scores.truths.labels, self.scores.truths.counts[1], strict=True
+        ):
             truths[name.casefold()] = truths.get(name.casefold(), 0.0) + weight
         return Rankings.of(self.scores.histograms, truths, truths.get(EVERY_ROW, 0.0))
 
     histogram_class = None
 
-    def class_figures(self) -> dict[str, list[float]]:
-        metrics = {"roc_auc": ranking.auc, "average_precision": ranking.average_precision}
-        found = {
-            key: dict(zip(self.rankings.classes, metric(self.rankings).tolist(), strict=True))
-            for key, metric in metrics.items()
-        }
-        tags = [name.casefold() for name in self.counts.classes]
-        return {key: [each.get(tag, nan) for tag in tags] for key, each in found.items()}
+    @cached_property
+    def class_rankings(self) -> Rankings:
+        names = {name.casefold(): name for name in self.counts.classes}
+        return replace(self.rankings, classes=[names.get(n, n) for n in self.rankings.classes])
+
+    def label_rankings(self) -> Ints:
+        """The confusion's one label is no tag, so each tag's rows weigh as all rows do."""
+        return np.full(len(self.summary.confusion.labels), -1)
 
     @property
     def majority_accuracy(self) -> float:
@@ -136,7 +147,9 @@ class RowRatio:
     per_tag: bool = False  # each row counts once for every tag that the model has
 
     def _multiples(self, resolved: ResolvedTags) -> Floats:
-        both = np.array([[m.get(name, 0.0) for name in ROW_FIGURES] for m in (self.above, self.below)])
+        both = np.array(
+            [[m.get(name, 0.0) for name in ROW_FIGURES] for m in (self.above, self.below)]
+        )
         both[1] *= resolved.known_tags if self.per_tag else 1
         return both
 

@@ -23,7 +23,10 @@ class Rankings:
 
     @classmethod
     def of(
-        cls, histograms: Mapping[str, Histogram], truths: Mapping[str, float] | None, total: float | None = None
+        cls,
+        histograms: Mapping[str, Histogram],
+        truths: Mapping[str, float] | None,
+        total: float | None = None,
     ) -> Rankings:
         """``truths`` has each class's weight, where a row may leave some classes unscored.
 
@@ -56,7 +59,9 @@ class Rankings:
         return np.asarray(1 - (running - 0.5 * counts) / running[:, -1:])
 
 
-def _stacked(histograms: Mapping[str, Histogram], truths: Mapping[str, float], total: float) -> Floats:
+def _stacked(
+    histograms: Mapping[str, Histogram], truths: Mapping[str, float], total: float
+) -> Floats:
     bins = max((len(each.keys) for each in histograms.values()), default=0)
     counts = np.zeros((2, len(histograms), bins + 1))
     for place, histogram in enumerate(histograms.values()):

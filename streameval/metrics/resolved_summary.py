@@ -35,7 +35,7 @@ class Counts:
 
     def averaged(self) -> Floats:
         """1 for each class that is in a macro average, and 0 for invalid answers."""
-        return (np.arange(len(self.classes)) != self.invalid_place).astype(float)
+        return np.array([name != INVALID for name in self.classes], float)
 
     @property
     def invalid_rate(self) -> float:
@@ -60,7 +60,9 @@ class Counts:
         size = len(self.classes)
         diagonal = per_cell * (self.label == self.prediction)
         pairs = ((self.label, diagonal), (self.label, per_cell), (self.prediction, per_cell))
-        right, row, column = (np.bincount(at, sums, size)[:size].astype(float) for at, sums in pairs)
+        right, row, column = (
+            np.bincount(at, sums, size)[:size].astype(float) for at, sums in pairs
+        )
         return right, row, column
 
     def pooled_matrix(self, groups: list[int], size: int) -> Floats:
@@ -107,10 +109,6 @@ class ResolvedSummary:
     def majority_accuracy(self) -> float:
         counts = self.counts
         return float(counts.support.max()) / counts.total if counts.total > 0 else nan
-
-    def class_figures(self) -> dict[str, list[float]]:
-        """More figures than the counts give, each for every one of their classes."""
-        return {}
 
     @cached_property
     def rankings(self) -> Rankings:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from streameval import columns
 from streameval.batch import Batch, Reading
 from streameval.errors import InputError, StateError
 from streameval.history import Disk, HistoryView, Query
@@ -120,10 +119,8 @@ class Monitor:
         **fields: Any,
     ) -> None:
         """Count columns of outcomes. A model, version or slice field is a column or one value."""
-        classes, zone = self.settings.classes, self.settings.timezone
-        batch = columns.batch_of(
-            y_true, y_pred, score, weight, timestamp, confidence, classes, zone
-        )
+        others = weight, timestamp, confidence, self.settings.timezone
+        batch = self._calls.task.batch_of(y_true, y_pred, score, *others)
         with self._lock:
             self._open_calls().batch(batch, model, version, fields, self._clock())
 

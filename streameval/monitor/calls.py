@@ -19,6 +19,8 @@ from streameval.monitor.core import Core
 from streameval.settings import Role, Settings, load_settings
 from streameval.settings.schema import OPTIONS
 from streameval.status import Rejection
+from streameval.summary import Scoring
+from streameval.tasks import task_of
 from streameval.values.classes import ClassKinds, class_name
 
 SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "labels"}
@@ -26,6 +28,8 @@ SOURCES: dict[str, Role] = {"log_prediction": "predictions", "log_label": "label
 _BUFFERED_ROWS = 8192
 _KEYWORDS = ("score", "confidence", "model", "version", "timestamp", "weight", "label")
 _USABLE = {
+    "multilabel",
+    "map",
     "models",
     "model",
     "classes",
@@ -53,7 +57,8 @@ class Calls:
         sampler = Sampler.of(core.settings, clock)
         self._extras = sampler and CallFields(sampler)
         self._fields = core.settings.slice_fields()
-        self._buffers = {source: RowBuffer(core.settings.classes) for source in SOURCES}
+        self.task = task_of(Scoring.of(core.settings.for_reading()))
+        self._buffers = {source: self.task.row_buffer() for source in SOURCES}
         self._labelled_ids: set[str] = set()
         self._kinds = ClassKinds()
 
@@ -107,9 +112,9 @@ class Calls:
         version: object = None,
     ) -> None:
         rows = self._buffers["log_label"]
-        if (name := class_name(label)) is not None:
+        if rows.has_label(cell := rows.cell(label, None)):
             rows.append(
-                rows.cell(name, None),
+                cell,
                 None,
                 weight,
                 id=id,
@@ -143,7 +148,7 @@ class Calls:
         self._add(batch, "log_prediction", now)
 
     def _drain_if_full(self, rows: RowBuffer, now: float) -> None:
-        if len(rows) >= _BUFFERED_ROWS:
+        if len(rows) >= _BUFFERED_ROWS or rows.is_large:
             self.drain(now)
 
     def drain(self, now: float) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, Mask, Names
+from streameval.batch import LIST_COLUMNS, Batch, Mask, Names
 from streameval.monitor.record_counts import RecordCounts
 from streameval.status import Rejection
 from streameval.utils.codec import Changes
@@ -24,6 +24,7 @@ from streameval.utils.limits import (
     MAX_TIMES_LIMIT_KEPT,
 )
 from streameval.utils.units import format_seconds
+from streameval.values.answers import stand_ins
 
 OTHER = "(other)"
 MISSING = "(missing)"
@@ -70,8 +71,29 @@ class CardinalityLimits:
         for role in ("prediction", "label"):
             detail = f"there are over {MAX_CLASSES:,} classes; check --{role}-field"
             excess = self._excess(f"{role}s", getattr(batch, role), batch, MAX_CLASSES)
+            if role == "prediction" and excess is not None:
+                batch, excess = self._with_stand_ins(batch, excess)
             batch = refuse(excess, "too_many_classes", detail)
+        for name, role in LIST_COLUMNS.items():
+            if name in batch:
+                lists, detail = (
+                    batch.lists(name),
+                    f"there are over {MAX_CLASSES:,} classes in lists",
+                )
+                excess = self._excess(f"{role}s", lists.names, Batch(1), MAX_CLASSES)
+                if excess is not None:
+                    batch = refuse(lists.sums(excess) > 0, "too_many_classes", detail)
         return batch, rejections
+
+    def _with_stand_ins(self, batch: Batch, excess: Mask) -> tuple[Batch, Mask]:
+        """Free text past the limit is counted, since dropping it would flatter accuracy."""
+        assert batch.prediction is not None
+        values, kept = batch.prediction.values, self._admitted["predictions"].last_day
+        labels = {*self._admitted.get("labels", _Admitted()).last_day, *batch.classes("label")}
+        new = [name for name in values if name not in kept]
+        found = dict(zip(new, stand_ins(new, kept, labels), strict=True))
+        prediction = Names.folded(batch.prediction.codes, [found.get(n, n) for n in values])
+        return batch.replace(prediction=prediction), excess & (prediction.codes < 0)
 
     def slices(
         self, model: str, batch: Batch, fields: tuple[str, ...], record_counts: RecordCounts | None

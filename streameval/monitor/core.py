@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streameval.batch import Batch, Names, Reading
+from streameval.batch import LIST_COLUMNS, Batch, NameLists, Names, Reading
 from streameval.causes import SliceRanges, with_origin
 from streameval.comparison import Comparer
 from streameval.errors import InputError
@@ -133,6 +133,7 @@ class Core:
         """An edit that leaves the label and time alone stays in the windows that its row was in."""
         labels = Names.concat([Names.filled(b.label, "", b.size) for b in (earlier, edits)]).codes
         same = labels[: edits.size] == labels[edits.size :]
+        same &= earlier.lists("true_tags").hashes() == edits.lists("true_tags").hashes()
         if edits.time is not None:
             same &= ~edits.has("time") | (edits.time == earlier.get("time"))
         edits = edits.replace(known_at=np.where(same, earlier["known_at"], edits["known_at"]))
@@ -206,6 +207,8 @@ class Core:
         bare = batch.replace(model=None)
         for name, rows in batch.model.groups():
             model, part = self.model(name or self.settings.model), bare[rows]
+            if len(batch.model.values) > 1:
+                part = _with_own_names(part)
             record_counts = self.record_counts if first_sight else None
             slices = self._limits.slices(model.name, part, model.settings.by, record_counts)
             yield model, part.replace(slices=slices)
@@ -360,6 +363,14 @@ def _earlier_identity(reading: Reading, edits: Batch) -> dict[str, object]:
         "earlier_time": time,
         "earlier_version": earlier.version or Names.constant(None, edits.size),
     }
+
+
+def _with_own_names(rows: Batch) -> Batch:
+    """Without the tags that only other models' rows have."""
+    lists = {name: rows.lists(name) for name in LIST_COLUMNS if name in rows}
+    return rows.replace(
+        **{name: NameLists(c.starts, c.names.compact()) for name, c in lists.items()}
+    )
 
 
 def _with_assumed_labels(rows: Batch, settings: Settings) -> Batch:

@@ -10,7 +10,9 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.metrics import Counts
 from streameval.status import ClassCounts, ModelJoinStatus
-from streameval.summary import ClassMap, Scoring, Summary
+from streameval.summary import ClassMap, Summary
+from streameval.tasks import Task
+from streameval.values.answers import INVALID
 from streameval.values.classes import natural_order
 
 
@@ -54,19 +56,20 @@ def later(*times: float | None) -> float | None:
 
 
 def first_counts(
-    verdicts: Summary, class_map: ClassMap, scoring: Scoring, predicted: Collection[str]
+    verdicts: Summary, class_map: ClassMap, task: Task, predicted: Collection[str]
 ) -> Counts:
     """A spelling that corrections have removed from the total still has its first verdicts."""
-    spellings = ClassMap.of(verdicts.confusion, scoring, predicted).labels
-    return Counts.of(verdicts, replace(class_map, labels=spellings | class_map.labels))
+    spellings = task.class_map(verdicts, predicted).labels
+    return task.counts(verdicts, replace(class_map, labels=spellings | class_map.labels))
 
 
 def class_counters(counts: Counts, known: Collection[str]) -> dict[str, ClassCounts]:
-    """The ``known`` classes start at 0."""
+    """The ``known`` classes start at 0. Invalid answers are only misses of their true class."""
     # Summed rather than subtracted, so that rounding cannot make a weighted counter fall.
     _, fn, fp = counts.by_class(counts.weights * (counts.label != counts.prediction))
     columns = np.array([counts.tp, fp, fn])
     return dict.fromkeys(sorted(known, key=natural_order), ClassCounts()) | {
         name: ClassCounts(*each)
         for name, each in zip(counts.classes, columns.T.tolist(), strict=True)
+        if name != INVALID
     }

@@ -7,7 +7,7 @@ from math import inf
 
 import msgspec
 
-from streameval.batch import Batch, Names
+from streameval.batch import Batch
 from streameval.causes import Causes
 from streameval.comparison import ModelContext
 from streameval.history import Disk, History, Labelling, ReportHistory
@@ -21,10 +21,13 @@ from streameval.monitor.selection import for_slices, without_earlier_slices, wit
 from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
-from streameval.status import Band, ClassCounts, ModelJoinStatus, ModelStatus, Slice
-from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary, decide
+from streameval.status import Band, ClassCounts, DriftStatus, ModelJoinStatus, ModelStatus, Slice
+from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary
+from streameval.summary.summary import COUNTED_COLUMNS
+from streameval.tasks import task_of
 from streameval.utils import codec
 from streameval.utils.codec import Changes
+from streameval.values.lists import OTHER_TAGS
 from streameval.windows import Bucket, Calendar
 from streameval.windows.consumer import Context, WindowOptions, Windows
 
@@ -47,6 +50,7 @@ class ModelTracker:
     ) -> None:
         self.name, self.settings, self._record_counts = name, settings, record_counts
         self.scoring = Scoring.of(settings)
+        self.task = task_of(self.scoring)
         self.slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
         self.counters = Counters(sliced_from=dict.fromkeys(settings.by, 0))
         self.alerting = Alerting(name, settings, live, self.context, lambda: self.counters)
@@ -85,7 +89,10 @@ class ModelTracker:
 
     def add_predictions(self, batch: Batch, now: float) -> None:
         self.count_predictions(batch.size, latest(batch.known_at))
-        batch = decide(batch, self.scoring)
+        batch = self.task.predict(batch)
+        if not self._predicted.issuperset(offered := self.task.offered(batch)):
+            self._predicted.update(offered)
+            self._matched = None
         if batch.prediction is not None and not self._predicted.issuperset(batch.prediction.values):
             self._predicted.update(batch.prediction.compact().values)
             self._matched = None
@@ -95,7 +102,7 @@ class ModelTracker:
     def replace_predictions(self, old: Batch, new: Batch) -> None:
         """An edit may move a prediction to another period or slice."""
         if self.history:
-            self.history.replace_predictions(decide(old, self.scoring), decide(new, self.scoring))
+            self.history.replace_predictions(self.task.predict(old), self.task.predict(new))
 
     def count_predictions(self, count: int, time: float | None) -> None:
         self.counters.predictions += count
@@ -107,7 +114,7 @@ class ModelTracker:
             self.counters.count_outcomes(batch.size, latest(batch.known_at))
             self._note_times(batch)
             if self._verdicts is not None:
-                self._verdicts.add(_counts_of(batch))
+                self._verdicts.add(Summary.of(batch.select(*COUNTED_COLUMNS), self.scoring))
             self.drift.withheld = self.withheld is not None
             judged, batch = self.alerting.judged_at_once(batch), batch.replace(**{JOINED: None})
             for name, consumer in self.consumers.items():
@@ -129,7 +136,7 @@ class ModelTracker:
         """Take outcomes summarised elsewhere, all known at ``time``. Count windows get none."""
         self.counters.count_outcomes(parts[None].outcomes, time)
         if self._verdicts is not None:
-            self._verdicts.add(Summary(parts[None].confusion))
+            self._verdicts.add(parts[None].class_counts())
         self.drift.withheld = self.withheld is not None
         for consumer in self.consumers.values():
             consumer.add_summaries(parts, time, now, period)
@@ -150,7 +157,7 @@ class ModelTracker:
         if self._verdicts is None:
             self.whole.flush(now)
             self._verdicts = Bucket()
-            self._verdicts.add(Summary(self.whole[None].total().confusion))
+            self._verdicts.add(self.whole[None].total().class_counts())
 
     def first_labels(self) -> tuple[str, ...]:
         """The labels of the outcomes summarised so far, before any correction."""
@@ -166,7 +173,7 @@ class ModelTracker:
         """Rows with a prediction and no ignored label; ``sign`` enters the rest in the accounts."""
         kept = without_ignored(batch, self.settings.ignore_label)
         self._record_counts.filtered += sign * (batch.size - kept.size)
-        return decide(kept, self.scoring)
+        return self.task.outcomes(kept)
 
     def _note_times(self, batch: Batch) -> None:
         counters = self.counters
@@ -206,7 +213,7 @@ class ModelTracker:
         self.whole.flush(now)
         total = self.whole[None].total()
         if self._matched is None or self._matched[0] is not total.confusion:
-            class_map = ClassMap.of(total.confusion, self.scoring, self._predicted)
+            class_map = self.task.class_map(total, self._predicted)
             class_map = replace(class_map, score_is_confidence=is_confidence(total, class_map))
             self._matched = total.confusion, class_map
         counters = self.counters
@@ -246,7 +253,9 @@ class ModelTracker:
             counters.last_outcome_time,
             counters.last_prediction_time,
             self._class_counts(now),
-            self.alerting.status(now, catching_up, self.whole.results),
+            _by_class(
+                self.alerting.status(now, catching_up, self.whole.results), self.context(now)
+            ),
             (*self._notes(), *self._late_notes(now, catching_up)),
         )
 
@@ -256,9 +265,7 @@ class ModelTracker:
             return {}
         counts, class_map = total.resolved.counts, self.context(now).class_map
         if self._verdicts is not None:
-            counts = first_counts(
-                self._verdicts.summary(), class_map, self.scoring, self._predicted
-            )
+            counts = first_counts(self._verdicts.summary(), class_map, self.task, self._predicted)
         return class_counters(counts, {*self.settings.classes, *class_map.classes})
 
     def _notes(self) -> list[str]:
@@ -317,6 +324,15 @@ class ModelTracker:
         self.alerting.early.restore(parts.get("early", {}))
 
 
-def _counts_of(batch: Batch) -> Summary:
-    label, prediction = (Names.filled(c, "", batch.size) for c in (batch.label, batch.prediction))
-    return Summary(Confusion.of(label, prediction, batch.weight))
+def _by_class(drift: DriftStatus, context: Context) -> DriftStatus:
+    """With the share of each class where drift counted each answer, which may be free text."""
+    class_map, outlooks = context.class_map, {}
+    if not (class_map.has_answers or class_map.tags):
+        return drift
+    for window, outlook in drift.outlooks.items():
+        rates: dict[str, float] = {}
+        for answer, rate in outlook.class_rates.items():
+            if (name := class_map.predictions.get(answer)) and name != OTHER_TAGS:
+                rates[name] = rates.get(name, 0.0) + rate
+        outlooks[window] = replace(outlook, class_rates=rates)
+    return replace(drift, outlooks=outlooks)

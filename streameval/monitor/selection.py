@@ -14,6 +14,12 @@ def without_ignored(batch: Batch, ignore_label: Collection[str]) -> Batch:
     ignored = {name.casefold() for name in ignore_label}
     if not ignored or batch.label is None:
         return batch
+    if "true_tags" in batch:
+        tags = batch.lists("true_tags")
+        marked = tags.names.lookup(
+            [name.casefold() in ignored for name in tags.names.values], False
+        )
+        return batch.keep(tags.sums(marked) == 0)
     kept = [name.casefold() not in ignored for name in batch.label.values]
     return batch.keep(batch.label.lookup(kept, True))
 

@@ -103,7 +103,9 @@ class Answers:
         if self.free_text or undecorated(name) != name:
             return found
         # Names such as a and A, or mW and MW, are likelier two classes than two spellings.
-        respelt = self._spellings.get(_key(name), 0) > 1 and len(self._classes.get(_key(name), ())) == 1
+        respelt = (
+            self._spellings.get(_key(name), 0) > 1 and len(self._classes.get(_key(name), ())) == 1
+        )
         return found if respelt and _has_usual_case(name) and _has_usual_case(found) else name
 
 

@@ -17,6 +17,7 @@ from streameval.values.classes import (
     natural_order,
     polarity,
 )
+from streameval.values.lists import MARKS
 
 # A few stray names, such as "unknown", do not stop a model from being binary.
 _STRAY_SHARE = 0.01
@@ -45,7 +46,13 @@ class ClassMap:
     tags: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, confusion: Confusion, scoring: Scoring, before: Collection[str] = (), truths: Collection[str] = ()) -> ClassMap:
+    def of(
+        cls,
+        confusion: Confusion,
+        scoring: Scoring,
+        before: Collection[str] = (),
+        truths: Collection[str] = (),
+    ) -> ClassMap:
         """Match the names in ``confusion``. The model also had ``before`` and ``truths``."""
         label_rows, prediction_rows = confusion.rows_by_name()
         rows = dict.fromkeys(before, 0.0) | prediction_rows
@@ -79,7 +86,8 @@ class ClassMap:
     @property
     def classes(self) -> list[str]:
         predicted = set(self.predictions.values()) - self.strays.intersection(_NO_CLASS)
-        return sorted({*self.labels.values(), *predicted, *self.tags.values()}, key=natural_order)
+        names = {*self.labels.values(), *predicted, *self.tags.values()}
+        return sorted(names.difference(MARKS), key=natural_order)
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

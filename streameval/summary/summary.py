@@ -20,7 +20,8 @@ from streameval.values.answers import undecorated
 from streameval.values.classes import same_class
 
 FULL_BINS = 8192
-SUMMARY_COLUMNS = ("label", "prediction", "score", "confidence", "scores", "cut", "weight", "rank", *TAG_COLUMNS)
+COUNTED_COLUMNS = ("label", "prediction", "weight", "rank", *TAG_COLUMNS)
+SUMMARY_COLUMNS = (*COUNTED_COLUMNS, "score", "confidence", "scores", "cut")
 # A row's "rank" is its true class's, from 1. If that is not among N ranked, it is NO_RANK - N.
 NO_RANK = -1
 
@@ -54,7 +55,11 @@ class Summary:
         tagged = FOUND in batch
         return cls(
             Confusion.of(batch.label, batch.prediction, batch.weight),
-            _tag_scores(batch, bins) if tagged else {kind: ScoreSummary.of(each, bins) for kind, _, each in scored_rows(batch, scoring)},
+            _tag_scores(batch, bins)
+            if tagged
+            else {
+                kind: ScoreSummary.of(each, bins) for kind, _, each in scored_rows(batch, scoring)
+            },
             0 if batch.cut is None else int(np.count_nonzero(batch.cut)),
             bins,
             _ranks(batch) if "rank" in batch else EMPTY,
@@ -160,7 +165,9 @@ def _tag_scores(batch: Batch, bins: int) -> dict[str, ScoreSummary]:
     if batch.scores is None or not batch.size:
         return {}
     true = batch.lists(FOUND), batch.lists(MISSED)
-    return {VECTOR: ScoreSummary.of_tags(batch.scores, batch.score_classes, true, batch.weight, bins)}
+    return {
+        VECTOR: ScoreSummary.of_tags(batch.scores, batch.score_classes, true, batch.weight, bins)
+    }
 
 
 def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, ScoredRows]]:
@@ -192,4 +199,6 @@ def _right(label: Names, prediction: Names) -> np.ndarray:
     width = len(prediction.values)
     cells, rows = np.unique(label.codes * np.int64(width) + prediction.codes, return_inverse=True)
     pairs = (divmod(cell, width) for cell in cells.tolist())
-    return np.array([same_class(undecorated(label.values[t]), prediction.values[p]) for t, p in pairs])[rows]
+    return np.array(
+        [same_class(undecorated(label.values[t]), prediction.values[p]) for t, p in pairs]
+    )[rows]

@@ -21,9 +21,8 @@ from streameval.summary.scoring import DEFAULT_THRESHOLD
 from streameval.summary.summary import VECTOR
 from streameval.summary.tags import EXTRA, FOUND, MISSED
 from streameval.tasks.task import Task
-from streameval.values.lists import NO_TAGS, OTHER_TAGS, SOME_TAGS
+from streameval.values.lists import MARKS, SOME_TAGS
 
-_MARKS = (NO_TAGS, SOME_TAGS, OTHER_TAGS)
 _LARGEST_TABLE = 1 << 24
 
 
@@ -63,7 +62,7 @@ class MultiLabel(Task):
         wrong = (missed.sizes() + extra.sizes() > 0).astype(np.int32)
         return batch.replace(
             label=Names(batch.has("label").astype(np.int32) - 1, (SOME_TAGS,)),
-            prediction=Names(np.where(batch.has("prediction"), wrong, -1), _MARKS[1:]),
+            prediction=Names(np.where(batch.has("prediction"), wrong, -1), MARKS[1:]),
             true_tags=None,
             predicted_tags=None,
             **{FOUND: found, MISSED: missed, EXTRA: extra},
@@ -84,10 +83,11 @@ class MultiLabel(Task):
         # A later spelling wins, so the declared one is shown, or else the model's.
         spellings = (scored, labels, sides[MISSED], predicted, sides[EXTRA] | sides[FOUND])
         names = [name for each in spellings for name in sorted(each, reverse=True)]
-        tags = {n.casefold(): n for n in (*names, *self.scoring.classes) if n not in _MARKS}
+        tags = {n.casefold(): n for n in (*names, *self.scoring.classes) if n not in MARKS}
         truths, guesses = ({tags[n.casefold()] for n in sides[each]} for each in (MISSED, EXTRA))
         unmet = None if sides[FOUND] else mismatch(truths, guesses, total.outcomes)
-        return ClassMap({}, {}, None, unmet, tags=tags)
+        same = {name: name for name in MARKS}
+        return ClassMap(same, same, None, unmet, tags=tags)
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
@@ -97,9 +97,9 @@ class MultiLabel(Task):
 def _tags(batch: Batch, role: str, column: str) -> NameLists:
     """A plain class, such as one that is assumed, is its row's only tag."""
     tags, names = batch.lists(column), getattr(batch, role)
-    if names is None or all(name in _MARKS for name in names.values):
+    if names is None or all(name in MARKS for name in names.values):
         return tags
-    plain = Names.folded(names.codes, [None if n in _MARKS else n for n in names.values])
+    plain = Names.folded(names.codes, [None if n in MARKS else n for n in names.values])
     has = plain.codes >= 0
     return _either(has, NameLists.sized(has, plain[has]), tags)
 

@@ -44,7 +44,7 @@ class Task(ABC):
         return ()
 
     def mistakes(self, outcomes: Batch) -> dict[str, Array]:
-        """More drift signals: for each metric, 1 in the rows that miss, 0 in hits, else NaN."""
+        """More drift signals: for each metric, 1 in the rows that miss, 0 in hits, else -1."""
         return {}
 
     @abstractmethod

@@ -44,7 +44,7 @@ class TopK(SingleLabel):
         if (rank := outcomes.get("rank")) is None:
             return {}
         return {
-            TOP_K[k].key: np.where(rank == NO_RANK, np.nan, (rank < 0) | (rank > k))
+            TOP_K[k].key: np.where(rank == NO_RANK, np.int8(-1), (rank < 0) | (rank > k))
             for k in self.scoring.top_k
         }
 

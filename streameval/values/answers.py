@@ -128,6 +128,8 @@ def stand_ins(
         elif free_text:
             bare = undecorated(name)
             spellings = (bare, bare.lower(), bare.capitalize(), bare.upper())
-            yield next((each for each in spellings if each in labels or each in predictions), INVALID)
+            yield next(
+                (each for each in spellings if each in labels or each in predictions), INVALID
+            )
         else:
             yield None

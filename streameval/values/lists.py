@@ -10,7 +10,7 @@ from streameval.errors import InputError
 from streameval.values.classes import class_name, is_missing
 
 # What the label and prediction columns of a multi-label row hold. The tags have their own columns.
-NO_TAGS, SOME_TAGS, OTHER_TAGS = "[]", "(tags)", "(other tags)"
+NO_TAGS, SOME_TAGS, OTHER_TAGS = MARKS = "[]", "(tags)", "(other tags)"
 
 _DELIMITERS = "|;,"
 # Python prints lists with single quotes, and NumPy without commas.

@@ -142,7 +142,7 @@ class Page:
 
 
 def _metric(key: str | None) -> str:
-    return key if key in CATALOGUE else HEADLINE[0]
+    return key if key and key in CATALOGUE else HEADLINE[0]
 
 
 def _default_window(total: Result, windows: Sequence[Result]) -> Result:

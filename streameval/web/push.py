@@ -1,4 +1,4 @@
-"""/v1/predictions and /v1/labels. 200 means that the records are on disk.
+"""/v1/predictions, /v1/labels and OTLP's /v1/traces. 200 means that the records are on disk.
 
 A request is refused only for its size or its encoding, never for a record in it: shippers discard
 a whole batch on a 4xx. No error quotes the request, since errors are logged and shown.
@@ -19,6 +19,7 @@ from aiohttp import web
 from streameval.errors import InputError
 from streameval.settings import Role
 from streameval.sources.messages import as_lines, cloud_event
+from streameval.sources.otlp import spans_as_json
 from streameval.sources.push import SMALL_BYTES, Delivery, Overloaded, PushSource, Receipt, Stopped
 from streameval.utils.limits import MAX_RECORD_BYTES
 
@@ -33,19 +34,22 @@ _CODECS = {"identity": None, "gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip"
 _OTHER_FORMATS = ("msgpack", "protobuf", "csv", "multipart", "parquet", "avro")
 _SHIPPERS = ("vector", "fluent-bit")  # which wrap records in envelopes of their own
 _SMALL_RESERVE_BYTES = 4 * 2**20  # so that large uploads cannot crowd out single events
+_TRACES, _PROTOBUF = "/v1/traces", "application/x-protobuf"
 _RETRY = {"Retry-After": "1"}
 
 
 class PushRoutes:
     def __init__(self, sources: Mapping[Role, PushSource]) -> None:
         self._sources = {f"/v1/{role}": source for role, source in sources.items()}
+        if "predictions" in sources:
+            self._sources[_TRACES] = sources["predictions"]
         self._receiving_bytes = 0
         # One thread, so that only one body is being inflated at a time.
         self._worker = ThreadPoolExecutor(1, "streameval-push")
 
     def add_routes(self, app: web.Application) -> None:
         for method in ("POST", "PUT"):
-            app.router.add_route(method, "/v1/{role:predictions|labels}", self._push)
+            app.router.add_route(method, "/v1/{role:predictions|labels|traces}", self._push)
         app.on_cleanup.append(self._close)
 
     def count_refusal(self, request: web.Request, status: int, cause: str) -> None:
@@ -73,6 +77,12 @@ class PushRoutes:
             raise web.HTTPTooManyRequests(text="overloaded; retry", headers=_RETRY) from None
         except (Stopped, TimeoutError):
             raise web.HTTPServiceUnavailable(text="not stored yet; retry", headers=_RETRY) from None
+        if request.path == _TRACES:  # OTLP's reply is an empty message, in the request's encoding.
+            return (
+                web.Response(content_type=_PROTOBUF)
+                if _is_otlp_protobuf(request)
+                else web.json_response({})
+            )
         return web.json_response({"records": records, "repeated": repeated})
 
     async def _receive(self, request: web.Request, source: PushSource) -> _Submitted:
@@ -85,7 +95,7 @@ class PushRoutes:
                     self._check_room(size + len(part), len(part))
                     size += buffer.write(part)
                     self._receiving_bytes += len(part)
-            if codec is None and size <= SMALL_BYTES:
+            if codec is None and size <= SMALL_BYTES and not _is_otlp_protobuf(request):
                 return _submit(source, _delivery(request, buffer, codec))
             unpacking = self._worker.submit(_delivery, request, buffer, codec)
             return _submit(source, await asyncio.wrap_future(unpacking))
@@ -121,9 +131,15 @@ def _codec(request: web.Request) -> str | None:
     if encoding not in _CODECS:
         raise web.HTTPUnsupportedMediaType(text="unknown Content-Encoding; use gzip or zstd")
     # KServe labels a JSON response with the type of the request behind it.
-    if not _is_event(request) and any(name in request.content_type for name in _OTHER_FORMATS):
+    if not (_is_event(request) or _is_otlp_protobuf(request)) and any(
+        name in request.content_type for name in _OTHER_FORMATS
+    ):
         raise web.HTTPUnsupportedMediaType(text="unreadable Content-Type; send JSON or JSON Lines")
     return _CODECS[encoding]
+
+
+def _is_otlp_protobuf(request: web.Request) -> bool:
+    return (request.path, request.content_type) == (_TRACES, _PROTOBUF)
 
 
 def _is_event(request: web.Request) -> bool:
@@ -151,6 +167,10 @@ def _delivery(request: web.Request, buffer: io.BytesIO, codec: str | None) -> De
     elif body.startswith(b"\x1f\x8b"):
         raise InputError("the body is gzipped; say so with 'Content-Encoding: gzip'")
     key = request.headers.get("Idempotency-Key")
+    if request.path == _TRACES:
+        # Spans have ids, so the same request again is a retry.
+        lines = spans_as_json(body) if _is_otlp_protobuf(request) else as_lines(body)
+        return Delivery.of(lines, key or "", "traces")
     if _is_event(request):
         # An event names itself, so the same event again is a retry.
         return Delivery.of(cloud_event(request.headers.items(), body), key or "", "events")

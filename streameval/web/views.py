@@ -19,7 +19,8 @@ from streameval.export.descriptions import (
     pattern_text,
     place,
 )
-from streameval.metrics import CATALOGUE, HEADLINE
+from streameval.metrics import CATALOGUE, HEADLINE, Metric
+from streameval.metrics.catalogue import TOP_K
 from streameval.metrics.curves import Curve
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
@@ -60,7 +61,8 @@ def overview(snapshot: Snapshot, live: bool = True) -> dict[str, Any]:
     return {
         "time": snapshot.time,
         "catalogue": {
-            key: {"title": metric.title, "help": metric.help} for key, metric in CATALOGUE.items()
+            key: {"title": metric.title, "help": metric.help}
+            for key, metric in _catalogue(snapshot).items()
         },
         "headline": HEADLINE,
         "models": [each._asdict() for each in models_by_attention(snapshot, live)],
@@ -130,6 +132,7 @@ def result_view(
         "no_curve": _why_no_curve(result),
         "classes": _class_rows(result, detail.rows),
         "class_count": len(result.classes),
+        "multilabel": result.scoring.multilabel,
         "matrix": _matrix(result),
         "mistakes": wrong,
         "mistake_count": mistake_count,
@@ -140,6 +143,11 @@ def result_view(
         ),
         "outlook": plain(status.drift.outlooks.get(result.window or "all")),
     }
+
+
+def _catalogue(snapshot: Snapshot) -> dict[str, Metric]:
+    asked = {k for result in snapshot.results for k in result.scoring.top_k}
+    return CATALOGUE | {TOP_K[k].key: TOP_K[k] for k in sorted(asked)}
 
 
 def _alert(alert: Alert) -> dict[str, Any]:

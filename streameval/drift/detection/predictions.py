@@ -7,6 +7,7 @@ import numpy as np
 from streameval.batch import Array, bincount
 from streameval.drift.detection.cusum_group import CusumGroup, Fit, block_for, dispersion
 from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
+from streameval.drift.encoding.answers import AnswerCodes
 from streameval.drift.encoding.baseline_encoding import capped_weights
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
@@ -28,9 +29,11 @@ class PredictionDetector(Detector):
     mild_depth = 1.0
 
     def fit(self) -> dict[str, CusumGroup]:
-        counts = bincount(self.baseline["prediction"])
+        self._answers = AnswerCodes(self.baseline, self.encoder)
+        folded = self._answers.fold(self.baseline)
+        counts = bincount(folded["prediction"])
         tolerance = self.settings.prediction_drift_tolerance
-        self._rates = ClassRates(self.baseline, self.encoder.classes.names, tolerance)
+        self._rates = ClassRates(folded, self._answers.names, tolerance)
         column = score_column(self.baseline)
         self._scores: ScoreShares | None = None
         rows = self.view(self.baseline)
@@ -55,6 +58,7 @@ class PredictionDetector(Detector):
         return {"predictions": CusumGroup(fit, block, _RUN_LENGTH, self.recent.end)}
 
     def view(self, rows: CodedRows) -> CodedRows:
+        rows = self._answers.fold(rows)
         columns = {"place": self._rates.places(rows)}
         if self._scores and self._scores.column not in rows:
             columns[self._scores.column] = np.full(len(rows), np.nan, np.float32)
@@ -81,7 +85,7 @@ class PredictionDetector(Detector):
             return None
         before, now = self.view(self.baseline), self.view(window)
         (_, old), (subject, new) = (self._share(key, rows) for rows in (before, now))
-        mix = changes.changed_shares(before, now, "prediction", self.encoder.classes.names)
+        mix = changes.changed_shares(before, now, "prediction", self._answers.names)
         text = f"The share of {subject} went from {old} to {new} "
         text += f"{changes.since('prediction', onset, time)}."
         if mix.keys() - {key.class_name}:

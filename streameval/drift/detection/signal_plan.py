@@ -32,6 +32,7 @@ from streameval.drift.signals.classification import (
     Recall,
 )
 from streameval.drift.signals.score_hints import Hints
+from streameval.drift.signals.tasks import Mistakes, Tags
 from streameval.settings.schema import Settings
 
 MIN_SLICE_ROWS = 50
@@ -78,6 +79,11 @@ class SignalPlan:
             return families
         if self.encoding.has_verdicts and len(classes) > 1:
             families += [kind(frame, classes, tolerance) for kind in (MacroF1, Recall, Precision)]
+        if self.encoding.has_verdicts and frame.groups == 1:
+            families += [Mistakes(frame, metric, tolerance) for metric in self.encoding.mistakes]
+            if tags := self.encoding.tags.names:
+                both = (Tags(frame, metric, tags, tolerance) for metric in ("recall", "precision"))
+                families += [each for each in both if each.keys]
         if frame.groups > 1 and not self._ranks_slices:
             return families
         if "positive" in frame.rows:
@@ -112,6 +118,7 @@ class SignalPlan:
     def version_group(self, codes: Sequence[int], start: int) -> CusumGroup | None:
         """Versions are judged against the model, so a bad deploy cannot be its own baseline."""
         families = [f for f in self._model_families if self._ranks_slices or type(f) is not Auc]
+        families = [f for f in families if not isinstance(f, Mistakes | Tags)]
         if len(self.encoding.watched) > MAX_SLICE_CELLS // 32:
             families = families[:1]
         if not families:

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.batch import Array, Batch, NameDictionary, Names, group_rows, recode
-from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.drift.encoding.coded_rows import CodedRows, mistake_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.summary import ClassMap, Confusion
+from streameval.values.answers import INVALID
 from streameval.values.classes import natural_order
 
 MIN_CLASS_ROWS = 20
@@ -44,6 +45,11 @@ class BaselineEncoding:
         # Names that come later, and may have been read ahead, have no say in what is judged.
         self._own_map = ClassMap.of(self._confusion, encoder.scoring)
         self.has_verdicts = self._own_map.mismatch is None and not baseline.undecided()
+        self.tags = encoder.tags
+        # The metrics that have a column of mistakes. Any model without scores may write free text.
+        self.mistakes = [key for key in encoder.task.metrics if mistake_column(key) in baseline]
+        if not ("score" in baseline or "own_score" in baseline or encoder.scoring.multilabel):
+            self.mistakes.append("invalid_rate")
         class_map = self._match()
         support: dict[str, float] = defaultdict(float)
         for spelling, rows in self._confusion.rows_by_name()[0].items():
@@ -96,6 +102,9 @@ class BaselineEncoding:
         wrong = truth != predicted
         verdict = 2 * self._places(truth) + wrong
         columns = {"truth": truth, "predicted": predicted, "wrong": wrong, "verdict": verdict}
+        if "invalid_rate" in self.mistakes:
+            invalid = predicted == self.classes.codes.get(INVALID, -1)
+            columns[mistake_column("invalid_rate")] = invalid.view(np.int8)
         columns["predicted_place"] = self._places(predicted)
         # The tests are tuned to the baseline's errors, so a heavier one would count as several.
         if self._heaviest_error < 1:

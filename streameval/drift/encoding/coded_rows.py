@@ -17,6 +17,11 @@ def slice_column(field: str) -> str:
     return f"by:{field}"
 
 
+def mistake_column(metric: str) -> str:
+    """It holds 1 where the metric counts a row against the model, 0 where for it, else -1."""
+    return f"mistake:{metric}"
+
+
 def draws(start: int, size: int) -> NDArray[np.uint32]:
     """Evenly spread numbers that depend only on a row's position, so batching cannot move them."""
     mixed = np.arange(size, dtype=np.uint32)

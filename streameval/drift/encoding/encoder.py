@@ -7,8 +7,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streameval.batch import Array, Batch, Floats, NameDictionary, Names
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows, draws, slice_column
+from streameval.drift.encoding import tag_bits
+from streameval.drift.encoding.coded_rows import (
+    VERSION,
+    CodedRows,
+    draws,
+    mistake_column,
+    slice_column,
+)
 from streameval.summary import Scoring
+from streameval.summary.tags import FOUND
+from streameval.tasks import task_of
 from streameval.values.classes import match_classes
 
 # Each row of a multiclass model keeps two of its scores, so memory does not grow with the classes.
@@ -20,10 +29,14 @@ class Encoder:
     """Turns batches into rows, and holds the vocabularies that give their codes a meaning."""
 
     def __init__(self, scoring: Scoring) -> None:
-        self.scoring = scoring
+        self.scoring, self.task = scoring, task_of(scoring)
         self.vocabularies: dict[str, NameDictionary] = {}
         self.labels = self.vocabulary("label")
         self.classes = self.vocabulary("prediction")
+
+    @property
+    def tags(self) -> NameDictionary:
+        return self.vocabulary("tag") if self.scoring.multilabel else NameDictionary()
 
     def vocabulary(self, column: str) -> NameDictionary:
         if column not in self.vocabularies:
@@ -47,7 +60,12 @@ class Encoder:
             undecided = batch.cut & (abs(batch.score - 0.5) > 0.5)
             columns |= {"undecided": undecided.astype(np.int8)} if undecided.any() else {}
         numbers = {"score": batch.score, "confidence": batch.confidence, "weight": batch.weight}
-        if batch.score is None and batch.confidence is None and batch.scores is not None:
+        if (
+            batch.score is None
+            and batch.confidence is None
+            and batch.scores is not None
+            and not self.scoring.multilabel
+        ):
             numbers["confidence"] = _scores_at(batch.scores, _columns_of(predicted, batch))
         return CodedRows(columns | {k: _narrow(v) for k, v in numbers.items() if v is not None})
 
@@ -61,7 +79,10 @@ class Encoder:
             if values is not None:
                 column = slice_column(field)
                 columns[column] = self.vocabulary(column).encode(values)
-        if batch.score is None and 1 < len(batch.score_classes) <= MAX_RANKED_CLASSES:
+        columns |= {mistake_column(k): v for k, v in self.task.mistakes(batch).items()}
+        if FOUND in batch:
+            columns |= tag_bits.encode(batch, self.tags)
+        elif batch.score is None and 1 < len(batch.score_classes) <= MAX_RANKED_CLASSES:
             columns |= self._own_and_rival(batch, labels, start)
         return (predictions or self.predictions(batch)).replace(**columns)
 

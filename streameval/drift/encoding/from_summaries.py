@@ -11,12 +11,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from streameval.batch import Array, Batch, Names
+from streameval.batch import Array, Batch, NameLists, Names
 from streameval.drift.signals.blocks import ratio
 from streameval.status import Slice
 from streameval.summary import Confusion, Histogram, Scoring, Summary
 from streameval.summary.scores import POSITIVE
-from streameval.summary.summary import SINGLE
+from streameval.summary.summary import NO_RANK, SINGLE
+from streameval.summary.tags import FOUND
 
 _PIECE_ROWS = 2**18
 
@@ -74,6 +75,40 @@ def _weights(cell: Array, counts: Array, noise: Array) -> Array:
     return np.asarray(drawn * ratio(wanted, np.bincount(cell, drawn, len(rows)))[cell])
 
 
+def _with_task_columns(batch: Batch, whole: Summary, random: np.random.Generator) -> Batch:
+    """Ranks and tags with the summary's counts, spread over the rows at random."""
+    share = batch.size / whole.outcomes
+    if whole.ranks.rows:
+        ends = whole.ranks.counts[0].cumsum() * share
+        ranks = np.array([*map(int, whole.ranks.labels), NO_RANK], np.int8)
+        batch = batch.replace(rank=ranks[ends.searchsorted(random.permutation(batch.size) + 0.5)])
+    if whole.tags is None:
+        return batch
+    cells = whole.tags.counts
+    tags, kinds = cells.positions()
+    counts = (cells.counts[0] * share + random.random(len(tags))).astype(int).clip(min=0)
+    # Each tag takes a run of rows from a random start, so none is twice in a row.
+    before = counts.cumsum() - counts
+    first = (
+        random.integers(batch.size, size=len(cells.labels))[tags]
+        + before
+        - before[tags.searchsorted(tags)]
+    )
+    places = (np.repeat(first - before, counts) + np.arange(counts.sum())) % batch.size
+    rows, tags, kinds = (
+        random.permutation(batch.size)[places],
+        tags.repeat(counts),
+        kinds.repeat(counts),
+    )
+    for kind, name in enumerate(cells.predictions):
+        own = np.flatnonzero(kinds == kind)
+        names = Names(tags[own[rows[own].argsort()]].astype(np.int32), cells.labels)
+        batch = batch.replace(
+            **{name: NameLists.sized(np.bincount(rows[own], minlength=batch.size), names)}
+        )
+    return batch.replace(**{FOUND: batch.lists(FOUND)})
+
+
 def rows_from_summaries(
     parts: Mapping[Slice | None, Summary], scoring: Scoring, seed: int
 ) -> Iterator[Batch]:
@@ -110,4 +145,4 @@ def rows_from_summaries(
             weight=_weights(cell, counts, random.standard_normal(len(cell))) if weighted else None,
             slices={name: field.at(positions) for name, field in fields.items()},
         )
-        yield batch[random.permutation(batch.size)]
+        yield _with_task_columns(batch, whole, random)[random.permutation(batch.size)]

@@ -14,8 +14,10 @@ from streameval.batch import Array, Batch
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
+from streameval.drift.explanation import tasks
 from streameval.drift.signals.blocks import Key, ratio
 from streameval.drift.signals.rates import Rates
+from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Contribution, Explanation, Interval, Slice
 from streameval.summary import ClassMap, Scoring, Summary
@@ -68,6 +70,8 @@ def _mean_auc(rankings: Iterable[Batch]) -> Figure:
 
 
 def measure(key: Key, view: CodedRows, encoding: BaselineEncoding) -> Figure:
+    if found := tasks.trials(key, view, encoding):
+        return Figure(*tasks.figure(key, view, *found))
     if key.metric == "roc_auc":
         return _mean_auc(encoding.rankings(view))
     result = _result(encoding.batch(view))
@@ -101,6 +105,9 @@ def _largest(found: list[Contribution]) -> tuple[Contribution, ...]:
 def classes_behind(
     before: CodedRows, now: CodedRows, encoding: BaselineEncoding
 ) -> tuple[Contribution, ...]:
+    if (tags := encoding.tags.names) and len(before) and len(now):
+        old, new = (tasks.tag_rates(rows, "recall", len(tags)) for rows in (before, now))
+        return _largest(_contributors(old, new, tags))
     names = encoding.classes.names
     old, new = (Rates.of(rows, rows["wrong"], rows["truth"], len(names)) for rows in (before, now))
     return _largest(_contributors(_or_whole(old, old.size == 0, before), new, names))
@@ -195,7 +202,7 @@ def describe_shares(shares: dict[str, tuple[float, float]]) -> str:
 
 
 def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iterator[str]:
-    subject = _TITLES[key.metric]
+    subject = _TITLES.get(key.metric) or CATALOGUE[key.metric].title
     subject += f" of class {key.class_name}" if key.class_name is not None else ""
     subject += f" where {key.slice.field}={key.slice.value}" if key.slice else ""
     onset = since("outcome", facts.onset_outcome or 0, facts.onset_time)

@@ -11,10 +11,11 @@ import numpy as np
 from streameval.batch import Array
 from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
-from streameval.drift.explanation import changes
+from streameval.drift.explanation import changes, tasks
 from streameval.drift.signals.blocks import Key
 from streameval.drift.signals.classification import ACCURACY
 from streameval.drift.signals.rates import Rates
+from streameval.drift.signals.tasks import INVALID_RATE
 from streameval.status import Contribution, Explanation
 
 
@@ -32,7 +33,9 @@ class Comparison:
             column = slice_column(key.slice.field)
             code = self.plan.encoder.vocabulary(column).codes[key.slice.value]
             covered &= rows.codes(column) == code
-        if key.class_name is not None:
+        if found := tasks.trials(key, rows, self.plan.encoding):
+            covered &= found[1] if key == INVALID_RATE else found[0]
+        elif key.class_name is not None:
             covered &= rows[
                 "predicted" if key.metric == "precision" else "truth"
             ] == self.plan.encoding.classes.codes.get(key.class_name)
@@ -63,6 +66,8 @@ class Comparison:
 
     def causes(self, key: Key, known: Sequence[Key]) -> Iterator[Key]:
         """The signal that fires first may only share in another's fall. Widest first."""
+        if key == ACCURACY:
+            yield from self._narrower()
         for wider in (ACCURACY, ACCURACY._replace(slice=key.slice)):
             if self.fell(wider, 3, *known):
                 rest = self._covers(wider, self.now) & ~self._covers(key, self.now)
@@ -73,6 +78,22 @@ class Comparison:
             elsewhere = key.slice is not None and key.slice.field != where.field
             if elsewhere and self.fell(cause, 4, *known) and not self.fell(key, 2, cause):
                 yield cause
+
+    def _narrower(self) -> Iterator[Key]:
+        """Invalid answers or one tag, if accuracy held in all the other rows."""
+        encoding, sides = self.plan.encoding, (self.plan.baseline, self.now)
+        suspects = [INVALID_RATE] * (INVALID_RATE.metric in encoding.mistakes)
+        for metric in ("recall", "precision") if (tags := encoding.tags.names) and self.now else ():
+            old, new = (tasks.tag_rates(rows, metric, len(tags)) for rows in sides)
+            suspects.append(Key(metric, class_name=tags[new.rise_from(old).argmax()]))
+        for key in suspects:
+            old, new = (
+                Rates.of(rows.keep(counted), failed[counted])
+                for rows in sides
+                for counted, failed in filter(None, [tasks.trials(key, rows, encoding)])
+            )
+            if new.rise_from(old)[0] > 5 and not self.fell(ACCURACY, 3, key):
+                yield key
 
     def _slices(self, key: Key, before: CodedRows, now: CodedRows) -> tuple[Contribution, ...]:
         """A slice's alert names that slice, and any of other fields that stand out within it."""
@@ -87,7 +108,7 @@ class Comparison:
         self, key: Key, onset: int, time: float | None, coverage: tuple[float, float] | None
     ) -> Explanation:
         encoding, everywhere = self.plan.encoding, (self.plan.baseline, self.now)
-        before, now = self._sides(key._replace(class_name=None))
+        before, now = self._sides(ACCURACY._replace(slice=key.slice))
         old, new = (changes.measure(key, rows, encoding) for rows in (before, now))
         facts = Explanation(
             *("", old.value, new.value, old.interval, new.interval, onset, time),
@@ -97,7 +118,7 @@ class Comparison:
             label_coverage=coverage,
         )
         text = " ".join(changes.sentences(key, old, new, facts))
-        if normal := self.normal(key):
+        if key != INVALID_RATE and (normal := self.normal(key)):
             text += f" At these hours {normal[0]:.3g} is usual."
         if key != ACCURACY and encoding.has_verdicts:
             overall = (1 - Rates.of(rows, rows["wrong"]).rate[0] for rows in everywhere)

@@ -15,6 +15,7 @@ from streameval.export.prometheus import series
 from streameval.export.prometheus.samples import Samples
 from streameval.result import Result
 from streameval.status import ModelStatus
+from streameval.values.answers import INVALID
 from streameval.values.classes import printable
 
 MAX_DETAIL_SERIES = 100_000
@@ -69,7 +70,8 @@ def _warn_once(model: str, detail: str, limit: int) -> None:
 def _details(model: ModelView) -> Iterator[_Detail]:
     drift, windows = model.status.drift, len(model.windows)
     classes = len(model.status.class_counts)
-    cells = min(classes, CONFUSION_CLASSES + 1) ** 2
+    tagged = any(result.scoring.multilabel for result in model.windows.values())
+    cells = 0 if tagged else min(classes, CONFUSION_CLASSES + 1) ** 2
     rates = sum(len(outlook.class_rates) for outlook in drift.outlooks.values())
     signals = sum(signal.slice is not None for signal in drift.signals)
     scored = any(result.resolved.rankings.classes for result in model.windows.values())
@@ -112,8 +114,10 @@ def _write_confusion(samples: Samples, model: ModelView) -> None:
     sizes = {name: each.tp + each.fp + each.fn for name, each in model.status.class_counts.items()}
     shown = set(heapq.nlargest(CONFUSION_CLASSES, sizes, key=sizes.__getitem__))
     for window, result in model.windows.items():
+        if result.scoring.multilabel:
+            return
         counts = result.resolved.counts
-        pooled = [name if name in shown else OTHER for name in counts.classes]
+        pooled = [name if name in shown or name == INVALID else OTHER for name in counts.classes]
         names = sorted(set(pooled))
         cells = counts.pooled_matrix([names.index(name) for name in pooled], len(names))
         # With the zeros, a table built from the series has the same rows as columns.

@@ -4,6 +4,7 @@ import numpy as np
 
 from streameval.export.prometheus import series
 from streameval.export.prometheus.samples import Histogram, Samples
+from streameval.metrics.multilabel import ResolvedTags
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus, ModelStatus
@@ -15,6 +16,8 @@ ROC_GRID = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.2
 
 def write_window(samples: Samples, result: Result, labels: tuple[str, str]) -> None:
     samples.set(series.WINDOW_OUTCOMES, labels, result.outcomes)
+    if isinstance(resolved := result.resolved, ResolvedTags):
+        samples.set(series.TAGS, labels[:1], resolved.known_tags)
     if not result.outcomes:
         return
     for key, value in result.metrics.items():

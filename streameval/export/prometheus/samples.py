@@ -28,7 +28,7 @@ class Samples:
 
     def set(self, series: Series, labels: Labels, value: float | None) -> None:
         if value is not None and math.isfinite(value):
-            self._values[series][labels] = float(value)
+            self._values.setdefault(series, {})[labels] = float(value)
 
     def has(self, series: Series) -> bool:
         return bool(self._values[series])

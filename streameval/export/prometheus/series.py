@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streameval.metrics import CATALOGUE, HEADLINE
+from streameval.metrics.catalogue import TOP_K
 
 Kind = Literal["gauge", "counter", "histogram"]
 
@@ -34,6 +35,11 @@ BUILD_INFO = _series("build_info", "version", "Always 1, with the version of str
 SNAPSHOT_TIME = _series("snapshot_timestamp_seconds", "", "When these figures were taken.")
 
 METRICS = {key: _series(key, "model window", metric.help) for key, metric in CATALOGUE.items()}
+METRICS |= {
+    m.key: Series(f"streameval_{m.key}", "gauge", ("model", "window"), m.help)
+    for m in TOP_K.values()
+}
+TAGS = _series("tags", "model", "The tags of a multi-label model. Its class series are of tags.")
 WINDOW_OUTCOMES = _series("window_outcomes", "model window", "Outcomes in the window.")
 INTERVAL_LOWER = _series(
     "interval_lower", "model window metric", "The lower end of the metric's 95% interval.")

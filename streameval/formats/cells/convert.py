@@ -16,7 +16,8 @@ from streameval.batch import Floats, Mask, Names
 from streameval.errors import InputError
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
-from streameval.utils.limits import MAX_CLASSES
+from streameval.utils.limits import MAX_CLASSES, MAX_NAME_LENGTH
+from streameval.values.answers import Rules, answer_name, answer_names
 from streameval.values.classes import class_name
 from streameval.values.numbers import COMMA_NUMBER, parse_number
 
@@ -28,6 +29,13 @@ class BadCells(NamedTuple):
 
     rows: Mask
     detail: str
+
+    @classmethod
+    def of(cls, codes: Any, errors: dict[int, str]) -> "BadCells | None":
+        """From each row's code, and why the cells with some codes are bad."""
+        if errors and (rows := np.isin(codes, list(errors))).any():
+            return cls(rows, errors[int(codes[rows.argmax()])])
+        return None
 
 
 def as_text(column: Array) -> Array:
@@ -45,34 +53,53 @@ def as_text(column: Array) -> Array:
 
 
 def names(column: Array, decimal_comma: bool = False) -> tuple[Names, BadCells | None]:
-    codes, values = _distinct_cells(column)
+    return _read_each(*distinct_cells(column), _name, decimal_comma)
+
+
+def answers(column: Array, rules: Rules, decimal_comma: bool) -> tuple[Names, BadCells | None]:
+    """As `names`, for predictions, which may be free text."""
+    codes, values = distinct_cells(column)
+    if rules:
+        return Names.folded(codes, answer_names(values, rules)), None
+    return _read_each(codes, values, _answer, decimal_comma)
+
+
+def _answer(cell: bytes, decimal_comma: bool) -> str | None:
+    plain = len(cell) <= MAX_NAME_LENGTH and cell.strip()
+    return _name(cell, decimal_comma) if plain else answer_name(cell)
+
+
+def _read_each(
+    codes: Any, values: list[bytes], read: Callable[[bytes, bool], str | None], decimal_comma: bool
+) -> tuple[Names, BadCells | None]:
     found: list[str | None] = []
     errors: dict[int, str] = {}
     for code, value in enumerate(values):
         try:
-            found.append(_name(value, decimal_comma))
+            found.append(read(value, decimal_comma))
         except InputError as error:
             found.append(None)
             errors[code] = str(error)
-    faults = None
-    if errors and (rows := np.isin(codes, list(errors))).any():
-        faults = BadCells(rows, errors[int(codes[rows.argmax()])])
-    return Names.folded(codes, found), faults
+    return Names.folded(codes, found), BadCells.of(codes, errors)
 
 
-def _distinct_cells(column: Array) -> tuple[Any, list[bytes]]:
+def distinct_cells(column: Array) -> tuple[Any, list[bytes]]:
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         column = as_text(column)
     codes, values = arrays.distinct(column)
     return codes, as_text(values).to_pylist()
 
 
-@lru_cache(maxsize=2 * MAX_CLASSES)
-def _name(cell: bytes, decimal_comma: bool) -> str | None:
+def decoded(cell: bytes) -> str:
     try:
-        text = cell.decode().strip()
+        return cell.decode().strip()
     except UnicodeDecodeError:
         raise InputError("a value is not UTF-8; save the file as UTF-8") from None
+
+
+@lru_cache(maxsize=2 * MAX_CLASSES)
+def _name(cell: bytes, decimal_comma: bool) -> str | None:
+    text = decoded(cell)
     is_fraction = decimal_comma and COMMA_NUMBER.fullmatch(text)
     return class_name(text.replace(",", ".") if is_fraction else text)
 

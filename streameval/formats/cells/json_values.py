@@ -86,12 +86,12 @@ def decode_all(
             return decoded, refused
 
 
-def text_of(tokens: Sequence[Raw | bytes]) -> Array:
+def text_of(tokens: Sequence[Raw | bytes], nulls: bool = False) -> Array:
     """The text column of JSON values."""
     data = b"\0".join([*tokens, b""])  # NUL cannot occur in JSON
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
     starts = np.concatenate([[0], ends[:-1] + 1])
-    text = text_at(data, starts, ends)
+    text = text_at(data, starts, ends, nulls)
     if b"\\" not in data:
         return text
     escapes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\\"))
@@ -109,15 +109,19 @@ def _bytes_of(string: str) -> bytes:
         return string.encode(errors="surrogatepass")
 
 
-def text_at(data: bytes, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
-    """The text column of the JSON values at these places, leaving any escapes as they are."""
+def text_at(data: bytes, starts: NDArray[Any], ends: NDArray[Any], nulls: bool = False) -> Array:
+    """The text column of the JSON values at these places, leaving any escapes as they are.
+
+    With ``nulls``, a null stays one, so that it can be told from an empty string.
+    """
     first = np.frombuffer(data, np.uint8).take(starts)
     quoted = first == ord('"')
     if quoted.all():
         return arrays.spans(data, starts + 1, ends - 1)
     if (null := first == ord("n")).any() or quoted.any():
         starts, ends = starts + quoted, np.where(null, starts, ends - quoted)
-    return arrays.spans(data, starts, ends)
+    text = arrays.spans(data, starts, ends)
+    return arrays.only(text, ~null).view(text.type) if nulls and null.any() else text
 
 
 def child(text: Array, step: str) -> Array:
@@ -125,13 +129,13 @@ def child(text: Array, step: str) -> Array:
     cells = text.to_pylist()
     decode, getters = decoder((), (step,), False)
     if step not in getters:
-        return text_of([_child(cell, step) for cell in cells])
+        return text_of([_child(cell, step) for cell in cells], nulls=True)
     decoded, refused = decode_all(decode, cells)
     tokens: list[Raw | bytes] = list(map(getters[step], decoded))
     if refused:
         slow, quick = {row: _child(cells[row], step) for row in refused}, iter(tokens)
         tokens = [slow[row] if row in slow else next(quick) for row in range(len(cells))]
-    return text_of(tokens)
+    return text_of(tokens, nulls=True)
 
 
 def _child(cell: bytes, step: str) -> Raw | bytes:

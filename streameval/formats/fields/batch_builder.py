@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Batch, Floats, Mask, Names
-from streameval.columns.classes import class_kinds, range_names, without_null_words
+from streameval.columns.classes import range_names, settle_empty
 from streameval.errors import InputError
 from streameval.formats.cells import arrays
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.cells.ids import ids
 from streameval.formats.cells.times import TimeParser
-from streameval.formats.fields import class_scores
+from streameval.formats.fields import class_columns, class_scores
 from streameval.formats.fields.chooser import FieldChooser, Fields
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError, RejectionCounts
@@ -42,8 +42,9 @@ class BatchBuilder:
         self._rejected = rejected
         self._kept = np.ones(len(view.table), bool)
         self._ignored: list[tuple[str, Mask, str]] = []
-        paths = map(self._paths.get, ("label", "prediction"))
-        self.kinds = kinds.merged(class_kinds(*(view.names(p)[0] if p else None for p in paths)))
+        self._classes, self._faults, self.kinds = class_columns.read(
+            view, self._paths, chooser.reading, kinds
+        )
 
     def batch(self, ignored: RejectionCounts) -> Batch:
         """The usable rows. Raises RecordError if there can be none."""
@@ -52,7 +53,9 @@ class BatchBuilder:
         for reason, rows, detail in self._ignored:
             self._count(ignored, reason, rows, detail)
         lines = self._view.table.lines.astype(np.int64)
-        return Batch(len(lines), line=lines, **columns).keep(self._kept)
+        return settle_empty(
+            Batch(len(lines), line=lines, **self._classes | columns).keep(self._kept)
+        )
 
     @property
     def lines(self) -> Floats:
@@ -71,6 +74,8 @@ class BatchBuilder:
         self._refuse_regression()
         label, prediction = self._names("label"), self._names("prediction")
         columns = {"label": label, "prediction": prediction, **self._scores(label, prediction)}
+        if self._settings.multilabel and columns.pop("score", None) is not None:
+            self._ignored.append(("bad_score", self._kept.copy(), "each tag needs its own score"))
         batch = Batch(len(self._kept), **columns)
         unscored = ~batch.has("prediction")
         if unscored.any():
@@ -85,7 +90,9 @@ class BatchBuilder:
             with suppress(pa.ArrowException, RecordError):  # A row needs no id here.
                 columns["id"] = ids(self._view.column(path), False)[0]
         return columns | {
-            "confidence": self._score(self._paths.get("confidence")),
+            "confidence": None
+            if self._settings.multilabel
+            else self._score(self._paths.get("confidence")),
             "model": self._names("model"),
             "version": self._optional_names(self._paths.get("version")),
             "slices": {name: self._optional_names(p) for name, p in self._fields.slices.items()},
@@ -94,8 +101,8 @@ class BatchBuilder:
     def _refuse_regression(self) -> None:
         if (path := self._paths.get("prediction")) is None:
             return
-        predicted = self._view.names(path)[0].values
-        labels = self._view.names(self._paths["label"])[0].values if "label" in self._paths else ()
+        predicted = self._classes["prediction"].values
+        labels = self._classes["label"].values if "label" in self._classes else ()
         fractions = [
             match
             for name in predicted[:100]
@@ -114,16 +121,16 @@ class BatchBuilder:
 
     def _names(self, role: str) -> Names | None:
         if role not in self._paths:
-            return None
-        names, faults = self._view.names(self._paths[role])
+            return self._classes.get(role)
+        names: Names
+        if role == "model":
+            names, faults = self._view.names(self._paths[role])
+        else:
+            names, faults = self._classes[role], self._faults[role]
         if faults and role == "prediction":
             faults = BadCells(faults.rows, f"{faults.detail} (for scores, give --score-field)")
         self._reject_faults(f"bad_{role}", self._paths[role], faults)
-        return (
-            names
-            if role == "model"
-            else without_null_words(names, self.kinds, self._settings.classes)
-        )
+        return names
 
     def _optional_names(self, path: str | None) -> Names | None:
         if path is None:
@@ -164,6 +171,11 @@ class BatchBuilder:
             return self._score_table(matrix, classes, path, sparse=True)
         if matrix.shape[1] == 1:
             return {"score": self._finite(matrix[:, 0], path)}
+        if self._settings.multilabel:
+            label, prediction = (
+                c.names if (c := self._classes.get(name)) else None
+                for name in ("true_tags", "predicted_tags")
+            )
         if classes := self._settings.classes or _positions(matrix.shape[1], label, prediction):
             return self._score_table(matrix, classes, path)
         self._unnamed_scores(path)

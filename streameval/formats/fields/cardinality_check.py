@@ -6,6 +6,7 @@ import numpy as np
 
 from streameval.batch import Names, Reading
 from streameval.causes.slice_ranges import is_quantity
+from streameval.formats.fields.class_columns import LOG_OF_LISTS
 from streameval.status import Rejection
 from streameval.utils.limits import MAX_CLASSES, MAX_SLICE_VALUES
 
@@ -41,10 +42,19 @@ class CardinalityCheck:
     def __init__(self) -> None:
         self._runs: dict[str, _NameCounts] = {}
         self.problem: str | None = None
+        self._lists: Rejection | None = None  # the rows refused as lists in this run of rows
+        self._rows = 0
 
     def screen(self, reading: Reading, fields: dict[str, str]) -> Reading:
         """Reject rows whose classes are ids, and drop a slice that is one."""
         batch = reading.batch
+        if refusal := self._as_lists(reading):
+            self.problem, own = (
+                refusal.detail,
+                replace(refusal, count=batch.size, file=reading.file),
+            )
+            rejections = [*reading.rejections, *[own] * bool(batch.size)]
+            return replace(reading, batch=batch[:0], rejections=rejections)
         if not batch.size:
             return reading
         self.problem = None
@@ -67,9 +77,25 @@ class CardinalityCheck:
                 del slices[name]
         return replace(reading, batch=batch.replace(slices=slices), ignored_values=ignored)
 
+    def _as_lists(self, reading: Reading) -> Rejection | None:
+        """Why a log of lists is refused, though these rows may each have one class."""
+        if self._rows > MAX_ROWS_WITHOUT_A_REPEAT:
+            self._lists, self._rows = None, 0
+        self._rows += reading.records
+        for each in reading.rejections:
+            if LOG_OF_LISTS in each.detail:
+                self._lists = replace(
+                    each, count=each.count + (self._lists.count if self._lists else 0)
+                )
+        count = self._lists.count if self._lists else 0
+        return self._lists if count >= max(self._rows / 20, min(10, self._rows / 2), 2) else None
+
     def _judge(self, key: str, column: Names | None, limit: int) -> str | None:
         if column is None:
             return None
         run = self._runs.setdefault(key, _NameCounts(limit))
+        if key == "prediction" and len(column.values) >= 100:
+            # Ids have no spaces. Free text is counted as invalid answers.
+            column = Names.folded(column.codes, [" " if " " in n else n for n in column.values])
         run.add(column if len(column.values) < 100 else column.compact())
         return run.verdict

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from streameval.formats.fields import class_scores
+from streameval.formats.fields import class_scores, tag_columns
 from streameval.formats.fields.view import EXTRAS, FieldView, dotted
 from streameval.formats.rejections import RecordError
 from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, normalised
@@ -25,6 +25,7 @@ _OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
 _PIPELINE_CLASS = re.compile(r"POSITIVE|NEGATIVE|LABEL_[01]")
 _NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
 PREDICTING = ("prediction", "score", "scores")
+_RANKING = re.compile(r"ranking|ranked(classes|labels)?|top(k|\d+)(classes|labels|predictions)?")
 UsageSignature = tuple[dict[tuple[str, str], bool], dict[str, str], ClassKinds]
 
 
@@ -79,6 +80,10 @@ class FieldChooser:
     wants_ids: bool = False  # even with no join
 
     @cached_property
+    def reading(self) -> Settings:
+        return self.settings.for_reading()
+
+    @cached_property
     def roles(self) -> tuple[str, ...]:
         if self.role == "labels":
             return ("id", "time", "weight", "label", "model", "version")
@@ -109,23 +114,71 @@ class FieldChooser:
 
     def matters(self, key: str) -> bool:
         """Whether having this key could change which fields are chosen."""
-        return normalised(key) in ROLES or normalised(key) in self._named_keys
+        if normalised(key) in ROLES or normalised(key) in self._named_keys:
+            return True
+        if self.settings.multilabel:
+            usual = (name for names in tag_columns.USUAL_FIELDS.values() for name in names)
+            names = (*usual, *self.given.values(), "*")
+            return any(
+                n == key or tag_columns.matching(n, [key], self.settings.classes) for n in names
+            )
+        return bool(self.reading.top_k and _RANKING.fullmatch(normalised(key)))
+
+    def find(self, view: FieldView, name: str) -> str | None:
+        """As `FieldView.find`, but a pattern such as ``true_*`` may name a column for each tag."""
+        settings = self.settings
+        if settings.multilabel and tag_columns.matching(name, view.table.keys, settings.classes):
+            return name
+        return view.find(name)
+
+    def _add_task_fields(self, view: FieldView, chosen: dict[str, str]) -> dict[str, str]:
+        """Choose the fields that only some tasks have. Returns each tag's column of scores."""
+        settings, keys = self.settings, view.table.keys
+        if self.reading.top_k and self.role == "predictions":
+            ranked = (key for key in keys if _RANKING.fullmatch(normalised(key)))
+            if path := next(
+                (key for key in ranked if class_scores.holds_vectors(view.column(key))), None
+            ):
+                chosen["ranking" if "prediction" in chosen else "prediction"] = path
+        if not settings.multilabel:
+            return {}
+        for role in filter(self.roles.__contains__, tag_columns.USUAL_FIELDS):
+            # In a join, a prediction's own "tags" are not its truth.
+            wanted = role not in chosen and self._may_guess(role)
+            if wanted and not (role == "label" and self.role == "predictions" and settings.labels):
+                chosen |= (
+                    {role: p}
+                    if (p := tag_columns.usual_field(view, role, settings.classes))
+                    else {}
+                )
+        for role in ("scores", "score"):
+            if found := tag_columns.matching(chosen.get(role, ""), keys, settings.classes):
+                return found
+        return {}
 
     def choose(self, view: FieldView, usage: FieldUsage) -> Fields:
         """The fields of these records. Raises RecordError if they cannot be evaluated."""
-        chosen = {role: path for role, name in self.given.items() if (path := view.find(name))}
+        chosen = {
+            role: path for role, name in self.given.items() if (path := self.find(view, name))
+        }
         per_class = self._given_class_scores(view) if self.role == "predictions" else {}
         candidates = self._candidates(view, {*chosen.values(), *per_class.values()})
         for role in self.roles:
             if role not in chosen and self._may_guess(role) and role in candidates:
                 chosen[role] = self._pick(role, candidates[role], usage)
+        per_class = self._add_task_fields(view, chosen) or per_class
         if self.role == "labels":
             return Fields(self._complete_labels(view, chosen, usage))
         self._refuse_answer_as_truth(view, chosen, usage)
-        if not self.settings.score_field and "scores" not in chosen:
+        if (
+            not self.settings.score_field
+            and "scores" not in chosen
+            and not self.settings.multilabel
+        ):
             per_class = class_scores.class_columns(view, chosen, self.settings, usage.class_scores)
         if per_class or "scores" in chosen:
-            chosen.pop("score", None)
+            if not self.settings.multilabel:
+                chosen.pop("score", None)
         elif not chosen.keys() & PREDICTING:
             raise RecordError(
                 "missing_prediction",

@@ -51,7 +51,7 @@ class HuggingFace(Unpack):
         for key in labels:
             if type(value := record.get(key)) is list:
                 record[key] = list(map(self.class_of, value))
-                lists.append(key)
+                lists += [] if self.settings.multilabel else [key]
             elif type(value) is str and "LABEL_" in value:
                 record[key] = self.class_of(value)
         for key in ids:
@@ -86,6 +86,8 @@ class HuggingFace(Unpack):
         """A flat list holds the winners for several texts, or several classes for one."""
         if len({entry["label"] for entry in entries}) < len(entries):
             return False
+        if self.settings.multilabel:
+            return True
         for key, value in record.items():
             if value is not None and self.is_label(key):
                 return type(value) is not list or len(value) == 1

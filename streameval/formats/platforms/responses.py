@@ -34,6 +34,7 @@ class ServingPlatform(Platform):
         self._output_is_named = "output" in self.named
         self._fractions: defaultdict[object, int] = defaultdict(int)  # by model, since `settle`
         self._unsettled = False
+        self._keeps_rankings = bool(settings.for_reading().top_k)
 
     def response_rows(self, items: list[Any], model: object = None) -> list[Row]:
         if len(items) == 1:
@@ -93,11 +94,16 @@ class ServingPlatform(Platform):
 
     def _ranking_row(self, ranking: list[Row]) -> Row:
         scores = {self.class_of(entry["label"]): entry["score"] for entry in ranking}
+        if self.settings.multilabel:
+            return {"scores": scores}
         best = max(scores, key=scores.__getitem__)
         # The top few of many classes would pass for a score vector and give a wrong AUC.
         if len(scores) == len(self.settings.classes) or sums_to_one(ranking):
             return {"prediction": best, "scores": scores}
-        return {"prediction": best, "confidence": scores[best]}
+        row = {"prediction": best, "confidence": scores[best]}
+        if self._keeps_rankings:
+            row["ranking"] = sorted(scores, key=scores.__getitem__, reverse=True)
+        return row
 
     def class_of(self, name: Any) -> Any:
         """Transformers calls class 3 ``LABEL_3`` when a model has no names for its classes."""

@@ -18,6 +18,7 @@ from streameval.batch import Floats
 from streameval.formats.platforms.base import Platform, PlatformState
 from streameval.formats.platforms.huggingface import HuggingFace
 from streameval.formats.platforms.kserve import KServe
+from streameval.formats.platforms.otlp import Otlp
 from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.platforms.sagemaker import SageMaker
 from streameval.formats.platforms.seldon import Seldon
@@ -40,7 +41,7 @@ from streameval.utils.limits import MAX_RECORD_BYTES
 
 # In the order in which they are offered a line. A text log may carry any of the others.
 TEXT_LOGS: tuple[type[Platform], ...] = (Docker, Cri, Shipped, Prefixed)
-SERVING: tuple[type[ServingPlatform], ...] = (SageMaker, KServe, Seldon, HuggingFace, Unpack)
+SERVING: tuple[type[ServingPlatform], ...] = (Otlp, SageMaker, KServe, Seldon, HuggingFace, Unpack)
 
 _SAMPLE_LINES = 100
 # Lines are read in groups of about so many rows. With more, their Python objects leave the

@@ -94,7 +94,7 @@ class JsonLines:
             members = list(map(getters[key], records))
             if key in numeric:
                 return arrays.from_numpy(np.array(members, np.float64))
-            return json_values.text_of(members)
+            return json_values.text_of(members, nulls=True)
 
         present = tuple(key for key in keys if key in getters)
         plain = [key for key in present if key not in numeric]
@@ -150,7 +150,7 @@ def _table(
         return [json_values.token(record.get(key, json_values.NULL)) for record in records]
 
     def load(key: str) -> Array | None:
-        return json_values.text_of(members(key)) if key in keys else None
+        return json_values.text_of(members(key), nulls=True) if key in keys else None
 
     example = _example(texts, rows, keys, members)
     return RecordTable(lines[rows], tuple(keys), load, example, texts=_texts(texts, rows))

@@ -159,7 +159,7 @@ class _Walk:
                 return None
             start, end, _ = values[path]
             if end.offset or start.piece not in self._fixed_width:
-                return json_values.text_at(data, self._at(start)[kept], self._at(end)[kept])
+                return json_values.text_at(data, self._at(start)[kept], self._at(end)[kept], True)
             return arrays.of_one_width(self._fixed_width[start.piece][kept])
 
         def members(path: str) -> Members | None:

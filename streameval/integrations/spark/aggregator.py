@@ -15,7 +15,8 @@ from streameval.monitor.model import LIVE_SLICE_BINS, REPORT_SLICE_BINS
 from streameval.monitor.selection import without_ignored
 from streameval.settings import Settings
 from streameval.status import Slice
-from streameval.summary import Scoring, Summary, decide
+from streameval.summary import Scoring, Summary
+from streameval.tasks import task_of
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 from streameval.windows import Calendar, TimeWindow, split_by_bucket
 
@@ -44,7 +45,9 @@ class Aggregator:
             settings = self.job.settings.for_model(model)
             if (history := self._history(model, settings)) is not None:
                 slices = self._limits.slices(model, rows, settings.by, None)
-                history.add_predictions(decide(rows.replace(slices=slices), Scoring.of(settings)))
+                history.add_predictions(
+                    task_of(Scoring.of(settings)).predict(rows.replace(slices=slices))
+                )
 
     def _history(self, model: str, settings: Settings) -> Intake | None:
         history, scoring = self.aggregate.history, Scoring.of(settings)
@@ -74,7 +77,9 @@ class Aggregator:
         rows, offered = without_ignored(rows, settings.ignore_label), rows.size
         record_counts.filtered += sign * (offered - rows.size)
         slices = self._limits.slices(model, rows, settings.by, record_counts if sign > 0 else None)
-        return decide(rows.replace(slices=slices, id=None, model=None), Scoring.of(settings))
+        return task_of(Scoring.of(settings)).outcomes(
+            rows.replace(slices=slices, id=None, model=None)
+        )
 
     def _buckets(
         self, rows: Batch, settings: Settings, kind: Kind

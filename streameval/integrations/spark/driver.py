@@ -115,9 +115,16 @@ class Driver(Core):
     def _within_limits(self, model: str, summaries: Summaries, now: float) -> Summaries | None:
         """Fold slice values past their limit together. None if there are too many classes."""
         confusion = summaries[None].confusion
-        for role, names in (("label", confusion.labels), ("prediction", confusion.predictions)):
+        tags = part.counts.labels if (part := summaries[None].tags) else ()
+        sides = ("label", (*confusion.labels, *tags)), ("prediction", confusion.predictions)
+        for role, names in sides:
             classes = Batch(len(names)).replace(**{role: _each_once(names)})
-            if refused := self._refused(classes, now):
+            kept, refused = self._limits.admit(classes, "", now if self.live else None)
+            if kept.prediction and not refused and kept.prediction.values != names:
+                summaries = _renamed(
+                    summaries, dict(zip(names, kept.prediction.to_list(), strict=True))
+                )
+            if refused:
                 rejection = replace(refused[0], count=max(confusion.rows, 0))
                 self.record_counts.reject([rejection], "predictions", self.live)
                 return None
@@ -161,6 +168,19 @@ class Driver(Core):
         super().restore(entries)
         if stored := codec.unnest(entries).get("waits"):
             self.expiry.restore(stored)
+
+
+def _renamed(summaries: Summaries, answers: Mapping[str, str | None]) -> Summaries:
+    """With what free text counts as, once it is past the limit on classes."""
+    return {
+        key: replace(
+            each,
+            confusion=each.confusion.renamed(
+                [answers.get(n, n) for n in each.confusion.predictions]
+            ),
+        )
+        for key, each in summaries.items()
+    }
 
 
 def _each_once(names: tuple[str, ...]) -> Names:

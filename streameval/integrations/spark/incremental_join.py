@@ -22,7 +22,8 @@ from streameval.integrations.spark.reading import without_position
 from streameval.integrations.spark.records import Records
 from streameval.join import Join
 from streameval.status import JoinStatus, Rejection
-from streameval.summary import Scoring, decide
+from streameval.summary import Scoring
+from streameval.tasks import task_of
 from streameval.values.classes import same_class
 
 
@@ -220,7 +221,7 @@ class IncrementalJoin:
 
     def _flagged(self, model: str, batch: Batch) -> Mask:
         scoring = Scoring.of(self._job.settings.for_model(model))
-        predicted = decide(batch, scoring).prediction or Names.constant(None, batch.size)
+        predicted = task_of(scoring).predict(batch).prediction or Names.constant(None, batch.size)
         return self._not_assumed(model, predicted)
 
     def _not_assumed(self, model: str, classes: Names | None) -> Mask:
@@ -265,7 +266,8 @@ def _first_of_each(ids: Ints, labels: Batch) -> Ints:
         return np.arange(len(ids))
     names = (each.codes for each in (labels.label, labels.model, labels.version) if each)
     numbers = (np.nan_to_num(each) for each in (labels.time, labels.weight) if each is not None)
-    return np.unique(np.column_stack([ids, *names, *numbers]), axis=0, return_index=True)[1]
+    tags = np.unique(labels.lists("true_tags").hashes(), return_inverse=True)[1]
+    return np.unique(np.column_stack([ids, *names, *numbers, tags]), axis=0, return_index=True)[1]
 
 
 def _differences(before: Batch, after: Batch) -> tuple[Mask, Mask]:
@@ -273,5 +275,6 @@ def _differences(before: Batch, after: Batch) -> tuple[Mask, Mask]:
     labels = Names.concat([each.label for each in (before, after) if each.label]).codes
     weights = [1.0 if each.weight is None else each.weight for each in (before, after)]
     corrected = (labels[: before.size] != labels[before.size :]) | (weights[0] != weights[1])
+    corrected |= before.lists("true_tags").hashes() != after.lists("true_tags").hashes()
     times = [np.nan_to_num(np.asarray(each.known_at, float)) for each in (before, after)]
     return corrected, times[0] != times[1]

@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from streameval.batch import Floats, Ints
 from streameval.errors import InputError
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
+from streameval.formats.fields.tag_columns import matching
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError
 from streameval.formats.syntax.parquet import table_of
@@ -164,9 +165,14 @@ def _input(chooser: FieldChooser, frame: DataFrame) -> Input:
         fields = chooser.choose(view, FieldUsage())
     except RecordError as error:
         raise InputError(f"{chooser.role}: {error}") from None
-    named = {name: path for name in _named(chooser) if (path := view.find(name))}
+    named = {name: path for name in _named(chooser) if (path := chooser.find(view, name))}
     paths = {*fields.by_role.values(), *fields.class_scores.values(), *named.values()}
     roots = paths | {path.split(".")[0] for path in paths}
+    roots |= {
+        key
+        for path in paths
+        for key in matching(path, frame.columns, chooser.settings.classes).values()
+    }
     columns = tuple(name for name in frame.columns if name in roots)
     return Input(chooser, fields, columns, frozenset(named))
 

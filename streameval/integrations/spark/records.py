@@ -1,7 +1,7 @@
 """Predictions and labels as rows of one table, which Spark shuffles and keeps by id.
 
 This schema is stored in checkpoints, so no setting changes it: the names of a row's scores and
-slices travel in its ``layout``.
+slices travel in its ``layout``. Its lists, such as tags, travel as JSON after its slices.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.batch import Batch, Floats, Ints, Names
+from streameval.batch import LIST_COLUMNS, Batch, Floats, Ints, Names
+from streameval.formats.cells import lists
 from streameval.integrations.spark.aggregate import Aggregate, CountKey
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.reading import FILE_PATH, read, tables
@@ -107,12 +108,15 @@ def _columns(batch: Batch) -> dict[str, Any]:
         columns[PAYLOAD] = batch.columns[FILE_PATH].cast(pa.binary())
     if batch.scores is not None:
         columns["scores"] = _lists(pa.array(batch.scores.ravel()), size)
-    if batch.slices:
-        by_field = pa.concat_arrays(list(map(_text, batch.slices.values())))
+    listed = [name for name in LIST_COLUMNS if name in batch]
+    if batch.slices or listed:
+        texts = (list(map(json.dumps, batch.lists(name).to_list())) for name in listed)
+        by_field = pa.concat_arrays([*map(_text, batch.slices.values()), *map(pa.array, texts)])
         by_row = np.arange(len(by_field)).reshape(-1, size).T.ravel()
         columns["slices"] = _lists(by_field.take(by_row), size)
-    if batch.scores is not None or batch.slices:
-        columns["layout"] = pa.repeat(json.dumps([batch.score_classes, list(batch.slices)]), size)
+    if batch.scores is not None or batch.slices or listed:
+        layout = [batch.score_classes, list(batch.slices), *listed]
+        columns["layout"] = pa.repeat(json.dumps(layout), size)
     return columns
 
 
@@ -201,9 +205,11 @@ def _decode_alike(table: Any, layout: str | None) -> Batch:
     columns: dict[str, Any] = {name: _names(filled[name]) for name in filled.keys() & _NAMES}
     for name in filled.keys() & _NUMBERS:
         columns[name] = filled[name].fill_null(1.0 if name == "weight" else np.nan).to_numpy()
-    classes, fields = json.loads(layout) if layout else ([], [])
+    classes, fields, *listed = json.loads(layout) if layout else ([], [])
     if classes:
         columns["scores"] = filled["scores"].flatten().to_numpy().reshape(size, -1)
     slices = {name: _names(pc.list_element(filled["slices"], at)) for at, name in enumerate(fields)}
+    for at, name in enumerate(listed, len(fields)):
+        columns[name] = lists.rankings(pc.list_element(filled["slices"], at))[0]
     ids = pc.if_else(pc.equal(filled["kind"], WITHOUT_ID), None, filled["key"])
     return Batch(size, id=ids, slices=slices, score_classes=tuple(classes), **columns)

@@ -34,7 +34,7 @@ addDetailPanel(({ model, result }) => {
   const classCaption = [cut, counted(class_count, "class", "classes")];
   classTable.show(model, classes, classCaption, "There are no predicted classes.");
   // The list only adds something where the matrix leaves classes out.
-  find("#mistakes").hidden = !result.matrix.others;
+  find("#mistakes").hidden = result.multilabel || !result.matrix.others;
   const mistakeCaption = mistakes.length < mistake_count && "the commonest of each class";
   mistakeTable.show(model, mistakes, mistakeCaption, "There are none here.");
 });

@@ -17,6 +17,8 @@ function cell(value, share, tone, classes, title) {
 }
 
 addDetailPanel(({ result }) => {
+  // Tags are not confused with each other.
+  card.hidden = result.multilabel;
   const { names, others, counts } = result.matrix;
   const labels = others ? [...names, `${count(others)} others`] : names;
   const room = MAX_HEADER_CHARACTERS / labels.length;

@@ -1,0 +1,69 @@
+"""A multi-label outcome's tags as bits, 64 to a column, so that rows stay flat and narrow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.batch import Array, Batch, NameDictionary, NameLists
+from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.summary.tags import EXTRA, FOUND, MISSED
+
+MAX_WATCHED_TAGS = 1_024
+# For a tag's recall and its precision: the side whose tags are the trials, then the other side.
+SIDES = {"recall": ("true", "predicted"), "precision": ("predicted", "true")}
+
+
+def encode(outcomes: Batch, tags: NameDictionary) -> dict[str, Array]:
+    """Tags get codes as they first occur, so past the limit it is mostly rare ones that go."""
+    lists = [outcomes.lists(name) for name in (FOUND, MISSED, EXTRA)]
+    codes = {name.casefold(): code for code, name in enumerate(tags.names)}
+    new = (each for column in lists for each in _first_rows(column, codes))
+    for _, name in sorted(new) if len(tags) < MAX_WATCHED_TAGS else ():
+        if name.casefold() not in codes and len(tags) < MAX_WATCHED_TAGS:
+            codes[name.casefold()] = tags.code(name)
+    found, missed, extra = (_bits(column, codes) for column in lists)
+    sides = {"true": found | missed, "predicted": found | extra}
+    return {f"{side}/{at}": word for side, words in sides.items() for at, word in enumerate(words)}
+
+
+def _first_rows(column: NameLists, known: dict[str, int]) -> Iterator[tuple[int, str]]:
+    values = column.names.values
+    if not all(name.casefold() in known for name in values):
+        codes, firsts = np.unique(column.names.codes, return_index=True)
+        rows = column.starts.searchsorted(firsts, "right").tolist()
+        yield from zip(rows, map(values.__getitem__, codes.tolist()), strict=True)
+
+
+def _bits(column: NameLists, codes: dict[str, int]) -> Array:
+    words = np.zeros((-(-len(codes) // 64), len(column)), np.uint64)
+    code = column.names.lookup([codes.get(name.casefold(), -1) for name in column.names.values], -1)
+    rows, code = column.rows()[code >= 0], code[code >= 0]
+    bits = np.uint64(1) << (code & 63).astype(np.uint64)
+    np.add.at(words.reshape(-1), (code >> 6) * len(column) + rows, bits)
+    return words
+
+
+def _word(rows: CodedRows, side: str, at: int) -> Array:
+    column = rows.get(f"{side}/{at}")
+    return np.zeros(len(rows), np.uint64) if column is None else column
+
+
+def has_tag(rows: CodedRows, side: str, code: int) -> Array:
+    return np.asarray(_word(rows, side, code >> 6) >> np.uint64(code & 63) & np.uint64(1), bool)
+
+
+def trials(rows: CodedRows, metric: str, tags: int) -> Iterator[tuple[Array, Array, Array]]:
+    """In parts: the row and the tag of each trial of recall or precision, and whether it failed."""
+    for at in range(-(-tags // 64)):
+        word, other = (_word(rows, side, at) for side in SIDES[metric])
+        places = np.flatnonzero(word)
+        word, other = word[places], other[places]
+        while len(word):
+            lowest = word & (~word + np.uint64(1))
+            code = 64 * at + np.bitwise_count(lowest - np.uint64(1)).astype(np.int64)
+            wanted = code < tags
+            yield places[wanted], code[wanted], (other & lowest)[wanted] == 0
+            left = np.flatnonzero(word != lowest)
+            places, word, other = places[left], (word ^ lowest)[left], other[left]

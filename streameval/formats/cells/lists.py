@@ -1,0 +1,65 @@
+"""Columns whose cells list classes. Each distinct cell is read once."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Mask, NameLists
+from streameval.columns.lists import Codes, ListEncoder
+from streameval.errors import InputError
+from streameval.formats.cells import arrays, convert
+from streameval.formats.cells.arrays import Array
+from streameval.formats.cells.convert import BadCells
+from streameval.values.lists import flags_of, offered_tags, ranking_of, tags_of, unpacked
+
+# The lists, the rows that have one, and those that could not be read.
+Listed = tuple[NameLists, Mask, BadCells | None]
+
+
+def tags(column: Array, classes: tuple[str, ...]) -> Listed:
+    codes, cells = convert.distinct_cells(column)
+    encoder, pairs = ListEncoder(), _are_pairs_of_flags(cells)
+    with suppress(InputError):
+        encoder.encode(offered_tags(cells[0], classes) if cells else ())
+    return _read(codes, cells, encoder, lambda text: tags_of(text, classes, pairs))
+
+
+def rankings(column: Array) -> Listed:
+    return _read(*convert.distinct_cells(column), ListEncoder(), ranking_of)
+
+
+def mostly_lists(column: Array) -> bool:
+    first = arrays.first_bytes(convert.as_text(column))
+    return bool(2 * np.count_nonzero(first == ord("[")) > np.count_nonzero(first))
+
+
+def _are_pairs_of_flags(cells: list[bytes]) -> bool:
+    """Whether every cell is like ``[0, 1]``, in more than one way, which sets of tags are not."""
+    if len(cells) > 32:
+        return False
+    try:
+        values = [value for value in map(unpacked, cells) if value is not None]
+        flags = {flags_of(value) if len(value) == 2 else None for value in values}
+    except InputError:
+        return False
+    return None not in flags and flags != {b"\0\1"}
+
+
+def _read(
+    codes: Any,
+    cells: list[bytes],
+    encoder: ListEncoder,
+    read: Callable[[str], Collection[Any] | None],
+) -> Listed:
+    rows: list[Codes] = []
+    errors: dict[int, str] = {}
+    for code, cell in enumerate(cells):
+        try:
+            rows.append(encoder.encode(read(convert.decoded(cell))))
+        except InputError as error:
+            rows.append(None)
+            errors[code] = str(error)
+    lists, present = encoder.column([*rows, None])  # The last is for the code -1.
+    return lists[codes], present[codes], BadCells.of(codes, errors)

@@ -1,0 +1,89 @@
+"""A table's labels and predictions, as the task reads them: classes, rankings or tags."""
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from streameval.batch import Names
+from streameval.columns.classes import class_kinds, without_null_words
+from streameval.columns.lists import firsts, marks
+from streameval.formats.cells import arrays, convert, lists
+from streameval.formats.cells.convert import BadCells
+from streameval.formats.fields import tag_columns
+from streameval.formats.fields.view import FieldView
+from streameval.formats.rejections import RecordError
+from streameval.settings import Settings
+from streameval.values.answers import EMPTY
+from streameval.values.classes import SEVERAL_LABELS, ClassKinds
+
+# Reading only the rows that have one class would give a figure for the easy rows alone.
+LOG_OF_LISTS = "holds lists; give --multilabel if they are tags, or --top-k if they are ranked"
+_OR_SCORES = " (for scores, give --score-field)"
+_TAGS = {"label": "true_tags", "prediction": "predicted_tags"}
+
+
+class ClassColumns(NamedTuple):
+    columns: dict[str, Any]
+    faults: dict[str, BadCells | None]  # by role
+    kinds: ClassKinds
+
+
+def read(
+    view: FieldView, paths: dict[str, str], settings: Settings, kinds: ClassKinds
+) -> ClassColumns:
+    """``kinds`` are those of the source so far. Raises RecordError for a log of lists."""
+    columns: dict[str, Any] = {}
+    faults: dict[str, BadCells | None] = {}
+    roles = {role: paths[role] for role in _TAGS if role in paths}
+    if settings.multilabel:
+        for role, path in roles.items():
+            tags, present, faults[role] = tag_columns.read(view, path, settings.classes)
+            if role == "prediction" and "*" not in path and not paths.keys() & {"score", "scores"}:
+                blank = ~view.filled(path) & ~_is_null(view, path)
+                present |= blank  # Delimited text has no other way to say "no tags".
+            columns |= {role: marks(tags, present), _TAGS[role]: tags}
+        return ClassColumns(columns, faults, kinds)
+    if "label" in roles:
+        columns["label"], faults["label"] = view.names(roles["label"])
+    if "prediction" in roles:
+        answers = convert.answers(
+            view.column(roles["prediction"]), settings.map, view.table.decimal_comma
+        )
+        columns["prediction"], faults["prediction"] = answers
+    if settings.top_k and (path := paths.get("ranking", roles.get("prediction", ""))):
+        ranking, listed, bad = lists.rankings(view.column(path))
+        if listed.any():
+            if path == roles.get("prediction", path):
+                columns["prediction"] = firsts(ranking, columns.get("prediction"))
+                if (unread := faults.get("prediction")) and not bad:
+                    bad = unread._replace(rows=unread.rows & ~listed)
+                faults["prediction"] = bad if bad and bad.rows.any() else None
+            columns["ranking"] = ranking
+    for role, found in faults.items():
+        if (
+            found
+            and found.detail == SEVERAL_LABELS
+            and lists.mostly_lists(view.column(roles[role]))
+        ):
+            raise RecordError(
+                f"bad_{role}", f"{roles[role]} {LOG_OF_LISTS}" + _OR_SCORES * (role == "prediction")
+            )
+    kinds = kinds.merged(class_kinds(columns.get("label"), columns.get("prediction")))
+    for role in columns.keys() & _TAGS:
+        columns[role] = without_null_words(columns[role], kinds, settings.classes)
+    if "prediction" in roles and not kinds.text and _is_delimited(view, roles["prediction"]):
+        # Among numbers, an empty cell is a missing value and not an empty answer.
+        answered = columns["prediction"]
+        if EMPTY in answered.values:
+            columns["prediction"] = Names.folded(
+                answered.codes, [n or None for n in answered.values]
+            )
+    return ClassColumns(columns, faults, kinds)
+
+
+def _is_delimited(view: FieldView, path: str) -> bool:
+    return not view.table.varied and view.column(path).type == pa.binary()
+
+
+def _is_null(view: FieldView, path: str) -> Any:
+    return arrays.to_numpy(view.column(path).is_null(), bool)

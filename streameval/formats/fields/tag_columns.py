@@ -1,0 +1,61 @@
+"""Multi-label fields: one that lists a row's tags, or a column for each tag, as in ``true_*``."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from streameval.columns.lists import indicator_tags
+from streameval.errors import InputError
+from streameval.formats.cells import lists
+from streameval.formats.cells.convert import BadCells
+from streameval.formats.fields.view import FieldView
+from streameval.formats.usual_names import ROLES, normalised
+from streameval.values.classes import class_name
+
+# In order of preference. A pattern that matches two or more columns is taken.
+USUAL_FIELDS = {
+    "label": ("true_tags", "tags", "y_true_*", "label_*", "true_*", "actual_*"),
+    "prediction": (
+        *("predicted_tags", "pred_tags", "predicted_labels"),
+        *("y_pred_*", "prediction_*", "predicted_*", "pred_*"),
+    ),
+    "scores": ("y_score_*", "score_*", "probability_*", "proba_*", "prob_*"),
+}
+
+
+def matching(pattern: str, keys: Iterable[str], classes: Collection[str] = ()) -> dict[str, str]:
+    """Each tag's column, the tag being what ``*`` stands for. ``*`` alone takes only ``classes``.
+
+    >>> matching("label_*", ["label_spam", "label_time", "id"])
+    {'spam': 'label_spam'}
+    """
+    start, star, end = pattern.partition("*")
+    found = {}
+    for key in keys if star else ():
+        fits = key.lower().startswith(start.lower()) and key.lower().endswith(end.lower())
+        with suppress(InputError):
+            tag = class_name(key[len(start) : len(key) - len(end)]) if fits else None
+            if tag and (tag in classes or (normalised(key) not in ROLES and pattern != "*")):
+                found[tag] = key
+    return found
+
+
+def usual_field(view: FieldView, role: str, classes: Collection[str]) -> str | None:
+    for name in (*USUAL_FIELDS[role], *["*"] * (role == "label")):
+        if name in view.table.keys or len(matching(name, view.table.keys, classes)) > 1:
+            return name
+    return None
+
+
+def read(view: FieldView, path: str, classes: tuple[str, ...]) -> lists.Listed:
+    if not (columns := matching(path, view.table.keys, classes)):
+        return lists.tags(view.column(path), classes)
+    flags = np.empty((len(columns), len(view.table)), np.float32)
+    for flag, key in zip(flags, columns.values(), strict=True):
+        names, faults = view.names(key)
+        flag[:] = names.lookup([{"0": 0, "1": 1}.get(name, -1) for name in names.values], np.nan)
+        flag[faults.rows if faults else []] = -1
+    tags, present, bad = indicator_tags(flags.T, tuple(columns))
+    detail = "each tag needs 0 or 1; name columns of scores with --score-field"
+    return tags, present, BadCells(bad, detail) if bad.any() else None
