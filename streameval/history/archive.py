@@ -103,9 +103,10 @@ class Archive:
         while kept and parts[kept - 1].size <= 2 * size:
             kept -= 1
             size += parts[kept].size
-        load = Reader(self.index, self._in_memory, self._disk).load
-        table = PeriodTable.merge([*map(load, parts[kept:]), table], bins)
-        self._discard(parts[kept:])
+        if merged := parts[kept:]:
+            load = Reader(self.index, self._in_memory, self._disk).load
+            table = PeriodTable.merge([*map(load, merged), table], bins)
+            self._discard(merged)
         self.index.parts_made += 1
         key, data = f"{self._prefix}-{self.index.parts_made}", table.to_bytes()
         self._in_memory[key] = data

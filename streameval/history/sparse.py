@@ -64,7 +64,7 @@ class SparseMatrix(NamedTuple):
     @classmethod
     def total(cls, parts: Sequence[SparseMatrix]) -> SparseMatrix:
         """The parts' sum. Their names may be in any order, and may repeat."""
-        rows, columns = _union([p.rows for p in parts]), _union([p.columns for p in parts])
+        rows, columns = union([p.rows for p in parts]), union([p.columns for p in parts])
         cells = []
         for part in parts:
             row, column = part.positions()
@@ -122,6 +122,6 @@ def differences(values: Ints) -> Ints:
     return steps
 
 
-def _union(parts: list[Ints]) -> Ints:
+def union(parts: list[Ints]) -> Ints:
     values = np.sort(np.concatenate(parts))
     return values.take(run_bounds(values)[:-1])

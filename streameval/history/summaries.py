@@ -68,7 +68,7 @@ class Summaries:
             columns, sums = self._cells(layout.UNLABELLED + name, row)
             if len(columns):
                 grid = self.table.grids[layout.UNLABELLED + name]
-                scores = grid.middles().take((columns & DETAIL_MASK) >> 1)
+                scores = grid.middles().take(layout.bins_of(columns))
                 predicted = Names((columns >> NAME_SHIFT).astype(np.int32), self.table.names)
                 rows = Batch(len(columns), prediction=predicted.compact(), weight=sums[0])
                 return rows.replace(**{name: scores})
@@ -121,7 +121,8 @@ class Summaries:
         counts = np.add.reduceat((weights - positives, positives), starts, axis=1)
         bins = bins.take(starts)
         keys, classes = grid.keys.take(bins & DETAIL_MASK >> 1), bins >> NAME_SHIFT - 1
+        shift = int(grid.shifts[row & SLICE_MASK])
         return {
-            self.table.names[classes[a]]: Histogram(keys[a:b], counts[:, a:b], grid.shift)
+            self.table.names[classes[a]]: Histogram(keys[a:b] >> shift, counts[:, a:b], shift)
             for a, b in pairwise(run_bounds(classes).tolist())
         }

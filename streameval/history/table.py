@@ -75,7 +75,7 @@ class PeriodTable:
         names = tuple(sorted({"", *(name for part in parts for name in part.names)}))
         slices = tuple(dict.fromkeys(key for part in parts for key in part.slices))
         grids = {
-            key: Grid.merge([part.grids[key] for part in parts if key in part.grids], bins)
+            key: _merged_grid([part for part in parts if key in part.grids], key, slices, bins)
             for key in {key for part in parts for key in part.grids}
         }
         merged = cls(names, slices, {}, grids, any(part.lacks_class_scores for part in parts))
@@ -104,15 +104,14 @@ class PeriodTable:
         for key, matrix in self.matrices.items():
             if (own := matrix.rows.tobytes()) not in rows:
                 rows[own] = self._rows_in(other, matrix.rows, renumber)
-            columns = matrix.columns
+            matrix = matrix._replace(rows=rows[own])
             if key in self.grids:
-                columns = regridded(columns, self.grids[key], other.grids[key])
+                matrix = _regridded(matrix, self.grids[key], other.grids[key])
+            columns = matrix.columns
             detail = columns & DETAIL_MASK
             detail = names.take(detail) if key == CONFUSION else detail
-            renamed[key] = matrix._replace(
-                rows=rows[own],
-                columns=names.take(columns >> NAME_SHIFT) << NAME_SHIFT | detail,
-            )
+            columns = names.take(columns >> NAME_SHIFT) << NAME_SHIFT | detail
+            renamed[key] = matrix._replace(columns=columns)
         return renamed
 
     def _rows_in(
@@ -166,7 +165,8 @@ class PeriodTable:
             for row, each in self.summaries.items()
             if kept[row & SLICE_MASK]
         }
-        return replace(self, slices=slices)._holding(matrices, summaries)
+        grids = {key: g._replace(shifts=g.shifts[kept]) for key, g in self.grids.items()}
+        return replace(self, slices=slices, grids=grids)._holding(matrices, summaries)
 
     def negated(self) -> PeriodTable:
         return self._holding(
@@ -194,7 +194,7 @@ class PeriodTable:
             "slices": self.slices,
             "matrices": {key: each.to_plain() for key, each in self.matrices.items()},
             "grids": {
-                key: (differences(g.keys), g.shift, g.classes) for key, g in self.grids.items()
+                key: (differences(g.keys), g.shifts, g.classes) for key, g in self.grids.items()
             },
             "lacks_class_scores": self.lacks_class_scores,
             "summaries": {row: each.to_bytes() for row, each in self.summaries.items()},
@@ -214,10 +214,37 @@ class PeriodTable:
         )
 
 
-def regridded(columns: Ints, grid: Grid, coarser: Grid) -> Ints:
-    """The names that columns of score bins have in a coarser grid."""
-    bins = grid.positions_in(coarser).take((columns & DETAIL_MASK) >> 1)
+def bins_of(columns: Ints) -> Ints:
+    return (columns & DETAIL_MASK) >> 1
+
+
+def with_bins(columns: Ints, bins: Ints) -> Ints:
     return np.asarray(columns & ~DETAIL_MASK | bins << 1 | columns & 1)
+
+
+def _merged_grid(
+    parts: Sequence[PeriodTable], key: str, slices: Sequence[Slice | None], bins: int
+) -> Grid:
+    places = [_places(part.slices, slices) for part in parts]
+
+    def cells(matrix: SparseMatrix, places: Ints) -> tuple[Ints, Ints]:
+        row, column = matrix.positions()
+        return places.take(matrix.rows & SLICE_MASK).take(row), bins_of(matrix.columns).take(column)
+
+    grids = [p.grids[key].moved(own, len(slices)) for p, own in zip(parts, places, strict=True)]
+    used = map(cells, (part.matrices[key] for part in parts), places)
+    return Grid.merge(grids, bins, None if slices == (None,) else used)
+
+
+def _regridded(matrix: SparseMatrix, grid: Grid, coarser: Grid) -> SparseMatrix:
+    """With a copy of its columns for each shift that its rows have in the coarser grid."""
+    shifts, copy = distinct(coarser.shifts.take(matrix.rows & SLICE_MASK))
+    bins, cells = bins_of(matrix.columns), matrix.cells
+    columns = [with_bins(matrix.columns, grid.positions_in(coarser, s).take(bins)) for s in shifts]
+    if len(shifts) > 1:
+        row, column = matrix.positions()
+        cells = (row * len(shifts) + copy.take(row)) * len(bins) + column
+    return matrix._replace(columns=np.concatenate(columns), cells=cells)
 
 
 def _places(items: Sequence[object], among: Sequence[object]) -> Ints:

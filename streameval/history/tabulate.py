@@ -12,9 +12,10 @@ from streameval.batch import Array, Batch, Floats, Ints, Names, Rows, group_rows
 from streameval.history import table as layout
 from streameval.history.grid import Grid
 from streameval.history.sparse import SparseMatrix, distinct
-from streameval.history.table import NAME_SHIFT, SLICE_BITS, PeriodTable, regridded
+from streameval.history.table import NAME_SHIFT, SLICE_BITS, PeriodTable, bins_of, with_bins
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary
+from streameval.summary.score_keys import score_keys
 from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows
 from streameval.summary.summary import VECTOR, scored_rows
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
@@ -34,13 +35,34 @@ class _Entries(NamedTuple):
     columns: Ints = _ONE_COLUMN
     column: Array | None = None  # each entry's position in ``columns``
     grid: Grid | None = None
+    scores: Floats | None = None  # that the grid bins
 
     def coarsened(self, bins: int) -> _Entries:
         if self.grid is None or self.column is None or self.grid.fits(bins):
             return self
         grid = Grid.merge([self.grid], bins)
-        columns, places = distinct(regridded(self.columns, self.grid, grid))
+        moved = self.grid.positions_in(grid, grid.shifts[0]).take(bins_of(self.columns))
+        columns, places = distinct(with_bins(self.columns, moved))
         return self._replace(columns=columns, column=places.take(self.column), grid=grid)
+
+    def for_slices(self, place: Array, slices: int) -> _Entries:
+        """``place`` is each row's slice. Slices for which the grid is too coarse get exact bins."""
+        if self.grid is None or self.column is None or self.scores is None:
+            return self
+        owner, bins, shift = place[self.rows], bins_of(self.columns), self.grid.shifts[0]
+        exact = self.grid.too_coarse(owner, bins.take(self.column), slices, SLICE_BINS)
+        grid = self.grid._replace(shifts=np.where(exact, 0, shift))
+        if not (shift and exact.any()):
+            return self._replace(grid=grid)
+        picked = exact.take(owner)
+        keys, places = distinct(
+            np.concatenate([grid.keys.take(bins), score_keys(self.scores[picked])])
+        )
+        named = np.concatenate([self.columns, self.columns.take(self.column[picked])])
+        columns, places = distinct(with_bins(named, places))
+        column = places.take(self.column)
+        column[picked] = places[len(bins) :]
+        return self._replace(columns=columns, column=column, grid=grid._replace(keys=keys))
 
 
 def needs_summaries(scoring: Scoring) -> bool:
@@ -103,11 +125,13 @@ class Tabulator:
             # Rows with no value are summed under None, and then dropped.
             partial = bool(column.codes.min() < 0)
             slices = (*[None] * partial, *(Slice(field, value) for value in column.values))
+            codes = column.codes + 1 if partial else column.codes
+            own = [each.for_slices(codes, len(slices)) for each in entries]
             row = self._period * len(slices)
-            row += column.codes + 1 if partial else column.codes
+            row += codes
             used, row = distinct(row)
             period, place = np.divmod(used, len(slices))
-            table = self._summed(entries, slices, self._periods[period] << SLICE_BITS | place, row)
+            table = self._summed(own, slices, self._periods[period] << SLICE_BITS | place, row)
             yield table.of_slices({slices[each] for each in set(place.tolist())} - {None})
 
     def _summed(
@@ -121,7 +145,9 @@ class Tabulator:
                 cells += each.column
             if len(cells):
                 matrices[each.matrix] = SparseMatrix.of(rows, each.columns, cells, each.values)
-        grids = {each.matrix: each.grid for each in entries if each.grid}
+        grids = {
+            each.matrix: each.grid for each in entries if each.grid and each.matrix in matrices
+        }
         return PeriodTable(self._names, slices, matrices, grids)
 
     def _coded(self, names: Sequence[str], positions: Array) -> tuple[Ints, Array]:
@@ -178,17 +204,20 @@ class Tabulator:
             bins <<= 1
             bins |= scored.truth
             columns = np.arange(2 * len(grid.keys))
-            yield _Entries(layout.RANKS + kind, which, (weight,), columns, bins, grid)
+            yield _Entries(
+                layout.RANKS + kind, which, (weight,), columns, bins, grid, scored.ranked
+            )
 
     def _class_ranks(self, kind: str, which: Rows, scored: ScoredRows, scores: Floats) -> _Entries:
         row, column = np.nonzero(present := ~np.isnan(scores))
-        grid, bins = Grid.of(scores[present], len(scored.classes), WHOLE_BINS)
+        grid, bins = Grid.of(scores := scores[present], len(scored.classes), WHOLE_BINS)
         bins <<= 1
         bins |= scored.truth.take(row) == column
         weight = None if scored.weight is None else scored.weight.take(row)
         rows = row if which is _ALL else np.arange(self._rows.size)[which].take(row)
         classes = self._coded(scored.classes, column)
-        return _binned(layout.RANKS + kind, rows, weight, classes, grid, bins)
+        entries = _binned(layout.RANKS + kind, rows, weight, classes, grid, bins)
+        return entries._replace(scores=scores)
 
     def _truths(self, kind: str, which: Rows, label: Names, weight: Floats | None) -> _Entries:
         codes, column = self._coded(label.values, label.codes)

@@ -230,3 +230,31 @@ def test_days_and_times_without_a_zone_are_local(tmp_path):
     assert days == [(START, 2), (START + DAY, 1)]
     with pytest.raises(StateError, match="timezone was Asia/Kolkata"):
         Monitor(state=tmp_path)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_slice_with_a_narrow_range_of_scores_keeps_its_auc(tmp_path, classes):
+    random, size = np.random.default_rng(0), 12_000
+    scores, shop = random.dirichlet(np.full(classes, 0.5), size), random.integers(4, size=size)
+    truth = (random.random(size)[:, None] > scores.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    width = np.array([1, 1, 1e-2, 1e-6])[shop, None]
+    width[::500] = 1  # A few scores lie outside the range.
+    scores = (1 - width) * np.array(
+        [0.3, 0.7] if classes == 2 else [0.2, 0.3, 0.5]
+    ) + width * scores
+    given = scores[:, 1] if classes == 2 else scores
+    times = START + np.linspace(0, 50, size)
+    options = {"by": "shop", "state": tmp_path, "clock": lambda: NOW, "drift_detector": "none"}
+    for part in np.split(np.arange(size), [3, 8000, 8050]):
+        with Monitor(**options) as monitor:
+            monitor.update_many(
+                truth[part], None, given[part], timestamp=times[part], shop=shop[part]
+            )
+    with Monitor(**options) as monitor:
+        for value in range(4):
+            exact = roc_auc_score(truth[shop == value], given[shop == value], multi_class="ovr")
+            query = Query(parse_period("1d"), by="shop", value=str(value))
+            _, alone = monitor.history_view().results(query)
+            for result in (alone, monitor.history(every="1h", by="shop")[1 + value]):
+                assert abs(result.roc_auc - exact) <= result.roc_auc_error_bound + 1e-9
+                assert result.roc_auc == pytest.approx(exact, abs=0.02)
