@@ -1,7 +1,8 @@
 """How the terminal, the page and the HTML report name the same things. All text is plain."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -59,21 +60,23 @@ def by_urgency(alerts: Sequence[Alert]) -> list[Alert]:
     )
 
 
-def period_name(result: Result) -> str:
-    """A report period by its rows, or by its start in UTC, as finely as its length needs."""
+def period_name(result: Result, timezone: str) -> str:
+    """A report period by its rows, or by its local start, as finely as its length needs."""
     span = parse_period(result.window)
     if result.start is None or result.end is None:
         return span.name
     if span.rows:
         return f"{result.start + 1:,.0f}-{result.end:,.0f}"
-    start = datetime.fromtimestamp(result.start, UTC).replace(tzinfo=None)
-    # A day in another zone does not start at midnight, and its UTC date alone would mislead.
-    if not span.seconds % _DAY and not result.start % _DAY:
+    start = datetime.fromtimestamp(result.start, ZoneInfo(timezone))
+    if span.name.endswith("mo"):
+        return f"{start:%Y-%m}"
+    if not span.seconds % _DAY:
         return start.date().isoformat()
     precision = (
         "milliseconds" if span.seconds % 1 else "seconds" if span.seconds % 60 else "minutes"
     )
-    return start.isoformat(" ", precision)
+    # When clocks go back an hour comes twice, and only its offset tells the second from the first.
+    return (start if start.fold else start.replace(tzinfo=None)).isoformat(" ", precision)
 
 
 def place(rejection: Rejection) -> str:

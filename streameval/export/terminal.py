@@ -77,7 +77,7 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
         yield from _confusion(total, width)
         yield from _slices([part for part in parts if part.slice and not part.window])
         periods = [part for part in parts if part.window and part.outcomes and not part.slice]
-        yield from _periods(periods, status.drift.bands)
+        yield from _periods(periods, status.drift.bands, status.timezone)
         yield from weak_segments(total.weak_segments)
         yield from _expectations(status.drift)
         yield from _alerts(status.drift.alerts)
@@ -88,6 +88,13 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
 
 def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
     yield text(f"Model {total.model}: {counted(total.outcomes, 'outcome')}", "bold cyan")
+    if options := [
+        f"{flag} {value}"
+        for flag, values in status.options.items()
+        for value in values
+        if flag != "--by"
+    ]:
+        yield text(f"Evaluated with {' '.join(options)}")
     estimates = outlook.estimates if (outlook := status.drift.outlooks.get("all")) else {}
     rows = [
         (
@@ -197,7 +204,7 @@ def _slices(results: Sequence[Result]) -> Iterator[Block]:
         yield from _left_out(len(rows) - MAX_SLICE_ROWS)
 
 
-def _periods(results: Sequence[Result], bands: Sequence[Band]) -> Iterator[Block]:
+def _periods(results: Sequence[Result], bands: Sequence[Band], timezone: str) -> Iterator[Block]:
     if not results:
         return
     shown = results[-MAX_PERIOD_ROWS:]
@@ -205,10 +212,12 @@ def _periods(results: Sequence[Result], bands: Sequence[Band]) -> Iterator[Block
     if len(shown) < len(results):
         title += f": the last {len(shown)} of {len(results):,}"
     yield from _heading(title)
-    header = "Rows" if str(results[0].window).endswith("rows") else "From (UTC)"
+    header = "Rows" if str(results[0].window).endswith("rows") else f"From ({timezone})"
     ranges = {band.start: (band.low, band.high) for band in bands if band.metric == "accuracy"}
     expected = [bounds(ranges.get(result.start), digits=3) for result in shown] if ranges else []
-    yield _comparison(header, [(period_name(result), result) for result in shown], expected)
+    yield _comparison(
+        header, [(period_name(result, timezone), result) for result in shown], expected
+    )
     yield from _left_out(len(results) - len(shown))
 
 

@@ -126,7 +126,9 @@ def test_slices_periods_and_an_explained_alert(tmp_path):
     [
         ({"every": "2rows"}, "1-2"),
         ({"every": "1h"}, "2024-01-01 00:00"),
-        ({"every": "1d", "timezone": "Europe/Berlin"}, "2023-12-31 23:00"),
+        ({"every": "1d", "timezone": "Europe/Berlin"}, "2024-01-01"),
+        ({"every": "1mo", "timezone": "Europe/Berlin"}, "2024-01"),
+        ({"every": "1h", "timezone": "America/New_York"}, "2023-12-31 19:00"),
     ],
 )
 def test_a_period_is_named_by_where_it_starts(tmp_path, options, name):
@@ -136,3 +138,8 @@ def test_a_period_is_named_by_where_it_starts(tmp_path, options, name):
 def test_a_very_narrow_terminal_loses_no_name_or_number(tmp_path):
     snapshot = reported(tmp_path, pairs(["cat", "cat", "dog"], ["cat", "dog", "dog"]))
     assert ["cat", "1.0000", "0.5000", "0.6667", "2", "0", "1"] in rows(printed(snapshot, 30))
+
+
+def test_options_that_choose_the_records_are_stated(tmp_path):
+    snapshot = reported(tmp_path, drifting_records(30), where="region=eu", threshold=0)
+    assert "Evaluated with --where region=eu --threshold 0.0" in printed(snapshot)
