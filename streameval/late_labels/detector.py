@@ -178,7 +178,7 @@ class EarlyDetector:
         cohort = find_recovery(since_onset, state.reference, drop, self._tolerance(key))
         if cohort is not None:
             state.since = float(starts[cohort])
-            self._close(count, time, "recovered")
+            self._close(count, time, "recovered", state.since)
             return
         # Cohorts after the alert fired may be recovering, which would blur the size of the fall.
         fallen = since_onset.only((starts < (incident.alert.fired_at or inf))[:, None])
@@ -199,11 +199,13 @@ class EarlyDetector:
                 if onset >= began - ((own.fired_at or began) - began):
                     self._close(count, time, "superseded")
 
-    def _close(self, count: int, time: float | None, resolution: Resolution) -> None:
+    def _close(
+        self, count: int, time: float | None, resolution: Resolution, end_time: float | None = None
+    ) -> None:
         incidents = self._state.incidents
         for incident in list(incidents.open):
             count = max(count, incident.alert.fired_at_outcome)
-            incidents.resolve(incident, count, time, resolution)
+            incidents.resolve(incident, count, time, resolution, end_time)
             log_alert(logging.INFO if self._live else logging.DEBUG, incidents.closed[-1])
             self._state.reference, self._changed = None, True
 

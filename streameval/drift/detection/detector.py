@@ -314,7 +314,7 @@ class Detector:
     def _resolve(self, incident: Incident, count: int, resolution: Resolution) -> None:
         by_user = resolution in ("reset", "unwatched") and self.live
         time = (self.now or wall_clock()) if by_user else self.recent.time_at(count, known=True)
-        self.incidents.resolve(incident, count, time, resolution)
+        self.incidents.resolve(incident, count, time, resolution, self.recent.time_at(count))
         log_alert(logging.INFO if self.live else logging.DEBUG, self.incidents.closed[-1])
 
     def _explain_again(self, incident: Incident, stop: int) -> None:

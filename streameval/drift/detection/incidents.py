@@ -71,10 +71,15 @@ class Incidents(msgspec.Struct):
         return self.open[-1]
 
     def resolve(
-        self, incident: Incident, count: int, time: float | None, resolution: Resolution
+        self,
+        incident: Incident,
+        count: int,
+        time: float | None,
+        resolution: Resolution,
+        end_time: float | None = None,
     ) -> None:
         self.open.remove(incident)
-        alert = incident.alert
+        alert = replace(incident.alert, end_time=time if end_time is None else end_time)
         time = None if time is None else max(time, alert.fired_at or time)
         self.closed.append(
             replace(alert, resolved_at_outcome=count, resolved_at=time, resolution=resolution)

@@ -10,7 +10,7 @@ function alertSpan(alert, axis) {
   const [start, end] =
     axis === "rows"
       ? [onset_outcome ?? alert.fired_at_outcome, alert.resolved_at_outcome]
-      : [onset_time ?? alert.fired_at, alert.resolved_at];
+      : [onset_time ?? alert.fired_at, alert.end_time ?? alert.resolved_at];
   return defined(start) ? [start, isActive(alert) ? Infinity : (end ?? start)] : null;
 }
 

@@ -99,7 +99,7 @@ function timeTicks([start, end], most) {
   const step = [
     ...[1, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((each) => each * unit)),
     ...[1, 2, 3, 6, 12].map((each) => each * HOUR),
-    ...[1, 2, 7, 14].map((each) => each * DAY),
+    ...[1, 2, 3, 5, 7, 14].map((each) => each * DAY),
   ].find((each) => each >= least);
   const months =
     [1, 2, 3, 6].find((each) => each * 30 * DAY >= least) ?? 12 * Math.ceil(least / (365 * DAY));
