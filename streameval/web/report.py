@@ -6,6 +6,8 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from streameval.errors import SettingsError
 from streameval.history import report_chart
 from streameval.result import Result
@@ -19,6 +21,8 @@ from streameval.web.timeline import timeline_view
 # Every period opens, so all the periods of all models share these amounts of detail.
 CURVE_POINTS = 40_000
 TABLE_ROWS = 100_000
+# Intervals are half the work of a period.
+PERIODS_WITH_EVERY_INTERVAL = 1000
 _MIN_CURVE_POINTS = 12
 _MIN_TABLE_ROWS = 10
 
@@ -42,7 +46,8 @@ def write_html(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
 def _period_detail(periods: int) -> views.Detail:
     rows = max(_MIN_TABLE_ROWS, TABLE_ROWS // max(periods, 1))
     points = max(_MIN_CURVE_POINTS, CURVE_POINTS // max(periods, 1))
-    return views.Detail(points, rows, min(rows, views.FULL_DETAIL.mistakes))
+    mistakes = min(rows, views.FULL_DETAIL.mistakes)
+    return views.Detail(points, rows, mistakes, periods <= PERIODS_WITH_EVERY_INTERVAL)
 
 
 def _model(
@@ -57,12 +62,12 @@ def _model(
     if periods:
         timeline = timeline_view(report_chart(snapshot, status.name, status.timezone, metrics=()))
         by_start = {period.start: period for period in periods}
-        for point in timeline["periods"]:
+        for at, point in enumerate(timeline["periods"]):
             # Copies, so that the figures of thousands of periods are not kept.
             period = copy(by_start[point["start"]])
             parts = list(map(copy, slices[period.window, period.start]))
             view = views.result_view(period, parts, status, detail)
-            point.update(_shortened(view))
+            timeline["periods"][at] = msgspec.Raw(msgspec.json.encode(point | _shortened(view)))
     return {
         "model": views.model_view(status),
         "total": views.result_view(total, slices[None, None], status),

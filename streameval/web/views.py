@@ -24,7 +24,7 @@ from streameval.metrics.catalogue import TOP_K
 from streameval.metrics.curves import Curve
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
-from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, ModelStatus, Rejection
+from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, Interval, ModelStatus, Rejection
 from streameval.values.classes import natural_order
 from streameval.web.attention import models_by_attention
 from streameval.web.decision_views import cuts_view
@@ -51,6 +51,7 @@ class Detail(NamedTuple):
     curve_points: int | None = None
     rows: int | None = None  # of classes, and of slices
     mistakes: int = 10_000
+    every_interval: bool = True  # or only those of the tiles
 
 
 FULL_DETAIL = Detail()
@@ -119,7 +120,9 @@ def result_view(
         "empty": _why_empty(result, status),
         "notes": list(result.notes),
         "metrics": result.metrics,
-        "intervals": result.confidence_intervals,
+        "intervals": result.confidence_intervals
+        if detail.every_interval
+        else _tile_intervals(result),
         "majority_accuracy": result.majority_accuracy,
         "positive": result.positive,
         "weak_segments": plain(result.weak_segments),
@@ -148,6 +151,12 @@ def result_view(
 def _catalogue(snapshot: Snapshot) -> dict[str, Metric]:
     asked = {k for result in snapshot.results for k in result.scoring.top_k}
     return CATALOGUE | {TOP_K[k].key: TOP_K[k] for k in sorted(asked)}
+
+
+def _tile_intervals(result: Result) -> dict[str, Interval]:
+    average = "binary" if result.positive is not None and len(result.classes) <= 2 else "macro"
+    keys = (*HEADLINE, f"precision_{average}", f"recall_{average}")
+    return {key: bounds for key in keys if (bounds := result.interval(key))}
 
 
 def _alert(alert: Alert) -> dict[str, Any]:

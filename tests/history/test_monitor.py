@@ -239,9 +239,8 @@ def test_a_slice_with_a_narrow_range_of_scores_keeps_its_auc(tmp_path, classes):
     truth = (random.random(size)[:, None] > scores.cumsum(axis=1)[:, :-1]).sum(axis=1)
     width = np.array([1, 1, 1e-2, 1e-6])[shop, None]
     width[::500] = 1  # A few scores lie outside the range.
-    scores = (1 - width) * np.array(
-        [0.3, 0.7] if classes == 2 else [0.2, 0.3, 0.5]
-    ) + width * scores
+    centre = np.array([0.3, 0.7] if classes == 2 else [0.2, 0.3, 0.5])
+    scores = centre + width * (scores - centre)
     given = scores[:, 1] if classes == 2 else scores
     times = START + np.linspace(0, 50, size)
     options = {"by": "shop", "state": tmp_path, "clock": lambda: NOW, "drift_detector": "none"}
@@ -253,8 +252,8 @@ def test_a_slice_with_a_narrow_range_of_scores_keeps_its_auc(tmp_path, classes):
     with Monitor(**options) as monitor:
         for value in range(4):
             exact = roc_auc_score(truth[shop == value], given[shop == value], multi_class="ovr")
-            query = Query(parse_period("1d"), by="shop", value=str(value))
-            _, alone = monitor.history_view().results(query)
-            for result in (alone, monitor.history(every="1h", by="shop")[1 + value]):
+            alone = monitor.history(by="shop", value=value)
+            for periods in (alone, monitor.history(every="1h", by="shop")):
+                (result,) = (each for each in periods if each.slice == ("shop", str(value)))
                 assert abs(result.roc_auc - exact) <= result.roc_auc_error_bound + 1e-9
                 assert result.roc_auc == pytest.approx(exact, abs=0.02)
