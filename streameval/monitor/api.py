@@ -188,6 +188,7 @@ class Monitor:
         start: object = None,
         end: object = None,
         by: str | None = None,
+        value: object = None,
     ) -> list[Result]:
         """One model's result for each period of prediction time, then those of a field's slices.
 
@@ -198,7 +199,7 @@ class Monitor:
         """
         if (view := self.history_view(model)) is None:
             return []
-        return list(view.results(Query.parse(view.timezone, every, start, end, by)))
+        return list(view.results(Query.parse(view.timezone, every, start, end, by, value)))
 
     def history_view(self, model: str | None = None) -> HistoryView | None:
         """What `history` reads, or None while there is no model."""

@@ -64,7 +64,7 @@ class Alert:
     fired_at: float | None = None
     resolved_at: float | None = None
     resolution: Resolution | None = None
-    # The prediction time that it reaches to once closed. With late labels, ``resolved_at`` is later.
+    # When the predictions that ended it were made. With late labels, ``resolved_at`` is later.
     end_time: float | None = None
 
     @property

@@ -133,3 +133,12 @@ def test_a_slice_alert_is_explained_from_its_own_rows(random):
     )
     assert found[-1].slice == Slice("age", "a2")
     assert [each.name for each in found[-1].explanation.slices] == ["age=a2"]
+
+
+def test_an_alert_ends_at_the_recovered_predictions_and_is_resolved_by_their_labels(random):
+    phases = (STABLE, 0.9), (5_000, 0.6), (20_000, 0.9)
+    batch = Batch.concat([labels_only(random, *phase) for phase in phases])
+    time = 1.7e9 + np.arange(batch.size) / 100
+    [alert] = alerts(monitor(batch.replace(time=time, known_at=time + 86_400)))
+    assert time[STABLE + 5_000] < alert.end_time < time[-1]
+    assert alert.resolved_at == pytest.approx(alert.end_time + 86_400, abs=1)
