@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from testkit.data import DATA
+from testkit.postgres import PASSWORD, Postgres, programs
 from tests.support import unavailable
 
 settings.register_profile(
@@ -19,7 +20,7 @@ settings.load_profile("seeded")
 
 
 # Each extra is also a marker, for the tests that need it.
-EXTRAS = {"kafka": "confluent_kafka", "spark": "pyspark"}
+EXTRAS = {"kafka": "confluent_kafka", "postgres": "psycopg", "spark": "pyspark"}
 
 
 def pytest_itemcollected(item):
@@ -40,6 +41,22 @@ def data():
     if not DATA.is_dir():
         unavailable(f"no real predictions at {DATA}; set STREAMEVAL_TEST_DATA")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not programs():
+        unavailable("PostgreSQL is not installed; .ci/install-tools installs it")
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """A running server, with its password in the environment. Mark the test ``postgres``."""
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    return postgres_server
 
 
 @pytest.fixture(autouse=True)
