@@ -178,7 +178,7 @@ class SampleStore:
             verdicts[name][slots] = self._classes.encode(column)
         verdicts["weight"][slots] = 1 if outcomes.weight is None else outcomes.weight
         np.maximum.at(verdicts["outcome"], slots, outcomes["number"])
-        self._changed_pages.update(np.unique(slots // _PAGE_ROWS).tolist())
+        self._changed_pages.update(np.bincount(slots // _PAGE_ROWS).nonzero()[0].tolist())
 
     def _capacity(self) -> int:
         fields = {

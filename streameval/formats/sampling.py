@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.batch import Ints, Table
+from streameval.batch import Floats, Ints, Table
 from streameval.causes import Sampler
 from streameval.causes.fields import MAX_ARRAY, FieldColumns, FieldFilter
 from streameval.formats.cells import arrays, convert, json_values
@@ -44,8 +44,11 @@ class FieldSampler:
             block.batch = self._sampler.sample(block.batch, self._cells, load, backlog, size)
         self._requests.remember(tables[-1].wrapped if tables else ())
 
+    def _other_keys(self, table: RecordTable, used: Collection[str]) -> list[str]:
+        return [key for key in table.keys if key not in used and self._wanted.allows_inside(key)]
+
     def _width(self, table: RecordTable, used: Collection[str]) -> int:
-        other = {key for key in table.keys if key not in used and self._wanted.allows_inside(key)}
+        other = set(self._other_keys(table, used))
         nested = [value for path, value in table.example.items() if path.split(".")[0] in other]
         cells = sum(len(each) if isinstance(each, list) else 1 for each in nested)
         return max(cells, len(other)) + _CELLS_IN_A_REQUEST * bool(table.wrapped)
@@ -61,6 +64,10 @@ class FieldSampler:
                 columns, tables[0], tables[0].lines.searchsorted(lines), self._wanted, used
             )
             return columns.table()
+        if fields := self._fields_apart(max(tables, key=len), lines, used):
+            for key, values in fields.items():
+                columns.add(key, values)
+            return columns.table()
         records: list[dict[str, Any]] = [{}] * len(rows)
         for table in tables:
             places = np.minimum(table.lines.searchsorted(lines), len(table) - 1)
@@ -72,6 +79,18 @@ class FieldSampler:
                 records[row] = record
         columns.add_records(records)
         return columns.table()
+
+    def _fields_apart(
+        self, table: RecordTable, lines: Floats, used: Collection[str]
+    ) -> dict[str, list[Any]]:
+        """The other fields of these lines, if they can be had without parsing whole records."""
+        rows = np.minimum(table.lines.searchsorted(lines), len(table) - 1)
+        keys = self._other_keys(table, used)
+        if table.json_array and keys and not table.wrapped and (table.lines[rows] == lines).all():
+            with suppress(*json_values.JSON_ERRORS):
+                cells = decode_json(table.json_array(rows, keys))
+                return {key: cells[at :: len(keys)] for at, key in enumerate(keys)}
+        return {}
 
     def columns_to_read(self, head: RecordTable) -> set[str]:
         """Of a Parquet file, given its first rows. Free text and embeddings are slow and no use."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from streameval.batch import Floats
+from streameval.batch import Floats, Ints
 from streameval.formats.cells.arrays import Array
 
 _EXAMPLE_DEPTH = 3
@@ -33,6 +33,8 @@ class RecordTable:
     varied: bool = True  # other records of the file may have other keys
     members: Callable[[str], Members | None] = lambda path: None  # where the parser has them apart
     texts: Callable[[Iterable[int]], list[bytes]] | None = None  # some rows as JSON, if they are
+    # Some rows' values of these keys, in order, as one JSON array; if the parser has them apart.
+    json_array: Callable[[Ints, Sequence[str]], bytes] | None = None
     # The lines that a platform made these records of, in blocks, with their numbers.
     wrapped: Sequence[tuple[bytes, Floats]] = ()
     row_bytes: float = math.inf  # in the file, on average

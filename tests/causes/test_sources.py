@@ -5,9 +5,12 @@ import json
 import pytest
 
 from streameval import Monitor
+from streameval.batch import Chunk
+from streameval.causes import Sampler
 from streameval.cli.main import main
+from streameval.formats import Reader
 from streameval.pipeline.report import evaluate_files
-from streameval.settings import load_settings
+from streameval.settings import Feed, load_settings
 from testkit import platform_logs as logs
 from tests.causes.streams import ONSET, assert_names_the_fault, flights, records
 from tests.support import eventually, fetch, streameval, watching, write_jsonl
@@ -152,3 +155,24 @@ def test_watch_tells_the_log_prometheus_and_the_command(tmp_path):
     assert cause in watch.log()
     for each in (*found["alerts"][0]["examples"], *found["mistakes"][0]["examples"]):
         assert f"id {each['id']}, {log}:{each['line']}" in printed
+
+
+def test_fields_come_out_the_same_whichever_parser_reads_the_lines():
+    def sampled(rows):
+        settings = load_settings()
+        reader = Reader(Feed("log.jsonl", "predictions", settings))
+        reader.sample_with(Sampler(settings))
+        data = "".join(json.dumps(row) + "\n" for row in rows).encode()
+        [reading] = reader.read([Chunk(data, "s", "log.jsonl", last=True)])
+        table = reading.batch.sample.present()[1][:100]
+        texts = {name: column.to_list() for name, column in table["texts"].items()}
+        return table["numbers"].names, str(table["numbers"].values.tolist()), texts
+
+    rows = [
+        {"label": r["label"], "input": {"carrier": r["carrier"], "x": [r["seats"], None]}}
+        | {"prediction": r["prediction"], "full": r["seats"] > 99 or None, "delay": r["delay"]}
+        for r in records(TABLE[:2000])
+    ]
+    found = sampled(rows)
+    assert found == sampled(rows[:100])  # too few lines for a template
+    assert (found[0], list(found[2])) == (("input.x.0", "full", "delay"), ["input.carrier"])

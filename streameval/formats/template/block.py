@@ -111,10 +111,12 @@ def mismatches(stretches: Bytes, pattern: bytes) -> Ints:
     whole = len(stretches) - len(stretches) % tile
     wanted = np.frombuffer(pattern * tile, np.uint8)
     words = stretches[:whole].reshape(-1, len(wanted)).view(np.uint64)
-    if ANY in pattern:
-        words = words & (np.sign(wanted) * np.uint8(255)).view(np.uint64)
-    wrong = np.flatnonzero(words != wanted.view(np.uint64))
-    octets = (wrong[:, None] * 8 + np.arange(8)).ravel()
+    fixed, bits = (np.sign(wanted) * np.uint8(255)).view(np.uint64), wanted.view(np.uint64)
+    # Most columns of words are right in every row, which two passes show without a copy.
+    doubts = (np.bitwise_or.reduce(words) & ~bits | ~np.bitwise_and.reduce(words) & bits) & fixed
+    columns = np.flatnonzero(doubts)
+    tiles, wrong = (words.take(columns, axis=1) & fixed[columns] != bits[columns]).nonzero()
+    octets = ((tiles * len(bits) + columns[wrong])[:, None] * 8 + np.arange(8)).ravel()
     octets = np.append(octets, np.arange(whole * len(pattern), stretches.size))
     expected = wanted[octets % len(pattern)]
     rows: Ints = octets[(stretches.ravel()[octets] != expected) & (expected != 0)] // len(pattern)

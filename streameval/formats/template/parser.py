@@ -6,12 +6,12 @@ escape in it. Such a line is valid JSON with the template's keys, so the result 
 parser's. Every other line is left to that parser.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.batch import Floats, Ints, Mask
+from streameval.batch import Floats, Ints, Mask, Rows
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.table import Members, RecordTable, example_of
@@ -159,7 +159,7 @@ class _Walk:
                 return None
             start, end, _ = values[path]
             if end.offset or start.piece not in self._fixed_width:
-                return json_values.text_at(data, self._at(start)[kept], self._at(end)[kept], True)
+                return json_values.text_at(data, self._at(start, kept), self._at(end, kept), True)
             return arrays.of_one_width(self._fixed_width[start.piece][kept])
 
         def members(path: str) -> Members | None:
@@ -175,16 +175,29 @@ class _Walk:
             bounds = zip(starts[rows].tolist(), ends[rows].tolist(), strict=True)
             return [data[start:end] for start, end in bounds]
 
+        def json_array(picked: Ints, keys: Sequence[str]) -> bytes:
+            rows = picked if isinstance(kept, slice) else kept[picked]
+            first = np.column_stack([self._at(values[key].start, rows) for key in keys])
+            last = np.column_stack([self._at(values[key].end, rows) for key in keys])
+            # Each value is taken with the byte after it, which then becomes a comma.
+            cells = arrays.spans(data, first.ravel(), last.ravel() + 1)
+            text = arrays.content(cells).copy()
+            text[(bounds := arrays.offsets(cells))[1:] - 1] = ord(",")
+            return b"[%s]" % text[: bounds[-1] - 1].tobytes()
+
         starts, ends = self._line_starts[kept], self._line_ends[kept]
         example = example_of(map(json_values.parse, texts((0, len(lines) // 2, -1))))
-        return RecordTable(lines, self._template.keys, load, example, members=members, texts=texts)
+        keys = self._template.keys
+        return RecordTable(
+            lines, keys, load, example, members=members, texts=texts, json_array=json_array
+        )
 
-    def _at(self, place: Place) -> Ints:
+    def _at(self, place: Place, rows: Rows = slice(None)) -> Ints:
         if place.piece in self._pieces:
             starts, offset = self._pieces[place.piece]
-            return starts + (offset + place.offset)
+            return starts[rows] + (offset + place.offset)
         first = max(gap for gap in self._runs if gap < place.piece)
-        return self._runs[first][1][:, place.piece - 1 - first] + place.offset
+        return self._runs[first][1][rows, place.piece - 1 - first] + place.offset
 
     def _gaps(self, first: int, count: int) -> tuple[Ints, Ints]:
         """The starts and ends of so many gaps, in columns."""
