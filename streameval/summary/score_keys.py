@@ -18,6 +18,7 @@ _ONE = _bits(1.0)
 # The 8 octaves on either side of 1 keep their width; the next 16 get half, the next 32 a quarter.
 _KNEE = 8 << 52
 _KNEE_BITS = _bits(_KNEE)
+_GUESS_ERROR = 1024  # the floats by which `key_scores` may miss
 _ZERO = _bits(_ONE + _KNEE) - _KNEE_BITS
 
 
@@ -70,9 +71,13 @@ def lowest_scores(keys: Ints) -> Floats:
     def floats(ranks: Ints) -> Floats:
         return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
-    high = np.full(len(keys), _bits(np.finfo(np.float64).max))
-    low = -high
-    for _ in range(64):
+    # A narrow start saves most of the steps. Where it misses, the search covers every float.
+    largest, guess = _bits(np.finfo(np.float64).max), key_scores(keys)
+    rank = np.abs(guess).view(np.int64) * np.sign(guess).astype(np.int64)
+    low, high = rank - _GUESS_ERROR, rank + _GUESS_ERROR
+    low = np.where(score_keys(floats(low)) < keys, low, -largest)
+    high = np.where(score_keys(floats(high)) >= keys, high, largest)
+    while (low + 1 < high).any():
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         reached = score_keys(floats(middle)) >= keys
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)

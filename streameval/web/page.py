@@ -26,6 +26,8 @@ from streameval.web.timeline import NO_HISTORY, Range, home_range, period_betwee
 
 MAX_CACHED_VIEWS = 16
 TOTAL = "all"
+# With fewer outcomes than this, a window's figures are mostly chance.
+_MIN_DEFAULT_OUTCOMES = 100
 _LAST_TIME = 2**37  # in the year 6325
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in the document
@@ -99,9 +101,11 @@ class Page:
         result = windows.get(choice.window or "") or _default_window(total, windowed)
         in_window = [each for each in snapshot.results if each.window == result.window]
         slices = [each for each in in_window if each.slice and each.model == status.name]
-        window = result.window or TOTAL
-        if period := self._period(status.name, _parse_range(choice.period)):
+        compared = [each for each in in_window if not each.slice]
+        window, span = result.window or TOTAL, _parse_range(choice.period)
+        if period := self._period(status.name, span, by="*"):
             result, *slices = period
+            compared = [each for name in snapshot.models for each in self._period(name, span)]
         shown = Choice(status.name, window, metric, choice.period if period else None)
         return data | {
             "unknown": [
@@ -109,9 +113,7 @@ class Page:
                 for kind, asked, given in zip(Choice._fields, choice, shown, strict=True)
                 if asked not in (None, given)
             ],
-            "compared": [
-                [each.model, getattr(each, metric)] for each in in_window if not each.slice
-            ],
+            "compared": [[each.model, getattr(each, metric)] for each in compared],
             "model": views.model_view(status),
             "comparisons": comparisons_view(snapshot.comparisons, status.name),
             "windows": list(windows),
@@ -120,11 +122,11 @@ class Page:
             "result": views.result_view(result, slices, status),
         }
 
-    def _period(self, model: str, span: Range | None) -> list[Result]:
+    def _period(self, model: str, span: Range | None, by: str | None = None) -> list[Result]:
         """The whole model's result in one period and then its slices', if the period is kept."""
         if span is None or (history := self._history(model)) is None:
             return []
-        query = Query(every=period_between(*span), start=span[0], end=span[1], by="*")
+        query = Query(every=period_between(*span), start=span[0], end=span[1], by=by)
         try:
             results = history.results(query, totals=False)
             return [each for each in results if (each.start, each.end) == span]
@@ -146,9 +148,10 @@ def _metric(key: str | None) -> str:
 
 
 def _default_window(total: Result, windows: Sequence[Result]) -> Result:
-    """The first with outcomes. Where every time window is empty, as for an old log, the total."""
+    """The first with enough outcomes, or with all there are. For an old log it is the total."""
+    enough = max(min(_MIN_DEFAULT_OUTCOMES, total.outcomes), 1)
     timed = [each for each in windows if not str(each.window).endswith("rows")]
-    return next((each for each in timed or windows if each.outcomes), total)
+    return next((each for each in timed or windows if each.outcomes >= enough), total)
 
 
 def _parse_range(text: str | None, last: float | None = None) -> Range | None:

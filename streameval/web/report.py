@@ -21,8 +21,8 @@ from streameval.web.timeline import timeline_view
 # Every period opens, so all the periods of all models share these amounts of detail.
 CURVE_POINTS = 40_000
 TABLE_ROWS = 100_000
-# Intervals are half the work of a period.
-PERIODS_WITH_EVERY_INTERVAL = 1000
+# Thresholds and intervals are most of the work of a period.
+MAX_FULL_PERIODS = 1000
 _MIN_CURVE_POINTS = 12
 _MIN_TABLE_ROWS = 10
 
@@ -47,7 +47,7 @@ def _period_detail(periods: int) -> views.Detail:
     rows = max(_MIN_TABLE_ROWS, TABLE_ROWS // max(periods, 1))
     points = max(_MIN_CURVE_POINTS, CURVE_POINTS // max(periods, 1))
     mistakes = min(rows, views.FULL_DETAIL.mistakes)
-    return views.Detail(points, rows, mistakes, periods <= PERIODS_WITH_EVERY_INTERVAL)
+    return views.Detail(points, rows, mistakes, brief=periods > MAX_FULL_PERIODS)
 
 
 def _model(
@@ -79,7 +79,7 @@ def _model(
 def _shortened(value: Any) -> Any:
     """Shares keep seven decimals, which halves the file. Thresholds may need all their digits."""
     if isinstance(value, float):
-        return round(value, 7) if value > 0.001 else value
+        return round(value * 1e7) / 1e7 if 0.001 < value < 1 else value
     if isinstance(value, dict):
         return {k: item if k == "thresholds" else _shortened(item) for k, item in value.items()}
-    return [_shortened(item) for item in value] if isinstance(value, list | tuple) else value
+    return list(map(_shortened, value)) if isinstance(value, (list, tuple)) else value

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.batch import Array
+from streameval.drift.explanation.changes import contribution_sentences
 from streameval.export.descriptions import (
     alert_subject,
     by_urgency,
@@ -51,7 +52,7 @@ class Detail(NamedTuple):
     curve_points: int | None = None
     rows: int | None = None  # of classes, and of slices
     mistakes: int = 10_000
-    every_interval: bool = True  # or only those of the tiles
+    brief: bool = False  # no thresholds to move, and intervals for the tiles alone
 
 
 FULL_DETAIL = Detail()
@@ -120,9 +121,7 @@ def result_view(
         "empty": _why_empty(result, status),
         "notes": list(result.notes),
         "metrics": result.metrics,
-        "intervals": result.confidence_intervals
-        if detail.every_interval
-        else _tile_intervals(result),
+        "intervals": _tile_intervals(result) if detail.brief else result.confidence_intervals,
         "majority_accuracy": result.majority_accuracy,
         "positive": result.positive,
         "weak_segments": plain(result.weak_segments),
@@ -131,7 +130,7 @@ def result_view(
             "pr": _thinned(result.pr_curve, detail.curve_points),
             "calibration": result.calibration_curve,
         },
-        "cuts": cuts_view(result, detail.curve_points),
+        "cuts": [] if detail.brief else cuts_view(result, detail.curve_points),
         "no_curve": _why_no_curve(result),
         "classes": _class_rows(result, detail.rows),
         "class_count": len(result.classes),
@@ -160,7 +159,13 @@ def _tile_intervals(result: Result) -> dict[str, Interval]:
 
 
 def _alert(alert: Alert) -> dict[str, Any]:
-    return {**plain(alert), "subject": alert_subject(alert), "closed_as": alert.closed_as}
+    """Its ``summary`` leaves out what the page shows apart: the cause and the contributions."""
+    facts = alert.explanation
+    summary = facts.text.removesuffix(facts.cause)
+    for sentence in contribution_sentences(facts):
+        summary = summary.replace(f" {sentence}", "")
+    about = {"subject": alert_subject(alert), "summary": summary.strip()}
+    return {**plain(alert), **about, "closed_as": alert.closed_as}
 
 
 def _rejection(rejection: Rejection) -> list[Any]:

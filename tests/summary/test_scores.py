@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from streameval import Evaluator, InputError
-from streameval.summary.score_keys import key_scores, score_keys
+from streameval.summary.score_keys import key_scores, lowest_scores, score_keys
 from tests.metrics.reference import evaluate
 
 
@@ -53,6 +53,14 @@ def test_auc_is_within_1e_4_and_its_bound_and_average_precision_within_1e_3(shap
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2))
 def test_keys_keep_the_order_of_any_finite_scores(scores):
     assert (np.diff(score_keys(np.sort(scores))) >= 0).all()
+
+
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1), st.integers(0, 50))
+def test_the_lowest_score_of_a_bin_is_exact(scores, shift):
+    keys = score_keys(np.array(scores)) >> shift << shift
+    lowest = lowest_scores(keys)
+    assert (score_keys(lowest) >= keys).all()
+    assert (score_keys(np.nextafter(lowest, -np.inf)) < keys).all()
 
 
 def test_keys_lead_back_to_their_scores():

@@ -56,6 +56,22 @@ def test_the_default_window_is_the_first_with_outcomes():
     assert bench.view()["window"] == "all"
 
 
+def test_the_default_window_has_enough_outcomes_to_mean_something():
+    bench = Bench()
+    bench.monitor.update_many([1] * 200, [1] * 200, timestamp=[NOW - 7200] * 200)
+    bench.monitor.update(1, 0, timestamp=NOW - 1)
+    assert bench.view()["window"] == "24h"
+
+
+def test_the_model_list_follows_an_open_period():
+    bench, day = Bench(), (NOW // 86_400 - 3) * 86_400
+    for model, predictions in (("a", [1, 1]), ("b", [1, 0])):
+        bench.monitor.update_many([1, 1], predictions, timestamp=[day + 5] * 2, model=model)
+        bench.monitor.update(1, 0, timestamp=NOW, model=model)
+    view = bench.view("a", "5m", period=f"{day}..{day + 86_400}")
+    assert view["compared"] == [["a", 1.0], ["b", 0.5]]
+
+
 def test_the_default_model_is_one_with_an_alert():
     bench = Bench()
     bench.monitor.update(1, 1, model="a")

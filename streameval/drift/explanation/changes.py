@@ -208,6 +208,14 @@ def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iter
     onset = since("outcome", facts.onset_outcome or 0, facts.onset_time)
     verb = "fell" if now.value < before.value else "went"
     yield f"{subject} {verb} from {before} to {now} {onset}."
+    yield from contribution_sentences(facts)
+    if facts.class_mix:
+        yield f"The mix of true classes changed: {describe_shares(facts.class_mix)}."
+    if facts.label_coverage:
+        yield from coverage_sentence(*facts.label_coverage)
+
+
+def contribution_sentences(facts: Explanation) -> Iterator[str]:
     for title, metric, found in (
         ("Classes", "recall", facts.classes),
         ("Slices", "accuracy", facts.slices),
@@ -218,10 +226,6 @@ def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iter
         )
         if found:
             yield f"{title} with most of the extra errors: {', '.join(parts)}."
-    if facts.class_mix:
-        yield f"The mix of true classes changed: {describe_shares(facts.class_mix)}."
-    if facts.label_coverage:
-        yield from coverage_sentence(*facts.label_coverage)
 
 
 def coverage_sentence(before: float, now: float) -> Iterator[str]:

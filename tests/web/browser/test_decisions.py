@@ -22,9 +22,13 @@ def url(tmp_path_factory):
 def shown_cut(tab):
     """The threshold and the cost of its errors, once the matrix is seen to be the true one."""
     threshold = float(tab.locator("#threshold .fact dd").first.inner_text())
-    cells = pd.crosstab(ROWS.label == 0, ROWS.score < threshold).to_numpy().ravel()
+    cells = pd.crosstab(ROWS.label, ROWS.score >= threshold).to_numpy().ravel()
     expect(tab.locator("#cut-matrix tbody td")).to_have_text([f"{each:,}" for each in cells])
-    return threshold, 5 * cells[1] + cells[2]
+    tab.locator("#roc .point").wait_for()
+    dot = tab.locator("#roc .chart").evaluate("chart => chart.data.at(-1)")
+    rates = cells[1] / cells[:2].sum(), cells[3] / cells[2:].sum()
+    assert (*dot["x"], *dot["y"]) == pytest.approx(rates)
+    return threshold, 5 * cells[2] + cells[1]
 
 
 def test_the_threshold_moves_by_keyboard_and_finds_the_cheapest_cut(tab, url):

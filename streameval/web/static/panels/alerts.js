@@ -2,18 +2,16 @@
 
 const card = find("#alerts");
 
-function causes(label, contributions, nameOf) {
-  return contributions
-    .slice(0, 3)
-    .map(({ name, share, baseline, current }) =>
-      el(
-        "li",
-        el("span", `${label} `, nameOf(name)),
-        meter(share, "bad"),
-        el("span", { title: "Its share of the drop" }, percent(share)),
-        el("span.muted", `${figure(baseline)} → ${figure(current)}`),
-      ),
-    );
+function contributionRows(label, metric, contributions, nameOf) {
+  return contributions.map(({ name, share, baseline, current }) =>
+    el(
+      "li",
+      el("span", label, nameOf(name)),
+      meter(share, "bad"),
+      el("span", percent(share)),
+      el("span.muted", `${metric} ${figure(baseline)} → ${figure(current)}`),
+    ),
+  );
 }
 
 function course(alert) {
@@ -43,14 +41,18 @@ function statePill(alert) {
 }
 
 function alertItem(alert, view, isElsewhere) {
-  const { slices, classes, text } = alert.explanation;
-  const blamed = [...causes("Slice", slices, userText), ...causes("Class", classes, classButton)];
+  const { slices, classes, cause } = alert.explanation;
+  const blamed = [
+    ...contributionRows("", "accuracy", slices, userText),
+    ...contributionRows("class ", "recall", classes, classButton),
+  ];
   return el(
     isElsewhere ? "article.alert.elsewhere" : "article.alert",
     el("h3", statePill(alert), el("span", alert.subject)),
     el("p.muted", course(alert), " ", zoomButton(alert, view)),
-    el("p", inOurZone(text)),
-    blamed.length > 0 && el("ul.causes", blamed),
+    el("p", inOurZone(alert.summary)),
+    cause ? el("p.cause-text", cause) : null,
+    blamed.length > 0 && [el("h4", "Share of the extra errors"), el("ul.contributions", blamed)],
   );
 }
 

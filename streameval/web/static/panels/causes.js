@@ -14,7 +14,7 @@ function segmentTable(segments) {
     figure(baseline),
     figure(current),
   ]);
-  return table(["Segment", "Extra errors", "Right before", "Right since"], rows);
+  return table(["Segment", "Extra errors", "Accuracy before", "Since"], rows);
 }
 
 function conditionText({ field, value, low, high }) {
@@ -60,42 +60,39 @@ function exampleList(examples) {
 }
 
 function alertPart(alert, asked) {
-  const { segments, features, cause } = alert.explanation;
+  const { segments, features } = alert.explanation;
   const same = (each) => ["kind", "fired_at_outcome"].every((key) => each[key] === alert[key]);
   const examples = asked?.alerts?.find(same)?.examples ?? alert.explanation.examples;
-  if (!cause && !examples.length) return null;
+  if (!segments.length && !features.length && !examples.length) return null;
   const legend = el("span.sides", el("span.before", "before"), el("span.after", "since the onset"));
   return el(
     "article.cause",
     el("h3", alert.subject, !isActive(alert) && el("span.muted", " (ended)")),
-    el("p", cause),
-    segments.length > 0 && segmentTable(segments),
-    features.length > 0 &&
-      part(["Inputs that moved", legend], el("div.shifts", features.map(featureChart))),
+    el(
+      segments.length && features.length ? "div.row.halves" : "div.row",
+      segments.length > 0 && segmentTable(segments),
+      features.length > 0 &&
+        part(["Inputs that moved", legend], el("div.shifts", features.map(featureChart))),
+    ),
     examples.length > 0 && part("Typical wrong rows", exampleList(examples)),
   );
 }
 
-function weakPart(segments) {
-  const rows = segments.map((each) => [
-    userText(each.text),
-    count(each.outcomes),
-    metered(each.accuracy),
-  ]);
-  return rows.length > 0 && table(["Weakest segments", "Outcomes", "Accuracy"], rows);
-}
-
 addPanel((view) => {
-  const { model, result } = view;
+  const { model } = view;
   card.hidden = !model;
   if (!model) return;
   const asked = fetched?.model === model.name ? fetched : null;
   const inView = alertsInView(view);
   const alerts = inView.length || view.period ? inView : model.alerts;
   const examples = (asked?.mistakes ?? model.examples).flatMap((each) => each.examples);
+  const causes = present(alerts.map((alert) => alertPart(alert, asked))).slice(0, SHOWN_ALERTS);
+  // With no cause to show, only examples are left, and they follow the figures.
+  card.classList.toggle("after-detail", !causes.length);
+  fill(card.querySelector("h2"), causes.length ? "Causes" : "Examples");
+  caption(card, causes.length ? "from a sample of the logged fields" : "of wrong predictions");
   const parts = present([
-    present(alerts.map((alert) => alertPart(alert, asked))).slice(0, SHOWN_ALERTS),
-    weakPart(result?.weak_segments ?? []),
+    causes,
     examples.length > 0 && part("Examples of the commonest mistakes", exampleList(examples)),
     asked?.refusal && el("p.why", asked.refusal),
     asked?.mistakes?.length === 0 && el("p.why", "No wrong row has been sampled."),

@@ -1,9 +1,9 @@
 // Each candidate against its champion.
 
 const card = find("#comparisons");
-const TONES = { better: "good", worse: "bad", equivalent: "plain", undecided: "warn" };
+const TONES = { better: "good", worse: "bad", equivalent: "plain", undecided: "plain" };
 
-const verdictPill = (verdict) => el(`span.pill.${TONES[verdict]}`, verdict);
+const verdictPill = (verdict) => el(`span.pill.verdict.${TONES[verdict]}`, verdict);
 
 const differenceCells = ({ champion, candidate, difference, interval: ends }) => [
   figure(champion),
@@ -18,13 +18,13 @@ function comparison(each, catalogue) {
     rows.length > 0 &&
     table([title, userText(champion), userText(candidate), "Difference", "95% interval"], rows);
   const metrics = Object.entries(each.metrics).map(([key, metric]) => [
-    [catalogue[key].title, verdictPill(metric.verdict)],
+    [catalogue[key].title, metric.verdict !== "undecided" && verdictPill(metric.verdict)],
     ...differenceCells(metric),
   ]);
   const groups = (list) => list.map((group) => [userText(group.name), ...differenceCells(group)]);
   return el(
     "article.alert",
-    el("h3", userText(candidate), "against", userText(champion), verdictPill(verdict)),
+    el("h3", verdictPill(verdict), el("span", userText(candidate), " against ", userText(champion))),
     el("p", text),
     [metrics.length > 0 && basis, ...notes].map((line) => line && el("p.muted", line)),
     differences("Metric", metrics),

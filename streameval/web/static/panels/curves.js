@@ -9,31 +9,54 @@ function unitSquare(xTitle, yTitle, shapes) {
 const shaded = ({ thresholds }, x, y) => ({
   fill: "tozeroy",
   fillcolor: color("band"),
-  text: thresholds.map((cut) =>
-    defined(cut) ? `<br>threshold ${cut}` : "",
-  ),
+  text: thresholds.map((cut) => (defined(cut) ? `<br>threshold ${cut}` : "")),
   hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
 });
 
-function drawRoc({ curves: { roc }, no_curve, metrics, positive, class_count }) {
+const isMean = ({ curves }) => !curves.roc.thresholds.some(defined);
+
+/** The threshold's dot. Beside a mean of several classes, it lies on its own class's curve. */
+function cutTraces(cut, result, x, y) {
+  if (!cut) return [];
+  const style = { hoverinfo: "skip", line: { color: color("text"), width: 1 } };
+  const dot = { ...style, name: "cut", mode: "markers", marker: { size: 9, color: color("text") } };
+  return present([
+    isMean(result) && curve(cut[x], cut[y], style),
+    curve([cut[x][cut.at]], [cut[y][cut.at]], dot),
+  ]);
+}
+
+function drawRoc(result, cut) {
+  const { curves, no_curve, metrics, positive, class_count } = result;
+  const { roc } = curves;
   const whose =
     class_count > 2
       ? ", mean of the classes"
       : defined(positive) && [", class ", userText(positive)];
-  caption(find("#roc"), roc && [`AUC ${figure(metrics.roc_auc)}`, whose]);
+  const dot = roc &&
+    cut && ["; dot: threshold", isMean(result) && [" of ", userText(cut.name)]];
+  caption(find("#roc"), roc && [`AUC ${figure(metrics.roc_auc)}`, whose, dot]);
   plot(
     find("#roc"),
-    roc && [curve(roc.fpr, roc.tpr, shaded(roc, "false positive rate", "true positive rate"))],
+    roc && [
+      curve(roc.fpr, roc.tpr, shaded(roc, "false positive rate", "true positive rate")),
+      ...cutTraces(cut, result, "fpr", "recall"),
+    ],
     unitSquare("False positive rate", "True positive rate", [guide(0, 0, 1, 1)]),
     no_curve.roc,
   );
 }
 
-function drawPrecisionRecall({ curves: { pr }, no_curve, metrics }) {
+function drawPrecisionRecall(result, cut) {
+  const { curves, no_curve, metrics } = result;
+  const { pr } = curves;
   caption(find("#pr"), pr && `average precision ${figure(metrics.average_precision)}`);
   plot(
     find("#pr"),
-    pr && [curve(pr.recall, pr.precision, shaded(pr, "recall", "precision"))],
+    pr && [
+      curve(pr.recall, pr.precision, shaded(pr, "recall", "precision")),
+      ...cutTraces(cut, result, "recall", "precision"),
+    ],
     unitSquare("Recall", "Precision", []),
     no_curve.pr,
   );
@@ -60,8 +83,9 @@ function drawCalibration({ curves: { calibration }, no_curve, metrics }) {
   );
 }
 
-addDetailPanel(({ result }) => {
-  drawRoc(result);
-  drawPrecisionRecall(result);
-  drawCalibration(result);
+addCutPanel((view) => {
+  const cut = cutInView(view);
+  drawRoc(view.result, cut);
+  drawPrecisionRecall(view.result, cut);
+  drawCalibration(view.result);
 });

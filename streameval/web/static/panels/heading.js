@@ -3,9 +3,17 @@
 const MAX_WINDOW_BUTTONS = 8;
 const picker = find("#windows");
 
-function facts({ overview, model }) {
+/** The first and the last period of a report. */
+function reportSpan({ timeline }) {
+  const [first, last] = timeline?.axis === "time" ? timeline.home : [];
+  return defined(first) && timeSpanName(first, last);
+}
+
+function facts(view) {
+  const { overview, model } = view;
   const age = Math.max(0, Math.round(overview.time - model.last_outcome_time));
   return [
+    isReport() && reportSpan(view),
     !isReport() && defined(model.last_outcome_time) && `last outcome ${duration(age)} ago`,
     model.pending > 0 && `${count(model.pending)} awaiting a label`,
     defined(model.label_coverage) && `label coverage ${percent(model.label_coverage)}`,
@@ -19,8 +27,10 @@ function options({ model }) {
   return given.length > 0 && el("p.muted", { id: "options" }, "Evaluated with", given);
 }
 
+const windowName = (name) => name.replace(/(\d+)rows/, (_, rows) => `${count(+rows)} rows`);
+
 function windowPicker({ windows, window, period }) {
-  const named = windows.map((name) => [name, name === "all" ? "All" : name]);
+  const named = windows.map((name) => [name, name === "all" ? "All" : windowName(name)]);
   if (windows.length < 2) return null;
   if (windows.length <= MAX_WINDOW_BUTTONS)
     return [
@@ -64,7 +74,7 @@ function periodPicker(view) {
 function scope(view) {
   if (view.period) return periodName(axisOf(view), view.period);
   const { window } = view;
-  return window === "all" ? "all outcomes" : `the last ${window.replace("rows", " outcomes")}`;
+  return window === "all" ? "all outcomes" : `the last ${windowName(window)}`;
 }
 
 addPanel((view) => {
