@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from streameval.errors import InputError
 from streameval.metrics import CATALOGUE, HEADLINE
+from streameval.metrics.catalogue import TOP_K
 from streameval.settings import did_you_mean
 from streameval.utils.units import Span, parse_period
 from streameval.values.classes import class_name
 from streameval.values.times import datetime_time, number_time, text_time
 
 EVERY_FIELD = "*"
+_METRICS = {*CATALOGUE, *(metric.key for metric in TOP_K.values())}
 _LONGEST_PERIOD = 100 * 366 * 86_400
 
 
@@ -46,7 +48,7 @@ class Query(NamedTuple):
         if value is not None and by in (None, EVERY_FIELD):
             raise InputError("value needs by, to name its field")
         keys = HEADLINE if metrics is None else tuple(metrics.split(","))
-        if unknown := [key for key in keys if key not in CATALOGUE]:
+        if unknown := [key for key in keys if key not in _METRICS]:
             raise InputError(
                 f"there is no metric {unknown[0]!r}; {did_you_mean(unknown[0], CATALOGUE)}"
             )

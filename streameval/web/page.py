@@ -15,7 +15,7 @@ from aiohttp import web
 
 from streameval.errors import InputError
 from streameval.history import HistoryView, Query
-from streameval.metrics import CATALOGUE, HEADLINE
+from streameval.metrics import HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.web import views
@@ -88,7 +88,7 @@ class Page:
 
     def _view(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:
         overview = views.overview(snapshot)
-        metric = _metric(choice.metric)
+        metric = _metric(snapshot, choice.metric)
         stalled = self._healthy is not None and not self._healthy()
         data = {"overview": overview, "metric": metric, "stalled": stalled}
         if not snapshot.models:
@@ -139,12 +139,13 @@ class Page:
             return NO_HISTORY
         home = home_range(extent, snapshot.time)
         start, end = _parse_range(choice.range, last=home[1]) or home
-        chart = history.chart(Query(start=start, end=end, metrics=(_metric(choice.metric),)))
+        metric = _metric(snapshot, choice.metric)
+        chart = history.chart(Query(start=start, end=end, metrics=(metric,)))
         return timeline_view(chart, (start, end), snapshot.time)
 
 
-def _metric(key: str | None) -> str:
-    return key if key and key in CATALOGUE else HEADLINE[0]
+def _metric(snapshot: Snapshot, key: str | None) -> str:
+    return key if key and key in views.catalogue(snapshot) else HEADLINE[0]
 
 
 def _default_window(total: Result, windows: Sequence[Result]) -> Result:

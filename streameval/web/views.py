@@ -64,7 +64,7 @@ def overview(snapshot: Snapshot, live: bool = True) -> dict[str, Any]:
         "time": snapshot.time,
         "catalogue": {
             key: {"title": metric.title, "help": metric.help}
-            for key, metric in _catalogue(snapshot).items()
+            for key, metric in catalogue(snapshot).items()
         },
         "headline": HEADLINE,
         "models": [each._asdict() for each in models_by_attention(snapshot, live)],
@@ -147,7 +147,7 @@ def result_view(
     }
 
 
-def _catalogue(snapshot: Snapshot) -> dict[str, Metric]:
+def catalogue(snapshot: Snapshot) -> dict[str, Metric]:
     asked = {k for result in snapshot.results for k in result.scoring.top_k}
     return CATALOGUE | {TOP_K[k].key: TOP_K[k] for k in sorted(asked)}
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from streameval.history import Query
 from streameval.monitor import Monitor
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
@@ -70,6 +71,14 @@ def test_the_model_list_follows_an_open_period():
         bench.monitor.update(1, 0, timestamp=NOW, model=model)
     view = bench.view("a", "5m", period=f"{day}..{day + 86_400}")
     assert view["compared"] == [["a", 1.0], ["b", 0.5]]
+
+
+def test_top_k_accuracy_can_be_charted():
+    bench, key = Bench(top_k=2), "top_2_accuracy"
+    bench.monitor.update_many([1, 2], None, [[0.5, 0.3, 0.2]] * 2, timestamp=[NOW - 60] * 2)
+    assert bench.view(metric=key)["compared"] == [["default", 0.5]]
+    assert [each["metrics"] for each in bench.timeline(metric=key)["periods"]] == [{key: 0.5}]
+    assert Query.parse("UTC", metrics=key).metrics == (key,)
 
 
 def test_the_default_model_is_one_with_an_alert():

@@ -95,7 +95,7 @@ def test_a_thousand_classes_and_twenty_models_can_be_searched_sorted_and_linked(
     tab.go_back()
     expect(tab.locator("h1 .name")).to_have_text("model-17")
 
-    tab.get_by_role("button", name="100rows").click()
+    tab.get_by_role("button", name="100 rows").click()
     tab.reload()
     expect(tab.locator("h1 .name")).to_have_text("model-17")
     expect(tab.locator("#tile-outcomes .value")).to_have_text("100")
