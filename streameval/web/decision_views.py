@@ -10,6 +10,7 @@ from streameval.metrics.operating_points import Cuts
 from streameval.result import MAX_CURVE_CLASSES, Result
 from streameval.snapshot import plain
 from streameval.status import Comparison
+from streameval.values.classes import natural_order
 
 # All of a result's classes share these cuts.
 _CUTS = 2000
@@ -32,7 +33,7 @@ def cuts_view(result: Result, points: int | None) -> list[dict[str, Any]]:
     if points is not None or len(names) > MAX_CURVE_CLASSES:
         names = [] if positive is None else [positive]
     views = []
-    for name in sorted(names, key=lambda name: name != positive):
+    for name in sorted(names, key=lambda name: (name != positive, natural_order(name))):
         cuts = Cuts(resolved, name)
         most = min(points or _CUTS // len(names), _MOST_CUTS_OF_A_CLASS)
         kept = evenly_spaced(cuts.figures["recall"] + cuts.figures["fpr"], most)

@@ -13,15 +13,14 @@ const shaded = ({ thresholds }, x, y) => ({
   hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
 });
 
-const isMean = ({ curves }) => !curves.roc.thresholds.some(defined);
-
 /** The threshold's dot. Beside a mean of several classes, it lies on its own class's curve. */
 function cutTraces(cut, result, x, y) {
   if (!cut) return [];
   const style = { hoverinfo: "skip", line: { color: color("text"), width: 1 } };
   const dot = { ...style, name: "cut", mode: "markers", marker: { size: 9, color: color("text") } };
+  const isMean = !result.curves.roc.thresholds.some(defined);
   return present([
-    isMean(result) && curve(cut[x], cut[y], style),
+    isMean && curve(cut[x], cut[y], style),
     curve([cut[x][cut.at]], [cut[y][cut.at]], dot),
   ]);
 }
@@ -33,9 +32,7 @@ function drawRoc(result, cut) {
     class_count > 2
       ? ", mean of the classes"
       : defined(positive) && [", class ", userText(positive)];
-  const dot = roc &&
-    cut && ["; dot: threshold", isMean(result) && [" of ", userText(cut.name)]];
-  caption(find("#roc"), roc && [`AUC ${figure(metrics.roc_auc)}`, whose, dot]);
+  caption(find("#roc"), roc && [`AUC ${figure(metrics.roc_auc)}`, whose]);
   plot(
     find("#roc"),
     roc && [

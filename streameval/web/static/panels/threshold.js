@@ -62,7 +62,8 @@ function draw(view) {
   Object.assign(slider, { max: thresholds.length - 1, value: thresholds.length - 1 - at });
   slider.setAttribute("aria-valuetext", thresholds[at]);
   const cells = cellsAt(cuts, at);
-  caption(card, "class ", userText(name), " is flagged from this score upwards");
+  const meaning = " is flagged from this score upwards, marked by a dot on its curves";
+  caption(card, "class ", userText(name), meaning);
   fill(
     card.querySelector(".facts"),
     fact("Threshold", String(thresholds[at])),
