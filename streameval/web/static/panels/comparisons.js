@@ -22,9 +22,10 @@ function comparison(each, catalogue) {
     ...differenceCells(metric),
   ]);
   const groups = (list) => list.map((group) => [userText(group.name), ...differenceCells(group)]);
+  const title = el("span", userText(candidate), " against ", userText(champion));
   return el(
     "article.alert",
-    el("h3", verdictPill(verdict), el("span", userText(candidate), " against ", userText(champion))),
+    el("h3", verdictPill(verdict), title),
     el("p", text),
     [metrics.length > 0 && basis, ...notes].map((line) => line && el("p.muted", line)),
     differences("Metric", metrics),
