@@ -2,7 +2,7 @@
 
 Both follow the same 5 models × 20 slices at the same time, and are scraped every 15 s. Each label
 comes a second after its prediction. Files and Kafka are written 20 times a second, and pushes come
-once a second, as the `Client` sends them. A full scale measures four scrapes, after a warm-up.
+5 times a second, as the `Client` sends them. A full scale measures four scrapes, after a warm-up.
 """
 
 import gzip
@@ -87,7 +87,7 @@ class Kafka:
 
 
 class Pushes:
-    name, writes_a_second = "push", 1
+    name, writes_a_second = "push", 5
 
     def __init__(self, stack: ExitStack, folder: Path) -> None:
         self.options, self.peer_options = ["http"], [free_port()]
@@ -145,7 +145,9 @@ def keep_up(kind: type, rate: int, scrapes: int) -> Row:
         wait_for(sent)
     work = f"{rate:,} pairs a second by {route.name}"
     if share := SHARE_OF_A_CORE.get(rate):
-        return Row(work, f"{ours:.1%} of a core", f"{share:.0%}", ours < share, f"river {theirs:.1%}")
+        return Row(
+            work, f"{ours:.1%} of a core", f"{share:.0%}", ours < share, f"river {theirs:.1%}"
+        )
     share, detail = SHARE_OF_RIVER[rate], f"{ours:.1%} against {theirs:.1%} of a core"
     return Row(work, f"{ours / theirs:.2f}× river", f"{share:g}×", ours <= share * theirs, detail)
 

@@ -32,8 +32,8 @@ def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
         serve(
             settings,
             pipeline.snapshot,
-            reset_baseline=pipeline.monitor.reset_baseline,
-            examples=pipeline.monitor.examples,
+            reset_baseline=pipeline.reset_baseline,
+            examples=pipeline.examples,
             push=pipeline.push,
             healthy=pipeline.healthy,
             history=pipeline.monitor.history_view,

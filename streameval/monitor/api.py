@@ -298,6 +298,17 @@ class Monitor:
             self._core.advance(now, behind)
             self._snapshots.work_ahead(now)
 
+    def note_caught_up(self) -> None:
+        """In place of `advance`, while no source is behind and nobody waits for results."""
+        with self._lock:
+            self._snapshots.note_backlog(False, now := self._clock())
+            self._snapshots.work_ahead(now)
+
+    @property
+    def snapshot_seconds(self) -> float:
+        """The CPU time that the last snapshot took."""
+        return self._snapshots.cost
+
     def finish(self) -> None:
         """All input has been read."""
         with self._lock:

@@ -30,6 +30,7 @@ class Snapshots:
         self.catching_up = paced
         self._caught_up_at = -inf
         self._last: Snapshot | None = None
+        self.cost = 0.0
         self._seen: object = None
         self._resting_until = -inf
         self._slices_lag = False
@@ -59,8 +60,9 @@ class Snapshots:
             return self._last
         began = thread_time()
         self._last, self._seen = self._build(now), seen
-        if self._paced and (cost := thread_time() - began) > _FREE_SECONDS:
-            self._resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED
+        self.cost = thread_time() - began
+        if self._paced and self.cost > _FREE_SECONDS:
+            self._resting_until = monotonic() + self.cost * _REST_PER_SECOND_WORKED
         return self._last
 
     def _grace(self) -> float:

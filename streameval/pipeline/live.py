@@ -31,11 +31,12 @@ from streameval.pipeline.open_sources import (
     pipe_losses,
 )
 from streameval.pipeline.prefetch import prefetch
+from streameval.pipeline.schedule import Schedule
 from streameval.pipeline.source_reader import SourceReader, feed_key
 from streameval.pipeline.status_log import StatusLog
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
-from streameval.sources.base import Piece
+from streameval.sources.base import QUICK_POLL_SECONDS, Piece
 from streameval.sources.push import is_logged_request
 from streameval.state import (
     WATCH,
@@ -45,20 +46,16 @@ from streameval.state import (
     state_folder,
     without_label_options,
 )
-from streameval.status import SourceStatus
+from streameval.status import ModelExamples, SourceStatus
 from streameval.utils import codec
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1
-CHECKPOINT_SECONDS = 1.0
 RECOVERY_SECONDS = 3.0
 STALLED_SECONDS = 300.0
-_CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
-_IDLE_CHECKPOINT_SECONDS = 10.0
 _IDLE_STATUS_SECONDS = 0.5
-_NOTES_SECONDS = 5.0
-_NOTES_SHARE = 0.002  # of the time
+_UNASKED_SECONDS = 20.0  # the longest that rows wait to be joined and judged
+_POLL_WAIT_SECONDS = 1.0
 _MONITOR = "monitor"
 _READERS = "lanes"
 _JOURNAL = "journal"
@@ -69,6 +66,7 @@ class _Poll(NamedTuple):
 
     behind: list[str]
     statuses: list[SourceStatus] | None
+    asked: list[threading.Event]  # by those who wait for this poll
 
 
 _Pieces = deque[tuple[SourceReader, Piece]]
@@ -85,9 +83,13 @@ class Pipeline:
         self._wake = threading.Event()
         self._commit_lock = threading.Lock()
         self._heartbeat: float | None = time.monotonic()
-        self._next_status = self._next_checkpoint = 0.0
-        self._next_notes = time.monotonic() + _NOTES_SECONDS
-        self._uncommitted = self._label_options_changed = False
+        self._schedule = Schedule(settings.window)
+        self._next_status = self._next_advance = 0.0
+        self._running = self._was_behind = self._commit_asked = False
+        self._label_options_changed = False
+        self._asking: deque[threading.Event] = deque()
+        self._asked: list[threading.Event] = []  # before the latest read began
+        self._unnoted: Snapshot | None = None
         self._deletions: codec.Changes = {}  # for the next checkpoint
         feeds = feeds_of(settings)
         self.folder = state_folder(settings)
@@ -139,19 +141,44 @@ class Pipeline:
         return heartbeat is not None and time.monotonic() - heartbeat < STALLED_SECONDS
 
     def snapshot(self) -> Snapshot:
-        """The monitor's snapshot, with the pushes that have been answered so far."""
-        for source in self.push.values():
-            source.flush()
-        return self.monitor.snapshot()
+        """The monitor's snapshot, with what the sources hold now."""
+        self._await_poll()
+        self._unnoted = snapshot = self.monitor.snapshot()
+        return snapshot
+
+    def examples(self, model: str | None) -> dict[str, ModelExamples]:
+        self._await_poll()
+        return self.monitor.examples(model)
+
+    def reset_baseline(self, model: str | None) -> None:
+        self._await_poll()
+        self.monitor.reset_baseline(model)
+        self._commit_asked = True
+        self._wake.set()
+
+    def _await_poll(self) -> None:
+        """In a backlog there is no rest to cut short, but a sender must find what it pushed."""
+        if self._running and (self.push or not self._was_behind):
+            self._asking.append(polled := threading.Event())
+            self._wake.set()
+            polled.wait(_POLL_WAIT_SECONDS)
 
     def run(self, stop: threading.Event) -> None:
         """Work until told to stop, then commit. After an error, the last checkpoint stands."""
+
+        def wake_at_stop() -> None:
+            stop.wait()
+            self._wake.set()
+
+        threading.Thread(target=wake_at_stop, name="streameval-stop", daemon=True).start()
         try:
+            self._running = True
             while not stop.is_set():
-                self._wake.clear()
                 if not self.step(stop):
                     self._log_notes()
-                    self._wake.wait(POLL_SECONDS)
+                    self._wake.wait(self._rest_seconds())
+                self._wake.clear()
+            self._running = False
             for source in self.push.values():
                 source.stop_accepting()
             while any(source.behind for source in self.push.values()):
@@ -159,18 +186,20 @@ class Pipeline:
             self._manifest.running = False
             self._checkpoint()
         finally:
-            self._heartbeat = None
+            self._heartbeat, self._running = None, False
             for source in self.push.values():
                 source.close()  # Answer the senders now, while the server is still up.
 
     def step(self, stop: threading.Event | None = None) -> bool:
         """Read and count until a checkpoint is due. False if nothing more is waiting."""
+        began = time.process_time()
         worked = bool(pieces := self._read())
         if worked and self._behind():
             with prefetch(self._catch_up(pieces, stop)) as steps:
                 self._count(steps)
         else:
             self._count(self._parse(pieces))
+        self._schedule.work_seconds += time.process_time() - began
         if self._checkpoint_due():
             self._checkpoint()
         return worked and bool(self._behind())
@@ -229,11 +258,12 @@ class Pipeline:
         deadline = time.monotonic() + RECOVERY_SECONDS
         while self._behind() and time.monotonic() < deadline:
             if not self.step():
-                time.sleep(POLL_SECONDS / 10)
+                time.sleep(QUICK_POLL_SECONDS / 10)
 
     def _read(self) -> _Pieces:
+        self._asked += [self._asking.popleft() for _ in range(len(self._asking))]
         pieces = deque(piece for opened in self._sources for piece in opened.read())
-        self._uncommitted |= bool(pieces)
+        self._schedule.uncommitted |= bool(pieces)
         return pieces
 
     def _behind(self) -> list[str]:
@@ -251,7 +281,10 @@ class Pipeline:
         if (now := time.monotonic()) >= self._next_status or worked:
             self._next_status = now + _IDLE_STATUS_SECONDS
             statuses = [status for opened in self._sources for status in opened.statuses()]
-        return _Poll(self._behind(), statuses)
+        asked: list[threading.Event] = []
+        if not any(source.behind for source in self.push.values()):
+            asked, self._asked = self._asked, []
+        return _Poll(self._behind(), statuses, asked)
 
     def _catch_up(
         self, pieces: _Pieces, stop: threading.Event | None
@@ -267,9 +300,7 @@ class Pipeline:
         for step in steps:
             with self._store.explaining("write"):
                 if isinstance(step, _Poll):
-                    if step.statuses is not None:
-                        self.monitor.report_sources(step.statuses)
-                    self.monitor.advance(step.behind)
+                    self._advance(step)
                 else:
                     reader, reading = step
                     self._manifest.note(reader, reading)
@@ -277,22 +308,41 @@ class Pipeline:
                     self._journal.add(reading, reader.feed.role, count)
             self._heartbeat = time.monotonic()
 
+    def _advance(self, poll: _Poll) -> None:
+        if poll.statuses is not None:
+            self.monitor.report_sources(poll.statuses)
+        now, in_backlog = time.monotonic(), self._was_behind or poll.behind
+        if poll.asked or in_backlog or now >= self._next_advance or not self._running:
+            self._next_advance = now + _UNASKED_SECONDS
+            self.monitor.advance(poll.behind)
+        else:
+            self.monitor.note_caught_up()
+        self._was_behind = bool(poll.behind)
+        for polled in poll.asked:
+            polled.set()
+
+    def _rest_seconds(self) -> float:
+        if self._was_behind:
+            return QUICK_POLL_SECONDS
+        return self._schedule.rest_seconds(min(opened.poll_seconds for opened in self._sources))
+
     def _log_notes(self) -> None:
-        if (started := time.monotonic()) < self._next_notes:
-            return
-        with self._store.explaining("write"):
-            self._log.log_notes(self.monitor.snapshot())
-        now = time.monotonic()
-        self._next_notes = now + max(_NOTES_SECONDS, (now - started) / _NOTES_SHARE)
+        """From a snapshot that someone has asked for, if there is one, since it is paid for."""
+        snapshot, self._unnoted = self._unnoted, None
+        if snapshot is None and self._schedule.notes_due():
+            with self._store.explaining("write"):
+                snapshot = self.monitor.snapshot()
+        if snapshot is not None:
+            self._log.log_notes(snapshot)
+            self._schedule.note_notes(self.monitor.snapshot_seconds)
 
     def _checkpoint_due(self) -> bool:
-        if any(opened.wants_commit for opened in self._sources):
+        if self._commit_asked or any(opened.wants_commit for opened in self._sources):
             return True
-        slack = 0.0 if self._uncommitted else _IDLE_CHECKPOINT_SECONDS
-        return time.monotonic() >= self._next_checkpoint + slack
+        return self._schedule.checkpoint_due(hurried=self._rest_seconds() <= QUICK_POLL_SECONDS)
 
     def _checkpoint(self) -> None:
-        started = time.monotonic()
+        started, self._commit_asked = time.monotonic(), False
         readers = [
             reader for opened in self._sources for reader in opened.readers if reader.changed
         ]
@@ -310,9 +360,7 @@ class Pipeline:
             self.monitor.committed()
         for opened in self._sources:
             opened.committed()
-        now = time.monotonic()
-        self._next_checkpoint = now + max(CHECKPOINT_SECONDS, (now - started) / _CHECKPOINT_SHARE)
-        self._uncommitted = False
+        self._schedule.note_checkpoint(time.monotonic() - started)
 
     def _commit(self, changes: codec.Changes) -> None:
         """Push sources also call this, from their own threads."""

@@ -8,7 +8,13 @@ from typing import Protocol
 from streameval.errors import SettingsError
 from streameval.pipeline.source_reader import SourceReader, feed_key
 from streameval.settings import Feed, Role, Settings
-from streameval.sources.base import Piece, Source
+from streameval.sources.base import (
+    POLL_SECONDS,
+    QUEUE_POLL_SECONDS,
+    QUICK_POLL_SECONDS,
+    Piece,
+    Source,
+)
 from streameval.sources.files import FileList
 from streameval.sources.paths import FilePattern, is_pipe, source_key
 from streameval.sources.pipe import PipeSource
@@ -26,6 +32,9 @@ class OpenSource(Protocol):
 
     @property
     def wants_commit(self) -> bool: ...
+
+    @property
+    def poll_seconds(self) -> float: ...
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         """Go on from stored entries, if any."""
@@ -52,6 +61,13 @@ class OneSource:
     @property
     def wants_commit(self) -> bool:
         return self.source.wants_commit
+
+    @property
+    def poll_seconds(self) -> float:
+        if isinstance(self.source, PipeSource):
+            return QUICK_POLL_SECONDS
+        queues = self.source.name == "http" or self.source.name.startswith("kafka://")
+        return QUEUE_POLL_SECONDS if queues else POLL_SECONDS
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         if _POSITION in entries:
@@ -110,6 +126,10 @@ class FollowedFiles:
         self.readers: Sequence[SourceReader] = list(self._readers.values())
         patterns = [FilePattern(feed.source, others) for feed in feeds]
         self._tailer = Tailer(patterns, repeats_count=self.role == "predictions")
+
+    @property
+    def poll_seconds(self) -> float:
+        return QUICK_POLL_SECONDS if self._tailer.has_turnover else POLL_SECONDS
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         self._tailer.restore(entries)

@@ -9,6 +9,9 @@ from streameval.status import Rejection
 
 # About the most that one `Source.read` returns, so that no source starves the others.
 READ_BYTES = 8 * 1024 * 1024
+# How long a source is left unread while nobody asks for results: if its data may soon be gone, as
+# a rule, and if it queues its data.
+QUICK_POLL_SECONDS, POLL_SECONDS, QUEUE_POLL_SECONDS = 0.1, 1.0, 5.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,8 @@
 """Pushed records, on their way from the server's thread to the pipeline's.
 
 A sender is answered only once its records are durable, in one of two ways. A large request waits
-for the checkpoint that counts it. A checkpoint is too slow for senders of single events, so a small
-request is written to the state as it came (the request log), and is deleted by the checkpoint
+for the checkpoint that counts it. A checkpoint costs too much for each of many small requests, so
+one is written to the state as it came (the request log), and is deleted by the checkpoint
 that counts it. Request keys are stored in both, so a retry counts once even across a crash.
 """
 
@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -31,10 +31,10 @@ MAX_QUEUED_BYTES = 32 * 2**20
 MAX_QUEUED_REQUESTS = 10_000
 REMEMBERED_REQUESTS = 10_000
 SMALL_BYTES = 64 * 1024
+MAX_LOGGED_BYTES = 2**20 - 1
 # A checkpoint costs as much as thousands of records, so it waits this long for those still queued.
 GATHER_SECONDS = 0.05
 _OWN_CHUNK_BYTES = 2**20
-_FLUSH_SECONDS = 1.0
 _ENTRY_PREFIX = "request-"
 
 Receipt = Future[None]
@@ -100,6 +100,7 @@ class PushSource:
         self._read: list[Receipt] = []
         self._saved: list[Receipt] = []
         self._entries_read: list[str] = []
+        self._bytes_read = 0  # since the last checkpoint, which empties the request log
         self._next_entry = 0
         self._queued_bytes = 0
         # Logged requests do not set this: they gather until the pipeline's next poll.
@@ -128,7 +129,7 @@ class PushSource:
             request = _Request(delivery, _receipt())
             self._track(request)
             # Once the pipeline lags, every sender waits for it, which slows them down.
-            if size > SMALL_BYTES or fullness > 0.5:
+            if size > MAX_LOGGED_BYTES or fullness > 0.5:
                 self._await_checkpoint([request])
             else:
                 self._unwritten.append(request)
@@ -163,17 +164,10 @@ class PushSource:
             return
         with self._lock:
             self._queued += (each._replace(entry=key) for key, each in entries.items())
+            if self._queued_bytes >= READ_BYTES // 2:
+                self._wake()
         for each in requests:
             each.receipt.set_result(None)
-
-    def flush(self) -> None:
-        """Wait briefly until every request that has been answered is counted, for a reader."""
-        with self._lock:
-            if self._closed or not (self._entries_read or any(r.entry for r in self._queued)):
-                return
-            marker = _Request(Delivery.of(b"", None, ""), _receipt())
-            self._await_checkpoint([marker])
-        wait([marker.receipt], _FLUSH_SECONDS)
 
     def expect_retry(self, digest: int, receipt: Receipt) -> None:
         """A sender with no key got no 200, so take the next equal request as its retry."""
@@ -192,7 +186,8 @@ class PushSource:
 
     @property
     def wants_commit(self) -> bool:
-        return bool(self._read) and (not self.behind or time.monotonic() >= self._commit_due)
+        waiting = bool(self._read) or self._bytes_read >= MAX_QUEUED_BYTES
+        return waiting and (not self.behind or time.monotonic() >= self._commit_due)
 
     def read(self) -> list[Chunk]:
         chunks = []
@@ -229,6 +224,7 @@ class PushSource:
                         del self._by_key[self._keys_read[0]]
                     self._keys_read.append(delivery.digest)
             self._queued_bytes -= size
+            self._bytes_read += size
             self.behind = bool(self._queued)
         return taken
 
@@ -260,7 +256,7 @@ class PushSource:
 
     def log_deletions(self) -> Changes:
         """The entries that have been read, to commit together with `save`."""
-        entries, self._entries_read = self._entries_read, []
+        entries, self._entries_read, self._bytes_read = self._entries_read, [], 0
         return dict.fromkeys(entries)
 
     def replay_log(self, entries: Mapping[str, bytes]) -> None:

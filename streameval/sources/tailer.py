@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 MAX_OPEN_FILES = 64
 _LOOK_SECONDS = (0.25, 30.0)  # the least and most time between two listings
 _LOOK_SHARE = 0.005  # of the time
+_TURNOVER_SECONDS = 10.0
 _BUSY_SECONDS = 600.0  # a file written this recently is polled between listings
 _SMALL_BYTES = 1024 * 1024
 _BACKLOG_BYTES = 3 * READ_BYTES  # when no busy log waits its turn; parsing pauses between reads
@@ -58,6 +59,8 @@ class Tailer:
         self._caught_up_at: float | None = None  # all that was written before has been read
         self._unread: dict[Log, None] = {}  # in the order they were written
         self._open: dict[Log, None] = {}  # least recently read first
+        self._present: set[Log] = set()
+        self._turnover_until = 0.0
         self._problems: dict[str, str] = {}
         self._ended: list[tuple[str, Piece]] = []
 
@@ -97,6 +100,11 @@ class Tailer:
     def behind(self) -> set[str]:
         now = self._clock()
         return {log.position.source for log in self._unread if log.ready(now)}
+
+    @property
+    def has_turnover(self) -> bool:
+        """Whether a file has just come or gone, so that the next may not stay for long."""
+        return self._clock() < self._turnover_until
 
     def status(self) -> dict[str, dict[str, Any]]:
         behind: Counter[str] = Counter()
@@ -164,6 +172,9 @@ class Tailer:
             )
             self._ended += [(position.source, ending), (position.source, origin)]
         self._queue(log for log in logs if log.unread)
+        before, self._present = self._present, {log for log in logs if not log.lost}
+        if before and before != self._present:
+            self._turnover_until = now + _TURNOVER_SECONDS
         for log in logs:
             if log.position.damage and not log.lost:
                 problems[log.position.source] = f"{log.position.path}: {log.position.damage}"

@@ -1,5 +1,7 @@
 """A live pipeline in the test's own process, stepped by hand."""
 
+import threading
+
 from streameval.pipeline.live import Pipeline
 from streameval.settings import load_settings
 
@@ -8,15 +10,14 @@ def open_pipeline(*sources, **options):
     return Pipeline(load_settings(sources=sources, **options))
 
 
-class Drained:
+class Drained(threading.Event):
     """A stop signal that is set once the pipeline has read all there is."""
 
     def __init__(self, pipeline):
+        super().__init__()
         while pipeline.step():
             pass
-
-    def is_set(self):
-        return True
+        self.set()
 
 
 def run_once(*sources, **options):

@@ -3,14 +3,15 @@
 import gzip
 import threading
 
-from streameval.pipeline import live
+from streameval.pipeline import open_sources, schedule
 from tests.pipeline.driving import open_pipeline
 from tests.support import streameval, write_jsonl
 
 
 def test_watch_logs_once_that_no_label_matches(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(live, "_NOTES_SECONDS", 0)
-    monkeypatch.setattr(live, "_NOTES_SHARE", float("inf"))
+    monkeypatch.setattr(schedule, "_NOTES_SECONDS", 0)
+    monkeypatch.setattr(schedule, "_NOTES_SHARE", float("inf"))
+    monkeypatch.setattr(open_sources, "POLL_SECONDS", 0.1)
     log = write_jsonl(tmp_path / "log.jsonl", [{"id": "order-1", "prediction": 1}])
     labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": "a", "label": 1}])
     ids = list("bcdef")

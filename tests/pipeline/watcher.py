@@ -4,7 +4,7 @@ import multiprocessing
 import time
 from collections import Counter
 
-from streameval.pipeline import live
+from streameval.pipeline import live, schedule
 from streameval.settings import load_settings
 from streameval.sources import audit, file_registry, rotation, tailer, unlisted
 
@@ -14,9 +14,10 @@ PROCESSES.set_forkserver_preload([__name__, "streameval.join", "pyarrow.csv", "p
 
 
 def shorten_waits(set_value=setattr):
-    set_value(live, "CHECKPOINT_SECONDS", 0.0)
-    set_value(live, "_CHECKPOINT_SHARE", 0.5)
-    set_value(live, "_IDLE_CHECKPOINT_SECONDS", 0.0)
+    set_value(schedule, "CHECKPOINT_SECONDS", 0.0)
+    set_value(schedule, "_CHECKPOINT_SHARE", 0.5)
+    set_value(schedule, "_IDLE_CHECKPOINT_SECONDS", 0.0)
+    set_value(schedule, "LONGEST_CHECKPOINT_SECONDS", 0.0)
     set_value(tailer, "_LOOK_SECONDS", (0.0, 30.0))
     set_value(tailer, "_LOOK_SHARE", float("inf"))
     set_value(audit, "_SHARE", float("inf"))

@@ -74,7 +74,7 @@ def test_senders_wait_for_a_pipeline_that_lags(monkeypatch):
 
 
 def test_the_retry_of_a_sender_that_hung_up_counts_once_after_a_restart():
-    stored, queued = (Delivery.of(line * 100_000, None, "records") for line in (b"1\n", b"2\n"))
+    stored, queued = (Delivery.of(line * 600_000, None, "records") for line in (b"1\n", b"2\n"))
     with opened(lambda changes: None) as before, opened(lambda changes: None) as after:
         before.expect_retry(stored.digest, before.submit(stored)[0])
         before.read()

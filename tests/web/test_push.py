@@ -29,7 +29,7 @@ def unlogged():
 
 @pytest.fixture(autouse=True)
 def every_request_waits_for_a_checkpoint(monkeypatch):
-    monkeypatch.setattr(queueing, "SMALL_BYTES", -1)
+    monkeypatch.setattr(queueing, "MAX_LOGGED_BYTES", -1)
 
 
 class Endpoint:

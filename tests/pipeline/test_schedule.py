@@ -1,0 +1,79 @@
+"""A resting pipeline puts its work off, but not for a reader, and not where data could be lost."""
+
+import os
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from streameval.pipeline import open_sources, schedule
+from streameval.sources.push import Delivery
+from tests.pipeline.driving import open_pipeline, outcomes
+from tests.support import eventually, write_jsonl
+
+
+@pytest.fixture(autouse=True)
+def long_rests(monkeypatch):
+    monkeypatch.setattr(open_sources, "POLL_SECONDS", 600)
+    monkeypatch.setattr(open_sources, "QUEUE_POLL_SECONDS", 600)
+    monkeypatch.setattr(schedule, "_UNHURRIED_SHARE", 1e-9)
+    monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("streameval.pipeline.live._POLL_WAIT_SECONDS", 60)
+
+
+@contextmanager
+def running(*sources):
+    """The pipeline, and a list that grows with each checkpoint."""
+    stop, checkpoints = threading.Event(), []
+    with open_pipeline(*sources, window="24h") as pipeline:
+        pipeline.monitor.committed = lambda: checkpoints.append(True)
+        (thread := threading.Thread(target=pipeline.run, args=(stop,))).start()
+        try:
+            eventually(lambda: pipeline._running)
+            yield pipeline, checkpoints
+        finally:
+            stop.set()
+            thread.join(30)
+        assert not thread.is_alive()
+
+
+def evaluated(pipeline):
+    pipeline.monitor._snapshots.hurry()
+    return pipeline.snapshot().records.evaluated
+
+
+def test_a_read_includes_the_push_before_it_and_needs_no_checkpoint():
+    with running("http") as (pipeline, checkpoints):
+        for count in (1, 2, 3):
+            delivery = Delivery.of(b'{"label": 1, "prediction": 1}\n', None, "records")
+            pipeline.push["predictions"].submit(delivery)[0].result(30)
+            assert evaluated(pipeline) == count
+        assert not checkpoints
+        pipeline.reset_baseline(None)
+        eventually(lambda: checkpoints)
+
+
+def test_a_read_includes_the_line_before_it(tmp_path):
+    (log := tmp_path / "log.jsonl").write_text('{"label": 1, "prediction": 1}\n')
+    with running(log) as (pipeline, _), log.open("a") as file:
+        eventually(lambda: evaluated(pipeline) == 1)
+        for count in (2, 3, 4):
+            print('{"label": 1, "prediction": 1}', file=file, flush=True)
+            assert evaluated(pipeline) == count
+
+
+def test_files_that_come_and_go_are_read_and_committed_unasked(tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    write_jsonl(folder / "a.jsonl", outcomes(1))
+    with running(folder) as (pipeline, checkpoints):
+        write_jsonl(folder / "b.jsonl", outcomes(2, n=1))
+        eventually(lambda: evaluated(pipeline) == 3)
+        write_jsonl(folder / "c.jsonl", outcomes(4, n=2))
+        eventually(lambda: pipeline.monitor.snapshot().records.evaluated == 7 and checkpoints)
+
+
+def test_a_pipe_is_read_and_committed_unasked(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with running(path) as (_, checkpoints), path.open("w") as pipe:
+        print('{"label": 1, "prediction": 1}', file=pipe, flush=True)
+        eventually(lambda: checkpoints, 8)
