@@ -209,6 +209,7 @@ class Core:
             model, part = self.model(name or self.settings.model), bare[rows]
             if len(batch.model.values) > 1:
                 part = _with_own_names(part)
+            part = _with_own_scores(part)
             record_counts = self.record_counts if first_sight else None
             slices = self._limits.slices(model.name, part, model.settings.by, record_counts)
             yield model, part.replace(slices=slices)
@@ -371,6 +372,14 @@ def _with_own_names(rows: Batch) -> Batch:
     return rows.replace(
         **{name: NameLists(c.starts, c.names.compact()) for name, c in lists.items()}
     )
+
+
+def _with_own_scores(rows: Batch) -> Batch:
+    """Without the kinds of score that only other models' rows have, which would hide its own."""
+    kinds = [kind for kind in ("score", "confidence", "scores") if kind in rows]
+    if len(kinds) < 2:
+        return rows
+    return rows.replace(**{kind: None for kind in kinds if not rows.has(kind).any()})
 
 
 def _with_assumed_labels(rows: Batch, settings: Settings) -> Batch:
