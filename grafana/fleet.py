@@ -103,7 +103,7 @@ def _volume():
         graph(
             "Accuracy, replicas pooled",
             "From the counters of all replicas, over each step. Multi-label models have none.",
-            RATIO, {"{{model}}": f"{accuracy} unless on (model) streameval_tags"}, 8,
+            RATIO, {"{{model}}": f"{accuracy} unless on (model) streameval_tags{{{TARGETS}}}"}, 8,
         ),
         graph(
             "Volume", "Predictions a second, over all replicas.",

@@ -33,6 +33,7 @@ def dashboard():
         "Quality": [*_figures(), *_history()],
         "Causes": _causes(),
         "Classes": _classes(),
+        "Tags, rankings and free text": _tasks(),
         "Slices and versions": _slices(),
         "Comparisons and thresholds": _decisions(),
         "Before labels arrive": [*_estimates(), *_predictions()],
@@ -78,13 +79,33 @@ def _figures():
 def _history():
     description = "With its 95% interval, the band that is normal at that hour, and any floor."
     for key, title in HEADLINES.items():
-        # With one label per row micro F1 is accuracy, so it shares that interval and baseline.
-        metric = f'metric="{"accuracy" if key == "f1_micro" else key}"'
-        lower, upper = (_gauge(f"interval_{end}", WINDOW, metric) for end in ("lower", "upper"))
-        baseline = _gauge("baseline", metric)
-        band = [_gauge(f"expected_{end}", WINDOW, metric) for end in ("lower", "upper")]
-        floor = _gauge("floor", metric)
+        lower, upper = (_of_metric(f"interval_{end}", key, WINDOW) for end in ("lower", "upper"))
+        band = [_of_metric(f"expected_{end}", key, WINDOW) for end in ("lower", "upper")]
+        baseline, floor = _of_metric("baseline", key), _of_metric("floor", key)
         yield banded(title, description, _gauge(key, WINDOW), lower, upper, baseline, band, floor)
+
+
+def _of_metric(name, key, *matchers):
+    own = _gauge(name, *matchers, f'metric="{key}"')
+    if key != "f1_micro":
+        return own
+    # With one label per row, micro F1 is accuracy.
+    return f"{own} or ({_of_metric(name, 'accuracy', *matchers)} unless {_gauge('tags')})"
+
+
+def _tasks():
+    tags = {"Hamming loss": "hamming_loss", "Per-sample F1": "f1_samples"}
+    each_k = f'{{{CHOSEN}, {WINDOW}, __name__=~"streameval_top_.+_accuracy"}}'
+    ranks = {"{{__name__}}": f"max by (__name__) ({each_k})"}
+    invalid = {"Invalid": _gauge("invalid_rate", WINDOW)}
+    return [
+        graph(
+            "Tags", "Needs --multilabel. Accuracy is then the exact match, and classes are tags.",
+            RATIO, {legend: _gauge(key, WINDOW) for legend, key in tags.items()}, 8,
+        ),
+        graph("Top-k accuracy", "Needs --top-k.", RATIO, ranks, 8),
+        graph("Invalid answers", "Empty, too long or no known class.", RATIO, invalid, 8),
+    ]  # fmt: skip
 
 
 def _causes():

@@ -23,7 +23,7 @@ from streameval.metrics import (
     intervals,
     ranking,
 )
-from streameval.metrics.catalogue import RATIOS, TOP_K
+from streameval.metrics.catalogue import RATIOS, SINGLE_LABEL, TOP_K
 from streameval.metrics.curves import Curve
 from streameval.metrics.operating_points import Cuts, OperatingPoint, target_name, why_no_cuts
 from streameval.settings import load_settings
@@ -120,7 +120,7 @@ class Result:
 
     @property
     def metrics(self) -> dict[str, float]:
-        return {key: getattr(self, key) for key in {**CATALOGUE, **self.catalogue}}
+        return {key: getattr(self, key) for key in {**SINGLE_LABEL, **self.catalogue}}
 
     def interval(self, key: str) -> Interval | None:
         """One metric's 95% interval, if it is defined and has one."""

@@ -104,6 +104,7 @@ STATED_LIMITS = {
         f"{limits.MAX_SAMPLE_BYTES >> 20} MiB a model, "
         f"and {limits.MAX_SAMPLES_BYTES >> 20} MiB in all"
     ),
+    "K in `--top-k`": f"{limits.MAX_TOP_K}",
     "A weight": f"{limits.MAX_WEIGHT:g}".replace("+", ""),
     "Rows in a count window": f"{limits.MAX_WINDOW_ROWS:,}",
     "Periods in a report": f"{limits.MAX_PERIODS:,}",

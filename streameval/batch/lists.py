@@ -73,6 +73,10 @@ class NameLists:
         """The place of each of ``names`` in its row."""
         return np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.sizes())
 
+    def lower_case(self) -> NameLists:
+        names = Names.folded(self.names.codes, [name.casefold() for name in self.names.values])
+        return NameLists(self.starts, names)
+
     def only(self, kept: Mask) -> NameLists:
         """Every row, with those of its names that ``kept`` marks."""
         return NameLists(_running(kept).take(self.starts), self.names[np.flatnonzero(kept)])

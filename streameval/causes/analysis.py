@@ -12,12 +12,13 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask, Table
-from streameval.causes import features
+from streameval.causes import features, task_verdicts
 from streameval.causes.binning import Binned, in_words
 from streameval.causes.examples import alert_examples
 from streameval.causes.periods import OrderedSample, at_most
 from streameval.causes.segments import Found, SegmentSearch
 from streameval.causes.wording import sentences
+from streameval.metrics import CATALOGUE
 from streameval.status import Alert, Example, FeatureShift, Segment, WeakSegment
 
 MOST_ROWS = 12_000  # of each period
@@ -59,13 +60,16 @@ def explain(
         binned = Binned(rows, vocabulary, before.size)
         inside = _compare(binned, rows, now, gap, alert, cause)[now]
     if alert.kind != "prediction":
-        cause.examples = alert_examples(since.keep(inside & since["own"]), sample.classes)
+        cause.examples = alert_examples(since.keep(inside & since["own"]), sample)
     return cause
 
 
 def _with_weights(rows: Table, alert: Alert, sample: OrderedSample) -> Table:
     """Only outcomes keep their weight. Those of the alert's class, if it has one, are ``own``."""
     own = np.ones(rows.size, bool)
+    if trials := task_verdicts.trials(rows, alert, sample.tags):
+        own = trials[0] & (rows["label"] >= 0)
+        return rows.replace(weight=rows["weight"] * own, own=own, wrong=own & trials[1], trial=own)
     if alert.class_name in sample.classes:
         side = "prediction" if alert.metric == "precision" else "label"
         own = rows[side] == sample.classes.index(alert.class_name)
@@ -113,7 +117,9 @@ def _segments(
     """
     weights = rows["stands_for"] * rows["weight"]
     tries = {"accuracy": weights} if binned.fields and alert.kind != "prediction" else {}
-    if tries and not rows["own"].all():
+    if tries and "trial" in rows:  # Only the alert's own metric has weights and errors here.
+        tries = {CATALOGUE[alert.metric].title.lower() if "rank" in rows else alert.metric: weights}
+    elif tries and not rows["own"].all():
         tries["precision" if alert.metric == "precision" else "recall"] = weights * rows["own"]
     for metric, own in tries.items():
         if own[now].any() and own[~now].any():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from streameval.batch import Batch
-from streameval.causes import analysis
+from streameval.causes import analysis, task_verdicts
 from streameval.causes.analysis import Cause
 from streameval.causes.examples import mistakes
 from streameval.causes.periods import OrderedSample
@@ -62,7 +62,8 @@ class Causes:
         self, settings: Settings, live: bool, counts: Callable[[], tuple[int, int]]
     ) -> None:
         """``counts`` gives the model's predictions and outcomes, with those being added."""
-        self.store = SampleStore(live)
+        self._task_blanks = task_verdicts.blanks(settings)
+        self.store = SampleStore(live, self._task_blanks)
         self.shifts: dict[str, float] = {}
         self._live, self._counts = live, counts
         self._shows_examples = settings.examples and not live
@@ -89,7 +90,7 @@ class Causes:
         """Summaries have no rows to sample."""
 
     def set_baseline(self, outcomes: Batch) -> None:
-        store = SampleStore(live=False)
+        store = SampleStore(False, self._task_blanks)
         outcomes = with_origin(outcomes, "", 0)
         store.add_predictions(outcomes, 0)
         store.add_outcomes(outcomes, 0)
@@ -208,7 +209,7 @@ class Causes:
             return ()
         sample = OrderedSample(contents.without_fields(), context.class_map)
         rows = sample.rows.keep(sample.rows["label"] >= 0)
-        return mistakes(rows[-analysis.MOST_ROWS :] if self._live else rows, sample.classes)
+        return mistakes(rows[-analysis.MOST_ROWS :] if self._live else rows, sample)
 
     def changes(self) -> codec.Changes:
         changed, self._changed = self._changed, set()

@@ -8,14 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from streameval.batch import Table
+from streameval.causes.periods import OrderedSample
+from streameval.causes.task_verdicts import with_listed_tags
 from streameval.status import Example, Mistake
 
 _MISTAKES, _PER_MISTAKE, _PER_ALERT = 5, 3, 5
+_MOST_TAGGED_ROWS = 4000  # since each is named in Python
 
 
-def mistakes(rows: Table, classes: Sequence[str], each: int = _PER_MISTAKE) -> tuple[Mistake, ...]:
+def mistakes(rows: Table, sample: OrderedSample, each: int = _PER_MISTAKE) -> tuple[Mistake, ...]:
     """The commonest first."""
     rows = rows.replace(numbers=None, texts=None, slices=None).keep(rows["wrong"])
+    classes: Sequence[str] = sample.classes
+    if "tags" in rows:
+        rows, classes = with_listed_tags(rows[-_MOST_TAGGED_ROWS:], sample.tags)
     pairs = rows["label"].astype(np.int64) * len(classes) + rows["prediction"]
     distinct, places = np.unique(pairs, return_inverse=True)
     commonest = np.argsort(-np.bincount(places, rows["stands_for"]), stable=True)[:_MISTAKES]
@@ -28,9 +34,9 @@ def mistakes(rows: Table, classes: Sequence[str], each: int = _PER_MISTAKE) -> t
     return tuple(found)
 
 
-def alert_examples(rows: Table, classes: Sequence[str]) -> tuple[Example, ...]:
+def alert_examples(rows: Table, sample: OrderedSample) -> tuple[Example, ...]:
     """Most are of the commonest mistake."""
-    first, *others = mistakes(rows, classes, _PER_ALERT) or [Mistake("", "", ())]
+    first, *others = mistakes(rows, sample, _PER_ALERT) or [Mistake("", "", ())]
     rest = [each.examples[0] for each in others[: _PER_ALERT // 2]]
     return (*first.examples[: _PER_ALERT - len(rest)], *rest)
 

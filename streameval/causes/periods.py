@@ -36,6 +36,7 @@ class OrderedSample:
             [Names.folded(codes, list(map(side.get, contents.classes))) for side in sides.values()]
         )
         self.classes = matched.values
+        self.tags = [class_map.tags.get(name.casefold(), name) for name in contents.classes]
         label, prediction = (
             np.append(table, -1)[rows[side]]
             for side, table in zip(sides, np.split(matched.codes, 2), strict=True)

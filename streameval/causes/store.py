@@ -25,8 +25,10 @@ from streameval.batch import (
     Table,
     group_rows,
 )
+from streameval.causes import task_verdicts
 from streameval.causes.thinning import favouring, thin
 from streameval.causes.vocabulary import Vocabulary
+from streameval.summary.summary import COUNTED_COLUMNS
 from streameval.utils import codec
 from streameval.utils.limits import MAX_FEATURES, MAX_SAMPLE_BYTES
 
@@ -36,7 +38,7 @@ _PART_ROWS = 2048  # smaller parts are merged
 _PAGE_ROWS = 2048  # of verdicts, in one stored entry
 _DENSE_ROWS = 1000  # the age up to which rows are equally worth keeping
 _MATRICES = ("numbers", "texts")
-_FROM_BATCH = ("label", "prediction", "weight", "time", "known_at", "score", "confidence", "slices")
+_FROM_BATCH = (*COUNTED_COLUMNS, "time", "known_at", "score", "confidence", "slices")
 _PLAIN = ("serial", "number", "time", "known_at", "score", "stands_for", "line", "id", "edited")
 # The columns that a label changes, as they are before it.
 _NO_VERDICT: dict[str, np.generic] = {
@@ -61,7 +63,8 @@ class _Head(msgspec.Struct):
 
 
 class SampleStore:
-    def __init__(self, live: bool) -> None:
+    def __init__(self, live: bool, task_blanks: Mapping[str, Array] | None = None) -> None:
+        self._blanks: dict[str, Any] = {**_NO_VERDICT, **(task_blanks or {})}
         self.budget_bytes = MAX_SAMPLE_BYTES
         self.vocabulary = Vocabulary()
         self.revision = 0  # rises with each sampled prediction and outcome
@@ -71,11 +74,14 @@ class SampleStore:
         self._new, self._labelled = BatchBuffer(Batch, _PART_ROWS), BatchBuffer(Batch, _PART_ROWS)
         self._parts: list[Table] = []  # never changed
         self._serials: Ints = np.zeros(0, np.int64)
-        self._verdicts = {name: np.full(0, blank) for name, blank in _NO_VERDICT.items()}
+        self._verdicts = self._no_verdicts(0)
         self._predictions = self._outcomes = 0
         self._saved: set[str] = set()
         self._changed_pages: set[int] = set()
         self._saved_classes = 0
+
+    def _no_verdicts(self, rows: int) -> dict[str, Array]:
+        return {name: np.full((rows, *each.shape), each) for name, each in self._blanks.items()}
 
     def add_predictions(self, batch: Batch, first: int) -> None:
         """``first`` is the number of the batch's first row among the model's predictions."""
@@ -96,7 +102,7 @@ class SampleStore:
         # An edit outside a join is a new row, which was no prediction.
         if (edited := rows["edited"]).any():
             self._new.add(rows[edited].replace(number=np.full(edited.sum(), self._predictions)))
-        if self._labelled.add(rows.select("serial", "number", "label", "prediction", "weight")):
+        if self._labelled.add(rows.select("serial", "number", *COUNTED_COLUMNS)):
             self.flush()
 
     def attach(self, outcomes: Batch) -> Batch:
@@ -161,10 +167,8 @@ class SampleStore:
             merged = Table.concat([self._parts.pop(), merged])
         self._parts.append(_commonest_fields(merged))
         start, self._serials = len(self._serials), np.append(self._serials, part["serial"])
-        for name, blank_verdict in _NO_VERDICT.items():
-            self._verdicts[name] = np.append(
-                self._verdicts[name], np.full(part.size, blank_verdict)
-            )
+        for name, blanks in self._no_verdicts(part.size).items():
+            self._verdicts[name] = np.concatenate([self._verdicts[name], blanks])
         self._changed_pages.update(range(start // _PAGE_ROWS, self._pages()))
 
     def _pages(self) -> int:
@@ -176,6 +180,8 @@ class SampleStore:
         for name in ("label", "prediction"):
             column = getattr(outcomes, name) or Names.constant(None, outcomes.size)
             verdicts[name][slots] = self._classes.encode(column)
+        for name in verdicts.keys() - _NO_VERDICT:
+            verdicts[name][slots] = task_verdicts.encode(name, outcomes, self._classes)
         verdicts["weight"][slots] = 1 if outcomes.weight is None else outcomes.weight
         np.maximum.at(verdicts["outcome"], slots, outcomes["number"])
         self._changed_pages.update(np.bincount(slots // _PAGE_ROWS).nonzero()[0].tolist())
@@ -189,8 +195,9 @@ class SampleStore:
             for name in part.columns[kind].names
         }
         ids = max(part["id"].itemsize for part in self._parts)
+        tags = self._blanks["tags"].nbytes if "tags" in self._blanks else 0
         most = _MOST_LIVE_ROWS if self._live else _MOST_REPORT_ROWS
-        fitting = self.budget_bytes // (_BYTES_PER_ROW + ids + 4 * len(fields))
+        fitting = self.budget_bytes // (_BYTES_PER_ROW + ids + 4 * len(fields) + tags)
         return max(min(fitting, most), _FEWEST_ROWS)
 
     def _thin(self, most: int) -> None:
@@ -257,7 +264,9 @@ class SampleStore:
         names = sorted(self._saved)
         self._parts = [_decoded(entries[name]) for name in names if name.startswith("rows/")]
         pages = [codec.decode(entries[name]) for name in names if name.startswith("verdicts/")]
-        self._verdicts = {n: np.concatenate([page[n] for page in pages]) for n in _NO_VERDICT}
+        # --top-k may have been added since.
+        pages = [self._no_verdicts(len(page["label"])) | page for page in pages]
+        self._verdicts = {n: np.concatenate([page[n] for page in pages]) for n in self._blanks}
         self._serials = np.concatenate([part["serial"] for part in self._parts])
         self._classes = NameDictionary(codec.decode(entries.get("classes", codec.encode([]))))
         self.vocabulary = Vocabulary(codec.decode(entries.get("vocabulary", codec.encode({}))))

@@ -80,8 +80,8 @@ def indicator_tags(flags: Array, names: tuple[str, ...]) -> tuple[NameLists, Mas
     return NameLists.of_mask(on, names), present & ~bad, bad
 
 
-def tag_lists(values: Any, classes: tuple[str, ...]) -> tuple[NameLists, Mask]:
-    """Each row's tags, and which rows have a value.
+def tag_lists(values: Any, classes: tuple[str, ...], pairs: bool = False) -> tuple[NameLists, Mask]:
+    """Each row's tags, and which rows have a value. ``pairs`` is as for `tags_of`.
 
     >>> tag_lists([["a", "b"], "b", []], ())[0].to_list()
     [['a', 'b'], ['b'], []]
@@ -99,6 +99,8 @@ def tag_lists(values: Any, classes: tuple[str, ...]) -> tuple[NameLists, Mask]:
         raise InputError(f"expected a column of tags, not a {type(values).__name__}")
     values = values if hasattr(values, "__len__") else list(values)
     flags = _as_matrix(values)
+    if flags is not None and flags.shape[1] == 2 and isinstance(values, list | tuple):
+        flags = flags if classes or pairs or flags.dtype == bool else None
     if flags is not None and (named or (flags.shape[1] > 1 and not (flags > 1).any())):
         tags, present, bad = indicator_tags(flags, classes or range_names(0, flags.shape[1] - 1))
         if bad.any():
@@ -106,7 +108,7 @@ def tag_lists(values: Any, classes: tuple[str, ...]) -> tuple[NameLists, Mask]:
         return tags, present
     rows, encoder = _rows(values), ListEncoder()
     encoder.encode(offered_tags(rows[0], classes) if rows else ())
-    return encoder.column([encoder.encode(tags_of(row, classes)) for row in rows])
+    return encoder.column([encoder.encode(tags_of(row, classes, pairs)) for row in rows])
 
 
 def rankings(values: Any) -> tuple[NameLists, list[Any]] | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from streameval.batch import Batch, Floats, Mask
 from streameval.comparison.sample import RETRACTED, FrozenSample, Sample
+from streameval.summary.summary import TASK_COLUMNS
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 
@@ -18,7 +19,7 @@ MAX_CLASS_SCORES = 1 << 20
 _FEWEST_PREDICTIONS = 4096
 _FEWEST_SCORED_ROWS = 2000
 
-_SHARED = ("key", "serial", "time", "label_time", "label", "weight", RETRACTED)
+_SHARED = ("key", "serial", "time", "label_time", "label", "weight", RETRACTED, *TASK_COLUMNS)
 _PREDICTED = ("prediction", "score", "confidence")
 _SERVICE = "service"
 

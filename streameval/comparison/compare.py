@@ -8,27 +8,32 @@ import numpy as np
 
 from streameval.batch import Batch, Floats, Ints, NameDictionary, Names
 from streameval.comparison import auc, estimates
-from streameval.comparison.estimates import Estimate, Totals
+from streameval.comparison.estimates import Estimate, Share, Totals
 from streameval.comparison.groups import Grouping, changed_groups, interval
 from streameval.comparison.label_selection import depends_on_score
 from streameval.comparison.matching import Matched, match, outcome_count
 from streameval.comparison.sides import ClassCodes, Side
+from streameval.comparison.tags import compare_tags
 from streameval.comparison.verdict import DECIDING, UNDECIDED, Judge
 from streameval.comparison.wording import verdict_text
+from streameval.metrics.catalogue import TOP_K
 from streameval.status import Comparison
 from streameval.status.comparisons import VERDICTS, Difference, PairCounts
 from streameval.summary.summary import VECTOR
 from streameval.summary.sums import sum_by_key
+from streameval.summary.tags import FOUND, has_tags
+from streameval.tasks import task_of
 from streameval.values.classes import match_classes
 
-_ORDER = (*DECIDING, "precision_binary", "recall_binary")
+_ALSO_SHOWN = ("precision_binary", "recall_binary")
 
 Sides = tuple[Side, Side]
 
 
 def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     sides = champion, candidate
-    judge = Judge(candidate.context.settings.drift_tolerance, sequential)
+    deciding = (*DECIDING, *_task_metrics(sides))
+    judge = Judge(candidate.context.settings.drift_tolerance, sequential, deciding)
     comparison = Comparison(
         candidate.arm.model,
         champion.name,
@@ -56,15 +61,26 @@ def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     found: dict[str, Estimate | None] = {}
     if all(side.context.total.resolved.counts.classes for side in sides):
         comparison, by_class = _compare_classes(comparison, sides, matched, judge)
-        found |= by_class
+        found |= by_class | dict(_compare_ranks(sides, matched))
     found["roc_auc"] = _compare_scores(sides, matched)
-    defined = {key: e for key in _ORDER if (e := found.get(key)) and not np.isnan(e.difference)}
-    if not defined.keys() & DECIDING:
+    shown = (*deciding, *_ALSO_SHOWN)
+    defined = {key: e for key in shown if (e := found.get(key)) and not np.isnan(e.difference)}
+    if not defined.keys() & deciding:
         return replace(comparison, text="No verdict. No metric is defined for both.")
     return _judged(comparison, defined, min(counts), judge)
 
 
+def _task_metrics(sides: Sides) -> list[str]:
+    """The deciding metrics that only some tasks have."""
+    first, second = (side.context.total.scoring for side in sides)
+    if first.multilabel:
+        return ["f1_micro"]
+    return [TOP_K[k].key for k in sorted({*first.top_k} & {*second.top_k})]
+
+
 def _reasons_to_withhold(sides: Sides) -> Iterator[str]:
+    if len({side.context.total.scoring.multilabel for side in sides}) > 1:
+        yield "Only one of the two is multi-label."
     for side in sides:
         if side.context.withheld:
             yield side.context.withheld
@@ -120,9 +136,31 @@ def _compare_classes(
             for each in ((a.weight, label_a, guess_a), (b.weight, label_b, guess_b))
         )
         found = estimates.unpaired(first, second, positive)
-    by_class = changed_groups([(names, label_a, label_b)], matched, right, judge)
+    if FOUND in a:  # The classes above only say whether a row's tags were all right.
+        by_tag, by_class = compare_tags(matched, sides[0].context.class_map, judge)
+        found = {"accuracy": found["accuracy"], **by_tag}
+    else:
+        by_class = changed_groups([(names, label_a, label_b)], matched, right, judge)
     by_slice = changed_groups(list(_slices(matched)), matched, right, judge)
     return replace(comparison, classes=by_class, slices=by_slice), found
+
+
+def _compare_ranks(sides: Sides, matched: Matched) -> Iterator[tuple[str, Estimate]]:
+    """Each top-k accuracy that is defined for both."""
+    tables, totals = (matched.champion, matched.candidate), [side.context.total for side in sides]
+    marks = [task_of(t.scoring).mistakes(rows) for t, rows in zip(totals, tables, strict=True)]
+    weights = [np.ones(rows.size) if rows.weight is None else rows.weight for rows in tables]
+    for key in marks[0].keys() & marks[1].keys():
+        if any(np.isnan(total.metrics[key]) for total in totals):
+            continue
+        a, b = marks[0][key], marks[1][key]
+        if matched.paired:
+            weight = weights[0] * ((a >= 0) & (b >= 0))
+            shares = Share.of(a == 0, a > 0, weight), Share.of(b == 0, b > 0, weight)
+            yield key, estimates.paired_share(*shares, np.square(weight) @ (a != b))
+        else:
+            shares = Share.of(a == 0, a > 0, weights[0]), Share.of(b == 0, b > 0, weights[1])
+            yield key, estimates.unpaired_share(*shares)
 
 
 def _cells(size: int, weight: Floats | None, *codes: Ints) -> tuple[tuple[Ints, ...], Floats]:
@@ -191,11 +229,15 @@ def _class_rankings(a: Batch, b: Batch) -> Iterator[tuple[auc.Ranking, auc.Ranki
 
     def ranked(rows: Batch) -> dict[str, auc.Ranking]:
         assert rows.scores is not None
+        scores = np.nan_to_num(rows.scores.T, nan=np.nanmin(rows.scores) - 1)
+        if FOUND in rows:
+            tags = [name.casefold() for name in rows.score_classes]
+            sides = zip(tags, scores, has_tags(rows, tags), strict=True)
+            return {tag: (score, true, rows.weight) for tag, score, true in sides}
         label = Names.filled(rows.label, "", rows.size)
         matched = match_classes((*label.values, *rows.score_classes), a.score_classes)
         truth = Names.folded(label.codes, [matched[name] for name in label.values])
         codes = {name: code for code, name in enumerate(truth.values)}
-        scores = np.nan_to_num(rows.scores.T, nan=np.nanmin(rows.scores) - 1)
         return {
             matched[name]: (score, truth.codes == codes.get(matched[name], -1), rows.weight)
             for name, score in zip(rows.score_classes, scores, strict=True)

@@ -22,6 +22,7 @@ from streameval.comparison.sample import RETRACTED
 from streameval.settings import Settings
 from streameval.status import Slice
 from streameval.summary import Summary
+from streameval.summary.summary import TASK_COLUMNS
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.limits import IDLE_DAYS
@@ -43,6 +44,7 @@ _BUFFERED_ROWS = 1 << 15
 _COLUMNS = (
     *("id", "id_hash", "serial", "version", "time", "known_at", "predicted_at"),
     *("label", "prediction", "score", "scores", "confidence", "weight", "slices"),
+    *TASK_COLUMNS,
 )
 _STATE = "state"
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Array, Floats, Ints
+from streameval.batch import Array, Floats, Ints, Mask
 from streameval.metrics.classification import divide
 
 # A class with few rows is pulled towards all classes, as if by this many rows of them.
@@ -51,6 +51,10 @@ class Share(NamedTuple):
     misses: Floats
     hit_squares: Floats
     miss_squares: Floats
+
+    @classmethod
+    def of(cls, hits: Mask, misses: Mask, weight: Floats) -> "Share":
+        return cls(*(each @ rows for each in (weight, weight * weight) for rows in (hits, misses)))
 
 
 def _sums_by(codes: Ints, values: Floats, size: int) -> Floats:

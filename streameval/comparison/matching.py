@@ -8,6 +8,7 @@ import numpy as np
 from streameval.batch import Array, Batch, Floats, Ints, Mask, Names, order_of
 from streameval.comparison.consumer import READING_STEP_SECONDS
 from streameval.summary.sums import run_bounds
+from streameval.summary.tags import FOUND, true_tags
 from streameval.values.classes import match_classes
 
 # Time is cut into strata that each hold this many outcomes of the smaller arm.
@@ -110,6 +111,10 @@ def _nearest_in_time(order: Ints, keys: Array, times: Floats, split: int) -> tup
 
 def _labels_agree(a: Batch, b: Batch) -> tuple[Mask, float]:
     """Which pairs have one label, and the share that would if the ids were unrelated."""
+    if FOUND in a:
+        first, second = (np.add(*(tags.hashes() for tags in true_tags(rows))) for rows in (a, b))
+        counts = np.unique(first, return_counts=True)[1]
+        return first == second, float(np.square(counts / a.size).sum())
     own, other = (Names.filled(rows.label, "", rows.size) for rows in (a, b))
     matched = match_classes(other.values, own.values)
     codes = {name: code for code, name in enumerate(own.values)}

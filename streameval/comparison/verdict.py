@@ -28,6 +28,7 @@ _GROWTH = np.geomspace(1.05, 1e6, 300)
 class Judge:
     tolerance: float
     sequential: bool
+    deciding: tuple[str, ...] = DECIDING
 
     def margin(self, estimate: Estimate, outcomes: Floats | float, tests: int) -> Floats:
         """Half the interval's width, if ``tests`` share the risk.
@@ -53,7 +54,7 @@ class Judge:
         self, estimates: Mapping[str, Estimate], outcomes: Floats | float
     ) -> dict[str, tuple[Floats, Ints]]:
         """The difference and verdict of each deciding metric, with the risk shared among them."""
-        deciding = {key: estimates[key] for key in DECIDING if key in estimates}
+        deciding = {key: estimates[key] for key in self.deciding if key in estimates}
         tests = self.tests(estimates)
         return {
             key: (e.difference, self.metric(e.difference, self.margin(e, outcomes, tests)))
@@ -62,7 +63,8 @@ class Judge:
 
     def tests(self, estimates: Mapping[str, Estimate]) -> int:
         # Between repeated looks, a metric may become defined.
-        return len(DECIDING) if self.sequential else max(len(estimates.keys() & DECIDING), 1)
+        keys = self.deciding if self.sequential else estimates.keys() & self.deciding
+        return max(len(keys), 1)
 
     def overall(self, estimates: Mapping[str, Estimate], outcomes: Floats | float) -> Ints:
         """Worse if any metric is. Better if one is, and no other looks beyond the tolerance."""

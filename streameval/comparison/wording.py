@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 
+from streameval.metrics import CATALOGUE
 from streameval.status.comparisons import Comparison, Verdict
-
-_NAMES = {"accuracy": "accuracy", "f1_macro": "macro F1", "roc_auc": "AUC"}
 
 
 def verdict_text(comparison: Comparison, deciding: Mapping[str, Verdict]) -> str:
     """``deciding`` has the verdict of each metric that the overall one rests on."""
     champion, candidate, verdict = comparison.champion, comparison.candidate, comparison.verdict
     better, worse = (
-        _joined([_NAMES[key] for key in deciding if deciding[key] == wanted])
+        _joined([_name(key) for key in deciding if deciding[key] == wanted])
         for wanted in ("better", "worse")
     )
     if verdict == "worse":
@@ -20,7 +19,7 @@ def verdict_text(comparison: Comparison, deciding: Mapping[str, Verdict]) -> str
     if verdict == "better":
         return f"{candidate} is better than {champion} in {better}."
     if verdict == "equivalent":
-        names = _joined([_NAMES[key] for key in deciding])
+        names = _joined([_name(key) for key in deciding])
         return f"{candidate} is within {comparison.tolerance:g} of {champion} in {names}."
     text = f"It is not yet clear whether {candidate} is better or worse than {champion}."
     if better:
@@ -29,6 +28,11 @@ def verdict_text(comparison: Comparison, deciding: Mapping[str, Verdict]) -> str
         return text
     unit = "pairs of outcomes" if comparison.paired else "outcomes"
     return f"{text} About {comparison.outcomes_needed:,} more {unit} should settle it."
+
+
+def _name(key: str) -> str:
+    title = CATALOGUE[key].title
+    return "AUC" if key == "roc_auc" else title[0].lower() + title[1:]
 
 
 def _joined(names: list[str]) -> str:

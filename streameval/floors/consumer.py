@@ -19,6 +19,7 @@ from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
 from streameval.status import Alert, Explanation, Floor, Resolution, Slice
 from streameval.summary import Scoring, Summary
+from streameval.tasks import task_of
 from streameval.utils import codec
 from streameval.windows.consumer import Context
 
@@ -26,14 +27,17 @@ _JUDGE_SECONDS = 1.0
 
 
 def check_floors(settings: Settings) -> None:
-    usable = [key for key, metric in CATALOGUE.items() if metric.interval]
     for each in (settings, *map(settings.for_model, settings.models)):
+        metrics = task_of(Scoring.of(each)).metrics
+        usable = [key for key, metric in metrics.items() if metric.interval]
         for key, floor in each.floor:
             if key not in CATALOGUE:
                 problem = f"names no metric; {did_you_mean(key, usable)}"
             elif not CATALOGUE[key].higher_is_better:
                 problem = f"would alert on good models, since a lower {key} is better"
-            elif not CATALOGUE[key].interval:
+            elif key not in metrics:
+                problem = "is never defined for this model; check --top-k and --multilabel"
+            elif key not in usable:
                 problem = (
                     f"cannot be sure, as {key} has no interval; choose from {', '.join(usable)}"
                 )

@@ -73,9 +73,9 @@ class _Outline(Result):
 
 def _point(period: Result, keys: Sequence[str]) -> dict[str, Any]:
     metrics = {key: getattr(period, key) for key in keys}
+    same = () if period.scoring.multilabel else ("accuracy", "f1_micro")
     intervals = {
-        key: period.accuracy_interval if key in ("accuracy", "f1_micro") else period.interval(key)
-        for key in keys
+        key: period.accuracy_interval if key in same else period.interval(key) for key in keys
     }
     return {
         "start": period.start,

@@ -171,17 +171,27 @@ TOP_K = {
 }
 
 
+def _tag_macro(key: str, micro: RowRatio, resolved: ResolvedSummary) -> Interval:
+    """Tags are taken to go wrong together as much as they do in the micro average."""
+    return intervals.macro(RATIOS[key], resolved, micro.design_effect(resolved))
+
+
 def _multi_label() -> Iterator[Metric]:
     def of_rows(key: str, ratio: RowRatio) -> Metric:
         return replace(SINGLE_LABEL[key], compute=ratio, interval=ratio.interval)
 
     exact = of_rows("accuracy", RowRatio({"exact": 1}))
     yield replace(exact, help="Share of outcomes whose tags are all right: the exact match.")
-    yield of_rows("precision_micro", RowRatio({"tp": 1}, {"tp": 1, "fp": 1}))
-    yield of_rows("recall_micro", RowRatio({"tp": 1}, {"tp": 1, "fn": 1}))
-    yield of_rows("f1_micro", RowRatio({"tp": 2}, {"tp": 2, "fp": 1, "fn": 1}))
+    micro = {
+        "precision": RowRatio({"tp": 1}, {"tp": 1, "fp": 1}),
+        "recall": RowRatio({"tp": 1}, {"tp": 1, "fn": 1}),
+        "f1": RowRatio({"tp": 2}, {"tp": 2, "fp": 1, "fn": 1}),
+    }
+    for key, pooled in micro.items():
+        yield of_rows(f"{key}_micro", pooled)
+        yield replace(SINGLE_LABEL[f"{key}_macro"], interval=partial(_tag_macro, key, pooled))
     # These have no interval, since a summary lacks the covariance between tags.
-    averages = (f"{key}_{average}" for key in RATIOS for average in ("macro", "weighted"))
+    averages = (f"{key}_weighted" for key in RATIOS)
     ranked = ("roc_auc", "roc_auc_error_bound", "average_precision")
     for key in (*averages, "f1_macro_harmonic", *ranked):
         yield replace(SINGLE_LABEL[key], interval=None)

@@ -64,7 +64,8 @@ def _class_proportions(ratio: Ratio, counts: Counts) -> _Proportion:
     if ratio is classification.recall:
         return _proportion(counts.tp, right, counts.support, row)
     # A false positive is a row of another class, whose rows may be much heavier.
-    others = divide(row.sum() - row, counts.total - counts.support, row.sum() / (counts.total or 1))
+    total = counts.support.sum()
+    others = divide(row.sum() - row, total - counts.support, row.sum() / (total or 1))
     if ratio is classification.precision:
         return _proportion(counts.tp, right, counts.predicted, column, others)
     either = counts.support + counts.predicted - counts.tp
@@ -100,9 +101,10 @@ def binary(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
     return low, high
 
 
-def macro(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
+def macro(ratio: Ratio, resolved: ResolvedSummary, inflation: float | None = None) -> Interval:
+    """``inflation`` of the variance is for tags, whose cells do not show what they share."""
     averaged = resolved.counts.averaged()
-    return _average(ratio, resolved.counts, averaged / averaged.sum())
+    return _average(ratio, resolved.counts, averaged / averaged.sum(), inflation=inflation)
 
 
 def balanced_accuracy(resolved: ResolvedSummary) -> Interval:
@@ -123,7 +125,12 @@ def weighted(ratio: Ratio, resolved: ResolvedSummary) -> Interval:
 
 
 def _average(
-    ratio: Ratio, counts: Counts, shares: Floats, variance: float = 0.0, by_support: bool = False
+    ratio: Ratio,
+    counts: Counts,
+    shares: Floats,
+    variance: float = 0.0,
+    by_support: bool = False,
+    inflation: float | None = None,
 ) -> Interval:
     values = divide(*ratio(counts), 0)
     share, size, bias = _class_proportions(ratio, counts)
@@ -131,18 +138,18 @@ def _average(
     pooled = share[size > 0].sum() / max(np.count_nonzero(size), 1)
     likely = (share * size + _PRIOR_ROWS * pooled) / (size + _PRIOR_ROWS)
     share_variance = divide(likely * (1 - likely), size, 0)
-    errors, inflation = np.sqrt(share_variance), 1.0
+    errors = np.sqrt(share_variance)
     # How far each class's figure is expected to lie below its true value. A 0/0 counts as 0.
     shortfall = likely * (size == 0)
     excess = likely * (1 - likely) * bias.clip(max=1)
     if ratio is classification.f1:
         slope = 2 / (1 + likely) ** 2
         errors, excess = errors * slope, excess * slope
-        inflation = _f1_inflation(counts, values, shares)
+        inflation = inflation or _f1_inflation(counts, values, shares)
         if not by_support:  # F1 is concave in the Jaccard index. Weighting by support offsets that.
             shortfall = 2 * share_variance / (1 + likely) ** 3
     distances = np.maximum(np.abs(_bounds(ratio, share, size) - values), Z * errors)
-    low, high = _combine(float(values @ shares), distances * shares, inflation, variance)
+    low, high = _combine(float(values @ shares), distances * shares, inflation or 1.0, variance)
     low -= max(float(excess @ shares), 0.0)
     if by_support and ratio is classification.precision:
         # A chance hit raises both a class's precision and its weight in the average.

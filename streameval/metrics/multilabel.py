@@ -22,6 +22,8 @@ from streameval.summary.summary import VECTOR
 from streameval.summary.tags import EXTRA, MISSED, ROW_FIGURES
 from streameval.values.classes import natural_order
 
+_CELLS = [ROW_FIGURES.index(name) for name in ("tp", "fn", "fp")]
+
 
 class TagCounts(Counts):
     """A missed or extra tag is a cell against one more class, which is in no figure."""
@@ -74,6 +76,8 @@ class ResolvedTags(ResolvedSummary):
                 f"The scored tags ({listed(self.scores.histograms)}) are not among the labels; "
                 "name them with --classes or --score-field TAG=FIELD."
             )
+        if unknown := [t for t, _ in scoring.tag_thresholds if t.casefold() not in class_map.tags]:
+            self.notes.append(f"--tag-threshold names tags that have no score: {listed(unknown)}.")
 
     def _why_incomparable(self) -> str | None:
         scoring = self._scoring
@@ -159,6 +163,17 @@ class RowRatio:
             return nan
         above, below = (self._multiples(resolved) @ resolved.sums[0]).tolist()
         return above / below if below > 0 else nan
+
+    def design_effect(self, resolved: ResolvedSummary) -> float:
+        """For a micro average: its variance over what it would be with every tag in its own row."""
+        assert isinstance(resolved, ResolvedTags)
+        assert resolved.sums is not None
+        (above, below), counts = self._multiples(resolved), resolved.counts
+        residual = above - self(resolved) * below
+        tp, true, predicted = (each.sum() for each in counts.by_class(counts.squares))
+        apart = np.square(residual[_CELLS]) @ (tp, true - tp, predicted - tp)
+        together = residual @ resolved.sums[1:] @ residual
+        return max(float(together / apart), 1.0) if apart > 0 else 1.0
 
     def interval(self, resolved: ResolvedSummary) -> Interval:
         """Wilson's, for as many trials as give the ratio its variance between rows.

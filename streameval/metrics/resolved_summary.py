@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import nan
@@ -19,6 +21,7 @@ from streameval.summary.sums import sum_by_key
 from streameval.values.answers import INVALID
 from streameval.values.classes import match_classes, natural_order, same_class
 
+_DELIMITER = re.compile(r"[|;,] ?")
 _INVALID_WORTH_A_NOTE = 0.01
 
 
@@ -99,6 +102,11 @@ class ResolvedSummary:
             )
         classes = self.counts.classes
         self.positive_place = classes.index(self.positive) if self.positive in classes else None
+        if _are_delimited(class_map.labels):
+            self.notes.append(
+                "Some labels look like several others joined by a delimiter, and each counts as a "
+                "class of its own. If they are tags, give --multilabel."
+            )
         if self.counts.invalid_rate >= _INVALID_WORTH_A_NOTE:
             self.notes.append(
                 f"{self.counts.invalid_rate:.1%} of the answers are empty, too long or no known "
@@ -242,6 +250,13 @@ class ResolvedSummary:
         if vectors is None or "0" in labels or str(len(vectors.histograms)) not in labels:
             return False
         return vectors.histograms.keys() == set(map(str, range(len(vectors.histograms))))
+
+
+def _are_delimited(labels: Mapping[str, str]) -> bool:
+    if not _DELIMITER.search("".join(labels)):
+        return False
+    splits = (_DELIMITER.split(name) for name in labels)
+    return any(len(parts) > 1 and all(part in labels for part in parts) for parts in splits)
 
 
 def _truth_weights(scores: ScoreSummary) -> dict[str, float]:

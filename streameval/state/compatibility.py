@@ -9,11 +9,11 @@ from streameval.settings import Settings, flag
 from streameval.settings.schema import OPTIONS
 
 _FREE = ("sources", "labels", "kafka")
-# How records are read, by source, and how they are counted, by model.
+# How records are read, by source. `_COUNTING` is how they are counted, by model.
 _READING = tuple(k for k, option in OPTIONS.items() if option.reach == "source" and k not in _FREE)
-_COUNTING = ("positive", "threshold", "ignore_label", "assume_label", "tag_threshold")
 # These are stored only when they are set, so that older states have the same meaning.
 _OPTIONAL = ("multilabel", "map", "tag_threshold")
+_COUNTING = ("positive", "threshold", "ignore_label", "assume_label", *_OPTIONAL)
 _UNORDERED = ("where", "ignore_label", "score_field", "unpack", "tag_threshold")
 _SHARED = ""
 _LABEL_OPTIONS = (

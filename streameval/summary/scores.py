@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Array, Floats, NameLists, Names
+from streameval.batch import Array, Batch, Floats, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows, Terms
 from streameval.summary.sums import drop_rounding_errors
-from streameval.summary.tags import tag_counts
+from streameval.summary.tags import has_tags, tag_counts, true_tags
 
 # The name of the histogram of a single score, whose class is settled when it is read.
 POSITIVE = ""
@@ -50,25 +50,15 @@ class ScoreSummary:
         return cls(histograms, sums, Confusion.of(rows.label, unnamed, weight))
 
     @classmethod
-    def of_tags(
-        cls,
-        scores: Floats,
-        tags: tuple[str, ...],
-        true: Sequence[NameLists],
-        weight: Floats | None,
-        bins: int,
-    ) -> ScoreSummary:
-        """Histograms by each tag in lower case, whose positives are in the lists of ``true``."""
-        keys = [tag.casefold() for tag in tags]
-        columns = {key: column for column, key in enumerate(keys)}
-        positive = np.zeros((len(tags) + 1, len(scores)), bool)  # the last for unscored tags
-        for each in true:
-            own = each.names.lookup([columns.get(n.casefold(), -1) for n in each.names.values], -1)
-            positive[own, each.rows()] = True
-        budget = _bins_per_class(bins, len(columns))
+    def of_tags(cls, outcomes: Batch, bins: int) -> ScoreSummary:
+        """Histograms by each tag in lower case."""
+        scores, weight = outcomes.scores, outcomes.weight
+        assert scores is not None
+        keys = [tag.casefold() for tag in outcomes.score_classes]
+        budget = _bins_per_class(bins, len(set(keys)))
         histograms: dict[str, Histogram] = {}
-        positive = positive.take([columns[key] for key in keys], axis=0)
-        for column, histogram in _class_histograms(scores, positive, weight, budget):
+        true = has_tags(outcomes, keys)
+        for column, histogram in _class_histograms(scores, true, weight, budget):
             if other := histograms.get(keys[column]):
                 histogram = Histogram.merge([other, histogram], budget)
             histograms[keys[column]] = histogram
@@ -77,8 +67,8 @@ class ScoreSummary:
         if not 0 <= np.fmin.reduce(scores, None) <= np.fmax.reduce(scores, None) <= 1:
             sums[_UNBOUNDED_ROWS] = ((scores < 0) | (scores > 1)).any(axis=1).sum()
         rows = Names.constant(EVERY_ROW, len(scores))
-        truths = [Confusion.of(rows, rows, weight), *(tag_counts(e, "", weight) for e in true)]
-        return cls(histograms, sums, Confusion.merge(truths))
+        truths = [tag_counts(each, "", weight) for each in true_tags(outcomes)]
+        return cls(histograms, sums, Confusion.merge([Confusion.of(rows, rows, weight), *truths]))
 
     @classmethod
     def merge(cls, parts: Sequence[ScoreSummary], bins: int) -> ScoreSummary:

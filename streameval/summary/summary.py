@@ -14,13 +14,14 @@ from streameval.summary.histogram import Histogram
 from streameval.summary.scored_rows import ScoredRows
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
-from streameval.summary.tags import FOUND, MISSED, TAG_COLUMNS, TagSummary
+from streameval.summary.tags import FOUND, TAG_COLUMNS, TagSummary
 from streameval.utils import codec
 from streameval.values.answers import undecorated
 from streameval.values.classes import same_class
 
 FULL_BINS = 8192
-COUNTED_COLUMNS = ("label", "prediction", "weight", "rank", *TAG_COLUMNS)
+TASK_COLUMNS = ("rank", *TAG_COLUMNS)  # which only some tasks give their outcomes
+COUNTED_COLUMNS = ("label", "prediction", "weight", *TASK_COLUMNS)
 SUMMARY_COLUMNS = (*COUNTED_COLUMNS, "score", "confidence", "scores", "cut")
 # A row's "rank" is its true class's, from 1. If that is not among N ranked, it is NO_RANK - N.
 NO_RANK = -1
@@ -164,10 +165,7 @@ def _tag_scores(batch: Batch, bins: int) -> dict[str, ScoreSummary]:
     batch = batch.keep(batch.has("scores"))
     if batch.scores is None or not batch.size:
         return {}
-    true = batch.lists(FOUND), batch.lists(MISSED)
-    return {
-        VECTOR: ScoreSummary.of_tags(batch.scores, batch.score_classes, true, batch.weight, bins)
-    }
+    return {VECTOR: ScoreSummary.of_tags(batch, bins)}
 
 
 def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, ScoredRows]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, NameLists, Names
+from streameval.batch import Batch, Floats, Mask, NameLists, Names
 from streameval.summary.confusion import Confusion
 from streameval.summary.sums import drop_rounding_errors
 
@@ -49,6 +49,20 @@ class TagSummary:
 
     def negated(self) -> TagSummary:
         return TagSummary(self.counts.negated(), -self.sums)
+
+
+def true_tags(outcomes: Batch) -> list[NameLists]:
+    """The two columns that make up the truth, in lower case."""
+    return [outcomes.lists(name).lower_case() for name in (FOUND, MISSED)]
+
+
+def has_tags(outcomes: Batch, tags: Sequence[str]) -> Mask:
+    """For each of these tags in lower case, the rows in which it is true."""
+    places = {tag: place for place, tag in enumerate(tags)}
+    true = np.zeros((len(tags) + 1, outcomes.size), bool)  # the last for other tags
+    for each in true_tags(outcomes):
+        true[each.names.lookup([places.get(n, -1) for n in each.names.values], -1), each.rows()] = 1
+    return true.take([places[tag] for tag in tags], axis=0)
 
 
 def tag_counts(tags: NameLists, against: str, weight: Floats | None) -> Confusion:

@@ -5,6 +5,7 @@ tags match exactly, and its tags are split into those found, missed and predicte
 """
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from streameval.summary.scoring import DEFAULT_THRESHOLD
 from streameval.summary.summary import VECTOR
 from streameval.summary.tags import EXTRA, FOUND, MISSED
 from streameval.tasks.task import Task
-from streameval.values.lists import MARKS, SOME_TAGS
+from streameval.values.lists import MARKS, SOME_TAGS, are_pairs_of_flags
 
 _LARGEST_TABLE = 1 << 24
 
@@ -30,10 +31,13 @@ class MultiLabel(Task):
     _buffer, _counts, _resolved = TagBuffer, TagCounts, ResolvedTags
 
     def _class_columns(self, y_true: Any, y_pred: Any) -> dict[str, Any]:
-        true, labelled = tag_lists(y_true, self.scoring.classes)
+        classes = self.scoring.classes
+        lists = (c for c in (y_true, y_pred) if isinstance(c, list | tuple))
+        pairs = not classes and are_pairs_of_flags(chain.from_iterable(lists))
+        true, labelled = tag_lists(y_true, classes, pairs)
         columns = {"label": marks(true, labelled), "true_tags": true}
         if y_pred is not None:
-            predicted, logged = tag_lists(y_pred, self.scoring.classes)
+            predicted, logged = tag_lists(y_pred, classes, pairs)
             columns |= {"prediction": marks(predicted, logged), "predicted_tags": predicted}
         return columns
 

@@ -129,6 +129,10 @@ class ClassKinds(NamedTuple):
         return type(self)(*map(max, self, other))
 
     @property
+    def answers_in_words(self) -> bool:
+        return bool(self.predictions and self.text)
+
+    @property
     def words(self) -> bool:
         return (self.labels or self.predictions) == _WORDS
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -58,6 +58,25 @@ def flags_of(values: Any) -> bytes | None:
     return None if flags.strip(b"\0\1") else flags
 
 
+def has_flags(value: Mapping[str, Any]) -> bool:
+    """Whether an object gives true or false for each tag."""
+    try:
+        return flags_of(value.values()) is not None
+    except InputError:
+        return False
+
+
+def are_pairs_of_flags(values: Iterable[Any]) -> bool:
+    """Whether every value is like ``[0, 1]``, in more than one way, which sets of tags are not."""
+    found = set()
+    for value in map(unpacked, values):
+        if value is not None:
+            found.add(flags := flags_of(value) if len(value) == 2 else None)
+            if flags is None:
+                return False
+    return found != {b"\0\1"}
+
+
 def offered_tags(value: Any, classes: Sequence[str]) -> Sequence[object]:
     """The tags that a value has a flag for, whether it is set or not."""
     plain = unpacked(value)
@@ -72,9 +91,12 @@ def ranking_of(value: Any) -> list[object] | None:
 
     >>> ranking_of('["b", "a"]'), ranking_of([{"label": "b", "score": 0.9}]), ranking_of("a, b")
     (['b', 'a'], ['b'], None)
+    >>> ranking_of("b|a")
+    ['b', 'a']
     """
     if isinstance(value, str | bytes):
-        if value.lstrip()[:1] not in ("[", b"["):
+        text = value.decode(errors="replace") if isinstance(value, bytes) else value
+        if not text.lstrip().startswith("[") and "|" not in text:  # Class names have commas.
             return None
     elif not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return None

@@ -107,4 +107,5 @@ def test_the_first_release_s_pickles_keep_their_metrics(tmp_path, protocol):
     loaded = Evaluator.load_all(tmp_path / f"protocol-{protocol}.pickle", clock=stopped_clock)
     expected = json.loads((tmp_path / "metrics.json").read_text())
     for evaluator, metrics in zip(loaded, expected, strict=True):
-        assert evaluator.result().metrics == pytest.approx(metrics, nan_ok=True, abs=1e-12)
+        found = {key: evaluator.result().metrics[key] for key in metrics}
+        assert found == pytest.approx(metrics, nan_ok=True, abs=1e-12)

@@ -24,6 +24,7 @@ from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import ClassCounts, DriftStatus, ModelStatus, Signal, Slice
 from streameval.summary import Scoring, Summary
+from streameval.tasks import task_of
 from tests.deploy.servers import RULES, run
 from tests.support import ROOT
 
@@ -80,6 +81,9 @@ def everything():
         Signal("scores", None, False, kind="prediction"),
     )
     outlook = status.Outlook(9, {"0": 0.4, "1": 0.6}, {"0.5": 0.6}, {"accuracy": 0.7})
+    scoring = Scoring(multilabel=True)
+    outcomes = task_of(scoring).outcomes(task_of(scoring).batch_of([["a"]], [["a", "b"]], None))
+    tagged = Result(Summary.of(outcomes, scoring), scoring, model="tags", window="1h")
     why = status.Explanation("", 0.9, 0.5)
     closed = status.Alert("m", None, "accuracy", 1, 2, why, resolved_at=5.0, resolution="reset")
     snapshot = snapshot_of(
@@ -103,6 +107,8 @@ def everything():
     joined = status.ModelJoinStatus(delay_counts=delays, delay_sum_seconds=9e6)
     return replace(
         snapshot,
+        results=[*snapshot.results, tagged],
+        models={**snapshot.models, "tags": ModelStatus("tags")},
         join=status.JoinStatus({"m": joined, "shadow": joined}, last_label_time=5.0),
         sources=[
             status.SourceStatus(

@@ -73,6 +73,20 @@ class Traffic:
         return prediction, CLASSES[int(random.random() < chance)]
 
 
+def other_tasks(folder):
+    """A config file that adds a multi-label model and one that ranks."""
+    rows = {"tagger": {"label": ["a", "b"], "prediction": ["a"]}}
+    rows["ranker"] = {"label": CLASSES[0], "prediction": CLASSES[::-1]}
+    options, tables = {"tagger": "multilabel = true\nfloor = []", "ranker": "top_k = 2"}, []
+    for name, row in rows.items():
+        log = write_jsonl(folder / f"{name}.jsonl", [row | {"id": f"{name}{n}"} for n in range(9)])
+        tables.append(f"[models.{name}]\nsources = ['{log}']\n{options[name]}\n")
+    for name in (MODEL, OTHER_MODEL, "nightly"):
+        tables.append(f"[models.{json.dumps(name)}]\npositive = {json.dumps(CLASSES[1])}\n")
+    (folder / "tasks.toml").write_text("".join(tables))
+    return folder / "tasks.toml"
+
+
 @contextmanager
 def live_fleet(folder, healthy_seconds=0):
     """A Prometheus that scrapes the monitor, once the odd model's drift has been seen."""
@@ -95,8 +109,8 @@ def live_fleet(folder, healthy_seconds=0):
     arguments = (
         *(traffic.predictions, "--labels", traffic.labels, "--state", folder / "state"),
         *("--labels", f"kafka://127.0.0.1:{broker.port}/labels"),
-        *("--by", "region", "--version-field", "version", "--positive", CLASSES[1]),
-        *("--at", "recall=0.8"),
+        *("--by", "region", "--version-field", "version"),
+        *("--at", "recall=0.8", "--config", other_tasks(folder)),
         *("--floor", "accuracy=0.9", "--floor", "f1_macro=0.5", "--floor", "roc_auc=0.5"),
     )
     with watching(*arguments) as watch, prometheus(folder, [watch.port]) as server:

@@ -20,6 +20,7 @@ BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob
 PANEL_TYPES = {"timeseries", "stat", "table", "trend"}
 UNITS = {"percentunit", "locale", "rowsps", "suffix: days", "decbytes", "s", "none", "string"}
 TRANSFORMATIONS = {"merge", "organize", "groupingToMatrix", "convertFieldType", "sortBy"}
+OF_TASK = {"Tags": "tagger", "Top-k accuracy": "ranker"}  # panels that need such a model
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
 
@@ -77,7 +78,7 @@ def test_variables_and_queries_follow_the_linters_conventions(board):
     for variable, name in ((job, "job"), (instance, "instance")):
         assert (variable["name"], variable["multi"], variable["allValue"]) == (name, True, ".+")
     for title, expr, _ in queries(board):
-        matched = re.findall(r'streameval_\w+\{job=~"\$job", instance=~"\$instance"', expr)
+        matched = re.findall(r'\{job=~"\$job", instance=~"\$instance"', expr)
         assert len(matched) == expr.count("streameval_") > 0, title
         assert set(re.findall(r"\[(.*?)\]", expr)) <= {"$__rate_interval"}, title
         assert "avg" not in expr, "gauges must not be averaged across replicas"
@@ -161,7 +162,8 @@ def test_every_table_has_the_columns_that_its_options_name(board, server):
 def test_every_query_has_data(board, server):
     values = choose(board, server)
 
-    def has_data(expr, instant):
+    def has_data(title, expr, instant):
+        expr = interpolate(expr, values | {"model": OF_TASK[title]} if title in OF_TASK else values)
         found = server.query(expr) if instant else server.history(expr, seconds=10)
         points = [point for each in found for point in each.get("values") or [each["value"]]]
         return any(value != "NaN" for _, value in points)
@@ -169,7 +171,7 @@ def test_every_query_has_data(board, server):
     empty = list(queries(board))
     deadline = time.monotonic() + 30
     while empty and time.monotonic() < deadline:
-        empty = [each for each in empty if not has_data(interpolate(each[1], values), each[2])]
+        empty = [each for each in empty if not has_data(*each)]
         time.sleep(0.2)
     assert empty == []
 

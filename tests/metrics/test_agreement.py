@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from streameval import Evaluator
-from streameval.columns import batch_of
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.summary import Scoring, Summary
+from streameval.tasks import task_of
+from testkit.tasks import multilabel_reference, tagged
 from tests.metrics.reference import count_metrics, evaluate, score_metrics
 from tests.support import report
 
@@ -37,9 +38,15 @@ def outcomes(draw):
     return y_true, y_pred, scores[:, 1] if classes == 2 else scores, weight
 
 
+def batch_of(*columns):
+    return task_of(Scoring()).batch_of(*columns)
+
+
 def test_no_metric_is_left_without_a_reference():
     covered = {*count_metrics([0, 1], [0, 1], positive=1), *score_metrics([0, 1], [0.2, 0.7])}
-    assert covered == CATALOGUE.keys() - {"roc_auc_error_bound"}
+    covered |= multilabel_reference(*tagged(20, 4)[:2]).keys()
+    # tests/tasks/test_free_text.py counts the invalid answers.
+    assert covered == CATALOGUE.keys() - {"roc_auc_error_bound", "invalid_rate"}
 
 
 @given(outcomes())

@@ -140,7 +140,7 @@ def test_a_time_window_takes_no_old_or_future_row_and_keeps_rolling():
         (("no", "yes"), (0, 1), "error"),
         (("no", "yes"), (0, 1), -1),
         ((0, 1), (0, 1), "error"),
-        (("no", "yes"), ("No", "Yes"), "YES"),
+        (("no", "yes"), ("No", "Yes"), "Maybe"),
     ],
 )
 def test_one_stray_prediction_is_one_mistake(truths, classes, stray):

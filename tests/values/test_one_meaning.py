@@ -197,7 +197,7 @@ def test_times(value, expected, neighbour):
     cells = text_column([str(each).encode() for each in (neighbour, value)])
     found = [
         columns.seconds(value),
-        columns.batch_of([1], [1], timestamp=[value]).time[0],
+        columns.batch_of({"label": columns.names([1])}, (), timestamp=[value]).time[0],
         TimeParser("UTC", None, True).read(cells)[1],
         TimeParser("UTC", None, True).read(pa.array([value]))[0],
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from streameval.batch import Array, Batch, NameDictionary, Names, group_rows, recode
 from streameval.drift.encoding.coded_rows import CodedRows, mistake_column
 from streameval.drift.encoding.encoder import Encoder
-from streameval.summary import ClassMap, Confusion
+from streameval.summary import ClassMap, Confusion, Summary
 from streameval.values.answers import INVALID
 from streameval.values.classes import natural_order
 
@@ -43,7 +43,7 @@ class BaselineEncoding:
             encoder.labels.decode(baseline["label"]), encoder.classes.decode(baseline["prediction"])
         )
         # Names that come later, and may have been read ahead, have no say in what is judged.
-        self._own_map = ClassMap.of(self._confusion, encoder.scoring)
+        self._own_map = encoder.task.class_map(Summary(self._confusion))
         self.has_verdicts = self._own_map.mismatch is None and not baseline.undecided()
         self.tags = encoder.tags
         # The metrics that have a column of mistakes. Any model without scores may write free text.
@@ -66,7 +66,9 @@ class BaselineEncoding:
 
     def _match(self) -> ClassMap:
         labels, classes, own = self._encoder.labels, self._encoder.classes, self._own_map
-        if (len(own.labels), len(own.predictions)) == (len(labels), len(classes)):
+        if labels.codes.keys() <= own.labels.keys() and classes.codes.keys() <= set(
+            own.predictions
+        ):
             return own
         # One row for each spelling of the truth, as some came after the baseline.
         spellings = Confusion.of(
@@ -74,7 +76,7 @@ class BaselineEncoding:
             Names.constant(self._confusion.predictions[0], len(labels)),
         )
         confusion = Confusion.merge([self._confusion, spellings])
-        return ClassMap.of(confusion, self._encoder.scoring, before=classes.names)
+        return self._encoder.task.class_map(Summary(confusion), classes.names)
 
     def _recode(self, found: ClassMap) -> None:
         truths = [self.classes.code(found.labels[name]) for name in self._encoder.labels.names]

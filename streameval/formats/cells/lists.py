@@ -12,7 +12,7 @@ from streameval.errors import InputError
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
-from streameval.values.lists import flags_of, offered_tags, ranking_of, tags_of, unpacked
+from streameval.values.lists import are_pairs_of_flags, offered_tags, ranking_of, tags_of
 
 # The lists, the rows that have one, and those that could not be read.
 Listed = tuple[NameLists, Mask, BadCells | None]
@@ -20,8 +20,9 @@ Listed = tuple[NameLists, Mask, BadCells | None]
 
 def tags(column: Array, classes: tuple[str, ...]) -> Listed:
     codes, cells = convert.distinct_cells(column)
-    encoder, pairs = ListEncoder(), _are_pairs_of_flags(cells)
+    encoder, pairs = ListEncoder(), False
     with suppress(InputError):
+        pairs = are_pairs_of_flags(cells)
         encoder.encode(offered_tags(cells[0], classes) if cells else ())
     return _read(codes, cells, encoder, lambda text: tags_of(text, classes, pairs))
 
@@ -33,18 +34,6 @@ def rankings(column: Array) -> Listed:
 def mostly_lists(column: Array) -> bool:
     first = arrays.first_bytes(convert.as_text(column))
     return bool(2 * np.count_nonzero(first == ord("[")) > np.count_nonzero(first))
-
-
-def _are_pairs_of_flags(cells: list[bytes]) -> bool:
-    """Whether every cell is like ``[0, 1]``, in more than one way, which sets of tags are not."""
-    if len(cells) > 32:
-        return False
-    try:
-        values = [value for value in map(unpacked, cells) if value is not None]
-        flags = {flags_of(value) if len(value) == 2 else None for value in values}
-    except InputError:
-        return False
-    return None not in flags and flags != {b"\0\1"}
 
 
 def _read(

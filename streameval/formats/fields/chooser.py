@@ -13,6 +13,7 @@ from streameval.formats.rejections import RecordError
 from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, normalised
 from streameval.settings.schema import Role, Settings
 from streameval.values.classes import ClassKinds
+from streameval.values.lists import has_flags
 
 # Rows that a field must have served to be preferred to a rival that appears later.
 _ESTABLISHED_ROWS = 10
@@ -227,7 +228,9 @@ class FieldChooser:
             return None
         (role, rank), example = ROLES[normalised(leaf)], view.table.example.get(path)
         if isinstance(example, dict) and role not in ("score", "scores"):
-            return None
+            tagged = self.settings.multilabel and role in ("label", "prediction")
+            if not (tagged and has_flags(example)):
+                return None
         if parent and not _is_meaningful(view, parent, leaf, role):
             return None
         if role == "scores" and example in (None, ""):

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Names
@@ -13,7 +14,7 @@ from streameval.formats.fields import tag_columns
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError
 from streameval.settings import Settings
-from streameval.values.answers import EMPTY
+from streameval.values.answers import EMPTY, INVALID
 from streameval.values.classes import SEVERAL_LABELS, ClassKinds
 
 # Reading only the rows that have one class would give a figure for the easy rows alone.
@@ -69,6 +70,14 @@ def read(
                 f"bad_{role}", f"{roles[role]} {LOG_OF_LISTS}" + _OR_SCORES * (role == "prediction")
             )
     kinds = kinds.merged(class_kinds(columns.get("label"), columns.get("prediction")))
+    if (bad := faults.get("prediction")) and kinds.answers_in_words:
+        # Dropping the times that a language model wrote JSON would flatter its accuracy.
+        column = convert.as_text(view.column(roles["prediction"]))
+        objects = bad.rows & (arrays.first_bytes(column) == ord("{"))
+        names, rest = columns["prediction"], bad.rows & ~objects
+        codes = np.where(objects, len(names.values), names.codes)
+        columns["prediction"] = Names.folded(codes, [*names.values, INVALID]).compact()
+        faults["prediction"] = bad._replace(rows=rest) if rest.any() else None
     for role in columns.keys() & _TAGS:
         columns[role] = without_null_words(columns[role], kinds, settings.classes)
     if "prediction" in roles and not kinds.text and _is_delimited(view, roles["prediction"]):

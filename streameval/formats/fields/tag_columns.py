@@ -13,6 +13,7 @@ from streameval.formats.fields.view import FieldView
 from streameval.formats.usual_names import ROLES, normalised
 from streameval.values.classes import class_name
 
+_FLAGS = {"0": 0, "1": 1, "no": 0, "yes": 1}
 # In order of preference. A pattern that matches two or more columns is taken.
 USUAL_FIELDS = {
     "label": ("true_tags", "tags", "y_true_*", "label_*", "true_*", "actual_*"),
@@ -54,8 +55,8 @@ def read(view: FieldView, path: str, classes: tuple[str, ...]) -> lists.Listed:
     flags = np.empty((len(columns), len(view.table)), np.float32)
     for flag, key in zip(flags, columns.values(), strict=True):
         names, faults = view.names(key)
-        flag[:] = names.lookup([{"0": 0, "1": 1}.get(name, -1) for name in names.values], np.nan)
+        flag[:] = names.lookup([_FLAGS.get(name.lower(), -1) for name in names.values], np.nan)
         flag[faults.rows if faults else []] = -1
     tags, present, bad = indicator_tags(flags.T, tuple(columns))
-    detail = "each tag needs 0 or 1; name columns of scores with --score-field"
+    detail = "each tag needs 0 or 1"
     return tags, present, BadCells(bad, detail) if bad.any() else None

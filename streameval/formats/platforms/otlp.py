@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from streameval.formats.platforms.base import Row, parse, role_of
 from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.rejections import RecordError
@@ -16,6 +18,10 @@ _ANSWERING = ("chat", "text_completion", "generate_content", None)
 _MESSAGES = "gen_ai.output.messages"
 # Instrumentation that predates the attribute above writes this.
 _COMPLETION = "gen_ai.completion.0.content"
+_NO_CONTENT = (
+    f"the spans have no {_MESSAGES}; make the instrumentation capture message content in spans, "
+    "or name an attribute with --prediction-field"
+)
 _ANSWER_ROLES = ("label", "prediction", "score", "scores", "confidence")
 
 
@@ -34,7 +40,12 @@ class Otlp(ServingPlatform):
             for scope in _objects(group, "scopeSpans"):
                 found = map(self._row, _objects(scope, "spans"))
                 rows += [shared | row for row in found if row]
+        if rows and self.role == "predictions" and not any(map(self._is_answered, rows)):
+            raise RecordError("missing_prediction", _NO_CONTENT)
         return rows
+
+    def _is_answered(self, row: Row) -> bool:
+        return self.has_answer([*row, *(name.rpartition(".")[2] for name in row)])
 
     def _row(self, span: Row) -> Row | None:
         attributes = _attributes(span)
@@ -45,6 +56,8 @@ class Otlp(ServingPlatform):
         }
         calls_model = any(name.startswith("gen_ai.") for name in attributes)
         if calls_model and attributes.get("gen_ai.operation.name") not in _ANSWERING:
+            return None
+        if calls_model and "error.type" in attributes:  # A failed call predicts nothing.
             return None
         if not (calls_model or self.has_answer(name.rpartition(".")[2] for name in own)):
             return None
@@ -75,9 +88,16 @@ def _answer(span: Row, attributes: Row) -> Any:
             except ValueError:  # An SDK cuts long attributes short.
                 return ""
             first = messages[0] if type(messages) is list and messages else {}
-            parts = _objects(first, "parts")
-            return "".join(str(p.get("content") or "") for p in parts if p.get("type") == "text")
+            return _content(list(_objects(first, "parts")))
     return attributes.get(_COMPLETION)
+
+
+def _content(parts: list[Row]) -> str:
+    """The text, or else the arguments of the first tool call. Reasoning is no answer."""
+    text = "".join(str(part.get("content") or "") for part in parts if part.get("type") == "text")
+    calls = (part.get("arguments") for part in parts if part.get("type") == "tool_call")
+    found = text or next(calls, None) or ""
+    return found if type(found) is str else msgspec.json.encode(found).decode()
 
 
 def _objects(holder: Any, key: str) -> Iterator[Row]:

@@ -226,9 +226,10 @@ def test_hexadecimal_ids_become_decimal():
 
 
 def test_several_labels_are_refused_by_name():
-    labels = (["a", "b"], [1], "[UNK]", "(0, 5]", "['a', 'b']")
+    labels = (["a", "b"], [1], "[UNK]", "(0, 5]", "['a', 'b']", *"abc")
     outcome = read([{"label": label, "prediction": "a"} for label in labels])
-    assert (outcome["label"], outcome.rejected) == (["1", "[UNK]", "(0, 5]"], {"bad_label": 2})
+    assert outcome["label"] == ["1", "[UNK]", "(0, 5]", *"abc"]
+    assert outcome.rejected == {"bad_label": 2}
     assert "multi-label" in outcome.rejections[0].detail
 
 
