@@ -9,7 +9,7 @@ import pytest
 from tests.support import Watch, eventually, fetch, report, watching, write_jsonl
 
 DAY, START = 86_400, 1_615_000_000  # New York's clocks change eight days later
-EQUAL = ("outcomes", "predictions", "label_coverage", "mature", "classes", "confusion", "end")
+EQUAL = ("outcomes", "predictions", "label_coverage", "mature", "confusion", "end")
 
 
 def by_period(answer):
@@ -29,6 +29,15 @@ def assert_same(history, expected):
         assert ours["log_loss"] == pytest.approx(theirs["log_loss"])
         bound = sum(each["roc_auc_error_bound"] or 0 for each in (ours, theirs))
         assert ours["roc_auc"] == pytest.approx(theirs["roc_auc"], abs=bound + 1e-9)
+        assert found["classes"].keys() == result["classes"].keys()
+        for name, figures in result["classes"].items():
+            # Average precision has no bound. A positive that shares a bin can lose its part of it.
+            slack = 0.01 + 1 / max(figures["support"], 1)
+            binned = {
+                "roc_auc": pytest.approx(figures["roc_auc"], abs=bound + 1e-9),
+                "average_precision": pytest.approx(figures["average_precision"], abs=slack),
+            }
+            assert found["classes"][name] == figures | binned, key
 
 
 def records(size):
