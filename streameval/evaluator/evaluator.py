@@ -24,6 +24,7 @@ from streameval.evaluator.window import EvaluatorWindow
 from streameval.result import Result
 from streameval.settings import load_settings
 from streameval.summary import Scoring, Summary
+from streameval.summary.logits import LogitReader
 from streameval.tasks import task_of
 from streameval.utils.limits import MAX_SECONDS_AHEAD
 from streameval.utils.units import Span
@@ -87,6 +88,7 @@ class Evaluator:
         self._quick_scores: Any = () if self._timed else float
         self._outcomes = EvaluatorWindow(self.window, self.scoring)
         self._seen = SeenClasses()
+        self._logits = LogitReader()
         self._frequent_reads = 0
         self._use(self._task.row_buffer(self._seen.admit_pair))
 
@@ -170,6 +172,8 @@ class Evaluator:
         if NULL_WORDS & seen.labels or NULL_WORDS & seen.predictions:
             kinds = ClassKinds.of(seen.labels, seen.predictions)
             batch = columns.drop_null_words(batch, kinds, self.classes)
+        if not self.scoring.multilabel:
+            batch = self._logits.read(batch)
         self._outcomes.predicted.update(self._task.offered(batch))
         batch = self._task.outcomes(batch.keep(batch.has("label")))
         batch = self._reject(batch, ~batch.has("prediction"), "missing_prediction")
@@ -214,7 +218,7 @@ class Evaluator:
             and can_follow(self.scoring, class_map)
         ):
             self._incremental = IncrementalResults(
-                result, class_map, self._outcomes, self._rows, self._clock
+                result, class_map, self._outcomes, self._rows, self._clock, self._logits
             )
         return result
 
@@ -296,6 +300,7 @@ class Evaluator:
             top_k=self.scoring.top_k,
             multilabel=self.scoring.multilabel,
             tag_thresholds=self.scoring.tag_thresholds,
+            logits=self._logits.balances,
         )
         return stored.to_bytes(), self._clock
 
@@ -306,6 +311,7 @@ class Evaluator:
         window = Span(*stored.window) if stored.window else None
         self._begin(window, stored.scoring(), clock)
         self._rejected.update(stored.rejected)
+        self._logits.balances = stored.logits
         self._seen.merge(SeenClasses(stored.labels, stored.predictions))
         self._outcomes.predicted |= stored.predicted
         summaries = [(moment, Summary.from_bytes(data)) for moment, data in stored.summaries]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import floor, inf, isfinite, nan
+from sys import maxsize
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from streameval.columns.row_buffer import RowBuffer
 from streameval.evaluator.incremental_metrics import ClassTotals, IncrementalAuc, IncrementalCounts
 from streameval.evaluator.window import EvaluatorWindow
 from streameval.metrics import ResolvedSummary
+from streameval.metrics.contradictions import is_in_doubt
 from streameval.result import Result
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.summary.logits import LogitReader
 from streameval.summary.summary import SINGLE
 from streameval.windows import CountWindow, TimeWindow
 
@@ -26,6 +29,7 @@ from streameval.windows import CountWindow, TimeWindow
 Cell = tuple[ClassTotals, ClassTotals, bool]
 
 _MOST_ROWS_BEHIND = 2000
+_ROWS_TO_SETTLE = 100
 _NO_SCORES = np.zeros(0)
 
 
@@ -37,6 +41,7 @@ class _Start:
     limit: int
     buffer: RowBuffer
     predicted: tuple[str, ...]
+    logits: dict[str, int]
 
 
 class _IncrementalResult(Result):
@@ -52,6 +57,7 @@ class _IncrementalResult(Result):
     @cached_property
     def summary(self) -> Summary:  # type: ignore[override]
         start, later = self._start, self._start.buffer.batch(self._buffered)
+        later = LogitReader(balances=dict(start.logits)).read(later)
         if isinstance(start.earlier, Summary):
             return Summary.merge([start.earlier, Summary.of(later, self.scoring)])
         return Summary.of(Batch.concat([start.earlier, later])[-start.limit :], self.scoring)
@@ -75,6 +81,7 @@ class IncrementalResults:
         outcomes: EvaluatorWindow,
         buffer: RowBuffer,
         clock: Callable[[], float],
+        logits: LogitReader,
     ) -> None:
         self._buffer, self._read, self._clock = buffer, len(buffer), clock
         self._class_map, self._scoring, self._window_name = class_map, start.scoring, start.window
@@ -97,7 +104,14 @@ class IncrementalResults:
             self._seconds = window.span.seconds
             self._oldest = window.oldest_bucket(start.end) * window.width
             self._until = (floor(start.end / window.width) + 1) * window.width
-        self._start = _Start(earlier, self._limit, buffer, tuple(outcomes.predicted))
+        predicted = tuple(outcomes.predicted)
+        self._start = _Start(earlier, self._limit, buffer, predicted, dict(logits.balances))
+        # Only a full result can tell that the predictions contradict the scores or the labels.
+        in_doubt = start.outcomes < _ROWS_TO_SETTLE and (
+            (with_auc and is_in_doubt(start.summary))
+            or not class_map.predictions.keys() <= class_map.labels.keys()
+        )
+        self._last_row = self._read + start.outcomes // 4 if in_doubt else maxsize
 
     def _follow_rows(self, rows: Batch, with_auc: bool) -> None:
         label, prediction = rows.label, rows.prediction
@@ -133,7 +147,7 @@ class IncrementalResults:
         cells, row = buffer.cells, self._read
         size = self._read = len(cells)
         now = self._clock() if self._seconds else 0.0
-        if size - row > _MOST_ROWS_BEHIND or now >= self._until:
+        if size - row > _MOST_ROWS_BEHIND or now >= self._until or size > self._last_row:
             return None
         while row < size:
             step = self._steps.get(cells[row]) or self._new_step(cells[row])

@@ -26,6 +26,7 @@ class StoredEvaluator(msgspec.Struct):
     top_k: tuple[int, ...] = ()
     multilabel: bool = False
     tag_thresholds: tuple[tuple[str, float], ...] = ()
+    logits: dict[str, int] = {}  # `LogitReader.balances`
 
     def scoring(self) -> Scoring:
         task = self.rules, self.top_k, self.multilabel, self.tag_thresholds

@@ -19,6 +19,7 @@ from streameval.columns.row_buffer import RowBuffer
 from streameval.result import Result
 from streameval.settings import load_settings
 from streameval.summary import FULL_BINS, Scoring, Summary
+from streameval.summary.logits import LogitReader
 
 __all__ = ["F1", "ROCAUC", "Accuracy", "MacroF1", "MicroF1", "WeightedF1"]
 
@@ -33,7 +34,7 @@ class _Metric(MultiClassMetric):
     def __init__(self, positive: Any = None) -> None:
         self.positive = positive
         self._scoring = Scoring.of(load_settings(positive=positive))
-        self._summary = Summary()
+        self._summary, self._logits = Summary(), LogitReader()
         self._added, self._reverted = RowBuffer(), RowBuffer()
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
@@ -60,7 +61,7 @@ class _Metric(MultiClassMetric):
     def _settle(self) -> None:
         if self._added or self._reverted:
             added, reverted = (
-                Summary.of(rows.batch(), self._scoring, _UNBINNED)
+                Summary.of(self._logits.read(rows.batch()), self._scoring, _UNBINNED)
                 for rows in (self._added, self._reverted)
             )
             self._added, self._reverted = self._added.successor(), self._reverted.successor()

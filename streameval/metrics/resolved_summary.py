@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import nan
+from shlex import quote
 
 import numpy as np
 
 from streameval.batch import Floats, Ints
+from streameval.metrics.contradictions import contradictions
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.score_kind_check import could_be_confidence, is_confidence
 from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
 from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
-from streameval.summary.summary import CONFIDENCE, IMPLIED, SINGLE, VECTOR
+from streameval.summary.summary import CONFIDENCE, IMPLIED, RAW, SINGLE, VECTOR
 from streameval.summary.sums import sum_by_key
 from streameval.values.answers import INVALID
 from streameval.values.classes import match_classes, natural_order, same_class
 
 _DELIMITER = re.compile(r"[|;,] ?")
 _INVALID_WORTH_A_NOTE = 0.01
+_STRAY_SCORES = 0.05  # With fewer rows outside 0..1, the scores were meant as probabilities.
+_UNDECIDED = re.compile(r"-1|0\.5|\?|unknown|unlabell?ed|undecided|unsure|tie", re.I)
 
 
 class Counts:
@@ -85,11 +88,13 @@ class Counts:
 class ResolvedSummary:
     """Whatever would mislead is left out here, once, with a note that says why."""
 
+    contradicted: Collection[str] = ()  # kinds of score
+
     def __init__(self, summary: Summary, scoring: Scoring, class_map: ClassMap) -> None:
         self._scoring, self._class_map = scoring, class_map
-        self.summary = summary
         self.positive = class_map.positive
         self.notes: list[str] = []
+        self.summary = summary = self._without_raw_scores(summary)
         self.kind = self._choose_scores()
         self.scores: ScoreSummary | None = summary.scores[self.kind] if self.kind else None
         incomparable = self._why_incomparable()
@@ -112,6 +117,9 @@ class ResolvedSummary:
                 f"{self.counts.invalid_rate:.1%} of the answers are empty, too long or no known "
                 "class, and count as wrong. --map REGEX=CLASS reads free text as a class."
             )
+        self.notes += filter(
+            None, [self._stray_scores(), None if incomparable else self._no_class()]
+        )
 
     @property
     def majority_accuracy(self) -> float:
@@ -200,22 +208,61 @@ class ResolvedSummary:
                 and VECTOR not in rows
             ):
                 self.notes.append(self._ask_for_positive("AUC waits for"))
-        if SINGLE in rows and binary and self._score_is_confidence():
-            del rows[SINGLE]
-            self.notes.append(
-                "Every score lies in 0.5..1 and high ones do not mark the predicted positives, so "
-                "it looks like the confidence of the predicted class. AUC and the other score "
-                "metrics are withheld; name the field with --confidence-field."
-            )
-        if self._class_map.mismatch:
+        if self._class_map.codes_differ and not self.summary.cut_rows:
+            return None
+        found = contradictions(self.summary, self._class_map) if rows else {}
+        self.contradicted = sorted(found.keys() & rows)
+        for kind in self.contradicted:
+            del rows[kind]
+            self.notes.append(found[kind].note)
+        if self._class_map.mismatch or IMPLIED in self.contradicted:
             rows.pop(CONFIDENCE, None)
         preferred = (VECTOR, SINGLE, IMPLIED, CONFIDENCE)
         return max((kind for kind in preferred if kind in rows), key=rows.__getitem__, default=None)
 
-    def _score_is_confidence(self) -> bool:
-        if self._class_map.score_is_confidence:
-            return could_be_confidence(self.summary)
-        return is_confidence(self.summary, self._class_map)
+    def _without_raw_scores(self, summary: Summary) -> Summary:
+        """Points count on as before. Logits that were ranked without the softmax are left out."""
+        if RAW not in summary.scores:
+            return summary
+        scores = dict(summary.scores)
+        raw, later = scores.pop(RAW), scores.get(VECTOR)
+        if raw.has_negatives or (later and later.are_probabilities):
+            self.notes.append(
+                f"Score metrics leave out {raw.rows:,} outcomes whose logits an earlier release "
+                "stored without the softmax. They leave each window in time, and --reset clears "
+                "the total."
+            )
+        else:
+            scores[VECTOR] = ScoreSummary.merge([raw, later], summary.bins) if later else raw
+        return replace(summary, scores=scores)
+
+    def _stray_scores(self) -> str | None:
+        if (
+            not self.scores
+            or not 0 < self.scores.unbounded_rows <= _STRAY_SCORES * self.scores.rows
+        ):
+            return None
+        return (
+            f"{self.scores.unbounded_rows:,} of {self.scores.rows:,} outcomes have a score outside "
+            "0..1, so log loss, Brier score and calibration are undefined."
+        )
+
+    def _no_class(self) -> str | None:
+        """A note on labels that are never predicted, and seem to say that no class was chosen."""
+        labels, predicted = self._class_map.labels, set(self._class_map.predictions.values())
+        if len(set(labels.values())) < 3:
+            return None
+        unmet = (
+            name for name in self.summary.confusion.labels if labels.get(name) not in predicted
+        )
+        names = [n for n in unmet if _UNDECIDED.fullmatch(n) and n not in self._scoring.classes]
+        options = " ".join(f"--ignore-label={quote(name)}" for name in names)
+        return (
+            f"{listed(names)} is a label but never a prediction, so it counts as a class that is "
+            f"always missed. If it means that there is no label, give {options}."
+            if names
+            else None
+        )
 
     def _ask_for_positive(self, what: str) -> str:
         classes = listed(set(self._class_map.labels.values()))

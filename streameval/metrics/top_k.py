@@ -9,6 +9,7 @@ from streameval.metrics import intervals
 from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.status import Interval
 from streameval.summary import Confusion
+from streameval.summary.summary import VECTOR
 
 
 def why_undefined(k: int, ranks: Confusion) -> str | None:
@@ -23,6 +24,8 @@ def why_undefined(k: int, ranks: Confusion) -> str | None:
 def _sums(k: int, resolved: ResolvedSummary) -> tuple[Floats, Floats] | None:
     """The counts of the rows whose class is among the first k, and of all ranked rows."""
     ranks = resolved.summary.ranks
+    if VECTOR in resolved.contradicted:
+        return None
     if not resolved.counts.total or why_undefined(k, ranks) or ranks.counts[1].sum() <= 0:
         return None
     hits = np.array([0 < int(rank) <= k for rank in ranks.labels])

@@ -22,6 +22,7 @@ from streameval.monitor.model import ModelTracker
 from streameval.monitor.record_counts import RecordCounts
 from streameval.settings import Role, Settings
 from streameval.status import JoinStatus
+from streameval.summary.logits import LogitReader
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.limits import MAX_SAMPLE_BYTES, MAX_SAMPLES_BYTES
@@ -49,6 +50,7 @@ class Core:
         self.revision = 0
         self._limits = CardinalityLimits()
         self._ranges = SliceRanges()
+        self._logits = LogitReader(settings)
         self._baselines: dict[str, Batch] = {}
         self._serial = 0
         self._unsorted: dict[ModelTracker, list[Batch]] | None = None
@@ -77,7 +79,7 @@ class Core:
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
         if role == "predictions":
             self._ranges.learn(batch, self._serial)
-            batch = self._numbered(batch, reading)
+            batch = self._numbered(self._logits.read(batch), reading)
         as_read, batch = batch.slices, self._ranges.applied(batch)
         if self.join and (batch.id is not None or not self.live):
             rows = batch.replace(replaces=None, **_earlier_identity(reading, batch))
@@ -312,6 +314,7 @@ class Core:
             return
         if batch.model is not None and model.name in batch.model.values:
             batch = batch.keep(batch.model.codes == batch.model.values.index(model.name))
+        batch = LogitReader(model.settings).read(batch)
         model.set_baseline(self._ranges.applied(batch))
 
     def reset_baseline(self, name: str | None) -> None:
@@ -334,6 +337,7 @@ class Core:
         return changes | {
             "ledger": self.record_counts.to_bytes(),
             "serial": codec.encode(self._serial),
+            "logits": codec.encode(self._logits.balances),
         }
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
@@ -342,6 +346,8 @@ class Core:
         if "ledger" in entries:
             self.record_counts = RecordCounts.from_bytes(entries["ledger"])
             self._serial = codec.decode(entries["serial"])
+        if "logits" in entries:
+            self._logits.balances = codec.decode(entries["logits"])
         self._limits.restore(parts.get("admitted", {}))
         if self.join:
             self.join.restore(parts.get("join", {}))

@@ -11,7 +11,7 @@ from streameval.batch import Batch
 from streameval.causes import Causes
 from streameval.comparison import ModelContext
 from streameval.history import Disk, History, Labelling, ReportHistory
-from streameval.metrics.score_kind_check import is_confidence
+from streameval.metrics.contradictions import contradictions
 from streameval.monitor.alerting import JOINED, Alerting
 from streameval.monitor.cardinality_limits import VERSION
 from streameval.monitor.consumer import Consumer
@@ -23,7 +23,7 @@ from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import Band, ClassCounts, DriftStatus, ModelJoinStatus, ModelStatus, Slice
 from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary
-from streameval.summary.summary import COUNTED_COLUMNS
+from streameval.summary.summary import COUNTED_COLUMNS, RAW, VECTOR
 from streameval.tasks import task_of
 from streameval.utils import codec
 from streameval.utils.codec import Changes
@@ -214,7 +214,7 @@ class ModelTracker:
         total = self.whole[None].total()
         if self._matched is None or self._matched[0] is not total.confusion:
             class_map = self.task.class_map(total, self._predicted)
-            class_map = replace(class_map, score_is_confidence=is_confidence(total, class_map))
+            class_map = replace(class_map, contradictions=contradictions(total, class_map))
             self._matched = total.confusion, class_map
         counters = self.counters
         return Context(
@@ -253,11 +253,14 @@ class ModelTracker:
             counters.last_outcome_time,
             counters.last_prediction_time,
             self._class_counts(now),
-            _by_class(
-                self.alerting.status(now, catching_up, self.whole.results), self.context(now)
-            ),
+            self._drift_status(now, catching_up),
             (*self._notes(), *self._late_notes(now, catching_up)),
         )
+
+    def _drift_status(self, now: float, catching_up: bool) -> DriftStatus:
+        drift = self.alerting.status(now, catching_up, self.whole.results)
+        drift = _by_class(drift, self.context(now))
+        return _without_auc(drift) if self.whole.results[0].resolved.contradicted else drift
 
     def _class_counts(self, now: float) -> dict[str, ClassCounts]:
         total = self.whole.results[0]
@@ -322,6 +325,20 @@ class ModelTracker:
         for name, consumer in self.consumers.items():
             consumer.restore(parts.get(name, {}))
         self.alerting.early.restore(parts.get("early", {}))
+        scores = self.whole[None].total().scores
+        only_logits = RAW in scores and VECTOR not in scores and scores[RAW].has_negatives
+        if only_logits and not self.drift.open_quality_alerts():
+            self.drift.reset()  # Its baselines hold logits, and the rows to come their softmax.
+
+
+def _without_auc(drift: DriftStatus) -> DriftStatus:
+    """An alert stays, as it may tell when the scores changed their meaning."""
+    signals = tuple(each for each in drift.signals if each.metric != "roc_auc" or each.active)
+    outlooks = {
+        window: replace(each, estimates={k: v for k, v in each.estimates.items() if k != "roc_auc"})
+        for window, each in drift.outlooks.items()
+    }
+    return replace(drift, signals=signals, outlooks=outlooks)
 
 
 def _by_class(drift: DriftStatus, context: Context) -> DriftStatus:

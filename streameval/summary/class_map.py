@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from streameval.summary.answers import UNCONFIRMED, match_answers
 from streameval.summary.confusion import Confusion
+from streameval.summary.label_codes import different_codes
 from streameval.summary.scoring import Scoring
 from streameval.values.answers import INVALID
 from streameval.values.classes import (
@@ -38,8 +39,11 @@ class ClassMap:
 
     # Rare predictions, such as "error", that are counted as wrong but are not the model's classes.
     strays: frozenset[str] = frozenset()
-    # The model's total has shown its single score to be the predicted class's confidence.
-    score_is_confidence: bool = False
+    # The mismatch is one of codes, so the scores belong to other classes than the labels' too.
+    codes_differ: bool = False
+    # By kind of score: the other reading that the model's total has shown, and its note.
+    # None where the rows at hand are the total.
+    contradictions: Mapping[str, tuple[str, str]] | None = None
     # Some predictions are free text, so more rows can change what they count as.
     has_answers: bool = False
     # Of a multi-label model: each tag's name, by that name in lower case.
@@ -70,12 +74,14 @@ class ClassMap:
             _name_the_rest(labels, predictions, scoring)
         classes = set(predictions.values())
         predictions |= {name: name for name in strays}
+        recoded = different_codes(confusion, scoring.classes)
         return cls(
             labels,
             predictions | {name: predictions[found] for name, found in answers.items()},
             _positive(label_rows, labels, classes, scoring),
-            mismatch(set(labels.values()), classes, confusion.rows),
+            recoded or mismatch(set(labels.values()), classes, confusion.rows),
             frozenset(strays),
+            codes_differ=recoded is not None,
             has_answers=bool(answers),
         )
 

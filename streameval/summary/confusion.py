@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +65,14 @@ class Confusion:
         names = Names.folded(prediction, predictions)
         cells = sum_by_key(label * len(names.values) + names.codes, self.counts)
         return Confusion(self.labels, names.values, *cells)._tidied()
+
+    def to_plain(self) -> tuple[Any, ...]:
+        """(labels, predictions, cells, counts), or () if empty."""
+        return (self.labels, self.predictions, self.cells, self.counts) if len(self.cells) else ()
+
+    @classmethod
+    def from_plain(cls, plain: Sequence[Any]) -> Confusion:
+        return cls(tuple(plain[0]), tuple(plain[1]), *plain[2:]) if plain else EMPTY
 
     def positions(self) -> tuple[Ints, Ints]:
         """Each cell's position in ``labels`` and in ``predictions``."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints, Mask, Names
+from streameval.summary.agreement import columns_of
+from streameval.summary.logits import ROUNDING
 from streameval.summary.scoring import Scoring, best_columns
-from streameval.values.classes import match_classes
 
 CALIBRATION_BINS = 10
 
@@ -35,6 +36,7 @@ class ScoredRows(NamedTuple):
     truth: Array
     classes: tuple[str, ...] = ()
     label: Names | None = None  # only with a score for each class
+    calibrated: Ints | None = None  # each row's best column or, of two, the positive class's
 
     @classmethod
     def of_single(cls, score: Floats, positive: Mask, weight: Floats | None) -> ScoredRows:
@@ -53,25 +55,23 @@ class ScoredRows(NamedTuple):
         weight: Floats | None,
         scoring: Scoring,
     ) -> ScoredRows:
-        matched = match_classes(label.values, classes)
-        columns = {name: column for column, name in enumerate(classes)}
-        truth = label.lookup([columns.get(matched[name], -1) for name in label.values], -1)
+        truth = columns_of(label, classes)
         filled = np.nan_to_num(scores) if np.isnan(scores.min()) else scores
         if len(classes) == 2:
             # Two classes are calibrated on one of them, as a single score would be.
             focus = max(classes, key=lambda name: (scoring.is_positive(name), name))
-            calibrated = np.full(len(truth), columns[focus])
+            calibrated = np.full(len(truth), classes.index(focus))
         else:
             calibrated = best_columns(filled, classes)
         terms = _vector_terms(filled, truth, calibrated, weight)
-        return cls(terms, weight, scores, truth, classes, label)
+        return cls(terms, weight, scores, truth, classes, label, calibrated)
 
 
 def _bounded(scores: Floats) -> tuple[Floats, Mask | None]:
     """Scores that are safe to sum, and the rows that had one outside 0..1."""
     if scores.min() >= 0 and scores.max() <= 1:
         return scores, None
-    outside = ((scores < 0) | (scores > 1)).reshape(len(scores), -1)
+    outside = ((scores < -ROUNDING) | (scores > 1 + ROUNDING)).reshape(len(scores), -1)
     return scores.clip(0, 1), np.asarray(outside.any(axis=1))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from streameval.batch import Array, Batch, Floats, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
+from streameval.summary.logits import ROUNDING
 from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows, Terms
 from streameval.summary.sums import drop_rounding_errors
 from streameval.summary.tags import has_tags, tag_counts, true_tags
@@ -93,7 +94,15 @@ class ScoreSummary:
     @property
     def are_probabilities(self) -> bool:
         """Whether every score lies in 0..1. The losses and calibration mean nothing otherwise."""
-        return bool(self.sums[_UNBOUNDED_ROWS] <= 0)
+        return self.unbounded_rows <= 0
+
+    @property
+    def unbounded_rows(self) -> int:
+        return int(self.sums[_UNBOUNDED_ROWS])
+
+    @property
+    def has_negatives(self) -> bool:
+        return any(h.thresholds().min(initial=0) < -ROUNDING for h in self.histograms.values())
 
     @property
     def log_loss_sum(self) -> float:

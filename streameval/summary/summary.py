@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Names, Rows
+from streameval.batch import Batch, Floats, Mask, Names, Rows
+from streameval.summary import agreement as agreements
+from streameval.summary.agreement import Agreement, columns_of
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
+from streameval.summary.logits import are_shares, negative_rows
 from streameval.summary.scored_rows import ScoredRows
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
@@ -28,6 +31,8 @@ NO_RANK = -1
 
 # Kinds of score. A confidence is also kept as the positive score that it implies for two classes.
 SINGLE, VECTOR, CONFIDENCE, IMPLIED = "single", "vector", "confidence", "implied"
+# Scores for each class outside 0..1, from a release that did not read logits through the softmax.
+RAW = "raw"
 
 # Longer batches are summarised in pieces that stay in the processor's cache.
 _PIECE_ROWS = 1 << 17
@@ -42,6 +47,7 @@ class Summary:
     # These parts are made from the columns that a task gives its outcomes.
     ranks: Confusion = EMPTY  # the rows of each rank, as its labels
     tags: TagSummary | None = None
+    agreement: Agreement | None = None
 
     @classmethod
     def of(cls, batch: Batch, scoring: Scoring, bins: int = FULL_BINS) -> Summary:
@@ -54,17 +60,18 @@ class Summary:
         if not batch.size or batch.label is None or batch.prediction is None:
             return cls(bins=bins)
         tagged = FOUND in batch
+        scores, agreeing = _tag_scores(batch, bins) if tagged else {}, list[Agreement]()
+        for kind, rows, each in () if tagged else scored_rows(batch, scoring):
+            scores[kind] = ScoreSummary.of(each, bins)
+            agreeing += _agreement(kind, batch, rows, each, scoring)
         return cls(
             Confusion.of(batch.label, batch.prediction, batch.weight),
-            _tag_scores(batch, bins)
-            if tagged
-            else {
-                kind: ScoreSummary.of(each, bins) for kind, _, each in scored_rows(batch, scoring)
-            },
+            scores,
             0 if batch.cut is None else int(np.count_nonzero(batch.cut)),
             bins,
             _ranks(batch) if "rank" in batch else EMPTY,
             TagSummary.of(batch) if tagged else None,
+            Agreement.merge(agreeing),
         )
 
     @classmethod
@@ -81,7 +88,9 @@ class Summary:
         ranks = Confusion.merge([part.ranks for part in parts if part.ranks is not EMPTY])
         tagged = [part.tags for part in parts if part.tags]
         tags = TagSummary.merge(tagged) if tagged else None
-        return cls(confusion, scores, sum(part.cut_rows for part in parts), bins, ranks, tags)
+        agreement = Agreement.merge([part.agreement for part in parts if part.agreement])
+        cut_rows = sum(part.cut_rows for part in parts)
+        return cls(confusion, scores, cut_rows, bins, ranks, tags, agreement)
 
     @property
     def is_empty(self) -> bool:
@@ -100,12 +109,16 @@ class Summary:
         """What, merged in, takes these outcomes back. Bins that were coarsened stay so."""
         scores = {kind: each.negated() for kind, each in self.scores.items()}
         parts = self.ranks.negated(), self.tags.negated() if self.tags else None
-        return Summary(self.confusion.negated(), scores, -self.cut_rows, self.bins, *parts)
+        agreement = self.agreement.negated() if self.agreement else None
+        return Summary(
+            self.confusion.negated(), scores, -self.cut_rows, self.bins, *parts, agreement
+        )
 
     def to_bytes(self) -> bytes:
         """The stored form: (confusion, scores, cut rows, bins), by position.
 
-        A map may follow, with "ranks" as a confusion and "tags" as (confusion, sums).
+        A map may follow, with "ranks" as a confusion, "tags" as (confusion, sums), "agreement" as
+        (cells, counts, confusion), and "points" if scores outside 0..1 are known to be no logits.
 
         A confusion is (labels, predictions, cells, counts), or () if empty. Each kind of score is
         (histograms, sums, confusion of truths), and each histogram is (keys, counts, shift).
@@ -114,14 +127,18 @@ class Summary:
             kind: (
                 {name: (h.keys, h.counts, h.shift) for name, h in each.histograms.items()},
                 each.sums,
-                _plain(each.truths),
+                each.truths.to_plain(),
             )
             for kind, each in self.scores.items()
         }
-        parts: dict[str, Any] = {"ranks": _plain(self.ranks)} if len(self.ranks.cells) else {}
+        parts: dict[str, Any] = {"ranks": self.ranks.to_plain()} if len(self.ranks.cells) else {}
         if self.tags:
-            parts["tags"] = _plain(self.tags.counts), self.tags.sums
-        stored = _plain(self.confusion), scores, self.cut_rows, self.bins
+            parts["tags"] = self.tags.counts.to_plain(), self.tags.sums
+        if self.agreement:
+            parts["agreement"] = self.agreement.to_plain()
+        if VECTOR in self.scores and not self.scores[VECTOR].are_probabilities:
+            parts["points"] = True
+        stored = self.confusion.to_plain(), scores, self.cut_rows, self.bins
         return codec.encode((*stored, parts) if parts else stored)
 
     @classmethod
@@ -135,23 +152,18 @@ class Summary:
                     for name, (k, counts, shift) in histograms.items()
                 },
                 sums,
-                _confusion(truths),
+                Confusion.from_plain(truths),
             )
             for kind, (histograms, sums, truths) in stored.items()
         }
-        tags = parts.get("tags") and TagSummary(_confusion(parts["tags"][0]), parts["tags"][1])
-        ranks = _confusion(parts.get("ranks", []))
-        return cls(_confusion(confusion), scores, cut_rows, bins, ranks, tags)
-
-
-def _plain(confusion: Confusion) -> tuple[Any, ...]:
-    if not len(confusion.cells):
-        return ()
-    return confusion.labels, confusion.predictions, confusion.cells, confusion.counts
-
-
-def _confusion(plain: list[Any]) -> Confusion:
-    return Confusion(tuple(plain[0]), tuple(plain[1]), *plain[2:]) if plain else EMPTY
+        tags = parts.get("tags") and TagSummary(
+            Confusion.from_plain(parts["tags"][0]), parts["tags"][1]
+        )
+        ranks = Confusion.from_plain(parts.get("ranks", []))
+        if VECTOR in scores and not (scores[VECTOR].are_probabilities or tags or "points" in parts):
+            scores[RAW] = scores.pop(VECTOR)
+        agreement = Agreement.from_plain(parts["agreement"]) if "agreement" in parts else None
+        return cls(Confusion.from_plain(confusion), scores, cut_rows, bins, ranks, tags, agreement)
 
 
 def _ranks(batch: Batch) -> Confusion:
@@ -168,8 +180,47 @@ def _tag_scores(batch: Batch, bins: int) -> dict[str, ScoreSummary]:
     return {VECTOR: ScoreSummary.of_tags(batch, bins)}
 
 
+def _agreement(
+    kind: str, batch: Batch, rows: Rows, scored: ScoredRows, scoring: Scoring
+) -> Iterator[Agreement]:
+    assert batch.prediction is not None
+    prediction = batch.prediction[rows]
+    if kind == VECTOR and scored.calibrated is not None and scored.ranked is not None:
+        if len(scored.classes) > 2:
+            yield Agreement.of_best(scored.calibrated, scored.classes, prediction)
+        elif len(scored.classes) == 2:
+            column = scored.calibrated[0]
+            flagged = columns_of(prediction, scored.classes) == column
+            score = np.nan_to_num(scored.ranked[:, column])
+            yield Agreement.of_scores(agreements.COLUMN, score, flagged)
+    elif kind == IMPLIED:
+        flagged = _flagged(prediction, scoring)
+        yield Agreement.of_scores(agreements.CONFIDENCE, batch["confidence"][rows], flagged)
+    elif kind == SINGLE and (batch.cut is None or not batch.cut[rows].all()):
+        logged = slice(None) if batch.cut is None else ~batch.cut[rows]
+        flagged = _flagged(prediction[logged], scoring)
+        yield Agreement.of_scores(agreements.SCORE, batch["score"][rows][logged], flagged)
+
+
+def _flagged(prediction: Names, scoring: Scoring) -> Mask:
+    positive = [scoring.is_positive(undecorated(name)) for name in prediction.values]
+    if sum(positive) == 1:  # Comparing is several times quicker than looking up.
+        return np.asarray(prediction.codes == positive.index(True))
+    return prediction.lookup(positive, False)
+
+
+def _without_logits(batch: Batch) -> Batch:
+    """Logits come this far only as a bad value, or in rows that an earlier release stored."""
+    if batch.scores is None or (negative := negative_rows(batch.scores)) is None:
+        return batch
+    if 5 * np.count_nonzero(negative) > np.count_nonzero(~(shares := are_shares(batch.scores))):
+        negative = ~shares
+    return batch.replace(scores=np.where(negative[:, None], np.nan, batch.scores))
+
+
 def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, ScoredRows]]:
     """Each kind of score that some outcomes have, with which rows those are."""
+    batch = _without_logits(batch)
     label, prediction = batch.label, batch.prediction
     assert label is not None
     assert prediction is not None

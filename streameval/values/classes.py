@@ -20,6 +20,7 @@ _POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumera
 _WHOLE_NUMBER = re.compile(r"\+?(-?[1-9]\d*|0)(?:\.0+)?|-(0)\.0+")
 _SCIENTIFIC_NUMBER = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d\d?")
 _SEVERAL = re.compile(r"""\[\s*\]|[\[(]\s*(?:['"\[{]|[-\d.]+[\s,]+[-\d]).*[\])]""", re.S)
+_WEKA_UNKNOWN = re.compile(r"\d+:\?")
 _WORD = re.compile(r"[^\W\d]")
 _OBJECT = re.compile(r"""\{\s*["'}]""")
 _INTERVAL = re.compile(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)")
@@ -89,6 +90,8 @@ def _text_class(text: str) -> str | None:
             return str(int(float(text)))
         if (only := _only_element(text)) is not None:
             return class_name(only[0])
+        if _WEKA_UNKNOWN.fullmatch(text):
+            return None
         if _OBJECT.match(text):
             raise InputError("a value is an object; name a field in it with a dotted path")
         if _SEVERAL.fullmatch(text) and not _INTERVAL.fullmatch(text):

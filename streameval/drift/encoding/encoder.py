@@ -16,6 +16,7 @@ from streameval.drift.encoding.coded_rows import (
     slice_column,
 )
 from streameval.summary import Scoring
+from streameval.summary.logits import ROUNDING
 from streameval.summary.tags import FOUND
 from streameval.tasks import task_of
 from streameval.values.classes import match_classes
@@ -57,7 +58,7 @@ class Encoder:
         assert predicted is not None
         columns = {"prediction": self.classes.encode(predicted)}
         if batch.cut is not None and batch.score is not None and self.scoring.threshold is None:
-            undecided = batch.cut & (abs(batch.score - 0.5) > 0.5)
+            undecided = batch.cut & (abs(batch.score - 0.5) > 0.5 + ROUNDING)
             columns |= {"undecided": undecided.astype(np.int8)} if undecided.any() else {}
         numbers = {"score": batch.score, "confidence": batch.confidence, "weight": batch.weight}
         if (

@@ -17,6 +17,7 @@ from streameval.integrations.spark.job import Job, MicroBatch
 from streameval.monitor.cardinality_limits import CardinalityLimits
 from streameval.settings import Role
 from streameval.status import Rejection
+from streameval.summary.logits import LogitReader
 
 # Columns that the query adds to rows with no time, from the file that each is in.
 FILE_PATH, FILE_TIME = "streameval_file_path", "streameval_file_time"
@@ -41,6 +42,7 @@ def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> 
     """The usable rows, with their model and the time at which they became known."""
     side, micro_batch = job.inputs[role], job.micro_batch()
     record_counts, limits = aggregate.record_counts, CardinalityLimits()
+    logits = LogitReader(job.settings)
     for table in tables(batches):
         reader = BlockReader(side.chooser, FieldUsage())
         reader.add(FieldView(table_of(table)), side.fields)
@@ -58,7 +60,7 @@ def read(job: Job, role: Role, batches: Iterable[Any], aggregate: Aggregate) -> 
         record_counts.reject(without_position([*reading.rejections, *refused]), role)
         record_counts.ignore(without_position(reading.ignored_values), role)
         if batch.size:
-            yield batch.replace(known_at=_known_at(batch, micro_batch, job.live))
+            yield logits.read(batch).replace(known_at=_known_at(batch, micro_batch, job.live))
 
 
 def without_position(rejections: Sequence[Rejection]) -> list[Rejection]:

@@ -1,0 +1,259 @@
+"""Which reading of the scores reproduces the logged predictions.
+
+Scores are contradicted only if the stated reading cannot give the predictions at any threshold,
+and another reading does. Wrong predictions never count against them, so a bad model keeps its AUC.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from math import comb
+from shlex import quote
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.batch import Floats, Mask
+from streameval.summary import ClassMap, Confusion, Summary, agreement
+from streameval.summary.summary import IMPLIED, SINGLE, VECTOR
+from streameval.values.classes import natural_order
+
+# Each reading, from a logged number and whether its row was flagged to the positive class's score.
+POSITIVE, OTHER, CONFIDENCE, REORDERED = "positive", "other", "confidence", "reordered"
+_READINGS: dict[str, Callable[[Floats, Mask], Floats]] = {
+    POSITIVE: lambda score, flagged: score,
+    CONFIDENCE: lambda score, flagged: np.where(flagged, score, 1 - score),
+    OTHER: lambda score, flagged: 1 - score,
+}
+# For each kind of score: its field, its stated reading, and the others, likeliest first.
+_KINDS = {
+    SINGLE: (agreement.SCORE, POSITIVE, (CONFIDENCE, OTHER)),
+    IMPLIED: (agreement.CONFIDENCE, CONFIDENCE, (POSITIVE,)),
+    VECTOR: (agreement.COLUMN, POSITIVE, (OTHER,)),
+}
+# Shares of the rarer prediction's rows that the best threshold gets wrong.
+_REPRODUCES, _FAILS = 0.05, 0.2
+_FEWEST_ROWS, _LOWEST_ROWS = 10, 8
+# Away from 0.5, a fit counts only if there were this many other ways to place the predictions.
+_ARRANGEMENTS = 10_000
+_SURE, _MOSTLY_RIGHT, _SOMETIMES_RIGHT = 0.9, 0.8, 0.25
+_PURE_COLUMN = 0.9
+_MOST_LISTED = 100
+_WITHHELD = "so AUC and the other score metrics are withheld."
+
+
+class Cells(NamedTuple):
+    score: Floats
+    flagged: Mask
+    rows: Floats
+
+    def read(self, reading: str) -> Cells:
+        return self._replace(score=_READINGS[reading](self.score, self.flagged))
+
+    @property
+    def rarer(self) -> float:
+        return float(min(self.rows[self.flagged].sum(), self.rows[~self.flagged].sum()))
+
+    def misfit(self) -> float:
+        """The fewest rows that any threshold gets wrong. It may lie anywhere within a bin."""
+        order = np.lexsort((self.flagged, self.score))
+        steps = np.where(self.flagged, self.rows, -self.rows)[order].cumsum()
+        return float(self.rows[~self.flagged].sum() + steps.min(initial=0))
+
+    def misfit_at_half(self) -> float:
+        return float(self.rows[np.where(self.flagged, self.score < 0.5, self.score > 0.5)].sum())
+
+    def flags_its_lowest(self) -> bool:
+        """Thresholds that differ by segment still leave the very lowest scores unflagged."""
+        _, bins = np.unique(self.score, return_inverse=True)
+        rows, flagged = np.bincount(bins, self.rows), np.bincount(bins, self.rows * self.flagged)
+        lowest = (max(self.rarer / 2, _LOWEST_ROWS) - (rows.cumsum() - rows)).clip(0, rows)
+        usual = min(flagged.sum() / rows.sum(), 0.5)
+        return bool(lowest @ (flagged / rows) >= lowest.sum() * usual / 2)
+
+
+class Contradiction(NamedTuple):
+    reading: str  # that reproduces the predictions
+    note: str
+
+
+def contradictions(summary: Summary, class_map: ClassMap) -> dict[str, Contradiction]:
+    """By kind of score. What too few rows cannot tell, the model's total does."""
+    found = {}
+    for kind in _KINDS.keys() & summary.scores.keys():
+        inherited = (class_map.contradictions or {}).get(kind)
+        if own := _contradiction(kind, summary, class_map):
+            found[kind] = own
+        elif inherited and could_be(inherited[0], kind, summary):
+            found[kind] = Contradiction(*inherited)
+    return found
+
+
+def could_be(reading: str, kind: str, summary: Summary) -> bool:
+    """Whether these rows leave a reading open, which the stated one does not explain better."""
+    if summary.agreement is None:
+        return True
+    if reading == REORDERED:
+        best = summary.agreement.best
+        return not best.rows or _agreeing(best) < best.rows
+    cells = Cells(*summary.agreement.scores(_KINDS[kind][0]))
+    return cells.read(reading).misfit() <= _FAILS * cells.rarer
+
+
+def is_in_doubt(summary: Summary) -> bool:
+    """Whether a few more rows could contradict a single score."""
+    others = _KINDS[SINGLE][2]
+    return bool(summary.agreement) and any(could_be(each, SINGLE, summary) for each in others)
+
+
+def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradiction | None:
+    if summary.agreement is None:
+        return None
+    scores = summary.scores[kind]
+    if kind == VECTOR and len(scores.histograms) > 2:
+        order = _order(summary.agreement.best, list(scores.histograms))
+        return None if order is None else Contradiction(REORDERED, _reorder_note(order))
+    if kind == IMPLIED and not class_map.predicts_two_classes:
+        return None
+    field, stated, others = _KINDS[kind]
+    cells = Cells(*summary.agreement.scores(field))
+    if not scores.are_probabilities:
+        others = tuple(each for each in others if each != CONFIDENCE)
+    if cells.rarer:
+        reading = _other_reading(cells, stated, others)
+    else:  # Only a total is judged so, since a window may hold just a run of near misses.
+        whole = class_map.contradictions is None and scores.are_probabilities
+        reading = _reading_of_one_side(cells, stated, others) if whole else None
+    if reading is None:
+        return None
+    # Rules that overrule high scores leave rows like a confidence's, but mostly true positives.
+    flagged = not cells.rarer and bool(cells.flagged.all())
+    least = _MOSTLY_RIGHT if not cells.rarer else _SOMETIMES_RIGHT * (reading == CONFIDENCE)
+    if least and _share_right(summary.confusion, class_map, flagged) < least:
+        return None
+    if kind == VECTOR:
+        return Contradiction(reading, _reorder_note(list(scores.histograms)[::-1]))
+    return Contradiction(reading, _note(reading, cells, class_map))
+
+
+def _other_reading(cells: Cells, stated: str, others: tuple[str, ...]) -> str | None:
+    rows, rarer, as_stated = int(cells.rows.sum()), cells.rarer, cells.read(stated)
+    if rows < _FEWEST_ROWS or as_stated.misfit() < _FAILS * rarer:
+        return None
+    if not as_stated.flags_its_lowest():
+        return None
+    fitting = [each for each in others if cells.read(each).misfit() <= _REPRODUCES * rarer]
+    at_half = [each for each in fitting if cells.read(each).misfit_at_half() <= _REPRODUCES * rarer]
+    # One or two odd rows settle it only if the stated reading also fails most of the others.
+    if at_half and (rarer > 2 or 2 * as_stated.misfit_at_half() > rows):
+        return at_half[0]
+    if not fitting or comb(rows, min(int(rarer), 20)) < _ARRANGEMENTS:
+        return None
+    # Scores within a narrow band, reflected, would pass for a confidence at some threshold.
+    fits = fitting[-1] != CONFIDENCE or _meets_its_threshold(cells.read(CONFIDENCE))
+    return fitting[-1] if fits else None
+
+
+def _reading_of_one_side(cells: Cells, stated: str, others: tuple[str, ...]) -> str | None:
+    """With a rare class, all predictions may be alike while most scores are sure of the other."""
+    rows, as_stated = cells.rows.sum(), cells.read(stated)
+    sure = np.abs(as_stated.score - as_stated.flagged) > _SURE
+    if rows < 2 * _FEWEST_ROWS or 2 * cells.rows[sure].sum() <= rows:
+        return None
+    return next((each for each in others if not cells.read(each).misfit_at_half()), None)
+
+
+def _share_right(confusion: Confusion, class_map: ClassMap, flagged: bool) -> float:
+    """Of the predicted positives, or of the other rows."""
+    true, said = (
+        np.array([matched.get(name, name) == class_map.positive for name in names], bool)[places]
+        for names, matched, places in zip(
+            (confusion.labels, confusion.predictions),
+            (class_map.labels, class_map.predictions),
+            confusion.positions(),
+            strict=True,
+        )
+    )
+    rows = confusion.counts[0] * (said == flagged)
+    return float(rows @ (true == said) / max(rows.sum(), 1))
+
+
+def _meets_its_threshold(cells: Cells) -> bool:
+    """Whether the two sides come close, as they do at a threshold, and do not just lie apart."""
+    flagged, others = cells.score[cells.flagged], cells.score[~cells.flagged]
+    return bool(flagged.min() - others.max() < 0.1 and cells.rarer >= _FEWEST_ROWS)
+
+
+def _note(reading: str, cells: Cells, class_map: ClassMap) -> str:
+    if reading == POSITIVE:
+        return (
+            "Low confidences mark every predicted negative, as the positive class's score would, "
+            f"{_WITHHELD} Name the field with --score-field (score= in Python)."
+        )
+    others = set(class_map.predictions.values()) - class_map.strays - {class_map.positive}
+    remedy = f"--positive={quote(min(others))}" if len(others) == 1 else "its class as --positive"
+    if reading == OTHER:
+        return (
+            f"Low scores mark the predicted positives, as another class's would, {_WITHHELD} "
+            f"Give {remedy} (positive= in Python)."
+        )
+    unsure = cells.read(OTHER).misfit() <= _REPRODUCES * cells.rarer
+    return (
+        f"The score looks like the confidence of the predicted class, {_WITHHELD} Name the field "
+        "with --confidence-field (confidence= in Python)."
+        + f" If it is the other class's score, give {remedy}."
+        * unsure
+    )
+
+
+def _agreeing(best: Confusion) -> float:
+    column, said = best.positions()
+    return float(
+        best.counts[0] @ (np.array(best.labels)[column] == np.array(best.predictions)[said])
+    )
+
+
+def _order(best: Confusion, classes: list[str]) -> list[str] | None:
+    """The columns' classes, if another order reproduces the predictions; [] if part is unseen.
+
+    Rules that favour or fall back on a class send several columns to it, which no order does.
+    """
+    if best.rows < _FEWEST_ROWS or best.rows - _agreeing(best) < 3:
+        return None
+    column, said = best.positions()
+    rows = best.counts[0].clip(min=0)
+    totals = np.bincount(column, rows)
+    pure = rows > _PURE_COLUMN * totals[column]
+    meant = {
+        best.labels[a]: best.predictions[b]
+        for a, b in zip(column[pure].tolist(), said[pure].tolist(), strict=True)
+    }
+    moved = [name for name in meant if meant[name] != name]
+    moved_rows = totals[np.isin(best.labels, moved)].sum()
+    if len(set(meant.values())) < len(meant) or rows[~pure].sum() > _REPRODUCES * moved_rows:
+        return None
+    # A column's class that is never predicted may have been overruled, unless it took another's.
+    swapped = any(meant[name] in meant for name in moved)
+    if moved_rows < (3 if swapped else _FEWEST_ROWS):
+        return None
+    return _completed(meant, classes)
+
+
+def _completed(meant: Mapping[str, str], classes: list[str]) -> list[str]:
+    for order in (sorted(classes), sorted(classes, key=natural_order), classes[::-1]):
+        if all(meant.get(name, own) == own for name, own in zip(classes, order, strict=True)):
+            return order
+    unseen = [name for name in classes if name not in meant]
+    spare = set(classes) - set(meant.values())
+    return [meant.get(name) or min(spare) for name in classes] if len(unseen) <= 1 else []
+
+
+def _reorder_note(order: list[str]) -> str:
+    listed = f"--classes={quote(','.join(order))}"
+    if not 0 < len(order) <= _MOST_LISTED:
+        listed = "--classes in the order of the scores"
+        listed += ", which is that of text (1, 10, 2)" * (bool(order) and order == sorted(order))
+    return (
+        f"The predictions follow the scores in another order of classes, {_WITHHELD} For an array "
+        f"or numbered columns, give {listed} (classes= in Python). Otherwise correct their names."
+    )

@@ -1,0 +1,88 @@
+"""How scores lie beside the logged predictions, which shows what the scores mean.
+
+It counts rows, without their labels or weights. One score falls into fixed bins, four to each
+doubling of its distance from 0 or, above 0.5, from 1. So ``1 - score`` has the mirrored bins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Floats, Ints, Mask, Names
+from streameval.summary.confusion import EMPTY, Confusion
+from streameval.summary.sums import sum_by_key
+from streameval.values.classes import match_classes
+
+# A cell's bits, from the highest: its field, the first 11 of the distance as a float32, whether
+# the score is above 0.5, and whether the positive class was predicted.
+SCORE, CONFIDENCE, COLUMN = range(3)
+_FIELD_SHIFT, _DROPPED_BITS = 13, 21
+_NO_CELLS = np.zeros(0, np.int64), np.zeros((1, 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    cells: Ints  # ascending
+    counts: Floats  # one row
+    # With over two scores in a row: the best-scored class as the label, against the prediction.
+    best: Confusion = EMPTY
+
+    @classmethod
+    def of_scores(cls, field: int, scores: Floats, flagged: Mask) -> Agreement:
+        high = scores > 0.5
+        with np.errstate(over="ignore"):
+            bits = (scores - high).astype(np.float32).view(np.uint32)
+        bits >>= _DROPPED_BITS
+        cells = bits.astype(np.uint16)
+        cells *= 4
+        cells += high.view(np.uint8) * np.uint8(2) + flagged.view(np.uint8)
+        counts = np.bincount(cells)
+        used = (counts > 0).nonzero()[0]
+        return cls(used | field << _FIELD_SHIFT, counts[used][None].astype(float))
+
+    @classmethod
+    def of_best(cls, best: Ints, classes: tuple[str, ...], prediction: Names) -> Agreement:
+        """Predictions that are no scored class are left out."""
+        said = columns_of(prediction, classes)
+        if said.min() < 0:
+            best, said = best[said >= 0], said[said >= 0]
+        sides = (Names(each.astype(np.int32, copy=False), classes) for each in (best, said))
+        return cls(*_NO_CELLS, Confusion.of(next(sides), next(sides)) if len(said) else EMPTY)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Agreement]) -> Agreement | None:
+        if len(parts) <= 1:
+            return parts[0] if parts else None
+        cells = np.concatenate([part.cells for part in parts])
+        counts = np.concatenate([part.counts for part in parts], axis=1)
+        return cls(*sum_by_key(cells, counts), Confusion.merge([part.best for part in parts]))
+
+    def negated(self) -> Agreement:
+        return Agreement(self.cells, -self.counts, self.best.negated())
+
+    def scores(self, field: int) -> tuple[Floats, Mask, Floats]:
+        """For each cell of a field: a score in its bin, whether it was flagged, and its rows."""
+        # Taking back a row that an earlier release counted leaves a negative count.
+        own = (self.cells >> _FIELD_SHIFT == field) & (self.counts[0] > 0)
+        cells = self.cells[own] & (1 << _FIELD_SHIFT) - 1
+        distances = (cells >> 2 << _DROPPED_BITS).astype(np.uint32).view(np.float32)
+        return distances.astype(float) + (cells >> 1 & 1), cells & 1 == 1, self.counts[0, own]
+
+    def to_plain(self) -> tuple[Any, ...]:
+        return self.cells, self.counts, self.best.to_plain()
+
+    @classmethod
+    def from_plain(cls, plain: Sequence[Any]) -> Agreement:
+        return cls(plain[0], plain[1], Confusion.from_plain(plain[2]))
+
+
+def columns_of(names: Names, classes: tuple[str, ...]) -> Ints:
+    """Each row's position among the scored classes, or -1."""
+    if names.values == classes:
+        return names.codes
+    matched, columns = match_classes(names.values, classes), {n: c for c, n in enumerate(classes)}
+    return names.lookup([columns.get(matched[name], -1) for name in names.values], -1)
