@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask, Names
+from streameval.batch import Array, Floats, Ints, Mask, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.sums import sum_by_key
 from streameval.values.classes import match_classes
@@ -80,7 +80,7 @@ class Agreement:
         return cls(plain[0], plain[1], Confusion.from_plain(plain[2]))
 
 
-def columns_of(names: Names, classes: tuple[str, ...]) -> Ints:
+def columns_of(names: Names, classes: tuple[str, ...]) -> Array:
     """Each row's position among the scored classes, or -1."""
     if names.values == classes:
         return names.codes
