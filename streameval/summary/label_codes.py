@@ -15,7 +15,7 @@ from streameval.values.classes import natural_order
 Pairs = Mapping[tuple[str, str], float]
 
 _CODE = re.compile(r"0|-?[1-9]\d{0,8}")
-_FEWEST_ROWS = 10
+_FEWEST_ROWS, _ROWS_TO_SHIFT = 10, 15
 _ROWS_AT_AN_END = 5
 _STANDARD_ERRORS = 3
 _MOST_RULES = 20
@@ -51,7 +51,7 @@ def different_codes(confusion: Confusion, declared: Collection[str]) -> str | No
         )
     if labels <= {"0", "1"} and predictions == {"-1", "1"}:
         return _outlier_codes(pairs)
-    if len(labels) > 1 and len(predictions) > 1:
+    if len(labels) > 1 and len(predictions) > 1 and confusion.rows >= _ROWS_TO_SHIFT:
         return _shifted_codes(pairs, labels, predictions, 1) or _shifted_codes(
             pairs, labels, predictions, -1
         )

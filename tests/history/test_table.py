@@ -85,5 +85,6 @@ def test_merged_stored_and_retracted_tables_give_every_figure(
 def test_every_part_of_a_summary_is_in_the_table():
     """A new part needs a matrix, or `needs_summaries` to say so, or history would lose it."""
     in_matrices, kept_whole = ["confusion", "scores", "cut_rows", "bins"], ["ranks", "tags"]
-    assert [each.name for each in fields(Summary)] == in_matrices + kept_whole
+    from_the_total = ["agreement"]
+    assert [each.name for each in fields(Summary)] == in_matrices + kept_whole + from_the_total
     assert [each.name for each in fields(ScoreSummary)] == ["histograms", "sums", "truths"]
