@@ -15,7 +15,7 @@ from streameval.values.classes import natural_order
 Pairs = Mapping[tuple[str, str], float]
 
 _CODE = re.compile(r"0|-?[1-9]\d{0,8}")
-_FEWEST_ROWS, _ROWS_TO_SHIFT = 10, 15
+_FEWEST_ROWS, _ROWS_TO_SHIFT = 10, 20
 _ROWS_AT_AN_END = 5
 _STANDARD_ERRORS = 3
 _MOST_RULES = 20
