@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from testkit.data import DATA
 from testkit.postgres import PASSWORD, Postgres, programs
-from tests.support import unavailable
+from testkit.s3 import S3Server
+from tests.support import program, unavailable
 
 settings.register_profile(
     "seeded",
@@ -57,6 +58,22 @@ def postgres(postgres_server, monkeypatch):
     """A running server, with its password in the environment. Mark the test ``postgres``."""
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     return postgres_server
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"), program("weed"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """An empty prefix on a running server, which the environment points to."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("AWS_SESSION_TOKEN", raising=False)
+    return s3_server.new_prefix()
 
 
 @pytest.fixture(autouse=True)

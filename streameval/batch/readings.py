@@ -33,7 +33,8 @@ class Chunk:
     first_line: int = 1
     backlog: bool = False  # written before we were following, so its age is unknown
     last: bool = False  # the stream has ended, so nothing may be held back
-    path: str | None = None  # given instead of ``data`` for a file that is not made of lines
+    # Given instead of ``data`` for a file that is not made of lines. One with no name is mapped.
+    path: str | memoryview | None = None
     lines: int = 0  # in ``data``, if the source has counted them
     written_at: float | None = None  # places untimed rows in time windows, even in a backlog
     origin: Origin | None = None

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from streameval.batch import Chunk
+from streameval.formats.syntax.parquet import open_parquet
 
 MAX_CHARACTERS = 500
 
@@ -34,7 +35,7 @@ def _line(data: bytes, position: int) -> str:
 def _parquet_row(chunk: Chunk, row: int) -> str | None:
     if chunk.path or chunk.data.startswith(b"PAR1"):
         with suppress(pa.ArrowException, OSError, ValueError):
-            file = pyarrow.parquet.ParquetFile(chunk.path or pa.BufferReader(chunk.data))
+            file = pyarrow.parquet.ParquetFile(open_parquet(chunk.path or chunk.data))
             for batch in file.iter_batches(1024):
                 if row <= batch.num_rows:
                     return str(batch.slice(row - 1, 1).to_pylist()[0])

@@ -1,13 +1,13 @@
 """Open what the settings name. Each is one source, or the files of several, with their readers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Protocol
 
 from streameval.errors import SettingsError
 from streameval.pipeline.source_reader import SourceReader, feed_key
 from streameval.settings import Feed, Role, Settings
+from streameval.settings.object_urls import is_object_url
 from streameval.sources.base import (
     POLL_SECONDS,
     QUEUE_POLL_SECONDS,
@@ -16,6 +16,7 @@ from streameval.sources.base import (
     Source,
 )
 from streameval.sources.files import FileList
+from streameval.sources.objects import ObjectFollower, ObjectList, ObjectPattern
 from streameval.sources.paths import FilePattern, is_pipe, source_key
 from streameval.sources.pipe import PipeSource
 from streameval.sources.push import PushSource
@@ -112,20 +113,29 @@ class Pushes(OneSource):
 
 
 class FollowedFiles:
-    """All the file sources of one role and model, since a file may pass from one to another."""
+    """The file sources of one role and model, since a file may pass from one to another.
+
+    Those in buckets are a group of their own.
+    """
 
     wants_commit = False
 
-    def __init__(self, feeds: Sequence[Feed], others: Sequence[str], joining: bool) -> None:
-        self.role = feeds[0].role
-        self.key = f"{self.role}:{feeds[0].model or ''}:files"
+    def __init__(
+        self, feeds: Sequence[Feed], others: Sequence[str], joining: bool, wake: Callable[[], None]
+    ) -> None:
+        self.role, in_buckets = feeds[0].role, is_object_url(feeds[0].source)
+        self.key = f"{self.role}:{feeds[0].model or ''}:{'objects' if in_buckets else 'files'}"
         self._readers = {
             source_key(feed.source): SourceReader(feed, feed.source, joining, wants_ids=True)
             for feed in feeds
         }
         self.readers: Sequence[SourceReader] = list(self._readers.values())
-        patterns = [FilePattern(feed.source, others) for feed in feeds]
-        self._tailer = Tailer(patterns, repeats_count=self.role == "predictions")
+        self._tailer: Tailer | ObjectFollower
+        if in_buckets:
+            self._tailer = ObjectFollower([ObjectPattern(f.source, others) for f in feeds], wake)
+        else:
+            patterns = [FilePattern(feed.source, others) for feed in feeds]
+            self._tailer = Tailer(patterns, repeats_count=self.role == "predictions")
 
     @property
     def poll_seconds(self) -> float:
@@ -181,14 +191,15 @@ def is_joining(feeds: Sequence[Feed]) -> bool:
 
 
 def open_source(
-    feed: Feed, others: Sequence[str] = (), taken: set[tuple[int, int]] | None = None
+    feed: Feed, others: Sequence[str] = (), taken: set[Hashable] | None = None
 ) -> Source:
     """A source to read to its end. See `FilePattern` for ``others``, `FileList` for ``taken``."""
     if feed.source == "http":
         raise SettingsError("http never ends, so only `streameval watch` can read it")
-    return _stream(feed, follow=False) or FileList(
-        FilePattern(feed.source, others), set() if taken is None else taken
-    )
+    taken = set() if taken is None else taken
+    if is_object_url(feed.source):
+        return ObjectList(ObjectPattern(feed.source, others), taken)
+    return _stream(feed, follow=False) or FileList(FilePattern(feed.source, others), taken)
 
 
 def in_other_role(feed: Feed, feeds: Sequence[Feed]) -> list[str]:
@@ -203,7 +214,7 @@ def open_live(
     into: list[OpenSource],
 ) -> dict[Role, PushSource]:
     """Add each source to ``into`` as it is opened, and return the sources that take pushes."""
-    joining, push, files = is_joining(feeds), {}, []
+    joining, push, files = is_joining(feeds), {}, dict[object, list[Feed]]()
     for feed in feeds:
         if feed.source == "http":
             into.append(opened := Pushes(feed, joining, wake, commit))
@@ -211,10 +222,9 @@ def open_live(
         elif source := _stream(feed, follow=True, identity=identity):
             into.append(OneSource(source, feed, joining))
         else:
-            files.append(feed)
-    for _, alike in groupby(files, key=lambda feed: (feed.role, feed.model)):
-        group = list(alike)
-        into.append(FollowedFiles(group, in_other_role(group[0], feeds), joining))
+            files.setdefault((feed.role, feed.model, is_object_url(feed.source)), []).append(feed)
+    for group in files.values():
+        into.append(FollowedFiles(group, in_other_role(group[0], feeds), joining, wake))
     return push
 
 
@@ -225,9 +235,9 @@ def _stream(feed: Feed, follow: bool, identity: str = "") -> Source | None:
         from streameval.sources.kafka import KafkaSource
 
         return KafkaSource(feed, follow, identity)
-    if found and scheme.isalnum():
+    if found and scheme.isalnum() and not is_object_url(feed.source):
         raise SettingsError(
             f"{scheme}:// is not a kind of source; give a file, a quoted glob, a folder, -, "
-            "kafka://HOST:PORT/TOPIC or http"
+            "s3://, gs:// or az://BUCKET/PATH, kafka://HOST:PORT/TOPIC or http"
         )
     return PipeSource(feed.source, follow) if is_pipe(feed.source) else None

@@ -1,7 +1,7 @@
 """Evaluate finished sources from start to end. Nothing is kept afterwards."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Hashable
 from contextlib import ExitStack, closing
 
 from streameval.batch import Reading
@@ -34,7 +34,7 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
     feeds = feeds_of(settings)
     joining = is_joining(feeds)
     with ExitStack() as stack:
-        taken: defaultdict[object, set[tuple[int, int]]] = defaultdict(set)
+        taken: defaultdict[object, set[Hashable]] = defaultdict(set)
         others = {feed.role: feed for feed in feeds}
         beside = {role: in_other_role(feed, feeds) for role, feed in others.items()}
         sources = []

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import SettingsError
+from streameval.settings.object_urls import check_object_url, is_object_url
 from streameval.settings.schema import OPTIONS, Settings, flag
 from streameval.values.lists import NO_TAGS
 
@@ -26,6 +27,8 @@ def load_settings(**options: Any) -> Settings:
     settings = Settings(**_parse_table(options), models=models)
     for each in (settings, *map(settings.for_model, models)):
         _check_task(each)
+        for url in filter(is_object_url, (*each.sources, *each.labels, each.baseline or "")):
+            check_object_url(url)
     return settings
 
 

@@ -69,7 +69,8 @@ class Settings:
     """Parsed options. Build one with `load_settings`, which checks every value."""
 
     sources: tuple[str, ...] = _option(
-        values.text, "SOURCE", "a file, quoted glob, folder, -, kafka://HOST/TOPIC or http", ())
+        values.text, "SOURCE",
+        "a file, quoted glob, folder, -, s3://BUCKET/PATH, kafka://HOST/TOPIC or http", ())
     labels: tuple[str, ...] = _option(
         values.text, "SOURCE", "ground truth, joined on id (default: it is in each record)", ())
 

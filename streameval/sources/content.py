@@ -5,8 +5,9 @@ earlier position is asked for. One that expands like a bomb is refused.
 """
 
 import lzma
+import mmap
 import os
-from typing import NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -44,8 +45,12 @@ def uncompressed_name(path: str) -> str:
 
 
 def open_content(path: str) -> "Plain":
-    codec = _CODECS.get(os.path.splitext(path)[1].lower())
-    return Compressed(path, codec) if codec else Plain(path)
+    return content_of(open(path, "rb", buffering=0), path)
+
+
+def content_of(file: IO[bytes], name: str) -> "Plain":
+    codec = _CODECS.get(os.path.splitext(name)[1].lower())
+    return Compressed(file, codec) if codec else Plain(file)
 
 
 class Plain:
@@ -54,14 +59,18 @@ class Plain:
     # Why the bytes ended before the file did, once a read has come that far.
     damage: Damage | None = None
 
-    def __init__(self, path: str) -> None:
-        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file  # unbuffered, as its descriptor is read too
 
     def stat(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
 
     def read_at(self, offset: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, offset)
+
+    def mapped(self) -> memoryview:
+        """The file's bytes, which outlive its closing."""
+        return memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def size_to_line_end(self, offset: int, size: int) -> int:
         """``size``, or a little less so that a read ends a line, which saves copying it."""
@@ -78,8 +87,8 @@ class Plain:
 
 
 class Compressed(Plain):
-    def __init__(self, path: str, codec: str) -> None:
-        super().__init__(path)
+    def __init__(self, file: IO[bytes], codec: str) -> None:
+        super().__init__(file)
         self._codec = codec
         self._stream: pa.NativeFile | None = None
         self._start, self._held = 0, b""

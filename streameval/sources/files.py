@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Hashable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -35,12 +35,26 @@ def pieces_of(cut: Cut, start: Cursor, stream: str, file: str, backlog: bool) ->
     return [chunk] if cut.lines else []
 
 
+def cut_finished(content: Plain, cursor: Cursor, size: int) -> Cut:
+    """The next lines of a file that will not grow, so its last needs no newline."""
+    cut = cut_lines(content, cursor, content.size_to_line_end(cursor.offset, size))
+    return take_rest(cut) if cut.rest and not content.damage else cut
+
+
+def ending_of(content: Plain, file: str, cursor: Cursor, backlog: bool) -> list[Piece]:
+    last = Chunk(b"", file, file, cursor.line, backlog, last=True)
+    if content.damage is None:
+        return [last]
+    reason, detail = content.damage
+    return [Rejection(reason, detail=detail, file=file, line=cursor.line), last]
+
+
 class FileList:
     """``taken`` is shared by sources that may overlap, so that no file is read twice."""
 
     wants_commit = False
 
-    def __init__(self, pattern: FilePattern, taken: set[tuple[int, int]]) -> None:
+    def __init__(self, pattern: FilePattern, taken: set[Hashable]) -> None:
         self.name = pattern.source
         found = sorted(pattern.find(), key=lambda each: writing_order(each.path))
         if pattern.problem or not found:
@@ -97,19 +111,14 @@ class FileList:
             return
         cursor = Cursor()
         while True:
-            cut = cut_lines(content, cursor, content.size_to_line_end(cursor.offset, CHUNK_BYTES))
-            if cut.rest and not content.damage:
-                cut = take_rest(cut)
+            cut = cut_finished(content, cursor, CHUNK_BYTES)
             if not cut.passed:
                 break
             self._bytes_into_file = content.stored_offset(cut.cursor.offset)
             if pieces := pieces_of(cut, cursor, path, path, backlog=True):
                 yield pieces
             cursor = cut.cursor
-        if content.damage:
-            reason, detail = content.damage
-            yield [Rejection(reason, detail=detail, file=path, line=cursor.line)]
-        yield [Chunk(b"", path, path, cursor.line, backlog=True, last=True)]
+        yield ending_of(content, path, cursor, backlog=True)
 
 
 def _without_copies(files: list[Found]) -> list[Found]:

@@ -69,6 +69,13 @@ def one_begins_the_other(content: Content, other: Content) -> bool:
     return longer.startswith(shorter)
 
 
+def length(content: Content) -> int:
+    size = 0
+    while block := content.read_at(size, _BLOCK_BYTES):
+        size += len(block)
+    return size
+
+
 def checksum(content: Content, start: int, end: int, total: int = 0) -> int:
     """The CRC-32 up to ``end``, given the ``total`` up to ``start``."""
     for offset in range(start, end, _BLOCK_BYTES):

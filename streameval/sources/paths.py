@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from streameval.settings.object_urls import is_object_url
 from streameval.sources.content import uncompressed_name
 
 MAX_FILES = 100_000
@@ -49,6 +50,8 @@ def writing_order(path: str) -> tuple[object, ...]:
 
 def source_key(source: str) -> str:
     """A source as it is known in stored state, however its path was written."""
+    if is_object_url(source):
+        return source.rstrip("/")
     if source in ("-", "http") or "://" in source:
         return source
     return os.path.abspath(os.path.expanduser(source))
@@ -163,13 +166,12 @@ class FilePattern:
             folders[:] = [
                 name
                 for name in folders
-                if not name.startswith((".", "_", "lost+found"))
+                if is_data_folder(name)
                 and os.path.realpath(os.path.join(folder, name)) not in visited
             ]
             for name in names:
                 path = os.path.join(folder, name)
-                skipped = _NOT_DATA.search(name) or is_scratch(path)
-                if not skipped and not self._in_another_role(path):
+                if is_data_file(path) and not self._in_another_role(path):
                     yield path, True
 
     def _cannot_list(self, error: OSError) -> None:
@@ -197,6 +199,15 @@ def names_in(folder: str) -> list[str]:
         return os.listdir(folder or ".")
     except OSError:
         return []
+
+
+def is_data_folder(name: str) -> bool:
+    return not name.startswith((".", "_", "lost+found"))
+
+
+def is_data_file(path: str) -> bool:
+    """Whether a file is read when only a folder above it is named."""
+    return not (_NOT_DATA.search(os.path.basename(path)) or is_scratch(path))
 
 
 def is_scratch(path: str) -> bool:

@@ -7,6 +7,8 @@ from collections import Counter
 from streameval.pipeline import live, schedule
 from streameval.settings import load_settings
 from streameval.sources import audit, file_registry, rotation, tailer, unlisted
+from streameval.sources.objects import followed
+from testkit.watch import eventually
 
 SETTLING_SECONDS = 0.05
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -24,10 +26,31 @@ def shorten_waits(set_value=setattr):
     set_value(rotation, "SETTLING_SECONDS", SETTLING_SECONDS)
     set_value(unlisted, "SETTLING_SECONDS", SETTLING_SECONDS)
     set_value(file_registry, "SETTLING_SECONDS", SETTLING_SECONDS)
+    set_value(followed, "SETTLING_SECONDS", 0.0)
+    set_value(followed, "RETRY_SECONDS", 0.05)
+
+
+def prefixes_of(pipeline):
+    followers = (getattr(opened, "_tailer", None) for opened in pipeline._sources)
+    return [prefix for each in followers for prefix in getattr(each, "_prefixes", {}).values()]
+
+
+def _sweep(pipeline, prefix):
+    began = time.monotonic()
+
+    def swept():
+        if prefix._listed_at < began or not (prefix.listing or prefix._current):
+            prefix._sweep_at = 0.0
+        pipeline.step()
+        return prefix._listed_at >= began and not (prefix.listing or prefix.behind)
+
+    eventually(swept)
 
 
 def settle(pipeline):
     """Read and commit all that the files hold, and return the snapshot."""
+    for prefix in prefixes_of(pipeline):
+        _sweep(pipeline, prefix)
     for _ in range(2):
         for _ in range(4):
             while pipeline.step():

@@ -70,15 +70,21 @@ def _names_columns(metadata: Any) -> list[str]:
     ]
 
 
+def open_parquet(source: str | bytes | memoryview) -> pa.NativeFile:
+    return pa.OSFile(source) if isinstance(source, str) else pa.BufferReader(source)
+
+
 def parquet_tables(
-    source: str | bytes, needed: Callable[[RecordTable], set[str] | None], rejected: RejectionCounts
+    source: str | bytes | memoryview,
+    needed: Callable[[RecordTable], set[str] | None],
+    rejected: RejectionCounts,
 ) -> Iterator[Callable[[], RecordTable]]:
     """The file in pieces. ``needed`` names the columns to read, given the first rows."""
     import pyarrow.parquet
 
     line = 1
     try:
-        with pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source) as stored:
+        with open_parquet(source) as stored:
             metadata = pyarrow.parquet.ParquetFile(stored).metadata
             file = pyarrow.parquet.ParquetFile(
                 stored, metadata=metadata, read_dictionary=_names_columns(metadata)

@@ -1,0 +1,76 @@
+"""The objects that a source holds now, each read once, in the order of their names."""
+
+import threading
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from streameval.errors import InputError
+from streameval.sources.base import Piece
+from streameval.sources.objects.bucket import Bucket, Unreadable
+from streameval.sources.objects.downloads import Downloads
+from streameval.sources.objects.lister import Lister
+from streameval.sources.objects.pattern import ObjectPattern
+from streameval.sources.objects.reader import Age, ObjectReader
+from streameval.sources.objects.registry import ObjectRegistry
+from streameval.sources.paths import writing_order
+
+
+class ObjectList:
+    """``taken`` is shared by sources that may overlap, so that no object is read twice."""
+
+    wants_commit = False
+
+    def __init__(self, pattern: ObjectPattern, taken: set[Hashable]) -> None:
+        self.name, bucket = pattern.source, Bucket(pattern.base)
+        try:
+            found = Lister(pattern, bucket).sweep().objects
+        except Unreadable as error:
+            raise InputError(str(error)) from None
+        if not found:
+            raise InputError(pattern.why_empty())
+        urls = sorted(found.keys() - taken, key=writing_order)
+        taken.update(urls)
+        self._downloaded = threading.Event()
+        self._downloads = Downloads(bucket, self._downloaded.set)
+        self._downloads.add((found[url], 0.0) for url in urls)
+        self._reader = ObjectReader(pattern.key, ObjectRegistry(), self._downloads)
+        self._steps = self._read_all()
+        self.finished = False
+
+    @property
+    def behind(self) -> bool:
+        return not self.finished
+
+    def read(self) -> list[Piece]:
+        try:
+            pieces = next(self._steps, None)
+        except Unreadable as error:
+            raise InputError(str(error)) from None
+        self.finished = pieces is None
+        return pieces or []
+
+    def status(self) -> dict[str, Any]:
+        return {"bytes_behind": max(0, self._downloads.bytes - self._reader.bytes_read)}
+
+    def save(self) -> bytes:
+        return b""  # A report keeps no state.
+
+    def restore(self, saved: bytes) -> None:
+        pass
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._downloads.close()
+
+    def _read_all(self) -> Iterator[list[Piece]]:
+        while self._downloads:
+            listed, download = self._downloads.first()
+            for pieces in self._reader.read(listed, download.result(), Age(backlog=True)):
+                if pieces:
+                    yield pieces
+                else:
+                    self._downloaded.wait()
+                    self._downloaded.clear()
+            self._downloads.drop_first()
