@@ -131,12 +131,6 @@ class Result:
     def accuracy_interval(self) -> Interval | None:
         return self.interval("accuracy")
 
-    def keep_only_headline(self) -> None:
-        """Compute what a list of slices shows, and free the per-class arrays behind it."""
-        for key in (*HEADLINE, "accuracy_interval"):
-            getattr(self, key)
-        vars(self).pop("resolved", None)
-
     @cached_property
     def confidence_intervals(self) -> dict[str, Interval]:
         return {key: bounds for key in self.catalogue if (bounds := self.interval(key))}

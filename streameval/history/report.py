@@ -15,7 +15,7 @@ from streameval.status import Slice
 from streameval.summary import Scoring, Summary
 from streameval.utils.codec import Changes
 from streameval.windows import Calendar
-from streameval.windows.consumer import slice_order
+from streameval.windows.slices import slice_order
 
 _MOST_TABLES = 64
 

@@ -15,6 +15,8 @@ import numpy as np
 
 from streameval.batch import Floats, Mask
 from streameval.summary import ClassMap, Confusion, Summary, agreement
+from streameval.summary.histogram_stack import GROUPS
+from streameval.summary.stack import SummaryStack
 from streameval.summary.summary import IMPLIED, SINGLE, VECTOR
 from streameval.values.classes import natural_order
 
@@ -98,6 +100,26 @@ def could_be(reading: str, kind: str, summary: Summary) -> bool:
         return not best.rows or _agreeing(best) < best.rows
     cells = Cells(*summary.agreement.scores(_KINDS[kind][0]))
     return cells.read(reading).misfit() <= _FAILS * cells.rarer
+
+
+def suspect_groups(stack: SummaryStack, class_map: ClassMap) -> Mask:
+    """Groups outside these have no contradiction, since their stated reading fits."""
+    suspect = np.full(GROUPS, class_map.contradictions != {})
+    if stack.agreement is None:
+        return suspect
+    for kind in _KINDS.keys() & stack.scores.keys():
+        if kind == IMPLIED and not class_map.predicts_two_classes:
+            continue
+        field, stated, _ = _KINDS[kind]
+        score, flagged, rows = Cells(*stack.agreement.scores(field)).read(stated)
+        group = stack.agreement.groups(field)  # ascending, so it is in the order of the steps
+        yes, no = (np.bincount(group, rows * side, GROUPS) for side in (flagged, ~flagged))
+        steps = np.where(flagged, rows, -rows)[np.lexsort((flagged, score, group))].cumsum()
+        lowest = np.zeros(GROUPS)
+        np.minimum.at(lowest, group, steps - ((yes - no).cumsum() - (yes - no)).take(group))
+        rarer = np.minimum(yes, no)
+        suspect |= (rarer > 0) & (no + lowest >= _FAILS * rarer)
+    return suspect
 
 
 def is_in_doubt(summary: Summary) -> bool:

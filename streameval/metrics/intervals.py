@@ -92,8 +92,12 @@ def accuracy(resolved: ResolvedSummary) -> Interval:
 
 def of_share(*sums: Floats) -> Interval:
     """Given the weights and squared weights of some rows, and then of all."""
+    return of_shares(*sums)[0]
+
+
+def of_shares(*sums: Floats) -> list[Interval]:
     low, high = wilson(*_proportion(*sums)[:2])
-    return float(low[0]), float(high[0])
+    return list(zip(low.tolist(), high.tolist(), strict=True))
 
 
 def binary(ratio: Ratio, resolved: ResolvedSummary) -> Interval:

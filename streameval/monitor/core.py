@@ -356,7 +356,7 @@ class Core:
             model.restore(stored, self._serial if self.numbers_rows else None)
             self._limits.keep_slices(name, (*model.settings.by, VERSION))
             self._give_baseline(model)
-        counted = {key.field for m in self.models.values() for key in m.slices.sets if key}
+        counted = {key.field for m in self.models.values() for key in m.slices.names()}
         self._ranges.restore(parts.get("ranges", {}), counted)
 
 

@@ -22,14 +22,16 @@ from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import Band, ClassCounts, DriftStatus, ModelJoinStatus, ModelStatus, Slice
-from streameval.summary import FULL_BINS, ClassMap, Confusion, Scoring, Summary
+from streameval.summary import ClassMap, Confusion, Scoring, Summary
 from streameval.summary.summary import COUNTED_COLUMNS, RAW, VECTOR
 from streameval.tasks import task_of
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.values.lists import OTHER_TAGS
 from streameval.windows import Bucket, Calendar
-from streameval.windows.consumer import Context, WindowOptions, Windows
+from streameval.windows.consumer import Context, WindowOptions
+from streameval.windows.slices import SliceWindows
+from streameval.windows.whole import WholeWindows
 
 # A live slice has a histogram in each of some 180 buckets, so it gets fewer bins.
 LIVE_SLICE_BINS = 256
@@ -62,8 +64,10 @@ class ModelTracker:
         self.stale_timestamps = StaleTimestamps.of(spans)
         assumes = settings.assume_label is not None
         options = WindowOptions(spans, self.calendar, self.scoring, assumes, self._latest_time)
-        self.whole = Windows(options, FULL_BINS)
-        self.slices = Windows(options, self.slice_bins, (*settings.by, VERSION), self._for_slices)
+        self.whole = WholeWindows(options)
+        self.slices = SliceWindows(
+            options, self.slice_bins, (*settings.by, VERSION), self._for_slices
+        )
         self.causes = Causes(
             settings, live, lambda: (self.counters.predictions, self.counters.outcomes)
         )
@@ -185,7 +189,7 @@ class ModelTracker:
         return later(self.counters.last_verdict_time, self.counters.last_outcome_time) or -inf
 
     def _for_slices(self, batch: Batch) -> Batch:
-        rows = for_slices(batch, self.counters, self.slices.sets)
+        rows = for_slices(batch, self.counters, self.slices.names())
         if rows.scores is None and batch.scores is not None:
             self._record_counts.hit_limit("slice_histograms", batch.size)
         return rows

@@ -85,7 +85,8 @@ class Snapshots:
         if self._paced:
             # Computed here, their cost is paced too, and a scrape only has to print them.
             for result in model.slices.results:
-                result.keep_only_headline()
+                if result.window:
+                    result.accuracy  # noqa: B018
 
     def _refresh(self, now: float) -> None:
         for model in self._core.models.values():
@@ -142,6 +143,6 @@ class Snapshots:
     def _absent_fields(self) -> list[str]:
         found: dict[str, bool] = {}
         for model in self._core.models.values():
-            for key in filter(None, model.slices.sets):
+            for key in model.slices.names():
                 found[key.field] = found.get(key.field, False) or key.value != MISSING
         return [f"No record has a value for --by {name}." for name in found if not found[name]]

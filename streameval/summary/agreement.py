@@ -21,6 +21,7 @@ from streameval.values.classes import match_classes
 # the score is above 0.5, and whether the positive class was predicted.
 SCORE, CONFIDENCE, COLUMN = range(3)
 _FIELD_SHIFT, _DROPPED_BITS = 13, 21
+_GROUP_SHIFT = 15  # In a stack, the group lies above those.
 _NO_CELLS = np.zeros(0, np.int64), np.zeros((1, 0))
 
 
@@ -32,7 +33,9 @@ class Agreement:
     best: Confusion = EMPTY
 
     @classmethod
-    def of_scores(cls, field: int, scores: Floats, flagged: Mask) -> Agreement:
+    def of_scores(
+        cls, field: int, scores: Floats, flagged: Mask, group: Array | None = None
+    ) -> Agreement:
         high = scores > 0.5
         with np.errstate(over="ignore"):
             bits = (scores - high).astype(np.float32).view(np.uint32)
@@ -40,9 +43,13 @@ class Agreement:
         cells = bits.astype(np.uint16)
         cells *= 4
         cells += high.view(np.uint8) * np.uint8(2) + flagged.view(np.uint8)
-        counts = np.bincount(cells)
-        used = (counts > 0).nonzero()[0]
-        return cls(used | field << _FIELD_SHIFT, counts[used][None].astype(float))
+        if group is None:
+            counts = np.bincount(cells)
+            counts = counts[used := (counts > 0).nonzero()[0]]
+        else:
+            grouped = group.astype(np.int32) << _GROUP_SHIFT | cells
+            used, counts = np.unique(grouped, return_counts=True)
+        return cls(used.astype(np.int64) | field << _FIELD_SHIFT, counts[None].astype(float))
 
     @classmethod
     def of_best(cls, best: Ints, classes: tuple[str, ...], prediction: Names) -> Agreement:
@@ -64,10 +71,25 @@ class Agreement:
     def negated(self) -> Agreement:
         return Agreement(self.cells, -self.counts, self.best.negated())
 
+    def in_group(self, group: int) -> Agreement:
+        return Agreement(self.cells | group << _GROUP_SHIFT, self.counts)
+
+    def of_group(self, group: int) -> Agreement | None:
+        first, end = self.cells.searchsorted((group << _GROUP_SHIFT, group + 1 << _GROUP_SHIFT))
+        cells = self.cells[first:end] - (group << _GROUP_SHIFT)
+        return Agreement(cells, self.counts[:, first:end]) if end > first else None
+
+    def groups(self, field: int) -> Ints:
+        """The group of each cell of `scores`."""
+        return self.cells[self._of_field(field)] >> _GROUP_SHIFT
+
+    def _of_field(self, field: int) -> Mask:
+        # Taking back a row that an earlier release counted leaves a negative count.
+        return np.asarray((self.cells >> _FIELD_SHIFT & 3 == field) & (self.counts[0] > 0))
+
     def scores(self, field: int) -> tuple[Floats, Mask, Floats]:
         """For each cell of a field: a score in its bin, whether it was flagged, and its rows."""
-        # Taking back a row that an earlier release counted leaves a negative count.
-        own = (self.cells >> _FIELD_SHIFT == field) & (self.counts[0] > 0)
+        own = self._of_field(field)
         cells = self.cells[own] & (1 << _FIELD_SHIFT) - 1
         distances = (cells >> 2 << _DROPPED_BITS).astype(np.uint32).view(np.float32)
         return distances.astype(float) + (cells >> 1 & 1), cells & 1 == 1, self.counts[0, own]

@@ -38,7 +38,7 @@ class Confusion:
         if weight is not None:
             counts[1] = np.bincount(keys, weight)[used]
             counts[2] = np.bincount(keys, weight * weight)[used]
-        return cls(label.values, prediction.values, cells, counts)._tidied()
+        return cls(label.values, prediction.values, cells, counts).tidied()
 
     @classmethod
     def merge(cls, parts: Sequence[Confusion]) -> Confusion:
@@ -50,7 +50,7 @@ class Confusion:
         counts = np.concatenate([part.counts for part in parts], axis=1)
         cells = np.concatenate([part._cells_among(labels, predictions) for part in parts])
         merged = cls(labels, predictions, *sum_by_key(cells, counts))
-        return merged._tidied() if counts.min() < 0 else merged
+        return merged.tidied() if counts.min() < 0 else merged
 
     @property
     def rows(self) -> int:
@@ -64,7 +64,7 @@ class Confusion:
         label, prediction = self.positions()
         names = Names.folded(prediction, predictions)
         cells = sum_by_key(label * len(names.values) + names.codes, self.counts)
-        return Confusion(self.labels, names.values, *cells)._tidied()
+        return Confusion(self.labels, names.values, *cells).tidied()
 
     def to_plain(self) -> tuple[Any, ...]:
         """(labels, predictions, cells, counts), or () if empty."""
@@ -90,10 +90,12 @@ class Confusion:
         if (labels, predictions) == (self.labels, self.predictions):
             return self.cells
         label, prediction = self.positions()
-        rows = _places(self.labels, labels).take(label)
-        return rows * len(predictions) + _places(self.predictions, predictions).take(prediction)
+        rows = places_among(self.labels, labels).take(label)
+        return rows * len(predictions) + places_among(self.predictions, predictions).take(
+            prediction
+        )
 
-    def _tidied(self) -> Confusion:
+    def tidied(self) -> Confusion:
         """The same counts with names sorted and unused ones gone, so equal counts look equal."""
         label, prediction = self.positions()
         labels, predictions = _used(self.labels, label), _used(self.predictions, prediction)
@@ -115,6 +117,6 @@ def _used(names: tuple[str, ...], positions: Ints) -> tuple[str, ...]:
     return tuple(sorted([names[each] for each in np.bincount(positions).nonzero()[0].tolist()]))
 
 
-def _places(names: tuple[str, ...], among: tuple[str, ...]) -> Ints:
+def places_among(names: tuple[str, ...], among: tuple[str, ...]) -> Ints:
     places = {name: place for place, name in enumerate(among)}
     return np.array([places.get(name, -1) for name in names], np.int64)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Mask, Names, Rows
+from streameval.batch import Array, Batch, Floats, Mask, Names, Rows
 from streameval.summary import agreement as agreements
 from streameval.summary.agreement import Agreement, columns_of
 from streameval.summary.confusion import EMPTY, Confusion
@@ -63,7 +63,7 @@ class Summary:
         scores, agreeing = _tag_scores(batch, bins) if tagged else {}, list[Agreement]()
         for kind, rows, each in () if tagged else scored_rows(batch, scoring):
             scores[kind] = ScoreSummary.of(each, bins)
-            agreeing += _agreement(kind, batch, rows, each, scoring)
+            agreeing += agreement_of(kind, batch, rows, each, scoring)
         return cls(
             Confusion.of(batch.label, batch.prediction, batch.weight),
             scores,
@@ -180,8 +180,13 @@ def _tag_scores(batch: Batch, bins: int) -> dict[str, ScoreSummary]:
     return {VECTOR: ScoreSummary.of_tags(batch, bins)}
 
 
-def _agreement(
-    kind: str, batch: Batch, rows: Rows, scored: ScoredRows, scoring: Scoring
+def agreement_of(
+    kind: str,
+    batch: Batch,
+    rows: Rows,
+    scored: ScoredRows,
+    scoring: Scoring,
+    group: Array | None = None,
 ) -> Iterator[Agreement]:
     assert batch.prediction is not None
     prediction = batch.prediction[rows]
@@ -195,11 +200,12 @@ def _agreement(
             yield Agreement.of_scores(agreements.COLUMN, score, flagged)
     elif kind == IMPLIED:
         flagged = _flagged(prediction, scoring)
-        yield Agreement.of_scores(agreements.CONFIDENCE, batch["confidence"][rows], flagged)
+        yield Agreement.of_scores(agreements.CONFIDENCE, batch["confidence"][rows], flagged, group)
     elif kind == SINGLE and (batch.cut is None or not batch.cut[rows].all()):
         logged = slice(None) if batch.cut is None else ~batch.cut[rows]
         flagged = _flagged(prediction[logged], scoring)
-        yield Agreement.of_scores(agreements.SCORE, batch["score"][rows][logged], flagged)
+        group = None if group is None else group[logged]
+        yield Agreement.of_scores(agreements.SCORE, batch["score"][rows][logged], flagged, group)
 
 
 def _flagged(prediction: Names, scoring: Scoring) -> Mask:

@@ -1,35 +1,64 @@
 """A growing summary that merges late and can be packed small."""
 
-import zlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self
 
-from streameval.summary import Summary
+from zlib_ng import zlib_ng
+
+from streameval.batch import Batch
+from streameval.summary import Scoring, Summary
+from streameval.summary.stack import SummaryStack
+
+
+class Mergeable(Protocol):
+    """A summary, or a stack of them."""
+
+    @classmethod
+    def of(cls, batch: Batch, scoring: Scoring, bins: int) -> Self: ...
+    @classmethod
+    def merge(cls, parts: Iterable[Self]) -> Self: ...
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self: ...
+    def to_bytes(self) -> bytes: ...
+    def negated(self) -> Self: ...
+
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    S = TypeVar("S", bound=Mergeable, default=Summary)
+else:
+    from typing import TypeVar
+
+    S = TypeVar("S")
 
 _LOOSE_PARTS = 8
-# Small summaries, as slices have, are the many. Large ones are slow to compress.
-_MOST_COMPRESSED_BYTES = 8192
+# Slices' summaries are the many. A whole model's large ones are slow to compress.
+_MOST_COMPRESSED_BYTES: dict[type, int] = {Summary: 8192, SummaryStack: 1 << 20}
 _ZLIB_HEADER = b"\x78"  # No summary's bytes begin so.
 
 
-class Bucket:
-    __slots__ = ("_packed", "_parts")
+class Bucket(Generic[S]):
+    __slots__ = ("_kind", "_packed", "_parts")
 
-    def __init__(self, packed: bytes | None = None) -> None:
+    def __init__(self, packed: bytes | None = None, kind: Any = Summary) -> None:
         self._packed = packed
-        self._parts: tuple[Summary, ...] = ()
+        self._kind: type[S] = kind
+        self._parts: tuple[S, ...] = ()
 
-    def add(self, summary: Summary) -> None:
+    def add(self, summary: S) -> None:
         self._parts = (*self._parts, summary)
         if len(self._parts) >= _LOOSE_PARTS:
-            self._parts = (Summary.merge(self._parts),)
+            self._parts = (self._kind.merge(self._parts),)
 
-    def summary(self) -> Summary:
+    def summary(self) -> S:
         """The same object until something is added, unless the bucket is packed."""
         if self._packed is not None:
-            unpacked = Summary.from_bytes(_expanded(self._packed))
+            unpacked = self._kind.from_bytes(_expanded(self._packed))
             if not self._parts:
                 return unpacked
             self._packed, self._parts = None, (*self._parts, unpacked)
-        self._parts = (Summary.merge(self._parts),)
+        self._parts = (self._kind.merge(self._parts),)
         return self._parts[0]
 
     def to_bytes(self) -> bytes:
@@ -41,8 +70,9 @@ class Bucket:
         """Keep only the bytes, which take a fraction of the memory."""
         if self._parts:
             data, self._parts = self.to_bytes(), ()
-            self._packed = zlib.compress(data, 1) if len(data) <= _MOST_COMPRESSED_BYTES else data
+            is_small = len(data) <= _MOST_COMPRESSED_BYTES[self._kind]
+            self._packed = zlib_ng.compress(data, 2) if is_small else data
 
 
 def _expanded(packed: bytes) -> bytes:
-    return zlib.decompress(packed) if packed.startswith(_ZLIB_HEADER) else packed
+    return zlib_ng.decompress(packed) if packed.startswith(_ZLIB_HEADER) else packed

@@ -3,13 +3,11 @@
 The stored form is one numbered list: each window set's held rows, then those in no set yet.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-from streameval.batch import Batch, BatchBuffer, Names
-from streameval.status import Slice
+from streameval.batch import Batch, BatchBuffer
 from streameval.utils import codec
 from streameval.utils.codec import Changes
-from streameval.windows.window_set import WindowSet
 
 
 class BufferedRows(BatchBuffer[Batch]):
@@ -28,13 +26,10 @@ class BufferedRows(BatchBuffer[Batch]):
         self._stored_batches = 0
         return super().take()
 
-    def changes(self, sets: Mapping[Slice | None, WindowSet]) -> Changes:
-        fresh: dict[int, Batch] = {}
-        for number, (key, each) in enumerate(sets.items()):
-            if each.held_changed:
-                own = {key.field: Names.constant(key.value, each.held.size)} if key else {}
-                fresh[number], each.held_changed = each.held.replace(slices=own), False
-        first, stored = len(sets), self._stored_batches
+    def changes(self, held: Sequence[Batch | None]) -> Changes:
+        """``held`` has each set's rows, or None if they are as they were."""
+        fresh = {number: rows for number, rows in enumerate(held) if rows is not None}
+        first, stored = len(held), self._stored_batches
         if first != self._stored_sets:
             fresh |= enumerate(self.batches[:stored], first)
         if stored < len(self.batches):

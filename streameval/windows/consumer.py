@@ -1,25 +1,26 @@
-"""The windows of a whole model or of its slices, and the results last read from them."""
+"""What the windows of a whole model and of its slices share: a buffer, and sets of windows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
+from typing import Generic, TypeVar
 
-import msgspec
 import numpy as np
 
 from streameval.batch import Batch
 from streameval.result import Result
-from streameval.status import Slice
-from streameval.summary import ClassMap, Scoring, Summary
-from streameval.summary.summary import SUMMARY_COLUMNS, VECTOR
+from streameval.summary import ClassMap, Scoring
+from streameval.summary.summary import SUMMARY_COLUMNS
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
-from streameval.values.classes import natural_order
+from streameval.windows.bucket import S
 from streameval.windows.buffered_rows import BufferedRows
 from streameval.windows.periods import Calendar
 from streameval.windows.window_set import WindowSet
+
+Key = TypeVar("Key")
 
 # Summarising costs about as much for one row as for a thousand, so rows are buffered until there
 # are many or someone reads them.
@@ -51,69 +52,64 @@ class WindowOptions:
     latest: Callable[[], float]
 
 
-class Windows:
-    """A consumer. With ``fields`` it keeps their slices, of the rows as ``select`` gives them."""
+class Windows(ABC, Generic[Key, S]):
+    """A consumer. Count windows get nothing from `add_summaries`."""
 
     def __init__(
-        self,
-        options: WindowOptions,
-        bins: int,
-        fields: Collection[str] = (),
-        select: Callable[[Batch], Batch] = lambda rows: rows,
+        self, options: WindowOptions, kind: type[S], bins: int, buffer: BufferedRows
     ) -> None:
-        self._options, self._bins, self._fields, self._select = options, bins, fields, select
+        self._options, self._bins, self.buffer = options, bins, buffer
+        self._kind: type[S] = kind
         self._calendar, self._scoring = options.calendar, options.scoring
-        self.sets: dict[Slice | None, WindowSet] = {}
-        # One set of windows is cheap to bring up to date; many slices are not.
-        self.buffer = BufferedRows(MOST_BUFFERED_ROWS, 16) if fields else BufferedRows(20_000, 256)
+        self.sets: dict[Key, WindowSet[S]] = {}
         self._rows = 0
-        self._abandoned: Changes = {}
+        self._unstored: Changes = {}
         self._context: Context | None = None
-        self._live: dict[tuple[Slice | None, str | None], tuple[Summary, Result]] = {}
         self.results: list[Result] = []
         self.refreshed_at = -inf
 
-    def __getitem__(self, key: Slice | None) -> WindowSet:
+    def __getitem__(self, key: Key) -> WindowSet[S]:
         if key not in self.sets:
-            self.sets[key] = WindowSet(self._options.spans, self._scoring, self._bins)
+            self.sets[key] = WindowSet(self._options.spans, self._kind, self._scoring, self._bins)
         return self.sets[key]
+
+    @abstractmethod
+    def _by_set(self, outcomes: Batch) -> Iterator[tuple[Key, Batch]]: ...
+
+    @abstractmethod
+    def _read(self, context: Context, now: float) -> Iterator[Result]:
+        """``context`` is the same object for as long as it stays the same."""
+
+    @abstractmethod
+    def _name(self, key: Key) -> str:
+        """What a set is stored under."""
 
     def add_predictions(self, predictions: Batch, now: float) -> None:
         """Windows hold outcomes only."""
 
     def add_outcomes(self, outcomes: Batch, now: float) -> None:
-        if (outcomes.slices or not self._fields) and self.buffer.add(self._kept(outcomes)):
+        if self.buffer.add(self._kept(outcomes)):
             self.flush(now)
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
         in_place = corrected if self._options.corrects_in_place else Batch(0)
         if retracted.size or in_place.size:
             self.flush(now)
-            old, new = (dict(self._by_slice(self._kept(rows))) for rows in (retracted, in_place))
+            old, new = (dict(self._by_set(self._kept(rows))) for rows in (retracted, in_place))
             for key in old | new:
                 self[key].retract(old.get(key, Batch(0)), now, new.get(key, Batch(0)))
         if corrected.size and not in_place.size:
             self.add_outcomes(corrected, now)
 
-    def add_summaries(
-        self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
-    ) -> None:
-        """Count windows get none of them."""
-        for key, summary in parts.items():
-            if (key is not None) == bool(self._fields):
-                self[key].add_summary(summary, time, now, period)
-
     def _kept(self, outcomes: Batch) -> Batch:
-        optional = {"time": self._calendar, "slices": self._fields}
-        return self._select(outcomes).select(
-            *SUMMARY_COLUMNS, "known_at", "serial", *filter(optional.get, optional)
-        )
+        timed = ["time"] if self._calendar else []
+        return outcomes.select(*SUMMARY_COLUMNS, "known_at", "serial", *timed)
 
     def flush(self, now: float) -> None:
         outcomes = self.buffer.take()
         if outcomes.size:
             for period, part in self._by_period(outcomes):
-                for key, rows in self._by_slice(part):
+                for key, rows in self._by_set(part):
                     self[key].add(rows, now, period)
         self._rows += outcomes.size
 
@@ -126,100 +122,43 @@ class Windows:
         else:
             yield from ((period, outcomes[rows]) for period, rows in self._calendar.split(places))
 
-    def _by_slice(self, outcomes: Batch) -> Iterator[tuple[Slice | None, Batch]]:
-        bare = outcomes.replace(slices={}, time=None)
-        if not self._fields:
-            yield None, bare
-            return
-        for field, column in outcomes.slices.items():
-            for value, rows in column.groups():
-                if value is not None:
-                    yield Slice(field, value), bare[rows]
-
     def refresh(self, context: Context, now: float) -> None:
         """Bring ``results`` up to date. Figures of windows that have not changed are kept."""
         self.flush(now)
-        if context != self._context:
-            self._context, self._live = context, {}
-        self.results = []
-        for key in sorted(self.sets, key=slice_order):
-            each = self.sets[key]
-            since = context.sliced_since.get(key.field, -inf) if key else -inf
-            self.results.append(self._result(context, key, each.total(), None, now, since))
-            for window in each.windows:
-                summary, began = each.summary(window, now), max(since, window.since)
-                self.results.append(self._result(context, key, summary, window.span, now, began))
-            self.results += self._period_results(context, key)
-        self.refreshed_at = now
+        if self._context is None or context != self._context:
+            self._context = context
+        self.results = []  # So that the old summaries can go as the new ones come.
+        self.results, self.refreshed_at = list(self._read(self._context, now)), now
 
-    def _result(
-        self,
-        context: Context,
-        key: Slice | None,
-        summary: Summary,
-        span: Span | None,
-        now: float,
-        since: float,
-    ) -> Result:
-        name = span.name if span else None
-        kept = self._live.get((key, name))
-        if kept is not None and kept[0] is summary:
-            result = copy(kept[1])
-        else:
-            result = self._new_result(context, key, summary, name)
-        filling = since > -inf and (span is None or summary.outcomes < span.rows)
+    @staticmethod
+    def _placed(result: Result, span: Span | None, now: float, since: float) -> Result:
+        filling = since > -inf and (span is None or result.outcomes < span.rows)
         if span and span.seconds:
             result.start, result.end = now - span.seconds, now
             filling = since > result.start
         result.since = since if filling else None
-        self._live[key, name] = summary, result
         return result
 
-    def _period_results(self, context: Context, key: Slice | None) -> Iterator[Result]:
+    def _periods(self, key: Key) -> Iterator[tuple[S, str, tuple[float, float]]]:
+        """Each period's summary, the name of its span, and its edges."""
         if (calendar := self._calendar) is None:
             return
         for period, bucket in sorted(self.sets[key].periods.buckets.items()):
-            result = self._new_result(context, key, bucket.summary(), calendar.span.name)
-            result.start, result.end = calendar.edges(period)
-            if calendar.span.rows:
-                result.end = min(result.end, self._rows)
-            yield result
+            start, end = calendar.edges(period)
+            end = min(end, self._rows) if calendar.span.rows else end
+            yield bucket.summary(), calendar.span.name, (start, end)
 
-    def _new_result(
-        self, context: Context, key: Slice | None, summary: Summary, window: str | None
-    ) -> Result:
-        if key is not None and not context.slice_scores:
-            scores = {kind: each for kind, each in summary.scores.items() if kind != VECTOR}
-            summary = replace(summary, scores=scores)
-        return Result(
-            summary,
-            self._scoring,
-            context.class_map,
-            model=context.model,
-            slice=key,
-            window=window,
-            withheld=context.withheld,
-        )
+    def _as_buffered(self, key: Key, held: Batch) -> Batch:
+        return held
 
     def changes(self) -> Changes:
-        changes, self._abandoned = self._abandoned, {}
-        changes |= codec.nest(_BUFFERED, self.buffer.changes(self.sets))
+        changes, self._unstored = self._unstored, {}
+        held = []
         for key, each in self.sets.items():
-            if changed := each.changes():
-                changes |= codec.nest(msgspec.json.encode(key).decode(), changed)
-        return changes
+            held.append(self._as_buffered(key, each.held) if each.held_changed else None)
+            each.held_changed = False
+            changes |= codec.nest(self._name(key), each.changes())
+        return changes | codec.nest(_BUFFERED, self.buffer.changes(held))
 
-    def restore(self, entries: Mapping[str, bytes]) -> None:
-        """Slices of a field that is no longer kept are deleted, as they would go stale."""
-        parts = codec.unnest(entries)
-        self.buffer.restore(parts.pop(_BUFFERED, {}), self._fields)
-        for name, stored in parts.items():
-            key = msgspec.json.decode(name, type=Slice | None)
-            if key is None or key.field in self._fields:
-                self[key].restore(stored, self._options.latest())
-            else:
-                self._abandoned |= codec.nest(name, dict.fromkeys(stored))
-
-
-def slice_order(key: Slice | None) -> tuple[object, ...]:
-    return () if key is None else (key.field, natural_order(key.value))
+    def _restore_buffer(self, parts: dict[str, dict[str, bytes]], fields: Collection[str]) -> None:
+        self.buffer.restore(parts.pop(_BUFFERED, {}), fields)

@@ -2,35 +2,40 @@
 
 from collections.abc import Mapping
 from math import inf
+from typing import Any, Generic
 
 import numpy as np
 
 from streameval.batch import Batch, Ints
 from streameval.summary import Scoring, Summary
+from streameval.summary.stack import GROUP, SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
+from streameval.windows.bucket import S
 
 # Rows are kept in parts, so that adding to or storing a long window does not copy all of it.
 _PART_ROWS = 4096
 _SINCE = "since"
 
 
-class CountWindow:
+class CountWindow(Generic[S]):
+    _kind: Any = Summary
+
     def __init__(self, span: Span, scoring: Scoring, bins: int) -> None:
         self.span, self._scoring, self._bins = span, scoring, bins
         self.since = -inf  # a window added to stored state lacks the outcomes up to then
         self._since_stored = False
         self._parts: dict[int, Batch] = {}  # oldest first
         self._size = 0
-        self._summary: Summary | None = None
+        self._summary: S | None = None
         self._changed: set[int] = set()
         self._stored: set[int] = set()
 
     def add(self, batch: Batch) -> None:
         if not batch.size:
             return
-        batch = last(batch, self.span.rows)
+        batch = self._latest(batch)
         batch = batch.replace(time=None, known_at=None, model=None, version=None, line=None)
         self._size += batch.size
         number = next(reversed(self._parts), 0)
@@ -39,6 +44,12 @@ class CountWindow:
             self._set(number, Batch.concat([tail, batch]))
         else:
             self._set(number + 1, batch)
+        self._trim()
+
+    def _latest(self, batch: Batch) -> Batch:
+        return last(batch, self.span.rows)
+
+    def _trim(self) -> None:
         for number, part in list(self._parts.items()):
             if self._size - part.size < self.span.rows:
                 break
@@ -77,9 +88,9 @@ class CountWindow:
         """The window's rows, as they would be with ``later`` ones added."""
         return Batch.concat([*self._parts.values(), *later])[-self.span.rows :]
 
-    def summary(self, now: float = 0.0) -> Summary:
+    def summary(self, now: float = 0.0) -> S:
         if self._summary is None:
-            self._summary = Summary.of(self.rows(), self._scoring, self._bins)
+            self._summary = self._kind.of(self.rows(), self._scoring, self._bins)
         return self._summary
 
     def changes(self) -> Changes:
@@ -97,6 +108,35 @@ class CountWindow:
             self._parts[number] = Batch.from_plain(codec.decode(entries[str(number)]))
         self._size = sum(map(len, self._parts.values()))
         self._stored = set(self._parts)
+
+
+class StackCountWindow(CountWindow[SummaryStack]):
+    """The last N outcomes of each group."""
+
+    _kind = SummaryStack
+    _trimmed_size = 0
+
+    def _latest(self, batch: Batch) -> Batch:
+        if batch.size <= self.span.rows:
+            return batch
+        sizes = np.bincount(group := batch[GROUP])
+        if sizes.max() <= self.span.rows:
+            return batch
+        kept = np.empty(batch.size, bool)
+        firsts = (sizes.cumsum() - self.span.rows).repeat(sizes)
+        kept[group.argsort(stable=True)] = np.arange(batch.size) >= firsts
+        return batch[kept]
+
+    def _trim(self) -> None:
+        """A rare group's rows lie in every part, so trimming rewrites them all."""
+        if self._size > self._trimmed_size * 3 // 2 + _PART_ROWS // 4:
+            rows, number = self.rows(), next(reversed(self._parts))
+            self._parts, self._changed = {}, set()
+            self._set(number, rows)
+            self._size = self._trimmed_size = rows.size
+
+    def rows(self, *later: Batch) -> Batch:
+        return self._latest(Batch.concat([*self._parts.values(), *later]))
 
 
 def last(batch: Batch, rows: int) -> Batch:

@@ -1,17 +1,17 @@
 """The consecutive periods of a report, by prediction time or by row number."""
 
 from collections.abc import Iterator
+from typing import Any, Generic
 
 import numpy as np
 
 from streameval.batch import Array, Floats, Rows, bucket_of, split_buckets
 from streameval.columns.times import from_local, to_local
 from streameval.errors import InputError
-from streameval.summary import Summary
 from streameval.summary.sums import run_bounds
 from streameval.utils.limits import MAX_PERIODS
 from streameval.utils.units import Span
-from streameval.windows.bucket import Bucket
+from streameval.windows.bucket import Bucket, S
 
 _DAY = 86_400
 _WEEK = 7 * _DAY
@@ -43,7 +43,7 @@ class Calendar:
         """Rows by period; None for those with no time."""
         return split_buckets(self.numbers(places))
 
-    def check(self, outcomes: int, times: Floats | None, periods: "Periods") -> None:
+    def check(self, outcomes: int, times: Floats | None, periods: "Periods[Any]") -> None:
         """Refuse too many periods, before outcomes with these times are summarised."""
         count = outcomes // self.span.rows if self.span.rows else len(periods.buckets)
         if self.span.seconds and times is not None:
@@ -71,15 +71,16 @@ class Calendar:
         return start, end
 
 
-class Periods:
+class Periods(Generic[S]):
     """A summary for each period. All but the one last added to are packed."""
 
-    def __init__(self) -> None:
-        self.buckets: dict[int, Bucket] = {}
+    def __init__(self, kind: type[S]) -> None:
+        self._kind: type[S] = kind
+        self.buckets: dict[int, Bucket[S]] = {}
         self._open: int | None = None
 
-    def add(self, summary: Summary, period: int) -> None:
+    def add(self, summary: S, period: int) -> None:
         if self._open is not None and period != self._open:
             self.buckets[self._open].pack()
         self._open = period
-        self.buckets.setdefault(period, Bucket()).add(summary)
+        self.buckets.setdefault(period, Bucket(kind=self._kind)).add(summary)

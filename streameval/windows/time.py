@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from math import floor, inf
 from operator import iadd
+from typing import Any, Generic
 
 import numpy as np
 
@@ -15,25 +16,26 @@ from streameval.summary import Summary
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
-from streameval.windows.bucket import Bucket
+from streameval.windows.bucket import Bucket, S
 
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
 _BLOCK = 8
 _SINCE = "since"
 
 
-class TimeWindow:
-    def __init__(self, span: Span) -> None:
+class TimeWindow(Generic[S]):
+    def __init__(self, span: Span, kind: Any = Summary) -> None:
         self.span = span
+        self._kind: type[S] = kind
         self.width = span.seconds / WINDOW_BUCKETS
         # A window added to stored state lacks earlier outcomes, so it must not take them back.
         self.since = -inf
         self._since_stored = False
-        self._buckets: dict[int, Bucket] = {}
+        self._buckets: dict[int, Bucket[S]] = {}
         self._newest: int | None = None
-        self._blocks: dict[int, Bucket] = {}
-        self._older: Summary | None = None  # all buckets but the newest
-        self._whole: Summary | None = None
+        self._blocks: dict[int, Bucket[S]] = {}
+        self._older: S | None = None  # all buckets but the newest
+        self._whole: S | None = None
         self._changed: set[int] = set()
         self._stored: tuple[int, ...] = ()
 
@@ -48,15 +50,15 @@ class TimeWindow:
             places[times <= self.since] = -1
         return np.fmax(places, -1, out=places)
 
-    def add(self, summary: Summary, time: float, now: float) -> None:
+    def add(self, summary: S, time: float, now: float) -> None:
         if time > self.since:
             self._add(summary, floor(time / self.width), now)
 
-    def parts(self) -> list[tuple[float, Summary]]:
+    def parts(self) -> list[tuple[float, S]]:
         """Each bucket's summary, with a time inside it."""
         return [((at + 0.5) * self.width, each.summary()) for at, each in self._buckets.items()]
 
-    def _add(self, summary: Summary, index: int, now: float) -> None:
+    def _add(self, summary: S, index: int, now: float) -> None:
         if index < self.oldest_bucket(now):
             return
         if self._newest is None or index > self._newest:
@@ -64,7 +66,7 @@ class TimeWindow:
                 self._buckets[self._newest].pack()
             self._newest, self._older = index, None
             self._expire(now)
-        self._buckets.setdefault(index, Bucket()).add(summary)
+        self._buckets.setdefault(index, Bucket(kind=self._kind)).add(summary)
         if index < self._newest:
             self._buckets[index].pack()
             self._older = None
@@ -72,27 +74,27 @@ class TimeWindow:
         self._whole = None
         self._changed.add(index)
 
-    def summary(self, now: float) -> Summary:
+    def summary(self, now: float) -> S:
         """The same object for as long as the window's contents stay the same."""
         self._expire(now)
         if self._whole is None:
             if self._older is None:
-                self._older = Summary.merge(self._older_parts())
+                self._older = self._kind.merge(self._older_parts())
             newest = (
                 [self._buckets[self._newest].summary()] if self._newest in self._buckets else []
             )
-            self._whole = Summary.merge([self._older, *newest])
+            self._whole = self._kind.merge([self._older, *newest])
         return self._whole
 
-    def _older_parts(self) -> Iterator[Summary]:
-        blocks: dict[int, list[Bucket]] = {}
+    def _older_parts(self) -> Iterator[S]:
+        blocks: dict[int, list[Bucket[S]]] = {}
         for index, bucket in self._buckets.items():
             if index != self._newest:
                 blocks.setdefault(index // _BLOCK, []).append(bucket)
         for block, buckets in blocks.items():
             if len(buckets) == _BLOCK and block not in self._blocks:
-                self._blocks[block] = merged = Bucket()
-                merged.add(Summary.merge(bucket.summary() for bucket in buckets))
+                merged = self._blocks[block] = Bucket[S](kind=self._kind)
+                merged.add(self._kind.merge(bucket.summary() for bucket in buckets))
                 merged.pack()
             parts = [self._blocks[block]] if block in self._blocks else buckets
             yield from (part.summary() for part in parts)
@@ -117,13 +119,15 @@ class TimeWindow:
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self.since, self._since_stored = codec.decode(entries[_SINCE]), True
-        self._buckets = {int(key): Bucket(data) for key, data in entries.items() if key != _SINCE}
+        self._buckets = {
+            int(key): Bucket(data, self._kind) for key, data in entries.items() if key != _SINCE
+        }
         self._stored = tuple(self._buckets)
         self._newest = max(self._buckets, default=None)
 
 
 def split_by_bucket(
-    times: Floats | None, windows: Sequence[TimeWindow], now: float
+    times: Floats | None, windows: Sequence[TimeWindow[Any]], now: float
 ) -> Iterator[tuple[float, Rows]]:
     """Groups of rows that share a bucket in every window, each with the time of one of them."""
     if times is None or not windows:

@@ -1,39 +1,55 @@
-"""The total and the windows of one stream of outcomes: a model, or one slice of it.
+"""The total and the windows of one stream of outcomes: a model, or a stack of its slices.
 
 A few rows spread over many buckets are held as rows and added in at each read, since a summary for
 each bucket would cost more time and memory than they do. The figures are the same either way.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import inf
+from typing import Any, Generic
 
 import numpy as np
 
 from streameval.batch import Batch, Floats
-from streameval.summary import Scoring, Summary
+from streameval.summary import Scoring
+from streameval.summary.stack import SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
-from streameval.windows.bucket import Bucket
-from streameval.windows.count import CountWindow, last
+from streameval.windows.bucket import Bucket, S
+from streameval.windows.count import CountWindow, StackCountWindow, last
 from streameval.windows.periods import Periods
 from streameval.windows.time import TimeWindow, split_by_bucket
 
 MOST_HELD_ROWS = 4096
+_HELD_ROWS_OF_A_STACK = 16  # times as many
 _MOST_HELD_SCORES = 1 << 21
 _MANY_BUCKETS = 16
-_NO_ROWS, _NOTHING = Batch(0), Summary()
+# Held rows are summarised again after each add, so by this many their buckets would have paid off.
+_MOST_HELD_ADDS = 16
+_NO_ROWS = Batch(0)
 
 
-class WindowSet:
-    def __init__(self, spans: Iterable[Span], scoring: Scoring, bins: int) -> None:
+class WindowSet(Generic[S]):
+    def __init__(self, spans: Iterable[Span], kind: type[S], scoring: Scoring, bins: int) -> None:
+        self._kind: type[S] = kind
         self._scoring, self._bins = scoring, bins
-        self._total = Bucket()
-        self.periods = Periods()
-        self.windows = [
-            CountWindow(span, scoring, bins) if span.rows else TimeWindow(span) for span in spans
+        self._nothing: S = kind()
+        self._total: Bucket[S] = Bucket(kind=kind)
+        self.periods: Periods[S] = Periods(kind)
+        stacked = issubclass(kind, SummaryStack)
+        self._room = MOST_HELD_ROWS * (_HELD_ROWS_OF_A_STACK if stacked else 1)
+        self._held_adds = 0
+        counted: Any = StackCountWindow if stacked else CountWindow
+        self.windows: list[CountWindow[S] | TimeWindow[S]] = [
+            counted(span, scoring, bins) if span.rows else TimeWindow(span, kind) for span in spans
         ]
-        self._timed = [each for each in self.windows if isinstance(each, TimeWindow)]
-        self._counted = [each for each in self.windows if isinstance(each, CountWindow)]
+        self._timed: list[TimeWindow[S]] = [
+            each for each in self.windows if isinstance(each, TimeWindow)
+        ]
+        self._counted: list[CountWindow[S]] = [
+            each for each in self.windows if isinstance(each, CountWindow)
+        ]
         self._hold(_NO_ROWS)
         self._changed = False
         self._abandoned: Changes = {}
@@ -41,17 +57,20 @@ class WindowSet:
     def _hold(self, outcomes: Batch) -> None:
         # The latest outcomes, which are in no summary or window yet, nor in `changes`.
         self.held, self.held_changed = outcomes, True
-        self._held_summary: Summary | None = None
+        self._held_summary: S | None = None
         # By window, while rows are held: what a summary was made from, and that summary.
-        self._read: dict[Span | None, tuple[Summary, int, Summary]] = {}
+        self._read: dict[Span | None, tuple[S, int, S]] = {}
 
     def add(self, outcomes: Batch, now: float, period: int | None = None) -> None:
         rows = Batch.concat([self.held, outcomes])
-        room = min(MOST_HELD_ROWS, _MOST_HELD_SCORES // max(len(rows.score_classes), 1))
+        room = min(self._room, _MOST_HELD_SCORES // max(len(rows.score_classes), 1))
         # The latest rows of a backlog are its sparsest, since short windows have narrow buckets.
         held = rows.size if rows.size <= room else min(room // 2, outcomes.size)
+        if self._held_adds >= _MOST_HELD_ADDS:
+            held = min(held, outcomes.size)
         if rows.known_at is None or not self._span_many_buckets(rows.known_at[-held:]):
             held = 0
+        self._held_adds = self._held_adds + 1 if held > outcomes.size else 0
         self._hold(last(rows, held) if held else _NO_ROWS)
         self._count(rows[: rows.size - held], now, period)
 
@@ -81,14 +100,12 @@ class WindowSet:
             for window in self._counted:
                 window.remove(outcomes.serial, replacements)
 
-    def _by_bucket(self, outcomes: Batch, now: float) -> Iterator[tuple[float, Summary]]:
+    def _by_bucket(self, outcomes: Batch, now: float) -> Iterator[tuple[float, S]]:
         bare = outcomes.replace(known_at=None, serial=None)
         for time, rows in split_by_bucket(outcomes.known_at, self._timed, now):
-            yield time, Summary.of(bare[rows], self._scoring, self._bins)
+            yield time, self._kind.of(bare[rows], self._scoring, self._bins)
 
-    def add_summary(
-        self, summary: Summary, time: float, now: float, period: int | None = None
-    ) -> None:
+    def add_summary(self, summary: S, time: float, now: float, period: int | None = None) -> None:
         self._changed = True
         self._total.add(summary)
         for window in self._timed:
@@ -96,32 +113,37 @@ class WindowSet:
         if period is not None:
             self.periods.add(summary, period)
 
-    def total(self) -> Summary:
+    def total(self) -> S:
         return self._joined(None, self._total.summary(), self.held)
 
-    def summary(self, window: CountWindow | TimeWindow, now: float) -> Summary:
+    def summaries(self, now: float) -> Iterator[tuple[S, Span | None, float]]:
+        """The total and each window, with its span and the time before which it lacks outcomes."""
+        yield self.total(), None, -inf
+        yield from ((self._summary(each, now), each.span, each.since) for each in self.windows)
+
+    def _summary(self, window: CountWindow[S] | TimeWindow[S], now: float) -> S:
         """The same object for as long as the window's contents stay the same."""
         if self.held.known_at is None:
             return window.summary(now)
         if isinstance(window, CountWindow):
-            return self._joined(window.span, _NOTHING, window.rows(self.held))
+            return self._joined(window.span, self._nothing, window.rows(self.held))
         inside = window.places(self.held.known_at, now) >= 0
         return self._joined(window.span, window.summary(now), self.held.keep(inside))
 
-    def _joined(self, span: Span | None, earlier: Summary, rows: Batch) -> Summary:
+    def _joined(self, span: Span | None, earlier: S, rows: Batch) -> S:
         if not rows.size:
             return earlier
         read = self._read.get(span)
         if read is None or read[0] is not earlier or read[1] != rows.size:
-            merged = Summary.merge([earlier, self._summarise(rows)])
+            merged = self._kind.merge([earlier, self._summarise(rows)])
             read = self._read[span] = earlier, rows.size, merged
         return read[2]
 
-    def _summarise(self, rows: Batch) -> Summary:
+    def _summarise(self, rows: Batch) -> S:
         """The longer windows mostly take all the held rows, and can share their summary."""
         if rows.size != self.held.size:
-            return Summary.of(rows, self._scoring, self._bins)
-        self._held_summary = self._held_summary or Summary.of(rows, self._scoring, self._bins)
+            return self._kind.of(rows, self._scoring, self._bins)
+        self._held_summary = self._held_summary or self._kind.of(rows, self._scoring, self._bins)
         return self._held_summary
 
     def changes(self) -> Changes:
@@ -135,7 +157,7 @@ class WindowSet:
 
     def restore(self, entries: Mapping[str, bytes], latest: float) -> None:
         """A new window starts after the ``latest`` outcome. One that is gone is deleted."""
-        self._total.add(Summary.from_bytes(entries["total"]))
+        self._total.add(self._kind.from_bytes(entries["total"]))
         stored = codec.unnest(entries)
         for window in self.windows:
             if _key(window.span) in stored:

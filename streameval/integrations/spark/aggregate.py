@@ -54,7 +54,9 @@ class Part:
     """One model's outcomes in one bucket, whole and by slice."""
 
     time: float = nan  # when the latest became known
-    buckets: defaultdict[Slice | None, Bucket] = field(default_factory=lambda: defaultdict(Bucket))
+    buckets: defaultdict[Slice | None, Bucket] = field(
+        default_factory=lambda: defaultdict(lambda: Bucket())
+    )
 
     def add(self, summaries: Summaries, time: float) -> None:
         self.time = float(np.fmax(self.time, time))

@@ -88,7 +88,7 @@ class Aggregator:
             for step, members in group_rows(self.job.steps(rows.known_at)):
                 yield (step,), members
         elif self.job.live:
-            windows, now = list(map(TimeWindow, settings.window)), self.micro_batch.now
+            windows, now = [TimeWindow(span) for span in settings.window], self.micro_batch.now
             for _, members in split_by_bucket(rows.known_at, windows, now):
                 time = latest(rows[members].known_at)
                 places = (max(floor(time / w.width), w.oldest_bucket(now) - 1) for w in windows)

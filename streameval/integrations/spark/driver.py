@@ -31,8 +31,8 @@ from streameval.utils.codec import Changes
 
 def _add_to_gauges(model: ModelTracker, summaries: Summaries, time: float, now: float) -> None:
     """Add to the gauges alone, with nothing for drift detection."""
-    for key, summary in summaries.items():
-        (model.slices if key else model.whole)[key].add_summary(summary, time, now)
+    for windows in (model.whole, model.slices):
+        windows.add_summaries(summaries, time, now, None)
 
 
 class Driver(Core):

@@ -1,0 +1,100 @@
+"""The headline metrics of all the groups of a stack, in one pass."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from math import isnan, nan
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from streameval.batch import Floats
+from streameval.metrics import classification, intervals, ranking
+from streameval.metrics.contradictions import suspect_groups
+from streameval.metrics.ranking import Rankings
+from streameval.metrics.resolved_summary import ResolvedSummary
+from streameval.summary import ClassMap
+from streameval.summary.histogram_stack import GROUPS, HistogramStack
+from streameval.summary.stack import ConfusionStack, SummaryStack
+from streameval.summary.summary import CONFIDENCE, SINGLE
+from streameval.values.answers import INVALID
+
+
+def headlines(
+    stack: SummaryStack, class_map: ClassMap, resolve: Callable[[int], ResolvedSummary]
+) -> dict[int, dict[str, Any]]:
+    """By group, with the interval of accuracy. A group that must be read by itself is left out."""
+    found: dict[int, dict[str, Any]] = {}
+    if not (sets := _resolved_alike(stack, class_map)):
+        return found
+    counted = _of_counts(stack.confusion, class_map)
+    for groups in sets:
+        resolved = resolve(groups[0])
+        if resolved.counts.classes:
+            ranked = stack.scores[resolved.kind].histograms if resolved.kind else None
+            aucs = _aucs(ranked) if ranked else [nan] * GROUPS
+            found |= {group: counted[group] | {"roc_auc": aucs[group]} for group in groups}
+    return found
+
+
+def _resolved_alike(stack: SummaryStack, class_map: ClassMap) -> list[list[int]]:
+    """Sets of groups that agree in all by which `ResolvedSummary` chooses or withholds figures."""
+    single, confidence = (
+        stack.scores[kind].sums if kind in stack.scores else None for kind in (SINGLE, CONFIDENCE)
+    )
+    rows = np.zeros(GROUPS) if confidence is None else confidence[:, 0]
+    traits, suspect = [stack.cut_rows > 0, rows > 0], suspect_groups(stack, class_map)
+    if single is not None:
+        traits += [single[:, 0] > 0, single[:, 0] >= rows, single[:, 1] > 0]
+    alike, own = defaultdict(list), np.array(traits).T.tolist()
+    for group, outcomes in enumerate(stack.outcomes()):
+        if outcomes > 0 and not suspect[group] and group not in stack.unstacked:
+            alike[tuple(own[group])].append(group)
+    return list(alike.values())
+
+
+def _of_counts(confusion: ConfusionStack, class_map: ClassMap) -> list[dict[str, Any]]:
+    places = {INVALID: 0}
+    group, *positions = confusion.positions()
+    label, prediction = (
+        np.array([places.setdefault(matched.get(n, n), len(places)) for n in names]).take(at)
+        for names, matched, at in zip(
+            (confusion.labels, confusion.predictions),
+            (class_map.labels, class_map.predictions),
+            positions,
+            strict=True,
+        )
+    )
+
+    def by_class(of: Any, per_cell: Floats | None) -> Floats:
+        sums = np.bincount(group * len(places) + of, per_cell, GROUPS * len(places))
+        return sums.reshape(GROUPS, -1).astype(float)
+
+    (_, weights, squares), right = confusion.counts, label == prediction
+    counts = SimpleNamespace(
+        tp=by_class(label, weights * right),
+        support=by_class(label, weights),
+        predicted=by_class(prediction, weights),
+    )
+    hits, total = counts.tp.sum(axis=1), counts.support.sum(axis=1)
+    classes = np.count_nonzero((by_class(label, None) + by_class(prediction, None))[:, 1:], axis=1)
+    f1_sum = classification.divide(*classification.f1(counts), 0).sum(axis=1)
+    f1_macro = classification.divide(f1_sum, classes * (total > 0)).tolist()
+    accuracy = classification.divide(hits, total).tolist()
+    right_squares, all_squares = (
+        by_class(label, s).sum(axis=1) for s in (squares * right, squares)
+    )
+    bounds = intervals.of_shares(hits, right_squares, total, all_squares)
+    return [
+        {"accuracy": share, "f1_micro": share, "f1_macro": f1}
+        | {"accuracy_interval": None if isnan(share) else interval}
+        for share, f1, interval in zip(accuracy, f1_macro, bounds, strict=True)
+    ]
+
+
+def _aucs(histograms: HistogramStack) -> list[float]:
+    counts = histograms.by_falling_score()
+    sizes, aucs = counts.sum(axis=2), np.full(GROUPS, nan)
+    both = sizes.min(axis=0) > 0
+    aucs[both] = ranking.auc(Rankings([], counts[:, both], sizes[:, both]))
+    return list(aucs.tolist())

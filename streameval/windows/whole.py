@@ -1,0 +1,59 @@
+"""The windows of a whole model."""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+
+from streameval.batch import Batch
+from streameval.result import Result
+from streameval.status import Slice
+from streameval.summary import FULL_BINS, Summary
+from streameval.utils import codec
+from streameval.utils.units import Span
+from streameval.windows.buffered_rows import BufferedRows
+from streameval.windows.consumer import Context, WindowOptions, Windows
+
+_NAME = "null"
+
+
+class WholeWindows(Windows[None, Summary]):
+    def __init__(self, options: WindowOptions) -> None:
+        super().__init__(options, Summary, FULL_BINS, BufferedRows(20_000, 256))
+        self._latest: dict[Span | None, tuple[Context, Result]] = {}
+
+    def add_summaries(
+        self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
+    ) -> None:
+        if None in parts:
+            self[None].add_summary(parts[None], time, now, period)
+
+    def _by_set(self, outcomes: Batch) -> Iterator[tuple[None, Batch]]:
+        yield None, outcomes.replace(slices={}, time=None)
+
+    def _read(self, context: Context, now: float) -> Iterator[Result]:
+        for summary, span, since in self[None].summaries(now):
+            kept = self._latest.get(span)
+            if kept is not None and kept[0] is context and kept[1].summary is summary:
+                result = copy(kept[1])
+            else:
+                result = self._result(context, summary, span.name if span else None)
+            self._latest[span] = context, result
+            yield self._placed(result, span, now, since)
+        for summary, name, edges in self._periods(None):
+            result = self._result(context, summary, name)
+            result.start, result.end = edges
+            yield result
+
+    def _result(self, context: Context, summary: Summary, window: str | None) -> Result:
+        model, class_map, withheld = context.model, context.class_map, context.withheld
+        return Result(
+            summary, self._scoring, class_map, model=model, window=window, withheld=withheld
+        )
+
+    def _name(self, key: None) -> str:
+        return _NAME
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        parts = codec.unnest(entries)
+        self._restore_buffer(parts, ())
+        if _NAME in parts:
+            self[None].restore(parts[_NAME], self._options.latest())
