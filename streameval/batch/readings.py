@@ -20,6 +20,8 @@ class Origin(NamedTuple):
     after_gap: bool = False  # the log before it went before it was seen to end
     # Replayed rows are counted already. A forgotten log has none.
     event: Literal["replayed", "forgotten", "lineage forgotten"] | None = None
+    # Set for the rows of a query: the lines, ascending, that they take the place of.
+    replaced_lines: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,7 @@ class Chunk:
     path: str | memoryview | None = None
     lines: int = 0  # in ``data``, if the source has counted them
     written_at: float | None = None  # places untimed rows in time windows, even in a backlog
+    from_query: bool = False  # so it is JSON Lines, whatever the files beside it are
     origin: Origin | None = None
 
 

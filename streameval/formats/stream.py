@@ -62,6 +62,9 @@ def format_of(chunk: Chunk, chooser: FieldChooser) -> str:
     by_ending = _ENDINGS.get(PurePath(chunk.file).suffix.lower())
     if chunk.path is not None:
         return "parquet"
+    if chunk.from_query:
+        named = settings.format if chooser.role == "predictions" else settings.label_format
+        return named if named and named not in _ENDINGS.values() else "sql"
     if chooser.role == "predictions":
         return settings.format or by_ending or "jsonl"
     if settings.label_format:

@@ -16,6 +16,7 @@ from streameval.batch import Batch, Ints, group_rows
 from streameval.errors import StateError
 from streameval.journal import encoding
 
+QUERY_LINE = "query_line"  # a column of a query's rows, which are stored in its order
 _ROW_BITS = 32
 _SCHEMA = """
     PRAGMA page_size = 65536;
@@ -24,9 +25,10 @@ _SCHEMA = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = TRUNCATE;
     CREATE TABLE IF NOT EXISTS blocks (
-        number INTEGER PRIMARY KEY, lineage TEXT, stream TEXT, checksum BLOB, data BLOB
+        number INTEGER PRIMARY KEY, lineage TEXT, stream TEXT, last_line INTEGER,
+        checksum BLOB, data BLOB
     );
-    CREATE INDEX IF NOT EXISTS by_lineage ON blocks (lineage);
+    CREATE INDEX IF NOT EXISTS by_lineage ON blocks (lineage, last_line);
 """
 
 
@@ -52,8 +54,9 @@ class BlockFile:
     def append(self, lineage: str, stream: str, block: RowBlock) -> None:
         data = encoding.encode(block.rows, block.set_aside)
         self.last += 1
-        row = (self.last, lineage, stream, xxh3_64_digest(data), data)
-        self._database.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
+        last_line = int(block.rows[QUERY_LINE][-1]) if QUERY_LINE in block.rows else None
+        row = (self.last, lineage, stream, last_line, xxh3_64_digest(data), data)
+        self._database.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def written_by_others(self, lineage: str, stream: str, after: int) -> Iterator[RowBlock]:
         query = "SELECT number FROM blocks WHERE lineage = ? AND number > ? AND stream != ?"
@@ -65,6 +68,21 @@ class BlockFile:
         for number, rows in group_rows(addresses >> _ROW_BITS):
             if (block := self._read(number).rows).size:
                 yield block[addresses[rows] - (number << _ROW_BITS)]
+
+    def rows_of_lines(self, lineage: str, lines: Ints) -> Iterator[Batch]:
+        """The rows that are still kept from these ascending lines of a query, block by block."""
+        query = (
+            "SELECT number, last_line FROM blocks WHERE lineage = ? AND last_line >= ? "
+            "AND number > ? ORDER BY last_line, number LIMIT 1"
+        )
+        number = 0
+        while len(lines) and (
+            found := self._database.execute(query, (lineage, int(lines[0]), number)).fetchone()
+        ):
+            number, last_line = found
+            rows = self._read(number).rows
+            yield rows[np.isin(rows[QUERY_LINE], lines)]
+            lines = lines[lines >= last_line]  # One line's rows may go on in the next block.
 
     def _read(self, number: int) -> RowBlock:
         query = "SELECT checksum, data FROM blocks WHERE number = ?"

@@ -9,7 +9,7 @@ from streameval.batch import Array, Batch, Names
 from streameval.utils import codec
 
 # Columns that are usually constant, or count up by one.
-_STEPS = {"serial": 1, "known_at": 0}
+_STEPS = {"serial": 1, "known_at": 0, "query_line": 1}
 
 
 class _Column(msgspec.Struct, omit_defaults=True):

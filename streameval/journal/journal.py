@@ -1,21 +1,23 @@
 """Decide which rows of a followed file are new, already counted, or edits.
 
 A log and its rewrites and copies form a lineage. Rows are written here as they are counted, and are
-read back only when a second file of their lineage appears. Ids are kept only as hashes.
+read back only when a second file of their lineage appears. Ids are kept only as hashes. A query
+knows which of its lines are replaced, so only those are read back.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, Ints, Names, Origin, Reading
-from streameval.journal.blocks import BlockFile, RowBlock
+from streameval.batch import Batch, Ints, Mask, Names, Origin, Reading
+from streameval.journal.blocks import QUERY_LINE, BlockFile, RowBlock
 from streameval.journal.comparison import FILTERED, ComparisonState, FileComparison
 from streameval.journal.hashing import hash_ids
+from streameval.journal.query_edits import ReplacedRows
 from streameval.settings import Role, Settings
 from streameval.status import Loss
 from streameval.utils.codec import Changes
@@ -54,6 +56,7 @@ class Journal:
         # Both are by lineage, then by stream.
         self._comparisons: defaultdict[str, dict[str, FileComparison]] = defaultdict(dict)
         self._changed: dict[str, FileComparison | None] = {}
+        self._replaced: ReplacedRows | None = None
         for stream in entries.keys() - {_HEAD}:
             progress = msgspec.msgpack.decode(entries[stream], type=ComparisonState)
             self._comparisons[progress.lineage][stream] = FileComparison(
@@ -65,6 +68,12 @@ class Journal:
         origin = reading.origin
         if origin is None:
             count(reading)
+        elif origin.replaced_lines and role == "labels":  # The join finds what they replace.
+            count(replace(reading, revised=True))
+        elif origin.replaced_lines:
+            self._add_query_edits(reading, origin, count)
+        elif origin.replaced_lines is not None:
+            self._record_lines(origin, [count(reading)])
         elif origin.event == "replayed":
             serial = np.full(reading.batch.size, _NO_SERIAL)
             self._record(origin, self._named(reading.batch, role).replace(serial=serial), reading)
@@ -79,21 +88,44 @@ class Journal:
         comparison, batch = self._comparison(origin), self._named(reading.batch, role)
         first = batch.size and not comparison.progress.readings
         addresses, edited = comparison.match(_with_id_hashes(batch), role == "labels")
-        reading = comparison.without_repeats(reading)
+        losses = self._losses(reading, origin, comparison.progress.related) if first else ()
+        reading = replace(comparison.without_repeats(reading), batch=batch, losses=losses)
+        for part in self._new_and_edited(reading, addresses, edited, role):
+            self._record(origin, count(part), part)
+
+    def _add_query_edits(self, reading: Reading, origin: Origin, count: Count) -> None:
+        if self._replaced is None or self._replaced.origin is not origin:
+            for stream in list(self._unwritten[origin.lineage]):
+                self._write(origin.lineage, stream)
+            self._replaced = ReplacedRows(origin, self._blocks)
+        batch = self._named(reading.batch, "predictions")
+        addresses, edited, unchanged = self._replaced.match(_with_id_hashes(batch))
+        losses = self._losses(reading, origin, True) if (addresses < 0).any() else ()
+        reading = replace(reading, batch=batch, losses=losses)
+        parts = self._new_and_edited(reading, addresses, edited, "predictions")
+        self._record_lines(origin, [*map(count, parts), unchanged])
+
+    def _new_and_edited(
+        self, reading: Reading, addresses: Ints, edited: Mask, role: Role
+    ) -> Iterator[Reading]:
+        batch = reading.batch
         new = batch.keep((addresses < 0) & ~edited)
-        reading = replace(
+        yield replace(
             reading,
             batch=new,
             duplicates=reading.duplicates + batch.size - new.size - int(edited.sum()),
             ignored_values=reading.ignored_values if new.size or edited.any() else (),
-            losses=self._losses(reading, origin, comparison.progress.related) if first else (),
         )
-        self._record(origin, count(reading), reading)
         if edited.any():
             edits = batch[edited].replace(replaces=addresses[edited])
             earlier = self._rows_at(addresses[edited]) if role == "predictions" else None
-            revision = Reading(edits, reading.file, reading.backlog, revised=True, earlier=earlier)
-            self._record(origin, count(revision), revision)
+            yield Reading(edits, reading.file, reading.backlog, revised=True, earlier=earlier)
+
+    def _record_lines(self, origin: Origin, parts: list[Batch]) -> None:
+        rows = Batch.concat([_with_id_hashes(part).replace(id=None) for part in parts])
+        if rows.size:
+            rows = rows[np.argsort(rows["line"], stable=True)]
+            self._record(origin, rows.replace(**{QUERY_LINE: rows.line}), Reading(rows))
 
     def _comparison(self, origin: Origin) -> FileComparison:
         others = self._comparisons[origin.lineage]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streameval.batch import Batch
 from streameval.causes import Sampler
-from streameval.errors import InputError
+from streameval.errors import InputError, SettingsError
 from streameval.monitor import Monitor
 from streameval.monitor.core import Core
 from streameval.pipeline.open_sources import open_source
@@ -29,7 +29,9 @@ def _read(path: str, settings: Settings) -> Batch:
     # Reference data is often a table, even when the live log is wrapped by its platform.
     if uncompressed_name(path).lower().endswith(_TABLES):
         settings = replace(settings, format=None, unpack=())
-    feed = Feed(path, "predictions", settings)
+    feed = Feed(path, "predictions", replace(settings, query=settings.baseline_query, cursor=None))
+    if feed.is_database and not feed.query:
+        raise SettingsError(f"--baseline {path} needs --baseline-query")
     reader = SourceReader(feed, path, joining=False)
     reader.parser.sample_with(Sampler.of(settings))
     with closing(open_source(feed)) as source:

@@ -25,6 +25,7 @@ from streameval.pipeline.manifest import Manifest
 from streameval.pipeline.open_sources import (
     FollowedFiles,
     OpenSource,
+    PolledQuery,
     feeds_of,
     is_joining,
     open_live,
@@ -59,6 +60,7 @@ _POLL_WAIT_SECONDS = 1.0
 _MONITOR = "monitor"
 _READERS = "lanes"
 _JOURNAL = "journal"
+_REREADABLE = (FollowedFiles, PolledQuery)
 
 
 class _Poll(NamedTuple):
@@ -107,7 +109,7 @@ class Pipeline:
             with self._store.explaining("open"):
                 stored = codec.unnest(entries).get(_JOURNAL, {})
                 self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))
-                if any(isinstance(opened, FollowedFiles) for opened in self._sources):
+                if any(isinstance(opened, _REREADABLE) for opened in self._sources):
                     settings = replace(settings, disk_budget=budget_for_join(settings))
                 self.monitor = Monitor.from_settings(
                     settings, directory=self._store.join_folder, disk=self._store
@@ -236,8 +238,8 @@ class Pipeline:
             self.monitor.restore(parts[_MONITOR])
         readers = parts.get(_READERS, {})
         for opened in self._sources:
-            is_label_file = isinstance(opened, FollowedFiles) and opened.role == "labels"
-            if is_label_file and self._label_options_changed:
+            holds_labels = isinstance(opened, _REREADABLE) and opened.role == "labels"
+            if holds_labels and self._label_options_changed:
                 self._read_again(opened, parts.get(opened.key, {}))
                 continue
             for reader in opened.readers:

@@ -20,6 +20,7 @@ from streameval.sources.objects import ObjectFollower, ObjectList, ObjectPattern
 from streameval.sources.paths import FilePattern, is_pipe, source_key
 from streameval.sources.pipe import PipeSource
 from streameval.sources.push import PushSource
+from streameval.sources.sql.source import SqlSource
 from streameval.sources.tailer import Tailer
 from streameval.status import Loss, SourceStatus
 from streameval.utils.codec import Changes, nest
@@ -67,7 +68,8 @@ class OneSource:
     def poll_seconds(self) -> float:
         if isinstance(self.source, PipeSource):
             return QUICK_POLL_SECONDS
-        queues = self.source.name == "http" or self.source.name.startswith("kafka://")
+        name = self.source.name
+        queues = isinstance(self.source, SqlSource) or name == "http" or name.startswith("kafka://")
         return QUEUE_POLL_SECONDS if queues else POLL_SECONDS
 
     def start(self, entries: Mapping[str, bytes]) -> None:
@@ -110,6 +112,21 @@ class Pushes(OneSource):
 
     def changes(self) -> Changes:
         return super().changes() | self.source.log_deletions()
+
+
+class PolledQuery(OneSource):
+    source: SqlSource
+
+    def __init__(self, feed: Feed, joining: bool, wake: Callable[[], None]) -> None:
+        self.key, self.role, self._wake = feed_key(feed), feed.role, wake
+        self.source = SqlSource(feed, following=True)
+        self.readers = [SourceReader(feed, feed.source, joining, wants_ids=True)]
+
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        self.source.follow(self.key, entries, self._wake)
+
+    def changes(self) -> Changes:
+        return self.source.changes()
 
 
 class FollowedFiles:
@@ -183,6 +200,10 @@ def feeds_of(settings: Settings) -> list[Feed]:
         raise SettingsError("http can be a source only once; pushed records may name their model")
     if sum(feed.source == "-" for feed in feeds) > 1:
         raise SettingsError("standard input (-) can be read only once; give the other as a file")
+    for role, option in (("predictions", "--query"), ("labels", "--label-query")):
+        queried = [feed for feed in feeds if feed.role == role and feed.is_database]
+        if not queried and getattr(settings, option[2:].replace("-", "_")):
+            raise SettingsError(f"{option} needs a postgresql:// or sqlite:// source of {role}")
     return feeds
 
 
@@ -196,6 +217,8 @@ def open_source(
     """A source to read to its end. See `FilePattern` for ``others``, `FileList` for ``taken``."""
     if feed.source == "http":
         raise SettingsError("http never ends, so only `streameval watch` can read it")
+    if feed.is_database:
+        return SqlSource(feed)
     taken = set() if taken is None else taken
     if is_object_url(feed.source):
         return ObjectList(ObjectPattern(feed.source, others), taken)
@@ -219,6 +242,8 @@ def open_live(
         if feed.source == "http":
             into.append(opened := Pushes(feed, joining, wake, commit))
             push[feed.role] = opened.source
+        elif feed.is_database:
+            into.append(PolledQuery(feed, joining, wake))
         elif source := _stream(feed, follow=True, identity=identity):
             into.append(OneSource(source, feed, joining))
         else:
@@ -238,6 +263,7 @@ def _stream(feed: Feed, follow: bool, identity: str = "") -> Source | None:
     if found and scheme.isalnum() and not is_object_url(feed.source):
         raise SettingsError(
             f"{scheme}:// is not a kind of source; give a file, a quoted glob, a folder, -, "
-            "s3://, gs:// or az://BUCKET/PATH, kafka://HOST:PORT/TOPIC or http"
+            "s3://, gs:// or az://BUCKET/PATH, kafka://HOST:PORT/TOPIC, "
+            "postgresql://USER@HOST/DATABASE, sqlite:///PATH or http"
         )
     return PipeSource(feed.source, follow) if is_pipe(feed.source) else None

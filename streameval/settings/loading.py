@@ -11,7 +11,7 @@ from streameval.settings.object_urls import check_object_url, is_object_url
 from streameval.settings.schema import OPTIONS, Settings, flag
 from streameval.values.lists import NO_TAGS
 
-_HOLD_SECRETS = ("kafka",)
+_HOLD_SECRETS = ("kafka", "sources", "labels", "baseline")
 
 
 def load_settings(**options: Any) -> Settings:

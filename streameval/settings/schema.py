@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
@@ -20,6 +21,7 @@ FORMATS = (
 DETECTORS = ("cusum", "adwin", "ddm", "eddm", "hddm_a", "hddm_w", "page_hinkley", "none")
 DEFAULT_WINDOWS = tuple(map(parse_span, ("5m", "1h", "24h", "1000rows")))
 
+_DATABASE = re.compile(r"(postgres(ql)?|sqlite)(\+\w+)?://")  # SQLAlchemy adds +DRIVER
 _READERS = ("watch", "report", "inspect", "baseline")
 _LIVE = ("watch", "baseline")
 
@@ -62,6 +64,14 @@ class Feed:
     # Set when the source belongs to one [models.NAME] table.
     model: str | None = None
 
+    @property
+    def is_database(self) -> bool:
+        return bool(_DATABASE.match(self.source))
+
+    @property
+    def query(self) -> str | None:
+        return self.settings.label_query if self.role == "labels" else self.settings.query
+
 
 # fmt: off
 @dataclass(frozen=True)
@@ -69,10 +79,10 @@ class Settings:
     """Parsed options. Build one with `load_settings`, which checks every value."""
 
     sources: tuple[str, ...] = _option(
-        values.text, "SOURCE",
-        "a file, quoted glob, folder, -, s3://BUCKET/PATH, kafka://HOST/TOPIC or http", ())
+        values.source, "SOURCE", "a file, quoted glob, folder, -, s3://BUCKET/PATH, "
+        "kafka://HOST/TOPIC, postgresql://HOST/DATABASE, sqlite:///PATH or http", ())
     labels: tuple[str, ...] = _option(
-        values.text, "SOURCE", "ground truth, joined on id (default: it is in each record)", ())
+        values.source, "SOURCE", "ground truth, joined on id (default: it is in each record)", ())
 
     label_field: str | None = _column("the true class; a column name or dotted path")
     prediction_field: str | None = _column("the predicted class")
@@ -116,6 +126,16 @@ class Settings:
         "(default: every numeric or few-valued one)", ())
     kafka: tuple[tuple[str, str], ...] = _option(
         values.pair, "KEY=VALUE", "a Kafka client setting, for TLS and SASL", (), secret=True)
+    query: str | None = _option(values.text, "SQL", "the SELECT for a database of predictions")
+    label_query: str | None = _option(values.text, "SQL", "the SELECT for a database of labels")
+    cursor: str | None = _option(
+        values.text, "COLUMN", "a column of --query that rises, such as updated_at, to poll by")
+    label_cursor: str | None = _option(values.text, "COLUMN", "the same for --label-query")
+    poll_interval: float = _option(
+        parse_seconds, "DURATION", "the least time between polls of a database (default: 5s)", 5.0,
+        commands=_LIVE)
+    password_file: str | None = _option(
+        values.text, "FILE", "holds PostgreSQL's password (default: $PGPASSWORD or ~/.pgpass)")
 
     positive: str | None = _option(
         values.one_class, "CLASS", "the class that a single score is for", reach="model")
@@ -147,8 +167,10 @@ class Settings:
     assume_label: str | None = _option(
         values.assumed_class, "CLASS", "the truth when no label comes", reach="model")
     baseline: str | None = _option(
-        values.text, "FILE", "reference data for drift (default: the first outcomes)",
+        values.source, "FILE", "reference data for drift (default: the first outcomes)",
         reach="model")
+    baseline_query: str | None = _option(
+        values.text, "SQL", "the SELECT for a --baseline that is a database", reach="model")
     drift_tolerance: float = _option(
         values.fraction, "X", "the drop that is not worth an alert (default: 0.01)", 0.01, "model")
     prediction_drift_tolerance: float = _option(

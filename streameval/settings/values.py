@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
@@ -11,11 +12,26 @@ from streameval.values.answers import search
 from streameval.values.classes import class_name
 from streameval.values.lists import NO_TAGS
 
+# USER:PASSWORD@ in a database's URL, where an @ after HOST:PORT/NAME?KEY= is in a value.
+_PASSWORD = re.compile(
+    r"(sql|postgres)[\w+]*://[^/:]*:(?!\d+[/,][^@]*\?\w+=).*@|(^|[?&;\s])(ssl)?password\s*=",
+    re.I | re.S,
+)
+
 
 def text(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not str(value).strip():
         raise ValueError("give some text")
     return str(value)
+
+
+def source(value: object) -> str:
+    """A source's name is shown and stored, so it may hold no password."""
+    if _PASSWORD.search(text(value)):
+        raise ValueError(
+            "it holds a password; leave that out, and give it in PGPASSWORD or --password-file"
+        )
+    return text(value)
 
 
 def switch(value: object) -> bool:

@@ -13,6 +13,7 @@ from streameval.settings.object_urls import is_object_url
 from streameval.sources.content import uncompressed_name
 
 MAX_FILES = 100_000
+_SQLITE = "sqlite:///"
 
 # What logrotate, Python's logging and the kubelet append: .1, -20250304, .2025-03-04_10
 _ROTATION = re.compile(r"(?<=[^/])(?:\.(\d{1,5})|[._-](\d{4}-?\d\d(?:-?\d\d)?(?:[._T-]?\d+)*))$")
@@ -52,6 +53,8 @@ def source_key(source: str) -> str:
     """A source as it is known in stored state, however its path was written."""
     if is_object_url(source):
         return source.rstrip("/")
+    if source.startswith(_SQLITE):
+        return _SQLITE + source_key(source.removeprefix(_SQLITE))
     if source in ("-", "http") or "://" in source:
         return source
     return os.path.abspath(os.path.expanduser(source))

@@ -8,7 +8,10 @@ import msgspec
 from streameval.settings import Settings, flag
 from streameval.settings.schema import OPTIONS
 
-_FREE = ("sources", "labels", "kafka")
+_FREE = (
+    *("sources", "labels", "kafka"),
+    *("query", "label_query", "cursor", "label_cursor", "poll_interval", "password_file"),
+)
 # How records are read, by source. `_COUNTING` is how they are counted, by model.
 _READING = tuple(k for k, option in OPTIONS.items() if option.reach == "source" and k not in _FREE)
 # These are stored only when they are set, so that older states have the same meaning.

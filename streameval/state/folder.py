@@ -19,6 +19,10 @@ def state_folder(settings: Settings) -> Path:
     # These name no data, so two monitors are told apart by the port they listen on.
     if any(source in ("-", "http") for *_, source in feeds):
         key += [settings.listen[1]]
+    if queries := [
+        " ".join(f.query.split()) for f in settings.feeds() if f.is_database and f.query
+    ]:
+        key += sorted(queries)
     hint = re.sub(r"[^A-Za-z0-9]+", "-", os.path.basename(feeds[-1][-1])).strip("-")[:32]
     digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
     return user_state_path("streameval") / f"{hint or 'logs'}-{digest}"

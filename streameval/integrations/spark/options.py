@@ -18,6 +18,8 @@ _STEPS_PER_WINDOW = 10
 _READERS = "Spark's own readers do that; pass the DataFrame that they give"
 _REFUSED = {
     **dict.fromkeys(("sources", "labels", "format", "label_format", "kafka"), _READERS),
+    **dict.fromkeys(("query", "label_query", "cursor", "label_cursor"), _READERS),
+    **dict.fromkeys(("poll_interval", "password_file"), _READERS),
     "unpack": "use from_json and posexplode on the DataFrame",
     "disk_budget": "Spark's state store keeps the rows",
     **dict.fromkeys(

@@ -1,0 +1,58 @@
+"""What is asked of a database, and the SQL that all of them share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from streameval.batch import CHUNK_BYTES
+from streameval.sources.sql.query import Columns
+
+_FIRST_ROWS = 100
+_MOST_ROWS = 50_000
+
+
+class Block(NamedTuple):
+    lines: list[bytes]  # a JSON object for each row
+    ids: list[Any]  # as `Transaction.rows` takes them; empty unless they were asked for
+
+
+class Transaction(Protocol):
+    """The query's result at one moment, however often it is read."""
+
+    columns: Columns
+    others: frozenset[str]  # the transactions that were open just before that moment
+
+    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
+        """All rows, or those whose cursor is at least ``since``, or those with one of ``ids``."""
+
+
+class Database(Protocol):
+    def read(self, whole: bool) -> AbstractContextManager[Transaction]:
+        """Connect, read-only. ``whole`` says that every row will be read. Raises `Unavailable`."""
+
+    def cancel(self) -> None:
+        """End any running query. Any thread may call it."""
+
+
+def column(name: str) -> str:
+    return 'streameval_row."' + name.replace('"', '""') + '"'
+
+
+def select(what: str, relation: str, condition: str = "", order: str | None = None) -> str:
+    clauses = (
+        f"SELECT {what} FROM {relation} AS streameval_row",
+        condition and f"WHERE {condition}",
+        order and f"ORDER BY {column(order)}",
+    )
+    return " ".join(filter(None, clauses))
+
+
+def in_blocks(fetch: Callable[[int], Block]) -> Iterator[Block]:
+    """Fetch about `CHUNK_BYTES` at a time, however wide the rows are."""
+    wanted = _FIRST_ROWS
+    while (block := fetch(wanted)).lines:
+        yield block
+        if len(block.lines) < wanted:
+            return
+        fitting = wanted * CHUNK_BYTES * 0.9 // sum(map(len, block.lines))
+        wanted = int(max(1, min(fitting, 100 * wanted, _MOST_ROWS)))

@@ -1,0 +1,188 @@
+"""A query as a source. A thread of its own waits for the database, so `read` never does."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, suppress
+from queue import Empty, Queue
+from typing import Any
+
+from streameval.errors import InputError
+from streameval.settings import Feed
+from streameval.sources.base import Piece
+from streameval.sources.sql.database import Database
+from streameval.sources.sql.polling import Poller, Step, chunk_of
+from streameval.sources.sql.query import BadQuery, Query, Unavailable
+from streameval.utils.codec import Changes
+
+logger = logging.getLogger(__name__)
+
+SILENCE_SECONDS = 60.0
+# Of the time, for polls, and for reading the whole result where most polls go by a cursor.
+POLL_SHARE, WHOLE_SHARE = 0.1, 0.01
+_STEP_WAIT_SECONDS = 0.1
+_CLOSE_SECONDS = 2.0
+
+_Steps = Generator[Step | Unavailable, None, None]
+
+
+class SqlSource:
+    """Reads the result once, unless `follow` is called before the first read."""
+
+    wants_commit = False
+
+    def __init__(self, feed: Feed, following: bool = False) -> None:
+        self.name = feed.source
+        self.finished = False
+        self._feed, self._following = feed, following
+        self._query = Query.of(feed)
+        self._database = _database(feed, self._query, following)
+        self._steps: Queue[Step | BaseException] = Queue(2)
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._changes: Changes = {}
+        self._outage: str | None = None
+        self._caught_up = self._delivering = False
+        self._asked_at: float | None = None  # while the database is awaited
+        self._slowest_answer = 0.0
+
+    def follow(self, key: str, entries: Mapping[str, bytes], wake: Callable[[], None]) -> None:
+        """Start polling, from stored entries if any. ``wake`` is called when there is news."""
+        self._start(
+            self._polls(Poller(self._feed, key, self._query, self._database, entries)), wake
+        )
+
+    @property
+    def behind(self) -> bool:
+        return not self._caught_up or self._problem() is not None
+
+    def read(self) -> list[Piece]:
+        if self._thread is None:
+            self._start(self._once(), lambda: None)
+        with suppress(Empty):
+            while not self.finished:
+                waits = self._delivering or not self._following
+                step = self._steps.get(waits, _STEP_WAIT_SECONDS)
+                if isinstance(step, BaseException):
+                    self._fail(step)
+                elif chunks := self._take(step):
+                    return chunks
+        return []
+
+    def status(self) -> dict[str, Any]:
+        return {"problem": self._problem()}
+
+    def changes(self) -> Changes:
+        """The entries that `follow` needs to go on after every chunk returned so far."""
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def save(self) -> bytes:
+        return b""  # The position is among the `changes`.
+
+    def restore(self, saved: bytes) -> None:
+        pass
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._stop.set()
+        self._database.cancel()
+        with suppress(Empty):
+            while True:
+                self._steps.get_nowait()
+        if self._thread:
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _problem(self) -> str | None:
+        asked_at, patience = self._asked_at, max(SILENCE_SECONDS, 3 * self._slowest_answer)
+        if asked_at is not None and time.monotonic() - asked_at > patience:
+            return f"the database has not answered for over {patience:.0f} s"
+        return self._outage
+
+    def _take(self, step: Step) -> list[Piece]:
+        self._changes |= step.changes
+        self._delivering = bool(step.chunks)
+        self._caught_up = step.last or (self._caught_up and not step.chunks)
+        self.finished = step.last and not self._following
+        if step.last and self._outage:
+            logger.info("%s can be read again", self.name)
+            self._outage = None
+        return list(step.chunks)
+
+    def _fail(self, error: BaseException) -> None:
+        if not isinstance(error, Unavailable):
+            raise error
+        if not self._following:
+            raise InputError(f"{self.name}: {error}")
+        if str(error) != self._outage:
+            logger.warning("%s: %s; still trying", self.name, error)
+        self._outage, self._delivering = str(error), False
+
+    def _start(self, steps: _Steps, wake: Callable[[], None]) -> None:
+        def work() -> None:
+            try:
+                with closing(steps):
+                    for step in steps:
+                        if self._stop.is_set():
+                            return
+                        self._steps.put(step)
+                        wake()
+            except BaseException as error:
+                self._steps.put(error)
+                wake()
+
+        self._thread = threading.Thread(target=work, name="streameval-sql", daemon=True)
+        self._thread.start()
+
+    def _once(self) -> _Steps:
+        line = 1
+        with self._database.read(whole=True) as transaction:
+            for block in transaction.rows():
+                yield Step([chunk_of(block.lines, self.name, line, backlog=True)], {})
+                line += len(block.lines)
+        yield Step([], {}, last=True)
+
+    def _polls(self, poller: Poller) -> _Steps:
+        interval, whole_due = self._feed.settings.poll_interval, 0.0
+        first = True  # After a restart, new rows come before the search for edits.
+        while not self._stop.is_set():
+            whole = not poller.has_cursor or (not first and time.monotonic() >= whole_due)
+            try:
+                seconds = yield from self._timed(poller.poll(whole))
+            except Unavailable as error:
+                if isinstance(error, BadQuery) and not poller.has_worked:
+                    raise InputError(f"{self.name}: {error}") from None
+                yield error
+                seconds = 0.0
+            first = False
+            if whole and poller.has_cursor:
+                whole_due, seconds = time.monotonic() + seconds / WHOLE_SHARE, 0.0
+            self._stop.wait(max(interval, seconds / POLL_SHARE - seconds))
+
+    def _timed(self, steps: Iterator[Step]) -> Generator[Step, None, float]:
+        """Returns the time that the steps took, without the time spent waiting to hand them on."""
+        total = 0.0
+        while True:
+            self._asked_at = started = time.monotonic()
+            try:
+                step = next(steps)
+            finally:
+                self._asked_at = None
+            total += (seconds := time.monotonic() - started)
+            self._slowest_answer = max(self._slowest_answer, seconds)
+            yield step
+            if step.last:
+                return total
+
+
+def _database(feed: Feed, query: Query, following: bool) -> Database:
+    if feed.source.startswith("sqlite"):
+        from streameval.sources.sql.sqlite import Sqlite
+
+        return Sqlite(feed.source, query, following)
+    from streameval.sources.sql.postgres import Postgres
+
+    return Postgres(feed.source, query, feed.settings.password_file, following)

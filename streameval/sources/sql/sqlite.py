@@ -1,0 +1,95 @@
+"""An SQLite file, opened read-only."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streameval.errors import SettingsError
+from streameval.sources.sql.database import Block, Transaction, column, in_blocks, select
+from streameval.sources.sql.query import ONLY_READS, BadQuery, Query, Unavailable
+
+_RENAMED_TWIN = re.compile(r":\d+$")  # as a subquery names its second column "id"
+_STEPS_BETWEEN_CHECKS = 1_000_000
+_encode = msgspec.json.Encoder().encode
+
+
+class Sqlite:
+    def __init__(self, url: str, query: Query, follow: bool) -> None:
+        host, _, path = url.partition("://")[2].partition("/")
+        if host or not path:
+            raise SettingsError(f"write {url} as sqlite:///relative.db or sqlite:////absolute.db")
+        self._path, self._query, self._follow = Path(path).expanduser(), query, follow
+        self._cancelled = False
+
+    @contextmanager
+    def read(self, whole: bool) -> Iterator[Transaction]:
+        address = f"{self._path.absolute().as_uri()}?mode=ro"
+        try:
+            with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
+                connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+                connection.set_progress_handler(lambda: self._cancelled, _STEPS_BETWEEN_CHECKS)
+                yield _Transaction(connection, self._query, self._follow, whole)
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def _explained(self, error: sqlite3.Error) -> Unavailable:
+        kind, option = getattr(error, "sqlite_errorname", None), f"{self._query.prefix}query"
+        if kind == "SQLITE_CANTOPEN":
+            hint = "" if self._path.is_absolute() else "; an absolute path follows four slashes"
+            return Unavailable(f"cannot open {self._path.absolute()}{hint}")
+        # SQLite has one code for every fault of a query.
+        if kind is None or "syntax error" in str(error):
+            return BadQuery(f"{option} is refused: {str(error).rstrip('.')}; {ONLY_READS}")
+        if kind == "SQLITE_ERROR" and not str(error).startswith("no such table"):
+            return BadQuery(f"{option} failed: {error}")
+        return Unavailable(str(error))
+
+
+class _Transaction:
+    others = frozenset[str]()  # Writers take turns.
+
+    def __init__(
+        self, connection: sqlite3.Connection, query: Query, follow: bool, whole: bool
+    ) -> None:
+        self._connection, self._relation = connection, query.subquery
+        connection.execute("BEGIN")
+        empty = connection.execute(select("*", self._relation) + " LIMIT 0")
+        self.columns = query.columns(
+            [_RENAMED_TWIN.sub("", name) for name, *_ in empty.description]
+        )
+        self._id = self.columns.id if follow else None
+        # With no write-ahead log a reader blocks writers, and a copy takes the least time.
+        self._copied = whole and connection.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+        if self._copied:
+            connection.execute(f"CREATE TEMP TABLE streameval AS {select('*', self._relation)}")
+            connection.execute("COMMIT")
+            self._relation = "temp.streameval"
+
+    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
+        names, order = self.columns.names, self.columns.cursor
+        condition, values = "", list(ids)
+        if ids and self._id:
+            condition = f"{column(self._id)} IN ({','.join('?' * len(ids))})"
+            if self._copied:
+                name = column(self._id).partition(".")[2]
+                self._connection.execute(
+                    f"CREATE INDEX IF NOT EXISTS temp.id ON streameval({name})"
+                )
+        elif order and since is not None:
+            condition, values = f"{column(order)} >= ?", [since]
+        cursor = self._connection.execute(select("*", self._relation, condition, order), values)
+
+        def fetch(count: int) -> Block:
+            rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchmany(count)]
+            return Block(list(map(_encode, rows)), [r[self._id] for r in rows] if self._id else [])
+
+        return in_blocks(fetch)
