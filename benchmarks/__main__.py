@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 BENCHMARKS = (
     "library",
+    "tasks",
     "logs",
     "watching",
     "sources",
