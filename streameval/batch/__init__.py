@@ -13,6 +13,7 @@ from streameval.batch.arrays import (
     recode,
 )
 from streameval.batch.batch import LIST_COLUMNS, NAME_COLUMNS, NUMBER_COLUMNS, Batch
+from streameval.batch.bit_lists import BitLists
 from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
 from streameval.batch.buffer import BatchBuffer
 from streameval.batch.lists import NameLists
@@ -29,6 +30,7 @@ __all__ = [
     "WINDOW_BUCKETS",
     "Array",
     "Batch",
+    "BitLists",
     "BatchBuffer",
     "Chunk",
     "Floats",

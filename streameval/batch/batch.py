@@ -103,8 +103,8 @@ class Batch(Table):
     def classes(self, role: str) -> tuple[str, ...]:
         """The names that labels or predictions may have, those in lists included."""
         lists = (self.lists(n) for n, own in LIST_COLUMNS.items() if own == role and n in self)
-        columns = [self.columns.get(role), *(each.names for each in lists)]
-        return tuple(name for column in columns if column for name in column.values)
+        columns = [self.columns.get(role), *lists]
+        return tuple(name for column in columns if column is not None for name in column.values)
 
     @classmethod
     def missing(cls, name: str, dtype: np.dtype[Any]) -> Any:

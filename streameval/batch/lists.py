@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streameval.batch.arrays import Array, Ints, Mask, Rows
+from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows
 from streameval.batch.names import Names
 
 
-@dataclass(frozen=True, slots=True)
 class NameLists:
     """Row ``r`` holds ``names[starts[r] : starts[r + 1]]``, and no name twice.
 
@@ -22,8 +20,13 @@ class NameLists:
     ([['b'], ['b', 'a']], [[1, 0], [-1, -1], [1, -1]])
     """
 
-    starts: Ints
-    names: Names
+    def __init__(self, starts: Ints, names: Names) -> None:
+        self.starts, self.names = starts, names
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        """The names that rows may hold."""
+        return self.names.values
 
     @classmethod
     def sized(cls, sizes: Array, names: Names) -> NameLists:
@@ -44,9 +47,9 @@ class NameLists:
     def of_mask(cls, mask: Mask, values: tuple[str, ...]) -> NameLists:
         """From a matrix with a column for each of ``values``."""
         cells, width = np.flatnonzero(mask), max(len(values), 1)
-        starts = cells.searchsorted(np.arange(len(mask) + 1) * width)
-        cells -= np.repeat(np.arange(len(mask)) * width, np.diff(starts))
-        return cls(starts, Names(cells.astype(np.int32), values))
+        rows = cells // width
+        names = Names((cells - rows * width).astype(np.int32), values)
+        return cls.sized(np.bincount(rows, minlength=len(mask)), names)
 
     @classmethod
     def concat(cls, columns: Sequence[NameLists]) -> NameLists:
@@ -65,6 +68,11 @@ class NameLists:
     def sizes(self) -> Ints:
         return np.diff(self.starts)
 
+    def totals(self, weight: Floats | None) -> Floats:
+        """The weight of the rows that hold each of `values`."""
+        weight = None if weight is None else np.repeat(weight, self.sizes())
+        return np.bincount(self.names.codes, weight, len(self.values)).astype(float)
+
     def rows(self) -> Ints:
         """The row of each of ``names``."""
         return np.repeat(np.arange(len(self)), self.sizes())
@@ -74,6 +82,8 @@ class NameLists:
         return np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.sizes())
 
     def lower_case(self) -> NameLists:
+        if all(name == name.casefold() for name in self.values):
+            return self
         names = Names.folded(self.names.codes, [name.casefold() for name in self.names.values])
         return NameLists(self.starts, names)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from itertools import compress
 from typing import Any
 
 from streameval.batch import Batch, Ints
@@ -16,18 +18,29 @@ class TagBuffer(RowBuffer):
     def _begin(self) -> None:
         self._labels = ListEncoder(lambda tag: self._admit((tag, None)))
         self._predictions = ListEncoder(lambda tag: self._admit((None, tag)))
-        self._true: list[Codes] = []
-        self._predicted: list[Codes] = []
+        self._true: list[Collection[str] | None] = []
+        self._predicted: list[Collection[str] | None] = []
 
     def cell(self, y_true: object, y_pred: object) -> int:
-        classes, cell = self._classes, len(self._true)
-        true = self._labels.encode(tags_of(y_true, classes))
-        predicted = self._predictions.encode(tags_of(y_pred, classes))
-        if not cell:
-            self._predictions.encode(offered_tags(y_pred, classes))
+        true, predicted = self._tags(y_true, self._labels), self._tags(y_pred, self._predictions)
+        if not (cell := len(self._true)):
+            self._predictions.encode(offered_tags(y_pred, self._classes))
         self._true.append(true)
         self._predicted.append(predicted)
         return cell
+
+    def _tags(self, value: Any, encoder: ListEncoder) -> Collection[str] | None:
+        """The usual forms take a short cut, if all their tags have been seen."""
+        try:
+            if type(value) is list:
+                if encoder.known.issuperset(tags := {*value}):
+                    return tags
+            elif type(value) is dict and not (flags := bytes(value.values())).strip(b"\0\1"):
+                if encoder.known.issuperset(chosen := (*compress(value, flags),)):
+                    return chosen
+        except (TypeError, ValueError):
+            pass
+        return encoder.checked(tags_of(value, self._classes))
 
     def has_label(self, cell: int) -> bool:
         return self._true[cell] is not None
@@ -37,8 +50,8 @@ class TagBuffer(RowBuffer):
         return super().batch(size).replace(score=None, confidence=None)
 
     def _class_columns(self, cells: Ints) -> dict[str, Any]:
-        true, labelled = self._labels.column(self._true)
-        predicted, logged = self._predictions.column(self._predicted)
+        true, labelled = self._labels.named_column(self._true)
+        predicted, logged = self._predictions.named_column(self._predicted)
         return {
             "label": marks(true, labelled)[cells],
             "prediction": marks(predicted, logged)[cells],

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from streameval.batch import Array, Mask, NameDictionary, NameLists, Names
+from streameval.batch import Array, BitLists, Mask, NameDictionary, NameLists, Names
 from streameval.columns.classes import range_names
 from streameval.columns.numeric import numbers
 from streameval.columns.scores import named_classes
@@ -31,6 +32,7 @@ class ListEncoder:
     def __init__(self, admit: Callable[[str], object] = bool) -> None:
         self._admit, self._names = admit, NameDictionary()
         self._codes: dict[object, int] = {}  # by element, as it was written
+        self.known: set[object] = set()  # the names, which need no check
 
     def encode(self, elements: Collection[object] | None) -> Codes:
         if elements is None:
@@ -46,19 +48,42 @@ class ListEncoder:
         if name not in self._names.codes:
             self._admit(name)
         code = self._names.code(name)
+        self.known.add(name)
         if isinstance(element, str | int | np.generic):
             self._codes[element] = code
         return code
 
+    def checked(self, elements: Collection[object] | None) -> Collection[str] | None:
+        """The names of the elements, for `named_column`."""
+        codes = self.encode(elements)
+        return None if codes is None else [*map(self._names.names.__getitem__, codes)]
+
+    def named_column(self, rows: Sequence[Collection[str] | None]) -> tuple[NameLists, Mask]:
+        """As `column`, for rows of known names."""
+        lists, present = _present(rows)
+        codes = np.fromiter(
+            map(self._names.codes.__getitem__, chain.from_iterable(lists)), np.int32
+        )
+        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
+        return NameLists.sized(sizes, Names(codes, tuple(self._names.names))), present
+
     def column(self, rows: Sequence[Codes]) -> tuple[NameLists, Mask]:
         """The lists, and which rows have one."""
-        present = np.fromiter((row is not None for row in rows), bool, len(rows))
-        return NameLists.of([row or () for row in rows], tuple(self._names.names)), present
+        lists, present = _present(rows)
+        return NameLists.of(lists, tuple(self._names.names)), present
+
+
+def _present(rows: Sequence[Any]) -> tuple[Sequence[Any], Mask]:
+    if None not in rows:
+        return rows, np.ones(len(rows), bool)
+    return [row or () for row in rows], np.array([row is not None for row in rows], bool)
 
 
 def marks(tags: NameLists, present: Mask) -> Names:
     """What a multi-label row holds in its label or prediction column."""
-    return Names(np.where(present, tags.sizes() > 0, -1).astype(np.int32), (NO_TAGS, SOME_TAGS))
+    codes = (tags.sizes() > 0).astype(np.int32)
+    codes[~present] = -1
+    return Names(codes, (NO_TAGS, SOME_TAGS))
 
 
 def firsts(ranking: NameLists, otherwise: Names | None = None) -> Names:
@@ -72,12 +97,12 @@ def indicator_tags(flags: Array, names: tuple[str, ...]) -> tuple[NameLists, Mas
     """From a column for each tag: the tags, the rows that have a value, and the bad rows."""
     if flags.shape[1] != len(names):
         raise InputError(f"there are {flags.shape[1]} flags in a row, but {len(names)} classes")
-    on, bad = flags == 1, np.zeros(len(flags), bool)
+    on, bad = flags if flags.dtype == bool else flags == 1, np.zeros(len(flags), bool)
     present = ~bad
-    if np.count_nonzero(on) != np.count_nonzero(flags):
+    if on is not flags and np.count_nonzero(on) != np.count_nonzero(flags):
         present = ~np.asarray(np.isnan(flags).all(axis=1))
         bad = present & ~(on | (flags == 0)).all(axis=1)
-    return NameLists.of_mask(on, names), present & ~bad, bad
+    return BitLists.of_mask(on, names), present & ~bad, bad
 
 
 def tag_lists(values: Any, classes: tuple[str, ...], pairs: bool = False) -> tuple[NameLists, Mask]:
@@ -101,7 +126,9 @@ def tag_lists(values: Any, classes: tuple[str, ...], pairs: bool = False) -> tup
     flags = _as_matrix(values)
     if flags is not None and flags.shape[1] == 2 and isinstance(values, list | tuple):
         flags = flags if classes or pairs or flags.dtype == bool else None
-    if flags is not None and (named or (flags.shape[1] > 1 and not (flags > 1).any())):
+    if flags is not None and (
+        named or (flags.shape[1] > 1 and (flags.dtype == bool or not (flags > 1).any()))
+    ):
         tags, present, bad = indicator_tags(flags, classes or range_names(0, flags.shape[1] - 1))
         if bad.any():
             raise InputError("each tag needs 0 or 1 in every row; give scores as score=")

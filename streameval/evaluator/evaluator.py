@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from datetime import timedelta
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import Any, Self
 
 import numpy as np
@@ -121,6 +121,9 @@ class Evaluator:
                 self._extras["weight"][len(self._cells)] = columns.weight(weight)
             self._cells.append(cell)
             self._scores.append(score)
+        elif score is weight is confidence is None and y_pred is not None and not self._timed:
+            self._cells.append(cell)
+            self._scores.append(nan)
         else:
             columns.require_prediction(y_pred, score)
             moment = self._moment(timestamp) if self._timed else None

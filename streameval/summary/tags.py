@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Mask, NameLists, Names
-from streameval.summary.confusion import Confusion
-from streameval.summary.sums import drop_rounding_errors
+from streameval.batch import Batch, Floats, Mask, NameLists
+from streameval.summary.confusion import EMPTY, Confusion
+from streameval.summary.sums import drop_rounding_errors, sum_by_key
 
 # An outcome's columns of true positives, false negatives and false positives.
 FOUND, MISSED, EXTRA = TAG_COLUMNS = ("found_tags", "missed_tags", "extra_tags")
@@ -29,17 +29,21 @@ class TagSummary:
         counts = [
             tag_counts(tags, name, weight) for name, tags in zip(TAG_COLUMNS, columns, strict=True)
         ]
-        figures = np.empty((len(ROW_FIGURES), outcomes.size))
-        figures[2:5] = [tags.sizes() for tags in columns]
-        tp, fn, fp = figures[2:5]
+        # Rows with the same three sizes have the same figures.
+        sizes = [tags.sizes() for tags in columns]
+        shape = [int(each.max(initial=0)) + 1 for each in sizes]
+        keys = (sizes[0] * shape[1] + sizes[1]) * shape[2] + sizes[2]
+        weights = np.ones((1, outcomes.size)) if weight is None else np.array([weight, weight**2])
+        keys, weights = sum_by_key(keys, weights)
+        figures = np.empty((len(ROW_FIGURES), len(keys)))
+        tp, fn, fp = figures[2:5] = np.unravel_index(keys, shape)
         figures[0], figures[1] = 1, fn + fp == 0
         # A row's 0/0 counts as 0, as in scikit-learn.
         wholes = tp + fp, tp + fn, tp + (fn + fp) / 2, tp + fn + fp
         for figure, whole in zip(figures[5:], wholes, strict=True):
             np.divide(tp, np.maximum(whole, 0.5), out=figure)
-        if weight is not None:
-            figures *= weight
-        return cls(Confusion.merge(counts), np.vstack([figures.sum(axis=1), figures @ figures.T]))
+        sums = np.vstack([figures @ weights[0], (figures * weights[-1]) @ figures.T])
+        return cls(Confusion.merge(counts), sums)
 
     @classmethod
     def merge(cls, parts: Sequence[TagSummary]) -> TagSummary:
@@ -67,5 +71,10 @@ def has_tags(outcomes: Batch, tags: Sequence[str]) -> Mask:
 
 def tag_counts(tags: NameLists, against: str, weight: Floats | None) -> Confusion:
     """The rows of each tag."""
-    weight = None if weight is None else np.repeat(weight, tags.sizes())
-    return Confusion.of(tags.names, Names.constant(against, len(tags.names.codes)), weight)
+    rows = tags.totals(None)
+    used = sorted(np.flatnonzero(rows).tolist(), key=tags.values.__getitem__)
+    if not used:
+        return EMPTY
+    counts = [rows] * 3 if weight is None else [rows, tags.totals(weight), tags.totals(weight**2)]
+    names = tuple(tags.values[code] for code in used)
+    return Confusion(names, (against,), np.arange(len(used)), np.array(counts).take(used, axis=1))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Mask, NameLists, Names
+from streameval.batch import Batch, BitLists, Mask, NameLists, Names
 from streameval.columns.list_buffers import TagBuffer
 from streameval.columns.lists import marks, tag_lists
 from streameval.metrics import Metric
@@ -52,7 +52,7 @@ class MultiLabel(Task):
         default = DEFAULT_THRESHOLD if self.scoring.threshold is None else self.scoring.threshold
         own = {tag.casefold(): value for tag, value in self.scoring.tag_thresholds}
         thresholds = np.array([own.get(tag.casefold(), default) for tag in batch.score_classes])
-        tags = NameLists.of_mask(batch.scores >= thresholds, batch.score_classes)
+        tags = BitLists.of_mask(batch.scores >= thresholds, batch.score_classes)
         cut = batch.has("scores") & ~logged
         if logged.any():
             tags = _either(logged, _tags(batch, "prediction", "predicted_tags"), tags)
@@ -73,7 +73,7 @@ class MultiLabel(Task):
         )
 
     def offered(self, batch: Batch) -> Collection[str]:
-        return [*batch.lists("predicted_tags").names.values, *batch.score_classes]
+        return [*batch.lists("predicted_tags").values, *batch.score_classes]
 
     def class_map(
         self, total: Summary, predicted: Collection[str] = (), labels: Collection[str] = ()
@@ -114,8 +114,16 @@ def _either(first: Mask, ours: NameLists, theirs: NameLists) -> NameLists:
 
 def _compare(true: NameLists, predicted: NameLists) -> tuple[NameLists, NameLists, NameLists]:
     """The tags in both, those only in the truth, and those only in the prediction."""
-    folded = (name.casefold() for tags in (true, predicted) for name in tags.names.values)
+    folded = (name.casefold() for tags in (true, predicted) for name in tags.values)
     codes = {name: code for code, name in enumerate(dict.fromkeys(folded))}
+    alike = true.values == predicted.values and len(codes) == len(true.values)
+    if alike and isinstance(true, BitLists) and isinstance(predicted, BitLists):
+        both, names = true.words & predicted.words, true.values
+        return (
+            BitLists(both, names),
+            BitLists(true.words ^ both, names),
+            BitLists(predicted.words ^ both, names),
+        )
 
     def cells_of(tags: NameLists) -> tuple[NameLists, Any]:
         own = [codes[name.casefold()] for name in tags.names.values]

@@ -1,0 +1,71 @@
+"""Lists of a few names, as one bit for each. Indicator arrays are counted without being listed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows
+from streameval.batch.lists import NameLists
+from streameval.batch.names import Names
+
+MOST_BITS = 64
+_BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+
+
+class BitLists(NameLists):
+    """Bit ``n`` of a row's word says whether it has ``values[n]``.
+
+    >>> lists = BitLists.of_mask(np.array([[True, True], [False, True]]), ("a", "b"))
+    >>> lists.to_list(), lists.totals(None).tolist()
+    ([['a', 'b'], ['b']], [1.0, 2.0])
+    """
+
+    def __init__(self, words: Array, values: tuple[str, ...]) -> None:
+        self.words, self._values = words, values
+
+    @classmethod
+    def of_mask(cls, mask: Mask, values: tuple[str, ...]) -> NameLists:
+        """Plain lists, if there are too many names for a word."""
+        if not 0 < len(values) <= MOST_BITS:
+            return NameLists.of_mask(mask, values)
+        # Packing whole words at once is several times faster than packing each row.
+        padded = np.zeros((len(mask), 32 if len(values) <= 32 else 64), bool)
+        padded[:, : len(values)] = mask
+        words = np.packbits(padded, bitorder="little").view(f"<u{padded.shape[1] // 8}")
+        return cls(words, values)
+
+    @cached_property
+    def _listed(self) -> NameLists:
+        bits = np.unpackbits(self._bytes(), axis=1, count=len(self._values), bitorder="little")
+        return NameLists.of_mask(bits.view(bool), self._values)
+
+    def _bytes(self) -> Array:
+        return np.ascontiguousarray(self.words)[:, None].view(np.uint8)
+
+    @property
+    def starts(self) -> Ints:  # type: ignore[override]
+        return self._listed.starts
+
+    @property
+    def names(self) -> Names:  # type: ignore[override]
+        return self._listed.names
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return self._values
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __getitem__(self, rows: Rows) -> BitLists:
+        return BitLists(self.words[rows], self._values)
+
+    def sizes(self) -> Ints:
+        return np.bitwise_count(self.words).astype(np.int64)
+
+    def totals(self, weight: Floats | None) -> Floats:
+        used = self._bytes().T[: -(-len(self._values) // 8)]
+        sums = [np.bincount(each, weight, 256) @ _BITS_OF_BYTE for each in used]
+        return np.concatenate(sums, dtype=float)[: len(self._values)]
