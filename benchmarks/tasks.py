@@ -89,16 +89,21 @@ def columns(rows, scored):
     truth, predicted, scores = tagged(rows, len(TAGS))
     data = truth, predicted, scores if scored else None
 
-    def ours():
+    calls = max(100_000 // rows, 1)
+
+    def ours(*data):
         evaluator = Evaluator(multilabel=True)
         evaluator.update_many(*data)
         return figures(evaluator, (*KEYS, "roc_auc") if scored else KEYS)
 
-    peers = {"scikit-learn": lambda: by_scikit_learn(*data)}
+    def repeated(side):
+        return lambda: [side(*data) for _ in range(calls)][-1]
+
+    peers = {"scikit-learn": repeated(by_scikit_learn)}
     if find_spec("torchmetrics"):
-        peers["torchmetrics"] = lambda: by_torchmetrics(*data)
-    work = f"`update_many` and a read, 20 tags{' with scores' * scored}, {rows:,} rows"
-    row = race(work, ours, peers, agree, rows, target=2)
+        peers["torchmetrics"] = repeated(by_torchmetrics)
+    work = f"`update_many` and a read, 20 tags{' with scores' * scored}, {rows:,} rows a call"
+    row = race(work, repeated(ours), peers, agree, rows * calls, target=2)
     return replace(row, detail=f"{row.detail}; raced {', '.join(peers)}")
 
 

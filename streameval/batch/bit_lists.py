@@ -11,7 +11,7 @@ from streameval.batch.lists import NameLists
 from streameval.batch.names import Names
 
 MOST_BITS = 64
-_BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(float)
 
 
 class BitLists(NameLists):

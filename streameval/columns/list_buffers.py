@@ -2,56 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
-from streameval.batch import Batch, Ints
+import numpy as np
+
+from streameval.batch import Batch, BitLists, Ints, Mask, NameLists
 from streameval.columns.lists import Codes, ListEncoder, marks
 from streameval.columns.row_buffer import RowBuffer
 from streameval.values.lists import offered_tags, ranking_of, tags_of
+
+
+class _TagRows:
+    """A row is None, known names, or a flag for each key of the objects that have been given."""
+
+    def __init__(self, classes: tuple[str, ...], admit: Callable[[str], object]) -> None:
+        self.encoder, self._classes = ListEncoder(admit), classes
+        self.rows: list[Any] = []
+        self._keys: list[Any] | None = None
+
+    def checked(self, value: Any) -> Any:
+        """The usual forms take a short cut, once their tags have been seen."""
+        try:
+            if type(value) is list:
+                if self.encoder.known.issuperset(tags := {*value}):
+                    return tags
+            elif type(value) is dict and [*value] == self._keys:
+                flags = bytearray(value.values())
+                if not flags.strip(b"\0\1"):
+                    return flags
+        except (TypeError, ValueError):
+            pass
+        names = self.encoder.checked(tags_of(value, self._classes))
+        if self._keys is None and type(value) is dict and self.encoder.checked(value) == [*value]:
+            self._keys = [*value]
+            return self.checked(value)
+        return names
+
+    def column(self) -> tuple[NameLists, Mask]:
+        rows, keys = self.rows, self._keys
+        if keys is not None:
+            if set(map(type, rows)) == {bytearray}:
+                mask = np.frombuffer(b"".join(rows), bool).reshape(len(rows), len(keys))
+                return BitLists.of_mask(mask, tuple(keys)), np.ones(len(rows), bool)
+            rows = [[*compress(keys, row)] if type(row) is bytearray else row for row in rows]
+        return self.encoder.named_column(rows)
 
 
 class TagBuffer(RowBuffer):
     """For rows whose label and prediction are sets of tags."""
 
     def _begin(self) -> None:
-        self._labels = ListEncoder(lambda tag: self._admit((tag, None)))
-        self._predictions = ListEncoder(lambda tag: self._admit((None, tag)))
-        self._true: list[Collection[str] | None] = []
-        self._predicted: list[Collection[str] | None] = []
+        self._true = _TagRows(self._classes, lambda tag: self._admit((tag, None)))
+        self._predicted = _TagRows(self._classes, lambda tag: self._admit((None, tag)))
 
     def cell(self, y_true: object, y_pred: object) -> int:
-        true, predicted = self._tags(y_true, self._labels), self._tags(y_pred, self._predictions)
-        if not (cell := len(self._true)):
-            self._predictions.encode(offered_tags(y_pred, self._classes))
-        self._true.append(true)
-        self._predicted.append(predicted)
+        true, predicted = self._true.checked(y_true), self._predicted.checked(y_pred)
+        if not (cell := len(self._true.rows)):
+            self._predicted.encoder.encode(offered_tags(y_pred, self._classes))
+        self._true.rows.append(true)
+        self._predicted.rows.append(predicted)
         return cell
 
-    def _tags(self, value: Any, encoder: ListEncoder) -> Collection[str] | None:
-        """The usual forms take a short cut, if all their tags have been seen."""
-        try:
-            if type(value) is list:
-                if encoder.known.issuperset(tags := {*value}):
-                    return tags
-            elif type(value) is dict and not (flags := bytes(value.values())).strip(b"\0\1"):
-                if encoder.known.issuperset(chosen := (*compress(value, flags),)):
-                    return chosen
-        except (TypeError, ValueError):
-            pass
-        return encoder.checked(tags_of(value, self._classes))
-
     def has_label(self, cell: int) -> bool:
-        return self._true[cell] is not None
+        return self._true.rows[cell] is not None
 
     def batch(self, size: int | None = None) -> Batch:
         """A lone score belongs to no tag."""
         return super().batch(size).replace(score=None, confidence=None)
 
     def _class_columns(self, cells: Ints) -> dict[str, Any]:
-        true, labelled = self._labels.named_column(self._true)
-        predicted, logged = self._predictions.named_column(self._predicted)
+        (true, labelled), (predicted, logged) = self._true.column(), self._predicted.column()
         return {
             "label": marks(true, labelled)[cells],
             "prediction": marks(predicted, logged)[cells],

@@ -122,6 +122,11 @@ class ResolvedSummary:
         )
 
     @property
+    def has_answers(self) -> bool:
+        """Whether the model has answered in free text, or invalidly."""
+        return self._class_map.has_answers
+
+    @property
     def majority_accuracy(self) -> float:
         counts = self.counts
         return float(counts.support.max()) / counts.total if counts.total > 0 else nan

@@ -120,7 +120,7 @@ def result_view(
         "since": result.since,
         "empty": _why_empty(result, status),
         "notes": list(result.notes),
-        "metrics": result.metrics,
+        "metrics": result.metrics | ({} if result.resolved.has_answers else {"invalid_rate": None}),
         "intervals": _tile_intervals(result) if detail.brief else result.confidence_intervals,
         "majority_accuracy": result.majority_accuracy,
         "positive": result.positive,

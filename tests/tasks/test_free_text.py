@@ -71,6 +71,12 @@ def test_a_class_that_is_new_or_rare_is_not_invalid():
     assert windowed.result().invalid_rate == 0
 
 
+def test_an_answer_in_json_among_words_is_invalid(tmp_path):
+    log = write(tmp_path / "a.jsonl", label=["a"] * 4, prediction=["a", "A.", '{"b": 1}', "a"])
+    result = report(log).result()
+    assert (result.outcomes, result.invalid_rate) == (4, 0.25)
+
+
 def test_null_is_no_answer_but_empty_text_is_one(tmp_path):
     snapshot = report(write(tmp_path / "a.jsonl", label=["a"] * 3, prediction=["a", "", None]))
     assert snapshot.records.rejected == {"missing_prediction": 1}

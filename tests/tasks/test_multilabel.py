@@ -104,6 +104,42 @@ def test_a_column_for_each_tag_and_a_threshold_for_each(tmp_path):
         agrees(evaluator.result(), TRUTH, predicted, SCORES)
 
 
+@pytest.mark.parametrize(
+    ("label", "prediction", "accuracy"),
+    [([[0, 1], [1, 0]], [[0, 1], [0, 1]], 0.5), ([[0, 1], [0, 1]], [[0, 1], [0, 2]], 0.5)],
+    ids=["flags", "numbers"],
+)
+def test_both_columns_decide_whether_pairs_are_flags(label, prediction, accuracy):
+    evaluator = Evaluator(multilabel=True)
+    evaluator.update_many(label, prediction)
+    assert evaluator.result().accuracy == accuracy
+
+
+def test_objects_of_flags_on_both_sides_with_other_forms_among_them(tmp_path):
+    label, prediction = FORMS["objects"](TRUTH), FORMS["objects"](PREDICTED)
+    label[5], prediction[9] = TRUE_LISTS[5], dict(reversed(prediction[9].items()))
+    evaluator = Evaluator(multilabel=True)
+    for row in IDS:
+        evaluator.update(label[row], prediction[row])
+        if row == 20:
+            with pytest.raises(InputError, match="true or false"):
+                evaluator.update(label[row], dict.fromkeys(TAGS, 2))
+            evaluator.result()
+    agrees(evaluator.result())
+    log = write(tmp_path / "a.jsonl", label=label, prediction=prediction)
+    agrees(report(log, multilabel=True).result())
+
+
+def test_delimited_tags_without_the_option_get_a_note(tmp_path):
+    log = write(tmp_path / "a.csv", label=["a|b", "a", "b"], prediction=["b|a", "a", "b"])
+    assert "--multilabel" in report(log).result().notes[0]
+
+
+def test_one_list_does_not_cost_a_log_of_single_predictions(tmp_path):
+    log = write(tmp_path / "a.jsonl", label=["a"] * 100, prediction=[["a"]] * 99 + [["a", "b"]])
+    assert report(log).result().outcomes == 99
+
+
 def test_null_is_no_label_yet_and_an_empty_list_is_no_tags(tmp_path):
     log = write(tmp_path / "a.jsonl", label=[None, [], ["a"]], prediction=[["a"], [], []])
     snapshot = report(log, multilabel=True)
@@ -171,14 +207,15 @@ def test_an_alert_names_the_tag_that_fails():
     assert alert.explanation.current < 0.1 < 0.6 < alert.explanation.baseline
 
 
-def test_intervals_allow_for_tags_that_go_wrong_together():
+@pytest.mark.parametrize(("key", "truth"), [("recall_micro", 0.8), ("f1_macro", 8 / 9)])
+def test_intervals_allow_for_tags_that_go_wrong_together(key, truth):
     random, held = np.random.default_rng(0), 0
     for _ in range(300):
         evaluator = Evaluator(multilabel=True)
         right = np.repeat(random.random((200, 1)) < 0.8, 10, axis=1)
         evaluator.update_many(np.ones((200, 10), bool), right)
-        low, high = evaluator.result().interval("recall_micro")
-        held += low <= 0.8 <= high
+        low, high = evaluator.result().interval(key)
+        held += low <= truth <= high
     assert 0.91 < held / 300 < 0.99
 
 

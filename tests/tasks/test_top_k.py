@@ -59,6 +59,7 @@ def entries(row):
     [
         {"prediction": RANKED.tolist()},
         {"prediction": RANKED[:, 0].tolist(), "top5": RANKED.tolist()},
+        {"prediction": ["|".join(map(str, row)) for row in RANKED]},
         {"scores": SCORES.tolist()},
         {"output": list(map(entries, range(400)))},
     ],

@@ -20,6 +20,7 @@ from streameval.values.classes import SEVERAL_LABELS, ClassKinds
 # Reading only the rows that have one class would give a figure for the easy rows alone.
 LOG_OF_LISTS = "holds lists; give --multilabel if they are tags, or --top-k if they are ranked"
 _OR_SCORES = " (for scores, give --score-field)"
+_STRAY_LISTS = 0.01  # among lists of one class, which predict() returns
 _TAGS = {"label": "true_tags", "prediction": "predicted_tags"}
 
 
@@ -64,6 +65,7 @@ def read(
         if (
             found
             and found.detail == SEVERAL_LABELS
+            and found.rows.mean() > _STRAY_LISTS
             and lists.mostly_lists(view.column(roles[role]))
         ):
             raise RecordError(

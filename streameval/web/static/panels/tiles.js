@@ -33,7 +33,7 @@ function tile(view, key) {
   );
 }
 
-function outcomesTile({ outcomes, majority_accuracy }) {
+function outcomesTile({ outcomes, majority_accuracy, multilabel }) {
   return el(
     "div.card.tile",
     { id: "tile-outcomes", title: "Predictions with their true label" },
@@ -44,8 +44,8 @@ function outcomesTile({ outcomes, majority_accuracy }) {
     ),
     el(
       "span.under",
-      { title: "The accuracy of always predicting the commonest class" },
-      `majority class ${figure(majority_accuracy)}`,
+      { title: multilabel ? null : "The accuracy of always predicting the commonest class" },
+      multilabel ? "accuracy is the exact match" : `majority class ${figure(majority_accuracy)}`,
     ),
   );
 }
