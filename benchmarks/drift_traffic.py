@@ -93,8 +93,28 @@ def shape_rows(shape, rate, seeds) -> Iterator[Row]:
     yield delay_row(f"{work}: hours to find a drop of 0.05", runs, HOUR, 6 if rate == 1 else 24)
 
 
+def lasting(batch):
+    """Only an alert that never recovers has found a lasting fall."""
+    times = [each.fired_at for each in alerts(monitor(batch)) if each.resolution != "recovered"]
+    return {"ours": np.array(times)}
+
+
+def early_drop_row(shape, rate, seeds) -> Row:
+    runs = []
+    for seed in seeds:
+        begins = np.random.default_rng([9, seed]).uniform(0.25, 3)
+        batch = traffic(seed, shape, rate, 24, lambda days, b=begins: 0.05 * (days >= b))
+        # An alert for the first night may run on into the drop.
+        found = {"ours": np.maximum(lasting(batch)["ours"], batch.time[0] + begins * DAY + 1)}
+        runs.append((found, batch.time[0] + begins * DAY))
+    work = f"{shape.capitalize()}, {rate:g} a second: days to find a drop in the first 3 days"
+    return delay_row(work, runs, DAY, 21)
+
+
 def slow_and_early_falls(seeds) -> Iterator[Row]:
     for rate in (0.1, 1):
+        for shape in ("daily cycle", "all together"):
+            yield early_drop_row(shape, rate, seeds)
         runs = []
         for seed in seeds:
             begins = 10 * (seed % 2)
@@ -105,9 +125,7 @@ def slow_and_early_falls(seeds) -> Iterator[Row]:
                 begins + 26,
                 lambda d, b=begins: 0.002 * np.maximum(d - b, 0),
             )
-            # Only an alert that lasts has found the decay.
-            lasting = [a.fired_at for a in alerts(monitor(batch)) if a.resolution != "recovered"]
-            runs.append(({"ours": np.array(lasting)}, batch.time[0] + begins * DAY))
+            runs.append((lasting(batch), batch.time[0] + begins * DAY))
         yield delay_row(f"Days to find a decay of 0.002 a day, {rate:g} a second", runs, DAY, 25)
         runs = []
         for seed in seeds:

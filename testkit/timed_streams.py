@@ -39,6 +39,7 @@ EFFECTS = {
     "a dip from 01:00 to 05:00": lambda _, t: -0.04 * ((t / HOUR - 1) % 24 < 4),
     "weekends eight time zones away": lambda _, t: -0.03 * _weekend(t, 8),
     "wander that lasts for hours": lambda r, t: _noise(r, t, HOUR, 0.01, memory=0.8),
+    "better weekends": lambda _, t: 0.03 * _weekend(t),
     "good and bad days": lambda r, t: _noise(r, t, DAY, 0.008),
     "ten-minute wobble": lambda r, t: _noise(r, t, 600, 0.02),
     "quiet, harder nights": lambda _, t: 0.0225 * _wave(t),

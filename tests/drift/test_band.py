@@ -48,9 +48,27 @@ def test_slow_decay_under_a_cycle_is_found_before_it_totals_five_points(begins):
     assert (last.resolution, days_of([last], batch)[0] > begins + 4) == (None, True)
 
 
-def test_a_fall_that_the_first_days_hid_is_found_once_the_cycle_is_known():
-    batch = traffic(1, "daily cycle", 0.1, 20, lambda days: 0.05 * (days >= 0.5))
-    assert alerts(monitor(batch))[-1].resolution is None
+@pytest.mark.parametrize(
+    ("shape", "begins", "found_by"),
+    [
+        ("daily cycle", 0.3, 4),
+        ("daily cycle", 1, 5),
+        ("hourly wobble", 0.3, 4),
+        ("all together", 2, 12),
+    ],
+)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_fall_that_the_first_days_hid_is_found_and_never_learned(shape, begins, found_by, seed):
+    batch = traffic(seed, shape, 0.1, 35, lambda days: 0.05 * (days >= begins))
+    lasting = [alert for alert in alerts(monitor(batch)) if alert.resolution != "recovered"]
+    assert begins < days_of(lasting, batch)[0] < found_by
+    assert lasting[-1].resolution is None
+
+
+@pytest.mark.parametrize("seed", [104, 105, 117])
+def test_a_start_on_a_good_weekend_is_no_lasting_fall(seed):
+    found = alerts(monitor(traffic(seed, "better weekends", 0.1, 22)))
+    assert [alert.resolution for alert in found] == ["recovered"]
 
 
 def test_a_fall_stays_active_after_the_normal_hours_have_left_the_history(random):
@@ -164,9 +182,11 @@ def test_batching_restarts_and_reports_change_no_verdict(random):
     assert verdicts(monitor(shuffled, live=False, by=["region"])) == expected
 
 
-@pytest.mark.parametrize("by", [[], ["carrier", "origin"]])
-def test_a_year_of_flights_has_a_few_short_alerts(data, by):
+@pytest.mark.parametrize(("by", "day"), [([], 0), (["carrier", "origin"], 0), ([], 80)])
+def test_a_year_of_flights_has_a_few_short_alerts(data, by, day):
+    """The days from day 80 have an AUC that is never seen again."""
     flights = read_flights(data / "nyc-flights")
+    flights = flights[flights.time >= flights.time[0] + day * DAY]
     found = alerts(monitor(flights, by=by))
     assert 1 <= len(found) <= 8
     active = sum((a.resolved_at_outcome or flights.size) - a.fired_at_outcome for a in found)

@@ -11,7 +11,6 @@ from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
 from streameval.drift.band.normal import SPANS, Normal, Totals, rise
 from streameval.drift.band.seasonality import fit_pattern, median
-from streameval.drift.detection.cusum import angle
 from streameval.drift.signals.blocks import Scale, ratio
 
 # The level comes from this many first hours and is then fixed, so slow decay adds up against it.
@@ -24,7 +23,6 @@ _PAST_WORST = 1.1
 # An estimate from the next shorter span counts as this many measured spans.
 _PRIOR_SPANS = 2.0
 _VARIES_ERRORS = 4.0
-_DAYS_WITHOUT_RETURN = 8
 _YOUNG_HOURS = 2 * WEEK
 _LEAST_DIFFERENCES, _MOST_DIFFERENCES = 6, 256
 _MEDIAN_CHI_SQUARED = 0.455
@@ -179,20 +177,3 @@ def _worsening(trials: Array, excess: Array) -> Array:
     # Within the first days, a slope is more likely one side of the daily cycle.
     slope *= (slope > 0) & (np.count_nonzero(trials, axis=1) >= 3 * DAY)
     return np.asarray(slope[:, None] * time)
-
-
-def hours_before_fall(totals: Totals, tolerance: Array) -> Array:
-    """The first hours whose level no day has come near for over a week since; else 0."""
-    ends = np.arange(DAY, totals.running.shape[2], DAY)
-    if len(ends) <= _DAYS_WITHOUT_RETURN:
-        return np.zeros((len(tolerance), 1), int)
-    trials, failures, _ = totals.between(ends - DAY, ends)
-    days, known = angle(ratio(failures, trials)), trials > 0
-    noise = median(np.diff(days) ** 2, known[:, 1:] & known[:, :-1]) / _MEDIAN_CHI_SQUARED
-    best_since = np.minimum.accumulate(np.where(known, days, np.pi)[:, ::-1], axis=1)[:, ::-1]
-    so_far = trials.cumsum(axis=1)
-    level = angle(ratio(failures.cumsum(axis=1), so_far) + tolerance / 2)
-    later = known[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:] >= _DAYS_WITHOUT_RETURN
-    margin = np.sqrt(noise + 4 / (so_far + 1e-9))
-    gap = (best_since[:, 1:] - (level + margin)[:, :-1]) * later
-    return np.where(gap.max(axis=1) > 0, ends[gap.argmax(axis=1)], 0)[:, None]

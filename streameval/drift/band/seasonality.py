@@ -77,7 +77,9 @@ def _weekly(daily: Array, weight: Array, weekday: Array) -> Array:
     return np.where(effect**2 > _WEEKDAY_ERRORS**2 * variance, effect, 0)
 
 
-def fit_pattern(trials: Array, rates: Array, hours: Array) -> tuple[Array, Array]:
+def fit_pattern(
+    trials: Array, rates: Array, hours: Array, weekly: Array | bool = True
+) -> tuple[Array, Array]:
     """The rise in each rate by hour of the week, averaging 0, and the parameters that it took."""
     pattern, length = np.zeros((len(trials), WEEK)), hours[-1] - hours[0]
     if length < _DAILY_AFTER:
@@ -90,12 +92,12 @@ def fit_pattern(trials: Array, rates: Array, hours: Array) -> tuple[Array, Array
     weight = trials / (variance + trials * np.maximum(steps / 2, 0))
     by_hour, parameters = _daily(excess, weight, hours)
     week = np.arange(WEEK)
-    if length >= _WEEKLY_AFTER:
+    if np.any(weekly) and length >= _WEEKLY_AFTER:
         rest = excess - by_hour[:, hours % DAY]
         start = _day_start(rest, weight, hours)
         days, day = np.unique((hours - start) // DAY, return_inverse=True)
         by_day, total = _means(rest, weight, day, len(days))
-        pattern = _weekly(by_day, total, days % 7)[:, (week - start) // DAY % 7]
+        pattern = _weekly(by_day, total, days % 7)[:, (week - start) // DAY % 7] * weekly
         by_hour, parameters = _daily(excess - pattern[:, hours % WEEK], weight, hours)
     pattern = pattern + by_hour[:, week % DAY]
     return pattern - _mean(pattern[:, hours % WEEK], trials), parameters

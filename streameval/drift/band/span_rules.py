@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.batch import Array
-from streameval.drift.band.hours import DAY
+from streameval.drift.band.hours import DAY, WEEK
 from streameval.drift.band.normal import SPANS, Normal, Totals, rise
 from streameval.drift.detection.cusum import FURTHER_FALL, SILENT_ROWS, SILENT_TRIALS
 from streameval.drift.signals.blocks import Event, Scale, ratio
@@ -86,7 +86,7 @@ def find_changes(
         telling = (depth > 4 * deviation) | (length >= DAY)
         lasting = (third_span <= span) & telling & (depth * np.sqrt(trials) > 5)
         # A level from part of one day may be the peak of a cycle, so getting near it is enough.
-        near = first_day & (now < 3 * deviation) & (length > 1)
+        near = first_day & (now < 3 * deviation) & (length > 1) & (ends - onset < WEEK)
         # An alarm comes on a bad run, so the incident may be less deep than it seemed.
         clear = depth - now > limit + ratio(np.full(1, 2), np.sqrt(before[0]))
         lengths[Event.RECOVERED][valid & (near | back & (clear | lasting))] = length

@@ -13,7 +13,8 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Array
-from streameval.drift.band.fitting import LEVEL_HOURS, fit_normal, hours_before_fall
+from streameval.drift.band.fitting import LEVEL_HOURS, fit_normal
+from streameval.drift.band.hidden_fall import find_hidden_falls, without_fall
 from streameval.drift.band.history import (
     EXCLUDED,
     KEPT_HOURS,
@@ -25,7 +26,7 @@ from streameval.drift.band.history import (
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
 from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
 from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
-from streameval.drift.signals.blocks import Change, Event, Key, Scale, ratio
+from streameval.drift.signals.blocks import Change, Event, Key, Scale
 from streameval.drift.signals.classification import ACCURACY
 
 _FIRST_FIT = 3
@@ -37,6 +38,8 @@ _FIRST_CYCLE_HOURS = 8 * DAY
 _PROVISIONAL_HOURS = 22 * DAY
 # A mild incident that follows so many others within a week, or one a week ago, is normal.
 _RECURRENCES = 2
+# Standard errors to find a hidden fall, and to keep it.
+_HIDDEN_ERRORS, _STILL_HIDDEN_ERRORS = 4.5, 3.5
 
 
 class Tests(BySignal):
@@ -48,11 +51,12 @@ class Tests(BySignal):
     fired: Array
     since: Array  # spans start no earlier, so a resolved incident cannot fire again
     settled: Array  # earlier hours may be learned from
+    hidden: Array  # when a fall was found that the first days had hidden; 0 if none was
 
     @classmethod
     def empty(cls, signals: int) -> Tests:
         return cls(
-            np.zeros((signals, 2)), np.zeros((signals, 1), bool), *np.zeros((4, signals, 1), int)
+            np.zeros((signals, 2)), np.zeros((signals, 1), bool), *np.zeros((5, signals, 1), int)
         )
 
 
@@ -236,7 +240,7 @@ class SpanTests:
         history, tests, days = self.history, self.tests, np.array(earlier)
         onset = history.hour_of(onset_row)
         began = np.append(history.hours, self.open_hour)[onset - history.first]
-        early = began < self._first_hour + _FIRST_CYCLE_HOURS
+        early = began < self._first_hour + _FIRST_CYCLE_HOURS and self.open_hour - began < WEEK
         recurs = depth is not None and (
             (days < 7).sum() >= _RECURRENCES or (abs(days - 7) < 1).any()
         )
@@ -257,35 +261,29 @@ class SpanTests:
     def fit(self, incident_rows: Array) -> None:
         """Learn the band. ``incident_rows`` is where each signal's open incident began."""
         history, age = self.history, self.open_hour - self._first_hour
-        longest_wait = DAY if age < 2 * WEEK else 2 * DAY if age < 4 * WEEK else 2 * WEEK
-        wait = min(history.end // 4, longest_wait)
-        # While nothing varies, fits change little, and an incident brings the next one forward.
-        if not self.normal.varies.any() and np.isinf(incident_rows).all():
-            wait = min(history.end // 2, 2 * WEEK)
-        self._next_fit = history.end + max(wait, 1)
-        self._fits += 1
+        was_steady = not self.normal.varies.any()
         self._settle()
-        usable = np.arange(history.first, history.end) < self.tests.settled
-        usable &= history.end_rows <= incident_rows[:, None]
-        usable &= history.counts.use <= (PROVISIONAL if age < _PROVISIONAL_HOURS else USABLE)
+        tests, numbers = self.tests, np.arange(history.first, history.end)
+        trials, use = history.counts.trials.astype(float), history.counts.use
+        failures = self.scale.failures(trials, history.counts.losses)
+        hours = local(history.hours, self.zone)
+        before = self._hours_before_hidden_fall(trials, failures, hours)
+        fell = before > 0
+        fallen = fell & (numbers >= before)
+        tests.hidden[fell & (tests.hidden == 0)] = history.end
+        # An incident does not take back the hours that hid its fall, which may yet prove normal.
+        hid = numbers < np.maximum(tests.hidden, tests.hidden[0])
+        usable = (numbers < tests.settled) & (hid | (history.end_rows <= incident_rows[:, None]))
+        usable &= use <= (PROVISIONAL if age < _PROVISIONAL_HOURS else USABLE)
+        if len(rows := np.flatnonzero(fell)):
+            # With the fall taken off, those hours show the pattern. The level is the others'.
+            usable |= fell & hid & ~(fallen & (use == EXCLUDED))
+            failures[rows] = without_fall(trials[rows], failures[rows], hours, before[rows])
         previous = self.normal.or_baseline(self.scale)
         previous.fixed = np.where(previous.fixed, previous.fixed, LEVEL_HOURS * self.fixed_level)
-        # With the fall taken off, those hours show the pattern. The level is that of the others.
-        trials, losses, fallen = (
-            history.counts.trials,
-            history.counts.losses,
-            self._since_hidden_fall(),
-        )
-        if fallen.any():
-            now, before = (
-                ratio((losses * at).sum(axis=1), (trials * at).sum(axis=1))
-                for at in (fallen, ~fallen)
-            )
-            losses = losses - trials * fallen * (now - before)[:, None]
-            usable |= fallen & (history.counts.use != EXCLUDED)
-        new = self._fitted(trials, losses, usable, history.hours, previous)
-        new.fixed = np.where(fallen.any(axis=1, keepdims=True), new.hours, new.fixed)
-        history.counts.use[fallen] = EXCLUDED
+        new = fit_normal(trials, failures, usable, hours, self.scale, previous)
+        new.fixed = np.where(fell & (age >= LEVEL_HOURS), new.hours, new.fixed)
+        use[fallen & (new.fixed > 0)] = EXCLUDED
         new.worst[:, :1] = np.maximum(new.worst[:, :1], burst := history.bursts.max())
         new.varies = np.maximum(new.varies, burst > 0)
         # A long incident pushes the normal hours out of the history. The last fit then stands.
@@ -294,14 +292,14 @@ class SpanTests:
         )
         self.normal.put(rows := np.flatnonzero(enough), new.take(rows))
         self.normal = self.normal.take(self._models)
+        self._plan_fit(age, is_calm=was_steady and np.isinf(incident_rows).all() and not fell.any())
 
-    def _fitted(
-        self, trials: Array, losses: Array, usable: Array, hours: Array, previous: Normal
-    ) -> Normal:
-        failures = self.scale.failures(trials, losses)
-        return fit_normal(
-            trials.astype(float), failures, usable, local(hours, self.zone), self.scale, previous
-        )
+    def _plan_fit(self, age: int, is_calm: bool) -> None:
+        """While nothing varies or falls, fits change little. An incident brings one forward."""
+        end = self.history.end
+        longest_wait = DAY if age < 2 * WEEK else 2 * DAY if age < 4 * WEEK else 2 * WEEK
+        wait = min(end // 2, 2 * WEEK) if is_calm else min(end // 4, longest_wait)
+        self._next_fit, self._fits = end + max(wait, 1), self._fits + 1
 
     def _settle(self) -> None:
         """Move ``settled`` to the last hour by which a signal was back at its level.
@@ -320,29 +318,31 @@ class SpanTests:
             latest = latest * (
                 (excess < deviations * normal.deviation(trials, span)) & (trials > 0)
             )
-        self.tests.settled = np.maximum(
-            self.tests.settled, latest.max(axis=1, keepdims=True, initial=0)
-        )
+        settled = np.maximum(self.tests.settled, latest.max(axis=1, keepdims=True, initial=0))
+        # A level from a few lucky days is never regained. Left alone, it would hold alerts open.
+        unsure = (normal.varies > 0) & (normal.fixed == 0) & (self.tests.hidden == 0)
+        self.tests.settled = np.maximum(settled, unsure * (settled[0] - WEEK))
 
-    def _since_hidden_fall(self) -> Array:
-        """By signal and hour: the hours since a fall that the wide band of the first days hid."""
-        unsure = (self.normal.varies > 0) & (self.normal.fixed == 0)
-        # The first day must be whole, and other metrics shift a little as the baseline grows.
-        unsure &= self.history.counts.trials[:, :_FIRST_FIT].any(axis=1, keepdims=True)
+    def _hours_before_hidden_fall(self, trials: Array, failures: Array, hours: Array) -> Array:
+        unsure = (self._is_whole | (self.normal.varies > 0)) & (self.normal.fixed == 0)
+        # Other signals move with the class mix, whose first days can be far from usual.
         unsure[self.select(lambda key: key._replace(slice=None) != ACCURACY)] = False
-        before = np.zeros(unsure.shape, int)
-        if not self.history.first and unsure.any():
-            totals, _, scale = self._view(self.history, np.arange(len(self.keys)))
-            before = hours_before_fall(totals, scale.tolerance) * unsure
-        return np.asarray((np.arange(len(self.history.hours)) >= before) & (before > 0))
+        before, rows = np.zeros(unsure.shape, int), np.flatnonzero(unsure)
+        if len(rows) and not (self.history.first or self.fixed_level):
+            errors = np.where(self.tests.hidden[rows], _STILL_HIDDEN_ERRORS, _HIDDEN_ERRORS)
+            errors += np.log10(len(rows)) * (rows[:, None] > 0)
+            before[rows] = find_hidden_falls(
+                trials[rows], failures[rows], hours, self.scale.tolerance[rows], errors
+            )
+        return before
 
     def load(self, hours: Array, counts: Array) -> None:
         """Learn the band from a baseline's counts, by signal, trials or losses, and hour."""
-        hours, counts = hours[-KEPT_HOURS:], counts[..., -KEPT_HOURS:]
+        hours, counts = local(hours[-KEPT_HOURS:], self.zone), counts[..., -KEPT_HOURS:]
         trials, baseline = counts[:, 0], self.normal.or_baseline(self.scale)
-        self.normal = self._fitted(trials, counts[:, 1], trials >= 0, hours, baseline).take(
-            self._models
-        )
+        failures = self.scale.failures(trials, counts[:, 1])
+        normal = fit_normal(trials, failures, trials >= 0, hours, self.scale, baseline)
+        self.normal = normal.take(self._models)
         self.normal.fixed = self.normal.hours.copy()
         self._fits += 1
 

@@ -77,11 +77,11 @@ class Fit:
         # The weight of one trial, leaning to the heavy rows that make a false alarm likeliest.
         self._unit = np.full(trials.shape, dispersion)
         if baseline.weight is not None:
-            units = []
-            for weight in (baseline.weight, baseline.weight * rare):
-                cubes, squares = (self._losses(baseline.weighted(weight**n))[0] for n in (3, 2))
-                units.append(ratio(cubes, squares)[..., 0])
-            self._unit *= np.where(units[0] > 0, np.maximum(*units), 1)
+            weight = baseline.weight.astype(float)
+            usual = self._heavy(baseline, weight, 2)
+            # One of the heaviest errors, if they are few, must not be enough for an alert.
+            errors = (self._heavy(baseline, weight * rare, n) / by for n, by in ((2, 1), (8, 2)))
+            self._unit *= np.where(usual > 0, np.max([usual, *errors], axis=0), 1)
         self._low = self._each("low")
         self.range = np.maximum(self._each("high") - self._low, 1e-9)
         mean, value = ratio(loss, trials), self._each("value")
@@ -91,6 +91,11 @@ class Fit:
         self.tolerance = self._each("tolerance") / self.range
         self.exposure = self._each("exposure")
         self.trials_per_row = self.size / len(baseline.rows)
+
+    def _heavy(self, baseline: Blocks, weight: Array, power: int) -> Array:
+        """A mean of each signal's weights, which a higher power brings nearer to the largest."""
+        higher, lower = (self._losses(baseline.weighted(weight**n))[0] for n in (power + 1, power))
+        return ratio(higher, lower)[..., 0]
 
     def _each(self, name: str) -> Array:
         values, start = np.empty((self._groups, len(self.keys))), 0
