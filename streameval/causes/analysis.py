@@ -104,7 +104,8 @@ def _compare(
         Segment(each.where, in_words(each.where), each.share, 1 - each.before, 1 - each.now)
         for each in found
     )
-    cause.text = " ".join(sentences(cause.segments, cause.features, metric, everywhere))
+    extent = ("throughout the slice" if alert.slice else "everywhere") * everywhere
+    cause.text = " ".join(sentences(cause.segments, cause.features, metric, extent))
     return found[0].rows if found else np.ones(rows.size, bool)
 
 

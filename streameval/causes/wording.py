@@ -105,8 +105,9 @@ def bins_for_chart(binned: Binned, field: int, old: Floats, new: Floats) -> tupl
 
 
 def sentences(
-    segments: Sequence[Segment], features: Sequence[FeatureShift], metric: str, everywhere: bool
+    segments: Sequence[Segment], features: Sequence[FeatureShift], metric: str, extent: str
 ) -> Iterator[str]:
+    """A fall has an ``extent`` if it is clear and no segment holds it."""
     where = segments[0].where if segments else None
     inside = [each for each in features if each.where == where]
     others = [each for each in features if each.where != where]
@@ -118,9 +119,9 @@ def sentences(
         yield f"{text}, where {_clauses(inside)}." if inside else f"{text}."
     for other in segments[1:]:
         yield f"Another {percent(other.share)} have {other.text}."
-    if everywhere:
+    if extent:
         unmoved = "" if features else ", and no input changed"
-        yield f"The fall is everywhere: no segment holds it{unmoved}."
+        yield f"The fall is {extent}: no segment holds it{unmoved}."
 
 
 def _clauses(features: Sequence[FeatureShift], placed: bool = False) -> str:

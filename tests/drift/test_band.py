@@ -1,5 +1,7 @@
 """Cycles and wander are normal. A lasting fall is not, however slowly or early it comes."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -54,7 +56,7 @@ def test_slow_decay_under_a_cycle_is_found_before_it_totals_five_points(begins):
         ("daily cycle", 0.3, 4),
         ("daily cycle", 1, 5),
         ("hourly wobble", 0.3, 4),
-        ("all together", 2, 12),
+        ("all together", 2, 17),
     ],
 )
 @pytest.mark.parametrize("seed", [0, 1])
@@ -63,6 +65,14 @@ def test_a_fall_that_the_first_days_hid_is_found_and_never_learned(shape, begins
     lasting = [alert for alert in alerts(monitor(batch)) if alert.resolution != "recovered"]
     assert begins < days_of(lasting, batch)[0] < found_by
     assert lasting[-1].resolution is None
+
+
+def test_one_bad_day_does_not_make_the_week_before_it_look_good(random):
+    drift = monitor(nightly(random, 11.5, lambda days: 0.06 * (days // 1 == 10)))
+    assert alerts(drift)[-1].resolution == "recovered"
+    week = SimpleNamespace(outcomes=100_000, window=None, start=MONDAY, end=MONDAY + 7 * DAY)
+    [band] = [each for each in drift.bands([week]) if each.metric == "accuracy"]
+    assert band.expected == pytest.approx(0.913, abs=0.003)
 
 
 @pytest.mark.parametrize("seed", [104, 105, 117])

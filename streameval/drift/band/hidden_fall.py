@@ -21,42 +21,41 @@ _LEAST_SPANS = 8
 
 def find_hidden_falls(
     trials: Array, failures: Array, hours: Array, tolerance: Array, errors: Array
-) -> Array:
-    """The hours before each signal's fall, or 0 if it had none.
+) -> tuple[Array, Array]:
+    """The hours before each signal's fall, or 0 if it had none, and the rise in its failure rate.
 
     A fall must be past half the tolerance by so many standard ``errors``.
     """
-    found = np.zeros((len(trials), 1), int)
+    found, steps = np.zeros((len(trials), 1), int), np.zeros((len(trials), 1))
     if len(hours) <= _LEAST_BEFORE + _LEAST_AFTER:
-        return found
+        return found, steps
     # A weekly pattern and a step can pass for each other, so they are estimated in turn.
     totals = _against_later(trials, failures, hours, found, weekly=False)
     size, failed, expected = totals.between(found, before := _step(totals))
-    if len(rows := np.flatnonzero(expected - failed > tolerance / 2 * size)):
-        counts = trials[rows], failures[rows], hours
-        before = _step(_against_later(*counts, before[rows], weekly=True))
-        totals = _against_later(*counts, before, _has_week(hours, before))
+    if not len(rows := np.flatnonzero(expected - failed > tolerance / 2 * size)):
+        return found, steps
+    counts = trials[rows], failures[rows], hours
+    before = _step(_against_later(*counts, before[rows], weekly=True))
+    gains, sizes = [], []
+    # A weekday that has come round only once may explain the first days away. It cannot make them
+    # look good, since it may have been a bad day by chance.
+    for weeks in (2, 1):
+        totals = _against_later(*counts, before, hours[-1] - hours[before] >= weeks * WEEK)
         size, failed, expected = totals.between(0 * before, before)
         usual, deviation = _good_side(totals, before)
-        gain = usual - rise(size, failed + tolerance[rows] / 2 * size, expected)
-        found[rows] = before * (gain > errors[rows] * np.maximum(deviation, (size + 1e-9) ** -0.5))
-    return found
+        gains.append(usual - rise(size, failed + tolerance[rows] / 2 * size, expected))
+        sizes.append(ratio(expected - failed, size))
+    limit = errors[rows] * np.maximum(deviation, (size + 1e-9) ** -0.5)
+    found[rows], steps[rows] = before * (np.minimum(*gains) > limit), np.minimum(*sizes)
+    return found, steps
 
 
-def without_fall(trials: Array, failures: Array, hours: Array, before: Array) -> Array:
-    """Failures as if later hours had kept the first ones' level, and so its sampling error."""
-    totals = _against_later(trials, failures, hours, before, _has_week(hours, before))
-    size, failed, expected = totals.between(0 * before, before)
-    later = ratio(*totals.between(before, 0 * before + len(hours))[1::-1])
-    first = later - ratio(expected - failed, size)
+def without_fall(trials: Array, failures: Array, fallen: Array, steps: Array) -> Array:
+    """Failures as if the ``fallen`` hours had kept the first level, and its sampling error."""
+    later = ratio((failures * fallen).sum(axis=1), (trials * fallen).sum(axis=1))[:, None]
+    first = later - steps
     shrunk = np.sqrt(ratio(first * (1 - first), later * (1 - later)).clip(0, 1))
-    moved = first * trials + (failures - later * trials) * shrunk
-    return np.where(np.arange(len(hours)) >= before, moved, failures)
-
-
-def _has_week(hours: Array, before: Array) -> Array:
-    """Until then, the first days may be good weekdays that have not come round again."""
-    return np.asarray(hours[-1] - hours[before] >= WEEK)
+    return np.where(fallen, first * trials + (failures - later * trials) * shrunk, failures)
 
 
 def _against_later(

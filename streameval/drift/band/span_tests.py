@@ -267,7 +267,7 @@ class SpanTests:
         trials, use = history.counts.trials.astype(float), history.counts.use
         failures = self.scale.failures(trials, history.counts.losses)
         hours = local(history.hours, self.zone)
-        before = self._hours_before_hidden_fall(trials, failures, hours)
+        before, steps = self._hidden_falls(trials, failures, hours)
         fell = before > 0
         fallen = fell & (numbers >= before)
         tests.hidden[fell & (tests.hidden == 0)] = history.end
@@ -275,10 +275,10 @@ class SpanTests:
         hid = numbers < np.maximum(tests.hidden, tests.hidden[0])
         usable = (numbers < tests.settled) & (hid | (history.end_rows <= incident_rows[:, None]))
         usable &= use <= (PROVISIONAL if age < _PROVISIONAL_HOURS else USABLE)
-        if len(rows := np.flatnonzero(fell)):
+        if fell.any():
             # With the fall taken off, those hours show the pattern. The level is the others'.
             usable |= fell & hid & ~(fallen & (use == EXCLUDED))
-            failures[rows] = without_fall(trials[rows], failures[rows], hours, before[rows])
+            failures = without_fall(trials, failures, fallen, steps)
         previous = self.normal.or_baseline(self.scale)
         previous.fixed = np.where(previous.fixed, previous.fixed, LEVEL_HOURS * self.fixed_level)
         new = fit_normal(trials, failures, usable, hours, self.scale, previous)
@@ -292,7 +292,8 @@ class SpanTests:
         )
         self.normal.put(rows := np.flatnonzero(enough), new.take(rows))
         self.normal = self.normal.take(self._models)
-        self._plan_fit(age, is_calm=was_steady and np.isinf(incident_rows).all() and not fell.any())
+        is_quiet = not (np.isfinite(incident_rows).any() or fell.any())
+        self._plan_fit(age, is_calm=was_steady and is_quiet)
 
     def _plan_fit(self, age: int, is_calm: bool) -> None:
         """While nothing varies or falls, fits change little. An incident brings one forward."""
@@ -323,18 +324,18 @@ class SpanTests:
         unsure = (normal.varies > 0) & (normal.fixed == 0) & (self.tests.hidden == 0)
         self.tests.settled = np.maximum(settled, unsure * (settled[0] - WEEK))
 
-    def _hours_before_hidden_fall(self, trials: Array, failures: Array, hours: Array) -> Array:
+    def _hidden_falls(self, trials: Array, failures: Array, hours: Array) -> tuple[Array, Array]:
         unsure = (self._is_whole | (self.normal.varies > 0)) & (self.normal.fixed == 0)
         # Other signals move with the class mix, whose first days can be far from usual.
         unsure[self.select(lambda key: key._replace(slice=None) != ACCURACY)] = False
-        before, rows = np.zeros(unsure.shape, int), np.flatnonzero(unsure)
-        if len(rows) and not (self.history.first or self.fixed_level):
+        before, steps = np.zeros(unsure.shape, int), np.zeros(unsure.shape)
+        if len(rows := np.flatnonzero(unsure)) and not (self.history.first or self.fixed_level):
             errors = np.where(self.tests.hidden[rows], _STILL_HIDDEN_ERRORS, _HIDDEN_ERRORS)
             errors += np.log10(len(rows)) * (rows[:, None] > 0)
-            before[rows] = find_hidden_falls(
+            before[rows], steps[rows] = find_hidden_falls(
                 trials[rows], failures[rows], hours, self.scale.tolerance[rows], errors
             )
-        return before
+        return before, steps
 
     def load(self, hours: Array, counts: Array) -> None:
         """Learn the band from a baseline's counts, by signal, trials or losses, and hour."""
