@@ -133,7 +133,10 @@ class Result:
 
     @cached_property
     def confidence_intervals(self) -> dict[str, Interval]:
-        return {key: bounds for key in self.catalogue if (bounds := self.interval(key))}
+        defined = {k: m.interval for k, m in self.catalogue.items() if not isnan(getattr(self, k))}
+        # Several metrics share one.
+        found = {each: each(self.resolved) for each in set(defined.values()) if each}
+        return {key: bounds for key, each in defined.items() if each and (bounds := found[each])}
 
     @cached_property
     def classes(self) -> dict[str, dict[str, float]]:

@@ -4,19 +4,18 @@ Replies are rendered off the event loop. Results are streamed, since they can be
 """
 
 import asyncio
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import msgspec
 from aiohttp import web
 from prometheus_client.exposition import choose_encoder, gzip_accepted
+from zlib_ng import zlib_ng
 
 from streameval.errors import InputError
 from streameval.export.json_stream import json_pieces
-from streameval.export.prometheus import Collector, Scrapes
+from streameval.export.prometheus import Exposition, Scrapes, samples_of
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.web.history_api import Histories, history_pieces
@@ -65,7 +64,8 @@ class ApiRoutes:
         encode, content_type = choose_encoder(",".join(request.headers.getall("Accept", ())))
         zipped = _accepts_gzip(request)
         scrapes = self._scrapes.pop((content_type, zipped), None)
-        scrapes = scrapes or Scrapes(self._snapshot, partial(_exposition, encode, zipped))
+        if scrapes is None:
+            scrapes = Scrapes(self._snapshot, partial(_exposition, Exposition(encode), zipped))
         self._scrapes[content_type, zipped] = scrapes
         if len(self._scrapes) > _MAX_SCRAPE_FORMATS:
             self._scrapes.pop(next(iter(self._scrapes))).close()  # the least recently used
@@ -135,7 +135,7 @@ def _headers(content_type: str, zipped: bool) -> dict[str, str]:
 
 
 def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(level=1, wbits=31)  # 31 selects gzip's framing
+    compressor = zlib_ng.compressobj(level=2, wbits=31)  # 31 selects gzip's framing
     yield from map(compressor.compress, pieces)
     yield compressor.flush()
 
@@ -150,8 +150,8 @@ def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield bytes(block)
 
 
-def _exposition(encode: Callable[[Any], bytes], zipped: bool, snapshot: Snapshot) -> bytes:
-    text = encode(Collector(lambda: snapshot))
+def _exposition(exposition: Exposition, zipped: bool, snapshot: Snapshot) -> bytes:
+    text = exposition.write(samples_of(snapshot))
     return b"".join(_gzipped([text])) if zipped else text
 
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.exposition import choose_encoder
 from prometheus_client.openmetrics import exposition as openmetrics
 from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
@@ -19,7 +20,7 @@ from sklearn import metrics
 from streameval import Monitor, status
 from streameval.batch import Batch
 from streameval.columns import names
-from streameval.export.prometheus import Collector, families, series
+from streameval.export.prometheus import Collector, Exposition, families, samples_of, series
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import ClassCounts, DriftStatus, ModelStatus, Signal, Slice
@@ -256,3 +257,16 @@ def test_rules_and_runbooks_name_only_series_that_exist():
     named = set(re.findall(r"(?<![:\w])streameval_\w+", text.replace("\\n", " ")))
     assert len(named) > 20
     assert named <= {each.name for each in series.ALL}
+
+
+@pytest.mark.parametrize("accept", ["", "application/openmetrics-text;version=1.0.0"])
+def test_a_scrape_is_what_prometheus_client_writes_as_values_and_series_change(everything, accept):
+    encode, _ = choose_encoder(accept)
+    exposition, monitor = Exposition(encode), Monitor(by="shop")
+    snapshots = [everything]
+    for label, shop in ((1, "100%s a"), (0, "100%s a"), (0, '"}\n# \\ \u2028'), (1, "100%s a")):
+        monitor.update(label, 1, 0.7, shop=shop)
+        snapshots.append(monitor.snapshot())
+    for snapshot in snapshots:
+        wanted = encode(Collector(lambda snapshot=snapshot: snapshot))
+        assert exposition.write(samples_of(snapshot)) == wanted

@@ -32,6 +32,10 @@ class Collector:
 
 
 def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Metric]:
+    return samples_of(snapshot, limit).families()
+
+
+def samples_of(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Samples:
     samples = Samples()
     samples.set(series.BUILD_INFO, (_VERSION,), 1)
     samples.set(series.SNAPSHOT_TIME, (), snapshot.time)
@@ -48,7 +52,7 @@ def families(snapshot: Snapshot, limit: int = MAX_DETAIL_SERIES) -> Iterable[Met
         model_series.write_join(samples, snapshot.join)
     model_series.write_record_counts(samples, snapshot)
     write_details(samples, models.values(), limit)
-    return samples.families()
+    return samples
 
 
 def _by_model(snapshot: Snapshot) -> dict[str, ModelView]:

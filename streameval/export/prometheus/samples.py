@@ -1,7 +1,7 @@
 """The samples of one scrape. An undefined value is no sample, and no series appears twice."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -39,20 +39,26 @@ class Samples:
     def set_histogram(self, series: Series, labels: Labels, histogram: Histogram) -> None:
         self._histograms.setdefault(series, {})[labels] = histogram
 
+    def by_series(self) -> Iterator[tuple[Series, Mapping[Labels, float]]]:
+        """The series that have samples, with their values. A histogram has none."""
+        return (
+            (s, values) for s, values in self._values.items() if values or s in self._histograms
+        )
+
     def families(self) -> Iterator[Metric]:
-        for series, values in self._values.items():
-            family, name = empty_family(series), series.name
-            for labels, value in values.items():
-                family.add_sample(name, dict(zip(series.labels, labels, strict=True)), value)
-            for labels, (bounds, counts, total) in self._histograms.get(series, {}).items():
-                named = dict(zip(series.labels, labels, strict=True))
-                for bound, count in zip((*bounds, math.inf), accumulate(counts), strict=True):
-                    bucket = named | {"le": floatToGoString(bound)}
-                    family.add_sample(f"{name}_bucket", bucket, count)
-                family.add_sample(f"{name}_count", named, sum(counts))
-                family.add_sample(f"{name}_sum", named, total)
-            if family.samples:
-                yield family
+        return (self.family(series) for series, _ in self.by_series())
+
+    def family(self, series: Series) -> Metric:
+        family, name = empty_family(series), series.name
+        for labels, value in self._values[series].items():
+            family.add_sample(name, dict(zip(series.labels, labels, strict=True)), value)
+        for labels, (bounds, counts, total) in self._histograms.get(series, {}).items():
+            named = dict(zip(series.labels, labels, strict=True))
+            for bound, count in zip((*bounds, math.inf), accumulate(counts), strict=True):
+                family.add_sample(f"{name}_bucket", named | {"le": floatToGoString(bound)}, count)
+            family.add_sample(f"{name}_count", named, sum(counts))
+            family.add_sample(f"{name}_sum", named, total)
+        return family
 
 
 def empty_family(series: Series) -> Metric:

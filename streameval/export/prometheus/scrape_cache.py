@@ -13,6 +13,7 @@ from typing import NamedTuple
 from streameval.snapshot import Snapshot
 
 MAX_RESULTS_AND_CLASSES = 500  # of a small monitor; each is 5 to 20 series
+_SLICE_RESULT = 0.25  # of a whole model's, in cost
 MAX_WAIT_SECONDS = 0.15
 MAX_AGE_SECONDS = 60.0
 
@@ -23,7 +24,6 @@ class _Body(NamedTuple):
     large: bool
     began: float
     took: float
-    writing: float  # of that, without the snapshot, which paces itself
 
 
 class Scrapes:
@@ -52,7 +52,7 @@ class Scrapes:
                 self._start_after(interval - 2 * latest.took)
         if latest is None or not latest.large or now - latest.began > MAX_AGE_SECONDS:
             return self._worker.submit(self._compute).result()
-        if now - latest.began < latest.took + 2 * latest.writing:
+        if now - latest.began < 3 * latest.took:
             return latest.text
         job = self._start()
         return job.result() if wait([job], MAX_WAIT_SECONDS).done else latest.text
@@ -81,10 +81,10 @@ class Scrapes:
         if latest is not None and snapshot is latest.snapshot:
             self._latest = latest._replace(began=began)
             return latest.text
-        taken = self._clock()
         text = self._render(snapshot)
         classes = sum(len(model.class_counts) for model in snapshot.models.values())
-        large = len(snapshot.results) + classes > MAX_RESULTS_AND_CLASSES
+        results = sum(_SLICE_RESULT if each.slice else 1 for each in snapshot.results)
+        large = results + classes > MAX_RESULTS_AND_CLASSES
         done = self._clock()
-        self._latest = _Body(snapshot, text, large, began, done - began, done - taken)
+        self._latest = _Body(snapshot, text, large, began, done - began)
         return text
