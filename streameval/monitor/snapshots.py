@@ -1,7 +1,7 @@
 """Take snapshots that are as fresh as they can be without slowing ingest.
 
-A small monitor is exact at every read. Where a pipeline drives a large one, reading gets about a
-tenth of the time: whole models come first, and slices are brought up to date a model at a time.
+A small monitor is exact at every read. Where a pipeline drives a large one, whole models get about
+a tenth of the time. Slices get a fifth, which adds up between reads, and go a model at a time.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,8 @@ from streameval.status import ModelJoinStatus, ModelStatus, SourceStatus
 
 _REST_PER_SECOND_WORKED = 10
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
-_SLICE_SECONDS = 0.06  # what one snapshot may spend on slices
+_SLICE_SHARE = 0.2
+_MOST_SLICE_SECONDS = 1.0  # at once
 _BEHIND_SECONDS = 60
 _UNCHANGED_SECONDS = 0.5  # windows move even when nothing arrives
 
@@ -33,8 +34,9 @@ class Snapshots:
         self.cost = 0.0
         self._seen: object = None
         self._resting_until = -inf
-        self._slices_lag = False
-        self._slices_resting_until = -inf
+        self._slices_spent_until = -inf  # the time whose share they have used
+        self._slice_cost = 0.0  # of the last snapshot
+        self._stale: list[ModelTracker] = []  # whose slices that snapshot did not reach
 
     def note_backlog(self, behind: bool, now: float) -> None:
         """Under steady load a source is often a moment behind, which must not silence an alert."""
@@ -50,7 +52,7 @@ class Snapshots:
 
     def hurry(self) -> None:
         """The next read must show a change that a user is waiting for."""
-        self._resting_until = -inf
+        self._resting_until = self._slices_spent_until = -inf
 
     def take(self, now: float) -> Snapshot:
         core = self._core
@@ -61,43 +63,38 @@ class Snapshots:
         began = thread_time()
         self._last, self._seen = self._build(now), seen
         self.cost = thread_time() - began
-        if self._paced and self.cost > _FREE_SECONDS:
-            self._resting_until = monotonic() + self.cost * _REST_PER_SECOND_WORKED
+        if self._paced and (cost := self.cost - self._slice_cost) > _FREE_SECONDS:
+            self._resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED
         return self._last
 
     def _grace(self) -> float:
         return _UNCHANGED_SECONDS if self._paced else 1e-9
 
     def work_ahead(self, now: float) -> None:
-        """Refresh the stalest model's slices, once snapshots have proved unable to do them all."""
-        if self._slices_lag and monotonic() >= self._slices_resting_until:
-            began = thread_time()
-            self._refresh_slices(self._stalest_first()[0], now)
-            rest = (thread_time() - began) * _REST_PER_SECOND_WORKED
-            self._slices_resting_until = monotonic() + max(rest, 1 / len(self._core.models))
+        """Go on with the slices that the last snapshot did not reach, for the next one."""
+        if self._stale and self._refresh_slices(now):
             self._seen = None
 
-    def _stalest_first(self) -> list[ModelTracker]:
-        return sorted(self._core.models.values(), key=lambda model: model.slices.refreshed_at)
-
-    def _refresh_slices(self, model: ModelTracker, now: float) -> None:
-        model.slices.refresh(model.context(now), now)
-        if self._paced:
-            # Computed here, their cost is paced too, and a scrape only has to print them.
-            for result in model.slices.results:
-                if result.window:
-                    result.accuracy  # noqa: B018
+    def _refresh_slices(self, now: float) -> float:
+        """Those of the stale models, for as long as their share lasts. Returns the CPU time."""
+        earliest = monotonic() - _MOST_SLICE_SECONDS / _SLICE_SHARE
+        self._slices_spent_until, cost = max(self._slices_spent_until, earliest), 0.0
+        while self._stale and (not self._paced or self._slices_spent_until < monotonic()):
+            began, model = thread_time(), self._stale.pop(0)
+            model.slices.refresh(model.context(now), now)
+            if self._paced:
+                # Computed here, their cost is paced too, and a scrape only has to print them.
+                model.slices.compute_headlines()
+            cost += thread_time() - began
+            if cost > _FREE_SECONDS:
+                self._slices_spent_until += (thread_time() - began) / _SLICE_SHARE
+        return cost
 
     def _refresh(self, now: float) -> None:
         for model in self._core.models.values():
             model.whole.refresh(model.context(now), now)
-        began = thread_time()
-        for model in self._stalest_first():
-            if self._paced and thread_time() - began > _SLICE_SECONDS:
-                self._slices_lag = True
-                return
-            self._refresh_slices(model, now)
-        self._slices_lag = self._paced and thread_time() - began > _SLICE_SECONDS
+        self._stale = sorted(self._core.models.values(), key=lambda each: each.slices.refreshed_at)
+        self._slice_cost = self._refresh_slices(now)
 
     def _build(self, now: float) -> Snapshot:
         core, record_counts = self._core, self._core.record_counts

@@ -99,6 +99,12 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
                     result.start, result.end = edges
                     yield result
 
+    def compute_headlines(self) -> None:
+        """Now, and not when they are first read. Totals are seldom read."""
+        for (_, span), figures in self._figures.items():
+            for group in range(GROUPS) if span else ():
+                figures.listed(group)
+
     def _windows(
         self, key: StackKey, context: Context, now: float
     ) -> Iterator[tuple[StackFigures, Span | None, float]]:
