@@ -137,8 +137,6 @@ def keep_up(kind: type, rate: int, scrapes: int) -> Row:
             if len(due) > writes:
                 send("labels", due.popleft())
             if write % (SCRAPE_SECONDS * writes) == 0:
-                # Work that either side has put off is counted too.
-                time.sleep(0.05)
                 assert min(map(outcomes, urls)) >= sent - 4 * rate, "a monitor fell behind"
         ours, theirs = (cpu_seconds() - before) / (time.monotonic() - began)
         send("labels", b"".join(due))

@@ -21,7 +21,7 @@ from streameval.summary import Scoring, Summary
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 
-_MOST_ROWS_STORED_AT_ONCE = 1 << 14
+_MOST_ROWS_STORED_AT_ONCE = 1 << 16
 # Tables wait for a checkpoint while they have at most this many cells for each row of a buffer.
 _CELLS_PER_ROW = 4
 _STATE, _ROWS = "state", "rows"

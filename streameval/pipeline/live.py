@@ -21,6 +21,7 @@ from streameval.causes import Sampler
 from streameval.journal import Journal, budget_for_join
 from streameval.monitor import Monitor
 from streameval.pipeline.baselines import load_baselines
+from streameval.pipeline.gathering import Gathered, Pieces
 from streameval.pipeline.manifest import Manifest
 from streameval.pipeline.open_sources import (
     FollowedFiles,
@@ -37,7 +38,7 @@ from streameval.pipeline.source_reader import SourceReader, feed_key
 from streameval.pipeline.status_log import StatusLog
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
-from streameval.sources.base import QUICK_POLL_SECONDS, Piece
+from streameval.sources.base import QUICK_POLL_SECONDS
 from streameval.sources.push import is_logged_request
 from streameval.state import (
     WATCH,
@@ -71,7 +72,6 @@ class _Poll(NamedTuple):
     asked: list[threading.Event]  # by those who wait for this poll
 
 
-_Pieces = deque[tuple[SourceReader, Piece]]
 _Step = tuple[SourceReader, Reading] | _Poll
 
 
@@ -86,6 +86,7 @@ class Pipeline:
         self._commit_lock = threading.Lock()
         self._heartbeat: float | None = time.monotonic()
         self._schedule = Schedule(settings.window)
+        self._gathered = Gathered()
         self._next_status = self._next_advance = 0.0
         self._running = self._was_behind = self._commit_asked = False
         self._label_options_changed = False
@@ -181,6 +182,8 @@ class Pipeline:
                     self._wake.wait(self._rest_seconds())
                 self._wake.clear()
             self._running = False
+            if self._gathered:
+                self._count(self._parse(self._gathered.take()))
             for source in self.push.values():
                 source.stop_accepting()
             while any(source.behind for source in self.push.values()):
@@ -195,7 +198,10 @@ class Pipeline:
     def step(self, stop: threading.Event | None = None) -> bool:
         """Read and count until a checkpoint is due. False if nothing more is waiting."""
         began = time.process_time()
-        worked = bool(pieces := self._read())
+        self._read()
+        if self._may_wait():
+            return False
+        worked = bool(pieces := self._gathered.take())
         if worked and self._behind():
             with prefetch(self._catch_up(pieces, stop)) as steps:
                 self._count(steps)
@@ -262,16 +268,23 @@ class Pipeline:
             if not self.step():
                 time.sleep(QUICK_POLL_SECONDS / 10)
 
-    def _read(self) -> _Pieces:
+    def _read(self) -> None:
         self._asked += [self._asking.popleft() for _ in range(len(self._asking))]
-        pieces = deque(piece for opened in self._sources for piece in opened.read())
-        self._schedule.uncommitted |= bool(pieces)
-        return pieces
+        for opened in self._sources:
+            self._gathered.read(opened)
+        self._schedule.uncommitted |= bool(self._gathered)
+
+    def _may_wait(self) -> bool:
+        """Whether nothing yet calls for what has been read to be counted."""
+        if not self._running or self._asked or self._was_behind or self._behind():
+            return False
+        seconds = self._schedule.gathering_seconds(self._rest_seconds())
+        return self._gathered.may_wait(seconds) and not self._checkpoint_due()
 
     def _behind(self) -> list[str]:
         return [reader.name for opened in self._sources for reader in opened.behind()]
 
-    def _parse(self, pieces: _Pieces) -> Iterator[_Step]:
+    def _parse(self, pieces: Pieces) -> Iterator[_Step]:
         """Empties ``pieces``, so that each is freed once it is parsed."""
         worked = bool(pieces)
         for reader, run in groupby((pieces.popleft() for _ in range(len(pieces))), itemgetter(0)):
@@ -289,11 +302,12 @@ class Pipeline:
         return _Poll(self._behind(), statuses, asked)
 
     def _catch_up(
-        self, pieces: _Pieces, stop: threading.Event | None
+        self, pieces: Pieces, stop: threading.Event | None
     ) -> Generator[_Step, None, None]:
         yield from self._parse(pieces)
         while self._behind() and not self._checkpoint_due() and not (stop and stop.is_set()):
-            worked = bool(pieces := self._read())
+            self._read()
+            worked = bool(pieces := self._gathered.take())
             yield from self._parse(pieces)
             if not worked:
                 return

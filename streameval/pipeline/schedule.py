@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from time import monotonic
 
 from streameval.batch import WINDOW_BUCKETS
-from streameval.sources.base import QUICK_POLL_SECONDS
+from streameval.sources.base import QUEUE_POLL_SECONDS, QUICK_POLL_SECONDS
 from streameval.utils.units import Span
 
 CHECKPOINT_SECONDS = 1.0
@@ -33,6 +33,10 @@ class Schedule:
 
     def rest_seconds(self, of_sources: float) -> float:
         return min(of_sources, self._longest_rest)
+
+    def gathering_seconds(self, rest_seconds: float) -> float:
+        """How long pieces may have waited unparsed, if they are to wait for one more rest."""
+        return self.rest_seconds(QUEUE_POLL_SECONDS) - rest_seconds
 
     def checkpoint_due(self, hurried: bool) -> bool:
         soon = hurried or self.work_seconds >= _MOST_WORK_SECONDS

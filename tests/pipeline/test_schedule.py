@@ -8,7 +8,7 @@ import pytest
 
 from streameval.pipeline import open_sources, schedule
 from streameval.sources.push import Delivery
-from tests.pipeline.driving import open_pipeline, outcomes
+from tests.pipeline.driving import open_pipeline, outcomes, run_once
 from tests.support import eventually, write_jsonl
 
 
@@ -77,3 +77,20 @@ def test_a_pipe_is_read_and_committed_unasked(tmp_path):
     with running(path) as (_, checkpoints), path.open("w") as pipe:
         print('{"label": 1, "prediction": 1}', file=pipe, flush=True)
         eventually(lambda: checkpoints, 8)
+
+
+def test_lines_that_wait_unparsed_keep_their_numbers_and_count_at_a_stop(tmp_path, monkeypatch):
+    monkeypatch.setattr(open_sources, "POLL_SECONDS", 1)
+    (log := tmp_path / "log.csv").write_text("label,prediction\n1,1\n")
+    with open_pipeline(log) as pipeline, log.open("a") as file:
+        pipeline.step()
+        pipeline._running = True
+        for line in ("1,0", "0,0", "1,1,1,1", "0,1"):
+            print(line, file=file, flush=True)
+            pipeline.step()
+        assert pipeline.monitor.snapshot().records.read == 1
+        (stop := threading.Event()).set()
+        pipeline.run(stop)
+    snapshot = run_once(log)
+    assert (snapshot.records.read, snapshot.result().accuracy) == (5, 0.5)
+    assert [each.line for each in snapshot.rejections] == [5]
