@@ -13,6 +13,7 @@ BENCHMARKS = (
     "logs",
     "watching",
     "sources",
+    "sql",
     "platforms",
     "push",
     "join",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from streameval.batch.batch import Batch
 from streameval.status import Loss, Rejection
@@ -39,7 +39,8 @@ class Chunk:
     path: str | memoryview | None = None
     lines: int = 0  # in ``data``, if the source has counted them
     written_at: float | None = None  # places untimed rows in time windows, even in a backlog
-    from_query: bool = False  # so it is JSON Lines, whatever the files beside it are
+    from_query: bool = False  # so ``data`` is JSON Lines, whatever the files beside it are
+    table: Any = None  # a query's rows as an Arrow table, given instead of ``data``
     origin: Origin | None = None
 
 

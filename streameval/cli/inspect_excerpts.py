@@ -19,7 +19,7 @@ MAX_CHARACTERS = 500
 def excerpt(chunks: Iterable[Chunk], file: str, line: int | None) -> str | None:
     for chunk in chunks:
         if chunk.file == file and line is not None and line >= chunk.first_line:
-            text = _parquet_row(chunk, line) or _line(chunk.data, line - chunk.first_line)
+            text = _arrow_row(chunk, line) or _line(chunk.data, line - chunk.first_line)
             if text:
                 return text[:MAX_CHARACTERS] + "…" * (len(text) > MAX_CHARACTERS)
     return None
@@ -32,7 +32,9 @@ def _line(data: bytes, position: int) -> str:
     return (b" ".join(rest.split()) if line == b"{" else line).decode(errors="replace")
 
 
-def _parquet_row(chunk: Chunk, row: int) -> str | None:
+def _arrow_row(chunk: Chunk, row: int) -> str | None:
+    if chunk.table:
+        return "".join(map(str, chunk.table.slice(row - chunk.first_line, 1).to_pylist()))
     if chunk.path or chunk.data.startswith(b"PAR1"):
         with suppress(pa.ArrowException, OSError, ValueError):
             file = pyarrow.parquet.ParquetFile(open_parquet(chunk.path or chunk.data))

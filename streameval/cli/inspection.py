@@ -124,7 +124,7 @@ def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
             return
         for piece in source.read():
             quiet_at = now + QUIET_SECONDS
-            if isinstance(piece, Chunk) and (piece.data or piece.path):
+            if isinstance(piece, Chunk) and (piece.data or piece.path or piece.table):
                 sample.chunks.append(piece)
             for reading in reader.read([piece]):
                 yield reading

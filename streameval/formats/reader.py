@@ -98,15 +98,16 @@ class Reader:
     def _run_of(self, chunk: Chunk) -> object:
         """Until a stream's layout is settled, each chunk waits for the one before it."""
         settled = chunk.stream in self._streams and self._streams[chunk.stream].proven
-        return (chunk.stream, chunk.file, chunk.backlog) if settled and not chunk.last else object()
+        settled &= not chunk.last and chunk.table is None
+        return (chunk.stream, chunk.file, chunk.backlog) if settled else object()
 
     def _read_run(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterable[Reading]:
         stream = self._streams.get(chunk.stream) or self._open(chunk)
         self.format = stream.name
-        if stream.format != "parquet":
+        if stream.format != "parquet" and chunk.table is None:
             return self._read_lines(stream, chunk, later)
         del self._streams[chunk.stream]
-        return self._read_parquet(stream, chunk) if chunk.path or chunk.data else ()
+        return self._read_arrow(stream, chunk) if chunk.path or chunk.data or chunk.table else ()
 
     def _open(self, chunk: Chunk) -> Stream:
         stream = Stream(format_of(chunk, self._chooser), self._chooser, self._pushed)
@@ -189,14 +190,18 @@ class Reader:
             data = json_lines(table, self._chooser.settings.unpack, self._chooser.matters)
             yield stream.unwrap(Lines(data, table.lines), rejected)
 
-    def _read_parquet(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
+    def _read_arrow(self, stream: Stream, chunk: Chunk) -> Iterator[Reading]:
         def parse(
             load: Callable[[], RecordTable], rejected: RejectionCounts
         ) -> Iterable[RecordTable]:
             return [load()]
 
         rejected = RejectionCounts()
-        loads = parquet.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
+        loads: Iterable[Callable[[], RecordTable]]
+        if chunk.table:
+            loads = [partial(parquet.table_of, chunk.table, chunk.first_line)]
+        else:
+            loads = parquet.parquet_tables(chunk.path or chunk.data, self._needed_columns, rejected)
         blocks = (partial(parse, load) for load in loads)
         if self._chooser.settings.unpack:
             lines = self._unpacked((load() for load in loads), stream, rejected)

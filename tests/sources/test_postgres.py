@@ -1,7 +1,9 @@
 """What is particular to PostgreSQL: its types, transactions, logins and outages."""
 
 import json
+import re
 import time
+from urllib.parse import quote
 
 import pytest
 
@@ -31,11 +33,12 @@ def db(postgres):
         ("id", "uuid", UUIDS),
         ("id", "numeric(30)", [10**25 + 1, 10**25 + 2, 10**25 + 3]),
         ("id", "char(8)", ['a"b', "c\\d", "é\n."]),
+        ("label", "text", ['(a, "b")', "\\N\\", ""]),
         ("label", "boolean", [True, False, None]),
         ("label", "numeric(5, 2)", [1, 0, 0]),
         ("score", "real", [0.7, 0.1, float("nan")]),
         ("score", "numeric", [0.7, None, 0.69999999]),
-        ("score", "float8", [0.7, 0.6999999999999998, 0.1]),
+        ("score", "float8", [0.7, 0.6999999999999998, float("inf")]),
         ("scores", "float8[]", [[0.2, 0.8], [0.9, 0.1], None]),
         ("scores", "jsonb", [{"0": 0.2, "1": 0.8}, {"1": 0.4, "0": 0.6}, None]),
         ("output", "json", [{"score": 0.8}, {"score": 0.2}, {"score": 0.7}]),
@@ -44,7 +47,8 @@ def db(postgres):
         ("time", "date", ["2025-03-01", "2025-03-02", "2025-03-02"]),
     ],
 )
-def test_a_type_means_what_it_does_in_a_file(postgres, tmp_path, name, kind, values):
+@pytest.mark.parametrize("beside", ["", ", 'a'::name AS other"], ids=["alone", "as JSON"])
+def test_a_type_means_what_it_does_in_a_file(postgres, tmp_path, name, kind, values, beside):
     plain = {"id": [1, 2, 3], "label": [1, 0, 0]}
     plain |= {"score": [0.9, 0.8, 0.1]} if name in ("id", "label", "time") else {}
     columns = plain | {name: values}
@@ -52,9 +56,11 @@ def test_a_type_means_what_it_does_in_a_file(postgres, tmp_path, name, kind, val
     log = write_jsonl(tmp_path / "log.jsonl", records)
     kinds = {"id": "int", "label": "int", "score": "float8", name: kind}
     layout = ", ".join(f"{each} {kinds[each]}" for each in columns)
-    text = json.dumps(records, indent=1).replace("NaN", '"NaN"')
-    query = f"SELECT * FROM json_to_recordset($${text}$$) AS given({layout})"
-    url = postgres.url("postgres") + "?options=-cTimeZone%3DAsia/Kolkata%20-cextra_float_digits%3D0"
+    text = json.dumps(records, indent=1)
+    text = re.sub("NaN|Infinity", r'"\g<0>"', text)
+    query = f"SELECT *{beside} FROM json_to_recordset($${text}$$) AS given({layout})"
+    session = "-cTimeZone=Asia/Kolkata -cextra_float_digits=0 -cDateStyle=SQL"
+    url = f"{postgres.url('postgres')}?options={quote(session)}"
     options = {"threshold": 0.7, "timezone": "America/New_York", "classes": "0,1"}
     options |= {"every": "1h"} if name == "time" else {}
     options |= {"labels": log, "label_field": "label"} if name == "id" else {}

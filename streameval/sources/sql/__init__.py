@@ -1,1 +1,1 @@
-"""The rows of a query on PostgreSQL or SQLite, handed on as JSON Lines."""
+"""The rows of a query on PostgreSQL or SQLite."""

@@ -4,16 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from streameval.batch import CHUNK_BYTES
+from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.sources.sql.query import Columns
 
 _FIRST_ROWS = 100
 _MOST_ROWS = 50_000
+_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
 class Block(NamedTuple):
-    lines: list[bytes]  # a JSON object for each row
-    ids: list[Any]  # as `Transaction.rows` takes them; empty unless they were asked for
+    lines: list[bytes]  # each row's text, which stays the same for as long as the row does
+    # These are for `watch` alone, and are as `Transaction.rows` takes them.
+    ids: Sequence[Any] = ()
+    cursors: Sequence[Any] = ()
 
 
 class Transaction(Protocol):
@@ -24,6 +27,9 @@ class Transaction(Protocol):
 
     def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
         """All rows, or those whose cursor is at least ``since``, or those with one of ``ids``."""
+
+    def chunk(self, lines: list[bytes]) -> Chunk:
+        """Some rows' lines in a form that formats read. The caller says where they are from."""
 
 
 class Database(Protocol):
@@ -45,6 +51,13 @@ def select(what: str, relation: str, condition: str = "", order: str | None = No
         order and f"ORDER BY {column(order)}",
     )
     return " ".join(filter(None, clauses))
+
+
+def json_chunk(lines: list[bytes]) -> Chunk:
+    data = b"\n".join([*lines, b""])
+    if data.count(b"\n") != len(lines):  # A json column keeps its line breaks.
+        data = b"".join(line.translate(_LINE_BREAKS_TO_SPACES) + b"\n" for line in lines)
+    return Chunk(data, "", "", lines=len(lines), from_query=True)
 
 
 def in_blocks(fetch: Callable[[int], Block]) -> Iterator[Block]:

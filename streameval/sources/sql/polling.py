@@ -8,6 +8,7 @@ because of it, since the whole result is also read from time to time.
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -28,20 +29,12 @@ MAX_ROWS = 100_000_000
 MAX_ROWS_PER_ID = 1000  # An id with more names something else than a row, such as a user.
 _LOOKUP_ROWS = 10_000
 _POSITION = "position"
-_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
 class Step(NamedTuple):
     chunks: list[Chunk]
     changes: Changes  # to be committed with the counts of the chunks
     last: bool = False  # of its poll
-
-
-def chunk_of(lines: Sequence[bytes], source: str, first_line: int, **options: Any) -> Chunk:
-    data = b"\n".join([*lines, b""])
-    if data.count(b"\n") != len(lines):  # A json column keeps its line breaks.
-        data = b"".join(line.translate(_LINE_BREAKS_TO_SPACES) + b"\n" for line in lines)
-    return Chunk(data, source, source, first_line, lines=len(lines), from_query=True, **options)
 
 
 class _Position(msgspec.Struct):
@@ -72,6 +65,8 @@ class _Rows(NamedTuple):
         return cls(block.lines, ids, contents)
 
     def keep(self, mask: Mask) -> "_Rows":
+        if mask.all():
+            return self
         return _Rows(list(compress(self.lines, mask.tolist())), self.ids[mask], self.contents[mask])
 
 
@@ -115,14 +110,16 @@ class Poller:
             for block in transaction.rows(None if whole else position.since):
                 rows = _Rows.of(block)
                 new = ~unseen.take(rows.contents) & _not_among(rows.ids, edited_ids)
-                if block.ids and new.any():
+                if block.ids and counted.rows.size and new.any():
                     ids = dict(compress(zip(rows.ids.tolist(), block.ids, strict=True), new))
                     for edits, replaced in self._edits(transaction, ids):
                         edited_ids.update(edits.ids.tolist())
-                        yield self._step(self._hand_on(edits, replaced, age))
+                        yield self._hand_on(transaction, edits, replaced, age)
                     new &= _not_among(rows.ids, edited_ids)
-                self._note_newest(block, transaction.columns.cursor)
-                yield self._step(self._hand_on(rows.keep(new), np.zeros(0, np.int64), age))
+                # Rows come in the order of their cursor, but some may have none.
+                cursors = (each for each in reversed(block.cursors) if each is not None)
+                self._newest = next(cursors, self._newest)
+                yield self._hand_on(transaction, rows.keep(new), np.zeros(0, np.int64), age)
         if whole:
             counted.note_gone(~unseen.taken)
         self._move_cursor()
@@ -150,9 +147,7 @@ class Poller:
 
     def _edits(self, transaction: Transaction, ids: dict[int, Any]) -> Iterator[tuple[_Rows, Ints]]:
         """All rows of the ids that have lost a counted row, and the lines that they replace."""
-        counted = self._counted.rows
-        if counted.size:
-            counted = self._counted.with_ids(np.array([id for id in ids if id], np.uint64))
+        counted = self._counted.with_ids(np.array([id for id in ids if id], np.uint64))
         for old in _in_lookups(counted):
             blocks = list(transaction.rows(ids=[ids[id] for id in np.unique(old["id"]).tolist()]))
             lines = [line for block in blocks for line in block.lines]
@@ -161,9 +156,11 @@ class Poller:
             if (edits := rows.keep(np.isin(rows.ids, lost))).lines:
                 yield edits, np.sort(old["number"][np.isin(old["id"], edits.ids)])
 
-    def _hand_on(self, rows: _Rows, replaced: Ints, age: Mapping[str, Any]) -> list[Chunk]:
+    def _hand_on(
+        self, transaction: Transaction, rows: _Rows, replaced: Ints, age: Mapping[str, Any]
+    ) -> Step:
         if not rows.lines:
-            return []
+            return self._step([])
         position = self._position
         if self._counted.size + len(rows.lines) - len(replaced) > MAX_ROWS:
             raise Unavailable(
@@ -175,19 +172,14 @@ class Poller:
         origin = None
         if len(replaced) or (position.has_id and self._feed.role == "predictions"):
             origin = Origin(self._key, self._key, replaced_lines=tuple(replaced.tolist()))
-        return [chunk_of(rows.lines, self._feed.source, first, origin=origin, **age)]
+        name, chunk = self._feed.source, transaction.chunk(rows.lines)
+        return self._step(
+            [replace(chunk, stream=name, file=name, first_line=first, origin=origin, **age)]
+        )
 
     def _step(self, chunks: list[Chunk]) -> Step:
         position = msgspec.msgpack.encode(self._position)
         return Step(chunks, self._counted.changes() | {_POSITION: position})
-
-    def _note_newest(self, block: Block, cursor: str | None) -> None:
-        """Rows come in the order of their cursor, but some may have none."""
-        for line in reversed(block.lines) if cursor else ():
-            value = msgspec.json.decode(line, type=dict[str, msgspec.Raw])[cursor or ""]
-            if (newest := msgspec.json.decode(value)) is not None:
-                self._newest = newest
-                return
 
     def _await(self, others: frozenset[str]) -> None:
         if self._mark:
@@ -203,7 +195,7 @@ class Poller:
             self._position.since, self._mark = self._mark.value, None
 
 
-def _hashes(ids: list[Any]) -> Array:
+def _hashes(ids: Sequence[Any]) -> Array:
     texts = (id if id is None or type(id) is bytes else str(id).encode() for id in ids)
     return np.array([xxh3_64_intdigest(text) if text else 0 for text in texts], np.uint64)
 

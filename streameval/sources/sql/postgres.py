@@ -1,4 +1,8 @@
-"""PostgreSQL, through psycopg. The server writes each row as JSON, so every type has a spelling."""
+"""PostgreSQL, through psycopg. The server writes each row as one text, which is hashed as it is.
+
+That is JSON, which can spell every type. A row of plain types comes in the server's own form for
+records instead, which takes a third of the time to write and is a dialect of CSV.
+"""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -6,8 +10,19 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.csv
+
+from streameval.batch import Chunk
 from streameval.errors import SettingsError
-from streameval.sources.sql.database import Block, Transaction, column, in_blocks, select
+from streameval.sources.sql.database import (
+    Block,
+    Transaction,
+    column,
+    in_blocks,
+    json_chunk,
+    select,
+)
 from streameval.sources.sql.query import ONLY_READS, BadQuery, Query, Unavailable
 
 try:
@@ -29,9 +44,23 @@ _DEFAULTS = {
 # Floats keep every digit, and the plan is for all of a cursor's rows, not for its first tenth.
 _BEGIN = """
     BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL DateStyle = ISO;
     SET LOCAL extra_float_digits = 3;
     SET LOCAL cursor_tuple_fraction = 1
 """
+_JSON = "row_to_json(streameval_row.*)"
+_RECORD = "ROW(NULL, streameval_row.*, NULL)"  # so that its brackets are cells of their own
+_TEXT_TYPES = ("text", "varchar", "bpchar", "uuid", "numeric", "date", "timestamp", "timestamptz")
+_PLAIN_TYPES = {
+    psycopg.adapters.types[name].oid: kind
+    for kind, names in {
+        pa.bool_(): ("bool",),
+        pa.int64(): ("int2", "int4", "int8"),
+        pa.float64(): ("float4", "float8"),
+        pa.string(): _TEXT_TYPES,
+    }.items()
+    for name in names
+}
 # Any role may see these. They include transactions that have fixed now() but not yet written.
 _OPEN_TRANSACTIONS = """
     SELECT virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -90,30 +119,60 @@ class _Transaction:
         connection.execute(_BEGIN)
         # Binary results need the extended protocol, which takes only one statement.
         empty = connection.execute(select("*", query.subquery) + " LIMIT 0", binary=True)
-        self.columns = query.columns([each.name for each in empty.description or ()])
-        self._id = column(self.columns.id) if follow and self.columns.id else None
+        described = empty.description or ()
+        self.columns = query.columns([each.name for each in described])
+        self._types = [_PLAIN_TYPES.get(each.type_code) for each in described]
+        self._is_plain = None not in self._types and not query.has_format
+        self._keys = {
+            part: column(name)
+            for part, name in (("ids", self.columns.id), ("cursors", self.columns.cursor))
+            if follow and name
+        }
 
     def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
         # Text parameters have no type, so each takes that of its column, whose index then serves.
         condition, order = "", self.columns.cursor
         values: list[object] = []
         if ids:
-            condition, values = f"{self._id} = ANY($1)", [[id.decode() for id in ids]]
+            condition, values = f"{self._keys['ids']} = ANY($1)", [[id.decode() for id in ids]]
         elif order and since is not None:
-            condition, values = f"{column(order)} >= $1", [str(since)]
-        what = "row_to_json(streameval_row.*)" + (f", {self._id}::text" if self._id else "")
+            condition, values = f"{column(order)} >= $1", [since.decode()]
+        wanted = (_RECORD if self._is_plain else _JSON, *self._keys.values())
+        what = ", ".join(f"{each}::text" for each in wanted)
         self._cursors += 1
         with psycopg.RawServerCursor(self._connection, f"streameval{self._cursors}") as cursor:
-            for kind in ("json", "text"):
-                cursor.adapters.register_loader(kind, ByteaBinaryLoader)
+            cursor.adapters.register_loader("text", ByteaBinaryLoader)
             statement = select(what, self._query.subquery, condition, order)
             cursor.execute(statement, values, binary=True)
 
             def fetch(count: int) -> Block:
                 rows = cursor.fetchmany(count)
-                return Block([row[0] for row in rows], [row[1] for row in rows] if self._id else [])
+                lines, *keys = ([row[at] for row in rows] for at in range(len(wanted)))
+                return Block(lines, **dict(zip(self._keys, keys, strict=True)))
 
             yield from in_blocks(fetch)
+
+    def chunk(self, lines: list[bytes]) -> Chunk:
+        if not self._is_plain:
+            return json_chunk(lines)
+        data, names = b"\n".join(lines), [str(at) for at in range(len(self._types))]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=["(", *names, ")"]
+            ),
+            pyarrow.csv.ParseOptions(escape_char="\\", newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, self._types, strict=True)),
+                include_columns=names,
+                null_values=[""],
+                true_values=["t"],
+                false_values=["f"],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        return Chunk(b"", "", "", from_query=True, table=table.rename_columns(self.columns.names))
 
 
 def _password(path: str) -> str:

@@ -37,6 +37,7 @@ class Query:
     cursor: str | None
     id_fields: tuple[str, ...]  # that options name
     prefix: str  # of its options
+    has_format: bool  # an option says how its records are wrapped
 
     @classmethod
     def of(cls, feed: Feed) -> "Query":
@@ -49,7 +50,11 @@ class Query:
             raise SettingsError(f"{prefix}query is refused: {ONLY_READS}")
         ids = (settings.label_id_field if labels else None, settings.id_field)
         cursor = settings.label_cursor if labels else settings.cursor
-        return cls(_LAST_SEMICOLON.sub("", feed.query), cursor, tuple(filter(None, ids)), prefix)
+        text, format = (
+            _LAST_SEMICOLON.sub("", feed.query),
+            settings.label_format if labels else settings.format,
+        )
+        return cls(text, cursor, tuple(filter(None, ids)), prefix, format is not None)
 
     @property
     def subquery(self) -> str:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from queue import Empty, Queue
 from typing import Any
 
@@ -12,7 +13,7 @@ from streameval.errors import InputError
 from streameval.settings import Feed
 from streameval.sources.base import Piece
 from streameval.sources.sql.database import Database
-from streameval.sources.sql.polling import Poller, Step, chunk_of
+from streameval.sources.sql.polling import Poller, Step
 from streameval.sources.sql.query import BadQuery, Query, Unavailable
 from streameval.utils.codec import Changes
 
@@ -141,7 +142,8 @@ class SqlSource:
         line = 1
         with self._database.read(whole=True) as transaction:
             for block in transaction.rows():
-                yield Step([chunk_of(block.lines, self.name, line, backlog=True)], {})
+                chunk = replace(transaction.chunk(block.lines), stream=self.name, file=self.name)
+                yield Step([replace(chunk, first_line=line, backlog=True)], {})
                 line += len(block.lines)
         yield Step([], {}, last=True)
 

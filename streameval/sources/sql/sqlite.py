@@ -5,16 +5,26 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from streameval.batch import Chunk
 from streameval.errors import SettingsError
-from streameval.sources.sql.database import Block, Transaction, column, in_blocks, select
+from streameval.sources.sql.database import (
+    Block,
+    Transaction,
+    column,
+    in_blocks,
+    json_chunk,
+    select,
+)
 from streameval.sources.sql.query import ONLY_READS, BadQuery, Query, Unavailable
 
 _RENAMED_TWIN = re.compile(r":\d+$")  # as a subquery names its second column "id"
+_NEEDS_ESCAPE = re.compile(r'[\\"\x00-\x1f]')  # which msgspec refuses in a field's name
 _STEPS_BETWEEN_CHECKS = 1_000_000
 _encode = msgspec.json.Encoder().encode
 
@@ -66,7 +76,10 @@ class _Transaction:
         self.columns = query.columns(
             [_RENAMED_TWIN.sub("", name) for name, *_ in empty.description]
         )
-        self._id = self.columns.id if follow else None
+        names, self._id, cursor = self.columns
+        self._key_positions = [names.index(n) if follow and n else -1 for n in (self._id, cursor)]
+        fields = {f"c{at}": _NEEDS_ESCAPE.sub(" ", name) for at, name in enumerate(names)}
+        self._record = msgspec.defstruct("Record", list(fields), rename=fields, gc=False)
         # With no write-ahead log a reader blocks writers, and a copy takes the least time.
         self._copied = whole and connection.execute("PRAGMA journal_mode").fetchone() != ("wal",)
         if self._copied:
@@ -75,8 +88,7 @@ class _Transaction:
             self._relation = "temp.streameval"
 
     def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
-        names, order = self.columns.names, self.columns.cursor
-        condition, values = "", list(ids)
+        condition, values, order = "", list(ids), self.columns.cursor
         if ids and self._id:
             condition = f"{column(self._id)} IN ({','.join('?' * len(ids))})"
             if self._copied:
@@ -89,7 +101,11 @@ class _Transaction:
         cursor = self._connection.execute(select("*", self._relation, condition, order), values)
 
         def fetch(count: int) -> Block:
-            rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchmany(count)]
-            return Block(list(map(_encode, rows)), [r[self._id] for r in rows] if self._id else [])
+            rows = cursor.fetchmany(count)
+            keys = ([row[at] for row in rows] if at >= 0 else () for at in self._key_positions)
+            return Block(list(map(_encode, starmap(self._record, rows))), *keys)
 
         return in_blocks(fetch)
+
+    def chunk(self, lines: list[bytes]) -> Chunk:
+        return json_chunk(lines)
