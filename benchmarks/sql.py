@@ -73,7 +73,7 @@ def _races(name: str, url: str, loop: Callable, right: list[bool], server=float)
         "report": (lambda: _report(url, size), sum(right) / size),
         "watch": (lambda: _watch(url, size), recent),
     }
-    runs = [{side: _cpu(*each, server) for side, each in sides.items()} for _ in range(1)]
+    runs = [{side: _cpu(*each, server) for side, each in sides.items()} for _ in range(2)]
     best = {side: min((run[side] for run in runs), key=sum) for side in sides}
 
     def per_row(side: str) -> str:
