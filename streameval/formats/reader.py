@@ -16,6 +16,7 @@ from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage
 from streameval.formats.fields.diagnosis import Diagnosis
+from streameval.formats.fields.passed_over import suggestive
 from streameval.formats.fields.view import FieldView
 from streameval.formats.parallel import Parse, groups, read_blocks
 from streameval.formats.platforms.table_to_json import json_lines
@@ -74,6 +75,11 @@ class Reader:
     def found(self) -> tuple[str, ...]:
         """The fields of typical records, chosen or not."""
         return self._diagnosis.found.names
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """On fields that look useful but were passed over."""
+        return self._diagnosis.found.notes
 
     @property
     def problem(self) -> str | None:
@@ -234,8 +240,11 @@ class Reader:
             return None
         if fields.class_scores or not fields.by_role.keys() & {"score", "scores", "confidence"}:
             return None  # Any other column may be named after a class.
+        if "*" in fields.by_role.get("label", ""):
+            return None
         roots = {name for path in fields.by_role.values() for name in (path, path.split(".")[0])}
         roots |= self._sampler.columns_to_read(head) if self._sampler else set()
+        roots |= set(suggestive(head.keys)) if "prediction" not in fields.by_role else set()
         return roots | set(filter(self._chooser.matters, head.keys))
 
     def _merge(self, parts: list[BlockReader], chunk: Chunk, rejected: RejectionCounts) -> Reading:

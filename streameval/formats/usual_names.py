@@ -39,6 +39,7 @@ USUAL_NAMES = {
         "score probability prob proba y_score y_prob y_proba predicted_probability "
         "prediction_probability predicted_proba predict_proba pred_proba pred_prob pred_score "
         "y_pred_proba y_pred_prob predicted_score prediction_score positive_probability",
+        "prediction_proba prediction_prob predicted_prob pred_probability",
         "logit",
     ),
     "confidence": _tiers("confidence prediction_confidence", "conf"),
@@ -84,6 +85,7 @@ class FoundFields(NamedTuple):
     rows: int = 0
     names: tuple[str, ...] = ()
     listing: str = "no fields"  # for messages
+    notes: tuple[str, ...] = ()  # on those that were passed over
 
 
 def listing(names: Iterable[str], limit: int = 30) -> str:
@@ -112,6 +114,8 @@ def abridged(names: Collection[str], limit: int, show: Callable[[str], object] =
 
 
 def _names_a_number(name: str, value: object) -> bool:
+    if name == "Unnamed: 0":  # over the row numbers of R and pandas
+        return str(value) in ("0", "1")
     is_missing_value = name.startswith("Unnamed: ") or means_no_value(name)
     return not is_missing_value and re.fullmatch(r"-?\d+([.,]\d+)?", str(value)) is not None
 

@@ -271,6 +271,8 @@ class ResolvedSummary:
 
     def _ask_for_positive(self, what: str) -> str:
         classes = listed(set(self._class_map.labels.values()))
+        if SINGLE not in self.summary.scores:
+            return f"{what} --positive: it is not plain which of {classes} is the positive class."
         return (
             f"{what} --positive: a single score belongs to one class, and it is not plain which "
             f"of {classes}. If it is the score of the predicted class, use --confidence-field."

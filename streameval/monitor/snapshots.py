@@ -126,7 +126,7 @@ class Snapshots:
             ],
             join,
             dict(record_counts.limits_hit),
-            [*(join.notes if join else ()), *self._absent_fields(), *core.comparer.unmatched()],
+            [*(join.notes if join else ()), *self._field_notes(), *core.comparer.unmatched()],
             record_counts.losses(),
             compare=look,
         )
@@ -137,9 +137,10 @@ class Snapshots:
         status, context = model.status(now, self.catching_up, joined), model.context(now)
         return model.causes.added_to(status, model.whole.results[0], context, now, not self._paced)
 
-    def _absent_fields(self) -> list[str]:
+    def _field_notes(self) -> list[str]:
         found: dict[str, bool] = {}
         for model in self._core.models.values():
             for key in model.slices.names():
                 found[key.field] = found.get(key.field, False) or key.value != MISSING
-        return [f"No record has a value for --by {name}." for name in found if not found[name]]
+        absent = [f"No record has a value for --by {name}." for name in found if not found[name]]
+        return [*absent, *dict.fromkeys(note for each in self.sources for note in each.notes)]

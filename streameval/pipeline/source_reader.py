@@ -65,6 +65,7 @@ class SourceReader:
             dict(self.parser.fields),
             of_source.get("problem") or self.parser.problem,
             of_source.get("refused_requests"),
+            self.parser.notes,
         )
 
     def save(self) -> bytes:

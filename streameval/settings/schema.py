@@ -17,6 +17,7 @@ Reach = Literal["source", "model", "process"]
 FORMATS = (
     *("jsonl", "json", "csv", "tsv", "parquet"),
     *("sagemaker", "kserve", "seldon", "docker", "cri", "huggingface", "prefixed", "otlp"),
+    *("logfmt", "dict", "pandas"),
 )
 DETECTORS = ("cusum", "adwin", "ddm", "eddm", "hddm_a", "hddm_w", "page_hinkley", "none")
 DEFAULT_WINDOWS = tuple(map(parse_span, ("5m", "1h", "24h", "1000rows")))

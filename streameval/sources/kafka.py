@@ -41,6 +41,7 @@ _READ_BYTES = 4 * READ_BYTES
 _KEPT_BY_TRUNCATION = 0.9
 _NOTICE_SECONDS = 3600.0
 _REPORT_PAUSE_SECONDS = 0.005
+_SELDON_TYPE = b"io.seldon.serving."
 _SCHEMA_PREFIX_BYTES = 5  # Schema Registry writes a zero and then the schema's id
 
 
@@ -311,13 +312,18 @@ def _written_at(now: float, message: Any) -> float | None:
 
 
 def _is_event(message: Any) -> bool:
-    return any(name == "ce_specversion" for name, _ in message.headers() or ())
+    return any(
+        name == "ce_specversion" or (name == "type" and (value or b"").startswith(_SELDON_TYPE))
+        for name, value in message.headers() or ()
+    )
 
 
 def _message_lines(message: Any) -> bytes:
     value: bytes = message.value()
     if _is_event(message):
         headers = [(k, v.decode(errors="replace")) for k, v in message.headers() if v is not None]
+        if "ce_specversion" not in dict(headers):  # Seldon Core's logger leaves out the prefix.
+            headers = [(f"ce_{name}", text) for name, text in headers]
         return cloud_event(headers, value)
     if value.startswith(b"\0"):
         value = value[_SCHEMA_PREFIX_BYTES:]

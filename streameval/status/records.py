@@ -50,3 +50,4 @@ class SourceStatus:
     fields: dict[str, str] = field(default_factory=dict)  # {"label": "y_true", ...}
     problem: str | None = None  # why nothing can be read or evaluated right now
     refused_requests: dict[str, int] | None = None  # pushes, by reason
+    notes: tuple[str, ...] = ()  # on fields that were passed over

@@ -10,6 +10,7 @@ from streameval.sources import kafka, kafka_topic
 from streameval.sources.kafka import KafkaSource
 from streameval.status import Loss
 from testkit.kafka import Cluster
+from tests.formats.reading import read as read_log
 from tests.sources.kafka_proxy import Proxy, certificate
 from tests.support import eventually, watching
 
@@ -336,3 +337,12 @@ def test_bad_settings_are_named_without_their_secrets(cluster, opened, url, clie
     with pytest.raises(SettingsError, match=says) as caught:
         opened(url.format(cluster.address), **client)
     assert "hunter2" not in str(caught.value)
+
+
+def test_seldon_s_own_logger_is_read_though_its_headers_have_no_prefix(cluster, opened):
+    url = cluster.create("t", 1)
+    headers = {"type": "io.seldon.serving.inference.response", "requestid": "r", "modelid": "m"}
+    cluster.send("t", [{"data": {"ndarray": [[0.2, 0.8]]}}], headers=headers)
+    [chunk] = catch_up(opened(url))
+    found = read_log(chunk.data, joining=True)
+    assert found.rows("id", "model", "scores") == [("r", "m", [0.2, 0.8])]

@@ -27,6 +27,11 @@ _LOCAL = rf"^{_DATE}({_CLOCK})?$"
 _EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
 _SPREADSHEET_DAY = re.compile(r"4\d{4}[.,]\d{4,}|4[4-7]\d{3}")
 _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
+_NUMERIC_DATE = re.compile(
+    r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})(?:,?[ T](\d\d?)(:[\d:.,]+)(?: ?([AP])M)?)?(.*)", re.I | re.S
+)
+DAY_FIRST, MONTH_FIRST = DATE_ORDERS = ("day first", "month first")
+_YEAR = re.compile(r"(19|20)\d\d(\.0+)?")
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEAR_1973 = 1e8
 
@@ -36,6 +41,7 @@ class TimeParser:
     zone: str
     layout: str | None  # for strptime
     small_numbers: bool  # whether a number may be a time in the early 1970s
+    date_order: str | None = None  # of dates such as 04/03/2025
 
     @classmethod
     def of(cls, settings: Settings, name: str, column: Array, given: bool) -> TimeParser:
@@ -43,7 +49,8 @@ class TimeParser:
         doubtful = normalised(name) in ("time", "date") or _SPREADSHEET_DAY.fullmatch(
             _first(column)
         )
-        return cls(settings.timezone, settings.time_format, given or not doubtful)
+        small_numbers = (given or not doubtful) and not _holds_years(name, column)
+        return cls(settings.timezone, settings.time_format, small_numbers)
 
     def read(self, column: Array) -> Floats:
         """Each cell's time, or NaN."""
@@ -93,6 +100,8 @@ class TimeParser:
         return times if self.small_numbers else np.where(times >= _YEAR_1973, times, np.nan)
 
     def _read_one(self, text: str) -> float:
+        if self.date_order and (date := _NUMERIC_DATE.fullmatch(text)):
+            text = _year_first(date, self.date_order)
         time = text_time(text, self.zone, self.layout)
         return time if self.small_numbers or time >= _YEAR_1973 or not is_number(text) else np.nan
 
@@ -106,12 +115,44 @@ class TimeParser:
                 "a time looks like a spreadsheet's count of days; save it as ISO 8601 text, "
                 "or give --time-field if it is in seconds"
             )
+        if _YEAR.fullmatch(text):
+            return "a time looks like a year; give --time-format %Y"
         if _YEAR_LAST.match(text):
             return (
                 "a time could have its day or its month first; "
                 "give --time-format, such as '%d/%m/%Y %H:%M'"
             )
         return "a value is not an ISO 8601 or epoch time; give --time-format or --time-field"
+
+
+def date_orders(column: Array) -> list[str]:
+    """The orders of day and month that some date in the column needs."""
+    if not _NUMERIC_DATE.fullmatch(_first(column).strip()):
+        return []
+    text, day = convert.as_text(column), r"(1[3-9]|2\d|3[01])"
+    patterns = (rf"^\s*{day}[/.-]\d\d?[/.-]\d{{4}}", rf"^\s*\d\d?[/.-]{day}[/.-]\d{{4}}")
+    return [
+        o for o, p in zip(DATE_ORDERS, patterns, strict=True) if convert.matching(text, p).any()
+    ]
+
+
+def _year_first(date: re.Match[str], order: str) -> str:
+    first, second, year, hour, clock, half, zone = date.groups()
+    day, month = (first, second) if order == DAY_FIRST else (second, first)
+    if half:
+        hour = int(hour) % 12 + 12 * (half.upper() == "P")
+    return f"{year}-{month:0>2}-{day:0>2}" + (f" {hour:0>2}{clock}" if clock else "") + zone
+
+
+def _holds_years(name: str, column: Array) -> bool:
+    """A count of seconds or steps passes through the same numbers, but does not repeat them."""
+    if not _YEAR.fullmatch(_first(column)):
+        return False
+    values = convert.distinct_cells(column)[1]
+    repeats = len(values) < len(column) or "year" in name.lower()
+    return repeats and all(
+        _YEAR.fullmatch(each.decode(errors="replace")) for each in values if each
+    )
 
 
 def _first(column: Array) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,15 @@ from streameval.errors import InputError
 from streameval.formats.cells import arrays
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.cells.ids import ids
-from streameval.formats.cells.times import TimeParser
+from streameval.formats.cells.times import DATE_ORDERS, TimeParser, date_orders
 from streameval.formats.fields import class_columns, class_scores
-from streameval.formats.fields.chooser import FieldChooser, Fields
+from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.usual_names import abridged, listing
+from streameval.summary.logits import are_shares, softmax
 from streameval.utils.limits import MAX_WEIGHT
-from streameval.values.classes import ClassKinds, is_binary_pair, match_classes
+from streameval.values.classes import is_binary_pair, match_classes
 
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
 
@@ -32,7 +34,7 @@ class BatchBuilder:
         fields: Fields,
         chooser: FieldChooser,
         rejected: RejectionCounts,
-        kinds: ClassKinds,
+        usage: FieldUsage,
     ) -> None:
         self._view = view
         self._fields = fields
@@ -43,8 +45,10 @@ class BatchBuilder:
         self._kept = np.ones(len(view.table), bool)
         self._ignored: list[tuple[str, Mask, str]] = []
         self._classes, self._faults, self.kinds = class_columns.read(
-            view, self._paths, chooser.reading, kinds
+            view, self._paths, chooser.reading, usage.kinds
         )
+        self._usage = usage
+        self.date_order: str | None = None  # if these rows show it
 
     def batch(self, ignored: RejectionCounts) -> Batch:
         """The usable rows. Raises RecordError if there can be none."""
@@ -194,6 +198,9 @@ class BatchBuilder:
             bad = np.asarray(lacking | np.isinf(matrix).any(axis=1))
             matrix = np.where(bad[:, None], np.nan, matrix)
             self._ignored.append(("bad_score", bad, f"{where}: not {len(classes)} finite numbers"))
+        if "logit" in where.lower() and len(classes) > 1 and not self._settings.multilabel:
+            # A logistic regression's probabilities may be named so too.
+            matrix = matrix if are_shares(matrix).mean() > 0.9 else softmax(matrix)
         return {"scores": np.ascontiguousarray(matrix), "score_classes": classes} if classes else {}
 
     def _score(self, path: str | None) -> Floats | None:
@@ -222,6 +229,10 @@ class BatchBuilder:
             return None
         column = self._view.column(path)
         parser = TimeParser.of(self._settings, path, column, "time" in self._chooser.given)
+        shown = [] if parser.layout else date_orders(column)
+        orders = shown or [each for each in DATE_ORDERS if self._usage.rows[each, path]]
+        if len(orders) == 1:
+            parser, self.date_order = replace(parser, date_order=orders[0]), next(iter(shown), None)
         times = parser.read(column)
         if (unread := np.isnan(times)).any() and (unread := unread & self._view.filled(path)).any():
             cell = self._view.cell(path, int((unread & self._kept).argmax()))

@@ -12,6 +12,7 @@ from streameval.batch import Batch, Floats, Reading, group_rows
 from streameval.formats.fields import class_scores
 from streameval.formats.fields.batch_builder import BatchBuilder
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
+from streameval.formats.fields.passed_over import passed_over
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.table import RecordTable
@@ -47,7 +48,7 @@ class BlockReader:
     def add(self, view: FieldView, fields: Fields | None = None) -> None:
         """Read a table, with the fields that it suggests unless they are given."""
         example = view.table.example
-        if len(view.table) >= self.found.rows:
+        if is_largest := len(view.table) >= self.found.rows or fields is not None:
             self.found = max(
                 self.found, FoundFields(len(view.table), tuple(example), listing(example))
             )
@@ -61,7 +62,7 @@ class BlockReader:
                 for part in parts:
                     self.add(part, fields)
                 return
-            rows = BatchBuilder(view, fields, self.chooser, rejected, self.usage.kinds)
+            rows = BatchBuilder(view, fields, self.chooser, rejected, self.usage)
             batch = rows.batch(ignored)
         except (RecordError, pa.ArrowException) as error:
             known = RecordError.of(error)
@@ -71,6 +72,9 @@ class BlockReader:
         self.ignored.extend(ignored.by_reason.values())
         if batch.size:
             used = fields.by_role | {f"by {name}": path for name, path in fields.slices.items()}
+            used |= {rows.date_order: fields.by_role["time"]} if rows.date_order else {}
+            if is_largest and self.found.names == tuple(example):
+                self.found = self.found._replace(notes=passed_over(view, fields, self.chooser))
             self._learn(FieldUsage(_uses(used, batch.size), fields.class_scores, rows.kinds))
             self._parts.append((batch, rows.lines))
 

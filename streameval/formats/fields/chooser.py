@@ -6,8 +6,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from shlex import quote
 
-from streameval.formats.fields import class_scores, tag_columns
+from streameval.formats.fields import class_scores, layouts, tag_columns
 from streameval.formats.fields.view import EXTRAS, FieldView, dotted
 from streameval.formats.rejections import RecordError
 from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, normalised
@@ -117,6 +119,8 @@ class FieldChooser:
         """Whether having this key could change which fields are chosen."""
         if normalised(key) in ROLES or normalised(key) in self._named_keys:
             return True
+        if normalised(key) in layouts.TOOL_COLUMNS:
+            return True
         if self.settings.multilabel:
             usual = (name for names in tag_columns.USUAL_FIELDS.values() for name in names)
             names = (*usual, *self.given.values(), "*")
@@ -164,6 +168,9 @@ class FieldChooser:
         }
         per_class = self._given_class_scores(view) if self.role == "predictions" else {}
         candidates = self._candidates(view, {*chosen.values(), *per_class.values()})
+        if known := self._tool_fields(view, chosen, candidates, usage):
+            chosen |= known
+            candidates = self._candidates(view, {*chosen.values(), *per_class.values()})
         for role in self.roles:
             if role not in chosen and self._may_guess(role) and role in candidates:
                 chosen[role] = self._pick(role, candidates[role], usage)
@@ -171,6 +178,8 @@ class FieldChooser:
         if self.role == "labels":
             return Fields(self._complete_labels(view, chosen, usage))
         self._refuse_answer_as_truth(view, chosen, usage)
+        if not self.settings.multilabel:
+            self._add_layout_fields(view, chosen)
         if (
             not self.settings.score_field
             and "scores" not in chosen
@@ -191,6 +200,34 @@ class FieldChooser:
         if not self.joining and (self.wants_ids or self._pairs_rows(chosen)):
             optional_id = self._optional_id(view, candidates.get("id"))
         return Fields(chosen, per_class, slices, optional_id)
+
+    def _tool_fields(
+        self,
+        view: FieldView,
+        chosen: dict[str, str],
+        candidates: dict[str, dict[int, list[str]]],
+        usage: FieldUsage,
+    ) -> dict[str, str]:
+        if self.role != "predictions" or self.settings.multilabel:
+            return {}
+        named = {role: [*chain(*ranked.values())] for role, ranked in candidates.items()}
+        named |= {role: [path] for role, path in chosen.items()}
+        found = layouts.tool_fields(view, named, self._may_guess)
+        # Others use the same names for the positive class's score.
+        path, fields = found.get("confidence", ""), chosen | found
+        if path and "prediction" in fields and usage.rows["confidence", path] < _ESTABLISHED_ROWS:
+            positive = self.settings.positive
+            if usage.rows["score", path] or layouts.is_positive_score(view, fields, positive):
+                del found["confidence"]
+        return found
+
+    def _add_layout_fields(self, view: FieldView, chosen: dict[str, str]) -> None:
+        layouts.settle_scores(view, chosen, self._may_guess)
+        if self._may_guess("score") and not chosen.keys() & {"score", "scores"}:
+            path = layouts.positive_column(view, chosen.values())
+            chosen |= {"score": path} if path else {}
+        if self._may_guess("label") and "label" not in chosen and not self.joining:
+            chosen |= {"label": path} if (path := layouts.one_hot_label(view)) else {}
 
     def _pairs_rows(self, chosen: dict[str, str]) -> bool:
         """Whether a comparison may need the ids."""
@@ -256,6 +293,12 @@ class FieldChooser:
             cause, remedy = "the truth comes from --labels", f"--prediction-field {path}"
         elif not usage.rows["label", path] and _are_winners(view, classes, chosen.get("score")):
             cause, remedy = "every score is a winner's", "--format huggingface"
+        elif not usage.rows["label", path] and (truth := self._likelier_truth(view, chosen)):
+            cause = "every score is a winner's"
+            remedy = (
+                f"--label-field={quote(truth)} --prediction-field={quote(path)} "
+                f"--confidence-field={quote(chosen['score'])}"
+            )
         else:
             return
         raise RecordError(
@@ -263,6 +306,12 @@ class FieldChooser:
             f"{cause}, so {path!r} could be the prediction; "
             f"give {remedy}, or --label-field {path} if it is the truth",
         )
+
+    def _likelier_truth(self, view: FieldView, chosen: dict[str, str]) -> str | None:
+        cuts = self.settings.threshold is not None or "score" in self.given
+        if cuts or "score" not in chosen or len(view.table) < _ESTABLISHED_ROWS:
+            return None
+        return layouts.truth_beside_winners(view, chosen["label"], chosen["score"])
 
     def _pick(self, role: str, ranked: dict[int, list[str]], usage: FieldUsage) -> str:
         best = ranked[min(ranked)]

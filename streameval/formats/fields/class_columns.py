@@ -1,5 +1,7 @@
 """A table's labels and predictions, as the task reads them: classes, rankings or tags."""
 
+from contextlib import suppress
+from shlex import quote
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +10,20 @@ import pyarrow as pa
 from streameval.batch import Names
 from streameval.columns.classes import class_kinds, without_null_words
 from streameval.columns.lists import firsts, marks
+from streameval.errors import InputError
 from streameval.formats.cells import arrays, convert, lists
 from streameval.formats.cells.convert import BadCells
-from streameval.formats.fields import tag_columns
+from streameval.formats.fields import class_scores, one_hot, tag_columns
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError
 from streameval.settings import Settings
+from streameval.summary.logits import are_shares
 from streameval.values.answers import EMPTY, INVALID
 from streameval.values.classes import SEVERAL_LABELS, ClassKinds
 
 # Reading only the rows that have one class would give a figure for the easy rows alone.
-LOG_OF_LISTS = "holds lists; give --multilabel if they are tags, or --top-k if they are ranked"
+LOG_OF_LISTS = "holds lists; give --multilabel if they are tags, --top-k if they are ranked"
+_ROWS_TO_TELL = 10
 _OR_SCORES = " (for scores, give --score-field)"
 _STRAY_LISTS = 0.01  # among lists of one class, which predict() returns
 _TAGS = {"label": "true_tags", "prediction": "predicted_tags"}
@@ -52,6 +57,13 @@ def read(
             view.column(roles["prediction"]), settings.map, view.table.decimal_comma
         )
         columns["prediction"], faults["prediction"] = answers
+    for role, path in roles.items():
+        several = (found := faults[role]) and found.detail == SEVERAL_LABELS
+        # A few rows of tags may have one each, unless their scores too allow only one.
+        if several and (len(view.table) >= _ROWS_TO_TELL or _scores_one_class(view, paths)):
+            hot = one_hot.from_arrays(view.column(path), settings.classes)
+            if hot is not None and not (role == "prediction" and settings.top_k):
+                columns[role], faults[role] = hot, None
     if settings.top_k and (path := paths.get("ranking", roles.get("prediction", ""))):
         ranking, listed, bad = lists.rankings(view.column(path))
         if listed.any():
@@ -68,8 +80,13 @@ def read(
             and found.rows.mean() > _STRAY_LISTS
             and lists.mostly_lists(view.column(roles[role]))
         ):
+            unpacked = " ".join(
+                f"--unpack={quote(path)}" for path in paths.values() if _is_list(view, path)
+            )
             raise RecordError(
-                f"bad_{role}", f"{roles[role]} {LOG_OF_LISTS}" + _OR_SCORES * (role == "prediction")
+                f"bad_{role}",
+                f"{roles[role]} {LOG_OF_LISTS}{_OR_SCORES * (role == 'prediction')}, "
+                f"or {unpacked} if each item is a row",
             )
     kinds = kinds.merged(class_kinds(columns.get("label"), columns.get("prediction")))
     if (bad := faults.get("prediction")) and kinds.answers_in_words:
@@ -90,6 +107,18 @@ def read(
                 answered.codes, [n or None for n in answered.values]
             )
     return ClassColumns(columns, faults, kinds)
+
+
+def _is_list(view: FieldView, path: str) -> bool:
+    return lists.mostly_lists(view.column(path))
+
+
+def _scores_one_class(view: FieldView, paths: dict[str, str]) -> bool:
+    with suppress(InputError):
+        path = paths.get("scores") or paths.get("score")
+        if path and (found := class_scores.vectors(view, path, ())):
+            return bool(are_shares(found[0]).all())
+    return False
 
 
 def _is_delimited(view: FieldView, path: str) -> bool:

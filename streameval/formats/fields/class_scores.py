@@ -23,13 +23,15 @@ from streameval.utils.limits import MAX_CLASSES
 from streameval.values.classes import class_name, match_classes, natural_order
 from streameval.values.numbers import is_number, parse_number
 
-_WORDS = "probabilities|probability|probas|proba|probs|prob|scores|score|logit|confidence|conf|pred"
+_WORDS = "probabilities|probability|probas?|probs?|scores?|logits?|confidence|conf|pred"
 _FAMILIES = [
     re.compile(pattern, re.I)
     for pattern in (
         rf"\.?(?P<family>{_WORDS}|p)(?P<name>\d+)",
-        rf"\.?(?P<family>(?:y[_ -]|predicted[_ -])?(?:{_WORDS}|p)(?:[_ -]class)?)"
+        rf"\.?(?P<family>(?:(?:y|pred|predict|predicted|prediction|class)[_ -])?"
+        rf"(?:{_WORDS}|prediction|p)(?:[_ -]class)?)"
         r"[_ .:-](?P<name>.+)",
+        rf"(?P<family>{_WORDS}|p) ?\((?:.*=)?(?P<name>.+)\)",
         rf"(?P<name>.+)[_ .-](?P<family>{_WORDS})",
     )
 ]
@@ -73,6 +75,10 @@ def class_columns(
     return _named_after_classes(view, spare, dict.fromkeys(known, 0) | counts) or known
 
 
+def in_a_family(view: FieldView, key: str) -> bool:
+    return any(key in family.values() for family in _families(view.table.keys))
+
+
 def unmatched_family(view: FieldView) -> list[str]:
     """Numbered score columns that `class_columns` could not tie to the classes."""
     numbered = (family for family in _families(view.table.keys) if _numbered(family))
@@ -88,7 +94,7 @@ def _families(keys: tuple[str, ...]) -> list[dict[str, str]]:
             families.setdefault(normalised(match["family"]), {})[name] = key
     return [
         {name: family[name] for name in sorted(family, key=natural_order)}
-        for _, family in sorted(families.items(), key=lambda each: each[0] == "logit")
+        for _, family in sorted(families.items(), key=lambda each: "logit" in each[0])
         if len(family) > 1
     ]
 

@@ -11,6 +11,7 @@ from streameval.batch import Floats, Mask, Names
 from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
+from streameval.formats.fields import one_hot
 from streameval.formats.table import Members, RecordTable
 from streameval.formats.usual_names import normalised
 
@@ -41,6 +42,8 @@ class FieldView:
         for path in self.table.example:
             if normalised(path) == normalised(name):
                 return path
+        if name.endswith("*"):
+            return None if self.column(name) is None else name
         nested = (path for path in (dotted(name), f"{EXTRAS}.{dotted(name)}") if "." in path)
         return next(
             (p for p in nested if self.column(p) is not None and self.filled(p).any()), None
@@ -49,11 +52,22 @@ class FieldView:
     def column(self, path: str) -> Array:
         if path not in self._columns:
             column = self.table.load(path)
-            parent, _, step = path.rpartition(".")
-            if column is None and parent and (outer := self.column(parent)) is not None:
-                column = json_values.child(convert.as_text(outer), step)
+            if column is None and path.endswith("*"):
+                column = one_hot.from_columns(path, self.table.keys, self.table.load)
+            elif column is None and (parent := self._parent(path)):
+                outer = self.column(parent)
+                step = path[len(parent) + 1 :]
+                column = None if outer is None else json_values.child(convert.as_text(outer), step)
             self._columns[path] = column
         return self._columns[path]
+
+    def _parent(self, path: str) -> str:
+        """The path of the object that holds a field, whose own key may have dots in it."""
+        for at, letter in enumerate(path):
+            outer = self.table.example.get(path[:at]) if letter == "." else None
+            if isinstance(outer, dict) and path[at + 1 :] in outer:
+                return path[:at]
+        return path.rpartition(".")[0]
 
     def names(self, path: str) -> tuple[Names, BadCells | None]:
         if path not in self._names:

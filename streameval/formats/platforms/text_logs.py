@@ -162,6 +162,9 @@ class Shipped(Platform):
         text = type(event) is dict and (event.get("message") or event.get("log"))
         if type(text) is not str:
             return None
+        for key in ("label", "labels"):  # A container's labels are no class.
+            if type(event.get(key)) is dict and key not in self._roots:
+                del event[key]
         if (plan := self._plan(tuple(event))) is None:
             return None
         time, kept = plan

@@ -16,9 +16,11 @@ import numpy as np
 
 from streameval.batch import Floats
 from streameval.formats.platforms.base import Platform, PlatformState
+from streameval.formats.platforms.frames import Pandas
 from streameval.formats.platforms.huggingface import HuggingFace
 from streameval.formats.platforms.kserve import KServe
 from streameval.formats.platforms.otlp import Otlp
+from streameval.formats.platforms.printed_records import Logfmt, PythonDict
 from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.platforms.sagemaker import SageMaker
 from streameval.formats.platforms.seldon import Seldon
@@ -40,8 +42,16 @@ from streameval.settings.schema import Role, Settings
 from streameval.utils.limits import MAX_RECORD_BYTES
 
 # In the order in which they are offered a line. A text log may carry any of the others.
-TEXT_LOGS: tuple[type[Platform], ...] = (Docker, Cri, Shipped, Prefixed)
-SERVING: tuple[type[ServingPlatform], ...] = (Otlp, SageMaker, KServe, Seldon, HuggingFace, Unpack)
+TEXT_LOGS: tuple[type[Platform], ...] = (Docker, Cri, Shipped, Prefixed, PythonDict, Logfmt)
+SERVING: tuple[type[ServingPlatform], ...] = (
+    Otlp,
+    SageMaker,
+    KServe,
+    Seldon,
+    Pandas,
+    HuggingFace,
+    Unpack,
+)
 
 _SAMPLE_LINES = 100
 # Lines are read in groups of about so many rows. With more, their Python objects leave the

@@ -114,6 +114,8 @@ def _likeness(
     below = range(after + 1, MAX_TITLE_LINES + 1)
     fitting = sum(widths.get((header.delimiter, row)) == len(header.names) for row in below)
     filled = sum(not name.startswith(_UNNAMED) for name in header.names)
+    # R and pandas give the column of row numbers no name.
+    filled += filled > 1 and header.names[0].startswith(_UNNAMED)
     return len(_named(header, chooser)), filled if fitting else 0, fitting
 
 

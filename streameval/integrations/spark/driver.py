@@ -157,7 +157,7 @@ class Driver(Core):
 
     def sources(self) -> list[SourceStatus]:
         return [
-            SourceStatus(role, role, format="spark", fields=side.fields.by_role)
+            SourceStatus(role, role, format="spark", fields=side.fields.by_role, notes=side.notes)
             for role, side in self.job.inputs.items()
         ]
 

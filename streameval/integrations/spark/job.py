@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from streameval.batch import Floats, Ints
 from streameval.errors import InputError
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
+from streameval.formats.fields.passed_over import passed_over
 from streameval.formats.fields.tag_columns import matching
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError
@@ -59,6 +60,7 @@ class Input:
     fields: Fields
     columns: tuple[str, ...]
     named: frozenset[str]  # the fields that options name, of those that it has
+    notes: tuple[str, ...]  # on columns that were passed over
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,7 @@ def _input(chooser: FieldChooser, frame: DataFrame) -> Input:
         for key in matching(path, frame.columns, chooser.settings.classes).values()
     }
     columns = tuple(name for name in frame.columns if name in roots)
-    return Input(chooser, fields, columns, frozenset(named))
+    return Input(chooser, fields, columns, frozenset(named), passed_over(view, fields, chooser))
 
 
 def _sample(frame: DataFrame) -> Any:

@@ -26,3 +26,24 @@ def test_ids(spark):
     frames = [spark.createDataFrame(text_table(each).to_pylist()) for each in (predictions, labels)]
     found = evaluate(frames[0], labels=frames[1])
     assert [support(found.result(str(n))) for n in range(len(IDS))] == [c.support for c in IDS]
+
+
+def test_layouts_logits_and_contradictions(spark):
+    from pyspark.ml.linalg import Vectors
+
+    from streameval.integrations.spark import evaluate
+    from testkit.tool_layouts import BINARY, LOGITS, PAIR, SAID, SURE, THREE, Y3, P, Y, frame
+
+    def evaluated(columns):
+        return evaluate(spark.createDataFrame(frame(columns).to_dict("records")).repartition(2))
+
+    vectors = list(map(Vectors.dense, PAIR))
+    for columns, expected in [
+        ({"target": Y, "prediction_label": SAID, "prediction_score": SURE}, BINARY),
+        ({"label": Y3, "scores": LOGITS + Y[:, None]}, THREE),
+        ({"label": Y, "prediction": SAID, "probability": vectors}, BINARY),
+    ]:
+        result = evaluated(columns).result()
+        assert (result.accuracy, result.roc_auc) == pytest.approx(expected)
+    assert "--positive=0" in evaluated({"label": Y, "pred": SAID, "score": 1 - P}).result().notes[0]
+    assert "risk_prob" in evaluated({"label": Y, "pred": SAID, "risk_prob": P}).notes[0]

@@ -1,0 +1,132 @@
+"""Fields whose part shows in their values or their company, and not in their own name."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+
+from streameval.formats.fields import class_scores, one_hot
+from streameval.formats.fields.view import FieldView
+from streameval.formats.known_tools import TOOLS, Tool
+from streameval.formats.usual_names import FIELD_NAME, normalised
+from streameval.values.classes import polarity, same_class
+from streameval.values.numbers import is_number
+
+TOOL_COLUMNS = frozenset(
+    normalised(name) for tool in TOOLS for name in (*tool.columns.values(), *tool.also)
+)
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?|-?\de-\d+")
+_POSITIVE_COLUMN = re.compile(
+    r"(predict(ed|ion)?|y)?prob(a|ability)?(class)?(1|pos(itive)?|yes|true)"
+)
+_MOST_COLUMNS = 500
+
+
+def tool_fields(
+    view: FieldView, named: Mapping[str, Collection[str]], may_guess: Callable[[str], bool]
+) -> dict[str, str]:
+    """The fields of the first known tool that fits. ``named`` has each role's own candidates."""
+    keys = {normalised(key): key for key in view.table.keys if normalised(key) in TOOL_COLUMNS}
+    for tool in TOOLS:
+        if (found := _columns(tool, keys)) and _fits(view, found, named):
+            claimed = {p for role, paths in named.items() if not may_guess(role) for p in paths}
+            return {r: p for r, p in found.items() if may_guess(r) and p not in claimed}
+    return {}
+
+
+def _columns(tool: Tool, keys: Mapping[str, str]) -> dict[str, str] | None:
+    for name in (*tool.columns.values(), *tool.also):
+        key = keys.get(normalised(name))
+        if key is None or (tool.match_case and key != name):
+            return None
+    return {role: keys[normalised(name)] for role, name in tool.columns.items()}
+
+
+def _fits(view: FieldView, found: Mapping[str, str], named: Mapping[str, Collection[str]]) -> bool:
+    own = set(found.values())
+    if any(set(named.get(role, ())) - own for role in found):
+        return False
+    if found["prediction"] in named.get("label", ()) and len(named["label"]) == 1:
+        return False
+    answer = view.table.example.get(found["prediction"])
+    return not (class_scores.is_vector(answer) or is_fraction(answer))
+
+
+def is_fraction(value: object) -> bool:
+    return _FRACTION.fullmatch(str(value)[:40]) is not None
+
+
+def is_positive_score(view: FieldView, fields: Mapping[str, str], positive: str | None) -> bool:
+    """Whether what a tool would call a confidence is mostly low for the predicted negatives."""
+    if class_scores.holds_vectors(view.column(fields["confidence"])):
+        return True
+    predicted = view.names(fields["prediction"])[0]
+    sides = [same_class(n, positive) if positive else polarity(n) for n in predicted.values]
+    if len(sides) > 2:
+        return False
+    negatives = view.numbers(fields["confidence"])[
+        predicted.lookup([s is False for s in sides], False)
+    ]
+    return bool(2 * np.count_nonzero(negatives < 0.5) > len(negatives))
+
+
+def settle_scores(
+    view: FieldView, chosen: dict[str, str], may_guess: Callable[[str], bool]
+) -> None:
+    """Find scores that are called predictions, wrapped in a vector, or in one class's column."""
+    unscored = may_guess("score") and not chosen.keys() & {"score", "scores"}
+    if unscored and may_guess("prediction") and _holds_fractions(view, chosen.get("prediction")):
+        chosen["scores"] = chosen.pop("prediction")
+    for role in chosen.keys() & {"score", "scores"}:
+        inner = view.table.example.get(chosen[role])
+        if isinstance(inner, dict) and {"type", "values"} <= inner.keys():  # Spark ML's vector
+            chosen[role] += ".values"
+
+
+def _holds_fractions(view: FieldView, path: str | None) -> bool:
+    """Whether a field holds arrays such as Keras predicts."""
+    if (
+        path is None
+        or not len(view.table)
+        or not class_scores.is_vector(view.table.example.get(path))
+    ):
+        return False
+    cells = (view.cell(path, row)[:100_000] for row in range(min(len(view.table), 5)))
+    return any(_is_array_of_fractions(cell) for cell in cells)
+
+
+def _is_array_of_fractions(cell: bytes) -> bool:
+    items = cell.decode(errors="replace").strip("[] ").replace(",", " ").split()
+    return len(items) > 1 and all(map(is_number, items)) and any(map(is_fraction, items))
+
+
+def positive_column(view: FieldView, taken: Collection[str]) -> str | None:
+    """A lone column such as ``prob_class_1``."""
+    found = [
+        k
+        for k in view.table.keys
+        if "pro" in k.lower() and _POSITIVE_COLUMN.fullmatch(normalised(k))
+    ]
+    alone = len(found) == 1 and not class_scores.in_a_family(view, found[0])
+    return found[0] if alone and found[0] not in taken else None
+
+
+def truth_beside_winners(view: FieldView, answer: str, score: str) -> str | None:
+    """The column that is the likelier truth, if every score could be the answer's confidence."""
+    said, scores = view.names(answer)[0], view.numbers(score)
+    if len(said.values) < 2 or not ((scores >= 1 / len(said.values)) & (scores <= 1)).all():
+        return None
+    agreement = {}
+    for key in view.table.keys[:_MOST_COLUMNS]:
+        if key not in (answer, score) and FIELD_NAME.fullmatch(key):
+            other = view.names(key)[0]
+            if len(other.values) > 1 and len(other.values) <= 2 * len(said.values):
+                codes = [said.values.index(n) if n in said.values else -2 for n in other.values]
+                agreement[key] = float(np.mean(other.lookup(codes, -2) == said.codes))
+    best = max(agreement, key=agreement.__getitem__, default=None)
+    return best if best and agreement[best] > 1 / len(said.values) else None
+
+
+def one_hot_label(view: FieldView) -> str | None:
+    """A pattern such as ``true_*``, if its columns mark one class in each row."""
+    return next((each for each in one_hot.PATTERNS if view.column(each) is not None), None)

@@ -1,0 +1,87 @@
+"""Notes on fields that look like a score or a prediction, where the records gave none."""
+
+import re
+from functools import lru_cache
+from shlex import quote
+
+from streameval.formats.fields import class_scores
+from streameval.formats.fields.chooser import FieldChooser, Fields
+from streameval.formats.fields.layouts import is_fraction
+from streameval.formats.fields.view import FieldView
+from streameval.formats.usual_names import FIELD_NAME, abridged
+from streameval.values.numbers import parse_number
+
+_INPUT = re.compile(r"(^|\.)(features?|inputs?|request|instances?|params|config|settings)\.")
+_MARGIN = re.compile(r"logit|logodds|log_odds|margin|decision_(function|value)|rawprediction")
+_SHARE = re.compile(r"prob(?!le)|score|conf(?!ig|irm)|likelihood|pred|y_?hat|^p[ _(.]|^p1$")
+_ANSWER = re.compile(r"pred|class|label|decision|output|answer|response|guess|verdict|y_?hat")
+_MOST_NAMES = 3
+
+
+def passed_over(view: FieldView, fields: Fields, chooser: FieldChooser) -> tuple[str, ...]:
+    roles, example = fields.by_role, view.table.example
+    scored = fields.class_scores or roles.keys() & {"score", "scores", "confidence"}
+    if (
+        chooser.role != "predictions"
+        or chooser.settings.multilabel
+        or (scored and "prediction" in roles)
+    ):
+        return ()
+    used = {*roles.values(), *fields.class_scores.values(), *fields.slices.values()}
+    spare = [
+        path
+        for path in suggestive(tuple(example))
+        if path not in used and path.rpartition(".")[0] not in used
+    ]
+    if scored:
+        found = [path for path in spare[:20] if _holds_classes(view, path, roles.get("label"))]
+        return _note(found, "The predictions were made from the scores", "--prediction-field")
+    found = [path for path in spare if _holds_scores(path, example[path])]
+    return _note(found, "No score was read, so there is no AUC", "--score-field")
+
+
+@lru_cache(maxsize=16)
+def suggestive(paths: tuple[str, ...]) -> list[str]:
+    return [
+        path
+        for path in paths
+        if any(words.search(path.lower()) for words in (_MARGIN, _SHARE, _ANSWER))
+        and FIELD_NAME.fullmatch(path.replace("=", " "))
+        and not _INPUT.search(path.lower())
+    ]
+
+
+def _holds_scores(path: str, value: object) -> bool:
+    # An option would take the text before "=" for a class.
+    if "=" in path or isinstance(value, dict):
+        return False
+    if class_scores.is_vector(value):
+        value = re.split(r"[\s,\]]", str(value).lstrip("[' "), maxsplit=1)[0].strip("'")
+    number = parse_number(str(value))
+    if _MARGIN.search(path.lower()):
+        return number == number
+    return (
+        bool(_SHARE.search(path.lower()))
+        and 0 <= number <= 1
+        and (is_fraction(value) or "pred" not in path.lower())
+    )
+
+
+def _holds_classes(view: FieldView, path: str, label: str | None) -> bool:
+    value = view.table.example[path]
+    if not _ANSWER.search(path.lower()) or class_scores.is_vector(value) or is_fraction(value):
+        return False
+    own = view.names(path)[0].values
+    if label is None:  # In a join, only the name can tell.
+        return "pred" in path.lower() and bool(own)
+    truths = set(view.names(label)[0].values)
+    return 2 * len(truths.intersection(own)) > len(own)
+
+
+def _note(paths: list[str], effect: str, flag: str) -> tuple[str, ...]:
+    if not paths:
+        return ()
+    names, were = abridged(paths, _MOST_NAMES), "was" if len(paths) == 1 else "were"
+    return (
+        f"{effect}, and {names} {were} passed over. To use it, give {flag}={quote(paths[-1])}.",
+    )
