@@ -29,7 +29,12 @@ class _Shared(NamedTuple):
 
     @classmethod
     def of(cls, chunk: Chunk) -> "_Shared":
-        return cls(chunk.file, chunk.written_at, chunk.origin)
+        return cls(_as_text(chunk.file), chunk.written_at, chunk.origin)
+
+
+def _as_text(path: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which no output can."""
+    return path.encode(errors="replace").decode()
 
 
 class SourceReader:
@@ -56,7 +61,7 @@ class SourceReader:
 
     def status(self, of_source: Mapping[str, Any]) -> SourceStatus:
         return SourceStatus(
-            self.name,
+            _as_text(self.name),
             self.feed.role,
             self.records,
             of_source.get("bytes_behind"),

@@ -40,7 +40,7 @@ from tests.support import ROOT
 IDS, MARGIN = np.arange(ROWS), np.log(P / (1 - P))
 PLAIN = {"label": Y, "prediction": SAID, "score": P}
 PIPELINE = np.array(["NEGATIVE", "POSITIVE"])
-ANSWERS = [["cat", f"Surely a dog, {row}"][said] for row, said in enumerate(SAID)]
+ANSWERS = [["cat", f"I am sure that {row} is a dog."][said] for row, said in enumerate(SAID)]
 
 
 class Case(NamedTuple):

@@ -96,11 +96,12 @@ def test_every_name_that_a_message_lists_works_as_an_option():
     assert found.rows("label", "prediction") == [("a", "a")]
 
 
-def test_a_file_whose_name_is_not_utf_8_is_reported(tmp_path):
+@pytest.mark.parametrize("source", ["logs", os.fsdecode(b"logs/caf\xe9.csv")], ids=["in", "given"])
+def test_a_file_whose_name_is_not_utf_8_is_reported(source, tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs" / os.fsdecode(b"caf\xe9.csv")).write_text("id,label,pred\n1,1,1\n2,0,1\n3\n")
     page = tmp_path / "page.html"
-    done = streameval("report", tmp_path / "logs", "--html", page, "--examples", "--json")
+    done = streameval("report", tmp_path / source, "--html", page, "--examples", "--json")
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["records"]["evaluated"] == 2
     assert "caf" in page.read_text()

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from io import BytesIO
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 from typing import Any
 
 import msgspec
@@ -146,7 +146,7 @@ class Unwrapper:
                 lines = _sample_lines(sample)
                 for earlier in platforms[:position]:
                     if earlier.name in self._in_use:
-                        lines = [line for line in lines if not earlier.mark.search(line)]
+                        lines = list(filterfalse(_owning(earlier), lines))
                 if _shows(each, lines):
                     self._in_use.add(each.name)
         return [each for each in platforms if each.name in self._in_use and each.may_hold(data)]
@@ -259,16 +259,22 @@ def _sample_lines(sample: bytes) -> list[bytes]:
     ]
 
 
-def _shows(platform: Platform, lines: list[bytes]) -> bool:
+def _owning(platform: Platform) -> Callable[[bytes], bool]:
+    """A test of whether a line is this platform's."""
     trial = type(platform)(platform.settings, platform.role, False)  # Reading changes its state.
 
     def is_own(line: bytes) -> bool:
         try:
-            return trial.read(line) is not None
+            return bool(trial.mark.search(line)) and trial.read(line) is not None
         except _BAD_RECORD as error:
             return type(error) not in (msgspec.DecodeError, json.JSONDecodeError)
 
-    return trial.is_common(sum(is_own(line) for line in lines if trial.mark.search(line)), lines)
+    return is_own
+
+
+def _shows(platform: Platform, lines: list[bytes]) -> bool:
+    trial = type(platform)(platform.settings, platform.role, False)
+    return trial.is_common(sum(map(_owning(platform), lines)), lines)
 
 
 def _in_groups(
