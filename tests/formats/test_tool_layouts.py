@@ -40,6 +40,15 @@ def test_each_table_is_read_from_parquet(name, tmp_path):
     assert_figures(tmp_path / "log.parquet", expected)
 
 
+def test_typed_vectors_are_read_and_features_are_not_mentioned(tmp_path):
+    path, table = tmp_path / "log.parquet", {"label": Y, "pred": SAID, "credit_score": 300 + P}
+    tool_layouts.frame(table).to_parquet(path)
+    assert_figures(path, tool_layouts.UNSCORED)
+    vectors = [{"type": 1, "values": [1 - each, each]} for each in P]
+    tool_layouts.frame(table | {"probability": vectors}).to_parquet(path)
+    assert_figures(path, tool_layouts.BINARY)
+
+
 def test_pushes_and_the_client_are_read_and_checked_as_files_are(tmp_path):
     with watching("http", "--state", tmp_path / "state") as watch:
         for name in ("Fluent Bit", "Vector"):

@@ -48,8 +48,10 @@ def _fits(view: FieldView, found: Mapping[str, str], named: Mapping[str, Collect
         return False
     if found["prediction"] in named.get("label", ()) and len(named["label"]) == 1:
         return False
-    answer = view.table.example.get(found["prediction"])
-    return not (class_scores.is_vector(answer) or is_fraction(answer))
+    path = found["prediction"]
+    return not (
+        class_scores.is_vector(view.table.example.get(path)) or is_fraction(view.first(path))
+    )
 
 
 def is_fraction(value: object) -> bool:
@@ -78,8 +80,8 @@ def settle_scores(
     if unscored and may_guess("prediction") and _holds_fractions(view, chosen.get("prediction")):
         chosen["scores"] = chosen.pop("prediction")
     for role in chosen.keys() & {"score", "scores"}:
-        inner = view.table.example.get(chosen[role])
-        if isinstance(inner, dict) and {"type", "values"} <= inner.keys():  # Spark ML's vector
+        parts = (f"{chosen[role]}.{part}" for part in ("type", "values"))
+        if all(map(view.table.example.__contains__, parts)):  # Spark ML's vector
             chosen[role] += ".values"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import islice
 from shlex import quote
 
 from streameval.formats.fields import class_scores
@@ -15,7 +16,7 @@ _INPUT = re.compile(r"(^|\.)(features?|inputs?|request|instances?|params|config|
 _MARGIN = re.compile(r"logit|logodds|log_odds|margin|decision_(function|value)|rawprediction")
 _SHARE = re.compile(r"prob(?!le)|score|conf(?!ig|irm)|likelihood|pred|y_?hat|^p[ _(.]|^p1$")
 _ANSWER = re.compile(r"pred|class|label|decision|output|answer|response|guess|verdict|y_?hat")
-_MOST_NAMES = 3
+_MOST_NAMES, _MOST_LOOKED_AT = 3, 20
 
 
 def passed_over(view: FieldView, fields: Fields, chooser: FieldChooser) -> tuple[str, ...]:
@@ -34,9 +35,16 @@ def passed_over(view: FieldView, fields: Fields, chooser: FieldChooser) -> tuple
         if path not in used and path.rpartition(".")[0] not in used
     ]
     if scored:
-        found = [path for path in spare[:20] if _holds_classes(view, path, roles.get("label"))]
+        found = [
+            path
+            for path in spare[:_MOST_LOOKED_AT]
+            if _holds_classes(view, path, roles.get("label"))
+        ]
         return _note(found, "The predictions were made from the scores", "--prediction-field")
-    found = [path for path in spare if _holds_scores(path, example[path])]
+    named = (path for path in spare if not isinstance(example[path], dict))
+    found = [
+        path for path in islice(named, _MOST_LOOKED_AT) if _holds_scores(path, view.first(path))
+    ]
     return _note(found, "No score was read, so there is no AUC", "--score-field")
 
 
@@ -51,13 +59,13 @@ def suggestive(paths: tuple[str, ...]) -> list[str]:
     ]
 
 
-def _holds_scores(path: str, value: object) -> bool:
+def _holds_scores(path: str, value: str) -> bool:
     # An option would take the text before "=" for a class.
-    if "=" in path or isinstance(value, dict):
+    if "=" in path:
         return False
     if class_scores.is_vector(value):
-        value = re.split(r"[\s,\]]", str(value).lstrip("[' "), maxsplit=1)[0].strip("'")
-    number = parse_number(str(value))
+        value = re.split(r"[\s,\]]", value.lstrip("[' "), maxsplit=1)[0].strip("'")
+    number = parse_number(value)
     if _MARGIN.search(path.lower()):
         return number == number
     return (
@@ -68,7 +76,7 @@ def _holds_scores(path: str, value: object) -> bool:
 
 
 def _holds_classes(view: FieldView, path: str, label: str | None) -> bool:
-    value = view.table.example[path]
+    value = view.first(path)
     if not _ANSWER.search(path.lower()) or class_scores.is_vector(value) or is_fraction(value):
         return False
     own = view.names(path)[0].values

@@ -16,6 +16,7 @@ from streameval.formats.table import Members, RecordTable
 from streameval.formats.usual_names import normalised
 
 EXTRAS = "fields"  # where Client puts a caller's own fields, so that none is taken for a usual one
+_FIRST_ROWS = 5
 
 
 def dotted(name: str) -> str:
@@ -88,6 +89,13 @@ class FieldView:
 
     def cell(self, path: str, row: int) -> bytes:
         return bytes(convert.as_text(self.column(path).slice(row, 1))[0].as_py())
+
+    def first(self, path: str) -> str:
+        """A value from the first rows, as text. A typed table's example holds only stand-ins."""
+        if (column := self.column(path)) is None:
+            return ""
+        cells = convert.as_text(column.slice(0, _FIRST_ROWS)).to_pylist()
+        return str(next(filter(None, cells), b""), errors="replace")
 
     def keep(self, rows: Mask) -> FieldView:
         if rows.all():
