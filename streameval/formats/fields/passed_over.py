@@ -41,7 +41,12 @@ def passed_over(view: FieldView, fields: Fields, chooser: FieldChooser) -> tuple
             if _holds_classes(view, path, roles.get("label"))
         ]
         return _note(found, "The predictions were made from the scores", "--prediction-field")
-    named = (path for path in spare if not isinstance(example[path], dict))
+    named = (
+        path
+        for path in spare
+        if (_SHARE.search(path.lower()) or _MARGIN.search(path.lower()))
+        and not isinstance(example[path], dict)
+    )
     found = [
         path for path in islice(named, _MOST_LOOKED_AT) if _holds_scores(path, view.first(path))
     ]
@@ -68,21 +73,22 @@ def _holds_scores(path: str, value: str) -> bool:
     number = parse_number(value)
     if _MARGIN.search(path.lower()):
         return number == number
-    return (
-        bool(_SHARE.search(path.lower()))
-        and 0 <= number <= 1
-        and (is_fraction(value) or "pred" not in path.lower())
-    )
+    return 0 <= number <= 1 and (is_fraction(value) or "pred" not in path.lower())
 
 
 def _holds_classes(view: FieldView, path: str, label: str | None) -> bool:
-    value = view.first(path)
-    if not _ANSWER.search(path.lower()) or class_scores.is_vector(value) or is_fraction(value):
+    example = view.table.example[path]
+    if not _ANSWER.search(path.lower()) or class_scores.is_vector(example):
+        return False
+    if label is None:  # In a join, only the name can tell.
+        return "pred" in path.lower() and not is_fraction(view.first(path))
+    truths = set(view.names(label)[0].values)
+    if example and str(example).removesuffix(".0") not in {
+        *truths,
+        "True",
+    }:  # which saves reading the column
         return False
     own = view.names(path)[0].values
-    if label is None:  # In a join, only the name can tell.
-        return "pred" in path.lower() and bool(own)
-    truths = set(view.names(label)[0].values)
     return 2 * len(truths.intersection(own)) > len(own)
 
 
