@@ -32,7 +32,7 @@ PATIENCE_SECONDS = 60  # without progress
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 
 
-def lines(size, seed, times=None):
+def lines(size, seed, weighted, times=None):
     """JSON lines, spread evenly between two ``times`` or else untimed."""
     random = np.random.default_rng(seed)
 
@@ -47,6 +47,8 @@ def lines(size, seed, times=None):
         "prediction": (scores >= 0.5).astype(int),
         "score": scores,
     }
+    if weighted:
+        columns["sample_weight"] = random.lognormal(size=size).round(3)
     if times:
         columns["timestamp"] = np.linspace(*times, size).round(3)
     return pl.DataFrame(columns).write_ndjson().encode()
@@ -110,8 +112,8 @@ class Monitor:
 class Writer:
     """Adds log files to stay ahead of the monitor. They reach about 5 GB."""
 
-    def __init__(self, folder, monitor):
-        self._folder, self._monitor = folder, monitor
+    def __init__(self, folder, monitor, weighted):
+        self._folder, self._monitor, self._weighted = folder, monitor, weighted
         self._start, self._log_start = monitor.bytes_read(), monitor.log_bytes_read()
         self.rows = self.bytes = 0
         self.starved = False
@@ -123,7 +125,7 @@ class Writer:
         while self.bytes < read + LEAD_BYTES:
             path = self._folder / f"live-{self.rows:012}.jsonl"
             # Fresh rows each time: repeated ones would raise drift alerts, which cost time.
-            self.bytes += path.write_bytes(lines(400_000, self.rows + 1))
+            self.bytes += path.write_bytes(lines(400_000, self.rows + 1, self._weighted))
             self.rows += 400_000
 
 
@@ -192,26 +194,26 @@ def reading_rates(monitor, seconds):
     return np.mean(rates[False]), np.mean(rates[True])
 
 
-def fill_windows(folder, monitor, scale):
+def fill_windows(folder, monitor, scale, weighted):
     """Write each window's history, about 2 GB, and wait for it to be read. Returns the rows."""
     size, rows = MODELS * SLICES * max(10, round(ROWS_PER_BUCKET * scale)), 0
     for span in WINDOW_SECONDS:
         now = time.time()
         with open(path := folder / f"history-{span}.jsonl", "wb") as file:
             for times in pairwise(np.linspace(now - span, now, BUCKETS + 1)):
-                file.write(lines(size, rows, times))
+                file.write(lines(size, rows, weighted, times))
                 rows += size
         monitor.wait_for(rows, every_slice=span == WINDOW_SECONDS[-1])
         path.unlink()
     return rows
 
 
-def run(scale):
+def under_load(scale, weighted):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with watching(folder) as monitor:
-            history = fill_windows(folder, monitor, scale)
-            writer = Writer(folder, monitor)
+            history = fill_windows(folder, monitor, scale, weighted)
+            writer = Writer(folder, monitor, weighted)
             with repeating(writer.top_up, 0.1):
                 seconds, series = scrape_seconds(monitor, max(3, round(20 * scale)))
                 ages = monitor.oldest_figures_seconds()
@@ -221,15 +223,21 @@ def run(scale):
             assert not writer.starved, "the log ran dry, so ingest was not at its full rate"
             assert abs(monitor.results()["results"][0]["metrics"]["accuracy"] - ACCURACY) < 0.02
 
-    work = f"{MODELS} models × {SLICES} slices under full ingest"
+    work = f"{MODELS} models × {SLICES} slices under full ingest" + ", weighted" * weighted
     p99, slowdown = np.quantile(seconds, 0.99, method="higher"), 1 - opened / closed
     spread = f"{series:,} series; median {np.median(seconds) * 1000:.0f} ms of {len(seconds)}"
     yield Row(f"Scrape p99, {work}", f"{p99 * 1000:.0f} ms", "500 ms", bool(p99 <= 0.5), spread)
-    yield Row("Age of the oldest figures then", "models {:.1f} s, slices {:.1f} s".format(*ages))
-    yield Row(f"Peak memory, {work}", f"{peak / 1e6:.0f} MB", "1,000 MB", peak < 1e9, "resident")
+    age, detail = max(ages), "models {:.1f} s, slices {:.1f} s".format(*ages)
+    yield Row("Age of the oldest figures then", f"{age:.1f} s", "5 s", age <= 5, detail)
+    yield Row(f"Peak memory, {work}", f"{peak / 1e6:.0f} MB", "500 MB", peak <= 5e8, "resident")
     closed, opened = (rate * writer.rows / writer.bytes for rate in (closed, opened))
     rates = f"{opened:,.0f} against {closed:,.0f} rows/s"
     yield Row("Ingest lost to an open page", f"{slowdown:.1%}", "10%", bool(slowdown <= 0.1), rates)
+
+
+def run(scale):
+    for weighted in (False, True):
+        yield from under_load(scale, weighted)
 
 
 if __name__ == "__main__":

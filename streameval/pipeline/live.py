@@ -100,6 +100,7 @@ class Pipeline:
             self._store, entries = open_state(stack, self.folder, WATCH, settings.reset)
             self._manifest, entries = self._check_settings(entries, is_joining(feeds))
             self.resumed = bool(entries)
+            self._store.lend(entries)
             stack.callback(self._close_sources)
             self.push = open_live(
                 feeds, self._manifest.identity, self._wake.set, self._commit, self._sources
@@ -372,7 +373,9 @@ class Pipeline:
             changes |= codec.nest(opened.key, opened.changes())
         with self._store.explaining("write"):
             changes |= codec.nest(_JOURNAL, self._journal.changes())
-            self._commit(changes | codec.nest(_MONITOR, self.monitor.changes()))
+            changes |= codec.nest(_MONITOR, self.monitor.changes())
+            self._commit(changes)
+            self._store.release(changes)
             self.monitor.committed()
         for opened in self._sources:
             opened.committed()

@@ -15,12 +15,14 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from streameval.errors import StateError
 from streameval.utils.codec import ON_DEMAND
+from streameval.utils.releasable import LEAST_BYTES, OwnedBytes, Releasable
 
 VERSION = 2
 _DATABASE = "streameval.sqlite"
@@ -163,16 +165,40 @@ class Store:
             raise self.damaged("an entry is missing")
         return value
 
+    def lend(self, entries: dict[str, bytes]) -> None:
+        """Mark the large loaded entries as ones that can be read again, so none need be kept."""
+        for name, value in entries.items():
+            if len(value) >= LEAST_BYTES:
+                entries[name] = OwnedBytes(value, Releasable(partial(self._read_again, name)))
+
+    def release(self, committed: Mapping[str, bytes | None]) -> None:
+        """Let the owners of entries forget them. They then need this store to stay open."""
+        for name, value in committed.items():
+            if isinstance(value, OwnedBytes):
+                value.owner.release(partial(self._read_again, name))
+
+    def _read_again(self, name: str) -> bytes:
+        key = os.fsencode(name)
+        with self.explaining("read"), self._using:
+            found = self._open().execute("SELECT value FROM entries WHERE key = ?", (key,))
+            match found.fetchall():
+                case [(bytes(value),)] if _checksum(key, value) == self._checksums[_short(key)]:
+                    return value
+        raise self.damaged("an entry is not as it was written")
+
+    def _open(self) -> sqlite3.Connection:
+        if self._database is None:
+            raise StateError(f"the state in {self.folder} is closed")
+        return self._database
+
     def holds(self, key: str) -> bool:
         """Whether an entry that is read on demand has been committed."""
         return self._select("1", key) is not None
 
     def _select(self, column: str, key: str) -> object:
         with self.explaining("read"), self._using:
-            if self._database is None:
-                raise StateError(f"the state in {self.folder} is closed")
-            self._database.execute(_ON_DEMAND_SCHEMA)
-            rows = self._database.execute(f"SELECT {column} FROM on_demand WHERE key = ?", (key,))
+            self._open().execute(_ON_DEMAND_SCHEMA)
+            rows = self._open().execute(f"SELECT {column} FROM on_demand WHERE key = ?", (key,))
             return next((value for (value,) in rows.fetchall()), None)
 
     def _upgrade(self, database: sqlite3.Connection) -> None:

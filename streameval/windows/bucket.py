@@ -8,6 +8,7 @@ from zlib_ng import zlib_ng
 from streameval.batch import Batch
 from streameval.summary import Scoring, Summary
 from streameval.summary.stack import SummaryStack
+from streameval.utils.releasable import Releasable
 
 
 class Mergeable(Protocol):
@@ -42,7 +43,7 @@ class Bucket(Generic[S]):
     __slots__ = ("_kind", "_packed", "_parts")
 
     def __init__(self, packed: bytes | None = None, kind: Any = Summary) -> None:
-        self._packed = packed
+        self._packed = None if packed is None else Releasable.of(packed)
         self._kind: type[S] = kind
         self._parts: tuple[S, ...] = ()
 
@@ -54,7 +55,7 @@ class Bucket(Generic[S]):
     def summary(self) -> S:
         """The same object until something is added, unless the bucket is packed."""
         if self._packed is not None:
-            unpacked = self._kind.from_bytes(_expanded(self._packed))
+            unpacked = self._kind.from_bytes(_expanded(self._packed.read()))
             if not self._parts:
                 return unpacked
             self._packed, self._parts = None, (*self._parts, unpacked)
@@ -63,15 +64,19 @@ class Bucket(Generic[S]):
 
     def to_bytes(self) -> bytes:
         if self._packed is not None and not self._parts:
-            return _expanded(self._packed)
+            return _expanded(self._packed.read())
         return self.summary().to_bytes()
+
+    def entry(self) -> bytes:
+        """For the state. A packed bucket's bytes may then leave memory."""
+        return self._packed.entry() if self._packed and not self._parts else self.to_bytes()
 
     def pack(self) -> None:
         """Keep only the bytes, which take a fraction of the memory."""
         if self._parts:
             data, self._parts = self.to_bytes(), ()
             is_small = len(data) <= _MOST_COMPRESSED_BYTES[self._kind]
-            self._packed = zlib_ng.compress(data, 2) if is_small else data
+            self._packed = Releasable(zlib_ng.compress(data, 2) if is_small else data)
 
 
 def _expanded(packed: bytes) -> bytes:

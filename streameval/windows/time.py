@@ -64,6 +64,7 @@ class TimeWindow(Generic[S]):
         if self._newest is None or index > self._newest:
             if self._newest in self._buckets:
                 self._buckets[self._newest].pack()
+                self._changed.add(self._newest)
             self._newest, self._older = index, None
             self._expire(now)
         self._buckets.setdefault(index, Bucket(kind=self._kind)).add(summary)
@@ -111,7 +112,7 @@ class TimeWindow(Generic[S]):
         changes: Changes = {
             str(index): None for index in self._stored if index not in self._buckets
         }
-        changes |= {str(index): self._buckets[index].to_bytes() for index in self._changed}
+        changes |= {str(index): self._buckets[index].entry() for index in self._changed}
         if not self._since_stored:
             changes[_SINCE], self._since_stored = codec.encode(self.since), True
         self._stored, self._changed = tuple(self._buckets), set()

@@ -2,11 +2,15 @@
 
 import gzip
 import json
+import time
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from streameval.errors import InputError, SettingsError, StateError
 from tests.pipeline.driving import open_pipeline, outcomes, run_once
+from tests.pipeline.watcher import settle
 from tests.sources.rig import append, rotate
 from tests.support import write_jsonl
 
@@ -159,3 +163,24 @@ def test_the_advised_label_field_works_on_predictions_that_were_waiting(tmp_path
         assert not snapshot.sources[1].problem
     with pytest.raises(StateError, match="--label-field was verdict"):
         run_once(log, labels=labels, label_field="reviewer")
+
+
+def test_old_buckets_leave_memory_and_still_take_late_rows_across_restarts(tmp_path):
+    random, now, parts = np.random.default_rng(0), time.time(), []
+    (log := tmp_path / "log.csv").write_text("label,score,timestamp,shop\n")
+    for _ in range(2):
+        with open_pipeline(log, by="shop", window="24h") as pipeline, log.open("ab", 0) as file:
+            for _ in range(2):
+                score, age = random.random(8000), random.choice([0, 2000, 4000], 8000)
+                parts.append([random.random(8000) < score, score, now - age, np.arange(8000) % 20])
+                np.savetxt(file, np.transpose(parts[-1]), "%d,%.8f,%d,%d")
+                time.sleep(0.3)  # for the next listing
+                snapshot, (label, score, *_) = settle(pipeline), np.hstack(parts)
+                whole, own = (snapshot.result(window="24h", slice=s) for s in (None, ("shop", 3)))
+                assert (whole.outcomes, own.outcomes) == (len(label), len(label) // 20)
+                assert whole.roc_auc == pytest.approx(roc_auc_score(label, score), abs=1e-4)
+            pipeline._checkpoint()
+            model = pipeline.monitor._core.models["default"]
+            for each in (*model.whole.sets.values(), *model.slices.sets.values()):
+                *older, _ = (bucket for _, bucket in sorted(each.windows[0]._buckets.items()))
+                assert [callable(bucket._packed._source) for bucket in older] == [True, True]
