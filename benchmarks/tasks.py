@@ -22,8 +22,10 @@ import re, sys
 import numpy as np
 import streameval
 
-random, counter = np.random.default_rng(0), getattr(streameval, sys.argv[1])(multilabel=True)
+random, now = np.random.default_rng(0), 1.8e9
+counter = getattr(streameval, sys.argv[1])(multilabel=True, clock=lambda: now)
 for _ in range(int(sys.argv[2])):
+    now += float(sys.argv[3]) / int(sys.argv[2])
     truth = random.random((500, 1000)) < 0.005
     counter.update_many(truth, score=(0.55 * random.random(truth.shape) + 0.45 * truth))
 assert len(counter.result().classes) == 1000 and counter.result().roc_auc > 0.9
@@ -107,10 +109,10 @@ def columns(rows, scored):
     return replace(row, detail=f"{row.detail}; raced {', '.join(peers)}")
 
 
-def memory(kind, rows):
-    command = [sys.executable, "-c", MEMORY, kind, str(rows // 500)]
+def memory(kind, rows, hours=0):
+    command = [sys.executable, "-c", MEMORY, kind, str(rows // 500), str(hours * 3600)]
     megabytes = int(subprocess.check_output(command)) * 1024 / 1e6
-    work = f"`{kind}`, 1,000 tags with scores, {rows:,} rows"
+    work = f"`{kind}`, 1,000 tags with scores, {rows:,} rows{f' in {hours} hours' * bool(hours)}"
     return Row(work, f"{megabytes:.0f} MB", "300 MB", megabytes <= 300, "the whole process's peak")
 
 
@@ -122,6 +124,7 @@ def run(scale: float) -> Iterator[Row]:
             yield columns(rows, scored)
     for kind in ("Evaluator", "Monitor"):
         yield memory(kind, int(50_000 * scale))
+    yield memory("Monitor", int(50_000 * scale), hours=24)
 
 
 if __name__ == "__main__":

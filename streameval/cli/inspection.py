@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Batch, Chunk, Names, Reading
+from streameval.batch import LIST_COLUMNS, Batch, Chunk, Names, Reading
 from streameval.cli.inspect_excerpts import excerpt
 from streameval.monitor import Monitor
 from streameval.pipeline.open_sources import feeds_of, in_other_role, is_joining, open_source
@@ -65,8 +65,8 @@ class _Sample:
         batch = reading.batch
         self.quote([*reading.rejections, *reading.ignored_values])
         self.rows += _rows(batch[: SHOWN_ROWS - len(self.rows)])
-        self.labels.update(_counts(batch.label))
-        self.predictions.update(_counts(batch.prediction))
+        self.labels.update(_counts(_classes(batch, "label", "true_tags")))
+        self.predictions.update(_counts(_classes(batch, "prediction", "predicted_tags")))
         if batch.id is not None:
             self.ids.update(filter(None, batch.id.to_pylist()))
 
@@ -133,6 +133,10 @@ def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
     yield from reader.finish()
 
 
+def _classes(batch: Batch, role: str, tags: str) -> Names | None:
+    return batch.lists(tags).names if tags in batch else batch.columns.get(role)
+
+
 def _counts(column: Names | None) -> dict[str, int]:
     if column is None:
         return {}
@@ -148,6 +152,10 @@ def _rows(batch: Batch) -> list[dict[str, Any]]:
     columns = {name: _values(getattr(batch, name)) for name in _COLUMNS}
     columns["time"] = list(map(_iso, columns["time"]))
     columns["scores"] = [dict(zip(batch.score_classes, s, strict=True)) for s in columns["scores"]]
+    for name, role in LIST_COLUMNS.items():
+        for row, names in enumerate(batch.lists(name).to_list() if name in batch else ()):
+            if names:
+                columns[role][row] = f"[{', '.join(map(str, names))}]"
     columns |= {f"by {name}": column.to_list() for name, column in batch.slices.items()}
     return [
         plain({name: values[row] for name, values in columns.items() if values})

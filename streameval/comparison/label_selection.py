@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Ints, Names
+from streameval.batch import Batch, Floats, Ints
 from streameval.comparison.arms import FrozenArm
-from streameval.summary.tags import EXTRA, FOUND
-from streameval.values.lists import NO_TAGS, SOME_TAGS
+from streameval.summary.tags import as_predicted
 
 _NEARLY_ALL = 0.98
 _FEWEST_ROWS = 100
@@ -50,10 +49,7 @@ def _with_enough_labelled(arm: FrozenArm) -> Batch:
     if np.count_nonzero(rows["labelled"]) >= wanted:
         return rows
     outcomes = arm.outcomes.keep(arm.samples["outcomes"].covers(arm.outcomes["key"]))
-    if FOUND in outcomes:  # As in the predictions, which say only whether there are tags.
-        sizes = outcomes.lists(FOUND).sizes() + outcomes.lists(EXTRA).sizes()
-        outcomes = outcomes.replace(prediction=Names(np.minimum(sizes, 1), (NO_TAGS, SOME_TAGS)))
-    labelled = outcomes.select(*rows.columns)[np.argsort(outcomes["key"])[:wanted]]
+    labelled = as_predicted(outcomes).select(*rows.columns)[np.argsort(outcomes["key"])[:wanted]]
     labelled = labelled.replace(labelled=np.ones(labelled.size, bool))
     return Batch.concat([rows.keep(~rows["labelled"]), labelled])
 

@@ -28,6 +28,7 @@ from streameval.result import Result
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Band, DriftStatus, Outlook, Slice
 from streameval.summary import Scoring, Summary
+from streameval.summary.tags import as_predicted
 from streameval.utils import codec
 
 MIN_GIVEN_ROWS = 50
@@ -174,7 +175,7 @@ class Drift:
             )
         sample, labelled = _sample(batch), _sample(batch.keep(batch.has("label")))
         given = _fingerprint(sample, labelled)
-        predictions = self._encoder.predictions(sample)
+        predictions = self._encoder.predictions(as_predicted(sample))
         outcomes = self._encoder.outcomes(labelled, 0) if labelled.size >= MIN_GIVEN_ROWS else None
         if given != self._given:
             self._given = given

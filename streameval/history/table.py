@@ -133,7 +133,9 @@ class PeriodTable:
     @cached_property
     def size(self) -> int:
         cells = sum(len(each.cells) for each in self.matrices.values())
-        return cells + _CELLS_PER_SUMMARY * len(self.summaries)
+        scores = (each for summary in self.summaries.values() for each in summary.scores.values())
+        bins = sum(len(histogram.keys) for each in scores for histogram in each.histograms.values())
+        return cells + bins + _CELLS_PER_SUMMARY * len(self.summaries)
 
     def rows(self) -> Ints:
         """The names of the rows that hold anything."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Mask, NameLists
+from streameval.batch import Batch, Floats, Mask, NameLists, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.sums import drop_rounding_errors, sum_by_key
+from streameval.values.lists import NO_TAGS, SOME_TAGS
 
 # An outcome's columns of true positives, false negatives and false positives.
 FOUND, MISSED, EXTRA = TAG_COLUMNS = ("found_tags", "missed_tags", "extra_tags")
@@ -53,6 +54,14 @@ class TagSummary:
 
     def negated(self) -> TagSummary:
         return TagSummary(self.counts.negated(), -self.sums)
+
+
+def as_predicted(outcomes: Batch) -> Batch:
+    """With the prediction that said, before the label came, only whether a row has tags."""
+    if FOUND not in outcomes:
+        return outcomes
+    sizes = outcomes.lists(FOUND).sizes() + outcomes.lists(EXTRA).sizes()
+    return outcomes.replace(prediction=Names((sizes > 0).astype(np.int32), (NO_TAGS, SOME_TAGS)))
 
 
 def true_tags(outcomes: Batch) -> list[NameLists]:

@@ -286,4 +286,5 @@ def _why_no_curve(result: Result) -> dict[str, str]:
     else:
         reason = "These records have no score; --score-field names it."
     calibration = "It needs scores that are probabilities." if result.summary.scores else reason
+    calibration = "It is not kept for tags." if result.scoring.multilabel else calibration
     return {"roc": reason, "pr": reason, "calibration": calibration}

@@ -140,6 +140,17 @@ def test_one_list_does_not_cost_a_log_of_single_predictions(tmp_path):
     assert report(log).result().outcomes == 99
 
 
+def test_a_log_does_not_drift_from_itself_as_the_baseline(tmp_path):
+    log = write(tmp_path / "a.jsonl", label=TRUE_LISTS, prediction=PREDICTED_LISTS)
+    assert report(log, multilabel=True, baseline=log).alerts == []
+
+
+def test_a_blank_prediction_in_delimited_text_is_no_tags(tmp_path):
+    (tmp_path / "a.csv").write_text("label, prediction\na|b, b|a\na, \n, a\n")
+    result = report(str(tmp_path / "a.csv"), multilabel=True).result()
+    assert (result.outcomes, result.accuracy) == (2, 0.5)
+
+
 def test_null_is_no_label_yet_and_an_empty_list_is_no_tags(tmp_path):
     log = write(tmp_path / "a.jsonl", label=[None, [], ["a"]], prediction=[["a"], [], []])
     snapshot = report(log, multilabel=True)

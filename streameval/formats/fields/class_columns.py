@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streameval.batch import Names
+from streameval.batch import Mask, Names
 from streameval.columns.classes import class_kinds, without_null_words
 from streameval.columns.lists import firsts, marks
 from streameval.errors import InputError
@@ -46,8 +46,7 @@ def read(
         for role, path in roles.items():
             tags, present, faults[role] = tag_columns.read(view, path, settings.classes)
             if role == "prediction" and "*" not in path and not paths.keys() & {"score", "scores"}:
-                blank = ~view.filled(path) & ~_is_null(view, path)
-                present |= blank  # Delimited text has no other way to say "no tags".
+                present |= _is_blank(view, path)  # Delimited text has no other way to say "none".
             columns |= {role: marks(tags, present), _TAGS[role]: tags}
         return ClassColumns(columns, faults, kinds)
     if "label" in roles:
@@ -125,5 +124,7 @@ def _is_delimited(view: FieldView, path: str) -> bool:
     return not view.table.varied and view.column(path).type == pa.binary()
 
 
-def _is_null(view: FieldView, path: str) -> Any:
-    return arrays.to_numpy(view.column(path).is_null(), bool)
+def _is_blank(view: FieldView, path: str) -> Mask:
+    """Null is not blank."""
+    codes, cells = convert.distinct_cells(view.column(path))
+    return np.asarray(np.array([*(not cell.strip() for cell in cells), False]).take(codes))

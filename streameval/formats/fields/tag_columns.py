@@ -28,18 +28,22 @@ USUAL_FIELDS = {
 def matching(pattern: str, keys: Iterable[str], classes: Collection[str] = ()) -> dict[str, str]:
     """Each tag's column, the tag being what ``*`` stands for. ``*`` alone takes only ``classes``.
 
-    >>> matching("label_*", ["label_spam", "label_time", "id"])
-    {'spam': 'label_spam'}
+    >>> matching("label_*", ["Label spam", "label_time", "id"])
+    {'spam': 'Label spam'}
     """
     start, star, end = pattern.partition("*")
     found = {}
     for key in keys if star else ():
-        fits = key.lower().startswith(start.lower()) and key.lower().endswith(end.lower())
+        fits = _plain(key).startswith(_plain(start)) and _plain(key).endswith(_plain(end))
         with suppress(InputError):
             tag = class_name(key[len(start) : len(key) - len(end)]) if fits else None
             if tag and (tag in classes or (normalised(key) not in ROLES and pattern != "*")):
                 found[tag] = key
     return found
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace(" ", "_").replace("-", "_")
 
 
 def usual_field(view: FieldView, role: str, classes: Collection[str]) -> str | None:

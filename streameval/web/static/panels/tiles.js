@@ -55,7 +55,10 @@ addPanel((view) => {
   if (tiles.hidden) return;
   const { positive, class_count } = view.result;
   const average = defined(positive) && class_count <= 2 ? "binary" : "macro";
-  const keys = [...view.overview.headline, `precision_${average}`, `recall_${average}`];
+  // With one label a row micro F1 repeats accuracy, so a top-k takes its place.
+  const topK = Object.keys(view.result.metrics).findLast((key) => key.startsWith("top_"));
+  const headline = view.overview.headline.map((key) => (key === "f1_micro" && topK) || key);
+  const keys = [...headline, `precision_${average}`, `recall_${average}`];
   fill(
     tiles,
     keys.map((key) => tile(view, key)),
