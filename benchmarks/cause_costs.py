@@ -1,5 +1,6 @@
 """What sampling costs ingest with 100 fields, and how long an explanation takes."""
 
+import itertools
 import resource
 import subprocess
 import time
@@ -68,7 +69,7 @@ def explanation() -> Row:
         spent.append(time.thread_time() - start)
         return cause
 
-    clock = iter(range(0, 10**9, 60))
+    clock = itertools.count(0.0, 60)
     analysis.explain = timed
     try:
         with Monitor(clock=lambda: next(clock)) as monitor:
