@@ -255,7 +255,8 @@ class QualityDetector(Detector):
             return None
         covered, covering = self.progress.label_coverage, self._label_coverage
         coverage = None if covered is None or covering is None else (covered, covering)
-        return self._compare(onset, stop).explain(key, onset, time, coverage)
+        known = [each.key for each in self.incidents.open]
+        return self._compare(onset, stop).explain(key, onset, time, coverage, known)
 
     def fixed_parts(self) -> dict[str, Any]:
         revision = self.progress.revision

@@ -95,25 +95,35 @@ class Comparison:
             if new.rise_from(old)[0] > 5 and not self.fell(ACCURACY, 3, key):
                 yield key
 
-    def _slices(self, key: Key, before: CodedRows, now: CodedRows) -> tuple[Contribution, ...]:
-        """A slice's alert names that slice, and any of other fields that stand out within it."""
+    def _slices(
+        self, key: Key, before: CodedRows, now: CodedRows, known: Sequence[Key]
+    ) -> tuple[Contribution, ...]:
+        """A slice's alert names those that fell with it, and any that stand out within it."""
         found = changes.slices_behind(before, now, self.plan.encoder)
         if key.slice:
             overall = changes.slices_behind(self.plan.baseline, self.now, self.plan.encoder)
             within = (each for each in found if each[0].field != key.slice.field)
-            found = [*(each for each in overall if each[0] == key.slice), *within]
+            taken = {each.slice for each in known} - {key.slice}
+            alike = [s for s in overall if s[0].field == key.slice.field and s[0] not in taken]
+            found = [*sorted(alike, key=lambda each: each[0] != key.slice), *within]
         return tuple(contribution for _, contribution in found[: changes.LISTED])
 
     def explain(
-        self, key: Key, onset: int, time: float | None, coverage: tuple[float, float] | None
+        self,
+        key: Key,
+        onset: int,
+        time: float | None,
+        coverage: tuple[float, float] | None,
+        known: Sequence[Key],
     ) -> Explanation:
+        """``known`` are the signals that have alerts of their own."""
         encoding, everywhere = self.plan.encoding, (self.plan.baseline, self.now)
         before, now = self._sides(ACCURACY._replace(slice=key.slice))
         old, new = (changes.measure(key, rows, encoding) for rows in (before, now))
         facts = Explanation(
             *("", old.value, new.value, old.interval, new.interval, onset, time),
             classes=changes.classes_behind(before, now, encoding),
-            slices=self._slices(key, before, now),
+            slices=self._slices(key, before, now, known),
             class_mix=changes.changed_shares(before, now, "truth", encoding.classes.names),
             label_coverage=coverage,
         )
