@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from time import monotonic
 from typing import NamedTuple
 
 import msgspec
@@ -32,6 +34,7 @@ _EXPLAINED = 20  # the active alerts, and then the latest
 _GROWTH = 1.5  # of the rows since an onset, before they are looked at again
 _FEWEST_NEW_ROWS = 50
 _SHIFT_SECONDS = 30.0
+_FIRST_CAUSE_SECONDS = 1.0  # that a snapshot waits for its new alerts' causes
 
 
 class _Entry(msgspec.Struct):
@@ -50,6 +53,12 @@ class _Findings(NamedTuple):
 @cache
 def _worker() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "streameval-causes")
+
+
+@lru_cache(1)
+def _deadline(snapshot_time: float) -> float:
+    """The models of one snapshot share it."""
+    return monotonic() + _FIRST_CAUSE_SECONDS
 
 
 def _key(alert: Alert) -> str:
@@ -102,6 +111,7 @@ class Causes:
         """The status with its alerts' causes. A report's ``total`` gains its weak segments.
 
         Unless told to ``wait``, another thread does the work, and a later call has what it found.
+        Only a new alert's first cause is briefly waited for.
         """
         alerts = self._explained(status.drift.alerts, context.class_map, now, wait)
         status = replace(
@@ -116,12 +126,19 @@ class Causes:
     def _explained(
         self, alerts: Sequence[Alert], class_map: ClassMap, now: float, wait: bool
     ) -> tuple[Alert, ...]:
-        self._collect()
-        if self._running is None and (job := self._job(alerts, class_map, now)):
-            if wait:
-                self._accept(job())
-            else:
-                self._running = _worker().submit(job)
+        # A notification keeps the words of the first scrape that showed its alert.
+        active = {_key(each) for each in alerts if each.resolved_at_outcome is None}
+        while True:
+            self._collect()
+            if self._running is None and (job := self._job(alerts, class_map, now)):
+                if wait:
+                    self._accept(job())
+                else:
+                    self._running = _worker().submit(job)
+            if self._running is None or active <= self._entries.keys():
+                break
+            if not futures.wait([self._running], _deadline(now) - monotonic()).done:
+                break
         for key in self._entries.keys() - set(map(_key, alerts)):
             del self._entries[key]
             self._changed.add(key)
@@ -144,10 +161,7 @@ class Causes:
         entry = self._entries.get(_key(alert))
         if entry is None or entry.final:
             return entry is None
-        if alert.resolved_at_outcome is not None:
-            # Its last rows are those of the recovery, so they help only if nothing was found.
-            return not entry.cause.text
-        return self.store.revision >= entry.next_look
+        return alert.resolved_at_outcome is not None or self.store.revision >= entry.next_look
 
     def _collect(self) -> None:
         if self._running and self._running.done():
@@ -162,17 +176,19 @@ class Causes:
         self.shifts = self.shifts if findings.shifts is None else findings.shifts
         for key, (alert, cause) in findings.causes.items():
             earlier = self._entries[key].cause if key in self._entries else Cause()
-            if cause.rows < earlier.rows:  # The rows since the onset have been thinned.
+            ended = alert.resolved_at_outcome is not None
+            # Its rows may have been thinned since, or diluted by those of the recovery.
+            adds_nothing = ended and earlier.text and _named(cause) <= _named(earlier)
+            if cause.rows < earlier.rows or adds_nothing:
                 cause = earlier
-            final = alert.resolved_at_outcome is not None or cause.rows >= analysis.MOST_ROWS
+            final = ended or cause.rows >= analysis.MOST_ROWS
             # The revision counts a row's prediction and its outcome.
             more = max(int(2 * (_GROWTH - 1) * cause.rows), _FEWEST_NEW_ROWS)
             self._entries[key] = _Entry(cause, final, self.store.revision + more)
             self._changed.add(key)
-            if self._live and cause.text and _named(cause) != _named(earlier):
+            if self._live and cause.text and (_named(cause) != _named(earlier) or not earlier.text):
                 line = f"cause of the {alert.kind} alert of model {alert.model}: {cause.text}"
-                level = logging.WARNING if alert.resolved_at_outcome is None else logging.INFO
-                log.log(level, "%s", printable(line))
+                log.log(logging.INFO if ended else logging.WARNING, "%s", printable(line))
 
     def _with_cause(self, alert: Alert) -> Alert:
         if (entry := self._entries.get(_key(alert))) is None:
@@ -226,10 +242,10 @@ class Causes:
             self._entries[key] = msgspec.msgpack.decode(data, type=_Entry)
 
 
-def _named(cause: Cause) -> tuple[bool, set[str]]:
-    """What a cause says, apart from its figures."""
-    fields = {each["field"] for segment in cause.segments[:1] for each in segment.where}
-    return bool(cause.text), fields | {each.field for each in cause.features}
+def _named(cause: Cause) -> set[tuple[str, str | None]]:
+    """The fields and values that a cause names."""
+    where = {(c["field"], c.get("value")) for segment in cause.segments for c in segment.where}
+    return where | {(each.field, None) for each in cause.features}
 
 
 def _find(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from tests.causes.streams import ONSET, flights, records
 from tests.deploy.servers import alertmanager, prometheus, run, webhook
 from tests.support import eventually, fetch, streameval, watching, write_jsonl
 
@@ -146,6 +147,17 @@ def firing(notifications, model, name):
         and (alert["labels"].get("model"), alert["labels"]["alertname"]) == (model, name)
     }
     return list(told.values())
+
+
+def test_the_first_notification_tells_the_cause(stack):
+    server, logs, _, notifications = stack
+    rows = records(flights(ONSET + 600).assign(model="flights"))
+    write_jsonl(logs["first"], rows[:ONSET])
+    eventually(lambda: server.value('streameval_outcomes_total{model="flights"}') == ONSET)
+    write_jsonl(logs["first"], rows[ONSET:])
+    [page] = eventually(lambda: firing(notifications, "flights", "StreamevalQualityDrift"))
+    assert "extra errors have carrier=UA" in page["annotations"]["description"]
+    assert "delay is missing" in page["annotations"]["description"]
 
 
 def test_a_further_fall_pages_again_and_a_reset_is_no_recovery(stack):
