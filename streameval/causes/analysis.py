@@ -15,6 +15,7 @@ from streameval.batch import Floats, Mask, Table
 from streameval.causes import features, task_verdicts
 from streameval.causes.binning import Binned, in_words
 from streameval.causes.examples import alert_examples
+from streameval.causes.features import Timeline
 from streameval.causes.periods import OrderedSample, at_most
 from streameval.causes.segments import Found, SegmentSearch
 from streameval.causes.wording import sentences
@@ -22,7 +23,7 @@ from streameval.metrics import CATALOGUE
 from streameval.status import Alert, Example, FeatureShift, Segment, WeakSegment
 
 MOST_ROWS = 12_000  # of each period
-_FEWEST_ROWS = 150
+_FEWEST_ROWS, _AMPLE_ROWS = 150, 1000
 _LISTED_FEATURES = 6
 _NEARLY_ALL = 0.85
 _RECENT_ROWS, _EARLIER_ROWS = 2000, 4000
@@ -41,12 +42,12 @@ class Cause(msgspec.Struct):
 def explain(
     sample: OrderedSample, alert: Alert, others: Sequence[Alert], baseline: OrderedSample | None
 ) -> Cause:
-    """``baseline`` is the reference when the stream has none before the onset."""
+    """``baseline`` is the reference when the stream has little before the onset."""
     before, since, gap = sample.periods(alert, others)
     vocabulary, size = sample.vocabulary, since.size
     since = at_most(_with_weights(since, alert, sample), MOST_ROWS)
     before = _with_weights(before, alert, sample)
-    if before.size < _FEWEST_ROWS and baseline and alert.slice is None:
+    if baseline and not alert.slice and before.size < min(baseline.rows.size, _AMPLE_ROWS):
         before, theirs = _with_weights(baseline.rows, alert, baseline), baseline.vocabulary
         names = {*vocabulary, *theirs}
         vocabulary = {n: {**theirs.get(n, {}), **vocabulary.get(n, {})} for n in names}
@@ -58,7 +59,10 @@ def explain(
         rows = Table.concat([before, since])
         now = np.arange(rows.size) >= before.size
         binned = Binned(rows, vocabulary, before.size)
-        inside = _compare(binned, rows, now, gap, alert, cause)[now]
+        numbers = since["number" if alert.kind == "prediction" else "outcome"]
+        unfired = np.count_nonzero((numbers >= 0) & (numbers < alert.fired_at_outcome))
+        timeline = Timeline(now, before.size + int(unfired), gap)
+        inside = _compare(binned, rows, timeline, alert, cause)[now]
     if alert.kind != "prediction":
         cause.examples = alert_examples(since.keep(inside & since["own"]), sample)
     return cause
@@ -84,17 +88,16 @@ def _shared_fields(*tables: Table) -> list[Table]:
     return [t.replace(**{k: t.columns[k].select(shared) for k in kinds if k in t}) for t in tables]
 
 
-def _compare(
-    binned: Binned, rows: Table, now: Mask, gap: float, alert: Alert, cause: Cause
-) -> Mask:
+def _compare(binned: Binned, rows: Table, timeline: Timeline, alert: Alert, cause: Cause) -> Mask:
     """Fill in the cause. Returns the rows of its first segment, or else all."""
-    sampled = rows["stands_for"]
-    moved = features.moved(binned, now, sampled, gap)
+    now, sampled = timeline.now, rows["stands_for"]
+    related = features.related(binned, now, _answers(rows))
+    moved = features.moved(binned, timeline, sampled, related)
     found, everywhere, metric = _segments(binned, rows, now, alert, moved)
     if found and not {each["field"] for each in found[0].where} & {each.field for each in moved}:
-        moved = _placed(binned, now, sampled, gap, found[0], moved)
+        moved = _placed(binned, timeline, sampled, related, found[0], moved)
     if moved and not moved[0].where and (own := _rows_changed(binned, now, sampled, moved[0])):
-        moved = _placed(binned, now, sampled, gap, own, moved)
+        moved = _placed(binned, timeline, sampled, related, own, moved)
     if moved and found and moved[0].where != found[0].where:
         # The input is the cause. Where it hurts most is worth telling only if that is narrow.
         is_narrow = found[0].weight < (sampled * rows["weight"])[now].sum() * found[0].share / 2
@@ -104,9 +107,19 @@ def _compare(
         Segment(each.where, in_words(each.where), each.share, 1 - each.before, 1 - each.now)
         for each in found
     )
-    extent = ("throughout the slice" if alert.slice else "everywhere") * everywhere
-    cause.text = " ".join(sentences(cause.segments, cause.features, metric, extent))
+    # The alert's own slices are counted on every row, so they can show what a sample does not.
+    own_field = alert.slice and f"{alert.slice.field}="
+    everywhere &= all(own_field and s.name.startswith(own_field) for s in alert.explanation.slices)
+    said = sentences(cause.segments, cause.features, metric, everywhere, alert.slice)
+    cause.text = " ".join(said)
     return found[0].rows if found else np.ones(rows.size, bool)
+
+
+def _answers(rows: Table) -> list[Floats]:
+    """Each row's score, error, and whether it has the commonest prediction; NaN where unknown."""
+    unknown = np.where(rows["label"] >= 0, 0, np.nan)
+    usual = rows["prediction"] == np.bincount(rows["prediction"] + 1, minlength=2)[1:].argmax()
+    return [rows["score"], rows["wrong"] + unknown, usual + unknown]
 
 
 def _segments(
@@ -145,22 +158,24 @@ def _rows_changed(
 
 def _placed(
     binned: Binned,
-    now: Mask,
+    timeline: Timeline,
     weights: Floats,
-    gap: float,
+    related: Mask,
     segment: Found,
     moved: list[FeatureShift],
 ) -> list[FeatureShift]:
     """Inputs that moved only inside the segment are described there, where they show best."""
+    now = timeline.now
     old, new = (np.average(segment.rows[rows], weights=weights[rows]) for rows in (~now, now))
     if not old / 1.5 < new < old * 1.5:  # It no longer holds the same kind of rows.
         return moved
-    inside = features.moved(binned, now, weights * segment.rows, gap)
+    inside = features.moved(binned, timeline, weights * segment.rows, related)
     outside = features.shifts(binned, now, weights * ~segment.rows) if inside else {}
+    noise = features.shift_noise(now, weights * ~segment.rows) if inside else 0
     confined = {
         each.field: replace(each, where=segment.where)
         for each in inside
-        if each.shift > 4 * outside[each.field]
+        if each.shift > max(2 * outside[each.field], 4 * (outside[each.field] - noise))
     }
     general = [each for each in moved if each.field not in confined]
     return sorted([*general, *confined.values()], key=lambda each: -each.shift)

@@ -3,11 +3,14 @@
 The reference is cut into blocks. The share of rows in some bin or range of bins must have left
 the blocks' spread, and have jumped from the last blocks by more than one usually does from the
 next. Shares are compared as angles, whose sampling error does not depend on the share.
+Some of many fields stray by chance, so one that is unrelated to the answers must go further.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +20,11 @@ from streameval.causes.wording import bins_for_chart, describe
 from streameval.status import FeatureShift
 
 _BEYOND_SPREAD, _BEYOND_STEPS = 5.0, 4.0  # standard deviations
-_PLAIN = 1.4  # times those
+_UNRELATED = 2.0  # times those
+_RELATED = 5.0  # standard deviations
+_NEIGHBOURS = 50  # rows
 _LEAST_SHIFT, _LEAST_NEW_SHARE = 0.02, 0.05
+_UNPRECEDENTED = 3  # times a bin's share in any block
 _LATE_ONSET = 0.2  # of the reference, which a second try leaves out
 _WIDTHS = 4, 9  # in bins, of the ranges that show a change of scale
 _FEWEST_BLOCKS, _WANTED_BLOCKS, _MOST_BLOCKS = 6, 24, 48
@@ -34,28 +40,67 @@ def shifts(binned: Binned, now: Mask, weights: Floats) -> dict[str, float]:
     return {bins.field: each for bins, each in zip(binned.fields, largest, strict=True)}
 
 
-def moved(binned: Binned, now: Mask, weights: Floats, gap: float) -> list[FeatureShift]:
-    """Rows are in order, the reference first. Those of weight 0 take no part.
+def shift_noise(now: Mask, weights: Floats) -> float:
+    """The shift that sampling alone seldom passes: Kolmogorov and Smirnov's 5% level."""
+    variance = sum((each**2).sum() / each.sum() ** 2 for each in (weights[now], weights[~now]))
+    return float(1.36 * np.sqrt(variance))
 
-    The ``gap`` from the reference to the onset is in lengths of the reference.
+
+class Timeline(NamedTuple):
+    """Of rows that are in order, the reference first."""
+
+    now: Mask  # since the onset
+    fired: int  # the first row after the alert fired
+    gap: float  # from the reference to the onset, in lengths of the reference
+
+
+def related(binned: Binned, now: Mask, answers: Sequence[Array]) -> Mask:
+    """The fields whose bins differ in some answer, such as the score, before or since the onset.
+
+    Each answer is compared with its neighbours', since any two things that wander look related.
     """
-    before, after = np.flatnonzero(~now & (weights > 0)), np.flatnonzero(now & (weights > 0))
-    if len(before) < _FEWEST_BLOCKS * _FEWEST_ROWS or len(after) < _FEWEST_ROWS:
-        return []
+    found, judged = np.zeros(len(binned.fields), bool), False
+    for period, answer in product((~now, now), answers):
+        rows = np.flatnonzero(period & np.isfinite(answer))
+        values, runs = answer[rows].astype(float), np.arange(len(rows)) // _NEIGHBOURS
+        values -= (np.bincount(runs, values) / np.bincount(runs))[runs]
+        if values.any():
+            counts, sums = (binned.sums(rows, 0 * rows, 1, w) for w in (np.ones(len(rows)), values))
+            used = counts >= _FEWEST_ROWS
+            squares = (used * sums**2 / counts.clip(min=1)).sum(axis=(1, 2)) / values.var()
+            bins = used.sum(axis=(1, 2))
+            found, judged = found | (squares > bins + _RELATED * np.sqrt(2 * bins)), True
+    return found | (not judged)
+
+
+def moved(binned: Binned, timeline: Timeline, weights: Floats, related: Mask) -> list[FeatureShift]:
+    """The largest shift first. Rows of weight 0 take no part."""
+    for before, after, gap in _splits(timeline, weights) if binned.fields else ():
+        enough = len(before) >= _FEWEST_BLOCKS * _FEWEST_ROWS and len(after) >= _FEWEST_ROWS
+        if enough and (found := list(_moved(binned, before, after, weights, gap, related))):
+            return sorted(found, key=lambda each: -each.shift)
+    return []
+
+
+def _splits(timeline: Timeline, weights: Floats) -> Iterator[tuple[Ints, Ints, float]]:
+    """The rows before a change, those after it and the gap between, the likeliest first."""
+    now, fired, gap = timeline
+    before, after = (np.flatnonzero(each & (weights > 0)) for each in (~now, now))
+    whole = weights[before].sum()
     # Over a longer time, any field may wander further than the reference can show.
-    early = weights[after].cumsum().searchsorted(weights[before].sum() / 4)
-    first = after[: max(int(early), _ENOUGH_ROWS)]
-    found = list(_moved(binned, before, first, weights, gap)) if binned.fields else []
-    # If the onset is misdated, the change may lie a little before it, or well after it.
-    earlier = before[weights[before].cumsum() < (1 - _LATE_ONSET) * weights[before].sum()]
-    if binned.fields and not found and len(earlier) >= _FEWEST_BLOCKS * _FEWEST_ROWS:
-        gap = (gap + _LATE_ONSET) / (1 - _LATE_ONSET)
-        found = list(_moved(binned, earlier, after, weights, gap))
-    return sorted(found, key=lambda each: -each.shift)
+    early = weights[after].cumsum().searchsorted(whole / 4)
+    yield before, after[: max(int(early), _ENOUGH_ROWS)], gap
+    # If the onset is misdated, the change may lie a little before it, or as late as the alert.
+    earlier = before[weights[before].cumsum() < (1 - _LATE_ONSET) * whole]
+    yield earlier, after, (gap + _LATE_ONSET) / (1 - _LATE_ONSET)
+    if len(unsure := after[after < fired]) > _ENOUGH_ROWS:
+        first, second = np.split(unsure, [-min(len(unsure) // 2, 2 * _ENOUGH_ROWS)])
+        gap = weights[second].sum() / (whole + weights[first].sum())
+        yield np.append(before, first), after[len(unsure) :], float(gap)
 
 
 def _moved(
-    binned: Binned, before: Ints, after: Ints, weights: Floats, gap: float
+    binned: Binned, before: Ints, after: Ints, weights: Floats, gap: float, related: Mask
 ) -> Iterator[FeatureShift]:
     blocks = _blocks(weights[before], weights[after].sum())
     count, rows = int(blocks[-1]) + 2, np.append(before, after)
@@ -68,14 +113,8 @@ def _moved(
     kinds = (each for each in _events(binned, sums / totals) if each.size)
     tests = [_test(each, totals, noise, blocks_apart) for each in kinds]
     clear, evidence = np.max(tests, axis=0)
-    texts = sums[:, UNNAMED : binned.first_number] / totals
-    unseen = texts[..., :-1].max(axis=2) == 0  # However the others wander, these did not.
-    new_values = (texts[..., -1] * unseen).sum(axis=1)
-    sure = _angle(new_values) > _BEYOND_SPREAD * np.sqrt(noise[-1] + noise[:-1].mean() / count)
-    sure &= new_values > _LEAST_NEW_SHARE
-    clear, evidence = np.maximum(clear, new_values * sure), np.where(sure, np.inf, evidence)
-    # Beside a field that plainly moved, one that barely passes is likelier a coincidence.
-    clear *= evidence >= min(evidence.max(), _PLAIN)
+    clear *= related | (evidence >= _UNRELATED)
+    clear = np.maximum(clear, _unprecedented(binned, sums / totals, noise, related))
     # The first and last rows may be from before the change or after it, and would blur the words.
     after = after[len(after) // 5 : len(after) - len(after) // 10]
     for field in np.flatnonzero(clear).tolist():
@@ -109,6 +148,26 @@ def _test(shares: Floats, totals: Array, noise: Floats, blocks_apart: float) -> 
     shift = abs(shares[..., -1] - old)
     evidence = np.minimum(far / _BEYOND_SPREAD, jump / _BEYOND_STEPS) * (shift >= _LEAST_SHIFT)
     return np.asarray(np.max([shift * (evidence > 1), evidence], axis=2))
+
+
+def _unprecedented(binned: Binned, shares: Floats, noise: Floats, related: Mask) -> Floats:
+    """Each field's gain in bins that no block came near, however much its other bins wander.
+
+    Of an unrelated field, only texts that are wholly new count.
+    """
+    second, highest = np.split(np.sort(shares[..., :-1])[..., -2:], 2, axis=2)
+    # Each block is judged against the others too, which shows how much is beyond them by chance.
+    others = np.where(shares == highest, second, highest)
+    texts = np.isin(np.arange(binned.slots), range(UNNAMED, binned.first_number))[:, None]
+    beyond = np.where(
+        related[:, None, None], shares > _UNPRECEDENTED * others, texts & (others == 0)
+    )
+    chance = (shares * beyond)[..., :-1].sum(axis=1).mean(axis=1)
+    together = (shares * beyond[..., -1:]).sum(axis=1)
+    old, new = together[:, :-1].max(axis=1) + chance, together[:, -1]
+    error = np.sqrt(noise[-1] + noise[:-1].mean() / len(noise))
+    sure = (_angle(new) - _angle(old) > _BEYOND_SPREAD * error) & (new - old > _LEAST_NEW_SHARE)
+    return np.asarray(sure * (new - together[:, :-1].mean(axis=1)))
 
 
 def _blocks(weights: Floats, length: float) -> Ints:

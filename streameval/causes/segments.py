@@ -2,6 +2,7 @@
 
 Half of the rows choose a segment, by a beam search over every value and range. The other half must
 confirm it. With rows from before an onset, what counts is the rise in errors; without, their rate.
+Several segments that failed together are chosen together, since each would hide the others' rise.
 """
 
 from __future__ import annotations
@@ -18,16 +19,18 @@ from streameval.status import Condition
 
 _LISTED = 3
 _BEAM = 6
+_UNION_BEAM, _MOST_TOGETHER = 3, 8
 _SURE = 3.5  # standard errors, on the confirming rows
 _NEEDED = 2.5  # for each of two conditions
 _STANDS_OUT = 1.5
 _LEAST_SHARE = 0.15  # of the extra errors
 _MOST_OF_THE_SHARE = 0.75
 _FEWEST_ROWS, _SMALLEST, _LARGEST = 15, 0.005, 0.8
-_COMPLEXITY = 0.04  # of a segment's gain, for a range with two ends or a second condition
+_COMPLEXITY = 0.04  # of a segment's gain, for a range's second end or one more condition
 
 # A field, and the first and last of its slots.
 Term = tuple[int, int, int]
+Terms = tuple[Term, ...]  # a segment, whose rows meet them all
 
 
 class Found(NamedTuple):
@@ -37,6 +40,10 @@ class Found(NamedTuple):
     weight: float
     before: float  # error rates
     now: float
+
+
+def _share(found: list[Found]) -> float:
+    return sum(each.share for each in found)
 
 
 class _Rise(NamedTuple):
@@ -91,36 +98,44 @@ class SegmentSearch:
         rest = self._usable
         while len(found) < _LISTED and allowed.any():
             best = self._confirmed(rest, allowed & stable)
-            if not (found or stable.all()) and (best is None or best.share < _MOST_OF_THE_SHARE):
+            if not (found or stable.all()) and _share(best) < _MOST_OF_THE_SHARE:
                 rival = self._confirmed(rest, allowed)
-                if rival and all("value" in c or c["field"] not in moved for c in rival.where):
-                    best = rival if best is None or rival.share > best.share else best
-            if best is None or (self._compares and best.share < _LEAST_SHARE):
+                if all("value" in c or c["field"] not in moved for f in rival for c in f.where):
+                    best = max(best, rival, key=_share)
+            if not best or (self._compares and _share(best) < _LEAST_SHARE):
                 break
-            found.append(best)
-            rest = rest & ~best.rows
-            if not self._compares and "low" in best.where[0]:
+            found += best
+            rest = rest & ~np.logical_or.reduce([each.rows for each in best])
+            if not self._compares and "low" in best[0].where[0]:
                 # The next weakest would be a wider range around this one.
-                allowed[names.index(best.where[0]["field"])] = False
+                allowed[names.index(best[0].where[0]["field"])] = False
         # Where other rows improved, segments can hold more than the net extra errors.
-        whole = max(sum(each.share for each in found), 1)
-        return [each._replace(share=each.share / whole) for each in found]
+        whole = max(_share(found), 1)
+        return [each._replace(share=each.share / whole) for each in found[:_LISTED]]
 
-    def _confirmed(self, rest: Mask, fields: Mask) -> Found | None:
+    def _confirmed(self, rest: Mask, fields: Mask) -> list[Found]:
+        """The best candidate that the other half of the rows bears out, if any."""
         held_out = rest & ~self._choosing
-        for terms in self._candidates(rest & self._choosing, fields):
-            masks = [self._mask(term) for term in terms]
-            rows = np.logical_and.reduce(masks)
-            if self._stands_out(rows, held_out, _SURE) and (
-                len(terms) == 1 or all(self._narrows(rows, rest & mask) for mask in masks)
-            ):
-                rise = self._rise(rows & rest)
-                extra = max(self._whole.size * self._whole.weight, 1e-300)
-                share = min(rise.size * rise.weight / extra, 1.0)
-                own = self._rise(rows & self._usable)
-                where = tuple(self._binned.condition(*term) for term in terms)
-                return Found(where, rows, share, own.weight, own.before, own.now)
-        return None
+        for segments in self._candidates(rest & self._choosing, fields):
+            masks = [np.logical_and.reduce(list(map(self._mask, terms))) for terms in segments]
+            if not self._stands_out(union := np.logical_or.reduce(masks), held_out, _SURE):
+                continue
+            found, left = [], rest
+            for terms, rows in zip(segments, masks, strict=True):
+                if self._stands_out(rows, held_out & (~union | rows & left), _NEEDED) and (
+                    len(terms) == 1 or all(self._narrows(rows, rest & self._mask(t)) for t in terms)
+                ):
+                    found.append(self._found(terms, rows, left))
+                    left = left & ~rows
+            if len(found) > len(segments) / 2:
+                return sorted(found, key=lambda each: -each.share)
+        return []
+
+    def _found(self, terms: Terms, rows: Mask, unclaimed: Mask) -> Found:
+        rise, own = self._rise(rows & unclaimed), self._rise(rows & self._usable)
+        extra = max(self._whole.size * self._whole.weight, 1e-300)
+        where = tuple(self._binned.condition(*term) for term in terms)
+        return Found(where, rows, rise.size * rise.weight / extra, own.weight, own.before, own.now)
 
     def _narrows(self, rows: Mask, wider: Mask) -> bool:
         """Whether a second condition is needed, and loses few errors beyond any general rise."""
@@ -171,23 +186,42 @@ class SegmentSearch:
         field, first, last = term
         return np.asarray(self._binned.codes[field] - np.uint8(first) <= last - first)
 
-    def _candidates(self, rows: Mask, fields: Mask) -> Iterator[tuple[Term, ...]]:
-        """The best pair, if it beats the best single condition, and then that one."""
+    def _candidates(self, rows: Mask, fields: Mask) -> Iterator[list[Terms]]:
+        """The best pair and the best union, if they beat the best single condition; then that."""
         totals = self._sums(rows)[1]
         if not totals[2:].all():
             return
         singles = self._best(rows, totals, fields)
         if not singles:
             return
-        pairs = []
+        pairs: list[tuple[float, list[Terms]]] = []
         for _, term in singles[:_BEAM]:
             for _, second in self._best(rows & self._mask(term), totals, fields, term[0])[:1]:
                 only = np.arange(len(fields)) == term[0]
                 [(gain, first), *_] = self._best(rows & self._mask(second), totals, only)
-                pairs.append((gain, (first, second)))
-        if pairs and max(pairs)[0] * (1 - _COMPLEXITY) > singles[0][0]:
-            yield max(pairs)[1]
-        yield (singles[0][1],)
+                pairs.append((gain * (1 - _COMPLEXITY), [(first, second)]))
+        seeds = singles[:_UNION_BEAM] if self._compares else []
+        unions = [self._union(*seed, rows, totals, fields) for seed in seeds]
+        best = sorted((max(each) for each in (pairs, unions) if each), reverse=True)
+        yield from (segments for gain, segments in best if gain > singles[0][0])
+        yield [(singles[0][1],)]
+
+    def _union(
+        self, gain: float, term: Term, rows: Mask, totals: Floats, fields: Mask
+    ) -> tuple[float, list[Terms]]:
+        """Add the best condition of the other rows, for as long as that raises the gain."""
+        segments: list[Terms] = [(term,)]
+        while len(segments) < _MOST_TOGETHER:
+            rows = rows & ~self._mask(term)
+            if not (found := self._best(rows, self._sums(rows)[1], fields)):
+                break
+            term = found[0][1]
+            inside = totals - self._sums(rows & ~self._mask(term))[1]
+            wider = float(self._gains(inside, totals)) * (1 - _COMPLEXITY) ** len(segments)
+            if wider <= gain:
+                break
+            gain, segments = wider, [*segments, (term,)]
+        return gain, segments
 
     def _best(
         self, rows: Mask, totals: Floats, fields: Mask, without: int = -1

@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.batch import Array, Floats
 from streameval.causes.binning import MISSING, UNNAMED, Binned, in_words, values_in_words
-from streameval.status import Bin, FeatureShift, Segment
+from streameval.status import Bin, FeatureShift, Segment, Slice
 from streameval.status.causes import Change
 
 _CHART_BINS = 8
@@ -105,23 +105,33 @@ def bins_for_chart(binned: Binned, field: int, old: Floats, new: Floats) -> tupl
 
 
 def sentences(
-    segments: Sequence[Segment], features: Sequence[FeatureShift], metric: str, extent: str
+    segments: Sequence[Segment],
+    features: Sequence[FeatureShift],
+    metric: str,
+    everywhere: bool,
+    within: Slice | None,
 ) -> Iterator[str]:
-    """A fall has an ``extent`` if it is clear and no segment holds it."""
+    """``within`` is the alert's slice, if only its rows were searched."""
+    scope = f"{within.field}={within.value}" if within else ""
+
+    def fall(segment: Segment) -> str:
+        return f"{segment.text} ({metric} {segment.baseline:.2f} to {segment.current:.2f})"
+
     where = segments[0].where if segments else None
     inside = [each for each in features if each.where == where]
     others = [each for each in features if each.where != where]
     if others:
         yield f"Since the onset, {_clauses(others, placed=True)}."
     for first in segments[:1]:
-        text = f"{percent(first.share)} of the extra errors have {first.text} "
-        text += f"({metric} {first.baseline:.2f} to {first.current:.2f})"
+        errors = f"extra errors in {scope}" if within else "extra errors"
+        text = f"{percent(first.share)} of the {errors} have {fall(first)}"
         yield f"{text}, where {_clauses(inside)}." if inside else f"{text}."
     for other in segments[1:]:
-        yield f"Another {percent(other.share)} have {other.text}."
-    if extent:
-        unmoved = "" if features else ", and no input changed"
-        yield f"The fall is {extent}: no segment holds it{unmoved}."
+        yield f"Another {percent(other.share)} have {fall(other)}."
+    if everywhere:
+        extent = f"throughout {scope}: no narrower" if within else "everywhere: no"
+        unmoved = "" if features else ", and no input moved more than usual"
+        yield f"The fall is {extent} segment holds it{unmoved}."
 
 
 def _clauses(features: Sequence[FeatureShift], placed: bool = False) -> str:

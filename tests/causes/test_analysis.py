@@ -6,6 +6,7 @@ from streameval import Monitor
 from streameval.cli.main import main
 from testkit import staged_faults
 from testkit.data import DATA
+from testkit.staged_faults import Fault
 from tests.causes.streams import ONSET, ROWS, flights
 from tests.causes.test_sources import evaluate
 from tests.support import unavailable
@@ -36,7 +37,55 @@ def test_a_segment_of_two_fields_among_decoys(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fall_everywhere_names_nothing(seed):
     facts = explained(with_decoys(flights(seed=seed, fault="everywhere"), seed))
-    assert facts.cause == "The fall is everywhere: no segment holds it, and no input changed."
+    assert (
+        facts.cause
+        == "The fall is everywhere: no segment holds it, and no input moved more than usual."
+    )
+
+
+def with_errors(table, hit, rate=0.5):
+    wrong = np.random.default_rng(9).random(len(table)) < np.where(hit & LATE, rate, 0.1)
+    return table.assign(prediction=table["label"] ^ wrong)
+
+
+@pytest.mark.parametrize(
+    ("broken", "texts"),
+    [
+        ("carrier in ('UA', 'B6')", {"carrier=UA", "carrier=B6"}),
+        ("carrier != 'AA'", {"carrier=UA", "carrier=B6", "carrier=DL"}),
+        ("carrier == 'UA' or gate == 3", {"carrier=UA", "gate=3"}),
+    ],
+)
+def test_segments_that_fail_together_are_all_named(broken, texts):
+    table = with_decoys(flights(onset=ROWS), 0).assign(gate=np.arange(ROWS) % 3 + 1)
+    facts = explained(with_errors(table, table.eval(broken)))
+    assert {each.text for each in facts.segments} == texts
+    assert sum(each.share for each in facts.segments) > 0.9
+
+
+def test_a_slices_alert_names_the_slices_that_fell_with_it():
+    table = flights(onset=ROWS).assign(carrier=np.resize(["UA", "B6", *"ABCDEFGH"], ROWS))
+    table = with_errors(table, table["carrier"].isin(["UA", "B6"]), 0.8)
+    facts = explained(table, by="carrier")
+    assert {each.name for each in facts.slices} == {"carrier=UA", "carrier=B6"}
+    assert "everywhere" not in facts.text
+
+
+def test_a_slight_shift_is_named_only_in_a_field_that_the_answers_depend_on():
+    table, random = flights(fault="everywhere"), np.random.default_rng(0)
+    used, unused = random.normal(size=(2, ROWS)) + 0.6 * LATE
+    score = (table["prediction"] + 1 / (1 + np.exp(-used))) / 2
+    facts = explained(table.assign(used=used, unused=unused, score=score))
+    assert [each.field for each in facts.features] == ["used"]
+
+
+def test_a_default_value_shows_in_a_field_that_swings_widely():
+    table, random = flights(fault="everywhere"), np.random.default_rng(0)
+    delay = (random.normal(0, 5, ROWS) + random.normal(0, 5, ROWS // 300).repeat(300)).round()
+    delay[LATE & (random.random(ROWS) < 0.35)] = 0
+    score = (table["prediction"] + 1 / (1 + np.exp(-delay / 5))) / 2
+    [feature] = explained(table.assign(delay=delay, score=score)).features
+    assert (feature.field, feature.change) == ("delay", "constant")
 
 
 def test_a_segment_that_was_always_weak_is_no_cause():
@@ -82,10 +131,16 @@ def test_a_shift_alone_raises_no_alert():
     assert snapshot.models["default"].feature_shifts["delay"] > 0.7
 
 
-def test_a_slices_alert_looks_only_inside_it():
-    table = flights(24_000, 18_000, fault="pair")
-    facts = explained(table, by="carrier")
-    assert {c["field"] for c in facts.segments[0].where} >= {"seats"}
+@pytest.mark.parametrize(
+    ("broken", "words"),
+    [
+        ("carrier == 'UA'", "The fall is throughout carrier=UA: no narrower segment holds it"),
+        ("carrier == 'UA' and seats >= 120", "of the extra errors in carrier=UA have seats 1"),
+    ],
+)
+def test_a_slices_alert_speaks_only_of_its_own_rows(broken, words):
+    table = flights(onset=ROWS).assign(carrier=np.resize(["UA", *"ABCD"], ROWS))
+    assert words in explained(with_errors(table, table.eval(broken), 0.4), by="carrier").cause
 
 
 def test_weak_segments_agree_with_pandas_on_a_thinned_sample(tmp_path, capsys):
@@ -122,14 +177,28 @@ def test_odd_fields_and_few_rows_do_no_harm(tmp_path, rows):
         assert bool(monitor.examples()["default"].mistakes) == (rows > 1)
 
 
-@pytest.mark.parametrize("number", [5, 6])
-def test_faults_staged_in_the_flights(tmp_path, number):
+def test_values_that_a_short_reference_never_saw_are_not_new():
+    table = flights(3000, 200, fault="everywhere")
+    stores = np.random.default_rng(0).zipf(1.3, (5, len(table))) % 60
+    table = table.assign(**{f"store{n}": [f"s{k}" for k in row] for n, row in enumerate(stores)})
+    assert explained(table, "floor", floor="accuracy=0.8").features == ()
+
+
+# A week of a milder fault is no worse than the flights' own storms, and raises no alert.
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        (Fault("flights", "zeroed", "dep_delay"), {"dep_delay"}),
+        (
+            Fault("flights", "flipped", None, "carrier in ('UA', 'B6')"),
+            {"carrier=UA", "carrier=B6"},
+        ),
+    ],
+)
+def test_faults_staged_in_the_flights(tmp_path, fault, named):
     if not DATA.exists():
         unavailable("STREAMEVAL_TEST_DATA is not set")
-    fault = staged_faults.TUNING[number]
-    rows, inside = staged_faults.staged(fault, number)
-    rows.to_parquet(path := tmp_path / "log.parquet")
-    facts = max(evaluate(path).alerts, key=lambda each: each.fired_at_outcome).explanation
-    found = (facts.features if fault.field else facts.segments)[0]
-    assert (staged_faults.matching(rows, found.where) == inside).all()
-    assert "decoy" not in facts.cause
+    staged_faults.staged(fault, 0)[0].to_parquet(path := tmp_path / "log.parquet")
+    alerts = [each for each in evaluate(path).alerts if each.kind == "quality"]
+    facts = max(alerts, key=lambda each: each.fired_at_outcome).explanation
+    assert {s.text for s in facts.segments} | {each.field for each in facts.features} == named
