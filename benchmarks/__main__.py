@@ -10,7 +10,10 @@ from importlib.metadata import version
 BENCHMARKS = (
     "library",
     "tasks",
+    "columns",
     "logs",
+    "backlog",
+    "weekly",
     "watching",
     "sources",
     "sql",
@@ -27,7 +30,7 @@ BENCHMARKS = (
     "growth",
 )
 # These take many minutes, so they run only when named.
-LONG = ("history", "routes", "soak", "spark")
+LONG = ("history", "routes", "scans", "soak", "spark")
 PEERS = ("river", "duckdb", "rapidstats", "scikit-learn", "numpy", "pyarrow")
 
 

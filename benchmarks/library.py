@@ -1,18 +1,8 @@
-"""`Evaluator` beside river, row by row, and beside the batch libraries, column by column.
-
-torchmetrics needs PyTorch, so it is no dependency, and joins the race where it can be imported.
-"""
+"""`Evaluator` beside river, row by row."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from importlib.util import find_spec
-from itertools import repeat
 
 import numpy as np
-import pandas as pd
-import polars as pl
-import rapidstats.metrics
-from sklearn import metrics
 
 from benchmarks.harness import Row, main, race
 from benchmarks.peers import RiverPeer
@@ -130,62 +120,6 @@ def score_vectors(classes, rows):
     return race(work, ours, {"river": river}, agree, rows, 1, repeats=1)
 
 
-def by_rapidstats(y_true, y_pred, score):
-    counts = rapidstats.metrics.confusion_matrix(y_true, y_pred)
-    errors = counts.fp + counts.fn
-    f1_macro = sum(right / (2 * right + errors) for right in (counts.tp, counts.tn))
-    return counts.acc, f1_macro, counts.acc, rapidstats.metrics.roc_auc(y_true, score)
-
-
-def by_scikit_learn(y_true, y_pred, score):
-    accuracy = metrics.accuracy_score(y_true, y_pred)
-    f1_macro = metrics.f1_score(y_true, y_pred, average="macro")
-    return accuracy, f1_macro, accuracy, metrics.roc_auc_score(y_true, score)
-
-
-def by_torchmetrics(y_true, y_pred, score):
-    import torch
-    from torchmetrics.functional import classification
-
-    y_true, y_pred, score = map(torch.from_numpy, (y_true, y_pred, score))
-    (tn, fp), (fn, tp) = classification.binary_confusion_matrix(
-        y_pred, y_true, validate_args=False
-    ).tolist()
-    accuracy = (tp + tn) / len(y_true)
-    f1_macro = sum(right / (2 * right + fp + fn) for right in (tp, tn))
-    auc = classification.binary_auroc(score, y_true, validate_args=False)
-    return accuracy, f1_macro, accuracy, float(auc)
-
-
-def by_streameval(y_true, y_pred, score):
-    evaluator = Evaluator()
-    evaluator.update_many(y_true, y_pred, score=score)
-    return headline(evaluator.result())
-
-
-def columns(rows, kind="NumPy", convert=np.asarray):
-    """Each side starts afresh and gives its figures on every call."""
-    data = [convert(column) for column in stream(rows)]
-    calls = max(1, min(200, 1_000_000 // rows))
-    peers = {"rapidstats": by_rapidstats, "scikit-learn": by_scikit_learn}
-    if find_spec("torchmetrics") and kind == "NumPy":
-        peers["torchmetrics"] = by_torchmetrics
-
-    def repeated(side):
-        return lambda: [side(*each) for each in repeat(data, calls)][-1]
-
-    row = race(
-        f"`update_many` and a read, {kind}, {rows:,} rows a call",
-        repeated(by_streameval),
-        {name: repeated(side) for name, side in peers.items()},
-        lambda ours, theirs: np.allclose(ours, theirs, atol=1e-4),
-        rows * calls,
-        target=2,
-        repeats=2 if rows > 1_000_000 else 3,
-    )
-    return replace(row, detail=f"{row.detail}; raced {', '.join(peers)}")
-
-
 def run(scale: float) -> Iterator[Row]:
     rows = int(400_000 * scale)
     yield row_by_row("`update()`, 10,000-row window, read every 10,000", rows, WINDOW, 10)
@@ -198,10 +132,6 @@ def run(scale: float) -> Iterator[Row]:
     yield weighted(rows // 2)
     for classes in (10, 100, 1000):
         yield score_vectors(classes, max(int(scale * 2_000_000 / classes) // 2, 500))
-    for size in (100, 10_000, 1_000_000, 10_000_000):
-        yield columns(size if size <= 10_000 else int(size * scale))
-    yield columns(int(1_000_000 * scale), "pandas", pd.Series)
-    yield columns(int(1_000_000 * scale), "Polars", pl.Series)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The peers of `benchmarks.logs`, each run as a whole process. Each prints its answer as JSON."""
+"""The peers that read logs, each run as a whole process. Each prints its answer as JSON."""
 
 import json
 import sys
@@ -10,6 +10,19 @@ SCANS = {
     "csv": "read_csv(?)",
     "parquet": "read_parquet(?)",
 }
+# Tied scores share their mean rank. Grouping by score first is slower.
+SAME_ANSWERS = """
+    WITH ranked AS (
+        SELECT label = '1' AS positive, label = prediction AS correct,
+            greatest(least(score, 1 - {least}), {least}) AS p,
+            (rank() OVER by_score + count(*) OVER by_score) / 2 AS place
+        FROM {scan} WINDOW by_score AS (ORDER BY score)
+    )
+    SELECT avg(correct::INT),
+        (avg(place) FILTER (positive) - (count_if(positive) + 1) / 2) / count_if(NOT positive),
+        -avg(ln(if(positive, p, 1 - p)))
+    FROM ranked
+"""
 
 
 def duckdb_counts(path):
@@ -20,6 +33,14 @@ def duckdb_counts(path):
     query = f"SELECT label = prediction, count(*) FROM {scan} GROUP BY model, label, prediction, "
     groups = duckdb.execute(query + "floor(score * 4096)", [path]).fetchall()
     return sum(count for right, count in groups if right) / sum(count for _, count in groups)
+
+
+def duckdb_metrics(path):
+    """The accuracy, exact AUC and log loss of the one model, from one scan."""
+    import duckdb
+
+    query = SAME_ANSWERS.format(scan=SCANS[path.rpartition(".")[2]], least=sys.float_info.epsilon)
+    return duckdb.execute(query, [path]).fetchone()
 
 
 def river_loop(path, kind):
@@ -58,4 +79,5 @@ def river_loop(path, kind):
 
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:]
-    print(json.dumps({"duckdb": duckdb_counts, "river": river_loop}[name](*arguments)))
+    peers = {"duckdb": duckdb_counts, "duckdb-metrics": duckdb_metrics, "river": river_loop}
+    print(json.dumps(peers[name](*arguments)))

@@ -1,4 +1,4 @@
-"""Whole processes reading logs: `report` and `watch` beside river with orjson, and DuckDB."""
+"""Whole processes reading small, spoilt and unusual logs: `report` and `watch` beside river."""
 
 import json
 import math
@@ -14,22 +14,24 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import COMMAND, Row, main, race, timed
+from benchmarks.harness import COMMAND, Row, main, timed
 from testkit.watch import eventually, fetch, watching
 
 ROWS = 4_000_000
 RIVER_WINDOW = 10_000
+_NOW = int(time.time() * 1000)
 _OUTCOMES = r"streameval_outcomes_total\{.*\}"
 
 
-def predictions(size: int) -> pl.DataFrame:
+def predictions(size: int, days_ago: int = 0) -> pl.DataFrame:
     """A day of a binary model's log, with the fields that such a log usually has."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(days_ago)
     score = random.beta(0.5, 0.5, size)
-    milliseconds = int(time.time() * 1000) - np.linspace(86_400_000, 0, size).astype(np.int64)
+    milliseconds = _NOW - (86_400_000 * (days_ago + np.linspace(1, 0, size))).astype(np.int64)
+    numbers = pl.Series(np.arange(size) + days_ago * size)
     return pl.DataFrame(
         {
-            "id": "req-" + pl.Series(np.arange(size)).cast(pl.String).str.zfill(12),
+            "id": "req-" + numbers.cast(pl.String).str.zfill(12),
             "timestamp": pl.Series(milliseconds).cast(pl.Datetime("ms", "UTC")),
             "model": "fraud",
             "region": pl.Series(["eu", "us", "apac"]).gather(random.integers(0, 3, size)),
@@ -45,8 +47,17 @@ def write(frame: pl.DataFrame, path: Path) -> Path:
     if path.suffix == ".parquet":
         frame.write_parquet(path)
         return path
+    path.write_bytes(b"")
+    return append(frame, path)
+
+
+def append(frame: pl.DataFrame, path: Path) -> Path:
     frame = frame.with_columns(pl.col("timestamp").dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"))
-    (frame.write_csv if path.suffix == ".csv" else frame.write_ndjson)(path)
+    with open(path, "ab") as file:
+        if path.suffix == ".csv":
+            frame.write_csv(file, include_header=not file.tell())
+        else:
+            frame.write_ndjson(file)
     return path
 
 
@@ -62,12 +73,15 @@ def output(*command) -> str:
     return done.stdout
 
 
+def results(path: Path, *options: str) -> list[dict]:
+    return json.loads(output(*COMMAND, "report", path, "--json", *options))["results"]
+
+
 def report(path: Path, *options: str) -> float:
-    results = json.loads(output(*COMMAND, "report", path, "--json", *options))["results"]
-    return results[0]["metrics"]["accuracy"]
+    return results(path, *options)[0]["metrics"]["accuracy"]
 
 
-def peer(*arguments) -> float:
+def peer(*arguments):
     return json.loads(output(sys.executable, "-m", "benchmarks.log_peers", *arguments))
 
 
@@ -98,32 +112,7 @@ def ratio(work: str, ours: float, name: str, theirs: float, rows: int, target: f
     return Row(work, f"{theirs / ours:.2f}× {name}", f"{target:g}×", theirs / ours >= target, rates)
 
 
-def large_log(folder: Path, rows: int) -> Iterator[Row]:
-    frame = predictions(rows)
-    path, wanted = write(frame, folder / "log.jsonl"), accuracy(frame)
-    last_window = accuracy(frame.tail(RIVER_WINDOW))
-    peers = {
-        "river": (best(partial(timed, partial(peer, "river", path, "binary")), last_window, 2), 10),
-        "DuckDB": (best(partial(timed, partial(peer, "duckdb", path)), wanted), 1),
-    }
-    clean = best(partial(timed, partial(report, path)), wanted)
-    caught_up = best(partial(catch_up, path, rows), wanted)
-    for work, ours in (("`report`", clean), ("`watch` catching up", caught_up)):
-        for name, (theirs, target) in peers.items():
-            yield ratio(f"{work}, {rows:,} JSON lines", ours, name, theirs, rows, target)
-    yield with_junk(path, wanted, clean, rows)
-    for ending, name in (("csv", "CSV"), ("parquet", "Parquet")):
-        other = write(frame, folder / f"log.{ending}")
-        duckdb = {"DuckDB": partial(peer, "duckdb", other)}
-        work = f"`report`, {rows:,} rows of {name}"
-        yield race(work, partial(report, other), duckdb, math.isclose, rows, 1)
-        if ending == "csv":
-            yield with_junk(
-                other, wanted, best(partial(timed, partial(report, other)), wanted), rows
-            )
-
-
-def with_junk(path: Path, wanted: float, clean: float, rows: int) -> Row:
+def with_junk(path: Path, wanted: float, rows: int) -> Row:
     """The same log with a text line, or a record cut short, after every hundredth line."""
     spoilt = path.with_stem("junk")
     with open(path, "rb") as source, open(spoilt, "wb") as target:
@@ -131,16 +120,9 @@ def with_junk(path: Path, wanted: float, clean: float, rows: int) -> Row:
             target.write(line)
             if number % 100 == 0:
                 target.write(b"WARNING: retrying\n" if number % 200 else line[:40] + b"\n")
-    seconds = best(partial(timed, partial(report, spoilt)), wanted)
+    clean, seconds = (best(partial(timed, partial(report, p)), wanted) for p in (path, spoilt))
     spoilt.unlink()
     return ratio(f"`report`, {path.suffix} with 1% junk lines", seconds, "clean", clean, rows, 0.5)
-
-
-def with_classes(frame: pl.DataFrame, classes: int) -> pl.DataFrame:
-    random = np.random.default_rng(1)
-    scores = random.dirichlet(np.full(classes, 0.3), len(frame))
-    label = (scores.cumsum(axis=1) > random.random((len(frame), 1))).argmax(axis=1)
-    return frame.drop("score").with_columns(label=label, prediction=scores.argmax(1), scores=scores)
 
 
 def untuned(scale: float) -> Iterator[tuple[str, pl.DataFrame, str, list[str]]]:
@@ -158,8 +140,21 @@ def untuned(scale: float) -> Iterator[tuple[str, pl.DataFrame, str, list[str]]]:
     frame = log(200_000)
     features = {f"feature_{n}": random.random(len(frame)).round(6) for n in range(100)}
     yield "100 unused features", frame.with_columns(**features), "binary", []
-    for classes, rows in ((10, 500_000), (100, 100_000), (1000, 20_000)):
-        yield f"{classes:,}-class score vectors", with_classes(log(rows), classes), "classes", []
+
+
+def against_river(
+    folder: Path, work: str, frame: pl.DataFrame, kind: str, options=(), targets=(1, 1), repeats=2
+) -> Iterator[Row]:
+    """``targets`` are for `report` and `watch`."""
+    path, rows = write(frame, folder / "log.jsonl"), len(frame)
+    last_window = accuracy(frame.tail(RIVER_WINDOW))
+    theirs = best(partial(timed, partial(peer, "river", path, kind)), last_window, 2)
+    commands = {"`report`": partial(timed, partial(report, path, *options))}
+    if kind != "slices":  # `growth` waits for every slice as well.
+        commands["`watch` catching up"] = partial(catch_up, path, rows, *options)
+    for (command, side), target in zip(commands.items(), targets, strict=False):
+        ours = best(side, accuracy(frame), repeats)
+        yield ratio(f"{command}, {rows:,} lines, {work}", ours, "river", theirs, rows, target)
 
 
 def start_up(folder: Path) -> Iterator[Row]:
@@ -176,17 +171,11 @@ def run(scale: float) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         yield from start_up(folder)
-        yield from large_log(folder, int(ROWS * scale))
-        for work, frame, kind, options in untuned(scale):
-            path, rows = write(frame, folder / "log.jsonl"), len(frame)
-            last_window = accuracy(frame.tail(RIVER_WINDOW))
-            theirs = best(partial(timed, partial(peer, "river", path, kind)), last_window, 2)
-            commands = {"report": partial(timed, partial(report, path, *options))}
-            if kind != "slices":  # `growth` waits for every slice as well.
-                commands["watch"] = partial(catch_up, path, rows, *options)
-            for command, side in commands.items():
-                ours = best(side, accuracy(frame), 2)
-                yield ratio(f"`{command}`, {rows:,} lines, {work}", ours, "river", theirs, rows, 1)
+        frame = predictions(int(ROWS * scale))
+        for ending in ("jsonl", "csv"):
+            yield with_junk(write(frame, folder / f"log.{ending}"), accuracy(frame), len(frame))
+        for case in untuned(scale):
+            yield from against_river(folder, *case)
 
 
 if __name__ == "__main__":
