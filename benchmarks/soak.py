@@ -101,10 +101,11 @@ def _check_counts(watch: Watch, writer: Writer) -> None:
         days = json.loads(fetch(f"{watch.url}/api/history?model={model}&every=1d"))["results"]
         for part, results in {
             "in all": [each for each in own if not each["slice"]],
-            "by region": [each for each in own if "region" in (each["slice"] or ())],
+            "by region": [each for each in own if (each["slice"] or {}).get("field") == "region"],
             "by day": [each for each in days if each["window"]],
         }.items():
             found[model, part], wanted[model, part] = _cells(results), cells
+    found["evaluated"], wanted["evaluated"] = final["records"]["evaluated"], writer.outcomes
     tags = next(each for each in totals if each["model"] == "tags")
     exact = round(tags["metrics"]["accuracy"] * tags["outcomes"])
     found["tags"], wanted["tags"] = Counter(rows=tags["outcomes"], exact=exact), writer.tags

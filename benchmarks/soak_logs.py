@@ -52,7 +52,7 @@ def _log(prefix: str, **columns: np.ndarray | list) -> bytes:
 
 
 class Round:
-    """Each log's lines, and by model, how often each label and prediction must be counted."""
+    """Each log's lines, and by model, the weight of each label and prediction."""
 
     def __init__(self, pairs: int, faulty: bool) -> None:
         self.logs: dict[str, bytes] = {}
@@ -63,8 +63,9 @@ class Round:
             model(max(pairs // _PAIRS_PER_OTHER_ROW, 1))
         self.records = sum(log.count(b"\n") for log in self.logs.values())
 
-    def _expect(self, model: str, labels: np.ndarray, predictions: np.ndarray) -> None:
-        self.cells[model] = Counter(zip(map(str, labels), map(str, predictions), strict=True))
+    def _expect(self, model: str, labels: np.ndarray, predictions: np.ndarray, weights=1) -> None:
+        cells = (map(str, np.repeat(each, weights)) for each in (labels, predictions))
+        self.cells[model] = Counter(zip(*cells, strict=True))
 
     def _fraud(self, size: int, faulty: bool) -> None:
         random = self._random
@@ -77,13 +78,13 @@ class Round:
             region=random.choice([f"r{number}" for number in range(20)], size),
             prediction=(prediction := (score >= 0.5).astype(int)),
             score=score,
-            sample_weight=random.integers(1, 4, size),
+            sample_weight=(weights := random.integers(1, 4, size)),
             carrier=carrier,
             amount=random.exponential(50, size).round(2),
         )
         labels = _log("pay", label=truth).splitlines(keepends=True)
         self.logs["labels"] = b"".join(labels[row] for row in random.permutation(size))
-        self._expect("fraud", truth, prediction)
+        self._expect("fraud", truth, prediction, weights)
 
     def _topics(self, size: int) -> None:
         scores = self._random.dirichlet(np.full(10, 0.3), size)
@@ -115,7 +116,8 @@ class Writer:
         self.config.write_text(_CONFIG.format(folder=folder))
         self._rounds = Round(pairs, faulty=False), Round(pairs, faulty=True)
         self.cells = {model: Counter() for model in self._rounds[0].cells}
-        self.tags, self.records, self.rotations = Counter(), 0, 0
+        self.tags = Counter()
+        self.records = self.outcomes = self.rotations = 0
         self.outcomes_per_round = self._rounds[0].records - pairs
         self._rotated: deque[tuple[int, Path]] = deque()
 
@@ -133,6 +135,7 @@ class Writer:
             self.cells[model] += cells
         self.tags += rows.tags
         self.records += rows.records
+        self.outcomes += self.outcomes_per_round
 
     def delete_before(self, number: int) -> None:
         while self._rotated and self._rotated[0][0] < number:

@@ -181,7 +181,7 @@ def _number_bins(field: str, column: Array) -> Bins | None:
 
 def _rounded(cuts: Floats, whole: bool) -> Iterator[float]:
     """Each cut, to as few digits as keep it near its place between its neighbours."""
-    cuts = np.unique(cuts)
+    cuts = np.array(sorted(set(cuts.tolist())))  # np.unique would import numpy.ma.
     gaps = np.diff(cuts)
     for cut, gap in zip(cuts, np.fmin([np.nan, *gaps], [*gaps, np.nan]), strict=True):
         if gap > 0:

@@ -49,7 +49,7 @@ class SparseMatrix(NamedTuple):
             ]
         elif fits_a_table(len(rows) * len(columns), len(cells)):
             counts: Array = np.bincount(cells)
-            used = counts.nonzero()[0]
+            used = (counts > 0).nonzero()[0]
             tables: list[Array] = [counts if v is None else np.bincount(cells, v) for v in values]
             sums = [each.take(used) for each in tables]
         elif all(each is None for each in values):

@@ -4,10 +4,10 @@ import pytest
 from streameval.formats.cells.arrays import rare_positions
 
 
-@pytest.mark.parametrize("least_gap", [1, 7, 8, 15, 16, 32, 63, 64, 500])
+@pytest.mark.parametrize("least_gap", [1, 7, 8, 15, 16, 32, 63, 64, 2000])
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_rare_positions_at_any_spacing(least_gap, count):
     places = np.random.default_rng(0).integers(least_gap, least_gap + 5, count).cumsum() - least_gap
     marks = np.zeros(places.max(initial=-1) + 1, bool)
     marks[places] = True
-    assert rare_positions(marks).tolist() == places.tolist()
+    assert rare_positions(marks.tobytes(), lambda codes: codes == 1).tolist() == places.tolist()
