@@ -53,9 +53,10 @@ class SparseMatrix(NamedTuple):
             tables: list[Array] = [counts if v is None else np.bincount(cells, v) for v in values]
             sums = [each.take(used) for each in tables]
         elif all(each is None for each in values):
-            cells = np.sort(cells)
+            # Narrower numbers sort quicker.
+            cells = np.sort(cells.astype(np.min_scalar_type(len(rows) * len(columns) | 1 << 16)))
             bounds = run_bounds(cells)
-            used, sums = cells.take(bounds[:-1]), [np.diff(bounds)] * len(values)
+            used, sums = cells.take(bounds[:-1]).astype(np.int64), [np.diff(bounds)] * len(values)
         else:
             used, positions = np.unique(cells, return_inverse=True)
             sums = [np.bincount(positions, each) for each in values]
@@ -123,5 +124,6 @@ def differences(values: Ints) -> Ints:
 
 
 def union(parts: list[Ints]) -> Ints:
-    values = np.sort(np.concatenate(parts))
+    values = np.concatenate(parts)
+    values.sort(stable=True)  # The parts mostly ascend, which a stable sort makes use of.
     return values.take(run_bounds(values)[:-1])

@@ -209,14 +209,18 @@ class Tabulator:
             )
 
     def _class_ranks(self, kind: str, which: Rows, scored: ScoredRows, scores: Floats) -> _Entries:
-        row, column = np.nonzero(present := ~np.isnan(scores))
-        grid, bins = Grid.of(scores := scores[present], len(scored.classes), WHOLE_BINS)
+        shape, present = scores.shape, _picked(~np.isnan(scores.ravel()))
+
+        def each_score(values: Array) -> Array:
+            return np.broadcast_to(values, shape).ravel()[present]
+
+        grid, bins = Grid.of(scores := each_score(scores), shape[1], WHOLE_BINS)
         bins <<= 1
-        bins |= scored.truth.take(row) == column
-        weight = None if scored.weight is None else scored.weight.take(row)
-        rows = row if which is _ALL else np.arange(self._rows.size)[which].take(row)
-        classes = self._coded(scored.classes, column)
-        entries = _binned(layout.RANKS + kind, rows, weight, classes, grid, bins)
+        bins |= each_score(scored.truth[:, None] == np.arange(shape[1]))
+        weight = None if scored.weight is None else each_score(scored.weight[:, None])
+        rows = each_score(np.arange(self._rows.size)[which, None])
+        codes, place = self._coded(scored.classes, np.arange(shape[1]))
+        entries = _binned(layout.RANKS + kind, rows, weight, (codes, each_score(place)), grid, bins)
         return entries._replace(scores=scores)
 
     def _truths(self, kind: str, which: Rows, label: Names, weight: Floats | None) -> _Entries:

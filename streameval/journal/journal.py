@@ -23,7 +23,7 @@ from streameval.status import Loss
 from streameval.utils.codec import Changes
 
 _FILE = "streameval.sqlite-rows"
-_BLOCK_ROWS = 2**15
+_BLOCK_ROWS, _BLOCK_SCORES = 2**15, 2**18
 _HEAD = "head"
 _NO_SERIAL = -2  # matches no row in a count window, where -1 stands for none
 
@@ -177,15 +177,16 @@ class Journal:
         if rows.time is not None and np.array_equal(rows.time, rows.columns.get("known_at", ())):
             rows = rows.replace(known_at=None)
         unwritten.rows.append(rows.replace(line=None, sample=None))
-        if sum(map(len, unwritten.rows)) >= _BLOCK_ROWS // 4:
+        if sum(map(len, unwritten.rows)) >= _block_rows(rows) // 4:
             self._write(origin.lineage, origin.stream)
 
     def _write(self, lineage: str, stream: str) -> None:
         unwritten = self._unwritten[lineage].pop(stream)
         rows, set_aside = Batch.concat(unwritten.rows), dict(+unwritten.set_aside)
         # A block stays in the processor's cache while it is hashed, encoded and copied.
-        for start in range(0, rows.size or bool(set_aside), _BLOCK_ROWS):
-            part = _with_id_hashes(rows[start : start + _BLOCK_ROWS]).replace(id=None)
+        step = _block_rows(rows)
+        for start in range(0, rows.size or bool(set_aside), step):
+            part = _with_id_hashes(rows[start : start + step]).replace(id=None)
             self._blocks.append(lineage, stream, RowBlock(part, {} if start else set_aside))
 
     def _forget(self, origin: Origin) -> None:
@@ -221,6 +222,10 @@ class Journal:
 
     def close(self) -> None:
         self._blocks.close()
+
+
+def _block_rows(rows: Batch) -> int:
+    return min(_BLOCK_ROWS, _BLOCK_SCORES // (1 + len(rows.score_classes)) + 1)
 
 
 def _with_id_hashes(batch: Batch) -> Batch:

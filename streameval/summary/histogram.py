@@ -7,9 +7,10 @@ order of scores within a bin, which `streameval.metrics.ranking.auc_error_bound`
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from streameval.summary.score_keys import key_scores, score_keys
 from streameval.summary.sums import run_bounds, sum_by_key
 
 _KEY_ROUNDING = 1e-12
+_FEW = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,33 @@ class Histogram:
         if more := shifts_to_fit(keys[None], bins)[0]:
             keys, counts = sum_by_key(keys >> more, counts)
         return cls(keys, counts, shift + more)
+
+    @staticmethod
+    def to_plain(named: Mapping[str, Histogram]) -> Any:
+        """The stored form: {name: (keys, counts, shift)} for a few.
+
+        Each array has a fixed cost, so many are (names, shifts, sizes, all keys, all counts).
+        """
+        if len(named) <= _FEW:
+            return {name: (each.keys, each.counts, each.shift) for name, each in named.items()}
+        return (
+            list(named),
+            [each.shift for each in named.values()],
+            [len(each.keys) for each in named.values()],
+            np.concatenate([each.keys for each in named.values()]),
+            np.concatenate([each.counts for each in named.values()], axis=1),
+        )
+
+    @classmethod
+    def from_plain(cls, plain: Any) -> dict[str, Histogram]:
+        if isinstance(plain, dict):
+            return {name: cls(*each) for name, each in plain.items()}
+        names, shifts, sizes, keys, counts = plain
+        spans = pairwise(accumulate(sizes, initial=0))
+        return {
+            name: cls(keys[start:end], counts[:, start:end], shift)
+            for name, shift, (start, end) in zip(names, shifts, spans, strict=True)
+        }
 
     def negated(self) -> Histogram:
         return Histogram(self.keys, -self.counts, self.shift)

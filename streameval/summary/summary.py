@@ -121,14 +121,10 @@ class Summary:
         (cells, counts, confusion), and "points" if scores outside 0..1 are known to be no logits.
 
         A confusion is (labels, predictions, cells, counts), or () if empty. Each kind of score is
-        (histograms, sums, confusion of truths), and each histogram is (keys, counts, shift).
+        (histograms, sums, confusion of truths).
         """
         scores = {
-            kind: (
-                {name: (h.keys, h.counts, h.shift) for name, h in each.histograms.items()},
-                each.sums,
-                each.truths.to_plain(),
-            )
+            kind: (Histogram.to_plain(each.histograms), each.sums, each.truths.to_plain())
             for kind, each in self.scores.items()
         }
         parts: dict[str, Any] = {"ranks": self.ranks.to_plain()} if len(self.ranks.cells) else {}
@@ -146,14 +142,7 @@ class Summary:
         confusion, stored, cut_rows, bins, *more = codec.decode(data)
         parts = more[0] if more else {}
         scores = {
-            kind: ScoreSummary(
-                {
-                    name: Histogram(k, counts, shift)
-                    for name, (k, counts, shift) in histograms.items()
-                },
-                sums,
-                Confusion.from_plain(truths),
-            )
+            kind: ScoreSummary(Histogram.from_plain(histograms), sums, Confusion.from_plain(truths))
             for kind, (histograms, sums, truths) in stored.items()
         }
         tags = parts.get("tags") and TagSummary(

@@ -45,9 +45,11 @@ def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
 
 def _sums(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     if len(keys) and fits_a_table(int(keys.max()) - (low := int(keys.min())), len(keys)):
-        cells = keys - low
-        used = (np.bincount(cells) > 0).nonzero()[0]
-        return used + low, np.array([np.bincount(cells, row).take(used) for row in counts])
+        cells = keys - low if low else keys
+        tables = [np.bincount(cells, row) for row in counts]
+        # Positive counts show by themselves which cells are in use.
+        used = ((tables[0] if counts[0].min() > 0 else np.bincount(cells)) > 0).nonzero()[0]
+        return used + low, np.array([each.take(used) for each in tables])
     order = keys.argsort(stable=True)
     keys = keys.take(order)
     starts = run_bounds(keys)[:-1]

@@ -22,6 +22,8 @@ ON_DEMAND = "\0on demand\0"
 def _narrowest(array: np.ndarray) -> np.ndarray:
     if array.size == 0 or array.dtype.kind not in "if":
         return array
+    if array.dtype.kind == "f" and array.item(0) % 1:  # A fraction, or no number.
+        return array
     reach = max(-float(array.min()), float(array.max()))
     if not reach < 2**31:
         return array
