@@ -5,7 +5,7 @@ RUN pip install --no-cache-dir "uv==0.14.0" && python -m venv /opt/streameval
 
 # Dependencies come first, at the locked versions, so that a change of code reuses their layer.
 COPY pyproject.toml uv.lock README.md ./
-RUN uv export --quiet --frozen --no-dev --extra kafka --no-emit-project --output-file locked.txt \
+RUN uv export --quiet --frozen --no-dev --extra kafka --extra postgres --no-emit-project --output-file locked.txt \
     && /opt/streameval/bin/pip install --no-cache-dir --require-hashes --requirement locked.txt
 COPY streameval streameval
 RUN /opt/streameval/bin/pip install --no-cache-dir --no-deps .

@@ -15,17 +15,20 @@ _END = object()
 
 
 @contextmanager
-def prefetch(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
+def prefetch(
+    items: Generator[Item, None, None], abandoned: threading.Event | None = None
+) -> Iterator[Iterator[Item]]:
     """The same items, or the same error. The thread has ended when the block has.
 
-    While the caller waits for an item, it does the thread_pool's jobs.
+    While the caller waits for an item, it does the thread_pool's jobs. ``abandoned`` is set as the
+    block ends, for a generator that may wait long between items.
 
     >>> with prefetch(number * 2 for number in range(4)) as doubled:
     ...     list(doubled)
     [0, 2, 4, 6]
     """
     queue: Queue[Any] = Queue(_DEPTH)
-    abandoned = threading.Event()
+    abandoned = abandoned or threading.Event()
 
     def put(item: object) -> None:
         queue.put(item)

@@ -1,5 +1,6 @@
 """Evaluate finished sources from start to end. Nothing is kept afterwards."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable
 from contextlib import ExitStack, closing
@@ -48,7 +49,8 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
             sampler.expect(status for opened in sources for status in opened.statuses())
         monitor = stack.enter_context(closing(Monitor.from_settings(settings, live=False)))
         load_baselines(monitor, settings)
-        with prefetch(_readings(sources, progress)) as readings:
+        abandoned = threading.Event()
+        with prefetch(_readings(sources, progress, abandoned), abandoned) as readings:
             for reader, reading in readings:
                 monitor.add(reading, reader.name, reader.feed.role)
         if joining and (absent := absent_everywhere(each.readers[0].parser for each in sources)):
@@ -63,13 +65,13 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
 
 
 def _readings(
-    sources: list[OneSource], progress: Progress | None
+    sources: list[OneSource], progress: Progress | None, abandoned: threading.Event
 ) -> Generator[tuple[SourceReader, Reading], None, None]:
     sizes = [_bytes_left(opened) for opened in sources]
     total, records, done = sum(sizes), 0, 0
     for opened, size in zip(sources, sizes, strict=True):
         (reader,) = opened.readers
-        for reading in reader.read(to_the_end(opened.source)):
+        for reading in reader.read(to_the_end(opened.source, abandoned)):
             if reader.parser.hopeless:
                 raise _unusable(reader)
             yield reader, reading

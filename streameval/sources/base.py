@@ -1,5 +1,6 @@
 """What the pipeline asks of a source. No two of its methods are called at once."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -61,6 +62,6 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def to_the_end(source: Source) -> Iterator[Piece]:
-    while not source.finished:
+def to_the_end(source: Source, stop: threading.Event | None = None) -> Iterator[Piece]:
+    while not (source.finished or (stop and stop.is_set())):
         yield from source.read()

@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+import subprocess
 import time
 from urllib.parse import quote
 
@@ -11,7 +13,7 @@ from streameval.errors import InputError
 from streameval.sources.sql import source
 from testkit.postgres import PASSWORD
 from tests.sources.tables import PostgresDatabase, after_a_poll, cells, polling, reported, until
-from tests.support import eventually, fetch, watching, write_jsonl
+from tests.support import COMMAND, eventually, fetch, watching, write_jsonl
 
 pytestmark = pytest.mark.postgres
 
@@ -115,6 +117,16 @@ def test_a_server_that_does_not_answer_is_a_problem(db, monkeypatch):
         with polling(db.url, query=ALL) as pipeline:
             until(pipeline, lambda snapshot: "not answered" in str(snapshot.sources[0].problem))
         eventually(lambda: not db.rows("SELECT 1 FROM pg_locks WHERE NOT granted"), seconds=10)
+
+
+def test_an_interrupt_ends_a_report_and_its_slow_query(db):
+    asleep = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    command = [*COMMAND, "report", db.url, "--query", "SELECT *, pg_sleep(100) FROM log"]
+    with subprocess.Popen(command) as report:
+        eventually(lambda: db.rows(asleep))
+        report.send_signal(signal.SIGINT)
+        assert report.wait(30) == 130
+    eventually(lambda: not db.rows(asleep), seconds=10)
 
 
 def test_a_login_that_fails_says_why(db, monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from streameval.errors import InputError, SettingsError
+from streameval.export.prometheus import families
 from streameval.settings import load_settings
 from streameval.sources.sql import counted_rows, database, source
 from streameval.sources.sql import polling as polls
@@ -135,6 +136,19 @@ def test_a_password_in_a_source_is_refused_and_not_repeated(key, url):
         load_settings(**{key: url})
     assert "hunter2" not in str(refusal.value)
     load_settings(**{key: "postgresql://127.0.0.1:5432/db?user=me@corp"})
+
+
+def test_a_semicolon_in_text_does_not_end_the_query(lite):
+    assert reported(lite.url, query=f"{ALL} -- it's\nWHERE id != '; --'").records.read == 4
+
+
+def test_one_models_problem_shows_beside_another_on_the_same_database(lite):
+    tables = {"a": f"{ALL}_absent", "b": ALL}
+    models = {name: {"sources": lite.url, "query": query} for name, query in tables.items()}
+    with polling(models=models) as pipeline:
+        snapshot = until(pipeline, lambda each: each.sources[0].problem and each.records.read)
+    (problem,) = (each for each in families(snapshot) if each.name == "streameval_source_problem")
+    assert [sample.value for sample in problem.samples] == [1]
 
 
 def test_each_query_has_its_own_default_state():

@@ -124,13 +124,15 @@ def write_record_counts(samples: Samples, snapshot: Snapshot) -> None:
     samples.set(series.RECORDS_READ, (), snapshot.records.read)
     samples.set(series.RECORDS_FILTERED, (), snapshot.records.filtered)
     samples.set(series.RECORDS_DUPLICATE, (), snapshot.records.duplicates)
+    # Several models may each have a query on one database.
+    with_problem = {(each.name, each.role) for each in snapshot.sources if each.problem}
     for source in snapshot.sources:
         labels = (_text(source.name), source.role)
         samples.add(series.SOURCE_RECORDS, labels, source.records)
         samples.set(series.SOURCE_REJECTS, labels[:1], 0)
         samples.set(series.BYTES_BEHIND, labels, source.bytes_behind)
         samples.set(series.MESSAGES_BEHIND, labels, source.messages_behind)
-        samples.set(series.SOURCE_PROBLEM, labels, source.problem is not None)
+        samples.set(series.SOURCE_PROBLEM, labels, (source.name, source.role) in with_problem)
         for reason, count in (source.refused_requests or {}).items():
             samples.set(series.REFUSED_REQUESTS, (*labels, reason), count)
     for each in snapshot.rejections:

@@ -14,7 +14,7 @@ ONLY_READS = "streameval only reads, so give one SELECT"
 _COMMENT = r"--[^\n]*+|/\*.*?\*/"
 # This only gives a clear message. The database refuses writes, as the connection is read-only.
 _READING = re.compile(rf"(?:[\s(]|{_COMMENT})*+(select|with|values|table)\b", re.I | re.S)
-_LAST_SEMICOLON = re.compile(rf";(?:[\s;]|{_COMMENT})*+\Z", re.S)
+_LAST_SEMICOLON = re.compile(rf"('[^']*'|{_COMMENT})|;(?:[\s;]|{_COMMENT})*+\Z", re.S)
 
 
 class Unavailable(InputError):
@@ -51,7 +51,7 @@ class Query:
         ids = (settings.label_id_field if labels else None, settings.id_field)
         cursor = settings.label_cursor if labels else settings.cursor
         text, format = (
-            _LAST_SEMICOLON.sub("", feed.query),
+            _LAST_SEMICOLON.sub(r"\1", feed.query),
             settings.label_format if labels else settings.format,
         )
         return cls(text, cursor, tuple(filter(None, ids)), prefix, format is not None)

@@ -29,7 +29,7 @@ _Steps = Generator[Step | Unavailable, None, None]
 
 
 class SqlSource:
-    """Reads the result once, unless `follow` is called before the first read."""
+    """Reads the result once, unless it is ``following``. Then `follow` must be called first."""
 
     wants_commit = False
 
@@ -101,6 +101,8 @@ class SqlSource:
         asked_at, patience = self._asked_at, max(SILENCE_SECONDS, 3 * self._slowest_answer)
         if asked_at is not None and time.monotonic() - asked_at > patience:
             return f"the database has not answered for over {patience:.0f} s"
+        if self._thread and not (self._following or self._delivering or self.finished):
+            return "the query has given no rows yet; try it with a LIMIT"  # `inspect` gives up
         return self._outage
 
     def _take(self, step: Step) -> list[Piece]:
