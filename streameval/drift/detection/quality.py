@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streameval.batch import Array, Mask
 from streameval.drift.detection.cusum import angle, rate_of
 from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.detector import Detector
@@ -44,12 +45,14 @@ class QualityDetector(Detector):
         super().__init__(model, settings, encoder, live)
         self.plan: SignalPlan | None = None
         self.top_ups: dict[str, CodedRows] = {}  # by field
+        self._held_rows: dict[str, Array] = {}  # of each slice, in the baseline and its top-up
         self.versions: list[int] = []  # oldest first
         self.ranks_slices = True
         self._label_coverage: float | None = None
         self._river: RiverDetector | None = None
 
     def fit(self) -> dict[str, CusumGroup]:
+        self._held_rows = {}
         self.plan = SignalPlan(self.baseline, self.encoder, self.settings, self.ranks_slices)
         self.grouped = self._follows_labels(self.baseline)
         if self.settings.drift_detector == "none" or self.grouped:
@@ -120,7 +123,9 @@ class QualityDetector(Detector):
                 self.open_incident(ACCURACY, Change(ACCURACY, Event.FIRED, onset), count)
 
     def is_learning(self) -> bool:
-        return self.is_growing() or bool(self.settings.by) or len(self.versions) > _IDLE_VERSIONS
+        if self.is_growing() or len(self.versions) > _IDLE_VERSIONS:
+            return True
+        return any(self._wanting_rows(field).any() for field in self.settings.by)
 
     def learn(self) -> None:
         start, settled = self.progress.step_start, not self.is_growing()
@@ -158,22 +163,32 @@ class QualityDetector(Detector):
 
     def _top_up(self, field: str, step: CodedRows) -> None:
         """Give a slice that came late, or is small, a baseline from the step that just ended."""
-        column, top_up = slice_column(field), self.top_ups.get(field, CodedRows())
-        size = len(self.encoder.vocabulary(column)) + 1
-        offered, first, added = (
-            np.bincount(rows.codes(column) + 1, minlength=size)
-            for rows in (step, self.baseline, top_up)
-        )
-        held = first + added
-        wanted = (held < _WANTED_SLICE_ROWS) & (offered >= np.maximum(held, _LEAST_TOP_UP))
-        wanted[0] = False
-        if wanted.any() and len(top_up) < _MAX_TOP_UP_ROWS and field != VERSION:
-            taken = step.keep(wanted[step.codes(column) + 1])
-            self.top_ups[field] = CodedRows.concat([top_up, taken])
+        if (wanted := self._wanting_rows(field)).any():
+            taken = step.keep(wanted[step.codes(slice_column(field)) + 1])
+            self.top_ups[field] = CodedRows.concat([self.top_ups.get(field, CodedRows()), taken])
+            self._held_rows.pop(field)
             self._rebuild(field)
 
+    def _wanting_rows(self, field: str) -> Mask:
+        """By code plus 1, the slices that this step would top up."""
+        column, top_up = slice_column(field), self.top_ups.get(field, CodedRows())
+        size = len(self.encoder.vocabulary(column)) + 1
+
+        def count(rows: CodedRows) -> Array:
+            return np.bincount(rows.codes(column) + 1, minlength=size)
+
+        if len(self._held_rows.get(field, ())) != size:
+            self._held_rows[field] = count(self.baseline) + count(top_up)
+        wanted = (held := self._held_rows[field]) < _WANTED_SLICE_ROWS
+        wanted &= len(top_up) < _MAX_TOP_UP_ROWS and field != VERSION
+        wanted[0] = False
+        if wanted.any():
+            offered = count(self.recent.between(self.progress.step_start, self.recent.end))
+            wanted &= offered >= np.maximum(held, _LEAST_TOP_UP)
+        return wanted
+
     def start_over(self, given: CodedRows | None = None) -> None:
-        self.plan, self.top_ups, self._river = None, {}, None
+        self.plan, self.top_ups, self._held_rows, self._river = None, {}, {}, None
         super().start_over(given)
 
     def keeps(self, key: Key) -> bool:
@@ -272,5 +287,5 @@ class QualityDetector(Detector):
         top_ups = (part for name, part in parts.items() if name.startswith("top-up/"))
         self.top_ups = {field: CodedRows(columns) for field, columns in top_ups}
         self.versions, self.ranks_slices = state["versions"], state["ranks_slices"]
-        self.plan = self._river = None
+        self.plan, self._held_rows, self._river = None, {}, None
         super().restore(state, parts)

@@ -27,6 +27,7 @@ from streameval.drift.signals.score_hints import HINT
 MAX_BANDS = 512
 # What a pass found past its first change is thrown away, so the next one starts short.
 _ROWS_AFTER_CHANGE = 2**14
+_FEW_HOURS = 4
 
 
 class Rise(NamedTuple):
@@ -108,9 +109,10 @@ class SignalTests:
                     np.maximum(rows - (group.position if start is None else start), 0)
                     // group.block
                 )
-                # A sum is much quicker than a running one, and most passes end no hour.
-                if len(rows) == 1:
-                    running[..., 0] = counts[name][..., : blocks[0]].sum(axis=2)[signals]
+                # Sums are much quicker than running ones, and most passes end few hours or none.
+                if len(rows) <= _FEW_HOURS:
+                    for hour, end in enumerate(blocks.tolist()):
+                        running[..., hour] = counts[name][..., :end].sum(axis=2)[signals]
                 else:
                     running = counts[name][signals].cumsum(axis=2)[..., blocks - 1] * (blocks > 0)
             parts.append(running)

@@ -32,11 +32,11 @@ class RecentRows:
 
     def append(self, rows: CodedRows) -> None:
         first = (-1 - self.end) % _ROWS_PER_TIME
-        none = np.broadcast_to(np.nan, len(rows))
-        times = [
-            rows.columns.get(name, none)[first::_ROWS_PER_TIME] for name in ("time", "known_at")
-        ]
-        new = _Segment(self.end, rows.replace(time=None, known_at=None), np.stack(times))
+        times = np.full((2, len(range(first, len(rows), _ROWS_PER_TIME))), np.nan)
+        for place, name in enumerate(("time", "known_at")):
+            if name in rows:
+                times[place] = rows[name][first::_ROWS_PER_TIME]
+        new = _Segment(self.end, rows.replace(time=None, known_at=None), times)
         if self._segments and len(self._segments[-1].rows) + len(rows) <= _SEGMENT_ROWS:
             last = self._segments.pop()
             joined = CodedRows.concat([last.rows, new.rows])

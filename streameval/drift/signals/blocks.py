@@ -103,6 +103,11 @@ class Blocks:
         sizes = np.bincount(self.cell, minlength=self.blocks * self.groups)
         return sizes.reshape(self.blocks, self.groups).astype(float)
 
+    @cached_property
+    def errors(self) -> Array:
+        """The weight of the wrong rows, by block and group."""
+        return self.total(self.rows["wrong"])
+
     def total(self, values: Array | None = None) -> Array:
         """The weighted sum of ``values``, or of the weights, by block and group."""
         if self.weight is not None:

@@ -21,7 +21,7 @@ class Accuracy(Family):
         self.tolerance = tolerance
 
     def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        return frame.total()[..., None], frame.total(frame.rows["wrong"])[..., None]
+        return frame.total()[..., None], frame.errors[..., None]
 
 
 class AccuracyGap(Family):
@@ -41,7 +41,7 @@ class AccuracyGap(Family):
     @staticmethod
     def _others(frame: Blocks) -> tuple[Array, Array]:
         """The share of the weight that is outside each slice, and the error rate there."""
-        own, wrong = frame.total(), frame.total(frame.rows["wrong"])
+        own, wrong = frame.total(), frame.errors
         whole = own.sum(axis=1, keepdims=True)
         return ratio(whole - own, whole), ratio(
             wrong.sum(axis=1, keepdims=True) - wrong, whole - own
@@ -49,7 +49,7 @@ class AccuracyGap(Family):
 
     def tally(self, frame: Blocks) -> tuple[Array, Array]:
         own, (share, rate) = frame.total(), self._others(frame)
-        loss = frame.total(frame.rows["wrong"]) - own * rate
+        loss = frame.errors - own * rate
         return (share * own)[..., None], (share * loss)[..., None]
 
 
