@@ -9,7 +9,9 @@ from urllib.parse import quote
 
 import pytest
 
+from streameval.cli.inspection import examine
 from streameval.errors import InputError
+from streameval.settings import load_settings
 from streameval.sources.sql import source
 from testkit.postgres import PASSWORD
 from tests.sources.tables import PostgresDatabase, after_a_poll, cells, polling, reported, until
@@ -71,6 +73,14 @@ def test_a_type_means_what_it_does_in_a_file(postgres, tmp_path, name, kind, val
     assert ours.records == files.records
     assert ours.records.evaluated >= 2
     assert ours.records.unmatched_labels == 0
+
+
+def test_inspect_shows_a_bad_row(db):
+    db.run("INSERT INTO log (label) SELECT 0 FROM generate_series(2, 150)")
+    query = "SELECT id, label, CASE id WHEN 120 THEN 'oops' ELSE '0.5' END AS score FROM log"
+    (found,) = examine(load_settings(sources=db.url, query=query))["sources"]
+    (bad,) = found["rejections"] + found["ignored_values"]
+    assert (bad["line"], bad["text"]) == (120, "{'id': 120, 'label': 0, 'score': 'oops'}")
 
 
 def test_a_function_cannot_write(db):

@@ -41,11 +41,13 @@ _DEFAULTS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 30_000,
 }
-# Floats keep every digit, and the plan is for all of a cursor's rows, not for its first tenth.
+# Floats keep every digit, a scan starts at the first row and not where another scan is, and the
+# plan is for all of a cursor's rows, not for its first tenth.
 _BEGIN = """
     BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
     SET LOCAL DateStyle = ISO;
     SET LOCAL extra_float_digits = 3;
+    SET LOCAL synchronize_seqscans = off;
     SET LOCAL cursor_tuple_fraction = 1
 """
 _JSON = "row_to_json(streameval_row.*)"
