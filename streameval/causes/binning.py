@@ -61,7 +61,9 @@ class Binned:
         for name in dict.fromkeys([*numbers, *texts]):
             named = _text_bins(texts[name], vocabulary.get(name, {})) if name in texts else ((), 0)
             bins = _number_bins(name, numbers[name][probed]) if name in numbers else Bins(name)
-            if named is not None and bins is not None:
+            # A key that few rows have, as in an object keyed by user, is itself a rare value.
+            is_common = named and np.count_nonzero(named[1]) >= MIN_ROWS_TO_NAME
+            if named is not None and bins is not None and (is_common or bins.points):
                 self.fields.append(Bins(name, named[0], bins.edges, bins.points, bins.whole))
                 found.append(named[1])
         self.first_number = FIRST_TEXT + max((len(each.texts) for each in self.fields), default=0)

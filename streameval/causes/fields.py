@@ -26,18 +26,29 @@ _MAX_TEXTS = 256  # in one field of one batch
 _CLIENTS_PREFIX = "fields."
 _NAME = re.compile(r"(?!.*\d{5})[@.]?\w[\w .:/()%\[\]-]{0,79}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_PRIVATE_NAME = re.compile(
-    r"(.* )?(ids?|uuid|guid|puid|email|ip|token|password|secret|ssn|phone|user|username|session"
-    r"|(first|last|full|user|customer) name|api key|address)|name|unnamed \d+|index"
+_HAS_AN_ID = (
+    "account|author|card|client|cust|customer|device|member|order|org|patient|request|session"
+    "|tenant|trace|transaction|user"
 )
+_PERSON = "author|contact|customer|display|family|first|full|given|last|member|nick|patient|user"
+# The last words of a name that holds an id, a person's details, a secret or free text.
+_PRIVATE_NAME = re.compile(
+    rf"(.* )?(ids?|uuid|guid|puid|user|session|({_HAS_AN_ID})(id| number| num| no)"
+    rf"|({_PERSON}) ?name|surname|e?mail|ip|address|phone|tel|msisdn|ssn|iban|passport|dob|birthday"
+    r"|token|pass(word|wd|phrase)|pwd|secret|(api|access|secret) ?key|auth|authorization|cookie|jwt"
+    r"|prompt|text|message|comment|query|question)"
+    r"|name|account|author|customer|member|patient|unnamed \d+|index"
+)
+_FLAG_OR_COUNT = re.compile(r"(is|has|n|num) ")  # such as has_phone, which reveals no phone
+_SECRETS = re.compile(r"(.*\.)?(cookies|credentials?|passwords?|secrets?)\.")
 # These move at every onset, or restate the outcome.
 _USELESS_NAME = re.compile(
     r"(.* )?(year|month|date|timestamp|datetime|at|correct|incorrect|wrong)|day|week|loss"
 )
 # A sentence, an address, a date, or a long number or code.
 _PRIVATE_TEXT = re.compile(
-    r".{41}|(\S+\s+){4}|.*(\S@|://|\d{6}|\d{4}-\d\d-\d\d|(\d+\.){3}\d|\d{3}[- ]\d+[- ]\d{4}"
-    r"|[0-9a-fA-F]{12})",
+    r".{41}|(\S+\s+){4}|(\D*\d){8}"
+    r"|.*(\S@|://|::\d|\d{6}|\d/\d+/\d\d|(\d+\.){3}\d|[0-9a-fA-F]{12})",
     re.S,
 )
 
@@ -70,15 +81,15 @@ class FieldFilter:
             return False
         if path in self._sliced:
             return True
-        return path != self._id and bool(_NAME.fullmatch(name)) and not self._is_useless(name)
+        if path == self._id or not _NAME.fullmatch(name) or _SECRETS.match(path):
+            return False
+        last = words(name)
+        is_private = _PRIVATE_NAME.fullmatch(last) and not _FLAG_OR_COUNT.match(last)
+        return not (is_private or _USELESS_NAME.fullmatch(last))
 
     def allows_inside(self, name: str) -> bool:
         """An object called "user" may hold a country, though a value of that name is an id."""
         return self.allows(name) or self.allows(f"{name}.x")
-
-    @staticmethod
-    def _is_useless(name: str) -> bool:
-        return any(each.fullmatch(words(name)) for each in (_PRIVATE_NAME, _USELESS_NAME))
 
 
 def _path(name: str) -> str:
