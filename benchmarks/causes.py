@@ -161,6 +161,8 @@ def accuracy(seeds: int) -> Iterator[Row]:
         yield share(f"Faults that raised a quality alert, {name}", [each.raised for each in own])
         right = [each.right for each in own]
         yield share(f"Right first answer, {name}", right, "90%", np.mean(right) >= 0.9)
+        raised = [each.right for each in own if each.raised]
+        yield share("The same, of those that raised one", raised, "90%", np.mean(raised) >= 0.9)
         trials += own
     decoys = [each.decoy for each in trials]
     yield share("A decoy is named anywhere", decoys, "under 5%", np.mean(decoys) < 0.05)
@@ -180,7 +182,7 @@ def accuracy(seeds: int) -> Iterator[Row]:
 
 def run(scale: float) -> Iterator[Row]:
     if DATA.exists():
-        yield from accuracy(max(round(2 * scale), 1))
+        yield from accuracy(max(round(scale), 1))
     else:
         yield Row("Staged faults", "not run", detail="set STREAMEVAL_TEST_DATA")
     yield from cause_costs.run(scale)

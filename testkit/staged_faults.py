@@ -75,12 +75,7 @@ TUNING = _faults(
     ("flipped", None, "AGEP >= 40 and upstream > 0.8", 0.4),
     ("everywhere", None, None, 0.15),
 )
-TUNING += [
-    Fault("coded flights", "recoded", "departure"),
-    Fault("coded census", "recoded", "outlook"),
-]
-# These were first run after the thresholds were set.
-UNSEEN = _faults(
+TUNING += _faults(
     "flights",
     ("zeroed", "dep_delay", "hour >= 15"),
     ("zeroed", "dep_delay", "carrier == 'EV'"),
@@ -108,9 +103,69 @@ UNSEEN = _faults(
     ("flipped", None, "SEX == 'female' and upstream < 0.1", 0.4),
     ("everywhere", None, None, 0.2),
 )
-UNSEEN += [
+TUNING += [
+    Fault("coded flights", "recoded", "departure"),
+    Fault("coded census", "recoded", "outlook"),
     Fault("coded flights", "recoded", "departure", "origin == 'EWR'"),
     Fault("coded census", "recoded", "outlook", "SEX == 'female'"),
+]
+# These were first run after the thresholds were set. Tuning on them calls for new ones.
+UNSEEN = _faults(
+    "flights",
+    ("zeroed", "dep_delay", "origin == 'JFK'"),
+    ("zeroed", "dep_delay", "origin != 'LGA'"),
+    ("zeroed", "dep_delay", "distance < 800"),
+    ("zeroed", "dep_delay", "carrier == 'UA'"),
+    ("rescaled", "dep_delay", None, 1000),
+    ("rescaled", "dep_delay", None, 0.25),
+    ("rescaled", "dep_delay", None, -1),
+    ("rescaled", "dep_delay", "origin == 'EWR'", 60),
+    ("rescaled", "dep_delay", "carrier == 'B6'", 1 / 60),
+    ("missing", "dep_delay", "carrier == 'UA'"),
+    ("missing", "dep_delay", "origin == 'LGA'"),
+    ("missing", "dep_delay", "hour >= 17"),
+    ("missing", "dep_delay", "distance > 1000"),
+    ("flipped", None, "carrier == 'EV' and origin == 'EWR'", 0.7),
+    ("flipped", None, "carrier == 'DL' and origin == 'LGA'", 0.9),
+    ("flipped", None, "carrier == 'B6' and hour < 13", 0.8),
+    ("flipped", None, "carrier == 'UA' and distance > 1200", 0.6),
+    ("flipped", None, "origin == 'EWR' and hour >= 16", 0.5),
+    ("flipped", None, "origin == 'JFK' and distance < 1000", 0.6),
+    ("flipped", None, "origin == 'LGA' and dep_delay < -3", 0.5),
+    ("flipped", None, "distance < 700 and hour >= 14", 0.4),
+    ("everywhere", None, None, 0.12),
+    ("everywhere", None, None, 0.2),
+    ("everywhere", None, None, 0.4),
+) + _faults(
+    "census",
+    ("zeroed", "upstream", "SEX == 'female'"),
+    ("zeroed", "upstream", "AGEP >= 45"),
+    ("zeroed", "upstream", "30 <= AGEP < 50"),
+    ("rescaled", "upstream", None, 10),
+    ("rescaled", "upstream", None, 0.5),
+    ("rescaled", "upstream", "SEX == 'female'", 100),
+    ("rescaled", "upstream", "SEX == 'male'", 0.1),
+    ("rescaled", "AGEP", None, 365),
+    ("missing", "upstream"),
+    ("missing", "upstream", "AGEP >= 30"),
+    ("missing", "upstream", "25 <= AGEP < 55"),
+    ("flipped", None, "SEX == 'female' and AGEP < 20", 0.5),
+    ("flipped", None, "SEX == 'male' and 35 <= AGEP < 55", 0.6),
+    ("flipped", None, "SEX == 'female' and AGEP >= 50", 0.3),
+    ("flipped", None, "SEX == 'male' and upstream > 0.7", 0.4),
+    ("flipped", None, "SEX == 'male' and upstream < 0.2", 0.5),
+    ("flipped", None, "AGEP >= 55 and upstream < 0.3", 0.5),
+    ("flipped", None, "AGEP < 40 and upstream > 0.6", 0.6),
+    ("everywhere", None, None, 0.08),
+    ("everywhere", None, None, 0.3),
+)
+UNSEEN += [
+    Fault("coded flights", "recoded", "departure", "origin == 'JFK'"),
+    Fault("coded flights", "recoded", "departure", "carrier == 'EV'"),
+    Fault("coded flights", "recoded", "departure", "hour >= 14"),
+    Fault("coded census", "recoded", "outlook", "SEX == 'male'"),
+    Fault("coded census", "recoded", "outlook", "AGEP >= 40"),
+    Fault("coded census", "recoded", "outlook", "AGEP < 30"),
 ]
 
 
