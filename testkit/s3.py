@@ -19,11 +19,12 @@ _LOOPBACK = "127.0.0.1"
 class S3Server:
     def __init__(self, folder: Path, weed: str = "weed"):
         self._folder, self._weed = folder, weed
-        self._port, self._filer, self._filer_grpc = free_port(), free_port(), free_port()
+        (self._port, self._gateway_grpc), (self._filer, self._filer_grpc) = _ports(), _ports()
         self.endpoint = f"http://{_LOOPBACK}:{self._port}"
         self.filer = f"http://{_LOOPBACK}:{self._filer}"
         names = ("master.port", "master.port.grpc", "volume.port", "volume.port.grpc")
-        self._ports = {name: free_port() for name in names} | {"filer.port.grpc": self._filer_grpc}
+        self._ports = dict(zip(names, (*_ports(), *_ports()), strict=True))
+        self._ports["filer.port.grpc"] = self._filer_grpc
         self._gateway = None
         self._storage = self._run(
             *("server", "-filer", f"-dir={folder}", f"-ip={_LOOPBACK}", "-master.telemetry=false"),
@@ -75,7 +76,7 @@ class S3Server:
         (config := self._folder / "users.json").write_text(json.dumps(users))
         self._gateway = self._run(
             *("s3", f"-config={config}", f"-filer={_LOOPBACK}:{self._filer}.{self._filer_grpc}"),
-            *(f"-port={self._port}", f"-port.grpc={free_port()}", "-port.iceberg=0"),
+            *(f"-port={self._port}", f"-port.grpc={self._gateway_grpc}", "-port.iceberg=0"),
             f"-localSocket={self._folder}/s3.sock",
         )
         eventually(lambda: _listens(self._port))
@@ -118,6 +119,14 @@ class Prefix:
         for path in folder.rglob("*"):
             if path.is_file():
                 self.put(str(path.relative_to(folder)), path.read_bytes())
+
+
+def _ports():
+    """Free ports for HTTP and gRPC. Parts of SeaweedFS assume that they lie 10,000 apart."""
+    while True:
+        grpc = free_port()
+        with suppress(OSError), socket.create_server((_LOOPBACK, grpc - 10_000)):
+            return grpc - 10_000, grpc
 
 
 def _listens(port):
