@@ -17,6 +17,7 @@ BENCHMARKS = (
     "watching",
     "sources",
     "sql",
+    "objects",
     "platforms",
     "push",
     "join",

@@ -1,4 +1,7 @@
-"""SeaweedFS on loopback ports. Its S3 gateway is a process of its own, so it restarts quickly."""
+"""SeaweedFS on loopback ports. Its S3 gateway is a process of its own, so it restarts quickly.
+
+For its first 15 s it holds up most writes.
+"""
 
 import json
 import os
@@ -30,6 +33,7 @@ class S3Server:
             *("server", "-filer", f"-dir={folder}", f"-ip={_LOOPBACK}", "-master.telemetry=false"),
             *("-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=8"),
             *(f"-filer.port={self._filer}", f"-filer.localSocket={folder}/filer.sock"),
+            "-filer.saveToFilerLimit=256",
             *(f"-{name}={port}" for name, port in self._ports.items()),
         )
         try:
@@ -97,7 +101,7 @@ class S3Server:
             return subprocess.Popen(
                 [self._weed, f"-logdir={self._folder}", command, f"-ip.bind={_LOOPBACK}", *options],
                 cwd=self._folder,
-                # It would admit the keys in ours. And a second volume waits 15 s after a start.
+                # It would admit any AWS keys that it inherited.
                 env={"PATH": os.environ["PATH"], "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
                 stdout=log,
                 stderr=log,
@@ -122,7 +126,7 @@ class Prefix:
 
 
 def _ports():
-    """Free ports for HTTP and gRPC. Parts of SeaweedFS assume that they lie 10,000 apart."""
+    """Free ports for HTTP and gRPC. SeaweedFS expects them 10,000 apart."""
     while True:
         grpc = free_port()
         with suppress(OSError), socket.create_server((_LOOPBACK, grpc - 10_000)):

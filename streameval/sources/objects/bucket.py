@@ -12,6 +12,7 @@ from streameval.sources.objects import clouds
 
 _BLOCK_BYTES = 16 * 1024 * 1024
 _ATTEMPTS = 3
+_NO_GCS_FOLDER = "No such file or directory"
 _VERSION_HEADERS = ("etag", "generation", "last-modified")
 
 
@@ -59,12 +60,16 @@ class Bucket:
         """One whole version of an object, in a file with no name, which no crash leaves behind."""
         for _ in range(_ATTEMPTS):
             with self._request(f"read {url}") as files, ExitStack() as stack:
-                copy = stack.enter_context(tempfile.TemporaryFile())
+                with _temporary_space(url):
+                    copy = stack.enter_context(tempfile.TemporaryFile())
                 with files.open_input_file(_path(url)) as remote:
                     version, size = _version(remote), remote.size()
                     while (left := size - copy.tell()) and not stop.is_set():
-                        if not copy.write(remote.read_buffer(min(left, _BLOCK_BYTES))):
+                        if not (block := remote.read_buffer(min(left, _BLOCK_BYTES))).size:
                             break
+                        with _temporary_space(url):
+                            copy.write(block)
+                            copy.flush()
                 # Arrow's requests are not tied to one version, so they may have mixed two.
                 with files.open_input_file(_path(url)) as remote:
                     if copy.tell() == size and _version(remote) == version:
@@ -80,9 +85,9 @@ class Bucket:
                     self._scheme, self._name
                 )
             yield files
-        except FileNotFoundError:
-            raise Gone(f"cannot {action}: it no longer exists") from None
         except (OSError, pa.ArrowException) as error:
+            if isinstance(error, FileNotFoundError) or str(error).startswith(_NO_GCS_FOLDER):
+                raise Gone(f"cannot {action}: it no longer exists") from None
             self._connection = None  # The next one reads the credentials afresh.
             raise Unreadable(f"cannot {action}: {clouds.explain(self._scheme, error)}") from None
 
@@ -91,6 +96,16 @@ class Bucket:
 
     def _url(self, entry: Any) -> str:
         return f"{self._scheme}://{entry.path.rstrip('/')}"
+
+
+@contextmanager
+def _temporary_space(url: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unreadable(
+            f"cannot download {url}: {error.strerror}; set TMPDIR to a folder with room for it"
+        ) from None
 
 
 def _path(url: str) -> str:

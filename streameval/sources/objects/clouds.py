@@ -21,7 +21,8 @@ _REFUSED = re.compile(
     re.IGNORECASE,
 )
 _UNREACHABLE = re.compile(r"network_connection|curl|unavailable|connect|timeout", re.IGNORECASE)
-_PREAMBLE_AND_REQUEST_ID = re.compile(r"^.*(?=(AWS|Azure) Error)| \(Request ID: \w*\)")
+_NOISE = re.compile(r"^.*(?=(AWS|Azure) Error)| \(Request ID: \w*\)| error_info=.*")
+_SHORTEST_SECRET = 8  # a placeholder such as "x" would blot out the message
 _MOST_CHARACTERS = 300
 
 
@@ -93,10 +94,10 @@ def explain(scheme: str, error: Exception) -> str:
     """The kind of failure, then the first line of what the cloud's library said."""
     text = str(error).partition("\n")[0]
     secrets = [value for name, value in os.environ.items() if _SECRETS.fullmatch(name)]
-    for secret in filter(None, [*secrets, _connection_string().get("AccountKey")]):
-        text = text.replace(secret, "***")
+    for secret in (*secrets, _connection_string().get("AccountKey", "")):
+        text = text.replace(secret, "***") if len(secret) >= _SHORTEST_SECRET else text
     text = re.sub(r"(?<=://)[^/\s]*@|\?\w+=\S*", "", text)  # a URL's login, and its signature
-    text = _PREAMBLE_AND_REQUEST_ID.sub("", text).strip()[:_MOST_CHARACTERS]
+    text = _NOISE.sub("", text).strip()[:_MOST_CHARACTERS]
     if _REFUSED.search(text):
         return f"access was refused; check {_WHERE_CREDENTIALS_ARE[scheme]} ({text})"
     return f"the server cannot be reached ({text})" if _UNREACHABLE.search(text) else text

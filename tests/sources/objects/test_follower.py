@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import threading
 import time
 
 import pytest
@@ -22,9 +23,9 @@ def once(*sources, **options):
         return settle(pipeline)
 
 
-def step_until(pipeline, check):
+def step_until(pipeline, check, stop=None):
     def stepped():
-        pipeline.step()
+        pipeline.step(stop)
         return check()
 
     return eventually(stepped, 30)
@@ -102,7 +103,8 @@ def test_a_stop_in_the_middle_of_an_object(s3, monkeypatch, meanwhile, ending):
         patch.setattr(reader, "CHUNK_BYTES", 1000)
         patch.setattr(followed, "READ_BYTES", 1)
         with open_pipeline(s3.url) as pipeline:
-            pipeline._count(pipeline._parse(eventually(pipeline._read)))
+            (stop := threading.Event()).set()  # So each step reads once.
+            step_until(pipeline, lambda: pipeline.monitor.snapshot().records.evaluated, stop)
             pipeline._checkpoint()
             assert 0 < (counted := totals(pipeline.monitor.snapshot())[0]) < 200
     if meanwhile == "deleted":
