@@ -1,5 +1,6 @@
 """The requests that are made of a bucket. Any thread may make them, and none of them writes."""
 
+import hashlib
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import pyarrow as pa
 from streameval.sources.objects import clouds
 
 _BLOCK_BYTES = 16 * 1024 * 1024
+_HASHED_BYTES = 128 * 1024  # to hash more costs more than a request
 _ATTEMPTS = 3
 _NO_GCS_FOLDER = "No such file or directory"
 _VERSION_HEADERS = ("etag", "generation", "last-modified")
@@ -71,10 +73,9 @@ class Bucket:
                             copy.write(block)
                             copy.flush()
                 # Arrow's requests are not tied to one version, so they may have mixed two.
-                with files.open_input_file(_path(url)) as remote:
-                    if copy.tell() == size and _version(remote) == version:
-                        stack.pop_all()
-                        return cast(IO[bytes], copy.detach())
+                if copy.tell() == size and (_has_etag(copy, version) or _is_at(files, url, version)):
+                    stack.pop_all()
+                    return cast(IO[bytes], copy.detach())
         raise Unreadable(f"cannot read {url}: it changed each time that it was read")
 
     @contextmanager
@@ -115,3 +116,16 @@ def _path(url: str) -> str:
 def _version(remote: pa.NativeFile) -> list[object]:
     headers = {name.lower(): value for name, value in remote.metadata().items()}
     return [remote.size(), *map(headers.get, _VERSION_HEADERS)]
+
+
+def _is_at(files: Any, url: str, version: list[object]) -> bool:
+    with files.open_input_file(_path(url)) as remote:
+        return _version(remote) == version
+
+
+def _has_etag(copy: IO[bytes], version: list[object]) -> bool:
+    """An ETag of S3's is often the MD5 of the content."""
+    if copy.tell() > _HASHED_BYTES:
+        return False
+    copy.seek(0)
+    return f'"{hashlib.md5(copy.read(), usedforsecurity=False).hexdigest()}"'.encode() in version

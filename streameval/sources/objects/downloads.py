@@ -9,7 +9,7 @@ from typing import IO
 
 from streameval.sources.objects.bucket import Bucket, Listed
 
-_THREADS = 8
+_THREADS = 16
 _OBJECTS_AHEAD = 32
 _BYTES_AHEAD = 128 * 1024 * 1024
 
