@@ -93,7 +93,7 @@ def _polling(server: S3Server, count: int) -> Iterator[Row]:
     ):
         registry.put(url, Counted(*version, str(number), str(number), number))
     assert len(registry.by_url) == count
-    with closing(FollowedPrefix(pattern, [], registry, lambda: None)) as followed:
+    with closing(FollowedPrefix(pattern, [], registry, 5.0, lambda: None)) as followed:
 
         def look() -> int:
             followed.look()
@@ -107,7 +107,9 @@ def _polling(server: S3Server, count: int) -> Iterator[Row]:
             seconds, requests = _cpu(look)
             rest = getattr(followed, due) - time.monotonic()
             detail = f"{requests} requests and {seconds * 1000:,.0f} ms, every {rest:.0f} s"
-            yield Row(f"{kind} of {count:,} old objects", f"{seconds / rest:.2%} of a core", detail=detail)
+            yield Row(
+                f"{kind} of {count:,} old objects", f"{seconds / rest:.2%} of a core", detail=detail
+            )
 
 
 def run(scale: float) -> Iterator[Row]:

@@ -149,7 +149,8 @@ class FollowedFiles:
         self.readers: Sequence[SourceReader] = list(self._readers.values())
         self._tailer: Tailer | ObjectFollower
         if in_buckets:
-            self._tailer = ObjectFollower([ObjectPattern(f.source, others) for f in feeds], wake)
+            prefixes = [ObjectPattern(feed.source, others) for feed in feeds]
+            self._tailer = ObjectFollower(prefixes, feeds[0].settings.poll_interval, wake)
         else:
             patterns = [FilePattern(feed.source, others) for feed in feeds]
             self._tailer = Tailer(patterns, repeats_count=self.role == "predictions")

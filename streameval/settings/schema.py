@@ -133,8 +133,8 @@ class Settings:
         values.text, "COLUMN", "a column of --query that rises, such as updated_at, to poll by")
     label_cursor: str | None = _option(values.text, "COLUMN", "the same for --label-query")
     poll_interval: float = _option(
-        parse_seconds, "DURATION", "the least time between polls of a database (default: 5s)", 5.0,
-        commands=_LIVE)
+        parse_seconds, "DURATION",
+        "the least time between polls of a database or bucket (default: 5s)", 5.0, commands=_LIVE)
     password_file: str | None = _option(
         values.text, "FILE", "holds PostgreSQL's password (default: $PGPASSWORD or ~/.pgpass)")
 
@@ -239,7 +239,8 @@ class Settings:
     def for_reading(self) -> Settings:
         """With the ``top_k`` of every model, since a record is read before its model is known."""
         tables = (table.get("top_k", ()) for table in self.models.values())
-        return replace(self, top_k=tuple(k for each in (self.top_k, *tables) for k in each))
+        top_k = tuple(k for each in (self.top_k, *tables) for k in each)
+        return self if top_k == self.top_k else replace(self, top_k=top_k)
 
     def feeds(self) -> list[Feed]:
         """Every source to read: the shared ones, then those of each model's own table."""

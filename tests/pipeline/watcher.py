@@ -28,6 +28,7 @@ def shorten_waits(set_value=setattr):
     set_value(file_registry, "SETTLING_SECONDS", SETTLING_SECONDS)
     set_value(followed, "SETTLING_SECONDS", 0.0)
     set_value(followed, "RETRY_SECONDS", 0.05)
+    set_value(followed, "SECONDS_PER_REQUEST", 0.0)
 
 
 def prefixes_of(pipeline):

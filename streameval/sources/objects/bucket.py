@@ -73,7 +73,9 @@ class Bucket:
                             copy.write(block)
                             copy.flush()
                 # Arrow's requests are not tied to one version, so they may have mixed two.
-                if copy.tell() == size and (_has_etag(copy, version) or _is_at(files, url, version)):
+                if copy.tell() == size and (
+                    _has_etag(copy, version) or _is_at(files, url, version)
+                ):
                     stack.pop_all()
                     return cast(IO[bytes], copy.detach())
         raise Unreadable(f"cannot read {url}: it changed each time that it was read")

@@ -24,7 +24,6 @@ from streameval.status import Loss
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 5.0
 SECONDS_PER_REQUEST = 2.0  # of rest after a listing, as each request is paid for
 _LISTING_SHARE = 0.1  # of the time, since Azure needs a request for each folder
 # A version is known by its size and its second, so it is not read while that second may last.
@@ -41,11 +40,12 @@ class FollowedPrefix:
         pattern: ObjectPattern,
         earlier: Sequence[ObjectPattern],
         registry: ObjectRegistry,
+        poll_seconds: float,
         wake: Callable[[], None],
     ) -> None:
         """An object that one of the ``earlier`` sources names is left to it."""
         self.pattern, self._registry, self._wake = pattern, registry, wake
-        self._earlier, bucket = earlier, Bucket(pattern.base)
+        self._earlier, self._poll_seconds, bucket = earlier, poll_seconds, Bucket(pattern.base)
         self._lister, self._downloads = Lister(pattern, bucket), Downloads(bucket, wake)
         self._reader = ObjectReader(pattern.key, registry, self._downloads)
         self._listing_thread = ThreadPoolExecutor(1, "streameval-listing")
@@ -142,9 +142,10 @@ class FollowedPrefix:
         now = time.monotonic()
         rest = max(listing.requests * SECONDS_PER_REQUEST, (now - self._listed_at) / _LISTING_SHARE)
         if listing.complete:
-            self._sweep_at, self._sweep_requests = now + max(POLL_SECONDS, rest), listing.requests
+            self._sweep_at = now + max(self._poll_seconds, rest)
+            self._sweep_requests = listing.requests
         requests = self._lister.requests_in_poll()
-        rest = max(POLL_SECONDS, requests * SECONDS_PER_REQUEST)
+        rest = max(self._poll_seconds, requests * SECONDS_PER_REQUEST)
         self._poll_at = now + rest if 2 * requests <= self._sweep_requests else math.inf
         if self._failing_since and self._patient:
             self._poll_at = min(self._poll_at, max(now, self._failing_since + PATIENCE_SECONDS))
@@ -155,7 +156,7 @@ class FollowedPrefix:
         self._listing_problem, self._current = problem, False
         self._failing_since, self._patient = None, True
         now = time.monotonic()
-        rest = max(POLL_SECONDS, now - self._listed_at)
+        rest = max(RETRY_SECONDS, now - self._listed_at)
         self._sweep_at, self._poll_at = now + rest, math.inf
 
     def _changed(self, listing: Listing) -> Iterator[Listed]:

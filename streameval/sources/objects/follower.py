@@ -19,10 +19,14 @@ _UNDATED_KEY = "undated_until"
 class ObjectFollower:
     has_turnover = False  # Its threads wake the pipeline.
 
-    def __init__(self, patterns: Sequence[ObjectPattern], wake: Callable[[], None]) -> None:
+    def __init__(
+        self, patterns: Sequence[ObjectPattern], poll_seconds: float, wake: Callable[[], None]
+    ) -> None:
         self._registry = ObjectRegistry()
         self._prefixes = {
-            pattern.key: FollowedPrefix(pattern, patterns[:index], self._registry, wake)
+            pattern.key: FollowedPrefix(
+                pattern, patterns[:index], self._registry, poll_seconds, wake
+            )
             for index, pattern in enumerate(patterns)
         }
         self._notices: list[tuple[str, Piece]] = []

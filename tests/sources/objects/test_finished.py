@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import tempfile
 import threading
 
 import pyarrow as pa
@@ -123,6 +124,12 @@ def test_an_object_that_is_overwritten_in_mid_download_is_read_again(s3, monkeyp
     with bucket.Bucket(url).download(url, threading.Event()) as file:
         file.seek(0)
         assert file.read() == csv(records(50, 120))
+
+
+def test_no_room_for_a_download(s3, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(InputError, match=r"cannot download .*; set TMPDIR"):
+        report(s3.put("a.csv", csv(records(0, 5))))
 
 
 def test_nothing_to_read(s3):

@@ -221,7 +221,7 @@ def test_one_unreadable_object_holds_up_the_others_only_for_a_while(s3, monkeypa
 def test_a_refusal_shows_in_prometheus_and_on_the_page_with_no_secret(s3, server, tmp_path):
     s3.put("a.csv", csv(records(0, 5)))
     server.start(secret="other")
-    with watching(s3.url, "--state", tmp_path) as watch:
+    with watching(s3.url, "--state", tmp_path, "--poll-interval", "1s") as watch:
         eventually(lambda: watch.sample("streameval_source_problem", source=s3.url) == 1)
         page = fetch(watch.url + "/api/page")
         assert "access was refused" in page
