@@ -141,7 +141,7 @@ def test_a_baseline_file_is_read_and_a_bad_one_is_named(log, tmp_path):
     [
         ([], {}, "name a source"),
         (["-"], {"labels": "-"}, "only once"),
-        (["s3://bucket/log"], {}, "s3:// is not a kind of source"),
+        (["ftp://host/log"], {}, "ftp:// is not a kind of source"),
     ],
 )
 def test_sources_that_cannot_work_stop_start_up(sources, options, message):
