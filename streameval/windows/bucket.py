@@ -34,6 +34,7 @@ else:
     S = TypeVar("S")
 
 _LOOSE_PARTS = 8
+_LOOSE_WIDE_PARTS, _WIDE_HISTOGRAMS = 3, 256
 # Slices' summaries are the many. A whole model's large ones are slow to compress.
 _MOST_COMPRESSED_BYTES: dict[type, int] = {Summary: 8192, SummaryStack: 1 << 20}
 _ZLIB_HEADER = b"\x78"  # No summary's bytes begin so.
@@ -49,7 +50,7 @@ class Bucket(Generic[S]):
 
     def add(self, summary: S) -> None:
         self._parts = (*self._parts, summary)
-        if len(self._parts) >= _LOOSE_PARTS:
+        if len(self._parts) >= (_LOOSE_WIDE_PARTS if _is_wide(summary) else _LOOSE_PARTS):
             self._parts = (self._kind.merge(self._parts),)
 
     def summary(self) -> S:
@@ -77,6 +78,13 @@ class Bucket(Generic[S]):
             data, self._parts = self.to_bytes(), ()
             is_small = len(data) <= _MOST_COMPRESSED_BYTES[self._kind]
             self._packed = Releasable(zlib_ng.compress(data, 2) if is_small else data)
+
+
+def _is_wide(summary: object) -> bool:
+    """Whether it scores so many tags that it takes megabytes."""
+    if not isinstance(summary, Summary) or summary.tags is None:
+        return False
+    return any(len(each.histograms) > _WIDE_HISTOGRAMS for each in summary.scores.values())
 
 
 def _expanded(packed: bytes) -> bytes:

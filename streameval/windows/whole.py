@@ -17,7 +17,8 @@ _NAME = "null"
 
 class WholeWindows(Windows[None, Summary]):
     def __init__(self, options: WindowOptions) -> None:
-        super().__init__(options, Summary, FULL_BINS, BufferedRows(20_000, 64))
+        buffer = BufferedRows(20_000, 64 if options.scoring.multilabel else 256)
+        super().__init__(options, Summary, FULL_BINS, buffer)
         self._latest: dict[Span | None, tuple[Context, Result]] = {}
 
     def add_summaries(
