@@ -159,6 +159,8 @@ class Stream:
         if not (self.proven or self.pushed or self.spans_lines):
             if data.find(b"}\r{", 0, _SAMPLE_BYTES) >= 0:
                 data = data.replace(b"}\r", b"}\n")
+            elif data.count(b"\n", 0, _SAMPLE_BYTES) <= 1 and data.count(b"\r", 0, -2):
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             self.spans_lines = json_split.spans_lines(data)
         if not self.spans_lines:
             return _blocks(data, first, chunk)

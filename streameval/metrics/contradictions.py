@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Floats, Mask
-from streameval.summary import ClassMap, Confusion, Summary, agreement
+from streameval.metrics.ranking import Rankings, auc
+from streameval.summary import ClassMap, Confusion, ScoreSummary, Summary, agreement
 from streameval.summary.histogram_stack import GROUPS
 from streameval.summary.stack import SummaryStack
 from streameval.summary.summary import IMPLIED, SINGLE, VECTOR
@@ -39,6 +40,7 @@ _FEWEST_ROWS, _LOWEST_ROWS = 10, 8
 # Away from 0.5, a fit counts only if there were this many other ways to place the predictions.
 _ARRANGEMENTS = 10_000
 _SURE, _MOSTLY_RIGHT, _SOMETIMES_RIGHT = 0.9, 0.8, 0.25
+_RANKS_WELL = 0.75
 _PURE_COLUMN = 0.9
 _MOST_LISTED = 100
 _WITHHELD = "so AUC and the other score metrics are withheld."
@@ -153,6 +155,8 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
     least = _MOSTLY_RIGHT if not cells.rarer else _SOMETIMES_RIGHT * (reading == CONFIDENCE)
     if least and _share_right(summary.confusion, class_map, flagged) < least:
         return None
+    if (kind, reading) == (SINGLE, CONFIDENCE) and _ranks_both_sides(scores, cells):
+        return None
     if kind == VECTOR:
         return Contradiction(reading, _reorder_note(list(scores.histograms)[::-1]))
     return Contradiction(reading, _note(reading, cells, class_map))
@@ -183,6 +187,13 @@ def _reading_of_one_side(cells: Cells, stated: str, others: tuple[str, ...]) -> 
     if rows < 2 * _FEWEST_ROWS or 2 * cells.rows[sure].sum() <= rows:
         return None
     return next((each for each in others if not cells.read(each).misfit_at_half()), None)
+
+
+def _ranks_both_sides(scores: ScoreSummary, cells: Cells) -> bool:
+    """Where both classes are often predicted, a confidence cannot rank the truth well."""
+    if cells.rarer < cells.rows.sum() / 4:
+        return False
+    return bool((auc(Rankings.of(scores.histograms, None)) > _RANKS_WELL).any())
 
 
 def _share_right(confusion: Confusion, class_map: ClassMap, flagged: bool) -> float:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import nan
-from shlex import quote
 
 import numpy as np
 
 from streameval.batch import Floats, Ints
 from streameval.metrics.contradictions import contradictions
 from streameval.metrics.ranking import Rankings
+from streameval.metrics.stray_labels import stray_labels
 from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
 from streameval.summary.class_map import listed
 from streameval.summary.scores import POSITIVE
@@ -25,7 +25,6 @@ from streameval.values.classes import match_classes, natural_order, same_class
 _DELIMITER = re.compile(r"[|;,] ?")
 _INVALID_WORTH_A_NOTE = 0.01
 _STRAY_SCORES = 0.05  # With fewer rows outside 0..1, the scores were meant as probabilities.
-_UNDECIDED = re.compile(r"-1|0\.5|\?|unknown|unlabell?ed|undecided|unsure|tie", re.I)
 
 
 class Counts:
@@ -117,9 +116,8 @@ class ResolvedSummary:
                 f"{self.counts.invalid_rate:.1%} of the answers are empty, too long or no known "
                 "class, and count as wrong. --map REGEX=CLASS reads free text as a class."
             )
-        self.notes += filter(
-            None, [self._stray_scores(), None if incomparable else self._no_class()]
-        )
+        self.notes += filter(None, [self._stray_scores()])
+        self.notes += () if incomparable else stray_labels(summary, scoring, class_map)
 
     @property
     def has_answers(self) -> bool:
@@ -231,7 +229,7 @@ class ResolvedSummary:
             return summary
         scores = dict(summary.scores)
         raw, later = scores.pop(RAW), scores.get(VECTOR)
-        if raw.has_negatives or (later and later.are_probabilities):
+        if raw.are_logits or (raw.are_often_unbounded and later and later.are_probabilities):
             self.notes.append(
                 f"Score metrics leave out {raw.rows:,} outcomes whose logits an earlier release "
                 "stored without the softmax. They leave each window in time, and --reset clears "
@@ -250,23 +248,6 @@ class ResolvedSummary:
         return (
             f"{self.scores.unbounded_rows:,} of {self.scores.rows:,} outcomes have a score outside "
             "0..1, so log loss, Brier score and calibration are undefined."
-        )
-
-    def _no_class(self) -> str | None:
-        """A note on labels that are never predicted, and seem to say that no class was chosen."""
-        labels, predicted = self._class_map.labels, set(self._class_map.predictions.values())
-        if len(set(labels.values())) < 3:
-            return None
-        unmet = (
-            name for name in self.summary.confusion.labels if labels.get(name) not in predicted
-        )
-        names = [n for n in unmet if _UNDECIDED.fullmatch(n) and n not in self._scoring.classes]
-        options = " ".join(f"--ignore-label={quote(name)}" for name in names)
-        return (
-            f"{listed(names)} is a label but never a prediction, so it counts as a class that is "
-            f"always missed. If it means that there is no label, give {options}."
-            if names
-            else None
         )
 
     def _ask_for_positive(self, what: str) -> str:

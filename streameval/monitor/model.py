@@ -330,7 +330,7 @@ class ModelTracker:
             consumer.restore(parts.get(name, {}))
         self.alerting.early.restore(parts.get("early", {}))
         scores = self.whole[None].total().scores
-        only_logits = RAW in scores and VECTOR not in scores and scores[RAW].has_negatives
+        only_logits = RAW in scores and VECTOR not in scores and scores[RAW].are_logits
         if only_logits and not self.drift.open_quality_alerts():
             self.drift.reset()  # Its baselines hold logits, and the rows to come their softmax.
 

@@ -101,8 +101,13 @@ class ScoreSummary:
         return int(self.sums[_UNBOUNDED_ROWS])
 
     @property
-    def has_negatives(self) -> bool:
-        return any(h.thresholds().min(initial=0) < -ROUNDING for h in self.histograms.values())
+    def are_often_unbounded(self) -> bool:
+        return 5 * self.unbounded_rows > self.rows
+
+    @property
+    def are_logits(self) -> bool:
+        lowest = (each.thresholds().min(initial=0) for each in self.histograms.values())
+        return self.are_often_unbounded and any(score < -ROUNDING for score in lowest)
 
     @property
     def log_loss_sum(self) -> float:

@@ -49,6 +49,17 @@ def test_typed_vectors_are_read_and_features_are_not_mentioned(tmp_path):
     assert_figures(path, tool_layouts.BINARY)
 
 
+@pytest.mark.parametrize("header", ["p0,p1", "0,1"])
+def test_a_bad_first_score_costs_only_its_own_row(header):
+    found = read(f"label,pred,{header}\n1,1,n/a,0.9\n" + "0,0,0.8,0.2\n1,1,0.3,0.7\n" * 3, "a.csv")
+    assert (found.ignored, found.batch.scores[1].tolist()) == ({"bad_score": 1}, [0.8, 0.2])
+
+
+@pytest.mark.parametrize("name", ["logfmt", "a printed dict"])
+def test_a_text_log_may_end_its_lines_with_cr(name):
+    assert read(LAYOUTS[name][0][1].replace("\n", "\r"), "a.log").batch.size == ROWS
+
+
 def test_pushes_and_the_client_are_read_and_checked_as_files_are(tmp_path):
     with watching("http", "--state", tmp_path / "state") as watch:
         for name in ("Fluent Bit", "Vector"):

@@ -123,3 +123,9 @@ def test_a_window_recovers_once_the_log_is_mended(random):
 )
 def test_codes_that_could_be_the_same_are_not_called_different(labels, predictions):
     assert not evaluate({"y_true": labels, "y_pred": predictions}).resolved._class_map.codes_differ
+
+
+@pytest.mark.parametrize("label", ["dog.", "**dog**", "\uff44\uff4f\uff47"])
+def test_a_misspelt_label_gets_a_note(label):
+    result = evaluate({"y_true": ["cat", "dog", label], "y_pred": ["cat", "dog", "dog"]})
+    assert f"{label!r} is a label but never a prediction" in result.notes[0]

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -36,6 +36,7 @@ _FAMILIES = [
     )
 ]
 _NAMED_SHARE = 0.9  # of the rows' classes, that a set of columns must name
+_FIRST_ROWS = 20
 _MAX_SPARSE_CELLS = 2 * 10**7
 _MAX_CELLS_PER_SCORE = 100
 _score_objects = msgspec.json.Decoder(dict[str, float]).decode
@@ -124,7 +125,18 @@ def _names_most(columns: Mapping[str, str], counts: Mapping[str, int]) -> bool:
 
 
 def _all_numbers(view: FieldView, columns: Mapping[str, str]) -> bool:
-    return sum(is_number(view.table.example.get(key)) for key in columns.values()) > 1
+    return len(list(islice((key for key in columns.values() if _is_numeric(view, key)), 2))) > 1
+
+
+def _is_numeric(view: FieldView, key: str) -> bool:
+    """A bad value in the example must not cost the other rows their scores."""
+    if is_number(view.table.example.get(key)):
+        return True
+    column = view.column(key)
+    if column is None or pa.types.is_nested(column.type):
+        return False
+    head = convert.numbers(column.slice(0, _FIRST_ROWS), view.table.decimal_comma)
+    return bool(2 * np.isfinite(head).sum() > len(head))
 
 
 def _sum_to_one(view: FieldView, keys: Sequence[str]) -> bool:
@@ -136,7 +148,12 @@ def _named_after_classes(
     view: FieldView, spare: list[str], counts: Mapping[str, int]
 ) -> dict[str, str]:
     spellings = {normalised(name): name for name in counts}
-    numeric = [key for key in spare if key.strip() and is_number(view.table.example.get(key))]
+    numeric = [
+        key
+        for key in filter(str.strip, spare)
+        if is_number(view.table.example.get(key))
+        or (normalised(key) in spellings and _is_numeric(view, key))
+    ]
     columns = {spellings[normalised(key)]: key for key in numeric if normalised(key) in spellings}
     if counts and not (columns and _names_most(columns, counts)):
         return {}

@@ -15,7 +15,7 @@ from streameval.values.numbers import is_number
 TOOL_COLUMNS = frozenset(
     normalised(name) for tool in TOOLS for name in (*tool.columns.values(), *tool.also)
 )
-_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?|-?\de-\d+")
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?|-?\de-\d+", re.I)
 _POSITIVE_COLUMN = re.compile(
     r"(predict(ed|ion)?|y)?prob(a|ability)?(class)?(1|pos(itive)?|yes|true)"
 )
@@ -98,7 +98,7 @@ def _holds_fractions(view: FieldView, path: str | None) -> bool:
 
 
 def _is_array_of_fractions(cell: bytes) -> bool:
-    items = cell.decode(errors="replace").strip("[] ").replace(",", " ").split()
+    items = cell.decode(errors="replace").strip("[] ").replace(",", " ").replace('"', "").split()
     return len(items) > 1 and all(map(is_number, items)) and any(map(is_fraction, items))
 
 

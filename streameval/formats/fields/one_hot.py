@@ -35,7 +35,8 @@ def from_arrays(column: Array, classes: tuple[str, ...]) -> Names | None:
 def from_columns(pattern: str, keys: Sequence[str], load: Callable[[str], Array]) -> Array | None:
     """Each row's class as text, named by what ``*`` stands for. A row of blanks has none."""
     start = pattern.removesuffix("*").lower()
-    own = [key for key in keys if key.lower().startswith(start) and normalised(key) not in ROLES]
+    spellings = tuple({start, start.replace("_", " "), start.replace("_", "-")})
+    own = [k for k in keys if k.lower().startswith(spellings) and normalised(k) not in ROLES]
     if len(own) < 2:
         return None
     columns = (convert.names(load(key))[0] for key in own)

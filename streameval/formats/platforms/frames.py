@@ -12,7 +12,9 @@ from streameval.formats.usual_names import FIELD_NAME
 
 class Pandas(ServingPlatform):
     name = "pandas"
-    mark = re.compile(rb'^\s*\{\s*"(?:columns":\s*\[|(?:[^"\\\n]|\\.){0,256}":\s*\{)', re.M)
+    mark = re.compile(
+        rb'^[ \t]*+\{\s*+"(?:(?:columns|index|data)":\s*\[|(?:[^"\\\n]|\\.){0,256}":\s*\{)', re.M
+    )
 
     def read(self, line: bytes) -> list[Row] | None:
         if not self.mark.match(line) or type(frame := parse(line)) is not dict:
@@ -39,7 +41,7 @@ class Pandas(ServingPlatform):
 
     def is_common(self, own: int, lines: list[bytes]) -> bool:
         """Among other records, an object of objects is one record."""
-        return own > 0 and own == sum(bool(line.strip()) for line in lines)
+        return own > 0 and own == sum(line.lstrip()[:1] == b"{" for line in lines)
 
 
 def _all(values: Any, kind: type) -> bool:
