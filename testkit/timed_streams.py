@@ -40,6 +40,7 @@ EFFECTS = {
     "weekends eight time zones away": lambda _, t: -0.03 * _weekend(t, 8),
     "wander that lasts for hours": lambda r, t: _noise(r, t, HOUR, 0.01, memory=0.8),
     "better weekends": lambda _, t: 0.03 * _weekend(t),
+    "decay between weekly retrainings": lambda _, t: -0.005 * ((t - MONDAY) / DAY % 7),
     "good and bad days": lambda r, t: _noise(r, t, DAY, 0.008),
     "ten-minute wobble": lambda r, t: _noise(r, t, 600, 0.02),
     "quiet, harder nights": lambda _, t: 0.0225 * _wave(t),

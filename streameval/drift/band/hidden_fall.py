@@ -50,22 +50,26 @@ def find_hidden_falls(
     return found, steps
 
 
-def without_fall(trials: Array, failures: Array, fallen: Array, steps: Array) -> Array:
-    """Failures as if the ``fallen`` hours had kept the first level, and its sampling error."""
-    later = ratio((failures * fallen).sum(axis=1), (trials * fallen).sum(axis=1))[:, None]
-    first = later - steps
+def without_fall(
+    trials: Array, failures: Array, fallen: Array, usable: Array, steps: Array
+) -> Array:
+    """Failures as if usable ``fallen`` hours had kept the first level and its sampling error."""
+    first, later = _rate(trials, failures, fallen) - steps, _rate(trials, failures, fallen & usable)
     shrunk = np.sqrt(ratio(first * (1 - first), later * (1 - later)).clip(0, 1))
     return np.where(fallen, first * trials + (failures - later * trials) * shrunk, failures)
+
+
+def _rate(trials: Array, failures: Array, chosen: Array) -> Array:
+    return ratio((failures * chosen).sum(axis=1), (trials * chosen).sum(axis=1))[:, None]
 
 
 def _against_later(
     trials: Array, failures: Array, hours: Array, before: Array, weekly: Array | bool
 ) -> Totals:
     """Totals that expect every hour to be like those after the first ``before``."""
-    later, rates = trials * (np.arange(len(hours)) >= before), ratio(failures, trials)
-    level = ratio((later * rates).sum(axis=1), later.sum(axis=1))[:, None]
-    pattern, _ = fit_pattern(later, rates, hours, weekly)
-    return Totals.of(trials, failures, level + pattern[:, hours % WEEK])
+    later = np.arange(len(hours)) >= before
+    pattern, _ = fit_pattern(trials * later, ratio(failures, trials), hours, weekly)
+    return Totals.of(trials, failures, _rate(trials, failures, later) + pattern[:, hours % WEEK])
 
 
 def _step(totals: Totals) -> Array:

@@ -38,7 +38,7 @@ _FIRST_CYCLE_HOURS = 8 * DAY
 _PROVISIONAL_HOURS = 22 * DAY
 # A mild incident that follows so many others within a week, or one a week ago, is normal.
 _RECURRENCES = 2
-# Standard errors to find a hidden fall, and to keep it.
+# Standard errors to find a hidden fall, and to keep it during its alert.
 _HIDDEN_ERRORS, _STILL_HIDDEN_ERRORS = 4.5, 3.5
 
 
@@ -278,7 +278,7 @@ class SpanTests:
         if fell.any():
             # With the fall taken off, those hours show the pattern. The level is the others'.
             usable |= fell & hid & ~(fallen & (use == EXCLUDED))
-            failures = without_fall(trials, failures, fallen, steps)
+            failures = without_fall(trials, failures, fallen, usable, steps)
         previous = self.normal.or_baseline(self.scale)
         previous.fixed = np.where(previous.fixed, previous.fixed, LEVEL_HOURS * self.fixed_level)
         new = fit_normal(trials, failures, usable, hours, self.scale, previous)
@@ -330,7 +330,8 @@ class SpanTests:
         unsure[self.select(lambda key: key._replace(slice=None) != ACCURACY)] = False
         before, steps = np.zeros(unsure.shape, int), np.zeros(unsure.shape)
         if len(rows := np.flatnonzero(unsure)) and not (self.history.first or self.fixed_level):
-            errors = np.where(self.tests.hidden[rows], _STILL_HIDDEN_ERRORS, _HIDDEN_ERRORS)
+            alerting = (self.tests.hidden[rows] > 0) & self.tests.active[rows]
+            errors = np.where(alerting, _STILL_HIDDEN_ERRORS, _HIDDEN_ERRORS)
             errors += np.log10(len(rows)) * (rows[:, None] > 0)
             before[rows], steps[rows] = find_hidden_falls(
                 trials[rows], failures[rows], hours, self.scale.tolerance[rows], errors
