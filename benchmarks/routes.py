@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -65,6 +64,15 @@ def wait_until_idle(watch: Watch) -> None:
     watch.idle = memory_mb(watch, "VmRSS")
 
 
+def refresh(watch: Watch) -> str:
+    """The peak lasts, so it includes the slices that are refreshed after the reply."""
+    idle = watch.idle
+    take_snapshot(watch)
+    wait_until_idle(watch)
+    watch.idle = idle
+    return "after new rows in every slice,"
+
+
 def reads(rows: int, models: int, classes: int, slices: int) -> Iterator[Row]:
     random = np.random.default_rng(0)
     label = random.integers(0, classes, rows)
@@ -81,10 +89,12 @@ def reads(rows: int, models: int, classes: int, slices: int) -> Iterator[Row]:
         pyarrow.csv.write_csv(pa.table(columns), f"{folder}/log.csv")
         with watching(f"{folder}/log.csv", "--by", "shop", "--state", f"{folder}/state") as watch:
             wait_until_idle(watch)
-            # Whichever route is asked first makes the monitor merge every window and slice.
-            first = measure(watch, f"The first snapshot, {shape}", partial(take_snapshot, watch))
-            yield replace(first, target="", met=None)
+            take_snapshot(watch)
             wait_until_idle(watch)
+            with open(f"{folder}/log.csv", "ab") as log:
+                more = pa.table(columns).slice(0, rows // 20)
+                pyarrow.csv.write_csv(more, log, pyarrow.csv.WriteOptions(include_header=False))
+            yield measure(watch, f"A fresh snapshot, {shape}", partial(refresh, watch))
             for path, headers in (
                 ("/metrics", {}),
                 ("/metrics", OPEN_METRICS),
@@ -95,7 +105,7 @@ def reads(rows: int, models: int, classes: int, slices: int) -> Iterator[Row]:
             ):
                 name = f"GET {path}{', OpenMetrics' if headers else ''}, {shape}"
                 yield measure(watch, name, partial(download, watch, path, headers))
-            assert watch.sample("streameval_read_records_total") == rows
+            assert watch.sample("streameval_read_records_total") == rows + rows // 20
 
 
 def pushes(name: str, line: bytes, zipped: bool = False) -> Row:

@@ -75,7 +75,7 @@ class Drift:
         for detector in self._detectors:
             detector.now = now if self._live else None
         if self._live and not behind and not 0 <= now - self._judged_at < _JUDGE_SECONDS:
-            self._judge_held(now)
+            self.judge_held(now)
 
     def add_outcomes(self, batch: Batch, now: float) -> None:
         self.advance(now, self._behind)
@@ -86,7 +86,7 @@ class Drift:
 
     def forget_outcomes(self) -> None:
         """Drop what was learned from the outcomes so far, since they mislead."""
-        self._judge_held()
+        self.judge_held()
         progress = self._quality.progress
         if self._quality.recent.end > progress.origin and not progress.given:
             self._quality.start_over()
@@ -94,7 +94,7 @@ class Drift:
 
     def discount(self, outcomes: Batch) -> None:
         """The assumed labels from the first of these outcomes to the last have proved wrong."""
-        self._judge_held()
+        self.judge_held()
         times = outcomes["known_at"] if outcomes.time is None else outcomes.time
         first, last = np.nan_to_num([times.min(), times.max()], nan=-math.inf)
         self._quality.discount(first, last)
@@ -118,7 +118,7 @@ class Drift:
             if not self._encoder.scoring.multilabel:  # whose rows say only whether they matched
                 self.add_predictions(batch, now)
             self.add_outcomes(batch, now)
-        self._judge_held()
+        self.judge_held()
 
     def _flush(self) -> None:
         self._prediction_queue.flush()
@@ -127,7 +127,7 @@ class Drift:
         for detector in self._detectors:
             detector.catch_up()
 
-    def _judge_held(self, now: float | None = None) -> None:
+    def judge_held(self, now: float | None = None) -> None:
         """Judge every row or, given the time, all but those of a batch that has not ended."""
         self._flush()
         for hold in self._holds.values():
@@ -135,6 +135,11 @@ class Drift:
                 hold.pause(math.inf if now is None else now)
                 self._revision += held != hold.held.size
         self._judged_at = self._judged_at if now is None else now
+
+    @property
+    def held_share(self) -> float:
+        """The rows that wait to be put in order, as a share of the most that one model holds."""
+        return max((hold.held.fullness for hold in self._holds.values()), default=0.0)
 
     def _count(self, detector: Detector) -> int:
         return self._intakes[detector.kind].count
@@ -179,7 +184,7 @@ class Drift:
         outcomes = self._encoder.outcomes(labelled, 0) if labelled.size >= MIN_GIVEN_ROWS else None
         if given != self._given:
             self._given = given
-            self._judge_held()
+            self.judge_held()
             shuffle = outcomes is not None and grouped_by_label(outcomes)
             for detector, rows in zip(self._detectors, (predictions, outcomes), strict=True):
                 detector.start_over(_shuffled(rows) if rows and shuffle else rows)
@@ -192,13 +197,13 @@ class Drift:
 
     def reset(self) -> None:
         """Close every alert, and learn new baselines from the rows to come."""
-        self._judge_held()
+        self.judge_held()
         for detector in self._detectors:
             detector.start_over()
         self._revision += 1
 
     def finish(self) -> None:
-        self._judge_held()
+        self.judge_held()
         for intake in self._intakes.values():
             intake.finish()
         self._spill.clear()
@@ -210,7 +215,7 @@ class Drift:
         if self._behind:
             self._flush()
         else:
-            self._judge_held(now)
+            self.judge_held(now)
 
     def status(self, now: float, catching_up: bool, results: Sequence[Result] = ()) -> DriftStatus:
         """``results`` are the whole model's, for which expected bands are wanted."""

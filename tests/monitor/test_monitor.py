@@ -255,3 +255,15 @@ def test_a_count_window_keeps_the_order_of_updates_and_labels(rows):
         monitor.log_label("last", "x")
         monitor.update_many(labels[:50], labels[:50])
         assert monitor.result(window=50).classes.keys() == set(labels[:50])
+
+
+def test_models_in_a_backlog_share_the_rows_that_drift_detection_holds(monkeypatch):
+    monkeypatch.setattr("streameval.drift.sorting.reorder_buffer._MAX_ORDERED_ROWS", 40_000)
+    monitor, truth = Monitor(clock=lambda: 2e9), np.arange(30_000) % 2
+    for model in "abc":
+        monitor._core.model(model)
+        monitor.advance(["log"])
+        monitor.update_many(truth, truth, timestamp=2e9 + np.zeros(30_000), model=model)
+    monitor.advance(["log"])
+    held = [model.drift.held_share for model in monitor._core.models.values()]
+    assert sorted(held) == [0, 0.75, 0.75]

@@ -37,7 +37,11 @@ class ReorderBuffer:
         self._in_order &= "serial" not in rows or is_sorted(rows["serial"])
         self._parts.append(rows)
         self.size, self._last = self.size + len(rows), places[-1]
-        return self.size >= (_MAX_ORDERED_ROWS if self._in_order else MAX_HELD_ROWS)
+        return self.fullness >= 1
+
+    @property
+    def fullness(self) -> float:
+        return self.size / (_MAX_ORDERED_ROWS if self._in_order else MAX_HELD_ROWS)
 
     def is_sorted_by_score(self) -> bool:
         """If so, the rows so far may be the surest or least sure part of a batch of labels."""
