@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, zip_longest
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ _MAX_DEPTH = 5
 MAX_ARRAY = 128  # a longer one is an embedding or an image
 _MAX_TEXTS = 256  # in one field of one batch
 _CLIENTS_PREFIX = "fields."
+_PLAIN, _NESTED = (float, int, str), (Mapping, list, tuple)
+_is_given = partial(is_not, None)
 _NAME = re.compile(r"(?!.*\d{5})[@.]?\w[\w .:/()%\[\]-]{0,79}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _HAS_AN_ID = (
@@ -126,8 +129,8 @@ class FieldColumns:
         """One field's Python values, which may be objects or arrays of more."""
         if path in self._used or len(self._numbers) + len(self._texts) >= MAX_FEATURES:
             return
-        first = next((value for value in values if value is not None), None)
-        if isinstance(first, Mapping | list | tuple) or dimensions(first):
+        first = next(filter(_is_given, values), None)
+        if type(first) not in _PLAIN and (isinstance(first, _NESTED) or dimensions(first)):
             if path.count(".") < _MAX_DEPTH and self._wanted.allows_inside(path):
                 self._add_members(path, values, first)
         elif first is not None and self._wanted.allows(path):

@@ -177,8 +177,8 @@ class _Walk:
 
         def json_array(picked: Ints, keys: Sequence[str]) -> bytes:
             rows = picked if isinstance(kept, slice) else kept[picked]
-            first = np.column_stack([self._at(values[key].start, rows) for key in keys])
-            last = np.column_stack([self._at(values[key].end, rows) for key in keys])
+            first = self._at_each([values[key].start for key in keys], rows)
+            last = self._at_each([values[key].end for key in keys], rows)
             # Each value is taken with the byte after it, which then becomes a comma.
             cells = arrays.spans(data, first.ravel(), last.ravel() + 1)
             text = arrays.content(cells).copy()
@@ -198,6 +198,16 @@ class _Walk:
             return starts[rows] + (offset + place.offset)
         first = max(gap for gap in self._runs if gap < place.piece)
         return self._runs[first][1][rows, place.piece - 1 - first] + place.offset
+
+    def _at_each(self, places: Sequence[Place], rows: Ints) -> Ints:
+        """A column for each place. For a few rows of many fields, it is quicker than `_at`."""
+        starts = np.empty((len(rows), len(self._template.pieces)), np.int64)
+        for first, (_, ends) in self._runs.items():
+            starts[:, first + 1 : first + 1 + ends.shape[1]] = ends[rows]
+        for piece, (own, offset) in self._pieces.items():
+            starts[:, piece] = own[rows] + offset
+        pieces, offsets = zip(*places, strict=True)
+        return np.asarray(starts[:, pieces] + offsets)
 
     def _gaps(self, first: int, count: int) -> tuple[Ints, Ints]:
         """The starts and ends of so many gaps, in columns."""
