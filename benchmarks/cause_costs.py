@@ -1,10 +1,12 @@
 """What sampling costs ingest with 100 fields, and how long an explanation takes."""
 
 import itertools
+import re
 import resource
 import subprocess
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +19,7 @@ from streameval.causes import analysis
 from testkit.watch import eventually, fetch, watching
 
 FIELDS, TEXT_FIELDS = 100, 10
+_ALERTING = re.compile(r"^streameval_drift_active.* 1", re.M)
 
 
 def wide_rows(size: int, broken: bool = False, seed: int = 0) -> pl.DataFrame:
@@ -85,31 +88,39 @@ def explanation() -> Row:
     )
 
 
-def scrapes(folder: Path) -> Row:
-    """From a backlog with an alert, the slowest scrape until one tells its cause."""
-    pl.concat([wide_rows(30_000), wide_rows(10_000, True, 1)]).write_csv(log := folder / "live.csv")
-    waits = []
+def slowest_scrapes(folder: Path, *options: str) -> tuple[float, float]:
+    """The first scrape to show an alert, and the slowest of those while its rows keep coming."""
+    wide_rows(30_000).write_csv(log := folder / "live.csv")
+    waits: list[tuple[float, bool]] = []
 
-    def has_cause() -> bool:
+    def has_counted(rows: int) -> bool:
         start = time.perf_counter()
         text = fetch(f"{watch.url}/metrics")
-        if 'streameval_outcomes_total{model="default"} 40000' in text:
-            waits.append(time.perf_counter() - start)
-        return "t0=east" in text
+        waits.append((time.perf_counter() - start, bool(_ALERTING.search(text))))
+        return f'streameval_outcomes_total{{model="default"}} {rows}' in text
 
-    with watching(log, "--state", folder / "state") as watch:
-        eventually(has_cause)
-    # The first of them may have waited for the backlog.
-    return Row(
-        "The slowest scrape meanwhile", f"{max(waits[1:]):.2f} s", detail=f"of {len(waits) - 1}"
-    )
+    with TemporaryDirectory() as state, watching(log, "--state", state, *options) as watch:
+        for step in range(21):
+            eventually(partial(has_counted, 30_000 + 500 * step))
+            with log.open("ab") as file:
+                wide_rows(500, True, step + 1).write_csv(file, include_header=False)
+        assert ("t0=east" in fetch(f"{watch.url}/metrics")) == (not options)
+    first, *later = (seconds for seconds, alerting in waits if alerting)
+    return first, max(later)
+
+
+def scrapes(folder: Path) -> Iterator[Row]:
+    both = slowest_scrapes(folder), slowest_scrapes(folder, "--feature", "none")
+    works = "The scrape that first shows an alert", "The slowest later one"
+    for work, ours, plain in zip(works, *both, strict=True):
+        yield Row(work, f"{ours:.2f} s", detail=f"{plain:.2f} s with `--feature none`")
 
 
 def run(scale: float) -> Iterator[Row]:
     with TemporaryDirectory() as folder:
         yield from ingest(Path(folder), max(int(1_000_000 * scale), 20_000))
         yield explanation()
-        yield scrapes(Path(folder))
+        yield from scrapes(Path(folder))
 
 
 if __name__ == "__main__":
