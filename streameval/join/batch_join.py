@@ -32,7 +32,8 @@ _CONTRADICTS = (
 )
 _UNPLACED = (
     "the id was scored at several times, and its label has no time to say which is meant; "
-    "log a unique id, or name the label's time with --label-time-field"
+    "log a unique id, or name the label's time with --label-time-field. "
+    "If versions scored one request, log the request's time for each"
 )
 _OVERUSED = (
     f"its id already has {MAX_RECORDS_PER_ID:,} records within the label wait; "

@@ -15,6 +15,8 @@ from streameval.join.rows import BACKLOG, TIMED, JoinRows, same
 
 # These say when and where a prediction was read, so a repeat may differ in them.
 _NOT_CONTENT = ("serial", "at", "timing", "reuse", "revised")
+# A shadow logs a request a little before or after the version that answers it.
+SAME_USE_SECONDS = 60.0
 
 
 class Links(NamedTuple):
@@ -170,8 +172,7 @@ def _link(
     if not reused:
         return Links(label, firsts[run], early), unplaced
 
-    # A use of an id is its predictions at one time, which are by different versions.
-    uses = np.flatnonzero(changes_in(scorers[order], times[order]))
+    uses = _use_starts(new_scorer, times[order], predictions["version"][order])
     first_use = np.flatnonzero(new_scorer[uses])[run]
     sorted_uses = _pairs(np.cumsum(new_scorer)[uses] - 1, times[order[uses]])
     use = np.maximum(sorted_uses.searchsorted(_pairs(run, aims), "right") - 1, first_use)
@@ -180,6 +181,26 @@ def _link(
     which, places = spread(uses[use], np.diff(uses, append=len(order))[use])
     links = Links(label[which], order[places], early[which])
     return links.keep(~unplaced[links.label]), unplaced
+
+
+def _use_starts(new_scorer: Mask, times: Floats, versions: Array) -> Ints:
+    """Where each use of an id begins, among each scorer's predictions in order of time.
+
+    A use is predictions by different versions at about one time. Two by one version are parted at
+    the longest gap between them.
+    """
+    moved = changes_in(times)
+    starts = new_scorer.copy()
+    starts[1:] |= times[1:] > times[:-1] + SAME_USE_SECONDS
+    if (moved & ~starts).any():
+        keys = np.cumsum(starts) << 16 | (versions + 1)
+        order = order_of(keys)
+        again = np.flatnonzero(~changes_in(keys[order]))
+        pair, place = spread(order[again - 1] + 1, order[again] - order[again - 1])
+        pair, place = pair[moved[place]], place[moved[place]]
+        longest_first = np.lexsort((times[place - 1] - times[place], pair))
+        starts[place[longest_first[changes_in(pair)]]] = True
+    return np.flatnonzero(starts)
 
 
 def _pairs(major: Ints, minor: Floats) -> Array:

@@ -38,6 +38,7 @@ def test_a_shadow_is_paired_however_it_is_logged(tmp_path, layout):
     if layout == "shuffled":
         frames = [pd.concat(frames).sample(frac=1, random_state=0)]
     elif layout == "joined":
+        new["timestamp"] += 0.03
         frames = [each.drop(columns="label") for each in frames]
         options = {"labels": [old[["id", "label"]]]}
     elif layout == "weighted":

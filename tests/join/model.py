@@ -1,7 +1,9 @@
 """The rules of docs/labels.md, one record at a time, in lists. It shares no code with the join."""
 
+from bisect import bisect
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from math import inf
 from typing import Any
 
@@ -100,17 +102,27 @@ class Model:
 
     def _fits_several(self, label):
         return label.backlog and any(
-            len({p.use for p in self._uses(label.record.id, model) if p.use <= label.aim}) > 1
+            sum(start <= label.aim for start in self._starts(label.record.id, model)) > 1
             for model in self.waits
         )
+
+    def _starts(self, id, model):
+        """When each use of the id began. Versions that score it within a minute share a use."""
+        uses = self._uses(id, model)
+        times = sorted({p.use for p in uses})
+        gaps = {later: later - time for time, later in pairwise(times)}
+        starts = {*times[:1], *(time for time, gap in gaps.items() if gap > 60)}
+        for version in {p.record.version for p in uses}:
+            for a, b in pairwise(sorted({p.use for p in uses if p.record.version == version})):
+                starts.add(max((time for time in times if a < time <= b), key=gaps.get))
+        return sorted(starts)
 
     def _targets(self, label):
         targets = set()
         for model in self.waits:
-            uses = self._uses(label.record.id, model)
-            times = sorted(p.use for p in uses)
-            meant = [time for time in times if time <= label.aim][-1:] or times[:1]
-            targets |= {p for p in uses if p.use in meant}
+            uses, starts = self._uses(label.record.id, model), self._starts(label.record.id, model)
+            meant = max(bisect(starts, label.aim), 1)
+            targets |= {p for p in uses if bisect(starts, p.use) == meant}
         return targets
 
     def _state(self, label):

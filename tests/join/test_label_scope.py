@@ -28,9 +28,9 @@ def test_a_named_model_field_may_be_in_the_predictions_only(tmp_path):
 
 def test_a_label_goes_to_the_latest_prediction_of_the_version_that_it_names():
     driver = Driver()
-    driver.send(*(Prediction("a", time=at, version=v) for at, v in enumerate(["v1", "v2", "v3"])))
-    driver.send(Label("a", "x", 9, version="v1"), Label("a", "x", 9, version="v2"))
-    driver.send(Label("a", "y", 8), Label("a", "z", 9, version="v4"))
+    driver.send(*(Prediction("a", time=100 * at, version=f"v{at}") for at in (1, 2, 3)))
+    driver.send(Label("a", "x", 900, version="v1"), Label("a", "x", 900, version="v2"))
+    driver.send(Label("a", "y", 800), Label("a", "z", 900, version="v4"))
     assert driver.labels == {0: "x", 1: "x", 2: "y"}
     assert driver.counts() == {"evaluated": 3, "matched_labels": 3, "unmatched_labels": 1}
 

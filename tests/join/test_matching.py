@@ -69,6 +69,27 @@ def test_one_label_serves_champion_and_shadow(play):
     assert driver.counts() == {"evaluated": 3, "matched_labels": 1}
 
 
+@pytest.mark.parametrize("lag", [-0.02, 0.02, 45])
+@pytest.mark.parametrize("label_time", [None, 100.01, 500])
+def test_one_label_serves_a_shadow_version_that_logs_a_little_apart(play, lag, label_time):
+    driver = play(
+        Prediction("a", time=100, version="v1"),
+        Label("a", "x", label_time),
+        Prediction("a", time=100 + lag, version="v2"),
+        backlog=True,
+    )
+    assert driver.labels == {0: "x", 2: "x"}
+
+
+def test_a_shadow_version_shares_only_the_nearest_use_of_an_id(play):
+    scored = (("v1", 10), ("v2", 19.9), ("v1", 20), ("v1", 30), ("v2", 100))
+    driver = play(
+        *(Prediction("a", time=time, version=version) for version, time in scored),
+        *(Label("a", str(time), time) for time in (15, 25, 35, 105)),
+    )
+    assert driver.labels == {0: "15", 1: "25", 2: "25", 3: "35", 4: "105"}
+
+
 def test_a_model_with_its_own_labels_takes_no_others(play):
     driver = play(
         Prediction("a", model="spam"),
