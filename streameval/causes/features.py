@@ -64,10 +64,10 @@ def related(binned: Binned, now: Mask, answers: Sequence[Array]) -> Mask:
         rows = np.flatnonzero(period & np.isfinite(answer))
         values, runs = answer[rows].astype(float), np.arange(len(rows)) // _NEIGHBOURS
         values -= (np.bincount(runs, values) / np.bincount(runs))[runs]
-        if values.any():
+        if len(values) and (variance := values.var()):
             counts, sums = (binned.sums(rows, 0 * rows, 1, w) for w in (np.ones(len(rows)), values))
             used = counts >= _FEWEST_ROWS
-            squares = (used * sums**2 / counts.clip(min=1)).sum(axis=(1, 2)) / values.var()
+            squares = (used * sums**2 / counts.clip(min=1)).sum(axis=(1, 2)) / variance
             bins = used.sum(axis=(1, 2))
             found, judged = found | (squares > bins + _RELATED * np.sqrt(2 * bins)), True
     return found | (not judged)

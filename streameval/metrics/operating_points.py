@@ -18,7 +18,7 @@ from streameval.metrics.classification import divide
 from streameval.metrics.intervals import rows_per_weight, wilson
 from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.status import Interval
-from streameval.summary.score_keys import lowest_scores, score_keys
+from streameval.summary.score_keys import key_scores, lowest_scores, score_keys
 
 FIGURES = ("precision", "recall", "fpr", "flagged")
 
@@ -126,6 +126,16 @@ class Cuts:
         edges = np.concatenate([keys[first], np.where(first, keys[first - 1] + 1, keys[0])])
         highest, lowest = np.split(lowest_scores(edges << shift), 2)
         lowest = np.where(first, lowest, highest - np.abs(highest))
+        if shift:
+            # Neighbouring bins meet at a binary fraction. The few floats under it share its key.
+            edge = key_scores(keys[first] << shift)
+            meet = (lowest == highest) & (score_keys(edge) == keys[first] << shift)
+            highest = np.where(meet, edge, highest)
+        # Beside 32-bit scores, NumPy rounds the threshold to 32 bits, which must not cross one.
+        with np.errstate(over="ignore"):
+            narrow = lowest.astype(np.float32)
+            narrow = np.where(narrow < lowest, np.nextafter(narrow, np.float32("inf")), narrow)
+        lowest = np.where(narrow <= highest, narrow, lowest)
         return list(map(_shortest, lowest.tolist(), highest.tolist()))
 
     def _point(self, name: str, cut: int, threshold: float | None = None) -> OperatingPoint:

@@ -55,6 +55,27 @@ def test_every_target_gives_the_stated_figures(form):
     assert result.at(recall=1).recall == 1
 
 
+def test_thresholds_between_full_bins_have_no_trail_of_nines():
+    rng = np.random.default_rng(0)
+    score = rng.random(300_000)
+    truth = rng.random(len(score)) < score
+    result = evaluate(truth, score=score)
+    for share in np.linspace(0.1, 0.9, 33):
+        point = result.at(flagged=share)
+        assert (score >= point.threshold).mean() == pytest.approx(point.flagged, abs=1e-12)
+        assert point.threshold == round(point.threshold * 2**16) / 2**16
+
+
+def test_thresholds_hold_for_scores_of_32_bits():
+    rng = np.random.default_rng(0)
+    score = rng.random(5000).round(2).astype(np.float32)
+    result = evaluate(rng.random(5000) < score, score=score)
+    for share in np.linspace(0.02, 0.98, 49):
+        point = result.at(flagged=share)
+        for each in (score, score.astype(float)):
+            assert (each >= point.threshold).mean() == pytest.approx(point.flagged)
+
+
 def test_intervals_cover_with_sampled_negatives():
     rng, covered = np.random.default_rng(0), []
     for _ in range(200):
