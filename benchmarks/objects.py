@@ -12,10 +12,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 from benchmarks.harness import COMMAND, Row, main
@@ -33,6 +34,7 @@ ROWS = 1_000_000
 ROWS_IN_AN_OBJECT = (10_000, 1_000, 100)
 MOST_OBJECTS = 2_000
 OLD_OBJECTS = 100_000
+REPEATS = 2
 
 
 def _cpu(work: Callable[[], object]) -> tuple[float, object]:
@@ -64,11 +66,14 @@ def _reading(server: S3Server, rows: int, each: int) -> Iterator[Row]:
     for number in range(rows // each):
         prefix.put(f"{number:05}.jsonl", json_lines(part := list(islice(records, each))))
         right += [record["label"] == record["prediction"] for record in part]
-    theirs, accuracy = _cpu(lambda: river_on_json(_boto3_lines(server.client, prefix)))
+    loop = (
+        _cpu(lambda: river_on_json(_boto3_lines(server.client, prefix))) for _ in range(REPEATS)
+    )
+    theirs, accuracy = min(loop)
     assert math.isclose(accuracy, sum(right[-WINDOW:]) / len(right[-WINDOW:]))
     sides = {"report": lambda: _report(prefix.url), "watch": lambda: _watch(prefix.url, len(right))}
     for command, side in sides.items():
-        ours, answer = _cpu(side)
+        ours, answer = min((_cpu(side) for _ in range(REPEATS)), key=itemgetter(0))
         whole = next(result for result in answer["results"] if result["window"] is None)
         assert whole["outcomes"] == len(right)
         assert math.isclose(whole["metrics"]["accuracy"], sum(right) / len(right))
@@ -80,13 +85,16 @@ def _reading(server: S3Server, rows: int, each: int) -> Iterator[Row]:
 def _polling(server: S3Server, count: int) -> Iterator[Row]:
     """An object a minute, in hourly folders. They are entered as counted, without being read."""
     prefix, registry = server.new_prefix(), ObjectRegistry()
-    with closing(connect(server.filer)) as filer:  # It takes writes faster than the gateway.
-        for minute in range(count):
-            if minute == count - 30:
-                time.sleep(1)  # Only the last folder is to look new.
-            key = f"{datetime(2025, 1, 1) + timedelta(minutes=minute):%Y/%m/%d/%H/%M}.jsonl"
-            filer.request("PUT", f"/buckets/{BUCKET}/{prefix.name}/{key}", b"{}\n")
-            assert filer.getresponse().read()
+
+    def write(minutes: range) -> None:
+        with closing(connect(server.filer)) as filer:  # It takes writes faster than the gateway.
+            for minute in minutes:
+                key = f"{datetime(2025, 1, 1) + timedelta(minutes=minute):%Y/%m/%d/%H/%M}.jsonl"
+                filer.request("PUT", f"/buckets/{BUCKET}/{prefix.name}/{key}", b"{}\n")
+                assert filer.getresponse().read()
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, (range(at, min(at + 60, count)) for at in range(0, count, 60))))
     pattern = ObjectPattern(prefix.url)
     for number, (url, *version) in enumerate(
         Lister(pattern, Bucket(prefix.url)).sweep().objects.values()

@@ -118,12 +118,13 @@ def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _Sample:
 def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
     reader = sample.reader
     deadline = quiet_at = time.monotonic() + SAMPLE_SECONDS
+    begun = False  # A large object takes long to give its first line.
     while not source.finished:
         now = time.monotonic()
-        if now > deadline or (now > quiet_at and not source.behind):
+        if (begun and now > deadline) or (now > quiet_at and not source.behind):
             return
         for piece in source.read():
-            quiet_at = now + QUIET_SECONDS
+            begun, quiet_at = True, now + QUIET_SECONDS
             if isinstance(piece, Chunk) and (piece.data or piece.path or piece.table):
                 sample.chunks.append(piece)
             for reading in reader.read([piece]):

@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from typing import IO, Any, NamedTuple, cast
 
 import pyarrow as pa
@@ -60,7 +61,7 @@ class Bucket:
 
     def download(self, url: str, stop: threading.Event) -> IO[bytes]:
         """One whole version of an object, in a file with no name, which no crash leaves behind."""
-        for _ in range(_ATTEMPTS):
+        for _ in takewhile(lambda _: not stop.is_set(), range(_ATTEMPTS)):
             with self._request(f"read {url}") as files, ExitStack() as stack:
                 with _temporary_space(url):
                     copy = stack.enter_context(tempfile.TemporaryFile())

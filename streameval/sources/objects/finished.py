@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.sources.base import Piece
+from streameval.sources.base import QUICK_POLL_SECONDS, Piece
 from streameval.sources.objects.bucket import Bucket, Unreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister
@@ -67,10 +67,14 @@ class ObjectList:
     def _read_all(self) -> Iterator[list[Piece]]:
         while self._downloads:
             listed, download = self._downloads.first()
+            while not download.done():
+                yield self._wait()
             for pieces in self._reader.read(listed, download.result(), Age(backlog=True)):
-                if pieces:
-                    yield pieces
-                else:
-                    self._downloaded.wait()
-                    self._downloaded.clear()
+                yield pieces or self._wait()
             self._downloads.drop_first()
+
+    def _wait(self) -> list[Piece]:
+        """Briefly, so that Ctrl-C need not wait for a large object."""
+        self._downloaded.wait(QUICK_POLL_SECONDS)
+        self._downloaded.clear()
+        return []
