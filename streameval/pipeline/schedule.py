@@ -14,6 +14,8 @@ from streameval.utils.units import Span
 CHECKPOINT_SECONDS = 1.0
 LONGEST_CHECKPOINT_SECONDS = 30.0
 _CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
+# What waits for a checkpoint takes memory, so one that is this far off may take a larger share.
+_LONG_SECONDS, _LARGER_SHARE = 5.0, 0.15
 _UNHURRIED_SHARE = 0.002
 _IDLE_CHECKPOINT_SECONDS = 10.0
 _MOST_WORK_SECONDS = 1.0  # that a crash may undo, so that recovery is quick
@@ -45,6 +47,7 @@ class Schedule:
 
     def note_checkpoint(self, seconds: float) -> None:
         least = max(CHECKPOINT_SECONDS, seconds / _CHECKPOINT_SHARE)
+        least = min(least, max(_LONG_SECONDS, seconds / _LARGER_SHARE))
         most = max(least, min(seconds / _UNHURRIED_SHARE, LONGEST_CHECKPOINT_SECONDS))
         self._earliest_checkpoint, self._latest_checkpoint = monotonic() + least, monotonic() + most
         self.uncommitted, self.work_seconds = False, 0.0
