@@ -22,7 +22,7 @@ from streameval.formats.parallel import Parse, groups, read_blocks
 from streameval.formats.platforms.table_to_json import json_lines
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.sampling import FieldSampler
-from streameval.formats.stored import StoredReader
+from streameval.formats.stored import StoredReader, StoredStream
 from streameval.formats.stream import Lines, Stream, format_of, joined
 from streameval.formats.syntax import parquet
 from streameval.formats.syntax.csv_header import Header
@@ -37,6 +37,7 @@ _REMEMBERED_HEADERS = 256
 # A stream that ends within a line is kept under this prefix, for its rotation to go on with.
 _ENDED = "ended:"
 _MOST_ENDED = 16
+_MOST_OPEN = 64
 
 
 class Reader:
@@ -47,6 +48,7 @@ class Reader:
         self._chooser = FieldChooser(feed.settings, feed.role, joining, wants_ids)
         self._pushed = feed.source == "http"
         self._streams: dict[str, Stream] = {}
+        self._idle: dict[str, StoredStream] = {}  # streams that hold nothing back
         self._finishing = False
         self._headers: dict[str, Header] = {}  # by file, the latest last
         self._usage = FieldUsage()
@@ -116,6 +118,9 @@ class Reader:
         return self._read_arrow(stream, chunk) if chunk.path or chunk.data or chunk.table else ()
 
     def _open(self, chunk: Chunk) -> Stream:
+        self._set_aside_oldest()
+        if chunk.stream in self._idle:
+            return self._resume(chunk.stream, self._idle.pop(chunk.stream))
         stream = Stream(format_of(chunk, self._chooser), self._chooser, self._pushed)
         stream.earlier_header = self._headers.get(chunk.file)
         for name, earlier in list(self._streams.items()):
@@ -124,6 +129,17 @@ class Reader:
                 if name.startswith(_ENDED) and not earlier.unwrapper.holds_fragments:
                     del self._streams[name]
         return self._streams.setdefault(chunk.stream, stream)
+
+    def _resume(self, name: str, stored: StoredStream) -> Stream:
+        stream = self._streams[name] = Stream(stored.format, self._chooser, self._pushed)
+        stream.restore(stored)
+        return stream
+
+    def _set_aside_oldest(self) -> None:
+        """A file that has gone is remembered for days, and its stored form is far smaller."""
+        for name, stream in list(self._streams.items())[:-_MOST_OPEN]:
+            if stream.proven and not (stream.held or stream.unwrapper.holds_fragments):
+                self._idle[name] = self._streams.pop(name).save()
 
     def finish(self) -> Iterable[Reading]:
         """Whatever is still held back, now that every stream has ended."""
@@ -134,7 +150,7 @@ class Reader:
 
     def save(self) -> bytes:
         usage = self._usage
-        streams = {name: stream.save() for name, stream in self._streams.items()}
+        streams = self._idle | {name: stream.save() for name, stream in self._streams.items()}
         uses = [(*use, rows) for use, rows in usage.rows.items()]
         stored = StoredReader(streams, uses, usage.class_scores, self._headers, usage.kinds)
         return msgspec.msgpack.encode(stored)
@@ -142,8 +158,8 @@ class Reader:
     def restore(self, saved: bytes) -> None:
         stored = msgspec.msgpack.decode(saved, type=StoredReader)
         for name, each in stored.streams.items():
-            stream = self._streams[name] = Stream(each.format, self._chooser, self._pushed)
-            stream.restore(each)
+            self._set_aside_oldest()
+            stream = self._resume(name, each)
             self.format = self.format or stream.name
         self._headers = stored.headers
         uses = Counter({(role, name): rows for role, name, rows in stored.uses})

@@ -64,3 +64,18 @@ def test_format_1(name):
     assert reader.fields.keys() >= {"label", "score"}
     outcome = Outcome(reader, list(reader.read([Chunk(f"{after}\n".encode(), "s", file, 9)])))
     assert (outcome.rows(), outcome.rejected) == ([("1", None, 1)], {})
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_stream_goes_on_after_many_others_have_opened(restart):
+    feed = Feed("*.csv", "predictions", load_settings())
+    reader = Reader(feed)
+    texts = [b"score;label\n0,25;0\n", b'label,score,note\n0,0.25,a\n1,0.5,"b\n']
+    texts += [b"label,score\n0,0.5\n"] * 100
+    list(reader.read(Chunk(text, str(n), f"{n}.csv") for n, text in enumerate(texts)))
+    if restart:
+        saved, reader = reader.save(), Reader(feed)
+        reader.restore(saved)
+    later = [Chunk(b"0,75;1\n", "0", "0.csv", 3), Chunk(b'c"\n', "1", "1.csv", 4)]
+    outcome = Outcome(reader, list(reader.read(later)))
+    assert outcome.rows("label", "score") == [("1", 0.75), ("1", 0.5)]
