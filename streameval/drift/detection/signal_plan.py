@@ -25,8 +25,8 @@ from streameval.drift.estimation.calibration import Calibration, score_column
 from streameval.drift.signals.auc import Auc
 from streameval.drift.signals.blocks import Blocks, Family
 from streameval.drift.signals.classification import (
-    Accuracy,
     AccuracyGap,
+    AccuracySignal,
     MacroF1,
     Precision,
     Recall,
@@ -72,7 +72,7 @@ class SignalPlan:
     def _families(self, frame: Blocks) -> list[Family]:
         """Accuracy, if it means anything, and then the others."""
         classes, tolerance = self.encoding.watched, self.settings.drift_tolerance
-        families: list[Family] = [Accuracy(tolerance)] if self.encoding.has_verdicts else []
+        families: list[Family] = [AccuracySignal(tolerance)] if self.encoding.has_verdicts else []
         if families and frame.groups > 2:
             families.append(AccuracyGap(frame, tolerance))
         if frame.groups > 1 and frame.groups * (len(classes) + 1) > MAX_SLICE_CELLS:
@@ -97,7 +97,7 @@ class SignalPlan:
         self._model_families = self._families(self._whole) if own else []
         groups = {}
         if self.encoding.has_verdicts:
-            quick: list[Family] = [Accuracy(tolerance)]
+            quick: list[Family] = [AccuracySignal(tolerance)]
             if own and self.calibration:
                 self.hints = Hints(self._whole, self.calibration, tolerance)
                 quick.append(self.hints)

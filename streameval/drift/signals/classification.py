@@ -15,7 +15,7 @@ GAP = Key("accuracy", variant="gap")
 _RARE = 0.3  # of the predictions
 
 
-class Accuracy(Family):
+class AccuracySignal(Family):
     def __init__(self, tolerance: float) -> None:
         self.keys = [ACCURACY]
         self.tolerance = tolerance
