@@ -27,7 +27,7 @@ from streameval.drift.signals.blocks import Blocks, Family
 from streameval.drift.signals.classification import (
     AccuracyGap,
     AccuracySignal,
-    MacroF1,
+    MacroF1Signal,
     Precision,
     Recall,
 )
@@ -78,7 +78,9 @@ class SignalPlan:
         if frame.groups > 1 and frame.groups * (len(classes) + 1) > MAX_SLICE_CELLS:
             return families
         if self.encoding.has_verdicts and len(classes) > 1:
-            families += [kind(frame, classes, tolerance) for kind in (MacroF1, Recall, Precision)]
+            families += [
+                kind(frame, classes, tolerance) for kind in (MacroF1Signal, Recall, Precision)
+            ]
         if self.encoding.has_verdicts and frame.groups == 1:
             families += [Mistakes(frame, metric, tolerance) for metric in self.encoding.mistakes]
             if tags := self.encoding.tags.names:

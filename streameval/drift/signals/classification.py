@@ -92,7 +92,7 @@ class Precision(Family):
         return predicted, predicted - right
 
 
-class MacroF1(Family):
+class MacroF1Signal(Family):
     """The fall in each class's F1, weighted by its volume relative to the baseline's, averaged.
 
     That is a sum over rows, and it equals the fall in macro F1 while the class mix holds.
