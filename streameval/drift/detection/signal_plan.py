@@ -22,7 +22,7 @@ from streameval.drift.encoding.baseline_encoding import BaselineEncoding
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import MAX_RANKED_CLASSES, Encoder
 from streameval.drift.estimation.calibration import Calibration, score_column
-from streameval.drift.signals.auc import Auc
+from streameval.drift.signals.auc import AucSignal
 from streameval.drift.signals.blocks import Blocks, Family
 from streameval.drift.signals.classification import (
     AccuracyGap,
@@ -89,9 +89,9 @@ class SignalPlan:
         if frame.groups > 1 and not self._ranks_slices:
             return families
         if "positive" in frame.rows:
-            families.append(Auc(frame, tolerance))
+            families.append(AucSignal(frame, tolerance))
         elif "rival_place" in frame.rows and 1 < len(classes) <= 2 * MAX_RANKED_CLASSES:
-            families.append(Auc(frame, tolerance, len(classes)))
+            families.append(AucSignal(frame, tolerance, len(classes)))
         return families
 
     def model_groups(self, start: int) -> dict[str, CusumGroup]:
@@ -119,7 +119,9 @@ class SignalPlan:
 
     def version_group(self, codes: Sequence[int], start: int) -> CusumGroup | None:
         """Versions are judged against the model, so a bad deploy cannot be its own baseline."""
-        families = [f for f in self._model_families if self._ranks_slices or type(f) is not Auc]
+        families = [
+            f for f in self._model_families if self._ranks_slices or type(f) is not AucSignal
+        ]
         families = [f for f in families if not isinstance(f, Mistakes | Tags)]
         if len(self.encoding.watched) > MAX_SLICE_CELLS // 32:
             families = families[:1]

@@ -64,7 +64,7 @@ def _tally(
     return trials.sum(axis=2, keepdims=True), loss.sum(axis=2, keepdims=True)
 
 
-class Auc(Family):
+class AucSignal(Family):
     """Binary AUC, or with ``classes``, one-vs-rest AUC from two scores of each row."""
 
     def __init__(self, baseline: Blocks, tolerance: float, classes: int = 0) -> None:
