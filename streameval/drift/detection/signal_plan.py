@@ -32,7 +32,7 @@ from streameval.drift.signals.classification import (
     Recall,
 )
 from streameval.drift.signals.score_hints import Hints
-from streameval.drift.signals.tasks import Mistakes, Tags
+from streameval.drift.signals.tasks import Mistakes, TagSignals
 from streameval.settings.schema import Settings
 
 MIN_SLICE_ROWS = 50
@@ -84,7 +84,9 @@ class SignalPlan:
         if self.encoding.has_verdicts and frame.groups == 1:
             families += [Mistakes(frame, metric, tolerance) for metric in self.encoding.mistakes]
             if tags := self.encoding.tags.names:
-                both = (Tags(frame, metric, tags, tolerance) for metric in ("recall", "precision"))
+                both = (
+                    TagSignals(frame, metric, tags, tolerance) for metric in ("recall", "precision")
+                )
                 families += [each for each in both if each.keys]
         if frame.groups > 1 and not self._ranks_slices:
             return families
@@ -122,7 +124,7 @@ class SignalPlan:
         families = [
             f for f in self._model_families if self._ranks_slices or type(f) is not AucSignal
         ]
-        families = [f for f in families if not isinstance(f, Mistakes | Tags)]
+        families = [f for f in families if not isinstance(f, Mistakes | TagSignals)]
         if len(self.encoding.watched) > MAX_SLICE_CELLS // 32:
             families = families[:1]
         if not families:

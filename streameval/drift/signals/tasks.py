@@ -40,7 +40,7 @@ def tag_totals(frame: Blocks, metric: str, tags: int) -> tuple[Array, Array]:
     return sums[..., 0] + sums[..., 1], sums[..., 1]
 
 
-class Tags(Family):
+class TagSignals(Family):
     """The recall or the precision of each tag that has enough rows in the baseline."""
 
     def __init__(
