@@ -16,7 +16,15 @@ import numpy as np
 from streameval.batch import Array, NameDictionary
 from streameval.drift.detection.cusum import Cusums, Reference, Scan
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
-from streameval.drift.signals.blocks import Blocks, Change, Family, Key, Scale, count_blocks, ratio
+from streameval.drift.signals.blocks import (
+    Blocks,
+    Change,
+    Key,
+    Scale,
+    SignalFamily,
+    count_blocks,
+    ratio,
+)
 from streameval.drift.signals.classification import GAP
 from streameval.status import Slice
 
@@ -66,7 +74,7 @@ class Fit:
     """Families with their baseline: arrays by group and signal."""
 
     def __init__(
-        self, families: Sequence[Family], baseline: Blocks, dispersion: float, rare: Array
+        self, families: Sequence[SignalFamily], baseline: Blocks, dispersion: float, rare: Array
     ) -> None:
         """``rare`` marks the rows whose weights matter most, such as the errors."""
         self.families, self.dispersion = families, dispersion

@@ -13,7 +13,7 @@ from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
 from streameval.drift.explanation import changes
 from streameval.drift.explanation.changes import Figure
-from streameval.drift.signals.blocks import Blocks, Family, Key
+from streameval.drift.signals.blocks import Blocks, Key, SignalFamily
 from streameval.drift.signals.prediction_shares import QUANTILES, ClassRates, ScoreShares
 from streameval.drift.signals.rates import Rates
 from streameval.metrics.intervals import wilson
@@ -38,7 +38,7 @@ class PredictionDetector(Detector):
         self._scores: ScoreShares | None = None
         rows = self.view(self.baseline)
         frame = Blocks(rows, len(rows))
-        families: list[Family] = []
+        families: list[SignalFamily] = []
         bursts = dispersion(rows["prediction"] == counts.argmax())
         if not rows.undecided():
             families.append(self._rates)

@@ -23,7 +23,7 @@ from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_colum
 from streameval.drift.encoding.encoder import MAX_RANKED_CLASSES, Encoder
 from streameval.drift.estimation.calibration import Calibration, score_column
 from streameval.drift.signals.auc import AucSignal
-from streameval.drift.signals.blocks import Blocks, Family
+from streameval.drift.signals.blocks import Blocks, SignalFamily
 from streameval.drift.signals.classification import (
     AccuracyGap,
     AccuracySignal,
@@ -69,10 +69,12 @@ class SignalPlan:
             rows, self.encoding.classes.codes.get(self.encoding.positive or "")
         )
 
-    def _families(self, frame: Blocks) -> list[Family]:
+    def _families(self, frame: Blocks) -> list[SignalFamily]:
         """Accuracy, if it means anything, and then the others."""
         classes, tolerance = self.encoding.watched, self.settings.drift_tolerance
-        families: list[Family] = [AccuracySignal(tolerance)] if self.encoding.has_verdicts else []
+        families: list[SignalFamily] = (
+            [AccuracySignal(tolerance)] if self.encoding.has_verdicts else []
+        )
         if families and frame.groups > 2:
             families.append(AccuracyGap(frame, tolerance))
         if frame.groups > 1 and frame.groups * (len(classes) + 1) > MAX_SLICE_CELLS:
@@ -101,7 +103,7 @@ class SignalPlan:
         self._model_families = self._families(self._whole) if own else []
         groups = {}
         if self.encoding.has_verdicts:
-            quick: list[Family] = [AccuracySignal(tolerance)]
+            quick: list[SignalFamily] = [AccuracySignal(tolerance)]
             if own and self.calibration:
                 self.hints = Hints(self._whole, self.calibration, tolerance)
                 quick.append(self.hints)
@@ -115,7 +117,7 @@ class SignalPlan:
             )
         return groups
 
-    def _fit(self, families: Sequence[Family], frame: Blocks | None = None) -> Fit:
+    def _fit(self, families: Sequence[SignalFamily], frame: Blocks | None = None) -> Fit:
         frame = frame or self._whole
         return Fit(families, frame, self.dispersion, frame.rows["wrong"])
 

@@ -83,7 +83,7 @@ class Blocks:
         self.rows, self.block, self.group, self.groups = rows, block, group, groups
         self.blocks = len(rows) // block
         self.weight = rows.get("weight")
-        self.tallies: dict[Family, tuple[Array, Array]] = {}  # that are already known
+        self.tallies: dict[SignalFamily, tuple[Array, Array]] = {}  # that are already known
         self._by_class: dict[tuple[str, int], Array] = {}
 
     def weighted(self, weight: Array) -> Blocks:
@@ -138,7 +138,7 @@ class Blocks:
         return self._by_class[column, classes]
 
 
-class Family:
+class SignalFamily:
     """Signals of one kind, fitted to a baseline. Each watches the mean of a loss per trial.
 
     Arrays are by group and signal, or broadcast to that. A loss that is not 0 or 1 is tested as if

@@ -8,14 +8,14 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
-from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
+from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, lowest_loss, ratio
 
 ACCURACY = Key("accuracy")
 GAP = Key("accuracy", variant="gap")
 _RARE = 0.3  # of the predictions
 
 
-class AccuracySignal(Family):
+class AccuracySignal(SignalFamily):
     def __init__(self, tolerance: float) -> None:
         self.keys = [ACCURACY]
         self.tolerance = tolerance
@@ -24,7 +24,7 @@ class AccuracySignal(Family):
         return frame.total()[..., None], frame.errors[..., None]
 
 
-class AccuracyGap(Family):
+class AccuracyGap(SignalFamily):
     """A slice's accuracy less that of the other rows in the same block.
 
     It leaves out variation that all slices share, which would hide one slice's fall.
@@ -59,7 +59,7 @@ def _right_and_wrong(frame: Blocks, classes: int) -> tuple[Array, Array]:
     return counts[..., 0:-2:2], counts[..., 1:-2:2]
 
 
-class Recall(Family):
+class Recall(SignalFamily):
     def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
         self.keys = [Key("recall", class_name=name) for name in classes]
         self.cells = len(classes)
@@ -74,7 +74,7 @@ class Recall(Family):
         return right + wrong, wrong
 
 
-class Precision(Family):
+class Precision(SignalFamily):
     """Watched for rare classes, whose false positives are too few to move accuracy or recall."""
 
     def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
@@ -92,7 +92,7 @@ class Precision(Family):
         return predicted, predicted - right
 
 
-class MacroF1Signal(Family):
+class MacroF1Signal(SignalFamily):
     """The fall in each class's F1, weighted by its volume relative to the baseline's, averaged.
 
     That is a sum over rows, and it equals the fall in macro F1 while the class mix holds.

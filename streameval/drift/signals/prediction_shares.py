@@ -7,7 +7,7 @@ import xxhash
 
 from streameval.batch import Array, bincount, recode
 from streameval.drift.encoding.coded_rows import CodedRows
-from streameval.drift.signals.blocks import Blocks, Family, Key
+from streameval.drift.signals.blocks import Blocks, Key, SignalFamily
 from streameval.drift.signals.rates import Rates
 from streameval.values.classes import natural_order
 
@@ -21,7 +21,7 @@ def _both_ways(counts: Array, total: Array) -> tuple[Array, Array]:
     return np.broadcast_to(total, losses.shape), losses
 
 
-class ClassRates(Family):
+class ClassRates(SignalFamily):
     """The rate of each class and then of all new ones, or of groups of classes if there are many.
 
     Groups go by a hash of the name. Choosing the commonest classes would favour the lucky ones.
@@ -68,7 +68,7 @@ class ClassRates(Family):
         return _both_ways(frame.by_class("place", len(self.titles)), frame.total()[..., None])
 
 
-class ScoreShares(Family):
+class ScoreShares(SignalFamily):
     """The share of scores above each of a few quantiles of a sample."""
 
     def __init__(self, sample: Array, column: str, tolerance: float) -> None:

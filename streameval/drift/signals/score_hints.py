@@ -7,7 +7,7 @@ import numpy as np
 from streameval.batch import Array
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import Calibration
-from streameval.drift.signals.blocks import Blocks, Family, Key, lowest_loss, ratio
+from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, lowest_loss, ratio
 
 HINT = "hint"
 _KEYS = 2**16
@@ -19,7 +19,7 @@ _SLACK = np.array([1.3, 2.7])
 _DISCOUNT = 0.7
 
 
-class Hints(Family):
+class Hints(SignalFamily):
     """Two signs that accuracy is falling, both quicker to show than the errors themselves.
 
     Confident mistakes raise the calibrated log loss, and harder inputs lower the margin: the

@@ -10,12 +10,12 @@ from streameval.batch import Array
 from streameval.drift.encoding import tag_bits
 from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
 from streameval.drift.encoding.coded_rows import mistake_column
-from streameval.drift.signals.blocks import Blocks, Family, Key, ratio
+from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, ratio
 
 INVALID_RATE = Key("invalid_rate")
 
 
-class Mistakes(Family):
+class Mistakes(SignalFamily):
     """The share of outcomes that one metric counts against the model."""
 
     def __init__(self, baseline: Blocks, metric: str, tolerance: float) -> None:
@@ -40,7 +40,7 @@ def tag_totals(frame: Blocks, metric: str, tags: int) -> tuple[Array, Array]:
     return sums[..., 0] + sums[..., 1], sums[..., 1]
 
 
-class TagSignals(Family):
+class TagSignals(SignalFamily):
     """The recall or the precision of each tag that has enough rows in the baseline."""
 
     def __init__(
