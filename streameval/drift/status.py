@@ -13,15 +13,15 @@ from streameval.drift.detection.quality import MAX_VERSIONS, QualityDetector
 from streameval.drift.detection.signal_plan import MAX_SLICE_CELLS
 from streameval.drift.encoding.coded_rows import VERSION, slice_column
 from streameval.drift.encoding.tag_bits import MAX_WATCHED_TAGS
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import SignalKey
 from streameval.drift.signals.score_hints import HINT
 from streameval.result import Result
 from streameval.status import Band, Pattern, Signal, Slice
 
-_WHOLE_MODEL = (Key("accuracy"), Key("f1_macro"), Key("roc_auc"))
+_WHOLE_MODEL = (SignalKey("accuracy"), SignalKey("f1_macro"), SignalKey("roc_auc"))
 
 
-def _paging(detector: Detector) -> Iterator[tuple[Key, int]]:
+def _paging(detector: Detector) -> Iterator[tuple[SignalKey, int]]:
     # With one version, its signals only repeat the model's.
     several_versions = len(detector.encoder.vocabulary(slice_column(VERSION))) > 1
     for incident in detector.incidents.open:

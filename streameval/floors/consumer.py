@@ -10,7 +10,7 @@ import msgspec
 
 from streameval.batch import Batch
 from streameval.drift.detection.incidents import Incident, Incidents, log_alert
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import SignalKey
 from streameval.errors import SettingsError
 from streameval.floors.blocks import MIN_BLOCK_ROWS, Block, BlockQueue, StoredBlock
 from streameval.floors.verdict import Span, Verdict
@@ -139,7 +139,9 @@ class Floors:
         else:
             explanation = _explain(verdict, span, _time(span.start))
             alert = Alert(model, None, verdict.metric, count, None, explanation, "floor")
-            self._incidents.start(replace(alert, fired_at=time), Key(verdict.metric), verdict.onset)
+            self._incidents.start(
+                replace(alert, fired_at=time), SignalKey(verdict.metric), verdict.onset
+            )
             log_alert(logging.WARNING if self._live else logging.DEBUG, alert)
 
     def _close(

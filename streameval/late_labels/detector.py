@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Batch, Floats
 from streameval.drift.detection.incidents import Incidents, log_alert
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import SignalKey
 from streameval.late_labels import delays
 from streameval.late_labels.comparison import Reference, Trials, find_fall, find_recovery
 from streameval.late_labels.label_counts import DAY, DELAY_BOUNDS, LabelCounts
@@ -119,20 +119,25 @@ class EarlyDetector:
         state.judged_until, self._changed = last, True
         return True
 
-    def _signals(self, labels: np.ndarray) -> Iterator[tuple[Key, np.ndarray]]:
+    def _signals(self, labels: np.ndarray) -> Iterator[tuple[SignalKey, np.ndarray]]:
         assumed = self._settings.assume_label
         multilabel = self._settings.multilabel  # whose label says only that it has tags
         if assumed is None:
-            yield Key("accuracy"), np.ones(len(labels), bool)
+            yield SignalKey("accuracy"), np.ones(len(labels), bool)
         for place, name in enumerate(() if multilabel else self.counts.classes):
             if assumed is None or not same_class(name, assumed):
-                yield Key("recall", class_name=name), labels == place
+                yield SignalKey("recall", class_name=name), labels == place
 
-    def _tolerance(self, key: Key) -> float:
+    def _tolerance(self, key: SignalKey) -> float:
         return self._settings.drift_tolerance * (1 if key.class_name is None else 2)
 
     def _find(
-        self, trials: Mapping[Key, Trials], starts: Floats, young: float, time: float, count: int
+        self,
+        trials: Mapping[SignalKey, Trials],
+        starts: Floats,
+        young: float,
+        time: float,
+        count: int,
     ) -> None:
         state, width = self._state, self.counts.width
         # Where labels take weeks anyway, the reference can hold a whole weekly cycle.
@@ -164,7 +169,7 @@ class EarlyDetector:
         log_alert(logging.WARNING if self._live else logging.DEBUG, alert)
 
     def _follow(
-        self, trials: Mapping[Key, Trials], starts: Floats, time: float, count: int
+        self, trials: Mapping[SignalKey, Trials], starts: Floats, time: float, count: int
     ) -> None:
         """Resolve the open alert, or bring its figures up to date."""
         state = self._state
@@ -233,7 +238,7 @@ class EarlyDetector:
 
 
 def _explain(
-    key: Key, trials: Trials, reference: Reference, starts: Floats, onset: float
+    key: SignalKey, trials: Trials, reference: Reference, starts: Floats, onset: float
 ) -> Explanation:
     after = Trials(*(each[starts >= onset].sum(axis=0, keepdims=True) for each in trials))
     before, now = (float(share[0]) for share in reference.against(after)[:2])

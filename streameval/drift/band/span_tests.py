@@ -26,7 +26,7 @@ from streameval.drift.band.history import (
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
 from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
 from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
-from streameval.drift.signals.blocks import Change, Event, Key, Scale
+from streameval.drift.signals.blocks import Change, Event, Scale, SignalKey
 from streameval.drift.signals.classification import ACCURACY
 
 _FIRST_FIT = 3
@@ -61,7 +61,7 @@ class Tests(BySignal):
 
 
 class Stored(msgspec.Struct):
-    keys: list[Key]
+    keys: list[SignalKey]
     tests: Tests
     open_hour: int
     next_fit: int
@@ -81,14 +81,14 @@ class Scan(NamedTuple):
 class SpanTests:
     def __init__(self, zone: str, fixed_level: bool) -> None:
         self.zone, self.fixed_level = zone, fixed_level
-        self.keys: list[Key] = []
-        self.index: dict[Key, int] = {}
+        self.keys: list[SignalKey] = []
+        self.index: dict[SignalKey, int] = {}
         self.tests, self.normal = Tests.empty(0), Normal.empty(0)
         self.history = HourlyHistory.empty()
         self.open_hour = self._first_hour = NO_HOUR
         self._next_fit, self._fits = _FIRST_FIT, 0
 
-    def watch(self, keys: Sequence[Key], scale: Scale, models: Sequence[int]) -> None:
+    def watch(self, keys: Sequence[SignalKey], scale: Scale, models: Sequence[int]) -> None:
         """``models`` gives, for each signal, the one whose band it is held to: mostly itself."""
         sources = np.array([self.index.get(key, -1) for key in keys], int)
         self.scale, self._models = scale, np.array(models, int)
@@ -174,16 +174,16 @@ class SpanTests:
         if not event.is_fall:
             tests.since[signal] = self.history.end + 1
 
-    def select(self, wanted: Callable[[Key], bool]) -> Array:
+    def select(self, wanted: Callable[[SignalKey], bool]) -> Array:
         return np.flatnonzero(list(map(wanted, self.keys)))
 
-    def is_active(self, key: Key) -> bool:
+    def is_active(self, key: SignalKey) -> bool:
         return key in self.index and bool(self.tests.active[self.index[key], 0])
 
-    def varies(self, key: Key) -> bool:
+    def varies(self, key: SignalKey) -> bool:
         return key in self.index and bool(self.normal.varies[self.index[key], 0])
 
-    def normal_in(self, key: Key, start_row: int, stop_row: int) -> tuple[float, float]:
+    def normal_in(self, key: SignalKey, start_row: int, stop_row: int) -> tuple[float, float]:
         """A varying signal's normal failure rate in some rows, and its variation as an angle."""
         history, signal = self.history, np.array([self.index[key]])
         first, last = (history.hour_of(row) - history.first for row in (start_row, stop_row - 1))
@@ -196,16 +196,16 @@ class SpanTests:
         span = int(SPANS.searchsorted(len(hours), "right")) - 1
         return float(rate), float(normal.deviation(np.full(1, np.inf), span)[0, 0])
 
-    def force(self, key: Key, onset_row: int) -> None:
+    def force(self, key: SignalKey, onset_row: int) -> None:
         """Make a signal active on evidence found elsewhere, so that its recovery is judged here."""
         self._set(self.index[key], Event.FIRED, self.history.hour_of(onset_row))
         self.tests.fired[self.index[key]] += 1
 
-    def dismiss(self, key: Key) -> None:
+    def dismiss(self, key: SignalKey) -> None:
         """Make a signal quiet, and forget its evidence."""
         self._set(self.index[key], Event.RECOVERED, 0)
 
-    def _was_nearly_normal(self, key: Key, onset: int, common: bool) -> bool:
+    def _was_nearly_normal(self, key: SignalKey, onset: int, common: bool) -> bool:
         """Whether a varying signal's incident was short, and never far outside the band.
 
         Leaving those out too would cut off the tail of its variation, and narrow the band for good.
@@ -227,7 +227,7 @@ class SpanTests:
     def close(
         self,
         signals: Array,
-        key: Key,
+        key: SignalKey,
         onset_row: int,
         depth: float | None,
         earlier: Sequence[float],

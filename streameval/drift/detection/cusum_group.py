@@ -19,9 +19,9 @@ from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.signals.blocks import (
     Blocks,
     Change,
-    Key,
     Scale,
     SignalFamily,
+    SignalKey,
     count_blocks,
     ratio,
 )
@@ -198,7 +198,7 @@ class CusumGroup:
         self.position += blocks * self.block
         return [Change(self.keys[signal], event, onset) for signal, event, onset in crossings]
 
-    def counts(self, key: Key, rows: CodedRows) -> tuple[float, float]:
+    def counts(self, key: SignalKey, rows: CodedRows) -> tuple[float, float]:
         """The trials and failures of one signal."""
         trials, failures = self.tally(rows, len(rows))
         return float(trials[self.index[key], 0]), float(failures[self.index[key], 0])

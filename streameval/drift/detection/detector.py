@@ -25,7 +25,7 @@ from streameval.drift.detection.signal_tests import Rise, SignalTests
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.recent_rows import KEPT_ROWS, RecentRows
-from streameval.drift.signals.blocks import Change, Event, Key
+from streameval.drift.signals.blocks import Change, Event, SignalKey
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Explanation, Resolution
 
@@ -88,7 +88,9 @@ class Detector:
         """The rows with the columns that the groups count."""
         raise NotImplementedError
 
-    def explain(self, key: Key, onset: int, stop: int, time: float | None) -> Explanation | None:
+    def explain(
+        self, key: SignalKey, onset: int, stop: int, time: float | None
+    ) -> Explanation | None:
         raise NotImplementedError
 
     def add(self, rows: CodedRows) -> None:
@@ -258,11 +260,11 @@ class Detector:
             opened.announced = incident.announced
             self._resolve(incident, count, "superseded")
 
-    def covers(self, incident: Incident, key: Key) -> bool:
+    def covers(self, incident: Incident, key: SignalKey) -> bool:
         """Whether a signal's fall is part of an open incident unless it is a further one."""
         return True
 
-    def wider(self, key: Key) -> tuple[Key, ...]:
+    def wider(self, key: SignalKey) -> tuple[SignalKey, ...]:
         """The signals that an alert for this one could be named after, the widest first."""
         return (key,)
 
@@ -276,7 +278,7 @@ class Detector:
             not then or not now or now - then < _UNFOLDING_SECONDS
         )
 
-    def _fell_further(self, key: Key, incident: Incident, onset: int, count: int) -> bool:
+    def _fell_further(self, key: SignalKey, incident: Incident, onset: int, count: int) -> bool:
         """Whether the rows since ``onset`` are clearly worse than each half of the incident."""
         start = max(incident.onset, self.oldest_kept())
         edges = start, (start + onset) // 2, onset, count
@@ -288,12 +290,12 @@ class Detector:
             for each in before
         )
 
-    def rise(self, key: Key, start: int, stop: int) -> Rise | None:
+    def rise(self, key: SignalKey, start: int, stop: int) -> Rise | None:
         """How far a signal's failure rate was above its usual one, in rows that are kept."""
         rows, start = self.window(start, stop), max(start, self.oldest_kept())
         return self.tests.rise(key, self.view(rows), start) if rows else None
 
-    def open_incident(self, key: Key, change: Change, count: int) -> Incident:
+    def open_incident(self, key: SignalKey, change: Change, count: int) -> Incident:
         if not self.tests.is_active(key):
             self.tests.force(key, self.view(self.window(change.onset, count)), change.onset, count)
         time = self.recent.time_at(change.onset) or self.tests.band.history.time_at(change.onset)
@@ -335,7 +337,7 @@ class Detector:
                 if recovering_from > incident.explained_to + explained // 4:
                     self._explain_again(incident, recovering_from)
 
-    def _resolve_recovered(self, count: int, recoveries: Mapping[Key, Change]) -> None:
+    def _resolve_recovered(self, count: int, recoveries: Mapping[SignalKey, Change]) -> None:
         for incident in list(self.incidents.open):
             last = recoveries.get(incident.key)
             if last and not self.tests.is_active(incident.key):
@@ -365,7 +367,7 @@ class Detector:
         signals = self.tests.band.select(own.__contains__ if others else resolved.covers)
         self.tests.band.close(signals, resolved.key, resolved.began, depth if mild else None, days)
 
-    def keeps(self, key: Key) -> bool:
+    def keeps(self, key: SignalKey) -> bool:
         """Whether a signal keeps its state when the last incident is resolved."""
         return False
 

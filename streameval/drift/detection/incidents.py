@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import msgspec
 
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import SignalKey
 from streameval.status import Alert, Resolution
 from streameval.values.classes import printable
 
@@ -17,19 +17,19 @@ MAX_ALERTS = 200
 log = logging.getLogger(__name__)
 
 
-def _scope(key: Key) -> tuple[str | None, bool]:
+def _scope(key: SignalKey) -> tuple[str | None, bool]:
     return key.slice and key.slice.field, key.class_name is not None
 
 
-def is_model_wide(key: Key) -> bool:
+def is_model_wide(key: SignalKey) -> bool:
     return key.slice is None and key.class_name is None
 
 
 class Incident(msgspec.Struct):
     alert: Alert
-    key: Key  # the signal that the alert is named after
+    key: SignalKey  # the signal that the alert is named after
     onset: int
-    members: list[Key] = msgspec.field(default_factory=list)
+    members: list[SignalKey] = msgspec.field(default_factory=list)
     # Whether it was ever seen outside a backlog. From then on a restart must not silence it.
     announced: bool = False
     explained_to: int = 0
@@ -39,19 +39,19 @@ class Incident(msgspec.Struct):
     def began(self) -> int:
         return self.onset if self.first_onset is None else self.first_onset
 
-    def covers(self, key: Key) -> bool:
+    def covers(self, key: SignalKey) -> bool:
         return is_model_wide(self.key) or key in self.members
 
-    def add(self, key: Key) -> None:
+    def add(self, key: SignalKey) -> None:
         if key not in self.members:
             self.members.append(key)
 
-    def lasts(self, is_active: Callable[[Key], bool]) -> bool:
+    def lasts(self, is_active: Callable[[SignalKey], bool]) -> bool:
         """Narrower signals see few rows and recover slowly, so they do not hold an alert open."""
         scopes = {_scope(self.key), (None, False)}
         return any(is_active(key) for key in self.members if _scope(key) in scopes)
 
-    def shows(self, key: Key) -> bool:
+    def shows(self, key: SignalKey) -> bool:
         """Whether a member is part of the cause, not one of the slices that merely share in it."""
         own = self.key.slice
         return key.slice is None or (own is not None and key.slice.field == own.field)
@@ -66,7 +66,7 @@ class Incidents(msgspec.Struct):
         alerts = [*self.closed, *(incident.alert for incident in self.open)]
         return sorted(alerts, key=lambda alert: alert.fired_at_outcome)
 
-    def start(self, alert: Alert, key: Key, onset: int) -> Incident:
+    def start(self, alert: Alert, key: SignalKey, onset: int) -> Incident:
         self.open.append(Incident(alert, key, onset, [key], explained_to=alert.fired_at_outcome))
         return self.open[-1]
 

@@ -13,7 +13,7 @@ from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
 from streameval.drift.explanation import changes
 from streameval.drift.explanation.changes import Figure
-from streameval.drift.signals.blocks import Blocks, Key, SignalFamily
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey
 from streameval.drift.signals.prediction_shares import QUANTILES, ClassRates, ScoreShares
 from streameval.drift.signals.rates import Rates
 from streameval.metrics.intervals import wilson
@@ -64,7 +64,7 @@ class PredictionDetector(Detector):
             columns[self._scores.column] = np.full(len(rows), np.nan, np.float32)
         return capped_weights(rows, self.baseline).replace(**columns)
 
-    def _share(self, key: Key, rows: CodedRows) -> tuple[str, Figure]:
+    def _share(self, key: SignalKey, rows: CodedRows) -> tuple[str, Figure]:
         """What a signal counts, and its share of some rows."""
         if key.metric == "scores":
             assert self._scores is not None
@@ -79,7 +79,9 @@ class PredictionDetector(Detector):
         low, high = wilson(found.rate, found.size)
         return subject, Figure(float(found.rate[0]), (float(low[0]), float(high[0])))
 
-    def explain(self, key: Key, onset: int, stop: int, time: float | None) -> Explanation | None:
+    def explain(
+        self, key: SignalKey, onset: int, stop: int, time: float | None
+    ) -> Explanation | None:
         window = self.window(onset, stop)
         if not len(window):
             return None

@@ -19,7 +19,7 @@ from streameval.drift.encoding.baseline_encoding import grouped_by_label
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation.comparison import Comparison
-from streameval.drift.signals.blocks import Change, Event, Key
+from streameval.drift.signals.blocks import Change, Event, SignalKey
 from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.score_hints import HINT
@@ -191,7 +191,7 @@ class QualityDetector(Detector):
         self.plan, self.top_ups, self._held_rows, self._river = None, {}, {}, None
         super().start_over(given)
 
-    def keeps(self, key: Key) -> bool:
+    def keeps(self, key: SignalKey) -> bool:
         # A lasting change of scores gives its hint only once.
         return key.metric == HINT and self.tests.is_active(key)
 
@@ -208,10 +208,10 @@ class QualityDetector(Detector):
         own = self.rise(change.key._replace(variant=""), change.onset, count)
         return own is not None and own.angle > own.tolerance + own.error
 
-    def covers(self, incident: Incident, key: Key) -> bool:
+    def covers(self, incident: Incident, key: SignalKey) -> bool:
         return incident.covers(key)
 
-    def wider(self, key: Key) -> tuple[Key, ...]:
+    def wider(self, key: SignalKey) -> tuple[SignalKey, ...]:
         return tuple(dict.fromkeys([ACCURACY, key._replace(variant="")]))
 
     def fired_alone(self, change: Change, count: int) -> None:
@@ -250,7 +250,7 @@ class QualityDetector(Detector):
         assert self.plan is not None
         band = self.tests.band
 
-        def normal(key: Key) -> tuple[float, float] | None:
+        def normal(key: SignalKey) -> tuple[float, float] | None:
             if not band.varies(key := key._replace(variant="")):
                 return None
             rate, deviation = band.normal_in(key, max(onset, self.oldest_kept()), stop)
@@ -265,7 +265,9 @@ class QualityDetector(Detector):
         if self.progress.label_coverage is None and self.groups and not self.incidents.open:
             self.progress.label_coverage = coverage
 
-    def explain(self, key: Key, onset: int, stop: int, time: float | None) -> Explanation | None:
+    def explain(
+        self, key: SignalKey, onset: int, stop: int, time: float | None
+    ) -> Explanation | None:
         if not len(self.window(onset, stop)):
             return None
         covered, covering = self.progress.label_coverage, self._label_coverage

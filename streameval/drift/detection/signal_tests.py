@@ -20,7 +20,7 @@ from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.incidents import Incident
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows
 from streameval.drift.encoding.recent_rows import RecentRows
-from streameval.drift.signals.blocks import Change, Event, Key, Scale
+from streameval.drift.signals.blocks import Change, Event, Scale, SignalKey
 from streameval.drift.signals.score_hints import HINT
 
 # Each signal with a band keeps about 20 kB of history. Others borrow the first signal's ceiling.
@@ -64,7 +64,7 @@ class SignalTests:
         self.band = SpanTests(self.band.zone, self.band.fixed_level)
 
     def _choose_bands(self) -> None:
-        def rank(key: Key) -> tuple[bool, ...]:
+        def rank(key: SignalKey) -> tuple[bool, ...]:
             return key.class_name is not None, key.slice is not None, key not in self.band.index
 
         keys = [key for group in self.groups.values() for key in group.keys if key.metric != HINT]
@@ -209,14 +209,14 @@ class SignalTests:
             self.band.load(ends.hours, np.diff(running, prepend=0))
             self._raise_ceilings()
 
-    def group_of(self, key: Key) -> CusumGroup | None:
+    def group_of(self, key: SignalKey) -> CusumGroup | None:
         return next((group for group in self.groups.values() if key in group.index), None)
 
-    def is_active(self, key: Key) -> bool:
+    def is_active(self, key: SignalKey) -> bool:
         group = self.group_of(key)
         return self.band.is_active(key) or bool(group and group.cusums.active[group.index[key]])
 
-    def rise(self, key: Key, rows: CodedRows, start: int) -> Rise | None:
+    def rise(self, key: SignalKey, rows: CodedRows, start: int) -> Rise | None:
         group = self.group_of(key)
         trials, failures = group.counts(key, rows) if group else (0, 0)
         if group is None or trials < 1:
@@ -228,25 +228,25 @@ class SignalTests:
         found, tolerated = angle(np.array([failures / trials, usual + tolerance])) - angle(usual)
         return Rise(found, np.sqrt(1 / trials + deviation**2), tolerated)
 
-    def force(self, key: Key, rows: CodedRows, onset: int, now: int) -> None:
+    def force(self, key: SignalKey, rows: CodedRows, onset: int, now: int) -> None:
         """Make a signal active on evidence found elsewhere."""
         if self.band.varies(key):
             self.band.force(key, onset)
         elif group := self.group_of(key):
             group.cusums.force(group.index[key], *group.counts(key, rows), onset, now)
 
-    def recovering_from(self, key: Key, now: int) -> int:
+    def recovering_from(self, key: SignalKey, now: int) -> int:
         """The row from which an active signal may have been healthy, or without trials."""
         group = self.group_of(key)
         assert group is not None
         return now if self.band.is_active(key) else group.cusums.recovery_onset(group.index[key])
 
-    def dismiss(self, key: Key, now: int) -> None:
+    def dismiss(self, key: SignalKey, now: int) -> None:
         self.clear(key.__eq__, now)
         if key in self.band.index:
             self.band.dismiss(key)
 
-    def clear(self, is_stale: Callable[[Key], bool], now: int) -> None:
+    def clear(self, is_stale: Callable[[SignalKey], bool], now: int) -> None:
         """Make CUSUM tests quiet, and forget their evidence."""
         for group in self.groups.values():
             group.cusums.clear(np.array(list(map(is_stale, group.keys))), now)
@@ -264,5 +264,5 @@ class SignalTests:
         if band is not None:
             self.band.restore(state["band"], band)
         for group in state["banks"].values():
-            group["keys"] = msgspec.convert(group["keys"], list[Key])
+            group["keys"] = msgspec.convert(group["keys"], list[SignalKey])
         self.use(groups, state["banks"])

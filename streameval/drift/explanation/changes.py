@@ -15,7 +15,7 @@ from streameval.drift.encoding.baseline_encoding import BaselineEncoding
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation import tasks
-from streameval.drift.signals.blocks import Key, ratio
+from streameval.drift.signals.blocks import SignalKey, ratio
 from streameval.drift.signals.rates import Rates
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
@@ -69,7 +69,7 @@ def _mean_auc(rankings: Iterable[Batch]) -> Figure:
     return Figure(mean, (max(mean - below, 0.0), min(mean + above, 1.0)))
 
 
-def measure(key: Key, view: CodedRows, encoding: BaselineEncoding) -> Figure:
+def measure(key: SignalKey, view: CodedRows, encoding: BaselineEncoding) -> Figure:
     if found := tasks.trials(key, view, encoding):
         return Figure(*tasks.figure(key, view, *found))
     if key.metric == "roc_auc":
@@ -201,7 +201,7 @@ def describe_shares(shares: dict[str, tuple[float, float]]) -> str:
     return ", ".join(f"{name} from {old:.1%} to {new:.1%}" for name, (old, new) in shares.items())
 
 
-def sentences(key: Key, before: Figure, now: Figure, facts: Explanation) -> Iterator[str]:
+def sentences(key: SignalKey, before: Figure, now: Figure, facts: Explanation) -> Iterator[str]:
     subject = _TITLES.get(key.metric) or CATALOGUE[key.metric].title
     subject += f" of class {key.class_name}" if key.class_name is not None else ""
     subject += f" where {key.slice.field}={key.slice.value}" if key.slice else ""

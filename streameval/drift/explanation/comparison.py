@@ -12,7 +12,7 @@ from streameval.batch import Array
 from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.explanation import changes, tasks
-from streameval.drift.signals.blocks import Key
+from streameval.drift.signals.blocks import SignalKey
 from streameval.drift.signals.classification import ACCURACY
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.tasks import INVALID_RATE
@@ -25,9 +25,9 @@ class Comparison:
     baseline_of: Callable[[str | None], CodedRows]  # for the slices of a field
     now: CodedRows
     # For a signal that varies: its usual value at these hours, and the lowest that is normal.
-    normal: Callable[[Key], tuple[float, float] | None]
+    normal: Callable[[SignalKey], tuple[float, float] | None]
 
-    def _covers(self, key: Key, rows: CodedRows) -> Array:
+    def _covers(self, key: SignalKey, rows: CodedRows) -> Array:
         covered = np.ones(len(rows), bool)
         if key.slice:
             column = slice_column(key.slice.field)
@@ -41,7 +41,9 @@ class Comparison:
             ] == self.plan.encoding.classes.codes.get(key.class_name)
         return covered
 
-    def _sides(self, inside: Key, outside: Sequence[Key] = ()) -> tuple[CodedRows, CodedRows]:
+    def _sides(
+        self, inside: SignalKey, outside: Sequence[SignalKey] = ()
+    ) -> tuple[CodedRows, CodedRows]:
         """The baseline's rows and the present ones that one signal covers and others do not."""
         before = self.baseline_of(inside.slice.field if inside.slice else None)
         old, new = np.ones(len(before), bool), np.ones(len(self.now), bool)
@@ -54,7 +56,7 @@ class Comparison:
                 old &= self._covers(key._replace(slice=None), before)
         return before.keep(old), self.now.keep(new)
 
-    def fell(self, inside: Key, errors: float, *outside: Key) -> bool:
+    def fell(self, inside: SignalKey, errors: float, *outside: SignalKey) -> bool:
         """Whether accuracy fell past the tolerance, and by so many standard errors."""
         before, now = (Rates.of(rows, rows["wrong"]) for rows in self._sides(inside, outside))
         if normal := self.normal(
@@ -64,7 +66,7 @@ class Comparison:
         clear = now.rise_from(before)[0] > errors * math.sqrt(self.plan.dispersion)
         return bool(clear and now.rate[0] - before.rate[0] > self.plan.settings.drift_tolerance)
 
-    def causes(self, key: Key, known: Sequence[Key]) -> Iterator[Key]:
+    def causes(self, key: SignalKey, known: Sequence[SignalKey]) -> Iterator[SignalKey]:
         """The signal that fires first may only share in another's fall. Widest first."""
         if key == ACCURACY:
             yield from self._narrower()
@@ -79,13 +81,13 @@ class Comparison:
             if elsewhere and self.fell(cause, 4, *known) and not self.fell(key, 2, cause):
                 yield cause
 
-    def _narrower(self) -> Iterator[Key]:
+    def _narrower(self) -> Iterator[SignalKey]:
         """Invalid answers or one tag, if accuracy held in all the other rows."""
         encoding, sides = self.plan.encoding, (self.plan.baseline, self.now)
         suspects = [INVALID_RATE] * (INVALID_RATE.metric in encoding.mistakes)
         for metric in ("recall", "precision") if (tags := encoding.tags.names) and self.now else ():
             old, new = (tasks.tag_rates(rows, metric, len(tags)) for rows in sides)
-            suspects.append(Key(metric, class_name=tags[new.rise_from(old).argmax()]))
+            suspects.append(SignalKey(metric, class_name=tags[new.rise_from(old).argmax()]))
         for key in suspects:
             old, new = (
                 Rates.of(rows.keep(counted), failed[counted])
@@ -96,7 +98,7 @@ class Comparison:
                 yield key
 
     def _slices(
-        self, key: Key, before: CodedRows, now: CodedRows, known: Sequence[Key]
+        self, key: SignalKey, before: CodedRows, now: CodedRows, known: Sequence[SignalKey]
     ) -> tuple[Contribution, ...]:
         """A slice's alert names those that fell with it, and any that stand out within it."""
         found = changes.slices_behind(before, now, self.plan.encoder)
@@ -110,11 +112,11 @@ class Comparison:
 
     def explain(
         self,
-        key: Key,
+        key: SignalKey,
         onset: int,
         time: float | None,
         coverage: tuple[float, float] | None,
-        known: Sequence[Key],
+        known: Sequence[SignalKey],
     ) -> Explanation:
         """``known`` are the signals that have alerts of their own."""
         encoding, everywhere = self.plan.encoding, (self.plan.baseline, self.now)

@@ -10,14 +10,16 @@ from streameval.batch import Array
 from streameval.drift.encoding import tag_bits
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
 from streameval.drift.encoding.coded_rows import CodedRows, mistake_column
-from streameval.drift.signals.blocks import Blocks, Key, ratio
+from streameval.drift.signals.blocks import Blocks, SignalKey, ratio
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.tasks import INVALID_RATE, tag_totals
 from streameval.metrics.intervals import wilson
 from streameval.status import Interval
 
 
-def trials(key: Key, view: CodedRows, encoding: BaselineEncoding) -> tuple[Array, Array] | None:
+def trials(
+    key: SignalKey, view: CodedRows, encoding: BaselineEncoding
+) -> tuple[Array, Array] | None:
     """The rows that one of these signals counts, and those that fail. None for other signals."""
     if key.class_name is not None and (code := encoding.tags.codes.get(key.class_name)) is not None:
         own, other = (tag_bits.has_tag(view, side, code) for side in tag_bits.SIDES[key.metric])
@@ -29,7 +31,7 @@ def trials(key: Key, view: CodedRows, encoding: BaselineEncoding) -> tuple[Array
 
 
 def figure(
-    key: Key, view: CodedRows, counted: Array, failed: Array
+    key: SignalKey, view: CodedRows, counted: Array, failed: Array
 ) -> tuple[float, Interval | None]:
     if not counted.any():
         return math.nan, None

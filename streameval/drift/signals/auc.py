@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Array
-from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, lowest_loss, ratio
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey, lowest_loss, ratio
 
 # A sort key is a group, a score and a position, in 12, 32 and 20 bits.
 _POSITION_BITS = 20
@@ -68,7 +68,7 @@ class AucSignal(SignalFamily):
     """Binary AUC, or with ``classes``, one-vs-rest AUC from two scores of each row."""
 
     def __init__(self, baseline: Blocks, tolerance: float, classes: int = 0) -> None:
-        self.keys = [Key("roc_auc")]
+        self.keys = [SignalKey("roc_auc")]
         self.tolerance = tolerance
         self._classes = classes
         self.cells = 4 * max(classes, 1)

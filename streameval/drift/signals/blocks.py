@@ -15,7 +15,7 @@ from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.status import Slice
 
 
-class Key(NamedTuple):
+class SignalKey(NamedTuple):
     """Names one signal."""
 
     metric: str
@@ -36,7 +36,7 @@ class Event(IntEnum):
 
 
 class Change(NamedTuple):
-    key: Key
+    key: SignalKey
     event: Event
     onset: int  # the row at which it most likely began
 
@@ -146,7 +146,7 @@ class SignalFamily:
     case most prone to false alarms (Bennett's inequality), so the test stays valid.
     """
 
-    keys: list[Key]
+    keys: list[SignalKey]
     low: Array | float = 0.0
     high: Array | float = 1.0
     tolerance: Array | float  # in units of the loss

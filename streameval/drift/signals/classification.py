@@ -8,10 +8,10 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
-from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, lowest_loss, ratio
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey, lowest_loss, ratio
 
-ACCURACY = Key("accuracy")
-GAP = Key("accuracy", variant="gap")
+ACCURACY = SignalKey("accuracy")
+GAP = SignalKey("accuracy", variant="gap")
 _RARE = 0.3  # of the predictions
 
 
@@ -61,7 +61,7 @@ def _right_and_wrong(frame: Blocks, classes: int) -> tuple[Array, Array]:
 
 class Recall(SignalFamily):
     def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
-        self.keys = [Key("recall", class_name=name) for name in classes]
+        self.keys = [SignalKey("recall", class_name=name) for name in classes]
         self.cells = len(classes)
         # An accuracy drop of the tolerance may fall on one class of two and is still tolerated.
         self.tolerance = 2 * tolerance
@@ -81,7 +81,9 @@ class Precision(SignalFamily):
         self.cells = self._classes = len(classes)
         predicted = baseline.by_class("predicted_place", self._classes + 1)[0, :, :-1]
         self._rare = np.flatnonzero(predicted.sum(axis=0) < _RARE * baseline.total().sum())
-        self.keys = [Key("precision", class_name=classes[place]) for place in self._rare.tolist()]
+        self.keys = [
+            SignalKey("precision", class_name=classes[place]) for place in self._rare.tolist()
+        ]
         self.tolerance = 2 * tolerance
         share = ratio(predicted[:, self._rare], baseline.total()[0][:, None])
         self.exposure = np.clip(share * len(classes), 1e-4, 1)
@@ -99,7 +101,7 @@ class MacroF1Signal(SignalFamily):
     """
 
     def __init__(self, baseline: Blocks, classes: Sequence[str], tolerance: float) -> None:
-        self.keys = [Key("f1_macro")]
+        self.keys = [SignalKey("f1_macro")]
         self.tolerance = tolerance
         self.cells = self._classes = len(classes)
         right, volume = (each[0] for each in self._counts(baseline))

@@ -7,7 +7,7 @@ import xxhash
 
 from streameval.batch import Array, bincount, recode
 from streameval.drift.encoding.coded_rows import CodedRows
-from streameval.drift.signals.blocks import Blocks, Key, SignalFamily
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey
 from streameval.drift.signals.rates import Rates
 from streameval.values.classes import natural_order
 
@@ -34,7 +34,7 @@ class ClassRates(SignalFamily):
         self._own = {n: place for place, n in enumerate(seen)} if len(seen) < _PLACES else None
         self.titles: list[str | None] = [*seen, None] if self._own else [None] * _PLACES
         self.keys = [
-            Key("class_rates", None, name, f"{place} {way}")
+            SignalKey("class_rates", None, name, f"{place} {way}")
             for way in _DIRECTIONS
             for place, name in enumerate(self.titles)
         ]
@@ -75,7 +75,9 @@ class ScoreShares(SignalFamily):
         self.column, self.tolerance = column, tolerance
         scores = np.sort(sample)
         self.cuts = scores[(np.array(QUANTILES) * len(scores)).astype(int)]
-        self.keys = [Key("scores", variant=f"{q} {way}") for way in _DIRECTIONS for q in QUANTILES]
+        self.keys = [
+            SignalKey("scores", variant=f"{q} {way}") for way in _DIRECTIONS for q in QUANTILES
+        ]
 
     def tally(self, frame: Blocks) -> tuple[Array, Array]:
         scores = frame.rows[self.column]

@@ -7,7 +7,7 @@ import numpy as np
 from streameval.batch import Array
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import Calibration
-from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, lowest_loss, ratio
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey, lowest_loss, ratio
 
 HINT = "hint"
 _KEYS = 2**16
@@ -30,7 +30,7 @@ class Hints(SignalFamily):
     exposure = 0.3
 
     def __init__(self, baseline: Blocks, calibration: Calibration, tolerance: float) -> None:
-        self.keys = [Key(HINT, variant="log_loss"), Key(HINT, variant="margin")]
+        self.keys = [SignalKey(HINT, variant="log_loss"), SignalKey(HINT, variant="margin")]
         self._calibration = calibration
         edges = np.concatenate([curve.middles for curve in calibration.curves])
         self._probabilities = bool(edges.min() >= 0 and edges.max() <= 1)
@@ -54,7 +54,7 @@ class Hints(SignalFamily):
         self._slopes = np.maximum(slopes, 1e-6)
         self.tolerance = tolerance * self._slopes * _SLACK
 
-    def implied_rise(self, key: Key, rows: CodedRows) -> float:
+    def implied_rise(self, key: SignalKey, rows: CodedRows) -> float:
         """The rise in the error rate that would go with a hint's loss in these rows."""
         hint = self.keys.index(key)
         trials, loss = (each[0, 0, hint] for each in self.tally(Blocks(rows, len(rows))))

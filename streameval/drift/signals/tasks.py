@@ -10,16 +10,20 @@ from streameval.batch import Array
 from streameval.drift.encoding import tag_bits
 from streameval.drift.encoding.baseline_encoding import MIN_CLASS_ROWS
 from streameval.drift.encoding.coded_rows import mistake_column
-from streameval.drift.signals.blocks import Blocks, Key, SignalFamily, ratio
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey, ratio
 
-INVALID_RATE = Key("invalid_rate")
+INVALID_RATE = SignalKey("invalid_rate")
 
 
 class Mistakes(SignalFamily):
     """The share of outcomes that one metric counts against the model."""
 
     def __init__(self, baseline: Blocks, metric: str, tolerance: float) -> None:
-        self.keys, self.tolerance, self._column = [Key(metric)], tolerance, mistake_column(metric)
+        self.keys, self.tolerance, self._column = (
+            [SignalKey(metric)],
+            tolerance,
+            mistake_column(metric),
+        )
         if metric == INVALID_RATE.metric:  # which is the loss itself
             self.value = ratio(*self.tally(baseline)[::-1])[0]
 
@@ -50,7 +54,7 @@ class TagSignals(SignalFamily):
             Blocks(baseline.rows.replace(weight=None), baseline.block), metric, len(tags)
         )[0][0, 0]
         self._metric, self._watched = metric, np.flatnonzero(rows >= MIN_CLASS_ROWS)
-        self.keys = [Key(metric, class_name=tags[code]) for code in self._watched.tolist()]
+        self.keys = [SignalKey(metric, class_name=tags[code]) for code in self._watched.tolist()]
         self.cells, self.tolerance = int(self._watched.max(initial=0)) + 1, 2 * tolerance
         # All the tags together get as many false alarms as one signal that sees every row.
         self.exposure = np.maximum(rows[self._watched] / len(baseline.rows) * len(self.keys), 1e-4)
