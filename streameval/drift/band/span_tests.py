@@ -26,7 +26,7 @@ from streameval.drift.band.history import (
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
 from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
 from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
-from streameval.drift.signals.blocks import Change, Event, Scale, SignalKey
+from streameval.drift.signals.blocks import Event, Scale, SignalChange, SignalKey
 from streameval.drift.signals.classification import ACCURACY
 
 _FIRST_FIT = 3
@@ -153,7 +153,7 @@ class SpanTests:
             scale,
         )
 
-    def commit(self, scan: Scan, counts: Array) -> list[Change]:
+    def commit(self, scan: Scan, counts: Array) -> list[SignalChange]:
         """Take in a pass, with the running counts at its last row."""
         if self.open_hour == NO_HOUR:
             # The hours of a baseline file count as already seen.
@@ -163,7 +163,7 @@ class SpanTests:
         for found in scan.found:
             self._set(*found)
         return [
-            Change(self.keys[signal], event, self.history.first_row(onset))
+            SignalChange(self.keys[signal], event, self.history.first_row(onset))
             for signal, event, onset in scan.found
         ]
 

@@ -18,8 +18,8 @@ from streameval.drift.detection.cusum import Cusums, Reference, Scan
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.signals.blocks import (
     Blocks,
-    Change,
     Scale,
+    SignalChange,
     SignalFamily,
     SignalKey,
     count_blocks,
@@ -189,14 +189,14 @@ class CusumGroup:
         counts = self.tally(rows[skipped : skipped + size], self.block)
         return self.cusums.scan(*counts, self.block)
 
-    def commit(self, scan: Scan, stop: int) -> list[Change]:
+    def commit(self, scan: Scan, stop: int) -> list[SignalChange]:
         blocks = (stop - self.position) // self.block
         # A group whose blocks just shrank can find a change in rows that the others have passed.
         if blocks <= 0:
             return []
         crossings = self.cusums.commit(scan, blocks, self.position, self.block)
         self.position += blocks * self.block
-        return [Change(self.keys[signal], event, onset) for signal, event, onset in crossings]
+        return [SignalChange(self.keys[signal], event, onset) for signal, event, onset in crossings]
 
     def counts(self, key: SignalKey, rows: CodedRows) -> tuple[float, float]:
         """The trials and failures of one signal."""

@@ -25,7 +25,7 @@ from streameval.drift.detection.signal_tests import Rise, SignalTests
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.recent_rows import KEPT_ROWS, RecentRows
-from streameval.drift.signals.blocks import Change, Event, SignalKey
+from streameval.drift.signals.blocks import Event, SignalChange, SignalKey
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Explanation, Resolution
 
@@ -223,7 +223,7 @@ class Detector:
     def oldest_kept(self) -> int:
         return max(self.judged - KEPT_ROWS, self.progress.origin)
 
-    def fired(self, change: Change, count: int) -> None:
+    def fired(self, change: SignalChange, count: int) -> None:
         """Open an incident for a signal that fell, or add it to one."""
         incidents = self.incidents.open
         own = [
@@ -268,7 +268,7 @@ class Detector:
         """The signals that an alert for this one could be named after, the widest first."""
         return (key,)
 
-    def fired_alone(self, change: Change, count: int) -> None:
+    def fired_alone(self, change: SignalChange, count: int) -> None:
         self.open_incident(change.key, change, count)
 
     def _is_unfolding(self, incident: Incident, onset: int) -> bool:
@@ -295,7 +295,7 @@ class Detector:
         rows, start = self.window(start, stop), max(start, self.oldest_kept())
         return self.tests.rise(key, self.view(rows), start) if rows else None
 
-    def open_incident(self, key: SignalKey, change: Change, count: int) -> Incident:
+    def open_incident(self, key: SignalKey, change: SignalChange, count: int) -> Incident:
         if not self.tests.is_active(key):
             self.tests.force(key, self.view(self.window(change.onset, count)), change.onset, count)
         time = self.recent.time_at(change.onset) or self.tests.band.history.time_at(change.onset)
@@ -337,7 +337,7 @@ class Detector:
                 if recovering_from > incident.explained_to + explained // 4:
                     self._explain_again(incident, recovering_from)
 
-    def _resolve_recovered(self, count: int, recoveries: Mapping[SignalKey, Change]) -> None:
+    def _resolve_recovered(self, count: int, recoveries: Mapping[SignalKey, SignalChange]) -> None:
         for incident in list(self.incidents.open):
             last = recoveries.get(incident.key)
             if last and not self.tests.is_active(incident.key):

@@ -19,7 +19,7 @@ from streameval.drift.encoding.baseline_encoding import grouped_by_label
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation.comparison import Comparison
-from streameval.drift.signals.blocks import Change, Event, SignalKey
+from streameval.drift.signals.blocks import Event, SignalChange, SignalKey
 from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.score_hints import HINT
@@ -120,7 +120,7 @@ class QualityDetector(Detector):
             evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
             onset = count - 1 - int(evidence.argmax())
             if self._compare(onset, count).fell(ACCURACY, 3):
-                self.open_incident(ACCURACY, Change(ACCURACY, Event.FIRED, onset), count)
+                self.open_incident(ACCURACY, SignalChange(ACCURACY, Event.FIRED, onset), count)
 
     def is_learning(self) -> bool:
         if self.is_growing() or len(self.versions) > _IDLE_VERSIONS:
@@ -195,7 +195,7 @@ class QualityDetector(Detector):
         # A lasting change of scores gives its hint only once.
         return key.metric == HINT and self.tests.is_active(key)
 
-    def fired(self, change: Change, count: int) -> None:
+    def fired(self, change: SignalChange, count: int) -> None:
         if change.key.variant == GAP.variant and not self._slice_fell(change, count):
             self.tests.band.dismiss(change.key)
         elif change.key.metric != HINT:
@@ -203,7 +203,7 @@ class QualityDetector(Detector):
         elif change.event == Event.FIRED:
             self._take_hint(change, self.view(self.window(change.onset, count)))
 
-    def _slice_fell(self, change: Change, count: int) -> bool:
+    def _slice_fell(self, change: SignalChange, count: int) -> bool:
         """A slice's gap also grows when the other rows improve."""
         own = self.rise(change.key._replace(variant=""), change.onset, count)
         return own is not None and own.angle > own.tolerance + own.error
@@ -214,7 +214,7 @@ class QualityDetector(Detector):
     def wider(self, key: SignalKey) -> tuple[SignalKey, ...]:
         return tuple(dict.fromkeys([ACCURACY, key._replace(variant="")]))
 
-    def fired_alone(self, change: Change, count: int) -> None:
+    def fired_alone(self, change: SignalChange, count: int) -> None:
         comparison = self._compare(change.onset, count)
         known = [incident.key for incident in self.incidents.open]
         # A new incident needs a drop that remains once the rows of the open ones are left out.
@@ -237,7 +237,7 @@ class QualityDetector(Detector):
         fewest = 3 if self.live else 2
         return not (self.progress.given or timed_report) and grouped_by_label(rows, fewest)
 
-    def _take_hint(self, change: Change, rows: CodedRows) -> None:
+    def _take_hint(self, change: SignalChange, rows: CodedRows) -> None:
         assert self.plan is not None
         assert self.plan.hints is not None
         group = self.groups["accuracy"]

@@ -20,7 +20,7 @@ from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.incidents import Incident
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows
 from streameval.drift.encoding.recent_rows import RecentRows
-from streameval.drift.signals.blocks import Change, Event, Scale, SignalKey
+from streameval.drift.signals.blocks import Event, Scale, SignalChange, SignalKey
 from streameval.drift.signals.score_hints import HINT
 
 # Each signal with a band keeps about 20 kB of history. Others borrow the first signal's ceiling.
@@ -121,7 +121,7 @@ class SignalTests:
 
     def run(
         self, recent: RecentRows, view: Callable[[CodedRows], CodedRows], judged: int, end: int
-    ) -> Iterator[tuple[int, list[Change]]]:
+    ) -> Iterator[tuple[int, list[SignalChange]]]:
         """Move every test from row ``judged`` to ``end``, pausing at each row where some change."""
         reach = end
         while self.groups:
@@ -163,14 +163,14 @@ class SignalTests:
             reach, judged = min(reach, end), max(judged, stop)
             yield stop, changes
 
-    def _from_block_start(self, change: Change) -> Change:
+    def _from_block_start(self, change: SignalChange) -> SignalChange:
         """A block counts in the hour that it ends in, so some of its rows may be earlier."""
         group = self.group_of(change.key)
         assert group is not None
         onset = change.onset - (change.onset - group.position) % group.block
         return change._replace(onset=max(onset, 0))
 
-    def _share(self, change: Change) -> Change:
+    def _share(self, change: SignalChange) -> SignalChange:
         """Tell the band what CUSUM found."""
         if change.key in self.band.index:
             varies = self.band.varies(change.key)

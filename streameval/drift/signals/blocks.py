@@ -35,7 +35,7 @@ class Event(IntEnum):
         return self <= Event.WORSENED
 
 
-class Change(NamedTuple):
+class SignalChange(NamedTuple):
     key: SignalKey
     event: Event
     onset: int  # the row at which it most likely began
