@@ -14,10 +14,10 @@ from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
 from streameval.drift.band.normal import SPANS, Normal, Totals, rise
 from streameval.drift.detection.cusum import FURTHER_FALL, SILENT_ROWS, SILENT_TRIALS
-from streameval.drift.signals.blocks import Event, Scale, ratio
+from streameval.drift.signals.blocks import Scale, SignalEvent, ratio
 
 LEAST_TRIALS = 10
-Finding = tuple[int, int, Event, int]
+Finding = tuple[int, int, SignalEvent, int]
 
 
 def find_falls(
@@ -43,7 +43,7 @@ def find_falls(
         yield (
             stop,
             row,
-            Event.FIRED,
+            SignalEvent.FIRED,
             int(starts[ratio(failures - expected, np.sqrt(trials)).argmax()]),
         )
 
@@ -59,7 +59,7 @@ def find_changes(
 ) -> Iterator[Finding]:
     """The first change of each active signal."""
     ends = np.broadcast_to(stops, (len(onset), len(stops)))
-    lengths = np.zeros((len(Event), *ends.shape), int)
+    lengths = np.zeros((len(SignalEvent), *ends.shape), int)
     incident = totals.between(onset, ends)
     whole_span = SPANS.searchsorted(ends - onset, "right") - 1
     third_span = SPANS.searchsorted(np.clip((ends - onset) // 3, 3, SPANS[-1]))
@@ -79,7 +79,7 @@ def find_changes(
         valid = (starts >= fired) & (trials >= LEAST_TRIALS)
 
         worse = (now - depth > limit + FURTHER_FALL) & (starts - onset > length)
-        lengths[Event.WORSENED][valid & worse] = length
+        lengths[SignalEvent.WORSENED][valid & worse] = length
 
         back = rise(trials, failures, expected + scale.tolerance / 2 * trials) < deviation
         # A slight fall never allows a clear step back, so the last third of the incident decides.
@@ -89,16 +89,16 @@ def find_changes(
         near = first_day & (now < 3 * deviation) & (length > 1) & (ends - onset < WEEK)
         # An alarm comes on a bad run, so the incident may be less deep than it seemed.
         clear = depth - now > limit + ratio(np.full(1, 2), np.sqrt(before[0]))
-        lengths[Event.RECOVERED][valid & (near | back & (clear | lasting))] = length
+        lengths[SignalEvent.RECOVERED][valid & (near | back & (clear | lasting))] = length
         # The band may have widened since, so that the whole incident is well within it.
         within = (whole_span == span) & (rise(*incident) < normal.limit(incident[0], span) / 2)
-        lengths[Event.RECOVERED][within & (ends > fired + DAY // 2)] = 1
+        lengths[SignalEvent.RECOVERED][within & (ends > fired + DAY // 2)] = 1
 
         idle_rows = end_rows[ends - 1] - end_rows[np.maximum(starts - 1, 0)]
         missed = ratio(before[0] * length, starts - first)
         idle = (trials == 0) & (idle_rows >= SILENT_ROWS) & (missed >= SILENT_TRIALS)
-        lengths[Event.SILENT][idle & (starts >= fired)] = length
+        lengths[SignalEvent.SILENT][idle & (starts >= fired)] = length
     for row in np.flatnonzero(lengths.any(axis=(0, 2))).tolist():
         at = int(lengths[:, row].any(axis=0).argmax())
-        event = Event(int(lengths[:, row, at].astype(bool).argmax()))
+        event = SignalEvent(int(lengths[:, row, at].astype(bool).argmax()))
         yield int(stops[at]), row, event, int(stops[at] - lengths[event, row, at])

@@ -26,7 +26,7 @@ from streameval.drift.band.history import (
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
 from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
 from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
-from streameval.drift.signals.blocks import Event, Scale, SignalChange, SignalKey
+from streameval.drift.signals.blocks import Scale, SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.classification import ACCURACY
 
 _FIRST_FIT = 3
@@ -75,7 +75,9 @@ class Scan(NamedTuple):
     ends: HourEnds  # up to the first at which a signal changes
     history: HourlyHistory
     closed: Array  # the running counts at the last of those ends
-    found: list[tuple[int, Event, int]]  # there: the signal, what happened, and from which hour
+    found: list[
+        tuple[int, SignalEvent, int]
+    ]  # there: the signal, what happened, and from which hour
 
 
 class SpanTests:
@@ -167,7 +169,7 @@ class SpanTests:
             for signal, event, onset in scan.found
         ]
 
-    def _set(self, signal: int, event: Event, onset: int) -> None:
+    def _set(self, signal: int, event: SignalEvent, onset: int) -> None:
         tests = self.tests
         tests.active[signal] = event.is_fall
         tests.onset[signal], tests.fired[signal] = onset, self.history.end
@@ -198,12 +200,12 @@ class SpanTests:
 
     def force(self, key: SignalKey, onset_row: int) -> None:
         """Make a signal active on evidence found elsewhere, so that its recovery is judged here."""
-        self._set(self.index[key], Event.FIRED, self.history.hour_of(onset_row))
+        self._set(self.index[key], SignalEvent.FIRED, self.history.hour_of(onset_row))
         self.tests.fired[self.index[key]] += 1
 
     def dismiss(self, key: SignalKey) -> None:
         """Make a signal quiet, and forget its evidence."""
-        self._set(self.index[key], Event.RECOVERED, 0)
+        self._set(self.index[key], SignalEvent.RECOVERED, 0)
 
     def _was_nearly_normal(self, key: SignalKey, onset: int, common: bool) -> bool:
         """Whether a varying signal's incident was short, and never far outside the band.

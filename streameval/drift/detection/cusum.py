@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from streameval.batch import Array
-from streameval.drift.signals.blocks import Event
+from streameval.drift.signals.blocks import SignalEvent
 
 SHIFTS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
 # The two tests that an active signal uses.
@@ -85,7 +85,7 @@ class Reference(NamedTuple):
 
 class Crossing(NamedTuple):
     signal: int
-    event: Event
+    event: SignalEvent
     onset: int  # the row at which the drop, or the recovery, most likely began
 
 
@@ -214,13 +214,15 @@ class Cusums:
             counts = self.trials[test, signal], self.failures[test, signal]
             if not self.active[signal]:
                 self._activate(signal, *counts, onset, now)
-                yield Crossing(signal, Event.FIRED, onset)
+                yield Crossing(signal, SignalEvent.FIRED, onset)
             elif test >= WORSE.start:
                 if self._has_worsened(signal, *counts):
-                    yield Crossing(signal, Event.WORSENED, onset)
+                    yield Crossing(signal, SignalEvent.WORSENED, onset)
             elif test == SILENCE or self._has_recovered(signal):
                 self.active[signal], self.recovered_at[signal] = False, now
-                yield Crossing(signal, Event.SILENT if test == SILENCE else Event.RECOVERED, onset)
+                yield Crossing(
+                    signal, SignalEvent.SILENT if test == SILENCE else SignalEvent.RECOVERED, onset
+                )
             self._restart(signal, now)
 
     def _activate(self, signal: int, trials: float, failures: float, onset: int, now: int) -> None:

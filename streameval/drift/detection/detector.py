@@ -25,7 +25,7 @@ from streameval.drift.detection.signal_tests import Rise, SignalTests
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.recent_rows import KEPT_ROWS, RecentRows
-from streameval.drift.signals.blocks import Event, SignalChange, SignalKey
+from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Explanation, Resolution
 
@@ -227,7 +227,9 @@ class Detector:
         """Open an incident for a signal that fell, or add it to one."""
         incidents = self.incidents.open
         own = [
-            each for each in incidents if each.key == change.key and change.event == Event.WORSENED
+            each
+            for each in incidents
+            if each.key == change.key and change.event == SignalEvent.WORSENED
         ]
         for incident in own or incidents:
             if change.onset <= incident.alert.fired_at_outcome:
@@ -343,7 +345,7 @@ class Detector:
             if last and not self.tests.is_active(incident.key):
                 self._explain_again(incident, last.onset)
             if not incident.lasts(self.tests.is_active):
-                silent = all(each.event == Event.SILENT for each in recoveries.values())
+                silent = all(each.event == SignalEvent.SILENT for each in recoveries.values())
                 self._resolve(incident, count, "no_data" if silent else "recovered")
                 self.progress.learned_to = count
                 self._forget_evidence(incident, count)

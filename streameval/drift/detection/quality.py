@@ -19,7 +19,7 @@ from streameval.drift.encoding.baseline_encoding import grouped_by_label
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation.comparison import Comparison
-from streameval.drift.signals.blocks import Event, SignalChange, SignalKey
+from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.score_hints import HINT
@@ -120,7 +120,9 @@ class QualityDetector(Detector):
             evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
             onset = count - 1 - int(evidence.argmax())
             if self._compare(onset, count).fell(ACCURACY, 3):
-                self.open_incident(ACCURACY, SignalChange(ACCURACY, Event.FIRED, onset), count)
+                self.open_incident(
+                    ACCURACY, SignalChange(ACCURACY, SignalEvent.FIRED, onset), count
+                )
 
     def is_learning(self) -> bool:
         if self.is_growing() or len(self.versions) > _IDLE_VERSIONS:
@@ -200,7 +202,7 @@ class QualityDetector(Detector):
             self.tests.band.dismiss(change.key)
         elif change.key.metric != HINT:
             super().fired(change, count)
-        elif change.event == Event.FIRED:
+        elif change.event == SignalEvent.FIRED:
             self._take_hint(change, self.view(self.window(change.onset, count)))
 
     def _slice_fell(self, change: SignalChange, count: int) -> bool:

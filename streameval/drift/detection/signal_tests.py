@@ -20,7 +20,7 @@ from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.incidents import Incident
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows
 from streameval.drift.encoding.recent_rows import RecentRows
-from streameval.drift.signals.blocks import Event, Scale, SignalChange, SignalKey
+from streameval.drift.signals.blocks import Scale, SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.score_hints import HINT
 
 # Each signal with a band keeps about 20 kB of history. Others borrow the first signal's ceiling.
@@ -176,7 +176,7 @@ class SignalTests:
             varies = self.band.varies(change.key)
             if change.event.is_fall and varies:
                 self.band.force(change.key, change.onset)
-            elif change.event == Event.SILENT or not (change.event.is_fall or varies):
+            elif change.event == SignalEvent.SILENT or not (change.event.is_fall or varies):
                 self.band.dismiss(change.key)
         return change
 

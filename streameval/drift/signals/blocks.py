@@ -24,7 +24,7 @@ class SignalKey(NamedTuple):
     variant: str = ""  # tells apart several tests of one figure
 
 
-class Event(IntEnum):
+class SignalEvent(IntEnum):
     FIRED = 0
     WORSENED = 1  # an active signal fell further
     RECOVERED = 2
@@ -32,12 +32,12 @@ class Event(IntEnum):
 
     @property
     def is_fall(self) -> bool:
-        return self <= Event.WORSENED
+        return self <= SignalEvent.WORSENED
 
 
 class SignalChange(NamedTuple):
     key: SignalKey
-    event: Event
+    event: SignalEvent
     onset: int  # the row at which it most likely began
 
 
