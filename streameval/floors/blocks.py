@@ -18,7 +18,7 @@ _MAX_BLOCKS = 512
 StoredBlock = tuple[bytes, float, float]
 
 
-class Block(NamedTuple):
+class OutcomeBlock(NamedTuple):
     summary: Summary
     start: float  # the time of its first prediction, or NaN
     end: float
@@ -39,7 +39,7 @@ class BlockQueue:
     def __init__(self, scoring: Scoring, keeps_scores: bool) -> None:
         self._scoring, self._keeps_scores = scoring, keeps_scores
         self._buffer = BatchBuffer(Batch, _BUFFERED_CELLS)
-        self._blocks: list[Block] = []
+        self._blocks: list[OutcomeBlock] = []
         self.rows = 0
 
     def add_rows(self, outcomes: Batch) -> None:
@@ -51,26 +51,26 @@ class BlockQueue:
         if self._buffer.add(rows, rows.size * (1 + len(rows.score_classes))):
             self.blocks()
 
-    def add_block(self, block: Block) -> None:
+    def add_block(self, block: OutcomeBlock) -> None:
         self._blocks.append(block)
         self.rows += block.summary.outcomes
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[OutcomeBlock]:
         """In order of time. Past the limit, neighbours are merged."""
         blocks = [*self._blocks, *self._summarise(self._buffer.take())]
         blocks.sort(key=lambda block: -np.inf if isnan(block.end) else block.end)
         while len(blocks) > _MAX_BLOCKS:
             pairs = sorted(range(0, len(blocks) - 1, 2), key=lambda at: _rows(blocks[at : at + 2]))
             for at in sorted(pairs[: len(blocks) - _MAX_BLOCKS], reverse=True):
-                blocks[at : at + 2] = [Block.merge(blocks[at : at + 2])]
+                blocks[at : at + 2] = [OutcomeBlock.merge(blocks[at : at + 2])]
         self._blocks = blocks
         return blocks
 
-    def take(self) -> list[Block]:
+    def take(self) -> list[OutcomeBlock]:
         blocks, self._blocks, self.rows = self.blocks(), [], 0
         return blocks
 
-    def _summarise(self, rows: Batch) -> list[Block]:
+    def _summarise(self, rows: Batch) -> list[OutcomeBlock]:
         if not rows.size or rows.label is None:
             return []
         if keys := [key for key in (rows.serial, rows.time) if key is not None]:
@@ -83,7 +83,7 @@ class BlockQueue:
         if rows.time is None and any(map(_is_grouped, (rows.label, rows.prediction))):
             step = rows.size
         return [
-            Block(
+            OutcomeBlock(
                 Summary.of(rows[start : start + step], self._scoring, _BINS),
                 *times[start : start + step][[0, -1]].tolist(),
             )
@@ -91,7 +91,7 @@ class BlockQueue:
         ]
 
 
-def _rows(blocks: Sequence[Block]) -> int:
+def _rows(blocks: Sequence[OutcomeBlock]) -> int:
     return sum(block.summary.outcomes for block in blocks)
 
 

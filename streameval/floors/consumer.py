@@ -12,7 +12,7 @@ from streameval.batch import Batch
 from streameval.drift.detection.incidents import Incident, Incidents, log_alert
 from streameval.drift.signals.blocks import SignalKey
 from streameval.errors import SettingsError
-from streameval.floors.blocks import MIN_BLOCK_ROWS, Block, BlockQueue, StoredBlock
+from streameval.floors.blocks import MIN_BLOCK_ROWS, BlockQueue, OutcomeBlock, StoredBlock
 from streameval.floors.verdict import Span, Verdict
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
@@ -92,7 +92,7 @@ class Floors:
         self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
     ) -> None:
         if self._verdicts and parts[None].outcomes:
-            self._queue.add_block(Block(parts[None], time, time))
+            self._queue.add_block(OutcomeBlock(parts[None], time, time))
             self._changed = True
 
     def advance(self, now: float, behind: bool) -> None:
@@ -190,10 +190,10 @@ class Floors:
         for stored, blocks in saved.verdicts:
             wanted = self._verdicts.get(stored["metric"])
             if wanted and wanted.floor == stored["floor"]:
-                stored["blocks"] = list(map(Block.restored, blocks))
+                stored["blocks"] = list(map(OutcomeBlock.restored, blocks))
                 self._verdicts[wanted.metric] = Verdict(**stored)
         for block in saved.queued if self._verdicts else ():
-            self._queue.add_block(Block.restored(block))
+            self._queue.add_block(OutcomeBlock.restored(block))
         self._close_all_but_breached("unwatched")
 
 

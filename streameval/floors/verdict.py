@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streameval.floors.blocks import Block, StoredBlock
+from streameval.floors.blocks import OutcomeBlock, StoredBlock
 from streameval.floors.evidence import log_likelihood_ratio
 from streameval.result import Result
 from streameval.summary import Summary
@@ -37,11 +37,11 @@ class Verdict(msgspec.Struct):
     hold: int = 0  # outcomes that must pass with no breach before this one can end
     classes: int = 0  # in the span that was last under the floor
     # The outcomes since the last verdict, oldest first.
-    blocks: list[Block] = []
+    blocks: list[OutcomeBlock] = []
 
     def look(
         self,
-        block: Block,
+        block: OutcomeBlock,
         count: int,
         read: Callable[[Summary], Result],
         reference: Result,
@@ -101,7 +101,7 @@ class Verdict(msgspec.Struct):
         for at in range(len(self.blocks) - 1, 0, -1):
             older, own = (each.summary.outcomes for each in self.blocks[at - 1 : at + 1])
             if older + own <= newer:
-                self.blocks[at - 1 : at + 1] = [Block.merge(self.blocks[at - 1 : at + 1])]
+                self.blocks[at - 1 : at + 1] = [OutcomeBlock.merge(self.blocks[at - 1 : at + 1])]
             else:
                 newer += own
         if newer > _LONGEST_SPAN_ROWS:
