@@ -13,7 +13,7 @@ from streameval.drift.detection.incidents import Incident, Incidents, log_alert
 from streameval.drift.signals.blocks import SignalKey
 from streameval.errors import SettingsError
 from streameval.floors.blocks import MIN_BLOCK_ROWS, BlockQueue, OutcomeBlock, StoredBlock
-from streameval.floors.verdict import Span, Verdict
+from streameval.floors.verdict import Verdict, _RecentOutcomes
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
@@ -128,7 +128,7 @@ class Floors:
         return next((each for each in self._incidents.open if each.key.metric == metric), None)
 
     def _announce(
-        self, model: str, verdict: Verdict, span: Span, count: int, time: float | None
+        self, model: str, verdict: Verdict, span: _RecentOutcomes, count: int, time: float | None
     ) -> None:
         incident = self._open(verdict.metric)
         if incident and not verdict.breached:
@@ -201,7 +201,7 @@ def _time(time: float) -> float | None:
     return None if isnan(time) or abs(time) == float("inf") else time
 
 
-def _explain(verdict: Verdict, span: Span, onset_time: float | None) -> Explanation:
+def _explain(verdict: Verdict, span: _RecentOutcomes, onset_time: float | None) -> Explanation:
     value, interval = getattr(span.result, verdict.metric), span.result.interval(verdict.metric)
     text = (
         f"{CATALOGUE[verdict.metric].title} is under its floor of {verdict.floor:g}: {value:.3f} "

@@ -18,7 +18,7 @@ _LONGEST_SPAN_ROWS = 1 << 23
 _FLAP_FACTOR = 16
 
 
-class Span(NamedTuple):
+class _RecentOutcomes(NamedTuple):
     result: Result
     start: float
 
@@ -46,7 +46,7 @@ class Verdict(msgspec.Struct):
         read: Callable[[Summary], Result],
         reference: Result,
         thorough: bool,
-    ) -> Span | None:
+    ) -> _RecentOutcomes | None:
         """Take a block that ends at outcome ``count``. Returns the span behind a new verdict."""
         self.looks += 1
         self.blocks.append(block)
@@ -66,13 +66,13 @@ class Verdict(msgspec.Struct):
         self._thin()
         return None
 
-    def _spans(self, read: Callable[[Summary], Result], reach: int) -> Iterator[Span]:
+    def _spans(self, read: Callable[[Summary], Result], reach: int) -> Iterator[_RecentOutcomes]:
         summary = Summary()
         for block in reversed(self.blocks):
             if summary.outcomes > reach:
                 return
             summary = Summary.merge([summary, block.summary])
-            yield Span(read(summary), block.start)
+            yield _RecentOutcomes(read(summary), block.start)
 
     def _may_recover(self, result: Result, count: int) -> bool:
         if not self.breached or count - self.last_under < self.hold:
