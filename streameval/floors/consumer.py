@@ -13,7 +13,7 @@ from streameval.drift.detection.incidents import Incident, Incidents, log_alert
 from streameval.drift.signals.blocks import SignalKey
 from streameval.errors import SettingsError
 from streameval.floors.blocks import MIN_BLOCK_ROWS, BlockQueue, OutcomeBlock, StoredBlock
-from streameval.floors.verdict import Verdict, _RecentOutcomes
+from streameval.floors.verdict import FloorTest, _RecentOutcomes
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
@@ -69,7 +69,7 @@ class Floors:
     ) -> None:
         self._live, self._context, self._outcomes = live, context, outcomes
         self._scoring = Scoring.of(settings)
-        self._verdicts = {key: Verdict(key, floor) for key, floor in settings.floor}
+        self._verdicts = {key: FloorTest(key, floor) for key, floor in settings.floor}
         scored = any(CATALOGUE[key].from_scores for key in self._verdicts)
         self._queue = BlockQueue(self._scoring, scored)
         self._incidents = Incidents()
@@ -128,7 +128,7 @@ class Floors:
         return next((each for each in self._incidents.open if each.key.metric == metric), None)
 
     def _announce(
-        self, model: str, verdict: Verdict, span: _RecentOutcomes, count: int, time: float | None
+        self, model: str, verdict: FloorTest, span: _RecentOutcomes, count: int, time: float | None
     ) -> None:
         incident = self._open(verdict.metric)
         if incident and not verdict.breached:
@@ -154,7 +154,7 @@ class Floors:
         """Forget the outcomes so far, which would mislead."""
         self._queue.take()
         self._judged, self._changed = Summary(), True
-        self._verdicts = {key: Verdict(key, each.floor) for key, each in self._verdicts.items()}
+        self._verdicts = {key: FloorTest(key, each.floor) for key, each in self._verdicts.items()}
         self._close_all_but_breached(resolution)
 
     def _close_all_but_breached(self, resolution: Resolution) -> None:
@@ -191,7 +191,7 @@ class Floors:
             wanted = self._verdicts.get(stored["metric"])
             if wanted and wanted.floor == stored["floor"]:
                 stored["blocks"] = list(map(OutcomeBlock.restored, blocks))
-                self._verdicts[wanted.metric] = Verdict(**stored)
+                self._verdicts[wanted.metric] = FloorTest(**stored)
         for block in saved.queued if self._verdicts else ():
             self._queue.add_block(OutcomeBlock.restored(block))
         self._close_all_but_breached("unwatched")
@@ -201,7 +201,7 @@ def _time(time: float) -> float | None:
     return None if isnan(time) or abs(time) == float("inf") else time
 
 
-def _explain(verdict: Verdict, span: _RecentOutcomes, onset_time: float | None) -> Explanation:
+def _explain(verdict: FloorTest, span: _RecentOutcomes, onset_time: float | None) -> Explanation:
     value, interval = getattr(span.result, verdict.metric), span.result.interval(verdict.metric)
     text = (
         f"{CATALOGUE[verdict.metric].title} is under its floor of {verdict.floor:g}: {value:.3f} "

@@ -23,7 +23,7 @@ class _RecentOutcomes(NamedTuple):
     start: float
 
 
-class Verdict(msgspec.Struct):
+class FloorTest(msgspec.Struct):
     """Stored under these field names, with ``blocks`` apart. Positions count outcomes."""
 
     metric: str
@@ -107,5 +107,5 @@ class Verdict(msgspec.Struct):
         if newer > _LONGEST_SPAN_ROWS:
             del self.blocks[0]
 
-    def stored(self) -> tuple["Verdict", list[StoredBlock]]:
+    def stored(self) -> tuple["FloorTest", list[StoredBlock]]:
         return msgspec.structs.replace(self, blocks=[]), [block.stored() for block in self.blocks]
