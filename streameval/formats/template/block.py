@@ -27,7 +27,7 @@ def is_digit(content: Bytes) -> Mask:
     return content - _ZERO < 10
 
 
-class Block:
+class LineBlock:
     """Lines that each end in a newline."""
 
     def __init__(self, data: bytes, lines: int) -> None:

@@ -15,7 +15,7 @@ from streameval.batch import Floats, Ints, Mask, Rows
 from streameval.formats.cells import arrays, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.table import Members, RecordTable, example_of
-from streameval.formats.template.block import ANY, QUOTE, Block, is_digit, mismatches
+from streameval.formats.template.block import ANY, QUOTE, LineBlock, is_digit, mismatches
 from streameval.formats.template.layout import Place, Run, Template, typical
 from streameval.utils.limits import MAX_RECORD_BYTES
 
@@ -32,7 +32,7 @@ def read(
     """The lines that fit the template of a typical one, and the other lines with their numbers."""
     if (found := typical(data)) is None or _unused_gaps(found[0], matters) > _MAX_UNUSED_GAPS:
         return None, data, lines
-    block = Block(data, len(lines))
+    block = LineBlock(data, len(lines))
     rows = np.flatnonzero(_plausible(block, found[0]))
     if _LEAST_SHARE * len(lines) > len(rows):
         return None, data, lines
@@ -45,7 +45,7 @@ def read(
     return walk.table(lines[rows]), block.lines(rest), lines[rest]
 
 
-def _plausible(block: Block, template: Template) -> Mask:
+def _plausible(block: LineBlock, template: Template) -> Mask:
     """Lines too short for the template are left out, so a walk's memory follows the block's."""
     shortest = np.frombuffer(b"0".join(template.pieces), np.uint8)
     lengths = np.diff(block.bounds)
@@ -72,7 +72,7 @@ class _Walk:
     """
 
     def __init__(
-        self, block: Block, rows: Ints, template: Template, example: tuple[bytes, ...]
+        self, block: LineBlock, rows: Ints, template: Template, example: tuple[bytes, ...]
     ) -> None:
         self._block, self._template = block, template
         which = slice(None) if len(rows) == len(block.controls) else rows
