@@ -33,7 +33,7 @@ class Disk(Protocol):
     def damaged(self, how: str) -> StateError: ...
 
 
-class Block(NamedTuple):
+class TableAddress(NamedTuple):
     tier: str
     shard: int  # 0 is the whole model
     number: int
@@ -49,7 +49,7 @@ class Index(msgspec.Struct):
     """Stored under these field names."""
 
     slices: list[Slice] = []  # in order of first use, which gives each its shard
-    blocks: dict[Block, tuple[Part, ...]] = {}
+    blocks: dict[TableAddress, tuple[Part, ...]] = {}
     parts_made: int = 0
     unused: list[str] = []  # parts that a reader may still need
 
@@ -95,9 +95,9 @@ class Archive:
                 self.index.slices = with_slices(self.index.slices, table)
             for shard, slices in shards(self.index.slices) if sliced else [(0, [None])]:
                 for number, own in by_block(table.of_slices(set(slices)), tier):
-                    self._add(Block(tier.name, shard, number), own, tier.bins(sliced))
+                    self._add(TableAddress(tier.name, shard, number), own, tier.bins(sliced))
 
-    def _add(self, block: Block, table: PeriodTable, bins: int) -> None:
+    def _add(self, block: TableAddress, table: PeriodTable, bins: int) -> None:
         parts = self.index.blocks.get(block, ())
         kept, size = len(parts), table.size
         while kept and parts[kept - 1].size <= 2 * size:

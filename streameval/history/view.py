@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.batch import Ints
 from streameval.errors import InputError
-from streameval.history.archive import Block, Reader, by_block, shards, with_slices
+from streameval.history.archive import Reader, TableAddress, by_block, shards, with_slices
 from streameval.history.chart import chart
 from streameval.history.intake import Intake
 from streameval.history.query import EVERY_FIELD, Query
@@ -194,7 +194,7 @@ class HistoryView:
         stored = (b.number for b in self._reader.blocks if (b.tier, b.shard) == (tier.name, shard))
         for number in sorted({*stored, *recent}):
             if (number + 1) * tier.block > plan.first and number * tier.block < plan.end:
-                parts = self._reader.blocks.get(Block(tier.name, shard, number), ())
+                parts = self._reader.blocks.get(TableAddress(tier.name, shard, number), ())
                 loaded = (self._reader.load(part).between(plan.first, plan.end) for part in parts)
                 tables = [table.of_slices(wanted) for table in loaded]
                 tables += [recent[number]] if number in recent else []
