@@ -54,7 +54,7 @@ class Index(msgspec.Struct):
     unused: list[str] = []  # parts that a reader may still need
 
 
-class Reader:
+class ArchiveReader:
     """The archive as it was at one moment. Any thread may use it."""
 
     def __init__(self, index: Index, in_memory: Mapping[str, bytes], disk: Disk | None) -> None:
@@ -76,11 +76,11 @@ class Archive:
         # Parts stay here until they are on disk, and for good if there is none.
         self._in_memory: dict[str, bytes] = {}
         self._unwritten: set[str] = set()
-        self._readers: WeakSet[Reader] = WeakSet()
+        self._readers: WeakSet[ArchiveReader] = WeakSet()
 
-    def reader(self) -> Reader:
+    def reader(self) -> ArchiveReader:
         index = Index(list(self.index.slices), dict(self.index.blocks))
-        self._readers.add(reader := Reader(index, dict(self._in_memory), self._disk))
+        self._readers.add(reader := ArchiveReader(index, dict(self._in_memory), self._disk))
         return reader
 
     def add(self, tier: Tier, extent: Extent, tables: Mapping[bool, list[PeriodTable]]) -> None:
@@ -104,7 +104,7 @@ class Archive:
             kept -= 1
             size += parts[kept].size
         if merged := parts[kept:]:
-            load = Reader(self.index, self._in_memory, self._disk).load
+            load = ArchiveReader(self.index, self._in_memory, self._disk).load
             table = PeriodTable.merge([*map(load, merged), table], bins)
             self._discard(merged)
         self.index.parts_made += 1

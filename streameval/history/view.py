@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.batch import Ints
 from streameval.errors import InputError
-from streameval.history.archive import Reader, TableAddress, by_block, shards, with_slices
+from streameval.history.archive import ArchiveReader, TableAddress, by_block, shards, with_slices
 from streameval.history.chart import chart
 from streameval.history.intake import Intake
 from streameval.history.query import EVERY_FIELD, Query
@@ -45,7 +45,7 @@ class HistoryView:
     def __init__(
         self,
         intake: Intake,
-        reader: Reader,
+        reader: ArchiveReader,
         labelling: Labelling,
         timezone: str,
         began: float | None,
