@@ -39,7 +39,7 @@ class TableAddress(NamedTuple):
     number: int
 
 
-class Part(NamedTuple):
+class ArchivePart(NamedTuple):
     key: str
     size: int  # in cells
     checksum: int
@@ -49,7 +49,7 @@ class Index(msgspec.Struct):
     """Stored under these field names."""
 
     slices: list[Slice] = []  # in order of first use, which gives each its shard
-    blocks: dict[TableAddress, tuple[Part, ...]] = {}
+    blocks: dict[TableAddress, tuple[ArchivePart, ...]] = {}
     parts_made: int = 0
     unused: list[str] = []  # parts that a reader may still need
 
@@ -61,7 +61,7 @@ class ArchiveReader:
         self.slices, self.blocks = index.slices, index.blocks
         self._in_memory, self._disk = in_memory, disk
 
-    def load(self, part: Part) -> PeriodTable:
+    def load(self, part: ArchivePart) -> PeriodTable:
         if part.key in self._in_memory or self._disk is None:
             return PeriodTable.from_bytes(self._in_memory[part.key])
         if xxh3_64_intdigest(data := self._disk.read(part.key)) != part.checksum:
@@ -111,9 +111,12 @@ class Archive:
         key, data = f"{self._prefix}-{self.index.parts_made}", table.to_bytes()
         self._in_memory[key] = data
         self._unwritten.add(key)
-        self.index.blocks[block] = (*parts[:kept], Part(key, table.size, xxh3_64_intdigest(data)))
+        self.index.blocks[block] = (
+            *parts[:kept],
+            ArchivePart(key, table.size, xxh3_64_intdigest(data)),
+        )
 
-    def _discard(self, parts: tuple[Part, ...]) -> None:
+    def _discard(self, parts: tuple[ArchivePart, ...]) -> None:
         for part in parts:
             self._in_memory.pop(part.key, None)
             if part.key not in self._unwritten:
