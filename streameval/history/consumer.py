@@ -27,7 +27,7 @@ _CELLS_PER_ROW = 4
 _STATE, _ROWS = "state", "rows"
 
 
-class _Stored(msgspec.Struct):
+class _StoredHistory(msgspec.Struct):
     timezone: str
     extent: Extent
     index: Index
@@ -127,14 +127,16 @@ class History:
             self._stored_batches[kind] = len(buffered)
         if (parts := self._archive.changes()) or summing:
             index = self._archive.index
-            stored = _Stored(self._timezone, intake.extent, index, self._began, self._first_serial)
+            stored = _StoredHistory(
+                self._timezone, intake.extent, index, self._began, self._first_serial
+            )
             changes |= parts | {_STATE: codec.encode(stored)}
         return changes
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         if not entries:
             return
-        stored = msgspec.msgpack.decode(entries[_STATE], type=_Stored)
+        stored = msgspec.msgpack.decode(entries[_STATE], type=_StoredHistory)
         if stored.timezone != self._timezone:
             raise StateError(
                 f"the stored days of the model {self._model!r} would change their meaning: "
