@@ -11,7 +11,7 @@ import msgspec
 from streameval.batch import Batch
 from streameval.errors import StateError
 from streameval.history.archive import Archive, Disk, Index
-from streameval.history.intake import Intake, Kind
+from streameval.history.intake import Intake, RowKind
 from streameval.history.results import Labelling
 from streameval.history.retention import Extent, tiers_of
 from streameval.history.view import HistoryView
@@ -49,7 +49,7 @@ class History:
         self._first_serial = 0
         self._stored_revision = -1
         self._stored_entries = 0
-        self._stored_batches: dict[Kind, int] = {}
+        self._stored_batches: dict[RowKind, int] = {}
 
     def begin_after(self, time: float, next_serial: int | None) -> None:
         """Leave out the predictions of an older state, which could be counted only in part.

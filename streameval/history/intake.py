@@ -25,7 +25,7 @@ from streameval.summary.summary import SUMMARY_COLUMNS
 from streameval.summary.sums import run_bounds
 from streameval.utils import codec
 
-Kind = Literal["predictions", "outcomes", "retracted predictions", "retracted outcomes"]
+RowKind = Literal["predictions", "outcomes", "retracted predictions", "retracted outcomes"]
 
 MOST_BUFFERED_ROWS = 1 << 18
 # Rows are summed in pieces that stay in the processor's cache.
@@ -42,7 +42,7 @@ class Intake:
         self.tiers, self._scoring, self._sees_all = tiers, scoring, sees_all
         self.capacity = MOST_BUFFERED_ROWS
         self.extent = Extent()
-        self.buffers = {kind: BatchBuffer(Batch, MOST_BUFFERED_ROWS) for kind in get_args(Kind)}
+        self.buffers = {kind: BatchBuffer(Batch, MOST_BUFFERED_ROWS) for kind in get_args(RowKind)}
         self.tables: dict[bool, list[PeriodTable]] = {False: [], True: []}  # by whether sliced
         self.revision = 0  # rises whenever anything but the buffers changes
 
@@ -61,7 +61,7 @@ class Intake:
         """Only ``first`` labels tell how long labels take."""
         joined = first and rows.predicted_at is not None
         kept = rows.select(*SUMMARY_COLUMNS, "slices", *["known_at"] * joined)
-        kind: Kind = "outcomes" if sign > 0 else "retracted outcomes"
+        kind: RowKind = "outcomes" if sign > 0 else "retracted outcomes"
         self.add(kind, kept.replace(time=self._times(rows)))
 
     def _times(self, rows: Batch) -> Floats | None:
@@ -72,7 +72,7 @@ class Intake:
         untimed = np.isnan(rows.time)
         return np.where(untimed, read, rows.time) if untimed.any() else rows.time
 
-    def add(self, kind: Kind, rows: Batch) -> None:
+    def add(self, kind: RowKind, rows: Batch) -> None:
         buffer = self.buffers[kind]
         buffer.capacity = self.capacity
         if rows.time is not None and buffer.add(rows, rows.size * _load_per_row(rows)):
@@ -83,7 +83,7 @@ class Intake:
             if buffer:
                 self._flush(kind)
 
-    def _flush(self, kind: Kind) -> None:
+    def _flush(self, kind: RowKind) -> None:
         self.revision += 1
         rows = self.buffers[kind].take()
         rows = rows.keep(rows["time"] > _EARLIEST)
