@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, BatchBuffer, Floats, Ints
-from streameval.history.maturity import LabelDelays
+from streameval.history.maturity import DelayHistogram
 from streameval.history.retention import MINUTE, Extent, Tier
 from streameval.history.sparse import distinct
 from streameval.history.table import PeriodTable
@@ -88,7 +88,7 @@ class Intake:
         rows = self.buffers[kind].take()
         rows = rows.keep(rows["time"] > _EARLIEST)
         if rows.known_at is not None:
-            delays = LabelDelays.of(rows["time"], rows.known_at)
+            delays = DelayHistogram.of(rows["time"], rows.known_at)
             self.extent.delays = self.extent.delays.merged(delays)
         if kind.endswith("outcomes"):
             rows = rows.keep(rows.has("label") & rows.has("prediction"))

@@ -14,14 +14,14 @@ _DROPPED_BITS = 48
 _ONE_SECOND = int(np.float64(1).view(np.int64)) >> _DROPPED_BITS
 
 
-class LabelDelays(msgspec.Struct, frozen=True):
+class DelayHistogram(msgspec.Struct, frozen=True):
     """The delays of first labels. Stored under these field names."""
 
     counts: dict[int, int] = {}  # by bin
     last_label: float = -inf
 
     @classmethod
-    def of(cls, predicted_at: Floats, known_at: Floats) -> "LabelDelays":
+    def of(cls, predicted_at: Floats, known_at: Floats) -> "DelayHistogram":
         delays = known_at - predicted_at
         if not (timed := ~np.isnan(delays)).all():
             delays, known_at = delays[timed], known_at[timed]
@@ -29,9 +29,9 @@ class LabelDelays(msgspec.Struct, frozen=True):
         counts = enumerate(np.bincount(bins - _ONE_SECOND).tolist())
         return cls({bin: n for bin, n in counts if n}, float(known_at.max(initial=-inf)))
 
-    def merged(self, other: "LabelDelays") -> "LabelDelays":
+    def merged(self, other: "DelayHistogram") -> "DelayHistogram":
         added = {bin: self.counts.get(bin, 0) + count for bin, count in other.counts.items()}
-        return LabelDelays(self.counts | added, max(self.last_label, other.last_label))
+        return DelayHistogram(self.counts | added, max(self.last_label, other.last_label))
 
     def usual_seconds(self) -> float:
         """The delay within which nearly all labels came."""
@@ -46,7 +46,7 @@ class Maturity(NamedTuple):
     last_prediction: float
 
     @classmethod
-    def of(cls, delays: LabelDelays, last_prediction: float, wait: float | None) -> "Maturity":
+    def of(cls, delays: DelayHistogram, last_prediction: float, wait: float | None) -> "Maturity":
         """``wait`` is None where no label can follow its prediction."""
         if wait is None:
             return cls(inf, last_prediction)

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints
-from streameval.history.maturity import LabelDelays
+from streameval.history.maturity import DelayHistogram
 from streameval.history.sparse import distinct
 from streameval.history.table import FIRST_PERIOD, LAST_PERIOD, PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS
@@ -81,7 +81,7 @@ class Extent(msgspec.Struct):
     rows: dict[str, dict[int, int]] = {}  # by tier and step
     # By tier, its first period, once any has been dropped. It only rises, so no period is partial.
     since: dict[str, int] = {}
-    delays: LabelDelays = msgspec.field(default_factory=LabelDelays)
+    delays: DelayHistogram = msgspec.field(default_factory=DelayHistogram)
 
     def copy(self) -> "Extent":
         rows = {name: dict(counts) for name, counts in self.rows.items()}
