@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.harness import Row, main
 from benchmarks.logs import predictions, write
 from streameval import Monitor
-from streameval.history import Query
+from streameval.history import HistoryQuery
 
 MODELS, SLICES, DAY = 20, 50, 86_400
 # Rows in each slice and period. More rows fill more of its bins, up to their limit.
@@ -95,7 +95,7 @@ def _year(folder: Path, scale: float) -> Iterator[Row]:
     yield Row("memory after a restart", f"{more:+.0f} MB", "100 MB", more <= 100)
     with closing(Monitor(state=folder, **OPTIONS)) as monitor:
         began = time.process_time()
-        points = monitor.history_view("0").chart(Query())["points"]
+        points = monitor.history_view("0").chart(HistoryQuery())["points"]
         seconds = time.process_time() - began
     yield Row(
         "a year's chart", f"{seconds:.2f} CPU s", "0.3 s", seconds <= 0.3, f"{len(points)} days"

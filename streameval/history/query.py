@@ -20,7 +20,7 @@ _METRICS = {*CATALOGUE, *(metric.key for metric in TOP_K.values())}
 _LONGEST_PERIOD = 100 * 366 * 86_400
 
 
-class Query(NamedTuple):
+class HistoryQuery(NamedTuple):
     """The periods that overlap ``start`` up to ``end``, in epoch seconds."""
 
     every: Span | None = None  # None chooses one that suits the range
@@ -40,7 +40,7 @@ class Query(NamedTuple):
         by: str | None = None,
         value: object = None,
         metrics: str | None = None,
-    ) -> Query:
+    ) -> HistoryQuery:
         """From text or Python's values. A time without a zone is in ``zone``."""
         first, last = _time("start", start, zone), _time("end", end, zone)
         if first is not None and last is not None and first >= last:

@@ -12,7 +12,7 @@ from streameval.errors import InputError
 from streameval.history.archive import ArchiveReader, TableAddress, by_block, shards, with_slices
 from streameval.history.chart import chart
 from streameval.history.intake import Intake
-from streameval.history.query import EVERY_FIELD, Query
+from streameval.history.query import EVERY_FIELD, HistoryQuery
 from streameval.history.results import Labelling
 from streameval.history.retention import Extent, Tier, focus
 from streameval.history.summaries import Summaries
@@ -84,7 +84,7 @@ class HistoryView:
             ],
         }
 
-    def chart(self, query: Query) -> dict[str, Any]:
+    def chart(self, query: HistoryQuery) -> dict[str, Any]:
         """The whole model's headline figures. With no range, that of the data without strays."""
         extent = self.extent()
         if extent and query.start is None and query.end is None:
@@ -95,7 +95,7 @@ class HistoryView:
         points = chart(self.results(query), self._labelling.bands, query.metrics)
         return {**about, "extent": extent, **points}
 
-    def results(self, query: Query, totals: bool = False) -> Iterator[Result]:
+    def results(self, query: HistoryQuery, totals: bool = False) -> Iterator[Result]:
         """The whole model's periods, then the slices'. A bad query raises at once.
 
         With ``totals``, the periods follow their sums, which have no window.
@@ -111,7 +111,7 @@ class HistoryView:
 
         return read()
 
-    def total(self, query: Query) -> list[Result]:
+    def total(self, query: HistoryQuery) -> list[Result]:
         """The sum of the query's periods: that of the whole model, then each slice's."""
         plan = self._plan(query)
         return [each for group in self._groups(query) for each in self._totals(plan, *group)]
@@ -124,7 +124,7 @@ class HistoryView:
         tiers = reversed(self._intake.tiers)
         return next(tier for tier in tiers if every.seconds % tier.calendar.span.seconds == 0)
 
-    def _every(self, query: Query) -> Span:
+    def _every(self, query: HistoryQuery) -> Span:
         if query.every:
             return query.every
         start = max(self._extent.first, -inf if query.start is None else query.start)
@@ -139,7 +139,7 @@ class HistoryView:
                 return every
         return every
 
-    def _plan(self, query: Query) -> _Plan:
+    def _plan(self, query: HistoryQuery) -> _Plan:
         every = self._every(query)
         calendar, tier = Calendar(every, self.timezone), self._tier(every)
         first, end = self._extent.first_period(tier), LAST_PERIOD
@@ -169,7 +169,7 @@ class HistoryView:
             known = with_slices(known, table)
         return known
 
-    def _groups(self, query: Query) -> list[tuple[int, _Slices]]:
+    def _groups(self, query: HistoryQuery) -> list[tuple[int, _Slices]]:
         """Each shard with its slices that are wanted."""
         groups: list[tuple[int, _Slices]] = [(0, [None])]
         if query.by is None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from streameval.batch import Batch, Reading
 from streameval.errors import InputError, StateError
-from streameval.history import Disk, HistoryView, Query
+from streameval.history import Disk, HistoryQuery, HistoryView
 from streameval.monitor import forking
 from streameval.monitor.calls import Calls, library_settings
 from streameval.monitor.core import Core
@@ -199,7 +199,7 @@ class Monitor:
         """
         if (view := self.history_view(model)) is None:
             return []
-        return list(view.results(Query.parse(view.timezone, every, start, end, by, value)))
+        return list(view.results(HistoryQuery.parse(view.timezone, every, start, end, by, value)))
 
     def history_view(self, model: str | None = None) -> HistoryView | None:
         """What `history` reads, or None while there is no model."""

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from streameval.errors import InputError, StateError
 from streameval.export.json_stream import json_pieces
-from streameval.history import HistoryView, Query
+from streameval.history import HistoryQuery, HistoryView
 from streameval.snapshot import Snapshot
 
 # Gives a model's history, or that of the only model. None while there is no model.
@@ -31,7 +31,7 @@ def history_pieces(
         raise InputError(f"form cannot be {form!r}: choose full or chart")
     if misplaced := given.keys() & ({"by", "value"} if form == "chart" else {"metrics"}):
         raise InputError(f"{min(misplaced)} does not go with form={form}")
-    Query.parse("UTC", **given)
+    HistoryQuery.parse("UTC", **given)
     try:
         view = history(model) if model is not None or form == "chart" else None
     except InputError as error:
@@ -48,13 +48,15 @@ def history_pieces(
 def _chart(view: HistoryView | None, given: dict[str, str]) -> bytes:
     if view is None:
         raise web.HTTPNotFound(text="there is no model yet")
-    return msgspec.json.encode(view.chart(Query.parse(view.timezone, **given)))
+    return msgspec.json.encode(view.chart(HistoryQuery.parse(view.timezone, **given)))
 
 
 def _full(
     snapshot: Snapshot, history: Histories, view: HistoryView | None, given: dict[str, str]
 ) -> Iterator[bytes]:
     views = [view] if view else list(filter(None, map(history, snapshot.models)))
-    results = [each.results(Query.parse(each.timezone, **given), totals=True) for each in views]
+    results = [
+        each.results(HistoryQuery.parse(each.timezone, **given), totals=True) for each in views
+    ]
     extents = {each.model: each.extent() for each in views}
     return json_pieces(snapshot, chain.from_iterable(results), history=extents)

@@ -14,7 +14,7 @@ import msgspec
 from aiohttp import web
 
 from streameval.errors import InputError
-from streameval.history import HistoryView, Query
+from streameval.history import HistoryQuery, HistoryView
 from streameval.metrics import HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
@@ -126,7 +126,7 @@ class Page:
         """The whole model's result in one period and then its slices', if the period is kept."""
         if span is None or (history := self._history(model)) is None:
             return []
-        query = Query(every=period_between(*span), start=span[0], end=span[1], by=by)
+        query = HistoryQuery(every=period_between(*span), start=span[0], end=span[1], by=by)
         try:
             results = history.results(query, totals=False)
             return [each for each in results if (each.start, each.end) == span]
@@ -140,7 +140,7 @@ class Page:
         home = home_range(extent, snapshot.time)
         start, end = _parse_range(choice.range, last=home[1]) or home
         metric = _metric(snapshot, choice.metric)
-        chart = history.chart(Query(start=start, end=end, metrics=(metric,)))
+        chart = history.chart(HistoryQuery(start=start, end=end, metrics=(metric,)))
         return timeline_view(chart, (start, end), snapshot.time)
 
 

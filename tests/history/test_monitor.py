@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 from streameval import Monitor
 from streameval.errors import InputError, SettingsError, StateError
-from streameval.history import Query
+from streameval.history import HistoryQuery
 from streameval.state import Store
 from streameval.utils.units import parse_period
 from tests.state import scenarios
@@ -66,11 +66,13 @@ def test_an_old_log_fills_every_resolution_through_restarts(tmp_path):
             assert_periods([each for each in periods if each.since is None], rows)
         view = monitor.history_view()
         assert view.extent()["focus"] == [START, START + 70 * DAY]
-        chart = view.chart(Query())
+        chart = view.chart(HistoryQuery())
         assert (chart["every"], len(chart["points"])) == ("1d", 70)
-        assert view.chart(Query(None, times[-1] - 3600, times[-1]))["every"] == "1m"
-        assert view.chart(Query(None, times[-1] - 3 * DAY, times[-1]))["every"] == "1h"
-        week = Query(parse_period("1d"), START + DAY + 1, START + 8 * DAY, by="shop", value="69")
+        assert view.chart(HistoryQuery(None, times[-1] - 3600, times[-1]))["every"] == "1m"
+        assert view.chart(HistoryQuery(None, times[-1] - 3 * DAY, times[-1]))["every"] == "1h"
+        week = HistoryQuery(
+            parse_period("1d"), START + DAY + 1, START + 8 * DAY, by="shop", value="69"
+        )
         totals = view.total(week)
         assert [(each.start, each.end) for each in totals] == [(START + DAY, START + 8 * DAY)] * 2
         assert_periods(totals, rows)
@@ -100,7 +102,7 @@ def test_a_view_outlives_the_parts_that_later_commits_replace(tmp_path):
         view = monitor.history_view()
         feed(monitor, times, 1)
         monitor.save()
-        assert_periods(list(view.results(Query(parse_period("6h")))), rows)
+        assert_periods(list(view.results(HistoryQuery(parse_period("6h")))), rows)
         assert monitor.history()[0].outcomes == 40_000
 
 
@@ -144,7 +146,7 @@ def test_periods_mature_by_the_delays_seen_and_are_estimated_until_then():
             if id % 5 and time + 3.5 * DAY < now:
                 monitor.log_label(id, truth[id], timestamp=time + 3.5 * DAY)
         days = monitor.history()
-        chart = monitor.history_view().chart(Query(parse_period("1d")))
+        chart = monitor.history_view().chart(HistoryQuery(parse_period("1d")))
     assert [each.mature for each in days] == [True] * 6 + [False] * 4
     coverage = [each.label_coverage for each in days]
     assert coverage == pytest.approx([0.8] * 6 + [0.4, 0, 0, 0], abs=0.01)

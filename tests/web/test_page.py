@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from streameval.history import Query
+from streameval.history import HistoryQuery
 from streameval.monitor import Monitor
 from streameval.snapshot import Snapshot
 from streameval.status import SourceStatus
@@ -78,7 +78,7 @@ def test_top_k_accuracy_can_be_charted():
     bench.monitor.update_many([1, 2], None, [[0.5, 0.3, 0.2]] * 2, timestamp=[NOW - 60] * 2)
     assert bench.view(metric=key)["compared"] == [["default", 0.5]]
     assert [each["metrics"] for each in bench.timeline(metric=key)["periods"]] == [{key: 0.5}]
-    assert Query.parse("UTC", metrics=key).metrics == (key,)
+    assert HistoryQuery.parse("UTC", metrics=key).metrics == (key,)
 
 
 def test_the_default_model_is_one_with_an_alert():

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from streameval import Monitor
-from streameval.history import Query
+from streameval.history import HistoryQuery
 from streameval.utils.units import parse_period
 from tests.integrations.spark.test_meaning import (  # noqa: F401
     DAY,
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.spark
 def periods(view, every):
     return {
         (each.start, each.slice): (each.predictions, each.confusion, each.mature)
-        for each in view.results(Query(parse_period(every), by="region"))
+        for each in view.results(HistoryQuery(parse_period(every), by="region"))
     }
 
 
@@ -62,7 +62,7 @@ def test_an_assumed_label_counts_only_after_its_wait(fake_spark):  # noqa: F811
         now = START + day * DAY
         made = [prediction(2 * day, now), prediction(2 * day + 1, now)]
         spark.run(now, made, [label(2 * day, 1, now)])
-    days = list(view_of(spark, now).results(Query(parse_period("1d"))))
+    days = list(view_of(spark, now).results(HistoryQuery(parse_period("1d"))))
     assert [each.predictions for each in days] == [2] * 6
     assert [each.outcomes for each in days] == [2, 2, 2, 0, 0, 0]
     assert [each.mature for each in days] == [True] * 3 + [False] * 3
