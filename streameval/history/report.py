@@ -9,7 +9,7 @@ from streameval.batch import Batch, Floats, Ints
 from streameval.history.intake import Intake
 from streameval.history.results import Labelling
 from streameval.history.sparse import distinct
-from streameval.history.summaries import Summaries
+from streameval.history.summaries import TableSummaries
 from streameval.result import Result
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary
@@ -84,7 +84,7 @@ class ReportHistory:
                 totals[result.slice] = result
             else:
                 periods[result.slice][result.start] = result
-        for table in map(Summaries, tables):
+        for table in map(TableSummaries, tables):
             edges = {n: calendar.edges(n) for n in table.table.periods().tolist()}
             for row, period, key in table:
                 start, end = edges[period]

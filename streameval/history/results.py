@@ -6,7 +6,7 @@ from typing import NamedTuple
 from streameval.batch import Batch
 from streameval.history.maturity import Maturity
 from streameval.history.retention import Extent
-from streameval.history.summaries import Summaries
+from streameval.history.summaries import TableSummaries
 from streameval.result import Result
 from streameval.status import Band, Slice
 from streameval.summary import Scoring, Summary
@@ -39,7 +39,7 @@ class Labelling(NamedTuple):
             notes=notes,
         )
 
-    def describe(self, result: Result, maturity: Maturity, table: Summaries, row: int) -> None:
+    def describe(self, result: Result, maturity: Maturity, table: TableSummaries, row: int) -> None:
         assert result.end is not None
         result.predictions = table.predictions(row)
         result.mature = result.outcomes >= result.predictions or maturity.covers(result.end)

@@ -19,7 +19,7 @@ from streameval.summary.sums import run_bounds
 _NOTHING = np.zeros(0, np.int64), np.zeros((1, 0))
 
 
-class Summaries:
+class TableSummaries:
     """Its methods take the name of one of the table's rows."""
 
     def __init__(self, table: PeriodTable) -> None:

@@ -15,7 +15,7 @@ from streameval.history.intake import Intake
 from streameval.history.query import EVERY_FIELD, HistoryQuery
 from streameval.history.results import Labelling
 from streameval.history.retention import Extent, Tier, focus
-from streameval.history.summaries import Summaries
+from streameval.history.summaries import TableSummaries
 from streameval.history.table import FIRST_PERIOD, LAST_PERIOD, PeriodTable
 from streameval.result import Result, iso_time
 from streameval.status import Slice
@@ -245,7 +245,7 @@ class HistoryView:
     def _results(
         self, table: PeriodTable, plan: _Plan, edges: Callable[[int], tuple[float, float]]
     ) -> Iterator[Result]:
-        labelling, summaries = self._labelling, Summaries(table)
+        labelling, summaries = self._labelling, TableSummaries(table)
         maturity, kept = labelling.maturity(self._extent), self._kept_since(plan.tier)
         notes = [_NO_CLASS_SCORES] if table.lacks_class_scores else []
         spans = {period: edges(period) for period in table.periods().tolist()}

@@ -8,7 +8,7 @@ import pytest
 from streameval.batch import Batch, Names
 from streameval.history import tabulate
 from streameval.history.sparse import distinct
-from streameval.history.summaries import Summaries
+from streameval.history.summaries import TableSummaries
 from streameval.history.table import PeriodTable
 from streameval.history.tabulate import Tabulator
 from streameval.result import Result
@@ -68,7 +68,9 @@ def test_merged_stored_and_retracted_tables_give_every_figure(
     parts = [*tables(first), *tables(taken_back), *tables(second)]
     stored = PeriodTable.from_bytes(PeriodTable.merge(parts, 256).to_bytes())
     retractions = [each.negated() for each in tables(taken_back)]
-    table = Summaries(PeriodTable.merge([stored, *retractions], 256, lambda periods: periods // 2))
+    table = TableSummaries(
+        PeriodTable.merge([stored, *retractions], 256, lambda periods: periods // 2)
+    )
     rows = Batch.concat([first, second])
     assert sum(table.summary(row).outcomes > 0 for row, _, _ in table) == 3 * 6
     for row, period, key in table:
