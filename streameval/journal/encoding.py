@@ -20,7 +20,7 @@ class _Column(msgspec.Struct, omit_defaults=True):
     step: int | None = None  # from each row to the next, if only the first is stored
 
 
-class _Block(msgspec.Struct):
+class _EncodedBlock(msgspec.Struct):
     columns: dict[str, _Column]
     score_classes: tuple[str, ...]
     others: bytes  # columns of any other kind, such as slices
@@ -34,11 +34,11 @@ def encode(rows: Batch, set_aside: dict[str, int]) -> bytes:
         if isinstance(column, Names) or (isinstance(column, np.ndarray) and column.dtype != object)
     }
     others = codec.encode(rows.replace(**dict.fromkeys(columns)).to_plain())
-    return msgspec.msgpack.encode(_Block(columns, rows.score_classes, others, set_aside))
+    return msgspec.msgpack.encode(_EncodedBlock(columns, rows.score_classes, others, set_aside))
 
 
 def decode(data: bytes) -> tuple[Batch, dict[str, int]]:
-    block = msgspec.msgpack.decode(data, type=_Block)
+    block = msgspec.msgpack.decode(data, type=_EncodedBlock)
     rows = Batch.from_plain(codec.decode(block.others))
     columns = {name: _unpacked(column, rows.size) for name, column in block.columns.items()}
     return rows.replace(score_classes=block.score_classes, **columns), block.set_aside
