@@ -12,7 +12,7 @@ from streameval.utils import codec
 _STEPS = {"serial": 1, "known_at": 0, "query_line": 1}
 
 
-class _Column(msgspec.Struct, omit_defaults=True):
+class _EncodedColumn(msgspec.Struct, omit_defaults=True):
     dtype: str
     shape: tuple[int, ...]
     data: memoryview
@@ -21,7 +21,7 @@ class _Column(msgspec.Struct, omit_defaults=True):
 
 
 class _EncodedBlock(msgspec.Struct):
-    columns: dict[str, _Column]
+    columns: dict[str, _EncodedColumn]
     score_classes: tuple[str, ...]
     others: bytes  # columns of any other kind, such as slices
     set_aside: dict[str, int]
@@ -44,7 +44,7 @@ def decode(data: bytes) -> tuple[Batch, dict[str, int]]:
     return rows.replace(score_classes=block.score_classes, **columns), block.set_aside
 
 
-def _packed(column: Array | Names, step: int | None = None) -> _Column:
+def _packed(column: Array | Names, step: int | None = None) -> _EncodedColumn:
     names = None
     if isinstance(column, Names):
         names = column.values
@@ -54,10 +54,12 @@ def _packed(column: Array | Names, step: int | None = None) -> _Column:
         column = column[:1]
     else:
         step = None
-    return _Column(column.dtype.str, column.shape, column.ravel().view(np.uint8).data, names, step)
+    return _EncodedColumn(
+        column.dtype.str, column.shape, column.ravel().view(np.uint8).data, names, step
+    )
 
 
-def _unpacked(column: _Column, size: int) -> Any:
+def _unpacked(column: _EncodedColumn, size: int) -> Any:
     values = np.frombuffer(column.data, column.dtype).reshape(column.shape)
     if column.step is not None:
         return values + np.arange(size) * column.step
