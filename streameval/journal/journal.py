@@ -36,7 +36,7 @@ def budget_for_join(settings: Settings) -> int:
     return settings.disk_budget * 4 // 5
 
 
-class _Head(msgspec.Struct):
+class _StoredJournal(msgspec.Struct):
     last_block: int = 0
     incomplete: set[str] = set()  # lineages that lost rows to the disk budget
 
@@ -50,7 +50,11 @@ class _Unwritten:
 class Journal:
     def __init__(self, folder: Path, settings: Settings, entries: Mapping[str, bytes]) -> None:
         self._settings = settings
-        self._head = msgspec.msgpack.decode(entries[_HEAD], type=_Head) if entries else _Head()
+        self._head = (
+            msgspec.msgpack.decode(entries[_HEAD], type=_StoredJournal)
+            if entries
+            else _StoredJournal()
+        )
         self._blocks = BlockFile(folder / _FILE, self._head.last_block)
         self._unwritten: defaultdict[str, dict[str, _Unwritten]] = defaultdict(dict)
         # Both are by lineage, then by stream.
