@@ -311,7 +311,7 @@ def test_a_block_holds_few_rows_if_they_are_wide():
 
     def fetch(count):
         asked.append(count)
-        return database.Block([bytes(100_000)] * count * (len(asked) < 4), [])
+        return database.FetchedRows([bytes(100_000)] * count * (len(asked) < 4), [])
 
     assert max(len(block.lines) for block in list(database.in_blocks(fetch))[1:]) < 42
 

@@ -12,7 +12,7 @@ _MOST_ROWS = 50_000
 _LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
-class Block(NamedTuple):
+class FetchedRows(NamedTuple):
     lines: list[bytes]  # each row's text, which stays the same for as long as the row does
     # These are for `watch` alone, and are as `Transaction.rows` takes them.
     ids: Sequence[Any] = ()
@@ -25,7 +25,7 @@ class Transaction(Protocol):
     columns: Columns
     others: frozenset[str]  # the transactions that were open just before that moment
 
-    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
+    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
         """All rows, or those whose cursor is at least ``since``, or those with one of ``ids``."""
 
     def chunk(self, lines: list[bytes]) -> Chunk:
@@ -60,7 +60,7 @@ def json_chunk(lines: list[bytes]) -> Chunk:
     return Chunk(data, "", "", lines=len(lines), from_query=True)
 
 
-def in_blocks(fetch: Callable[[int], Block]) -> Iterator[Block]:
+def in_blocks(fetch: Callable[[int], FetchedRows]) -> Iterator[FetchedRows]:
     """Fetch about `CHUNK_BYTES` at a time, however wide the rows are."""
     wanted = _FIRST_ROWS
     while (block := fetch(wanted)).lines:

@@ -19,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 from streameval.batch import Array, Chunk, Ints, Mask, Origin, Table, group_rows
 from streameval.settings import Feed
 from streameval.sources.sql.counted_rows import CountedRows, Multiset
-from streameval.sources.sql.database import Block, Database, Transaction
+from streameval.sources.sql.database import Database, FetchedRows, Transaction
 from streameval.sources.sql.query import BadQuery, Columns, Query, Unavailable
 from streameval.utils.codec import Changes
 
@@ -59,7 +59,7 @@ class _Rows(NamedTuple):
     contents: Array
 
     @classmethod
-    def of(cls, block: Block) -> "_Rows":
+    def of(cls, block: FetchedRows) -> "_Rows":
         contents = np.fromiter(map(xxh3_64_intdigest, block.lines), np.uint64, len(block.lines))
         ids = _hashes(block.ids) if block.ids else np.zeros_like(contents)
         return cls(block.lines, ids, contents)
@@ -151,7 +151,7 @@ class Poller:
         for old in _in_lookups(counted):
             blocks = list(transaction.rows(ids=[ids[id] for id in np.unique(old["id"]).tolist()]))
             lines = [line for block in blocks for line in block.lines]
-            rows = _Rows.of(Block(lines, [id for block in blocks for id in block.ids]))
+            rows = _Rows.of(FetchedRows(lines, [id for block in blocks for id in block.ids]))
             lost = old["id"][~Multiset(np.sort(rows.contents)).take(old["content"])]
             if (edits := rows.keep(np.isin(rows.ids, lost))).lines:
                 yield edits, np.sort(old["number"][np.isin(old["id"], edits.ids)])

@@ -16,7 +16,7 @@ import pyarrow.csv
 from streameval.batch import Chunk
 from streameval.errors import SettingsError
 from streameval.sources.sql.database import (
-    Block,
+    FetchedRows,
     Transaction,
     column,
     in_blocks,
@@ -131,7 +131,7 @@ class _Transaction:
             if follow and name
         }
 
-    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
+    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
         # Text parameters have no type, so each takes that of its column, whose index then serves.
         condition, order = "", self.columns.cursor
         values: list[object] = []
@@ -147,10 +147,10 @@ class _Transaction:
             statement = select(what, self._query.subquery, condition, order)
             cursor.execute(statement, values, binary=True)
 
-            def fetch(count: int) -> Block:
+            def fetch(count: int) -> FetchedRows:
                 rows = cursor.fetchmany(count)
                 lines, *keys = ([row[at] for row in rows] for at in range(len(wanted)))
-                return Block(lines, **dict(zip(self._keys, keys, strict=True)))
+                return FetchedRows(lines, **dict(zip(self._keys, keys, strict=True)))
 
             yield from in_blocks(fetch)
 

@@ -14,7 +14,7 @@ import msgspec
 from streameval.batch import Chunk
 from streameval.errors import SettingsError
 from streameval.sources.sql.database import (
-    Block,
+    FetchedRows,
     Transaction,
     column,
     in_blocks,
@@ -87,7 +87,7 @@ class _Transaction:
             connection.execute("COMMIT")
             self._relation = "temp.streameval"
 
-    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[Block]:
+    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
         condition, values, order = "", list(ids), self.columns.cursor
         if ids and self._id:
             condition = f"{column(self._id)} IN ({','.join('?' * len(ids))})"
@@ -100,10 +100,10 @@ class _Transaction:
             condition, values = f"{column(order)} >= ?", [since]
         cursor = self._connection.execute(select("*", self._relation, condition, order), values)
 
-        def fetch(count: int) -> Block:
+        def fetch(count: int) -> FetchedRows:
             rows = cursor.fetchmany(count)
             keys = ([row[at] for row in rows] if at >= 0 else () for at in self._key_positions)
-            return Block(list(map(_encode, starmap(self._record, rows))), *keys)
+            return FetchedRows(list(map(_encode, starmap(self._record, rows))), *keys)
 
         return in_blocks(fetch)
 
