@@ -20,7 +20,7 @@ from streameval.batch import Array, Chunk, Ints, Mask, Origin, Table, group_rows
 from streameval.settings import Feed
 from streameval.sources.sql.counted_rows import CountedRows, Multiset
 from streameval.sources.sql.database import Database, FetchedRows, Transaction
-from streameval.sources.sql.query import BadQuery, Columns, Query, Unavailable
+from streameval.sources.sql.query import BadQuery, Columns, SqlQuery, Unavailable
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,12 @@ class _Rows(NamedTuple):
 
 class Poller:
     def __init__(
-        self, feed: Feed, key: str, query: Query, database: Database, entries: Mapping[str, bytes]
+        self,
+        feed: Feed,
+        key: str,
+        query: SqlQuery,
+        database: Database,
+        entries: Mapping[str, bytes],
     ) -> None:
         self._feed, self._key, self._database = feed, key, database
         self._query_hash = xxh3_64_intdigest(ascii((query.text, query.cursor)).encode())

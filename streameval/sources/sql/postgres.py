@@ -23,7 +23,7 @@ from streameval.sources.sql.database import (
     json_chunk,
     select,
 )
-from streameval.sources.sql.query import ONLY_READS, BadQuery, Query, Unavailable
+from streameval.sources.sql.query import ONLY_READS, BadQuery, SqlQuery, Unavailable
 
 try:
     import psycopg
@@ -75,7 +75,7 @@ _BAD_NAME_OR_TYPE, _BAD_VALUE = "42", "22"
 
 
 class Postgres:
-    def __init__(self, url: str, query: Query, password_file: str | None, follow: bool) -> None:
+    def __init__(self, url: str, query: SqlQuery, password_file: str | None, follow: bool) -> None:
         self._url = "postgresql://" + url.partition("://")[2]
         self._query, self._password_file, self._follow = query, password_file, follow
         self._connection: Any = None
@@ -114,7 +114,7 @@ class Postgres:
 
 
 class _Transaction:
-    def __init__(self, connection: Any, query: Query, follow: bool) -> None:
+    def __init__(self, connection: Any, query: SqlQuery, follow: bool) -> None:
         self._connection, self._query, self._cursors = connection, query, 0
         others = connection.execute(_OPEN_TRANSACTIONS) if follow and query.cursor else ()
         self.others = frozenset(name for (name,) in others)
@@ -185,7 +185,7 @@ def _password(path: str) -> str:
         raise Unavailable(f"cannot read --password-file: {error.strerror}") from None
 
 
-def _explained(error: Any, query: Query) -> Unavailable:
+def _explained(error: Any, query: SqlQuery) -> Unavailable:
     code, option = error.sqlstate or "", f"{query.prefix}query"
     cause = error.diag.message_primary or str(error).partition("\n")[0]
     if code in _NOT_ONE_SELECT:

@@ -32,7 +32,7 @@ class Columns(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Query:
+class SqlQuery:
     text: str
     cursor: str | None
     id_fields: tuple[str, ...]  # that options name
@@ -40,7 +40,7 @@ class Query:
     has_format: bool  # an option says how its records are wrapped
 
     @classmethod
-    def of(cls, feed: Feed) -> "Query":
+    def of(cls, feed: Feed) -> "SqlQuery":
         settings, labels = feed.settings, feed.role == "labels"
         prefix = "--label-" if labels else "--"
         if feed.query is None:

@@ -14,7 +14,7 @@ from streameval.settings import Feed
 from streameval.sources.base import Piece
 from streameval.sources.sql.database import Database
 from streameval.sources.sql.polling import Poller, Step
-from streameval.sources.sql.query import BadQuery, Query, Unavailable
+from streameval.sources.sql.query import BadQuery, SqlQuery, Unavailable
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class SqlSource:
         self.name = feed.source
         self.finished = False
         self._feed, self._following = feed, following
-        self._query = Query.of(feed)
+        self._query = SqlQuery.of(feed)
         self._database = _database(feed, self._query, following)
         self._steps: Queue[Step | BaseException] = Queue(2)
         self._stop = threading.Event()
@@ -182,7 +182,7 @@ class SqlSource:
                 return total
 
 
-def _database(feed: Feed, query: Query, following: bool) -> Database:
+def _database(feed: Feed, query: SqlQuery, following: bool) -> Database:
     if feed.source.startswith("sqlite"):
         from streameval.sources.sql.sqlite import Sqlite
 

@@ -21,7 +21,7 @@ from streameval.sources.sql.database import (
     json_chunk,
     select,
 )
-from streameval.sources.sql.query import ONLY_READS, BadQuery, Query, Unavailable
+from streameval.sources.sql.query import ONLY_READS, BadQuery, SqlQuery, Unavailable
 
 _RENAMED_TWIN = re.compile(r":\d+$")  # as a subquery names its second column "id"
 _NEEDS_ESCAPE = re.compile(r'[\\"\x00-\x1f]')  # which msgspec refuses in a field's name
@@ -30,7 +30,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Sqlite:
-    def __init__(self, url: str, query: Query, follow: bool) -> None:
+    def __init__(self, url: str, query: SqlQuery, follow: bool) -> None:
         host, _, path = url.partition("://")[2].partition("/")
         if host or not path:
             raise SettingsError(f"write {url} as sqlite:///relative.db or sqlite:////absolute.db")
@@ -68,7 +68,7 @@ class _Transaction:
     others = frozenset[str]()  # Writers take turns.
 
     def __init__(
-        self, connection: sqlite3.Connection, query: Query, follow: bool, whole: bool
+        self, connection: sqlite3.Connection, query: SqlQuery, follow: bool, whole: bool
     ) -> None:
         self._connection, self._relation = connection, query.subquery
         connection.execute("BEGIN")
