@@ -46,7 +46,7 @@ class _Position(msgspec.Struct):
     since: Any = None  # no row with a lower cursor was still to be committed
 
 
-class _Mark(NamedTuple):
+class _SeenCursor(NamedTuple):
     """A cursor that was seen, and the transactions that may still commit a lower one."""
 
     value: Any
@@ -88,7 +88,7 @@ class Poller:
         if not self.has_worked:
             self._position.since = None
         self._newest: Any = None
-        self._mark: _Mark | None = None
+        self._mark: _SeenCursor | None = None
         self._interrupted = True
         self._warned = False
 
@@ -190,7 +190,7 @@ class Poller:
         if self._mark:
             self._mark = self._mark._replace(awaited=self._mark.awaited & others)
         elif self._newest is not None:
-            self._mark = _Mark(self._newest, others)
+            self._mark = _SeenCursor(self._newest, others)
 
     def _move_cursor(self) -> None:
         """A mark holds once a poll has begun after all of its transactions ended."""
