@@ -37,7 +37,7 @@ class Step(NamedTuple):
     last: bool = False  # of its poll
 
 
-class _Position(msgspec.Struct):
+class _PollPosition(msgspec.Struct):
     next_line: int = 1
     columns: tuple[str, ...] = ()
     has_id: bool = False
@@ -82,9 +82,9 @@ class Poller:
         self._feed, self._key, self._database = feed, key, database
         self._query_hash = xxh3_64_intdigest(ascii((query.text, query.cursor)).encode())
         self._counted = CountedRows(entries)
-        self._position = _Position()
+        self._position = _PollPosition()
         if _POSITION in entries:
-            self._position = msgspec.msgpack.decode(entries[_POSITION], type=_Position)
+            self._position = msgspec.msgpack.decode(entries[_POSITION], type=_PollPosition)
         if not self.has_worked:
             self._position.since = None
         self._newest: Any = None
