@@ -53,21 +53,23 @@ class _SeenCursor(NamedTuple):
     awaited: frozenset[str]
 
 
-class _Rows(NamedTuple):
+class _PolledRows(NamedTuple):
     lines: list[bytes]
     ids: Array  # hashes, or 0
     contents: Array
 
     @classmethod
-    def of(cls, block: FetchedRows) -> "_Rows":
+    def of(cls, block: FetchedRows) -> "_PolledRows":
         contents = np.fromiter(map(xxh3_64_intdigest, block.lines), np.uint64, len(block.lines))
         ids = _hashes(block.ids) if block.ids else np.zeros_like(contents)
         return cls(block.lines, ids, contents)
 
-    def keep(self, mask: Mask) -> "_Rows":
+    def keep(self, mask: Mask) -> "_PolledRows":
         if mask.all():
             return self
-        return _Rows(list(compress(self.lines, mask.tolist())), self.ids[mask], self.contents[mask])
+        return _PolledRows(
+            list(compress(self.lines, mask.tolist())), self.ids[mask], self.contents[mask]
+        )
 
 
 class Poller:
@@ -113,7 +115,7 @@ class Poller:
             self._check(transaction.columns)
             self._await(transaction.others)
             for block in transaction.rows(None if whole else position.since):
-                rows = _Rows.of(block)
+                rows = _PolledRows.of(block)
                 new = ~unseen.take(rows.contents) & _not_among(rows.ids, edited_ids)
                 if block.ids and counted.rows.size and new.any():
                     ids = dict(compress(zip(rows.ids.tolist(), block.ids, strict=True), new))
@@ -150,19 +152,21 @@ class Poller:
                 )
         position.columns, position.has_id = columns.names, has_id
 
-    def _edits(self, transaction: Transaction, ids: dict[int, Any]) -> Iterator[tuple[_Rows, Ints]]:
+    def _edits(
+        self, transaction: Transaction, ids: dict[int, Any]
+    ) -> Iterator[tuple[_PolledRows, Ints]]:
         """All rows of the ids that have lost a counted row, and the lines that they replace."""
         counted = self._counted.with_ids(np.array([id for id in ids if id], np.uint64))
         for old in _in_lookups(counted):
             blocks = list(transaction.rows(ids=[ids[id] for id in np.unique(old["id"]).tolist()]))
             lines = [line for block in blocks for line in block.lines]
-            rows = _Rows.of(FetchedRows(lines, [id for block in blocks for id in block.ids]))
+            rows = _PolledRows.of(FetchedRows(lines, [id for block in blocks for id in block.ids]))
             lost = old["id"][~Multiset(np.sort(rows.contents)).take(old["content"])]
             if (edits := rows.keep(np.isin(rows.ids, lost))).lines:
                 yield edits, np.sort(old["number"][np.isin(old["id"], edits.ids)])
 
     def _hand_on(
-        self, transaction: Transaction, rows: _Rows, replaced: Ints, age: Mapping[str, Any]
+        self, transaction: Transaction, rows: _PolledRows, replaced: Ints, age: Mapping[str, Any]
     ) -> Step:
         if not rows.lines:
             return self._step([])
