@@ -31,7 +31,7 @@ _LOOKUP_ROWS = 10_000
 _POSITION = "position"
 
 
-class Step(NamedTuple):
+class PollStep(NamedTuple):
     chunks: list[Chunk]
     changes: Changes  # to be committed with the counts of the chunks
     last: bool = False  # of its poll
@@ -103,7 +103,7 @@ class Poller:
     def has_cursor(self) -> bool:
         return self._position.since is not None
 
-    def poll(self, whole: bool) -> Iterator[Step]:
+    def poll(self, whole: bool) -> Iterator[PollStep]:
         """Every step that is yielded stands, even if the poll then fails."""
         started, position, counted = time.time(), self._position, self._counted
         # Rows that came during an outage or a restart may be as old as the poll before it.
@@ -167,7 +167,7 @@ class Poller:
 
     def _hand_on(
         self, transaction: Transaction, rows: _PolledRows, replaced: Ints, age: Mapping[str, Any]
-    ) -> Step:
+    ) -> PollStep:
         if not rows.lines:
             return self._step([])
         position = self._position
@@ -186,9 +186,9 @@ class Poller:
             [replace(chunk, stream=name, file=name, first_line=first, origin=origin, **age)]
         )
 
-    def _step(self, chunks: list[Chunk]) -> Step:
+    def _step(self, chunks: list[Chunk]) -> PollStep:
         position = msgspec.msgpack.encode(self._position)
-        return Step(chunks, self._counted.changes() | {_POSITION: position})
+        return PollStep(chunks, self._counted.changes() | {_POSITION: position})
 
     def _await(self, others: frozenset[str]) -> None:
         if self._mark:

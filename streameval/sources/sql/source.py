@@ -13,7 +13,7 @@ from streameval.errors import InputError
 from streameval.settings import Feed
 from streameval.sources.base import Piece
 from streameval.sources.sql.database import Database
-from streameval.sources.sql.polling import Poller, Step
+from streameval.sources.sql.polling import Poller, PollStep
 from streameval.sources.sql.query import BadQuery, SqlQuery, Unavailable
 from streameval.utils.codec import Changes
 
@@ -25,7 +25,7 @@ POLL_SHARE, WHOLE_SHARE = 0.1, 0.01
 _STEP_WAIT_SECONDS = 0.1
 _CLOSE_SECONDS = 2.0
 
-_Steps = Generator[Step | Unavailable, None, None]
+_Steps = Generator[PollStep | Unavailable, None, None]
 
 
 class SqlSource:
@@ -39,7 +39,7 @@ class SqlSource:
         self._feed, self._following = feed, following
         self._query = SqlQuery.of(feed)
         self._database = _database(feed, self._query, following)
-        self._steps: Queue[Step | BaseException] = Queue(2)
+        self._steps: Queue[PollStep | BaseException] = Queue(2)
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
         self._changes: Changes = {}
@@ -105,7 +105,7 @@ class SqlSource:
             return "the query has given no rows yet; try it with a LIMIT"  # `inspect` gives up
         return self._outage
 
-    def _take(self, step: Step) -> list[Piece]:
+    def _take(self, step: PollStep) -> list[Piece]:
         self._changes |= step.changes
         self._delivering = bool(step.chunks)
         self._caught_up = step.last or (self._caught_up and not step.chunks)
@@ -145,9 +145,9 @@ class SqlSource:
         with self._database.read(whole=True) as transaction:
             for block in transaction.rows():
                 chunk = replace(transaction.chunk(block.lines), stream=self.name, file=self.name)
-                yield Step([replace(chunk, first_line=line, backlog=True)], {})
+                yield PollStep([replace(chunk, first_line=line, backlog=True)], {})
                 line += len(block.lines)
-        yield Step([], {}, last=True)
+        yield PollStep([], {}, last=True)
 
     def _polls(self, poller: Poller) -> _Steps:
         interval, whole_due = self._feed.settings.poll_interval, 0.0
@@ -166,7 +166,7 @@ class SqlSource:
                 whole_due, seconds = time.monotonic() + seconds / WHOLE_SHARE, 0.0
             self._stop.wait(max(interval, seconds / POLL_SHARE - seconds))
 
-    def _timed(self, steps: Iterator[Step]) -> Generator[Step, None, float]:
+    def _timed(self, steps: Iterator[PollStep]) -> Generator[PollStep, None, float]:
         """Returns the time that the steps took, without the time spent waiting to hand them on."""
         total = 0.0
         while True:
