@@ -25,7 +25,7 @@ POLL_SHARE, WHOLE_SHARE = 0.1, 0.01
 _STEP_WAIT_SECONDS = 0.1
 _CLOSE_SECONDS = 2.0
 
-_Steps = Generator[PollStep | Unavailable, None, None]
+_PollSteps = Generator[PollStep | Unavailable, None, None]
 
 
 class SqlSource:
@@ -124,7 +124,7 @@ class SqlSource:
             logger.warning("%s: %s; still trying", self.name, error)
         self._outage, self._delivering = str(error), False
 
-    def _start(self, steps: _Steps, wake: Callable[[], None]) -> None:
+    def _start(self, steps: _PollSteps, wake: Callable[[], None]) -> None:
         def work() -> None:
             try:
                 with closing(steps):
@@ -140,7 +140,7 @@ class SqlSource:
         self._thread = threading.Thread(target=work, name="streameval-sql", daemon=True)
         self._thread.start()
 
-    def _once(self) -> _Steps:
+    def _once(self) -> _PollSteps:
         line = 1
         with self._database.read(whole=True) as transaction:
             for block in transaction.rows():
@@ -149,7 +149,7 @@ class SqlSource:
                 line += len(block.lines)
         yield PollStep([], {}, last=True)
 
-    def _polls(self, poller: Poller) -> _Steps:
+    def _polls(self, poller: Poller) -> _PollSteps:
         interval, whole_due = self._feed.settings.poll_interval, 0.0
         first = True  # After a restart, new rows come before the search for edits.
         while not self._stop.is_set():
