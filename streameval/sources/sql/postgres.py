@@ -87,7 +87,7 @@ class Postgres:
             with closing(self._connect()) as connection:
                 self._connection = connection
                 try:
-                    yield _Transaction(connection, self._query, self._follow)
+                    yield _PostgresTransaction(connection, self._query, self._follow)
                     connection.rollback()  # A pooler drops a connection that is left in one.
                 finally:
                     with self._lock:
@@ -113,7 +113,7 @@ class Postgres:
         )
 
 
-class _Transaction:
+class _PostgresTransaction:
     def __init__(self, connection: Any, query: SqlQuery, follow: bool) -> None:
         self._connection, self._query, self._cursors = connection, query, 0
         others = connection.execute(_OPEN_TRANSACTIONS) if follow and query.cursor else ()
