@@ -44,7 +44,7 @@ class Sqlite:
             with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
                 connection.text_factory = partial(str, encoding="utf-8", errors="replace")
                 connection.set_progress_handler(lambda: self._cancelled, _STEPS_BETWEEN_CHECKS)
-                yield _Transaction(connection, self._query, self._follow, whole)
+                yield _SqliteTransaction(connection, self._query, self._follow, whole)
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
@@ -64,7 +64,7 @@ class Sqlite:
         return Unavailable(str(error))
 
 
-class _Transaction:
+class _SqliteTransaction:
     others = frozenset[str]()  # Writers take turns.
 
     def __init__(
