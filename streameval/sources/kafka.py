@@ -45,7 +45,7 @@ _SELDON_TYPE = b"io.seldon.serving."
 _SCHEMA_PREFIX_BYTES = 5  # Schema Registry writes a zero and then the schema's id
 
 
-class _Position(msgspec.Struct, array_like=True):
+class _TopicPosition(msgspec.Struct, array_like=True):
     offsets: dict[int, int]
     topic_id: str | None = None
 
@@ -107,12 +107,12 @@ class KafkaSource:
         return [*losses, *chunks]
 
     def save(self) -> bytes:
-        return msgspec.msgpack.encode(_Position(self._next, self._topic_id))
+        return msgspec.msgpack.encode(_TopicPosition(self._next, self._topic_id))
 
     def restore(self, saved: bytes) -> None:
-        position = msgspec.msgpack.decode(saved, type=_Position | dict[int, int])
+        position = msgspec.msgpack.decode(saved, type=_TopicPosition | dict[int, int])
         if isinstance(position, dict):  # format 1 holds only the offsets
-            position = _Position(position)
+            position = _TopicPosition(position)
         self._next, self._topic_id = position.offsets, position.topic_id
         self._resumed_at = time.time() if self._next else None
 
