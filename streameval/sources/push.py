@@ -65,7 +65,7 @@ class Delivery(msgspec.Struct, frozen=True):
         return cls(lines, count_lines(lines), digest, key is not None, kind, time.time())
 
 
-class _Position(msgspec.Struct, array_like=True):
+class _PushPosition(msgspec.Struct, array_like=True):
     lines_read: int
     keys: list[int]
     refused: dict[str, int] = {}
@@ -243,10 +243,10 @@ class PushSource:
                 if receipt.done() or receipt in saved
             ]
         position = self._lines_read, list(self._keys_read), self.refusals.counts, unanswered
-        return msgspec.msgpack.encode(_Position(*position))
+        return msgspec.msgpack.encode(_PushPosition(*position))
 
     def restore(self, saved: bytes) -> None:
-        position = msgspec.msgpack.decode(saved, type=_Position)
+        position = msgspec.msgpack.decode(saved, type=_PushPosition)
         self._lines_read = position.lines_read
         self.refusals.counts |= position.refused
         self._keys_read.extend(position.keys)
