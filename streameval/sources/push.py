@@ -72,7 +72,7 @@ class _PushPosition(msgspec.Struct, array_like=True):
     unanswered: list[int] = []  # the digests of stored requests whose senders got no 200
 
 
-class _Request(NamedTuple):
+class _PushRequest(NamedTuple):
     delivery: Delivery
     receipt: Receipt
     entry: str | None = None  # its key in the request log, if its sender has been answered
@@ -95,8 +95,8 @@ class PushSource:
         self._closed = False
         self._started_at = time.time()
         # A request moves through these in order. A large one skips the first.
-        self._unwritten: list[_Request] = []
-        self._queued: deque[_Request] = deque()
+        self._unwritten: list[_PushRequest] = []
+        self._queued: deque[_PushRequest] = deque()
         self._read: list[Receipt] = []
         self._saved: list[Receipt] = []
         self._entries_read: list[str] = []
@@ -126,7 +126,7 @@ class PushSource:
             # Large requests leave room for small ones, whose senders may never retry.
             if fullness > (1 if size <= SMALL_BYTES else 0.9):
                 raise Overloaded
-            request = _Request(delivery, _receipt())
+            request = _PushRequest(delivery, _receipt())
             self._track(request)
             # Once the pipeline lags, every sender waits for it, which slows them down.
             if size > MAX_LOGGED_BYTES or fullness > 0.5:
@@ -137,12 +137,12 @@ class PushSource:
                     self._writer.submit(self._write_log)
         return request.receipt, False
 
-    def _track(self, request: _Request) -> None:
+    def _track(self, request: _PushRequest) -> None:
         self._queued_bytes += len(request.delivery.lines)
         if request.delivery.keyed:
             self._by_key[request.delivery.digest] = request.receipt
 
-    def _await_checkpoint(self, requests: list[_Request]) -> None:
+    def _await_checkpoint(self, requests: list[_PushRequest]) -> None:
         self._queued += requests
         self.behind = True
         self._wake()
@@ -262,7 +262,9 @@ class PushSource:
     def replay_log(self, entries: Mapping[str, bytes]) -> None:
         """Queue the requests that were answered, but not yet counted, when the last run ended."""
         for key in sorted(filter(is_logged_request, entries)):
-            request = _Request(msgspec.msgpack.decode(entries[key], type=Delivery), _STORED, key)
+            request = _PushRequest(
+                msgspec.msgpack.decode(entries[key], type=Delivery), _STORED, key
+            )
             self._track(request)
             self._await_checkpoint([request])
             self._next_entry = int(key.removeprefix(_ENTRY_PREFIX)) + 1
