@@ -14,7 +14,7 @@ from streameval.sources import fingerprint, unlisted, upgrade
 from streameval.sources.content import open_content
 from streameval.sources.empty_files import EmptyFiles
 from streameval.sources.lineage import Lineages
-from streameval.sources.log import Log, Moved, Position, Signature, signature
+from streameval.sources.log import Log, LogPosition, Moved, Signature, signature
 from streameval.sources.paths import Found, family, look_at, writing_order
 from streameval.sources.rotation import SETTLING_SECONDS, Relation, UnknownFile
 from streameval.status import Loss
@@ -303,7 +303,7 @@ class FileRegistry:
     def _start(self, file: UnknownFile, skipped: bool) -> Log:
         found, opening = file.found, file.opening
         first = found.first_path or family(found.real_path)
-        log = Log(Position(found.source, opening=opening, checksum=0, first_path=first))
+        log = Log(LogPosition(found.source, opening=opening, checksum=0, first_path=first))
         log.attach(found)
         log.position.skipped = skipped
         self.logs[log.position.stream] = log

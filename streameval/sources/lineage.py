@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from streameval.sources import fingerprint
 from streameval.sources.content import Plain
 from streameval.sources.files import is_copy
-from streameval.sources.log import Log, Position
+from streameval.sources.log import Log, LogPosition
 from streameval.sources.paths import family, writing_order
 
 
@@ -16,8 +16,8 @@ class Lineages:
 
     def __init__(self, logs: Iterable[Log]) -> None:
         self._by_first_path: defaultdict[str, list[Log]] = defaultdict(list)
-        self._by_opening: defaultdict[tuple[object, ...], list[Position]] = defaultdict(list)
-        self._heirs: defaultdict[Log, list[Position]] = defaultdict(list)
+        self._by_opening: defaultdict[tuple[object, ...], list[LogPosition]] = defaultdict(list)
+        self._heirs: defaultdict[Log, list[LogPosition]] = defaultdict(list)
         self._gone: dict[tuple[object, ...], Log] = {}  # by opening
         for log in logs:
             if (position := log.position).skipped:
@@ -52,7 +52,7 @@ class Lineages:
                     break
             alike.append(position)
 
-    def _predecessor(self, position: Position) -> Log | None:
+    def _predecessor(self, position: LogPosition) -> Log | None:
         """The log that last had the file's name, or else a rotated or gone one that began alike."""
         logs = [
             log for log in self._by_first_path[position.first_path] if not log.position.replaced
@@ -90,10 +90,10 @@ class Lineages:
         return [log.position.stream for log in self._heirs]
 
 
-def _is_begun_rewrite(position: Position) -> bool:
+def _is_begun_rewrite(position: LogPosition) -> bool:
     """With only a header read, a copy and truncation of its file would go unnoticed."""
     return position.cursor.line <= 2 and position.lineage != position.stream
 
 
-def _opening_key(position: Position) -> tuple[object, ...]:
+def _opening_key(position: LogPosition) -> tuple[object, ...]:
     return position.source, *position.opening[: fingerprint.TELLING_LINES]

@@ -34,7 +34,7 @@ class Moved(Exception):
 
 
 @dataclass
-class Position:
+class LogPosition:
     """All that is stored about a log."""
 
     source: str
@@ -64,7 +64,7 @@ class Position:
 
 
 class Log:
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: LogPosition) -> None:
         self.position = position
         self.content: Plain | None = None
         self.status: os.stat_result | None = None  # None until its file has been found

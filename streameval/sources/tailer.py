@@ -19,7 +19,7 @@ from streameval.sources.base import READ_BYTES, Piece
 from streameval.sources.content import BOMB_RATIO
 from streameval.sources.empty_files import EmptyFile
 from streameval.sources.file_registry import FileRegistry
-from streameval.sources.log import Log, Moved, Position
+from streameval.sources.log import Log, LogPosition, Moved
 from streameval.sources.paths import FilePattern, Found, family, writing_order
 from streameval.sources.upgrade import upgraded
 from streameval.utils.codec import Changes
@@ -141,7 +141,7 @@ class Tailer:
                 }
             else:
                 self._registry.logs[key] = Log(
-                    upgraded(msgspec.convert(json.loads(saved), Position))
+                    upgraded(msgspec.convert(json.loads(saved), LogPosition))
                 )
 
     def committed(self) -> None:

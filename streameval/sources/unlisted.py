@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import replace
 
 from streameval.sources.content import uncompressed_name
-from streameval.sources.log import Log, Position
+from streameval.sources.log import Log, LogPosition
 from streameval.sources.paths import Found, is_scratch, look_at, names_in
 from streameval.sources.rotation import SETTLING_SECONDS
 
@@ -56,7 +56,7 @@ def candidates(
                 yield found, likely
 
 
-def _may_be_rotation(found: Found, position: Position) -> bool:
+def _may_be_rotation(found: Found, position: LogPosition) -> bool:
     name, first = os.path.basename(found.path), os.path.basename(position.first_path)
     if not name.startswith(first.partition(".")[0]):
         return False

@@ -7,11 +7,11 @@ from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.files import is_parquet
 from streameval.sources.lines import Cursor, cut_lines
-from streameval.sources.log import Position
+from streameval.sources.log import LogPosition
 from streameval.sources.paths import family
 
 
-def upgraded(position: Position) -> Position:
+def upgraded(position: LogPosition) -> LogPosition:
     """What was counted of each unrotated file is replayed into the journal."""
     if not position.lineage:
         position.lineage, position.first_path = position.stream, family(position.real_path)
@@ -20,7 +20,7 @@ def upgraded(position: Position) -> Position:
     return position
 
 
-def move_into_rewrite(position: Position, content: Plain, opening: list[int]) -> bool:
+def move_into_rewrite(position: LogPosition, content: Plain, opening: list[int]) -> bool:
     """Go on after the counted lines in a file that was rewritten before they were replayed."""
     if type(content) is not Plain or is_parquet(content):
         return False
@@ -35,7 +35,7 @@ def move_into_rewrite(position: Position, content: Plain, opening: list[int]) ->
     return True
 
 
-def _end_of_counted(position: Position, content: Plain, alike: bool) -> Cursor | None:
+def _end_of_counted(position: LogPosition, content: Plain, alike: bool) -> Cursor | None:
     """After the bytes that were read last or, in a file that begins alike, after as many lines."""
     cursor, before, by_number = Cursor(), b"", None
     while (cut := cut_lines(content, cursor, CHUNK_BYTES)).passed:
