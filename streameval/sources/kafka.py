@@ -24,7 +24,7 @@ from streameval.batch import WINDOW_BUCKETS, Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.kafka_topic import Metadata, OffsetRange, Topic, Unreadable
+from streameval.sources.kafka_topic import OffsetRange, Topic, TopicMetadata, Unreadable
 from streameval.sources.messages import as_lines, cloud_event, one_object_each
 from streameval.status import Loss
 
@@ -74,7 +74,7 @@ class KafkaSource:
         self._ends: dict[int, int] = {}  # of the partitions being read, as last heard
         self._backlog_ends: dict[int, int] = {}
         self._metadata_thread = ThreadPoolExecutor(1, "streameval-kafka")
-        self._metadata: Future[Metadata] | None = None
+        self._metadata: Future[TopicMetadata] | None = None
         self._metadata_due = 0.0
         self._has_metadata = False
         self._progress_at = time.monotonic()

@@ -44,7 +44,7 @@ class OffsetRange(NamedTuple):
     high: int
 
 
-class Metadata(NamedTuple):
+class TopicMetadata(NamedTuple):
     id: str | None  # None if the brokers give topics no id, as before Kafka 2.8
     extents: dict[int, OffsetRange]
 
@@ -85,7 +85,7 @@ class Topic:
         except (confluent_kafka.KafkaException, TypeError, ValueError) as error:
             raise SettingsError(f"--kafka: {self.describe(error.args[0])}") from None
 
-    def metadata(self, known_id: str | None, known: Collection[int]) -> Metadata:
+    def metadata(self, known_id: str | None, known: Collection[int]) -> TopicMetadata:
         """The id, and the extent of each partition that is not yet known. Waits on the network."""
         try:
             cluster = self._metadata_client.list_topics(self.name, timeout=_REQUEST_SECONDS)
@@ -104,7 +104,7 @@ class Topic:
             if extents:
                 # Or the reader may wait a second before it looks for these partitions' leaders.
                 self._consumer.list_topics(self.name, timeout=_REQUEST_SECONDS)
-            return Metadata(id, extents)
+            return TopicMetadata(id, extents)
         except self._kafka.KafkaException as error:
             self._metadata_client.poll(0)
             # A broker that expects TLS or SASL may just hang up, which the client does not report.
