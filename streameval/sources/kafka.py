@@ -24,7 +24,7 @@ from streameval.batch import WINDOW_BUCKETS, Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.kafka_topic import OffsetRange, Topic, TopicMetadata, Unreadable
+from streameval.sources.kafka_topic import OffsetRange, Topic, TopicMetadata, TopicUnreadable
 from streameval.sources.messages import as_lines, cloud_event, one_object_each
 from streameval.status import Loss
 
@@ -133,7 +133,7 @@ class KafkaSource:
             try:
                 self._start(*request.result())
                 self._set_outage(None)
-            except Unreadable as error:
+            except TopicUnreadable as error:
                 self._set_outage(str(error))
         if self._metadata is None and time.monotonic() >= self._metadata_due:
             # After an outage every end is stale, and we would seem to have caught up.

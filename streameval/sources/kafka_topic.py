@@ -49,7 +49,7 @@ class TopicMetadata(NamedTuple):
     extents: dict[int, OffsetRange]
 
 
-class Unreadable(Exception):
+class TopicUnreadable(Exception):
     """The topic cannot be read at the moment."""
 
 
@@ -93,9 +93,11 @@ class Topic:
             self._metadata_client.poll(0)
             self._last_error = None
             if topic.error is not None:
-                raise Unreadable(f"cannot read topic {self.name}: {self.describe(topic.error)}")
+                raise TopicUnreadable(
+                    f"cannot read topic {self.name}: {self.describe(topic.error)}"
+                )
             if offline := [each.id for each in topic.partitions.values() if each.leader < 0]:
-                raise Unreadable(f"partition {offline[0]} of {self.name} has no leader")
+                raise TopicUnreadable(f"partition {offline[0]} of {self.name} has no leader")
             id = (
                 self._id(known_id) if known_id or cluster.controller_id in cluster.brokers else None
             )
@@ -110,7 +112,7 @@ class Topic:
             # A broker that expects TLS or SASL may just hang up, which the client does not report.
             hint = "check the address and --kafka security.protocol"
             cause = self._last_error or f"{self.describe(error.args[0])}; {hint}"
-            raise Unreadable(f"cannot reach Kafka: {cause}") from None
+            raise TopicUnreadable(f"cannot reach Kafka: {cause}") from None
 
     def start(self, offsets: Mapping[int, int]) -> None:
         places = [self._partition(partition, offset) for partition, offset in offsets.items()]
@@ -156,7 +158,7 @@ class Topic:
             self._partition(partition), timeout=_REQUEST_SECONDS
         )
         if extent is None:
-            raise Unreadable(f"no broker answers for partition {partition} of {self.name}")
+            raise TopicUnreadable(f"no broker answers for partition {partition} of {self.name}")
         return OffsetRange(*extent)
 
     def _partition(self, partition: int, *offset: int) -> Any:
