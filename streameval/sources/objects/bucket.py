@@ -19,11 +19,11 @@ _NO_GCS_FOLDER = "No such file or directory"
 _VERSION_HEADERS = ("etag", "generation", "last-modified")
 
 
-class Unreadable(Exception):
+class StoreUnreadable(Exception):
     """Its text names the cause, and holds no secret."""
 
 
-class Gone(Unreadable):
+class Gone(StoreUnreadable):
     pass
 
 
@@ -79,7 +79,7 @@ class Bucket:
                 ):
                     stack.pop_all()
                     return cast(IO[bytes], copy.detach())
-        raise Unreadable(f"cannot read {url}: it changed each time that it was read")
+        raise StoreUnreadable(f"cannot read {url}: it changed each time that it was read")
 
     @contextmanager
     def _request(self, action: str) -> Iterator[Any]:
@@ -93,7 +93,9 @@ class Bucket:
             if isinstance(error, FileNotFoundError) or str(error).startswith(_NO_GCS_FOLDER):
                 raise Gone(f"cannot {action}: it no longer exists") from None
             self._connection = None  # The next one reads the credentials afresh.
-            raise Unreadable(f"cannot {action}: {clouds.explain(self._scheme, error)}") from None
+            raise StoreUnreadable(
+                f"cannot {action}: {clouds.explain(self._scheme, error)}"
+            ) from None
 
     def _listed(self, entry: Any) -> Listed:
         return Listed(self._url(entry), entry.size, (entry.mtime_ns or 0) / 1e9)
@@ -107,7 +109,7 @@ def _temporary_space(url: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Unreadable(
+        raise StoreUnreadable(
             f"cannot download {url}: {error.strerror}; set TMPDIR to a folder with room for it"
         ) from None
 

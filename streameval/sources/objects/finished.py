@@ -6,7 +6,7 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.sources.base import QUICK_POLL_SECONDS, Piece
-from streameval.sources.objects.bucket import Bucket, Unreadable
+from streameval.sources.objects.bucket import Bucket, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister
 from streameval.sources.objects.pattern import ObjectPattern
@@ -24,7 +24,7 @@ class ObjectList:
         self.name, bucket = pattern.source, Bucket(pattern.base)
         try:
             found = Lister(pattern, bucket).sweep().objects
-        except Unreadable as error:
+        except StoreUnreadable as error:
             raise InputError(str(error)) from None
         if not found:
             raise InputError(pattern.why_empty())
@@ -44,7 +44,7 @@ class ObjectList:
     def read(self) -> list[Piece]:
         try:
             pieces = next(self._steps, None)
-        except Unreadable as error:
+        except StoreUnreadable as error:
             raise InputError(str(error)) from None
         self.finished = pieces is None
         return pieces or []

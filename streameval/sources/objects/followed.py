@@ -13,7 +13,7 @@ from typing import Any
 
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.objects.bucket import Bucket, Gone, Listed, Unreadable
+from streameval.sources.objects.bucket import Bucket, Gone, Listed, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
 from streameval.sources.objects.pattern import ObjectPattern
@@ -80,7 +80,7 @@ class FollowedPrefix:
             ended, self.listing = self.listing, None
             try:
                 pieces = self._take_in(ended.result())
-            except Unreadable as error:
+            except StoreUnreadable as error:
                 self._note_outage(str(error))
         now = time.monotonic()
         if self.listing is None and now >= min(self._sweep_at, self._poll_at):
@@ -103,7 +103,7 @@ class FollowedPrefix:
             except Gone:
                 pieces += self._lose(listed)
                 step = None
-            except Unreadable as error:
+            except StoreUnreadable as error:
                 self._fail(listed, str(error))
                 continue
             if step is None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from streameval.sources.objects.bucket import Bucket, Listed, Unreadable
+from streameval.sources.objects.bucket import Bucket, Listed, StoreUnreadable
 from streameval.sources.objects.pattern import ObjectPattern
 
 MAX_OBJECTS = 1_000_000
@@ -38,16 +38,18 @@ class Lister:
         self._entries, self._newest = {}, {}
         try:
             self._scan(pattern.base, listing)
-        except Unreadable:
-            with suppress(Unreadable):  # To read one object takes no right to list.
+        except StoreUnreadable:
+            with suppress(StoreUnreadable):  # To read one object takes no right to list.
                 self._add_one_object(listing)
             if not listing.objects:
                 raise
         if not (listing.objects or self._entries.get(pattern.base)):
-            with suppress(Unreadable):  # A missing key is refused, where only a prefix is allowed.
+            with suppress(
+                StoreUnreadable
+            ):  # A missing key is refused, where only a prefix is allowed.
                 self._add_one_object(listing)
         if len(listing.objects) > MAX_OBJECTS:
-            raise Unreadable(
+            raise StoreUnreadable(
                 f"{pattern.source} has over {MAX_OBJECTS:,} objects; narrow it by a glob"
             )
         return listing

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from streameval.sources.objects import followed, lister, reader, registry
-from streameval.sources.objects.bucket import Bucket, Unreadable
+from streameval.sources.objects.bucket import Bucket, StoreUnreadable
 from testkit.s3 import ACCESS_KEY, SECRET_KEY
 from tests.pipeline.driving import open_pipeline
 from tests.pipeline.watcher import prefixes_of, settle
@@ -203,7 +203,7 @@ def test_one_unreadable_object_holds_up_the_others_only_for_a_while(s3, monkeypa
 
     def unless_archived(self, url, stop):
         if url in archived:
-            raise Unreadable(f"cannot read {url}: it is archived")
+            raise StoreUnreadable(f"cannot read {url}: it is archived")
         return download(self, url, stop)
 
     monkeypatch.setattr(Bucket, "download", unless_archived)
