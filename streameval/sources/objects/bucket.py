@@ -23,7 +23,7 @@ class StoreUnreadable(Exception):
     """Its text names the cause, and holds no secret."""
 
 
-class Gone(StoreUnreadable):
+class ObjectGone(StoreUnreadable):
     pass
 
 
@@ -49,7 +49,7 @@ class Bucket:
         try:
             with self._request(f"list {folder}") as files:
                 entries = files.get_file_info(FileSelector(_path(folder), recursive=recursive))
-        except Gone:
+        except ObjectGone:
             return [], []
         objects = [self._listed(each) for each in entries if each.is_file]
         return objects, [self._url(each) for each in entries if not each.is_file]
@@ -91,7 +91,7 @@ class Bucket:
             yield files
         except (OSError, pa.ArrowException) as error:
             if isinstance(error, FileNotFoundError) or str(error).startswith(_NO_GCS_FOLDER):
-                raise Gone(f"cannot {action}: it no longer exists") from None
+                raise ObjectGone(f"cannot {action}: it no longer exists") from None
             self._connection = None  # The next one reads the credentials afresh.
             raise StoreUnreadable(
                 f"cannot {action}: {clouds.explain(self._scheme, error)}"

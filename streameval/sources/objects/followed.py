@@ -13,7 +13,7 @@ from typing import Any
 
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.objects.bucket import Bucket, Gone, Listed, StoreUnreadable
+from streameval.sources.objects.bucket import Bucket, Listed, ObjectGone, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
 from streameval.sources.objects.pattern import ObjectPattern
@@ -100,7 +100,7 @@ class FollowedPrefix:
                     listed, download.result(), self._queued[listed.url]
                 )
                 step = next(self._steps, None)
-            except Gone:
+            except ObjectGone:
                 pieces += self._lose(listed)
                 step = None
             except StoreUnreadable as error:

@@ -18,7 +18,7 @@ from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Plain, content_of, uncompressed_name
 from streameval.sources.files import cut_finished, ending_of, is_parquet, pieces_of
 from streameval.sources.lines import Cursor
-from streameval.sources.objects.bucket import Gone, Listed
+from streameval.sources.objects.bucket import Listed, ObjectGone
 from streameval.sources.objects.downloads import Downloads, discard
 from streameval.sources.objects.registry import Counted, ObjectRegistry
 
@@ -117,7 +117,7 @@ class ObjectReader:
                 try:
                     if size := (yield from self._size_as_start_of(content, name, other)):
                         return other, (size, fingerprint.checksum(content, 0, size))
-                except Gone:
+                except ObjectGone:
                     rewritten = rewritten or other
         return (grown, (grown.offset, grown.checksum)) if grown else (rewritten, (0, 0))
 
