@@ -22,7 +22,7 @@ from pathlib import Path
 from benchmarks.harness import COMMAND, Row, main
 from benchmarks.sources import WINDOW, json_lines, make_records, river_on_json
 from streameval.sources.objects import ObjectPattern
-from streameval.sources.objects.bucket import Bucket
+from streameval.sources.objects.bucket import ObjectStore
 from streameval.sources.objects.followed import FollowedPrefix
 from streameval.sources.objects.lister import Lister
 from streameval.sources.objects.registry import Counted, ObjectRegistry
@@ -45,9 +45,13 @@ def _cpu(work: Callable[[], object]) -> tuple[float, object]:
 
 
 def _boto3_lines(client, prefix: Prefix) -> Iterator[bytes]:
-    for page in client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix.name):
+    for page in client.get_paginator("list_objects_v2").paginate(
+        ObjectStore=BUCKET, Prefix=prefix.name
+    ):
         for each in page["Contents"]:
-            yield from client.get_object(Bucket=BUCKET, Key=each["Key"])["Body"].read().splitlines()
+            yield from (
+                client.get_object(ObjectStore=BUCKET, Key=each["Key"])["Body"].read().splitlines()
+            )
 
 
 def _report(url: str) -> dict:
@@ -96,7 +100,7 @@ def _polling(server: S3Server, count: int) -> Iterator[Row]:
         list(threads.map(write, (range(at, min(at + 60, count)) for at in range(0, count, 60))))
     pattern = ObjectPattern(prefix.url)
     for number, (url, *version) in enumerate(
-        Lister(pattern, Bucket(prefix.url)).sweep().objects.values()
+        Lister(pattern, ObjectStore(prefix.url)).sweep().objects.values()
     ):
         registry.put(url, Counted(*version, str(number), str(number), number))
     assert len(registry.by_url) == count

@@ -35,7 +35,7 @@ class Listed(NamedTuple):
     modified: float
 
 
-class Bucket:
+class ObjectStore:
     def __init__(self, url: str) -> None:
         self._scheme, _, path = url.partition("://")
         self._name = path.partition("/")[0]

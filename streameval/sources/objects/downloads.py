@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
-from streameval.sources.objects.bucket import Bucket, Listed
+from streameval.sources.objects.bucket import Listed, ObjectStore
 
 _THREADS = 16
 _OBJECTS_AHEAD = 32
@@ -17,7 +17,7 @@ Download = Future[IO[bytes]]
 
 
 class Downloads:
-    def __init__(self, bucket: Bucket, wake: Callable[[], None]) -> None:
+    def __init__(self, bucket: ObjectStore, wake: Callable[[], None]) -> None:
         """``wake`` is called, from another thread, whenever a download ends."""
         self._bucket, self._wake = bucket, wake
         self._threads = ThreadPoolExecutor(_THREADS, "streameval-objects")

@@ -6,7 +6,7 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.sources.base import QUICK_POLL_SECONDS, Piece
-from streameval.sources.objects.bucket import Bucket, StoreUnreadable
+from streameval.sources.objects.bucket import ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister
 from streameval.sources.objects.pattern import ObjectPattern
@@ -21,7 +21,7 @@ class ObjectList:
     wants_commit = False
 
     def __init__(self, pattern: ObjectPattern, taken: set[Hashable]) -> None:
-        self.name, bucket = pattern.source, Bucket(pattern.base)
+        self.name, bucket = pattern.source, ObjectStore(pattern.base)
         try:
             found = Lister(pattern, bucket).sweep().objects
         except StoreUnreadable as error:

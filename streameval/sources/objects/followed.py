@@ -13,7 +13,7 @@ from typing import Any
 
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.objects.bucket import Bucket, Listed, ObjectGone, StoreUnreadable
+from streameval.sources.objects.bucket import Listed, ObjectGone, ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
 from streameval.sources.objects.pattern import ObjectPattern
@@ -45,7 +45,7 @@ class FollowedPrefix:
     ) -> None:
         """An object that one of the ``earlier`` sources names is left to it."""
         self.pattern, self._registry, self._wake = pattern, registry, wake
-        self._earlier, self._poll_seconds, bucket = earlier, poll_seconds, Bucket(pattern.base)
+        self._earlier, self._poll_seconds, bucket = earlier, poll_seconds, ObjectStore(pattern.base)
         self._lister, self._downloads = Lister(pattern, bucket), Downloads(bucket, wake)
         self._reader = ObjectReader(pattern.key, registry, self._downloads)
         self._listing_thread = ThreadPoolExecutor(1, "streameval-listing")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from streameval.sources.objects.bucket import Bucket, Listed, StoreUnreadable
+from streameval.sources.objects.bucket import Listed, ObjectStore, StoreUnreadable
 from streameval.sources.objects.pattern import ObjectPattern
 
 MAX_OBJECTS = 1_000_000
@@ -28,7 +28,7 @@ class Listing:
 
 
 class Lister:
-    def __init__(self, pattern: ObjectPattern, bucket: Bucket) -> None:
+    def __init__(self, pattern: ObjectPattern, bucket: ObjectStore) -> None:
         self._pattern, self._bucket = pattern, bucket
         self._entries: dict[str, int] = {}  # how many each known folder has
         self._newest: dict[str, float] = {}  # of the source's objects, by folder

@@ -121,7 +121,7 @@ def test_an_object_that_is_overwritten_in_mid_download_is_read_again(s3, monkeyp
         return version(remote)
 
     monkeypatch.setattr(bucket, "_version", overwrite_once)
-    with bucket.Bucket(url).download(url, threading.Event()) as file:
+    with bucket.ObjectStore(url).download(url, threading.Event()) as file:
         file.seek(0)
         assert file.read() == csv(records(50, 120))
 

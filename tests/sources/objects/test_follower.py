@@ -9,7 +9,7 @@ import time
 import pytest
 
 from streameval.sources.objects import followed, lister, reader, registry
-from streameval.sources.objects.bucket import Bucket, StoreUnreadable
+from streameval.sources.objects.bucket import ObjectStore, StoreUnreadable
 from testkit.s3 import ACCESS_KEY, SECRET_KEY
 from tests.pipeline.driving import open_pipeline
 from tests.pipeline.watcher import prefixes_of, settle
@@ -159,10 +159,10 @@ def test_polls_list_only_recent_folders_and_sweeps_find_the_rest(s3, monkeypatch
     s3.put("05/23/a.csv", csv(records(40, 41)))
     with open_pipeline(s3.url) as pipeline:
         settle(pipeline)
-        (prefix,), listed, entries = prefixes_of(pipeline), [], Bucket.entries
+        (prefix,), listed, entries = prefixes_of(pipeline), [], ObjectStore.entries
         assert prefix._poll_at < prefix._sweep_at
         monkeypatch.setattr(
-            Bucket, "entries", lambda *a, **k: listed.append(a[1]) or entries(*a, **k)
+            ObjectStore, "entries", lambda *a, **k: listed.append(a[1]) or entries(*a, **k)
         )
         for number, key in enumerate(["05/23/b.csv", "06/00/a.csv", "04/10/late.csv"], 41):
             s3.put(key, csv(records(number, number + 1)))
@@ -198,7 +198,7 @@ def test_a_fault_is_named_and_nothing_is_lost_or_expires(s3, server, tmp_path, c
 
 
 def test_one_unreadable_object_holds_up_the_others_only_for_a_while(s3, monkeypatch):
-    archived, download = [s3.put("a.csv", csv(records(0, 5)))], Bucket.download
+    archived, download = [s3.put("a.csv", csv(records(0, 5)))], ObjectStore.download
     s3.put("b.csv", csv(records(5, 8)))
 
     def unless_archived(self, url, stop):
@@ -206,7 +206,7 @@ def test_one_unreadable_object_holds_up_the_others_only_for_a_while(s3, monkeypa
             raise StoreUnreadable(f"cannot read {url}: it is archived")
         return download(self, url, stop)
 
-    monkeypatch.setattr(Bucket, "download", unless_archived)
+    monkeypatch.setattr(ObjectStore, "download", unless_archived)
     with open_pipeline(s3.url) as pipeline:
         step_until(pipeline, lambda: "archived" in problem(pipeline))
         assert pipeline.monitor.snapshot().records.evaluated == 0
