@@ -27,7 +27,7 @@ class ObjectGone(StoreUnreadable):
     pass
 
 
-class Listed(NamedTuple):
+class ListedObject(NamedTuple):
     """An object, as it was when listed."""
 
     url: str
@@ -42,7 +42,7 @@ class ObjectStore:
         self._connection: Any = None
         self._connecting = threading.Lock()
 
-    def entries(self, folder: str, recursive: bool) -> tuple[list[Listed], list[str]]:
+    def entries(self, folder: str, recursive: bool) -> tuple[list[ListedObject], list[str]]:
         """The objects and the folders in a folder, which need not exist."""
         from pyarrow.fs import FileSelector
 
@@ -54,7 +54,7 @@ class ObjectStore:
         objects = [self._listed(each) for each in entries if each.is_file]
         return objects, [self._url(each) for each in entries if not each.is_file]
 
-    def look_at(self, url: str) -> Listed | None:
+    def look_at(self, url: str) -> ListedObject | None:
         with self._request(f"read {url}") as files:
             entry = files.get_file_info(_path(url))
         return self._listed(entry) if entry.is_file else None
@@ -97,8 +97,8 @@ class ObjectStore:
                 f"cannot {action}: {clouds.explain(self._scheme, error)}"
             ) from None
 
-    def _listed(self, entry: Any) -> Listed:
-        return Listed(self._url(entry), entry.size, (entry.mtime_ns or 0) / 1e9)
+    def _listed(self, entry: Any) -> ListedObject:
+        return ListedObject(self._url(entry), entry.size, (entry.mtime_ns or 0) / 1e9)
 
     def _url(self, entry: Any) -> str:
         return f"{self._scheme}://{entry.path.rstrip('/')}"

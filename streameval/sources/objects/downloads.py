@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
-from streameval.sources.objects.bucket import Listed, ObjectStore
+from streameval.sources.objects.bucket import ListedObject, ObjectStore
 
 _THREADS = 16
 _OBJECTS_AHEAD = 32
@@ -22,21 +22,21 @@ class Downloads:
         self._bucket, self._wake = bucket, wake
         self._threads = ThreadPoolExecutor(_THREADS, "streameval-objects")
         self._stop = threading.Event()
-        self._waiting: deque[tuple[Listed, float]] = deque()
-        self._started: deque[tuple[Listed, Download]] = deque()
+        self._waiting: deque[tuple[ListedObject, float]] = deque()
+        self._started: deque[tuple[ListedObject, Download]] = deque()
         self.bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._started)
 
-    def add(self, objects: Iterable[tuple[Listed, float]]) -> None:
+    def add(self, objects: Iterable[tuple[ListedObject, float]]) -> None:
         """Each object comes with the time before which it must not be read."""
         for listed, start in objects:
             self._waiting.append((listed, start))
             self.bytes += listed.size
         self._start_more()
 
-    def first(self) -> tuple[Listed, Download]:
+    def first(self) -> tuple[ListedObject, Download]:
         return self._started[0]
 
     def drop_first(self) -> None:

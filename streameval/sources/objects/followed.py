@@ -13,7 +13,7 @@ from typing import Any
 
 from streameval.batch import Chunk
 from streameval.sources.base import READ_BYTES, Piece
-from streameval.sources.objects.bucket import Listed, ObjectGone, ObjectStore, StoreUnreadable
+from streameval.sources.objects.bucket import ListedObject, ObjectGone, ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
 from streameval.sources.objects.pattern import ObjectPattern
@@ -60,7 +60,7 @@ class FollowedPrefix:
         self._steps: Steps | None = None
         self._failing_since: float | None = None
         self._patient, self._retry_at = True, 0.0
-        self._set_aside: dict[str, tuple[Listed, Age]] = {}
+        self._set_aside: dict[str, tuple[ListedObject, Age]] = {}
         self._listing_problem: str | None = None
         self._reading_problem: str | None = None
 
@@ -159,7 +159,7 @@ class FollowedPrefix:
         rest = max(RETRY_SECONDS, now - self._listed_at)
         self._sweep_at, self._poll_at = now + rest, math.inf
 
-    def _changed(self, listing: Listing) -> Iterator[Listed]:
+    def _changed(self, listing: Listing) -> Iterator[ListedObject]:
         known = self._registry.by_url
         for url, listed in listing.objects.items():
             counted = known.get(url)
@@ -171,13 +171,13 @@ class FollowedPrefix:
     def _owns(self, url: str) -> bool:
         return self.pattern.matches(url) and not any(each.matches(url) for each in self._earlier)
 
-    def _age(self, listed: Listed) -> Age:
+    def _age(self, listed: ListedObject) -> Age:
         if self._current:
             return Age(backlog=False)
         dated = listed.modified > (self.undated_until or 0.0)
         return Age(True, min(listed.modified, time.time()) if dated else None)
 
-    def _queue(self, objects: list[tuple[Listed, Age]]) -> None:
+    def _queue(self, objects: list[tuple[ListedObject, Age]]) -> None:
         objects.sort(key=lambda each: writing_order(each[0].url))
         self._queued |= {listed.url: age for listed, age in objects}
         now = time.time()
@@ -193,12 +193,12 @@ class FollowedPrefix:
         for url in missing:
             if (counted := known[url]).gone_at is None:
                 if counted.cursor:
-                    yield from self._lose(Listed(url, counted.size, counted.modified))
+                    yield from self._lose(ListedObject(url, counted.size, counted.modified))
                 counted.gone_at = now
                 self._registry.changed.add(url)
         yield from self._registry.forget_old(missing, now)
 
-    def _lose(self, listed: Listed) -> Iterator[Piece]:
+    def _lose(self, listed: ListedObject) -> Iterator[Piece]:
         url = listed.url
         if (counted := self._registry.by_url.get(url)) and counted.cursor:
             yield Chunk(b"", url, url, counted.cursor.line, last=True)
@@ -206,7 +206,7 @@ class FollowedPrefix:
             self._registry.changed.add(url)
         yield Loss("file_gone", 1, f"{url} went before it was read to its end", url)
 
-    def _fail(self, listed: Listed, problem: str) -> None:
+    def _fail(self, listed: ListedObject, problem: str) -> None:
         """Try again in order, since a later object would let the label wait run on."""
         if not self._reading_problem:
             logger.warning("%s; still trying", problem)
@@ -221,14 +221,14 @@ class FollowedPrefix:
             self._set_aside[listed.url] = listed, self._queued[listed.url]
             self._drop(listed)
 
-    def _finish(self, listed: Listed) -> None:
+    def _finish(self, listed: ListedObject) -> None:
         self._drop(listed)
         if self._set_aside.pop(listed.url, None):
             self._queue_set_aside()  # What kept it from being read may have kept the others.
         if not self._set_aside:
             self._reading_problem, self._failing_since, self._patient = None, None, True
 
-    def _drop(self, listed: Listed) -> None:
+    def _drop(self, listed: ListedObject) -> None:
         del self._queued[listed.url]
         self._downloads.drop_first()
         self._steps = None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from streameval.sources.objects.bucket import Listed, ObjectStore, StoreUnreadable
+from streameval.sources.objects.bucket import ListedObject, ObjectStore, StoreUnreadable
 from streameval.sources.objects.pattern import ObjectPattern
 
 MAX_OBJECTS = 1_000_000
@@ -23,7 +23,7 @@ _FEW_FOLDERS = 32
 @dataclass
 class Listing:
     complete: bool
-    objects: dict[str, Listed] = field(default_factory=dict)
+    objects: dict[str, ListedObject] = field(default_factory=dict)
     requests: int = 0
 
 

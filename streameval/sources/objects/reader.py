@@ -18,7 +18,7 @@ from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Plain, content_of, uncompressed_name
 from streameval.sources.files import cut_finished, ending_of, is_parquet, pieces_of
 from streameval.sources.lines import Cursor
-from streameval.sources.objects.bucket import Listed, ObjectGone
+from streameval.sources.objects.bucket import ListedObject, ObjectGone
 from streameval.sources.objects.downloads import Downloads, discard
 from streameval.sources.objects.registry import Counted, ObjectRegistry
 
@@ -38,7 +38,7 @@ class ObjectReader:
         self._source, self._registry, self._downloads = source, registry, downloads
         self.bytes_read = 0  # of the current object, as it is stored
 
-    def read(self, listed: Listed, file: IO[bytes], age: Age) -> Steps:
+    def read(self, listed: ListedObject, file: IO[bytes], age: Age) -> Steps:
         """If it raises `Unreadable`, it does so before anything is counted."""
         url, content = listed.url, content_of(file, listed.url)
         own, likeness = self._registry.by_url.get(url), _likeness(self._source, url, content)

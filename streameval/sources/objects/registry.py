@@ -7,7 +7,7 @@ import msgspec
 from streameval.batch import Origin
 from streameval.sources.file_registry import REMEMBER_SECONDS
 from streameval.sources.lines import Cursor
-from streameval.sources.objects.bucket import Listed
+from streameval.sources.objects.bucket import ListedObject
 from streameval.utils.codec import Changes
 
 _MOST_ALIKE = 8
@@ -26,7 +26,7 @@ class Counted(msgspec.Struct, array_like=True, gc=False):
     read_by: str | None = None
     gone_at: float | None = None
 
-    def is_all_of(self, listed: Listed) -> bool:
+    def is_all_of(self, listed: ListedObject) -> bool:
         return (self.size, self.modified) == listed[1:] and not (self.cursor or self.gone_at)
 
 
