@@ -17,7 +17,7 @@ from streameval.sources.objects.bucket import ListedObject, ObjectGone, ObjectSt
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
 from streameval.sources.objects.pattern import ObjectPattern
-from streameval.sources.objects.reader import Age, ObjectReader, Steps
+from streameval.sources.objects.reader import Age, ObjectReader, ReadSteps
 from streameval.sources.objects.registry import ObjectRegistry
 from streameval.sources.paths import writing_order
 from streameval.status import Loss
@@ -57,7 +57,7 @@ class FollowedPrefix:
         # When the newest object was written, of those that were there before it was first followed.
         self.undated_until: float | None = None
         self._queued: dict[str, Age] = {}
-        self._steps: Steps | None = None
+        self._steps: ReadSteps | None = None
         self._failing_since: float | None = None
         self._patient, self._retry_at = True, 0.0
         self._set_aside: dict[str, tuple[ListedObject, Age]] = {}

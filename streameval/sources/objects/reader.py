@@ -23,7 +23,7 @@ from streameval.sources.objects.downloads import Downloads, discard
 from streameval.sources.objects.registry import Counted, ObjectRegistry
 
 # No pieces means that a download is awaited. The registry always covers what has been yielded.
-Steps = Iterator[list[Piece]]
+ReadSteps = Iterator[list[Piece]]
 
 
 class Age(NamedTuple):
@@ -38,7 +38,7 @@ class ObjectReader:
         self._source, self._registry, self._downloads = source, registry, downloads
         self.bytes_read = 0  # of the current object, as it is stored
 
-    def read(self, listed: ListedObject, file: IO[bytes], age: Age) -> Steps:
+    def read(self, listed: ListedObject, file: IO[bytes], age: Age) -> ReadSteps:
         """If it raises `Unreadable`, it does so before anything is counted."""
         url, content = listed.url, content_of(file, listed.url)
         own, likeness = self._registry.by_url.get(url), _likeness(self._source, url, content)
@@ -67,7 +67,7 @@ class ObjectReader:
 
     def _read_on(
         self, url: str, content: Plain, counted: Counted, origin: Origin, age: Age
-    ) -> Steps:
+    ) -> ReadSteps:
         """Counted lines are replayed, so that the format knows what it would have known."""
 
         def marked(piece: Piece) -> Piece:
