@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 
 from streameval.sources.content import uncompressed_name
-from streameval.sources.paths import Found, family
+from streameval.sources.paths import ListedFile, family
 from streameval.sources.rotation import SETTLING_SECONDS
 from streameval.sources.unlisted import files_near
 
@@ -27,7 +27,7 @@ class EmptyFiles:
         self.by_path: dict[str, EmptyFile] = {}
         self.changed = False
 
-    def update(self, empty: Collection[Found], listed: Container[object]) -> None:
+    def update(self, empty: Collection[ListedFile], listed: Container[object]) -> None:
         before, near = self.by_path, _rotations_near(listed)
         self.by_path = {
             each.real_path: before.get(each.real_path)
@@ -36,7 +36,7 @@ class EmptyFiles:
         }
         self.changed |= self.by_path != before
 
-    def rotations(self, listed: Container[object], since: float) -> Iterator[Found]:
+    def rotations(self, listed: Container[object], since: float) -> Iterator[ListedFile]:
         """The files that no source lists, and that these have become since they were last seen."""
         near = _rotations_near(listed)
         for path, file in self.by_path.items():
@@ -46,15 +46,15 @@ class EmptyFiles:
                     yield replace(found, first_path=path)
 
 
-def _identity(found: Found) -> tuple[str, int]:
+def _identity(found: ListedFile) -> tuple[str, int]:
     return found.path, found.stat.st_ino
 
 
-def _rotations_near(listed: Container[object]) -> Callable[[str, str], list[Found]]:
+def _rotations_near(listed: Container[object]) -> Callable[[str, str], list[ListedFile]]:
     """For a path and its source. Each folder is listed once."""
 
     @cache
-    def by_first_name(folder: str, source: str) -> dict[str, list[Found]]:
+    def by_first_name(folder: str, source: str) -> dict[str, list[ListedFile]]:
         files = defaultdict(list)
         for found in files_near(folder, source, listed):
             its_folder, name = os.path.split(found.path)

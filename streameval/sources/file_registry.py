@@ -15,7 +15,7 @@ from streameval.sources.content import open_content
 from streameval.sources.empty_files import EmptyFiles
 from streameval.sources.lineage import Lineages
 from streameval.sources.log import Log, LogPosition, Moved, Signature, signature
-from streameval.sources.paths import Found, family, look_at, writing_order
+from streameval.sources.paths import ListedFile, family, look_at, writing_order
 from streameval.sources.rotation import SETTLING_SECONDS, Relation, UnknownFile
 from streameval.status import Loss
 
@@ -42,14 +42,14 @@ class FileRegistry:
         self._related: defaultdict[object, list[Log]] = defaultdict(list)
 
     def update(
-        self, listing: Iterable[Found], now: float, new_sources: Collection[str], since: float
+        self, listing: Iterable[ListedFile], now: float, new_sources: Collection[str], since: float
     ) -> None:
         """Match logs with files. The earlier rotations of a new source are noted but not read.
 
         All that was written before ``since`` has been read.
         """
         restarted = [log for log in self.logs.values() if log.status is None and not log.lost]
-        files: dict[Inode, Found] = {}
+        files: dict[Inode, ListedFile] = {}
         for found in listing:
             if found.inode not in files or found.named > files[found.inode].named:
                 files[found.inode] = found
@@ -111,7 +111,7 @@ class FileRegistry:
     def _held(self) -> set[Inode]:
         return {log.position.inode for log in self.logs.values() if not log.lost}
 
-    def _still_there(self, log: Log, found: Found | None, now: float) -> bool:
+    def _still_there(self, log: Log, found: ListedFile | None, now: float) -> bool:
         position = log.position
         if found is None and log.content is None and position.source in self._sources:
             found = look_at(position.real_path, position.source, named=False)
@@ -131,7 +131,7 @@ class FileRegistry:
             self.unreadable[position.source] = f"cannot read {position.path}: {error.strerror}"
         return not log.lost
 
-    def _confirm(self, log: Log, found: Found, now: float) -> None:
+    def _confirm(self, log: Log, found: ListedFile, now: float) -> None:
         position = log.position
         seen = signature(log.status) if log.status else position.read_to_end
         if signature(found.stat) != seen:
@@ -148,15 +148,20 @@ class FileRegistry:
             log.attach(found)
             self.changed.update([position.stream] if moved else [])
 
-    def _is_copy(self, found: Found) -> bool:
+    def _is_copy(self, found: ListedFile) -> bool:
         if found.inode not in self._copies:
             return False
         seen, log, was_free = self._copies[found.inode]
         return seen == signature(found.stat) and was_free == (log.lost or log.deleted)
 
     def _recognise(
-        self, unknown: list[Found], listed: set[Inode], now: float, moved: list[Log], since: float
-    ) -> list[Found]:
+        self,
+        unknown: list[ListedFile],
+        listed: set[Inode],
+        now: float,
+        moved: list[Log],
+        since: float,
+    ) -> list[ListedFile]:
         """Find the known logs among files, and return the files that are left."""
         self._related.clear()
         for log in self.logs.values():
@@ -190,7 +195,9 @@ class FileRegistry:
         }
         return unknown + [found for found in later.values() if not self._place(found, now)]
 
-    def _start_all(self, unknown: list[Found], now: float, new_sources: Collection[str]) -> None:
+    def _start_all(
+        self, unknown: list[ListedFile], now: float, new_sources: Collection[str]
+    ) -> None:
         lineages = Lineages(self.logs.values()) if unknown else Lineages(())
         for found in sorted(unknown, key=lambda each: each.rotated):
             self._place(found, now, lineages=lineages, skip=found.source in new_sources)
@@ -207,7 +214,7 @@ class FileRegistry:
 
     def _place(
         self,
-        found: Found,
+        found: ListedFile,
         now: float,
         among: list[Log] | None = None,
         lineages: Lineages | None = None,
@@ -293,7 +300,7 @@ class FileRegistry:
         if not was_open:
             log.close()
 
-    def _settle(self, found: Found, log: Log, relation: Relation) -> None:
+    def _settle(self, found: ListedFile, log: Log, relation: Relation) -> None:
         if relation is Relation.SUCCESSOR:
             log.attach(found)
             self.changed.add(log.position.stream)

@@ -13,7 +13,7 @@ from streameval.sources import fingerprint
 from streameval.sources.base import Piece
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
-from streameval.sources.paths import FilePattern, Found, writing_order
+from streameval.sources.paths import FilePattern, ListedFile, writing_order
 from streameval.status import Rejection
 
 logger = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ class FileList:
         yield ending_of(content, path, cursor, backlog=True)
 
 
-def _without_copies(files: list[Found]) -> list[Found]:
+def _without_copies(files: list[ListedFile]) -> list[ListedFile]:
     """Leave out each file that only repeats another, or the start of another."""
     originals: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
     copies = set()

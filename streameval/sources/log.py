@@ -18,7 +18,7 @@ from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Damage, Plain, open_content, uncompressed_name
 from streameval.sources.files import PARQUET_MAGIC, is_parquet, pieces_of
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
-from streameval.sources.paths import Found, family
+from streameval.sources.paths import ListedFile, family
 from streameval.status import Rejection
 from streameval.utils.limits import MAX_RECORD_BYTES
 
@@ -116,7 +116,7 @@ class Log:
         # A decompressor reads ahead, so it has the last byte before we have the last line.
         return max(0, self.content.stored_offset(0) - 1) if self.content else 0
 
-    def attach(self, found: Found) -> None:
+    def attach(self, found: ListedFile) -> None:
         """Read from this file from now on."""
         position = self.position
         if found.inode != position.inode:

@@ -70,7 +70,7 @@ def is_pipe(path: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Found:
+class ListedFile:
     """A regular file, as it was when listed."""
 
     path: str
@@ -92,12 +92,12 @@ class Found:
         return family(self.path) != self.path
 
 
-def look_at(path: str, source: str, named: bool = True) -> Found | None:
+def look_at(path: str, source: str, named: bool = True) -> ListedFile | None:
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return Found(path, status, source, named) if stat.S_ISREG(status.st_mode) else None
+    return ListedFile(path, status, source, named) if stat.S_ISREG(status.st_mode) else None
 
 
 class FilePattern:
@@ -111,9 +111,9 @@ class FilePattern:
         inside = os.path.join(self.key, "")
         self._others = [key for key in map(source_key, others) if key.startswith(inside)]
 
-    def find(self, rotations: bool = False) -> list[Found]:
+    def find(self, rotations: bool = False) -> list[ListedFile]:
         """The files it names now, in no order, and if asked their rotations."""
-        found: list[Found] = []
+        found: list[ListedFile] = []
         self.problem = None
         for path, named in self._paths(rotations):
             if each := look_at(path, self.key, named):

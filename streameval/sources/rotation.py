@@ -6,7 +6,7 @@ from enum import Enum, auto
 from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.log import Log, signature
-from streameval.sources.paths import Found, family
+from streameval.sources.paths import ListedFile, family
 
 # A file changed this recently may be a copy or a rewrite that is still being made.
 SETTLING_SECONDS = 2.0
@@ -22,7 +22,7 @@ class Relation(Enum):
 class UnknownFile:
     """An open file that no log is known to be in."""
 
-    found: Found
+    found: ListedFile
     content: Plain
     opening: list[int]
     fresh: bool

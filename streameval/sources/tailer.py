@@ -20,7 +20,7 @@ from streameval.sources.content import BOMB_RATIO
 from streameval.sources.empty_files import EmptyFile
 from streameval.sources.file_registry import FileRegistry
 from streameval.sources.log import Log, LogPosition, Moved
-from streameval.sources.paths import FilePattern, Found, family, writing_order
+from streameval.sources.paths import FilePattern, ListedFile, family, writing_order
 from streameval.sources.upgrade import upgraded
 from streameval.utils.codec import Changes
 
@@ -263,7 +263,7 @@ class Tailer:
             oldest.close()
 
 
-def _list(pattern: FilePattern, problems: dict[str, str]) -> list[Found]:
+def _list(pattern: FilePattern, problems: dict[str, str]) -> list[ListedFile]:
     found = pattern.find(rotations=True)
     if pattern.problem:
         problems[pattern.key] = pattern.problem

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 from streameval.sources.content import uncompressed_name
 from streameval.sources.log import Log, LogPosition
-from streameval.sources.paths import Found, is_scratch, look_at, names_in
+from streameval.sources.paths import ListedFile, is_scratch, look_at, names_in
 from streameval.sources.rotation import SETTLING_SECONDS
 
 # `files_near` for a folder and a source.
-Near = Callable[[str, str], list[Found]]
+Near = Callable[[str, str], list[ListedFile]]
 
 
-def files_near(folder: str, source: str, listed: Container[object]) -> Iterator[Found]:
+def files_near(folder: str, source: str, listed: Container[object]) -> Iterator[ListedFile]:
     """The files that a rotation may have made: in a log's folder, or in one just below it."""
     for name in names_in(folder):
         path = os.path.join(folder, name)
@@ -42,7 +42,7 @@ def rotated_alike(log: str, rotation: str, other: str) -> bool:
 
 def candidates(
     lost: list[Log], near: Near, sources: Collection[str]
-) -> Iterator[tuple[Found, list[Log]]]:
+) -> Iterator[tuple[ListedFile, list[Log]]]:
     """Files near lost logs that may be those logs, such as app-2025-03-04.log.gz for app.log."""
     folders = defaultdict(list)
     for log in lost:
@@ -56,7 +56,7 @@ def candidates(
                 yield found, likely
 
 
-def _may_be_rotation(found: Found, position: LogPosition) -> bool:
+def _may_be_rotation(found: ListedFile, position: LogPosition) -> bool:
     name, first = os.path.basename(found.path), os.path.basename(position.first_path)
     if not name.startswith(first.partition(".")[0]):
         return False
@@ -68,7 +68,7 @@ def _may_be_rotation(found: Found, position: LogPosition) -> bool:
 
 def later_rotations(
     log: Log, near: Near, listed: Container[object], since: float
-) -> Iterator[Found]:
+) -> Iterator[ListedFile]:
     """Where a log was rotated out of its source, the rotations that have followed it there."""
     position = log.position
     if log.status is None or position.inode in listed or position.skipped:
