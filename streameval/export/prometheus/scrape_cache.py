@@ -18,7 +18,7 @@ MAX_WAIT_SECONDS = 0.15
 MAX_AGE_SECONDS = 60.0
 
 
-class _Body(NamedTuple):
+class _CachedScrape(NamedTuple):
     snapshot: Snapshot
     text: bytes
     large: bool
@@ -38,7 +38,7 @@ class Scrapes:
         self._snapshot, self._render, self._clock = snapshot, render, clock
         self._worker = ThreadPoolExecutor(1, "streameval-scrape")
         self._lock = threading.Lock()
-        self._latest: _Body | None = None
+        self._latest: _CachedScrape | None = None
         self._job: Future[bytes] | None = None
         self._ahead: threading.Timer | None = None
         self._asked = clock()
@@ -86,5 +86,5 @@ class Scrapes:
         results = sum(_SLICE_RESULT if each.slice else 1 for each in snapshot.results)
         large = results + classes > MAX_RESULTS_AND_CLASSES
         done = self._clock()
-        self._latest = _Body(snapshot, text, large, began, done - began)
+        self._latest = _CachedScrape(snapshot, text, large, began, done - began)
         return text
