@@ -36,7 +36,7 @@ class ModelView:
 
 
 @dataclass(frozen=True)
-class _Detail:
+class _SeriesBudget:
     model: ModelView
     name: str
     most_series: int
@@ -67,7 +67,7 @@ def _warn_once(model: str, detail: str, limit: int) -> None:
     )
 
 
-def _details(model: ModelView) -> Iterator[_Detail]:
+def _details(model: ModelView) -> Iterator[_SeriesBudget]:
     drift, windows = model.status.drift, len(model.windows)
     classes = len(model.status.class_counts)
     tagged = any(result.scoring.multilabel for result in model.windows.values())
@@ -84,7 +84,7 @@ def _details(model: ModelView) -> Iterator[_Detail]:
         ("slice_metrics", len(model.slices) * (len(series.SLICE_METRICS) + 1), _write_slices),
         ("slice_baselines", signals * 2, _write_quiet_slices),
     ):
-        yield _Detail(model, name, most_series, write)
+        yield _SeriesBudget(model, name, most_series, write)
 
 
 def _write_counters(samples: Samples, model: ModelView) -> None:
