@@ -30,7 +30,7 @@ _FIRST_SAMPLE_SECONDS = 0.001
 _Edges = tuple[float, float]
 
 
-class _Family(NamedTuple):
+class _MetricFamily(NamedTuple):
     is_counter: bool
     # By the text that names a series: its gauge's value in each period, or its counter's rise.
     values: defaultdict[str, dict[_Edges, float]]
@@ -41,10 +41,10 @@ def openmetrics_lines(snapshot: Snapshot) -> Iterator[str]:
     for result in snapshot.results:
         if result.start is not None and result.end is not None:
             periods[result.model, (result.start, result.end)].append(result)
-    families: dict[str, _Family] = {}
+    families: dict[str, _MetricFamily] = {}
     for (model, edges), results in sorted(periods.items(), key=lambda each: each[0][1]):
         for header, is_counter, name, value in _rendered(_samples(snapshot.models[model], results)):
-            family = families.setdefault(header, _Family(is_counter, defaultdict(dict)))
+            family = families.setdefault(header, _MetricFamily(is_counter, defaultdict(dict)))
             family.values[name][edges] = value
     for header, family in families.items():
         yield header
