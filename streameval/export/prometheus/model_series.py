@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.export.prometheus import series
-from streameval.export.prometheus.samples import Histogram, Samples
+from streameval.export.prometheus.samples import HistogramSample, Samples
 from streameval.metrics.multilabel import ResolvedTags
 from streameval.result import Result
 from streameval.snapshot import Snapshot
@@ -116,7 +116,7 @@ def write_join(samples: Samples, join: JoinStatus) -> None:
         samples.set(series.ASSUMED, (name,), _ever(model, "assumed"))
         samples.set(series.EXPIRED, (name,), _ever(model, "expired"))
         counts = model.delay_counts or (0,) * (len(LABEL_DELAY_BOUNDS_SECONDS) + 1)
-        delays = Histogram(LABEL_DELAY_BOUNDS_SECONDS, counts, model.delay_sum_seconds)
+        delays = HistogramSample(LABEL_DELAY_BOUNDS_SECONDS, counts, model.delay_sum_seconds)
         samples.set_histogram(series.LABEL_DELAY, (name,), delays)
 
 

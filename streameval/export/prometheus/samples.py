@@ -13,7 +13,7 @@ from streameval.export.prometheus.series import ALL, Series
 Labels = tuple[str, ...]
 
 
-class Histogram(NamedTuple):
+class HistogramSample(NamedTuple):
     bounds: Sequence[float]  # upper ends, without +Inf
     counts: Sequence[float]  # not cumulative, and one more than the bounds
     sum: float
@@ -24,7 +24,7 @@ class Samples:
 
     def __init__(self) -> None:
         self._values: dict[Series, dict[Labels, float]] = {series: {} for series in ALL}
-        self._histograms: dict[Series, dict[Labels, Histogram]] = {}
+        self._histograms: dict[Series, dict[Labels, HistogramSample]] = {}
 
     def set(self, series: Series, labels: Labels, value: float | None) -> None:
         if value is not None and math.isfinite(value):
@@ -36,7 +36,7 @@ class Samples:
     def add(self, series: Series, labels: Labels, value: float) -> None:
         self.set(series, labels, self._values[series].get(labels, 0) + value)
 
-    def set_histogram(self, series: Series, labels: Labels, histogram: Histogram) -> None:
+    def set_histogram(self, series: Series, labels: Labels, histogram: HistogramSample) -> None:
         self._histograms.setdefault(series, {})[labels] = histogram
 
     def by_series(self) -> Iterator[tuple[Series, Mapping[Labels, float]]]:
