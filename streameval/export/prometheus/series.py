@@ -9,13 +9,13 @@ from typing import Literal
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.metrics.catalogue import TOP_K
 
-Kind = Literal["gauge", "counter", "histogram"]
+SeriesType = Literal["gauge", "counter", "histogram"]
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
     name: str
-    kind: Kind
+    kind: SeriesType
     labels: tuple[str, ...]
     help: str
 
@@ -24,7 +24,7 @@ class Series:
 ALL: list[Series] = []
 
 
-def _series(name: str, labels: str, help: str, kind: Kind = "gauge") -> Series:
+def _series(name: str, labels: str, help: str, kind: SeriesType = "gauge") -> Series:
     kind = "counter" if name.endswith("_total") else kind
     ALL.append(Series(f"streameval_{name}", kind, tuple(labels.split()), help))
     return ALL[-1]
