@@ -11,7 +11,7 @@ from streameval.export.prometheus.samples import Labels, Samples
 from streameval.export.prometheus.series import Series
 
 
-class _Template(NamedTuple):
+class _SeriesText(NamedTuple):
     labels: list[Labels]
     text: str  # with %s for each value
 
@@ -22,7 +22,7 @@ class Exposition:
     def __init__(self, encode: Callable[[Any], bytes]) -> None:
         self._encode = encode
         self._ending = self._encoded([])
-        self._templates: dict[Series, _Template] = {}
+        self._templates: dict[Series, _SeriesText] = {}
 
     def write(self, samples: Samples) -> bytes:
         parts, templates = [], {}
@@ -34,7 +34,7 @@ class Exposition:
             if template is None or template.labels != labels:
                 lines = self._without_ending(samples.family(series)).replace("%", "%%").split("\n")
                 text = "\n".join(map(_without_value, lines))
-                template = _Template(labels, text)
+                template = _SeriesText(labels, text)
             templates[series] = template
             parts.append(template.text % tuple(map(floatToGoString, values.values())))
         self._templates = templates
