@@ -76,7 +76,7 @@ class Part:
         return cls(time, defaultdict(Bucket, buckets))
 
 
-class _Body(msgspec.Struct):
+class _EncodedAggregate(msgspec.Struct):
     record_counts: bytes
     parts: list[tuple[PartKey, bytes]]
     counts: list[tuple[CountKey, int]]
@@ -131,7 +131,9 @@ class Aggregate:
         counts = [(key, count) for key, count in self.counts.items() if count]
         latest = list(self.latest.items())
         history = {model: intake.to_bytes() for model, intake in self.history.items()}
-        body = _Body(self.record_counts.to_bytes(), parts, counts, latest, self.id_shapes, history)
+        body = _EncodedAggregate(
+            self.record_counts.to_bytes(), parts, counts, latest, self.id_shapes, history
+        )
         return codec.encode([FORMAT, fingerprint, body])
 
     @classmethod
@@ -143,7 +145,7 @@ class Aggregate:
                 f"settings {fingerprint} were expected; install the same streameval on the driver "
                 "and on every executor"
             )
-        sent = msgspec.convert(body, _Body)
+        sent = msgspec.convert(body, _EncodedAggregate)
         return cls(
             RecordCounts.from_bytes(sent.record_counts),
             defaultdict(Part, {key: Part.from_bytes(part) for key, part in sent.parts}),
