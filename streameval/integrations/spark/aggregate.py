@@ -30,7 +30,7 @@ FORMAT = 3
 Summaries = Mapping[Slice | None, Summary]
 
 
-class Kind(StrEnum):
+class OutcomeKind(StrEnum):
     FIRST = "first"  # outcomes with their first label
     CORRECTION = "correction"  # what to add to earlier ones, so some counts are negative
     HELD = "held"  # outcomes that count once their wait is over

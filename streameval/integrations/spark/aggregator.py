@@ -7,7 +7,13 @@ from streameval.batch import Batch, Names, Rows, group_rows
 from streameval.history.intake import Intake
 from streameval.history.report import ReportIntake
 from streameval.history.retention import tiers_of
-from streameval.integrations.spark.aggregate import Aggregate, CountKey, Kind, PartKey, Summaries
+from streameval.integrations.spark.aggregate import (
+    Aggregate,
+    CountKey,
+    OutcomeKind,
+    PartKey,
+    Summaries,
+)
 from streameval.integrations.spark.job import Job
 from streameval.monitor.cardinality_limits import CardinalityLimits
 from streameval.monitor.counters import latest
@@ -36,7 +42,7 @@ class Aggregator:
                 rows = rows.replace(label=Names.filled(rows.label, assumed, rows.size))
             outcomes = rows.keep(rows.has("label"))
             self.aggregate.counts[CountKey("unlabelled", model)] += rows.size - outcomes.size
-            self.add(outcomes, Kind.FIRST)
+            self.add(outcomes, OutcomeKind.FIRST)
 
     def count_predictions(self, batch: Batch) -> None:
         for model, rows in by_model(batch):
@@ -57,13 +63,13 @@ class Aggregator:
             history[model] = ReportIntake(Calendar(settings.every, settings.timezone), scoring)
         return history.get(model)
 
-    def add(self, outcomes: Batch, kind: Kind, sign: int = 1) -> None:
+    def add(self, outcomes: Batch, kind: OutcomeKind, sign: int = 1) -> None:
         """Count outcomes or, with a sign of -1, take them back."""
         for model, rows in by_model(outcomes):
             settings = self.job.settings.for_model(model)
             rows = self._evaluable(model, rows, settings, sign)
             if (history := self._history(model, settings)) is not None:
-                history.add_outcomes(rows, sign, first=kind is Kind.FIRST and sign > 0)
+                history.add_outcomes(rows, sign, first=kind is OutcomeKind.FIRST and sign > 0)
             for bucket, members in self._buckets(rows, settings, kind) if rows.size else ():
                 part = rows[members]
                 summaries = self._summarise(part, Scoring.of(settings))
@@ -82,9 +88,9 @@ class Aggregator:
         )
 
     def _buckets(
-        self, rows: Batch, settings: Settings, kind: Kind
+        self, rows: Batch, settings: Settings, kind: OutcomeKind
     ) -> Iterator[tuple[tuple[int, ...], Rows]]:
-        if kind is Kind.HELD and rows.known_at is not None:
+        if kind is OutcomeKind.HELD and rows.known_at is not None:
             for step, members in group_rows(self.job.steps(rows.known_at)):
                 yield (step,), members
         elif self.job.live:

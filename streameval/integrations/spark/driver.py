@@ -14,7 +14,7 @@ from streameval.history import HistoryView
 from streameval.integrations.spark.aggregate import (
     Aggregate,
     CountKey,
-    Kind,
+    OutcomeKind,
     Part,
     PartKey,
     Summaries,
@@ -50,7 +50,7 @@ class Driver(Core):
         self._count_predictions(aggregate, now)
         if self.job.joining:
             self.expiry.add(aggregate, now)
-        for key in sorted(aggregate.parts, key=lambda key: (key.kind != Kind.FIRST, key)):
+        for key in sorted(aggregate.parts, key=lambda key: (key.kind != OutcomeKind.FIRST, key)):
             if key.model in self.models:
                 self._add_part(key, aggregate.parts[key], now)
         for name, intake in aggregate.history.items():
@@ -97,9 +97,9 @@ class Driver(Core):
         summaries = self._within_limits(key.model, part.summaries(), now)
         if summaries is None:
             return
-        if key.kind == Kind.HELD:
+        if key.kind == OutcomeKind.HELD:
             self.expiry.hold(key.model, key.bucket[0], summaries)
-        elif key.kind == Kind.CORRECTION:
+        elif key.kind == OutcomeKind.CORRECTION:
             model.keep_verdicts(now)
             model.counters.evaluated += summaries[None].outcomes
             _add_to_gauges(model, summaries, part.time, now)

@@ -15,7 +15,7 @@ import numpy as np
 
 from streameval.batch import Batch, Ints, Mask, Names
 from streameval.integrations.spark import records
-from streameval.integrations.spark.aggregate import Aggregate, CountKey, Kind
+from streameval.integrations.spark.aggregate import Aggregate, CountKey, OutcomeKind
 from streameval.integrations.spark.aggregator import Aggregator, by_model
 from streameval.integrations.spark.options import SOURCES
 from streameval.integrations.spark.reading import without_position
@@ -156,7 +156,7 @@ class IncrementalJoin:
                 times = np.where(keys[at] == wanted, known_at[backlog][first[at]], times)
         return outcomes.replace(known_at=times)
 
-    def _add(self, outcomes: Batch, kind: Kind, sign: int = 1) -> None:
+    def _add(self, outcomes: Batch, kind: OutcomeKind, sign: int = 1) -> None:
         """Under ``assume_label``, a stream holds outcomes for their wait, then corrects them."""
         job, aggregator = self._job, self._aggregator
         for model, batch in by_model(outcomes):
@@ -167,9 +167,9 @@ class IncrementalJoin:
                 continue
             ended = self._wait_ended(model, rows)
             held = batch.replace(known_at=self._predictions.since[rows])
-            aggregator.add(held.keep(~ended), Kind.HELD, sign)
+            aggregator.add(held.keep(~ended), OutcomeKind.HELD, sign)
             counted = batch.replace(known_at=job.end_of_wait(model, self._steps[rows]))
-            aggregator.add(counted.keep(ended), Kind.CORRECTION, sign)
+            aggregator.add(counted.keep(ended), OutcomeKind.CORRECTION, sign)
 
     def _wait_ended(self, model: str, rows: Ints) -> Mask:
         first_open = self._job.first_open_step(model, self._aggregator.micro_batch.progress)
@@ -191,9 +191,9 @@ class IncrementalJoin:
         corrected, moved = np.zeros((2, len(both)), bool)
         if both.any():
             corrected[both], moved[both] = _differences(before.of(both), after.of(both))
-        self._add(first := after.of(has & ~had), Kind.FIRST)
-        self._add(before.of((had & ~has) | corrected | moved), Kind.CORRECTION, -1)
-        self._add(after.of(corrected | moved), Kind.CORRECTION)
+        self._add(first := after.of(has & ~had), OutcomeKind.FIRST)
+        self._add(before.of((had & ~has) | corrected | moved), OutcomeKind.CORRECTION, -1)
+        self._add(after.of(corrected | moved), OutcomeKind.CORRECTION)
         for model, rows in self._models.groups():
             name = model or ""
             self._counts[CountKey("labelled", name)] += int(has[rows].sum() - had[rows].sum())
@@ -240,7 +240,7 @@ class IncrementalJoin:
                 self._aggregate.count_each("waiting_flagged", model, flagged, sign)
                 known_at = self._predictions.since[batch["serial"]]
                 label = Names.constant(assumed, batch.size)
-                self._add(batch.replace(label=label, known_at=known_at), Kind.FIRST, sign)
+                self._add(batch.replace(label=label, known_at=known_at), OutcomeKind.FIRST, sign)
 
     def _count_status(self, status: JoinStatus, sign: int) -> None:
         for name in ("duplicates", "matched_labels", "unmatched_labels"):
