@@ -50,7 +50,7 @@ class CountKey(NamedTuple):
 
 
 @dataclass
-class Part:
+class BucketSummaries:
     """One model's outcomes in one bucket, whole and by slice."""
 
     time: float = nan  # when the latest became known
@@ -70,7 +70,7 @@ class Part:
         return codec.encode([self.time, [(key, b.to_bytes()) for key, b in self.buckets.items()]])
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Part:
+    def from_bytes(cls, data: bytes) -> BucketSummaries:
         time, stored = codec.decode(data)
         buckets = {key and Slice(*key): Bucket(packed) for key, packed in stored}
         return cls(time, defaultdict(Bucket, buckets))
@@ -88,7 +88,9 @@ class _EncodedAggregate(msgspec.Struct):
 @dataclass
 class Aggregate:
     record_counts: RecordCounts = field(default_factory=RecordCounts)
-    parts: defaultdict[PartKey, Part] = field(default_factory=lambda: defaultdict(Part))
+    parts: defaultdict[PartKey, BucketSummaries] = field(
+        default_factory=lambda: defaultdict(BucketSummaries)
+    )
     counts: Counter[CountKey] = field(default_factory=Counter)
     latest: dict[CountKey, float] = field(default_factory=dict)
     id_shapes: dict[str, str] = field(default_factory=dict)  # by role
@@ -148,7 +150,9 @@ class Aggregate:
         sent = msgspec.convert(body, _EncodedAggregate)
         return cls(
             RecordCounts.from_bytes(sent.record_counts),
-            defaultdict(Part, {key: Part.from_bytes(part) for key, part in sent.parts}),
+            defaultdict(
+                BucketSummaries, {key: BucketSummaries.from_bytes(part) for key, part in sent.parts}
+            ),
             Counter(dict(sent.counts)),
             dict(sent.latest),
             sent.id_shapes,

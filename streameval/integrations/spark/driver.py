@@ -13,9 +13,9 @@ from streameval.batch import Batch, Names
 from streameval.history import HistoryView
 from streameval.integrations.spark.aggregate import (
     Aggregate,
+    BucketSummaries,
     CountKey,
     OutcomeKind,
-    Part,
     PartKey,
     Summaries,
     add_record_counts,
@@ -92,7 +92,7 @@ class Driver(Core):
     def _refused(self, names: Batch, now: float) -> list[Rejection]:
         return self._limits.admit(names, "", now if self.live else None)[1]
 
-    def _add_part(self, key: PartKey, part: Part, now: float) -> None:
+    def _add_part(self, key: PartKey, part: BucketSummaries, now: float) -> None:
         model = self.models[key.model]
         summaries = self._within_limits(key.model, part.summaries(), now)
         if summaries is None:
@@ -128,7 +128,7 @@ class Driver(Core):
                 rejection = replace(refused[0], count=max(confusion.rows, 0))
                 self.record_counts.reject([rejection], "predictions", self.live)
                 return None
-        folded = Part()
+        folded = BucketSummaries()
         folded.add({None: summaries[None]}, 0)
         for field in dict.fromkeys(key.field for key in summaries if key):
             values = tuple(key.value for key in summaries if key and key.field == field)

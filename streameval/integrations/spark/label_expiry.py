@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streameval.integrations.spark.aggregate import Aggregate, CountKey, Part, Summaries
+from streameval.integrations.spark.aggregate import Aggregate, BucketSummaries, CountKey, Summaries
 from streameval.integrations.spark.eviction import EvictionClock
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.label_checks import LabelDelays, maturity_note
@@ -107,7 +107,9 @@ class LabelExpiry:
 
     def hold(self, model: str, step: int, summaries: Summaries) -> None:
         key = model, step
-        part = Part.from_bytes(self._held[key]) if key in self._held else Part()
+        part = (
+            BucketSummaries.from_bytes(self._held[key]) if key in self._held else BucketSummaries()
+        )
         part.add(summaries, (step + 1) * self._job.step_seconds)
         self._held[key] = part.to_bytes()
         self._changed.add(key)
@@ -124,7 +126,7 @@ class LabelExpiry:
             self._totals[key._replace(bucket=0)] -= count
             self._count(CountKey("assumed" if assumed else _ENDINGS[key.name], key.model), count)
         for model, step in sorted(key for key in self._held if key[1] < first_open[key[0]]):
-            summaries = Part.from_bytes(self._held.pop((model, step))).summaries()
+            summaries = BucketSummaries.from_bytes(self._held.pop((model, step))).summaries()
             self._changed.add((model, step))
             self._totals[CountKey("held", model)] -= summaries[None].outcomes
             yield model, summaries, float(job.end_of_wait(model, np.array(step)))
