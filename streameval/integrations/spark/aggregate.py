@@ -27,7 +27,7 @@ from streameval.windows import Bucket
 
 FORMAT = 3
 
-Summaries = Mapping[Slice | None, Summary]
+SummaryBySlice = Mapping[Slice | None, Summary]
 
 
 class OutcomeKind(StrEnum):
@@ -58,12 +58,12 @@ class BucketSummaries:
         default_factory=lambda: defaultdict(lambda: Bucket())
     )
 
-    def add(self, summaries: Summaries, time: float) -> None:
+    def add(self, summaries: SummaryBySlice, time: float) -> None:
         self.time = float(np.fmax(self.time, time))
         for key, summary in summaries.items():
             self.buckets[key].add(summary)
 
-    def summaries(self) -> Summaries:
+    def summaries(self) -> SummaryBySlice:
         return {key: bucket.summary() for key, bucket in self.buckets.items()}
 
     def to_bytes(self) -> bytes:

@@ -12,7 +12,7 @@ from streameval.integrations.spark.aggregate import (
     CountKey,
     OutcomeKind,
     PartKey,
-    Summaries,
+    SummaryBySlice,
 )
 from streameval.integrations.spark.job import Job
 from streameval.monitor.cardinality_limits import CardinalityLimits
@@ -105,7 +105,7 @@ class Aggregator:
         else:
             yield (), slice(None)
 
-    def _summarise(self, rows: Batch, scoring: Scoring) -> Summaries:
+    def _summarise(self, rows: Batch, scoring: Scoring) -> SummaryBySlice:
         bare = rows.replace(slices={}, time=None, known_at=None)
         summaries: dict[Slice | None, Summary] = {None: Summary.of(bare, scoring)}
         values = sum(len(column.values) for column in rows.slices.values())

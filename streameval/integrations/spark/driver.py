@@ -17,7 +17,7 @@ from streameval.integrations.spark.aggregate import (
     CountKey,
     OutcomeKind,
     PartKey,
-    Summaries,
+    SummaryBySlice,
     add_record_counts,
 )
 from streameval.integrations.spark.job import Job
@@ -29,7 +29,7 @@ from streameval.utils import codec
 from streameval.utils.codec import Changes
 
 
-def _add_to_gauges(model: ModelTracker, summaries: Summaries, time: float, now: float) -> None:
+def _add_to_gauges(model: ModelTracker, summaries: SummaryBySlice, time: float, now: float) -> None:
     """Add to the gauges alone, with nothing for drift detection."""
     for windows in (model.whole, model.slices):
         windows.add_summaries(summaries, time, now, None)
@@ -112,7 +112,9 @@ class Driver(Core):
             _add_to_gauges(model, summaries, part.time, now)
             model.alerting.floors.add_summaries(summaries, part.time, now, None)
 
-    def _within_limits(self, model: str, summaries: Summaries, now: float) -> Summaries | None:
+    def _within_limits(
+        self, model: str, summaries: SummaryBySlice, now: float
+    ) -> SummaryBySlice | None:
         """Fold slice values past their limit together. None if there are too many classes."""
         confusion = summaries[None].confusion
         tags = part.counts.labels if (part := summaries[None].tags) else ()
@@ -170,7 +172,7 @@ class Driver(Core):
             self.expiry.restore(stored)
 
 
-def _renamed(summaries: Summaries, answers: Mapping[str, str | None]) -> Summaries:
+def _renamed(summaries: SummaryBySlice, answers: Mapping[str, str | None]) -> SummaryBySlice:
     """With what free text counts as, once it is past the limit on classes."""
     return {
         key: replace(

@@ -16,7 +16,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streameval.integrations.spark.aggregate import Aggregate, BucketSummaries, CountKey, Summaries
+from streameval.integrations.spark.aggregate import (
+    Aggregate,
+    BucketSummaries,
+    CountKey,
+    SummaryBySlice,
+)
 from streameval.integrations.spark.eviction import EvictionClock
 from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.label_checks import LabelDelays, maturity_note
@@ -105,7 +110,7 @@ class LabelExpiry:
     def _unmatched_labels(self) -> int:
         return self._totals[CountKey("waiting_labels")] + self._totals[CountKey("expired_labels")]
 
-    def hold(self, model: str, step: int, summaries: Summaries) -> None:
+    def hold(self, model: str, step: int, summaries: SummaryBySlice) -> None:
         key = model, step
         part = (
             BucketSummaries.from_bytes(self._held[key]) if key in self._held else BucketSummaries()
@@ -115,7 +120,7 @@ class LabelExpiry:
         self._changed.add(key)
         self._totals[CountKey("held", model)] += summaries[None].outcomes
 
-    def release(self) -> Iterator[tuple[str, Summaries, float]]:
+    def release(self) -> Iterator[tuple[str, SummaryBySlice, float]]:
         """End the waits that are over. Gives the outcomes that now count, and from when."""
         job = self._job
         models = {key.model for key in self._steps} | {model for model, _ in self._held}
