@@ -42,18 +42,18 @@ _ENDINGS = {
 _HISTOGRAMS = ("predictions_read", "labels_read", "prediction_times", "label_delays")
 _STATE = "state"
 
-_Counts = list[tuple[CountKey, int]]
+_KeyedCounts = list[tuple[CountKey, int]]
 
 
 class _Saved(msgspec.Struct):
-    totals: _Counts
-    steps: _Counts
+    totals: _KeyedCounts
+    steps: _KeyedCounts
     progress: float | None
     watermarks: dict[str, Any]
     eviction: EvictionClock
     id_shapes: dict[str, str]  # by role
     last_label_time: float | None
-    undone: _Counts = []
+    undone: _KeyedCounts = []
     delays: dict[str, LabelDelays] = {}  # by model
 
 
