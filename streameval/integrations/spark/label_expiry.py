@@ -45,7 +45,7 @@ _STATE = "state"
 _KeyedCounts = list[tuple[CountKey, int]]
 
 
-class _Saved(msgspec.Struct):
+class _StoredLabelExpiry(msgspec.Struct):
     totals: _KeyedCounts
     steps: _KeyedCounts
     progress: float | None
@@ -222,7 +222,7 @@ class LabelExpiry:
             [item for item in each.items() if item[1]]
             for each in (self._totals, self._steps, self._undone)
         )
-        saved = _Saved(
+        saved = _StoredLabelExpiry(
             totals,
             steps,
             self.progress,
@@ -239,7 +239,7 @@ class LabelExpiry:
     def restore(self, entries: Mapping[str, bytes]) -> None:
         plain = codec.decode(entries[_STATE])
         saved = msgspec.convert(
-            _from_format_1(*plain) if isinstance(plain, list) else plain, _Saved
+            _from_format_1(*plain) if isinstance(plain, list) else plain, _StoredLabelExpiry
         )
         self._totals, self._steps, self._undone = (
             Counter(dict(each)) for each in (saved.totals, saved.steps, saved.undone)
