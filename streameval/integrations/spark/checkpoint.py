@@ -19,7 +19,7 @@ from streameval.integrations.spark.job import Job, MicroBatch
 from streameval.state import SPARK, conflict, meaning_of, open_state
 
 
-class _Manifest(msgspec.Struct):
+class _DriverManifest(msgspec.Struct):
     meaning: dict[str, Any]
     timed: bool
     waits: dict[str, float]  # for each model that has a table, and under "" for the rest
@@ -48,10 +48,10 @@ class Checkpoint:
         with ExitStack() as stack:
             self._store, entries = open_state(stack, folder, SPARK)
             waits = {n: job.settings.for_model(n).label_wait for n in ("", *job.settings.models)}
-            wanted = _Manifest(meaning_of(job.settings, job.joining), job.timed, waits)
+            wanted = _DriverManifest(meaning_of(job.settings, job.joining), job.timed, waits)
             self._manifest = wanted
             if entries:
-                self._manifest = msgspec.msgpack.decode(entries[SPARK.key], type=_Manifest)
+                self._manifest = msgspec.msgpack.decode(entries[SPARK.key], type=_DriverManifest)
             last = self._manifest.micro_batch
             self._stopped_at = last.now if last else None
             self.driver = Driver(job)
@@ -60,7 +60,7 @@ class Checkpoint:
             self._adopt(job, wanted)
             stack.pop_all()
 
-    def _adopt(self, job: Job, wanted: _Manifest) -> None:
+    def _adopt(self, job: Job, wanted: _DriverManifest) -> None:
         used: dict[str, set[str]] = {}
         for side in job.inputs.values():
             for role, name in side.fields.by_role.items():
@@ -75,7 +75,7 @@ class Checkpoint:
             raise SPARK.refusal(self._store.folder, change)
         stored.meaning, stored.waits = wanted.meaning, wanted.waits
 
-    def _waits(self, manifest: _Manifest) -> list[float]:
+    def _waits(self, manifest: _DriverManifest) -> list[float]:
         waits = manifest.waits
         return [max(waits.values()), *(waits.get(name, waits[""]) for name in self.driver.models)]
 
