@@ -45,7 +45,7 @@ class MicroBatch(msgspec.Struct, frozen=True):
     stopped_at: float | None = None  # when the last micro-batch of the run before it began
 
 
-class Maturity(NamedTuple):
+class MaturityCutoff(NamedTuple):
     """How old a report's predictions must be for an assumed label, and so the latest time."""
 
     age: float
@@ -69,7 +69,7 @@ class Job:
     live: bool
     inputs: dict[Role, Input]
     made_at: float
-    maturity: dict[str, Maturity] = field(default_factory=dict)  # by model
+    maturity: dict[str, MaturityCutoff] = field(default_factory=dict)  # by model
 
     @classmethod
     def of(cls, settings: Settings, live: bool, frames: dict[Role, DataFrame], now: float) -> Job:

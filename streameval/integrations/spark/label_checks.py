@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.batch import Floats
 from streameval.integrations.spark.aggregate import Aggregate, CountKey
-from streameval.integrations.spark.job import Job, Maturity
+from streameval.integrations.spark.job import Job, MaturityCutoff
 from streameval.join.label_bias import LateLabels, rounded_up
 from streameval.join.maturity import maturity_seconds, pending_note
 from streameval.utils.units import format_seconds
@@ -63,7 +63,7 @@ class LabelDelays(msgspec.Struct):
         )
 
 
-def measure_maturity(job: Job, aggregate: Aggregate) -> dict[str, Maturity]:
+def measure_maturity(job: Job, aggregate: Aggregate) -> dict[str, MaturityCutoff]:
     """The models of a report whose newest predictions are too new for an assumed label."""
     found = {}
     delay_steps, time_steps = map(aggregate.histograms, ("label_delays", "prediction_times"))
@@ -75,7 +75,7 @@ def measure_maturity(job: Job, aggregate: Aggregate) -> dict[str, Maturity]:
             wait = job.settings.for_model(model).label_wait
             age = maturity_seconds(times, delays, end, wait, counts, delay_counts)
             if age is not None:
-                found[model] = Maturity(age, end - age)
+                found[model] = MaturityCutoff(age, end - age)
     return found
 
 
