@@ -19,7 +19,7 @@ from streameval.integrations.spark.aggregate import Aggregate, CountKey, Outcome
 from streameval.integrations.spark.aggregator import Aggregator, by_model
 from streameval.integrations.spark.options import SOURCES
 from streameval.integrations.spark.reading import without_position
-from streameval.integrations.spark.records import Records
+from streameval.integrations.spark.records import SideRecords
 from streameval.join import Join
 from streameval.status import JoinStatus, Rejection
 from streameval.summary import Scoring
@@ -61,8 +61,8 @@ class IncrementalJoin:
         groups = table["key"].combine_chunks().dictionary_encode().indices.to_numpy()
         self._ids = len(groups)
         is_prediction = np.isin(kinds, (records.PREDICTION, records.WITHOUT_ID))
-        self._predictions = Records.of(self._job, table, groups, is_prediction)
-        self._labels = Records.of(self._job, table, groups, kinds == records.LABEL)
+        self._predictions = SideRecords.of(self._job, table, groups, is_prediction)
+        self._labels = SideRecords.of(self._job, table, groups, kinds == records.LABEL)
         batch = self._predictions.batch
         self._models = batch.model or Names.constant(None, batch.size)
         self._steps = self._job.steps(self._predictions.since)
@@ -127,7 +127,7 @@ class IncrementalJoin:
         rejections = [each for step in steps for each in step.rejections]
         return _Matches(accepted, place, self._placed(outcomes), status, rejections)
 
-    def _dated(self, side: Records) -> Batch:
+    def _dated(self, side: SideRecords) -> Batch:
         """In a stream, rows with no time are ordered by when they were read."""
         batch = side.batch
         if not self._job.live or batch.time is None:

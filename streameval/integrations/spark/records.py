@@ -149,7 +149,7 @@ def whole_ids(batches: Iterable[Any]) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class Records:
+class SideRecords:
     """One side's records, oldest first. Each one's serial is its position."""
 
     batch: Batch
@@ -160,7 +160,7 @@ class Records:
     clock: Ints
 
     @classmethod
-    def of(cls, job: Job, table: Any, groups: Ints, wanted: np.ndarray) -> Records:
+    def of(cls, job: Job, table: Any, groups: Ints, wanted: np.ndarray) -> SideRecords:
         batches, arrivals = table["batch"].to_numpy(), table["arrival"].to_numpy()
         rows = np.flatnonzero(wanted)
         files = _file_ranks(table[PAYLOAD].take(rows))
