@@ -18,14 +18,14 @@ _POSITION_RECORDS = 100
 _MAX_SPEED = 2
 
 
-class Mark(msgspec.Struct, array_like=True):
+class ClockReading(msgspec.Struct, array_like=True):
     clock: float
     newest: float  # the latest time among the rows stamped from then until the next mark
 
 
 class EvictionClock(msgspec.Struct):
     clock: int = 0
-    marks: list[Mark] = []
+    marks: list[ClockReading] = []
     first_clock: int = 0
     advanced_at: float | None = None
     positions: dict[str, float] = {}  # by role
@@ -38,7 +38,7 @@ class EvictionClock(msgspec.Struct):
         weight = min(sum(counts) / _POSITION_RECORDS, 1)
         self.positions[role] = position + weight * (median - position)
         if not self.marks or self.clock - self.marks[-1].clock >= job.step_seconds:
-            self.marks.append(Mark(self.clock, -inf))
+            self.marks.append(ClockReading(self.clock, -inf))
         self.marks[-1].newest = max(self.marks[-1].newest, float(times.max()) + job.step_seconds)
 
     def advance(self, job: Job, now: float) -> int:
