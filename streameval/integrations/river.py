@@ -28,7 +28,7 @@ _BUFFERED_ROWS = 4096
 _UNBINNED = 1 << 30
 
 
-class _Metric(MultiClassMetric):
+class _RiverMetric(MultiClassMetric):
     key: ClassVar[str]
 
     def __init__(self, positive: Any = None) -> None:
@@ -69,37 +69,37 @@ class _Metric(MultiClassMetric):
             self._summary = replace(merged, bins=FULL_BINS)
 
 
-class Accuracy(_Metric):
+class Accuracy(_RiverMetric):
     """The share of outcomes predicted correctly."""
 
     key = "accuracy"
 
 
-class F1(_Metric):
+class F1(_RiverMetric):
     """The F1 of the positive class, which is plain for 0/1 and False/True."""
 
     key = "f1_binary"
 
 
-class MacroF1(_Metric):
+class MacroF1(_RiverMetric):
     """The mean F1 of the classes that occur."""
 
     key = "f1_macro"
 
 
-class MicroF1(_Metric):
+class MicroF1(_RiverMetric):
     """The F1 of all classes' counts pooled."""
 
     key = "f1_micro"
 
 
-class WeightedF1(_Metric):
+class WeightedF1(_RiverMetric):
     """The mean F1 of the classes, weighted by their support."""
 
     key = "f1_weighted"
 
 
-class ROCAUC(_Metric):
+class ROCAUC(_RiverMetric):
     """The area under the ROC curve; for several classes, the one-vs-rest mean."""
 
     key = "roc_auc"
