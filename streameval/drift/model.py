@@ -19,7 +19,12 @@ from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.from_summaries import rows_from_summaries
 from streameval.drift.encoding.recent_rows import KEPT_ROWS
-from streameval.drift.estimation.prediction_stats import Bucket, Window, outlook, prioritised
+from streameval.drift.estimation.prediction_stats import (
+    PredictionBucket,
+    Window,
+    outlook,
+    prioritised,
+)
 from streameval.drift.explanation.label_coverage import Coverage
 from streameval.drift.intake import ArrivalOrder, BatchQueue, TimeOrder
 from streameval.drift.sorting.spill_file import SpillFile
@@ -158,8 +163,10 @@ class Drift:
         rows = self._encoder.predictions(batch)
         times = np.full(batch.size, np.nan) if batch.known_at is None else batch.known_at
         self._encoded = batch, rows
-        start, counted = self._count(self._predictions), Bucket.of(rows)
-        whole = Bucket(len(rows), counted.counts, prioritised(rows, start, counted.counts))
+        start, counted = self._count(self._predictions), PredictionBucket.of(rows)
+        whole = PredictionBucket(
+            len(rows), counted.counts, prioritised(rows, start, counted.counts)
+        )
         for window in self._windows.values():
             window.add(whole, times, start + len(rows), now)
         self._judge(self._predictions, rows, batch, now)
@@ -273,7 +280,9 @@ class Drift:
                 buckets = self._windows[name].current(count, now)
             else:
                 buckets = (
-                    [Bucket.of(recent.between(recent.end - rows, recent.end))] if recent.end else []
+                    [PredictionBucket.of(recent.between(recent.end - rows, recent.end))]
+                    if recent.end
+                    else []
                 )
             yield name, outlook(buckets, self._encoder.classes.names, plan)
 

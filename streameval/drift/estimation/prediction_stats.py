@@ -33,17 +33,17 @@ def _padded_sum(counts: Iterable[Array]) -> Array:
 
 
 @dataclass(frozen=True)
-class Bucket:
+class PredictionBucket:
     rows: int
     counts: Array  # the weight of each predicted class
     sample: CodedRows  # every row whose priority is under the limit
     limit: float = math.inf
 
     @classmethod
-    def of(cls, rows: CodedRows) -> Bucket:
+    def of(cls, rows: CodedRows) -> PredictionBucket:
         return cls(len(rows), bincount(rows["prediction"], rows.get("weight")), rows)
 
-    def thinned(self, size: int, limit: float = math.inf) -> Bucket:
+    def thinned(self, size: int, limit: float = math.inf) -> PredictionBucket:
         """With at most twice ``size`` rows in its sample, none of them at or over ``limit``."""
         sample, limit = self.sample, min(limit, self.limit)
         if "priority" not in sample:
@@ -53,13 +53,17 @@ class Bucket:
         if len(sample) > 2 * size:
             limit = float(np.partition(sample["priority"], size)[size])
             sample = sample.keep(sample["priority"] < limit)
-        return self if sample is self.sample else Bucket(self.rows, self.counts, sample, limit)
+        return (
+            self
+            if sample is self.sample
+            else PredictionBucket(self.rows, self.counts, sample, limit)
+        )
 
-    def plus(self, other: Bucket, size: int) -> Bucket:
+    def plus(self, other: PredictionBucket, size: int) -> PredictionBucket:
         other = other.thinned(size, self.limit)
         sample = CodedRows.concat([self.thinned(size, other.limit).sample, other.sample])
         counts = _padded_sum([self.counts, other.counts])
-        return Bucket(self.rows + other.rows, counts, sample, other.limit).thinned(size)
+        return PredictionBucket(self.rows + other.rows, counts, sample, other.limit).thinned(size)
 
     def weighted_sample(self) -> CodedRows:
         if self.limit == math.inf or "share" not in self.sample:
@@ -85,7 +89,7 @@ class Window:
 
     def __init__(self, span: Span | None) -> None:
         self.span = span
-        self.buckets: dict[int, Bucket] = {}
+        self.buckets: dict[int, PredictionBucket] = {}
         self._width = (
             (span.seconds / WINDOW_BUCKETS or -(-span.rows // WINDOW_BUCKETS)) if span else math.inf
         )
@@ -96,7 +100,7 @@ class Window:
         start = now - self.span.seconds if self.span.seconds else count - self.span.rows
         return round(start / self._width)
 
-    def add(self, whole: Bucket, times: Array, count: int, now: float) -> None:
+    def add(self, whole: PredictionBucket, times: Array, count: int, now: float) -> None:
         """``times`` are NaN for backlog, and ``count`` is the stream's length with these rows."""
         oldest, before = self._oldest(count, now), len(self.buckets)
         if self.span is None:
@@ -112,7 +116,7 @@ class Window:
                 # Positions copy the rows. A slice would keep the whole batch alive.
                 for number, rows in split_buckets(numbers[recent]):
                     assert number is not None
-                    self._add(number, Bucket.of(whole.sample[recent[rows]]))
+                    self._add(number, PredictionBucket.of(whole.sample[recent[rows]]))
         if len(self.buckets) > before:
             size = self._sample_size()
             self.buckets = {n: b.thinned(size) for n, b in self.buckets.items() if n >= oldest}
@@ -122,13 +126,13 @@ class Window:
             return _TOTAL_SAMPLE
         return _WINDOW_SAMPLE >> min(len(self.buckets), WINDOW_BUCKETS).bit_length()
 
-    def _add(self, number: int, bucket: Bucket) -> None:
+    def _add(self, number: int, bucket: PredictionBucket) -> None:
         if "priority" not in bucket.sample:
-            bucket = Bucket(bucket.rows, bucket.counts, CodedRows())
+            bucket = PredictionBucket(bucket.rows, bucket.counts, CodedRows())
         held, size = self.buckets.get(number), self._sample_size()
         self.buckets[number] = held.plus(bucket, size) if held else bucket.thinned(size)
 
-    def current(self, count: int, now: float) -> list[Bucket]:
+    def current(self, count: int, now: float) -> list[PredictionBucket]:
         oldest = self._oldest(count, now)
         return [bucket for number, bucket in self.buckets.items() if number >= oldest]
 
@@ -142,10 +146,12 @@ class Window:
 
     def restore(self, parts: Iterable[Any]) -> None:
         for number, rows, counts, sample, limit in parts:
-            self.buckets[number] = Bucket(rows, counts, CodedRows(sample), limit)
+            self.buckets[number] = PredictionBucket(rows, counts, CodedRows(sample), limit)
 
 
-def outlook(buckets: list[Bucket], classes: list[str], plan: SignalPlan | None) -> Outlook:
+def outlook(
+    buckets: list[PredictionBucket], classes: list[str], plan: SignalPlan | None
+) -> Outlook:
     counts = _padded_sum(bucket.counts for bucket in buckets)
     predictions, total = sum(bucket.rows for bucket in buckets), counts.sum()
     if not total:
