@@ -29,7 +29,7 @@ def score_column(rows: CodedRows) -> str | None:
     return None
 
 
-class _Curve(NamedTuple):
+class _CalibrationBins(NamedTuple):
     """Bins of equally many rows."""
 
     edges: Array
@@ -38,7 +38,7 @@ class _Curve(NamedTuple):
     positive: Array
 
     @classmethod
-    def fit(cls, rows: CodedRows, column: str) -> _Curve:
+    def fit(cls, rows: CodedRows, column: str) -> _CalibrationBins:
         scores, weight = rows[column], rows.get("weight")
         ordered = np.sort(scores)
         count = int(np.clip(len(rows) ** 0.5 / 4, 1, _MAX_BINS))
@@ -79,7 +79,9 @@ class Calibration:
         self._usual = int(bincount(baseline["predicted"]).argmax())
         needed, sides = baseline.select(column, "wrong", "positive", "weight"), self.sides(baseline)
         parts = needed.keep(~sides), needed.keep(sides)
-        self.curves = [_Curve.fit(part if len(part) else needed, column) for part in parts]
+        self.curves = [
+            _CalibrationBins.fit(part if len(part) else needed, column) for part in parts
+        ]
         mistakes = baseline.select("predicted", "truth", "weight").keep(baseline["wrong"])
         self._mistakes = mistakes["predicted"], mistakes["truth"], mistakes.weights()
 
