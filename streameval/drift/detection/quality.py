@@ -18,7 +18,7 @@ from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
 from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
-from streameval.drift.explanation.comparison import Comparison
+from streameval.drift.explanation.comparison import BaselineComparison
 from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
@@ -248,7 +248,7 @@ class QualityDetector(Detector):
             counts = group.counts(ACCURACY, rows)
             group.cusums.head_start(group.index[ACCURACY], rise, *counts, change.onset)
 
-    def _compare(self, onset: int, stop: int) -> Comparison:
+    def _compare(self, onset: int, stop: int) -> BaselineComparison:
         assert self.plan is not None
         band = self.tests.band
 
@@ -260,7 +260,9 @@ class QualityDetector(Detector):
             usual, lowest = 1 - band.scale.take(np.array([band.index[key]])).losses(1, rates)[0]
             return float(usual), float(lowest)
 
-        return Comparison(self.plan, self._baseline_of, self.view(self.window(onset, stop)), normal)
+        return BaselineComparison(
+            self.plan, self._baseline_of, self.view(self.window(onset, stop)), normal
+        )
 
     def note_coverage(self, coverage: float | None) -> None:
         self._label_coverage = coverage

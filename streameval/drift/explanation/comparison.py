@@ -20,7 +20,7 @@ from streameval.status import Contribution, Explanation
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineComparison:
     plan: SignalPlan
     baseline_of: Callable[[str | None], CodedRows]  # for the slices of a field
     now: CodedRows
