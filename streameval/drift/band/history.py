@@ -14,7 +14,7 @@ KEPT_HOURS = 12 * WEEK
 USABLE, PROVISIONAL, EXCLUDED = range(3)
 
 
-class Counts(BySignal):
+class HourlyCounts(BySignal):
     """By signal and hour. This is a stored form."""
 
     trials: Array
@@ -25,7 +25,7 @@ class Counts(BySignal):
 class HourlyHistory(msgspec.Struct):
     """Hours are numbered from 0 in the order that they ended. This is a stored form."""
 
-    counts: Counts
+    counts: HourlyCounts
     hours: Array  # since the epoch
     end_rows: Array
     bursts: Array  # the angle of a short fall that recurs so often as to be normal
@@ -33,17 +33,19 @@ class HourlyHistory(msgspec.Struct):
 
     @classmethod
     def empty(cls) -> HourlyHistory:
-        counts = Counts(*(np.zeros((0, 0), dtype) for dtype in (np.float32, np.float32, np.int8)))
+        counts = HourlyCounts(
+            *(np.zeros((0, 0), dtype) for dtype in (np.float32, np.float32, np.int8))
+        )
         return cls(counts, np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
     @property
     def end(self) -> int:
         return self.first + len(self.hours)
 
-    def extended(self, counts: Counts, hours: Array, end_rows: Array) -> HourlyHistory:
+    def extended(self, counts: HourlyCounts, hours: Array, end_rows: Array) -> HourlyHistory:
         own = self.counts
         return HourlyHistory(
-            Counts(
+            HourlyCounts(
                 np.hstack([own.trials, counts.trials], dtype=np.float32),
                 np.hstack([own.losses, counts.losses], dtype=np.float32),
                 np.hstack([own.use, counts.use], dtype=np.int8),
@@ -57,7 +59,7 @@ class HourlyHistory(msgspec.Struct):
     def between(self, start: int, stop: int) -> HourlyHistory:
         start = max(start, self.first)
         kept, own = slice(start - self.first, stop - self.first), self.counts
-        counts = Counts(own.trials[:, kept], own.losses[:, kept], own.use[:, kept])
+        counts = HourlyCounts(own.trials[:, kept], own.losses[:, kept], own.use[:, kept])
         return HourlyHistory(
             counts, self.hours[kept], self.end_rows[kept], self.bursts[kept], start
         )

@@ -20,7 +20,7 @@ from streameval.drift.band.history import (
     KEPT_HOURS,
     PROVISIONAL,
     USABLE,
-    Counts,
+    HourlyCounts,
     HourlyHistory,
 )
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
@@ -114,7 +114,7 @@ class SpanTests:
             return Scan(ends, self.history, -self.tests.open_hour, [])
         hourly = np.diff(counts + self.tests.open_hour[..., None], prepend=0)
         hourly *= hourly[:, :1] > 1e-6  # less is rounding error
-        new = Counts(hourly[:, 0], hourly[:, 1], np.full(hourly[:, 0].shape, USABLE))
+        new = HourlyCounts(hourly[:, 0], hourly[:, 1], np.full(hourly[:, 0].shape, USABLE))
         history = self.history.extended(new, ends.hours[:-1], ends.rows)
         # CUSUM is enough for a steady slice. The whole model gains from a longer reference.
         tested = ((self.normal.hours > 0) & (self._is_whole | (self.normal.varies > 0)))[:, 0]
