@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
-from streameval.drift.band.normal import SPANS, Normal, Totals, rise
+from streameval.drift.band.normal import SPANS, Normal, RunningTotals, rise
 from streameval.drift.band.seasonality import fit_pattern, median
 from streameval.drift.signals.blocks import Scale, ratio
 
@@ -28,7 +28,7 @@ _LEAST_DIFFERENCES, _MOST_DIFFERENCES = 6, 256
 _MEDIAN_CHI_SQUARED = 0.455
 
 
-def _varies(totals: Totals) -> Array:
+def _varies(totals: RunningTotals) -> Array:
     """A chi-squared test of a constant rate, at three scales, by Wilson and Hilferty's formula."""
     signals = totals.running.shape[1]
     found = np.zeros(signals, bool)
@@ -51,7 +51,7 @@ class _Variation(NamedTuple):
     kurtosis: Array  # of the short spans, less its standard error
 
 
-def _least_variance(totals: Totals) -> Array:
+def _least_variance(totals: RunningTotals) -> Array:
     """By span, a low estimate of the variance beyond sampling, from neighbouring spans.
 
     A median of differences ignores a lasting fall, so the hours of incidents can be used. Without
@@ -70,7 +70,7 @@ def _least_variance(totals: Totals) -> Array:
     return least
 
 
-def _variation(totals: Totals, hours: Array, parameters: Array, least: Array) -> _Variation:
+def _variation(totals: RunningTotals, hours: Array, parameters: Array, least: Array) -> _Variation:
     """Only spans worse than expected count, so an improvement does not widen the band."""
     variance, freedom, worst, tails = np.zeros((4, len(hours), len(SPANS)))
     prior, prior_freedom = np.zeros((2, len(hours)))
@@ -130,14 +130,14 @@ def fit_normal(
     counted = np.count_nonzero(usable & np.logical_or.accumulate(trials > 0, axis=1), axis=1)
     level_trials = trials.sum(axis=1, keepdims=True)
     level = ratio(failures.sum(axis=1, keepdims=True), level_trials)
-    varies = _varies(Totals.of(trials, failures, level))
+    varies = _varies(RunningTotals.of(trials, failures, level))
     least, young = np.zeros((len(trials), len(SPANS))), (counted < _YOUNG_HOURS)[:, None]
     # A level that was lucky leaves most hours unusable, so see whether those vary among themselves.
     if (young & (np.count_nonzero(every_hour[0], axis=1) > counted + DAY // 2)[:, None]).any():
         rest = every_hour[0] - trials, every_hour[1] - failures
         mean = ratio(rest[1].sum(axis=1), rest[0].sum(axis=1))[:, None]
-        least = _least_variance(Totals.of(*every_hour, mean)) * young
-        varies |= _varies(Totals.of(*rest, mean)) & least.any(axis=1, keepdims=True)
+        least = _least_variance(RunningTotals.of(*every_hour, mean)) * young
+        varies |= _varies(RunningTotals.of(*rest, mean)) & least.any(axis=1, keepdims=True)
     normal = Normal.empty(len(trials))
     fixed, lacking = previous.fixed > 0, (counted < 2)[:, None]
     kept = fixed | lacking
@@ -148,10 +148,10 @@ def fit_normal(
         pattern *= varies
         expected = level + pattern[:, hours % WEEK]
         if least.any():
-            least = _least_variance(Totals.of(*every_hour, expected)) * young
+            least = _least_variance(RunningTotals.of(*every_hour, expected)) * young
         expected += _worsening(trials, rates - expected)
         variance, freedom, worst, kurtosis = _variation(
-            Totals.of(trials, failures, expected), counted, parameters, least
+            RunningTotals.of(trials, failures, expected), counted, parameters, least
         )
         normal.pattern = pattern * scale.range
         normal.variance, normal.worst = variance * varies, _PAST_WORST * worst * varies

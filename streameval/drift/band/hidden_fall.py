@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
-from streameval.drift.band.normal import Totals, rise
+from streameval.drift.band.normal import RunningTotals, rise
 from streameval.drift.band.seasonality import fit_pattern, median
 from streameval.drift.signals.blocks import ratio
 
@@ -65,14 +65,16 @@ def _rate(trials: Array, failures: Array, chosen: Array) -> Array:
 
 def _against_later(
     trials: Array, failures: Array, hours: Array, before: Array, weekly: Array | bool
-) -> Totals:
+) -> RunningTotals:
     """Totals that expect every hour to be like those after the first ``before``."""
     later = np.arange(len(hours)) >= before
     pattern, _ = fit_pattern(trials * later, ratio(failures, trials), hours, weekly)
-    return Totals.of(trials, failures, _rate(trials, failures, later) + pattern[:, hours % WEEK])
+    return RunningTotals.of(
+        trials, failures, _rate(trials, failures, later) + pattern[:, hours % WEEK]
+    )
 
 
-def _step(totals: Totals) -> Array:
+def _step(totals: RunningTotals) -> Array:
     """The number of first hours that are most surely better than the rest."""
     trials, failures, expected = totals.running
     spared, share = expected - failures, ratio(trials, trials[:, -1:])
@@ -80,7 +82,7 @@ def _step(totals: Totals) -> Array:
     return np.asarray(_LEAST_BEFORE + contrast[:, _LEAST_BEFORE:-_LEAST_AFTER].argmax(1)[:, None])
 
 
-def _good_side(totals: Totals, before: Array) -> tuple[Array, Array]:
+def _good_side(totals: RunningTotals, before: Array) -> tuple[Array, Array]:
     """The median rise of later spans as long as the first hours, and how far better ones stray."""
     count = totals.running.shape[2] - 1
     length = np.minimum(before, (count - before) // _LEAST_SPANS)

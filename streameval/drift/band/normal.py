@@ -110,13 +110,13 @@ def rise(trials: Array, failures: Array, expected: Array) -> Array:
     return np.asarray(angle((failures + 3 / 8) / size) - angle((expected + 3 / 8) / size))
 
 
-class Totals(NamedTuple):
+class RunningTotals(NamedTuple):
     """Running totals of trials, failures and expected failures, after a first column of zeros."""
 
     running: Array
 
     @classmethod
-    def of(cls, trials: Array, failures: Array, expected_rate: Array) -> Totals:
+    def of(cls, trials: Array, failures: Array, expected_rate: Array) -> RunningTotals:
         running = np.zeros((3, len(trials), trials.shape[1] + 1))
         for total, each in zip(running, (trials, failures, trials * expected_rate), strict=True):
             each.cumsum(axis=1, out=total[:, 1:])

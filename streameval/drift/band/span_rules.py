@@ -12,7 +12,7 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
-from streameval.drift.band.normal import SPANS, Normal, Totals, rise
+from streameval.drift.band.normal import SPANS, Normal, RunningTotals, rise
 from streameval.drift.detection.cusum import FURTHER_FALL, SILENT_ROWS, SILENT_TRIALS
 from streameval.drift.signals.blocks import Scale, SignalEvent, ratio
 
@@ -21,7 +21,7 @@ Finding = tuple[int, int, SignalEvent, int]
 
 
 def find_falls(
-    totals: Totals, normal: Normal, scale: Scale, stops: Array, since: Array
+    totals: RunningTotals, normal: Normal, scale: Scale, stops: Array, since: Array
 ) -> Iterator[Finding]:
     """The quiet signals that are outside the band at the first of ``stops`` where any is."""
     longest = np.zeros((len(since), len(stops)), int)
@@ -49,7 +49,7 @@ def find_falls(
 
 
 def find_changes(
-    totals: Totals,
+    totals: RunningTotals,
     normal: Normal,
     scale: Scale,
     stops: Array,

@@ -24,7 +24,7 @@ from streameval.drift.band.history import (
     HourlyHistory,
 )
 from streameval.drift.band.hours import DAY, NO_HOUR, WEEK, HourEnds, local
-from streameval.drift.band.normal import SPANS, BySignal, Normal, Totals, rise
+from streameval.drift.band.normal import SPANS, BySignal, Normal, RunningTotals, rise
 from streameval.drift.band.span_rules import LEAST_TRIALS, find_changes, find_falls
 from streameval.drift.signals.blocks import Scale, SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.classification import ACCURACY
@@ -143,14 +143,14 @@ class SpanTests:
         ended = first - self.history.end
         return Scan(ends.first(ended), history.between(0, first), counts[..., ended - 1], changes)
 
-    def _view(self, history: HourlyHistory, signals: Array) -> tuple[Totals, Normal, Scale]:
+    def _view(self, history: HourlyHistory, signals: Array) -> tuple[RunningTotals, Normal, Scale]:
         """Some signals' totals, what is normal for them, and their scales."""
         scale, counts = self.scale.take(signals), history.counts
         normal = self.normal.take(signals).or_baseline(scale)
         trials = counts.trials[signals].astype(float)
         expected = normal.expected(scale, local(history.hours, self.zone))
         return (
-            Totals.of(trials, scale.failures(trials, counts.losses[signals]), expected),
+            RunningTotals.of(trials, scale.failures(trials, counts.losses[signals]), expected),
             normal,
             scale,
         )
