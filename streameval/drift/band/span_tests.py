@@ -69,7 +69,7 @@ class Stored(msgspec.Struct):
     first_hour: int
 
 
-class Scan(NamedTuple):
+class SpanScan(NamedTuple):
     """What the hours of a pass would show. Nothing changes until it is committed."""
 
     ends: HourEnds  # up to the first at which a signal changes
@@ -108,10 +108,10 @@ class SpanTests:
     def hours_to_fit(self) -> int:
         return self._next_fit - self.history.end
 
-    def scan(self, ends: HourEnds, counts: Array, may_fire: Array) -> Scan:
+    def scan(self, ends: HourEnds, counts: Array, may_fire: Array) -> SpanScan:
         """``counts`` are trials and losses so far in this pass, by signal, those two, and end."""
         if not len(ends.rows):
-            return Scan(ends, self.history, -self.tests.open_hour, [])
+            return SpanScan(ends, self.history, -self.tests.open_hour, [])
         hourly = np.diff(counts + self.tests.open_hour[..., None], prepend=0)
         hourly *= hourly[:, :1] > 1e-6  # less is rounding error
         new = HourlyCounts(hourly[:, 0], hourly[:, 1], np.full(hourly[:, 0].shape, USABLE))
@@ -121,7 +121,7 @@ class SpanTests:
         active = np.flatnonzero(self.tests.active)
         quiet = np.flatnonzero(tested & may_fire & ~self.tests.active[:, 0])
         if not len(quiet) and not len(active):
-            return Scan(ends, history, counts[..., -1], [])
+            return SpanScan(ends, history, counts[..., -1], [])
         oldest = self.tests.onset[self.tests.active].min(initial=self.history.end - SPANS[-1])
         recent = history.between(max(oldest, self.history.end - KEPT_HOURS), history.end)
         stops = np.arange(self.history.end, history.end) + 1 - recent.first
@@ -141,7 +141,9 @@ class SpanTests:
         first = min((stop for stop, *_ in found), default=history.end)
         changes = [(signal, event, onset) for stop, signal, event, onset in found if stop == first]
         ended = first - self.history.end
-        return Scan(ends.first(ended), history.between(0, first), counts[..., ended - 1], changes)
+        return SpanScan(
+            ends.first(ended), history.between(0, first), counts[..., ended - 1], changes
+        )
 
     def _view(self, history: HourlyHistory, signals: Array) -> tuple[RunningTotals, Normal, Scale]:
         """Some signals' totals, what is normal for them, and their scales."""
@@ -155,7 +157,7 @@ class SpanTests:
             scale,
         )
 
-    def commit(self, scan: Scan, counts: Array) -> list[SignalChange]:
+    def commit(self, scan: SpanScan, counts: Array) -> list[SignalChange]:
         """Take in a pass, with the running counts at its last row."""
         if self.open_hour == NO_HOUR:
             # The hours of a baseline file count as already seen.
