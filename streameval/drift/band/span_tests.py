@@ -60,7 +60,7 @@ class Tests(BySignal):
         )
 
 
-class Stored(msgspec.Struct):
+class StoredSpanTests(msgspec.Struct):
     keys: list[SignalKey]
     tests: Tests
     open_hour: int
@@ -352,8 +352,8 @@ class SpanTests:
         self.normal.fixed = self.normal.hours.copy()
         self._fits += 1
 
-    def state(self) -> Stored:
-        return Stored(
+    def state(self) -> StoredSpanTests:
+        return StoredSpanTests(
             self.keys, self.tests, self.open_hour, self._next_fit, self._fits, self._first_hour
         )
 
@@ -362,7 +362,7 @@ class SpanTests:
         return f"{self.history.end}/{self._fits}", (self.history, self.normal)
 
     def restore(self, state: object, part: object) -> None:
-        stored = msgspec.convert(state, Stored)
+        stored = msgspec.convert(state, StoredSpanTests)
         self.history, self.normal = msgspec.convert(part, tuple[HourlyHistory, Normal])
         self.keys, self.tests, self.open_hour = stored.keys, stored.tests, stored.open_hour
         self.index = {key: signal for signal, key in enumerate(self.keys)}
