@@ -90,7 +90,7 @@ class Crossing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scan:
+class CusumScan:
     """Where every test would stand after each block. Nothing changes until it is committed."""
 
     counts: Array  # failures and trials, by signal, then those two, then block
@@ -163,7 +163,7 @@ class Cusums:
         self._cost[SILENCE, on] = 1e9
         self._threshold[SILENCE, on] = np.minimum(self.silence[on], _MOST_EVIDENCE)
 
-    def scan(self, trials: Array, failures: Array, block: int) -> Scan:
+    def scan(self, trials: Array, failures: Array, block: int) -> CusumScan:
         """Run every test over counts by signal and block."""
         counts = np.empty((len(trials), 3, trials.shape[1]))
         counts[:, 0], counts[:, 1], counts[:, 2] = failures, trials, 1
@@ -182,9 +182,9 @@ class Cusums:
         if (crossed := levels[..., 1:].max(axis=2) >= threshold).any():
             over = levels[crossed, 1:] >= threshold[crossed][:, None]
             first = int(over.any(axis=0).argmax()) + 1
-        return Scan(counts[:, :2], walk, levels, first)
+        return CusumScan(counts[:, :2], walk, levels, first)
 
-    def commit(self, scan: Scan, blocks: int, start: int, block: int) -> list[Crossing]:
+    def commit(self, scan: CusumScan, blocks: int, start: int, block: int) -> list[Crossing]:
         """Take in the first ``blocks`` of a scan, which must not go past its first crossing."""
         lowest = scan.walk[..., : blocks + 1].argmin(axis=2).T
         restarted = lowest > 0

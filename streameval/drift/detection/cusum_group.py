@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Array, NameDictionary
-from streameval.drift.detection.cusum import Cusums, Reference, Scan
+from streameval.drift.detection.cusum import Cusums, CusumScan, Reference
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.signals.blocks import (
     Blocks,
@@ -180,7 +180,7 @@ class CusumGroup:
         trials, failures = self._fit.tally(frame)
         return trials[self._watched], failures[self._watched]
 
-    def scan(self, rows: CodedRows, start: int) -> Scan | None:
+    def scan(self, rows: CodedRows, start: int) -> CusumScan | None:
         """Look ahead over the whole blocks in ``rows``, the first of which is row ``start``."""
         skipped = self.position - start
         size = (len(rows) - skipped) // self.block * self.block
@@ -189,7 +189,7 @@ class CusumGroup:
         counts = self.tally(rows[skipped : skipped + size], self.block)
         return self.cusums.scan(*counts, self.block)
 
-    def commit(self, scan: Scan, stop: int) -> list[SignalChange]:
+    def commit(self, scan: CusumScan, stop: int) -> list[SignalChange]:
         blocks = (stop - self.position) // self.block
         # A group whose blocks just shrank can find a change in rows that the others have passed.
         if blocks <= 0:
