@@ -39,7 +39,7 @@ _UNIT = 2.0**-24
 _MOST_EVIDENCE = 2.0**25
 
 
-class Stored(TypedDict):
+class StoredCusums(TypedDict):
     """The stored form of the tests. The first four arrays are by test and signal."""
 
     level: Array
@@ -309,8 +309,8 @@ class Cusums:
         self._restart(signals, now)
         self._arm()
 
-    def state(self) -> Stored:
-        return Stored(
+    def state(self) -> StoredCusums:
+        return StoredCusums(
             level=self.level,
             trials=self.trials,
             failures=self.failures,
