@@ -72,7 +72,7 @@ def _log_likelihood_ratio(null: Array, alternative: Array) -> tuple[Array, Array
     return np.log(q / p) + cost, cost
 
 
-class Reference(NamedTuple):
+class CusumReference(NamedTuple):
     """What each signal is judged against."""
 
     rate: Array  # of failures in the baseline
@@ -100,7 +100,7 @@ class CusumScan:
 
 
 class Cusums:
-    def __init__(self, reference: Reference, start: int) -> None:
+    def __init__(self, reference: CusumReference, start: int) -> None:
         signals = len(reference.rate)
         shape = (len(SHIFTS), signals)
         self.level, self.trials, self.failures = np.zeros((3, *shape))

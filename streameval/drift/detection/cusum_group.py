@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Array, NameDictionary
-from streameval.drift.detection.cusum import Cusums, CusumScan, Reference
+from streameval.drift.detection.cusum import CusumReference, Cusums, CusumScan
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.signals.blocks import (
     Blocks,
@@ -173,7 +173,9 @@ class CusumGroup:
         reference = (fit.rate, fit.size, fit.tolerance, run_length * fit.exposure)
         block_trials = block * fit.trials_per_row / len(slices)
         signal_count = np.array([fit.size.size])
-        self.cusums = Cusums(Reference(*map(pick, (*reference, block_trials, signal_count))), start)
+        self.cusums = Cusums(
+            CusumReference(*map(pick, (*reference, block_trials, signal_count))), start
+        )
 
     def tally(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
         frame = self.slicing.frame(rows, block) if self.slicing else Blocks(rows, block)
