@@ -43,7 +43,7 @@ _UNFOLDING_ROWS, _UNFOLDING_SECONDS = 1_500, 300
 _HARMLESS_SHARE = 0.02
 
 
-class Progress(msgspec.Struct):
+class LearningProgress(msgspec.Struct):
     """Row numbers that steer learning. This is a stored form."""
 
     origin: int = 0  # where this baseline began
@@ -64,7 +64,7 @@ class Detector:
         self.model, self.settings, self.encoder = model, settings, encoder
         self.live = live
         self.recent = RecentRows()
-        self.progress = Progress()
+        self.progress = LearningProgress()
         self.incidents = Incidents()
         self.baseline = CodedRows()
         self.tests = self._new_tests()
@@ -185,7 +185,9 @@ class Detector:
         for incident in list(self.incidents.open):
             self._resolve(incident, end, "reset")
         revision = self.progress.revision
-        self.progress = Progress(end, end, end + FIRST_BASELINE_ROWS, end, bool(given), revision)
+        self.progress = LearningProgress(
+            end, end, end + FIRST_BASELINE_ROWS, end, bool(given), revision
+        )
         self.tests, self.grouped, self.judged = self._new_tests(), False, end
         self.use(given or CodedRows())
 
@@ -388,7 +390,7 @@ class Detector:
         return kept | self.tests.state()
 
     def restore(self, state: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
-        self.progress = msgspec.convert(state["progress"], Progress)
+        self.progress = msgspec.convert(state["progress"], LearningProgress)
         self.incidents = msgspec.convert(state["incidents"], Incidents)
         self.recent.restore(part for name, part in parts.items() if name.startswith("rows/"))
         self.baseline = CodedRows(parts[f"baseline/{self.progress.revision}"])
