@@ -13,7 +13,7 @@ import numpy as np
 
 from streameval.batch import Array, order_of
 from streameval.drift.encoding.coded_rows import CodedRows
-from streameval.drift.sorting.spill_file import SpillFile, Stored
+from streameval.drift.sorting.spill_file import SpilledColumn, SpillFile
 
 RUN_ROWS = 2**18
 _PAGE_ROWS = 2**13
@@ -23,7 +23,7 @@ _PAGES_AT_ONCE = 8
 class _Page(NamedTuple):
     first_time: float
     number: int
-    columns: dict[str, Stored]
+    columns: dict[str, SpilledColumn]
 
 
 def is_sorted(times: Array) -> bool:

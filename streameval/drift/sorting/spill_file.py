@@ -14,7 +14,7 @@ from streameval.errors import StateError
 IN_MEMORY_BYTES = 2**21
 
 
-class Stored(NamedTuple):
+class SpilledColumn(NamedTuple):
     offset: int
     size: int
     dtype: np.dtype[np.generic]
@@ -25,16 +25,16 @@ class SpillFile:
     def __init__(self) -> None:
         self._file: IO[bytes] = io.BytesIO()
         self._size = 0
-        self._latest: dict[str, tuple[Array, Stored]] = {}
+        self._latest: dict[str, tuple[Array, SpilledColumn]] = {}
 
-    def write(self, name: str, column: Array) -> Stored:
+    def write(self, name: str, column: Array) -> SpilledColumn:
         """Predictions that come with their labels are spooled twice, but written only once."""
         if name not in self._latest or self._latest[name][0] is not column:
             self._latest[name] = column, self._append(column)
         return self._latest[name][1]
 
-    def _append(self, column: Array) -> Stored:
-        stored = Stored(self._size, len(column), column.dtype, None)
+    def _append(self, column: Array) -> SpilledColumn:
+        stored = SpilledColumn(self._size, len(column), column.dtype, None)
         if column.dtype == np.float64:
             # Times that rise by under a quarter of an hour at once need half the bytes.
             bits = column.view(np.uint64)
@@ -53,7 +53,7 @@ class SpillFile:
             ) from error
         return stored
 
-    def read(self, stored: Stored) -> Array:
+    def read(self, stored: SpilledColumn) -> Array:
         self._file.seek(stored.offset)
         if stored.first_bits is None:
             return np.frombuffer(self._file.read(stored.size * stored.dtype.itemsize), stored.dtype)
