@@ -20,7 +20,7 @@ _PAGE_ROWS = 2**13
 _PAGES_AT_ONCE = 8
 
 
-class _Page(NamedTuple):
+class _SpilledPage(NamedTuple):
     first_time: float
     number: int
     columns: dict[str, SpilledColumn]
@@ -51,7 +51,7 @@ class ExternalSort:
         self.in_order = True
         self._held: list[CodedRows] = []
         self._held_rows = 0
-        self._pages: list[_Page] = []
+        self._pages: list[_SpilledPage] = []
         self._last_time = -np.inf
 
     def add(self, rows: CodedRows, times: Array) -> None:
@@ -80,9 +80,9 @@ class ExternalSort:
 
     def _write(self, rows: CodedRows) -> None:
         columns = {name: self._spill.write(name, each) for name, each in rows.columns.items()}
-        self._pages.append(_Page(float(rows["time"][0]), len(self._pages), columns))
+        self._pages.append(_SpilledPage(float(rows["time"][0]), len(self._pages), columns))
 
-    def _read(self, page: _Page) -> CodedRows:
+    def _read(self, page: _SpilledPage) -> CodedRows:
         return CodedRows({name: self._spill.read(stored) for name, stored in page.columns.items()})
 
     def sorted(self) -> Iterator[CodedRows]:
@@ -94,7 +94,7 @@ class ExternalSort:
         for start in range(0, len(pages), _PAGES_AT_ONCE):
             stop = start + _PAGES_AT_ONCE
             waiting |= {page.number: self._read(page) for page in pages[start:stop]}
-            unread = pages[stop] if stop < len(pages) else _Page(np.inf, len(pages), {})
+            unread = pages[stop] if stop < len(pages) else _SpilledPage(np.inf, len(pages), {})
             ready = []
             for number in sorted(waiting):
                 rows = waiting.pop(number)
