@@ -28,7 +28,7 @@ def _pairs(confusion: Confusion) -> list[tuple[str, str]]:
     return [(confusion.labels[label], confusion.predictions[guess]) for label, guess in places]
 
 
-class _Field:
+class _FieldRuns:
     """Within each cell's run of rows, a run for each value and then one for rows with none."""
 
     def __init__(
@@ -126,7 +126,7 @@ def rows_from_summaries(
     for where, summary in parts.items():
         if where is not None:
             by_field.setdefault(where.field, {})[where.value] = summary.confusion
-    fields = {field: _Field(values, cells, sizes) for field, values in by_field.items()}
+    fields = {field: _FieldRuns(values, cells, sizes) for field, values in by_field.items()}
     negatives = int(confusion.counts[0] @ [not truth for truth, _ in sides])
     histogram = whole.scores[SINGLE].histograms[POSITIVE] if SINGLE in whole.scores else None
     random, pieces = np.random.default_rng(seed), -(-whole.outcomes // _PIECE_ROWS)
