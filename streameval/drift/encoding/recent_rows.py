@@ -16,7 +16,7 @@ _SEGMENT_ROWS = 2_048
 _ROWS_PER_TIME = 16
 
 
-class _Segment(NamedTuple):
+class _RowRun(NamedTuple):
     start: int
     rows: CodedRows
     # Of every sixteenth row of the stream: when it was predicted, and when it became known.
@@ -28,7 +28,7 @@ class RecentRows:
 
     def __init__(self) -> None:
         self.end = 0
-        self._segments: list[_Segment] = []
+        self._segments: list[_RowRun] = []
 
     def append(self, rows: CodedRows) -> None:
         first = (-1 - self.end) % _ROWS_PER_TIME
@@ -36,11 +36,11 @@ class RecentRows:
         for place, name in enumerate(("time", "known_at")):
             if name in rows:
                 times[place] = rows[name][first::_ROWS_PER_TIME]
-        new = _Segment(self.end, rows.replace(time=None, known_at=None), times)
+        new = _RowRun(self.end, rows.replace(time=None, known_at=None), times)
         if self._segments and len(self._segments[-1].rows) + len(rows) <= _SEGMENT_ROWS:
             last = self._segments.pop()
             joined = CodedRows.concat([last.rows, new.rows])
-            new = _Segment(last.start, joined, np.hstack([last.times, new.times]))
+            new = _RowRun(last.start, joined, np.hstack([last.times, new.times]))
         self._segments.append(new)
         self.end += len(rows)
 
@@ -85,7 +85,7 @@ class RecentRows:
     def restore(self, parts: Iterable[Any]) -> None:
         """Format 1 has one row of times."""
         self._segments = sorted(
-            _Segment(start, CodedRows(rows), np.broadcast_to(times, (2, times.shape[-1])))
+            _RowRun(start, CodedRows(rows), np.broadcast_to(times, (2, times.shape[-1])))
             for start, rows, times in parts
         )
         self.end = max((each.start + len(each.rows) for each in self._segments), default=0)
