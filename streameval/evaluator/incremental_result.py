@@ -26,7 +26,7 @@ from streameval.summary.summary import SINGLE
 from streameval.windows import CountWindow, TimeWindow
 
 # The totals of a row's label and prediction, and whether it is a positive.
-Cell = tuple[ClassTotals, ClassTotals, bool]
+_CellTotals = tuple[ClassTotals, ClassTotals, bool]
 
 _MOST_ROWS_BEHIND = 2000
 _ROWS_TO_SETTLE = 100
@@ -85,11 +85,11 @@ class IncrementalResults:
     ) -> None:
         self._buffer, self._read, self._clock = buffer, len(buffer), clock
         self._class_map, self._scoring, self._window_name = class_map, start.scoring, start.window
-        self._steps: dict[int, Cell] = {}
+        self._steps: dict[int, _CellTotals] = {}
         self._counts = IncrementalCounts(start.resolved.counts, class_map.classes)
         self._auc: IncrementalAuc | None = None
         # In a window of rows: each row's step, score and weight, kept for when it leaves.
-        self._past: tuple[list[Cell], list[float], list[float]] | None = None
+        self._past: tuple[list[_CellTotals], list[float], list[float]] | None = None
         self._limit = 0
         self._seconds, self._oldest, self._until = 0.0, -inf, inf
         earlier: Summary | Batch = start.summary
@@ -130,12 +130,12 @@ class IncrementalResults:
             scored, positive = rows.has("score"), self._scoring.positives(label)
             self._auc = IncrementalAuc(score[scored & ~positive], score[scored & positive], None)
 
-    def _step(self, label: str, prediction: str) -> Cell:
+    def _step(self, label: str, prediction: str) -> _CellTotals:
         totals, matched = self._counts.totals, self._class_map
         positive = self._scoring.is_positive(label)
         return totals[matched.labels[label]], totals[matched.predictions[prediction]], positive
 
-    def _new_step(self, cell: int) -> Cell | None:
+    def _new_step(self, cell: int) -> _CellTotals | None:
         label, prediction = self._buffer.pairs[cell]
         if label not in self._class_map.labels or prediction not in self._class_map.predictions:
             return None
