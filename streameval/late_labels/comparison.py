@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
-from streameval.late_labels.label_counts import DELAY_BOUNDS, Cells
+from streameval.late_labels.label_counts import DELAY_BOUNDS, CohortCells
 from streameval.metrics.classification import divide
 
 _FALL_DEVIATIONS, _RECOVERY_DEVIATIONS = 4.25, 3.0
@@ -24,7 +24,7 @@ class Trials(NamedTuple):
     hits: Floats
 
     @classmethod
-    def of(cls, cells: Cells, chosen: Mask) -> "Trials":
+    def of(cls, cells: CohortCells, chosen: Mask) -> "Trials":
         shape = int(cells.cohort[-1]) + 1, len(DELAY_BOUNDS)
         places = cells.cohort * shape[1] + cells.delay
         sides = chosen & cells.right, chosen & ~cells.right

@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 
 from streameval.batch import Floats, Mask
-from streameval.late_labels.label_counts import DELAY_BOUNDS, Cells, LabelCounts
+from streameval.late_labels.label_counts import DELAY_BOUNDS, CohortCells, LabelCounts
 
 _DEVIATIONS = 5.0
 _MIN_RANK_SUM = 3.0  # about six labels, below which ranks are far from normal
@@ -20,7 +20,7 @@ _COVERED_SHARE = 0.99
 _MIN_GROUP_ROWS = 5
 
 
-def _groups(cells: Cells) -> Iterator[Mask]:
+def _groups(cells: CohortCells) -> Iterator[Mask]:
     yield from (cells.right, ~cells.right)
     for label in np.unique(cells.label):
         yield cells.label == label
@@ -31,7 +31,7 @@ def depends_on_outcome(counts: LabelCounts, now: float) -> bool:
     """A rank test within each cohort (van Elteren's), so a fall in quality does not trip it."""
     cells = counts.cells()
     old = cells.cohort < (now - counts.start) // counts.width - _YOUNGEST_COHORTS
-    cells = Cells._make(column[old] for column in cells)
+    cells = CohortCells._make(column[old] for column in cells)
     if not old.any() or not np.ptp(cells.delay):
         return False
     size, bins = int(cells.cohort[-1]) + 1, len(DELAY_BOUNDS)

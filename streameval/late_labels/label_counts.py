@@ -26,7 +26,7 @@ _SHAPE = (len(DELAY_BOUNDS), MAX_CLASSES + 1, 2)
 _COHORT_CELLS = int(np.prod(_SHAPE))
 
 
-class Cells(NamedTuple):
+class CohortCells(NamedTuple):
     """Columns with an entry for each cell in use, in order of cohort."""
 
     cohort: Ints  # counted from the oldest
@@ -96,10 +96,10 @@ class LabelCounts(msgspec.Struct):
         self.classes.append(name)
         return len(self.classes) - 1
 
-    def cells(self) -> Cells:
+    def cells(self) -> CohortCells:
         cohorts, cells = np.divmod(self.keys, _COHORT_CELLS)
         delay, label = np.divmod(cells // 2, _SHAPE[1])
-        return Cells(cohorts - cohorts[0], delay, label, cells % 2 == 1, *self.counts)
+        return CohortCells(cohorts - cohorts[0], delay, label, cells % 2 == 1, *self.counts)
 
 
 def _right(label: Names, prediction: Names, scoring: Scoring) -> Array:
