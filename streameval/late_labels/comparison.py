@@ -46,7 +46,7 @@ class Trials(NamedTuple):
         return Trials(*(each[::-1].cumsum(axis=0)[::-1] for each in self))
 
 
-class Difference(NamedTuple):
+class ShareDifference(NamedTuple):
     """Two shares at the same delays, and the trials that each is worth."""
 
     before: Floats
@@ -55,7 +55,7 @@ class Difference(NamedTuple):
     after_trials: Floats
 
     @classmethod
-    def of(cls, before: Trials, after: Trials) -> "Difference":
+    def of(cls, before: Trials, after: Trials) -> "ShareDifference":
         weights = divide(before.labels * after.labels, before.labels + after.labels, 0)
         weights = divide(weights, weights.sum(axis=-1, keepdims=True) + 0 * weights, 0)
         shares, sizes = [], []
@@ -79,8 +79,8 @@ class Reference(msgspec.Struct):
     labels: Any
     hits: Any
 
-    def against(self, after: Trials) -> Difference:
-        return Difference.of(Trials(self.labels, self.hits), after)
+    def against(self, after: Trials) -> ShareDifference:
+        return ShareDifference.of(Trials(self.labels, self.hits), after)
 
 
 class Fall(NamedTuple):
@@ -94,7 +94,7 @@ def find_fall(trials: Trials, onsets: Mask, tolerance: float, wander: float) -> 
     """The clearest fall that begins at one of ``onsets``. ``wander`` is the least to allow for."""
     after = trials.from_each_cohort()
     before = Trials(*((each[0] - each).clip(min=0) for each in after))
-    difference = Difference.of(before, after)
+    difference = ShareDifference.of(before, after)
     cohort = int(np.where(onsets, difference.deviations(tolerance), -np.inf).argmax())
     wander = max(wander, _wander(Trials(*(each[:cohort] for each in trials))))
     # A cycle or a wobble moves whole runs of cohorts, so more of them do not average it out.
