@@ -73,7 +73,7 @@ class ShareDifference(NamedTuple):
         return np.where(self.after_trials > 0, (high - low) / np.sqrt(variance), 0)
 
 
-class Reference(msgspec.Struct):
+class DelayBaseline(msgspec.Struct):
     """What was normal before a fall, by delay. Stored under these field names."""
 
     labels: Any
@@ -86,7 +86,7 @@ class Reference(msgspec.Struct):
 class Fall(NamedTuple):
     cohort: int  # the first that fell
     deviations: float
-    reference: Reference
+    reference: DelayBaseline
     wander: float
 
 
@@ -102,7 +102,7 @@ def find_fall(trials: Trials, onsets: Mask, tolerance: float, wander: float) -> 
     deviations = float(difference.deviations(tolerance, extra)[cohort])
     if not onsets[cohort] or deviations < _FALL_DEVIATIONS:
         return None
-    return Fall(cohort, deviations, Reference(*(each[cohort] for each in before)), wander)
+    return Fall(cohort, deviations, DelayBaseline(*(each[cohort] for each in before)), wander)
 
 
 def _wander(trials: Trials) -> float:
@@ -116,7 +116,7 @@ def _wander(trials: Trials) -> float:
 
 
 def find_recovery(
-    trials: Trials, reference: Reference, drop: float, tolerance: float
+    trials: Trials, reference: DelayBaseline, drop: float, tolerance: float
 ) -> int | None:
     """The first cohort from which on the share is near the reference, and clearly off the drop."""
     difference = reference.against(trials.from_each_cohort())

@@ -13,7 +13,7 @@ from streameval.batch import Batch, Floats
 from streameval.drift.detection.incidents import Incidents, log_alert
 from streameval.drift.signals.blocks import SignalKey
 from streameval.late_labels import delays
-from streameval.late_labels.comparison import Reference, Trials, find_fall, find_recovery
+from streameval.late_labels.comparison import DelayBaseline, Trials, find_fall, find_recovery
 from streameval.late_labels.label_counts import DAY, DELAY_BOUNDS, LabelCounts
 from streameval.settings import Settings
 from streameval.status import Alert, Explanation, Resolution, Signal
@@ -29,7 +29,7 @@ _RETEST_GROWTH = 1.1
 class _State(msgspec.Struct):
     counts: LabelCounts = msgspec.field(default_factory=LabelCounts)
     incidents: Incidents = msgspec.field(default_factory=Incidents)  # at most one is open
-    reference: Reference | None = None  # of the open one
+    reference: DelayBaseline | None = None  # of the open one
     drop: float = 0.0  # when it fired
     biased: bool = False
     mature_from: float = -inf  # earlier predictions were judged before the bias was found
@@ -238,7 +238,7 @@ class EarlyDetector:
 
 
 def _explain(
-    key: SignalKey, trials: Trials, reference: Reference, starts: Floats, onset: float
+    key: SignalKey, trials: Trials, reference: DelayBaseline, starts: Floats, onset: float
 ) -> Explanation:
     after = Trials(*(each[starts >= onset].sum(axis=0, keepdims=True) for each in trials))
     before, now = (float(share[0]) for share in reference.against(after)[:2])
