@@ -54,7 +54,7 @@ def depends_on_outcome(counts: LabelCounts, now: float) -> bool:
     return False
 
 
-def maturity_seconds(counts: LabelCounts, now: float) -> float:
+def slowest_delay_seconds(counts: LabelCounts, now: float) -> float:
     """The age by which even the slowest kind of label has come; inf if the stream is too short."""
     cells, span = counts.cells(), now - counts.start
     # Only the predictions that are old enough can show a long delay.

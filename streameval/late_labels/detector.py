@@ -86,7 +86,7 @@ class EarlyDetector:
     def maturity_seconds(self) -> float:
         """How old predictions must be for their labels to be a fair sample."""
         if self._maturity[0] != self.counts.added:
-            seconds = delays.maturity_seconds(self.counts, self._state.latest_label)
+            seconds = delays.slowest_delay_seconds(self.counts, self._state.latest_label)
             self._maturity = self.counts.added, seconds
         return self._maturity[1]
 
