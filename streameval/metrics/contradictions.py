@@ -46,12 +46,12 @@ _MOST_LISTED = 100
 _WITHHELD = "so AUC and the other score metrics are withheld."
 
 
-class Cells(NamedTuple):
+class ScoreCells(NamedTuple):
     score: Floats
     flagged: Mask
     rows: Floats
 
-    def read(self, reading: str) -> Cells:
+    def read(self, reading: str) -> ScoreCells:
         return self._replace(score=_READINGS[reading](self.score, self.flagged))
 
     @property
@@ -100,7 +100,7 @@ def could_be(reading: str, kind: str, summary: Summary) -> bool:
     if reading == REORDERED:
         best = summary.agreement.best
         return not best.rows or _agreeing(best) < best.rows
-    cells = Cells(*summary.agreement.scores(_KINDS[kind][0]))
+    cells = ScoreCells(*summary.agreement.scores(_KINDS[kind][0]))
     return cells.read(reading).misfit() <= _FAILS * cells.rarer
 
 
@@ -113,7 +113,7 @@ def suspect_groups(stack: SummaryStack, class_map: ClassMap) -> Mask:
         if kind == IMPLIED and not class_map.predicts_two_classes:
             continue
         field, stated, _ = _KINDS[kind]
-        score, flagged, rows = Cells(*stack.agreement.scores(field)).read(stated)
+        score, flagged, rows = ScoreCells(*stack.agreement.scores(field)).read(stated)
         group = stack.agreement.groups(field)  # ascending, so it is in the order of the steps
         yes, no = (np.bincount(group, rows * side, GROUPS) for side in (flagged, ~flagged))
         steps = np.where(flagged, rows, -rows)[np.lexsort((flagged, score, group))].cumsum()
@@ -140,7 +140,7 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
     if kind == IMPLIED and not class_map.predicts_two_classes:
         return None
     field, stated, others = _KINDS[kind]
-    cells = Cells(*summary.agreement.scores(field))
+    cells = ScoreCells(*summary.agreement.scores(field))
     if not scores.are_probabilities:
         others = tuple(each for each in others if each != CONFIDENCE)
     if cells.rarer:
@@ -162,7 +162,7 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
     return Contradiction(reading, _note(reading, cells, class_map))
 
 
-def _other_reading(cells: Cells, stated: str, others: tuple[str, ...]) -> str | None:
+def _other_reading(cells: ScoreCells, stated: str, others: tuple[str, ...]) -> str | None:
     rows, rarer, as_stated = int(cells.rows.sum()), cells.rarer, cells.read(stated)
     if rows < _FEWEST_ROWS or as_stated.misfit() < _FAILS * rarer:
         return None
@@ -180,7 +180,7 @@ def _other_reading(cells: Cells, stated: str, others: tuple[str, ...]) -> str | 
     return fitting[-1] if fits else None
 
 
-def _reading_of_one_side(cells: Cells, stated: str, others: tuple[str, ...]) -> str | None:
+def _reading_of_one_side(cells: ScoreCells, stated: str, others: tuple[str, ...]) -> str | None:
     """With a rare class, all predictions may be alike while most scores are sure of the other."""
     rows, as_stated = cells.rows.sum(), cells.read(stated)
     sure = np.abs(as_stated.score - as_stated.flagged) > _SURE
@@ -189,7 +189,7 @@ def _reading_of_one_side(cells: Cells, stated: str, others: tuple[str, ...]) -> 
     return next((each for each in others if not cells.read(each).misfit_at_half()), None)
 
 
-def _ranks_both_sides(scores: ScoreSummary, cells: Cells) -> bool:
+def _ranks_both_sides(scores: ScoreSummary, cells: ScoreCells) -> bool:
     """Where both classes are often predicted, a confidence cannot rank the truth well."""
     if cells.rarer < cells.rows.sum() / 4:
         return False
@@ -211,13 +211,13 @@ def _share_right(confusion: Confusion, class_map: ClassMap, flagged: bool) -> fl
     return float(rows @ (true == said) / max(rows.sum(), 1))
 
 
-def _meets_its_threshold(cells: Cells) -> bool:
+def _meets_its_threshold(cells: ScoreCells) -> bool:
     """Whether the two sides come close, as they do at a threshold, and do not just lie apart."""
     flagged, others = cells.score[cells.flagged], cells.score[~cells.flagged]
     return bool(flagged.min() - others.max() < 0.1 and cells.rarer >= _FEWEST_ROWS)
 
 
-def _note(reading: str, cells: Cells, class_map: ClassMap) -> str:
+def _note(reading: str, cells: ScoreCells, class_map: ClassMap) -> str:
     if reading == POSITIVE:
         return (
             "Low confidences mark every predicted negative, as the positive class's score would, "
