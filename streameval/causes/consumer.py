@@ -45,7 +45,7 @@ class _Entry(msgspec.Struct):
     next_look: int = 0  # at this revision of the store
 
 
-class _Findings(NamedTuple):
+class _Explained(NamedTuple):
     causes: dict[str, tuple[Alert, Cause]]
     shifts: dict[str, float] | None
 
@@ -79,7 +79,7 @@ class Causes:
         self._baseline: Contents | None = None
         self._entries: dict[str, _Entry] = {}
         self._changed: set[str] = set()
-        self._running: Future[_Findings] | None = None
+        self._running: Future[_Explained] | None = None
         self._failed = False
         self._shifts_taken = 0, 0.0  # at this revision and time
 
@@ -146,7 +146,7 @@ class Causes:
 
     def _job(
         self, alerts: Sequence[Alert], class_map: ClassMap, now: float
-    ) -> Callable[[], _Findings] | None:
+    ) -> Callable[[], _Explained] | None:
         revision, (shifted, shifted_at) = self.store.revision, self._shifts_taken
         urgent = sorted(alerts, key=lambda each: each.resolved_at_outcome is None)[-_EXPLAINED:]
         due = [each for each in urgent if self._is_due(each)]
@@ -172,7 +172,7 @@ class Causes:
                 log.exception("cannot explain alerts; please report this")
                 self._failed = True
 
-    def _accept(self, findings: _Findings) -> None:
+    def _accept(self, findings: _Explained) -> None:
         self.shifts = self.shifts if findings.shifts is None else findings.shifts
         for key, (alert, cause) in findings.causes.items():
             earlier = self._entries[key].cause if key in self._entries else Cause()
@@ -255,13 +255,13 @@ def _find(
     due: Sequence[Alert],
     alerts: Sequence[Alert],
     shifts: bool,
-) -> _Findings:
+) -> _Explained:
     if not due and not contents.fields:
-        return _Findings({}, {})
+        return _Explained({}, {})
     sample = OrderedSample(contents, class_map)
     given = OrderedSample(baseline, class_map) if baseline and due else None
     causes = {
         _key(each): (each, analysis.explain(sample, each, [a for a in alerts if a != each], given))
         for each in due
     }
-    return _Findings(causes, analysis.recent_shifts(sample) if shifts else None)
+    return _Explained(causes, analysis.recent_shifts(sample) if shifts else None)
