@@ -25,7 +25,7 @@ _QUANTITY = re.compile(
 _CODE = re.compile(r"\b(code|id|version)$")
 
 
-class _Field(msgspec.Struct, omit_defaults=True):
+class _FieldRanges(msgspec.Struct, omit_defaults=True):
     """This is a stored form."""
 
     values: set[str] = set()  # so far, until there are too many
@@ -56,12 +56,12 @@ def is_quantity(field: str, values: Collection[str]) -> bool:
 
 class SliceRanges:
     def __init__(self) -> None:
-        self._fields: dict[str, _Field] = {}
+        self._fields: dict[str, _FieldRanges] = {}
         self._changed: set[str] = set()
 
     def learn(self, batch: Batch, first_serial: int) -> None:
         for name, column in batch.slices.items():
-            field = self._fields.setdefault(name, _Field())
+            field = self._fields.setdefault(name, _FieldRanges())
             if field.edges is not None or field.values.issuperset(column.values):
                 continue
             self._changed.add(name)
@@ -91,9 +91,9 @@ class SliceRanges:
 
     def restore(self, entries: Mapping[str, bytes], counted: Collection[str]) -> None:
         """A field that was ``counted`` before ranges existed keeps its values."""
-        self._fields = {name: _Field(edges=[]) for name in counted}
+        self._fields = {name: _FieldRanges(edges=[]) for name in counted}
         for name, data in entries.items():
-            self._fields[name] = msgspec.msgpack.decode(data, type=_Field)
+            self._fields[name] = msgspec.msgpack.decode(data, type=_FieldRanges)
 
 
 def _edges(values: Floats) -> list[float]:
