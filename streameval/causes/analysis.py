@@ -17,7 +17,7 @@ from streameval.causes.binning import Binned, in_words
 from streameval.causes.examples import alert_examples
 from streameval.causes.features import Timeline
 from streameval.causes.periods import OrderedSample, at_most
-from streameval.causes.segments import Found, SegmentSearch
+from streameval.causes.segments import FoundSegment, SegmentSearch
 from streameval.causes.wording import sentences
 from streameval.metrics import CATALOGUE
 from streameval.status import Alert, Example, FeatureShift, Segment, WeakSegment
@@ -124,7 +124,7 @@ def _answers(rows: Table) -> list[Floats]:
 
 def _segments(
     binned: Binned, rows: Table, now: Mask, alert: Alert, moved: Sequence[FeatureShift]
-) -> tuple[list[Found], bool, str]:
+) -> tuple[list[FoundSegment], bool, str]:
     """The segments, whether the fall is everywhere instead, and the metric that was searched.
 
     A class's own rows are searched only if its fall does not show among all the errors.
@@ -145,7 +145,7 @@ def _segments(
 
 def _rows_changed(
     binned: Binned, now: Mask, weights: Floats, feature: FeatureShift
-) -> Found | None:
+) -> FoundSegment | None:
     """The segment that holds nearly all of a field's new or missing values. It needs no labels."""
     if feature.change in ("rescaled", "shifted"):
         return None
@@ -161,7 +161,7 @@ def _placed(
     timeline: Timeline,
     weights: Floats,
     related: Mask,
-    segment: Found,
+    segment: FoundSegment,
     moved: list[FeatureShift],
 ) -> list[FeatureShift]:
     """Inputs that moved only inside the segment are described there, where they show best."""

@@ -33,7 +33,7 @@ Term = tuple[int, int, int]
 Terms = tuple[Term, ...]  # a segment, whose rows meet them all
 
 
-class Found(NamedTuple):
+class FoundSegment(NamedTuple):
     where: tuple[Condition, ...]
     rows: Mask
     share: float
@@ -42,7 +42,7 @@ class Found(NamedTuple):
     now: float
 
 
-def _share(found: list[Found]) -> float:
+def _share(found: list[FoundSegment]) -> float:
     return sum(each.share for each in found)
 
 
@@ -85,7 +85,7 @@ class SegmentSearch:
         bounded = (self._first > start) & (self._last < ends) & (self._first < self._last)
         self._discount = (1 - _COMPLEXITY * bounded) * (self._last <= ends)
 
-    def find(self, moved: Collection[str] = (), without: str | None = None) -> list[Found]:
+    def find(self, moved: Collection[str] = (), without: str | None = None) -> list[FoundSegment]:
         """The strongest segment, then the strongest among the other rows, and so on.
 
         A field that has ``moved`` no longer picks out the same rows. So it serves only by one of
@@ -94,7 +94,7 @@ class SegmentSearch:
         names = [each.field for each in self._binned.fields]
         allowed = np.array([name != without for name in names], bool)
         stable = np.array([name not in moved for name in names], bool)
-        found: list[Found] = []
+        found: list[FoundSegment] = []
         rest = self._usable
         while len(found) < _LISTED and allowed.any():
             best = self._confirmed(rest, allowed & stable)
@@ -113,7 +113,7 @@ class SegmentSearch:
         whole = max(_share(found), 1)
         return [each._replace(share=each.share / whole) for each in found[:_LISTED]]
 
-    def _confirmed(self, rest: Mask, fields: Mask) -> list[Found]:
+    def _confirmed(self, rest: Mask, fields: Mask) -> list[FoundSegment]:
         """The best candidate that the other half of the rows bears out, if any."""
         held_out = rest & ~self._choosing
         for segments in self._candidates(rest & self._choosing, fields):
@@ -131,11 +131,13 @@ class SegmentSearch:
                 return sorted(found, key=lambda each: -each.share)
         return []
 
-    def _found(self, terms: Terms, rows: Mask, unclaimed: Mask) -> Found:
+    def _found(self, terms: Terms, rows: Mask, unclaimed: Mask) -> FoundSegment:
         rise, own = self._rise(rows & unclaimed), self._rise(rows & self._usable)
         extra = max(self._whole.size * self._whole.weight, 1e-300)
         where = tuple(self._binned.condition(*term) for term in terms)
-        return Found(where, rows, rise.size * rise.weight / extra, own.weight, own.before, own.now)
+        return FoundSegment(
+            where, rows, rise.size * rise.weight / extra, own.weight, own.before, own.now
+        )
 
     def _narrows(self, rows: Mask, wider: Mask) -> bool:
         """Whether a second condition is needed, and loses few errors beyond any general rise."""
