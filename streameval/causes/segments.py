@@ -46,7 +46,7 @@ def _share(found: list[FoundSegment]) -> float:
     return sum(each.share for each in found)
 
 
-class _Rise(NamedTuple):
+class _ErrorRise(NamedTuple):
     before: float
     now: float
     variance: float
@@ -165,7 +165,7 @@ class SegmentSearch:
         sums = (np.bincount(groups, each, 4) for each in (weights, weights**2))
         return np.bincount(groups, minlength=4), *sums  # type: ignore[return-value]
 
-    def _rise(self, rows: Mask) -> _Rise:
+    def _rise(self, rows: Mask) -> _ErrorRise:
         _, sums, squares = self._sums(rows)
         is_new = self._is_new(sums, self._totals)
         rates, variance = [0.0, 0.0], 0.0
@@ -176,7 +176,7 @@ class SegmentSearch:
                 spread = squares[2 * period] * rate**2 + squares[2 * period + 1] * (1 - rate) ** 2
                 # Half a row more, since a few rows that all agree prove little.
                 variance += (spread + self._heaviest[period] ** 2 / 2) / total**2
-        return _Rise(rates[0], rates[1], float(variance), float(sums[2:].sum()))
+        return _ErrorRise(rates[0], rates[1], float(variance), float(sums[2:].sum()))
 
     @staticmethod
     def _is_new(sums: Floats, totals: Floats) -> Mask:
