@@ -56,7 +56,7 @@ class _StoredPart(msgspec.Struct):
     slices: dict[str, tuple[tuple[str, ...], Any]]
 
 
-class _Head(msgspec.Struct):
+class _StoredSample(msgspec.Struct):
     revision: int = 0
     thinnings: int = 0
     label_lag: float = 0.0  # the predictions made while a label is awaited
@@ -69,7 +69,7 @@ class SampleStore:
         self.vocabulary = Vocabulary()
         self.revision = 0  # rises with each sampled prediction and outcome
         self._live = live
-        self._head = _Head()
+        self._head = _StoredSample()
         self._classes = NameDictionary()
         self._new, self._labelled = BatchBuffer(Batch, _PART_ROWS), BatchBuffer(Batch, _PART_ROWS)
         self._parts: list[Table] = []  # never changed
@@ -259,7 +259,7 @@ class SampleStore:
         self._predictions, self._outcomes = predictions, outcomes
         if "head" not in entries:
             return
-        self._head = msgspec.msgpack.decode(entries["head"], type=_Head)
+        self._head = msgspec.msgpack.decode(entries["head"], type=_StoredSample)
         self._saved = {name for name in entries if name.startswith(("rows/", "verdicts/"))}
         names = sorted(self._saved)
         self._parts = [_decoded(entries[name]) for name in names if name.startswith("rows/")]
