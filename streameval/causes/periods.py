@@ -19,7 +19,7 @@ _FEWEST_REFERENCE_ROWS = 4000
 _FEWEST_STEP_ROWS, _SURE_STEP = 300, 2.0  # chance passes that in one of 3,000 streams
 
 
-class Periods(NamedTuple):
+class OnsetSplit(NamedTuple):
     before: Table
     since: Table
     gap: float  # between them, in lengths of the first
@@ -77,7 +77,7 @@ class OrderedSample:
         edges = np.append(places, places[-1] + 1)
         return int(edges[start]), int(edges[stop])
 
-    def periods(self, alert: Alert, others: Sequence[Alert]) -> Periods:
+    def periods(self, alert: Alert, others: Sequence[Alert]) -> OnsetSplit:
         """The reference leaves out earlier incidents, and this one as another alert dates it."""
         start, stop = self.span(alert)
         wanted = self._in_slice(alert) & (self.counted(alert) | (alert.kind != "prediction"))
@@ -93,7 +93,7 @@ class OrderedSample:
         near = weights[before[::-1]].cumsum().searchsorted(_REFERENCE_LENGTHS * length)
         before = before[-max(int(near), _FEWEST_REFERENCE_ROWS) :]
         gap = weights[before[-1] + 1 : step].sum() / weights[before].sum() if len(before) else 0
-        return Periods(self.rows[before], self.rows[since], float(gap))
+        return OnsetSplit(self.rows[before], self.rows[since], float(gap))
 
     def _sharp_onset(self, weights: Floats, start: int, stop: int) -> int:
         """A fault that follows a mild spell can be dated from that. This finds its own step."""
