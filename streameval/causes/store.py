@@ -27,7 +27,7 @@ from streameval.batch import (
 )
 from streameval.causes import task_verdicts
 from streameval.causes.thinning import favouring, thin
-from streameval.causes.vocabulary import Vocabulary
+from streameval.causes.vocabulary import CommonValues
 from streameval.summary.summary import COUNTED_COLUMNS
 from streameval.utils import codec
 from streameval.utils.limits import MAX_FEATURES, MAX_SAMPLE_BYTES
@@ -66,7 +66,7 @@ class SampleStore:
     def __init__(self, live: bool, task_blanks: Mapping[str, Array] | None = None) -> None:
         self._blanks: dict[str, Any] = {**_NO_VERDICT, **(task_blanks or {})}
         self.budget_bytes = MAX_SAMPLE_BYTES
-        self.vocabulary = Vocabulary()
+        self.vocabulary = CommonValues()
         self.revision = 0  # rises with each sampled prediction and outcome
         self._live = live
         self._head = _StoredSample()
@@ -269,7 +269,7 @@ class SampleStore:
         self._verdicts = {n: np.concatenate([page[n] for page in pages]) for n in self._blanks}
         self._serials = np.concatenate([part["serial"] for part in self._parts])
         self._classes = NameDictionary(codec.decode(entries.get("classes", codec.encode([]))))
-        self.vocabulary = Vocabulary(codec.decode(entries.get("vocabulary", codec.encode({}))))
+        self.vocabulary = CommonValues(codec.decode(entries.get("vocabulary", codec.encode({}))))
         self._saved_classes, self.revision = len(self._classes), self._head.revision
 
 

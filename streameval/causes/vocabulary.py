@@ -14,7 +14,7 @@ _MAX_NAMED = 256  # in one field
 _MAX_COUNTED = 2048
 
 
-class Vocabulary:
+class CommonValues:
     def __init__(self, names: Mapping[str, Mapping[int, str]] | None = None) -> None:
         # By field, then hash. The inner dicts are replaced, never changed, so threads share them.
         self.names = dict(names or {})
