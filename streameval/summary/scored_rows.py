@@ -16,7 +16,7 @@ CALIBRATION_BINS = 10
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Terms(NamedTuple):
+class RowTerms(NamedTuple):
     """The floats are already multiplied by the rows' weights."""
 
     unbounded: Mask | None  # rows with a score outside 0..1, if there are any
@@ -28,7 +28,7 @@ class Terms(NamedTuple):
 
 
 class ScoredRows(NamedTuple):
-    terms: Terms
+    terms: RowTerms
     weight: Floats | None
     # A single score with whether the row is positive, or a score for each of ``classes`` with the
     # true class's column. A confidence is not ranked.
@@ -75,7 +75,7 @@ def _bounded(scores: Floats) -> tuple[Floats, Mask | None]:
     return scores.clip(0, 1), np.asarray(outside.any(axis=1))
 
 
-def _binary_terms(score: Floats, positive: Mask, weight: Floats | None) -> Terms:
+def _binary_terms(score: Floats, positive: Mask, weight: Floats | None) -> RowTerms:
     score, unbounded = _bounded(score)
     likelihood = np.abs(score - ~positive)
     squared_error = 1 - likelihood
@@ -83,7 +83,7 @@ def _binary_terms(score: Floats, positive: Mask, weight: Floats | None) -> Terms
     return _terms(unbounded, likelihood, squared_error, score, positive, weight)
 
 
-def _vector_terms(scores: Floats, truth: Ints, calibrated: Ints, weight: Floats | None) -> Terms:
+def _vector_terms(scores: Floats, truth: Ints, calibrated: Ints, weight: Floats | None) -> RowTerms:
     scores, unbounded = _bounded(scores)
     rows = np.arange(len(truth))
     likelihood = scores[rows, truth] * (truth >= 0)
@@ -100,11 +100,11 @@ def _terms(
     score: Floats,
     came_true: Mask,
     weight: Floats | None,
-) -> Terms:
+) -> RowTerms:
     """``likelihood`` is overwritten."""
     logs = np.log(likelihood.clip(_EPSILON, 1 - _EPSILON, out=likelihood), out=likelihood)
     # Shrinking a hair makes bins right-closed, like scikit-learn's, and puts 1.0 in the last.
     bins = (score * (CALIBRATION_BINS * (1 - 2 * _EPSILON))).astype(np.int64)
     if weight is not None:
         logs, squared_error, score = logs * weight, squared_error * weight, score * weight
-    return Terms(unbounded, logs, squared_error, score, bins, came_true)
+    return RowTerms(unbounded, logs, squared_error, score, bins, came_true)

@@ -11,7 +11,7 @@ from streameval.batch import Array, Batch, Floats, Names
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.logits import ROUNDING
-from streameval.summary.scored_rows import CALIBRATION_BINS, ScoredRows, Terms
+from streameval.summary.scored_rows import CALIBRATION_BINS, RowTerms, ScoredRows
 from streameval.summary.sums import drop_rounding_errors
 from streameval.summary.tags import has_tags, tag_counts, true_tags
 
@@ -151,7 +151,7 @@ def _class_histograms(
                 yield column, histogram
 
 
-def _sums(terms: Terms, weight: Floats | None) -> Floats:
+def _sums(terms: RowTerms, weight: Floats | None) -> Floats:
     sums = np.empty(_CALIBRATION + 3 * CALIBRATION_BINS)
     unbounded = 0 if terms.unbounded is None else terms.unbounded.sum()
     losses = -terms.log_likelihood.sum(), terms.squared_error.sum()
