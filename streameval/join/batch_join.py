@@ -16,7 +16,7 @@ from streameval.join.joined import Joined
 from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
 from streameval.join.rows import TIMED, JoinRows, is_record
-from streameval.join.segment_log import Found, SegmentLog, from_row, gather
+from streameval.join.segment_log import SegmentHits, SegmentLog, from_row, gather
 from streameval.join.store import REJECTED, SUPERSEDED, RowStore
 
 MAX_RECORDS_PER_ID = 100_000
@@ -95,7 +95,7 @@ class BatchJoin:
             yield from self._join(buffer, predictions, JoinRows.concat([old_labels, labels]), busy)
 
     def _retained(
-        self, found: tuple[Found, Found], ids: Array, busy: Mask
+        self, found: tuple[SegmentHits, SegmentHits], ids: Array, busy: Mask
     ) -> tuple[JoinRows, JoinRows]:
         sides = []
         for hits, expiry in zip(found, (self.prediction_expiry, self.label_expiry), strict=True):
@@ -294,7 +294,7 @@ def _halves(sides: tuple[JoinRows, JoinRows], column: str) -> Iterator[list[Join
     yield [side.keep(side[column] > middle) for side in sides]
 
 
-def _count(found: Found, ids: int) -> Ints:
+def _count(found: SegmentHits, ids: int) -> Ints:
     counts = np.zeros(ids, np.int64)
     for hits in (hits for _, in_segment in found for hits in in_segment):
         counts[hits.groups] += hits.counts

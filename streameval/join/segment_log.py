@@ -14,7 +14,7 @@ from streameval.join.segment import OVERHEAD_BYTES, Layout, Segment, SegmentInfo
 _NARROWEST_ROW_BYTES = 75
 _FEWEST_ROWS = 64
 
-Found = list[tuple[Segment, list[Hits]]]
+SegmentHits = list[tuple[Segment, list[Hits]]]
 
 
 class SegmentLog:
@@ -96,13 +96,13 @@ class SegmentLog:
                 segment = self.segments[number - 1]
                 yield segment, places, rows[places] - segment.start
 
-    def search(self, ids: Array) -> Found:
+    def search(self, ids: Array) -> SegmentHits:
         """Where these sorted hashes may be, without reading a row."""
         found = ((segment, list(segment.index.search(ids))) for segment in self.segments)
         return [(segment, hits) for segment, hits in found if hits]
 
 
-def from_row(found: Found, groups: Mask, row: int) -> Found:
+def from_row(found: SegmentHits, groups: Mask, row: int) -> SegmentHits:
     """Leave out the rows before ``row``, for the ids that ``groups`` picks."""
     return [
         (segment, [each.from_row(groups, min(row, segment.end) - segment.start) for each in hits])
@@ -110,7 +110,7 @@ def from_row(found: Found, groups: Mask, row: int) -> Found:
     ]
 
 
-def gather(found: Found, ids: Array) -> JoinRows:
+def gather(found: SegmentHits, ids: Array) -> JoinRows:
     """The rows that a search pointed at, oldest first, each with its id's position as ``group``."""
     tables = []
     for segment, hits in found:
