@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Array, Floats, Mask
 from streameval.join.rows import JoinRows
-from streameval.join.segment import Segment
+from streameval.join.segment import LogSegment
 from streameval.join.segment_log import SegmentLog
 
 _ZONE_ROWS = 1 << 15
@@ -110,13 +110,13 @@ class Expiry:
         self._horizons, self.first_open_row = np.array(saved.horizons), saved.first_open_row
 
 
-def _zones(segment: Segment) -> Iterator[tuple[int, int]]:
+def _zones(segment: LogSegment) -> Iterator[tuple[int, int]]:
     step = min(_ZONE_ROWS, _ZONE_BYTES // segment.dtype.itemsize)
     for start in range(segment.start, segment.end, step):
         yield start, min(start + step, segment.end)
 
 
-def _read(segment: Segment, start: int, end: int) -> JoinRows:
+def _read(segment: LogSegment, start: int, end: int) -> JoinRows:
     return segment.scan(start - segment.start, end - segment.start).replace(
         row=np.arange(start, end)
     )

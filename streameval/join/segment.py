@@ -47,7 +47,7 @@ class SegmentInfo(msgspec.Struct):
     written_at: float = 0.0  # by the wall clock, at the last append
 
 
-class Segment:
+class LogSegment:
     def __init__(self, directory: Path, log: str, info: SegmentInfo) -> None:
         self.info = info
         self.name = f"{log}-{info.start:015d}"

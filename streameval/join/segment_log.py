@@ -8,19 +8,19 @@ import numpy as np
 from streameval.batch import Array, Ints, Mask, Rows, group_rows
 from streameval.join.index import MAX_ROWS, Hits
 from streameval.join.rows import JoinRows, default
-from streameval.join.segment import OVERHEAD_BYTES, Layout, Segment, SegmentInfo
+from streameval.join.segment import OVERHEAD_BYTES, Layout, LogSegment, SegmentInfo
 
 # Counting narrow rows as this wide bounds the open segment's index, which is in memory.
 _NARROWEST_ROW_BYTES = 75
 _FEWEST_ROWS = 64
 
-SegmentHits = list[tuple[Segment, list[Hits]]]
+SegmentHits = list[tuple[LogSegment, list[Hits]]]
 
 
 class SegmentLog:
     def __init__(self, directory: Path, name: str, segment_bytes: int, indexed: bool) -> None:
         self.name = name
-        self.segments: list[Segment] = []
+        self.segments: list[LogSegment] = []
         self.end = 0
         self._directory = directory
         self._segment_bytes = segment_bytes
@@ -54,7 +54,7 @@ class SegmentLog:
             widths[name] = max(widths.get(name, 0), column.shape[1] if column.ndim == 2 else 0)
         return [(name, default(name).dtype.str, width) for name, width in widths.items()]
 
-    def _writable(self, layout: Layout, tick: int, journal_end: int) -> Segment:
+    def _writable(self, layout: Layout, tick: int, journal_end: int) -> LogSegment:
         if self.segments:
             last = self.segments[-1]
             if last.info.layout == layout and not last.info.sealed:
@@ -65,8 +65,8 @@ class SegmentLog:
         capacity = min(max(fitting, _FEWEST_ROWS), MAX_ROWS)
         return self.adopt(SegmentInfo(self.end, capacity, layout, self._indexed, journal_end, tick))
 
-    def adopt(self, info: SegmentInfo) -> Segment:
-        self.segments.append(Segment(self._directory, self.name, info))
+    def adopt(self, info: SegmentInfo) -> LogSegment:
+        self.segments.append(LogSegment(self._directory, self.name, info))
         self.end = self.segments[-1].end
         return self.segments[-1]
 
@@ -85,7 +85,7 @@ class SegmentLog:
         for segment, places, offsets in self._by_segment(rows):
             segment.set_entries(offsets, entries[places])
 
-    def _by_segment(self, rows: Ints) -> Iterator[tuple[Segment, Rows, Ints]]:
+    def _by_segment(self, rows: Ints) -> Iterator[tuple[LogSegment, Rows, Ints]]:
         if not len(rows) or not self.segments:
             return
         starts = np.array([segment.start for segment in self.segments])

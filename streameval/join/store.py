@@ -14,7 +14,7 @@ import numpy as np
 
 from streameval.batch import Ints
 from streameval.join.rows import JoinRows
-from streameval.join.segment import SUFFIXES, Segment, SegmentInfo
+from streameval.join.segment import SUFFIXES, LogSegment, SegmentInfo
 from streameval.join.segment_log import SegmentLog
 from streameval.utils import codec
 
@@ -42,7 +42,7 @@ class RowStore:
         self._logs = (self.predictions, self.labels, self.journal)
         self._tick = 0
         self.now = 0.0
-        self._dropped: list[Segment] = []  # since the last checkpoint
+        self._dropped: list[LogSegment] = []  # since the last checkpoint
         self._to_delete: list[Path] = []  # to delete once that checkpoint has committed
 
     @property
@@ -54,7 +54,7 @@ class RowStore:
         sides = (log.segments[0] for log in (self.predictions, self.labels) if log.segments)
         return any(self.journal.end - each.info.journal_start > _MAX_JOURNAL_ROWS for each in sides)
 
-    def _segments(self) -> list[Segment]:
+    def _segments(self) -> list[LogSegment]:
         return [segment for log in self._logs for segment in log.segments]
 
     def add(self, log: SegmentLog, rows: JoinRows) -> Ints:
@@ -117,7 +117,7 @@ class RowStore:
                 break
             self._drop(self.journal.segments.pop(0))
 
-    def _drop(self, segment: Segment) -> None:
+    def _drop(self, segment: LogSegment) -> None:
         segment.close()
         if segment.committed:
             self._dropped.append(segment)
