@@ -48,7 +48,7 @@ _IDLE_SECONDS = 1.0  # between looks at the waits, while nothing arrives
 _NO_MODELS: Mapping[str, float] = {}
 
 
-class _Saved(msgspec.Struct):
+class _StoredJoin(msgspec.Struct):
     format: int
     counts: JoinCounts = msgspec.field(name="tally")
     names: dict[str, int]
@@ -243,7 +243,9 @@ class Join:
             entries = self._store.changes() | self._names.changes()
         expiry = self._retention.predictions.save(), self._retention.labels.save()
         parts = self._names.sizes(), self._watermarks.save(), self._store.save(), expiry
-        state = codec.encode(_Saved(FORMAT, self._counts, *parts, self._retention.maturing.save()))
+        state = codec.encode(
+            _StoredJoin(FORMAT, self._counts, *parts, self._retention.maturing.save())
+        )
         if state != self._saved:
             entries[_STATE] = self._saved = state
         return entries
@@ -273,7 +275,7 @@ class Join:
                 f"the retained rows in {self._directory} have format {plain['format']}, and this "
                 f"release reads format {FORMAT}. Upgrade, or start afresh with --reset"
             )
-        saved = msgspec.convert(plain, _Saved)
+        saved = msgspec.convert(plain, _StoredJoin)
         if saved.format == 1 and saved.expiry[0].closed:  # It dropped rows when their wait ended.
             evicted_until = saved.counts.evicted_until.get("predictions", -np.inf)
             saved.counts.forgotten_until = max(evicted_until, *saved.expiry[0].horizons)
