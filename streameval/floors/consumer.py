@@ -50,7 +50,7 @@ def check_floors(settings: Settings) -> None:
             raise SettingsError(f"--floor {key}={floor:g} {problem}")
 
 
-class _Saved(msgspec.Struct):
+class _StoredFloors(msgspec.Struct):
     incidents: Incidents
     verdicts: list[tuple[Any, list[StoredBlock]]]
     judged: bytes
@@ -178,14 +178,14 @@ class Floors:
         self._changed = False
         verdicts = [verdict.stored() for verdict in self._verdicts.values()]
         queued = [block.stored() for block in self._queue.blocks()]
-        saved = _Saved(self._incidents, verdicts, self._judged.to_bytes(), queued)
+        saved = _StoredFloors(self._incidents, verdicts, self._judged.to_bytes(), queued)
         return {"state": codec.encode(saved)}
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """A floor that has changed starts afresh."""
         if not entries:
             return
-        saved = msgspec.convert(codec.decode(entries["state"]), _Saved)
+        saved = msgspec.convert(codec.decode(entries["state"]), _StoredFloors)
         self._incidents, self._judged = saved.incidents, Summary.from_bytes(saved.judged)
         for stored, blocks in saved.verdicts:
             wanted = self._verdicts.get(stored["metric"])
