@@ -15,10 +15,10 @@ from streameval.formats.cells.convert import BadCells
 from streameval.values.lists import are_pairs_of_flags, offered_tags, ranking_of, tags_of
 
 # The lists, the rows that have one, and those that could not be read.
-Listed = tuple[NameLists, Mask, BadCells | None]
+ListCells = tuple[NameLists, Mask, BadCells | None]
 
 
-def tags(column: Array, classes: tuple[str, ...]) -> Listed:
+def tags(column: Array, classes: tuple[str, ...]) -> ListCells:
     codes, cells = convert.distinct_cells(column)
     encoder, pairs = ListEncoder(), False
     with suppress(InputError):
@@ -27,7 +27,7 @@ def tags(column: Array, classes: tuple[str, ...]) -> Listed:
     return _read(codes, cells, encoder, lambda text: tags_of(text, classes, pairs))
 
 
-def rankings(column: Array) -> Listed:
+def rankings(column: Array) -> ListCells:
     return _read(*convert.distinct_cells(column), ListEncoder(), ranking_of)
 
 
@@ -41,7 +41,7 @@ def _read(
     cells: list[bytes],
     encoder: ListEncoder,
     read: Callable[[str], Collection[Any] | None],
-) -> Listed:
+) -> ListCells:
     rows: list[Codes] = []
     errors: dict[int, str] = {}
     for code, cell in enumerate(cells):

@@ -53,7 +53,7 @@ def usual_field(view: FieldView, role: str, classes: Collection[str]) -> str | N
     return None
 
 
-def read(view: FieldView, path: str, classes: tuple[str, ...]) -> lists.Listed:
+def read(view: FieldView, path: str, classes: tuple[str, ...]) -> lists.ListCells:
     if not (columns := matching(path, view.table.keys, classes)):
         return lists.tags(view.column(path), classes)
     flags = np.empty((len(columns), len(view.table)), np.float32)
