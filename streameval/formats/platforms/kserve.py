@@ -17,12 +17,12 @@ _FAMILY = "org.kubeflow.serving.inference."
 _RESPONSE = _FAMILY + "response"
 
 
-class _Event(CloudEvent, gc=False):
+class _EventHeaders(CloudEvent, gc=False):
     component: str | None = None
     req_type: str = msgspec.field(default="", name="reqType")
 
 
-class _Stored(_Event, gc=False):
+class _Stored(_EventHeaders, gc=False):
     """The same facts, under the names that the logger gives them in object storage."""
 
     time: str | None = msgspec.field(default=None, name="occurrenceTime")
@@ -45,14 +45,14 @@ class _Response(msgspec.Struct, gc=False):
     id: str | int | None = None
 
 
-class _ParsedEvent(_Event, gc=False):
+class _ParsedEvent(_EventHeaders, gc=False):
     """The usual event, whose data is a JSON object, is parsed in one pass."""
 
     data: _Response | None = None  # type: ignore[assignment]
 
 
 _decode_parsed = msgspec.json.Decoder(_ParsedEvent).decode
-_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_event = msgspec.json.Decoder(_EventHeaders).decode
 _decode_stored = msgspec.json.Decoder(_Stored).decode
 _decode_response = msgspec.json.Decoder(_Response).decode
 
@@ -67,7 +67,7 @@ class KServe(ServingPlatform):
         self._id_field = "response_id" if "response_id" in self.named else "id"
 
     def read(self, line: bytes) -> list[Row] | None:
-        event: _Event
+        event: _EventHeaders
         try:
             response = (event := _decode_parsed(line)).data
         except msgspec.ValidationError:
