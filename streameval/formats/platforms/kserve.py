@@ -22,7 +22,7 @@ class _EventHeaders(CloudEvent, gc=False):
     req_type: str = msgspec.field(default="", name="reqType")
 
 
-class _Stored(_EventHeaders, gc=False):
+class _StorageRecord(_EventHeaders, gc=False):
     """The same facts, under the names that the logger gives them in object storage."""
 
     time: str | None = msgspec.field(default=None, name="occurrenceTime")
@@ -53,7 +53,7 @@ class _ParsedEvent(_EventHeaders, gc=False):
 
 _decode_parsed = msgspec.json.Decoder(_ParsedEvent).decode
 _decode_event = msgspec.json.Decoder(_EventHeaders).decode
-_decode_stored = msgspec.json.Decoder(_Stored).decode
+_decode_stored = msgspec.json.Decoder(_StorageRecord).decode
 _decode_response = msgspec.json.Decoder(_Response).decode
 
 
