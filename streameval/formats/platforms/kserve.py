@@ -30,7 +30,7 @@ class _StorageRecord(_EventHeaders, gc=False):
     inferenceservicename: str | None = msgspec.field(default=None, name="inferenceService")
 
 
-class _Tensor(msgspec.Struct, gc=False):
+class _V2Tensor(msgspec.Struct, gc=False):
     shape: list[int]
     name: str = ""
     datatype: str = ""
@@ -39,7 +39,7 @@ class _Tensor(msgspec.Struct, gc=False):
 
 class _Response(msgspec.Struct, gc=False):
     predictions: list[Any] | None = None
-    outputs: list[_Tensor] | None = None
+    outputs: list[_V2Tensor] | None = None
     model_name: str | None = None
     model_version: str | int | None = None
     id: str | int | None = None
@@ -102,7 +102,7 @@ class KServe(ServingPlatform):
             shared[self._id_field] = response.id
         return share(rows, shared, len(line), self._id_field)
 
-    def _tensor_rows(self, tensors: list[_Tensor], model: object) -> list[Row]:
+    def _tensor_rows(self, tensors: list[_V2Tensor], model: object) -> list[Row]:
         if len(tensors) == 1 and tensors[0].name not in self.named:
             return self.response_rows(_items(tensors[0]), model)
         columns = [_items(tensor) for tensor in tensors]
@@ -136,7 +136,7 @@ def _response(body: bytes | msgspec.Raw) -> _Response:
         return msgspec.convert(parse(bytes(body)), _Response)
 
 
-def _items(tensor: _Tensor) -> list[Any]:
+def _items(tensor: _V2Tensor) -> list[Any]:
     if tensor.data is None:
         raise RecordError("malformed", "a tensor has no data")
     return tensor_items(tensor.shape, tensor.data)
