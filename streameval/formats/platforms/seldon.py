@@ -26,7 +26,7 @@ _DATA = re.compile(rb'"(?:ndarray|tensor|jsonData|strData)":')
 _SHORT_TRUTH_BYTES = 200
 
 
-class _Tensor(msgspec.Struct, gc=False):
+class _SeldonTensor(msgspec.Struct, gc=False):
     shape: list[int]
     values: list[Any]
 
@@ -34,7 +34,7 @@ class _Tensor(msgspec.Struct, gc=False):
 class _Data(msgspec.Struct, gc=False):
     names: tuple[str, ...] = ()
     ndarray: list[Any] | None = None
-    tensor: _Tensor | None = None
+    tensor: _SeldonTensor | None = None
 
 
 class _Meta(msgspec.Struct, gc=False):
