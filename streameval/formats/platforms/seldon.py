@@ -41,11 +41,11 @@ class _Meta(msgspec.Struct, gc=False):
     puid: str | None = None
 
 
-class _Request(msgspec.Struct, gc=False):
+class _SeldonRequest(msgspec.Struct, gc=False):
     meta: _Meta | None = None
 
 
-class _Message(_Request, rename="camel", gc=False):
+class _Message(_SeldonRequest, rename="camel", gc=False):
     """A response, or the truth."""
 
     data: _Data | None = None
@@ -76,7 +76,7 @@ class _Line(CloudEvent, gc=False):
 
     requestid: str | None = None
     modelid: str | None = None
-    request: _Request | None = None
+    request: _SeldonRequest | None = None
     response: _Message | None = None
     truth: msgspec.Raw = msgspec.Raw()
 
