@@ -23,14 +23,14 @@ class _Capture(msgspec.Struct, rename="camel", gc=False):
     batch_transform_output: Body | None = None
 
 
-class _Metadata(msgspec.Struct, rename="camel", gc=False):
+class _EventMetadata(msgspec.Struct, rename="camel", gc=False):
     event_id: str | int | None = None
     inference_id: str | int | None = None
     inference_time: str | None = None
 
 
 class _Record(msgspec.Struct, rename="camel", gc=False):
-    event_metadata: _Metadata | None = None
+    event_metadata: _EventMetadata | None = None
     capture_data: _Capture | None = None
     ground_truth_data: Body | None = None
 
@@ -47,7 +47,7 @@ class SageMaker(ServingPlatform):
         capture, truth = record.capture_data, record.ground_truth_data
         if capture is None and truth is None:
             return None
-        metadata = record.event_metadata or _Metadata()
+        metadata = record.event_metadata or _EventMetadata()
         request = metadata.event_id if metadata.inference_id is None else metadata.inference_id
         if self.role == "labels":
             if truth is None:
