@@ -20,7 +20,7 @@ def feed_key(feed: Feed) -> str:
     return f"{feed.role}:{feed.model or ''}:{source_key(feed.source)}"
 
 
-class _Shared(NamedTuple):
+class _ChunkContext(NamedTuple):
     """What a run of chunks has in common, and passes on to its readings."""
 
     file: str
@@ -28,7 +28,7 @@ class _Shared(NamedTuple):
     origin: Origin | None
 
     @classmethod
-    def of(cls, chunk: Chunk) -> "_Shared":
+    def of(cls, chunk: Chunk) -> "_ChunkContext":
         return cls(_as_text(chunk.file), chunk.written_at, chunk.origin)
 
 
@@ -47,7 +47,7 @@ class SourceReader:
 
     def read(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
         for shared, run in groupby(
-            pieces, lambda p: _Shared.of(p) if isinstance(p, Chunk) else None
+            pieces, lambda p: _ChunkContext.of(p) if isinstance(p, Chunk) else None
         ):
             self.changed = True
             if shared is None:
@@ -90,10 +90,10 @@ class SourceReader:
             elif isinstance(piece, Origin):
                 yield Reading(Batch(0), origin=piece)
             elif isinstance(piece, Replay):
-                readings = list(self._parse(_Shared.of(piece.chunk), [piece.chunk]))
+                readings = list(self._parse(_ChunkContext.of(piece.chunk), [piece.chunk]))
                 yield from readings if piece.chunk.origin else ()
 
-    def _parse(self, shared: _Shared, chunks: Iterable[Chunk]) -> Iterator[Reading]:
+    def _parse(self, shared: _ChunkContext, chunks: Iterable[Chunk]) -> Iterator[Reading]:
         """A format goes by the ending that a file had at first, and messages by its real name."""
         file, written_at, origin = shared
         for reading in self.parser.read(replace(chunk, file=family(file)) for chunk in chunks):
