@@ -42,7 +42,7 @@ _PUSHES = "pushes cannot be sampled; save a request's body to a file and inspect
 
 
 @dataclass
-class _Sample:
+class _FirstRecords:
     reader: SourceReader
     complete: bool = False
     rows: list[dict[str, Any]] = field(default_factory=list)
@@ -104,9 +104,9 @@ def examine(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _Sample:
+def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _FirstRecords:
     with closing(open_source(feed, in_other_role(feed, feeds))) as source:
-        sample = _Sample(SourceReader(feed, source.name, is_joining(feeds)))
+        sample = _FirstRecords(SourceReader(feed, source.name, is_joining(feeds)))
         for reading in _first_readings(source, sample):
             sample.add(reading)
             monitor.add(reading, source.name, feed.role)
@@ -115,7 +115,7 @@ def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _Sample:
     return sample
 
 
-def _first_readings(source: Source, sample: _Sample) -> Iterator[Reading]:
+def _first_readings(source: Source, sample: _FirstRecords) -> Iterator[Reading]:
     reader = sample.reader
     deadline = quiet_at = time.monotonic() + SAMPLE_SECONDS
     begun = False  # A large object takes long to give its first line.
@@ -178,7 +178,7 @@ def _iso(seconds: float) -> str | None:
     return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
 
 
-def _describe(sample: _Sample, snapshot: Snapshot) -> dict[str, Any]:
+def _describe(sample: _FirstRecords, snapshot: Snapshot) -> dict[str, Any]:
     reader = sample.reader
     return {
         "name": reader.name,
@@ -197,7 +197,7 @@ def _describe(sample: _Sample, snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
-def _matching_ids(samples: list[_Sample]) -> dict[str, Any]:
+def _matching_ids(samples: list[_FirstRecords]) -> dict[str, Any]:
     sides: dict[str, set[str]] = {"predictions": set(), "labels": set()}
     for sample in samples:
         sides[sample.reader.feed.role] |= sample.ids
@@ -213,7 +213,7 @@ def _matching_ids(samples: list[_Sample]) -> dict[str, Any]:
     }
 
 
-def _advice(samples: list[_Sample], snapshot: Snapshot) -> Iterator[str]:
+def _advice(samples: list[_FirstRecords], snapshot: Snapshot) -> Iterator[str]:
     for sample in samples:
         name, problem = sample.reader.name, sample.problem
         if problem or not sample.reader.records:
