@@ -20,7 +20,7 @@ from streameval.windows.buffered_rows import BufferedRows
 from streameval.windows.periods import Calendar
 from streameval.windows.window_set import WindowSet
 
-Key = TypeVar("Key")
+_GroupKey = TypeVar("Key")
 
 # Summarising costs about as much for one row as for a thousand, so rows are buffered until there
 # are many or someone reads them.
@@ -52,7 +52,7 @@ class WindowOptions:
     latest: Callable[[], float]
 
 
-class Windows(ABC, Generic[Key, S]):
+class Windows(ABC, Generic[_GroupKey, S]):
     """A consumer. Count windows get nothing from `add_summaries`."""
 
     def __init__(
@@ -61,27 +61,27 @@ class Windows(ABC, Generic[Key, S]):
         self._options, self._bins, self.buffer = options, bins, buffer
         self._kind: type[S] = kind
         self._calendar, self._scoring = options.calendar, options.scoring
-        self.sets: dict[Key, WindowSet[S]] = {}
+        self.sets: dict[_GroupKey, WindowSet[S]] = {}
         self._rows = 0
         self._unstored: Changes = {}
         self._context: Context | None = None
         self.results: list[Result] = []
         self.refreshed_at = -inf
 
-    def __getitem__(self, key: Key) -> WindowSet[S]:
+    def __getitem__(self, key: _GroupKey) -> WindowSet[S]:
         if key not in self.sets:
             self.sets[key] = WindowSet(self._options.spans, self._kind, self._scoring, self._bins)
         return self.sets[key]
 
     @abstractmethod
-    def _by_set(self, outcomes: Batch) -> Iterator[tuple[Key, Batch]]: ...
+    def _by_set(self, outcomes: Batch) -> Iterator[tuple[_GroupKey, Batch]]: ...
 
     @abstractmethod
     def _read(self, context: Context, now: float) -> Iterator[Result]:
         """``context`` is the same object for as long as it stays the same."""
 
     @abstractmethod
-    def _name(self, key: Key) -> str:
+    def _name(self, key: _GroupKey) -> str:
         """What a set is stored under."""
 
     def add_predictions(self, predictions: Batch, now: float) -> None:
@@ -139,7 +139,7 @@ class Windows(ABC, Generic[Key, S]):
         result.since = since if filling else None
         return result
 
-    def _periods(self, key: Key) -> Iterator[tuple[S, str, tuple[float, float]]]:
+    def _periods(self, key: _GroupKey) -> Iterator[tuple[S, str, tuple[float, float]]]:
         """Each period's summary, the name of its span, and its edges."""
         if (calendar := self._calendar) is None:
             return
@@ -148,7 +148,7 @@ class Windows(ABC, Generic[Key, S]):
             end = min(end, self._rows) if calendar.span.rows else end
             yield bucket.summary(), calendar.span.name, (start, end)
 
-    def _as_buffered(self, key: Key, held: Batch) -> Batch:
+    def _as_buffered(self, key: _GroupKey, held: Batch) -> Batch:
         return held
 
     def changes(self) -> Changes:
