@@ -8,4 +8,12 @@ from streameval.history.report import ReportHistory
 from streameval.history.results import Labelling
 from streameval.history.view import HistoryView
 
-__all__ = ["Disk", "History", "HistoryView", "Labelling", "Query", "ReportHistory", "report_chart"]
+__all__ = [
+    "Disk",
+    "History",
+    "HistoryQuery",
+    "HistoryView",
+    "Labelling",
+    "ReportHistory",
+    "report_chart",
+]

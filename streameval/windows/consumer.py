@@ -20,7 +20,7 @@ from streameval.windows.buffered_rows import BufferedRows
 from streameval.windows.periods import Calendar
 from streameval.windows.window_set import WindowSet
 
-_GroupKey = TypeVar("Key")
+_GroupKey = TypeVar("_GroupKey")
 
 # Summarising costs about as much for one row as for a thousand, so rows are buffered until there
 # are many or someone reads them.
