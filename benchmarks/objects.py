@@ -45,12 +45,10 @@ def _cpu(work: Callable[[], object]) -> tuple[float, object]:
 
 
 def _boto3_lines(client, prefix: Prefix) -> Iterator[bytes]:
-    for page in client.get_paginator("list_objects_v2").paginate(
-        ObjectStore=BUCKET, Prefix=prefix.name
-    ):
+    for page in client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix.name):
         for each in page["Contents"]:
             yield from (
-                client.get_object(ObjectStore=BUCKET, Key=each["Key"])["Body"].read().splitlines()
+                client.get_object(Bucket=BUCKET, Key=each["Key"])["Body"].read().splitlines()
             )
 
 

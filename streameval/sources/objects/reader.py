@@ -39,7 +39,7 @@ class ObjectReader:
         self.bytes_read = 0  # of the current object, as it is stored
 
     def read(self, listed: ListedObject, file: IO[bytes], age: Age) -> ReadSteps:
-        """If it raises `Unreadable`, it does so before anything is counted."""
+        """If it raises `StoreUnreadable`, it does so before anything is counted."""
         url, content = listed.url, content_of(file, listed.url)
         own, likeness = self._registry.by_url.get(url), _likeness(self._source, url, content)
         earlier, (offset, checksum) = yield from self._find_earlier(url, content, likeness)
