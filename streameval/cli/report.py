@@ -109,17 +109,17 @@ def _failed_gates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
 
 
 def _worse_candidates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
-    """As with an undefined metric, the gate also fails if it can judge nothing."""
+    """As with an undefined metric, the gate also fails if a newest version cannot be judged."""
     if not settings.fail_if_worse:
         return
     comparisons = snapshot.comparisons
     yield from (printable(each.text) for each in comparisons if each.verdict == "worse")
     if not comparisons:
         yield "--fail-if-worse has nothing to compare; give --version-field or --compare"
-    elif settings.compare or not any(each.metrics for each in comparisons):
-        for each in comparisons:
-            if not each.metrics:
-                yield printable(f"{each.candidate} against {each.champion}: {each.text}")
+    newest = {each.model: each for each in comparisons}
+    for each in comparisons if settings.compare else newest.values():
+        if not each.metrics:
+            yield printable(f"{each.candidate} against {each.champion}: {each.text}")
 
 
 def _max_rejected(settings: Settings) -> float:

@@ -2,10 +2,11 @@
 
 The `consumer` keeps a `sample` of the outcomes of each of the `arms`: a model or one version.
 When someone asks, `rivals` chooses which arms to compare, `matching` makes their rows comparable,
-`estimates` and `auc` measure the differences, and `verdict` judges them.
+`estimates`, `tags`, `scores` and `auc` measure the differences, and `verdict` judges them.
 """
 
 from streameval.comparison.consumer import ArmConsumer
-from streameval.comparison.rivals import Comparer, ModelContext
+from streameval.comparison.rivals import Comparer
+from streameval.comparison.sides import ModelContext
 
 __all__ = ["ArmConsumer", "Comparer", "ModelContext"]

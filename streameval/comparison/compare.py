@@ -2,32 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import erfc, floor, log10, sqrt
+from math import floor, log10
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Ints, NameDictionary, Names
-from streameval.comparison import auc, estimates
+from streameval.batch import Floats, Ints, NameDictionary
+from streameval.comparison import estimates
 from streameval.comparison.estimates import Estimate, Share, Totals
-from streameval.comparison.groups import Grouping, changed_groups, interval
+from streameval.comparison.groups import Grouping, changed_groups, interval, uneven_split
 from streameval.comparison.label_selection import depends_on_score
-from streameval.comparison.matching import Matched, match, outcome_count
-from streameval.comparison.sides import ClassCodes, Side
+from streameval.comparison.matching import Matched, outcome_count
+from streameval.comparison.scores import compare_scores
+from streameval.comparison.sides import ClassCodes, Side, Sides, match_sides
 from streameval.comparison.tags import compare_tags
 from streameval.comparison.verdict import DECIDING, UNDECIDED, Judge
 from streameval.comparison.wording import verdict_text
 from streameval.metrics.catalogue import TOP_K
 from streameval.status import Comparison
 from streameval.status.comparisons import VERDICTS, Difference, PairCounts
-from streameval.summary.summary import VECTOR
 from streameval.summary.sums import sum_by_key
-from streameval.summary.tags import FOUND, has_tags
+from streameval.summary.tags import FOUND
 from streameval.tasks import task_of
-from streameval.values.classes import match_classes
 
 _ALSO_SHOWN = ("precision_binary", "recall_binary")
-
-Sides = tuple[Side, Side]
 
 
 def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
@@ -43,7 +40,7 @@ def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     )
     if reason := next(_reasons_to_withhold(sides), None):
         return replace(comparison, text=f"No verdict. {reason}")
-    matched = _match(sides, champion.arm.outcomes, candidate.arm.outcomes)
+    matched = match_sides(sides, champion.arm.outcomes, candidate.arm.outcomes)
     if not (matched.champion.size and matched.candidate.size):
         reason = (
             "They have no labelled ids in common, and no outcomes from a time when both served."
@@ -62,7 +59,7 @@ def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     if all(side.context.total.resolved.counts.classes for side in sides):
         comparison, by_class = _compare_classes(comparison, sides, matched, judge)
         found |= by_class | dict(_compare_ranks(sides, matched))
-    found["roc_auc"] = _compare_scores(sides, matched)
+    found["roc_auc"] = compare_scores(sides, matched)
     shown = (*deciding, *_ALSO_SHOWN)
     defined = {key: e for key in shown if (e := found.get(key)) and not np.isnan(e.difference)}
     if not defined.keys() & deciding:
@@ -96,10 +93,6 @@ def _reasons_to_withhold(sides: Sides) -> Iterator[str]:
                 "the comparison. "
                 "Give each label a weight of 1 over its chance of review, with --weight-field."
             )
-
-
-def _match(sides: Sides, champion: Batch, candidate: Batch) -> Matched:
-    return match(champion, candidate, lambda place: sides[place].arm.label_coverage)
 
 
 def _notes(sides: Sides, matched: Matched) -> Iterator[str]:
@@ -141,7 +134,11 @@ def _compare_classes(
         found = {"accuracy": found["accuracy"], **by_tag}
     else:
         by_class = changed_groups([(names, label_a, label_b)], matched, right, judge)
-    by_slice = changed_groups(list(_slices(matched)), matched, right, judge)
+    slices = list(_slices(matched))
+    truths = [] if FOUND in a else [([f"the class {name}" for name in names], label_a, label_b)]
+    if not matched.paired and (note := uneven_split([*slices, *truths], matched, comparison)):
+        comparison = replace(comparison, notes=(*comparison.notes, note))
+    by_slice = changed_groups(slices, matched, right, judge)
     return replace(comparison, classes=by_class, slices=by_slice), found
 
 
@@ -186,67 +183,6 @@ def _slices(matched: Matched) -> Iterator[Grouping]:
             yield [f"{name}={value}" for value in values.names], *codes
 
 
-def _compare_scores(sides: Sides, matched: Matched) -> Estimate | None:
-    kinds = [side.context.total.resolved.kind == VECTOR for side in sides]
-    if not all(side.context.total.resolved.rankings.classes for side in sides):
-        return None
-    if any(kinds):
-        rows = [
-            side.arm.samples["class_scores"].rows() if vector else side.arm.outcomes
-            for side, vector in zip(sides, kinds, strict=True)
-        ]
-        if not all(map(len, rows)):
-            return None
-        matched = _match(sides, *rows)
-    tables = matched.champion, matched.candidate
-    if not all(map(len, tables)):
-        return None
-    if all(kinds) and sides[0].context.total.resolved.histogram_class is None:
-        return auc.difference(_class_rankings(*tables), matched.paired)
-    scores = [_positive_scores(side, rows) for side, rows in zip(sides, tables, strict=True)]
-    if scores[0] is None or scores[1] is None:
-        return None
-    known = [~np.isnan(scores[0]), ~np.isnan(scores[1])]
-    if matched.paired:
-        known = [known[0] & known[1]] * 2
-    first, second = (
-        (kept["score"], side.positives(kept), kept.weight)
-        for side, rows, score, mask in zip(sides, tables, scores, known, strict=True)
-        for kept in [rows.select("label", "weight").replace(score=score).keep(mask)]
-    )
-    return auc.difference([(first, second)], matched.paired)
-
-
-def _positive_scores(side: Side, rows: Batch) -> Floats | None:
-    if rows.scores is None:
-        return side.score(rows)
-    name = side.context.total.resolved.histogram_class
-    return rows.scores[:, rows.score_classes.index(name)] if name in rows.score_classes else None
-
-
-def _class_rankings(a: Batch, b: Batch) -> Iterator[tuple[auc.Ranking, auc.Ranking]]:
-    """A row that leaves a class out ranks below every row that scores it."""
-
-    def ranked(rows: Batch) -> dict[str, auc.Ranking]:
-        assert rows.scores is not None
-        scores = np.nan_to_num(rows.scores.T, nan=np.nanmin(rows.scores) - 1)
-        if FOUND in rows:
-            tags = [name.casefold() for name in rows.score_classes]
-            sides = zip(tags, scores, has_tags(rows, tags), strict=True)
-            return {tag: (score, true, rows.weight) for tag, score, true in sides}
-        label = Names.filled(rows.label, "", rows.size)
-        matched = match_classes((*label.values, *rows.score_classes), a.score_classes)
-        truth = Names.folded(label.codes, [matched[name] for name in label.values])
-        codes = {name: code for code, name in enumerate(truth.values)}
-        return {
-            matched[name]: (score, truth.codes == codes.get(matched[name], -1), rows.weight)
-            for name, score in zip(rows.score_classes, scores, strict=True)
-        }
-
-    first, second = ranked(a), ranked(b)
-    return ((first[name], second[name]) for name in first if name in second)
-
-
 def _judged(
     comparison: Comparison, found: dict[str, Estimate], outcomes: int, judge: Judge
 ) -> Comparison:
@@ -255,18 +191,13 @@ def _judged(
     metrics = {}
     for key, estimate in found.items():
         difference, margin = estimate.difference, judge.margin(estimate, outcomes, tests)
-        error = sqrt(2 * estimate.variance)
         metrics[key] = Difference(
             float(estimate.champion),
             float(estimate.candidate),
             float(difference),
             interval(float(difference), float(margin)),
             VERDICTS[int(judge.metric(difference, margin))],
-            None
-            if judge.sequential
-            else erfc(abs(difference) / error)
-            if error
-            else float(not difference),
+            None if judge.sequential else estimate.p_value,
         )
     verdict, needed = int(judge.overall(found, outcomes)), None
     if verdict == UNDECIDED and (growth := judge.growth_needed(found, outcomes)):

@@ -115,7 +115,7 @@ class ArmConsumer:
         self.arms: dict[str | None, Arm] = {}  # None is the whole model
         self._predictions, self._outcomes = _Held(), _Held()
         self._version: str | None = None  # of the latest rows
-        self._rivals_until = inf if self._names else -inf
+        self._rivals_until = inf if self._names or shared.settings.fail_if_worse else -inf
         # Models count from far apart, so that rows with no id never share a key.
         self._next_number = xxh3_64_intdigest(model.encode(errors="replace")) >> 2
         self._deleted: Changes = {}

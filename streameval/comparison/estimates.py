@@ -4,6 +4,7 @@ The last axis of every array is the class or the cell. Any axes before it are se
 which is how thousands of them are simulated at once.
 """
 
+from math import erfc, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,13 @@ class Estimate(NamedTuple):
     @property
     def difference(self) -> Floats:
         return self.candidate - self.champion
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, for a single comparison."""
+        if not self.variance:
+            return float(not self.difference)
+        return erfc(abs(self.difference) / sqrt(2 * self.variance))
 
 
 class Totals(NamedTuple):

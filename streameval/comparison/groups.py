@@ -8,9 +8,11 @@ from streameval.batch import Array, Floats, Ints, Mask
 from streameval.comparison.estimates import Share, paired_share, unpaired_share
 from streameval.comparison.matching import Matched
 from streameval.comparison.verdict import BETTER, WORSE, Judge
-from streameval.status.comparisons import GroupDifference
+from streameval.status.comparisons import Comparison, GroupDifference
 
 MOST_GROUPS = 10  # of gains, and of losses
+# A group's shares of the two sides are uneven if this far apart, beyond so many standard errors.
+_UNEVEN, _STANDARD_ERRORS = 0.02, 5
 
 # Each group's name, and the group of each of the champion's and the candidate's rows, or -1.
 Grouping = tuple[Sequence[str], Ints, Ints]
@@ -54,6 +56,32 @@ def changed_groups(
     ordered = [group for _, group in sorted(found, key=lambda each: -each[0])]
     kept = [[g for g in ordered if (g.difference > 0) == gain][:MOST_GROUPS] for gain in (0, 1)]
     return tuple(group for group in ordered if group in kept[group.difference > 0])
+
+
+def uneven_split(
+    groupings: Sequence[Grouping], matched: Matched, comparison: Comparison
+) -> str | None:
+    """A note on the group that best shows that the sides had different traffic, if one does."""
+    worst, note = _UNEVEN, None
+    for names, *codes in (each for each in groupings if each[0]):
+        shares = []
+        for group, rows in zip(codes, (matched.champion, matched.candidate), strict=True):
+            weight = np.ones(rows.size) if rows.weight is None else rows.weight
+            sums, squares = (np.bincount(group + 1, w, len(names) + 1) for w in (weight, weight**2))
+            parts = sums, sums.sum() - sums, squares, squares.sum() - squares
+            shares.append(Share(*(each[1:] for each in parts)))
+        estimate = unpaired_share(*shares)
+        excess = abs(estimate.difference) - _STANDARD_ERRORS * np.sqrt(estimate.variance)
+        if excess[at := excess.argmax()] > worst:
+            worst, note = (
+                excess[at],
+                (
+                    f"Traffic does not look split at random, which may explain any difference: "
+                    f"{names[at]} is {estimate.champion[at]:.0%} of {comparison.champion}'s outcomes, "
+                    f"and {estimate.candidate[at]:.0%} of {comparison.candidate}'s."
+                ),
+            )
+    return note
 
 
 def interval(difference: float, margin: float) -> tuple[float, float]:

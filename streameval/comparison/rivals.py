@@ -14,13 +14,11 @@ from streameval.comparison.sides import ModelContext, Side
 from streameval.settings import Settings
 from streameval.status import Comparison
 
-__all__ = ["Comparer", "ModelContext"]
-
 _FREE_SECONDS = 0.02
 _REST_PER_SECOND_WORKED = 50
 # An arm began later if it was silent for this many times its usual gap between predictions.
 _SILENT_GAPS = 20
-_MORE_TRAFFIC = 1.25
+_MORE_TRAFFIC = 2
 
 
 class Look:
@@ -112,25 +110,31 @@ def _successors(arms: list[FrozenArm]) -> Iterator[tuple[FrozenArm, FrozenArm]]:
     """Each later version, after the earlier one that served the most beside it."""
     ordered: list[FrozenArm] = []
     for arm in sorted(arms, key=lambda arm: arm.service.order):
-        later = (place for place, other in enumerate(ordered) if _precedes(arm, other))
+        later = (at for at, other in enumerate(ordered) if _precedes(arm, other, len(arms) == 2))
         ordered.insert(next(later, len(ordered)), arm)
     for place, candidate in enumerate(ordered[1:], start=1):
         earlier = reversed(ordered[:place])
         yield max(earlier, key=lambda arm: _traffic(arm.service, candidate.service)), candidate
 
 
-def _precedes(arm: FrozenArm, other: FrozenArm) -> bool:
-    """By when they began, else by the numbers in their names, else by their traffic."""
-    for first, second in ((arm, other), (other, arm)):
-        later = second.service
+def _precedes(arm: FrozenArm, other: FrozenArm, only_two: bool) -> bool:
+    """By which joined the other, else by the numbers in their names, else by time or traffic.
+
+    Two that never served together were scored offline, in any order, so they stay as read.
+    """
+    own, others = arm.service, other.service
+    apart = -inf < min(own.last, others.last) < max(own.first, others.first) < inf
+    for first, later in () if apart else ((own, others), (others, own)):
         silence = _SILENT_GAPS * (later.last - later.first) / max(later.predictions, 1)
-        if later.first < inf and later.first - first.service.first > silence:
-            return first is arm
+        if later.first < inf and later.first - first.first > silence:
+            return first is own
     names = arm.version or "", other.version or ""
     if len({sub(r"[\d.]+", "", name) for name in names}) == 1:
-        own, others = ([int(number) for number in findall(r"\d+", name)] for name in names)
-        return own < others
-    return arm.service.predictions > _MORE_TRAFFIC * other.service.predictions
+        numbers = [[int(number) for number in findall(r"\d+", name)] for name in names]
+        return numbers[0] < numbers[1]
+    if apart:
+        return own.first < others.first and not only_two
+    return own.predictions > _MORE_TRAFFIC * others.predictions
 
 
 def _traffic(service: Service, beside: Service) -> float:

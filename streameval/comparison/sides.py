@@ -6,6 +6,7 @@ import numpy as np
 
 from streameval.batch import Batch, Floats, Ints, Mask, NameDictionary, Names
 from streameval.comparison.arms import FrozenArm
+from streameval.comparison.matching import Matched, match
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.summary import ClassMap
@@ -37,6 +38,13 @@ class Side:
 
     def positives(self, rows: Batch) -> Mask:
         return self.context.total.scoring.positives(Names.filled(rows.label, "", rows.size))
+
+
+Sides = tuple[Side, Side]
+
+
+def match_sides(sides: Sides, champion: Batch, candidate: Batch) -> Matched:
+    return match(champion, candidate, lambda place: sides[place].arm.label_coverage)
 
 
 class ClassCodes:

@@ -55,11 +55,18 @@ class Judge:
     ) -> dict[str, tuple[Floats, Ints]]:
         """The difference and verdict of each deciding metric, with the risk shared among them."""
         deciding = {key: estimates[key] for key in self.deciding if key in estimates}
-        tests = self.tests(estimates)
-        return {
-            key: (e.difference, self.metric(e.difference, self.margin(e, outcomes, tests)))
-            for key, e in deciding.items()
-        }
+
+        def verdicts(tests: int) -> Ints:
+            margins = ((e, self.margin(e, outcomes, tests)) for e in deciding.values())
+            return np.array([self.metric(e.difference, margin) for e, margin in margins])
+
+        found = verdicts(most := self.tests(estimates))
+        # Hochberg's rule for one look: the more metrics differ, the less each has to.
+        for tests in () if self.sequential else range(most - 1, 0, -1):
+            differs = np.isin(looser := verdicts(tests), (BETTER, WORSE))
+            found = np.where(differs & (differs.sum(axis=0) > most - tests), looser, found)
+        pairs = zip(deciding.items(), found, strict=True)
+        return {key: (e.difference, verdict) for (key, e), verdict in pairs}
 
     def tests(self, estimates: Mapping[str, Estimate]) -> int:
         # Between repeated looks, a metric may become defined.

@@ -128,5 +128,10 @@ def test_the_gate(tmp_path):
     assert "failed: v1 is worse than v2" in failed.stderr
     alone = streameval("report", paths[0], "--fail-if-worse")
     assert (alone.returncode, "nothing to compare" in alone.stderr) == (1, True)
+    unrelated = shadow(1)[0].assign(version="v3", timestamp=START + DAY)
+    unjudged = streameval(
+        "report", *paths, *written(tmp_path, [unrelated], "v3"), "--fail-if-worse"
+    )
+    assert (unjudged.returncode, "v3 against v2: No verdict" in unjudged.stderr) == (1, True)
     misspelt = streameval("report", *paths, "--compare", "v1,v3")
     assert (misspelt.returncode, "model or version 'v3'" in misspelt.stderr) == (2, True)

@@ -5,6 +5,8 @@ from scipy.stats import chi2
 from sklearn import metrics
 
 from streameval.comparison import consumer
+from streameval.comparison.estimates import Estimate
+from streameval.comparison.verdict import DECIDING, UNDECIDED, WORSE, Judge
 from testkit.comparisons import answers, exact_delong
 from tests.comparison.logs import compared, shadow
 
@@ -52,6 +54,34 @@ def test_a_shadow_is_paired_however_it_is_logged(tmp_path, layout):
     found = compared(tmp_path, *frames, **options)
     assert (found.champion, found.candidate, found.verdict) == ("v1", "v2", "better")
     assert_agrees(found, old, new)
+
+
+@pytest.mark.parametrize("names", [("v1", "v2"), ("f3a9", "0b7d")])
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_champion_that_is_scored_later_on_fewer_rows_is_still_the_champion(
+    tmp_path, names, timed
+):
+    old, new = (each.assign(version=name) for each, name in zip(shadow(), names, strict=True))
+    frames = old[:2000].assign(timestamp=old.timestamp + 1e6), new
+    found = compared(tmp_path, *(f if timed else f.drop(columns="timestamp") for f in frames))
+    assert (found.champion, found.candidate, found.verdict) == (*names, "better")
+
+
+def test_a_gate_keeps_all_of_a_champion_that_is_read_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(consumer, "_HELD_VALUES", 4000)
+    old, new = shadow()
+    frames = old[:1000], old[1000:2000], old[2000:], new
+    assert "left out" in compared(tmp_path, *frames).notes[0]
+    assert_agrees(compared(tmp_path, *frames, fail_if_worse=True), old, new)
+
+
+def test_metrics_that_all_differ_decide_together():
+    def verdict(*errors):
+        found = (Estimate(*np.array([0.8, 0.8 - 0.02 * z, 0.02**2, 0])) for z in errors)
+        return Judge(0.01, False).overall(dict(zip(DECIDING, found, strict=True)), 1000)
+
+    assert verdict(2, 2, 2) == verdict(2.3, 2.3, 0) == verdict(2.4, 0, 0) == WORSE
+    assert verdict(2, 2, 1.9) == verdict(2.3, 0, 0) == UNDECIDED
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -48,6 +48,16 @@ def test_a_canary_that_serves_mostly_at_the_easy_hours_is_not_better(tmp_path):
     assert found.outcomes < 30_500
 
 
+def test_traffic_that_is_not_split_at_random_is_pointed_out(tmp_path):
+    frame = canary_frame(canary(np.random.default_rng(0), 4000, classes=2, share=0.3))
+    frame["region"] = np.where(frame.id % 2, "eu", "us")
+    assert not compared(tmp_path, frame, by="region").notes
+    one_region = frame[(frame.version == "v1") | (frame.region == "eu")]
+    assert "not look split at random" in compared(tmp_path, one_region, by="region").notes[0]
+    one_class = frame[(frame.version == "v1") | (frame.label == 1)]
+    assert "the class" in compared(tmp_path, one_class).notes[0]
+
+
 def test_labels_are_compared_at_equal_age(tmp_path):
     rows = canary(np.random.default_rng(0), 60_000, classes=3, share=0.5, days=2)
     frame = canary_frame(rows)
