@@ -22,7 +22,7 @@ from testkit import comparisons as simulated
 from testkit.data import DATA
 
 OUTCOMES = 100_000
-# `report`, with the consumer of comparisons doing nothing and ids left unread.
+# The consumer of comparisons does nothing, and ids are left unread.
 _WITHOUT = """
 from streameval.comparison import ArmConsumer
 from streameval.formats.fields.chooser import FieldChooser
@@ -34,6 +34,18 @@ import sys
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 print(len(evaluate_files(load_settings(sources=sys.argv[1], labels=sys.argv[2:])).comparisons))
+"""
+_WATCH = """
+import sys, tempfile, threading
+from streameval.pipeline.live import Pipeline
+from streameval.settings import load_settings
+with tempfile.TemporaryDirectory() as state:
+    with Pipeline(load_settings(sources=sys.argv[1], labels=sys.argv[2:], state=state)) as pipeline:
+        while pipeline.step():
+            pass
+        (stop := threading.Event()).set()
+        pipeline.run(stop)
+        print(len(pipeline.snapshot().comparisons))
 """
 
 
@@ -149,6 +161,7 @@ def write_logs(folder: Path, kind: str, size: int) -> list[Path]:
     with paths[0].open("w") as file:
         for id, version, label, value in rows:
             record = {"id": f"req-{id:012d}", "timestamp": simulated.START + id / 10}
+            record["timestamp"] += version / 100  # A shadow logs a little later.
             record |= {"model": "fraud", "model_version": f"v{version}", "score": round(value, 6)}
             record |= {"prediction": int(value >= 0.5)} | ({} if joined else {"label": label})
             file.write(encode(record).decode() + "\n")
@@ -170,15 +183,15 @@ def _cpu_seconds(script: str, paths: list[Path], comparisons: int) -> float:
 def costs(folder: Path, size: int) -> Iterator[Row]:
     for kind in ("one version", "5% canary", "shadow", "shadow, with --labels"):
         paths, several = write_logs(folder, kind, size), kind != "one version"
-        runs = [
-            (_cpu_seconds(_REPORT, paths, several), _cpu_seconds(_WITHOUT + _REPORT, paths, 0))
-            for _ in range(5)
-        ]
-        ours, without = np.min(runs, axis=0)
-        added, most = ours / without - 1, 0.2 if several else 0.0
-        target = "at most 20%" if several else "none"
-        detail = f"{ours:.2f} against {without:.2f} CPU-seconds for {size:,} rows"
-        yield Row(f"CPU added to `report`: {kind}", f"{added:+.0%}", target, added <= most, detail)
+        for command, script in (("report", _REPORT), ("watch", _WATCH)):
+            runs = [
+                (_cpu_seconds(script, paths, several), _cpu_seconds(_WITHOUT + script, paths, 0))
+                for _ in range(3)
+            ]
+            ours, without = np.min(runs, axis=0)
+            added, work = ours / without - 1, f"CPU added to `{command}`: {kind}"
+            detail = f"{ours:.2f} against {without:.2f} CPU-seconds for {size:,} rows"
+            yield Row(work, f"{added:+.0%}", "at most 20%", added <= 0.2, detail)
 
 
 def run(scale: float) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from streameval.batch import Floats, Ints, NameDictionary
 from streameval.comparison import estimates
 from streameval.comparison.estimates import Estimate, Share, Totals
 from streameval.comparison.groups import Grouping, changed_groups, interval, uneven_split
-from streameval.comparison.label_selection import depends_on_score
+from streameval.comparison.label_selection import blocks_flagged, depends_on_score
 from streameval.comparison.matching import Matched, outcome_count
 from streameval.comparison.scores import compare_scores
 from streameval.comparison.sides import ClassCodes, Side, Sides, match_sides
@@ -83,6 +83,11 @@ def _reasons_to_withhold(sides: Sides) -> Iterator[str]:
             yield side.context.withheld
         if not side.arm.outcomes.size:
             yield f"{side.name} has no outcomes yet."
+    if (assumed := sides[0].context.settings.assume_label) and blocks_flagged(sides[0], assumed):
+        yield (
+            f"Nothing that {sides[0].name} flags has had a label other than {assumed!r}, as when "
+            "flagged cases are blocked. Label them, or let a weighted sample of them through."
+        )
     for side in sides:
         weight = side.arm.outcomes.weight
         weighted = weight is not None and weight.min() < weight.max()

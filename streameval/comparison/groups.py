@@ -73,13 +73,11 @@ def uneven_split(
         estimate = unpaired_share(*shares)
         excess = abs(estimate.difference) - _STANDARD_ERRORS * np.sqrt(estimate.variance)
         if excess[at := excess.argmax()] > worst:
-            worst, note = (
-                excess[at],
-                (
-                    f"Traffic does not look split at random, which may explain any difference: "
-                    f"{names[at]} is {estimate.champion[at]:.0%} of {comparison.champion}'s outcomes, "
-                    f"and {estimate.candidate[at]:.0%} of {comparison.candidate}'s."
-                ),
+            worst = excess[at]
+            note = (
+                "Traffic does not look split at random, which may explain any difference: "
+                f"{names[at]} is {estimate.champion[at]:.0%} of {comparison.champion}'s outcomes, "
+                f"and {estimate.candidate[at]:.0%} of {comparison.candidate}'s."
             )
     return note
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from streameval.batch import Batch, Floats, Ints
 from streameval.comparison.arms import FrozenArm
-from streameval.summary.tags import as_predicted
+from streameval.comparison.sides import ClassCodes, Side
+from streameval.summary.tags import FOUND, as_predicted
+from streameval.values.classes import same_class
 
 _NEARLY_ALL = 0.98
 _FEWEST_ROWS = 100
@@ -18,6 +20,22 @@ _SCORE_BINS = 10
 # A group must be labelled this much more often than the rest, by this many standard errors.
 _LEAST_RATIO = 1.2
 _STANDARD_ERRORS = 4.5
+_FEWEST_FLAGGED, _FEWEST_MISSED = 20, 5
+
+
+def blocks_flagged(side: Side, assumed: str) -> bool:
+    """Whether what a side flags always has the assumed label, though some other rows do not.
+
+    The join asks this of a whole model, in which a shadow's flagged rows do get labels.
+    """
+    if FOUND in side.arm.outcomes or not side.context.total.resolved.counts.classes:
+        return False
+    classes = ClassCodes(side)
+    codes = classes.of(side, side.arm.outcomes)
+    other = np.array([not same_class(name, assumed) for name in classes.dictionary.names])
+    found, flagged = (other[each] for each in codes)
+    enough = flagged.sum() >= _FEWEST_FLAGGED and found.sum() >= _FEWEST_MISSED
+    return bool(enough and not found[flagged].any())
 
 
 def depends_on_score(arm: FrozenArm) -> bool:

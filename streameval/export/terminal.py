@@ -72,7 +72,7 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
     for name, (total, *parts) in by_model.items():
         status = snapshot.models.get(name) or ModelStatus(name)
         yield from _headline(total, status)
-        yield from terminal_decisions.operating_points(total)
+        yield from terminal_decisions.operating_points(total, parts)
         yield from _classes(total)
         yield from _confusion(total, width)
         yield from _slices([part for part in parts if part.slice and not part.window])

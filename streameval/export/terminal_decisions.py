@@ -50,9 +50,20 @@ def _figures(each: Difference | GroupDifference) -> tuple[str, ...]:
     return figure(each.champion), figure(each.candidate), f"{each.difference:+.4f}", interval
 
 
-def operating_points(total: Result) -> Iterator[Block]:
+def operating_points(total: Result, parts: Sequence[Result]) -> Iterator[Block]:
+    """Each version's scores have a scale of their own, so each gets its own thresholds."""
+    versions = {
+        f" of version {part.slice.value}": part
+        for part in parts
+        if part.slice and part.slice.field == "version" and not part.window
+    }
+    for whose, result in (versions if len(versions) > 1 else {"": total}).items():
+        yield from _points(result, whose)
+
+
+def _points(result: Result, whose: str) -> Iterator[Block]:
     rows: list[tuple[Cell, ...]] = []
-    for point in total.operating_points:
+    for point in result.operating_points:
         if shown := point if point.reachable else point.nearest:
             name = point.at if point.reachable else f"{point.at} (nearest)"
             rows.append(
@@ -64,7 +75,7 @@ def operating_points(total: Result) -> Iterator[Block]:
             rows.append(("", "", *(text(each, "dim") for each in intervals)))
     if rows:
         yield Text()
-        yield text("Operating points (score >= threshold), with 95% intervals", "bold")
+        yield text(f"Operating points{whose} (score >= threshold), with 95% intervals", "bold")
         yield table(("Target", "Threshold", *_TITLES.values()), rows)
-    for note in dict.fromkeys(point.note for point in total.operating_points if point.note):
+    for note in dict.fromkeys(point.note for point in result.operating_points if point.note):
         yield Text.assemble(("Note: ", "yellow"), text(note))

@@ -226,6 +226,16 @@ def test_labels_chosen_by_the_champions_score_need_weights(
         assert "depends on the score of v1" in found.text
 
 
+@pytest.mark.parametrize("blocked", [True, False])
+def test_a_shadow_is_not_judged_on_what_the_champion_blocks(tmp_path, blocked):
+    old, new = shadow(separations=(2.0, 1.0))
+    chargebacks = old[["id", "label"]][(old.label == 1) & ~(blocked & (old.score >= 0.5))]
+    frames = (each.drop(columns="label") for each in (old, new))
+    found = compared(tmp_path, *frames, labels=[chargebacks], assume_label=0)
+    assert found.verdict == ("undecided" if blocked else "worse")
+    assert ("blocked" in found.text) == blocked
+
+
 @pytest.mark.parametrize("by_score", [True, False])
 def test_selection_is_seen_when_very_few_rows_are_reviewed(tmp_path, monkeypatch, by_score):
     monkeypatch.setattr(consumer, "MAX_ARM_ROWS", 3000)

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -125,6 +126,17 @@ def test_each_class_has_its_own_ranking():
     assert negative[0]["average_precision"] == pytest.approx(
         metrics.average_precision_score(label != 2, -scores[:, 2])
     )
+
+
+def test_each_version_has_its_own_threshold(tmp_path):
+    rows = (
+        {"version": version, "label": label, "score": score}
+        for version, scores in (("v1", (0.11, 0.21)), ("v2", (0.71, 0.81)))
+        for label, score in enumerate(scores)
+    )
+    printed = streameval("report", write_jsonl(tmp_path / "log.jsonl", rows), "--at", "recall=1")
+    found = re.findall(r"of version (\w+).*?recall=1 +(\S+)", printed.stdout, re.DOTALL)
+    assert found == [("v1", "0.2"), ("v2", "0.8")]
 
 
 def test_the_report_and_prometheus_give_the_points(tmp_path):
