@@ -63,6 +63,9 @@ def equal_models(runs: int) -> Iterator[Row]:
     streams = (simulated.canary(rng, OUTCOMES) for _ in range(runs))
     wrong = [simulated.ever_differ(simulated.canary_verdicts(rows)) for rows in streams]
     yield _false_verdicts("The same: 5% canary, 40 classes, daily cycle, late labels", wrong, looks)
+    parts = (simulated.rare_canary_verdicts(rng, 20, OUTCOMES) for _ in range(max(runs // 20, 1)))
+    wrong = np.concatenate(list(map(simulated.ever_differ, parts)))
+    yield _false_verdicts("The same: 5% canary, 1 positive in 500", list(wrong), looks)
     wrong = [_monitor_differs(rng) for _ in range(max(runs // 10, 1))]
     detail = "2 classes with scores, a share that grows from 2% to 50%; 8 looks, to 20,000"
     yield _false_verdicts("The same, through `Monitor`, with AUC", wrong, detail)

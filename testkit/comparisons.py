@@ -63,6 +63,20 @@ def canary_verdicts(rows, classes=40):
     return WATCH.overall(found, (tp + fn).sum(axis=2).min(axis=0))
 
 
+def rare_canary_verdicts(rng, runs, outcomes, prevalence=0.002, recall=0.6, fpr=0.001):
+    """Equal binary models with few positives, one on 5% of the rows, after every 100 outcomes."""
+    label, prediction = np.indices((2, 2)).reshape(2, -1)
+    shares = np.array([1 - fpr, fpr, 1 - recall, recall])
+    shares *= np.where(label, prevalence, 1 - prevalence)
+    counts = [
+        rng.multinomial(rows, shares, (runs, outcomes // LOOK)).cumsum(axis=1).astype(float)
+        for rows in (95, 5)
+    ]
+    first, second = (Totals.of(label, prediction, each, 2) for each in counts)
+    found = estimates.unpaired((first, first), (second, second), None)
+    return WATCH.overall(found, counts[1].sum(axis=-1))
+
+
 def shadow_counts(rng, runs, outcomes, gain=0.0, agreement=0.9, accuracy=0.85, prevalence=0.3):
     """Two binary models on the same rows: the cells, and their counts after every 100 outcomes."""
     label, first, second = np.indices((2, 2, 2)).reshape(3, -1)

@@ -64,7 +64,19 @@ def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     defined = {key: e for key in shown if (e := found.get(key)) and not np.isnan(e.difference)}
     if not defined.keys() & deciding:
         return replace(comparison, text="No verdict. No metric is defined for both.")
-    return _judged(comparison, defined, min(counts), judge)
+    comparison = _judged(comparison, defined, min(counts), judge)
+    if comparison.verdict in ("better", "equivalent") and (name := _one_class(sides, matched)):
+        text = f"It is too soon to tell, since every outcome of {name} has the same label."
+        return replace(comparison, verdict="undecided", text=text)
+    return comparison
+
+
+def _one_class(sides: Sides, matched: Matched) -> str | None:
+    """Until a rare class has occurred, a model that never predicts it looks perfect."""
+    for side, rows in zip(sides, (matched.champion, matched.candidate), strict=True):
+        if FOUND not in rows and rows.label is not None and not np.ptp(rows.label.codes):
+            return side.name
+    return None
 
 
 def _task_metrics(sides: Sides) -> list[str]:

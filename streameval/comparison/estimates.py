@@ -130,8 +130,9 @@ def _unpaired_f1(
 ) -> Estimate:
     """Macro F1 is lower on fewer rows, so both sides get the value expected at the smaller size.
 
-    A class's F1 is 2J / (1 + J), where J is the share of hits among the rows that have the class
-    as truth or prediction.
+    Only the classes that both sides have met count: whether a small side meets a rare class is
+    chance. A class's F1 is 2J / (1 + J), where J is the share of hits among the rows that have the
+    class as truth or prediction.
     """
     sides = champion, candidate
     true = champion[0].tp + champion[0].fn + candidate[0].tp + candidate[0].fn > 0
@@ -143,34 +144,33 @@ def _unpaired_f1(
     hits, rows = jaccards[0] * counts[0] + jaccards[1] * counts[1], counts[0] + counts[1]
     overall = _ratio(_total(hits) + 1, _total(rows) + 2)[..., None]
     likely = (hits + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
+    fewest = np.minimum(*counts)
+    both, classes = fewest > 0, _total(fewest > 0)
     values, variance = [], np.zeros(step.shape)
     for side, jaccard, count in zip(sides, jaccards, counts, strict=True):
         share = _accuracy(*side)
         own_step = _ratio(share.hit_squares + share.miss_squares, (share.hits + share.misses) ** 2)
         rate = _ratio(own_step, step, 1)[..., None]
-        value, classes = _thinned_f1(jaccard, count, rate)
-        values.append(value)
-        spread = _f1_spread(jaccard, likely, count, _total(true) == 2)
-        variance += _ratio(spread, classes * np.count_nonzero(count, axis=-1))
+        values.append(_ratio(_total(_thinned_f1(jaccard, count, rate) * both), classes))
+        variance += _ratio(_f1_spread(jaccard, likely, count * both, _total(true) == 2), classes**2)
+    # One outcome moves a rare class a long way, and a class that one side has yet to meet further.
+    step = np.fmax(step, _ratio(_total(true / np.maximum(fewest, 1)), _total(true) ** 2))
     return Estimate(values[0], values[1], variance, step)
 
 
-def _thinned_f1(jaccard: Floats, rows: Floats, rate: Floats) -> tuple[Floats, Floats]:
-    """The macro F1 to expect if each row were kept at this rate, and the number of classes."""
+def _thinned_f1(jaccard: Floats, rows: Floats, rate: Floats) -> Floats:
+    """The F1 to expect of each class if each row were kept at this rate, and some were left."""
     f1 = 2 * jaccard / (1 + jaccard)
     if (rate >= 1).all():
-        occurs = (rows > 0).astype(float)
-    else:
-        occurs = -np.expm1(rows * np.log1p(-np.minimum(rate, 1 - 1e-12)))
-        # The mean of 1/m over samples that have m > 0 rows of the class, to second order.
-        kept = np.maximum(rows * rate, 1e-300)
-        inverse = np.minimum(occurs / kept * occurs * (1 + (1 - rate) / kept), 1)
-        # F1 is concave in J: it falls to J itself at one row, and by 2/(1+J)² of that over m rows.
-        fall = ((rows * inverse - 1) / np.maximum(rows - 1, 1)).clip(0, 1)
-        curvature = 2 / (1 + jaccard) ** 2
-        f1 -= (f1 - jaccard) * fall * (curvature + (1 - curvature) * inverse)
-    classes = _total(occurs)
-    return _ratio(_total(f1 * occurs), classes), classes
+        return f1
+    occurs = -np.expm1(rows * np.log1p(-np.minimum(rate, 1 - 1e-12)))
+    # The mean of 1/m over samples that have m > 0 rows of the class, to second order.
+    kept = np.maximum(rows * rate, 1e-300)
+    inverse = np.minimum(occurs / kept * occurs * (1 + (1 - rate) / kept), 1)
+    # F1 is concave in J: it falls to J itself at one row, and by 2/(1+J)² of that over m rows.
+    fall = ((rows * inverse - 1) / np.maximum(rows - 1, 1)).clip(0, 1)
+    curvature = 2 / (1 + jaccard) ** 2
+    return np.asarray(f1 - (f1 - jaccard) * fall * (curvature + (1 - curvature) * inverse))
 
 
 def _f1_spread(jaccard: Floats, likely: Floats, rows: Floats, binary: Floats) -> Floats:

@@ -68,8 +68,8 @@ def uneven_split(
         for group, rows in zip(codes, (matched.champion, matched.candidate), strict=True):
             weight = np.ones(rows.size) if rows.weight is None else rows.weight
             sums, squares = (np.bincount(group + 1, w, len(names) + 1) for w in (weight, weight**2))
-            parts = sums, sums.sum() - sums, squares, squares.sum() - squares
-            shares.append(Share(*(each[1:] for each in parts)))
+            parts = np.array([sums, sums.sum() - sums, squares, squares.sum() - squares], float)
+            shares.append(Share(*parts[:, 1:]))
         estimate = unpaired_share(*shares)
         excess = abs(estimate.difference) - _STANDARD_ERRORS * np.sqrt(estimate.variance)
         if excess[at := excess.argmax()] > worst:

@@ -107,6 +107,20 @@ def test_equal_models_seldom_differ_however_often_one_looks():
     assert simulated.ever_differ(simulated.canary_verdicts(canary(rng, 50_000, gain=-0.06)))
 
 
+@pytest.mark.parametrize("recall", [0.1, 0.6, 0.95])
+def test_a_canarys_first_few_positives_do_not_decide(recall):
+    verdicts = simulated.rare_canary_verdicts(np.random.default_rng(0), 200, 30_000, recall=recall)
+    assert simulated.ever_differ(verdicts).mean() <= 0.05
+
+
+@pytest.mark.parametrize("first_id", [0, 5000])
+def test_a_candidate_is_not_promoted_before_any_positive(tmp_path, first_id):
+    old = pd.DataFrame({"id": range(5000), "label": 0, "version": "v1"})
+    new = old.assign(id=old.id + first_id, version="v2", prediction=0)
+    found = compared(tmp_path, old.assign(prediction=(old.id % 30 == 0) * 1), new)
+    assert (found.verdict, "same label" in found.text) == ("undecided", True)
+
+
 def test_pairs_need_at_most_half_the_outcomes():
     counts = simulated.shadow_counts(np.random.default_rng(0), 200, 25_000, gain=0.02)
     paired, unpaired = (
