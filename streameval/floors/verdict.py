@@ -97,13 +97,13 @@ class FloorTest(msgspec.Struct):
 
     def _thin(self) -> None:
         """Merge neighbours, so that each span is at most twice as long as the one before."""
-        newer = 0
+        newer, sizes = 0, [block.summary.outcomes for block in self.blocks]
         for at in range(len(self.blocks) - 1, 0, -1):
-            older, own = (each.summary.outcomes for each in self.blocks[at - 1 : at + 1])
-            if older + own <= newer:
+            if sizes[at - 1] + sizes[at] <= newer:
+                sizes[at - 1] += sizes[at]
                 self.blocks[at - 1 : at + 1] = [OutcomeBlock.merge(self.blocks[at - 1 : at + 1])]
             else:
-                newer += own
+                newer += sizes[at]
         if newer > _LONGEST_SPAN_ROWS:
             del self.blocks[0]
 

@@ -45,6 +45,12 @@ class Confusion:
         parts = [part for part in parts if len(part.cells)]
         if len(parts) <= 1:
             return parts[0] if parts else EMPTY
+        first = parts[0]
+        # Few classes mostly fill the same cells in every part.
+        if all(part._layout() == first._layout() for part in parts[1:]):
+            stacked = np.array([part.counts for part in parts])
+            if stacked.min() >= 0:
+                return cls(first.labels, first.predictions, first.cells, stacked.sum(axis=0))
         labels = _union([part.labels for part in parts])
         predictions = _union([part.predictions for part in parts])
         counts = np.concatenate([part.counts for part in parts], axis=1)
@@ -85,6 +91,9 @@ class Confusion:
             for names, at in zip((self.labels, self.predictions), self.positions(), strict=True)
         )
         return labels, predictions
+
+    def _layout(self) -> tuple[object, ...]:
+        return self.labels, self.predictions, self.cells.tobytes()
 
     def _cells_among(self, labels: tuple[str, ...], predictions: tuple[str, ...]) -> Ints:
         if (labels, predictions) == (self.labels, self.predictions):
