@@ -20,7 +20,15 @@ from streameval.causes.periods import OrderedSample, at_most
 from streameval.causes.segments import FoundSegment, SegmentSearch
 from streameval.causes.wording import sentences
 from streameval.metrics import CATALOGUE
-from streameval.status import Alert, Example, FeatureShift, Segment, WeakSegment
+from streameval.status import (
+    Alert,
+    Condition,
+    Contribution,
+    Example,
+    FeatureShift,
+    Segment,
+    WeakSegment,
+)
 
 MOST_ROWS = 12_000  # of each period
 _FEWEST_ROWS, _AMPLE_ROWS = 150, 1000
@@ -63,9 +71,23 @@ def explain(
         unfired = np.count_nonzero((numbers >= 0) & (numbers < alert.fired_at_outcome))
         timeline = Timeline(now, before.size + int(unfired), gap)
         inside = _compare(binned, rows, timeline, alert, cause)[now]
+    if not cause.text:
+        cause.segments = tuple(
+            each
+            for each in map(_as_segment, alert.explanation.slices)
+            if alert.slice is None or each.where[0]["field"] == alert.slice.field
+        )
+        cause.text = " ".join(sentences(cause.segments, (), "accuracy", False, None))
     if alert.kind != "prediction":
         cause.examples = alert_examples(since.keep(inside & since["own"]), sample)
     return cause
+
+
+def _as_segment(found: Contribution) -> Segment:
+    """A slice is counted on every row, so it can show what too few sampled rows cannot."""
+    field, _, value = found.name.partition("=")
+    where = (Condition(field=field, value=value),)
+    return Segment(where, found.name, found.share, found.baseline, found.current)
 
 
 def _with_weights(rows: Table, alert: Alert, sample: OrderedSample) -> Table:
@@ -107,7 +129,7 @@ def _compare(binned: Binned, rows: Table, timeline: Timeline, alert: Alert, caus
         Segment(each.where, in_words(each.where), each.share, 1 - each.before, 1 - each.now)
         for each in found
     )
-    # The alert's own slices are counted on every row, so they can show what a sample does not.
+    # A fall that some slice holds is not everywhere, whatever the sample shows.
     own_field = alert.slice and f"{alert.slice.field}="
     everywhere &= all(own_field and s.name.startswith(own_field) for s in alert.explanation.slices)
     said = sentences(cause.segments, cause.features, metric, everywhere, alert.slice)

@@ -71,6 +71,13 @@ def test_a_slices_alert_names_the_slices_that_fell_with_it():
     assert "everywhere" not in facts.text
 
 
+def test_a_slice_is_the_cause_when_the_sample_cannot_show_one():
+    table = flights().assign(site="one")
+    facts = explained(table, by="carrier", feature="site")
+    assert [each.text for each in facts.segments] == ["carrier=UA"]
+    assert "of the extra errors have carrier=UA" in facts.cause
+
+
 def test_a_slight_shift_is_named_only_in_a_field_that_the_answers_depend_on():
     table, random = flights(fault="everywhere"), np.random.default_rng(0)
     used, unused = random.normal(size=(2, ROWS)) + 0.6 * LATE
