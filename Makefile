@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 RUN := $(UV) run --locked
 
-.PHONY: demo test test-extras test-old-spark lint bench dashboards clean
+.PHONY: demo test test-extras test-old-spark lint bench dashboards docs clean
 
 demo: | $(UV)
 	$(RUN) --no-dev streameval demo
@@ -28,6 +28,9 @@ bench: | $(UV)
 
 dashboards: | $(UV)
 	$(RUN) python -m grafana
+
+docs: | $(UV)
+	$(RUN) python -m docs
 
 clean:
 	rm -rf .venv .tools .*_cache dist

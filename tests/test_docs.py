@@ -3,18 +3,21 @@
 import doctest
 import os
 import re
+import shlex
+import sqlite3
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from streameval.metrics import CATALOGUE
+from docs import reference
 from streameval.settings import flag, load_settings
 from streameval.settings.schema import OPTIONS
 from streameval.utils import limits
-from tests.support import ROOT
+from tests.support import ROOT, eventually, streameval, watching, write_jsonl
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -37,7 +40,7 @@ def test_python_sessions_print_what_they_show(page):
 
 def test_the_readme_example_prints_what_it_shows(tmp_path):
     (shown,) = blocks(PAGES[0], "text")
-    (script,) = [each for each in blocks(PAGES[0], "sh") if "streameval report" in each]
+    (script,) = [each for each in blocks(PAGES[0], "sh") if each.startswith("cat >")]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     printed = subprocess.check_output(
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True
@@ -46,13 +49,63 @@ def test_the_readme_example_prints_what_it_shows(tmp_path):
         assert " ".join(part.split()) in " ".join(printed.split())
 
 
+def commands(*names):
+    """Each use of these commands in a shell block. tests/formats/platforms runs the recipes."""
+    scripts = [each for page in PAGES if page.name != "platforms.md" for each in blocks(page, "sh")]
+    lines = "".join(scripts).replace("\\\n", "").splitlines()
+    uses = [shlex.split(line, comments=True) for line in dict.fromkeys(lines)]
+    return [words[1:] for words in uses if words[0] == "streameval" and words[1] in names]
+
+
+@pytest.fixture
+def logs(tmp_path, monkeypatch):
+    """A working folder with the files that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        {"id": n, "time": 1_740_000_000 + 3600 * n, "prediction": int(n % 3 == 0), "region": "eu"}
+        for n in range(100)
+    ]
+    write_jsonl("predictions.jsonl", [row | {"model": "fraud"} for row in rows])
+    write_jsonl("champion.jsonl", [row | {"version": "v1"} for row in rows])
+    write_jsonl("candidate.jsonl", [row | {"version": "v2"} for row in rows])
+    write_jsonl("tags.jsonl", [{"label": ["spam"], "scores": {"spam": 0.9, "news": 0.1}}])
+    write_jsonl("answers.jsonl", [{"label": "ham", "prediction": "This is not spam."}])
+    Path("labels.csv").write_text("id,label\n" + "".join(f"{n},{n % 2}\n" for n in range(100)))
+    Path("chargebacks.csv").write_text("id\n3\n4\n")
+    Path("token").write_text("a" * 64)
+    with closing(sqlite3.connect("runs.db")) as database:
+        database.execute("CREATE TABLE predictions AS SELECT 1 AS label, 1 AS prediction")
+
+
+@pytest.mark.parametrize("arguments", commands("report", "inspect"), ids=" ".join)
+def test_reports_run(arguments, logs):
+    done = streameval(*arguments)
+    assert done.returncode == 0, done.stderr
+
+
+# Those that name a server are left to that source's tests.
 @pytest.mark.parametrize(
-    ("name", "start"), [("drift.md", "Accuracy fell from 0.9 "), ("labels.md", "1.0 0.0")]
+    "arguments", [each for each in commands("watch") if "://" not in " ".join(each)], ids=" ".join
 )
-def test_python_examples_run(name, start, capsys):
-    (example,) = blocks(ROOT / "docs" / name, "python")
-    exec(example, {})
-    assert capsys.readouterr().out.startswith(start)
+def test_monitors_run(arguments, logs):
+    with watching(*arguments[1:], "--state", "state") as watch:
+        if "http" not in arguments:
+            eventually(lambda: watch.sample("streameval_matched_labels_total"))
+        assert not any(source["problem"] for source in watch.results()["sources"])
+
+
+def test_the_client_and_the_commands_that_ask_a_monitor_run(logs, capsys):
+    (example,) = blocks(ROOT / "docs/python.md", "python")
+    with watching("http", "--state", "state") as watch:
+        exec(example.replace("http://127.0.0.1:19637", watch.url), {})
+        assert capsys.readouterr().out == "2 0\n"
+        for arguments in commands("baseline", "examples"):
+            done = streameval(*arguments, "--listen", f"127.0.0.1:{watch.port}")
+            assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.rendered(), "run make docs"
 
 
 @every_page
@@ -67,18 +120,10 @@ def test_links_lead_somewhere(page):
 
 @every_page
 def test_commands_use_options_that_exist(page):
-    known = {*map(flag, OPTIONS), "--config", "--help", "--version"}
-    commands = re.findall(r"streameval [a-z]+ ((?:.*\\\n)*[^`|\n]*)", page.read_text())
-    assert set(re.findall(r"(?<!\S)--[a-z-]+", " ".join(commands))) <= known
-
-
-def test_every_metric_is_defined():
-    assert set(re.findall(r"`(\w+)`", text("metrics.md"))) >= CATALOGUE.keys()
-
-
-def test_every_option_is_listed():
-    listed = re.findall(r"^\| `(--[a-z-]+)", text("configuration.md"), re.MULTILINE)
-    assert sorted(listed) == sorted(flag(key) for key in OPTIONS if key != "sources")
+    known = {*map(flag, OPTIONS), "--config", "--help", "--version", "--scale"}
+    uses = re.findall(r"streameval [a-z]+ ((?:.*\\\n)*[^`|\n]*)", page.read_text())
+    uses += re.findall(r"`(--[^`]*)`", page.read_text())
+    assert set(re.findall(r"(?<!\S)--[a-z-]+", " ".join(uses))) <= known
 
 
 def test_the_example_config_loads():

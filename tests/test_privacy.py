@@ -118,11 +118,12 @@ def assert_private(**outputs):
 def documented_reasons():
     """Those in the tables of reasons and limits."""
     text = "".join((ROOT / "docs" / page).read_text() for page in ("logs.md", "platforms.md"))
+    text += (ROOT / "docs" / "limits.md").read_text().split("\n## ")[1]
     rows = re.findall(
         r"^\| (`[a-z]+(?:_[a-z]+)*`(?:, `\w+`)*) \|", text.split("## Bad records")[1], re.M
     )
     listed = {name for row in rows for name in re.findall(r"\w+", row)}
-    return listed | set(re.findall(r"(?:rejected|ignored) as `(\w+)`", text))
+    return listed | set(re.findall(r"(?:[Rr]ejected|ignored) as `(\w+)`", text))
 
 
 def raised_reasons():

@@ -24,7 +24,7 @@ COMMANDS = {
     "examples": "print a running monitor's typical wrong rows, with their ids",
 }
 _OPERANDS = {"demo": "", "examples": "", "baseline": " show|reset"}
-_GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
+GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
 # For glibc's mallopt. With a heap for each thread, it strands a seventh of a large monitor's
 # memory. And what it hands back after each block is faulted in again, for a third of the run time.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -51,7 +51,7 @@ def _command_parser(command: str) -> argparse.ArgumentParser:
     if command == "baseline":
         parser.add_argument("action", choices=("show", "reset"))
     parser.add_argument("--config", metavar="FILE", help="TOML with a key for any option")
-    groups = {reach: parser.add_argument_group(title) for reach, title in _GROUPS.items()}
+    groups = {reach: parser.add_argument_group(title) for reach, title in GROUPS.items()}
     for key, option in OPTIONS.items():
         if command not in option.commands:
             continue

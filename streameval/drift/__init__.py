@@ -1,4 +1,4 @@
-"""Drift alerts: a drop must be outside what is normal for the model. See docs/drift-method.md."""
+"""Drift alerts: a drop must be outside what is normal for the model. See docs/drift.md."""
 
 from streameval.drift.model import Drift
 

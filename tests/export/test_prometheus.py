@@ -243,13 +243,10 @@ def test_a_source_whose_name_is_not_text_does_not_fail_the_scrape():
     assert values(snapshot, "source_records_total") == {("caf?.csv", "predictions"): 3}
 
 
-def test_the_docs_list_every_series_with_its_type_and_labels():
-    page = (ROOT / "docs" / "prometheus.md").read_text()
-    rows = re.findall(r"^\| `(streameval_\w+)` \| (\w+) \|(.*?)\|", page, re.M)
-    listed = {(name, kind, tuple(re.findall(r"\w+", labels))) for name, kind, labels in rows}
-    assert listed == {(each.name, each.kind, each.labels) for each in series.ALL}
+def test_the_docs_name_every_rule():
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("prometheus.md", "runbooks.md"))
     for rule in RULES:
-        assert (rule.get("alert") or rule["record"]) in page
+        assert (rule.get("alert") or rule["record"]) in pages
 
 
 def test_rules_and_runbooks_name_only_series_that_exist():

@@ -55,7 +55,7 @@ def refusal(monkeypatch, *arguments):
 
 def test_the_config_in_the_docs_logs_in_and_its_password_is_not_kept(broker, tmp_path):
     proxy, trusted = broker()
-    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/kafka.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/sources.md").read_text(), re.DOTALL)
     example = example.replace("127.0.0.1:9093", proxy.address)
     (config := tmp_path / "config.toml").write_text(example.replace("ca.crt", str(trusted)))
     with watching("--config", config, "--state", tmp_path / "state") as watch:

@@ -1,4 +1,4 @@
-"""The Prometheus exporter. docs/prometheus.md lists its series."""
+"""The Prometheus exporter. docs/reference.md lists its series."""
 
 from streameval.export.prometheus.collector import Collector, families, samples_of
 from streameval.export.prometheus.exposition import Exposition

@@ -3,9 +3,7 @@
 import pytest
 
 from streameval.formats import absent_everywhere
-from streameval.formats.usual_names import USUAL_NAMES
 from tests.formats.reading import read
-from tests.support import ROOT
 
 ROW = {"label": 1, "prediction": 0, "score": 0.25}
 
@@ -237,12 +235,6 @@ def test_na_is_no_label_among_numbers_but_a_class_among_words():
     assert read("label,pred\nNA,1\n0,1\n\\N,1\n", "a.csv")["label"] == [None, "0", None]
     assert read("label,pred\nNA,EU\nEU,NA\n", "a.csv")["label"] == ["NA", "EU"]
     assert read("label,pred\nNA,EU\nEU,NA\n", "a.csv", lines=1)["label"] == ["NA", "EU"]
-
-
-def test_the_manual_lists_every_usual_name():
-    manual = (ROOT / "docs" / "logs.md").read_text()
-    names = [name for tiers in USUAL_NAMES.values() for tier in tiers for name in tier]
-    assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 def test_a_pipelines_flat_answers_are_not_taken_for_the_truth():

@@ -8,7 +8,7 @@ import pytest
 
 from streameval.errors import InputError, StateError
 from tests.integrations.spark.figures import totals
-from tests.support import eventually, fetch, report, write_jsonl
+from tests.support import ROOT, eventually, fetch, report, write_jsonl
 
 pytestmark = pytest.mark.spark
 
@@ -194,3 +194,8 @@ def test_an_untimed_backlog_enters_no_window_however_many_micro_batches_it_takes
         write_jsonl(tmp_path / "3", rows).rename(folder / "3")
         monitor.query.processAllAvailable()
         assert (monitor.result().outcomes, monitor.result(window="1h").outcomes) == (30, 10)
+
+
+def test_the_example_in_the_docs_runs(spark, capsys):
+    exec((ROOT / "docs/spark.md").read_text().split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "1.0\n"

@@ -1,0 +1,3 @@
+from docs.reference import PAGE, rendered
+
+PAGE.write_text(rendered())
