@@ -15,4 +15,4 @@ configMapGenerator:
 images:
   - name: streameval
     newName: registry.invalid/streameval
-    newTag: 0.1.0
+    newTag: 0.2.0
