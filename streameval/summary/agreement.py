@@ -14,8 +14,8 @@ import numpy as np
 
 from streameval.batch import Array, Floats, Ints, Mask, Names
 from streameval.summary.confusion import EMPTY, Confusion
+from streameval.summary.scoring import columns_of
 from streameval.summary.sums import sum_by_key
-from streameval.values.classes import match_classes
 
 # A cell's bits, from the highest: its field, the first 11 of the distance as a float32, whether
 # the score is above 0.5, and whether the positive class was predicted.
@@ -100,11 +100,3 @@ class Agreement:
     @classmethod
     def from_plain(cls, plain: Sequence[Any]) -> Agreement:
         return cls(plain[0], plain[1], Confusion.from_plain(plain[2]))
-
-
-def columns_of(names: Names, classes: tuple[str, ...]) -> Array:
-    """Each row's position among the scored classes, or -1."""
-    if names.values == classes:
-        return names.codes
-    matched, columns = match_classes(names.values, classes), {n: c for c, n in enumerate(classes)}
-    return names.lookup([columns.get(matched[name], -1) for name in names.values], -1)

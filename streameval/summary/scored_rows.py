@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints, Mask, Names
-from streameval.summary.agreement import columns_of
 from streameval.summary.logits import ROUNDING
-from streameval.summary.scoring import Scoring, best_columns
+from streameval.summary.scoring import Scoring, best_columns, columns_of
 
 CALIBRATION_BINS = 10
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from streameval.batch import Batch, Floats, Mask, Names
+from streameval.batch import Array, Batch, Floats, Mask, Names
 from streameval.settings import Settings
-from streameval.values.classes import natural_order, polarity, same_class
+from streameval.values.classes import match_classes, natural_order, polarity, same_class
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -94,3 +94,11 @@ def _fill(batch: Batch, rows: Mask, decided: Names) -> Batch:
     both = Names.concat([batch.prediction or Names.constant(None, batch.size), decided])
     codes = np.where(rows, both.codes[batch.size :], both.codes[: batch.size])
     return batch.replace(prediction=Names(codes, both.values))
+
+
+def columns_of(names: Names, classes: tuple[str, ...]) -> Array:
+    """Each row's position among the scored classes, or -1."""
+    if names.values == classes:
+        return names.codes
+    matched, columns = match_classes(names.values, classes), {n: c for c, n in enumerate(classes)}
+    return names.lookup([columns.get(matched[name], -1) for name in names.values], -1)

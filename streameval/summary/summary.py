@@ -10,13 +10,13 @@ import numpy as np
 
 from streameval.batch import Array, Batch, Floats, Mask, Names, Rows
 from streameval.summary import agreement as agreements
-from streameval.summary.agreement import Agreement, columns_of
+from streameval.summary.agreement import Agreement
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.logits import are_shares, negative_rows
 from streameval.summary.scored_rows import ScoredRows
 from streameval.summary.scores import ScoreSummary
-from streameval.summary.scoring import Scoring, decide
+from streameval.summary.scoring import Scoring, columns_of, decide
 from streameval.summary.tags import FOUND, TAG_COLUMNS, TagSummary
 from streameval.utils import codec
 from streameval.values.answers import undecorated

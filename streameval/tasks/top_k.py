@@ -11,10 +11,11 @@ from streameval.columns.lists import firsts, rankings
 from streameval.metrics import Metric, ResolvedSummary, top_k
 from streameval.metrics.catalogue import TOP_K
 from streameval.summary import ClassMap, Summary
+from streameval.summary.scoring import columns_of
 from streameval.summary.summary import NO_RANK
 from streameval.tasks.single_label import SingleLabel
 from streameval.utils.limits import MAX_TOP_K
-from streameval.values.classes import match_classes, natural_order
+from streameval.values.classes import natural_order
 
 
 class TopK(SingleLabel):
@@ -62,21 +63,16 @@ class TopK(SingleLabel):
         return {**super().metrics, **{TOP_K[k].key: TOP_K[k] for k in self.scoring.top_k}}
 
 
-def _true_codes(label: Names, classes: tuple[str, ...]) -> Array:
-    matched, codes = match_classes(label.values, classes), {n: c for c, n in enumerate(classes)}
-    return label.lookup([codes.get(matched[name], -1) for name in label.values], -1)
-
-
 def _rank_in_list(label: Names, ranking: NameLists) -> Array:
     sizes = ranking.sizes()
-    is_true = ranking.names.codes == np.repeat(_true_codes(label, ranking.names.values), sizes)
+    is_true = ranking.names.codes == np.repeat(columns_of(label, ranking.names.values), sizes)
     rank = ranking.sums(is_true * (ranking.positions() + 1))
     return np.where(rank > 0, rank, NO_RANK - sizes)
 
 
 def _rank_by_score(label: Names, scores: Floats, classes: tuple[str, ...]) -> Array:
     """A tie goes to the later class by name, as in scikit-learn's ``top_k_accuracy_score``."""
-    truth = _true_codes(label, classes)
+    truth = columns_of(label, classes)
     own = np.where(truth >= 0, scores[np.arange(len(truth)), truth], np.nan)[:, None]
     rank = 1 + np.count_nonzero(scores > own, axis=1)
     equal = scores == own

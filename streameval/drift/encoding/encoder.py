@@ -17,9 +17,9 @@ from streameval.drift.encoding.coded_rows import (
 )
 from streameval.summary import Scoring
 from streameval.summary.logits import ROUNDING
+from streameval.summary.scoring import columns_of
 from streameval.summary.tags import FOUND
 from streameval.tasks import task_of
-from streameval.values.classes import match_classes
 
 # Each row of a multiclass model keeps two of its scores, so memory does not grow with the classes.
 MAX_RANKED_CLASSES = 64
@@ -67,7 +67,9 @@ class Encoder:
             and batch.scores is not None
             and not self.scoring.multilabel
         ):
-            numbers["confidence"] = _scores_at(batch.scores, _columns_of(predicted, batch))
+            numbers["confidence"] = _scores_at(
+                batch.scores, columns_of(predicted, batch.score_classes)
+            )
         return CodedRows(columns | {k: _narrow(v) for k, v in numbers.items() if v is not None})
 
     def outcomes(self, batch: Batch, start: int, predictions: CodedRows | None = None) -> CodedRows:
@@ -91,7 +93,7 @@ class Encoder:
         """The scores of the true class and of one other: a fair sample for one-vs-rest AUC."""
         assert batch.scores is not None
         count = len(batch.score_classes)
-        own = _columns_of(labels, batch)
+        own = columns_of(labels, batch.score_classes)
         step = (draws(start, batch.size) >> np.uint32(16)) * np.uint32(count - 1) >> np.uint32(16)
         rival = (own + 1 + step) % count
         codes = np.array([self.classes.code(name) for name in batch.score_classes], np.int32)
@@ -100,12 +102,6 @@ class Encoder:
             "rival_score": _narrow(_scores_at(batch.scores, rival)),
             "rival": codes.take(rival),
         }
-
-
-def _columns_of(names: Names, batch: Batch) -> Array:
-    matched = match_classes(names.values, batch.score_classes)
-    columns = {name: column for column, name in enumerate(batch.score_classes)}
-    return names.lookup([columns.get(matched[name], -1) for name in names.values], -1)
 
 
 def _scores_at(scores: Floats, columns: Array) -> Floats:
