@@ -67,9 +67,13 @@ class Names:
         """Spread one entry per value over the rows."""
         return np.array([*per_value, missing]).take(self.codes)
 
+    def counts(self) -> list[int]:
+        """The number of rows that have each of ``values``."""
+        return list(bincount(self.codes + 1, size=len(self.values) + 1)[1:].tolist())
+
     def compact(self) -> Names:
         """The same column without unused values."""
-        used = bincount(self.codes + 1, size=len(self.values) + 1)[1:].tolist()
+        used = self.counts()
         if all(used):
             return self
         names = [name if count else None for name, count in zip(self.values, used, strict=True)]

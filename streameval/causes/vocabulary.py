@@ -29,8 +29,7 @@ class CommonValues:
         # A float32 holds 24 bits exactly.
         hashes = [xxh32_intdigest(name.encode()) >> 8 for name in column.values]
         known, counts, new = self.names.get(field, {}), self._counts[field], dict[int, str]()
-        rows = np.bincount(column.codes + 1, minlength=len(hashes) + 1)[1:].tolist()
-        for hash, name, count in zip(hashes, column.values, rows, strict=True):
+        for hash, name, count in zip(hashes, column.values, column.counts(), strict=True):
             if hash not in known and name != OTHER:
                 counts[hash] += count
                 if counts[hash] >= MIN_ROWS_TO_NAME and len(known) + len(new) < _MAX_NAMED:

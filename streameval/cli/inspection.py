@@ -141,8 +141,7 @@ def _classes(batch: Batch, role: str, tags: str) -> Names | None:
 def _counts(column: Names | None) -> dict[str, int]:
     if column is None:
         return {}
-    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
-    return {name: count for name, count in zip(column.values, counts, strict=True) if count}
+    return {name: n for name, n in zip(column.values, column.counts(), strict=True) if n}
 
 
 def _commonest_first(counts: Counter[str]) -> dict[str, int]:

@@ -105,8 +105,7 @@ def _numbered(family: Mapping[str, str]) -> bool:
 
 
 def _class_counts(names: Names) -> dict[str, int]:
-    counts = np.bincount(names.codes + 1, minlength=len(names.values) + 1)[1:].tolist()
-    return dict(zip(names.values, counts, strict=True))
+    return dict(zip(names.values, names.counts(), strict=True))
 
 
 def _respell(family: Mapping[str, str], classes: Mapping[str, int]) -> dict[str, str]:
