@@ -12,7 +12,7 @@ from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.logits import ROUNDING
 from streameval.summary.scored_rows import CALIBRATION_BINS, RowTerms, ScoredRows
-from streameval.summary.sums import drop_rounding_errors
+from streameval.summary.sums import added_up
 from streameval.summary.tags import has_tags, tag_counts, true_tags
 
 # The name of the histogram of a single score, whose class is settled when it is read.
@@ -79,8 +79,7 @@ class ScoreSummary:
                 by_class.setdefault(name, []).append(histogram)
         budget = _bins_per_class(bins, len(by_class))
         histograms = {name: Histogram.merge(each, budget) for name, each in by_class.items()}
-        sums = np.array([part.sums for part in parts])
-        total = drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0))
+        total = added_up([part.sums for part in parts])
         return cls(histograms, total, Confusion.merge([part.truths for part in parts]))
 
     def negated(self) -> ScoreSummary:

@@ -28,7 +28,7 @@ from streameval.summary.summary import (
     agreement_of,
     scored_rows,
 )
-from streameval.summary.sums import drop_rounding_errors, sum_by_key
+from streameval.summary.sums import added_up, sum_by_key
 from streameval.utils import codec
 
 GROUP = "group"  # the column that numbers each row's group
@@ -132,12 +132,9 @@ class ScoreStack(NamedTuple):
 
     @classmethod
     def merge(cls, parts: Sequence[ScoreStack], bins: int) -> ScoreStack:
-        sums = np.array([part.sums for part in parts])
+        sums = added_up([part.sums for part in parts])
         ranked = [part.histograms for part in parts if part.histograms]
-        return cls(
-            drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0)),
-            HistogramStack.merge(ranked, bins) if ranked else None,
-        )
+        return cls(sums, HistogramStack.merge(ranked, bins) if ranked else None)
 
     def of_group(self, group: int) -> ScoreSummary:
         histograms = {POSITIVE: self.histograms[group]} if self.histograms else {}

@@ -1,5 +1,6 @@
 """Adding up sparse counts, some of which may be taking earlier ones back."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ def run_bounds(keys: NDArray[Any]) -> Ints:
 
 def drop_rounding_errors(sums: Floats, magnitudes: Floats) -> Floats:
     return np.where(np.abs(sums) <= _ROUNDING * magnitudes, 0.0, sums)
+
+
+def added_up(parts: Sequence[Floats]) -> Floats:
+    sums = np.array(parts)
+    return drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0))
 
 
 def fits_a_table(cells: int, keys: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.batch import Batch, Floats, Mask, NameLists, Names
 from streameval.summary.confusion import EMPTY, Confusion
-from streameval.summary.sums import drop_rounding_errors, sum_by_key
+from streameval.summary.sums import added_up, sum_by_key
 from streameval.values.lists import NO_TAGS, SOME_TAGS
 
 # An outcome's columns of true positives, false negatives and false positives.
@@ -48,8 +48,7 @@ class TagSummary:
 
     @classmethod
     def merge(cls, parts: Sequence[TagSummary]) -> TagSummary:
-        sums = np.array([part.sums for part in parts])
-        total = drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0))
+        total = added_up([part.sums for part in parts])
         return cls(Confusion.merge([part.counts for part in parts]), total)
 
     def negated(self) -> TagSummary:
