@@ -1,6 +1,5 @@
 """One model's floors, and their alerts."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import isnan
@@ -142,13 +141,13 @@ class Floors:
             self._incidents.start(
                 replace(alert, fired_at=time), SignalKey(verdict.metric), verdict.onset
             )
-            log_alert(logging.WARNING if self._live else logging.DEBUG, alert)
+            log_alert(alert, self._live)
 
     def _close(
         self, incident: Incident, count: int, time: float | None, resolution: Resolution
     ) -> None:
         self._incidents.resolve(incident, count, time, resolution)
-        log_alert(logging.INFO if self._live else logging.DEBUG, self._incidents.closed[-1])
+        log_alert(self._incidents.closed[-1], self._live)
 
     def restart(self, resolution: Resolution) -> None:
         """Forget the outcomes so far, which would mislead."""

@@ -1,6 +1,5 @@
 """Early alerts for one model, from labels that drift detection has yet to be given."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -166,7 +165,7 @@ class EarlyDetector:
         state.drop = explanation.baseline - explanation.current
         # From here on the fallen level is the reference, against which a further fall shows.
         state.reference, state.wander, state.since = fall.reference, fall.wander, time
-        log_alert(logging.WARNING if self._live else logging.DEBUG, alert)
+        log_alert(alert, self._live)
 
     def _follow(
         self, trials: Mapping[SignalKey, Trials], starts: Floats, time: float, count: int
@@ -211,7 +210,7 @@ class EarlyDetector:
         for incident in list(incidents.open):
             count = max(count, incident.alert.fired_at_outcome)
             incidents.resolve(incident, count, time, resolution, end_time)
-            log_alert(logging.INFO if self._live else logging.DEBUG, incidents.closed[-1])
+            log_alert(incidents.closed[-1], self._live)
             self._state.reference, self._changed = None, True
 
     def reset(self, count: int) -> None:

@@ -5,7 +5,6 @@ Everything happens at fixed row numbers, so neither batching nor a restart chang
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -313,15 +312,14 @@ class Detector:
         )
         incident = self.incidents.start(alert, key, change.onset)
         incident.add(change.key)
-        # A report prints its alerts itself.
-        log_alert(logging.WARNING if self.live else logging.DEBUG, alert)
+        log_alert(alert, self.live)
         return incident
 
     def _resolve(self, incident: Incident, count: int, resolution: Resolution) -> None:
         by_user = resolution in ("reset", "unwatched") and self.live
         time = (self.now or wall_clock()) if by_user else self.recent.time_at(count, known=True)
         self.incidents.resolve(incident, count, time, resolution, self.recent.time_at(count))
-        log_alert(logging.INFO if self.live else logging.DEBUG, self.incidents.closed[-1])
+        log_alert(self.incidents.closed[-1], self.live)
 
     def _explain_again(self, incident: Incident, stop: int) -> None:
         if stop > incident.explained_to:

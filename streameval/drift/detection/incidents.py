@@ -89,11 +89,13 @@ class Incidents(msgspec.Struct):
             self.forgotten += 1
 
 
-def log_alert(level: int, alert: Alert) -> None:
+def log_alert(alert: Alert, live: bool) -> None:
     """Say that an alert has fired or, if it is closed, how it ended."""
     what = "floor alert" if alert.kind == "floor" else f"{alert.kind} drift"
     count = alert.fired_at_outcome if alert.closed_as is None else alert.resolved_at_outcome
     line = (
         f"{what} of model {alert.model} {alert.closed_as or 'firing'} at {alert.unit} {count:,}: "
     )
-    log.log(level, "%s", printable(line + alert.explanation.text))
+    level = logging.WARNING if alert.closed_as is None else logging.INFO
+    # A report prints its alerts itself.
+    log.log(level if live else logging.DEBUG, "%s", printable(line + alert.explanation.text))
