@@ -9,9 +9,8 @@ import numpy as np
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Alert, Floor, Pattern, Rejection
-from streameval.utils.units import parse_period
+from streameval.utils.units import DAY, parse_period
 
-_DAY = 86_400
 _SIGNALS = {
     "recall": "Recall",
     "precision": "Precision",
@@ -70,7 +69,7 @@ def period_name(result: Result, timezone: str) -> str:
     start = datetime.fromtimestamp(result.start, ZoneInfo(timezone))
     if span.name.endswith("mo"):
         return f"{start:%Y-%m}"
-    if not span.seconds % _DAY:
+    if not span.seconds % DAY:
         return start.date().isoformat()
     precision = (
         "milliseconds" if span.seconds % 1 else "seconds" if span.seconds % 60 else "minutes"

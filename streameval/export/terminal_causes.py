@@ -1,14 +1,12 @@
 """Weak segments and example rows, for a terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 
 from rich.text import Text
 
 from streameval.export.terminal_format import Block, figure, table, text
 from streameval.status import Example, Mistake, ModelExamples, WeakSegment
-
-_LAST_TIME = 2**37  # that a calendar can print
+from streameval.utils.units import LAST_TIME, format_time
 
 
 def weak_segments(segments: Sequence[WeakSegment]) -> Iterator[Block]:
@@ -31,8 +29,8 @@ def example_lines(examples: Iterable[Example]) -> Iterator[Block]:
         parts = [f"{each.label} predicted as {each.prediction}"]
         parts += [f"score {figure(each.score)}"] if each.score is not None else []
         parts += [f"id {each.id}"] if each.id else []
-        if each.time is not None and 0 <= each.time < _LAST_TIME:
-            parts.append(f"{datetime.fromtimestamp(each.time, UTC):%Y-%m-%d %H:%M:%S} UTC")
+        if each.time is not None and 0 <= each.time < LAST_TIME:
+            parts.append(format_time(each.time))
         parts += [f"{each.file}:{each.line}"] if each.file else []
         yield text(f"    {', '.join(parts)}")
 

@@ -19,10 +19,10 @@ from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS
 from streameval.settings import Settings
 from streameval.summary.sums import run_bounds
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
-from streameval.utils.units import parse_span
+from streameval.utils.units import DAY, parse_span
 from streameval.windows import Calendar
 
-MINUTE, DAY = 60, 86_400
+MINUTE = 60
 _STRAY_ROWS, _STRAY_SHARE = 20, 0.001
 
 

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
-from streameval.utils.units import format_seconds
+from streameval.utils.units import format_seconds, whole_units
 
 # Figures are withheld when the newest assumed labels would miss more than this share of real ones.
 _MAX_LATE_SHARE = 0.05
@@ -67,7 +67,7 @@ class LateLabels(msgspec.Struct):
         sustained = self.last_late_time - self.first_late_time >= min(wait, _BACKFILL_SECONDS)
         if not sustained or missed < max(_MAX_LATE_SHARE * self.labels, _MIN_LATE_LABELS):
             return None
-        needed = rounded_up(self.covering_wait())
+        needed = whole_units(self.covering_wait(), ceil)
         remedy = f"Set --label-wait {format_seconds(needed)} to cover them."
         if needed <= wait:
             remedy = "They return once the predictions assumed under a shorter --label-wait mature."
@@ -97,15 +97,6 @@ class FlaggedLabels(msgspec.Struct):
             "transactions are blocked. --assume-label would call them all wrong, so figures are "
             "withheld. Label those cases, or let a weighted sample of them through."
         )
-
-
-def rounded_up(seconds: float) -> float:
-    """
-    >>> format_seconds(rounded_up(44.2 * 86_400))
-    '45d'
-    """
-    unit = next((unit for unit in (86_400, 3600, 60) if seconds >= 2 * unit), 1)
-    return ceil(seconds / unit) * unit
 
 
 def _longest_in(bin: int) -> float:

@@ -7,7 +7,7 @@ pending if labels are assumed, as they would in `watch`, or if the quick labels 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from streameval.batch import Floats
 from streameval.join.arrays import code_counts
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
-from streameval.join.label_bias import COVERED_SHARE, rounded_up
+from streameval.join.label_bias import COVERED_SHARE
 from streameval.join.label_journal import LabelJournal
 from streameval.join.rows import TIMED, JoinRows
 from streameval.join.store import RowStore
 from streameval.join.watermarks import Watermarks
-from streameval.utils.units import format_seconds
+from streameval.utils.units import format_seconds, whole_units
 
 # A log whose labels are complete is expected to lack about one, by this estimate.
 _MIN_MISSING_LABELS = 10
@@ -92,7 +92,7 @@ class MaturityFilter:
 def pending_note(model: str, age: float, count: int) -> str:
     delay = "longer than these logs can show"
     if age < inf:
-        wait = format_seconds(rounded_up(age))
+        wait = format_seconds(whole_units(age, ceil))
         delay = f"up to {wait} (--label-wait {wait} for watch)"
     return (
         f"Labels take {delay}, and were still arriving when the logs end. So the newest "

@@ -18,7 +18,7 @@ from streameval.join.rows import JoinRows, is_record
 from streameval.join.store import REPLACED, RowStore
 from streameval.join.watermarks import Watermarks
 from streameval.settings.schema import Role, Settings
-from streameval.utils.units import format_seconds
+from streameval.utils.units import format_seconds, whole_units
 
 MAX_BUDGET_BYTES = 400 * 10**9
 # Times in no order make a sweep read every row. It then pauses, to stay near 2% of a core.
@@ -150,8 +150,8 @@ class Retention:
         if (kept := self.effective_wait_seconds()) < self.wait_seconds:
             yield (
                 f"The disk budget is full: {self._counts.evicted:,} rows were dropped early, and "
-                f"the wait is {_roughly(kept)} instead of {format_seconds(self.wait_seconds)}. "
-                "Raise --disk-budget."
+                f"the wait is {format_seconds(whole_units(kept, int))} instead of "
+                f"{format_seconds(self.wait_seconds)}. Raise --disk-budget."
             )
         yield from dict.fromkeys(self._stalled_sources(now))
         yield from self._first_waits()
@@ -175,8 +175,3 @@ class Retention:
                     f"{source or 'The label source'} is more than the label wait behind the "
                     "predictions. None expires or gets an assumed label until it delivers again."
                 )
-
-
-def _roughly(seconds: float) -> str:
-    unit = next((unit for unit in (86_400, 3600, 60) if seconds >= 2 * unit), 1)
-    return format_seconds(seconds // unit * unit)

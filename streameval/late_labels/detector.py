@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from math import inf
 
 import msgspec
@@ -13,11 +12,12 @@ from streameval.drift.detection.incidents import Incidents, log_alert
 from streameval.drift.signals.blocks import SignalKey
 from streameval.late_labels import delays
 from streameval.late_labels.comparison import DelayBaseline, Trials, find_fall, find_recovery
-from streameval.late_labels.label_counts import DAY, DELAY_BOUNDS, LabelCounts
+from streameval.late_labels.label_counts import DELAY_BOUNDS, LabelCounts
 from streameval.settings import Settings
 from streameval.status import Alert, Explanation, Resolution, Signal
 from streameval.summary import Scoring
 from streameval.utils import codec
+from streameval.utils.units import DAY, format_time
 from streameval.values.classes import same_class
 
 _MIN_REFERENCE_COHORTS = 8
@@ -244,7 +244,7 @@ def _explain(
     subject = "Accuracy" if key.class_name is None else f"Recall of class {key.class_name}"
     text = (
         f"{subject} is {now:.3f} on the labels so far of predictions since "
-        f"{datetime.fromtimestamp(onset, UTC):%Y-%m-%d %H:%M} UTC, where older predictions had "
+        f"{format_time(onset, seconds=False)}, where older predictions had "
         f"{before:.3f} at the same age. The metrics will show it once their labels are in."
     )
     return Explanation(text, before, now, onset_time=float(onset))

@@ -12,10 +12,10 @@ import numpy as np
 from streameval.batch import Array, Batch, Floats, Ints, Mask, Names
 from streameval.summary import Scoring
 from streameval.summary.sums import sum_by_key
+from streameval.utils.units import DAY
 from streameval.values.answers import undecorated
 from streameval.values.classes import same_class
 
-DAY = 86_400.0
 MAX_COHORTS = 128
 MAX_CLASSES = 15  # the rest share one more place
 _FIRST_WIDTH = DAY / 1024

@@ -20,7 +20,7 @@ from streameval.monitor.counters import Counters
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import DriftStatus
-from streameval.utils.units import format_seconds
+from streameval.utils.units import format_seconds, whole_units
 from streameval.windows.consumer import Context
 
 # A column that marks the outcomes which the join will hand on again once they are mature.
@@ -125,10 +125,9 @@ class Alerting:
         if not self.waits_for_maturity:
             return []
         age = self.lag_seconds()
-        unit = next(unit for unit in (86_400, 3600, 60, 1) if age >= 2 * unit)
         until = "its slowest labels have come"
         if age < inf:
-            until = f"it is {format_seconds(round(age / unit) * unit)} old"
+            until = f"it is {format_seconds(whole_units(age, round))} old"
         return [
             "A label's delay depends on its class or on the prediction being wrong. So drift "
             f"detection and floors take a prediction only once {until}. Younger ones are compared "

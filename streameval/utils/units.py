@@ -1,17 +1,22 @@
-"""Durations, row counts and sizes as people write them."""
+"""Times, durations, row counts and sizes as people write them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from numbers import Integral
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+DAY = 86_400
+# In the year 6325. Much later times are outside the calendar.
+LAST_TIME = 2**37
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _BYTES = {"b": 1} | {
     prefix + suffix: base ** (power + 1)
     for power, prefix in enumerate("kmgt")
     for suffix, base in (("b", 1000), ("ib", 1024))
 }
-_MONTH = 30 * 86_400
+_MONTH = 30 * DAY
 _QUANTITY = re.compile(r"\s*(\d[\d_]*(?:\.\d+)?)\s*([a-z]*)\s*")
 
 
@@ -96,3 +101,22 @@ def format_seconds(seconds: float) -> str:
         if seconds and seconds % _SECONDS[unit] == 0:
             return f"{int(seconds // _SECONDS[unit])}{unit}"
     return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+def whole_units(seconds: float, rounding: Callable[[float], int]) -> int:
+    """Rounded to the largest unit, up to days, that fits twice.
+
+    >>> format_seconds(whole_units(44.2 * DAY, round)), format_seconds(whole_units(5430, int))
+    ('44d', '90m')
+    """
+    unit = next((unit for unit in (DAY, 3600, 60) if seconds >= 2 * unit), 1)
+    return rounding(seconds / unit) * unit
+
+
+def format_time(time: float, seconds: bool = True) -> str:
+    """
+    >>> format_time(90), format_time(90, seconds=False)
+    ('1970-01-01 00:01:30 UTC', '1970-01-01 00:01 UTC')
+    """
+    moment = datetime.fromtimestamp(time, UTC)
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC" if seconds else f"{moment:%Y-%m-%d %H:%M} UTC"

@@ -18,6 +18,7 @@ from streameval.history import HistoryQuery, HistoryView
 from streameval.metrics import HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
+from streameval.utils.units import LAST_TIME
 from streameval.web import views
 from streameval.web.decision_views import comparisons_view
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
@@ -28,7 +29,6 @@ MAX_CACHED_VIEWS = 16
 TOTAL = "all"
 # With fewer outcomes than this, a window's figures are mostly chance.
 _MIN_DEFAULT_OUTCOMES = 100
-_LAST_TIME = 2**37  # in the year 6325
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in the document
     "Cache-Control": "no-cache",
@@ -165,7 +165,7 @@ def _parse_range(text: str | None, last: float | None = None) -> Range | None:
         start, end = (last - ends[0], last) if last is not None and len(ends) == 1 else ends
     except ValueError:
         return None
-    return (start, end) if -_LAST_TIME / 4 < start <= end - 1 < _LAST_TIME else None
+    return (start, end) if -LAST_TIME / 4 < start <= end - 1 < LAST_TIME else None
 
 
 def add_routes(

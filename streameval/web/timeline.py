@@ -1,10 +1,9 @@
 """The history chart's data, from what `streameval.history` gives for a chart."""
 
-from datetime import UTC, datetime
 from math import ceil, floor, log
 from typing import Any
 
-from streameval.utils.units import Span, parse_period
+from streameval.utils.units import Span, format_time, parse_period
 
 _MIN_LIVE_SECONDS = 300
 _PERIODS = tuple(map(parse_period, ("1m", "5m", "15m", "1h", "3h", "6h", "1d", "1w", "1mo")))
@@ -55,8 +54,7 @@ def timeline_view(
         ],
         "periods": [_period(point, whole) for point in chart["points"]],
         "versions": chart["versions"],
-        "note": extent["since"]
-        and f"the history begins at {datetime.fromtimestamp(extent['since'], UTC):%F %T} UTC",
+        "note": extent["since"] and f"the history begins at {format_time(extent['since'])}",
     }
 
 

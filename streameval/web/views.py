@@ -5,7 +5,6 @@ Results are lazy, so a view reads only the results of one model in one window or
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from streameval.metrics.curves import Curve
 from streameval.result import Result
 from streameval.snapshot import Snapshot, plain
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, Alert, Interval, ModelStatus, Rejection
+from streameval.utils.units import format_time
 from streameval.values.classes import natural_order
 from streameval.web.attention import models_by_attention
 from streameval.web.decision_views import cuts_view
@@ -274,7 +274,7 @@ def _why_empty(result: Result, status: ModelStatus) -> list[str] | None:
     remedy = "Choose All to see them."
     if status.last_outcome_time is None:
         return [title, f"The outcomes so far carry no time, so no time window has them. {remedy}"]
-    latest = f"{datetime.fromtimestamp(status.last_outcome_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    latest = format_time(status.last_outcome_time)
     return [title, f"The outcomes are older: the latest is from {latest}. {remedy}"]
 
 

@@ -10,12 +10,11 @@ from streameval.columns.times import from_local, to_local
 from streameval.errors import InputError
 from streameval.summary.sums import run_bounds
 from streameval.utils.limits import MAX_PERIODS
-from streameval.utils.units import Span
+from streameval.utils.units import DAY, Span
 from streameval.windows.bucket import Bucket, S
 
-_DAY = 86_400
-_WEEK = 7 * _DAY
-_FIRST_MONDAY = 4 * _DAY
+_WEEK = 7 * DAY
+_FIRST_MONDAY = 4 * DAY
 
 
 class Calendar:
@@ -25,7 +24,7 @@ class Calendar:
         self.span = span
         self._length = span.rows or span.seconds
         self._origin = _FIRST_MONDAY if span.seconds and span.seconds % _WEEK == 0 else 0
-        self._zone = timezone if span.seconds and span.seconds % _DAY == 0 else "UTC"
+        self._zone = timezone if span.seconds and span.seconds % DAY == 0 else "UTC"
 
     def numbers(self, places: Floats) -> Floats:
         """The period of each time or row number, as a float that is NaN where there is none."""

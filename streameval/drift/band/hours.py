@@ -10,10 +10,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streameval.batch import Array, bucket_of
+from streameval.utils.units import LAST_TIME
 
 HOUR, DAY, WEEK = 3_600, 24, 168
-# Later times are outside the calendar's years.
-LAST_TIME = 2**37
 NO_HOUR = -1
 # The epoch was on a Thursday.
 _SINCE_MONDAY = 3 * DAY

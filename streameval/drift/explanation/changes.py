@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Contribution, Explanation, Interval, Slice
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.utils.units import LAST_TIME, format_time
 
 LISTED = 3
 _LEAST_SHARE = 0.1
@@ -191,9 +191,7 @@ def changed_shares(
 
 
 def since(unit: str, onset: int, time: float | None) -> str:
-    # Times outside the calendar's years cannot be printed.
-    dated = time is not None and 0 <= time < 2**37
-    when = f" ({datetime.fromtimestamp(time or 0, UTC):%Y-%m-%d %H:%M:%S} UTC)" if dated else ""
+    when = f" ({format_time(time)})" if time is not None and 0 <= time < LAST_TIME else ""
     return f"since about {unit} {onset:,}{when}"
 
 

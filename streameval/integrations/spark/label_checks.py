@@ -1,6 +1,7 @@
 """On the driver: what the delays of labels say about the wait, from counts for each step."""
 
 from collections.abc import Mapping
+from math import ceil
 
 import msgspec
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.integrations.spark.aggregate import Aggregate, CountKey
 from streameval.integrations.spark.job import Job, MaturityCutoff
-from streameval.join.label_bias import LateLabels, rounded_up
+from streameval.join.label_bias import LateLabels
 from streameval.join.maturity import maturity_seconds, pending_note
-from streameval.utils.units import format_seconds
+from streameval.utils.units import format_seconds, whole_units
 
 # Labels whose prediction has gone count as late only as far as this many waits could explain.
 _MAX_WAITS = 4
@@ -51,7 +52,7 @@ class LabelDelays(msgspec.Struct):
         wait = job.settings.for_model(model).label_wait
         if not self.labels.note(wait, wait):
             return None
-        needed = format_seconds(rounded_up(self.labels.covering_wait()))
+        needed = format_seconds(whole_units(self.labels.covering_wait(), ceil))
         effect = (
             "many assumed labels are wrong, and figures are withheld"
             if job.assumes(model)
