@@ -6,7 +6,6 @@ A long table keeps the rows that matter most, and says how many it left out.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.table import Table
@@ -40,6 +39,7 @@ from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import Alert, Band, DriftStatus, ModelStatus, Rejection
+from streameval.utils.units import format_time
 from streameval.values.classes import natural_order
 
 MAX_CLASS_ROWS = 30
@@ -269,7 +269,7 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
 
 
 def _moment(unit: str, position: int, time: float | None) -> str:
-    when = "" if time is None else f" ({datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC)"
+    when = "" if time is None else f" ({format_time(time, seconds=False)})"
     return f"{unit} {position:,}{when}"
 
 
