@@ -26,6 +26,7 @@ from streameval.summary.summary import TASK_COLUMNS
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.limits import IDLE_DAYS
+from streameval.utils.units import DAY
 from streameval.values.classes import class_name
 
 MAX_VERSIONS = 10
@@ -34,9 +35,8 @@ MAX_ROWS = 1 << 23  # of all arms together
 # Rows with no time of their own count as simultaneous if they are read this close together.
 READING_STEP_SECONDS = 600.0
 
-_DAY = 86_400
 # A version goes on being sampled for this long after a row of another was last read.
-_RIVALRY_SECONDS = 2 * _DAY
+_RIVALRY_SECONDS = 2 * DAY
 _HELD_VALUES = 1 << 20  # for all models together
 _VALUES_PER_ROW = 4  # besides class scores
 _HELD_BATCHES = 1024
@@ -250,7 +250,7 @@ class ArmConsumer:
     def forget_retired(self, now: float) -> None:
         """Long after all labels have come, only the version that still serves is left."""
         wait = self._shared.settings.for_model(self._model).label_wait
-        if len(self.arms) > 1 and now > self._rivals_until + max(IDLE_DAYS * _DAY, wait):
+        if len(self.arms) > 1 and now > self._rivals_until + max(IDLE_DAYS * DAY, wait):
             serving = self.arms.get(self._version)
             for version in list(self.arms):
                 self._delete(version)
