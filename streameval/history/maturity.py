@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats
+from streameval.status.join import COVERED_SHARE
 
-_COVERED_SHARE = 0.99
 # A float's leading bits number its bin: 16 for each doubling.
 _DROPPED_BITS = 48
 _ONE_SECOND = int(np.float64(1).view(np.int64)) >> _DROPPED_BITS
@@ -37,7 +37,7 @@ class DelayHistogram(msgspec.Struct, frozen=True):
         """The delay within which nearly all labels came."""
         bins = sorted(self.counts)
         running = np.cumsum([self.counts[bin] for bin in bins])
-        bin = bins[running.searchsorted(_COVERED_SHARE * running[-1])]
+        bin = bins[running.searchsorted(COVERED_SHARE * running[-1])]
         return float(np.int64((_ONE_SECOND + bin + 1) << _DROPPED_BITS).view(np.float64))
 
 

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
+from streameval.status.join import COVERED_SHARE
 from streameval.utils.units import format_seconds, whole_units
 
 # Figures are withheld when the newest assumed labels would miss more than this share of real ones.
@@ -13,7 +14,6 @@ _MAX_LATE_SHARE = 0.05
 _MIN_LATE_LABELS = 2.5  # three, with room for their decay
 # Late labels that all came within this time are one backfill, which has already corrected itself.
 _BACKFILL_SECONDS = 12 * 3600
-COVERED_SHARE = 0.99  # by a suggested wait
 _BINS_PER_DOUBLING = 32
 
 _MIN_FLAGGED = 20

@@ -15,11 +15,11 @@ from streameval.batch import Floats
 from streameval.join.arrays import code_counts
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
-from streameval.join.label_bias import COVERED_SHARE
 from streameval.join.label_journal import LabelJournal
 from streameval.join.rows import TIMED, JoinRows
 from streameval.join.store import RowStore
 from streameval.join.watermarks import Watermarks
+from streameval.status.join import COVERED_SHARE
 from streameval.utils.units import format_seconds, whole_units
 
 # A log whose labels are complete is expected to lack about one, by this estimate.

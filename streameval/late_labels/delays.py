@@ -10,13 +10,13 @@ import numpy as np
 
 from streameval.batch import Floats, Mask
 from streameval.late_labels.label_counts import DELAY_BOUNDS, CohortCells, LabelCounts
+from streameval.status.join import COVERED_SHARE
 
 _DEVIATIONS = 5.0
 _MIN_RANK_SUM = 3.0  # about six labels, below which ranks are far from normal
 _MIN_RELATIVE_DIFFERENCE = 0.2
 # In these, a fall that began halfway would pass for quick labels.
 _YOUNGEST_COHORTS = 2
-_COVERED_SHARE = 0.99
 _MIN_GROUP_ROWS = 5
 
 
@@ -63,5 +63,5 @@ def slowest_delay_seconds(counts: LabelCounts, now: float) -> float:
     for group in _groups(cells):
         if cells.rows[group].sum() >= _MIN_GROUP_ROWS:
             shares = np.bincount(cells.delay[group], weights[group]).cumsum()
-            needed = max(needed, DELAY_BOUNDS[shares.searchsorted(_COVERED_SHARE * shares[-1])])
+            needed = max(needed, DELAY_BOUNDS[shares.searchsorted(COVERED_SHARE * shares[-1])])
     return float(needed) if needed < 0.75 * span else inf
