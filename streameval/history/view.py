@@ -23,7 +23,7 @@ from streameval.utils.units import Span, parse_period
 from streameval.windows import Calendar
 
 MOST_POINTS = 400
-_USUAL_PERIODS = tuple(map(parse_period, ("1m", "5m", "15m", "1h", "3h", "6h", "1d", "1w", "1mo")))
+USUAL_PERIODS = tuple(map(parse_period, ("1m", "5m", "15m", "1h", "3h", "6h", "1d", "1w", "1mo")))
 _NO_CLASS_SCORES = (
     "History keeps no per-class scores for this many slices and classes at this resolution, so "
     "AUC and the other score metrics are missing."
@@ -132,7 +132,7 @@ class HistoryView:
             length = query.end - query.start
         else:
             length = min(self._extent.last, inf if query.end is None else query.end) - start
-        for every in _USUAL_PERIODS:
+        for every in USUAL_PERIODS:
             tier = self._tier(every)
             since = None if tier is self._intake.tiers[-1] else self._kept_since(tier)
             if length <= MOST_POINTS * every.seconds and (since is None or since <= start):

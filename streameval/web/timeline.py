@@ -3,10 +3,10 @@
 from math import ceil, floor, log
 from typing import Any
 
+from streameval.history.view import USUAL_PERIODS
 from streameval.utils.units import Span, format_time, parse_period
 
 _MIN_LIVE_SECONDS = 300
-_PERIODS = tuple(map(parse_period, ("1m", "5m", "15m", "1h", "3h", "6h", "1d", "1w", "1mo")))
 NO_HISTORY = {"axis": "time", "periods": [], "note": "No prediction with a time has been read yet."}
 
 Range = tuple[float, float]
@@ -18,7 +18,7 @@ def period_between(start: float, end: float) -> Span:
     >>> period_between(0, 23 * 3600).name, period_between(0, 28 * 86_400).name
     ('1d', '1mo')
     """
-    return min(_PERIODS, key=lambda span: abs(log(_length(span) / (end - start))))
+    return min(USUAL_PERIODS, key=lambda span: abs(log(_length(span) / (end - start))))
 
 
 def _length(span: Span) -> float:
