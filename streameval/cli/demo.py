@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from streameval.cli.watch import serving
+from streameval.cli.watch import serving, stop_signals
 from streameval.demo.story import playing, staged
 from streameval.settings import Settings
 
@@ -11,9 +11,8 @@ from streameval.settings import Settings
 def run(settings: Settings) -> int:
     stop = threading.Event()
     # Even a repeated signal only asks for a stop, so that the demo's files are always removed.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda *_: stop.set())
+    for number in stop_signals():
+        signal.signal(number, lambda *_: stop.set())
     with (
         staged(settings) as (traffic, watching),
         serving(watching) as (pipeline, url),

@@ -8,16 +8,14 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.settings import Settings
+from streameval.web.address import reachable
 from streameval.web.auth import read_token
 
 _TIMEOUT_SECONDS = 60
-_ANY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def ask(settings: Settings, path: str, body: Mapping[str, Any] | None = None) -> Any:
-    host, port = settings.listen
-    host = _ANY_ADDRESS.get(host, host)
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    address = reachable(*settings.listen)
     request = urllib.request.Request(f"http://{address}{path}")
     if body is not None:
         request.data = json.dumps(body).encode()

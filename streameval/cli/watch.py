@@ -42,12 +42,16 @@ def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
         yield pipeline, url
 
 
+def stop_signals() -> list[signal.Signals]:
+    """Under nohup a hang-up is ignored, and it must stay so."""
+    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    return [n for n in wanted if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+
+
 def _stop_on_signal() -> threading.Event:
     """The first signal asks for a clean stop. A second ends the process, which loses nothing."""
     stop = threading.Event()
-    # Under nohup a hang-up is ignored, and it must stay so.
-    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    numbers = [n for n in wanted if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    numbers = stop_signals()
 
     def handle(*_: object) -> None:
         for number in numbers:

@@ -19,6 +19,7 @@ from streameval.errors import InputError, SettingsError
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.web import examples_api, page
+from streameval.web.address import authority, reachable
 from streameval.web.api import ApiRoutes
 from streameval.web.auth import TOKEN_REMEDY, Auth
 from streameval.web.history_api import Histories
@@ -64,8 +65,7 @@ def serve(
     pushes.add_routes(app)
     page.add_routes(app, snapshot, history, healthy)
     with _running(app, host, port) as bound_port:
-        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        yield f"http://{_authority(reachable, bound_port)}"
+        yield f"http://{reachable(host, bound_port)}"
 
 
 def _middleware(auth: Auth, pushes: PushRoutes) -> Middleware:
@@ -129,10 +129,6 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> int:
         if code == errno.EADDRINUSE:
             cause = "the port is taken, perhaps by another streameval"
         raise SettingsError(
-            f"cannot listen on {_authority(host, port)}: {cause}; choose another --listen HOST:PORT"
+            f"cannot listen on {authority(host, port)}: {cause}; choose another --listen HOST:PORT"
         ) from None
     return int(runner.addresses[0][1])
-
-
-def _authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
