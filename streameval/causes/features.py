@@ -17,6 +17,7 @@ import numpy as np
 from streameval.batch import Array, Floats, Ints, Mask
 from streameval.causes.binning import UNNAMED, Binned
 from streameval.causes.wording import bins_for_chart, describe
+from streameval.metrics.angles import angle
 from streameval.status import FeatureShift
 
 _BEYOND_SPREAD, _BEYOND_STEPS = 5.0, 4.0  # standard deviations
@@ -134,10 +135,10 @@ def _test(shares: Floats, totals: Array, noise: Floats, blocks_apart: float) -> 
     ``shares`` are by field, event and block, and the last block is the rows since the onset.
     ``noise`` is the variance of each block's angles.
     """
-    old, angles = np.average(shares[..., :-1], axis=2, weights=totals[:-1]), _angle(shares)
+    old, angles = np.average(shares[..., :-1], axis=2, weights=totals[:-1]), angle(shares)
     usual, new, usual_noise = angles[..., :-1], angles[..., -1], noise[:-1].mean()
     spread = _pooled(usual.var(axis=2, ddof=1) - usual_noise)
-    change = new - _angle(old)
+    change = new - angle(old)
     far = abs(change) / np.sqrt(noise[-1] + usual_noise / len(noise) + spread)
     # Over more blocks a random walk strays further, and a trend further still.
     lags = 1, min(round(blocks_apart), usual.shape[2] // 2)
@@ -166,7 +167,7 @@ def _unprecedented(binned: Binned, shares: Floats, noise: Floats, related: Mask)
     together = (shares * beyond[..., -1:]).sum(axis=1)
     old, new = together[:, :-1].max(axis=1) + chance, together[:, -1]
     error = np.sqrt(noise[-1] + noise[:-1].mean() / len(noise))
-    sure = (_angle(new) - _angle(old) > _BEYOND_SPREAD * error) & (new - old > _LEAST_NEW_SHARE)
+    sure = (angle(new) - angle(old) > _BEYOND_SPREAD * error) & (new - old > _LEAST_NEW_SHARE)
     return np.asarray(sure * (new - together[:, :-1].mean(axis=1)))
 
 
@@ -185,10 +186,6 @@ def _events(binned: Binned, shares: Floats) -> list[Floats]:
     under = shares[:, binned.first_number :].cumsum(axis=1)
     between = (under[:, width:] - under[:, :-width] for width in _WIDTHS)
     return [*np.split(shares, [UNNAMED], axis=1), under, *between]
-
-
-def _angle(shares: Floats) -> Floats:
-    return np.asarray(2 * np.arcsin(np.sqrt(shares.clip(0, 1))))
 
 
 def _pooled(variances: Floats) -> Floats:

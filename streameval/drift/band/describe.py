@@ -11,8 +11,8 @@ from streameval.batch import Array
 from streameval.drift.band.hours import DAY, HOUR, NO_HOUR, WEEK, local
 from streameval.drift.band.normal import SPANS
 from streameval.drift.band.span_tests import SpanTests
-from streameval.drift.detection.cusum import angle, rate_of
 from streameval.drift.signals.blocks import SignalKey
+from streameval.metrics.angles import angle, rate_of
 from streameval.result import Result
 from streameval.status import Band, Pattern
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
-from streameval.drift.detection.cusum import angle, rate_of
 from streameval.drift.signals.blocks import Scale
+from streameval.metrics.angles import angle, rate_of
 
 SPANS = np.array([1, 2, 3, 4, 6, 12, 24, 48, 96, 168, 336, 504])
 _LEAST_SAMPLING_ERRORS = 5.0

@@ -15,6 +15,7 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.signals.blocks import SignalEvent
+from streameval.metrics.angles import angle, rate_of
 
 SHIFTS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])[:, None]
 # The two tests that an active signal uses.
@@ -55,14 +56,6 @@ class StoredCusums(TypedDict):
     plateau: Array
     caution: Array
     recovered_at: Array
-
-
-def angle(rate: Any) -> Any:
-    return 2 * np.arcsin(np.sqrt(np.clip(rate, 0, 1)))
-
-
-def rate_of(angles: Any) -> Any:
-    return np.sin(np.clip(angles, 0, np.pi) / 2) ** 2
 
 
 def _log_likelihood_ratio(null: Array, alternative: Array) -> tuple[Array, Array]:

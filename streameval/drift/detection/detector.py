@@ -17,7 +17,7 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, HOUR
-from streameval.drift.detection.cusum import FURTHER_FALL, angle
+from streameval.drift.detection.cusum import FURTHER_FALL
 from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.incidents import Incident, Incidents, is_model_wide, log_alert
 from streameval.drift.detection.signal_tests import Rise, SignalTests
@@ -25,6 +25,7 @@ from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.recent_rows import KEPT_ROWS, RecentRows
 from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
+from streameval.metrics.angles import angle
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Explanation, Resolution
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Array, Mask
-from streameval.drift.detection.cusum import angle, rate_of
 from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.incidents import Incident
@@ -23,6 +22,7 @@ from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.score_hints import HINT
+from streameval.metrics.angles import angle, rate_of
 from streameval.settings.schema import Settings
 from streameval.status import Explanation
 
