@@ -73,3 +73,13 @@ def recode(table: Array, codes: Array) -> Array:
     if len(table) != 2:
         return table.take(codes)
     return np.asarray(codes.astype(table.dtype, copy=False) * (table[1] - table[0]) + table[0])
+
+
+def filled_forward(values: Floats, first: float = -np.inf) -> Floats:
+    """With each NaN replaced by the value before it, or by ``first`` if there is none.
+
+    >>> filled_forward(np.array([np.nan, 3.0, np.nan])).tolist()
+    [-inf, 3.0, 3.0]
+    """
+    source = np.maximum.accumulate(np.arange(1, len(values) + 1) * ~np.isnan(values))
+    return np.append(first, values).take(source)

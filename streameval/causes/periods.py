@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Floats, Mask, Names, Table
+from streameval.batch.arrays import filled_forward
 from streameval.causes.store import Contents
 from streameval.causes.thinning import favouring, thin
 from streameval.status import Alert
@@ -46,8 +47,7 @@ class OrderedSample:
         # A row with no time stays behind the row before it.
         rows = rows.replace(label=label, prediction=prediction, wrong=wrong)
         rows = rows[rows["number"].argsort(stable=True)]
-        known = np.maximum.accumulate(np.arange(rows.size) * ~np.isnan(rows["time"]))
-        times = np.fmax(rows["time"][known], -np.inf)
+        times = filled_forward(rows["time"])
         order = times.argsort(stable=True)
         self.rows, self._times = rows[order], times[order]
 

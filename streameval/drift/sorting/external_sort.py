@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streameval.batch import Array, order_of
+from streameval.batch.arrays import filled_forward
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.sorting.spill_file import SpilledColumn, SpillFile
 
@@ -57,10 +58,8 @@ class ExternalSort:
     def add(self, rows: CodedRows, times: Array) -> None:
         """A row with no time stays behind the row before it. Some row must have one by now."""
         rising = is_sorted(times) and times[0] >= self._last_time
-        if not rising and (missing := np.isnan(times)).any():
-            before = self._last_time if self.size else np.nanmin(times)
-            source = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(times) + 1)))
-            times = np.concatenate([[before], times])[source]
+        if not rising and np.isnan(times).any():
+            times = filled_forward(times, self._last_time if self.size else np.nanmin(times))
             rising = is_sorted(times) and times[0] >= self._last_time
         self.in_order &= bool(rising)
         self.size, self._last_time = self.size + len(rows), times[-1]

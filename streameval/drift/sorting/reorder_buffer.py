@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import order_of
+from streameval.batch.arrays import filled_forward
 from streameval.drift.encoding.coded_rows import CodedRows, draws
 from streameval.drift.sorting.external_sort import is_sorted, time_order
 
@@ -67,11 +68,9 @@ class ReorderBuffer:
         if "serial" in rows and not is_sorted(rows["serial"]):
             rows = rows[order_of(rows["serial"] - rows["serial"].min())]
         places = rows["place"]
-        if (missing := np.isnan(places)).any():
+        if np.isnan(places).any():
             # A row with no place stays behind the row before it.
-            places = np.fmax(
-                places[np.maximum.accumulate(np.arange(len(rows)) * ~missing)], -np.inf
-            )
+            places = filled_forward(places)
         # Labels that are later than others may be of one kind, such as complaints. They have no
         # place left in the order, so they are spread at random.
         late = places < self.passed
