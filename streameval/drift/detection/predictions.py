@@ -16,7 +16,6 @@ from streameval.drift.explanation.changes import Figure
 from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey
 from streameval.drift.signals.prediction_shares import QUANTILES, ClassRates, ScoreShares
 from streameval.drift.signals.rates import Rates
-from streameval.metrics.intervals import wilson
 from streameval.status import Explanation
 
 _RUN_LENGTH = 2e10
@@ -75,9 +74,7 @@ class PredictionDetector(Detector):
         else:
             place = int(key.variant.split()[0])
             subject, event = self._rates.subject(place, rows), rows["place"] == place
-        found = Rates.of(rows, event)
-        low, high = wilson(found.rate, found.size)
-        return subject, Figure(float(found.rate[0]), (float(low[0]), float(high[0])))
+        return subject, Figure(*Rates.of(rows, event).first())
 
     def explain(
         self, key: SignalKey, onset: int, stop: int, time: float | None

@@ -13,7 +13,6 @@ from streameval.drift.encoding.coded_rows import CodedRows, mistake_column
 from streameval.drift.signals.blocks import Blocks, SignalKey, ratio
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.tasks import INVALID_RATE, tag_totals
-from streameval.metrics.intervals import wilson
 from streameval.status import Interval
 
 
@@ -36,9 +35,7 @@ def figure(
     if not counted.any():
         return math.nan, None
     event = failed if key.metric == INVALID_RATE.metric else ~failed
-    found = Rates.of(view.keep(counted), event[counted])
-    low, high = wilson(found.rate, found.size)
-    return float(found.rate[0]), (float(low[0]), float(high[0]))
+    return Rates.of(view.keep(counted), event[counted]).first()
 
 
 def tag_rates(view: CodedRows, metric: str, tags: int) -> Rates:

@@ -9,6 +9,8 @@ import numpy as np
 from streameval.batch import Array, bincount
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.signals.blocks import ratio
+from streameval.metrics.intervals import wilson
+from streameval.status import Interval
 
 
 class Rates(NamedTuple):
@@ -36,6 +38,11 @@ class Rates(NamedTuple):
         total = np.bincount(codes, weight, groups)
         size = ratio(weight.sum() ** 2, (weight**2).sum())
         return cls(total, ratio(total, total.sum()), np.full(groups, size))
+
+    def first(self) -> tuple[float, Interval]:
+        """The first group's rate, with its 95% interval."""
+        low, high = wilson(self.rate, self.size)
+        return float(self.rate[0]), (float(low[0]), float(high[0]))
 
     def rise_from(self, before: Rates) -> Array:
         """The rise in each rate, in standard errors."""
