@@ -15,6 +15,8 @@ Rows = slice | Array
 
 # Up to this many codes, comparing with each is quicker than one bincount.
 FEW_CODES = 16
+# A table with this many cells for each key is still quicker to fill than the keys are to sort.
+_CELLS_PER_KEY = 4
 
 
 def group_rows(keys: Array) -> Iterator[tuple[int, Rows]]:
@@ -83,3 +85,23 @@ def filled_forward(values: Floats, first: float = -np.inf) -> Floats:
     """
     source = np.maximum.accumulate(np.arange(1, len(values) + 1) * ~np.isnan(values))
     return np.append(first, values).take(source)
+
+
+def fits_a_table(cells: int, keys: int) -> bool:
+    return cells <= _CELLS_PER_KEY * keys + 1024
+
+
+def distinct(values: Ints) -> tuple[Ints, Ints]:
+    """The values that occur, ascending, and the position of each value among them.
+
+    >>> [each.tolist() for each in distinct(np.array([9, 7, 9]))]
+    [[7, 9], [1, 0, 1]]
+    """
+    if not len(values):
+        return values, values
+    low = int(values.min())
+    if not fits_a_table(span := int(values.max()) - low + 1, len(values)):
+        return np.unique(values, return_inverse=True)
+    offsets, used = values - low, np.zeros(span, bool)
+    used[offsets] = True
+    return used.nonzero()[0] + low, offsets if used.all() else (used.cumsum() - 1).take(offsets)

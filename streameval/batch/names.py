@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.batch.arrays import Array, Rows, bincount, group_rows, recode
+from streameval.batch.arrays import Array, Mask, Rows, bincount, distinct, group_rows, recode
 
 # The code of a name that a full dictionary had no room for.
 OVERFLOW = -2
@@ -66,6 +66,13 @@ class Names:
     def lookup(self, per_value: Sequence[Any], missing: Any) -> Array:
         """Spread one entry per value over the rows."""
         return np.array([*per_value, missing]).take(self.codes)
+
+    def pairwise(self, other: Names, test: Callable[[str, str], bool]) -> Mask:
+        """Test each row's two names, once for each distinct pair. No name may be missing."""
+        width = len(other.values)
+        pairs, places = distinct(self.codes * np.int64(width) + other.codes)
+        names = ((self.values[at // width], other.values[at % width]) for at in pairs.tolist())
+        return np.array([test(*each) for each in names], bool).take(places)
 
     def counts(self) -> list[int]:
         """The number of rows that have each of ``values``."""

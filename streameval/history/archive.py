@@ -14,9 +14,9 @@ from weakref import WeakSet
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
+from streameval.batch.arrays import distinct
 from streameval.errors import StateError
 from streameval.history.retention import Extent, Tier
-from streameval.history.sparse import distinct
 from streameval.history.table import LAST_PERIOD, PeriodTable
 from streameval.status import Slice
 from streameval.utils.codec import ON_DEMAND, Changes

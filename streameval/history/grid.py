@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Floats, Ints, Mask
-from streameval.history.sparse import distinct, union
+from streameval.batch.arrays import distinct
+from streameval.history.sparse import union
 from streameval.summary.histogram import shifts_to_fit
 from streameval.summary.score_keys import key_scores, score_keys
 

@@ -14,9 +14,9 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, BatchBuffer, Floats, Ints
+from streameval.batch.arrays import distinct
 from streameval.history.maturity import DelayHistogram
 from streameval.history.retention import MINUTE, Extent, Tier
-from streameval.history.sparse import distinct
 from streameval.history.table import PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS, Tabulator
 from streameval.status import Slice

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from streameval.batch import Batch, Floats, Ints
+from streameval.batch.arrays import distinct
 from streameval.history.intake import Intake
 from streameval.history.results import Labelling
-from streameval.history.sparse import distinct
 from streameval.history.summaries import TableSummaries
 from streameval.result import Result
 from streameval.status import Slice

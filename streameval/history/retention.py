@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints
+from streameval.batch.arrays import distinct
 from streameval.history.maturity import DelayHistogram
-from streameval.history.sparse import distinct
 from streameval.history.table import FIRST_PERIOD, LAST_PERIOD, PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS
 from streameval.settings import Settings

@@ -8,23 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints, Mask
-from streameval.summary.sums import fits_a_table, run_bounds, sum_by_key
-
-
-def distinct(values: Ints) -> tuple[Ints, Ints]:
-    """The values that occur, ascending, and the position of each value among them.
-
-    >>> [each.tolist() for each in distinct(np.array([9, 7, 9]))]
-    [[7, 9], [1, 0, 1]]
-    """
-    if not len(values):
-        return values, values
-    low = int(values.min())
-    if not fits_a_table(span := int(values.max()) - low + 1, len(values)):
-        return np.unique(values, return_inverse=True)
-    offsets, used = values - low, np.zeros(span, bool)
-    used[offsets] = True
-    return used.nonzero()[0] + low, offsets if used.all() else (used.cumsum() - 1).take(offsets)
+from streameval.batch.arrays import distinct, fits_a_table
+from streameval.summary.sums import run_bounds, sum_by_key
 
 
 class SparseMatrix(NamedTuple):

@@ -30,8 +30,9 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from streameval.batch import Ints
+from streameval.batch.arrays import distinct
 from streameval.history.grid import Grid
-from streameval.history.sparse import SparseMatrix, differences, distinct
+from streameval.history.sparse import SparseMatrix, differences
 from streameval.status import Slice
 from streameval.summary import Summary
 from streameval.summary.summary import VECTOR

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Batch, Floats, Ints, Names, Rows, group_rows
+from streameval.batch.arrays import distinct
 from streameval.history import table as layout
 from streameval.history.grid import Grid
-from streameval.history.sparse import SparseMatrix, distinct
+from streameval.history.sparse import SparseMatrix
 from streameval.history.table import NAME_SHIFT, SLICE_BITS, PeriodTable, bins_of, with_bins
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary

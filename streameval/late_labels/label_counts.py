@@ -108,10 +108,4 @@ def _right(label: Names, prediction: Names, scoring: Scoring) -> Array:
             return not scoring.is_positive(truth)
         return same_class(undecorated(truth), undecorated(guess))
 
-    width = len(prediction.values)
-    pairs = label.codes * np.int64(width) + prediction.codes
-    right = np.zeros(len(label.values) * width, bool)
-    right[pairs] = True
-    for pair in np.flatnonzero(right).tolist():
-        right[pair] = matches(label.values[pair // width], prediction.values[pair % width])
-    return right[pairs]
+    return label.pairwise(prediction, matches)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Floats, Ints, Names
-from streameval.summary.sums import fits_a_table, sum_by_key
+from streameval.batch.arrays import fits_a_table
+from streameval.summary.sums import sum_by_key
 
 
 @dataclass(frozen=True, slots=True)

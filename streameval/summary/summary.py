@@ -234,15 +234,7 @@ def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, Sco
     for confidence, rows, weight in scored("confidence", batch.confidence):
         plain = [undecorated(name) for name in prediction.values]
         truth, guess = label[rows], Names.folded(prediction.codes[rows], plain)
-        yield CONFIDENCE, rows, ScoredRows.of_confidence(confidence, _right(truth, guess), weight)
+        right = truth.pairwise(guess, lambda true, said: same_class(undecorated(true), said))
+        yield CONFIDENCE, rows, ScoredRows.of_confidence(confidence, right, weight)
         implied = np.where(scoring.positives(guess), confidence, 1 - confidence)
         yield IMPLIED, rows, ScoredRows.of_single(implied, scoring.positives(truth), weight)
-
-
-def _right(label: Names, prediction: Names) -> np.ndarray:
-    width = len(prediction.values)
-    cells, rows = np.unique(label.codes * np.int64(width) + prediction.codes, return_inverse=True)
-    pairs = (divmod(cell, width) for cell in cells.tolist())
-    return np.array(
-        [same_class(undecorated(label.values[t]), prediction.values[p]) for t, p in pairs]
-    )[rows]

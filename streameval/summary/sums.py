@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.batch import Floats, Ints
+from streameval.batch.arrays import fits_a_table
 
 # Weights that cancel leave a rounding error, which would pass for a class that is still there.
 _ROUNDING = 1e-12
-# A table with this many cells for each key is still quicker to fill than the keys are to sort.
-_CELLS_PER_KEY = 4
 
 
 def run_bounds(keys: NDArray[Any]) -> Ints:
@@ -33,10 +32,6 @@ def drop_rounding_errors(sums: Floats, magnitudes: Floats) -> Floats:
 def added_up(parts: Sequence[Floats]) -> Floats:
     sums = np.array(parts)
     return drop_rounding_errors(sums.sum(axis=0), np.abs(sums).sum(axis=0))
-
-
-def fits_a_table(cells: int, keys: int) -> bool:
-    return cells <= _CELLS_PER_KEY * keys + 1024
 
 
 def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:

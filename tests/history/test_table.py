@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from streameval.batch import Batch, Names
+from streameval.batch.arrays import distinct
 from streameval.history import tabulate
-from streameval.history.sparse import distinct
 from streameval.history.summaries import TableSummaries
 from streameval.history.table import PeriodTable
 from streameval.history.tabulate import Tabulator
