@@ -32,10 +32,6 @@ class Metric:
     higher_is_better: bool = True
     from_scores: bool = False  # so a row with no usable score is left out
 
-    @property
-    def headline(self) -> bool:
-        return self.key in HEADLINE
-
 
 def _over_classes(metric: Callable[[Rankings], Floats], resolved: ResolvedSummary) -> float:
     """The one-vs-rest mean over the classes that have both positives and negatives."""

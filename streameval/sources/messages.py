@@ -10,8 +10,6 @@ import msgspec
 
 from streameval.formats.syntax import json_split
 
-_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
-
 
 def as_lines(body: bytes) -> bytes:
     r"""One record a line, from JSON Lines, an array, indented JSON or objects back to back.
@@ -55,7 +53,9 @@ def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
         if name[:3].lower() in ("ce-", "ce_") and name.isascii()
     }
     if body.lstrip().startswith((b"{", b"[")):
-        data: dict[str, object] = {"data": msgspec.Raw(body.translate(_LINE_BREAKS_TO_SPACES))}
+        data: dict[str, object] = {
+            "data": msgspec.Raw(body.translate(json_split.LINE_BREAKS_TO_SPACES))
+        }
     else:
         data = {"data_base64": base64.b64encode(body).decode()}
     return msgspec.json.encode(attributes | data) + b"\n"

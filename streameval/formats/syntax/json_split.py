@@ -24,7 +24,7 @@ MAX_OBJECTS = 1_000_000
 _OPENS_ALONE = re.compile(rb"(?:\[[ \t]*+\{?|\{)[ \t\r]*+\n")
 _OPENS_ARRAY = re.compile(rb"\[[ \t]*+\{")
 _HOLDS_SEVERAL = re.compile(rb"\s*(?:\[\s*[{\]]|\{.*?\}[ ,]*+\{)")
-_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
+LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _value = msgspec.json.Decoder(msgspec.Raw).decode
 _PUNCTUATION = b"[], \t\r\n"
@@ -60,10 +60,10 @@ def cut_apart(text: bytes) -> list[bytes] | None:
     with suppress(ValueError, RecursionError):  # Valid JSON is quicker to cut.
         if not is_array:
             _value(text)
-            return None if one_line else [text.strip().translate(_LINE_BREAKS_TO_SPACES)]
+            return None if one_line else [text.strip().translate(LINE_BREAKS_TO_SPACES)]
         if text.count(b",") < 2 * MAX_OBJECTS:
             return list(
-                map(bytes, _elements(text if one_line else text.translate(_LINE_BREAKS_TO_SPACES)))
+                map(bytes, _elements(text if one_line else text.translate(LINE_BREAKS_TO_SPACES)))
             )
     if _HOLDS_SEVERAL.match(text) if one_line else spans_lines(text):
         records = split(text, last=True).records

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from streameval.batch import CHUNK_BYTES, Chunk
+from streameval.formats.syntax.json_split import LINE_BREAKS_TO_SPACES
 from streameval.sources.sql.query import Columns
 
 _FIRST_ROWS = 100
 _MOST_ROWS = 50_000
-_LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
 class FetchedRows(NamedTuple):
@@ -56,7 +56,7 @@ def select(what: str, relation: str, condition: str = "", order: str | None = No
 def json_chunk(lines: list[bytes]) -> Chunk:
     data = b"\n".join([*lines, b""])
     if data.count(b"\n") != len(lines):  # A json column keeps its line breaks.
-        data = b"".join(line.translate(_LINE_BREAKS_TO_SPACES) + b"\n" for line in lines)
+        data = b"".join(line.translate(LINE_BREAKS_TO_SPACES) + b"\n" for line in lines)
     return Chunk(data, "", "", lines=len(lines), from_query=True)
 
 
