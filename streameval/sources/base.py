@@ -62,6 +62,19 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
+class Positionless:
+    """For a source with no position to `save`, such as one that only a report reads."""
+
+    def save(self) -> bytes:
+        return b""
+
+    def restore(self, saved: bytes) -> None:
+        pass
+
+    def committed(self) -> None:
+        pass
+
+
 def to_the_end(source: Source, stop: threading.Event | None = None) -> Iterator[Piece]:
     while not (source.finished or (stop and stop.is_set())):
         yield from source.read()

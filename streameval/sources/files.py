@@ -10,7 +10,7 @@ from typing import Any
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.errors import InputError
 from streameval.sources import fingerprint
-from streameval.sources.base import Piece
+from streameval.sources.base import Piece, Positionless
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
 from streameval.sources.paths import FilePattern, ListedFile, writing_order
@@ -49,7 +49,7 @@ def ending_of(content: Plain, file: str, cursor: Cursor, backlog: bool) -> list[
     return [Rejection(reason, detail=detail, file=file, line=cursor.line), last]
 
 
-class FileList:
+class FileList(Positionless):
     """``taken`` is shared by sources that may overlap, so that no file is read twice."""
 
     wants_commit = False
@@ -82,15 +82,6 @@ class FileList:
 
     def status(self) -> dict[str, Any]:
         return {"bytes_behind": max(0, self._bytes_waiting - self._bytes_into_file)}
-
-    def save(self) -> bytes:
-        return b""  # A report keeps no state.
-
-    def restore(self, saved: bytes) -> None:
-        pass
-
-    def committed(self) -> None:
-        pass
 
     def close(self) -> None:
         self._steps.close()

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.sources.base import QUICK_POLL_SECONDS, Piece
+from streameval.sources.base import QUICK_POLL_SECONDS, Piece, Positionless
 from streameval.sources.objects.bucket import ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister
@@ -15,7 +15,7 @@ from streameval.sources.objects.registry import ObjectRegistry
 from streameval.sources.paths import writing_order
 
 
-class ObjectList:
+class ObjectList(Positionless):
     """``taken`` is shared by sources that may overlap, so that no object is read twice."""
 
     wants_commit = False
@@ -51,15 +51,6 @@ class ObjectList:
 
     def status(self) -> dict[str, Any]:
         return {"bytes_behind": max(0, self._downloads.bytes - self._reader.bytes_read)}
-
-    def save(self) -> bytes:
-        return b""  # A report keeps no state.
-
-    def restore(self, saved: bytes) -> None:
-        pass
-
-    def committed(self) -> None:
-        pass
 
     def close(self) -> None:
         self._downloads.close()

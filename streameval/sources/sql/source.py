@@ -11,7 +11,7 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.settings import Feed
-from streameval.sources.base import Piece
+from streameval.sources.base import Piece, Positionless
 from streameval.sources.sql.database import Database
 from streameval.sources.sql.polling import Poller, PollStep
 from streameval.sources.sql.query import BadQuery, SqlQuery, Unavailable
@@ -28,7 +28,7 @@ _CLOSE_SECONDS = 2.0
 _PollSteps = Generator[PollStep | Unavailable, None, None]
 
 
-class SqlSource:
+class SqlSource(Positionless):
     """Reads the result once, unless it is ``following``. Then `follow` must be called first."""
 
     wants_commit = False
@@ -78,15 +78,6 @@ class SqlSource:
         """The entries that `follow` needs to go on after every chunk returned so far."""
         changes, self._changes = self._changes, {}
         return changes
-
-    def save(self) -> bytes:
-        return b""  # The position is among the `changes`.
-
-    def restore(self, saved: bytes) -> None:
-        pass
-
-    def committed(self) -> None:
-        pass
 
     def close(self) -> None:
         self._stop.set()
