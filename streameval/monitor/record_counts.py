@@ -1,9 +1,10 @@
-"""The accounts: every record read is counted in exactly one place."""
+"""Record counts: every record read is counted in exactly one place."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypedDict
 
 import msgspec
 
@@ -16,9 +17,31 @@ logger = logging.getLogger(__name__)
 Reasons = dict[str, dict[str, Rejection]]
 
 
-class RecordCounts(msgspec.Struct):
-    """Stored under these field names."""
+class _StoredRejection(TypedDict):
+    reason: str
+    count: int
+    detail: str
+    file: str
+    line: int | None
+    source: str
 
+
+_StoredReasons = dict[str, dict[str, _StoredRejection]]
+
+
+class _StoredRecordCounts(msgspec.Struct):
+    read: dict[str, int]
+    filtered: int
+    rejected: _StoredReasons
+    ignored: _StoredReasons
+    limits_hit: dict[str, int]
+    # Format 1 lacks the rest, and its details quoted lines and cells.
+    duplicates: int = 0
+    lost: _StoredReasons = {}
+    quotes_no_records: bool = False
+
+
+class RecordCounts(msgspec.Struct):
     read: dict[str, int] = {}  # by source
     filtered: int = 0
     duplicates: int = 0  # outside the join
@@ -26,7 +49,6 @@ class RecordCounts(msgspec.Struct):
     ignored: Reasons = {}
     limits_hit: dict[str, int] = {}
     lost: Reasons = {}
-    quotes_no_records: bool = True  # format 1 lacks this, and its details quoted lines and cells
 
     def count_read(self, source: str, records: int) -> None:
         self.read[source] = self.read.get(source, 0) + records
@@ -74,21 +96,64 @@ class RecordCounts(msgspec.Struct):
         )
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode(self)
+        stored = _StoredRecordCounts(
+            read=self.read,
+            filtered=self.filtered,
+            rejected=_stored(self.rejected),
+            ignored=_stored(self.ignored),
+            limits_hit=self.limits_hit,
+            duplicates=self.duplicates,
+            lost=_stored(self.lost),
+            quotes_no_records=True,
+        )
+        return msgspec.msgpack.encode(stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RecordCounts":
-        stored = msgspec.msgpack.decode(data)
-        if not stored.get("quotes_no_records"):
-            for reasons in (*stored["rejected"].values(), *stored["ignored"].values()):
-                for entry in reasons.values():
-                    entry["detail"] = "streameval inspect shows the cause"
-        return msgspec.convert(stored, cls)
+        stored = msgspec.msgpack.decode(data, type=_StoredRecordCounts)
+        detail = None if stored.quotes_no_records else "streameval inspect shows the cause"
+        return cls(
+            read=stored.read,
+            filtered=stored.filtered,
+            duplicates=stored.duplicates,
+            rejected=_restored(stored.rejected, detail),
+            ignored=_restored(stored.ignored, detail),
+            limits_hit=stored.limits_hit,
+            lost=_restored(stored.lost, None),
+        )
 
 
-def _enter(book: Reasons, entries: Iterable[Rejection], source: str, event: str | None) -> None:
+def _stored(by_source: Reasons) -> _StoredReasons:
+    def one(each: Rejection) -> _StoredRejection:
+        return _StoredRejection(
+            reason=each.reason,
+            count=each.count,
+            detail=each.detail,
+            file=each.file,
+            line=each.line,
+            source=each.source,
+        )
+
+    return {source: {k: one(v) for k, v in own.items()} for source, own in by_source.items()}
+
+
+def _restored(by_source: _StoredReasons, detail: str | None) -> Reasons:
+    """``detail`` replaces the stored ones."""
+
+    def one(each: _StoredRejection) -> Rejection:
+        text = detail or each["detail"]
+        return Rejection(
+            each["reason"], each["count"], text, each["file"], each["line"], each["source"]
+        )
+
+    return {source: {k: one(v) for k, v in own.items()} for source, own in by_source.items()}
+
+
+def _enter(
+    by_source: Reasons, entries: Iterable[Rejection], source: str, event: str | None
+) -> None:
     for entry in entries:
-        reasons = book.setdefault(entry.source or source, {})
+        reasons = by_source.setdefault(entry.source or source, {})
         is_first = entry.reason not in reasons
         storable = replace(
             entry,
@@ -104,12 +169,12 @@ def _enter(book: Reasons, entries: Iterable[Rejection], source: str, event: str 
             logger.warning("%s: %s (%s): %s", place, event, entry.reason, entry.detail)
 
 
-def _flat(book: Reasons) -> list[Rejection]:
-    return [entry for reasons in book.values() for entry in reasons.values()]
+def _flat(by_source: Reasons) -> list[Rejection]:
+    return [entry for reasons in by_source.values() for entry in reasons.values()]
 
 
-def _by_reason(book: Reasons) -> dict[str, int]:
+def _by_reason(by_source: Reasons) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for entry in _flat(book):
+    for entry in _flat(by_source):
         counts[entry.reason] += entry.count
     return dict(counts)
