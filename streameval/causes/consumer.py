@@ -76,6 +76,8 @@ class Causes:
         self.shifts: dict[str, float] = {}
         self._live, self._counts = live, counts
         self._shows_examples = settings.examples and not live
+        self._fields = codec.encode(sorted(settings.feature))
+        self._unsaved: codec.Changes = {"fields": self._fields} if settings.feature else {}
         self._baseline: Contents | None = None
         self._entries: dict[str, _Entry] = {}
         self._changed: set[str] = set()
@@ -233,10 +235,14 @@ class Causes:
             key: codec.encode(self._entries[key]) if key in self._entries else None
             for key in changed
         }
-        return codec.nest("sample", self.store.changes()) | codec.nest("alerts", causes)
+        unsaved, self._unsaved = self._unsaved, {}
+        return unsaved | codec.nest("sample", self.store.changes()) | codec.nest("alerts", causes)
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
-        parts = codec.unnest(entries)
+        # Rows and causes from under another --feature may hold fields that are now ruled out.
+        if entries.get("fields", codec.encode([])) != self._fields:
+            self._unsaved, entries = dict.fromkeys(entries) | self._unsaved, {}
+        parts = codec.unnest({key: data for key, data in entries.items() if key != "fields"})
         self.store.restore(parts.get("sample", {}), *self._counts())
         for key, data in parts.get("alerts", {}).items():
             self._entries[key] = msgspec.msgpack.decode(data, type=_Entry)

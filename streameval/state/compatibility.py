@@ -9,7 +9,7 @@ from streameval.settings import Settings, flag
 from streameval.settings.schema import OPTIONS
 
 _FREE = (
-    *("sources", "labels", "kafka"),
+    *("sources", "labels", "kafka", "feature"),
     *("query", "label_query", "cursor", "label_cursor", "poll_interval", "password_file"),
 )
 # How records are read, by source. `_COUNTING` is how they are counted, by model.

@@ -120,3 +120,26 @@ def test_examples_go_when_their_alert_does(tmp_path):
         monitor.reset_baseline()
         monitor._core.models["default"].drift._quality.incidents.closed.clear()
     assert not keys()
+
+
+@pytest.mark.parametrize("feature", ["none", "seats"])
+def test_another_feature_option_keeps_the_counts_and_deletes_the_sample(tmp_path, feature):
+    table = flights()
+    with Monitor(state=tmp_path) as monitor:
+        monitor.update_many(table["label"], table["prediction"], carrier=table["carrier"])
+        assert "carrier=UA" in monitor.snapshot().alerts[0].explanation.cause
+    for _ in range(2):
+        with Monitor(state=tmp_path, feature=feature) as monitor:
+            assert monitor.result().outcomes == len(table)
+            assert monitor.snapshot().alerts[0].explanation.cause == ""
+        store = Store(tmp_path)
+        assert not any(b"carrier" in data for data in store.load().values())
+        store.close()
+
+
+def test_the_same_feature_option_keeps_the_sample(tmp_path):
+    table = flights()
+    with Monitor(state=tmp_path, feature="carrier") as monitor:
+        monitor.update_many(table["label"], table["prediction"], carrier=table["carrier"])
+    with Monitor(state=tmp_path, feature="carrier") as monitor:
+        assert "carrier=UA" in monitor.snapshot().alerts[0].explanation.cause
