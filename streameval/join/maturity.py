@@ -59,7 +59,7 @@ class MaturityFilter:
             if (labelled := ~np.isnan(label_times)).any():
                 end = float(label_times[labelled].max())
                 delays = np.maximum((label_times - times)[labelled], 0)
-                age = maturity_seconds(np.sort(times), delays, end, wait)
+                age = pending_age_seconds(np.sort(times), delays, end, wait)
                 if age is not None and names[code] in biased:
                     lacking = np.count_nonzero(~labelled & (times > end - wait))
                     age = wait if lacking >= _MIN_MISSING_LABELS else None
@@ -100,7 +100,7 @@ def pending_note(model: str, age: float, count: int) -> str:
     )
 
 
-def maturity_seconds(
+def pending_age_seconds(
     times: Floats,
     delays: Floats,
     end: float,

@@ -10,7 +10,7 @@ from streameval.batch import Floats
 from streameval.integrations.spark.aggregate import Aggregate, CountKey
 from streameval.integrations.spark.job import Job, MaturityCutoff
 from streameval.join.label_bias import LateLabels
-from streameval.join.maturity import maturity_seconds, pending_note
+from streameval.join.maturity import pending_age_seconds, pending_note
 from streameval.utils.units import format_seconds, whole_units
 
 # Labels whose prediction has gone count as late only as far as this many waits could explain.
@@ -74,7 +74,7 @@ def measure_maturity(job: Job, aggregate: Aggregate) -> dict[str, MaturityCutoff
             times, counts = _midpoints(job, time_steps[model])
             end = aggregate.latest[CountKey("label", model)]
             wait = job.settings.for_model(model).label_wait
-            age = maturity_seconds(times, delays, end, wait, counts, delay_counts)
+            age = pending_age_seconds(times, delays, end, wait, counts, delay_counts)
             if age is not None:
                 found[model] = MaturityCutoff(age, end - age)
     return found
