@@ -36,7 +36,7 @@ MAX_ROWS = 1 << 23  # of all arms together
 READING_STEP_SECONDS = 600.0
 
 # A version goes on being sampled for this long after a row of another was last read.
-_RIVALRY_SECONDS = 2 * DAY
+_OVERLAP_SECONDS = 2 * DAY
 _HELD_VALUES = 1 << 20  # for all models together
 _VALUES_PER_ROW = 4  # besides class scores
 _HELD_BATCHES = 1024
@@ -70,7 +70,7 @@ class Shared:
 class _Saved(msgspec.Struct):
     origin: float | None
     version: str | None
-    rivals_until: float
+    sampled_until: float
     next_number: int
 
 
@@ -115,7 +115,7 @@ class ArmConsumer:
         self.arms: dict[str | None, Arm] = {}  # None is the whole model
         self._predictions, self._outcomes = _Held(), _Held()
         self._version: str | None = None  # of the latest rows
-        self._rivals_until = inf if self._names or shared.settings.fail_if_worse else -inf
+        self._sampled_until = inf if self._names or shared.settings.fail_if_worse else -inf
         # Models count from far apart, so that rows with no id never share a key.
         self._next_number = xxh3_64_intdigest(model.encode(errors="replace")) >> 2
         self._deleted: Changes = {}
@@ -138,8 +138,8 @@ class ArmConsumer:
         if retracted.serial is not None:
             self._hold(self._outcomes, retracted, now, np.ones(retracted.size, bool))
         self._hold(self._outcomes, corrected, now)
-        if self._rivals_until > -inf:  # The rows that were corrected may be in a sample.
-            self._rivals_until = max(self._rivals_until, now + _RIVALRY_SECONDS)
+        if self._sampled_until > -inf:  # The rows that were corrected may be in a sample.
+            self._sampled_until = max(self._sampled_until, now + _OVERLAP_SECONDS)
 
     def add_summaries(
         self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
@@ -154,7 +154,7 @@ class ArmConsumer:
         if not self._names:
             self._note_versions(rows, now)
         held.add(rows.select(*_COLUMNS).replace(**{RETRACTED: retracted}))
-        if now < self._rivals_until:
+        if now < self._sampled_until:
             if held.rows >= _BUFFERED_ROWS or len(held.batches) >= _HELD_BATCHES:
                 self.flush(now)
             return
@@ -173,14 +173,14 @@ class ArmConsumer:
         versions = rows.version.compact().values
         if versions and versions != (self._version,):
             if self._version is not None or len(versions) > 1:
-                self._rivals_until = now + _RIVALRY_SECONDS
+                self._sampled_until = now + _OVERLAP_SECONDS
             else:
                 self._arm(versions[0], self._times(rows))
             self._version = versions[-1]
 
     def flush(self, now: float) -> None:
         """Call it before the arms are read."""
-        if now >= self._rivals_until:
+        if now >= self._sampled_until:
             return
         limit = self._shared.arm_limit
         for batch in self._predictions.take():
@@ -236,12 +236,12 @@ class ArmConsumer:
     def _can_be_compared(self, arm: Arm, rows: Batch) -> Mask:
         """Rows from a time when another arm served, or with an id that another arm has."""
         others = self._shared.arms() if self._whole else self.arms.values()
-        rivals = [each for each in others if each is not arm and each.samples["outcomes"].size]
-        useful = np.isnan(rows["time"]) | (not rivals)
-        for rival in rivals:
-            useful |= (rows["time"] >= rival.service.first) & (rows["time"] <= rival.service.last)
-        for rival in rivals if 2 * np.count_nonzero(useful) < rows.size else ():
-            useful |= np.isin(rows["key"], rival.samples["outcomes"].frozen().rows()["key"])
+        sampled = [each for each in others if each is not arm and each.samples["outcomes"].size]
+        useful = np.isnan(rows["time"]) | (not sampled)
+        for other in sampled:
+            useful |= (rows["time"] >= other.service.first) & (rows["time"] <= other.service.last)
+        for other in sampled if 2 * np.count_nonzero(useful) < rows.size else ():
+            useful |= np.isin(rows["key"], other.samples["outcomes"].frozen().rows()["key"])
         return np.asarray(useful)
 
     def frozen_arms(self) -> list[FrozenArm]:
@@ -250,11 +250,11 @@ class ArmConsumer:
     def forget_retired(self, now: float) -> None:
         """Long after all labels have come, only the version that still serves is left."""
         wait = self._shared.settings.for_model(self._model).label_wait
-        if len(self.arms) > 1 and now > self._rivals_until + max(IDLE_DAYS * DAY, wait):
+        if len(self.arms) > 1 and now > self._sampled_until + max(IDLE_DAYS * DAY, wait):
             serving = self.arms.get(self._version)
             for version in list(self.arms):
                 self._delete(version)
-            self._rivals_until = -inf
+            self._sampled_until = -inf
             self._arm(self._version, np.array([serving.service.first if serving else np.nan]))
 
     def _delete(self, version: str | None) -> None:
@@ -264,7 +264,7 @@ class ArmConsumer:
     def changes(self) -> Changes:
         changes, self._deleted = self._deleted, {}
         if self.arms:
-            until = -inf if self._names else self._rivals_until
+            until = -inf if self._names else self._sampled_until
             state = codec.encode(
                 _Saved(self._shared.origin, self._version, until, self._next_number)
             )
@@ -280,7 +280,7 @@ class ArmConsumer:
             self._stored = entries[_STATE]
             saved = msgspec.msgpack.decode(self._stored, type=_Saved)
             self._shared.origin, self._version = saved.origin, saved.version
-            self._rivals_until = max(self._rivals_until, saved.rivals_until)
+            self._sampled_until = max(self._sampled_until, saved.sampled_until)
             self._next_number = saved.next_number
         for key, stored in codec.unnest(entries).items():
             version = msgspec.json.decode(key)

@@ -184,7 +184,7 @@ class Settings:
         values.gate, "METRIC=X", "alert when the metric is surely under X", (), "model")
 
     compare: tuple[tuple[str, str], ...] = _option(
-        values.rivals, "CHAMPION,CANDIDATE", "two models or versions to compare "
+        values.compared_names, "CHAMPION,CANDIDATE", "two models or versions to compare "
         "(default: each model's versions)", (), "process", ("watch", "report"))
     fail_if_worse: bool = _option(
         values.switch, "", "exit with 1 if a candidate is worse than its champion", False,

@@ -137,7 +137,7 @@ def target(value: object) -> tuple[str, float]:
     return key, number(wanted) if key == "threshold" else share(wanted)
 
 
-def rivals(value: object) -> tuple[str, str]:
+def compared_names(value: object) -> tuple[str, str]:
     parts = value if isinstance(value, list | tuple) else text(value).split(",")
     names = [str(part).strip() for part in parts]
     if len(names) != 2 or not all(names) or names[0] == names[1]:

@@ -83,22 +83,22 @@ POINT_LOWER = _series(
 POINT_UPPER = _series(
     "operating_point_upper", f"{_AT} metric", "The upper end of that figure's 95% interval.")
 
-_RIVALS = "model champion candidate"
+_SIDES = "model champion candidate"
 VERDICT = _series(
-    "comparison_verdict", f"{_RIVALS} verdict",
+    "comparison_verdict", f"{_SIDES} verdict",
     "1 for the candidate's verdict (better, worse, equivalent or undecided), 0 for the others.")
 DIFFERENCE = _series(
-    "comparison_difference", f"{_RIVALS} metric", "The candidate's metric minus the champion's.")
+    "comparison_difference", f"{_SIDES} metric", "The candidate's metric minus the champion's.")
 DIFFERENCE_LOWER = _series(
-    "comparison_difference_lower", f"{_RIVALS} metric",
+    "comparison_difference_lower", f"{_SIDES} metric",
     "The lower end of an interval for the difference that holds however often one looks.")
 DIFFERENCE_UPPER = _series(
-    "comparison_difference_upper", f"{_RIVALS} metric", "The upper end of that interval.")
+    "comparison_difference_upper", f"{_SIDES} metric", "The upper end of that interval.")
 COMPARED_OUTCOMES = _series(
-    "comparison_outcomes", _RIVALS, "The pairs compared, or else the outcomes of both sides.")
+    "comparison_outcomes", _SIDES, "The pairs compared, or else the outcomes of both sides.")
 OUTCOMES_NEEDED = _series(
-    "comparison_outcomes_needed", _RIVALS, "About how many more an undecided comparison needs.")
-PAIRED = _series("comparison_paired", _RIVALS, "1 if both scored the same ids, else 0.")
+    "comparison_outcomes_needed", _SIDES, "About how many more an undecided comparison needs.")
+PAIRED = _series("comparison_paired", _SIDES, "1 if both scored the same ids, else 0.")
 
 TRUE_POSITIVES = _series(
     "true_positives_total", "model class", "Outcomes of the class that were predicted as it.")

@@ -24,8 +24,8 @@ _MORE_TRAFFIC = 2
 class Look:
     """The comparisons of one moment. They are computed when first called for, on any thread."""
 
-    def __init__(self, rivals: Sequence[tuple[Side, Side]], sequential: bool) -> None:
-        self._rivals, self._sequential = rivals, sequential
+    def __init__(self, pairs: Sequence[tuple[Side, Side]], sequential: bool) -> None:
+        self._pairs, self._sequential = pairs, sequential
         self.resting_until = -inf
 
     def __call__(self) -> list[Comparison]:
@@ -34,7 +34,7 @@ class Look:
     @cached_property
     def _comparisons(self) -> list[Comparison]:
         began = thread_time()
-        comparisons = [compare(*sides, self._sequential) for sides in self._rivals]
+        comparisons = [compare(*sides, self._sequential) for sides in self._pairs]
         if (cost := thread_time() - began) > _FREE_SECONDS:
             self.resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED
         return comparisons
@@ -64,14 +64,14 @@ class Comparer:
         seen = self._shared.revision, [bool(each.withheld) for each in contexts.values()]
         if seen != self._seen:
             arms = {model: consumers[model].frozen_arms() for model in contexts}
-            rivals = [
+            pairs = [
                 (Side(a, a_name, contexts[a.model]), Side(b, b_name, contexts[b.model]))
-                for (a_name, a), (b_name, b) in self._rivals(arms)
+                for (a_name, a), (b_name, b) in self._pairs_of(arms)
             ]
-            self._look, self._seen = Look(rivals, self._shared.live), seen
+            self._look, self._seen = Look(pairs, self._shared.live), seen
         return self._look
 
-    def _rivals(
+    def _pairs_of(
         self, arms: Mapping[str, list[FrozenArm]]
     ) -> Iterator[tuple[tuple[str, FrozenArm], tuple[str, FrozenArm]]]:
         if not self._shared.settings.compare:
@@ -91,7 +91,7 @@ class Comparer:
         if not self._shared.settings.compare:
             return []
         arms = {model: each.frozen_arms() for model, each in self._shared.consumers.items()}
-        matched = {(a, b) for (a, _), (b, _) in self._rivals(arms)}
+        matched = {(a, b) for (a, _), (b, _) in self._pairs_of(arms)}
         notes = []
         for pair in (pair for pair in self._shared.settings.compare if pair not in matched):
             absent = [
