@@ -4,6 +4,5 @@ from streameval.windows.bucket import Bucket
 from streameval.windows.count import CountWindow
 from streameval.windows.periods import Calendar
 from streameval.windows.time import TimeWindow, split_by_bucket
-from streameval.windows.window_set import WindowSet
 
-__all__ = ["Bucket", "Calendar", "CountWindow", "TimeWindow", "WindowSet", "split_by_bucket"]
+__all__ = ["Bucket", "Calendar", "CountWindow", "TimeWindow", "split_by_bucket"]

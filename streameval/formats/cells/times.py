@@ -30,7 +30,8 @@ _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
 _NUMERIC_DATE = re.compile(
     r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})(?:,?[ T](\d\d?)(:[\d:.,]+)(?: ?([AP])M)?)?(.*)", re.I | re.S
 )
-DAY_FIRST, MONTH_FIRST = DATE_ORDERS = ("day first", "month first")
+DAY_FIRST = "day first"
+DATE_ORDERS = (DAY_FIRST, "month first")
 _YEAR = re.compile(r"(19|20)\d\d(\.0+)?")
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEAR_1973 = 1e8
