@@ -23,8 +23,8 @@ from streameval.export.descriptions import (
 )
 from streameval.export.terminal_causes import example_lines, mistake_examples, weak_segments
 from streameval.export.terminal_format import (
-    Block,
     Cell,
+    Renderable,
     Terminal,
     amount,
     bounds,
@@ -60,7 +60,7 @@ def print_report(snapshot: Snapshot, console: Console | None = None) -> None:
         show(block, console)
 
 
-def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
+def _report(snapshot: Snapshot, width: int) -> Iterator[Renderable]:
     by_model = defaultdict(list)
     for result in snapshot.results:
         by_model[result.model].append(result)
@@ -86,7 +86,7 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Block]:
     yield from _record_counts(snapshot)
 
 
-def _headline(total: Result, status: ModelStatus) -> Iterator[Block]:
+def _headline(total: Result, status: ModelStatus) -> Iterator[Renderable]:
     yield text(f"Model {total.model}: {counted(total.outcomes, 'outcome')}", "bold cyan")
     if options := [
         f"{flag} {value}"
@@ -130,7 +130,7 @@ def _worth_a_row(key: str, total: Result) -> bool:
     return key.startswith("f1_") or not key.endswith(repeats)
 
 
-def _classes(total: Result) -> Iterator[Block]:
+def _classes(total: Result) -> Iterator[Renderable]:
     classes = total.classes
     if not classes:
         return
@@ -155,7 +155,7 @@ def _classes(total: Result) -> Iterator[Block]:
     yield from _left_out(len(names) - len(rows))
 
 
-def _confusion(total: Result, width: int) -> Iterator[Block]:
+def _confusion(total: Result, width: int) -> Iterator[Renderable]:
     if matrix := _matrix(total, width):
         yield from _heading("Confusion matrix: truth down, prediction across")
         yield matrix
@@ -187,7 +187,7 @@ def _matrix(total: Result, width: int) -> Table | None:
     return None
 
 
-def _slices(results: Sequence[Result]) -> Iterator[Block]:
+def _slices(results: Sequence[Result]) -> Iterator[Renderable]:
     by_field = defaultdict(list)
     for result in results:
         if result.slice:
@@ -204,7 +204,9 @@ def _slices(results: Sequence[Result]) -> Iterator[Block]:
         yield from _left_out(len(rows) - MAX_SLICE_ROWS)
 
 
-def _periods(results: Sequence[Result], bands: Sequence[Band], timezone: str) -> Iterator[Block]:
+def _periods(
+    results: Sequence[Result], bands: Sequence[Band], timezone: str
+) -> Iterator[Renderable]:
     if not results:
         return
     shown = results[-MAX_PERIOD_ROWS:]
@@ -238,7 +240,7 @@ def _comparison(
     return table((header, "Outcomes", first, "95% interval", *titles), rows)
 
 
-def _expectations(drift: DriftStatus) -> Iterator[Block]:
+def _expectations(drift: DriftStatus) -> Iterator[Renderable]:
     if drift.patterns:
         yield from _heading("Patterns, which raise no alert")
         yield from (text(pattern_text(pattern)) for pattern in drift.patterns)
@@ -250,7 +252,7 @@ def _expectations(drift: DriftStatus) -> Iterator[Block]:
         )
 
 
-def _alerts(alerts: Sequence[Alert]) -> Iterator[Block]:
+def _alerts(alerts: Sequence[Alert]) -> Iterator[Renderable]:
     if alerts:
         yield from _heading("Alerts")
     for alert in by_urgency(alerts)[:MAX_ALERTS]:
@@ -273,7 +275,7 @@ def _moment(unit: str, position: int, time: float | None) -> str:
     return f"{unit} {position:,}{when}"
 
 
-def _record_counts(snapshot: Snapshot) -> Iterator[Block]:
+def _record_counts(snapshot: Snapshot) -> Iterator[Renderable]:
     records = snapshot.records
     counts = {
         "still without a label": records.pending,
@@ -298,7 +300,7 @@ def _record_counts(snapshot: Snapshot) -> Iterator[Block]:
     yield from _notes((*problems, *snapshot.notes, *limits))
 
 
-def _rejections(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
+def _rejections(title: str, rejections: Sequence[Rejection]) -> Iterator[Renderable]:
     if rejections:
         yield from _heading(title)
     for each in sorted(rejections, key=lambda each: -each.count)[:MAX_REJECTION_ROWS]:
@@ -308,16 +310,16 @@ def _rejections(title: str, rejections: Sequence[Rejection]) -> Iterator[Block]:
     yield from _left_out(len(rejections) - MAX_REJECTION_ROWS)
 
 
-def _notes(notes: Iterable[str]) -> Iterator[Block]:
+def _notes(notes: Iterable[str]) -> Iterator[Renderable]:
     for note in dict.fromkeys(notes):
         yield Text.assemble(("Note: ", "yellow"), text(note))
 
 
-def _heading(title: str) -> Iterator[Block]:
+def _heading(title: str) -> Iterator[Renderable]:
     yield Text()
     yield text(title, "bold")
 
 
-def _left_out(rows: int) -> Iterator[Block]:
+def _left_out(rows: int) -> Iterator[Renderable]:
     if rows > 0:
         yield text(f"and {rows:,} more, which --json lists", "dim")

@@ -4,26 +4,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.text import Text
 
-from streameval.export.terminal_format import Block, figure, table, text
+from streameval.export.terminal_format import Renderable, figure, table, text
 from streameval.status import Example, Mistake, ModelExamples, WeakSegment
 from streameval.utils.units import LAST_TIME, format_time
 
 
-def weak_segments(segments: Sequence[WeakSegment]) -> Iterator[Block]:
+def weak_segments(segments: Sequence[WeakSegment]) -> Iterator[Renderable]:
     if segments:
         rows = [(each.text, f"{each.outcomes:,}", figure(each.accuracy)) for each in segments]
         yield Text()
         yield table(("Weakest segments", "Outcomes", "Accuracy"), rows)
 
 
-def mistake_examples(mistakes: Sequence[Mistake]) -> Iterator[Block]:
+def mistake_examples(mistakes: Sequence[Mistake]) -> Iterator[Renderable]:
     if mistakes:
         yield Text()
         yield text("Examples of the commonest mistakes", "bold")
         yield from example_lines(row for each in mistakes for row in each.examples)
 
 
-def example_lines(examples: Iterable[Example]) -> Iterator[Block]:
+def example_lines(examples: Iterable[Example]) -> Iterator[Renderable]:
     """One line for each, so that an id or a path is never folded."""
     for each in examples:
         parts = [f"{each.label} predicted as {each.prediction}"]
@@ -35,7 +35,7 @@ def example_lines(examples: Iterable[Example]) -> Iterator[Block]:
         yield text(f"    {', '.join(parts)}")
 
 
-def monitor_examples(models: Mapping[str, ModelExamples]) -> Iterator[Block]:
+def monitor_examples(models: Mapping[str, ModelExamples]) -> Iterator[Renderable]:
     if not any(each.alerts or each.mistakes for each in models.values()):
         yield text("The monitor has sampled no wrong row.")
     for name, found in models.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from streameval.export.terminal_format import Block, Cell, bounds, figure, table, text
+from streameval.export.terminal_format import Cell, Renderable, bounds, figure, table, text
 from streameval.metrics import CATALOGUE
 from streameval.metrics.operating_points import FIGURES
 from streameval.result import Result
@@ -14,7 +14,7 @@ _STYLES = {"better": "green", "worse": "red", "equivalent": "", "undecided": "ye
 _TITLES = {"precision": "Precision", "recall": "Recall", "fpr": "FPR", "flagged": "Flagged"}
 
 
-def comparisons(found: Sequence[Comparison], several_models: bool) -> Iterator[Block]:
+def comparisons(found: Sequence[Comparison], several_models: bool) -> Iterator[Renderable]:
     for each in found:
         whose = f" ({each.model})" if several_models and each.model != each.candidate else ""
         yield Text.assemble(
@@ -50,7 +50,7 @@ def _figures(each: Difference | GroupDifference) -> tuple[str, ...]:
     return figure(each.champion), figure(each.candidate), f"{each.difference:+.4f}", interval
 
 
-def operating_points(total: Result, parts: Sequence[Result]) -> Iterator[Block]:
+def operating_points(total: Result, parts: Sequence[Result]) -> Iterator[Renderable]:
     """Each version's scores have a scale of their own, so each gets its own thresholds."""
     versions = {
         f" of version {part.slice.value}": part
@@ -61,7 +61,7 @@ def operating_points(total: Result, parts: Sequence[Result]) -> Iterator[Block]:
         yield from _points(result, whose)
 
 
-def _points(result: Result, whose: str) -> Iterator[Block]:
+def _points(result: Result, whose: str) -> Iterator[Renderable]:
     rows: list[tuple[Cell, ...]] = []
     for point in result.operating_points:
         if shown := point if point.reachable else point.nearest:

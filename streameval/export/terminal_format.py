@@ -20,7 +20,7 @@ _UNDEFINED = "-"
 _GAP = 2
 _NARROWEST_NAME = 16
 
-Block = Text | Table
+Renderable = Text | Table
 Cell = str | Text
 
 
@@ -30,7 +30,7 @@ class Terminal(Console):
         raise BrokenPipeError
 
 
-def show(block: Block, console: Console) -> None:
+def show(block: Renderable, console: Console) -> None:
     if isinstance(block, Text):
         # A piped sentence stays on one line, so that grep finds it and a path is in one piece.
         console.print(block, soft_wrap=not console.is_terminal)
