@@ -23,8 +23,8 @@ from streameval.export.descriptions import (
 )
 from streameval.export.terminal_causes import example_lines, mistake_examples, weak_segments
 from streameval.export.terminal_format import (
-    Cell,
     Renderable,
+    TableCell,
     Terminal,
     amount,
     bounds,
@@ -180,7 +180,9 @@ def _matrix(total: Result, width: int) -> Table | None:
     marks = [f"#{position + 1}" for position in range(len(names))]
     numbered = [f"{mark} {name}" for mark, name in zip(marks, names, strict=True)]
     for across, down in ((names, names), (marks, numbered)):
-        rows: list[Sequence[Cell]] = [(name, *row) for name, row in zip(down, cells, strict=True)]
+        rows: list[Sequence[TableCell]] = [
+            (name, *row) for name, row in zip(down, cells, strict=True)
+        ]
         header = ("", *across)
         if unfolded_width(header, rows) <= width:
             return table(header, rows)
@@ -224,7 +226,7 @@ def _periods(
 
 
 def _comparison(
-    header: str, results: Sequence[tuple[str, Result]], expected: Sequence[Cell] = ()
+    header: str, results: Sequence[tuple[str, Result]], expected: Sequence[TableCell] = ()
 ) -> Table:
     scored = any(not math.isnan(result.roc_auc) for _, result in results)
     keys = [key for key in _COMPARED if scored or key != "roc_auc"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from streameval.export.terminal_format import Cell, Renderable, bounds, figure, table, text
+from streameval.export.terminal_format import Renderable, TableCell, bounds, figure, table, text
 from streameval.metrics import CATALOGUE
 from streameval.metrics.operating_points import FIGURES
 from streameval.result import Result
@@ -26,7 +26,7 @@ def comparisons(found: Sequence[Comparison], several_models: bool) -> Iterator[R
             yield text(each.basis)
             yield Text()
             header = (each.champion, each.candidate, "Difference", "95% interval")
-            rows: list[Sequence[Cell]] = [
+            rows: list[Sequence[TableCell]] = [
                 (
                     CATALOGUE[key].title,
                     *_figures(metric),
@@ -62,7 +62,7 @@ def operating_points(total: Result, parts: Sequence[Result]) -> Iterator[Rendera
 
 
 def _points(result: Result, whose: str) -> Iterator[Renderable]:
-    rows: list[tuple[Cell, ...]] = []
+    rows: list[tuple[TableCell, ...]] = []
     for point in result.operating_points:
         if shown := point if point.reachable else point.nearest:
             name = point.at if point.reachable else f"{point.at} (nearest)"

@@ -21,7 +21,7 @@ _GAP = 2
 _NARROWEST_NAME = 16
 
 Renderable = Text | Table
-Cell = str | Text
+TableCell = str | Text
 
 
 class Terminal(Console):
@@ -42,7 +42,7 @@ def show(block: Renderable, console: Console) -> None:
     console.print(block, crop=False)
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int = 1) -> Table:
+def table(header: Sequence[str], rows: Sequence[Sequence[TableCell]], names: int = 1) -> Table:
     """The first ``names`` columns hold text, and the rest numbers."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for position, (title, width) in enumerate(zip(header, _widths(header, rows), strict=True)):
@@ -55,16 +55,16 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int = 1)
     return grid
 
 
-def unfolded_width(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> int:
+def unfolded_width(header: Sequence[str], rows: Sequence[Sequence[TableCell]]) -> int:
     return sum(_widths(header, rows)) + _GAP * (len(header) - 1)
 
 
-def _widths(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[int]:
+def _widths(header: Sequence[str], rows: Sequence[Sequence[TableCell]]) -> list[int]:
     columns = zip(header, *rows, strict=True)
     return [max(cell_len(text(cell).plain) for cell in column) for column in columns]
 
 
-def text(value: Cell, style: str = "") -> Text:
+def text(value: TableCell, style: str = "") -> Text:
     return value if isinstance(value, Text) else Text(printable(value), style)
 
 
