@@ -12,7 +12,7 @@ from typing import Any
 from streameval.cli import gates, output_files
 from streameval.errors import InputError
 from streameval.metrics import CATALOGUE
-from streameval.pipeline.report import Progress, evaluate_files
+from streameval.pipeline.report import ProgressCallback, evaluate_files
 from streameval.pipeline.status_log import chosen_fields
 from streameval.result import Result
 from streameval.settings import Settings
@@ -60,7 +60,7 @@ def _check_something_is_defined(snapshot: Snapshot) -> None:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Progress | None]:
+def _progress_bar() -> Iterator[ProgressCallback | None]:
     """A bar on the terminal, drawn only once the read has proved long."""
     if not sys.stderr.isatty():
         yield None
@@ -82,6 +82,6 @@ def _progress_bar() -> Iterator[Progress | None]:
 
 def _new_bar() -> Any:
     from rich.console import Console
-    from rich.progress import Progress as Bar
+    from rich.progress import ProgressCallback as Bar
 
     return Bar(console=Console(stderr=True), transient=True, refresh_per_second=4)

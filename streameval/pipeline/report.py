@@ -27,10 +27,10 @@ from streameval.sources.base import to_the_end
 from streameval.status import Rejection
 
 # Told the records read, the bytes read, and the bytes in all, which is 0 when not known.
-Progress = Callable[[int, int, int], None]
+ProgressCallback = Callable[[int, int, int], None]
 
 
-def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snapshot:
+def evaluate_files(settings: Settings, progress: ProgressCallback | None = None) -> Snapshot:
     """Raises `InputError`, with what was found, if a source or the whole gives nothing usable."""
     feeds = feeds_of(settings)
     joining = is_joining(feeds)
@@ -65,7 +65,7 @@ def evaluate_files(settings: Settings, progress: Progress | None = None) -> Snap
 
 
 def _readings(
-    sources: list[OneSource], progress: Progress | None, abandoned: threading.Event
+    sources: list[OneSource], progress: ProgressCallback | None, abandoned: threading.Event
 ) -> Generator[tuple[SourceReader, Reading], None, None]:
     sizes = [_bytes_left(opened) for opened in sources]
     total, records, done = sum(sizes), 0, 0
