@@ -7,12 +7,12 @@ import numpy as np
 
 from streameval.comparison import estimates
 from streameval.comparison.estimates import Totals
-from streameval.comparison.verdict import BETTER, WORSE, Judge
+from streameval.comparison.verdict import BETTER, WORSE, DecisionRule
 
 DAY = 86_400
 START = 1_700_000_000.0
 LOOK = 100
-WATCH = Judge(tolerance=0.01, sequential=True)
+WATCH = DecisionRule(tolerance=0.01, sequential=True)
 
 
 def answers(rng, label, right, classes):

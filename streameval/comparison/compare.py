@@ -15,7 +15,7 @@ from streameval.comparison.matching import Matched, outcome_count
 from streameval.comparison.scores import compare_scores
 from streameval.comparison.sides import ClassCodes, Side, Sides, match_sides
 from streameval.comparison.tags import compare_tags
-from streameval.comparison.verdict import DECIDING, UNDECIDED, Judge
+from streameval.comparison.verdict import DECIDING, UNDECIDED, DecisionRule
 from streameval.comparison.wording import verdict_text
 from streameval.metrics.catalogue import TOP_K
 from streameval.status import Comparison
@@ -30,7 +30,7 @@ _ALSO_SHOWN = ("precision_binary", "recall_binary")
 def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     sides = champion, candidate
     deciding = (*DECIDING, *_task_metrics(sides))
-    judge = Judge(candidate.context.settings.drift_tolerance, sequential, deciding)
+    judge = DecisionRule(candidate.context.settings.drift_tolerance, sequential, deciding)
     comparison = Comparison(
         candidate.arm.model,
         champion.name,
@@ -128,7 +128,7 @@ def _notes(sides: Sides, matched: Matched) -> Iterator[str]:
 
 
 def _compare_classes(
-    comparison: Comparison, sides: Sides, matched: Matched, judge: Judge
+    comparison: Comparison, sides: Sides, matched: Matched, judge: DecisionRule
 ) -> tuple[Comparison, dict[str, Estimate]]:
     classes, a, b = ClassCodes(sides[0]), matched.champion, matched.candidate
     (label_a, guess_a), (label_b, guess_b) = classes.of(sides[0], a), classes.of(sides[1], b)
@@ -201,7 +201,7 @@ def _slices(matched: Matched) -> Iterator[Grouping]:
 
 
 def _judged(
-    comparison: Comparison, found: dict[str, Estimate], outcomes: int, judge: Judge
+    comparison: Comparison, found: dict[str, Estimate], outcomes: int, judge: DecisionRule
 ) -> Comparison:
     # A report gives each metric its usual 95% interval. Only the overall verdict shares the risk.
     tests = judge.tests(found) if judge.sequential else 1

@@ -7,7 +7,7 @@ import numpy as np
 from streameval.batch import Array, Floats, Ints, Mask
 from streameval.comparison.estimates import Share, paired_share, unpaired_share
 from streameval.comparison.matching import Matched
-from streameval.comparison.verdict import BETTER, WORSE, Judge
+from streameval.comparison.verdict import BETTER, WORSE, DecisionRule
 from streameval.status.comparisons import Comparison, GroupDifference
 
 MOST_GROUPS = 10  # of gains, and of losses
@@ -19,7 +19,7 @@ Grouping = tuple[Sequence[str], Ints, Ints]
 
 
 def changed_groups(
-    groupings: Sequence[Grouping], matched: Matched, right: tuple[Mask, Mask], judge: Judge
+    groupings: Sequence[Grouping], matched: Matched, right: tuple[Mask, Mask], judge: DecisionRule
 ) -> tuple[GroupDifference, ...]:
     """Strongest first. All the groups share the risk of a false verdict."""
     tests = sum(len(names) for names, *_ in groupings)

@@ -9,7 +9,7 @@ from streameval.comparison import estimates
 from streameval.comparison.estimates import Estimate, Totals
 from streameval.comparison.groups import changed_groups
 from streameval.comparison.matching import Matched
-from streameval.comparison.verdict import Judge
+from streameval.comparison.verdict import DecisionRule
 from streameval.metrics.classification import divide
 from streameval.status.comparisons import GroupDifference
 from streameval.summary import ClassMap
@@ -48,7 +48,7 @@ class _Tags(NamedTuple):
 
 
 def compare_tags(
-    matched: Matched, class_map: ClassMap, judge: Judge
+    matched: Matched, class_map: ClassMap, judge: DecisionRule
 ) -> tuple[dict[str, Estimate], tuple[GroupDifference, ...]]:
     """Macro and micro F1, and the tags whose recall changed, as ``class_map`` spells them."""
     tags = NameDictionary()

@@ -25,7 +25,7 @@ _GROWTH = np.geomspace(1.05, 1e6, 300)
 
 
 @dataclass(frozen=True)
-class Judge:
+class DecisionRule:
     tolerance: float
     sequential: bool
     deciding: tuple[str, ...] = DECIDING

@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from streameval.comparison import consumer
 from streameval.comparison.estimates import Estimate
-from streameval.comparison.verdict import DECIDING, UNDECIDED, WORSE, Judge
+from streameval.comparison.verdict import DECIDING, UNDECIDED, WORSE, DecisionRule
 from testkit.comparisons import answers, exact_delong
 from tests.comparison.logs import compared, shadow
 
@@ -78,7 +78,7 @@ def test_a_gate_keeps_all_of_a_champion_that_is_read_first(tmp_path, monkeypatch
 def test_metrics_that_all_differ_decide_together():
     def verdict(*errors):
         found = (Estimate(*np.array([0.8, 0.8 - 0.02 * z, 0.02**2, 0])) for z in errors)
-        return Judge(0.01, False).overall(dict(zip(DECIDING, found, strict=True)), 1000)
+        return DecisionRule(0.01, False).overall(dict(zip(DECIDING, found, strict=True)), 1000)
 
     assert verdict(2, 2, 2) == verdict(2.3, 2.3, 0) == verdict(2.4, 0, 0) == WORSE
     assert verdict(2, 2, 1.9) == verdict(2.3, 0, 0) == UNDECIDED

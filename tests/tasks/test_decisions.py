@@ -7,7 +7,7 @@ from sklearn import metrics
 from streameval import Monitor
 from streameval.comparison.matching import Matched
 from streameval.comparison.tags import compare_tags
-from streameval.comparison.verdict import Judge
+from streameval.comparison.verdict import DecisionRule
 from streameval.errors import SettingsError
 from streameval.summary import ClassMap, Scoring
 from streameval.tasks import task_of
@@ -66,7 +66,9 @@ def test_a_difference_allows_for_tags_that_go_wrong_together(paired):
             task.outcomes(task.batch_of(truth, truth & (random.random((300, 1)) < 0.8), None))
             for truth in (truths[0], truths[1 - paired])
         )
-        found = compare_tags(Matched(*sides, paired), ClassMap({}, {}, None), Judge(0.01, False))
+        found = compare_tags(
+            Matched(*sides, paired), ClassMap({}, {}, None), DecisionRule(0.01, False)
+        )
         scores.append([each.difference / np.sqrt(each.variance) for each in found[0].values()])
     assert np.std(scores, axis=0) == pytest.approx([1, 1], abs=0.12)
 
