@@ -21,7 +21,7 @@ _SILENT_GAPS = 20
 _MORE_TRAFFIC = 2
 
 
-class Look:
+class LazyComparisons:
     """The comparisons of one moment. They are computed when first called for, on any thread."""
 
     def __init__(self, pairs: Sequence[tuple[Side, Side]], sequential: bool) -> None:
@@ -43,7 +43,7 @@ class Look:
 class Comparer:
     def __init__(self, settings: Settings, live: bool) -> None:
         self._shared = Shared(settings, live)
-        self._look, self._seen = Look((), live), (0, [False])
+        self._look, self._seen = LazyComparisons((), live), (0, [False])
 
     def consumer(self, model: str) -> ArmConsumer:
         return ArmConsumer(model, self._shared)
@@ -53,7 +53,9 @@ class Comparer:
             consumer.flush(now)
             consumer.forget_retired(now)
 
-    def look(self, now: float, context: Callable[[str], ModelContext], paced: bool) -> Look:
+    def look(
+        self, now: float, context: Callable[[str], ModelContext], paced: bool
+    ) -> LazyComparisons:
         """If ``paced``, a costly look is repeated seldom enough to take 2% of the time."""
         if paced and monotonic() < self._look.resting_until:
             return self._look
@@ -68,7 +70,7 @@ class Comparer:
                 (Side(a, a_name, contexts[a.model]), Side(b, b_name, contexts[b.model]))
                 for (a_name, a), (b_name, b) in self._pairs_of(arms)
             ]
-            self._look, self._seen = Look(pairs, self._shared.live), seen
+            self._look, self._seen = LazyComparisons(pairs, self._shared.live), seen
         return self._look
 
     def _pairs_of(
