@@ -24,7 +24,7 @@ _PREDICTED = ("prediction", "score", "confidence")
 _SERVICE = "service"
 
 
-class Service(msgspec.Struct):
+class ServingTimes(msgspec.Struct):
     """When an arm served, by the time of its predictions."""
 
     order: int  # in which arms were first seen
@@ -43,7 +43,7 @@ class Service(msgspec.Struct):
 class FrozenArm:
     model: str
     version: str | None
-    service: Service
+    service: ServingTimes
     samples: Mapping[str, FrozenSample]
 
     @cached_property
@@ -70,7 +70,7 @@ class FrozenArm:
 
 class Arm:
     def __init__(self, order: int) -> None:
-        self.service = Service(order)
+        self.service = ServingTimes(order)
         # Rows with a score for each class are wide, so fewer of them are kept.
         self.samples = {name: Sample() for name in ("outcomes", "class_scores", "predictions")}
         self._stored_service = b""
@@ -124,6 +124,6 @@ class Arm:
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self._stored_service = entries[_SERVICE]
-        self.service = msgspec.msgpack.decode(self._stored_service, type=Service)
+        self.service = msgspec.msgpack.decode(self._stored_service, type=ServingTimes)
         for name, stored in codec.unnest(entries).items():
             self.samples[name].restore(stored)

@@ -7,7 +7,7 @@ from math import inf
 from re import findall, sub
 from time import monotonic, thread_time
 
-from streameval.comparison.arms import FrozenArm, Service
+from streameval.comparison.arms import FrozenArm, ServingTimes
 from streameval.comparison.compare import compare
 from streameval.comparison.consumer import ArmConsumer, Shared, is_named
 from streameval.comparison.sides import ModelContext, Side
@@ -139,7 +139,7 @@ def _precedes(arm: FrozenArm, other: FrozenArm, only_two: bool) -> bool:
     return own.predictions > _MORE_TRAFFIC * others.predictions
 
 
-def _traffic(service: Service, beside: Service) -> float:
+def _traffic(service: ServingTimes, beside: ServingTimes) -> float:
     """About how many predictions were made while the other served."""
     if not (service.first < service.last and beside.first <= beside.last):
         return service.predictions * (service.first >= beside.first)
