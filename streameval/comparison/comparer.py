@@ -9,7 +9,7 @@ from time import monotonic, thread_time
 
 from streameval.comparison.arms import FrozenArm, ServingTimes
 from streameval.comparison.compare import compare
-from streameval.comparison.consumer import ArmConsumer, Shared, is_named
+from streameval.comparison.consumer import ArmConsumer, SharedArms, is_named
 from streameval.comparison.sides import ModelContext, Side
 from streameval.settings import Settings
 from streameval.status import Comparison
@@ -42,7 +42,7 @@ class LazyComparisons:
 
 class Comparer:
     def __init__(self, settings: Settings, live: bool) -> None:
-        self._shared = Shared(settings, live)
+        self._shared = SharedArms(settings, live)
         self._look, self._seen = LazyComparisons((), live), (0, [False])
 
     def consumer(self, model: str) -> ArmConsumer:

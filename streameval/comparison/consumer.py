@@ -50,7 +50,7 @@ _STATE = "state"
 
 
 @dataclass
-class Shared:
+class SharedArms:
     """What the consumers of all models have in common."""
 
     settings: Settings
@@ -109,7 +109,7 @@ def is_named(name: str, model: str, version: str | None) -> bool:
 
 
 class ArmConsumer:
-    def __init__(self, model: str, shared: Shared) -> None:
+    def __init__(self, model: str, shared: SharedArms) -> None:
         self._model, self._shared = model, shared
         self._names = {name for pair in shared.settings.compare for name in pair}
         self.arms: dict[str | None, Arm] = {}  # None is the whole model
