@@ -67,7 +67,7 @@ class SharedArms:
         return min(MAX_ARM_ROWS, MAX_ROWS // arms)
 
 
-class _Saved(msgspec.Struct):
+class _StoredArms(msgspec.Struct):
     origin: float | None
     version: str | None
     sampled_until: float
@@ -266,7 +266,7 @@ class ArmConsumer:
         if self.arms:
             until = -inf if self._names else self._sampled_until
             state = codec.encode(
-                _Saved(self._shared.origin, self._version, until, self._next_number)
+                _StoredArms(self._shared.origin, self._version, until, self._next_number)
             )
             if state != self._stored:
                 changes[_STATE] = self._stored = state
@@ -278,7 +278,7 @@ class ArmConsumer:
         """Arms that are no longer compared are deleted, as they would go stale."""
         if _STATE in entries:
             self._stored = entries[_STATE]
-            saved = msgspec.msgpack.decode(self._stored, type=_Saved)
+            saved = msgspec.msgpack.decode(self._stored, type=_StoredArms)
             self._shared.origin, self._version = saved.origin, saved.version
             self._sampled_until = max(self._sampled_until, saved.sampled_until)
             self._next_number = saved.next_number
