@@ -82,6 +82,6 @@ def _progress_bar() -> Iterator[ProgressCallback | None]:
 
 def _new_bar() -> Any:
     from rich.console import Console
-    from rich.progress import ProgressCallback as Bar
+    from rich.progress import Progress
 
-    return Bar(console=Console(stderr=True), transient=True, refresh_per_second=4)
+    return Progress(console=Console(stderr=True), transient=True, refresh_per_second=4)
