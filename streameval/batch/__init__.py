@@ -18,7 +18,7 @@ from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
 from streameval.batch.buffer import BatchBuffer
 from streameval.batch.lists import NameLists
 from streameval.batch.names import OVERFLOW, NameDictionary, Names
-from streameval.batch.readings import CHUNK_BYTES, Chunk, Origin, Reading
+from streameval.batch.readings import CHUNK_BYTES, Chunk, FilePart, Origin, Reading
 from streameval.batch.table import Matrix, Sparse, Table
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "BatchBuffer",
     "BitLists",
     "Chunk",
+    "FilePart",
     "Floats",
     "Ints",
     "Mask",

@@ -64,6 +64,7 @@ class Batch(Table):
     version = Column[Names]()
     serial = Column[Ints]()  # numbers predictions as they are read, so it names an outcome
     line = Column[Ints]()  # in the file it came from, counting from 1
+    file = Column[Names]()  # only if the rows are from several
     # For sampled rows: serial, id, file, line, how many rows each stands_for, and their other
     # fields as numbers and texts.
     sample = Column[Sparse]()
@@ -128,6 +129,11 @@ class Batch(Table):
         if isinstance(values, Matrix):
             return np.asarray(~np.isnan(values.values).all(axis=1))
         return np.asarray(~np.isnan(values))
+
+    def place(self, row: int, file: str) -> tuple[str, int | None]:
+        """A row's file and line. ``file`` serves unless the rows are from several."""
+        own = file if self.file is None else self.file.values[self.file.codes[row]]
+        return own, None if self.line is None else int(self.line[row])
 
     def to_plain(self) -> dict[str, Any]:
         """The stored form, for `codec`. Ids and the sample are left out."""

@@ -1,8 +1,10 @@
 """What sources hand to formats, and what formats make of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from streameval.batch.batch import Batch
 from streameval.status import Loss, Rejection
@@ -44,6 +46,15 @@ class Chunk:
     origin: Origin | None = None
 
 
+class FilePart(NamedTuple):
+    """One file's share of a reading of several."""
+
+    filtered: int
+    rejections: Sequence[Rejection]
+    file: str = ""
+    origin: Origin | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """What a format made of some records. Each is in ``batch``, filtered or rejected."""
@@ -61,11 +72,22 @@ class Reading:
     earlier: Batch | None = None
     duplicates: int = 0  # records that a rewritten file has given before
     origin: Origin | None = None
+    parts: Sequence[FilePart] = ()  # if it is of several files, by their codes in ``batch.file``
 
     @property
     def records(self) -> int:
         rejected = sum(each.count for each in self.rejections)
         return self.batch.size + self.filtered + self.duplicates + rejected
+
+    def by_file(self, rows: Batch) -> Iterator["Reading"]:
+        """A reading for each part, with its own of these rows from the batch."""
+        codes = rows.file.codes if rows.file else ()
+        bounds = np.searchsorted(codes, np.arange(len(self.parts) + 1)).tolist()
+        rows, ignored = rows.replace(file=None), self.ignored_values
+        for part, start, end in zip(self.parts, bounds, bounds[1:], strict=False):
+            counts = part.filtered, part.rejections, ignored
+            yield Reading(rows[start:end], part.file, self.backlog, *counts, origin=part.origin)
+            ignored = ()
 
     def earlier_of(self, edits: Batch) -> Batch:
         """The row that each of these edits replaces."""

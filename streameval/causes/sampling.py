@@ -153,7 +153,9 @@ def with_origin(
         id=np.array([(each or "").encode() for each in texts or [""] * len(rows)], bytes),
         line=np.full(len(rows), -1) if batch.line is None else batch.line[rows],
         serial=first_serial + rows,
-        file=Names.constant(file if batch.line is not None else None, len(rows)),
+        file=batch.file[rows].compact()
+        if batch.file
+        else Names.constant(file if batch.line is not None else None, len(rows)),
         edited=np.full(len(rows), edited),
     )
     return batch.replace(sample=Sparse.of(batch.size, rows, table))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 
 import msgspec
+import numpy as np
 
-from streameval.batch import Batch, Chunk, Reading
+from streameval.batch import Batch, Chunk, FilePart, Names, Reading
 from streameval.causes import Sampler
 from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.cardinality_check import CardinalityCheck
@@ -22,6 +23,7 @@ from streameval.formats.parallel import Parse, groups, read_blocks
 from streameval.formats.platforms.table_to_json import json_lines
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.sampling import FieldSampler
+from streameval.formats.small_files import join_files
 from streameval.formats.stored import StoredReader, StoredStream
 from streameval.formats.stream import Lines, Stream, format_of, joined
 from streameval.formats.syntax import parquet
@@ -102,6 +104,48 @@ class Reader:
         """A few chunks are taken ahead, so that they are parsed side by side."""
         for _, run in groupby(chunks, self._run_of):
             yield from self._read_run(next(run), run)  # noqa: B031
+
+    def read_together(self, chunks: Sequence[Chunk]) -> Reading | None:
+        """One reading, with a part for each of these chunks, which begin files.
+
+        None, with nothing read, unless they are alike and faultless. So each fault is found and
+        counted just as if its file were alone.
+        """
+        names = {chunk.file for chunk in chunks}
+        if self._pushed or len(names) < len(chunks):
+            return None
+        if any(stream.file in names for stream in self._streams.values()):
+            return None
+        if any(chunk.stream in self._streams or chunk.stream in self._idle for chunk in chunks):
+            return None
+        if (files := join_files(chunks, self._chooser)) is None:
+            return None
+        block = BlockReader(self._chooser, self._usage.copy())
+        block.add_all(self._parse(files.lines, block.rejected))
+        if block.rejected.by_reason or block.ignored.by_reason or not block.batch.size:
+            return None
+        self._usage.learn(block.learnt)
+        self.format = files.format
+        kept = files.count(block.batch["line"])
+        filtered = files.filtered + sum(files.count(each.lines) for each in block.tables) - kept
+        batch = self._sampled(block, chunks[0].backlog).batch
+        which = files.file_of(batch["line"])
+        block.batch = batch.replace(
+            line=batch["line"] - np.take(files.lines.starts, which),
+            file=Names(which.astype(np.int32), tuple(chunk.file for chunk in chunks)),
+        )
+        for chunk, saved, rows in zip(chunks, files.streams, kept.tolist(), strict=True):
+            saved.proven = rows > 0
+            if not chunk.last:
+                self._idle[chunk.stream] = saved
+            if saved.header:
+                self._remember(chunk.file, saved.header)
+        reading = self._merge([block], chunks[0], RejectionCounts({}, int(files.filtered.sum())))
+        parts = (
+            FilePart(count, [replace(each, count=rows) for each in reading.rejections if rows])
+            for count, rows in zip(filtered.tolist(), kept.tolist(), strict=True)
+        )
+        return replace(reading, parts=tuple(parts))
 
     def _run_of(self, chunk: Chunk) -> object:
         """Until a stream's layout is settled, each chunk waits for the one before it."""
@@ -190,14 +234,17 @@ class Reader:
                 self._streams[_ENDED + chunk.stream] = stream
         # A header with no row yet may be all that a file holds when it is rotated.
         if stream.header and (stream.proven or (stream.next_line == 1 and stream.header_is_sure)):
-            self._headers.pop(chunk.file, None)
-            self._headers[chunk.file] = stream.header
-            if len(self._headers) > _REMEMBERED_HEADERS:
-                del self._headers[next(iter(self._headers))]
+            self._remember(chunk.file, stream.header)
+
+    def _remember(self, file: str, header: Header) -> None:
+        self._headers.pop(file, None)
+        self._headers[file] = header
+        if len(self._headers) > _REMEMBERED_HEADERS:
+            del self._headers[next(iter(self._headers))]
 
     def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
-            tables = CsvRows(block.header, rejected).tables(block.data, block.numbers)
+            tables = CsvRows(block.header, rejected, block.starts).tables(block.data, block.numbers)
         else:
             tables = JsonLines(self._chooser.matters, rejected).tables(block.data, block.numbers)
         size = sum(len(data) for data, _ in block.wrapped) or len(block.data)

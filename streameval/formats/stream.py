@@ -15,6 +15,7 @@ import numpy as np
 from streameval.batch import CHUNK_BYTES, Chunk, Floats
 from streameval.formats.fields.chooser import FieldChooser
 from streameval.formats.platforms import Unwrapper
+from streameval.formats.platforms.base import PlatformState
 from streameval.formats.rejections import RejectionCounts
 from streameval.formats.stored import StoredStream
 from streameval.formats.syntax import csv_header, csv_quoting, json_split
@@ -40,6 +41,7 @@ class Lines(NamedTuple):
     numbers: Floats
     header: Header | None = None  # of these lines; the stream may have moved on to another
     wrapped: tuple[tuple[bytes, Floats], ...] = ()  # the lines as a platform logged them
+    starts: tuple[int, ...] = (0,)  # what was added to each file's numbers, if there are several
 
 
 def _blocks(
@@ -85,6 +87,7 @@ class Stream:
         self.earlier_header: Header | None = None  # of the log that last had this name
         self.spans_lines = False
         self.proven = False  # it has given usable rows, so its layout is settled
+        self.is_sibling = False  # of a file that has shown which platforms to expect
         self.held = b""
         self.held_line = self.next_line = 1
         settings = chooser.settings
@@ -103,6 +106,11 @@ class Stream:
     def header_is_sure(self) -> bool:
         """Otherwise it may be the first record of a file that has no header."""
         return self.header is not None and any(map(self.chooser.matters, self.header.names))
+
+    def begin_sibling(self) -> None:
+        """Start on another file, which has the header and the platforms of this one."""
+        self.is_sibling, self.spans_lines, self.next_line = True, False, 1
+        self.unwrapper.restore({name: PlatformState() for name in self.unwrapper.save()})
 
     def blocks(self, chunk: Chunk, rejected: RejectionCounts, final: bool) -> Iterator[Lines]:
         """The flat records that this chunk completes. No rotation follows a ``final`` one."""
@@ -174,6 +182,7 @@ class Stream:
         """JSON Lines, with any platform's lines as flat rows."""
         is_mixed = self.pushed or self.unwrapper.name
         sample = _SAMPLE_BYTES if not self.proven else _GLANCE_BYTES if is_mixed else 0
+        sample *= not self.is_sibling
         data, numbers = self.unwrapper.unwrap(lines.data, lines.numbers, rejected, sample)
         if data is lines.data:
             return lines
@@ -203,7 +212,7 @@ def joined(blocks: Iterable[Lines]) -> Iterator[Lines]:
         held = sum(len(data) for each in run for data, _ in each.wrapped)
         is_full = max(2 * sum(len(each.data) for each in run), held // 2) > CHUNK_BYTES
         if run and (block is None or is_full):
-            data, numbers, _, wrapped = zip(*run, strict=True)
+            data, numbers, _, wrapped, _ = zip(*run, strict=True)
             run = []
             yield Lines(b"".join(data), np.concatenate(numbers), None, sum(wrapped, ()))
 

@@ -20,9 +20,8 @@ class InputBatch(NamedTuple):
     revised: bool
 
     def reject(self, rows: Ints, reason: str, detail: str) -> Rejection:
-        first = int(rows.min())
-        line = None if self.batch.line is None else int(self.batch.line[first])
-        return Rejection(reason, len(rows), detail, self.file, line, self.source)
+        place = self.batch.place(int(rows.min()), self.file)
+        return Rejection(reason, len(rows), detail, *place, self.source)
 
 
 @dataclass

@@ -80,8 +80,9 @@ class Validator:
         if code := self.names.code("source", origin.source):
             rows = rows.replace(source=np.full(rows.size, code, np.int16))
         if self.live:
-            file = xxhash.xxh32_intdigest(origin.file.encode(errors="replace")) % 0xFFFF + 1
-            rows = rows.replace(file=np.full(rows.size, file, np.uint16))
+            files = batch.file or Names.constant(origin.file, rows.size)
+            hashes = [xxhash.xxh32_intdigest(n.encode(errors="replace")) for n in files.values]
+            rows = rows.replace(file=(files.lookup(hashes, 0) % 0xFFFF + 1).astype(np.uint16))
         if "timing" not in rows:
             return rows
         # With no time, a label is for the latest prediction so far; in a report, for any of them.

@@ -47,6 +47,7 @@ def decode(data: bytes) -> tuple[Batch, dict[str, int]]:
 def _packed(column: Array | Names, step: int | None = None) -> _EncodedColumn:
     names = None
     if isinstance(column, Names):
+        column = column.compact() if len(column.values) > len(column.codes) else column
         names = column.values
         column = column.codes.astype(np.min_scalar_type(-len(names) - 1))
     bits = column.view(np.int64) if step is not None else column  # so that NaN equals NaN

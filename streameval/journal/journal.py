@@ -70,7 +70,9 @@ class Journal:
     def add(self, reading: Reading, role: Role, count: Count) -> None:
         """Have ``count`` take what is new or edited in a reading."""
         origin = reading.origin
-        if origin is None:
+        if reading.parts:
+            self._add_files(reading, role, count)
+        elif origin is None:
             count(reading)
         elif origin.replaced_lines and role == "labels":  # The join finds what they replace.
             count(replace(reading, revised=True))
@@ -83,10 +85,23 @@ class Journal:
             self._record(origin, self._named(reading.batch, role).replace(serial=serial), reading)
         elif origin.event:
             self._forget(origin)
-        elif origin.stream == origin.lineage and origin.lineage not in self._comparisons:
+        elif self._is_original(origin):
             self._record(origin, count(reading), reading)
         else:
             self._add_changes(reading, origin, role, count)
+
+    def _is_original(self, origin: Origin) -> bool:
+        return origin.stream == origin.lineage and origin.lineage not in self._comparisons
+
+    def _add_files(self, reading: Reading, role: Role, count: Count) -> None:
+        if all(part.origin and self._is_original(part.origin) for part in reading.parts):
+            rows = _with_id_hashes(count(reading)).replace(id=None, line=None, sample=None)
+            for each in reading.by_file(rows):
+                assert each.origin
+                self._record(each.origin, each.batch, each)
+        else:
+            for each in reading.by_file(reading.batch):
+                self.add(each, role, count)
 
     def _add_changes(self, reading: Reading, origin: Origin, role: Role, count: Count) -> None:
         comparison, batch = self._comparison(origin), self._named(reading.batch, role)

@@ -55,8 +55,8 @@ class CardinalityLimits:
         def refuse(rows: Mask | None, reason: str, detail: str) -> Batch:
             if rows is None or not rows.any():
                 return batch
-            line = None if batch.line is None else int(batch.line[rows.argmax()])
-            rejections.append(Rejection(reason, int(rows.sum()), detail, file, line))
+            place = batch.place(int(rows.argmax()), file)
+            rejections.append(Rejection(reason, int(rows.sum()), detail, *place))
             return batch[~rows]
 
         if now is not None and batch.time is not None:

@@ -207,7 +207,7 @@ class Core:
     ) -> Iterator[tuple[ModelTracker, Batch]]:
         if not batch.size or batch.model is None:
             return
-        bare = batch.replace(model=None)
+        bare = batch.replace(model=None, file=None)
         for name, rows in batch.model.groups():
             model, part = self.model(name or self.settings.model), bare[rows]
             if len(batch.model.values) > 1:

@@ -36,7 +36,7 @@ def _read(path: str, settings: Settings) -> Batch:
     reader.parser.sample_with(Sampler.of(settings))
     with closing(open_source(feed)) as source:
         readings = [*reader.read(to_the_end(source)), *reader.finish()]
-    batch = Batch.concat([reading.batch for reading in readings])
+    batch = Batch.concat([reading.batch for reading in readings]).replace(file=None)
     if not batch.has("label").any():
         raise InputError(
             reader.parser.problem or "it has no row with both a prediction and a label"

@@ -1,11 +1,11 @@
 """Pieces that are read but not yet parsed. Parsing has a fixed cost, so short chunks join up."""
 
 from collections import deque
-from dataclasses import replace
 from time import monotonic
 
 from streameval.batch import Chunk
 from streameval.pipeline.open_sources import OpenSource
+from streameval.pipeline.small_files import as_one
 from streameval.pipeline.source_reader import SourceReader
 from streameval.sources.base import Piece
 
@@ -29,7 +29,7 @@ class Gathered:
         for reader, piece in source.read():
             self._bytes += len(piece.data) if isinstance(piece, Chunk) else 0
             follows = 0 < len(held) == earlier and held[-1][0] is reader
-            if follows and (both := _joined(held[-1][1], piece)):
+            if follows and (both := as_one(held[-1][1], piece)):
                 held[-1] = reader, both
             else:
                 held.append((reader, piece))
@@ -42,16 +42,3 @@ class Gathered:
         pieces = deque(each for held in self._by_source.values() for each in held)
         self._by_source, self._taken_at, self._bytes = {}, monotonic(), 0
         return pieces
-
-
-def _joined(first: Piece, second: Piece) -> Chunk | None:
-    """One chunk, if the second goes on where the first ends."""
-    if not (
-        isinstance(first, Chunk) and isinstance(second, Chunk) and first.lines and second.lines
-    ):
-        return None
-    following = first.first_line + first.lines
-    expected = replace(first, data=second.data, first_line=following, lines=second.lines)
-    if second != expected or first.last or not first.data.endswith(b"\n"):
-        return None
-    return replace(first, data=first.data + second.data, lines=first.lines + second.lines)

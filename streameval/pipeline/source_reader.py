@@ -1,6 +1,6 @@
 """Parses the chunks of one configured source into readings."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple, cast
@@ -9,6 +9,7 @@ import numpy as np
 
 from streameval.batch import Batch, Chunk, Names, Origin, Reading
 from streameval.formats import Reader
+from streameval.pipeline.small_files import in_groups, smaller
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
 from streameval.sources.paths import family, source_key
@@ -47,13 +48,16 @@ class SourceReader:
 
     def read(self, pieces: Iterable[Piece]) -> Iterator[Reading]:
         for shared, run in groupby(
-            pieces, lambda p: _ChunkContext.of(p) if isinstance(p, Chunk) else None
+            in_groups(pieces), lambda p: _ChunkContext.of(p) if isinstance(p, Chunk) else type(p)
         ):
             self.changed = True
-            if shared is None:
-                yield from self._read_notices(run)
-            else:
+            if isinstance(shared, _ChunkContext):
                 yield from map(self._counted, self._parse(shared, cast(Iterator[Chunk], run)))
+            elif shared is list:
+                for files in cast(Iterator[list[Chunk]], run):
+                    yield from map(self._counted, self._parse_files(files))
+            else:
+                yield from self._read_notices(cast(Iterator[Piece], run))
 
     def finish(self) -> Iterator[Reading]:
         for reading in self.parser.finish():
@@ -108,6 +112,26 @@ class SourceReader:
                 rejections=[replace(each, file=file) for each in reading.rejections],
                 ignored_values=[replace(each, file=file) for each in reading.ignored_values],
             )
+
+    def _parse_files(self, chunks: Sequence[Chunk]) -> Iterator[Reading]:
+        if len(chunks) == 1:
+            yield from self._parse(_ChunkContext.of(chunks[0]), chunks)
+            return
+        names = tuple(_as_text(chunk.file) for chunk in chunks)
+        families = [replace(c, file=family(name)) for c, name in zip(chunks, names, strict=True)]
+        if (reading := self.parser.read_together(families)) is None:
+            for some in smaller(chunks):
+                yield from self._parse_files(some)
+            return
+        codes = cast(Names, reading.batch.file).codes
+        batch = self._owned(reading.batch).replace(file=Names(codes, names))
+        if chunks[0].written_at is not None:
+            batch = batch.replace(known_at=np.array([each.written_at for each in chunks])[codes])
+        parts = [
+            part._replace(file=name, origin=chunk.origin)
+            for part, name, chunk in zip(reading.parts, names, chunks, strict=True)
+        ]
+        yield replace(reading, batch=batch, file=names[0], parts=parts)
 
     def _owned(self, batch: Batch) -> Batch:
         """Rows from a model's own source are that model's, unless a prediction names another."""

@@ -95,6 +95,9 @@ class Unwrapper:
     def holds_fragments(self) -> bool:
         return any(each.state.fragments for each in self._platforms.values())
 
+    def marks_in(self, line: bytes) -> tuple[str, ...]:
+        return tuple(name for name, each in self._platforms.items() if each.mark.search(line))
+
     def unwrap(
         self, data: bytes, numbers: Floats, rejected: RejectionCounts, sample_bytes: int
     ) -> tuple[bytes, Floats]:
@@ -139,6 +142,8 @@ class Unwrapper:
 
     def _for(self, kinds: Sequence[type[Platform]], data: bytes, sample_bytes: int) -> list[Any]:
         """The platforms of these kinds that are in use, with any that the first lines show."""
+        if not (sample_bytes or self._in_use):
+            return []
         platforms = [each for each in self._platforms.values() if type(each) in kinds]
         sample = data[: data.find(b"\n", sample_bytes) + 1 or len(data)] if sample_bytes else b""
         for position, each in enumerate(platforms):

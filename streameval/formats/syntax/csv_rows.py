@@ -22,6 +22,7 @@ from streameval.utils.limits import MAX_RECORD_BYTES
 class CsvRows:
     header: Header
     rejected: RejectionCounts
+    starts: tuple[int, ...] = (0,)  # see `Lines`
 
     def tables(self, data: bytes, lines: Floats) -> Iterator[RecordTable]:
         """The records in ``data``, which has one to a line, on lines with these numbers."""
@@ -32,9 +33,11 @@ class CsvRows:
         if columns is None:
             columns, lines = self._by_line(data, lines)
         kept = self._records(columns)
-        for row, kind in list(unit_and_total_rows(columns, kept, lines)):
-            self.rejected.add("not_a_record", lines[row], f"a row of {kind}")
-            kept = kept[kept != row]
+        files = np.split(kept, lines[kept].searchsorted(self.starts[1:]))
+        for start, rows in zip(self.starts, files, strict=True):
+            for row, kind in unit_and_total_rows(columns, rows, lines[rows[:1]] - start):
+                self.rejected.add("not_a_record", lines[row], f"a row of {kind}")
+                kept = kept[kept != row]
         if not len(kept):
             return
         by_name = dict(zip(self.header.names, columns, strict=True))

@@ -25,12 +25,12 @@ _MANY = 50
 
 
 def unit_and_total_rows(
-    columns: list[Array], rows: Ints, lines: Floats
+    columns: list[Array], rows: Ints, first_line: Floats
 ) -> Iterator[tuple[int, str]]:
     """Those of ``rows`` that are no records, each with what it is."""
     if len(rows) <= _LEAST_RECORDS:
         return
-    if lines[rows[0]] <= MAX_TITLE_LINES + 1 and _holds_units(columns, rows[0], rows[1:]):
+    if first_line <= MAX_TITLE_LINES + 1 and _holds_units(columns, rows[0], rows[1:]):
         yield int(rows[0]), "units"
         rows = rows[1:]
     foot = [row for row in rows[_LEAST_RECORDS:][-_FOOT_ROWS:] if _names_a_summary(columns, row)]

@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import Any
 
@@ -31,7 +31,8 @@ SETTLING_SECONDS = 2.0
 RETRY_SECONDS = 2.0
 PATIENCE_SECONDS = 60.0  # with objects that cannot be read, before later ones may go first
 _MOST_RETRIES = 100  # after one listing
-_LEAST_STEP_BYTES = 64 * 1024
+_LEAST_STEP_BYTES = 8 * 1024
+_GATHERING_SECONDS = 0.25  # for more downloads, as small objects are parsed together
 
 
 class FollowedPrefix:
@@ -91,8 +92,11 @@ class FollowedPrefix:
 
     def read(self) -> list[Piece]:
         pieces, budget = list[Piece](), READ_BYTES
+        deadline = time.monotonic() + _GATHERING_SECONDS
         while budget > 0 and self._current and self._downloads:
             listed, download = self._downloads.first()
+            if pieces and not download.done():
+                wait([download], max(0.0, deadline - time.monotonic()))
             if not download.done() or time.monotonic() < self._retry_at:
                 break
             try:

@@ -1,0 +1,85 @@
+"""The records of several small files as one block, since each block has a large fixed cost.
+
+Each file is still cut into records by itself. Their lines are then numbered through.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.batch import Chunk, Floats, Ints
+from streameval.formats.fields.chooser import FieldChooser
+from streameval.formats.rejections import RejectionCounts
+from streameval.formats.stored import StoredStream
+from streameval.formats.stream import DELIMITED, Lines, Stream, format_of
+from streameval.formats.syntax.json_split import BOM
+
+
+@dataclass(frozen=True)
+class SmallFiles:
+    format: str
+    lines: Lines
+    streams: list[StoredStream]  # as each file left its own
+    filtered: Ints  # by each file's platform
+
+    def file_of(self, lines: Floats | Ints) -> Ints:
+        return np.searchsorted(self.lines.starts, lines, "right") - 1
+
+    def count(self, lines: Floats | Ints) -> Ints:
+        """How many of these lines each file has."""
+        return np.bincount(self.file_of(lines), minlength=len(self.streams))
+
+
+def join_files(chunks: Sequence[Chunk], chooser: FieldChooser) -> SmallFiles | None:
+    """Each chunk begins a file. None unless they begin alike, and no record is rejected."""
+    stream = Stream(format_of(chunks[0], chooser), chooser, pushed=False)
+    is_delimited, openings = stream.format in DELIMITED, set[object]()
+    if stream.format == "parquet" or (is_delimited and chooser.settings.unpack):
+        return None
+    for chunk in chunks:
+        line = chunk.data[: chunk.data.find(b"\n") + 1]
+        opening = line if is_delimited else stream.unwrapper.marks_in(line)
+        openings.add((format_of(chunk, chooser), opening))
+        if len(openings) > 1:
+            return None
+    blocks, streams, filtered, starts = list[Lines](), list[StoredStream](), [], [0]
+    for chunk in chunks:
+        if streams:
+            stream.begin_sibling()
+        if streams and is_delimited:
+            chunk = replace(chunk, data=chunk.data[len(line) :], first_line=2, lines=0)
+        own = list(stream.blocks(chunk, rejected := RejectionCounts(), final=False))
+        if rejected.by_reason or stream.held or stream.unwrapper.holds_fragments:
+            return None
+        if is_delimited and not _has_only_header(stream, own, line):
+            return None
+        blocks += (_shifted(block, starts[-1]) for block in own)
+        streams.append(stream.save())
+        filtered.append(rejected.filtered)
+        starts.append(starts[-1] + stream.next_line)
+    if not any(block.data for block in blocks):
+        return None
+    data, numbers = _stacked([block[:2] for block in blocks])
+    wrapped = [each for block in blocks for each in block.wrapped]
+    lines = Lines(data, numbers, stream.header, (_stacked(wrapped),) if wrapped else ())
+    return SmallFiles(
+        stream.name, lines._replace(starts=tuple(starts[:-1])), streams, np.array(filtered)
+    )
+
+
+def _has_only_header(stream: Stream, blocks: list[Lines], first_line: bytes) -> bool:
+    if not (stream.header and stream.header_is_sure):
+        return False
+    is_first = first_line.rstrip(b"\r\n").removeprefix(BOM) == stream.header.line
+    return is_first and all(block.header == stream.header for block in blocks)
+
+
+def _shifted(block: Lines, by: int) -> Lines:
+    wrapped = tuple((data, numbers + by) for data, numbers in block.wrapped)
+    return Lines(block.data, block.numbers + by, block.header, wrapped)
+
+
+def _stacked(parts: Sequence[tuple[bytes, Floats]]) -> tuple[bytes, Floats]:
+    data, numbers = zip(*parts, strict=True)
+    return b"".join(data), np.concatenate(numbers)
