@@ -23,14 +23,12 @@ from streameval.utils.limits import (
     MAX_SLICES,
     MAX_TIMES_LIMIT_KEPT,
 )
-from streameval.utils.units import format_seconds
+from streameval.utils.units import DAY, format_seconds
 from streameval.values.answers import stand_ins
 
 OTHER = "(other)"
 MISSING = "(missing)"
 VERSION = "version"
-
-_DAY = 86_400
 
 
 class _Admitted(msgspec.Struct, omit_defaults=True):
@@ -160,12 +158,12 @@ class CardinalityLimits:
         """The day of each name's latest row, unless that is plainly known already."""
         times = np.full(1, self._now) if batch.time is None else batch.time
         latest = np.fmax.reduce(times, initial=0.0)
-        day = max(latest, self._now if np.isnan(times.sum()) else 0.0) // _DAY
+        day = max(latest, self._now if np.isnan(times.sum()) else 0.0) // DAY
         if all(known.get(name, -1) >= day for name in column.values):
             return ()
         last = np.full(len(column.values) + 1, -1.0)
         np.maximum.at(last, column.codes, np.where(np.isnan(times), self._now, times).clip(min=0))
-        days = zip(column.values, (last[:-1] // _DAY).astype(int).tolist(), strict=True)
+        days = zip(column.values, (last[:-1] // DAY).astype(int).tolist(), strict=True)
         return [(name, day) for name, day in days if day >= 0]
 
     def _add(self, key: str, new: dict[str, int], limit: int, displacing: Batch | None) -> None:
