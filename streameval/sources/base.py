@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from streameval.batch import Chunk, Origin
 from streameval.status import Rejection
@@ -25,6 +25,13 @@ class Replay:
 # A source rejects by itself what it would be unsafe to hand on, such as an endless line.
 # An origin alone says that a log has been forgotten.
 Piece = Chunk | Rejection | Replay | Origin
+
+
+class Age(NamedTuple):
+    """See `Chunk`."""
+
+    backlog: bool
+    written_at: float | None = None
 
 
 class Source(Protocol):

@@ -23,7 +23,7 @@ import msgspec
 from streameval.batch import WINDOW_BUCKETS, Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
-from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.base import READ_BYTES, Age, Piece
 from streameval.sources.kafka_topic import OffsetRange, Topic, TopicMetadata, TopicUnreadable
 from streameval.sources.messages import as_lines, cloud_event, one_object_each
 from streameval.status import Loss
@@ -50,15 +50,10 @@ class _TopicPosition(msgspec.Struct, array_like=True):
     topic_id: str | None = None
 
 
-class _Age(NamedTuple):
-    backlog: bool
-    written_at: float | None
-
-
 class _Draft(NamedTuple):
     """A chunk that is still being gathered."""
 
-    age: _Age
+    age: Age
     offset: int
     parts: list[bytes]
 
@@ -237,7 +232,7 @@ class KafkaSource:
                     chunks.append(Chunk(data, stream, file, 1, backlog, written_at=written_at))
         return chunks
 
-    def _runs(self, taken: list[Any]) -> Iterator[tuple[int, _Age, list[Any]]]:
+    def _runs(self, taken: list[Any]) -> Iterator[tuple[int, Age, list[Any]]]:
         """Messages in a row from one partition, and of one age."""
         kind = type(taken[0])  # Mapping its methods runs no Python code for each message.
         if events := list(filter(kind.error, taken)):
@@ -252,20 +247,20 @@ class KafkaSource:
                 yield from ((partition, *run) for run in self._by_age(messages[:old]))
             # A report ends where the topic did when it began.
             if old < len(messages) and self._follow:
-                yield partition, _Age(False, None), messages[old:]
+                yield partition, Age(False, None), messages[old:]
         for event in events:
             self._handle(event)
 
-    def _by_age(self, backlog: list[Any]) -> Iterator[tuple[_Age, list[Any]]]:
+    def _by_age(self, backlog: list[Any]) -> Iterator[tuple[Age, list[Any]]]:
         """What came during a restart is timed by Kafka's timestamps. An earlier backlog is not."""
         if self._resumed_at is None:
-            yield _Age(True, None), backlog
+            yield Age(True, None), backlog
             return
         written_at = partial(_written_at, self._resumed_at)
         if (first := written_at(backlog[0])) == written_at(backlog[-1]):
-            yield _Age(True, first), backlog
+            yield Age(True, first), backlog
         else:
-            yield from ((_Age(True, at), list(run)) for at, run in groupby(backlog, written_at))
+            yield from ((Age(True, at), list(run)) for at, run in groupby(backlog, written_at))
 
     def _move(self, partition: int, offset: int) -> None:
         self._next[partition] = max(self._next[partition], offset)

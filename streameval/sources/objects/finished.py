@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.sources.base import QUICK_POLL_SECONDS, Piece, Positionless
+from streameval.sources.base import QUICK_POLL_SECONDS, Age, Piece, Positionless
 from streameval.sources.objects.bucket import ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister
 from streameval.sources.objects.pattern import ObjectPattern
-from streameval.sources.objects.reader import Age, ObjectReader
+from streameval.sources.objects.reader import ObjectReader
 from streameval.sources.objects.registry import ObjectRegistry
 from streameval.sources.paths import writing_order
 

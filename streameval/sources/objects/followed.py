@@ -12,12 +12,12 @@ from itertools import islice
 from typing import Any
 
 from streameval.batch import Chunk
-from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.base import READ_BYTES, Age, Piece
 from streameval.sources.objects.bucket import ListedObject, ObjectGone, ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
 from streameval.sources.objects.pattern import ObjectPattern
-from streameval.sources.objects.reader import Age, ObjectReader, ReadSteps
+from streameval.sources.objects.reader import ObjectReader, ReadSteps
 from streameval.sources.objects.registry import ObjectRegistry
 from streameval.sources.paths import writing_order
 from streameval.status import Loss

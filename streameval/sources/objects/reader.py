@@ -7,14 +7,14 @@ other new version goes to the journal, which compares its rows with the earlier 
 import os
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from typing import IO, NamedTuple
+from typing import IO
 
 from xxhash import xxh3_64_intdigest
 from zlib_ng.zlib_ng import crc32
 
 from streameval.batch import CHUNK_BYTES, Chunk, Origin
 from streameval.sources import fingerprint
-from streameval.sources.base import Piece, Replay
+from streameval.sources.base import Age, Piece, Replay
 from streameval.sources.content import Plain, content_of, uncompressed_name
 from streameval.sources.files import cut_finished, ending_of, is_parquet, pieces_of
 from streameval.sources.lines import Cursor
@@ -24,13 +24,6 @@ from streameval.sources.objects.registry import Counted, ObjectRegistry
 
 # No pieces means that a download is awaited. The registry always covers what has been yielded.
 ReadSteps = Iterator[list[Piece]]
-
-
-class Age(NamedTuple):
-    """See `Chunk`."""
-
-    backlog: bool
-    written_at: float | None = None
 
 
 class ObjectReader:
