@@ -3,6 +3,7 @@
 import logging
 import random
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +12,8 @@ from streameval.export.prometheus import families
 from streameval.settings import load_settings
 from streameval.sources.sql import counted_rows, database, source
 from streameval.sources.sql import polling as polls
+from streameval.sources.sql.query import SqlQuery
+from streameval.sources.sql.sqlite import Sqlite
 from streameval.state import state_folder
 from tests.pipeline.watcher import Watcher, confusion
 from tests.sources.tables import (
@@ -304,6 +307,16 @@ def test_a_slow_reader_of_sqlite_blocks_no_writer(lite, monkeypatch):
     assert writer.execute("DELETE FROM log").rowcount == 16
     writer.close()
     reading.close()
+
+
+def test_a_poll_by_cursor_blocks_no_writer_either(lite):
+    query = SqlQuery.of(load_settings(sources=lite.url, query=ALL, cursor="changed").feeds()[0])
+    lite.run("INSERT INTO log (id, changed) VALUES ('a', 5)")
+    with Sqlite(lite.url, query, follow=True).read(since=4) as transaction:
+        with closing(sqlite3.connect(lite.path, timeout=0, isolation_level=None)) as writer:
+            assert writer.execute("DELETE FROM log").rowcount == 5
+        assert [rows.cursors for rows in transaction.rows()] == [[4, 5]]
+        assert [rows.cursors for rows in transaction.rows(ids=["a"])] == [[1, 5]]
 
 
 def test_a_block_holds_few_rows_if_they_are_wide():

@@ -25,16 +25,16 @@ class Transaction(Protocol):
     columns: Columns
     others: frozenset[str]  # the transactions that were open just before that moment
 
-    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
-        """All rows, or those whose cursor is at least ``since``, or those with one of ``ids``."""
+    def rows(self, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
+        """The rows that were asked for, or else all that have one of some of their ``ids``."""
 
     def chunk(self, lines: list[bytes]) -> Chunk:
         """Some rows' lines in a form that formats read. The caller says where they are from."""
 
 
 class Database(Protocol):
-    def read(self, whole: bool) -> AbstractContextManager[Transaction]:
-        """Connect, read-only. ``whole`` says that every row will be read. Raises `Unavailable`."""
+    def read(self, since: Any = None) -> AbstractContextManager[Transaction]:
+        """Connect, read-only. For all rows, or those from a cursor on. Raises `Unavailable`."""
 
     def cancel(self) -> None:
         """End any running query. Any thread may call it."""

@@ -111,10 +111,10 @@ class Poller:
         self._interrupted = True
         counted.settle()
         unseen, edited_ids = Multiset(counted.rows["content"]), set[int]()
-        with self._database.read(whole) as transaction:
+        with self._database.read(None if whole else position.since) as transaction:
             self._check(transaction.columns)
             self._await(transaction.others)
-            for block in transaction.rows(None if whole else position.since):
+            for block in transaction.rows():
                 rows = _PolledRows.of(block)
                 new = ~unseen.take(rows.contents) & _not_among(rows.ids, edited_ids)
                 if block.ids and counted.rows.size and new.any():
@@ -205,8 +205,11 @@ class Poller:
 
 
 def _hashes(ids: Sequence[Any]) -> Array:
-    texts = (id if id is None or type(id) is bytes else str(id).encode() for id in ids)
-    return np.array([xxh3_64_intdigest(text) if text else 0 for text in texts], np.uint64)
+    """0 for an id that is null or empty."""
+    if set(map(type, ids)) != {bytes}:
+        ids = [id if type(id) is bytes else b"" if id is None else str(id).encode() for id in ids]
+    hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
+    return np.where(hashes == xxh3_64_intdigest(b""), np.uint64(0), hashes)
 
 
 def _not_among(hashes: Array, others: set[int]) -> Mask:

@@ -7,6 +7,7 @@ records instead, which takes a third of the time to write and is a dialect of CS
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +83,12 @@ class Postgres:
         self._lock = threading.Lock()
 
     @contextmanager
-    def read(self, whole: bool) -> Iterator[Transaction]:
+    def read(self, since: Any = None) -> Iterator[Transaction]:
         try:
             with closing(self._connect()) as connection:
                 self._connection = connection
                 try:
-                    yield _PostgresTransaction(connection, self._query, self._follow)
+                    yield _PostgresTransaction(connection, self._query, self._follow, since)
                     connection.rollback()  # A pooler drops a connection that is left in one.
                 finally:
                     with self._lock:
@@ -114,7 +115,8 @@ class Postgres:
 
 
 class _PostgresTransaction:
-    def __init__(self, connection: Any, query: SqlQuery, follow: bool) -> None:
+    def __init__(self, connection: Any, query: SqlQuery, follow: bool, since: Any) -> None:
+        self._since = since
         self._connection, self._query, self._cursors = connection, query, 0
         others = connection.execute(_OPEN_TRANSACTIONS) if follow and query.cursor else ()
         self.others = frozenset(name for (name,) in others)
@@ -131,14 +133,14 @@ class _PostgresTransaction:
             if follow and name
         }
 
-    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
+    def rows(self, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
         # Text parameters have no type, so each takes that of its column, whose index then serves.
         condition, order = "", self.columns.cursor
         values: list[object] = []
         if ids:
             condition, values = f"{self._keys['ids']} = ANY($1)", [[id.decode() for id in ids]]
-        elif order and since is not None:
-            condition, values = f"{column(order)} >= $1", [since.decode()]
+        elif order and self._since is not None:
+            condition, values = f"{column(order)} >= $1", [self._since.decode()]
         wanted = (_RECORD if self._is_plain else _JSON, *self._keys.values())
         what = ", ".join(f"{each}::text" for each in wanted)
         self._cursors += 1
@@ -149,7 +151,7 @@ class _PostgresTransaction:
 
             def fetch(count: int) -> FetchedRows:
                 rows = cursor.fetchmany(count)
-                lines, *keys = ([row[at] for row in rows] for at in range(len(wanted)))
+                lines, *keys = (list(map(itemgetter(at), rows)) for at in range(len(wanted)))
                 return FetchedRows(lines, **dict(zip(self._keys, keys, strict=True)))
 
             yield from in_blocks(fetch)

@@ -133,7 +133,7 @@ class SqlSource(Positionless):
 
     def _once(self) -> _PollSteps:
         line = 1
-        with self._database.read(whole=True) as transaction:
+        with self._database.read() as transaction:
             for block in transaction.rows():
                 chunk = replace(transaction.chunk(block.lines), stream=self.name, file=self.name)
                 yield PollStep([replace(chunk, first_line=line, backlog=True)], {})

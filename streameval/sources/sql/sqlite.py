@@ -38,13 +38,13 @@ class Sqlite:
         self._cancelled = False
 
     @contextmanager
-    def read(self, whole: bool) -> Iterator[Transaction]:
+    def read(self, since: Any = None) -> Iterator[Transaction]:
         address = f"{self._path.absolute().as_uri()}?mode=ro"
         try:
             with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
                 connection.text_factory = partial(str, encoding="utf-8", errors="replace")
                 connection.set_progress_handler(lambda: self._cancelled, _STEPS_BETWEEN_CHECKS)
-                yield _SqliteTransaction(connection, self._query, self._follow, whole)
+                yield _SqliteTransaction(connection, self._query, self._follow, since)
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
@@ -68,7 +68,7 @@ class _SqliteTransaction:
     others = frozenset[str]()  # Writers take turns.
 
     def __init__(
-        self, connection: sqlite3.Connection, query: SqlQuery, follow: bool, whole: bool
+        self, connection: sqlite3.Connection, query: SqlQuery, follow: bool, since: Any
     ) -> None:
         self._connection, self._relation = connection, query.subquery
         connection.execute("BEGIN")
@@ -80,15 +80,22 @@ class _SqliteTransaction:
         self._key_positions = [names.index(n) if follow and n else -1 for n in (self._id, cursor)]
         fields = {f"c{at}": _NEEDS_ESCAPE.sub(" ", name) for at, name in enumerate(names)}
         self._record = msgspec.defstruct("Record", list(fields), rename=fields, gc=False)
+        self._is_recent = f"{column(cursor)} >= :since" if cursor and since is not None else ""
+        self._values = {"since": since}
         # With no write-ahead log a reader blocks writers, and a copy takes the least time.
-        self._copied = whole and connection.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+        self._copied = connection.execute("PRAGMA journal_mode").fetchone() != ("wal",)
         if self._copied:
-            connection.execute(f"CREATE TEMP TABLE streameval AS {select('*', self._relation)}")
+            condition = self._is_recent
+            if condition and self._id:  # The other rows of their ids show which are edits.
+                ids = select(column(self._id), self._relation, condition)
+                condition += f" OR {column(self._id)} IN ({ids})"
+            rows = select("*", self._relation, condition)
+            connection.execute(f"CREATE TEMP TABLE streameval AS {rows}", self._values)
             connection.execute("COMMIT")
             self._relation = "temp.streameval"
 
-    def rows(self, since: Any = None, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
-        condition, values, order = "", list(ids), self.columns.cursor
+    def rows(self, ids: Sequence[Any] = ()) -> Iterator[FetchedRows]:
+        condition, order = self._is_recent, self.columns.cursor
         if ids and self._id:
             condition = f"{column(self._id)} IN ({','.join('?' * len(ids))})"
             if self._copied:
@@ -96,9 +103,8 @@ class _SqliteTransaction:
                 self._connection.execute(
                     f"CREATE INDEX IF NOT EXISTS temp.id ON streameval({name})"
                 )
-        elif order and since is not None:
-            condition, values = f"{column(order)} >= ?", [since]
-        cursor = self._connection.execute(select("*", self._relation, condition, order), values)
+        statement = select("*", self._relation, condition, order)
+        cursor = self._connection.execute(statement, ids or self._values)
 
         def fetch(count: int) -> FetchedRows:
             rows = cursor.fetchmany(count)
