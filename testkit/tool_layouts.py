@@ -102,6 +102,18 @@ LAYOUTS = {
     "caret": (csv({"obs": WORDS[Y3], "pred": WORDS[SAID3], **by_class("", P3, WORDS)}), THREE),
     "Azure ML": (csv({"label": Y, "Scored Labels": CUT, "Scored Probabilities": P}), AT_CUT),
     "RapidMiner": (csv({"label": WORDS[Y3], **by_class("confidence(", P3, WORDS, ")")}), THREE),
+    "Azure ML, three classes": (
+        csv({"label": WORDS[Y3], **by_class("Scored Probabilities_", P3, WORDS)}),
+        THREE,
+    ),
+    "Azure ML Studio": (
+        csv({"label": Y3, **by_class('Scored Probabilities for Class "', P3, suffix='"')}),
+        THREE,
+    ),
+    "KNIME": (csv({"target": WORDS[Y3], **by_class("P (target=", P3, WORDS, ")")}), THREE),
+    "CatBoost": (csv({"Label": Y3, **by_class("Probability:Class=", P3)}), THREE),
+    "Ludwig": (csv({"label": WORDS[Y3], **by_class("label_probabilities_", P3, WORDS)}), THREE),
+    "DataRobot": (csv({"target": Y, **by_class("target_", PAIR, suffix="_PREDICTION")}), BINARY),
     "Weka": (weka(), UNSCORED),
     "MLJAR": (csv({"target": Y3, **by_class("prediction_", P3)}), THREE),
     "prediction_proba": (csv({"label": Y, "pred": SAID, "prediction_proba": P}), BINARY),

@@ -58,6 +58,11 @@ class ScoreCells(NamedTuple):
     def rarer(self) -> float:
         return float(min(self.rows[self.flagged].sum(), self.rows[~self.flagged].sum()))
 
+    @property
+    def are_winning_percentages(self) -> bool:
+        """The bin that holds 50 begins at 49."""
+        return bool(((self.score >= 49) & (self.score <= 100)).all())
+
     def misfit(self) -> float:
         """The fewest rows that any threshold gets wrong. It may lie anywhere within a bin."""
         order = np.lexsort((self.flagged, self.score))
@@ -141,7 +146,7 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
         return None
     field, stated, others = _KINDS[kind]
     cells = ScoreCells(*summary.agreement.scores(field))
-    if not scores.are_probabilities:
+    if not (scores.are_probabilities or cells.are_winning_percentages):
         others = tuple(each for each in others if each != CONFIDENCE)
     if cells.rarer:
         reading = _other_reading(cells, stated, others)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from streameval.summary.answers import UNCONFIRMED, match_answers
 from streameval.summary.confusion import Confusion
-from streameval.summary.label_codes import different_codes
+from streameval.summary.label_codes import different_codes, without_prefix
 from streameval.summary.scoring import Scoring
 from streameval.values.answers import INVALID
 from streameval.values.classes import (
@@ -192,8 +192,9 @@ def mismatch(truths: set[str], classes: set[str], rows: int) -> str | None:
     )
     if not plainly:
         return None
+    rules = without_prefix(truths, classes)
+    remedy = f"give {rules}" if rules else "check --label-field and --prediction-field"
     return (
         f"The labels ({listed(truths)}) and the predictions ({listed(classes)}) share no class, "
-        "so they are not compared. Log both under the same names, or check --label-field and "
-        "--prediction-field."
+        f"so they are not compared. Log both under the same names, or {remedy}."
     )

@@ -15,6 +15,7 @@ from streameval.values.classes import natural_order
 Pairs = Mapping[tuple[str, str], float]
 
 _CODE = re.compile(r"0|-?[1-9]\d{0,8}")
+_WORD = re.compile(r"[\w -]+")  # which needs no escape in a regex or in quotes
 _FEWEST_ROWS, _ROWS_TO_SHIFT = 10, 20
 _ROWS_AT_AN_END = 5
 _STANDARD_ERRORS = 3
@@ -99,6 +100,18 @@ def _shifted_codes(pairs: Pairs, labels: set[str], predictions: set[str], step: 
 
 def _clearly_more(rows: float, others: float) -> bool:
     return rows - others >= _STANDARD_ERRORS * sqrt(rows + others)
+
+
+def without_prefix(labels: Collection[str], predictions: Collection[str]) -> str | None:
+    """The options for predictions that are labels after a prefix, such as LABEL_ or __label__."""
+    if not 1 < len(predictions) <= _MOST_RULES or not all(map(_WORD.fullmatch, predictions)):
+        return None
+    ordered = sorted(predictions, key=natural_order)
+    for end in range(1, len(ordered[0])):
+        meant = {said: said.removeprefix(ordered[0][:end]) for said in ordered}
+        if all(name in labels for name in meant.values()):
+            return _rules(meant)
+    return None
 
 
 def _rules(classes: Mapping[str, str]) -> str:

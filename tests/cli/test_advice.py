@@ -31,6 +31,7 @@ from testkit.tool_layouts import (
     Figures,
     P,
     Y,
+    by_class,
     csv,
     jsonl,
     text,
@@ -59,6 +60,25 @@ def truth(columns, name="truth.csv"):
 
 CASES = {
     "a confidence": Case(csv(PLAIN | {"score": SURE}), "--confidence-field score", BINARY),
+    "a confidence in percent": Case(
+        csv(PLAIN | {"score": 100 * SURE}), "--confidence-field score", BINARY
+    ),
+    "SAS": Case(
+        csv({"BAD": Y, "I_BAD": SAID, "P_BAD1": P, "P_BAD0": 1 - P}),
+        "--prediction-field I_BAD; --label-field BAD", BINARY,
+    ),
+    "each class's score passed over": Case(
+        csv({"label": WORDS[Y3], "pred": WORDS[SAID3], **by_class("v2_prob_", P3, WORDS)}),
+        " ".join(f"--score-field={name}=v2_prob_{name}" for name in WORDS), THREE,
+    ),
+    "log probabilities": Case(
+        jsonl({"label": Y3, "pred": SAID3, "log_probs": np.log(P3)}), "--score-field=log_probs",
+        THREE,
+    ),
+    "classes with a prefix": Case(
+        csv({"label": Y, "pred": [f"LABEL_{said}" for said in SAID]}),
+        "--map '^LABEL_0$=0' --map '^LABEL_1$=1'", UNSCORED,
+    ),
     "a score called confidence": Case(
         csv({"label": Y, "pred": SAID, "confidence": P}), "--score-field confidence", BINARY
     ),

@@ -28,11 +28,11 @@ _FAMILIES = [
     re.compile(pattern, re.I)
     for pattern in (
         rf"\.?(?P<family>{_WORDS}|p)(?P<name>\d+)",
-        rf"\.?(?P<family>(?:(?:y|pred|predict|predicted|prediction|class)[_ -])?"
-        rf"(?:{_WORDS}|prediction|p)(?:[_ -]class)?)"
-        r"[_ .:-](?P<name>.+)",
         rf"(?P<family>{_WORDS}|p) ?\((?:.*=)?(?P<name>.+)\)",
-        rf"(?P<name>.+)[_ .-](?P<family>{_WORDS})",
+        rf"\.?(?P<family>(?:(?:y|pred|predict|predicted|prediction|class|scored)[_ -])?"
+        rf"(?:{_WORDS}|prediction|p)(?:(?: for)?[_ :-]class)?)"
+        r'[_ .:=-]"?(?P<name>.+?)"?',
+        rf"(?P<name>.+)[_ .-](?P<family>{_WORDS}|prediction)",
     )
 ]
 _NAMED_SHARE = 0.9  # of the rows' classes, that a set of columns must name
@@ -55,6 +55,8 @@ def class_columns(
     spare = [key for key in view.table.keys if key not in taken and normalised(key) not in ROLES]
     known = dict(earlier) if earlier and set(earlier.values()) <= set(spare) else {}
     families = _families(tuple(spare))
+    if "label" in chosen and any(chosen["label"] in key for key in spare):
+        families = families + _families(tuple(spare), chosen["label"])
     if not families and ("score" in chosen or len(spare) < 2):
         return known
     named = chosen.get("prediction") or chosen.get("label")
@@ -87,10 +89,12 @@ def unmatched_family(view: FieldView) -> list[str]:
 
 
 @lru_cache(maxsize=16)
-def _families(keys: tuple[str, ...]) -> list[dict[str, str]]:
+def _families(keys: tuple[str, ...], target: str = "") -> list[dict[str, str]]:
+    """Some tools name their columns after the ``target`` too, as in churn_probability_yes."""
     families: dict[str, dict[str, str]] = {}
     for key in keys:
-        match = next(filter(None, (pattern.fullmatch(key[:200]) for pattern in _FAMILIES)), None)
+        bare = key[:200].replace(target, "", 1).lstrip("_") if target else key[:200]
+        match = next(filter(None, (pattern.fullmatch(bare) for pattern in _FAMILIES)), None)
         if match and (name := class_name(match["name"])):
             families.setdefault(normalised(match["family"]), {})[name] = key
     return [

@@ -1,6 +1,7 @@
 """Notes on fields that look like a score or a prediction, where the records gave none."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 from shlex import quote
@@ -10,10 +11,11 @@ from streameval.formats.fields.chooser import FieldChooser, Fields
 from streameval.formats.fields.layouts import is_fraction
 from streameval.formats.fields.view import FieldView
 from streameval.formats.usual_names import FIELD_NAME, abridged
+from streameval.values.classes import natural_order
 from streameval.values.numbers import parse_number
 
 _INPUT = re.compile(r"(^|\.)(features?|inputs?|request|instances?|params|config|settings)\.")
-_MARGIN = re.compile(r"logit|logodds|log_odds|margin|decision_(function|value)|rawprediction")
+_MARGIN = re.compile(r"logit|log_?(odds|prob|softmax)|margin|decision_(function|value)|rawpred")
 _SHARE = re.compile(r"prob(?!le)|score|conf(?!ig|irm)|likelihood|pred|y_?hat|^p[ _(.]|^p1$")
 _ANSWER = re.compile(r"pred|class|label|decision|output|answer|response|guess|verdict|y_?hat")
 _MOST_NAMES, _MOST_LOOKED_AT = 3, 20
@@ -50,7 +52,9 @@ def passed_over(view: FieldView, fields: Fields, chooser: FieldChooser) -> tuple
     found = [
         path for path in islice(named, _MOST_LOOKED_AT) if _holds_scores(path, view.first(path))
     ]
-    return _note(found, "No score was read, so there is no AUC", "--score-field")
+    classes = view.names(roles["label"])[0].values if found[1:] and "label" in roles else ()
+    effect = "No score was read, so there is no AUC"
+    return _note(found, effect, "--score-field", _for_each_class(found, classes))
 
 
 @lru_cache(maxsize=16)
@@ -92,10 +96,24 @@ def _holds_classes(view: FieldView, path: str, label: str | None) -> bool:
     return 2 * len(truths.intersection(own)) > len(own)
 
 
-def _note(paths: list[str], effect: str, flag: str) -> tuple[str, ...]:
+def _for_each_class(paths: list[str], classes: Sequence[str]) -> list[str]:
+    """CLASS=FIELD, if the fields' names differ only by their classes.
+
+    >>> _for_each_class(["v1_prob_0", "v1_prob_1", "v1_conf"], ["1", "0"])
+    ['0=v1_prob_0', '1=v1_prob_1']
+    """
+    first, *others = sorted(classes, key=natural_order)[: _MOST_LOOKED_AT + 1] or [""]
+    for path in paths if others else ():
+        before, found, after = path.rpartition(first)
+        if found and all(before + name + after in paths for name in others):
+            return [f"{name}={before}{name}{after}" for name in (first, *others)]
+    return []
+
+
+def _note(paths: list[str], effect: str, flag: str, values: Sequence[str] = ()) -> tuple[str, ...]:
     if not paths:
         return ()
     names, were = abridged(paths, _MOST_NAMES), "was" if len(paths) == 1 else "were"
-    return (
-        f"{effect}, and {names} {were} passed over. To use it, give {flag}={quote(paths[-1])}.",
-    )
+    options = " ".join(f"{flag}={quote(value)}" for value in values or paths[-1:])
+    it = "them" if values else "it"
+    return (f"{effect}, and {names} {were} passed over. To use {it}, give {options}.",)
