@@ -12,7 +12,7 @@ from streameval.batch.arrays import (
     order_of,
     recode,
 )
-from streameval.batch.batch import LIST_COLUMNS, NAME_COLUMNS, NUMBER_COLUMNS, Batch
+from streameval.batch.batch import JOIN_ID, LIST_COLUMNS, NAME_COLUMNS, NUMBER_COLUMNS, Batch
 from streameval.batch.bit_lists import BitLists
 from streameval.batch.buckets import WINDOW_BUCKETS, bucket_of, split_buckets
 from streameval.batch.buffer import BatchBuffer
@@ -23,6 +23,7 @@ from streameval.batch.table import Matrix, Sparse, Table
 
 __all__ = [
     "CHUNK_BYTES",
+    "JOIN_ID",
     "LIST_COLUMNS",
     "NAME_COLUMNS",
     "NUMBER_COLUMNS",

@@ -32,6 +32,8 @@ NUMBER_COLUMNS: dict[str, Any] = {
     "line": -1,
 }
 
+JOIN_ID = "join_id"  # a column of the hashes by which the join knows ids
+
 # Stored checksums of baselines depend on this order.
 _ORDER = ("size", *NAME_COLUMNS, *NUMBER_COLUMNS, "scores", "score_classes", "slices")
 

@@ -21,9 +21,10 @@ class Origin(NamedTuple):
     copy: bool = False
     after_gap: bool = False  # the log before it went before it was seen to end
     # Replayed rows are counted already. A forgotten log has none.
-    event: Literal["replayed", "forgotten", "lineage forgotten"] | None = None
+    event: Literal["replayed", "gone", "forgotten", "lineage forgotten"] | None = None
     # Set for the rows of a query: the lines, ascending, that they take the place of.
     replaced_lines: tuple[int, ...] | None = None
+    gone: tuple[str, ...] = ()  # with that event: the lineage's streams that now have no file
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,9 @@ class Reading:
     revised: bool = False
     # Those rows as they were counted, sorted by the "address" that ``batch["replaces"]`` names.
     earlier: Batch | None = None
+    # The labels that were rejected as empty. If ``revised``, each withdraws its file's for its id.
+    blanks: Batch | None = None
+    moved: Batch | None = None  # rows, as they were counted, that another file has given again
     duplicates: int = 0  # records that a rewritten file has given before
     origin: Origin | None = None
     parts: Sequence[FilePart] = ()  # if it is of several files, by their codes in ``batch.file``
@@ -78,6 +82,12 @@ class Reading:
     def records(self) -> int:
         rejected = sum(each.count for each in self.rejections)
         return self.batch.size + self.filtered + self.duplicates + rejected
+
+    @property
+    def lineages(self) -> tuple[str, ...]:
+        """Of each of its files, if they are followed."""
+        origins = [part.origin for part in self.parts] or [self.origin]
+        return tuple(origin.lineage for origin in origins if origin)
 
     def by_file(self, rows: Batch) -> Iterator["Reading"]:
         """A reading for each part, with its own of these rows from the batch."""

@@ -323,6 +323,7 @@ class Reader:
             rejected.filtered + sum(part.rejected.filtered for part in parts),
             rejected.of_file(chunk.file),
             ignored.of_file(chunk.file),
+            blanks=Batch.concat([each for part in parts for each in part.blanks]) or None,
         )
         self._diagnosis.observe(reading)
         return self._cardinality.screen(reading, self.fields)

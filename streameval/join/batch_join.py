@@ -149,22 +149,31 @@ class BatchJoin:
         if "revised" in labels:
             # A blank label matters only if it removes one.
             stored = labels["group"][labels["inline"] & (labels["row"] >= 0)]
-            labels = labels.keep((labels["label"] >= 0) | np.isin(labels["group"], stored))
+            labels = labels.keep(
+                (labels["label"] >= 0) | ~labels["inline"] | np.isin(labels["group"], stored)
+            )
         if not labels.size:
             return
         before = self.store.entries_about(predictions)
         links, unplaced = self._link(predictions, before, labels, busy)
+        blank = (labels["label"] < 0) & ~labels["inline"]
+        if blank.any():
+            gone = matching.withdrawn(labels, links, blank)
+            self._withdraw(labels.keep(gone))
+            # They stay at hand, so that their predictions are seen to have lost them.
+            labels = labels.replace(label=np.where(gone, -1, labels["label"]))
+            links, unplaced = links.keep(~(blank | gone)[links.label]), unplaced & ~(blank | gone)
         repeats = copies = matching.repeated_labels(labels, links, by_source=True) & ~unplaced
         if "source" in labels:
             copies = repeats | (
                 matching.repeated_labels(labels, links, by_source=False) & ~unplaced
             )
             labels = labels.replace(copy=labels["copy"] | copies, rank=self._ranks(labels))
-        self.counts.duplicates += int((copies & ~labels["inline"]).sum())
+        self.counts.duplicates += int((copies & ~(labels["inline"] | blank)).sum())
         links = links.keep(~repeats[links.label])
         if unplaced.any():
             yield self._reject(buffer, predictions, labels.keep(unplaced), len(busy))
-        new = (labels["row"] < 0) & ~(repeats | unplaced)
+        new = (labels["row"] < 0) & ~(repeats | unplaced | blank)
         labels = self._stored(self.store.labels, labels, new)
         self._count_labels(labels, links, new)
         yield from self._assign(predictions, before, labels, links)
@@ -201,9 +210,7 @@ class BatchJoin:
         old = labels.keep(labels["row"] >= 0)
         records = old.keep(is_record(old))
         self.counts.undo_labels("matched_labels", int((records["entry"] >= 0).sum()))
-        self._stop_waiting(records, records["entry"] < 0)
-        kinds = np.full(old.size, REJECTED, np.uint8)
-        self.store.record(JoinRows(old.size, {"label_row": old["row"], "kind": kinds}))
+        self._remove(old)
         # A stored label's line is gone, so name the record that revealed the conflict.
         latest = np.zeros(ids, np.int64)
         for side in (labels, predictions):
@@ -212,6 +219,16 @@ class BatchJoin:
         labels = labels.keep(~labels["copy"])
         arrivals = np.where(labels["row"] < 0, labels["arrival"], latest[labels["group"]])
         return Joined(rejections=list(buffer.reject(arrivals, "id_conflict", _UNPLACED)))
+
+    def _withdraw(self, labels: JoinRows) -> None:
+        """One that has matched stays a matched label, as a corrected one does."""
+        self.counts.duplicates += int((is_record(labels) & (labels["entry"] < 0)).sum())
+        self._remove(labels)
+
+    def _remove(self, labels: JoinRows) -> None:
+        self._stop_waiting(labels, is_record(labels) & (labels["entry"] < 0))
+        kinds = np.full(labels.size, REJECTED, np.uint8)
+        self.store.record(JoinRows(labels.size, {"label_row": labels["row"], "kind": kinds}))
 
     def _count_labels(self, labels: JoinRows, links: Links, new: Mask) -> None:
         records = is_record(labels)

@@ -17,11 +17,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, Ints
+from streameval.batch import JOIN_ID, Batch, Ints
 from streameval.errors import StateError
 from streameval.join.batch_join import BatchJoin
 from streameval.join.counts import JoinCounts
-from streameval.join.encoding import RowEncoder
+from streameval.join.encoding import RowEncoder, hash_ids
 from streameval.join.expiry import SavedExpiry
 from streameval.join.input_buffer import InputBatch, InputBuffer
 from streameval.join.joined import Joined
@@ -110,12 +110,25 @@ class Join:
             self._failure = f"the join was interrupted ({error!r}); restart to continue"
             raise
 
+    @staticmethod
+    def with_hashed_ids(batch: Batch) -> Batch:
+        """Rows that can be revised later without their ids."""
+        return batch if batch.id is None else batch.replace(**{JOIN_ID: hash_ids(batch.id)})
+
     def add(
-        self, batch: Batch, role: Role, source: str, file: str, now: float, revised: bool = False
+        self,
+        batch: Batch,
+        role: Role,
+        source: str,
+        file: str,
+        now: float,
+        revised: bool = False,
+        lineages: tuple[str, ...] = (),
     ) -> Iterator[Joined]:
         """Take in records, which are buffered until there are many or until `flush`.
 
-        ``revised`` records replace those with their id that the source delivered before.
+        ``revised`` records replace those with their id that the source delivered before. A revised
+        blank label withdraws those of its file, which ``lineages`` knows under all its names.
         """
         self._now = self._idle_until = self._store.now = now = max(self._now, now)
         if revised:  # What they replace must be stored first.
@@ -127,7 +140,7 @@ class Join:
         while start < batch.size:
             step = self._step_rows(len(batch.score_classes))
             room = max(step - self._buffer.size, 1)
-            origin = InputBatch(batch[start : start + room], source, file, revised)
+            origin = InputBatch(batch[start : start + room], source, file, revised, lineages)
             start += room
             joined = self._validator.admit(origin, role, now, self._buffer)
             if joined.outcomes.size or joined.rejections:

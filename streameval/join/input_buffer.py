@@ -18,6 +18,7 @@ class InputBatch(NamedTuple):
     source: str
     file: str
     revised: bool
+    lineages: tuple[str, ...] = ()
 
     def reject(self, rows: Ints, reason: str, detail: str) -> Rejection:
         place = self.batch.place(int(rows.min()), self.file)

@@ -232,6 +232,17 @@ def left_over(
     return np.asarray(suspect & ~firm)
 
 
+def withdrawn(labels: JoinRows, links: Links, blank: Mask) -> Mask:
+    """The stored labels that a blank from their file withdraws: those for its use of the id."""
+    target = np.full(labels.size, -1)
+    target[links.label] = links.prediction
+    stored = (labels["row"] >= 0) & ~labels["inline"]
+    keys = labels["group"], labels["scope"], labels["source"], target
+    leaders = _leaders(*keys), _leaders(*keys, labels["file"])
+    of_source, of_file = (np.isin(each, each[blank]) for each in leaders)
+    return np.asarray(stored & np.where(labels["file"] == 0, of_source, of_file))  # 0 in format 1
+
+
 def _positions(labels: JoinRows) -> Ints:
     """The order of labels in their source. An edit ranks with the last label from its own file.
 

@@ -37,7 +37,7 @@ _DEFAULTS: dict[str, np.generic] = {
     "aim": np.float64(np.nan),  # stands in for a missing time when choosing among uses of an id
     "inline": np.bool_(False),  # it came inside a prediction record
     "source": np.int16(0),
-    "file": np.uint16(0),  # a hash of its name
+    "file": np.uint16(0),  # a hash of its lineage, or else of its name
     "revised": np.bool_(False),  # it is an edit of an earlier line
     "copy": np.bool_(False),  # a duplicate from another source, kept since sources have ranks
     # The journal.

@@ -22,7 +22,7 @@ from streameval.utils import codec
 COUNTED = 0  # a prediction's label, handed on as an outcome; a label of -1 withdraws the last
 HELD = 1  # the same, but not handed on until the wait is over
 SUPERSEDED = 2  # a label that matched, but lost to another
-REJECTED = 3  # a stored label that turned out to fit several predictions
+REJECTED = 3  # a stored label that turned out to fit several predictions, or was withdrawn
 REPLACED = 4  # a prediction that was edited; the edit is a later row
 
 _PREFIX = "segment/"

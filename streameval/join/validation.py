@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from streameval.batch import OVERFLOW, Array, Batch, Mask, Names
+from streameval.batch import JOIN_ID, OVERFLOW, Array, Batch, Mask, Names
 from streameval.join.counts import JoinCounts, id_shape
 from streameval.join.encoding import MAX_NAMES, RowEncoder, hash_ids
 from streameval.join.input_buffer import InputBatch, InputBuffer
@@ -42,7 +42,7 @@ class Validator:
             if (faulty := faulty & usable).any():
                 rejections.append(origin.reject(np.flatnonzero(faulty), reason, detail))
                 usable &= ~faulty
-        if has_id[-1]:
+        if has_id[-1] and batch.id is not None:
             self.counts.last_ids[role] = id_shape(batch.id[-1].as_py())
         complete = NO_ROWS
         # A report stores these too, to hand them on in their turn.
@@ -81,7 +81,8 @@ class Validator:
             rows = rows.replace(source=np.full(rows.size, code, np.int16))
         if self.live:
             files = batch.file or Names.constant(origin.file, rows.size)
-            hashes = [xxhash.xxh32_intdigest(n.encode(errors="replace")) for n in files.values]
+            names = origin.lineages or files.values
+            hashes = [xxhash.xxh32_intdigest(name.encode(errors="replace")) for name in names]
             rows = rows.replace(file=(files.lookup(hashes, 0) % 0xFFFF + 1).astype(np.uint16))
         if "timing" not in rows:
             return rows
@@ -102,7 +103,10 @@ class Validator:
 
     def _ids(self, batch: Batch, has_id: Mask) -> Array:
         """A record that brings its own label needs no id, so it gets one that nothing else has."""
-        ids = np.zeros(batch.size, np.uint64) if batch.id is None else hash_ids(batch.id)
+        if JOIN_ID in batch:
+            ids = batch[JOIN_ID].copy()
+        else:
+            ids = np.zeros(batch.size, np.uint64) if batch.id is None else hash_ids(batch.id)
         if missing := int((~has_id).sum()):
             ids[~has_id] = (np.arange(missing, dtype=np.uint64) + self.counts.made_up_ids) * _SPREAD
             self.counts.made_up_ids += missing
@@ -122,7 +126,7 @@ def _faults(rows: JoinRows, role: Role, has_id: Mask) -> Iterator[tuple[Mask, st
     unlabelled = rows["label"] == -1
     if role == "labels":
         yield ~has_id, "missing_id", "a label needs an id; name its field with --label-id-field"
-        yield unlabelled, "missing_label", "the label is empty"
+        yield unlabelled & ~rows["revised"], "missing_label", "the label is empty"
     else:
         detail = "a prediction needs an id or its own label; name the id with --id-field"
         yield ~has_id & unlabelled, "missing_id", detail
@@ -133,7 +137,7 @@ def _faults(rows: JoinRows, role: Role, has_id: Mask) -> Iterator[tuple[Mask, st
 
 def _has_id(batch: Batch) -> Mask:
     if batch.id is None or not batch.id.null_count:
-        return np.full(batch.size, batch.id is not None)
+        return np.full(batch.size, batch.id is not None or JOIN_ID in batch)
     return np.array(batch.id.is_valid().to_pylist())
 
 

@@ -33,8 +33,14 @@ _SCHEMA = """
 
 
 class RowBlock(NamedTuple):
-    rows: Batch  # a column "replaces" holds the addresses of the rows that these are edits of
+    # A column "replaces" holds the addresses of the rows that these are edits of. With no other
+    # column, it holds those of rows that have moved to another file.
+    rows: Batch
     set_aside: dict[str, int]  # how many records were rejected or filtered, by reason
+
+
+def block_of(addresses: Ints) -> Ints:
+    return addresses >> _ROW_BITS
 
 
 class BlockFile:
@@ -61,12 +67,18 @@ class BlockFile:
     def written_by_others(self, lineage: str, stream: str, after: int) -> Iterator[RowBlock]:
         query = "SELECT number FROM blocks WHERE lineage = ? AND number > ? AND stream != ?"
         numbers = self._database.execute(query, (lineage, after, stream)).fetchall()
-        return (self._read(number) for (number,) in sorted(numbers))
+        return (self.read(number) for (number,) in sorted(numbers))
+
+    def newest_first(self, lineage: str | None = None) -> Iterator[tuple[int, str, str]]:
+        """The number, lineage and stream of each block that came from a file."""
+        own, values = ("", ()) if lineage is None else ("lineage = ? AND", (lineage,))
+        query = f"SELECT number, lineage, stream FROM blocks WHERE {own} last_line IS NULL"
+        return self._database.execute(f"{query} ORDER BY number DESC", values)
 
     def rows_at(self, addresses: Ints) -> Iterator[Batch]:
         """The rows that are still kept, block by block."""
-        for number, rows in group_rows(addresses >> _ROW_BITS):
-            if (block := self._read(number).rows).size:
+        for number, rows in group_rows(block_of(addresses)):
+            if (block := self.read(number).rows).size:
                 yield block[addresses[rows] - (number << _ROW_BITS)]
 
     def rows_of_lines(self, lineage: str, lines: Ints) -> Iterator[Batch]:
@@ -80,11 +92,11 @@ class BlockFile:
             found := self._database.execute(query, (lineage, int(lines[0]), number)).fetchone()
         ):
             number, last_line = found
-            rows = self._read(number).rows
+            rows = self.read(number).rows
             yield rows[np.isin(rows[QUERY_LINE], lines)]
             lines = lines[lines >= last_line]  # One line's rows may go on in the next block.
 
-    def _read(self, number: int) -> RowBlock:
+    def read(self, number: int) -> RowBlock:
         query = "SELECT checksum, data FROM blocks WHERE number = ?"
         if (found := self._database.execute(query, (number,)).fetchone()) is None:
             return RowBlock(Batch(0), {})

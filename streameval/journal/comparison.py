@@ -2,14 +2,16 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from streameval.batch import Batch, Ints, Mask, Origin, Reading
-from streameval.journal.blocks import BlockFile
-from streameval.journal.matching import Unmatched, keyed, overtaken, ranges
+from streameval.journal.blocks import BlockFile, block_of
+from streameval.journal.matching import Unmatched, is_among, keyed, overtaken, ranges
 
 FILTERED = "(filtered)"
 _ALIGNING_READINGS = 20
@@ -33,6 +35,12 @@ class ComparisonState(msgspec.Struct):
     set_aside: dict[str, int] = {}
 
 
+class Matches(NamedTuple):
+    addresses: Ints  # of each row's earlier self, or -1
+    edited: Mask  # the rows that must replace theirs
+    withdrawn: Mask  # the labels whose earlier selves would otherwise outrank them
+
+
 class FileComparison:
     def __init__(self, stream: str, progress: ComparisonState, blocks: BlockFile) -> None:
         self.progress = progress
@@ -40,36 +48,41 @@ class FileComparison:
         self._unmatched: Unmatched | None = None
         self._matched_at = time.monotonic()
 
-    def match(self, batch: Batch, labels: bool) -> tuple[Ints, Mask]:
-        """The address of each row's earlier self or -1, and which rows must replace theirs."""
+    def match(self, batch: Batch, labels: bool) -> Matches:
         unmatched, progress = self._load(labels), self.progress
-        if not batch.size:
-            return np.zeros(0, int), np.zeros(0, bool)
-        progress.readings += 1
-        if not unmatched.rows.size:
-            return np.full(batch.size, -1), np.zeros(batch.size, bool)
+        progress.readings += bool(batch.size)
+        withdrawn = np.zeros(batch.size, bool)
+        if not (batch.size and unmatched.rows.size):
+            return Matches(np.full(batch.size, -1), withdrawn, withdrawn)
         new = keyed(batch, progress.by_id)
         aligning = not progress.related and progress.readings <= _ALIGNING_READINGS
         if aligning and not new["has_id"].all():
             progress.related = unmatched.align(new)
         replaced = _unpacked(progress.replaced)
         addresses, edited = unmatched.match(new, progress.related, replaced)
-        moved = new["has_id"] & (addresses < 0)
-        if batch.time is not None:  # A later time is a new prediction for the same id.
-            moved &= ~(batch.time > np.ceil(progress.newest))
-        if not labels and moved.any():
+        later = withdrawn if batch.time is None else batch.time > np.ceil(progress.newest)
+        # A later time is a new prediction for the same id.
+        if (moved := new["has_id"] & (addresses < 0) & (labels | ~later)).any():
             related = progress.related or bool((addresses >= 0).any())
-            addresses[moved] = unmatched.match_moved(new.keep(moved), related, replaced)
+            addresses[moved] = unmatched.match_moved(new.keep(moved), related, replaced, labels)
             edited |= moved & (addresses >= 0)
         if (addresses >= 0).any():
             progress.related, self._matched_at = True, time.monotonic()
         if labels:
+            withdrawn = edited & (~batch.has("label") | (moved & ~later))
+            # All of the file's labels for such an id are withdrawn, so the rest are given again.
+            edited |= np.isin(new["subject"], new["subject"][withdrawn])
             edited |= overtaken(new["key"], addresses, edited)
             # New labels of the same ids go with the edits, to keep their order.
             edited |= (addresses < 0) & np.isin(new["key"], new["key"][edited])
         if not unmatched.free.any():
             self._unmatched = Unmatched()
-        return addresses, edited
+        return Matches(addresses, edited, withdrawn)
+
+    def shown(self) -> Callable[[Ints], Mask]:
+        """Tells which of the other files' rows, by address, this file has shown so far."""
+        last_block, unmatched = self.progress.last_block, _unpacked(self.save().unmatched)
+        return lambda rows: (block_of(rows) <= last_block) & ~is_among(rows, unmatched)
 
     def without_repeats(self, reading: Reading) -> Reading:
         """Count as duplicates the records that were rejected or filtered before, too."""
@@ -96,7 +109,8 @@ class FileComparison:
         parts, replaced = [], [_unpacked(progress.replaced)]
         for block in blocks.written_by_others(progress.lineage, self._stream, progress.last_block):
             progress.set_aside = dict(Counter(progress.set_aside) + Counter(block.set_aside))
-            parts.append(keyed(block.rows, progress.by_id))
+            are_rows = block.rows.columns.keys() != {"replaces", "address"}
+            parts.append(keyed(block.rows if are_rows else block.rows[:0], progress.by_id))
             if block.rows.time is not None:
                 progress.newest = float(np.fmax.reduce(block.rows.time, initial=progress.newest))
             if "replaces" in block.rows:

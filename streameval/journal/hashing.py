@@ -40,7 +40,7 @@ def hash_ids(ids: Any) -> Array:
 class RowHashes(NamedTuple):
     subject: Array  # the id and model, or 0 with no id
     identity: Array  # those, the version and the time
-    output: Array  # the prediction and scores
+    output: Array  # the prediction and scores or, in a label file, the label
     values: Array  # all that is evaluated, but for slices
     slices: Array
 
@@ -62,9 +62,12 @@ def hash_rows(batch: Batch) -> RowHashes:
     for name in ("predicted_tags", "ranking"):
         if name in batch:
             output += _mixed(batch.lists(name).hashes(ordered=name == "ranking"), name)
-    values = identity + output + _names(batch.label, "label")
+    truth = _names(batch.label, "label")
     if "true_tags" in batch:
-        values += _mixed(batch.lists("true_tags").hashes(), "true_tags")
+        truth = truth + _mixed(batch.lists("true_tags").hashes(), "true_tags")
+    values = identity + output + truth
+    if not batch.columns.keys() & {"prediction", "score", "scores"}:
+        output += truth
     if batch.weight is not None:
         values += _numbers(batch.weight - 1, "weight")
     slices = np.zeros(batch.size, np.uint64)

@@ -13,10 +13,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, Ints, Mask, Names, Origin, Reading
+from streameval.batch import JOIN_ID, Batch, Ints, Mask, Names, Origin, Reading
 from streameval.journal.blocks import QUERY_LINE, BlockFile, RowBlock
-from streameval.journal.comparison import FILTERED, ComparisonState, FileComparison
+from streameval.journal.comparison import FILTERED, ComparisonState, FileComparison, Matches
 from streameval.journal.hashing import hash_ids
+from streameval.journal.moves import Moves, MovesState
 from streameval.journal.query_edits import ReplacedRows
 from streameval.settings import Role, Settings
 from streameval.status import Loss
@@ -39,6 +40,7 @@ def budget_for_join(settings: Settings) -> int:
 class _StoredJournal(msgspec.Struct):
     last_block: int = 0
     incomplete: set[str] = set()  # lineages that lost rows to the disk budget
+    moves: MovesState = msgspec.field(default_factory=MovesState)
 
 
 @dataclass
@@ -61,17 +63,20 @@ class Journal:
         self._comparisons: defaultdict[str, dict[str, FileComparison]] = defaultdict(dict)
         self._changed: dict[str, FileComparison | None] = {}
         self._replaced: ReplacedRows | None = None
+        self._moves = Moves(
+            self._head.moves, self._blocks, lambda lineage: self._comparisons.get(lineage, {})
+        )
         for stream in entries.keys() - {_HEAD}:
             progress = msgspec.msgpack.decode(entries[stream], type=ComparisonState)
             self._comparisons[progress.lineage][stream] = FileComparison(
                 stream, progress, self._blocks
             )
 
-    def add(self, reading: Reading, role: Role, count: Count) -> None:
+    def add(self, reading: Reading, source: str, role: Role, count: Count) -> None:
         """Have ``count`` take what is new or edited in a reading."""
         origin = reading.origin
         if reading.parts:
-            self._add_files(reading, role, count)
+            self._add_files(reading, source, role, count)
         elif origin is None:
             count(reading)
         elif origin.replaced_lines and role == "labels":  # The join finds what they replace.
@@ -83,6 +88,8 @@ class Journal:
         elif origin.event == "replayed":
             serial = np.full(reading.batch.size, _NO_SERIAL)
             self._record(origin, self._named(reading.batch, role).replace(serial=serial), reading)
+        elif origin.event == "gone":
+            self._moves.note(origin.lineage, source, origin.gone if role == "predictions" else ())
         elif origin.event:
             self._forget(origin)
         elif self._is_original(origin):
@@ -93,7 +100,7 @@ class Journal:
     def _is_original(self, origin: Origin) -> bool:
         return origin.stream == origin.lineage and origin.lineage not in self._comparisons
 
-    def _add_files(self, reading: Reading, role: Role, count: Count) -> None:
+    def _add_files(self, reading: Reading, source: str, role: Role, count: Count) -> None:
         if all(part.origin and self._is_original(part.origin) for part in reading.parts):
             rows = _with_id_hashes(count(reading)).replace(id=None, line=None, sample=None)
             for each in reading.by_file(rows):
@@ -101,16 +108,37 @@ class Journal:
                 self._record(each.origin, each.batch, each)
         else:
             for each in reading.by_file(reading.batch):
-                self.add(each, role, count)
+                self.add(each, source, role, count)
 
     def _add_changes(self, reading: Reading, origin: Origin, role: Role, count: Count) -> None:
         comparison, batch = self._comparison(origin), self._named(reading.batch, role)
         first = batch.size and not comparison.progress.readings
-        addresses, edited = comparison.match(_with_id_hashes(batch), role == "labels")
+        both = Batch.concat([batch, reading.blanks]) if reading.blanks else batch
+        matches = comparison.match(_with_id_hashes(both), role == "labels")
+        addresses, edited, _ = (each[: batch.size] for each in matches)
         losses = self._losses(reading, origin, comparison.progress.related) if first else ()
         reading = replace(comparison.without_repeats(reading), batch=batch, losses=losses)
+        reading = replace(reading, blanks=_withdrawals(both, matches))
         for part in self._new_and_edited(reading, addresses, edited, role):
-            self._record(origin, count(part), part)
+            rows = count(part)
+            if part.revised and part.blanks:  # Only a blank that the file holds is a row of it.
+                rows = rows.keep(rows.has("label") | (rows["replaces"] >= 0))
+            self._record(origin, rows, part)
+
+    def moved(self) -> Iterator[tuple[str, Reading]]:
+        """What undoes the double counting of rows that have moved to another file, by source."""
+        if not self._moves:
+            self._head.moves.last_block = self._blocks.last
+            return
+        self._write_all()
+        for move in self._moves.find():
+            for rows in self._blocks.rows_at(move.earlier):
+                yield move.source, Reading(Batch(0), moved=_as_counted(rows).replace(address=None))
+            # A join took the others for repeats, and refused these as conflicts.
+            for rows in self._blocks.rows_at(move.edited):
+                if JOIN_ID in rows:
+                    edits = _as_counted(rows).replace(address=None)
+                    yield move.source, Reading(edits, backlog=True, revised=True)
 
     def _add_query_edits(self, reading: Reading, origin: Origin, count: Count) -> None:
         if self._replaced is None or self._replaced.origin is not origin:
@@ -135,10 +163,16 @@ class Journal:
             duplicates=reading.duplicates + batch.size - new.size - int(edited.sum()),
             ignored_values=reading.ignored_values if new.size or edited.any() else (),
         )
-        if edited.any():
-            edits = batch[edited].replace(replaces=addresses[edited])
-            earlier = self._rows_at(addresses[edited]) if role == "predictions" else None
-            yield Reading(edits, reading.file, reading.backlog, revised=True, earlier=earlier)
+        if edited.any() or reading.blanks:
+            yield Reading(
+                batch[edited].replace(replaces=addresses[edited]),
+                reading.file,
+                reading.backlog,
+                revised=True,
+                earlier=self._rows_at(addresses[edited]) if role == "predictions" else None,
+                blanks=reading.blanks,
+                origin=reading.origin,
+            )
 
     def _record_lines(self, origin: Origin, parts: list[Batch]) -> None:
         rows = Batch.concat([_with_id_hashes(part).replace(id=None) for part in parts])
@@ -182,11 +216,7 @@ class Journal:
 
     def _rows_at(self, addresses: Ints) -> Batch:
         """The rows as they were counted, in ascending order of their column "address"."""
-        rows = Batch.concat(list(self._blocks.rows_at(np.sort(addresses))))
-        known_at = np.full(rows.size, np.nan) if rows.known_at is None else rows.known_at
-        if rows.time is not None:
-            known_at = np.fmin(known_at, rows.time)
-        return rows.replace(known_at=known_at, id_hash=None, replaces=None)
+        return _as_counted(Batch.concat(list(self._blocks.rows_at(np.sort(addresses)))))
 
     def _record(self, origin: Origin, rows: Batch, reading: Reading) -> None:
         unwritten = self._unwritten[origin.lineage].setdefault(origin.stream, _Unwritten())
@@ -198,6 +228,12 @@ class Journal:
         unwritten.rows.append(rows.replace(line=None, sample=None))
         if sum(map(len, unwritten.rows)) >= _block_rows(rows) // 4:
             self._write(origin.lineage, origin.stream)
+
+    def _write_all(self) -> None:
+        for lineage, streams in self._unwritten.items():
+            for stream in list(streams):
+                self._write(lineage, stream)
+        self._unwritten.clear()
 
     def _write(self, lineage: str, stream: str) -> None:
         unwritten = self._unwritten[lineage].pop(stream)
@@ -214,14 +250,12 @@ class Journal:
         if origin.event == "lineage forgotten":
             self._comparisons.pop(origin.lineage, None)
             self._head.incomplete.discard(origin.lineage)
+            self._moves.forget(origin.lineage)
             self._blocks.delete(origin.lineage)
 
     def changes(self) -> Changes:
         """Make the rows durable, and return the state entries that refer to them."""
-        for lineage, streams in self._unwritten.items():
-            for stream in list(streams):
-                self._write(lineage, stream)
-        self._unwritten.clear()
+        self._write_all()
         shrunk = self._blocks.shrink(self._settings.disk_budget - budget_for_join(self._settings))
         self._head.incomplete |= shrunk
         for lineage, comparisons in self._comparisons.items():
@@ -241,6 +275,21 @@ class Journal:
 
     def close(self) -> None:
         self._blocks.close()
+
+
+def _as_counted(rows: Batch) -> Batch:
+    known_at = np.full(rows.size, np.nan) if rows.known_at is None else rows.known_at
+    if rows.time is not None:
+        known_at = np.fmin(known_at, rows.time)
+    return rows.replace(known_at=known_at, id_hash=None, replaces=None)
+
+
+def _withdrawals(labels: Batch, matches: Matches) -> Batch | None:
+    """A blank for each label that is withdrawn. One that was blanked replaces its earlier self."""
+    if not matches.withdrawn.any():
+        return None
+    replaces = np.where(labels.has("label"), -1, matches.addresses)
+    return labels.replace(label=None, true_tags=None, replaces=replaces)[matches.withdrawn]
 
 
 def _block_rows(rows: Batch) -> int:

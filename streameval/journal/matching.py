@@ -14,8 +14,9 @@ from streameval.batch import Array, Batch, Ints, Mask, Table
 from streameval.journal.hashing import hash_rows
 
 # A run of rows is evidence of a rewrite if chance would repeat it less than once in 2**24 files.
-_EVIDENCE_BITS = 24
+EVIDENCE_BITS = 24
 _EVIDENCE_ROWS = 8
+_SAME_LABELS = 0.9  # the share that shows labels at other times to be the same labels
 
 
 def keyed(batch: Batch, by_id: bool) -> Table:
@@ -56,7 +57,7 @@ class Unmatched:
 
         A row at a ``replaced`` address has been edited already, so it pairs only with its equal.
         """
-        places = ranges(*_equal_ranges(self._keys, np.unique(new["key"])))
+        places = ranges(*equal_ranges(self._keys, np.unique(new["key"])))
         old = np.sort(self._order[places])
         old = old[self.free[old] & (self.rows["has_id"][old] | by_value)]
         found = _pair(self.rows["content"], old, new["content"])
@@ -69,20 +70,22 @@ class Unmatched:
         found[paired] = self.rows["address"][found[paired]]
         return found, edited & paired
 
-    def match_moved(self, new: Table, related: bool, replaced: Ints) -> Ints:
+    def match_moved(self, new: Table, related: bool, replaced: Ints, labels: bool = False) -> Ints:
         """For rows whose time or version may have been edited, their earlier self's address or -1.
 
         A file that is not yet known to be ``related`` may be another run on the same ids, unless
-        every pair has the same prediction and scores.
+        every pair has the same prediction and scores, or nearly every pair the same label.
         """
         order, subjects = self._by_subject
-        old = np.sort(order[ranges(*_equal_ranges(subjects, np.unique(new["subject"])))])
+        old = np.sort(order[ranges(*equal_ranges(subjects, np.unique(new["subject"])))])
         old = old[self.free[old] & ~np.isin(self.rows["address"][old], replaced)]
         found = _pair(self.rows["subject"], old, new["subject"])
         paired = found >= 0
         outputs = new["output"][paired]
-        unchanged = np.array_equal(outputs, self.rows["output"][found[paired]])
-        if not (related or (unchanged and len(np.unique(outputs)) > 1)):
+        same = outputs == self.rows["output"][found[paired]]
+        if labels:
+            related = related or bool(same.sum() >= _SAME_LABELS * len(same))
+        if not (related or (same.all() and len(np.unique(outputs)) > 1)):
             return np.full(new.size, -1)
         self.free[found[paired]] = False
         found[paired] = self.rows["address"][found[paired]]
@@ -95,7 +98,7 @@ class Unmatched:
 
     def align(self, new: Table) -> bool:
         """Whether rows with no id show a rewrite. Rows that it has trimmed off are given up."""
-        counts = _equal_ranges(self._keys, new["key"])[1]
+        counts = equal_ranges(self._keys, new["key"])[1]
         if (start := self._start_of(new["key"], counts)) is not None:
             self.free[:start] &= self.rows["has_id"][:start] | self.rows["timed"][:start]
             return True
@@ -109,7 +112,7 @@ class Unmatched:
         bits = np.cumsum(np.log2(size / np.maximum(counts, 1)))
         counted = self.rows["key"].tobytes()
         for first in (0, *(2**power for power in range((len(keys) - 1).bit_length()))):
-            needed = (bits[first - 1] if first else 0) + log2(size) + _EVIDENCE_BITS
+            needed = (bits[first - 1] if first else 0) + log2(size) + EVIDENCE_BITS
             end = int(np.searchsorted(bits, needed)) + 1
             if end <= len(keys) and counts[first:end].all():
                 run = keys[first:end].tobytes()
@@ -118,9 +121,19 @@ class Unmatched:
         return None
 
 
-def _equal_ranges(ordered: Array, keys: Array) -> tuple[Ints, Ints]:
+def equal_ranges(ordered: Array, keys: Array) -> tuple[Ints, Ints]:
     low = np.searchsorted(ordered, keys)
     return low, np.searchsorted(ordered, keys, "right") - low
+
+
+def is_among(values: Array, ordered: Array) -> Mask:
+    """
+    >>> is_among(np.array([1, 5, 9]), np.array([4, 5]))
+    array([False,  True, False])
+    """
+    found = values <= ordered[-1] if len(ordered) else np.zeros(len(values), bool)
+    found[found] = ordered[np.searchsorted(ordered, values[found])] == values[found]
+    return found
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streameval.batch import LIST_COLUMNS, Batch, NameLists, Names, Reading
+from streameval.batch import JOIN_ID, LIST_COLUMNS, Batch, NameLists, Names, Reading
 from streameval.causes import SliceRanges, with_origin
 from streameval.comparison import Comparer
 from streameval.errors import InputError
@@ -75,6 +75,10 @@ class Core:
             batch = batch.replace(model=Names.filled(batch.model, self.settings.model, batch.size))
         batch, refused = self._limits.admit(batch, reading.file, now if self.live else None)
         record_counts.reject(refused, source, self.live)
+        if reading.moved and not self.join:
+            self._take_back(self._ranges.applied(reading.moved), now)
+        if reading.revised and reading.blanks:
+            batch = Batch.concat([reading.blanks, batch])
         if not batch.size:
             return batch
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))
@@ -82,9 +86,11 @@ class Core:
             self._ranges.learn(batch, self._serial)
             batch = self._numbered(self._logits.read(batch), reading)
         as_read, batch = batch.slices, self._ranges.applied(batch)
-        if self.join and (batch.id is not None or not self.live):
+        if self.join and (batch.id is not None or JOIN_ID in batch or not self.live):
+            if (lineages := reading.lineages) and role == "predictions":
+                batch = self.join.with_hashed_ids(batch)
             rows = batch.replace(replaces=None, **_earlier_identity(reading, batch))
-            steps = self.join.add(rows, role, source, reading.file, now, reading.revised)
+            steps = self.join.add(rows, role, source, reading.file, now, reading.revised, lineages)
             self._apply(steps, now, source)
         elif reading.earlier is not None:
             earlier = self._ranges.applied(reading.earlier_of(batch))
@@ -98,7 +104,7 @@ class Core:
     def _numbered(self, batch: Batch, reading: Reading) -> Batch:
         edited, ids = reading.earlier is not None, self.live or self.settings.examples
         batch = with_origin(batch, reading.file, self._serial, edited, ids)
-        if self.join or not self.live or reading.origin:
+        if self.join or not self.live or (reading.origin and not edited):
             batch = batch.replace(serial=np.arange(self._serial, self._serial + batch.size))
         if batch.serial is not None or batch.sample:
             self._serial += batch.size
@@ -151,6 +157,16 @@ class Core:
                 model.correct(old.keep(had), new.keep(had & has), now)
             model.add_outcomes(new.keep(has & ~had), now)
         return edits
+
+    def _take_back(self, rows: Batch, now: float) -> None:
+        """They become duplicates of their later selves."""
+        self.record_counts.duplicates += rows.size
+        for model, old in self._by_model(rows, first_sight=False):
+            model.replace_predictions(old, old[:0])
+            old = _with_assumed_labels(old, model.settings)
+            outcomes = old.keep(old.has("label"))
+            model.counters.unlabelled -= old.size - outcomes.size
+            model.correct(outcomes, outcomes[:0], now)
 
     def _apply(self, steps: Iterable["Joined"], now: float, source: str = "") -> None:
         for step in steps:

@@ -322,7 +322,7 @@ class Pipeline:
                     reader, reading = step
                     self._manifest.note(reader, reading)
                     count = partial(self.monitor.add, source=reader.name, role=reader.feed.role)
-                    self._journal.add(reading, reader.feed.role, count)
+                    self._journal.add(reading, reader.name, reader.feed.role, count)
             self._heartbeat = time.monotonic()
 
     def _advance(self, poll: _Poll) -> None:
@@ -331,6 +331,8 @@ class Pipeline:
         now, in_backlog = time.monotonic(), self._was_behind or poll.behind
         if poll.asked or in_backlog or now >= self._next_advance or not self._running:
             self._next_advance = now + _UNASKED_SECONDS
+            for source, reading in () if poll.behind else self._journal.moved():
+                self.monitor.add(reading, source, "predictions")
             self.monitor.advance(poll.behind)
         else:
             self.monitor.note_caught_up()

@@ -107,6 +107,7 @@ class SourceReader:
             yield replace(
                 reading,
                 batch=batch,
+                blanks=reading.blanks and self._owned(reading.blanks),
                 origin=origin,
                 file=file,
                 rejections=[replace(each, file=file) for each in reading.rejections],

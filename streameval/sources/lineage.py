@@ -1,11 +1,12 @@
 """Which earlier log a new file may be a rewrite or a copy of. The journal then compares rows."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from streameval.sources import fingerprint
-from streameval.sources.content import Plain
+from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.files import is_copy
 from streameval.sources.log import Log, LogPosition
 from streameval.sources.paths import family, writing_order
@@ -63,6 +64,7 @@ class Lineages:
             for log in logs
             if log.position.real_path == position.real_path
             or (log.position.real_path in names and (log.lost or _is_begun_rewrite(log.position)))
+            or _is_backup(log.position.real_path, position.real_path)
         ]
         lines = set(position.opening)
         alike = (
@@ -88,6 +90,15 @@ class Lineages:
             oldest = min(heirs, key=lambda heir: writing_order(heir.path))
             oldest.after_gap = position.unfinished and latest
         return [log.position.stream for log in self._heirs]
+
+
+def _is_backup(path: str, of: str) -> bool:
+    """As ``sed -i`` names one. A rotation's name has a number or a date.
+
+    >>> [_is_backup(each, "a.csv") for each in ("a.csv.old", "a.csv-e", "a.csv.1", "a.csv.gz")]
+    [True, True, False, False]
+    """
+    return re.fullmatch(re.escape(of) + r"[^\d/]+", uncompressed_name(path)) is not None
 
 
 def _is_begun_rewrite(position: LogPosition) -> bool:

@@ -52,6 +52,7 @@ class LogPosition:
     skipped: bool = False  # rotated away before we first looked
     lost_at: float | None = None  # set while no file is known to hold the log
     seen_gone: bool = False  # its file was seen missing or emptied
+    told_gone: bool = False  # the journal takes it to have no file
     edited: bool = False  # its file was found to differ from what was read
     replaced: bool = False  # a later log has taken over its lineage
     lineage: str = ""  # see `Origin`; empty in format 1, which had no journal

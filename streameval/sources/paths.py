@@ -22,7 +22,7 @@ _SCRATCH = re.compile(
     r"(\.(tmp|temp|part|partial|crdownload|inprogress|swp|bak|orig|rej|save)|~|^#.*#)$", re.I
 )
 _NOT_DATA = re.compile(
-    r"^[._]|^(README|LICEN[CS]E)|\.(md|html|png|pdf|py|ipynb|toml|ya?ml|crc|lock)$", re.I
+    r"^[._]|^(README|LICEN[CS]E)|\.(md|html|png|pdf|py|ipynb|toml|ya?ml|crc|lock|old|backup)$", re.I
 )
 _STATE = re.compile(r"(^|/)streameval(\.sqlite[^/]*|\.lock|-join/.*)$")
 

@@ -63,6 +63,7 @@ class Tailer:
         self._turnover_until = 0.0
         self._problems: dict[str, str] = {}
         self._ended: list[tuple[str, Piece]] = []
+        self._untold: list[Log] = []
 
     def start(self) -> None:
         """Take the first look. What is there now is backlog, written since the last run at most."""
@@ -84,7 +85,7 @@ class Tailer:
             self._look(now)
         else:
             self._poll(now)
-        pieces, self._ended = self._ended, []
+        pieces, self._ended = self._ended + self._tell_gone(), []
         busy, waiting = self._queues(now)
         budget = READ_BYTES
         for logs in busy:
@@ -96,6 +97,20 @@ class Tailer:
         if self._next_look is not None and not any(log.ready(now) for log in self._unread):
             self._caught_up_at = self._looked_at
         return pieces
+
+    def _tell_gone(self) -> list[tuple[str, Piece]]:
+        """For each lineage whose files have gone or come back, its logs that now have none."""
+        changed = {log.position.lineage: log for log in self._untold}
+        self._untold, gone = [], defaultdict(list)
+        for log in self._registry.logs.values() if changed else ():
+            if (position := log.position).lineage in changed:
+                position.told_gone = log.lost
+                self._registry.changed.add(position.stream)
+                gone[position.lineage] += [position.stream] * log.lost
+        return [
+            (log.position.source, log.origin._replace(event="gone", gone=tuple(gone[lineage])))
+            for lineage, log in changed.items()
+        ]
 
     def behind(self) -> set[str]:
         now = self._clock()
@@ -172,6 +187,11 @@ class Tailer:
             )
             self._ended += [(position.source, ending), (position.source, origin)]
         self._queue(log for log in logs if log.unread)
+        self._untold = [
+            log
+            for log in logs
+            if log.lost != log.position.told_gone and log.position.source in self._patterns
+        ]
         before, self._present = self._present, {log for log in logs if not log.lost}
         if before and before != self._present:
             self._turnover_until = now + _TURNOVER_SECONDS

@@ -8,8 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import threading
-import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,77 +16,27 @@ import pytest
 
 from streameval.errors import StateError
 from streameval.journal import comparison
-from streameval.pipeline.live import Pipeline
-from streameval.pipeline.report import evaluate_files
-from streameval.settings import load_settings
 from streameval.sources import file_registry
 from streameval.state import Store
-from tests.pipeline.watcher import settle, shorten_waits
+from tests.journal.following import (
+    NOW,
+    after,
+    both,
+    changed,
+    figures,
+    flipped,
+    labels_apart,
+    lines,
+    predictions_of_one,
+    replace_file,
+    report,
+    watch,
+)
+from tests.pipeline.watcher import settle
 from tests.sources.rig import append, rotate, text
 from tests.support import program
 
-NOW = int(time.time())
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    shorten_waits(monkeypatch.setattr)
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "logs").mkdir()
-
-
-@pytest.fixture
-def log(tmp_path):
-    return tmp_path / "logs" / "app.jsonl"
-
-
-@contextmanager
-def watch(*sources, **options):
-    with Pipeline(load_settings(sources=list(map(str, sources)), state="state", **options)) as run:
-        yield run
-
-
-def after(change, *sources, down=False, **options):
-    with watch(*sources, **options) as run:
-        settle(run)
-        if not down:
-            change()
-            return settle(run)
-    change()
-    with watch(*sources, **options) as run:
-        return settle(run)
-
-
-def report(*sources, **options):
-    return evaluate_files(load_settings(sources=list(map(str, sources)), **options))
-
-
-def figures(snapshot):
-    result = snapshot.result()
-    return result.outcomes, result.accuracy, result.f1_macro
-
-
-def lines(count, start=0, kind="id"):
-    rows = []
-    for number in range(start, start + count):
-        chance = random.Random(number)
-        row = {"label": chance.randrange(2), "prediction": chance.randrange(2)}
-        extra = {"id": number, "time": NOW - 5000 + number // 20, "score": chance.random()}
-        rows.append(json.dumps(row | {key: extra[key] for key in kind.split()}))
-    return rows
-
-
-def flipped(line):
-    row = json.loads(line)
-    return json.dumps(row | {"label": 1 - row["label"]})
-
-
-def replace_file(path, rows):
-    path.with_name("draft.tmp").write_text(text(rows))
-    path.with_name("draft.tmp").rename(path)
-
-
-both = pytest.mark.parametrize("down", [False, True])
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 @both
@@ -190,19 +139,6 @@ def test_a_new_log_counts_although_its_rows_repeat(tmp_path, down, how, same):
         append(log, ["label,prediction", *rows[1001:]])
 
     assert after(new_log, log, down=down).result().outcomes == 2000
-
-
-def changed(rows, which, **fields):
-    """Each of ``fields`` is a function of the old value."""
-    records = [json.loads(row) for row in rows]
-    for record in records[which]:
-        record |= {name: change(record.get(name)) for name, change in fields.items()}
-    return list(map(json.dumps, records))
-
-
-def labels_apart(joined, count):
-    append("labels.csv", ["id,label", *(f"{n},{n % 2}" for n in range(0, count, 3))])
-    return {"labels": ["labels.csv"]} if joined else {}
 
 
 @pytest.mark.parametrize("joined", [False, True])
@@ -315,10 +251,6 @@ def test_a_rewritten_parquet_or_compressed_file_applies_its_edits(tmp_path, down
     export()
     rows[500] = flipped(rows[500])
     assert figures(after(export, path, down=down)) == figures(report(path))
-
-
-def predictions_of_one(count=10):
-    append("p.csv", ["id,time,prediction", *(f"{n},{NOW - 100},1" for n in range(count))])
 
 
 @both

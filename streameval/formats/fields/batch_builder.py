@@ -49,6 +49,8 @@ class BatchBuilder:
         )
         self._usage = usage
         self.date_order: str | None = None  # if these rows show it
+        self._blank: Mask | None = None
+        self.blanks = Batch(0)  # the labels that are rejected as empty
 
     def batch(self, ignored: RejectionCounts) -> Batch:
         """The usable rows. Raises RecordError if there can be none."""
@@ -57,9 +59,10 @@ class BatchBuilder:
         for reason, rows, detail in self._ignored:
             self._count(ignored, reason, rows, detail)
         lines = self._view.table.lines.astype(np.int64)
-        return settle_empty(
-            Batch(len(lines), line=lines, **self._classes | columns).keep(self._kept)
-        )
+        batch = Batch(len(lines), line=lines, **self._classes | columns)
+        if self._blank is not None and self._blank.any():
+            self.blanks = batch[self._blank]
+        return settle_empty(batch.keep(self._kept))
 
     @property
     def lines(self) -> Floats:
@@ -70,6 +73,7 @@ class BatchBuilder:
         size = len(self._kept)
         label = self._names("label") or Names.constant(self._settings.label_value, size)
         id_column = self._ids(self._settings.id_base == "hex", np.ones(size, bool))
+        self._blank = self._kept & (label.codes < 0)
         self._reject("missing_label", label.codes < 0, "the label is empty")
         version = self._optional_names(self._paths.get("version"))
         return {"id": id_column, "label": label, "model": self._names("model"), "version": version}

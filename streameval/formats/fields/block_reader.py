@@ -34,6 +34,7 @@ class BlockReader:
     ignored: RejectionCounts = field(default_factory=RejectionCounts)
     found: FoundFields = field(default_factory=FoundFields)  # of the largest table
     tables: list[RecordTable] = field(default_factory=list)  # until their rows are sampled
+    blanks: list[Batch] = field(default_factory=list)
     _parts: list[tuple[Batch, Floats]] = field(default_factory=list)
 
     def add_all(self, tables: Iterable[RecordTable]) -> None:
@@ -70,6 +71,7 @@ class BlockReader:
             return
         self.rejected.extend(rejected.by_reason.values())
         self.ignored.extend(ignored.by_reason.values())
+        self.blanks.append(rows.blanks)
         if batch.size:
             used = fields.by_role | {f"by {name}": path for name, path in fields.slices.items()}
             used |= {rows.date_order: fields.by_role["time"]} if rows.date_order else {}

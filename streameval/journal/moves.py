@@ -1,0 +1,219 @@
+"""Find the rows that have gone from one file and were counted from another, so count twice.
+
+Either may happen first. A sample of the rows that went is compared with those counted shortly
+before and for some hours after, and all are compared only once it shows that rows have moved.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from streameval.batch import Array, Batch, Ints, Mask, Table, group_rows
+from streameval.journal.blocks import BlockFile, RowBlock
+from streameval.journal.comparison import FileComparison
+from streameval.journal.matching import EVIDENCE_BITS, equal_ranges, is_among, keyed, ranges
+
+_SAMPLE_ROWS = 1024
+_SECONDS_AFTER, _MOST_DEPARTURES = 6 * 3600.0, 1024
+_ROWS_BEFORE, _ROWS_BEFORE_EACH_GONE = 500_000, 4
+_BLOCK_COST_ROWS = 500
+_EDITED_SHARE = 0.2  # of the outputs that would differ between unrelated rows
+
+
+class Departure(msgspec.Struct):
+    """A lineage has lost a file, or the earlier contents of one."""
+
+    source: str
+    streams: tuple[str, ...]  # all that it has lost
+    compared_at: float | None = None  # for the first time
+
+
+class MovesState(msgspec.Struct):
+    departures: dict[str, Departure] = {}  # by lineage, oldest first
+    last_block: int = 0  # that was compared with them
+
+
+@dataclass(frozen=True)
+class Move:
+    source: str
+    earlier: Ints  # the addresses of the rows that went
+    edited: Ints  # those of their later selves that differ
+
+
+class Moves:
+    def __init__(
+        self,
+        state: MovesState,
+        blocks: BlockFile,
+        comparisons: Callable[[str], Mapping[str, FileComparison]],
+    ) -> None:
+        self._state, self._blocks, self._comparisons = state, blocks, comparisons
+        self._samples: dict[str, Table] = {}
+        self._merged: Table | None = None  # the samples, by key
+        self._ids = np.zeros(0, np.uint64)  # theirs, ascending
+
+    def __bool__(self) -> bool:
+        return bool(self._state.departures)
+
+    def note(self, lineage: str, source: str, gone: tuple[str, ...]) -> None:
+        self.forget(lineage)
+        if gone:
+            self._state.departures[lineage] = Departure(source, gone)
+
+    def forget(self, lineage: str) -> None:
+        if self._state.departures.pop(lineage, None):
+            self._samples.pop(lineage, None)
+            self._merged = None
+
+    def find(self) -> Iterator[Move]:
+        """The rows that went are entered as replaced, so each is found once."""
+        state, now, rows_before = self._state, time.time(), 0
+        for lineage in state.departures.keys() - self._samples.keys():
+            self._samples[lineage], size = self._sample(lineage)
+            self._merged = None
+            if not size:
+                self.forget(lineage)
+            elif state.departures[lineage].compared_at is None:
+                state.departures[lineage].compared_at = now
+                rows_before = max(rows_before, _ROWS_BEFORE) + _ROWS_BEFORE_EACH_GONE * size
+        if state.departures:
+            yield from self._pair(*self._related(rows_before))
+        state.last_block = self._blocks.last
+        for age, (lineage, each) in enumerate(reversed(list(state.departures.items()))):
+            if age >= _MOST_DEPARTURES or now - (each.compared_at or now) > _SECONDS_AFTER:
+                self.forget(lineage)
+
+    def _standing(self, lineage: str) -> Iterator[tuple[Batch, Mask]]:
+        """A lineage's rows that have an id and are not replaced, and which of them have gone."""
+        departure = self._state.departures.get(lineage)
+        gone = departure.streams if departure else ()
+        comparisons = self._comparisons(lineage).items() if gone else ()
+        shown = [each.shown() for stream, each in comparisons if stream not in gone]
+        replaced = np.zeros(0, int)
+        for number, _, stream in self._blocks.newest_first(lineage):
+            rows = self._blocks.read(number).rows
+            if "replaces" in rows:
+                replaced = np.union1d(replaced, rows["replaces"])
+            if "id_hash" in rows:
+                rows = rows.keep((rows["id_hash"] != 0) & ~is_among(rows["address"], replaced))
+                went = np.full(rows.size, stream in gone)
+                for has_shown in shown:
+                    went &= ~has_shown(rows["address"])
+                yield rows, went
+
+    def _sample(self, lineage: str) -> tuple[Table, int]:
+        """The rows with the lowest hashes among those that went, and how many went."""
+        usual, parts, size, highest = list[Batch](), list[Batch](), 0, np.uint64(2**64 - 1)
+        usual_rows = held = 0
+        for rows, went in self._standing(lineage):
+            if usual_rows < _SAMPLE_ROWS:
+                usual.append(rows[:_SAMPLE_ROWS])
+                usual_rows += usual[-1].size
+            size += int(went.sum())
+            parts.append(_lowest(rows[went & (rows["id_hash"] <= highest)]))
+            if (held := held + parts[-1].size) > 2 * _SAMPLE_ROWS:
+                parts, held = [_lowest(Batch.concat(parts))], _SAMPLE_ROWS
+                highest = parts[0]["id_hash"].max()
+        if not size:
+            return Table(), 0
+        lowest, rows = _lowest(Batch.concat(parts)), keyed(Batch.concat(usual), by_id=True)
+        if 2 * len(np.unique(rows["key"])) < rows.size:  # The ids name users, not rows.
+            return Table(), 0
+        chance = _chance_of_equal(rows["key"] - rows["subject"] + rows["output"])
+        sample = keyed(lowest, by_id=True).select("key", "output")
+        return sample.replace(
+            id_hash=lowest["id_hash"],
+            bits=np.full(sample.size, -np.log2(chance), np.float32),
+            differs=np.full(sample.size, 1 - _chance_of_equal(rows["output"]), np.float32),
+        ), size
+
+    def _related(self, rows_before: int) -> tuple[set[str], set[str]]:
+        """The lineages that rows have evidently moved from, and those that they have moved to."""
+        if self._merged is None:
+            parts = enumerate(self._samples.values())
+            merged = Table.concat([each.replace(owner=np.full(each.size, n)) for n, each in parts])
+            self._merged = merged[np.argsort(merged["key"])]
+            self._ids = np.sort(merged["id_hash"])
+        sample, departures = self._merged, self._state.departures
+        pairs: defaultdict[str, list[Table]] = defaultdict(list)
+        for number, lineage, stream in self._blocks.newest_first():
+            is_old = number <= self._state.last_block
+            if is_old and rows_before <= 0:
+                break
+            if lineage in departures and stream in departures[lineage].streams:
+                continue
+            rows = self._blocks.read(number).rows
+            rows_before -= max(rows.size, _BLOCK_COST_ROWS) * is_old
+            if "id_hash" in rows and (rows := rows[is_among(rows["id_hash"], self._ids)]).size:
+                new = keyed(rows, by_id=True)
+                starts, counts = equal_ranges(sample["key"], new["key"])
+                old = sample[ranges(starts, counts)]
+                pairs[lineage].append(old.replace(output_now=np.repeat(new["output"], counts)))
+        moved = {
+            lineage: both
+            for lineage, parts in pairs.items()
+            if _is_evidence(both := Table.concat(parts))
+        }
+        lineages = list(self._samples)
+        return {lineages[n] for both in moved.values() for n in set(both["owner"])}, set(moved)
+
+    def _pair(self, origins: Collection[str], targets: Collection[str]) -> Iterator[Move]:
+        lineages = [each for each in self._state.departures if each in origins]
+        gone = Table.concat(
+            [
+                _compared(rows[went]).replace(owner=np.full(went.sum(), owner, np.int32))
+                for owner, lineage in enumerate(lineages)
+                for rows, went in self._standing(lineage)
+            ]
+        )
+        if not gone.size:
+            return
+        gone = gone[np.argsort(gone["key"])]
+        found, edits = np.zeros(gone.size, bool), np.full(gone.size, -1)
+        for rows, went in (each for lineage in targets for each in self._standing(lineage)):
+            new = _compared(rows.keep(~went))
+            starts, counts = equal_ranges(gone["key"], new["key"])
+            old, new = ranges(starts, counts), new[np.repeat(np.arange(new.size), counts)]
+            found[old] = True
+            edits[old] = np.where(new["content"] == gone["content"][old], -1, new["address"])
+        gone, edits = gone[found], edits[found]
+        for owner, members in group_rows(gone["owner"]) if gone.size else ():
+            lineage, earlier = lineages[owner], np.sort(gone["address"][members])
+            self._blocks.append(lineage, "", RowBlock(Batch(len(earlier), replaces=earlier), {}))
+            edited = np.unique(edits[members][edits[members] >= 0])
+            yield Move(self._state.departures[lineage].source, earlier, edited)
+            del self._samples[lineage]
+            self._merged = None
+
+
+def _compared(rows: Batch) -> Table:
+    return keyed(rows, by_id=True).select("key", "content", "address")
+
+
+def _lowest(rows: Batch) -> Batch:
+    if rows.size <= _SAMPLE_ROWS:
+        return rows
+    return rows[np.argpartition(rows["id_hash"], _SAMPLE_ROWS)[:_SAMPLE_ROWS]]
+
+
+def _chance_of_equal(values: Array) -> float:
+    """That two rows have the same value.
+
+    >>> _chance_of_equal(np.array([7, 7, 7, 9]))
+    0.5
+    """
+    counts = np.unique(values, return_counts=True)[1]
+    return max(float(counts @ (counts - 1)), 1) / max(len(values) * (len(values) - 1), 1)
+
+
+def _is_evidence(pairs: Table) -> bool:
+    """Files that each number their rows share ids too, but their outputs agree only by chance."""
+    if not pairs.size:
+        return False
+    differing = np.count_nonzero(pairs["output"] != pairs["output_now"])
+    beyond_chance = differing <= _EDITED_SHARE * pairs["differs"].sum()
+    return bool(beyond_chance and pairs["bits"].sum() >= EVIDENCE_BITS)
