@@ -115,7 +115,7 @@ class Journal:
         first = batch.size and not comparison.progress.readings
         both = Batch.concat([batch, reading.blanks]) if reading.blanks else batch
         matches = comparison.match(_with_id_hashes(both), role == "labels")
-        addresses, edited, _ = (each[: batch.size] for each in matches)
+        addresses, edited = matches.addresses[: batch.size], matches.edited[: batch.size]
         losses = self._losses(reading, origin, comparison.progress.related) if first else ()
         reading = replace(comparison.without_repeats(reading), batch=batch, losses=losses)
         reading = replace(reading, blanks=_withdrawals(both, matches))

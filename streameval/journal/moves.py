@@ -120,15 +120,16 @@ class Moves:
                 highest = parts[0]["id_hash"].max()
         if not size:
             return Table(), 0
-        lowest, rows = _lowest(Batch.concat(parts)), keyed(Batch.concat(usual), by_id=True)
-        if 2 * len(np.unique(rows["key"])) < rows.size:  # The ids name users, not rows.
+        lowest, any_rows = _lowest(Batch.concat(parts)), keyed(Batch.concat(usual), by_id=True)
+        keys, outputs = any_rows["key"], any_rows["output"]
+        if 2 * len(np.unique(keys)) < len(keys):  # The ids name users, not rows.
             return Table(), 0
-        chance = _chance_of_equal(rows["key"] - rows["subject"] + rows["output"])
+        chance = _chance_of_equal(keys - any_rows["subject"] + outputs)
         sample = keyed(lowest, by_id=True).select("key", "output")
         return sample.replace(
             id_hash=lowest["id_hash"],
             bits=np.full(sample.size, -np.log2(chance), np.float32),
-            differs=np.full(sample.size, 1 - _chance_of_equal(rows["output"]), np.float32),
+            differs=np.full(sample.size, 1 - _chance_of_equal(outputs), np.float32),
         ), size
 
     def _related(self, rows_before: int) -> tuple[set[str], set[str]]:

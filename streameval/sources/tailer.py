@@ -101,7 +101,7 @@ class Tailer:
     def _tell_gone(self) -> list[tuple[str, Piece]]:
         """For each lineage whose files have gone or come back, its logs that now have none."""
         changed = {log.position.lineage: log for log in self._untold}
-        self._untold, gone = [], defaultdict(list)
+        self._untold, gone = [], defaultdict[str, list[str]](list)
         for log in self._registry.logs.values() if changed else ():
             if (position := log.position).lineage in changed:
                 position.told_gone = log.lost
