@@ -5,7 +5,7 @@ installed, which would triple our start-up time. A *text column* is a binary arr
 an empty cell means no value, and bytes are decoded only once they turn out to matter.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,8 +18,6 @@ from streameval.batch.arrow import from_numpy as from_numpy
 
 Array: TypeAlias = Any  # pyarrow ships no types
 Bytes = NDArray[np.uint8]
-
-_CACHED_BYTES = 2**18  # stay in the processor's cache, along with their mask
 
 
 def to_numpy(array: Array, dtype: Any, missing: float = 0) -> NDArray[Any]:
@@ -144,12 +142,10 @@ def _few_distinct(text: Array) -> tuple[NDArray[np.int32], Array] | None:
     return None
 
 
-def rare_positions(data: bytes, test: Callable[[Bytes], Mask]) -> Ints:
-    """Where ``test`` holds: `np.flatnonzero`, in a third of the time if that is seldom."""
-    codes = np.frombuffer(data, np.uint8)
-    pieces = (codes[at : at + _CACHED_BYTES] for at in range(0, len(codes), _CACHED_BYTES))
-    packed = [np.packbits(test(piece), bitorder="little") for piece in pieces]
-    bits = np.concatenate([*packed, np.zeros(-sum(map(len, packed)) % 8, np.uint8)])
+def rare_positions(marks: Mask) -> Ints:
+    """`np.flatnonzero`, in a third of the time where few are true."""
+    bits = np.packbits(marks, bitorder="little")
+    bits = np.append(bits, np.zeros(-len(bits) % 8, np.uint8))
     count = np.bitwise_count(bits.view(np.uint64)).sum()
     for size in (8, 4, 2, 1):
         # Where no word has two marks, the bits below each mark give its place.
@@ -166,4 +162,4 @@ def rare_positions(data: bytes, test: Callable[[Bytes], Mask]) -> Ints:
 
 def line_bounds(data: bytes) -> Ints:
     """Where each line of ``data``, which ends in a newline, starts, and where the last ends."""
-    return np.append(0, rare_positions(data, lambda codes: codes == ord("\n")) + 1)
+    return np.append(0, rare_positions(np.frombuffer(data, np.uint8) == ord("\n")) + 1)

@@ -33,7 +33,7 @@ class LineBlock:
     def __init__(self, data: bytes, lines: int) -> None:
         self.data = data
         self._content = np.frombuffer(data, np.uint8)
-        controls = arrays.rare_positions(data, lambda codes: codes < _SPACE)
+        controls = arrays.rare_positions(self._content < _SPACE)
         self.controls: Ints = np.ones(lines, np.int64)  # in each line
         if len(controls) > lines:
             newlines = np.flatnonzero(self.at(controls) == _NEWLINE)
@@ -101,9 +101,7 @@ class LineBlock:
         return self._places(_COMMA)
 
     def _places(self, byte: int) -> Ints:
-        return np.append(
-            arrays.rare_positions(self.data, lambda codes: codes == byte), len(self.data)
-        )
+        return np.append(arrays.rare_positions(self._content == byte), len(self.data))
 
 
 def mismatches(stretches: Bytes, pattern: bytes) -> Ints:

@@ -10,4 +10,4 @@ def test_rare_positions_at_any_spacing(least_gap, count):
     places = np.random.default_rng(0).integers(least_gap, least_gap + 5, count).cumsum() - least_gap
     marks = np.zeros(places.max(initial=-1) + 1, bool)
     marks[places] = True
-    assert rare_positions(marks.tobytes(), lambda codes: codes == 1).tolist() == places.tolist()
+    assert rare_positions(marks).tolist() == places.tolist()
