@@ -46,6 +46,13 @@ def tensor_items(shape: list[int], values: list[Any]) -> list[Any]:
     return [values] if rows == 1 else [values[at : at + width] for at in range(0, size, width)]
 
 
+def rows_of_columns(columns: dict[str, Any]) -> list[Any]:
+    """One row, unless every value is a list."""
+    if not all(isinstance(each, list) for each in columns.values()):
+        return [columns]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def check_batch(rows: int, shared: object = None, record_bytes: int = 0) -> None:
     """Refuse a batch that is too long, or whose rows would repeat too much."""
     if rows > MAX_BATCH_ROWS:

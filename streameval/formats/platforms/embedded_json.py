@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from streameval.formats.platforms.base import decode_json, parse
-from streameval.formats.platforms.batches import batch_items
+from streameval.formats.platforms.batches import batch_items, rows_of_columns
 
 # MLflow's scoring protocol has exactly one of these.
 _REQUEST_KEYS = ("dataframe_records", "dataframe_split", "instances", "inputs")
@@ -45,10 +45,7 @@ def _input_rows(inputs: Any) -> list[Any]:
         return batch_items(inputs)
     names, rows = inputs.get("columns"), inputs.get("data")
     if type(rows) is not list:
-        columns = list(inputs.values())
-        if not all(type(column) is list for column in columns):
-            return [inputs]
-        names, rows = list(inputs), list(map(list, zip(*columns, strict=True)))
+        return rows_of_columns(inputs)
     if type(names) is not list or not all(type(row) is list for row in rows):
         return rows
     return [dict(zip(map(str, names), row, strict=True)) for row in rows]

@@ -10,7 +10,7 @@ import numpy as np
 from streameval.batch import Floats, Ints
 from streameval.formats.cells import arrays
 from streameval.formats.platforms.base import Row, parse
-from streameval.formats.platforms.batches import tensor_items
+from streameval.formats.platforms.batches import rows_of_columns, tensor_items
 from streameval.formats.platforms.cloudevents import CloudEvent
 from streameval.formats.platforms.sagemaker_bodies import Body, read_body
 from streameval.formats.rejections import RecordError
@@ -92,7 +92,7 @@ def _items(body: Any) -> list[Any]:
     """
     if isinstance(body, list):
         if body and isinstance(body[0], dict) and {"name", "shape", "data"} <= body[0].keys():
-            return _side_by_side({t["name"]: tensor_items(t["shape"], t["data"]) for t in body})
+            return rows_of_columns({t["name"]: tensor_items(t["shape"], t["data"]) for t in body})
         return [parse(e) if isinstance(e, str) and e.startswith(("{", "[")) else e for e in body]
     if not isinstance(body, dict):
         return []
@@ -104,11 +104,5 @@ def _items(body: Any) -> list[Any]:
     for key in _BATCH_KEYS:
         if isinstance(inner := body.get(key), dict | list):
             by_column = key == "inputs" and isinstance(inner, dict)
-            return _side_by_side(inner) if by_column else _items(inner)  # type: ignore[arg-type]
+            return rows_of_columns(inner) if by_column else _items(inner)  # type: ignore[arg-type]
     return [body]
-
-
-def _side_by_side(columns: dict[str, Any]) -> list[Any]:
-    if not all(isinstance(each, list) for each in columns.values()):
-        return [columns]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
