@@ -23,11 +23,15 @@ from streameval.summary import Scoring, Summary
 from streameval.values.classes import class_name
 
 SCHEMA_VERSION = 1
+_JSON_KEYS = (
+    *("records", "alerts", "models", "rejections", "ignored_values", "sources"),
+    *("comparisons", "losses", "join", "limits_hit", "notes", "time"),
+)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Results with the accounts behind them. It never changes, so any thread may read it.
+    """Results with their record counts. It never changes, so any thread may read it.
 
     For each model, ``results`` holds the total (no window, no period) and then each window or
     period, followed by the same for every slice.
@@ -79,22 +83,10 @@ class Snapshot:
 
     def to_dict(self, results: list[Result] | None = None) -> dict[str, Any]:
         """The form of ``report --json`` and ``/api/results``, for all results or those given."""
-        accounts = ("records", "alerts", "models", "rejections", "ignored_values", "sources")
         return {
             "schema_version": SCHEMA_VERSION,
             "results": [each.to_dict() for each in (self.results if results is None else results)],
-            **{
-                name: plain(getattr(self, name))
-                for name in (
-                    *accounts,
-                    "comparisons",
-                    "losses",
-                    "join",
-                    "limits_hit",
-                    "notes",
-                    "time",
-                )
-            },
+            **{name: plain(getattr(self, name)) for name in _JSON_KEYS},
         }
 
 

@@ -18,7 +18,7 @@ from streameval.columns.row_buffer import RowBuffer
 from streameval.evaluator.incremental_metrics import ClassTotals, IncrementalAuc, IncrementalCounts
 from streameval.evaluator.window import EvaluatorWindow
 from streameval.metrics import ResolvedSummary
-from streameval.metrics.contradictions import is_in_doubt
+from streameval.metrics.contradictions import may_be_contradicted
 from streameval.result import Result
 from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.logits import LogitReader
@@ -107,11 +107,11 @@ class IncrementalResults:
         predicted = tuple(outcomes.predicted)
         self._start = _Start(earlier, self._limit, buffer, predicted, dict(logits.balances))
         # Only a full result can tell that the predictions contradict the scores or the labels.
-        in_doubt = start.outcomes < _ROWS_TO_SETTLE and (
-            (with_auc and is_in_doubt(start.summary))
+        unsettled = start.outcomes < _ROWS_TO_SETTLE and (
+            (with_auc and may_be_contradicted(start.summary))
             or not class_map.predictions.keys() <= class_map.labels.keys()
         )
-        self._last_row = self._read + start.outcomes // 4 if in_doubt else maxsize
+        self._last_row = self._read + start.outcomes // 4 if unsettled else maxsize
 
     def _follow_rows(self, rows: Batch, with_auc: bool) -> None:
         label, prediction = rows.label, rows.prediction

@@ -97,7 +97,7 @@ def find_fall(trials: Trials, onsets: Mask, tolerance: float, wander: float) -> 
     difference = ShareDifference.of(before, after)
     cohort = int(np.where(onsets, difference.deviations(tolerance), -np.inf).argmax())
     wander = max(wander, _wander(Trials(*(each[:cohort] for each in trials))))
-    # A cycle or a wobble moves whole runs of cohorts, so more of them do not average it out.
+    # A cycle or a slow change moves whole runs of cohorts, so more of them do not average it out.
     extra = wander * (_WANDER_DEVIATIONS / _FALL_DEVIATIONS) ** 2
     deviations = float(difference.deviations(tolerance, extra)[cohort])
     if not onsets[cohort] or deviations < _FALL_DEVIATIONS:

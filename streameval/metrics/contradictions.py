@@ -129,7 +129,7 @@ def suspect_groups(stack: SummaryStack, class_map: ClassMap) -> Mask:
     return suspect
 
 
-def is_in_doubt(summary: Summary) -> bool:
+def may_be_contradicted(summary: Summary) -> bool:
     """Whether a few more rows could contradict a single score."""
     others = _KINDS[SINGLE][2]
     return bool(summary.agreement) and any(could_be(each, SINGLE, summary) for each in others)

@@ -174,7 +174,7 @@ class ModelTracker:
         self.causes.set_baseline(batch)
 
     def _evaluable(self, batch: Batch, sign: int) -> Batch:
-        """Rows with a prediction and no ignored label; ``sign`` enters the rest in the accounts."""
+        """Rows with a prediction and no ignored label. ``sign`` counts the rest as filtered."""
         kept = without_ignored(batch, self.settings.ignore_label)
         self._record_counts.filtered += sign * (batch.size - kept.size)
         return self.task.outcomes(kept)

@@ -132,7 +132,7 @@ def fit_normal(
     level = ratio(failures.sum(axis=1, keepdims=True), level_trials)
     varies = _varies(RunningTotals.of(trials, failures, level))
     least, young = np.zeros((len(trials), len(SPANS))), (counted < _YOUNG_HOURS)[:, None]
-    # A level that was lucky leaves most hours unusable, so see whether those vary among themselves.
+    # A level that is too good by chance leaves most hours unusable, so test whether those vary.
     if (young & (np.count_nonzero(every_hour[0], axis=1) > counted + DAY // 2)[:, None]).any():
         rest = every_hour[0] - trials, every_hour[1] - failures
         mean = ratio(rest[1].sum(axis=1), rest[0].sum(axis=1))[:, None]

@@ -324,7 +324,7 @@ class SpanTests:
                 (excess < deviations * normal.deviation(trials, span)) & (trials > 0)
             )
         settled = np.maximum(self.tests.settled, latest.max(axis=1, keepdims=True, initial=0))
-        # A level from a few lucky days is never regained. Left alone, it would hold alerts open.
+        # A level from a few unusually good days is never regained, and would hold alerts open.
         unsure = (normal.varies > 0) & (normal.fixed == 0) & (self.tests.hidden == 0)
         self.tests.settled = np.maximum(settled, unsure * (settled[0] - WEEK))
 

@@ -1,4 +1,4 @@
-"""Fields whose part shows in their values or their company, and not in their own name."""
+"""Fields whose role shows in their values or in the fields beside them, not in their name."""
 
 import re
 from collections.abc import Callable, Collection, Mapping

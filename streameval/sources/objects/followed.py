@@ -29,7 +29,7 @@ _LISTING_SHARE = 0.1  # of the time, since Azure needs a request for each folder
 # A version is known by its size and its second, so it is not read while that second may last.
 SETTLING_SECONDS = 2.0
 RETRY_SECONDS = 2.0
-PATIENCE_SECONDS = 60.0  # with objects that cannot be read, before later ones may go first
+RETRY_FIRST_SECONDS = 60.0  # with objects that cannot be read, before later ones may go first
 _MOST_RETRIES = 100  # after one listing
 _LEAST_STEP_BYTES = 8 * 1024
 _GATHERING_SECONDS = 0.25  # for more downloads, as small objects are parsed together
@@ -127,7 +127,7 @@ class FollowedPrefix:
         self._plan(listing)
         if self.undated_until is None:
             self.undated_until = max((o.modified for o in listing.objects.values()), default=0.0)
-        if self._failing_since and self._listed_at >= self._failing_since + PATIENCE_SECONDS:
+        if self._failing_since and self._listed_at >= self._failing_since + RETRY_FIRST_SECONDS:
             self._patient = False  # The server answers, so the fault lies with the objects.
         self._queue_set_aside()
         self._queue([(each, self._age(each)) for each in self._changed(listing)])
@@ -152,7 +152,7 @@ class FollowedPrefix:
         rest = max(self._poll_seconds, requests * SECONDS_PER_REQUEST)
         self._poll_at = now + rest if 2 * requests <= self._sweep_requests else math.inf
         if self._failing_since and self._patient:
-            self._poll_at = min(self._poll_at, max(now, self._failing_since + PATIENCE_SECONDS))
+            self._poll_at = min(self._poll_at, max(now, self._failing_since + RETRY_FIRST_SECONDS))
 
     def _note_outage(self, problem: str) -> None:
         if self._current or not self._listing_problem:
@@ -217,7 +217,7 @@ class FollowedPrefix:
         self._reading_problem, self._steps = problem, None
         if self._patient and listed.url not in self._set_aside:
             self._failing_since = self._failing_since or time.monotonic()
-            self._poll_at = min(self._poll_at, self._failing_since + PATIENCE_SECONDS)
+            self._poll_at = min(self._poll_at, self._failing_since + RETRY_FIRST_SECONDS)
             self._downloads.retry_failed()
             self._retry_at = time.monotonic() + RETRY_SECONDS
         else:

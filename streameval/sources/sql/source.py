@@ -89,9 +89,9 @@ class SqlSource(Positionless):
             self._thread.join(_CLOSE_SECONDS)
 
     def _problem(self) -> str | None:
-        asked_at, patience = self._asked_at, max(SILENCE_SECONDS, 3 * self._slowest_answer)
-        if asked_at is not None and time.monotonic() - asked_at > patience:
-            return f"the database has not answered for over {patience:.0f} s"
+        asked_at, timeout = self._asked_at, max(SILENCE_SECONDS, 3 * self._slowest_answer)
+        if asked_at is not None and time.monotonic() - asked_at > timeout:
+            return f"the database has not answered for over {timeout:.0f} s"
         if self._thread and not (self._following or self._delivering or self.finished):
             return "the query has given no rows yet; try it with a LIMIT"  # `inspect` gives up
         return self._outage

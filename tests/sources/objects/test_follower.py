@@ -210,7 +210,7 @@ def test_one_unreadable_object_holds_up_the_others_only_for_a_while(s3, monkeypa
     with open_pipeline(s3.url) as pipeline:
         step_until(pipeline, lambda: "archived" in problem(pipeline))
         assert pipeline.monitor.snapshot().records.evaluated == 0
-        monkeypatch.setattr(followed, "PATIENCE_SECONDS", 0.0)
+        monkeypatch.setattr(followed, "RETRY_FIRST_SECONDS", 0.0)
         assert totals(settle(pipeline))[0] == 3
         assert "archived" in problem(pipeline)
         archived.clear()
