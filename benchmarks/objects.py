@@ -31,7 +31,8 @@ from testkit.s3 import BUCKET, Prefix, S3Server
 from testkit.watch import eventually, watching
 
 ROWS = 1_000_000
-ROWS_IN_AN_OBJECT = (10_000, 1_000)
+ROWS_IN_AN_OBJECT = (10_000, 1_000, 100)
+MOST_OBJECTS = 3_000
 OLD_OBJECTS = 100_000
 REPEATS = 2
 
@@ -125,7 +126,7 @@ def run(scale: float) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, closing(S3Server(Path(folder))) as server:
         os.environ.update(server.environment)
         for each in ROWS_IN_AN_OBJECT:
-            yield from _reading(server, int(ROWS * scale), each)
+            yield from _reading(server, int(min(ROWS, MOST_OBJECTS * each) * scale), each)
         yield from _polling(server, int(OLD_OBJECTS * scale))
 
 

@@ -1,6 +1,8 @@
 """What sources hand to formats, and what formats make of it."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -45,6 +47,15 @@ class Chunk:
     from_query: bool = False  # so ``data`` is JSON Lines, whatever the files beside it are
     table: Any = None  # a query's rows as an Arrow table, given instead of ``data``
     origin: Origin | None = None
+
+    @property
+    def size(self) -> int:
+        """In bytes; 0 for a file that has gone."""
+        if not isinstance(self.path, str):
+            return len(self.path or self.data)
+        with suppress(OSError):
+            return os.path.getsize(self.path)
+        return 0
 
 
 class FilePart(NamedTuple):

@@ -23,7 +23,7 @@ from streameval.formats.parallel import Parse, groups, read_blocks
 from streameval.formats.platforms.table_to_json import json_lines
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.sampling import FieldSampler
-from streameval.formats.small_files import join_files
+from streameval.formats.small_files import SmallFiles, join_lines, join_tables
 from streameval.formats.stored import StoredReader, StoredStream
 from streameval.formats.stream import Lines, Stream, format_of, joined
 from streameval.formats.syntax import parquet
@@ -111,17 +111,13 @@ class Reader:
         None, with nothing read, unless they are alike and faultless. So each fault is found and
         counted just as if its file were alone.
         """
-        names = {chunk.file for chunk in chunks}
-        if self._pushed or len(names) < len(chunks):
-            return None
-        if any(stream.file in names for stream in self._streams.values()):
-            return None
-        if any(chunk.stream in self._streams or chunk.stream in self._idle for chunk in chunks):
-            return None
-        if (files := join_files(chunks, self._chooser)) is None:
+        if (files := self._joined(chunks)) is None:
             return None
         block = BlockReader(self._chooser, self._usage.copy())
-        block.add_all(self._parse(files.lines, block.rejected))
+        records = files.records
+        block.add_all(
+            self._parse(records, block.rejected) if isinstance(records, Lines) else [records]
+        )
         if block.rejected.by_reason or block.ignored.by_reason or not block.batch.size:
             return None
         self._usage.learn(block.learnt)
@@ -131,10 +127,10 @@ class Reader:
         batch = self._sampled(block, chunks[0].backlog).batch
         which = files.file_of(batch["line"])
         block.batch = batch.replace(
-            line=batch["line"] - np.take(files.lines.starts, which),
+            line=batch["line"] - np.take(files.starts, which),
             file=Names(which.astype(np.int32), tuple(chunk.file for chunk in chunks)),
         )
-        for chunk, saved, rows in zip(chunks, files.streams, kept.tolist(), strict=True):
+        for chunk, saved, rows in zip(chunks, files.streams, kept.tolist(), strict=False):
             saved.proven = rows > 0
             if not chunk.last:
                 self._idle[chunk.stream] = saved
@@ -146,6 +142,19 @@ class Reader:
             for count, rows in zip(filtered.tolist(), kept.tolist(), strict=True)
         )
         return replace(reading, parts=tuple(parts))
+
+    def _joined(self, chunks: Sequence[Chunk]) -> SmallFiles | None:
+        """None if any of them may go on from an earlier chunk."""
+        names = {chunk.file for chunk in chunks}
+        if self._pushed or len(names) < len(chunks):
+            return None
+        if any(stream.file in names for stream in self._streams.values()):
+            return None
+        if any(chunk.stream in self._streams or chunk.stream in self._idle for chunk in chunks):
+            return None
+        if chunks[0].path and not self._chooser.settings.unpack:
+            return join_tables(chunks, self._needed_columns)
+        return join_lines(chunks, self._chooser)
 
     def _run_of(self, chunk: Chunk) -> object:
         """Until a stream's layout is settled, each chunk waits for the one before it."""

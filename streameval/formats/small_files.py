@@ -3,8 +3,9 @@
 Each file is still cut into records by itself. Their lines are then numbered through.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,25 +14,44 @@ from streameval.formats.fields.chooser import FieldChooser
 from streameval.formats.rejections import RejectionCounts
 from streameval.formats.stored import StoredStream
 from streameval.formats.stream import DELIMITED, Lines, Stream, format_of
+from streameval.formats.syntax import parquet
 from streameval.formats.syntax.json_split import BOM
+from streameval.formats.table import RecordTable
 
 
 @dataclass(frozen=True)
 class SmallFiles:
     format: str
-    lines: Lines
-    streams: list[StoredStream]  # as each file left its own
+    records: Lines | RecordTable
+    starts: Sequence[int]  # see `Lines`
+    streams: list[StoredStream]  # as each file of lines left its own
     filtered: Ints  # by each file's platform
 
     def file_of(self, lines: Floats | Ints) -> Ints:
-        return np.searchsorted(self.lines.starts, lines, "right") - 1
+        return np.searchsorted(self.starts, lines) - 1
 
     def count(self, lines: Floats | Ints) -> Ints:
         """How many of these lines each file has."""
-        return np.bincount(self.file_of(lines), minlength=len(self.streams))
+        return np.bincount(self.file_of(lines), minlength=len(self.starts))
 
 
-def join_files(chunks: Sequence[Chunk], chooser: FieldChooser) -> SmallFiles | None:
+def join_tables(
+    chunks: Sequence[Chunk], needed: Callable[[RecordTable], set[str] | None]
+) -> SmallFiles | None:
+    """Parquet files. ``needed`` names the columns to keep, given the first rows."""
+    paths = [chunk.path for chunk in chunks if chunk.path]
+    stacked = parquet.stacked_files(paths) if len(paths) == len(chunks) else None
+    if stacked is None or not stacked[0].num_rows:
+        return None
+    table, sizes = stacked
+    if (columns := needed(parquet.table_of(table.slice(0, parquet.HEAD_ROWS)))) is not None:
+        table = table.select([at for at, name in enumerate(table.schema.names) if name in columns])
+    records = parquet.table_of(table, 1, sum(chunk.size for chunk in chunks) / table.num_rows)
+    starts = list(accumulate(sizes[:-1], initial=0))
+    return SmallFiles("parquet", records, starts, [], np.zeros(len(chunks), int))
+
+
+def join_lines(chunks: Sequence[Chunk], chooser: FieldChooser) -> SmallFiles | None:
     """Each chunk begins a file. None unless they begin alike, and no record is rejected."""
     stream = Stream(format_of(chunks[0], chooser), chooser, pushed=False)
     is_delimited, openings = stream.format in DELIMITED, set[object]()
@@ -62,10 +82,9 @@ def join_files(chunks: Sequence[Chunk], chooser: FieldChooser) -> SmallFiles | N
         return None
     data, numbers = _stacked([block[:2] for block in blocks])
     wrapped = [each for block in blocks for each in block.wrapped]
-    lines = Lines(data, numbers, stream.header, (_stacked(wrapped),) if wrapped else ())
-    return SmallFiles(
-        stream.name, lines._replace(starts=tuple(starts[:-1])), streams, np.array(filtered)
-    )
+    logged, starts = (_stacked(wrapped),) if wrapped else (), starts[:-1]
+    lines = Lines(data, numbers, stream.header, logged, starts)
+    return SmallFiles(stream.name, lines, starts, streams, np.array(filtered))
 
 
 def _has_only_header(stream: Stream, blocks: list[Lines], first_line: bytes) -> bool:

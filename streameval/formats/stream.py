@@ -5,7 +5,7 @@ This is the only step that needs chunks in order. It leaves one record on each l
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ class Lines(NamedTuple):
     numbers: Floats
     header: Header | None = None  # of these lines; the stream may have moved on to another
     wrapped: tuple[tuple[bytes, Floats], ...] = ()  # the lines as a platform logged them
-    starts: tuple[int, ...] = (0,)  # what was added to each file's numbers, if there are several
+    starts: Sequence[int] = (0,)  # what was added to each file's numbers, if there are several
 
 
 def _blocks(

@@ -28,7 +28,7 @@ def in_groups(pieces: Iterable[Piece]) -> Iterator[Piece | list[Chunk]]:
             group, size = [], 0
         if small:
             group.append(small)
-            size += len(small.data)
+            size += small.size
         else:
             yield piece
     if group:
@@ -56,11 +56,11 @@ def smaller(group: Sequence[Chunk]) -> Iterator[Sequence[Chunk]]:
 
 
 def _is_small_start(chunk: Chunk) -> bool:
-    return chunk.first_line == 1 and 0 < len(chunk.data) <= _SMALL_BYTES and not chunk.from_query
+    return chunk.first_line == 1 and 0 < chunk.size <= _SMALL_BYTES and not chunk.from_query
 
 
 def _fits(chunk: Chunk, group: list[Chunk], size: int) -> bool:
     first = group[0]
     if chunk.backlog != first.backlog or (chunk.written_at is None) != (first.written_at is None):
         return False
-    return size + len(chunk.data) <= CHUNK_BYTES and len(group) < _MOST_FILES
+    return size + chunk.size <= CHUNK_BYTES and len(group) < _MOST_FILES

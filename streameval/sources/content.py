@@ -21,6 +21,7 @@ _INPUT_BYTES = 128 * 1024
 _STEP_BYTES = 4 * 1024 * 1024
 _SALVAGE_BYTES = 64
 _PEEK_BYTES = 32 * 1024
+_COPIED_BYTES = 512 * 1024
 
 
 class Damage(NamedTuple):
@@ -70,6 +71,8 @@ class Plain:
 
     def mapped(self) -> memoryview:
         """The file's bytes, which outlive its closing."""
+        if self.stat().st_size <= _COPIED_BYTES:  # Each map holds a file descriptor.
+            return memoryview(self.read_at(0, _COPIED_BYTES))
         return memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def size_to_line_end(self, offset: int, size: int) -> int:

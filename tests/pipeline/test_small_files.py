@@ -10,7 +10,7 @@ from streameval.pipeline import small_files
 from testkit import platform_logs
 from tests.pipeline.driving import open_pipeline
 from tests.pipeline.watcher import settle, shorten_waits
-from tests.sources.objects.rows import csv, jsonl, records, report, totals
+from tests.sources.objects.rows import csv, jsonl, parquet, records, report, totals
 
 FILES, ROWS = 40, 20
 
@@ -74,6 +74,9 @@ ODD_FILES = {
     ),
     "no odd capture": (".jsonl", captures, None),
     "no odd array": (".json", indented, None),
+    "no odd Parquet": (".parquet", parquet, None),
+    "torn Parquet": (".parquet", parquet, lambda rows: parquet(rows)[:-9]),
+    "other types": (".parquet", parquet, lambda rows: parquet(r | {"id": 7} for r in rows)),
     "a torn line": (".jsonl", jsonl, lambda rows: jsonl(rows)[:-9]),
     "a bad score": (".jsonl", jsonl, lambda rows: jsonl([*rows, rows[0] | {"score": "x"}])),
     "a capture": (".jsonl", jsonl, captures),
@@ -115,7 +118,9 @@ def test_examples_and_later_refusals_name_their_own_file_and_line(tmp_path, toge
         assert (each.file, each.line) == (f"{folder}/{file}.csv", row + 2)
 
 
-@pytest.mark.parametrize(("ending", "form"), [(".jsonl", jsonl), (".csv", csv)])
+@pytest.mark.parametrize(
+    ("ending", "form"), [(".jsonl", jsonl), (".csv", csv), (".parquet", parquet)]
+)
 @pytest.mark.parametrize("joined", [False, True])
 def test_each_file_can_grow_and_be_edited_after_a_restart(
     tmp_path, monkeypatch, together, ending, form, joined

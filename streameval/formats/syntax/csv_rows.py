@@ -1,7 +1,7 @@
 """CSV and TSV lines to tables. Arrow reads them in bulk; a line that it cannot costs no other."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ from streameval.utils.limits import MAX_RECORD_BYTES
 class CsvRows:
     header: Header
     rejected: RejectionCounts
-    starts: tuple[int, ...] = (0,)  # see `Lines`
+    starts: Sequence[int] = (0,)  # see `Lines`
 
     def tables(self, data: bytes, lines: Floats) -> Iterator[RecordTable]:
         """The records in ``data``, which has one to a line, on lines with these numbers."""

@@ -1,6 +1,6 @@
 """Parquet files, and Arrow data from anywhere else, as tables. A row's line is its position."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from streameval.formats.cells.arrays import Array
 from streameval.formats.rejections import RejectionCounts
 from streameval.formats.table import RecordTable
 
+HEAD_ROWS = 1024  # by which the columns to read are chosen
 _BATCH_CELLS = 2_000_000
 _BATCH_ROWS = 2**18
 
@@ -74,6 +75,24 @@ def open_parquet(source: str | bytes | memoryview) -> pa.NativeFile:
     return pa.OSFile(source) if isinstance(source, str) else pa.BufferReader(source)
 
 
+def stacked_files(sources: Iterable[str | memoryview]) -> tuple[Any, list[int]] | None:
+    """One table, and each file's rows. None unless they are whole, alike and fit in one batch."""
+    import pyarrow.parquet
+
+    tables, batches = [], 0.0
+    try:
+        for source in sources:
+            with open_parquet(source) as stored:
+                file = pyarrow.parquet.ParquetFile(stored, pre_buffer=False)
+                batches += file.metadata.num_rows / _batch_rows(file.metadata)
+                if batches > 1:
+                    return None
+                tables.append(file.read(use_threads=False))
+        return pa.concat_tables(tables).combine_chunks(), list(map(len, tables))
+    except (pa.ArrowException, OSError):
+        return None
+
+
 def parquet_tables(
     source: str | bytes | memoryview,
     needed: Callable[[RecordTable], set[str] | None],
@@ -90,7 +109,7 @@ def parquet_tables(
                 stored, metadata=metadata, read_dictionary=_names_columns(metadata)
             )
             size = _batch_rows(metadata)
-            for head in file.iter_batches(min(size, 1024)):
+            for head in file.iter_batches(min(size, HEAD_ROWS)):
                 columns = needed(table_of(head))
                 break
             else:

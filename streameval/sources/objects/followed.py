@@ -242,4 +242,4 @@ class FollowedPrefix:
 
 def _size(piece: Piece) -> int:
     chunk = getattr(piece, "chunk", piece)
-    return len(chunk.path or chunk.data) if isinstance(chunk, Chunk) else 0
+    return chunk.size if isinstance(chunk, Chunk) else 0

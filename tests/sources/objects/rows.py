@@ -1,7 +1,11 @@
 """Small logs, and what a report makes of them."""
 
+import io
 import json
 import random
+
+import pyarrow as pa
+import pyarrow.parquet
 
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
@@ -22,6 +26,11 @@ def csv(rows):
     rows = list(rows)
     lines = [rows[0].keys(), *(row.values() for row in rows)]
     return "".join(",".join(map(str, line)) + "\n" for line in lines).encode()
+
+
+def parquet(rows):
+    pyarrow.parquet.write_table(pa.Table.from_pylist(list(rows)), file := io.BytesIO())
+    return file.getvalue()
 
 
 def report(*sources, **options):

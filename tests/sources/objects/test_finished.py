@@ -2,14 +2,12 @@
 
 import bz2
 import gzip
-import io
 import json
 import lzma
 import tempfile
 import threading
 
 import pyarrow as pa
-import pyarrow.parquet
 import pytest
 
 from streameval.cli.inspection import examine
@@ -18,13 +16,8 @@ from streameval.settings import load_settings
 from streameval.sources.objects import bucket, clouds
 from testkit import platform_logs
 from testkit.s3 import ACCESS_KEY, SECRET_KEY
-from tests.sources.objects.rows import csv, jsonl, records, report, totals
+from tests.sources.objects.rows import csv, jsonl, parquet, records, report, totals
 from tests.support import streameval
-
-
-def parquet(rows):
-    pyarrow.parquet.write_table(pa.Table.from_pylist(list(rows)), file := io.BytesIO())
-    return file.getvalue()
 
 
 def both(s3, folder, files):

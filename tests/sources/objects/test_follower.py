@@ -13,8 +13,7 @@ from streameval.sources.objects.bucket import ObjectStore, StoreUnreadable
 from testkit.s3 import ACCESS_KEY, SECRET_KEY
 from tests.pipeline.driving import open_pipeline
 from tests.pipeline.watcher import prefixes_of, settle
-from tests.sources.objects.rows import csv, jsonl, records, report, totals
-from tests.sources.objects.test_finished import parquet
+from tests.sources.objects.rows import csv, jsonl, parquet, records, report, totals
 from tests.support import eventually, fetch, watching
 
 
