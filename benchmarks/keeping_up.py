@@ -137,7 +137,9 @@ def keep_up(kind: type, rate: int, scrapes: int) -> Row:
             if len(due) > writes:
                 send("labels", due.popleft())
             if write % (SCRAPE_SECONDS * writes) == 0:
-                assert min(map(outcomes, urls)) >= sent - 4 * rate, "a monitor fell behind"
+                shown, _ = map(outcomes, urls)
+                # A second of labels is not due yet, and a second more may be on its way.
+                assert shown >= sent - 2 * rate, f"watch is {sent - shown:,.0f} pairs behind"
         ours, theirs = (cpu_seconds() - before) / (time.monotonic() - began)
         send("labels", b"".join(due))
         wait_for(sent)
