@@ -31,7 +31,7 @@ BENCHMARKS = (
     "growth",
 )
 # These take many minutes, so they run only when named.
-LONG = ("history", "routes", "scans", "soak", "spark")
+LONG = ("history", "keeping_up", "routes", "scans", "soak", "spark")
 PEERS = ("river", "duckdb", "rapidstats", "scikit-learn", "numpy", "pyarrow")
 
 

@@ -27,7 +27,9 @@ from testkit.http import ask
 from testkit.kafka import Cluster
 from testkit.watch import eventually, free_port, watching
 
-MODELS, SLICES, PARTITIONS = 5, 20, 4
+MODELS, SLICES = 5, 20
+# The mock broker keeps 5 MiB of a partition, which must last a reader for some seconds.
+PAIRS_PER_PARTITION, FEWEST_PARTITIONS = 1250, 4
 SCRAPE_SECONDS = 15
 # Drift detection first learns a baseline, and river's windows start empty.
 WARM_UP_PAIRS = 100_000
@@ -61,7 +63,7 @@ def pairs(first: int, count: int, now: float) -> tuple[bytes, bytes]:
 class Files:
     name, writes_a_second = "file", 20
 
-    def __init__(self, stack: ExitStack, folder: Path) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, rate: int) -> None:
         self.peer_options = paths = [folder / f"{role}.jsonl" for role in ROLES]
         self.options = [paths[0], "--labels", paths[1]]
         self._logs = {path.stem: stack.enter_context(path.open("ab", 0)) for path in paths}
@@ -73,11 +75,12 @@ class Files:
 class Kafka:
     name, writes_a_second = "Kafka", 20
 
-    def __init__(self, stack: ExitStack, folder: Path) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, rate: int) -> None:
         cluster = stack.enter_context(closing(Cluster()))
-        predictions, labels = (cluster.create(role, PARTITIONS) for role in ROLES)
+        partitions = max(FEWEST_PARTITIONS, rate // PAIRS_PER_PARTITION)
+        predictions, labels = (cluster.create(role, partitions) for role in ROLES)
         self.options = [predictions, "--labels", labels]
-        self.peer_options = [cluster.address, PARTITIONS]
+        self.peer_options = [cluster.address, partitions]
         self._producer = cluster.producer()
 
     def send(self, url: str, role: str, lines: bytes) -> None:
@@ -89,7 +92,7 @@ class Kafka:
 class Pushes:
     name, writes_a_second = "push", 5
 
-    def __init__(self, stack: ExitStack, folder: Path) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, rate: int) -> None:
         self.options, self.peer_options = ["http"], [free_port()]
 
     def send(self, url: str, role: str, lines: bytes) -> None:
@@ -105,7 +108,7 @@ def outcomes(url: str) -> float:
 def keep_up(kind: type, rate: int, scrapes: int) -> Row:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        route, port = kind(stack, folder), free_port()
+        route, port = kind(stack, folder, rate), free_port()
         command = [sys.executable, "-m", "benchmarks.keeping_up_peer", port, route.name]
         peer = stack.enter_context(subprocess.Popen(map(str, [*command, *route.peer_options])))
         stack.callback(peer.kill)
