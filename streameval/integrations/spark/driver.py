@@ -24,9 +24,11 @@ from streameval.integrations.spark.job import Job
 from streameval.integrations.spark.label_expiry import LabelExpiry
 from streameval.monitor.core import Core
 from streameval.monitor.model import ModelTracker
+from streameval.monitor.record_counts import RecordCounts
 from streameval.status import JoinStatus, Rejection, Slice, SourceStatus
 from streameval.utils import codec
 from streameval.utils.codec import Changes
+from streameval.utils.units import DAY
 
 
 def _add_to_gauges(model: ModelTracker, summaries: SummaryBySlice, time: float, now: float) -> None:
@@ -62,7 +64,8 @@ class Driver(Core):
                     self.models[name].add_summaries(summaries, min(time, now), now)
 
     def _admitted(self, model: str, key: Slice) -> Slice:
-        batch = Batch(1, slices={key.field: _each_once((key.value,))})
+        # History gives no time, so it must not make an idle value seem busy.
+        batch = Batch(1, time=np.zeros(1), slices={key.field: _each_once((key.value,))})
         (value,) = self._limits.slices(model, batch, (key.field,), None)[key.field].to_list()
         return Slice(key.field, value or key.value)
 
@@ -78,9 +81,13 @@ class Driver(Core):
 
     def _count_predictions(self, aggregate: Aggregate, now: float) -> None:
         """Models are admitted here. Each executor could apply the limit only to its own rows."""
-        for name in sorted(aggregate.models()):
+        times = {
+            n: aggregate.latest.get(CountKey("prediction", n), now) for n in aggregate.models()
+        }
+        for name in sorted(times, key=lambda name: (times[name] // DAY, name)):
             count = aggregate.counts[CountKey("predictions", name)]
-            if refused := self._refused(Batch(1, model=Names.constant(name, 1)), now):
+            names = _dated(1, times[name], now).replace(model=Names.constant(name, 1))
+            if refused := self._refused(names, now):
                 rejection = replace(refused[0], count=count)
                 self.record_counts.reject([rejection], "predictions", self.live)
                 continue
@@ -94,7 +101,7 @@ class Driver(Core):
 
     def _add_part(self, key: PartKey, part: BucketSummaries, now: float) -> None:
         model = self.models[key.model]
-        summaries = self._within_limits(key.model, part.summaries(), now)
+        summaries = self._within_limits(key.model, part.summaries(), part.time, now)
         if summaries is None:
             return
         if key.kind == OutcomeKind.HELD:
@@ -113,14 +120,14 @@ class Driver(Core):
             model.alerting.floors.add_summaries(summaries, part.time, now, None)
 
     def _within_limits(
-        self, model: str, summaries: SummaryBySlice, now: float
+        self, model: str, summaries: SummaryBySlice, time: float, now: float
     ) -> SummaryBySlice | None:
         """Fold slice values past their limit together. None if there are too many classes."""
         confusion = summaries[None].confusion
         tags = part.counts.labels if (part := summaries[None].tags) else ()
         sides = ("label", (*confusion.labels, *tags)), ("prediction", confusion.predictions)
         for role, names in sides:
-            classes = Batch(len(names)).replace(**{role: _each_once(names)})
+            classes = _dated(len(names), time, now).replace(**{role: _each_once(names)})
             kept, refused = self._limits.admit(classes, "", now if self.live else None)
             if kept.prediction and not refused and kept.prediction.values != names:
                 summaries = _renamed(
@@ -134,8 +141,9 @@ class Driver(Core):
         folded.add({None: summaries[None]}, 0)
         for field in dict.fromkeys(key.field for key in summaries if key):
             values = tuple(key.value for key in summaries if key and key.field == field)
-            batch = Batch(len(values), slices={field: _each_once(values)})
-            admitted = self._limits.slices(model, batch, (field,), None)[field].to_list()
+            batch = _dated(len(values), time, now).replace(slices={field: _each_once(values)})
+            # The counts given let idle values make room. They are of values, so are not kept.
+            admitted = self._limits.slices(model, batch, (field,), RecordCounts())[field].to_list()
             for value, name in zip(values, admitted, strict=True):
                 summary = summaries[Slice(field, value)]
                 folded.add({Slice(field, name or value): summary}, 0)
@@ -183,6 +191,12 @@ def _renamed(summaries: SummaryBySlice, answers: Mapping[str, str | None]) -> Su
         )
         for key, each in summaries.items()
     }
+
+
+def _dated(size: int, time: float, now: float) -> Batch:
+    """Rows for the limits to judge. Spark numbers none, so their day stands for their order."""
+    time = float(np.fmin(time, now))
+    return Batch(size, time=np.full(size, time), serial=np.full(size, int(time // DAY)))
 
 
 def _each_once(names: tuple[str, ...]) -> Names:

@@ -1,7 +1,8 @@
 """On the driver: the clock that Spark's watermark follows, and so when Spark drops rows.
 
 Rows are stamped with this clock, and dropped once it has advanced by the retention time. Dropping
-cannot be undone, so the clock waits for where most of both sources' recent records are.
+cannot be undone, so the clock waits for where most of both sources' recent records are. It also
+waits until the disk budget is full, unless rows have no time to tell the uses of an id apart.
 """
 
 from collections.abc import Mapping
@@ -16,11 +17,13 @@ from streameval.integrations.spark.job import Job
 _POSITION_RECORDS = 100
 # After a stop, a source that catches up at least this fast still finds its rows.
 _MAX_SPEED = 2
+_BYTES_PER_RECORD = 175
 
 
 class ClockReading(msgspec.Struct, array_like=True):
     clock: float
     newest: float  # the latest time among the rows stamped from then until the next mark
+    records: int = 0
 
 
 class EvictionClock(msgspec.Struct):
@@ -40,12 +43,16 @@ class EvictionClock(msgspec.Struct):
         if not self.marks or self.clock - self.marks[-1].clock >= job.step_seconds:
             self.marks.append(ClockReading(self.clock, -inf))
         self.marks[-1].newest = max(self.marks[-1].newest, float(times.max()) + job.step_seconds)
+        self.marks[-1].records += sum(counts)
 
     def advance(self, job: Job, now: float) -> int:
         retention = job.retention_seconds
         position = min(self.positions.get(role, -inf) for role in job.inputs)
-        while self.marks and self.marks[0].newest + retention + job.step_seconds < position:
-            del self.marks[0]
+        room = job.settings.disk_budget // _BYTES_PER_RECORD if job.timed else -1
+        excess = sum(mark.records for mark in self.marks) - room
+        done = position - retention - job.step_seconds
+        while self.marks and excess > 0 and self.marks[0].newest < done:
+            excess -= self.marks.pop(0).records
         limit = self.marks[0].clock + retention if self.marks else inf
         if self.advanced_at is None:
             self.clock = max(self.clock, floor(min(now, limit)))

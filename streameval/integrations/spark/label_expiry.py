@@ -95,13 +95,16 @@ class LabelExpiry:
         if progress > (-inf if self.progress is None else self.progress):
             self.progress = progress
         if job.live:
-            dropping = self.eviction.clock > self.eviction.first_drop(job)
-            orphans = self._unmatched_labels() - unmatched if dropping else 0
+            orphans = self._unmatched_labels() - unmatched if self._is_dropping else 0
             by_model = aggregate.histograms("label_delays")
             time = self._watermarks.slowest_labels(None)[0]
             for model in aggregate.models() | self._delays.keys():
                 delays = self._delays.setdefault(model, LabelDelays())
                 delays.add(job, model, by_model[model], orphans, time)
+
+    @property
+    def _is_dropping(self) -> bool:
+        return self.eviction.clock > self.eviction.first_drop(self._job)
 
     def _count(self, key: CountKey, count: int) -> None:
         self._totals[key] += count
@@ -146,7 +149,7 @@ class LabelExpiry:
         notes = [counts.no_match_note(), self._assumed_early_note()]
         for model in models:
             notes.append(maturity_note(self._job, model, self._totals[CountKey("held", model)]))
-            if model in self._delays and not self._job.assumes(model):
+            if model in self._delays and self._is_dropping and not self._job.assumes(model):
                 notes.append(self._delays[model].note(self._job, model))
         return JoinStatus(
             models={model: self._model_status(model) for model in models},

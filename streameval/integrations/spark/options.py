@@ -14,6 +14,8 @@ SOURCES: dict[str, Role] = {"predictions": "predictions", "labels": "labels"}
 # The label wait ends for this many groups of rows in turn, rather than for each row.
 _WAIT_STEPS = 1000
 _STEPS_PER_WINDOW = 10
+# Less than in one process, since Spark before 4.3 scans its state in every micro-batch.
+_DISK_BUDGET = 10**9
 
 _READERS = "Spark's own readers do that; pass the DataFrame that they give"
 _REFUSED = {
@@ -21,7 +23,6 @@ _REFUSED = {
     **dict.fromkeys(("query", "label_query", "cursor", "label_cursor"), _READERS),
     **dict.fromkeys(("poll_interval", "password_file"), _READERS),
     "unpack": "use from_json and posexplode on the DataFrame",
-    "disk_budget": "Spark's state store keeps the rows",
     **dict.fromkeys(
         ("compare", "fail_if_worse"),
         "a comparison matches rows by id and time, and only summaries reach the driver; "
@@ -53,6 +54,7 @@ def spark_settings(options: Mapping[str, Any], live: bool, joining: bool) -> Set
     }
     return replace(
         settings,
+        disk_budget=settings.disk_budget if "disk_budget" in given else _DISK_BUDGET,
         sources=("predictions",),
         labels=("labels",) if joining else (),
         window=_windows(settings, chosen, step),

@@ -66,6 +66,7 @@ def test_watch_counts_each_record_once(spark, tmp_path):
             spark.readStream.json(str(right), LABELS),
         )
         options = {"by": "region", "listen": "127.0.0.1:0", "trigger": "0.2s", **settings}
+        options["disk_budget"] = "1kB"
         return watch(*frames, checkpoint=checkpoint, clock=lambda: now[0], **options)
 
     predictions, labels = records(0, 400)

@@ -18,6 +18,7 @@ import pytest
 from streameval import Evaluator, Monitor
 from streameval.errors import SettingsError, StateError
 from streameval.export.prometheus import families
+from streameval.monitor import cardinality_limits
 from streameval.monitor.snapshots import Snapshots
 from streameval.result import Result
 from streameval.status import ClassCounts
@@ -265,7 +266,7 @@ def pairs(name, time, count=100):
 
 
 def test_rows_expire_and_leave_the_state(fake_spark):
-    spark = fake_spark(label_wait="1h")
+    spark = fake_spark(label_wait="1h", disk_budget="1kB")
     spark.run(START, [prediction("a", START)], [label("stray", 1, START)])
     for hours in (2, 4, 6, 8):
         now = START + hours * HOUR
@@ -274,6 +275,31 @@ def test_rows_expire_and_leave_the_state(fake_spark):
     assert (found.records.evaluated, found.records.expired, found.records.pending) == (400, 1, 0)
     assert (found.records.expired_labels, found.records.unmatched_labels) == (1, 1)
     assert "stray" not in spark.kept["key"].to_pylist()
+
+
+def test_within_the_disk_budget_late_labels_match_and_repeats_count_once(fake_spark):
+    spark, first = fake_spark(label_wait="1h", disk_budget="1MB"), pairs("first", START)
+    spark.run(START, [prediction("a", START), *first[0]], first[1])
+    for day in range(1, 6):
+        spark.run(now := START + day * DAY, *pairs(day, now))
+    spark.restart()
+    records = spark.run(now + 1, first[0], [*first[1], label("a", 1, now)]).records
+    assert (records.evaluated, records.duplicates, records.expired) == (601, 200, 0)
+    for day in range(6, 40):
+        spark.run(now := START + day * DAY, *pairs(day, now))
+    assert "a" not in spark.kept["key"].to_pylist()
+
+
+def test_idle_models_and_slices_make_room(fake_spark, monkeypatch):
+    monkeypatch.setattr(cardinality_limits, "MAX_MODELS", 2)
+    monkeypatch.setattr(cardinality_limits, "MAX_SLICE_VALUES", 1)
+    spark = fake_spark(by="region")
+    for name, age in (("old", 40), ("new", 0)):
+        time = START - age * DAY
+        rows = [prediction(name, time) | {"model": m, "region": name} for m in ("m", name)]
+        found = spark.run(START + 40 - age, rows, [label(name, 1, time)])
+    assert set(found.models) == {"m", "old", "new"}
+    assert found.result("m", slice=("region", "new")).outcomes == 1
 
 
 @pytest.mark.parametrize("first", ["predictions", "labels"])
@@ -323,7 +349,7 @@ def test_a_source_that_catches_up_after_an_outage_loses_no_pair(fake_spark, sile
 
 
 def test_a_nightly_dump_of_old_labels_counts_as_duplicates(fake_spark):
-    spark, dump = fake_spark(label_wait="1d"), []
+    spark, dump = fake_spark(label_wait="1d", disk_budget="1kB"), []
     for day in range(12):
         predictions, labels = pairs(day, START + day * DAY)
         dump = [*dump[-400:], *labels]
