@@ -41,6 +41,7 @@ _FEWEST_ROWS, _LOWEST_ROWS = 10, 8
 _ARRANGEMENTS = 10_000
 _SURE, _MOSTLY_RIGHT, _SOMETIMES_RIGHT = 0.9, 0.8, 0.25
 _RANKS_WELL = 0.75
+_STILL_COMMON, _TOO_SURE = 0.15, 0.1
 _PURE_COLUMN = 0.9
 _MOST_LISTED = 100
 _WITHHELD = "so AUC and the other score metrics are withheld."
@@ -162,6 +163,9 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
         return None
     if (kind, reading) == (SINGLE, CONFIDENCE) and _ranks_both_sides(scores, cells):
         return None
+    by_segment = (kind, reading) == (SINGLE, CONFIDENCE) and _ends_at_a_threshold(cells)
+    if by_segment and _is_too_sure(cells, _share_right(summary.confusion, class_map, False)):
+        return None
     if kind == VECTOR:
         return Contradiction(reading, _reorder_note(list(scores.histograms)[::-1]))
     return Contradiction(reading, _note(reading, cells, class_map))
@@ -199,6 +203,27 @@ def _ranks_both_sides(scores: ScoreSummary, cells: ScoreCells) -> bool:
     if cells.rarer < cells.rows.sum() / 4:
         return False
     return bool((auc(Rankings.of(scores.histograms, None)) > _RANKS_WELL).any())
+
+
+def _ends_at_a_threshold(cells: ScoreCells) -> bool:
+    """Whether unflagged rows are common up to some score, above which most rows lie.
+
+    So they are under a segment's higher threshold. As a confidence rises, they only thin out.
+    """
+    if not cells.rarer:
+        return False
+    _, bins = np.unique(cells.score, return_inverse=True)
+    end = bins[~cells.flagged].max() + 1
+    rows, unflagged = (np.bincount(bins, cells.rows * each)[:end] for each in (1, ~cells.flagged))
+    upper_half = (rows.cumsum() - rows.sum() / 2).clip(0, rows)
+    is_common = upper_half @ (unflagged / rows) > _STILL_COMMON * upper_half.sum()
+    return bool(is_common and 2 * rows.sum() < cells.rows.sum())
+
+
+def _is_too_sure(cells: ScoreCells, share_right: float) -> bool:
+    """Whether the unflagged rows are right less often than their scores, as confidences, claim."""
+    claimed = np.average(cells.score, weights=cells.rows * ~cells.flagged)
+    return bool(share_right < claimed / (100 if claimed > 1 else 1) - _TOO_SURE)
 
 
 def _share_right(confusion: Confusion, class_map: ClassMap, flagged: bool) -> float:

@@ -129,3 +129,13 @@ def test_codes_that_could_be_the_same_are_not_called_different(labels, predictio
 def test_a_misspelt_label_gets_a_note(label):
     result = evaluate({"y_true": ["cat", "dog", label], "y_pred": ["cat", "dog", "dog"]})
     assert f"{label!r} is a label but never a prediction" in result.notes[0]
+
+
+def test_thresholds_by_segment_over_a_half_are_told_from_a_confidence(random):
+    for _ in range(10):
+        sound = sound_logs(random, 1000, LEANS["common"])[AMBIGUOUS]
+        expected = roc_auc_score(sound["y_true"], sound["score"])
+        assert evaluate(sound).roc_auc == pytest.approx(expected)
+        assert np.isnan(
+            evaluate(misread_logs(random, 3000, LEANS["common"])["a confidence"]).roc_auc
+        )
