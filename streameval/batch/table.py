@@ -193,7 +193,7 @@ def _take(column: Any, rows: Rows) -> Any:
 def _padded(part: Array | None, shape: tuple[int, ...], missing: Array) -> Array:
     if part is not None and part.shape == shape:
         return part
-    padded = np.full(shape, missing)
+    padded = np.full(shape, missing, None if part is None else np.result_type(part, missing))
     if part is not None:
         padded[:, : part.shape[1]] = part
     return padded

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.batch import Array, Floats, Rows, group_rows
 from streameval.join.arrays import code_counts
-from streameval.join.encoding import MAX_NAMES
+from streameval.join.encoding import most_names
 from streameval.join.label_bias import FlaggedLabels, LateLabels
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, ModelJoinStatus
 from streameval.values.classes import same_class
@@ -138,8 +138,8 @@ class JoinCounts(msgspec.Struct):
     def unnamed_notes(self) -> Iterator[str]:
         for field, count in self.unnamed.items():
             yield (
-                f"{field!r} has over {MAX_NAMES:,} values, so {count:,} predictions were kept "
-                "without theirs. Whole-model figures are not affected."
+                f"{field!r} has over {most_names(field):,} values, so {count:,} predictions were "
+                "kept without theirs. Whole-model figures are not affected."
             )
 
     def assumed_early_note(self) -> str | None:

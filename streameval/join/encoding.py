@@ -1,6 +1,5 @@
-"""Batches to the join's rows and back. Every name is stored once and has a two-byte code."""
+"""Batches to the join's rows and back. Every name is stored once and has a code."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,8 +19,13 @@ from streameval.batch import (
 from streameval.join.arrays import code_counts
 from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
 from streameval.utils import codec
+from streameval.utils.limits import MAX_CLASSES, MAX_TIMES_LIMIT_KEPT
 
-MAX_NAMES = 32_000  # in one field
+# In one field: as many as a monitor keeps, idle ones included.
+MAX_NAMES = MAX_CLASSES * MAX_TIMES_LIMIT_KEPT
+# Codes that are packed into keys must fit two bytes. Others take four once they need them.
+_MOST_NARROW_NAMES = 32_000
+_NARROW = ("model", "scope", "version", "source", "scores")
 _PAGE = 128  # names in one state entry, so that a new name rewrites few others
 _PREFIX = "names/"
 _NUMBERS = ("score", "confidence", "weight", "serial")
@@ -35,9 +39,18 @@ def hash_ids(ids: pa.Array) -> Array:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(texts))
 
 
+def most_names(field: str) -> int:
+    return min(MAX_NAMES, _MOST_NARROW_NAMES) if field in _NARROW else MAX_NAMES
+
+
+class _Dictionaries(dict[str, NameDictionary]):
+    def __missing__(self, field: str) -> NameDictionary:
+        return self.setdefault(field, NameDictionary(limit=most_names(field)))
+
+
 class RowEncoder:
     def __init__(self) -> None:
-        self._fields = defaultdict[str, NameDictionary](lambda: NameDictionary(limit=MAX_NAMES))
+        self._fields = _Dictionaries()
         self._saved_sizes: dict[str, int] = {}
 
     def names(self, field: str) -> list[str]:
@@ -47,7 +60,8 @@ class RowEncoder:
         return self._fields[field].code(name)
 
     def encode(self, field: str, column: Names) -> Array:
-        return self._fields[field].encode(column).astype(np.int16, copy=False)
+        codes = self._fields[field].encode(column)
+        return codes.astype(np.promote_types(codes.dtype, np.int16), copy=False)
 
     def decode(self, field: str, codes: Array) -> Names:
         """The column, naming only the values in use. A field may have far more than a batch."""

@@ -45,7 +45,7 @@ class LabelJournal:
         """The code of the class that each would be assumed to have, or -1."""
         names = (each.assume_label for each in self.model_settings())
         codes = [-1 if name is None else self._names.code("label", name) for name in names]
-        return np.array(codes, np.int16).take(predictions["model"])
+        return np.array(codes, np.int32).take(predictions["model"])
 
     def can_change(self, predictions: JoinRows) -> Mask:
         """Leaves out replaced rows, and those whose outcome format 1 handed on with no entry."""

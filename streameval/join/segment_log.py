@@ -50,9 +50,12 @@ class SegmentLog:
         """Layouts only widen, so records of varying shape do not start a segment each."""
         last = self.segments[-1].info.layout if self.segments else []
         widths = {name: width for name, _, width in last} or ({"id": 0} if self._indexed else {})
+        types = {name: dtype for name, dtype, _ in last}
         for name, column in rows.worth_storing().items():
+            if column.dtype == np.int32 and column.max() > np.iinfo(np.int16).max:
+                types[name] = column.dtype.str
             widths[name] = max(widths.get(name, 0), column.shape[1] if column.ndim == 2 else 0)
-        return [(name, default(name).dtype.str, width) for name, width in widths.items()]
+        return [(name, types.get(name, default(name).dtype.str), n) for name, n in widths.items()]
 
     def _writable(self, layout: Layout, tick: int, journal_end: int) -> LogSegment:
         if self.segments:

@@ -8,7 +8,7 @@ import xxhash
 
 from streameval.batch import JOIN_ID, OVERFLOW, Array, Batch, Mask, Names
 from streameval.join.counts import JoinCounts, id_shape
-from streameval.join.encoding import MAX_NAMES, RowEncoder, hash_ids
+from streameval.join.encoding import RowEncoder, hash_ids, most_names
 from streameval.join.input_buffer import InputBatch, InputBuffer
 from streameval.join.joined import NO_ROWS, Joined
 from streameval.join.rows import BACKLOG, READ, SLICE, TIMED, JoinRows
@@ -114,7 +114,7 @@ class Validator:
 
     def _without_overflow(self, rows: JoinRows) -> JoinRows:
         for name, codes in rows.columns.items():
-            if codes.dtype == np.int16 and (lost := int((codes == OVERFLOW).sum())):
+            if codes.dtype in (np.int16, np.int32) and (lost := int((codes == OVERFLOW).sum())):
                 field = name.removeprefix(SLICE)
                 self.counts.unnamed[field] = self.counts.unnamed.get(field, 0) + lost
                 rows = rows.replace(**{name: np.maximum(codes, -1)})
@@ -132,7 +132,8 @@ def _faults(rows: JoinRows, role: Role, has_id: Mask) -> Iterator[tuple[Mask, st
         yield ~has_id & unlabelled, "missing_id", detail
     for name, kind in _ESSENTIAL.items():
         if name in rows:
-            yield rows[name] == OVERFLOW, f"too_many_{kind}", f"the join holds {MAX_NAMES:,} {kind}"
+            detail = f"the join holds {most_names(name):,} {kind}"
+            yield rows[name] == OVERFLOW, f"too_many_{kind}", detail
 
 
 def _has_id(batch: Batch) -> Mask:

@@ -5,7 +5,7 @@ counts for its model, under the slice value "(other)". A name that has long been
 figures, but no longer takes a place from a new one.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 import numpy as np
@@ -114,6 +114,15 @@ class CardinalityLimits:
                 if record_counts is not None:
                     record_counts.hit_limit("slice_values", int(excess.sum()))
         return columns
+
+    def names(self, kind: str) -> Collection[str]:
+        return self._admitted.get(kind, _Admitted()).last_day
+
+    def count_idle_slices(self, model: str) -> int:
+        start = _slice_key(model, "")
+        own = [each.last_day for key, each in self._admitted.items() if key.startswith(start)]
+        today = max((max(days.values(), default=0) for days in own), default=0)
+        return sum(len(days) - _count(days, today - IDLE_DAYS) for days in own)
 
     def keep_slices(self, model: str, fields: tuple[str, ...]) -> None:
         """Free the room taken by the values of a model's other fields."""

@@ -5,6 +5,7 @@ Nothing here is thread-safe; `Monitor` holds the lock.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ from streameval.summary.logits import LogitReader
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.limits import MAX_SAMPLE_BYTES, MAX_SAMPLES_BYTES
+from streameval.values.classes import ClassKinds
 from streameval.windows.consumer import MOST_BUFFERED_ROWS
 
 if TYPE_CHECKING:
@@ -233,6 +235,9 @@ class Core:
             slices = self._limits.slices(model.name, part, model.settings.by, record_counts)
             yield model, part.replace(slices=slices)
 
+    def class_kinds(self) -> ClassKinds:
+        return ClassKinds.of(self._limits.names("labels"), self._limits.names("predictions"))
+
     def model(self, name: str) -> ModelTracker:
         if name not in self.models:
             self._give_baseline(self._new_model(name))
@@ -242,6 +247,7 @@ class Core:
         model = ModelTracker(
             name, self.settings.for_model(name), self.live, self.record_counts, self.disk
         )
+        model.count_idle_slices = partial(self._limits.count_idle_slices, name)
         model.consumers["arms"] = self.comparer.consumer(name)
         self.models[name] = model
         share = _BUFFERED_ROWS // len(self.models)

@@ -1,6 +1,6 @@
 """Everything kept about one model: its counters, and the consumers of its rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from math import inf
@@ -58,6 +58,7 @@ class ModelTracker:
         self.alerting = Alerting(name, settings, live, self.context, lambda: self.counters)
         self.drift = self.alerting.drift
         self.withheld: str | None = None
+        self.count_idle_slices: Callable[[], int] = lambda: 0
         spans = settings.window if live else ()
         every = None if live else settings.every
         self.calendar = Calendar(every, settings.timezone) if every else None
@@ -189,7 +190,7 @@ class ModelTracker:
         return later(self.counters.last_verdict_time, self.counters.last_outcome_time) or -inf
 
     def _for_slices(self, batch: Batch) -> Batch:
-        rows = for_slices(batch, self.counters, self.slices.names())
+        rows = for_slices(batch, self.counters, self.slices.names(), self.count_idle_slices)
         if rows.scores is None and batch.scores is not None:
             self._record_counts.hit_limit("slice_histograms", batch.size)
         return rows

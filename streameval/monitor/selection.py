@@ -1,13 +1,13 @@
 """Which outcomes a model counts, and which of them its slices do."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from streameval.batch import Batch, Names
 from streameval.monitor.counters import Counters
 from streameval.status import Slice
-from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
+from streameval.utils.limits import MAX_SLICE_HISTOGRAMS, MAX_TIMES_LIMIT_KEPT
 
 
 def without_ignored(batch: Batch, ignore_label: Collection[str]) -> Batch:
@@ -34,13 +34,19 @@ def without_earlier_slices(batch: Batch, counters: Counters) -> Batch:
     return batch.replace(slices=columns)
 
 
-def for_slices(batch: Batch, counters: Counters, slices: Collection[Slice | None]) -> Batch:
+def for_slices(
+    batch: Batch,
+    counters: Counters,
+    slices: Collection[Slice | None],
+    count_idle: Callable[[], int],
+) -> Batch:
     """Once ``slices`` would need too many histograms, per-class scores are left out for good."""
     batch = without_earlier_slices(batch, counters)
     columns = batch.slices
     if batch.scores is None:
         return batch
     arriving = (Slice(name, value) for name in columns for value in columns[name].values)
-    histograms = len({*slices, *arriving}) * len(batch.score_classes)
-    counters.slice_scores &= histograms <= MAX_SLICE_HISTOGRAMS
+    kept, most = len({*slices, *arriving}), MAX_SLICE_HISTOGRAMS // len(batch.score_classes)
+    if counters.slice_scores and kept > most:
+        counters.slice_scores = kept <= min(most + count_idle(), most * MAX_TIMES_LIMIT_KEPT)
     return batch if counters.slice_scores else batch.replace(scores=None, score_classes=())

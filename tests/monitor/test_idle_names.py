@@ -7,6 +7,7 @@ import pytest
 
 from streameval import Monitor
 from streameval.monitor import cardinality_limits as admission
+from streameval.monitor import selection
 from tests.pipeline.driving import run_once
 from tests.support import report, write_jsonl
 
@@ -80,3 +81,25 @@ def test_idle_slices_make_room_and_a_correction_finds_its_slice(
         if each.slice and not each.window
     }
     assert found == {"a": (1, 1), "b": (1, 1), "c": (1, 1), "(other)": (1, 0)}
+
+
+@pytest.mark.parametrize(("day", "scored"), [(20, False), (40, True)])
+def test_idle_slices_leave_room_for_histograms(tmp_path, monkeypatch, day, scored):
+    monkeypatch.setattr(selection, "MAX_SLICE_HISTOGRAMS", 6)
+    for when, shops in ((0, "ab"), (day, "cd")):
+        with at(when, tmp_path, by="shop") as monitor:
+            for shop in shops:
+                monitor.update_many([0, 1, 2], score=np.eye(3), shop=shop)
+    assert (monitor.result(slice=("shop", "d")).roc_auc == 1) == scored
+
+
+def test_a_join_holds_the_names_that_took_idle_ones_places(tmp_path):
+    for day, start in ((0, 0), (40, 20_000)):
+        with at(day, tmp_path, drift_detector="none", feature="none") as monitor:
+            for n in range(start, start + 20_000):
+                monitor.log_prediction(n, n)
+    with at(41, tmp_path, drift_detector="none", feature="none") as monitor:
+        for n in (7, 39_999):
+            monitor.log_label(n, n)
+    assert not monitor.snapshot().records.rejected
+    assert (monitor.result().outcomes, monitor.result().accuracy) == (2, 1)
