@@ -41,10 +41,7 @@ def names(values: Any, rules: Rules | None = None) -> Names:
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.ndim != 1:
-            raise InputError(
-                f"in a column of shape {array.shape}, {SEVERAL_LABELS}; "
-                "of one-hot rows, pass the argmax"
-            )
+            raise InputError(f"in a column of shape {array.shape}, {SEVERAL_LABELS}")
         if array.dtype.kind in "biuf" and not rules:
             return _numeric_names(array)
         values = array.tolist()

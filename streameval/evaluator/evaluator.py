@@ -115,7 +115,7 @@ class Evaluator:
         try:
             cell = self._known[y_true][y_pred]
         except (KeyError, TypeError):
-            cell = self._rows.cell(y_true, y_pred)
+            cell = self._task.cell(self._rows, y_true, y_pred, score)
         if isinstance(score, self._quick_scores) and confidence is None:
             if weight is not None:
                 self._extras["weight"][len(self._cells)] = columns.weight(weight)

@@ -75,6 +75,11 @@ class Reader:
             fields["scores"] = abridged(columns, 10)
         return fields
 
+    def expect_classes(self, predictions: Iterable[Reader]) -> None:
+        """Until labels show what their classes are like, the predictions do."""
+        shown = filter(None, (each._usage.kinds.predictions for each in predictions))
+        self._usage.kinds = self._usage.kinds._replace(predictions=min(shown, default=0))
+
     @property
     def found(self) -> tuple[str, ...]:
         """The fields of typical records, chosen or not."""

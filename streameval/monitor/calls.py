@@ -60,7 +60,7 @@ class Calls:
         self.task = task_of(Scoring.of(core.settings.for_reading()))
         self._buffers = {source: self.task.row_buffer() for source in SOURCES}
         self._labelled_ids: set[str] = set()
-        self._kinds = ClassKinds()
+        self._kinds: ClassKinds | None = None
 
     def prediction(
         self,
@@ -85,7 +85,7 @@ class Calls:
             self.drain(now)
         rows = self._buffers["log_prediction"]
         rows.append(
-            rows.cell(label, prediction),
+            self.task.cell(rows, label, prediction, score),
             score,
             weight,
             confidence=confidence,
@@ -112,7 +112,7 @@ class Calls:
         version: object = None,
     ) -> None:
         rows = self._buffers["log_label"]
-        if rows.has_label(cell := rows.cell(label, None)):
+        if rows.has_label(cell := self.task.cell(rows, label, None)):
             rows.append(
                 cell,
                 None,
@@ -166,7 +166,8 @@ class Calls:
                 self._core.advance(now, ())
 
     def _add(self, batch: Batch, source: str, now: float) -> None:
-        self._kinds = self._kinds.merged(columns.class_kinds(batch.label, batch.prediction))
+        known = self._kinds or self._core.class_kinds()  # A restored state has shown some.
+        self._kinds = known.merged(columns.class_kinds(batch.label, batch.prediction))
         batch = columns.drop_null_words(batch, self._kinds, self._core.settings.classes)
         if batch.id is not None and self._core.join is None:
             self._core.start_join(None, SOURCES)

@@ -289,6 +289,7 @@ class Pipeline:
         """Empties ``pieces``, so that each is freed once it is parsed."""
         worked = bool(pieces)
         for reader, run in groupby((pieces.popleft() for _ in range(len(pieces))), itemgetter(0)):
+            reader.follow(each for opened in self._sources for each in opened.readers)
             yield from ((reader, reading) for reading in reader.read(piece for _, piece in run))
         yield self._end_poll(worked)
 

@@ -71,6 +71,7 @@ def _readings(
     total, records, done = sum(sizes), 0, 0
     for opened, size in zip(sources, sizes, strict=True):
         (reader,) = opened.readers
+        reader.follow(each.readers[0] for each in sources)
         for reading in reader.read(to_the_end(opened.source, abandoned)):
             if reader.parser.hopeless:
                 raise _unusable(reader)

@@ -59,6 +59,12 @@ class SourceReader:
             else:
                 yield from self._read_notices(cast(Iterator[Piece], run))
 
+    def follow(self, readers: Iterable["SourceReader"]) -> None:
+        """Learn from what the other sources have given so far."""
+        if self.feed.role == "labels":
+            others = (each.parser for each in readers if each.feed.role == "predictions")
+            self.parser.expect_classes(others)
+
     def finish(self) -> Iterator[Reading]:
         for reading in self.parser.finish():
             yield self._counted(replace(reading, batch=self._owned(reading.batch)))

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 from streameval.batch import Array, Batch
-from streameval.columns import batch_of, require_prediction
+from streameval.columns import batch_of, one_hot, require_prediction
 from streameval.columns.row_buffer import Admit, RowBuffer
+from streameval.errors import InputError
 from streameval.metrics import Counts, Metric, ResolvedSummary
 from streameval.summary import ClassMap, Scoring, Summary
 
@@ -26,7 +27,26 @@ class Task(ABC):
     def batch_of(self, y_true: Any, y_pred: Any, score: Any, *others: Any) -> Batch:
         """The arguments of `update_many`, in their order, as a batch."""
         require_prediction(y_pred, score)
-        return batch_of(self._class_columns(y_true, y_pred), self.scoring.classes, score, *others)
+        try:
+            named = self._class_columns(y_true, y_pred)
+        except InputError:
+            named = self._class_columns(*self._without_one_hot(y_true, y_pred, score))
+        return batch_of(named, self.scoring.classes, score, *others)
+
+    def cell(self, rows: RowBuffer, y_true: object, y_pred: object, score: object = None) -> int:
+        """`RowBuffer.cell`, for one-hot classes too."""
+        try:
+            return rows.cell(y_true, y_pred)
+        except InputError:
+            [y_true], [y_pred] = self._without_one_hot([y_true], [y_pred], [score])
+        return rows.cell(y_true, y_pred)
+
+    def _without_one_hot(self, y_true: Any, y_pred: Any, scores: Any) -> tuple[Any, Any]:
+        scoring = self.scoring
+        if not scoring.multilabel:
+            y_true = one_hot.decoded(y_true, scores, scoring.classes)
+            y_pred = y_pred if scoring.top_k else one_hot.decoded(y_pred, scores, scoring.classes)
+        return y_true, y_pred
 
     @abstractmethod
     def _class_columns(self, y_true: Any, y_pred: Any) -> dict[str, Any]: ...

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -17,10 +18,12 @@ from streameval import Client, Evaluator, InputError, Monitor, columns
 from streameval.formats.cells.arrays import text_column
 from streameval.formats.cells.ids import ids
 from streameval.formats.cells.times import TimeParser
+from streameval.pipeline.live import Pipeline
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from streameval.values.ids import id_text
 from streameval.values.times import number_time, text_time
+from tests.pipeline.watcher import settle
 from tests.support import eventually, fetch, watching, write_jsonl
 
 T = 1_700_000_000.0
@@ -239,3 +242,44 @@ def test_columns_of_times_agree_with_the_rule_for_one():
     for zone in ("", "Z", "+05:30"):
         texts = [f"{each}{zone}" for each in moments]
         assert parser.read(pa.array(texts)).tolist() == [text_time(t, parser.zone) for t in texts]
+
+
+@pytest.mark.parametrize("classes", [("a", "b"), ("a", "b", "c")])
+@pytest.mark.parametrize("interface", [Evaluator, Monitor])
+def test_one_hot_classes(classes, interface, tmp_path):
+    rng, eye = np.random.default_rng(0), np.eye(len(classes), dtype=int)
+    truth, scores = eye[rng.integers(len(eye), size=30)], rng.dirichlet(np.ones(len(eye)), 30)
+    said = eye[scores.argmax(axis=1)]
+    rows = [
+        {"label": a.tolist(), "prediction": b.tolist(), "scores": c.tolist()}
+        for a, b, c in zip(truth, said, scores, strict=True)
+    ]
+    path = write_jsonl(tmp_path / "a.jsonl", rows)
+    expected = evaluate_files(load_settings(sources=str(path), classes=classes)).result()
+    by_row, by_column, by_frame = (interface(classes=classes) for _ in range(3))
+    for row in rows:
+        by_row.update(*row.values())
+    by_column.update_many(truth.astype(float), said)
+    by_frame.update_many(pd.DataFrame(truth == 1, columns=classes)[list(classes[::-1])], said)
+    for found in (by_row, by_column, by_frame):
+        assert support(found.result()) == support(expected)
+        assert found.result().accuracy == expected.accuracy
+    with pytest.raises(InputError, match="multilabel"):
+        by_column.update_many(truth | said, said)
+
+
+def test_a_restarted_monitor_still_knows_that_na_is_a_class(tmp_path):
+    for name in ("EU", "NA"):
+        with Monitor(state=tmp_path) as found:
+            found.update(name, name)
+    assert support(found.result()) == {"EU": 1, "NA": 1}
+
+
+def test_until_labels_show_their_classes_the_predictions_say_what_na_is(tmp_path):
+    left = write_jsonl(tmp_path / "p.jsonl", [{"id": 1, "prediction": "EU"}])
+    right = write_csv(tmp_path / "l.csv", [{"id": 1, "label": "NA"}])
+    options = {"sources": str(left), "labels": str(right)}
+    with Pipeline(load_settings(state=str(tmp_path / "state"), **options)) as run:
+        followed = settle(run)
+    for found in (followed, evaluate_files(load_settings(**options))):
+        assert support(found.result()) == {"NA": 1}

@@ -10,6 +10,7 @@ import pyarrow as pa
 from streameval.batch import Mask, Names
 from streameval.columns.classes import class_kinds, without_null_words
 from streameval.columns.lists import firsts, marks
+from streameval.columns.one_hot import ROWS_TO_TELL
 from streameval.errors import InputError
 from streameval.formats.cells import arrays, convert, lists
 from streameval.formats.cells.convert import BadCells
@@ -23,7 +24,6 @@ from streameval.values.classes import SEVERAL_LABELS, ClassKinds
 
 # Reading only the rows that have one class would give a figure for the easy rows alone.
 LOG_OF_LISTS = "holds lists; give --multilabel if they are tags, --top-k if they are ranked"
-_ROWS_TO_TELL = 10
 _OR_SCORES = " (for scores, give --score-field)"
 _STRAY_LISTS = 0.01  # among lists of one class, which predict() returns
 _TAGS = {"label": "true_tags", "prediction": "predicted_tags"}
@@ -59,7 +59,7 @@ def read(
     for role, path in roles.items():
         several = (found := faults[role]) and found.detail == SEVERAL_LABELS
         # A few rows of tags may have one each, unless their scores too allow only one.
-        if several and (len(view.table) >= _ROWS_TO_TELL or _scores_one_class(view, paths)):
+        if several and (len(view.table) >= ROWS_TO_TELL or _scores_one_class(view, paths)):
             hot = one_hot.from_arrays(view.column(path), settings.classes)
             if hot is not None and not (role == "prediction" and settings.top_k):
                 columns[role], faults[role] = hot, None

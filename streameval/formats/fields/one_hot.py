@@ -5,12 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streameval.batch import Names
-from streameval.columns.classes import range_names
-from streameval.errors import InputError
+from streameval.columns.one_hot import classes_of
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.usual_names import ROLES, normalised
-from streameval.values.lists import flags_of, unpacked
 
 PATTERNS = ("y_true_*", "label_*", "true_*", "actual_*", "target_*")
 
@@ -18,18 +16,8 @@ PATTERNS = ("y_true_*", "label_*", "true_*", "actual_*", "target_*")
 def from_arrays(column: Array, classes: tuple[str, ...]) -> Names | None:
     """None unless every array has one 1, and all are equally long."""
     codes, cells = convert.distinct_cells(column)
-    try:
-        values = [unpacked(cell) if cell.strip() else None for cell in cells]
-        rows = [None if value is None else flags_of(value) or b"" for value in values]
-    except (InputError, TypeError):
-        return None
-    widths = {len(row) for row in rows if row is not None}
-    if len(widths) != 1 or any(row is not None and row.count(1) != 1 for row in rows):
-        return None
-    classes = classes or range_names(0, min(widths) - 1)
-    if len(classes) not in widths:
-        return None
-    return Names.folded(codes, [None if row is None else classes[row.index(1)] for row in rows])
+    found = classes_of([cell if cell.strip() else None for cell in cells], classes)
+    return None if found is None else Names.folded(codes, found)
 
 
 def from_columns(pattern: str, keys: Sequence[str], load: Callable[[str], Array]) -> Array | None:

@@ -1,0 +1,50 @@
+"""One class given as a 1 among 0s."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from streameval.columns.classes import range_names
+from streameval.columns.scores import named_classes, score_columns
+from streameval.errors import InputError
+from streameval.values.lists import flags_of, unpacked
+
+ROWS_TO_TELL = 10
+
+
+def classes_of(values: Sequence[Any], classes: tuple[str, ...]) -> list[str | None] | None:
+    """None unless every value has one 1 or is missing, and all are equally long.
+
+    >>> classes_of([[0, 1], None, "[1, 0]"], ("cat", "dog")), classes_of([[0, 1], [1, 1]], ())
+    (['dog', None, 'cat'], None)
+    """
+    try:
+        rows = [None if each is None else flags_of(each) or b"" for each in map(unpacked, values)]
+    except (InputError, TypeError):
+        return None
+    widths = {len(row) for row in rows if row is not None}
+    if len(widths) != 1 or any(row is not None and row.count(1) != 1 for row in rows):
+        return None
+    classes = classes or range_names(0, min(widths) - 1)
+    if len(classes) not in widths or len(classes) < 2:
+        return None
+    return [None if row is None else classes[row.index(1)] for row in rows]
+
+
+def decoded(column: Any, scores: Any, classes: tuple[str, ...]) -> Any:
+    """The classes of a one-hot column, or else the column as it is.
+
+    A few rows such as ``[0, 1]`` may be two tags each, unless there is a score for each class.
+    """
+    if hasattr(column, "columns"):
+        classes = named_classes(getattr(column, "column_names", column.columns), classes)
+    rows = np.asarray(column).tolist() if hasattr(column, "__array__") else column
+    if not isinstance(rows, list | tuple) or (found := classes_of(rows, classes)) is None:
+        return column
+    width = max(len(unpacked(row) or ()) for row in rows[:ROWS_TO_TELL])
+    is_plain = len(rows) >= ROWS_TO_TELL or width > 2
+    with suppress(InputError):
+        is_plain = is_plain or "scores" in score_columns(scores, classes)
+    return found if is_plain else column
