@@ -53,6 +53,7 @@ class Reader:
         self._idle: dict[str, StoredStream] = {}  # streams that hold nothing back
         self._finishing = False
         self._headers: dict[str, Header] = {}  # by file, the latest last
+        self._fractions: dict[str, int] = {}  # that the latest file left; see `PlatformState`
         self._usage = FieldUsage()
         self._cardinality = CardinalityCheck()
         self._diagnosis = Diagnosis(self._chooser, feed.source)
@@ -126,7 +127,7 @@ class Reader:
         if block.rejected.by_reason or block.ignored.by_reason or not block.batch.size:
             return None
         self._usage.learn(block.learnt)
-        self.format = files.format
+        self.format, self._fractions = files.format, files.fractions or self._fractions
         kept = files.count(block.batch["line"])
         filtered = files.filtered + sum(files.count(each.lines) for each in block.tables) - kept
         batch = self._sampled(block, chunks[0].backlog).batch
@@ -159,7 +160,7 @@ class Reader:
             return None
         if chunks[0].path and not self._chooser.settings.unpack:
             return join_tables(chunks, self._needed_columns)
-        return join_lines(chunks, self._chooser)
+        return join_lines(chunks, self._chooser, self._fractions)
 
     def _run_of(self, chunk: Chunk) -> object:
         """Until a stream's layout is settled, each chunk waits for the one before it."""
@@ -181,6 +182,7 @@ class Reader:
             return self._resume(chunk.stream, self._idle.pop(chunk.stream))
         stream = Stream(format_of(chunk, self._chooser), self._chooser, self._pushed)
         stream.earlier_header = self._headers.get(chunk.file)
+        stream.unwrapper.begin({} if self._pushed else self._fractions)
         for name, earlier in list(self._streams.items()):
             if earlier.file == chunk.file and not self._pushed:
                 stream.unwrapper.take_fragments(earlier.unwrapper)
@@ -211,6 +213,7 @@ class Reader:
         streams = self._idle | {name: stream.save() for name, stream in self._streams.items()}
         uses = [(*use, rows) for use, rows in usage.rows.items()]
         stored = StoredReader(streams, uses, usage.class_scores, self._headers, usage.kinds)
+        stored.fractions = self._fractions
         return msgspec.msgpack.encode(stored)
 
     def restore(self, saved: bytes) -> None:
@@ -219,7 +222,7 @@ class Reader:
             self._set_aside_oldest()
             stream = self._resume(name, each)
             self.format = self.format or stream.name
-        self._headers = stored.headers
+        self._headers, self._fractions = stored.headers, stored.fractions
         uses = Counter({(role, name): rows for role, name, rows in stored.uses})
         self._usage = FieldUsage(uses, stored.class_scores, ClassKinds(*stored.class_kinds))
 
@@ -242,6 +245,7 @@ class Reader:
             self.format = stream.name
             stream.proven |= reading.batch.size > 0
             yield reading
+        self._fractions = stream.unwrapper.fractions or self._fractions
         if chunk.last:
             del self._streams[chunk.stream]
             if stream.unwrapper.holds_fragments:

@@ -3,7 +3,7 @@
 Each file is still cut into records by itself. Their lines are then numbered through.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -26,6 +26,7 @@ class SmallFiles:
     starts: Sequence[int]  # see `Lines`
     streams: list[StoredStream]  # as each file of lines left its own
     filtered: Ints  # by each file's platform
+    fractions: dict[str, int]  # see `PlatformState`
 
     def file_of(self, lines: Floats | Ints) -> Ints:
         return np.searchsorted(self.starts, lines) - 1
@@ -48,12 +49,15 @@ def join_tables(
         table = table.select([at for at, name in enumerate(table.schema.names) if name in columns])
     records = parquet.table_of(table, 1, sum(chunk.size for chunk in chunks) / table.num_rows)
     starts = list(accumulate(sizes[:-1], initial=0))
-    return SmallFiles("parquet", records, starts, [], np.zeros(len(chunks), int))
+    return SmallFiles("parquet", records, starts, [], np.zeros(len(chunks), int), {})
 
 
-def join_lines(chunks: Sequence[Chunk], chooser: FieldChooser) -> SmallFiles | None:
+def join_lines(
+    chunks: Sequence[Chunk], chooser: FieldChooser, fractions: Mapping[str, int]
+) -> SmallFiles | None:
     """Each chunk begins a file. None unless they begin alike, and no record is rejected."""
     stream = Stream(format_of(chunks[0], chooser), chooser, pushed=False)
+    stream.unwrapper.begin(fractions)
     is_delimited, openings = stream.format in DELIMITED, set[object]()
     if stream.format == "parquet" or (is_delimited and chooser.settings.unpack):
         return None
@@ -84,7 +88,9 @@ def join_lines(chunks: Sequence[Chunk], chooser: FieldChooser) -> SmallFiles | N
     wrapped = [each for block in blocks for each in block.wrapped]
     logged, starts = (_stacked(wrapped),) if wrapped else (), starts[:-1]
     lines = Lines(data, numbers, stream.header, logged, starts)
-    return SmallFiles(stream.name, lines, starts, streams, np.array(filtered))
+    return SmallFiles(
+        stream.name, lines, starts, streams, np.array(filtered), stream.unwrapper.fractions
+    )
 
 
 def _has_only_header(stream: Stream, blocks: list[Lines], first_line: bytes) -> bool:

@@ -32,6 +32,7 @@ class StoredReader(msgspec.Struct):
     class_scores: dict[str, str]
     headers: dict[str, Header] = {}
     class_kinds: tuple[int, ...] = (0, 0)
+    fractions: dict[str, int] = {}
 
 
 def _from_format_1(name: str, saved: bytes) -> dict[str, PlatformState]:

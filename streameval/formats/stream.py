@@ -15,7 +15,6 @@ import numpy as np
 from streameval.batch import CHUNK_BYTES, Chunk, Floats
 from streameval.formats.fields.chooser import FieldChooser
 from streameval.formats.platforms import Unwrapper
-from streameval.formats.platforms.base import PlatformState
 from streameval.formats.rejections import RejectionCounts
 from streameval.formats.stored import StoredStream
 from streameval.formats.syntax import csv_header, csv_quoting, json_split
@@ -110,7 +109,7 @@ class Stream:
     def begin_sibling(self) -> None:
         """Start on another file, which has the header and the platforms of this one."""
         self.is_sibling, self.spans_lines, self.next_line = True, False, 1
-        self.unwrapper.restore({name: PlatformState() for name in self.unwrapper.save()})
+        self.unwrapper.begin(self.unwrapper.fractions)
 
     def blocks(self, chunk: Chunk, rejected: RejectionCounts, final: bool) -> Iterator[Lines]:
         """The flat records that this chunk completes. No rotation follows a ``final`` one."""

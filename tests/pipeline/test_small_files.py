@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from streameval.formats import Reader
 from streameval.pipeline import small_files
@@ -99,6 +100,22 @@ def test_a_report_is_that_of_each_file_alone(tmp_path, monkeypatch, together, od
     write(tmp_path, *ODD_FILES[odd])
     assert facts(report(tmp_path)) == alone(monkeypatch, lambda: facts(report(tmp_path)))
     assert sum(together) >= (FILES if odd.startswith("no") else FILES * 0.7)
+
+
+@pytest.mark.parametrize("small", [0, 2**19])
+def test_a_lone_answer_of_0_or_1_is_a_score_after_fractions(tmp_path, monkeypatch, small):
+    monkeypatch.setattr(small_files, "_SMALL_BYTES", small)
+    shorten_waits(monkeypatch.setattr)
+    rows = list(records(0, 12))
+    rows[4:] = [row | {"score": float(row["prediction"])} for row in rows[4:]]
+    expected = roc_auc_score(*([row[key] for row in rows] for key in ("label", "score")))
+    for half in (range(6), range(6, 12)):
+        for number in half:
+            (tmp_path / f"{number}.jsonl").write_bytes(captures([rows[number]]) + b"\n")
+        with open_pipeline(str(tmp_path)) as pipeline:
+            followed = settle(pipeline)
+    for snapshot in (followed, report(tmp_path)):
+        assert snapshot.result("default", window=None).roc_auc == pytest.approx(expected)
 
 
 def test_examples_and_later_refusals_name_their_own_file_and_line(tmp_path, together):

@@ -95,6 +95,17 @@ class Unwrapper:
     def holds_fragments(self) -> bool:
         return any(each.state.fragments for each in self._platforms.values())
 
+    @property
+    def fractions(self) -> dict[str, int]:
+        """As in `PlatformState`, over all platforms."""
+        states = self.save().values()
+        return {model: count for each in states for model, count in each.fractions.items()}
+
+    def begin(self, fractions: Mapping[str, int]) -> None:
+        """Start on a file. One with a few requests cannot show what its model's 0 and 1 mean."""
+        for platform in self._platforms.values():
+            platform.state = PlatformState(fractions=dict(fractions))
+
     def marks_in(self, line: bytes) -> tuple[str, ...]:
         return tuple(name for name, each in self._platforms.items() if each.mark.search(line))
 
