@@ -312,7 +312,7 @@ class FileRegistry:
         first = found.first_path or family(found.real_path)
         log = Log(LogPosition(found.source, opening=opening, checksum=0, first_path=first))
         log.attach(found)
-        log.position.skipped = skipped
+        log.position.skipped, log.position.first_modified_ns = skipped, found.stat.st_mtime_ns
         self.logs[log.position.stream] = log
         self.changed.add(log.position.stream)
         self._index(log)

@@ -47,6 +47,7 @@ class LogPosition:
     tail: int = 0
     checksum: int | None = None  # of all that was read; None until a format 1 log is replayed
     read_to_end: Signature | None = None  # of the file, when there was nothing more to read
+    first_modified_ns: int | None = None  # of the file, when it was first seen
     read_by: str | None = None  # the source whose format has seen the header
     damage: str | None = None
     skipped: bool = False  # rotated away before we first looked

@@ -61,7 +61,7 @@ def _may_be_rotation(found: ListedFile, position: LogPosition) -> bool:
     if not name.startswith(first.partition(".")[0]):
         return False
     # One line may be a header, which the rotations before the log have too.
-    _, modified = position.read_to_end or (0, math.inf)
+    _, modified = position.read_to_end or (0, position.first_modified_ns or math.inf)
     as_late = found.stat.st_mtime_ns >= modified and name != first and name.startswith(first)
     return len(position.opening) > 1 or (bool(position.opening) and as_late)
 

@@ -385,3 +385,20 @@ def test_an_endless_line_is_counted_once_across_a_restart(log):
     assert rig.read() == rows(0, 2)
     assert rig.rejected == {"too_large": 1}
     assert rig.chunks[-1].first_line == 3
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_log_of_one_line_is_found_compressed_in_another_folder(tmp_path, was_read):
+    log, old = tmp_path / "app.jsonl", tmp_path / "old"
+    old.mkdir()
+    append(log, rows(0, 1))
+    rig = Rig(log)
+    if was_read:
+        rig.read()
+    rig.stop()
+    compress(log.rename(old / "app.jsonl.2"))
+    append(old / "app.jsonl.1", rows(1, 10))
+    append(log, rows(10, 20))
+    rig.start()
+    assert sorted(rig.read()) == sorted(rows(0, 20))
+    assert not any(chunk.origin.after_gap for chunk in rig.chunks)
