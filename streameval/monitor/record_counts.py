@@ -10,6 +10,7 @@ import msgspec
 
 from streameval.batch.readings import count_rejection
 from streameval.status import JoinStatus, Loss, Records, Rejection
+from streameval.utils.text import encodable
 
 logger = logging.getLogger(__name__)
 
@@ -160,8 +161,8 @@ def _enter(
             source=entry.source or source,
             count=int(entry.count),
             line=None if entry.line is None else int(entry.line),
-            detail=entry.detail.encode(errors="replace").decode(),
-            file=entry.file.encode(errors="replace").decode(),
+            detail=encodable(entry.detail),
+            file=encodable(entry.file),
         )
         count_rejection(reasons, storable)
         if event and is_first:

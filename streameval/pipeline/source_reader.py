@@ -15,6 +15,7 @@ from streameval.sources.base import Piece, Replay
 from streameval.sources.paths import family, source_key
 from streameval.status import Loss, Rejection, SourceStatus
 from streameval.utils import codec
+from streameval.utils.text import encodable
 
 
 def feed_key(feed: Feed) -> str:
@@ -30,12 +31,7 @@ class _ChunkContext(NamedTuple):
 
     @classmethod
     def of(cls, chunk: Chunk) -> "_ChunkContext":
-        return cls(_as_text(chunk.file), chunk.written_at, chunk.origin)
-
-
-def _as_text(path: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, which no output can."""
-    return path.encode(errors="replace").decode()
+        return cls(encodable(chunk.file), chunk.written_at, chunk.origin)
 
 
 class SourceReader:
@@ -71,7 +67,7 @@ class SourceReader:
 
     def status(self, of_source: Mapping[str, Any]) -> SourceStatus:
         return SourceStatus(
-            _as_text(self.name),
+            encodable(self.name),
             self.feed.role,
             self.records,
             of_source.get("bytes_behind"),
@@ -124,7 +120,7 @@ class SourceReader:
         if len(chunks) == 1:
             yield from self._parse(_ChunkContext.of(chunks[0]), chunks)
             return
-        names = tuple(_as_text(chunk.file) for chunk in chunks)
+        names = tuple(encodable(chunk.file) for chunk in chunks)
         families = [replace(c, file=family(name)) for c, name in zip(chunks, names, strict=True)]
         if (reading := self.parser.read_together(families)) is None:
             for some in smaller(chunks):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import msgspec
 
 from streameval.formats.syntax import json_split
+from streameval.utils.text import encodable
 
 
 def as_lines(body: bytes) -> bytes:
@@ -48,7 +49,7 @@ def one_object_each(bodies: list[bytes]) -> bool:
 def cloud_event(headers: Iterable[tuple[str, str]], body: bytes) -> bytes:
     """A binary-mode CloudEvent, from HTTP or Kafka, as one line in structured mode."""
     attributes = {
-        name[3:].lower(): value.encode(errors="replace").decode()
+        name[3:].lower(): encodable(value)
         for name, value in headers
         if name[:3].lower() in ("ce-", "ce_") and name.isascii()
     }

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_NAME_LENGTH
+from streameval.utils.text import encodable
 
 BINARY_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
 _POLARITY = {name: bool(side) for pair in BINARY_PAIRS for side, name in enumerate(pair)}
@@ -96,8 +97,7 @@ def _text_class(text: str) -> str | None:
             raise InputError("a value is an object; name a field in it with a dotted path")
         if _SEVERAL.fullmatch(text) and not _INTERVAL.fullmatch(text):
             raise InputError(SEVERAL_LABELS)
-        # A lone surrogate is valid JSON but cannot be printed or exported.
-        text = text.encode(errors="replace").decode()
+        text = encodable(text)
     return _SPELLINGS.get(text.lower(), text)
 
 

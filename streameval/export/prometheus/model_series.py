@@ -8,6 +8,7 @@ from streameval.metrics.multilabel import ResolvedTags
 from streameval.result import Result
 from streameval.snapshot import Snapshot
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus, ModelStatus
+from streameval.utils.text import encodable
 
 # Fixed, so that the curve is the same few series for ever; dense where rare-event models work.
 ROC_GRID = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3,
@@ -127,7 +128,7 @@ def write_record_counts(samples: Samples, snapshot: Snapshot) -> None:
     # Several models may each have a query on one database.
     with_problem = {(each.name, each.role) for each in snapshot.sources if each.problem}
     for source in snapshot.sources:
-        labels = (_text(source.name), source.role)
+        labels = (encodable(source.name), source.role)
         samples.add(series.SOURCE_RECORDS, labels, source.records)
         samples.set(series.SOURCE_REJECTS, labels[:1], 0)
         samples.set(series.BYTES_BEHIND, labels, source.bytes_behind)
@@ -136,16 +137,11 @@ def write_record_counts(samples: Samples, snapshot: Snapshot) -> None:
         for reason, count in (source.refused_requests or {}).items():
             samples.set(series.REFUSED_REQUESTS, (*labels, reason), count)
     for each in snapshot.rejections:
-        samples.add(series.REJECTED, (_text(each.source), each.reason), each.count)
-        samples.add(series.SOURCE_REJECTS, (_text(each.source),), each.count)
+        samples.add(series.REJECTED, (encodable(each.source), each.reason), each.count)
+        samples.add(series.SOURCE_REJECTS, (encodable(each.source),), each.count)
     for each in snapshot.ignored_values:
-        samples.add(series.IGNORED_VALUES, (_text(each.source), each.reason), each.count)
+        samples.add(series.IGNORED_VALUES, (encodable(each.source), each.reason), each.count)
     for each in snapshot.losses:
-        samples.add(series.LOSSES, (_text(each.source), each.reason), each.count)
+        samples.add(series.LOSSES, (encodable(each.source), each.reason), each.count)
     for limit, rows in snapshot.limits_hit.items():
         samples.set(series.LIMIT_HITS, (limit,), rows)
-
-
-def _text(path: str) -> str:
-    """A path may hold bytes that are not text, and one of those would fail the whole scrape."""
-    return path.encode(errors="replace").decode()

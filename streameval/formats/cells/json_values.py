@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from streameval.formats.cells import arrays
 from streameval.formats.cells.arrays import Array
+from streameval.utils.text import encodable
 
 NULL = Raw(b"null")
 JSON_ERRORS = (ValueError, msgspec.MsgspecError, RecursionError)
@@ -38,7 +39,7 @@ def members(text: bytes) -> dict[str, Any]:
     except JSON_ERRORS:
         if not isinstance(record := parse(text), dict):
             raise
-    return {key.encode(errors="replace").decode(): value for key, value in record.items()}
+    return {encodable(key): value for key, value in record.items()}
 
 
 def token(member: Any) -> Raw | bytes:
