@@ -1,4 +1,4 @@
-"""Route readings through limits and the join to each model, keeping the accounts.
+"""Route readings through limits and the join to each model, keeping the record counts.
 
 Nothing here is thread-safe; `Monitor` holds the lock.
 """
