@@ -28,7 +28,7 @@ from streameval.values.classes import same_class
 
 
 @dataclass(frozen=True)
-class _Matches:
+class _JoinedPart:
     """What the join makes of some of the records."""
 
     accepted: Mask  # for each prediction
@@ -104,7 +104,7 @@ class IncrementalJoin:
         self._counts[CountKey("duplicates")] += sign * (len(alone) - len(distinct))
         return usable
 
-    def _match(self, predictions: Mask, labels: Mask) -> _Matches:
+    def _match(self, predictions: Mask, labels: Mask) -> _JoinedPart:
         settings, now = self._job.settings, self._aggregator.micro_batch.now
         tables = {name: {**table, "assume_label": None} for name, table in settings.models.items()}
         settings = replace(settings, assume_label=None, models=tables)
@@ -125,7 +125,7 @@ class IncrementalJoin:
         if outcomes.size:
             place[outcomes["serial"]] = np.arange(outcomes.size)
         rejections = [each for step in steps for each in step.rejections]
-        return _Matches(accepted, place, self._placed(outcomes), status, rejections)
+        return _JoinedPart(accepted, place, self._placed(outcomes), status, rejections)
 
     def _dated(self, side: SideRecords) -> Batch:
         """In a stream, rows with no time are ordered by when they were read."""
@@ -185,7 +185,7 @@ class IncrementalJoin:
                 self._aggregate.count_each("prediction_times", model, self._steps[timed])
                 self._counts[CountKey("held", model)] += int(self._too_new[timed].sum())
 
-    def _count_outcomes(self, before: _Matches, after: _Matches) -> None:
+    def _count_outcomes(self, before: _JoinedPart, after: _JoinedPart) -> None:
         had, has = before.labelled, after.labelled
         both = had & has
         corrected, moved = np.zeros((2, len(both)), bool)
