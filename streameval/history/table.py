@@ -134,8 +134,7 @@ class PeriodTable:
     @cached_property
     def size(self) -> int:
         cells = sum(len(each.cells) for each in self.matrices.values())
-        scores = (each for summary in self.summaries.values() for each in summary.scores.values())
-        bins = sum(len(histogram.keys) for each in scores for histogram in each.histograms.values())
+        bins = sum(summary.used_bins for summary in self.summaries.values())
         return cells + bins + _CELLS_PER_SUMMARY * len(self.summaries)
 
     def rows(self) -> Ints:

@@ -72,15 +72,19 @@ class Histogram:
             np.concatenate([part.keys >> (shift - part.shift) for part in parts]),
             np.concatenate([part.counts for part in parts], axis=1),
         )
-        if more := shifts_to_fit(keys[None], bins)[0]:
-            keys, counts = sum_by_key(keys >> more, counts)
-        return cls(keys, counts, shift + more)
+        return cls(keys, counts, shift).within(bins)
+
+    def within(self, bins: int) -> Histogram:
+        if more := shifts_to_fit(self.keys[None], bins)[0]:
+            return Histogram(*sum_by_key(self.keys >> more, self.counts), self.shift + more)
+        return self
 
     @staticmethod
     def to_plain(named: Mapping[str, Histogram]) -> Any:
         """The stored form: {name: (keys, counts, shift)} for a few.
 
-        Each array has a fixed cost, so many are (names, shifts, sizes, all keys, all counts).
+        Each array has a fixed cost, so many are (names, shifts, sizes, the steps between all
+        keys, all counts, True). Steps compress well. Without the True, they are the keys.
         """
         if len(named) <= _FEW:
             return {name: (each.keys, each.counts, each.shift) for name, each in named.items()}
@@ -88,15 +92,17 @@ class Histogram:
             list(named),
             [each.shift for each in named.values()],
             [len(each.keys) for each in named.values()],
-            np.concatenate([each.keys for each in named.values()]),
+            np.diff(np.concatenate([each.keys for each in named.values()]), prepend=0),
             np.concatenate([each.counts for each in named.values()], axis=1),
+            True,
         )
 
     @classmethod
     def from_plain(cls, plain: Any) -> dict[str, Histogram]:
         if isinstance(plain, dict):
             return {name: cls(*each) for name, each in plain.items()}
-        names, shifts, sizes, keys, counts = plain
+        names, shifts, sizes, keys, counts, *stepped = plain
+        keys = keys.cumsum() if stepped else keys
         spans = pairwise(accumulate(sizes, initial=0))
         return {
             name: cls(keys[start:end], counts[:, start:end], shift)

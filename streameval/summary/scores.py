@@ -82,6 +82,15 @@ class ScoreSummary:
         total = added_up([part.sums for part in parts])
         return cls(histograms, total, Confusion.merge([part.truths for part in parts]))
 
+    def within(self, bins: int) -> ScoreSummary:
+        budget = _bins_per_class(bins, len(self.histograms))
+        histograms = {name: each.within(budget) for name, each in self.histograms.items()}
+        return ScoreSummary(histograms, self.sums, self.truths)
+
+    def budget_for(self, all_bins: int) -> int:
+        """The budget of a full histogram at which all of these have ``all_bins`` together."""
+        return all_bins // min(max(len(self.histograms), 1), _FULL_HISTOGRAMS)
+
     def negated(self) -> ScoreSummary:
         histograms = {name: each.negated() for name, each in self.histograms.items()}
         return ScoreSummary(histograms, -self.sums, self.truths.negated())

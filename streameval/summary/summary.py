@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,17 @@ class Summary:
     def is_empty(self) -> bool:
         """A correction may leave the confusion as it was and change only other parts."""
         return not (len(self.confusion.cells) or self.scores or self.tags or len(self.ranks.cells))
+
+    @property
+    def used_bins(self) -> int:
+        return sum(len(h.keys) for each in self.scores.values() for h in each.histograms.values())
+
+    def within(self, all_bins: int) -> Summary:
+        """With the histograms of all classes sharing ``all_bins``, as they will in any merge."""
+        bins = self.scores[VECTOR].budget_for(all_bins) if VECTOR in self.scores else self.bins
+        if bins >= self.bins:
+            return self
+        return replace(self, scores={k: v.within(bins) for k, v in self.scores.items()}, bins=bins)
 
     def class_counts(self) -> Summary:
         """Only the parts that count classes."""

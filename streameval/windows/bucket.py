@@ -1,7 +1,7 @@
 """A growing summary that merges late and can be packed small."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, cast
 
 from zlib_ng import zlib_ng
 
@@ -34,8 +34,10 @@ else:
     S = TypeVar("S")
 
 _LOOSE_PARTS = 8
-_LOOSE_WIDE_PARTS, _WIDE_HISTOGRAMS = 3, 256
-# Slices' summaries are the many. A whole model's large ones are slow to compress.
+_LOOSE_WIDE_PARTS = 3
+# A time window has 60 buckets, so in each the scored classes or tags share this many bins.
+_WINDOW_BINS = 1 << 17
+# Compressing takes time, which only the many summaries of slices and the wide ones repay.
 _MOST_COMPRESSED_BYTES: dict[type, int] = {Summary: 8192, SummaryStack: 1 << 20}
 _ZLIB_HEADER = b"\x78"  # No summary's bytes begin so.
 
@@ -75,16 +77,19 @@ class Bucket(Generic[S]):
     def pack(self) -> None:
         """Keep only the bytes, which take a fraction of the memory."""
         if self._parts:
-            data, self._parts = self.to_bytes(), ()
-            is_small = len(data) <= _MOST_COMPRESSED_BYTES[self._kind]
-            self._packed = Releasable(zlib_ng.compress(data, 2) if is_small else data)
+            summary, self._parts = self.summary(), ()
+            data = summary.to_bytes()
+            repays = len(data) <= _MOST_COMPRESSED_BYTES[self._kind] or _is_wide(summary)
+            self._packed = Releasable(zlib_ng.compress(data, 2) if repays else data)
+
+
+def for_time_window(summary: S) -> S:
+    return cast(S, summary.within(_WINDOW_BINS)) if isinstance(summary, Summary) else summary
 
 
 def _is_wide(summary: object) -> bool:
-    """Whether it scores so many tags that it takes megabytes."""
-    if not isinstance(summary, Summary) or summary.tags is None:
-        return False
-    return any(len(each.histograms) > _WIDE_HISTOGRAMS for each in summary.scores.values())
+    """Whether it scores so many classes or tags that it takes about a megabyte or more."""
+    return isinstance(summary, Summary) and summary.used_bins > _WINDOW_BINS // 4
 
 
 def _expanded(packed: bytes) -> bytes:

@@ -16,7 +16,7 @@ from streameval.summary import Summary
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
-from streameval.windows.bucket import Bucket, S
+from streameval.windows.bucket import Bucket, S, for_time_window
 
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
 _BLOCK = 8
@@ -67,7 +67,7 @@ class TimeWindow(Generic[S]):
                 self._changed.add(self._newest)
             self._newest, self._older = index, None
             self._expire(now)
-        self._buckets.setdefault(index, Bucket(kind=self._kind)).add(summary)
+        self._buckets.setdefault(index, Bucket(kind=self._kind)).add(for_time_window(summary))
         if index < self._newest:
             self._buckets[index].pack()
             self._older = None

@@ -16,7 +16,7 @@ from streameval.summary.stack import SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
-from streameval.windows.bucket import Bucket, S
+from streameval.windows.bucket import Bucket, S, for_time_window
 from streameval.windows.count import CountWindow, StackCountWindow, last
 from streameval.windows.periods import Periods
 from streameval.windows.time import TimeWindow, split_by_bucket
@@ -108,8 +108,9 @@ class WindowSet(Generic[S]):
     def add_summary(self, summary: S, time: float, now: float, period: int | None = None) -> None:
         self._changed = True
         self._total.add(summary)
+        coarse = for_time_window(summary) if self._timed else summary  # once for all of them
         for window in self._timed:
-            window.add(summary, time, now)
+            window.add(coarse, time, now)
         if period is not None:
             self.periods.add(summary, period)
 
@@ -136,6 +137,7 @@ class WindowSet(Generic[S]):
         read = self._read.get(span)
         if read is None or read[0] is not earlier or read[1] != rows.size:
             merged = self._kind.merge([earlier, self._summarise(rows)])
+            merged = for_time_window(merged) if span and span.seconds else merged
             read = self._read[span] = earlier, rows.size, merged
         return read[2]
 

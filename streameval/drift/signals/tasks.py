@@ -34,12 +34,10 @@ class Mistakes(SignalFamily):
 
 def tag_totals(frame: Blocks, metric: str, tags: int) -> tuple[Array, Array]:
     """Trials and failures, by block, group and tag."""
-    size, cells, weights = 2 * frame.blocks * frame.groups * tags, [np.zeros(0, int)], [np.zeros(0)]
+    sums = np.zeros(2 * frame.blocks * frame.groups * tags)
     for rows, tag, failed in tag_bits.trials(frame.rows, metric, tags):
-        cells.append((frame.cell[rows] * tags + tag) * 2 + failed)
-        weights += [] if frame.weight is None else [frame.weight[rows]]
-    weight = None if frame.weight is None else np.concatenate(weights)
-    sums = np.bincount(np.concatenate(cells), weight, size).astype(float)
+        weight = 1.0 if frame.weight is None else frame.weight[rows].astype(float)
+        np.add.at(sums, (frame.cell[rows] * tags + tag) * 2 + failed, weight)
     sums = sums.reshape(frame.blocks, frame.groups, tags, 2)
     return sums[..., 0] + sums[..., 1], sums[..., 1]
 
