@@ -1,0 +1,58 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from streameval import Evaluator, Monitor
+from streameval.summary import Histogram
+
+CLASSES, ROWS, CALLS = 100, 3000, 5
+
+
+def scored(multilabel, seed):
+    random = np.random.default_rng(seed)
+    label = random.integers(CLASSES, size=ROWS)
+    truth = label[:, None] == np.arange(CLASSES)
+    scores = np.exp(random.normal(size=truth.shape) + 2 * truth)
+    return truth if multilabel else label, scores / scores.sum(axis=1, keepdims=True), truth
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_a_time_window_keeps_auc_within_its_bound_in_fewer_bins(multilabel):
+    now, parts = 1.8e9, [scored(multilabel, seed) for seed in range(CALLS)]
+    options = {"window": "1h", "multilabel": multilabel, "clock": lambda: now}
+    monitor, evaluator = Monitor(**options), Evaluator(**options)
+    for label, scores, _ in parts:
+        now += 60
+        for counter in (monitor, evaluator):
+            counter.update_many(label, score=scores)
+    _, scores, truth = map(np.concatenate, zip(*parts, strict=True))
+    exact, window = roc_auc_score(truth, scores), monitor.result(window="1h")
+    assert abs(window.roc_auc - exact) < min(window.roc_auc_error_bound, 1e-4)
+    assert window.roc_auc == pytest.approx(evaluator.result().roc_auc, abs=1e-12)
+    assert window.summary.used_bins <= 2**17 < monitor.result().summary.used_bins
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_a_past_bucket_takes_little_memory(multilabel):
+    now, (label, scores, _) = 1.8e9, scored(multilabel, 0)
+    evaluator = Evaluator(window="1h", multilabel=multilabel, clock=lambda: now)
+    used = []
+    tracemalloc.start()
+    try:
+        for _ in range(CALLS):
+            now += 60
+            evaluator.update_many(label, score=scores)
+            evaluator.result()
+            used.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert (used[-1] - used[1]) / (CALLS - 2) < 250_000
+
+
+def test_histograms_that_were_stored_with_their_keys_still_open():
+    plain = ["a", "b", "c"], [0, 1, 2], [2, 1, 1], np.array([4, 7, 2, 9]), np.ones((2, 4))
+    opened = Histogram.from_plain(plain)
+    for named in (opened, Histogram.from_plain(Histogram.to_plain(opened))):
+        assert [each.keys.tolist() for each in named.values()] == [[4, 7], [2], [9]]
