@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Batch, Names
 from streameval.errors import InputError
-from streameval.values.answers import EMPTY, INVALID, Rules, answer_names
+from streameval.values.answers import EMPTY, INVALID, OBJECT, Rules, answer_names, object_answer
 from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
 
 _SMALL_RANGE = 4096
@@ -120,6 +120,16 @@ def settle_empty(batch: Batch) -> Batch:
     scored = (codes == values.index(EMPTY)) & (batch.has("score") | batch.has("scores"))
     settled = Names.folded(np.where(scored, -1, codes), [name or INVALID for name in values])
     return batch.replace(prediction=settled.compact())
+
+
+def settle_objects(batch: Batch, seen: Callable[[], ClassKinds]) -> Batch:
+    """``seen`` gives the kinds of the earlier rows. Raises InputError as `object_answer` does."""
+    if batch.prediction is None or OBJECT not in (values := batch.prediction.values):
+        return batch
+    kinds = ClassKinds.of(batch.classes("label"), {*values} - {OBJECT})
+    answer = object_answer(kinds.merged(seen()))
+    settled = [answer if name == OBJECT else name for name in values]
+    return batch.replace(prediction=Names.folded(batch.prediction.codes, settled))
 
 
 def without_null_words(column: Names, kinds: ClassKinds, declared: Iterable[str]) -> Names:

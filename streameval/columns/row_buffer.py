@@ -16,8 +16,8 @@ import numpy as np
 from streameval import columns
 from streameval.batch import NUMBER_COLUMNS, Batch, Ints, Names
 from streameval.utils.limits import MAX_NAME_LENGTH
-from streameval.values.answers import Rules, answer_names
-from streameval.values.classes import class_name
+from streameval.values.answers import OBJECT, Rules, answer_names, object_answer
+from streameval.values.classes import ClassKinds, class_name
 
 Pair = tuple[str | None, str | None]
 # Sees each new pair, and gives the one to count. It may raise InputError.
@@ -32,9 +32,14 @@ class RowBuffer:
     """A row is the number of its (label, prediction) pair, its score, and any rarer values."""
 
     def __init__(
-        self, classes: tuple[str, ...] = (), rules: Rules = (), admit: Admit | None = None
+        self,
+        classes: tuple[str, ...] = (),
+        rules: Rules = (),
+        admit: Admit | None = None,
+        seen: Callable[[], ClassKinds] = ClassKinds,
     ) -> None:
-        self._classes, self._rules = classes, rules
+        """``seen`` gives the kinds of the classes in earlier batches."""
+        self._classes, self._rules, self._seen = classes, rules, seen
         self._admit: Admit = admit or (lambda pair: pair)
         self.score_cells = 0  # of the rows that have a score for each class
         self.known: dict[Any, dict[Any, int]] = {}  # by raw label, then raw prediction
@@ -55,11 +60,21 @@ class RowBuffer:
         try:
             return self.known[y_true][y_pred]
         except (KeyError, TypeError):
-            pair = self._admit((class_name(y_true), answer_names([y_pred], self._rules)[0]))
-        self.pairs.append(pair)
+            label, prediction = class_name(y_true), answer_names([y_pred], self._rules)[0]
+        if prediction == OBJECT:
+            prediction = object_answer(self.kinds(label), not isinstance(y_pred, dict))
+        self.pairs.append(self._admit((label, prediction)))
         if _can_be_found(y_true) and _can_be_found(y_pred):
             self.known.setdefault(y_true, {})[y_pred] = len(self.pairs) - 1
         return len(self.pairs) - 1
+
+    def kinds(self, label: str | None = None) -> ClassKinds:
+        """Of all the rows so far, and of one more label."""
+        kinds = self._seen().merged(ClassKinds.of([label] if label else [], []))
+        if kinds.answers_in_words or not self.pairs:
+            return kinds
+        sides = ([*filter(None, side)] for side in zip(*self.pairs, strict=True))
+        return kinds.merged(ClassKinds.of(*sides))
 
     def has_label(self, cell: int) -> bool:
         return self.pairs[cell][0] is not None
@@ -95,7 +110,7 @@ class RowBuffer:
         return self.score_cells >= _MOST_SCORES
 
     def _empty(self) -> RowBuffer:
-        return type(self)(self._classes, self._rules, self._admit)
+        return type(self)(self._classes, self._rules, self._admit, self._seen)
 
     def successor(self) -> RowBuffer:
         """An empty buffer that knows the same pairs. This one stays as it is, for its readers."""

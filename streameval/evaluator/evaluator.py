@@ -28,7 +28,7 @@ from streameval.summary.logits import LogitReader
 from streameval.tasks import task_of
 from streameval.utils.limits import MAX_SECONDS_AHEAD
 from streameval.utils.units import Span
-from streameval.values.classes import NULL_WORDS, ClassKinds
+from streameval.values.classes import NULL_WORDS
 
 _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # After this many reads in a row, each at most this many rows apart, results are incremental.
@@ -90,7 +90,7 @@ class Evaluator:
         self._seen = SeenClasses()
         self._logits = LogitReader()
         self._frequent_reads = 0
-        self._use(self._task.row_buffer(self._seen.admit_pair))
+        self._use(self._task.row_buffer(self._seen.kinds, self._seen.admit_pair))
 
     def _use(self, rows: RowBuffer) -> None:
         self._rows, self._cells, self._scores = rows, rows.cells, rows.scores
@@ -158,7 +158,8 @@ class Evaluator:
 
         ``score`` may also be a matrix in the order of ``classes``, or a frame named by class.
         """
-        batch = self._task.batch_of(y_true, y_pred, score, weight, timestamp, confidence)
+        others = weight, timestamp, confidence
+        batch = self._task.batch_of(self._seen.kinds, y_true, y_pred, score, *others)
         batch = self._seen.admit_batch(batch)
         self._flush()
         self._add(batch)
@@ -173,8 +174,7 @@ class Evaluator:
     def _add(self, batch: Batch) -> None:
         seen = self._seen
         if NULL_WORDS & seen.labels or NULL_WORDS & seen.predictions:
-            kinds = ClassKinds.of(seen.labels, seen.predictions)
-            batch = columns.drop_null_words(batch, kinds, self.classes)
+            batch = columns.drop_null_words(batch, seen.kinds(), self.classes)
         if not self.scoring.multilabel:
             batch = self._logits.read(batch)
         self._outcomes.predicted.update(self._task.offered(batch))

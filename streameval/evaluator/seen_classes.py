@@ -10,12 +10,16 @@ from streameval.columns.row_buffer import Pair
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_CLASSES
 from streameval.values.answers import stand_ins
+from streameval.values.classes import ClassKinds
 
 
 @dataclass
 class SeenClasses:
     labels: set[str] = field(default_factory=set)
     predictions: set[str] = field(default_factory=set)
+
+    def kinds(self) -> ClassKinds:
+        return ClassKinds.of(self.labels, self.predictions)
 
     def admit_pair(self, pair: Pair) -> Pair:
         label, prediction = pair

@@ -58,9 +58,12 @@ class Calls:
         self._extras = sampler and CallFields(sampler)
         self._fields = core.settings.slice_fields()
         self.task = task_of(Scoring.of(core.settings.for_reading()))
-        self._buffers = {source: self.task.row_buffer() for source in SOURCES}
+        self._buffers = {source: self.task.row_buffer(lambda: self._kinds) for source in SOURCES}
         self._labelled_ids: set[str] = set()
         self._kinds: ClassKinds | None = None
+
+    def kinds(self) -> ClassKinds:
+        return self._buffers["log_prediction"].kinds()
 
     def prediction(
         self,

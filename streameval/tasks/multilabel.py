@@ -41,9 +41,9 @@ class MultiLabel(Task):
             columns |= {"prediction": marks(predicted, logged), "predicted_tags": predicted}
         return columns
 
-    def batch_of(self, y_true: Any, y_pred: Any, score: Any, *others: Any) -> Batch:
+    def batch_of(self, *arguments: Any) -> Batch:
         """A lone score belongs to no tag."""
-        return super().batch_of(y_true, y_pred, score, *others).replace(score=None, confidence=None)
+        return super().batch_of(*arguments).replace(score=None, confidence=None)
 
     def predict(self, batch: Batch) -> Batch:
         logged = batch.has("prediction")

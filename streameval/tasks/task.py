@@ -1,15 +1,17 @@
 """What every task provides, in the order in which a row meets it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
 from streameval.batch import Array, Batch
 from streameval.columns import batch_of, one_hot, require_prediction
+from streameval.columns.classes import settle_objects
 from streameval.columns.row_buffer import Admit, RowBuffer
 from streameval.errors import InputError
 from streameval.metrics import Counts, Metric, ResolvedSummary
 from streameval.summary import ClassMap, Scoring, Summary
+from streameval.values.classes import ClassKinds
 
 
 class Task(ABC):
@@ -20,18 +22,20 @@ class Task(ABC):
     def __init__(self, scoring: Scoring) -> None:
         self.scoring = scoring
 
-    def row_buffer(self, admit: Admit | None = None) -> RowBuffer:
+    def row_buffer(self, seen: Callable[[], ClassKinds], admit: Admit | None = None) -> RowBuffer:
         """For Python's values, a row at a time."""
-        return self._buffer(self.scoring.classes, self.scoring.rules, admit)
+        return self._buffer(self.scoring.classes, self.scoring.rules, admit, seen)
 
-    def batch_of(self, y_true: Any, y_pred: Any, score: Any, *others: Any) -> Batch:
-        """The arguments of `update_many`, in their order, as a batch."""
+    def batch_of(
+        self, seen: Callable[[], ClassKinds], y_true: Any, y_pred: Any, score: Any, *others: Any
+    ) -> Batch:
+        """The arguments of `update_many` as a batch. ``seen`` tells of the rows before them."""
         require_prediction(y_pred, score)
         try:
             named = self._class_columns(y_true, y_pred)
         except InputError:
             named = self._class_columns(*self._without_one_hot(y_true, y_pred, score))
-        return batch_of(named, self.scoring.classes, score, *others)
+        return settle_objects(batch_of(named, self.scoring.classes, score, *others), seen)
 
     def cell(self, rows: RowBuffer, y_true: object, y_pred: object, score: object = None) -> int:
         """`RowBuffer.cell`, for one-hot classes too."""

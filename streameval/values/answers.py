@@ -14,11 +14,13 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_CLASSES, MAX_NAME_LENGTH
-from streameval.values.classes import class_name
+from streameval.values.classes import ClassKinds, class_name
 
 INVALID = "(invalid)"
 # Stands for an empty answer until it is known whether its row has a score. No class is spelt so.
 EMPTY = ""
+# Stands for an answer in JSON, or a dict, until `object_answer` settles it.
+OBJECT = "{}"
 
 # Each pattern of --map, with its class.
 Rules = Sequence[tuple[str, str]]
@@ -36,7 +38,7 @@ def answer_names(values: Sequence[object], rules: Rules = ()) -> list[str | None
     (['1', '(invalid)', None], ['1'])
     """
     if not rules:
-        return list(map(answer_name, values))
+        return list(map(_answer_or_object, values))
     names: list[str | None] = []
     for value in values:
         try:
@@ -60,6 +62,28 @@ def answer_name(value: object) -> str | None:
     if text and len(text) > MAX_NAME_LENGTH and text[0] + text[-1] not in ("[]", "{}"):
         return INVALID
     return class_name(value)
+
+
+def _answer_or_object(value: object) -> str | None:
+    try:
+        return answer_name(value)
+    except InputError:
+        if isinstance(value, dict) or (_text(value) or "").startswith("{"):
+            return OBJECT
+        raise
+
+
+def object_answer(kinds: ClassKinds, lone_text: bool = False) -> str:
+    """Among words an object is an invalid answer. Anywhere else it is the caller's mistake.
+
+    A ``lone_text`` may be the model's first answer, so only classes that are numbers refuse it.
+    """
+    if kinds.answers_in_words or (lone_text and (kinds.text or not any(kinds))):
+        return INVALID
+    raise InputError(
+        "a prediction is an object; pass the class that it holds, or give map= to read it, "
+        "or multilabel=True if it holds tags"
+    )
 
 
 def _text(value: object) -> str | None:

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 from streameval import Evaluator, Monitor
-from streameval.errors import SettingsError
+from streameval.errors import InputError, SettingsError
 from testkit.tasks import SENTIMENTS, answers
 from tests.tasks.logs import report, scrape, value, write
 
@@ -75,6 +75,54 @@ def test_an_answer_in_json_among_words_is_invalid(tmp_path):
     log = write(tmp_path / "a.jsonl", label=["a"] * 4, prediction=["a", "A.", '{"b": 1}', "a"])
     result = report(log).result()
     assert (result.outcomes, result.invalid_rate) == (4, 0.25)
+
+
+@pytest.mark.parametrize("kind", [Evaluator, Monitor])
+@pytest.mark.parametrize("answer", ['{"b": 1}', {"b": 1}, json.dumps({"b": "long " * 99})])
+def test_an_answer_in_json_means_the_same_in_python(kind, answer):
+    written, whole, by_row, by_call = ["a", "A.", answer, "a"], kind(), kind(), kind()
+    whole.update_many(["a"] * 4, written)
+    for row, each in enumerate(written):
+        by_row.update("a", each)
+        by_call.update("a", each) if row < 2 else by_call.update_many(["a"], [each])
+    for result in (whole.result(), by_row.result(), by_call.result()):
+        assert (result.outcomes, result.invalid_rate) == (4, 0.25)
+
+
+def test_a_models_first_answer_may_be_json():
+    monitor = Monitor()
+    for row, answer in enumerate(['{"b": 1}', "cat"]):
+        monitor.log_prediction(row, answer)
+        monitor.log_label(row, "cat")
+    assert monitor.result().invalid_rate == 0.5
+
+
+@pytest.mark.parametrize("kind", [Evaluator, Monitor])
+def test_objects_are_refused_where_no_answer_is_a_word(kind):
+    counter = kind()
+    counter.update(1, 1)
+    for call in (
+        lambda: counter.update(1, '{"b": 1}'),
+        lambda: counter.update_many([1, 0], [1, '{"b": 1}']),
+        lambda: kind().update("cat", {"label": "cat"}),
+        lambda: kind().update_many(["cat"] * 2, ['{"label": "cat"}'] * 2),
+    ):
+        with pytest.raises(InputError, match="is an object"):
+            call()
+    assert counter.result().outcomes == 1
+
+
+def test_before_labels_a_rise_in_unmatched_answers_is_called_invalid():
+    monitor = Monitor()
+    # One class has a single spelling, so nothing shows yet that it is one.
+    written = ["mixed" if row % 9 == 0 else a for row, a in enumerate(answers(8000, 0, 0.01)[1])]
+    written += [f"secret {row}" if row % 4 == 1 else a for row, a in enumerate(written[:3000])]
+    for row, answer in enumerate(written):
+        monitor.log_prediction(row, answer)
+    (alert,) = monitor.snapshot().alerts
+    assert (alert.kind, alert.class_name) == ("prediction", "(invalid)")
+    assert alert.explanation.baseline < 0.02
+    assert alert.explanation.current == pytest.approx(0.26, abs=0.05)
 
 
 def test_null_is_no_answer_but_empty_text_is_one(tmp_path):

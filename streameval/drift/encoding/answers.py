@@ -10,13 +10,17 @@ from streameval.drift.encoding.encoder import Encoder
 from streameval.summary.answers import UNCONFIRMED, Answers
 from streameval.values.answers import INVALID, is_sentence
 
+# An answer with this share of the baseline may be a class that no label has shown yet.
+_CLASS_SHARE = 0.01
+
 
 class AnswerCodes:
     """Answers that mean one class share the code of the first. The labels so far decide."""
 
     def __init__(self, baseline: CodedRows, encoder: Encoder) -> None:
         self._spellings = encoder.classes.names
-        counts = zip(self._spellings, bincount(baseline["prediction"]).tolist(), strict=False)
+        counts = [*zip(self._spellings, bincount(baseline["prediction"]).tolist(), strict=False)]
+        self._common = {name for name, rows in counts if rows >= _CLASS_SHARE * len(baseline)}
         labels = dict.fromkeys(encoder.labels.names, 0.0)
         self._answers = Answers(
             {name: rows for name, rows in counts if rows}, labels, encoder.scoring
@@ -29,7 +33,10 @@ class AnswerCodes:
         name = self._answers.match(spelling, labelled=False)
         # Few labels may be in yet, and a long name may be a class that they have not shown.
         sure = self._answers.free_text or is_sentence(spelling)
-        return spelling if name in (INVALID, UNCONFIRMED) and not sure else name
+        if name in (INVALID, UNCONFIRMED) and not sure:
+            return spelling
+        may_be_class = spelling in self._common and not is_sentence(spelling)
+        return INVALID if name == UNCONFIRMED and not may_be_class else name
 
     def fold(self, rows: CodedRows) -> CodedRows:
         for spelling in self._spellings[len(self.names) :]:
