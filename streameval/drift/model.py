@@ -169,7 +169,7 @@ class Drift:
         )
         for window in self._windows.values():
             window.add(whole, times, start + len(rows), now)
-        self._judge(self._predictions, rows, batch, now)
+        self._judge(self._predictions, self._encoder.watched(batch, rows), batch, now)
 
     def _judge(self, detector: Detector, rows: CodedRows, batch: Batch, now: float) -> None:
         self._revision += 1
@@ -187,7 +187,7 @@ class Drift:
             )
         sample, labelled = _sample(batch), _sample(batch.keep(batch.has("label")))
         given = _fingerprint(sample, labelled)
-        predictions = self._encoder.predictions(as_predicted(sample))
+        predictions = self._encoder.watched(sample, self._encoder.predictions(as_predicted(sample)))
         outcomes = self._encoder.outcomes(labelled, 0) if labelled.size >= MIN_GIVEN_ROWS else None
         if given != self._given:
             self._given = given

@@ -212,10 +212,42 @@ def test_an_alert_names_the_tag_that_fails():
     predicted[25_000:, 77] = False
     monitor = Monitor(multilabel=True, classes=[f"t{at}" for at in range(100)])
     monitor.update_many(truth, predicted)
-    (alert,) = monitor.snapshot().alerts
+    (alert,) = (each for each in monitor.snapshot().alerts if each.kind == "quality")
     assert (alert.metric, alert.class_name) == ("recall", "t77")
     assert alert.fired_at_outcome > 25_000
     assert alert.explanation.current < 0.1 < 0.6 < alert.explanation.baseline
+
+
+def log_unlabelled(monitor, lists, first=0):
+    for row, tags in enumerate(lists, first):
+        monitor.log_prediction(row, tags)
+
+
+@pytest.mark.parametrize("change", ["gone", "swapped", "new"])
+def test_before_labels_an_alert_names_the_tag_and_survives_a_restart(change, tmp_path):
+    lists = as_lists(tagged(12_000, 5, per_row=1.5)[1], TAGS)
+    instead = {"gone": [], "swapped": ["art"], "new": ["spam", "scam"]}[change]
+    later = [[new for t in row for new in (instead if t == "spam" else [t])] for row in lists]
+    with Monitor(multilabel=True, state=tmp_path) as monitor:
+        log_unlabelled(monitor, lists[:9000])
+        assert monitor.snapshot().alerts == []
+        log_unlabelled(monitor, later[9000:], 9000)
+        (alert,) = monitor.snapshot().alerts
+    assert (alert.kind, alert.class_name) == ("prediction", None if change == "new" else "spam")
+    assert ("such as scam" if change == "new" else "the tag spam") in alert.explanation.text
+    share = np.mean(["spam" in row for row in lists])
+    figures = sorted([alert.explanation.baseline, alert.explanation.current])
+    assert figures == pytest.approx([0, share], abs=0.05)
+    with Monitor(multilabel=True, state=tmp_path) as monitor:
+        assert value(scrape(monitor), "streameval_prediction_drift_active") == 1
+        log_unlabelled(monitor, lists[:6000], 12_000)
+        assert [each.resolution for each in monitor.snapshot().alerts] == ["recovered"]
+
+
+def test_many_steady_tags_raise_no_alert():
+    monitor = Monitor(multilabel=True)
+    monitor.update_many(*tagged(60_000, 200)[:2])
+    assert monitor.snapshot().alerts == []
 
 
 @pytest.mark.parametrize(("key", "truth"), [("recall_micro", 0.8), ("f1_macro", 8 / 9)])

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streameval.batch import Array, bincount
+from streameval.batch import Array, bincount, group_rows
 from streameval.drift.detection.cusum_group import CusumGroup, Fit, block_for, dispersion
 from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
 from streameval.drift.encoding.answers import AnswerCodes
 from streameval.drift.encoding.baseline_encoding import capped_weights
-from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows
 from streameval.drift.estimation.calibration import score_column
 from streameval.drift.explanation import changes
 from streameval.drift.explanation.changes import Figure
-from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey
-from streameval.drift.signals.prediction_shares import QUANTILES, ClassRates, ScoreShares
+from streameval.drift.signals.blocks import Blocks, SignalChange, SignalFamily, SignalKey
+from streameval.drift.signals.prediction_shares import (
+    QUANTILES,
+    TAG,
+    ClassRates,
+    ScoreShares,
+    TagRates,
+    tag_shares,
+)
 from streameval.drift.signals.rates import Rates
 from streameval.status import Explanation
 
@@ -38,7 +47,12 @@ class PredictionDetector(Detector):
         rows = self.view(self.baseline)
         frame = Blocks(rows, len(rows))
         families: list[SignalFamily] = []
-        bursts = dispersion(rows["prediction"] == counts.argmax())
+        names = self.encoder.predicted_tags.names
+        self._tags = tags = (
+            TagRates(rows, names, tolerance) if self.encoder.scoring.multilabel else None
+        )
+        tagged = [tags.has(tag, rows) for tag in tags.most_even()] if tags else []
+        bursts = max(map(dispersion, [rows["prediction"] == counts.argmax(), *tagged]))
         if not rows.undecided():
             families.append(self._rates)
         if column:
@@ -49,12 +63,28 @@ class PredictionDetector(Detector):
             families.append(self._scores)
             bursts = max(bursts, dispersion(rows[column] > self._scores.cuts[1]))
         # Predictions follow the labels of a file that is sorted by them.
-        self.grouped = not self.progress.given and _in_runs(rows["prediction"], counts)
+        orders = [_order(each, rows.get(VERSION)) for each in (rows["prediction"], *tagged)]
+        self.grouped = not self.progress.given and orders[0].in_runs
         if self.settings.drift_detector == "none" or self.grouped or not families:
             return {}
-        fit = Fit(families, frame, bursts, rows["prediction"] != counts.argmax())
+        bursts = max(bursts, *(each.copies for each in orders))
+        rare, end = rows["prediction"] != counts.argmax(), self.recent.end
+        fit = Fit(families, frame, bursts, rare)
         block = block_for(2 * fit.cells, _LEAST_BLOCK)
-        return {"predictions": CusumGroup(fit, block, _RUN_LENGTH, self.recent.end)}
+        groups = {"predictions": CusumGroup(fit, block, _RUN_LENGTH, end)}
+        # Many tags need long blocks, which must not slow the other signals.
+        if tags and not any(each.in_runs and not self.progress.given for each in orders):
+            fit = Fit([tags], frame, bursts, np.ones(len(rows), bool))
+            block = block_for(fit.cells // 2, _LEAST_BLOCK)
+            groups["tags"] = CusumGroup(fit, block, _RUN_LENGTH, end)
+        return groups
+
+    def fired_alone(self, change: SignalChange, count: int) -> None:
+        """A tag that comes or goes also moves the share with no tags, which would not name it."""
+        key = None
+        if self._tags and "tags" in self.groups:
+            key = self._tags.moved_most(self.view(self.window(change.onset, count)))
+        self.open_incident(key or change.key, change, count)
 
     def view(self, rows: CodedRows) -> CodedRows:
         rows = self._answers.fold(rows)
@@ -71,6 +101,9 @@ class PredictionDetector(Detector):
             cut = self._scores.cuts[QUANTILES.index(float(key.variant.split()[0]))]
             rows = rows.keep(~np.isnan(rows[column]))
             subject, event = f"{column}s above {cut:.4g}", rows[column] > cut
+        elif self._tags and key.variant.startswith(TAG):
+            subject = self._tags.subject(key.class_name, rows)
+            event = self._tags.has(key.class_name, rows)
         else:
             place = int(key.variant.split()[0])
             subject, event = self._rates.subject(place, rows), rows["place"] == place
@@ -84,16 +117,33 @@ class PredictionDetector(Detector):
             return None
         before, now = self.view(self.baseline), self.view(window)
         (_, old), (subject, new) = (self._share(key, rows) for rows in (before, now))
-        mix = changes.changed_shares(before, now, "prediction", self._answers.names)
+        if tags := self.encoder.predicted_tags.names:
+            mix = changes.changed_rates(
+                tag_shares(before, len(tags)), tag_shares(now, len(tags)), tags
+            )
+        else:
+            mix = changes.changed_shares(before, now, "prediction", self._answers.names)
         text = f"The share of {subject} went from {old} to {new} "
         text += f"{changes.since('prediction', onset, time)}."
         if mix.keys() - {key.class_name}:
-            text += f" Predicted classes: {changes.describe_shares(mix)}."
+            text += f" Predicted {'tags' if tags else 'classes'}: {changes.describe_shares(mix)}."
         figures = (old.value, new.value, old.interval, new.interval)
         return Explanation(text, *figures, onset, time, class_mix=mix)
 
 
-def _in_runs(codes: Array, counts: Array) -> bool:
-    """Whether classes change from row to row far less often than their shares imply."""
-    expected = len(codes) * (1 - ((counts / len(codes)) ** 2).sum())
-    return bool(expected >= 100 and np.count_nonzero(codes[1:] != codes[:-1]) < 0.6 * expected)
+class _Order(NamedTuple):
+    in_runs: bool  # classes change from row to row far less often than their shares imply
+    copies: float  # neighbouring rows that are one input, scored by several versions
+
+
+def _order(codes: Array, versions: Array | None) -> _Order:
+    """Runs are counted within each version, since a shadow repeats every row of the other."""
+    parts = [codes] if versions is None else [codes[rows] for _, rows in group_rows(versions)]
+    expected = sum(len(part) - (np.bincount(part) ** 2).sum() / len(part) for part in parts)
+    within, overall = sum(map(_changes, parts)), _changes(codes)
+    copies = min(max(round(within / max(overall, 1)), 1), len(parts))
+    return _Order(bool(expected >= 100 and within < 0.6 * expected), copies)
+
+
+def _changes(codes: Array) -> int:
+    return int(np.count_nonzero(codes[1:] != codes[:-1]))

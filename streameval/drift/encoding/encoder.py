@@ -39,6 +39,11 @@ class Encoder:
     def tags(self) -> NameDictionary:
         return self.vocabulary("tag") if self.scoring.multilabel else NameDictionary()
 
+    @property
+    def predicted_tags(self) -> NameDictionary:
+        """Apart from `tags`, whose codes must not depend on how far predictions are read ahead."""
+        return self.vocabulary("predicted tag") if self.scoring.multilabel else NameDictionary()
+
     def vocabulary(self, column: str) -> NameDictionary:
         if column not in self.vocabularies:
             self.vocabularies[column] = NameDictionary()
@@ -71,6 +76,15 @@ class Encoder:
                 batch.scores, columns_of(predicted, batch.score_classes)
             )
         return CodedRows(columns | {k: _narrow(v) for k, v in numbers.items() if v is not None})
+
+    def watched(self, batch: Batch, predictions: CodedRows) -> CodedRows:
+        """The encoded ``predictions`` with the columns that only their detector needs."""
+        columns = {}
+        if self.scoring.multilabel:
+            columns = tag_bits.encode_predicted(batch, self.predicted_tags)
+        if batch.version is not None:
+            columns[VERSION] = self.vocabulary(VERSION).encode(batch.version)
+        return predictions.replace(**columns)
 
     def outcomes(self, batch: Batch, start: int, predictions: CodedRows | None = None) -> CodedRows:
         """Labelled rows from outcome number ``start``, whose predictions may be encoded already."""

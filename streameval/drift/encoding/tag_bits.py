@@ -16,16 +16,28 @@ SIDES = {"recall": ("true", "predicted"), "precision": ("predicted", "true")}
 
 
 def encode(outcomes: Batch, tags: NameDictionary) -> dict[str, Array]:
+    found, missed, extra = _coded([outcomes.lists(name) for name in (FOUND, MISSED, EXTRA)], tags)
+    return _columns("true", found | missed) | _columns("predicted", found | extra)
+
+
+def encode_predicted(batch: Batch, tags: NameDictionary) -> dict[str, Array]:
+    """Of predictions, or of outcomes."""
+    names = (FOUND, EXTRA) if FOUND in batch else ("predicted_tags",)
+    return _columns("predicted", np.bitwise_or.reduce(_coded([*map(batch.lists, names)], tags)))
+
+
+def _columns(side: str, words: Array) -> dict[str, Array]:
+    return {f"{side}/{at}": word for at, word in enumerate(words)}
+
+
+def _coded(lists: list[NameLists], tags: NameDictionary) -> list[Array]:
     """Tags get codes as they first occur, so past the limit it is mostly rare ones that go."""
-    lists = [outcomes.lists(name) for name in (FOUND, MISSED, EXTRA)]
     codes = {name.casefold(): code for code, name in enumerate(tags.names)}
     new = (each for column in lists for each in _first_rows(column, codes))
     for _, name in sorted(new) if len(tags) < MAX_WATCHED_TAGS else ():
         if name.casefold() not in codes and len(tags) < MAX_WATCHED_TAGS:
             codes[name.casefold()] = tags.code(name)
-    found, missed, extra = (_bits(column, codes) for column in lists)
-    sides = {"true": found | missed, "predicted": found | extra}
-    return {f"{side}/{at}": word for side, words in sides.items() for at, word in enumerate(words)}
+    return [_bits(column, codes) for column in lists]
 
 
 def _first_rows(column: NameLists, known: dict[str, int]) -> Iterator[tuple[int, str]]:
@@ -52,6 +64,17 @@ def _word(rows: CodedRows, side: str, at: int) -> Array:
 
 def has_tag(rows: CodedRows, side: str, code: int) -> Array:
     return np.asarray(_word(rows, side, code >> 6) >> np.uint64(code & 63) & np.uint64(1), bool)
+
+
+def has_other_tag(rows: CodedRows, side: str, codes: Array) -> Array:
+    """The rows with any tag but these."""
+    others = np.ones(MAX_WATCHED_TAGS, bool)
+    others[codes] = False
+    found = np.zeros(len(rows), bool)
+    for at, mask in enumerate(np.packbits(others, bitorder="little").view("<u8")):
+        if (word := rows.get(f"{side}/{at}")) is not None:
+            found |= word & mask != 0
+    return found
 
 
 def trials(rows: CodedRows, metric: str, tags: int) -> Iterator[tuple[Array, Array, Array]]:

@@ -183,6 +183,10 @@ def changed_shares(
 ) -> dict[str, tuple[float, float]]:
     """The classes whose share of the rows clearly changed, the largest change first."""
     old, new = (Rates.shares(rows, rows[column], len(names)) for rows in (before, now))
+    return changed_rates(old, new, names)
+
+
+def changed_rates(old: Rates, new: Rates, names: Sequence[str]) -> dict[str, tuple[float, float]]:
     clear = np.flatnonzero(abs(new.rise_from(old)) > _clear(len(names))).tolist()
     clear.sort(
         key=lambda code: (-round(float(abs(new.rate[code] - old.rate[code])), 9), names[code])

@@ -1,4 +1,4 @@
-"""Signals that need no labels: the rate of each predicted class, and shares of scores."""
+"""Signals that need no labels: the rate of each predicted class or tag, and shares of scores."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import numpy as np
 import xxhash
 
 from streameval.batch import Array, bincount, recode
+from streameval.drift.encoding import tag_bits
 from streameval.drift.encoding.coded_rows import CodedRows
-from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey
+from streameval.drift.signals.blocks import Blocks, SignalFamily, SignalKey, ratio
 from streameval.drift.signals.rates import Rates
+from streameval.drift.signals.tasks import tag_totals
 from streameval.values.classes import natural_order
 
 QUANTILES = (0.2, 0.5, 0.8)
+TAG = "tag"  # begins the variant of a tag's signal
 _PLACES = 32
 _DIRECTIONS = ("up", "down")
 
@@ -19,6 +22,13 @@ _DIRECTIONS = ("up", "down")
 def _both_ways(counts: Array, total: Array) -> tuple[Array, Array]:
     losses = np.concatenate([counts, total - counts], axis=2)
     return np.broadcast_to(total, losses.shape), losses
+
+
+def _tolerances(rate: Array, least: float, most: float) -> Array:
+    """Up and then down: the moves that double or halve the rarer side of each rate."""
+    moves = np.tile(np.minimum(rate, 1 - rate), 2)
+    moves /= np.where(np.concatenate([rate > 0.5, rate < 0.5]), 2, 1)
+    return np.clip(moves, least, most)
 
 
 class ClassRates(SignalFamily):
@@ -40,9 +50,7 @@ class ClassRates(SignalFamily):
         ]
         rate = Rates.shares(baseline, self.places(baseline), len(self.titles)).rate
         # A rare class of two matters when it doubles or halves. One of many must move further.
-        moves = np.tile(np.minimum(rate, 1 - rate), 2)
-        moves /= np.where(np.concatenate([rate > 0.5, rate < 0.5]), 2, 1)
-        self.tolerance = np.clip(moves, tolerance / (100 if len(seen) <= 2 else 5), tolerance)
+        self.tolerance = _tolerances(rate, tolerance / (100 if len(seen) <= 2 else 5), tolerance)
         if self._own:
             # Good and Turing: classes not yet seen are as common as those seen once.
             self.tolerance[len(seen)] = tolerance / 5 + 2 * np.sum(counts == 1) / len(baseline)
@@ -66,6 +74,68 @@ class ClassRates(SignalFamily):
 
     def tally(self, frame: Blocks) -> tuple[Array, Array]:
         return _both_ways(frame.by_class("place", len(self.titles)), frame.total()[..., None])
+
+
+def tag_shares(rows: CodedRows, tags: int) -> Rates:
+    """Each tag's share of the predictions."""
+    weight = rows.weights()
+    tagged = tag_totals(Blocks(rows, len(rows)), "precision", tags)[0][0, 0]
+    size = ratio(weight.sum() ** 2, (weight**2).sum())
+    return Rates(tagged, ratio(tagged, weight.sum()), np.full(tags, size))
+
+
+class TagRates(SignalFamily):
+    """The rate of each tag that the baseline predicts, and then of predictions with any new one."""
+
+    def __init__(self, baseline: CodedRows, names: list[str], tolerance: float) -> None:
+        self._names, shares = names, tag_shares(baseline, len(names))
+        seen = sorted(np.flatnonzero(shares.weight).tolist(), key=lambda c: natural_order(names[c]))
+        self._codes, self.rate = np.array(seen, int), shares.rate[seen]
+        self.keys = [
+            SignalKey("class_rates", None, name, f"{TAG} {way}")
+            for way in _DIRECTIONS
+            for name in (*(names[code] for code in seen), None)
+        ]
+        self.tolerance = _tolerances(np.append(self.rate, 0), tolerance / 5, tolerance)
+        # Good and Turing, as for classes.
+        self.tolerance[len(seen)] += 2 * self.rate[self.rate * len(baseline) < 1.5].sum()
+        # However many the tags, they get no more false alarms than classes do.
+        self.exposure = max(len(seen) / _PLACES, 1.0)
+
+    def has(self, tag: str | None, rows: CodedRows) -> Array:
+        """The rows with a tag or, for None, with any new one."""
+        if tag is None:
+            return tag_bits.has_other_tag(rows, "predicted", self._codes)
+        return tag_bits.has_tag(rows, "predicted", self._names.index(tag))
+
+    def most_even(self) -> list[str]:
+        """The few tags that are nearest to half of the rows, and so show the rows' order best."""
+        return [self._names[c] for c in self._codes[abs(self.rate - 0.5).argsort(stable=True)[:3]]]
+
+    def subject(self, tag: str | None, rows: CodedRows) -> str:
+        if tag is not None:
+            return f"predictions with the tag {tag}"
+        rate = tag_shares(rows, len(self._names)).rate
+        rate[self._codes] = 0
+        return "predictions with new tags" + (
+            f" such as {self._names[rate.argmax()]}" if rate.any() else ""
+        )
+
+    def moved_most(self, rows: CodedRows) -> SignalKey | None:
+        """Of the signals whose tags are clearly past their tolerance in these rows."""
+        now = tag_shares(rows, len(self._names))
+        rise = np.append(now.rate[self._codes] - self.rate, 0)
+        moves = np.concatenate([rise, -rise])
+        rate = np.tile(np.append(self.rate, 0), 2)
+        noise = 3 * np.sqrt(ratio(rate * (1 - rate), now.size.max(initial=0)))
+        moves[moves <= np.maximum(self.tolerance, noise)] = 0
+        return self.keys[moves.argmax()] if moves.any() else None
+
+    def tally(self, frame: Blocks) -> tuple[Array, Array]:
+        tagged = tag_totals(frame, "precision", int(self._codes.max(initial=0)) + 1)[0]
+        new = frame.total(self.has(None, frame.rows))[..., None]
+        counts = np.concatenate([tagged[..., self._codes], new], axis=2)
+        return _both_ways(counts, frame.total()[..., None])
 
 
 class ScoreShares(SignalFamily):
