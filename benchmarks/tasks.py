@@ -24,8 +24,8 @@ import streameval
 
 random, now = np.random.default_rng(0), 1.8e9
 counter = getattr(streameval, sys.argv[1])(multilabel=True, clock=lambda: now)
-for _ in range(int(sys.argv[2])):
-    now += float(sys.argv[3]) / int(sys.argv[2])
+for seconds in sys.argv[2:]:
+    now += float(seconds)
     truth = random.random((500, 1000)) < 0.005
     counter.update_many(truth, score=(0.55 * random.random(truth.shape) + 0.45 * truth))
 assert len(counter.result().classes) == 1000 and counter.result().roc_auc > 0.9
@@ -109,10 +109,11 @@ def columns(rows, scored):
     return replace(row, detail=f"{row.detail}; raced {', '.join(peers)}")
 
 
-def memory(kind, rows, hours=0):
-    command = [sys.executable, "-c", MEMORY, kind, str(rows // 500), str(hours * 3600)]
+def memory(kind, pauses, spread=""):
+    """500 rows come after each pause."""
+    command = [sys.executable, "-c", MEMORY, kind, *map(str, pauses)]
     megabytes = int(subprocess.check_output(command)) * 1024 / 1e6
-    work = f"`{kind}`, 1,000 tags with scores, {rows:,} rows{f' in {hours} hours' * bool(hours)}"
+    work = f"`{kind}`, 1,000 tags with scores, {500 * len(pauses):,} rows{spread}"
     return Row(work, f"{megabytes:.0f} MB", "300 MB", megabytes <= 300, "the whole process's peak")
 
 
@@ -122,9 +123,11 @@ def run(scale: float) -> Iterator[Row]:
     for rows in (10_000, int(200_000 * scale)):
         for scored in (False, True):
             yield columns(rows, scored)
+    calls, buckets = int(100 * scale), int(60 * scale)
     for kind in ("Evaluator", "Monitor"):
-        yield memory(kind, int(50_000 * scale))
-    yield memory("Monitor", int(50_000 * scale), hours=24)
+        yield memory(kind, [0] * calls)
+    yield memory("Monitor", [86_400 / calls] * calls, " in 24 hours")
+    yield memory("Monitor", np.repeat([1440, 60, 5], buckets), " that fill every window")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from streameval.batch.lists import NameLists
 from streameval.batch.names import Names
 
 MOST_BITS = 64
+_BIT_MASKS = (1 << np.arange(8)).astype(np.uint8)[:, None]
 _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(float)
 
 
@@ -32,7 +33,8 @@ class BitLists(NameLists):
             return NameLists.of_mask(mask, values)
         # Packing whole words at once is several times faster than packing each row.
         padded = np.zeros((len(mask), 32 if len(values) <= 32 else 64), bool)
-        padded[:, : len(values)] = mask
+        row = f"V{len(values)}"  # As one item, a row is copied at once.
+        padded[:, : len(values)].view(row)[:] = np.ascontiguousarray(mask, bool).view(row)
         words = np.packbits(padded, bitorder="little").view(f"<u{padded.shape[1] // 8}")
         return cls(words, values)
 
@@ -65,7 +67,13 @@ class BitLists(NameLists):
     def sizes(self) -> Ints:
         return np.bitwise_count(self.words).astype(np.int64)
 
+    def has_any(self) -> Mask:
+        return np.asarray(self.words != 0)
+
     def totals(self, weight: Floats | None) -> Floats:
         used = self._bytes().T[: -(-len(self._values) // 8)]
+        if weight is None:
+            bits = (bit for each in np.ascontiguousarray(used) for bit in each & _BIT_MASKS)
+            return np.fromiter(map(np.count_nonzero, bits), float, len(self._values))
         sums = [np.bincount(each, weight, 256) @ _BITS_OF_BYTE for each in used]
         return np.concatenate(sums, dtype=float)[: len(self._values)]

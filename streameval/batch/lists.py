@@ -68,6 +68,9 @@ class NameLists:
     def sizes(self) -> Ints:
         return np.diff(self.starts)
 
+    def has_any(self) -> Mask:
+        return self.sizes() > 0
+
     def totals(self, weight: Floats | None) -> Floats:
         """The weight of the rows that hold each of `values`."""
         weight = None if weight is None else np.repeat(weight, self.sizes())

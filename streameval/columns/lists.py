@@ -81,7 +81,7 @@ def _present(rows: Sequence[Any]) -> tuple[Sequence[Any], Mask]:
 
 def marks(tags: NameLists, present: Mask) -> Names:
     """What a multi-label row holds in its label or prediction column."""
-    codes = (tags.sizes() > 0).astype(np.int32)
+    codes = tags.has_any().astype(np.int32)
     codes[~present] = -1
     return Names(codes, (NO_TAGS, SOME_TAGS))
 

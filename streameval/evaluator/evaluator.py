@@ -159,7 +159,7 @@ class Evaluator:
         ``score`` may also be a matrix in the order of ``classes``, or a frame named by class.
         """
         others = weight, timestamp, confidence
-        batch = self._task.batch_of(self._seen.kinds, y_true, y_pred, score, *others)
+        batch = self._task.batch_of(y_true, y_pred, score, *others, seen=self._seen.kinds)
         batch = self._seen.admit_batch(batch)
         self._flush()
         self._add(batch)

@@ -120,7 +120,7 @@ class Monitor:
     ) -> None:
         """Count columns of outcomes. A model, version or slice field is a column or one value."""
         others = weight, timestamp, confidence, self.settings.timezone
-        batch = self._calls.task.batch_of(self._calls.kinds, y_true, y_pred, score, *others)
+        batch = self._calls.task.batch_of(y_true, y_pred, score, *others, seen=self._calls.kinds)
         with self._lock:
             self._open_calls().batch(batch, model, version, fields, self._clock())
 

@@ -68,7 +68,7 @@ class ScoreSummary:
         if not 0 <= np.fmin.reduce(scores, None) <= np.fmax.reduce(scores, None) <= 1:
             sums[_UNBOUNDED_ROWS] = ((scores < 0) | (scores > 1)).any(axis=1).sum()
         rows = Names.constant(EVERY_ROW, len(scores))
-        truths = [tag_counts(each, "", weight) for each in true_tags(outcomes)]
+        truths = [tag_counts({"": each}, weight) for each in true_tags(outcomes)]
         return cls(histograms, sums, Confusion.merge([Confusion.of(rows, rows, weight), *truths]))
 
     @classmethod

@@ -44,6 +44,14 @@ def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     return distinct[left], sums[:, left]
 
 
+def count_by_key(keys: Ints) -> tuple[Ints, Floats]:
+    """`sum_by_key` of one row of ones, for keys that are not negative."""
+    if not fits_a_table(int(keys.max(initial=0)), len(keys)):
+        return _sums(keys, np.ones((1, len(keys))))
+    used = (table := np.bincount(keys)).nonzero()[0]
+    return used, table.take(used)[None].astype(float)
+
+
 def _sums(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     if len(keys) and fits_a_table(int(keys.max()) - (low := int(keys.min())), len(keys)):
         cells = keys - low if low else keys

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask, NameLists, Names
 from streameval.summary.confusion import EMPTY, Confusion
-from streameval.summary.sums import added_up, sum_by_key
+from streameval.summary.sums import added_up, count_by_key, sum_by_key
 from streameval.values.lists import NO_TAGS, SOME_TAGS
 
 # An outcome's columns of true positives, false negatives and false positives.
@@ -27,15 +28,15 @@ class TagSummary:
     @classmethod
     def of(cls, outcomes: Batch) -> TagSummary:
         weight, columns = outcomes.weight, [outcomes.lists(name) for name in TAG_COLUMNS]
-        counts = [
-            tag_counts(tags, name, weight) for name, tags in zip(TAG_COLUMNS, columns, strict=True)
-        ]
+        counts = tag_counts(dict(zip(TAG_COLUMNS, columns, strict=True)), weight)
         # Rows with the same three sizes have the same figures.
         sizes = [tags.sizes() for tags in columns]
         shape = [int(each.max(initial=0)) + 1 for each in sizes]
         keys = (sizes[0] * shape[1] + sizes[1]) * shape[2] + sizes[2]
-        weights = np.ones((1, outcomes.size)) if weight is None else np.array([weight, weight**2])
-        keys, weights = sum_by_key(keys, weights)
+        if weight is None:
+            keys, weights = count_by_key(keys)
+        else:
+            keys, weights = sum_by_key(keys, np.array([weight, weight**2]))
         figures = np.empty((len(ROW_FIGURES), len(keys)))
         tp, fn, fp = figures[2:5] = np.unravel_index(keys, shape)
         figures[0], figures[1] = 1, fn + fp == 0
@@ -44,7 +45,7 @@ class TagSummary:
         for figure, whole in zip(figures[5:], wholes, strict=True):
             np.divide(tp, np.maximum(whole, 0.5), out=figure)
         sums = np.vstack([figures @ weights[0], (figures * weights[-1]) @ figures.T])
-        return cls(Confusion.merge(counts), sums)
+        return cls(counts, sums)
 
     @classmethod
     def merge(cls, parts: Sequence[TagSummary]) -> TagSummary:
@@ -77,12 +78,19 @@ def has_tags(outcomes: Batch, tags: Sequence[str]) -> Mask:
     return true.take([places[tag] for tag in tags], axis=0)
 
 
-def tag_counts(tags: NameLists, against: str, weight: Floats | None) -> Confusion:
-    """The rows of each tag."""
-    rows = tags.totals(None)
-    used = sorted(np.flatnonzero(rows).tolist(), key=tags.values.__getitem__)
+def tag_counts(columns: Mapping[str, NameLists], weight: Floats | None) -> Confusion:
+    """The rows of each tag, against the name of each column."""
+    if len({tags.values for tags in columns.values()}) > 1:
+        return Confusion.merge([tag_counts({name: tags}, weight) for name, tags in columns.items()])
+    against = sorted(columns)
+    values = columns[against[0]].values
+    weights = [None] if weight is None else [None, weight, weight**2]
+    totals = np.array([[columns[name].totals(each) for name in against] for each in weights])
+    used = sorted(totals[0].any(axis=0).nonzero()[0].tolist(), key=values.__getitem__)
     if not used:
         return EMPTY
-    counts = [rows] * 3 if weight is None else [rows, tags.totals(weight), tags.totals(weight**2)]
-    names = tuple(tags.values[code] for code in used)
-    return Confusion(names, (against,), np.arange(len(used)), np.array(counts).take(used, axis=1))
+    filled = totals[0].any(axis=1)
+    counts = totals[:, filled].T.take(used, axis=0).reshape(-1, len(weights)).T
+    cells = counts[0].nonzero()[0]
+    names = tuple(map(values.__getitem__, used)), tuple(compress(against, filled.tolist()))
+    return Confusion(*names, cells, counts.take(cells, axis=1).repeat(3 // len(weights), axis=0))

@@ -41,9 +41,9 @@ class MultiLabel(Task):
             columns |= {"prediction": marks(predicted, logged), "predicted_tags": predicted}
         return columns
 
-    def batch_of(self, *arguments: Any) -> Batch:
+    def batch_of(self, *arguments: Any, **named: Any) -> Batch:
         """A lone score belongs to no tag."""
-        return super().batch_of(*arguments).replace(score=None, confidence=None)
+        return super().batch_of(*arguments, **named).replace(score=None, confidence=None)
 
     def predict(self, batch: Batch) -> Batch:
         logged = batch.has("prediction")
@@ -63,7 +63,7 @@ class MultiLabel(Task):
         true = _tags(batch, "label", "true_tags")
         predicted = _tags(batch, "prediction", "predicted_tags")
         found, missed, extra = _compare(true, predicted)
-        wrong = (missed.sizes() + extra.sizes() > 0).astype(np.int32)
+        wrong = (missed.has_any() | extra.has_any()).astype(np.int32)
         return batch.replace(
             label=Names(batch.has("label").astype(np.int32) - 1, (SOME_TAGS,)),
             prediction=Names(np.where(batch.has("prediction"), wrong, -1), MARKS[1:]),
@@ -88,8 +88,10 @@ class MultiLabel(Task):
         spellings = (scored, labels, sides[MISSED], predicted, sides[EXTRA] | sides[FOUND])
         names = [name for each in spellings for name in sorted(each, reverse=True)]
         tags = {n.casefold(): n for n in (*names, *self.scoring.classes) if n not in MARKS}
-        truths, guesses = ({tags[n.casefold()] for n in sides[each]} for each in (MISSED, EXTRA))
-        unmet = None if sides[FOUND] else mismatch(truths, guesses, total.outcomes)
+        unmet = None
+        if not sides[FOUND]:
+            truths, guesses = ({tags[n.casefold()] for n in sides[s]} for s in (MISSED, EXTRA))
+            unmet = mismatch(truths, guesses, total.outcomes)
         same = {name: name for name in MARKS}
         return ClassMap(same, same, None, unmet, tags=tags)
 
@@ -114,7 +116,7 @@ def _either(first: Mask, ours: NameLists, theirs: NameLists) -> NameLists:
 
 def _compare(true: NameLists, predicted: NameLists) -> tuple[NameLists, NameLists, NameLists]:
     """The tags in both, those only in the truth, and those only in the prediction."""
-    folded = (name.casefold() for tags in (true, predicted) for name in tags.values)
+    folded = map(str.casefold, dict.fromkeys((*true.values, *predicted.values)))
     codes = {name: code for code, name in enumerate(dict.fromkeys(folded))}
     alike = true.values == predicted.values and len(codes) == len(true.values)
     if alike and isinstance(true, BitLists) and isinstance(predicted, BitLists):

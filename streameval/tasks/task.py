@@ -27,7 +27,12 @@ class Task(ABC):
         return self._buffer(self.scoring.classes, self.scoring.rules, admit, seen)
 
     def batch_of(
-        self, seen: Callable[[], ClassKinds], y_true: Any, y_pred: Any, score: Any, *others: Any
+        self,
+        y_true: Any,
+        y_pred: Any,
+        score: Any,
+        *others: Any,
+        seen: Callable[[], ClassKinds] = ClassKinds,
     ) -> Batch:
         """The arguments of `update_many` as a batch. ``seen`` tells of the rows before them."""
         require_prediction(y_pred, score)
