@@ -41,6 +41,7 @@ from streameval.utils import codec
 SLICE_BITS, NAME_SHIFT = 20, 32
 SLICE_MASK, DETAIL_MASK = (1 << SLICE_BITS) - 1, (1 << NAME_SHIFT) - 1
 FIRST_PERIOD, LAST_PERIOD = -(1 << 42), 1 << 42
+_CELLS_PER_BIN = 2  # of a summary, whose many small histograms take that much more memory
 _CELLS_PER_SUMMARY = 500
 
 PREDICTIONS, VERSIONS, UNLABELLED = "predictions", "versions", "unlabelled/"
@@ -135,7 +136,7 @@ class PeriodTable:
     def size(self) -> int:
         cells = sum(len(each.cells) for each in self.matrices.values())
         bins = sum(summary.used_bins for summary in self.summaries.values())
-        return cells + bins + _CELLS_PER_SUMMARY * len(self.summaries)
+        return cells + _CELLS_PER_BIN * bins + _CELLS_PER_SUMMARY * len(self.summaries)
 
     def rows(self) -> Ints:
         """The names of the rows that hold anything."""

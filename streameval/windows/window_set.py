@@ -23,7 +23,7 @@ from streameval.windows.time import TimeWindow, split_by_bucket
 
 MOST_HELD_ROWS = 4096
 _HELD_ROWS_OF_A_STACK = 8  # times as many
-_MOST_HELD_SCORES = 1 << 21
+_MOST_HELD_SCORES = 1 << 20
 _MANY_BUCKETS = 16
 # Held rows are summarised again after each add, so by this many their buckets would have paid off.
 _MOST_HELD_ADDS = 16

@@ -28,7 +28,7 @@ def _tolerances(rate: Array, least: float, most: float) -> Array:
     """Up and then down: the moves that double or halve the rarer side of each rate."""
     moves = np.tile(np.minimum(rate, 1 - rate), 2)
     moves /= np.where(np.concatenate([rate > 0.5, rate < 0.5]), 2, 1)
-    return np.clip(moves, least, most)
+    return np.asarray(np.clip(moves, least, most))
 
 
 class ClassRates(SignalFamily):

@@ -34,7 +34,7 @@ class Mistakes(SignalFamily):
 
 def tag_totals(frame: Blocks, metric: str, tags: int) -> tuple[Array, Array]:
     """Trials and failures, by block, group and tag."""
-    sums = np.zeros(2 * frame.blocks * frame.groups * tags)
+    sums: Array = np.zeros(2 * frame.blocks * frame.groups * tags)
     for rows, tag, failed in tag_bits.trials(frame.rows, metric, tags):
         weight = 1.0 if frame.weight is None else frame.weight[rows].astype(float)
         np.add.at(sums, (frame.cell[rows] * tags + tag) * 2 + failed, weight)
