@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.predictions import PredictionDetector
 from streameval.drift.detection.quality import QualityDetector
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
-from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.drift.encoding.coded_rows import VERSION, CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.from_summaries import rows_from_summaries
 from streameval.drift.encoding.recent_rows import KEPT_ROWS
@@ -163,13 +164,12 @@ class Drift:
         rows = self._encoder.predictions(batch)
         times = np.full(batch.size, np.nan) if batch.known_at is None else batch.known_at
         self._encoded = batch, rows
-        start, counted = self._count(self._predictions), PredictionBucket.of(rows)
-        whole = PredictionBucket(
-            len(rows), counted.counts, prioritised(rows, start, counted.counts)
-        )
+        rows, start = self._encoder.watched(batch, rows), self._count(self._predictions)
+        whole = PredictionBucket.of(rows.replace(**{VERSION: None}))
+        whole = replace(whole, sample=prioritised(whole.sample, start, whole.counts))
         for window in self._windows.values():
             window.add(whole, times, start + len(rows), now)
-        self._judge(self._predictions, self._encoder.watched(batch, rows), batch, now)
+        self._judge(self._predictions, rows, batch, now)
 
     def _judge(self, detector: Detector, rows: CodedRows, batch: Batch, now: float) -> None:
         self._revision += 1
@@ -284,7 +284,7 @@ class Drift:
                     if recent.end
                     else []
                 )
-            yield name, outlook(buckets, self._encoder.classes.names, plan)
+            yield name, outlook(buckets, self._encoder, plan)
 
     def _parts(self) -> dict[str, Any]:
         """The whole state, each part under a name that changes whenever its content does."""

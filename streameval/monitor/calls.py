@@ -58,9 +58,12 @@ class Calls:
         self._extras = sampler and CallFields(sampler)
         self._fields = core.settings.slice_fields()
         self.task = task_of(Scoring.of(core.settings.for_reading()))
-        self._buffers = {source: self.task.row_buffer(lambda: self._kinds) for source in SOURCES}
+        self._buffers = {source: self.task.row_buffer(self._drained_kinds) for source in SOURCES}
         self._labelled_ids: set[str] = set()
         self._kinds: ClassKinds | None = None
+
+    def _drained_kinds(self) -> ClassKinds:
+        return self._kinds or self._core.class_kinds()  # A restored state has shown some.
 
     def kinds(self) -> ClassKinds:
         return self._buffers["log_prediction"].kinds()
@@ -169,8 +172,9 @@ class Calls:
                 self._core.advance(now, ())
 
     def _add(self, batch: Batch, source: str, now: float) -> None:
-        known = self._kinds or self._core.class_kinds()  # A restored state has shown some.
-        self._kinds = known.merged(columns.class_kinds(batch.label, batch.prediction))
+        self._kinds = self._drained_kinds().merged(
+            columns.class_kinds(batch.label, batch.prediction)
+        )
         batch = columns.drop_null_words(batch, self._kinds, self._core.settings.classes)
         if batch.id is not None and self._core.join is None:
             self._core.start_join(None, SOURCES)

@@ -27,7 +27,6 @@ from streameval.summary.summary import COUNTED_COLUMNS, RAW, VECTOR
 from streameval.tasks import task_of
 from streameval.utils import codec
 from streameval.utils.codec import Changes
-from streameval.values.lists import OTHER_TAGS
 from streameval.windows import Bucket, Calendar
 from streameval.windows.consumer import Context, WindowOptions
 from streameval.windows.slices import SliceWindows
@@ -354,7 +353,7 @@ def _by_class(drift: DriftStatus, context: Context) -> DriftStatus:
     for window, outlook in drift.outlooks.items():
         rates: dict[str, float] = {}
         for answer, rate in outlook.class_rates.items():
-            if (name := class_map.predictions.get(answer)) and name != OTHER_TAGS:
+            if name := class_map.predictions.get(answer) or class_map.tags.get(answer.casefold()):
                 rates[name] = rates.get(name, 0.0) + rate
         outlooks[window] = replace(outlook, class_rates=rates)
     return replace(drift, outlooks=outlooks)

@@ -244,6 +244,19 @@ def test_before_labels_an_alert_names_the_tag_and_survives_a_restart(change, tmp
         assert [each.resolution for each in monitor.snapshot().alerts] == ["recovered"]
 
 
+def test_each_tags_predicted_share_survives_a_restart(tmp_path):
+    (truth, predicted, _), weight = tagged(900, 70), np.linspace(1, 3, 900)
+    with Monitor(multilabel=True, state=tmp_path) as monitor:
+        monitor.update_many(truth[:9], predicted[:9], weight=weight[:9])
+        monitor.snapshot()
+        monitor.update_many(truth[9:], predicted[9:], weight=weight[9:])
+    shares = np.average(np.c_[predicted, ~predicted.any(axis=1)], axis=0, weights=weight)
+    expected = dict(zip([*map(str, range(70)), "[]"], shares, strict=True))
+    with Monitor(multilabel=True, state=tmp_path) as monitor:
+        for outlook in monitor.snapshot().models["default"].drift.outlooks.values():
+            assert outlook.class_rates == pytest.approx(expected, abs=1e-6)
+
+
 def test_many_steady_tags_raise_no_alert():
     monitor = Monitor(multilabel=True)
     monitor.update_many(*tagged(60_000, 200)[:2])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.batch import Array, Batch, NameDictionary, NameLists
+from streameval.batch import Array, Batch, BitLists, NameDictionary, NameLists
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.summary.tags import EXTRA, FOUND, MISSED
 
@@ -75,6 +75,13 @@ def has_other_tag(rows: CodedRows, side: str, codes: Array) -> Array:
         if (word := rows.get(f"{side}/{at}")) is not None:
             found |= word & mask != 0
     return found
+
+
+def predicted_weights(rows: CodedRows) -> Array:
+    """The weight of the rows that predict each tag, by code, padded with zeros."""
+    words = sum(name.startswith("predicted/") for name in rows.columns)
+    lists = (BitLists(_word(rows, "predicted", at), ("",) * 64) for at in range(words))
+    return np.ravel([each.totals(rows.get("weight")) for each in lists])
 
 
 def trials(rows: CodedRows, metric: str, tags: int) -> Iterator[tuple[Array, Array, Array]]:

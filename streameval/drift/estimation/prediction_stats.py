@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from streameval.batch import WINDOW_BUCKETS, Array, bincount, bucket_of, split_buckets
 from streameval.drift.detection.signal_plan import SignalPlan
+from streameval.drift.encoding import tag_bits
 from streameval.drift.encoding.coded_rows import CodedRows, draws
+from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.estimation.calibration import score_column
 from streameval.status import Outlook
 from streameval.utils.units import Span
+from streameval.values.lists import NO_TAGS
 
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
 _WINDOW_SAMPLE, _TOTAL_SAMPLE = 4_096, 32_768
@@ -36,12 +39,14 @@ def _padded_sum(counts: Iterable[Array]) -> Array:
 class PredictionBucket:
     rows: int
     counts: Array  # the weight of each predicted class
+    tags: Array  # and of each predicted tag
     sample: CodedRows  # every row whose priority is under the limit
     limit: float = math.inf
 
     @classmethod
     def of(cls, rows: CodedRows) -> PredictionBucket:
-        return cls(len(rows), bincount(rows["prediction"], rows.get("weight")), rows)
+        counts = bincount(rows["prediction"], rows.get("weight"))
+        return cls(len(rows), counts, tag_bits.predicted_weights(rows), rows)
 
     def thinned(self, size: int, limit: float = math.inf) -> PredictionBucket:
         """With at most twice ``size`` rows in its sample, none of them at or over ``limit``."""
@@ -53,17 +58,14 @@ class PredictionBucket:
         if len(sample) > 2 * size:
             limit = float(np.partition(sample["priority"], size)[size])
             sample = sample.keep(sample["priority"] < limit)
-        return (
-            self
-            if sample is self.sample
-            else PredictionBucket(self.rows, self.counts, sample, limit)
-        )
+        return self if sample is self.sample else replace(self, sample=sample, limit=limit)
 
     def plus(self, other: PredictionBucket, size: int) -> PredictionBucket:
         other = other.thinned(size, self.limit)
         sample = CodedRows.concat([self.thinned(size, other.limit).sample, other.sample])
         counts = _padded_sum([self.counts, other.counts])
-        return PredictionBucket(self.rows + other.rows, counts, sample, other.limit).thinned(size)
+        rows, tags = self.rows + other.rows, _padded_sum([self.tags, other.tags])
+        return PredictionBucket(rows, counts, tags, sample, other.limit).thinned(size)
 
     def weighted_sample(self) -> CodedRows:
         if self.limit == math.inf or "share" not in self.sample:
@@ -128,7 +130,7 @@ class Window:
 
     def _add(self, number: int, bucket: PredictionBucket) -> None:
         if "priority" not in bucket.sample:
-            bucket = PredictionBucket(bucket.rows, bucket.counts, CodedRows())
+            bucket = replace(bucket, sample=CodedRows(), limit=math.inf)
         held, size = self.buckets.get(number), self._sample_size()
         self.buckets[number] = held.plus(bucket, size) if held else bucket.thinned(size)
 
@@ -139,25 +141,29 @@ class Window:
     def parts(self) -> dict[str, Any]:
         return {
             f"{number}/{each.rows}/{len(each.sample)}": (
-                *(number, each.rows, each.counts, each.sample.columns, each.limit),
+                *(number, each.rows, each.counts, each.sample.columns, each.limit, each.tags),
             )
             for number, each in self.buckets.items()
         }
 
     def restore(self, parts: Iterable[Any]) -> None:
-        for number, rows, counts, sample, limit in parts:
-            self.buckets[number] = PredictionBucket(rows, counts, CodedRows(sample), limit)
+        for number, rows, counts, sample, limit, *more in parts:
+            tags = more[0] if more else np.zeros(0)  # Format 1 has none.
+            self.buckets[number] = PredictionBucket(rows, counts, tags, CodedRows(sample), limit)
 
 
-def outlook(
-    buckets: list[PredictionBucket], classes: list[str], plan: SignalPlan | None
-) -> Outlook:
+def outlook(buckets: list[PredictionBucket], encoder: Encoder, plan: SignalPlan | None) -> Outlook:
     counts = _padded_sum(bucket.counts for bucket in buckets)
     predictions, total = sum(bucket.rows for bucket in buckets), counts.sum()
     if not total:
         return Outlook(predictions)
+    classes = encoder.classes.names
     rates = dict(zip(classes, (counts / total).tolist(), strict=False))
     rates |= dict.fromkeys(classes[len(counts) :], 0.0)
+    if encoder.scoring.multilabel:
+        tags = encoder.predicted_tags.names
+        shares = _padded_sum([np.zeros(len(tags)), *(each.tags for each in buckets)]) / total
+        rates = {NO_TAGS: rates.get(NO_TAGS, 0.0), **dict(zip(tags, shares.tolist(), strict=False))}
     sample = CodedRows.concat([bucket.weighted_sample() for bucket in buckets])
     rates = {} if sample.undecided() else rates
     column = score_column(sample) if len(sample) else None

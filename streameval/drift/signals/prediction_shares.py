@@ -79,7 +79,7 @@ class ClassRates(SignalFamily):
 def tag_shares(rows: CodedRows, tags: int) -> Rates:
     """Each tag's share of the predictions."""
     weight = rows.weights()
-    tagged = tag_totals(Blocks(rows, len(rows)), "precision", tags)[0][0, 0]
+    tagged = np.append(tag_bits.predicted_weights(rows), np.zeros(tags))[:tags]
     size = ratio(weight.sum() ** 2, (weight**2).sum())
     return Rates(tagged, ratio(tagged, weight.sum()), np.full(tags, size))
 

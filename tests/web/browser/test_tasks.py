@@ -44,3 +44,5 @@ def test_the_live_page_shows_the_tasks_figures_on_screen_and_in_print(task, tab,
         expect(tab.locator("#confusion")).to_be_visible(visible=task is ranking)
     if task is tagging:
         expect(tab.locator("#alerts")).to_contain_text("the tag spam")
+        for name in ("news", "no tags"):
+            expect(tab.locator("#outlook")).to_contain_text(name)

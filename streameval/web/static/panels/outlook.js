@@ -28,8 +28,11 @@ addPanel(({ overview, result }) => {
         ),
       rates.length > 0 &&
         table(
-          ["Predicted class", "Share"],
-          rates.map(([name, rate]) => [userText(name), metered(rate)]),
+          [result.multilabel ? "Predicted tag" : "Predicted class", "Share"],
+          rates.map(([name, rate]) => [
+            result.multilabel && name === "[]" ? "no tags" : userText(name),
+            metered(rate),
+          ]),
         ),
       quantiles.length > 0 &&
         table(
