@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     event: Literal["replayed", "gone", "forgotten", "lineage forgotten"] | None = None
     # Set for the rows of a query: the lines, ascending, that they take the place of.
     replaced_lines: tuple[int, ...] | None = None
-    gone: tuple[str, ...] = ()  # with that event: the lineage's streams that now have no file
+    present: tuple[str, ...] = ()  # with "gone": the lineage's streams that still have a file
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from streameval.utils.thread_pool import CORES, thread_pool
 Parse = Callable[[RejectionCounts], Iterable[RecordTable]]
 
 _READING_ROWS = 2**18
+_PUSHED_ROWS = 2**16  # fewer, as the requests are in memory too
 _READING_SCORES = 2**21  # a larger table is made of fresh memory, which is slow to touch
 
 
@@ -52,13 +53,14 @@ def read_blocks(
         thread_pool().work_until(lambda: all(work.done() for _, _, work in running))
 
 
-def groups(parts: Iterable[BlockReader]) -> Iterator[list[BlockReader]]:
+def groups(parts: Iterable[BlockReader], pushed: bool) -> Iterator[list[BlockReader]]:
     """Blocks to hand on together: as many as make a table of moderate size."""
     group: list[BlockReader] = []
+    most = _PUSHED_ROWS if pushed else _READING_ROWS
     rows, classes = 0, set[str]()
     for part in parts:
         rows, classes = rows + part.batch.size, classes.union(part.batch.score_classes)
-        if group and (rows > _READING_ROWS or rows * len(classes) > _READING_SCORES):
+        if group and (rows > most or rows * len(classes) > _READING_SCORES):
             yield group
             group, rows, classes = [], part.batch.size, set(part.batch.score_classes)
         group.append(part)

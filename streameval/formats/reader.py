@@ -300,7 +300,7 @@ class Reader:
     ) -> Iterator[Reading]:
         """``rejected`` gathers what is lost in cutting the blocks, and is emptied as we go."""
         read = read_blocks(blocks, self._chooser, self._usage)
-        for parts in groups(self._sampled(block, chunk.backlog) for block in read):
+        for parts in groups((self._sampled(block, chunk.backlog) for block in read), self._pushed):
             reading = self._merge(parts, chunk, rejected)
             rejected.by_reason, rejected.filtered = {}, 0
             if reading.batch.size or reading.filtered or reading.rejections:

@@ -31,6 +31,7 @@ _ENDINGS = {
     ".ndjson": "jsonl",
     ".json": "json",
 }
+_BLOCK_LINES = 2**15  # of a large push, since the memory to parse follows the lines
 _SAMPLE_BYTES = 64 * 1024
 _GLANCE_BYTES = 2048  # at each later block, in case its sender is a platform
 
@@ -48,7 +49,10 @@ def _blocks(
 ) -> Iterator[Lines]:
     """Equal pieces of what became of a chunk. Usually that is the chunk's own bytes, uncopied."""
     start = row = 0
-    size = len(data) // (len(data) // (CHUNK_BYTES + 1) + 1)
+    cuts = len(data) // (CHUNK_BYTES + 1)
+    if len(data) > 2 * CHUNK_BYTES:
+        cuts = max(cuts, chunk.lines // _BLOCK_LINES)
+    size = len(data) // (cuts + 1)
     while start < len(data):
         end = data.find(b"\n", start + size) + 1 or len(data)
         block = data[start:end]

@@ -89,7 +89,8 @@ class Journal:
             serial = np.full(reading.batch.size, _NO_SERIAL)
             self._record(origin, self._named(reading.batch, role).replace(serial=serial), reading)
         elif origin.event == "gone":
-            self._moves.note(origin.lineage, source, origin.gone if role == "predictions" else ())
+            if role == "predictions":  # The join tells labels apart, whichever file has them.
+                self._note_gone(origin, source)
         elif origin.event:
             self._forget(origin)
         elif self._is_original(origin):
@@ -124,6 +125,12 @@ class Journal:
             if part.revised and part.blanks:  # Only a blank that the file holds is a row of it.
                 rows = rows.keep(rows.has("label") | (rows["replaces"] >= 0))
             self._record(origin, rows, part)
+
+    def _note_gone(self, origin: Origin, source: str) -> None:
+        lineage = origin.lineage
+        streams = {stream for _, _, stream in self._blocks.newest_first(lineage)}
+        streams.update(self._unwritten.get(lineage, ()), self._comparisons.get(lineage, ()))
+        self._moves.note(lineage, source, tuple(sorted(streams - {*origin.present})))
 
     def moved(self) -> Iterator[tuple[str, Reading]]:
         """What undoes the double counting of rows that have moved to another file, by source."""

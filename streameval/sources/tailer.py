@@ -99,17 +99,17 @@ class Tailer:
         return pieces
 
     def _tell_gone(self) -> list[tuple[str, Piece]]:
-        """For each lineage whose files have gone or come back, its logs that now have none."""
+        """For each lineage whose files have gone or come back, its logs that have one now."""
         changed = {log.position.lineage: log for log in self._untold}
-        self._untold, gone = [], defaultdict[str, list[str]](list)
+        self._untold, present = [], defaultdict[str, list[str]](list)
         for log in self._registry.logs.values() if changed else ():
             if (position := log.position).lineage in changed:
                 position.told_gone = log.lost
                 self._registry.changed.add(position.stream)
-                gone[position.lineage] += [position.stream] * log.lost
+                present[position.lineage] += [position.stream] * (not log.lost)
         return [
-            (log.position.source, log.origin._replace(event="gone", gone=tuple(gone[lineage])))
-            for lineage, log in changed.items()
+            (log.position.source, log.origin._replace(event="gone", present=tuple(present[key])))
+            for key, log in changed.items()
         ]
 
     def behind(self) -> set[str]:

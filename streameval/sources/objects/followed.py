@@ -200,6 +200,7 @@ class FollowedPrefix:
                     yield from self._lose(ListedObject(url, counted.size, counted.modified))
                 counted.gone_at = now
                 self._registry.changed.add(url)
+                yield self._registry.gone(counted)
         yield from self._registry.forget_old(missing, now)
 
     def _lose(self, listed: ListedObject) -> Iterator[Piece]:

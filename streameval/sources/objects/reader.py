@@ -43,6 +43,7 @@ class ObjectReader:
         origin, opening = Origin(stream, lineage), list[Piece]()
         if own and own.stream != stream:
             opening.append(Origin(own.stream, own.lineage, event="forgotten"))
+            opening.append(self._registry.gone(counted))
         if own and own.cursor and earlier is own and offset and own.read_by == self._source:
             counted.cursor = own.cursor
         elif own and own.cursor:

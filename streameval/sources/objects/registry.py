@@ -46,6 +46,13 @@ class ObjectRegistry:
         urls = self._alike.get(likeness, ())
         return {url: self.by_url[url] for url in urls if url in self.by_url}
 
+    def gone(self, counted: Counted) -> Origin:
+        """Tells the journal that an object, or its earlier content, is no longer there."""
+        alike = (counted, *self.alike(counted.likeness).values())
+        own = (each for each in alike if each.lineage == counted.lineage and not each.gone_at)
+        present = tuple(each.stream for each in own)
+        return Origin(counted.stream, counted.lineage, event="gone", present=present)
+
     def forget_old(self, gone: list[str], now: float) -> Iterator[Origin]:
         """Of objects that are missing, forget those that have been for long."""
         old = [url for url in gone if now - (self.by_url[url].gone_at or now) > REMEMBER_SECONDS]

@@ -45,6 +45,18 @@ def follow(request, s3):
             yield lambda: settle(pipeline)
 
 
+def test_rows_may_move_to_other_objects(s3, follow):
+    log = list(records(0, 60))
+    s3.put("a.csv", csv(log[:30]))
+    s3.put("b.csv", csv(log[30:]))
+    follow()
+    s3.put("c.csv", csv(log[44::-1]))
+    follow()
+    s3.delete("a.csv")
+    s3.put("b.csv", csv(log[45:]))
+    assert totals(follow()) == totals(report(s3.url))
+
+
 def test_new_late_grown_edited_and_moved_objects(s3, follow):
     assert "waiting for it" in follow().sources[0].problem
     log = list(records(0, 90))
