@@ -2,7 +2,9 @@
 
 import json
 import random
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -183,3 +185,12 @@ def test_labels_that_are_exported_with_new_times_are_no_loss(tmp_path, first_id,
     snapshot = after(lambda: write_labels(path, rows, True), "p.csv", labels=["l.csv"], down=True)
     assert len(snapshot.losses) == losses
     assert losses or figures(snapshot) == figures(report("p.csv", labels=["l.csv"]))
+
+
+def test_a_label_that_a_query_now_gives_as_null_is_withdrawn():
+    predictions_of_one(2)
+    options = {"labels": "sqlite:///l.db", "label_query": "SELECT id, label FROM t"}
+    with closing(sqlite3.connect("l.db", isolation_level=None)) as database:
+        database.execute("CREATE TABLE t AS SELECT 0 AS id, 0 AS label UNION SELECT 1, 1")
+        blank = lambda: database.execute("UPDATE t SET label = NULL WHERE id = 0")  # noqa: E731
+        assert figures(after(blank, "p.csv", down=True, **options))[:2] == (1, 1.0)
