@@ -96,9 +96,9 @@ class Reading:
 
     @property
     def lineages(self) -> tuple[str, ...]:
-        """Of each of its files, if they are followed."""
+        """Of each of its files, if they are followed. A query has none."""
         origins = [part.origin for part in self.parts] or [self.origin]
-        return tuple(origin.lineage for origin in origins if origin)
+        return tuple(each.lineage for each in origins if each and each.replaced_lines is None)
 
     def by_file(self, rows: Batch) -> Iterator["Reading"]:
         """A reading for each part, with its own of these rows from the batch."""
