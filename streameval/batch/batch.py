@@ -105,9 +105,11 @@ class Batch(Table):
 
     def classes(self, role: str) -> tuple[str, ...]:
         """The names that labels or predictions may have, those in lists included."""
-        lists = (self.lists(n) for n, own in LIST_COLUMNS.items() if own == role and n in self)
-        columns = [self.columns.get(role), *lists]
-        return tuple(name for column in columns if column is not None for name in column.values)
+        names: tuple[str, ...] = self.columns[role].values if role in self.columns else ()
+        for name, own in LIST_COLUMNS.items():
+            if own == role and name in self.columns:
+                names += self.columns[name].values
+        return names
 
     @classmethod
     def missing(cls, name: str, dtype: np.dtype[Any]) -> Any:
@@ -129,7 +131,9 @@ class Batch(Table):
         if isinstance(values, Names):
             return values.codes >= 0
         if isinstance(values, Matrix):
-            return np.asarray(~np.isnan(values.values).all(axis=1))
+            # The first column mostly settles it, which spares a pass over every class.
+            present = ~np.isnan(values.values[:, :1]).all(axis=1)
+            return np.asarray(present if present.all() else ~np.isnan(values.values).all(axis=1))
         return np.asarray(~np.isnan(values))
 
     def place(self, row: int, file: str) -> tuple[str, int | None]:

@@ -125,7 +125,7 @@ class Table:
 
     def keep(self, mask: Mask) -> Self:
         """The rows in ``mask``, without a copy when that is all of them."""
-        return self if mask.all() else self._rows(mask)
+        return self if np.count_nonzero(mask) == len(mask) else self._rows(mask)
 
     def replace(self, **columns: Any) -> Self:
         """Add or replace columns. None removes one."""

@@ -34,6 +34,7 @@ _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # After this many reads in a row, each at most this many rows apart, results are incremental.
 _FREQUENT_ROWS = 200
 _FREQUENT_READS = 8
+_DEFAULT_SCORING = Scoring.of(load_settings())
 
 
 class Evaluator:
@@ -66,6 +67,10 @@ class Evaluator:
         map: Mapping[str, object] | Iterable[str] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
+        options = window, positive, threshold, classes, tag_threshold, top_k, map
+        if multilabel is False and all(option is None for option in options):
+            self._begin(None, _DEFAULT_SCORING, clock)
+            return
         settings = load_settings(
             window=[] if window is None else [window],
             positive=positive,

@@ -146,6 +146,8 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
     if kind == IMPLIED and not class_map.predicts_two_classes:
         return None
     field, stated, others = _KINDS[kind]
+    if stated == POSITIVE and summary.agreement.flags_above_half():
+        return None
     cells = ScoreCells(*summary.agreement.scores(field))
     if not (scores.are_probabilities or cells.are_winning_percentages):
         others = tuple(each for each in others if each != CONFIDENCE)

@@ -66,7 +66,7 @@ class Counts:
         diagonal = per_cell * (self.label == self.prediction)
         pairs = ((self.label, diagonal), (self.label, per_cell), (self.prediction, per_cell))
         right, row, column = (
-            np.bincount(at, sums, size)[:size].astype(float) for at, sums in pairs
+            np.bincount(at, sums, size)[:size].astype(float, copy=False) for at, sums in pairs
         )
         return right, row, column
 

@@ -41,15 +41,16 @@ class Agreement:
             bits = (scores - high).astype(np.float32).view(np.uint32)
         bits >>= _DROPPED_BITS
         cells = bits.astype(np.uint16)
-        cells *= 4
-        cells += high.view(np.uint8) * np.uint8(2) + flagged.view(np.uint8)
+        for bit in (high, flagged):
+            cells += cells
+            cells += bit
         if group is None:
             counts = np.bincount(cells)
             counts = counts[used := (counts > 0).nonzero()[0]]
         else:
             grouped = group.astype(np.int32) << _GROUP_SHIFT | cells
             used, counts = np.unique(grouped, return_counts=True)
-        return cls(used.astype(np.int64) | field << _FIELD_SHIFT, counts[None].astype(float))
+        return cls(used.astype(np.int64, copy=False) | field << _FIELD_SHIFT, counts[None].astype(float))
 
     @classmethod
     def of_best(cls, best: Ints, classes: tuple[str, ...], prediction: Names) -> Agreement:
@@ -86,6 +87,10 @@ class Agreement:
     def _of_field(self, field: int) -> Mask:
         # Taking back a row that an earlier release counted leaves a negative count.
         return np.asarray((self.cells >> _FIELD_SHIFT & 3 == field) & (self.counts[0] > 0))
+
+    def flags_above_half(self) -> bool:
+        """Whether the flagged rows are exactly those whose number is above 0.5."""
+        return not np.count_nonzero((self.cells ^ self.cells >> 1) & 1)
 
     def scores(self, field: int) -> tuple[Floats, Mask, Floats]:
         """For each cell of a field: a score in its bin, whether it was flagged, and its rows."""

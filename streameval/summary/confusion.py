@@ -107,6 +107,9 @@ class Confusion:
 
     def tidied(self) -> Confusion:
         """The same counts with names sorted and unused ones gone, so equal counts look equal."""
+        is_full = 0 < len(self.cells) == len(self.labels) * len(self.predictions)
+        if is_full and _ascend(self.labels) and _ascend(self.predictions):
+            return self
         label, prediction = self.positions()
         labels, predictions = _used(self.labels, label), _used(self.predictions, prediction)
         cells = self._cells_among(labels, predictions)
@@ -121,6 +124,10 @@ EMPTY = Confusion((), (), np.zeros(0, np.int64), np.zeros((3, 0)))
 
 def _union(names: list[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(sorted(set().union(*dict.fromkeys(names))))
+
+
+def _ascend(names: tuple[str, ...]) -> bool:
+    return list(names) == sorted(names)
 
 
 def _used(names: tuple[str, ...], positions: Ints) -> tuple[str, ...]:

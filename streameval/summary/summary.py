@@ -233,8 +233,8 @@ def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, Sco
 
     def scored(name: str, column: Floats | None) -> Iterator[tuple[Floats, Any, Floats | None]]:
         """The column with its rows and their weights, if any row has a value in it."""
-        if column is not None and (present := batch.has(name)).any():
-            rows = slice(None) if present.all() else present
+        if column is not None and (count := np.count_nonzero(present := batch.has(name))):
+            rows = slice(None) if count == batch.size else present
             yield column[rows], rows, None if batch.weight is None else batch.weight[rows]
 
     for score, rows, weight in scored("score", batch.score):
