@@ -87,10 +87,6 @@ class ScoreSummary:
         histograms = {name: each.within(budget) for name, each in self.histograms.items()}
         return ScoreSummary(histograms, self.sums, self.truths)
 
-    def budget_for(self, all_bins: int) -> int:
-        """The budget of a full histogram at which all of these have ``all_bins`` together."""
-        return all_bins // min(max(len(self.histograms), 1), _FULL_HISTOGRAMS)
-
     def negated(self) -> ScoreSummary:
         histograms = {name: each.negated() for name, each in self.histograms.items()}
         return ScoreSummary(histograms, -self.sums, self.truths.negated())
@@ -129,6 +125,11 @@ class ScoreSummary:
     def calibration(self) -> Floats:
         """For each bin: its weight, its weighted scores, and the weight that came true."""
         return self.sums[_CALIBRATION:].reshape(3, CALIBRATION_BINS)
+
+
+def shared_budget(all_bins: int, classes: int) -> int:
+    """The budget of a full histogram at which so many classes have ``all_bins`` together."""
+    return all_bins // min(max(classes, 1), _FULL_HISTOGRAMS)
 
 
 def _bins_per_class(bins: int, classes: int) -> int:

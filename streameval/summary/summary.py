@@ -15,7 +15,7 @@ from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import Histogram
 from streameval.summary.logits import are_shares, negative_rows
 from streameval.summary.scored_rows import ScoredRows
-from streameval.summary.scores import ScoreSummary
+from streameval.summary.scores import ScoreSummary, shared_budget
 from streameval.summary.scoring import Scoring, columns_of, decide
 from streameval.summary.tags import FOUND, TAG_COLUMNS, TagSummary
 from streameval.utils import codec
@@ -103,7 +103,8 @@ class Summary:
 
     def within(self, all_bins: int) -> Summary:
         """With the histograms of all classes sharing ``all_bins``, as they will in any merge."""
-        bins = self.scores[VECTOR].budget_for(all_bins) if VECTOR in self.scores else self.bins
+        vectors = self.scores.get(VECTOR)
+        bins = shared_budget(all_bins, len(vectors.histograms)) if vectors else self.bins
         if bins >= self.bins:
             return self
         return replace(self, scores={k: v.within(bins) for k, v in self.scores.items()}, bins=bins)

@@ -36,7 +36,7 @@ else:
 _LOOSE_PARTS = 8
 _LOOSE_WIDE_PARTS = 3
 # A time window has 60 buckets, so in each the scored classes or tags share this many bins.
-_WINDOW_BINS = 1 << 17
+WINDOW_BINS = 1 << 17
 # Compressing takes time, which only the many summaries of slices and the wide ones repay.
 _MOST_COMPRESSED_BYTES: dict[type, int] = {Summary: 8192, SummaryStack: 1 << 20}
 _ZLIB_HEADER = b"\x78"  # No summary's bytes begin so.
@@ -84,12 +84,12 @@ class Bucket(Generic[S]):
 
 
 def for_time_window(summary: S) -> S:
-    return cast(S, summary.within(_WINDOW_BINS)) if isinstance(summary, Summary) else summary
+    return cast(S, summary.within(WINDOW_BINS)) if isinstance(summary, Summary) else summary
 
 
 def _is_wide(summary: object) -> bool:
     """Whether it scores so many classes or tags that it takes about a megabyte or more."""
-    return isinstance(summary, Summary) and summary.used_bins > _WINDOW_BINS // 4
+    return isinstance(summary, Summary) and summary.used_bins > WINDOW_BINS // 4
 
 
 def _expanded(packed: bytes) -> bytes:

@@ -11,12 +11,13 @@ from typing import Any, Generic
 import numpy as np
 
 from streameval.batch import Batch, Floats
-from streameval.summary import Scoring
+from streameval.summary import Scoring, Summary
+from streameval.summary.scores import shared_budget
 from streameval.summary.stack import SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
-from streameval.windows.bucket import Bucket, S, for_time_window
+from streameval.windows.bucket import WINDOW_BINS, Bucket, S, for_time_window
 from streameval.windows.count import CountWindow, StackCountWindow, last
 from streameval.windows.periods import Periods
 from streameval.windows.time import TimeWindow, split_by_bucket
@@ -24,7 +25,7 @@ from streameval.windows.time import TimeWindow, split_by_bucket
 MOST_HELD_ROWS = 4096
 _HELD_ROWS_OF_A_STACK = 8  # times as many
 _MOST_HELD_SCORES = 1 << 20
-_MANY_BUCKETS = 16
+_FEW_BUCKETS, _MANY_BUCKETS = 3, 16
 # Held rows are summarised again after each add, so by this many their buckets would have paid off.
 _MOST_HELD_ADDS = 16
 _NO_ROWS = Batch(0)
@@ -80,10 +81,26 @@ class WindowSet(Generic[S]):
 
     def _count(self, outcomes: Batch, now: float, period: int | None = None) -> None:
         if outcomes.size:
-            for time, summary in self._by_bucket(outcomes, now):
-                self.add_summary(summary, time, now, period)
+            buckets = list(split_by_bucket(outcomes.known_at, self._timed, now))
+            bare = outcomes.replace(known_at=None, serial=None)
+            # Making each bucket with its own bins is quicker than merging and coarsening many.
+            bins = self._bucket_bins(outcomes) if len(buckets) > _FEW_BUCKETS else self._bins
+            if apart := bins < self._bins:
+                self._add_to_total(self._kind.of(bare, self._scoring, self._bins), period)
+            for time, rows in buckets:
+                summary = self._kind.of(bare[rows], self._scoring, bins)
+                if not apart:
+                    self._add_to_total(summary, period)
+                self._add_to_timed(summary, time, now)
             for window in self._counted:
                 window.add(outcomes)
+
+    def _bucket_bins(self, outcomes: Batch) -> int:
+        """The budget that every bucket of these rows will have, if all of them score each class."""
+        scores = outcomes.scores
+        if self._kind is not Summary or scores is None or np.isnan(scores.min()):
+            return self._bins
+        return min(self._bins, shared_budget(WINDOW_BINS, len(outcomes.score_classes)))
 
     def retract(self, outcomes: Batch, now: float, replacements: Batch = _NO_ROWS) -> None:
         """Take back outcomes, given exactly as they were added.
@@ -106,13 +123,19 @@ class WindowSet(Generic[S]):
             yield time, self._kind.of(bare[rows], self._scoring, self._bins)
 
     def add_summary(self, summary: S, time: float, now: float, period: int | None = None) -> None:
+        self._add_to_total(summary, period)
+        self._add_to_timed(summary, time, now)
+
+    def _add_to_total(self, summary: S, period: int | None) -> None:
         self._changed = True
         self._total.add(summary)
+        if period is not None:
+            self.periods.add(summary, period)
+
+    def _add_to_timed(self, summary: S, time: float, now: float) -> None:
         coarse = for_time_window(summary) if self._timed else summary  # once for all of them
         for window in self._timed:
             window.add(coarse, time, now)
-        if period is not None:
-            self.periods.add(summary, period)
 
     def total(self) -> S:
         return self._joined(None, self._total.summary(), self.held)
