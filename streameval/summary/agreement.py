@@ -50,7 +50,7 @@ class Agreement:
         else:
             grouped = group.astype(np.int32) << _GROUP_SHIFT | cells
             used, counts = np.unique(grouped, return_counts=True)
-        return cls(used.astype(np.int64, copy=False) | field << _FIELD_SHIFT, counts[None].astype(float))
+        return cls(used.astype(np.int64) | field << _FIELD_SHIFT, counts[None].astype(float))
 
     @classmethod
     def of_best(cls, best: Ints, classes: tuple[str, ...], prediction: Names) -> Agreement:

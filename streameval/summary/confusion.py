@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -135,5 +137,9 @@ def _used(names: tuple[str, ...], positions: Ints) -> tuple[str, ...]:
 
 
 def places_among(names: tuple[str, ...], among: tuple[str, ...]) -> Ints:
-    places = {name: place for place, name in enumerate(among)}
-    return np.array([places.get(name, -1) for name in names], np.int64)
+    return np.fromiter(map(_places(among).get, names, repeat(-1)), np.int64, len(names))
+
+
+@lru_cache(maxsize=4)  # A merge asks for the same labels and predictions once for each part.
+def _places(names: tuple[str, ...]) -> dict[str, int]:
+    return {name: place for place, name in enumerate(names)}

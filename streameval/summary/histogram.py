@@ -69,7 +69,9 @@ class Histogram:
     def merge(cls, parts: Sequence[Histogram], bins: int) -> Histogram:
         shift = max(part.shift for part in parts)
         keys, counts = sum_by_key(
-            np.concatenate([part.keys >> (shift - part.shift) for part in parts]),
+            np.concatenate(
+                [p.keys >> shift - p.shift if p.shift < shift else p.keys for p in parts]
+            ),
             np.concatenate([part.counts for part in parts], axis=1),
         )
         return cls(keys, counts, shift).within(bins)

@@ -35,6 +35,24 @@ def test_a_time_window_keeps_auc_within_its_bound_in_fewer_bins(multilabel):
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
+def test_a_backlog_gives_the_figures_of_its_buckets_read_one_by_one(multilabel):
+    now, parts = 1.8e9, [scored(multilabel, seed) for seed in range(CALLS)]
+    options = {"window": "1h", "multilabel": multilabel, "clock": lambda: now}
+    backlog, paced = Monitor(**options), Monitor(**options)
+    times = now - 60 * np.arange(CALLS, 0, -1)
+    for time, (label, scores, _) in zip(times, parts, strict=True):
+        paced.update_many(label, score=scores, timestamp=time)
+        paced.result()
+    label, scores, _ = map(np.concatenate, zip(*parts, strict=True))
+    backlog.update_many(label, score=scores, timestamp=times.repeat(ROWS))
+    for window in (None, "1h"):
+        ours, wanted = backlog.result(window=window), paced.result(window=window)
+        assert ours.outcomes == CALLS * ROWS
+        assert ours.summary.used_bins == wanted.summary.used_bins
+        assert ours.metrics == pytest.approx(wanted.metrics, abs=1e-12, nan_ok=True)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
 def test_a_past_bucket_takes_little_memory(multilabel):
     now, (label, scores, _) = 1.8e9, scored(multilabel, 0)
     evaluator = Evaluator(window="1h", multilabel=multilabel, clock=lambda: now)

@@ -1,6 +1,7 @@
 """The text of a scrape. Series seldom change, so prometheus-client writes their names only once."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -32,13 +33,21 @@ class Exposition:
                 continue
             template, labels = self._templates.get(series), list(values)
             if template is None or template.labels != labels:
-                lines = self._without_ending(samples.family(series)).replace("%", "%%").split("\n")
-                text = "\n".join(map(_without_value, lines))
-                template = _SeriesText(labels, text)
+                template = self._template(series, labels, template or _SeriesText([], ""))
             templates[series] = template
             parts.append(template.text % tuple(map(floatToGoString, values.values())))
         self._templates = templates
         return "".join([*parts, self._ending]).encode()
+
+    def _template(self, series: Series, labels: list[Labels], last: _SeriesText) -> _SeriesText:
+        """Classes come and go in short windows, so only the lines that ``last`` lacks are made."""
+        lines = dict(zip(last.labels, _split(last.text)[1], strict=True))
+        new = Samples()
+        for each in (missing := [each for each in labels if each not in lines]):
+            new.set(series, each, 0)
+        head, made = _split(self._without_ending(new.family(series)).replace("%", "%%"))
+        lines.update(zip(missing, (line.rpartition(" ")[0] + " %s" for line in made), strict=True))
+        return _SeriesText(labels, "\n".join([*head, *map(lines.__getitem__, labels), ""]))
 
     def _without_ending(self, family: Metric) -> str:
         return self._encoded([family]).removesuffix(self._ending)
@@ -47,5 +56,8 @@ class Exposition:
         return self._encode(SimpleNamespace(collect=lambda: families)).decode()
 
 
-def _without_value(line: str) -> str:
-    return line if line[:1] in ("#", "") else line.rpartition(" ")[0] + " %s"
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """A family's opening comments, and its samples."""
+    lines = text.split("\n")[:-1]
+    head = list(takewhile(lambda line: line.startswith("#"), lines))
+    return head, lines[len(head) :]
