@@ -123,11 +123,17 @@ class Archive:
                 self.index.unused.append(part.key)
             self._unwritten.discard(part.key)
 
-    def changes(self) -> Changes:
-        """The parts to write and delete. If there are any, the index has changed too."""
+    def unstored_bytes(self) -> int:
+        return sum(len(self._in_memory[key]) for key in self._unwritten)
+
+    def forget_written(self) -> None:
         for key in self._in_memory.keys() - self._unwritten if self._disk else ():
             if self._disk and self._disk.holds(key):
                 del self._in_memory[key]
+
+    def changes(self) -> Changes:
+        """The parts to write and delete. If there are any, the index has changed too."""
+        self.forget_written()
         changes: Changes = {ON_DEMAND + key: self._in_memory[key] for key in self._unwritten}
         self._unwritten = set()
         if unused := self.index.unused:

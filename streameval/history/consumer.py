@@ -44,7 +44,7 @@ class History:
     ) -> None:
         self._model, self._timezone, self._select = model, settings.timezone, select
         self.intake = Intake(tiers_of(settings), Scoring.of(settings))
-        self._archive = Archive(model, disk)
+        self.archive = Archive(model, disk)
         self._began: float | None = None
         self._first_serial = 0
         self._stored_revision = -1
@@ -97,11 +97,11 @@ class History:
         intake = self.intake
         for tier in intake.tiers:
             intake.extent.expire(tier)
-            self._archive.add(tier, intake.extent, intake.tables)
+            self.archive.add(tier, intake.extent, intake.tables)
         intake.tables = {sliced: [] for sliced in intake.tables}
 
     def view(self, labelling: Labelling) -> HistoryView:
-        parts = self.intake.copy(), self._archive.reader()
+        parts = self.intake.copy(), self.archive.reader()
         return HistoryView(*parts, labelling, self._timezone, self._began)
 
     def changes(self) -> Changes:
@@ -125,8 +125,8 @@ class History:
             changes[f"{_ROWS}/{self._stored_entries}"] = codec.encode((kind, rows.to_plain()))
             self._stored_entries += 1
             self._stored_batches[kind] = len(buffered)
-        if (parts := self._archive.changes()) or summing:
-            index = self._archive.index
+        if (parts := self.archive.changes()) or summing:
+            index = self.archive.index
             stored = _StoredHistory(
                 self._timezone, intake.extent, index, self._began, self._first_serial
             )
@@ -145,7 +145,7 @@ class History:
             )
         self.intake.extent, self._began = stored.extent, stored.began
         self._first_serial, self._stored_revision = stored.first_serial, self.intake.revision
-        self._archive.restore(stored.index, entries)
+        self.archive.restore(stored.index, entries)
         rows = codec.unnest(entries).get(_ROWS, {})
         for number in range(len(rows)):
             kind, plain = codec.decode(rows[str(number)])

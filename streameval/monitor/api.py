@@ -326,10 +326,20 @@ class Monitor:
         with self._lock:
             return self._core.changes(self._clock())
 
+    def write_changes(self, write: Callable[[Changes], None]) -> None:
+        """Hand over `changes` in parts, so that only one model's are in memory at a time."""
+        with self._lock:
+            for part in self._core.changes_in_parts(self._clock()):
+                write(part)
+
+    def unstored_bytes(self) -> int:
+        """The memory that a checkpoint would free."""
+        with self._lock:
+            return sum(model.unstored_bytes() for model in self._core.models.values())
+
     def committed(self) -> None:
         with self._lock:
-            if self._core.join:
-                self._core.join.committed()
+            self._core.committed()
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         with self._lock:

@@ -352,6 +352,9 @@ class Core:
                 model.alerting.reset()
 
     def changes(self, now: float) -> Changes:
+        return {key: value for part in self.changes_in_parts(now) for key, value in part.items()}
+
+    def changes_in_parts(self, now: float) -> Iterator[Changes]:
         self.flush(now)
         self.comparer.flush(now)
         changes = codec.nest("admitted", self._limits.changes())
@@ -359,12 +362,19 @@ class Core:
         if self.join:
             changes |= codec.nest("join", self.join.changes())
         for name, model in self.models.items():
-            changes |= codec.nest("models", codec.nest(name, model.changes()))
-        return changes | {
+            yield codec.nest("models", codec.nest(name, model.changes()))
+        yield changes | {
             "ledger": self.record_counts.to_bytes(),
             "serial": codec.encode(self._serial),
             "logits": codec.encode(self._logits.balances),
         }
+
+    def committed(self) -> None:
+        if self.join:
+            self.join.committed()
+        for model in self.models.values():
+            if isinstance(model.history, History):
+                model.history.archive.forget_written()
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self.revision += 1

@@ -297,6 +297,10 @@ class ModelTracker:
         filled = any(each.outcomes for each in self.whole.results if each.window == name)
         return [] if filled else [note]
 
+    def unstored_bytes(self) -> int:
+        archived = self.history.archive.unstored_bytes() if isinstance(self.history, History) else 0
+        return archived + self.whole.unstored_bytes() + self.slices.unstored_bytes()
+
     def changes(self) -> Changes:
         changes: Changes = {}
         counters = codec.encode((self.counters, sorted(self._predicted)))

@@ -50,8 +50,7 @@ class Saver:
             self._unsaved |= self._core.changes(now)
             self._store.commit(self._unsaved)
             self._unsaved = {}
-            if self._core.join:
-                self._core.join.committed()
+            self._core.committed()
 
     def leave_to_parent(self) -> None:
         """Call in a forked child, which must neither save at exit nor keep the folder locked."""

@@ -59,6 +59,7 @@ _IDLE_STATUS_SECONDS = 0.5
 _UNASKED_SECONDS = 20.0  # the longest that rows wait to be joined and judged
 _POLL_WAIT_SECONDS = 1.0
 _MONITOR = "monitor"
+_MODELS = f"{_MONITOR}/models/"
 _READERS = "lanes"
 _JOURNAL = "journal"
 _REREADABLE = (FollowedFiles, PolledQuery)
@@ -97,10 +98,9 @@ class Pipeline:
         feeds = feeds_of(settings)
         self.folder = state_folder(settings)
         with ExitStack() as stack:
-            self._store, entries = open_state(stack, self.folder, WATCH, settings.reset)
+            self._store, entries = open_state(stack, self.folder, WATCH, settings.reset, _MODELS)
             self._manifest, entries = self._check_settings(entries, is_joining(feeds))
             self.resumed = bool(entries)
-            self._store.lend(entries)
             stack.callback(self._close_sources)
             self.push = open_live(
                 feeds, self._manifest.identity, self._wake.set, self._commit, self._sources
@@ -214,8 +214,8 @@ class Pipeline:
         return worked and bool(self._behind())
 
     def _check_settings(
-        self, entries: dict[str, bytes], joining: bool
-    ) -> tuple[Manifest, dict[str, bytes]]:
+        self, entries: Mapping[str, bytes], joining: bool
+    ) -> tuple[Manifest, Mapping[str, bytes]]:
         meaning = meaning_of(self._settings, joining)
         if not entries:
             return Manifest(meaning, has_labels=False), {}
@@ -335,6 +335,7 @@ class Pipeline:
             for source, reading in () if poll.behind else self._journal.moved():
                 self.monitor.add(reading, source, "predictions")
             self.monitor.advance(poll.behind)
+            self._schedule.unstored_bytes = self.monitor.unstored_bytes()
         else:
             self.monitor.note_caught_up()
         self._was_behind = bool(poll.behind)
@@ -376,9 +377,9 @@ class Pipeline:
             changes |= codec.nest(opened.key, opened.changes())
         with self._store.explaining("write"):
             changes |= codec.nest(_JOURNAL, self._journal.changes())
-            changes |= codec.nest(_MONITOR, self.monitor.changes())
-            self._commit(changes)
-            self._store.release(changes)
+            with self._commit_lock, self._store.transaction() as write:
+                write(changes)
+                self.monitor.write_changes(lambda part: write(codec.nest(_MONITOR, part)))
             self.monitor.committed()
         for opened in self._sources:
             opened.committed()

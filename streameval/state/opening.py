@@ -1,5 +1,6 @@
 """The one way to open a state folder, for `watch`, `Monitor` and Spark."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
@@ -33,10 +34,10 @@ SPARK = Owner("a Spark query", "spark", "or start afresh with a new checkpoint")
 
 
 def open_state(
-    stack: ExitStack, folder: Path, owner: Owner, reset: bool = False
-) -> tuple[Store, dict[str, bytes]]:
+    stack: ExitStack, folder: Path, owner: Owner, reset: bool = False, lent: str | None = None
+) -> tuple[Store, Mapping[str, bytes]]:
     """Lock the folder until ``stack`` closes, and read it. A new state has no entries."""
-    store = stack.enter_context(closing(Store(folder)))
+    store = stack.enter_context(closing(Store(folder, lent)))
     if reset:
         store.reset()
     entries = store.load()

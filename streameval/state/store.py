@@ -13,7 +13,7 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from streameval.errors import StateError
 from streameval.utils.codec import ON_DEMAND
-from streameval.utils.releasable import LEAST_BYTES, OwnedBytes, Releasable
+from streameval.utils.releasable import LEAST_BYTES, LazyEntries, OwnedBytes, Releasable
 
 VERSION = 2
 _DATABASE = "streameval.sqlite"
@@ -47,8 +47,10 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    """Large entries whose names begin with ``lent`` stay on disk, so they need the store open."""
+
+    def __init__(self, folder: Path, lent: str | None = None) -> None:
+        self.folder, self._lent = folder, lent
         self.join_folder = folder / _JOIN
         self._path = folder / _DATABASE
         self._database: sqlite3.Connection | None = None
@@ -56,6 +58,7 @@ class Store:
         self._using = threading.Lock()  # the connection, which readers' threads share
         self._checksums: dict[int, int] = {}  # by `_short` key
         self._seal = self._commits = 0
+        self._writing = False  # whether the latest transaction has begun in SQLite
         self._version = VERSION
         with self.explaining("open"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -78,7 +81,7 @@ class Store:
         """Give up this process's share in the lock. In a forked child, the parent keeps its own."""
         self._lock.close()
 
-    def load(self) -> dict[str, bytes]:
+    def load(self) -> Mapping[str, bytes]:
         """Every entry as last committed. Call it once, or once after each `reset`."""
         with self.explaining("open"):
             if not self._path.exists():
@@ -91,7 +94,7 @@ class Store:
             self._connect()
         return entries
 
-    def _read(self) -> dict[str, bytes]:
+    def _read(self) -> Mapping[str, bytes]:
         # Read-only, since closing a writable connection would rewrite the files of a damaged state.
         address = f"{self._path.absolute().as_uri()}?mode=ro&vfs=unix-none"
         with closing(sqlite3.connect(address, uri=True)) as database:
@@ -105,18 +108,29 @@ class Store:
                 )
             if self._version < 1:
                 raise self.damaged(f"{_DATABASE} is empty or is not ours")
-            rows = database.execute("SELECT key, value FROM entries").fetchall()
+            entries = self._read_entries(database)
             commits = "commits" if self._version > 1 else "0"
             seals = database.execute(f"SELECT checksum, {commits} FROM seal").fetchall()
-        if not all(isinstance(cell, bytes) for row in rows for cell in row):
-            raise self.damaged("an entry is not as it was written")
-        self._checksums = {_short(key): _checksum(key, value) for key, value in rows}
         self._seal = sum(self._checksums.values())
         match seals:
             case [(checksum, int(count))] if checksum == self._seal % 2**63:
                 self._commits = count
-                return {os.fsdecode(key): value for key, value in rows}
+                return entries
         raise self.damaged("its checksum is wrong")
+
+    def _read_entries(self, database: sqlite3.Connection) -> LazyEntries:
+        entries: dict[str, bytes | Releasable] = {}
+        self._checksums = {}
+        for key, value in database.execute("SELECT key, value FROM entries"):
+            if not (isinstance(key, bytes) and isinstance(value, bytes)):
+                raise self.damaged("an entry is not as it was written")
+            self._checksums[_short(key)] = _checksum(key, value)
+            stays = self._lends(name := os.fsdecode(key)) and len(value) >= LEAST_BYTES
+            entries[name] = Releasable(partial(self._read_again, name)) if stays else value
+        return LazyEntries(entries)
+
+    def _lends(self, name: str) -> bool:
+        return self._lent is not None and name.startswith(self._lent)
 
     def _commits_made(self) -> int:
         try:
@@ -126,35 +140,80 @@ class Store:
 
     def commit(self, changes: Mapping[str, bytes | None]) -> None:
         """Write entries, and delete those given as None. An unchanged entry costs no write."""
-        assert self._database
-        rows, on_demand, sums, seal = [], [], {}, self._seal
+        with self.transaction() as write:
+            write(changes)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Callable[[Mapping[str, bytes | None]], None]]:
+        """One commit, given in parts so that only one need be in memory. Only one may be open."""
+        database = self._open()
+        self._writing = False
+        sums: dict[int, int] = {}
+        owners: dict[str, Releasable] = {}
+
+        def write(changes: Mapping[str, bytes | None]) -> None:
+            self._write_part(database, changes, sums)
+            for name, value in changes.items():
+                if isinstance(value, OwnedBytes) and self._lends(name):
+                    owners[name] = value.owner
+
+        try:
+            yield write
+            if self._writing:
+                self._end_transaction(database, sums)
+        except BaseException:
+            with self._using, suppress(sqlite3.Error):
+                database.rollback()
+            raise
+        for name, owner in owners.items():
+            owner.release(partial(self._read_again, name))
+
+    def _write_part(
+        self,
+        database: sqlite3.Connection,
+        changes: Mapping[str, bytes | None],
+        sums: dict[int, int],
+    ) -> None:
+        """The checksums of what is written are added to ``sums``."""
+        rows, on_demand = [], []
         for name, value in changes.items():
             if ON_DEMAND in name:
                 on_demand.append((name.partition(ON_DEMAND)[2], value))
                 continue
             short = _short(key := os.fsencode(name))
-            if (new := _checksum(key, value)) != (old := self._checksums.get(short, 0)):
+            if (new := _checksum(key, value)) != sums.get(short, self._checksums.get(short, 0)):
                 rows.append((key, value))
-                sums[short], seal = new, seal + new - old
+                sums[short] = new
         if not rows and not on_demand:
             return
         with self.explaining("write"), self._using:
             if self._version == 1:
-                self._upgrade(self._database)
-            with self._database as database:
-                _write(database, "entries", rows)
-                if on_demand:
-                    database.execute(_ON_DEMAND_SCHEMA)
-                    _write(database, "on_demand", on_demand)
-                database.execute(
-                    "UPDATE seal SET checksum = ?, commits = commits + 1", (seal % 2**63,)
-                )
+                self._upgrade(database)
+            self._join_transaction(database)
+            _write(database, "entries", rows)
+            if on_demand:
+                database.execute(_ON_DEMAND_SCHEMA)
+                _write(database, "on_demand", on_demand)
+
+    def _join_transaction(self, database: sqlite3.Connection) -> None:
+        if not self._writing:
+            database.execute("BEGIN")
+            self._writing = True
+        elif not database.in_transaction:  # SQLite may roll back when another thread's read fails.
+            raise sqlite3.OperationalError("a read failed during the commit")
+
+    def _end_transaction(self, database: sqlite3.Connection, sums: Mapping[int, int]) -> None:
+        seal = self._seal + sum(new - self._checksums.get(short, 0) for short, new in sums.items())
+        with self.explaining("write"), self._using:
+            self._join_transaction(database)
+            database.execute("UPDATE seal SET checksum = ?, commits = commits + 1", (seal % 2**63,))
+            database.commit()
             self._seal, self._commits = seal, self._commits + 1
             for short, new in sums.items():
                 if new:
                     self._checksums[short] = new
                 else:
-                    del self._checksums[short]
+                    self._checksums.pop(short, None)
             # It needs no sync: it is written last, so a power cut can only leave it behind.
             os.pwrite(self._commits_file.fileno(), self._commits.to_bytes(8), 0)
 
@@ -164,18 +223,6 @@ class Store:
         if not isinstance(value, bytes):
             raise self.damaged("an entry is missing")
         return value
-
-    def lend(self, entries: dict[str, bytes]) -> None:
-        """Mark the large loaded entries as ones that can be read again, so none need be kept."""
-        for name, value in entries.items():
-            if len(value) >= LEAST_BYTES:
-                entries[name] = OwnedBytes(value, Releasable(partial(self._read_again, name)))
-
-    def release(self, committed: Mapping[str, bytes | None]) -> None:
-        """Let the owners of entries forget them. They then need this store to stay open."""
-        for name, value in committed.items():
-            if isinstance(value, OwnedBytes):
-                value.owner.release(partial(self._read_again, name))
 
     def _read_again(self, name: str) -> bytes:
         key = os.fsencode(name)

@@ -5,12 +5,15 @@ narrowest type that holds them, and come back in their own.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
 import numpy as np
 
+from streameval.utils.releasable import LazyEntries
+
+_Value = TypeVar("_Value")
 _ARRAY = 1
 
 # Stored entries that have changed, by key. None deletes one.
@@ -63,9 +66,15 @@ def nest(name: str, changes: Changes) -> Changes:
     return {prefix + key: value for key, value in changes.items()}
 
 
-def unnest(entries: Mapping[str, bytes]) -> dict[str, dict[str, bytes]]:
+def unnest(entries: Mapping[str, bytes]) -> dict[str, Mapping[str, bytes]]:
     """Undo `nest`: each part's entries, by its name."""
-    parts: dict[str, dict[str, bytes]] = {}
+    if isinstance(entries, LazyEntries):
+        return {name: LazyEntries(part) for name, part in _by_part(entries.sources).items()}
+    return dict(_by_part(entries))
+
+
+def _by_part(entries: Mapping[str, _Value]) -> dict[str, dict[str, _Value]]:
+    parts: dict[str, dict[str, _Value]] = {}
     for key, value in entries.items():
         name, nested, rest = key.partition("/")
         if nested:

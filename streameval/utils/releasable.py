@@ -1,6 +1,6 @@
 """Bytes that may leave memory once the state holds them, and are then read back when needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Self
 
 # Fewer bytes are not worth a read.
@@ -23,6 +23,12 @@ class Releasable:
         source = self._source
         return source if isinstance(source, bytes) else source()
 
+    @property
+    def held_bytes(self) -> int:
+        """How many would leave memory at a release."""
+        source = self._source
+        return len(source) if isinstance(source, bytes) and len(source) >= LEAST_BYTES else 0
+
     def entry(self) -> bytes:
         """The bytes, in a form by which whoever commits them can release them."""
         data = self.read()
@@ -39,3 +45,23 @@ class OwnedBytes(bytes):
         owned = super().__new__(cls, data)
         owned.owner = owner
         return owned
+
+
+class LazyEntries(Mapping[str, bytes]):
+    """Stored entries, of which the large ones are read only as they are asked for."""
+
+    def __init__(self, sources: Mapping[str, bytes | Releasable]) -> None:
+        self.sources = sources
+
+    def __getitem__(self, name: str) -> bytes:
+        source = self.sources[name]
+        return source if isinstance(source, bytes) else source.entry()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sources)
+
+    def __len__(self) -> int:
+        return len(self.sources)

@@ -74,6 +74,10 @@ class Bucket(Generic[S]):
         """For the state. A packed bucket's bytes may then leave memory."""
         return self._packed.entry() if self._packed and not self._parts else self.to_bytes()
 
+    @property
+    def releasable_bytes(self) -> int:
+        return self._packed.held_bytes if self._packed else 0
+
     def pack(self) -> None:
         """Keep only the bytes, which take a fraction of the memory."""
         if self._parts:

@@ -151,6 +151,9 @@ class Windows(ABC, Generic[_GroupKey, S]):
     def _as_buffered(self, key: _GroupKey, held: Batch) -> Batch:
         return held
 
+    def unstored_bytes(self) -> int:
+        return sum(each.unstored_bytes() for each in self.sets.values())
+
     def changes(self) -> Changes:
         changes, self._unstored = self._unstored, {}
         held = []
@@ -160,5 +163,7 @@ class Windows(ABC, Generic[_GroupKey, S]):
             changes |= codec.nest(self._name(key), each.changes())
         return changes | codec.nest(_BUFFERED, self.buffer.changes(held))
 
-    def _restore_buffer(self, parts: dict[str, dict[str, bytes]], fields: Collection[str]) -> None:
+    def _restore_buffer(
+        self, parts: dict[str, Mapping[str, bytes]], fields: Collection[str]
+    ) -> None:
         self.buffer.restore(parts.pop(_BUFFERED, {}), fields)

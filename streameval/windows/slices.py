@@ -142,7 +142,8 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """Slices of a field that is no longer kept are deleted, as they would go stale."""
         self._unstored = stacked(entries)
-        entries = {k: v for k, v in {**entries, **self._unstored}.items() if v is not None}
+        if self._unstored:
+            entries = {k: v for k, v in {**entries, **self._unstored}.items() if v is not None}
         parts = codec.unnest(entries)
         self._restore_buffer(parts, self._fields)
         for field, stored in codec.unnest(parts.pop(VALUES, {})).items():

@@ -24,7 +24,7 @@ def stack_name(field: str, number: int) -> str:
 def stacked(entries: Mapping[str, bytes]) -> Changes:
     """The changes that put the entries of single slices into stacks."""
     changes: Changes = {}
-    fields: defaultdict[str, dict[str, dict[str, bytes]]] = defaultdict(dict)
+    fields: defaultdict[str, dict[str, Mapping[str, bytes]]] = defaultdict(dict)
     for name, stored in codec.unnest(entries).items():
         if name.startswith("["):
             key = msgspec.json.decode(name, type=Slice)

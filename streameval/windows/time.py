@@ -20,7 +20,7 @@ from streameval.windows.bucket import Bucket, S, for_time_window
 
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
 _BLOCK = 8
-_SINCE = "since"
+_SINCE, _BLOCK_PREFIX = "since", "block "
 
 
 class TimeWindow(Generic[S]):
@@ -38,6 +38,9 @@ class TimeWindow(Generic[S]):
         self._whole: S | None = None
         self._changed: set[int] = set()
         self._stored: tuple[int, ...] = ()
+        # Blocks could be merged again, and are stored only so that they can leave memory.
+        self._new_blocks: set[int] = set()
+        self._stored_blocks: tuple[int, ...] = ()
 
     def oldest_bucket(self, now: float) -> int:
         return floor(now / self.width) - WINDOW_BUCKETS
@@ -97,6 +100,7 @@ class TimeWindow(Generic[S]):
                 merged = self._blocks[block] = Bucket[S](kind=self._kind)
                 merged.add(self._kind.merge(bucket.summary() for bucket in buckets))
                 merged.pack()
+                self._new_blocks.add(block)
             parts = [self._blocks[block]] if block in self._blocks else buckets
             yield from (part.summary() for part in parts)
 
@@ -108,6 +112,11 @@ class TimeWindow(Generic[S]):
             self._changed.discard(index)
             self._older = self._whole = None
 
+    def unstored_bytes(self) -> int:
+        buckets = [self._buckets[index] for index in self._changed]
+        buckets += [self._blocks[block] for block in self._new_blocks & self._blocks.keys()]
+        return sum(bucket.releasable_bytes for bucket in buckets)
+
     def changes(self) -> Changes:
         changes: Changes = {
             str(index): None for index in self._stored if index not in self._buckets
@@ -116,14 +125,23 @@ class TimeWindow(Generic[S]):
         if not self._since_stored:
             changes[_SINCE], self._since_stored = codec.encode(self.since), True
         self._stored, self._changed = tuple(self._buckets), set()
-        return changes
+        return changes | self._block_changes()
+
+    def _block_changes(self) -> Changes:
+        blocks: dict[int, bytes | None] = {
+            block: None for block in self._stored_blocks if block not in self._blocks
+        }
+        blocks |= {n: self._blocks[n].entry() for n in self._new_blocks & self._blocks.keys()}
+        self._stored_blocks, self._new_blocks = tuple(self._blocks), set()
+        return {f"{_BLOCK_PREFIX}{block}": data for block, data in blocks.items()}
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         self.since, self._since_stored = codec.decode(entries[_SINCE]), True
-        self._buckets = {
-            int(key): Bucket(data, self._kind) for key, data in entries.items() if key != _SINCE
-        }
-        self._stored = tuple(self._buckets)
+        for key in entries:
+            if key != _SINCE:
+                own = self._blocks if key.startswith(_BLOCK_PREFIX) else self._buckets
+                own[int(key.removeprefix(_BLOCK_PREFIX))] = Bucket(entries[key], self._kind)
+        self._stored, self._stored_blocks = tuple(self._buckets), tuple(self._blocks)
         self._newest = max(self._buckets, default=None)
 
 

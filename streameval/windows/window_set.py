@@ -171,9 +171,12 @@ class WindowSet(Generic[S]):
         self._held_summary = self._held_summary or self._kind.of(rows, self._scoring, self._bins)
         return self._held_summary
 
+    def unstored_bytes(self) -> int:
+        return sum(window.unstored_bytes() for window in self._timed)
+
     def changes(self) -> Changes:
         changes, self._abandoned = self._abandoned, {}
-        if self._changed:
+        if self._changed or self.unstored_bytes():
             self._changed = False
             changes["total"] = self._total.to_bytes()
             for window in self.windows:

@@ -92,6 +92,8 @@ class Blocks:
     @cached_property
     def cell(self) -> Array:
         """Each row's block and group, as one number."""
+        if self.group is None and self.blocks == 1:  # A baseline's, which is kept.
+            return np.broadcast_to(np.intp(0), self.block)
         cell = np.repeat(np.arange(self.blocks) * self.groups, self.block)
         return cell if self.group is None else np.add(cell, self.group, out=cell)
 
