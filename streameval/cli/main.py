@@ -6,13 +6,13 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from streameval.errors import StreamevalError
 from streameval.settings import flag, load_settings, read_config
 from streameval.settings.schema import OPTIONS
+from streameval.utils import heap
 from streameval.values.classes import printable
 
 COMMANDS = {
@@ -25,10 +25,6 @@ COMMANDS = {
 }
 _OPERANDS = {"demo": "", "examples": "", "baseline": " show|reset"}
 GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
-# For glibc's mallopt. With a heap for each thread, it strands a seventh of a large monitor's
-# memory. And what it hands back after each block is faulted in again, for a third of the run time.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_HEAP = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -104,10 +100,7 @@ def _load(command: str) -> Callable[..., int]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Other C libraries have no such settings.
-            for setting in _HEAP.items():
-                import_module("ctypes").CDLL(None).mallopt(*setting)
+    heap.configure()
     gc.disable()
     try:
         run: Callable[..., int] = import_module(f"streameval.cli.{command}").run

@@ -49,7 +49,7 @@ from streameval.state import (
     without_label_options,
 )
 from streameval.status import ModelExamples, SourceStatus
-from streameval.utils import codec
+from streameval.utils import codec, heap
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +58,7 @@ STALLED_SECONDS = 300.0
 _IDLE_STATUS_SECONDS = 0.5
 _UNASKED_SECONDS = 20.0  # the longest that rows wait to be joined and judged
 _POLL_WAIT_SECONDS = 1.0
+_TRIMMED_BYTES = 16 << 20  # A checkpoint that frees fewer is not worth the page faults.
 _MONITOR = "monitor"
 _MODELS = f"{_MONITOR}/models/"
 _READERS = "lanes"
@@ -383,6 +384,8 @@ class Pipeline:
             self.monitor.committed()
         for opened in self._sources:
             opened.committed()
+        if self._schedule.unstored_bytes > _TRIMMED_BYTES:
+            heap.trim()
         self._schedule.note_checkpoint(time.monotonic() - started)
 
     def _commit(self, changes: codec.Changes) -> None:

@@ -118,7 +118,7 @@ def test_a_checkpoint_writes_only_what_changed(tmp_path, monkeypatch):
         feed(monitor, START + np.linspace(0, 300 * DAY, 100_000))
         monitor.save()
         year = sum(written)
-        for rows, most in ((0, 0), (10, 1000), (20_000, year / 20)):
+        for rows, most in ((0, 0), (10, 1000), (40_000, year / 20)):
             written.clear()
             if rows:
                 feed(monitor, np.full(rows, START + 100 * DAY))

@@ -6,6 +6,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from streameval.errors import StateError
 from streameval.settings import load_settings
 from streameval.state import Store, state_folder
+from streameval.utils import codec
 from tests.support import COMMAND, ROOT, write_jsonl
 
 ENTRIES = {f"key {number}": random.Random(number).randbytes(3000) for number in range(20)}
@@ -39,6 +41,34 @@ def test_entries_are_written_replaced_and_deleted(folder):
     del expected["key 0"]
     assert load(folder) == expected
     assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_a_commit_in_parts_is_whole_or_absent(folder):
+    def in_parts(store, *parts):
+        with store.transaction() as write:
+            for part in parts:
+                write(part)
+
+    with closing(Store(folder)) as store:
+        store.load()
+        with pytest.raises(AttributeError):
+            in_parts(store, {"key 0": None, "key 1": b"lost"}, None)
+        in_parts(store, {"key 2": b"a", "new": b"b"}, {}, {"key 2": b"c", "new": None})
+    assert load(folder) == ENTRIES | {"key 2": b"c"}
+
+
+def test_lent_entries_are_loaded_one_at_a_time(folder):
+    large = {f"lent/{number}": bytes([number]) * 100_000 for number in range(100)}
+    with closing(Store(folder)) as store:
+        store.load()
+        store.commit(large)
+    with closing(Store(folder, lent="lent/")) as store:
+        tracemalloc.start()
+        lent = codec.unnest(store.load())["lent"]
+        assert all(lent[name.removeprefix("lent/")] == large[name] for name in large)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 1e6
 
 
 def test_an_unchanged_entry_costs_no_write(folder):
