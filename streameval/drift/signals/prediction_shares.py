@@ -34,7 +34,7 @@ def _tolerances(rate: Array, least: float, most: float) -> Array:
 class ClassRates(SignalFamily):
     """The rate of each class and then of all new ones, or of groups of classes if there are many.
 
-    Groups go by a hash of the name. Choosing the commonest classes would favour the lucky ones.
+    Groups go by a hash of the name. The commonest classes are partly so by chance.
     """
 
     def __init__(self, baseline: CodedRows, names: list[str], tolerance: float) -> None:
