@@ -14,9 +14,9 @@ import msgspec
 import numpy as np
 
 from streameval.batch import JOIN_ID, Batch, Ints, Mask, Names, Origin, Reading
+from streameval.batch.hashing import hash_texts
 from streameval.journal.blocks import QUERY_LINE, BlockFile, RowBlock
 from streameval.journal.comparison import FILTERED, ComparisonState, FileComparison, Matches
-from streameval.journal.hashing import hash_ids
 from streameval.journal.moves import Moves, MovesState
 from streameval.journal.query_edits import ReplacedRows
 from streameval.settings import Role, Settings
@@ -306,4 +306,4 @@ def _block_rows(rows: Batch) -> int:
 def _with_id_hashes(batch: Batch) -> Batch:
     if batch.id is None or not batch.size:
         return batch
-    return batch.replace(id_hash=hash_ids(batch.id))
+    return batch.replace(id_hash=hash_texts(batch.id))
