@@ -105,3 +105,12 @@ def distinct(values: Ints) -> tuple[Ints, Ints]:
     offsets, used = values - low, np.zeros(span, bool)
     used[offsets] = True
     return used.nonzero()[0] + low, offsets if used.all() else (used.cumsum() - 1).take(offsets)
+
+
+def ranges(starts: Ints, counts: Ints) -> Ints:
+    """
+    >>> ranges(np.array([5, 9, 2]), np.array([2, 0, 1]))
+    array([5, 6, 2])
+    """
+    offsets: Ints = np.repeat(starts - np.cumsum(counts) + counts, counts)
+    return offsets + np.arange(len(offsets))

@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows
+from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows, ranges
 from streameval.batch.names import Names
 
 
@@ -61,9 +61,7 @@ class NameLists:
 
     def __getitem__(self, rows: Rows) -> NameLists:
         sizes, firsts = self.sizes()[rows], self.starts[:-1][rows]
-        starts = self.sized(sizes, self.names).starts
-        picked = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
-        return NameLists(starts, self.names[picked])
+        return NameLists.sized(sizes, self.names[ranges(firsts, sizes)])
 
     def sizes(self) -> Ints:
         return np.diff(self.starts)

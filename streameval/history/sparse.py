@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints, Mask
-from streameval.batch.arrays import distinct, fits_a_table
+from streameval.batch.arrays import distinct, fits_a_table, ranges
 from streameval.summary.sums import run_bounds, sum_by_key
 
 
@@ -82,7 +82,7 @@ class SparseMatrix(NamedTuple):
     def keep(self, rows: Mask) -> SparseMatrix:
         bounds, kept = self.row_bounds(), rows.nonzero()[0]
         sizes = np.diff(bounds)[kept]
-        picked = np.arange(sizes.sum()) + (bounds[kept + 1] - sizes.cumsum()).repeat(sizes)
+        picked = ranges(bounds[kept], sizes)
         moves = (np.arange(len(kept)) - kept) * len(self.columns)
         cells = self.cells.take(picked) + moves.repeat(sizes)
         return SparseMatrix(self.rows[kept], self.columns, cells, self.sums.take(picked, axis=1))

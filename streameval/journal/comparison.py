@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, Ints, Mask, Origin, Reading
+from streameval.batch.arrays import ranges
 from streameval.journal.blocks import BlockFile, block_of
-from streameval.journal.matching import Unmatched, is_among, keyed, overtaken, ranges
+from streameval.journal.matching import Unmatched, is_among, keyed, overtaken
 
 FILTERED = "(filtered)"
 _ALIGNING_READINGS = 20

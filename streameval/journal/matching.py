@@ -11,6 +11,7 @@ from math import log2
 import numpy as np
 
 from streameval.batch import Array, Batch, Ints, Mask, Table
+from streameval.batch.arrays import ranges
 from streameval.journal.hashing import hash_rows
 
 # A run of rows is evidence of a rewrite if chance would repeat it less than once in 2**24 files.
@@ -134,15 +135,6 @@ def is_among(values: Array, ordered: Array) -> Mask:
     found = values <= ordered[-1] if len(ordered) else np.zeros(len(values), bool)
     found[found] = ordered[np.searchsorted(ordered, values[found])] == values[found]
     return found
-
-
-def ranges(starts: Ints, counts: Ints) -> Ints:
-    """
-    >>> ranges(np.array([5, 9, 2]), np.array([2, 0, 1]))
-    array([5, 6, 2])
-    """
-    offsets: Ints = np.repeat(starts - np.cumsum(counts) + counts, counts)
-    return offsets + np.arange(len(offsets))
 
 
 def _pair(values: Array, rows: Ints, wanted: Array) -> Ints:

@@ -13,9 +13,10 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Array, Batch, Ints, Mask, Table, group_rows
+from streameval.batch.arrays import ranges
 from streameval.journal.blocks import BlockFile, RowBlock
 from streameval.journal.comparison import FileComparison
-from streameval.journal.matching import EVIDENCE_BITS, equal_ranges, is_among, keyed, ranges
+from streameval.journal.matching import EVIDENCE_BITS, equal_ranges, is_among, keyed
 
 _SAMPLE_ROWS = 1024
 _SECONDS_AFTER, _MOST_DEPARTURES = 6 * 3600.0, 1024
