@@ -97,7 +97,7 @@ class Reader:
         return self._cardinality.problem or self._diagnosis.problem(self._usage, self.format)
 
     @property
-    def hopeless(self) -> bool:
+    def has_lasting_problem(self) -> bool:
         """Whether reading on is unlikely to remove the problem, so a report may stop now."""
         return self._cardinality.problem is not None
 

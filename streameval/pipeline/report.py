@@ -73,7 +73,7 @@ def _readings(
         (reader,) = opened.readers
         reader.follow(each.readers[0] for each in sources)
         for reading in reader.read(to_the_end(opened.source, abandoned)):
-            if reader.parser.hopeless:
+            if reader.parser.has_lasting_problem:
                 raise _unusable(reader)
             yield reader, reading
             if progress:
