@@ -16,7 +16,7 @@ from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.predictions import PredictionDetector
 from streameval.drift.detection.quality import QualityDetector
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.encoding.from_summaries import rows_from_summaries
 from streameval.drift.encoding.recent_rows import KEPT_ROWS
@@ -33,6 +33,7 @@ from streameval.errors import InputError
 from streameval.result import Result
 from streameval.settings.schema import Settings
 from streameval.status import Alert, Band, DriftStatus, Outlook, Slice
+from streameval.status.slices import VERSION
 from streameval.summary import Scoring, Summary
 from streameval.summary.tags import as_predicted
 from streameval.utils import codec

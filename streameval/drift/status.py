@@ -11,12 +11,13 @@ from streameval.drift.detection.incidents import MAX_ALERTS
 from streameval.drift.detection.predictions import PredictionDetector
 from streameval.drift.detection.quality import MAX_VERSIONS, QualityDetector
 from streameval.drift.detection.signal_plan import MAX_SLICE_CELLS
-from streameval.drift.encoding.coded_rows import VERSION, slice_column
+from streameval.drift.encoding.coded_rows import slice_column
 from streameval.drift.encoding.tag_bits import MAX_WATCHED_TAGS
 from streameval.drift.signals.blocks import SignalKey
 from streameval.drift.signals.score_hints import HINT
 from streameval.result import Result
 from streameval.status import Band, Pattern, Signal, Slice
+from streameval.status.slices import VERSION
 
 _WHOLE_MODEL = (SignalKey("accuracy"), SignalKey("f1_macro"), SignalKey("roc_auc"))
 

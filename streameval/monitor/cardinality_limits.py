@@ -13,6 +13,7 @@ import numpy as np
 from streameval.batch import LIST_COLUMNS, Batch, Mask, Names
 from streameval.monitor.record_counts import RecordCounts
 from streameval.status import Rejection
+from streameval.status.slices import VERSION
 from streameval.utils.codec import Changes
 from streameval.utils.limits import (
     IDLE_DAYS,
@@ -28,7 +29,6 @@ from streameval.values.answers import stand_ins
 
 OTHER = "(other)"
 MISSING = "(missing)"
-VERSION = "version"
 
 
 class _Admitted(msgspec.Struct, omit_defaults=True):

@@ -18,11 +18,12 @@ from streameval.errors import InputError
 from streameval.floors import check_floors
 from streameval.history import Disk, History, HistoryView
 from streameval.monitor.alerting import JOINED
-from streameval.monitor.cardinality_limits import VERSION, CardinalityLimits
+from streameval.monitor.cardinality_limits import CardinalityLimits
 from streameval.monitor.model import ModelTracker
 from streameval.monitor.record_counts import RecordCounts
 from streameval.settings import Role, Settings
 from streameval.status import JoinStatus
+from streameval.status.slices import VERSION
 from streameval.summary.logits import LogitReader
 from streameval.utils import codec
 from streameval.utils.codec import Changes

@@ -13,7 +13,6 @@ from streameval.comparison import ModelContext
 from streameval.history import Disk, History, Labelling, ReportHistory
 from streameval.metrics.contradictions import contradictions
 from streameval.monitor.alerting import JOINED, Alerting
-from streameval.monitor.cardinality_limits import VERSION
 from streameval.monitor.consumer import Consumer
 from streameval.monitor.counters import Counters, class_counters, first_counts, later, latest
 from streameval.monitor.record_counts import RecordCounts
@@ -22,6 +21,7 @@ from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
 from streameval.status import Band, ClassCounts, DriftStatus, ModelJoinStatus, ModelStatus, Slice
+from streameval.status.slices import VERSION
 from streameval.summary import ClassMap, Confusion, Scoring, Summary
 from streameval.summary.summary import COUNTED_COLUMNS, RAW, VECTOR
 from streameval.tasks import task_of

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+VERSION = "version"  # the slice field that holds a model's version
+
 Interval = tuple[float, float]
 
 

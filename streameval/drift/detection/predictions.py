@@ -11,7 +11,7 @@ from streameval.drift.detection.cusum_group import CusumGroup, Fit, block_for, d
 from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
 from streameval.drift.encoding.answers import AnswerCodes
 from streameval.drift.encoding.baseline_encoding import capped_weights
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
 from streameval.drift.explanation import changes
 from streameval.drift.explanation.changes import Figure
@@ -26,6 +26,7 @@ from streameval.drift.signals.prediction_shares import (
 )
 from streameval.drift.signals.rates import Rates
 from streameval.status import Explanation
+from streameval.status.slices import VERSION
 
 _RUN_LENGTH = 2e10
 _LEAST_BLOCK = 256

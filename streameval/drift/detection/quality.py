@@ -15,7 +15,7 @@ from streameval.drift.detection.incidents import Incident
 from streameval.drift.detection.river_detectors import RiverDetector
 from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
+from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation.comparison import BaselineComparison
 from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
@@ -25,6 +25,7 @@ from streameval.drift.signals.score_hints import HINT
 from streameval.metrics.angles import angle, rate_of
 from streameval.settings.schema import Settings
 from streameval.status import Explanation
+from streameval.status.slices import VERSION
 
 MAX_VERSIONS = 32
 # With more than this many, those that have no outcomes in a step make room.

@@ -19,7 +19,7 @@ from streameval.drift.detection.cusum_group import (
     dispersion,
 )
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
+from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.encoding.encoder import MAX_RANKED_CLASSES, Encoder
 from streameval.drift.estimation.calibration import Calibration, score_column
 from streameval.drift.signals.auc import AucSignal
@@ -34,6 +34,7 @@ from streameval.drift.signals.classification import (
 from streameval.drift.signals.score_hints import Hints
 from streameval.drift.signals.tasks import Mistakes, TagSignals
 from streameval.settings.schema import Settings
+from streameval.status.slices import VERSION
 
 MIN_SLICE_ROWS = 50
 # Past this many slice values times classes, a field's slices are watched on accuracy alone.

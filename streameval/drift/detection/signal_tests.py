@@ -17,11 +17,12 @@ from streameval.drift.band.hours import NO_HOUR, HourEnds
 from streameval.drift.band.span_tests import SpanTests
 from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.incidents import Incident
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows
+from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.encoding.recent_rows import RecentRows
 from streameval.drift.signals.blocks import Scale, SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.score_hints import HINT
 from streameval.metrics.angles import angle
+from streameval.status.slices import VERSION
 
 # Each signal with a band keeps about 20 kB of history. Others borrow the first signal's ceiling.
 MAX_BANDS = 512

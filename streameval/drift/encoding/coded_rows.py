@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from streameval.batch import Array, Table
 
-VERSION = "version"
-
 
 def slice_column(field: str) -> str:
     return f"by:{field}"

@@ -8,13 +8,8 @@ import numpy as np
 
 from streameval.batch import Array, Batch, Floats, NameDictionary, Names
 from streameval.drift.encoding import tag_bits
-from streameval.drift.encoding.coded_rows import (
-    VERSION,
-    CodedRows,
-    draws,
-    mistake_column,
-    slice_column,
-)
+from streameval.drift.encoding.coded_rows import CodedRows, draws, mistake_column, slice_column
+from streameval.status.slices import VERSION
 from streameval.summary import Scoring
 from streameval.summary.logits import ROUNDING
 from streameval.summary.scoring import columns_of

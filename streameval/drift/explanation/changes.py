@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Array, Batch
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
+from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.explanation import tasks
 from streameval.drift.signals.blocks import SignalKey, ratio
@@ -19,6 +19,7 @@ from streameval.drift.signals.rates import Rates
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.status import Contribution, Explanation, Interval, Slice
+from streameval.status.slices import VERSION
 from streameval.summary import ClassMap, Scoring, Summary
 from streameval.utils.units import LAST_TIME, format_time
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.detection.signal_plan import SignalPlan
-from streameval.drift.encoding.coded_rows import VERSION, CodedRows, slice_column
+from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.explanation import changes, tasks
 from streameval.drift.signals.blocks import SignalKey
 from streameval.drift.signals.classification import ACCURACY
 from streameval.drift.signals.rates import Rates
 from streameval.drift.signals.tasks import INVALID_RATE
 from streameval.status import Contribution, Explanation
+from streameval.status.slices import VERSION
 
 
 @dataclass(frozen=True)
