@@ -171,7 +171,7 @@ class Monitor:
         return self.snapshot().comparisons
 
     def snapshot(self) -> Snapshot:
-        """Every result, with the accounts and alerts."""
+        """Every result, with the record counts and alerts."""
         if recent := self._snapshots.recent():
             return recent
         with self._lock:
