@@ -44,6 +44,11 @@ def jsonl(columns):
     return "log.jsonl", frame(columns).to_json(orient="records", lines=True)
 
 
+def entries(scores):
+    """A list of objects for each row, best first."""
+    return [[{"label": int(c), "prob": row[c]} for c in np.argsort(-row)] for row in scores]
+
+
 def document(orient, **options):
     table = frame({"label": Y, "prediction": SAID, "score": P})
     return "log.json", table.to_json(orient=orient, **options)
@@ -114,6 +119,10 @@ LAYOUTS = {
     "CatBoost": (csv({"Label": Y3, **by_class("Probability:Class=", P3)}), THREE),
     "Ludwig": (csv({"label": WORDS[Y3], **by_class("label_probabilities_", P3, WORDS)}), THREE),
     "DataRobot": (csv({"target": Y, **by_class("target_", PAIR, suffix="_PREDICTION")}), BINARY),
+    "BigQuery ML": (
+        jsonl({"label": Y, "predicted_label": SAID, "predicted_label_probs": entries(PAIR)}),
+        BINARY,
+    ),
     "Weka": (weka(), UNSCORED),
     "MLJAR": (csv({"target": Y3, **by_class("prediction_", P3)}), THREE),
     "prediction_proba": (csv({"label": Y, "pred": SAID, "prediction_proba": P}), BINARY),

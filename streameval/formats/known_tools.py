@@ -23,4 +23,5 @@ TOOLS = (
     Tool("caret", {"label": "obs", "prediction": "pred"}),
     Tool("Azure ML", {"prediction": "Scored Labels", "score": "Scored Probabilities"}),
     Tool("Azure ML", {"prediction": "Scored Labels"}),
+    Tool("BigQuery ML", {"prediction": "predicted_label", "scores": "predicted_label_probs"}),
 )

@@ -47,6 +47,10 @@ def is_vector(value: object) -> bool:
     return isinstance(value, list | dict) or str(value).lstrip().startswith(("[", "{"))
 
 
+def is_list_of_objects(cell: str) -> bool:
+    return re.match(r"\s*\[\s*\{", cell) is not None
+
+
 def class_columns(
     view: FieldView, chosen: Mapping[str, str], settings: Settings, earlier: Mapping[str, str]
 ) -> dict[str, str]:
@@ -206,11 +210,11 @@ def vectors(
     ):
         _check_size(len(column), len(names), len(column) * len(names))
         return np.column_stack([convert.numbers(each) for each in column.flatten()]), names
-    if "list" in str(column.type).partition("<")[0]:
+    if "list" in str(column.type).partition("<")[0] and "struct" not in str(column.type):
         lists = column.cast(pa.list_(column.type.value_type))
         return _from_lists(lists, len(classes)), None
     text = convert.as_text(column)
-    if (arrays.first_bytes(text) == ord("{")).any():
+    if (arrays.first_bytes(text) == ord("{")).any() or is_list_of_objects(view.first(path)):
         return _from_objects(text.to_pylist())
     # NumPy prints arrays with spaces for commas.
     strings = pc.ascii_trim(text.view(pa.string()), "[] \t\r")
@@ -248,7 +252,7 @@ def _from_lists(lists: Array, width: int) -> Floats:
 def _from_objects(texts: list[bytes]) -> tuple[Floats, tuple[str, ...]]:
     objects, refused = json_values.decode_all(_score_objects, texts)
     if refused:
-        objects = list(map(_score_object, texts))
+        objects = list(map(score_object, texts))
     layouts: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for row, layout in enumerate(map(tuple, objects)):
         layouts[layout].append(row)
@@ -265,7 +269,7 @@ def _from_objects(texts: list[bytes]) -> tuple[Floats, tuple[str, ...]]:
     return matrix, tuple(positions)
 
 
-def _score_object(text: bytes) -> Mapping[str, Any]:
+def score_object(text: bytes) -> Mapping[str, Any]:
     try:
         return _score_objects(text)
     except json_values.JSON_ERRORS:
@@ -273,9 +277,22 @@ def _score_object(text: bytes) -> Mapping[str, Any]:
     try:
         # pandas writes a dict into CSV with single quotes, and its number keys with none.
         quoted = re.sub(rb"([{,]\s*)(-?\d+)\s*:", rb'\1"\2":', text.replace(b"'", b'"'))
-        return {key: parse_number(str(value)) for key, value in json_values.parse(quoted).items()}
-    except (*json_values.JSON_ERRORS, AttributeError):
+        scores = json_values.parse(quoted)
+        pairs = map(_class_and_score, scores) if isinstance(scores, list) else scores.items()
+        return {key: parse_number(str(value)) for key, value in pairs}
+    except (*json_values.JSON_ERRORS, AttributeError, ValueError):
         return {}
+
+
+def _class_and_score(entry: Mapping[str, Any]) -> tuple[str, Any]:
+    """From an entry such as BigQuery ML's. Raises ValueError unless it has just those two.
+
+    >>> _class_and_score({"prob": 0.9, "label": 1})
+    ('1', 0.9)
+    """
+    (score,) = (key for key in entry if re.fullmatch(_WORDS, key, re.I))
+    (name,) = entry.keys() - {score}
+    return str(entry[name]), entry[score]
 
 
 def _check_size(rows: int, width: int, scores: int) -> None:

@@ -72,6 +72,8 @@ def _holds_scores(path: str, value: str) -> bool:
     # An option would take the text before "=" for a class.
     if "=" in path:
         return False
+    if class_scores.is_list_of_objects(value):
+        return bool(class_scores.score_object(value.encode()))
     if class_scores.is_vector(value):
         value = re.split(r"[\s,\]]", value.lstrip("[' "), maxsplit=1)[0].strip("'")
     number = parse_number(value)
