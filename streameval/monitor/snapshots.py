@@ -2,6 +2,7 @@
 
 A small monitor is exact at every read. Where a pipeline drives a large one, whole models get about
 a tenth of the time. Slices get a fifth, which adds up between reads, and go a model at a time.
+Until the first backlog is read no figure is current, so both get a third of that.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ _REST_PER_SECOND_WORKED = 10
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
 _SLICE_SHARE = 0.2
 _MOST_SLICE_SECONDS = 1.0  # at once
+_BACKLOG_SLOWING = 3
 _BEHIND_SECONDS = 60
 _UNCHANGED_SECONDS = 0.5  # windows move even when nothing arrives
 
@@ -61,11 +63,15 @@ class Snapshots:
         if self._last and seen == self._seen and 0 <= now - self._last.time < self._grace():
             return self._last
         began = thread_time()
+        self._last = None  # So that the old summaries can go as the new ones come.
         self._last, self._seen = self._build(now), seen
         self.cost = thread_time() - began
         if self._paced and (cost := self.cost - self._slice_cost) > _FREE_SECONDS:
-            self._resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED
+            self._resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED * self._slowing()
         return self._last
+
+    def _slowing(self) -> int:
+        return _BACKLOG_SLOWING if self._caught_up_at == -inf else 1
 
     def _grace(self) -> float:
         return _UNCHANGED_SECONDS if self._paced else 1e-9
@@ -77,7 +83,8 @@ class Snapshots:
 
     def _refresh_slices(self, now: float) -> float:
         """Those of the stale models, for as long as their share lasts. Returns the CPU time."""
-        earliest = monotonic() - _MOST_SLICE_SECONDS / _SLICE_SHARE
+        share = _SLICE_SHARE / self._slowing()
+        earliest = monotonic() - _MOST_SLICE_SECONDS / share
         self._slices_spent_until, cost = max(self._slices_spent_until, earliest), 0.0
         while self._stale and (not self._paced or self._slices_spent_until < monotonic()):
             began, model = thread_time(), self._stale.pop(0)
@@ -87,7 +94,7 @@ class Snapshots:
                 model.slices.compute_headlines()
             cost += thread_time() - began
             if cost > _FREE_SECONDS:
-                self._slices_spent_until += (thread_time() - began) / _SLICE_SHARE
+                self._slices_spent_until += (thread_time() - began) / share
         return cost
 
     def _refresh(self, now: float) -> None:

@@ -58,7 +58,7 @@ STALLED_SECONDS = 300.0
 _IDLE_STATUS_SECONDS = 0.5
 _UNASKED_SECONDS = 20.0  # the longest that rows wait to be joined and judged
 _POLL_WAIT_SECONDS = 1.0
-_TRIMMED_BYTES = 16 << 20  # A checkpoint that frees fewer is not worth the page faults.
+_TRIM_SECONDS = 0.25  # A quicker checkpoint frees too little to be worth the page faults.
 _MONITOR = "monitor"
 _MODELS = f"{_MONITOR}/models/"
 _READERS = "lanes"
@@ -148,6 +148,7 @@ class Pipeline:
     def snapshot(self) -> Snapshot:
         """The monitor's snapshot, with what the sources hold now."""
         self._await_poll()
+        self._unnoted = None  # It would keep the old summaries while the new ones are made.
         self._unnoted = snapshot = self.monitor.snapshot()
         return snapshot
 
@@ -384,7 +385,7 @@ class Pipeline:
             self.monitor.committed()
         for opened in self._sources:
             opened.committed()
-        if self._schedule.unstored_bytes > _TRIMMED_BYTES:
+        if time.monotonic() - started > _TRIM_SECONDS:
             heap.trim()
         self._schedule.note_checkpoint(time.monotonic() - started)
 

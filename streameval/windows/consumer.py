@@ -108,9 +108,10 @@ class Windows(ABC, Generic[_GroupKey, S]):
     def flush(self, now: float) -> None:
         outcomes = self.buffer.take()
         if outcomes.size:
+            share = self.buffer.capacity / MOST_BUFFERED_ROWS
             for period, part in self._by_period(outcomes):
                 for key, rows in self._by_set(part):
-                    self[key].add(rows, now, period)
+                    self[key].add(rows, now, period, share)
         self._rows += outcomes.size
 
     def _by_period(self, outcomes: Batch) -> Iterator[tuple[int | None, Batch]]:

@@ -62,9 +62,11 @@ class WindowSet(Generic[S]):
         # By window, while rows are held: what a summary was made from, and that summary.
         self._read: dict[Span | None, tuple[S, int, S]] = {}
 
-    def add(self, outcomes: Batch, now: float, period: int | None = None) -> None:
+    def add(self, outcomes: Batch, now: float, period: int | None, share: float) -> None:
+        """``share`` is the part of a stack's room for held rows that this model may use."""
         rows = Batch.concat([self.held, outcomes])
-        room = min(self._room, _MOST_HELD_SCORES // max(len(rows.score_classes), 1))
+        room = max(int(self._room * share), MOST_HELD_ROWS)
+        room = min(room, _MOST_HELD_SCORES // max(len(rows.score_classes), 1))
         # The latest rows of a backlog are its sparsest, since short windows have narrow buckets.
         held = rows.size if rows.size <= room else min(room // 2, outcomes.size)
         if self._held_adds >= _MOST_HELD_ADDS:

@@ -6,6 +6,7 @@ due, and a scrape that finds it unfinished gets the previous body, up to a state
 
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
@@ -19,7 +20,7 @@ MAX_AGE_SECONDS = 60.0
 
 
 class _CachedScrape(NamedTuple):
-    snapshot: Snapshot
+    snapshot: weakref.ref[Snapshot]  # A large one holds many summaries.
     text: bytes
     large: bool
     began: float
@@ -78,7 +79,7 @@ class Scrapes:
     def _compute(self) -> bytes:
         began = self._clock()
         snapshot, latest = self._snapshot(), self._latest
-        if latest is not None and snapshot is latest.snapshot:
+        if latest is not None and snapshot is latest.snapshot():
             self._latest = latest._replace(began=began)
             return latest.text
         text = self._render(snapshot)
@@ -86,5 +87,5 @@ class Scrapes:
         results = sum(_SLICE_RESULT if each.slice else 1 for each in snapshot.results)
         large = results + classes > MAX_RESULTS_AND_CLASSES
         done = self._clock()
-        self._latest = _CachedScrape(snapshot, text, large, began, done - began)
+        self._latest = _CachedScrape(weakref.ref(snapshot), text, large, began, done - began)
         return text
