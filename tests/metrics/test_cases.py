@@ -112,7 +112,7 @@ def test_several_labels_in_a_row_are_refused_by_name():
     with pytest.raises(InputError, match="multi-label"):
         Evaluator().update(["a", "b"], "a")
     with pytest.raises(InputError, match="multi-label"):
-        Evaluator().update_many(np.eye(3), [0, 1, 2])
+        Evaluator().update_many(np.tri(3), [0, 1, 2])
 
 
 def test_a_window_leaves_no_phantom_class():

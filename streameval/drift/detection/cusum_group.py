@@ -83,7 +83,7 @@ class Fit:
         self._groups = baseline.groups
         trials, loss = (each[..., 0] for each in self._losses(baseline))
         # The weight of one trial, leaning to the heavy rows that make a false alarm likeliest.
-        self._unit = np.full(trials.shape, dispersion)
+        self._unit = np.full(trials.shape, dispersion, float)
         if baseline.weight is not None:
             weight = baseline.weight.astype(float)
             usual = self._heavy(baseline, weight, 2)
