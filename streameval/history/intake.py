@@ -15,7 +15,6 @@ import numpy as np
 
 from streameval.batch import Batch, BatchBuffer, Floats, Ints
 from streameval.batch.arrays import distinct
-from streameval.history.maturity import DelayHistogram
 from streameval.history.retention import MINUTE, Extent, Tier
 from streameval.history.table import PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS, Tabulator
@@ -88,8 +87,7 @@ class Intake:
         rows = self.buffers[kind].take()
         rows = rows.keep(rows["time"] > _EARLIEST)
         if rows.known_at is not None:
-            delays = DelayHistogram.of(rows["time"], rows.known_at)
-            self.extent.delays = self.extent.delays.merged(delays)
+            self.extent.note_labels(rows["time"], rows.known_at)
         if kind.endswith("outcomes"):
             rows = rows.keep(rows.has("label") & rows.has("prediction"))
         if not rows.size:

@@ -25,7 +25,7 @@ class Labelling(NamedTuple):
     fields: Sequence[str]  # that the model is sliced by
 
     def maturity(self, extent: Extent) -> Maturity:
-        return Maturity.of(extent.delays, extent.last, self.wait)
+        return Maturity.of(extent.delays, extent.last_label, extent.last, self.wait)
 
     def result(self, summary: Summary, key: Slice | None, notes: Sequence[str] = ()) -> Result:
         context = self.context

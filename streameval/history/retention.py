@@ -13,10 +13,10 @@ import numpy as np
 
 from streameval.batch import Array, Floats, Ints
 from streameval.batch.arrays import distinct
-from streameval.history.maturity import DelayHistogram
 from streameval.history.table import FIRST_PERIOD, LAST_PERIOD, PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS
 from streameval.settings import Settings
+from streameval.summary.delays import DelayHistogram
 from streameval.summary.sums import run_bounds
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 from streameval.utils.units import DAY, parse_span
@@ -81,11 +81,12 @@ class Extent(msgspec.Struct):
     rows: dict[str, dict[int, int]] = {}  # by tier and step
     # By tier, its first period, once any has been dropped. It only rises, so no period is partial.
     since: dict[str, int] = {}
-    delays: DelayHistogram = msgspec.field(default_factory=DelayHistogram)
+    delays: DelayHistogram = msgspec.field(default_factory=DelayHistogram)  # of first labels
+    last_label: float = -inf
 
     def copy(self) -> "Extent":
         rows = {name: dict(counts) for name, counts in self.rows.items()}
-        return Extent(self.first, self.last, rows, dict(self.since), self.delays)
+        return Extent(self.first, self.last, rows, dict(self.since), self.delays, self.last_label)
 
     def first_period(self, tier: Tier) -> int:
         return self.since.get(tier.name, FIRST_PERIOD)
@@ -97,6 +98,14 @@ class Extent(msgspec.Struct):
         for name, period in other.since.items():
             self.since[name] = max(period, self.since.get(name, period))
         self.delays = self.delays.merged(other.delays)
+        self.last_label = max(self.last_label, other.last_label)
+
+    def note_labels(self, predicted_at: Floats, known_at: Floats) -> None:
+        delays = known_at - predicted_at
+        if not (timed := ~np.isnan(delays)).all():
+            delays, known_at = delays[timed], known_at[timed]
+        self.delays = self.delays.merged(DelayHistogram.of(delays))
+        self.last_label = float(known_at.max(initial=self.last_label))
 
     def count(self, tier: Tier, periods: Ints, rows: Array) -> None:
         starts = run_bounds(steps := periods // tier.step)[:-1]

@@ -18,7 +18,7 @@ class Joined:
     """
 
     predictions: Batch = NO_ROWS  # newly accepted, so no duplicates
-    outcomes: Batch = NO_ROWS  # first verdicts
+    outcomes: Batch = NO_ROWS  # first labels
     retracted: Batch = NO_ROWS  # earlier outcomes, exactly as they were handed on
     corrected: Batch = NO_ROWS
     # Those of ``corrected`` that show a stretch of assumed labels to have been far too many.

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
-from streameval.status.join import COVERED_SHARE
+from streameval.summary.delays import DelayHistogram, covering_delay
 from streameval.utils.units import format_seconds, whole_units
 
 # Figures are withheld when the newest assumed labels would miss more than this share of real ones.
@@ -14,7 +14,7 @@ _MAX_LATE_SHARE = 0.05
 _MIN_LATE_LABELS = 2.5  # three, with room for their decay
 # Late labels that all came within this time are one backfill, which has already corrected itself.
 _BACKFILL_SECONDS = 12 * 3600
-_BINS_PER_DOUBLING = 32
+_LEAST_WEIGHT = 0.01
 
 _MIN_FLAGGED = 20
 _MIN_OTHER_LABELS = 5
@@ -24,7 +24,7 @@ class LateLabels(msgspec.Struct):
     """The delays of a model's first labels, with weights that decay over the labels' own time."""
 
     labels: float = 0.0
-    late: dict[int, float] = {}  # by the bin of the delay
+    late: DelayHistogram = DelayHistogram()
     time: float = -inf
     first_late_time: float = inf
     last_late_time: float = -inf
@@ -34,36 +34,37 @@ class LateLabels(msgspec.Struct):
     ) -> None:
         if not len(times):
             return
-        half_life = max(wait, self.delay_exceeded_by(sum(self.late.values()) / 2), 1.0)
+        half_life = max(wait, self._median_late_delay(), 1.0)
         time = max(self.time, float(times.max()))
         decay, self.time = 2 ** ((self.time - time) / half_life), time
         weights = counts * np.exp2((times - time) / half_life)
         self.labels = self.labels * decay + float(weights.sum())
-        self.late = {bin: each * decay for bin, each in self.late.items() if each * decay > 0.01}
-        if not self.late:
+        self.late = self.late.decayed(decay, _LEAST_WEIGHT)
+        if not self.late.weights:
             self.first_late_time = inf
         if late.any():
             self.first_late_time = min(self.first_late_time, float(times[late].min()))
             self.last_late_time = max(self.last_late_time, float(times[late].max()))
-            bins = np.ceil(np.log2(np.maximum(delays[late], 1)) * _BINS_PER_DOUBLING).astype(int)
-            sums = np.bincount(bins, weights[late])
-            for bin in np.flatnonzero(sums).tolist():
-                self.late[bin] = self.late.get(bin, 0.0) + float(sums[bin])
+            self.late = self.late.merged(DelayHistogram.of(delays[late], weights[late]))
 
-    def delay_exceeded_by(self, weight: float) -> float:
-        """The shortest delay that at most this weight of late labels exceeds; 0 if any will do."""
-        for bin in sorted(self.late, reverse=True):
-            weight -= self.late[bin]
-            if weight < 0:
-                return _longest_in(bin)
-        return 0.0
+    def _median_late_delay(self) -> float:
+        if not self.late.weights:
+            return 0.0
+        delays, weights = self.late.columns()
+        return float(np.quantile(delays, 0.5, weights=weights, method="inverted_cdf"))
 
     def covering_wait(self) -> float:
-        return self.delay_exceeded_by((1 - COVERED_SHARE) * self.labels)
+        """0 if the wait that they had covers the labels."""
+        if not self.late.weights:
+            return 0.0
+        delays, weights = self.late.columns()
+        in_time = max(self.labels - weights.sum(), 0)
+        return covering_delay(np.append(delays, 0), np.append(weights, in_time))
 
     def note(self, wait: float, waited: float) -> str | None:
         """``waited`` is how long the newest prediction with an assumed label has had by now."""
-        missed = sum(each for bin, each in self.late.items() if _longest_in(bin - 1) >= waited)
+        shortest, weights = self.late.columns(upper=False)
+        missed = float(weights[shortest >= waited].sum())
         sustained = self.last_late_time - self.first_late_time >= min(wait, _BACKFILL_SECONDS)
         if not sustained or missed < max(_MAX_LATE_SHARE * self.labels, _MIN_LATE_LABELS):
             return None
@@ -97,7 +98,3 @@ class FlaggedLabels(msgspec.Struct):
             "transactions are blocked. --assume-label would call them all wrong, so figures are "
             "withheld. Label those cases, or let a weighted sample of them through."
         )
-
-
-def _longest_in(bin: int) -> float:
-    return float(2 ** (bin / _BINS_PER_DOUBLING))

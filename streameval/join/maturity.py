@@ -19,7 +19,7 @@ from streameval.join.label_journal import LabelJournal
 from streameval.join.rows import TIMED, JoinRows
 from streameval.join.store import RowStore
 from streameval.join.watermarks import Watermarks
-from streameval.status.join import COVERED_SHARE
+from streameval.summary.delays import covering_delay
 from streameval.utils.units import format_seconds, whole_units
 
 # A log whose labels are complete is expected to lack about one, by this estimate.
@@ -118,9 +118,8 @@ def pending_age_seconds(
     too_new = 1 - older[times.searchsorted(end - delays, "right")] / older[-1]
     if (too_new * (1 if delay_counts is None else delay_counts)).sum() < _MIN_MISSING_LABELS:
         return None
-    needed = float(np.quantile(delays, COVERED_SHARE, weights=delay_counts, method="inverted_cdf"))
+    needed = covering_delay(delays, delay_counts)
     if needed <= wait:
         # A wait that fits the delays is used as it is, so that `watch` gives the same figures.
         return wait if wait <= 2 * needed else needed
-    # Delays nearly as long as the log are cut short by its end, so no age is known to be enough.
-    return needed if needed < 0.75 * (end - times.min()) else inf
+    return covering_delay(delays, delay_counts, span=end - times.min())

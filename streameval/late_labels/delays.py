@@ -4,13 +4,12 @@ If it does, the labels that young predictions have so far are a biased sample of
 """
 
 from collections.abc import Iterator
-from math import inf
 
 import numpy as np
 
 from streameval.batch import Floats, Mask
 from streameval.late_labels.label_counts import DELAY_BOUNDS, CohortCells, LabelCounts
-from streameval.status.join import COVERED_SHARE
+from streameval.summary.delays import covering_delay
 
 _DEVIATIONS = 5.0
 _MIN_RANK_SUM = 3.0  # about six labels, below which ranks are far from normal
@@ -59,9 +58,6 @@ def slowest_delay_seconds(counts: LabelCounts, now: float) -> float:
     cells, span = counts.cells(), now - counts.start
     # Only the predictions that are old enough can show a long delay.
     weights = cells.rows / np.maximum(span - DELAY_BOUNDS[cells.delay], span / 8)
-    needed = 0.0
-    for group in _groups(cells):
-        if cells.rows[group].sum() >= _MIN_GROUP_ROWS:
-            shares = np.bincount(cells.delay[group], weights[group]).cumsum()
-            needed = max(needed, DELAY_BOUNDS[shares.searchsorted(COVERED_SHARE * shares[-1])])
-    return float(needed) if needed < 0.75 * span else inf
+    groups = (group for group in _groups(cells) if cells.rows[group].sum() >= _MIN_GROUP_ROWS)
+    by_bin = (np.bincount(cells.delay[each], weights[each], len(DELAY_BOUNDS)) for each in groups)
+    return max((covering_delay(DELAY_BOUNDS, each, span) for each in by_bin), default=0.0)

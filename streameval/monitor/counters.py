@@ -1,4 +1,4 @@
-"""A model's running totals and latest times, and the first verdicts that its counters show."""
+"""A model's running totals and latest times, and the first labels that its counters show."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -20,13 +20,14 @@ class Counters(msgspec.Struct):
     """Stored under these field names."""
 
     predictions: int = 0
-    outcomes: int = 0  # first verdicts
+    outcomes: int = 0  # first labels
     evaluated: int = 0  # as corrected
     corrections: int = 0
     unlabelled: int = 0  # outside a join, where no label can follow
     last_outcome_time: float | None = None
     last_prediction_time: float | None = None
-    last_verdict_time: float | None = None  # corrections included
+    # Of the latest outcome or correction.
+    last_change_time: float | None = msgspec.field(default=None, name="last_verdict_time")
     slice_scores: bool = True
     # For each slice field, the serial of the first prediction that was read with it.
     sliced_from: dict[str, int] = {}
@@ -56,11 +57,11 @@ def later(*times: float | None) -> float | None:
 
 
 def first_counts(
-    verdicts: Summary, class_map: ClassMap, task: Task, predicted: Collection[str]
+    first_labels: Summary, class_map: ClassMap, task: Task, predicted: Collection[str]
 ) -> Counts:
-    """A spelling that corrections have removed from the total still has its first verdicts."""
-    spellings = task.class_map(verdicts, predicted).labels
-    return task.counts(verdicts, replace(class_map, labels=spellings | class_map.labels))
+    """A spelling that corrections have removed from the total still has its first labels."""
+    spellings = task.class_map(first_labels, predicted).labels
+    return task.counts(first_labels, replace(class_map, labels=spellings | class_map.labels))
 
 
 def class_counters(counts: Counts, known: Collection[str]) -> dict[str, ClassCounts]:

@@ -85,8 +85,8 @@ class ModelTracker:
             self.history = ReportHistory(self.calendar, self.scoring)
         self.consumers |= {"history": self.history} if self.history else {}
         self._joining = False
-        # First verdicts, which counters show. Until a label is corrected, they are the total.
-        self._verdicts: Bucket | None = None
+        # First labels, which counters show. Until a label is corrected, they are the total.
+        self._uncorrected: Bucket | None = None
         self._stored_counters = b""
         self._predicted: set[str] = set()  # labelled or not, so that counters can start at 0
         self._matched: tuple[Confusion, ClassMap] | None = None
@@ -117,8 +117,8 @@ class ModelTracker:
         if batch.size:
             self.counters.count_outcomes(batch.size, latest(batch.known_at))
             self._note_times(batch)
-            if self._verdicts is not None:
-                self._verdicts.add(Summary.of(batch.select(*COUNTED_COLUMNS), self.scoring))
+            if self._uncorrected is not None:
+                self._uncorrected.add(Summary.of(batch.select(*COUNTED_COLUMNS), self.scoring))
             self.drift.withheld = self.withheld is not None
             judged, batch = self.alerting.judged_at_once(batch), batch.replace(**{JOINED: None})
             for name, consumer in self.consumers.items():
@@ -139,15 +139,15 @@ class ModelTracker:
     ) -> None:
         """Take outcomes summarised elsewhere, all known at ``time``. Count windows get none."""
         self.counters.count_outcomes(parts[None].outcomes, time)
-        if self._verdicts is not None:
-            self._verdicts.add(parts[None].class_counts())
+        if self._uncorrected is not None:
+            self._uncorrected.add(parts[None].class_counts())
         self.drift.withheld = self.withheld is not None
         for consumer in self.consumers.values():
             consumer.add_summaries(parts, time, now, period)
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
-        """Gauges follow a corrected label; counters and drift keep the first verdict."""
-        self.keep_verdicts(now)
+        """Gauges follow a corrected label; counters and drift keep the first label."""
+        self.keep_first_labels(now)
         self.counters.corrections += corrected.size
         retracted, corrected = self._evaluable(retracted, sign=-1), self._evaluable(corrected, 1)
         self.counters.evaluated += corrected.size - retracted.size
@@ -156,17 +156,17 @@ class ModelTracker:
         for consumer in self.consumers.values():
             consumer.correct(retracted, corrected, now)
 
-    def keep_verdicts(self, now: float) -> None:
+    def keep_first_labels(self, now: float) -> None:
         """Call before a correction, which the counters must not follow."""
-        if self._verdicts is None:
+        if self._uncorrected is None:
             self.whole.flush(now)
-            self._verdicts = Bucket()
-            self._verdicts.add(self.whole[None].total().class_counts())
+            self._uncorrected = Bucket()
+            self._uncorrected.add(self.whole[None].total().class_counts())
 
     def first_labels(self) -> tuple[str, ...]:
         """The labels of the outcomes summarised so far, before any correction."""
-        verdicts = self._verdicts.summary() if self._verdicts else self.whole[None].total()
-        return verdicts.confusion.labels
+        counted = self._uncorrected.summary() if self._uncorrected else self.whole[None].total()
+        return counted.confusion.labels
 
     def set_baseline(self, batch: Batch) -> None:
         batch = self._evaluable(batch, sign=0)
@@ -181,12 +181,12 @@ class ModelTracker:
 
     def _note_times(self, batch: Batch) -> None:
         counters = self.counters
-        counters.last_verdict_time = later(counters.last_verdict_time, latest(batch.known_at))
+        counters.last_change_time = later(counters.last_change_time, latest(batch.known_at))
         if self.calendar:
             self.calendar.check(counters.outcomes, batch.time, self.whole[None].periods)
 
     def _latest_time(self) -> float:
-        return later(self.counters.last_verdict_time, self.counters.last_outcome_time) or -inf
+        return later(self.counters.last_change_time, self.counters.last_outcome_time) or -inf
 
     def _for_slices(self, batch: Batch) -> Batch:
         rows = for_slices(batch, self.counters, self.slices.names(), self.count_idle_slices)
@@ -271,8 +271,10 @@ class ModelTracker:
         if total.outcomes and not total.resolved.counts.classes:
             return {}
         counts, class_map = total.resolved.counts, self.context(now).class_map
-        if self._verdicts is not None:
-            counts = first_counts(self._verdicts.summary(), class_map, self.task, self._predicted)
+        if self._uncorrected is not None:
+            counts = first_counts(
+                self._uncorrected.summary(), class_map, self.task, self._predicted
+            )
         return class_counters(counts, {*self.settings.classes, *class_map.classes})
 
     def _notes(self) -> list[str]:
@@ -307,8 +309,8 @@ class ModelTracker:
         if counters != self._stored_counters:
             self._stored_counters = counters
             changes["counters"] = counters
-            if self._verdicts is not None:
-                changes["verdicts"] = self._verdicts.to_bytes()
+            if self._uncorrected is not None:
+                changes["verdicts"] = self._uncorrected.to_bytes()
         for name, consumer in self.consumers.items():
             changes |= codec.nest(name, consumer.changes())
         return changes | codec.nest("early", self.alerting.early.changes())
@@ -322,7 +324,7 @@ class ModelTracker:
             msgspec.convert(stored, Counters, strict=False),
             set(predicted),
         )
-        self._verdicts = Bucket(entries["verdicts"]) if "verdicts" in entries else None
+        self._uncorrected = Bucket(entries["verdicts"]) if "verdicts" in entries else None
         counters, by = self.counters, self.settings.by
         last = counters.last_prediction_time or 0.0
         since = counters.sliced_since | dict.fromkeys(by - counters.sliced_from.keys(), last)

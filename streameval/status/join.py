@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-# Predictions are mature, and a wait is long enough, once this share of their labels has come.
-COVERED_SHARE = 0.99
-
 LABEL_DELAY_BOUNDS_SECONDS = (
     *(1, 10, 60, 300, 1800, 3600, 6 * 3600),
     *(days * 86_400 for days in (1, 3, 7, 14, 30, 60, 90)),

@@ -17,7 +17,7 @@ class ClassCounts:
 
 @dataclass(frozen=True)
 class ModelStatus:
-    """One model since its state began. Counters keep the first verdict, so they only rise."""
+    """One model since its state began. Counters keep the first label, so they only rise."""
 
     name: str
     predictions: int = 0

@@ -25,7 +25,7 @@ def work(folder):
         step, remembered = msgspec.msgpack.decode(checkpoint.read_bytes())
         vars(driver).update(remembered)
         for outcomes in (driver.first, driver.gauges):
-            outcomes.update({serial: tuple(verdict) for serial, verdict in outcomes.items()})
+            outcomes.update({serial: tuple(outcome) for serial, outcome in outcomes.items()})
         driver.reopen()
     while step < STEPS:
         pick = random.Random(step).randrange

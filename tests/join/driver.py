@@ -1,4 +1,4 @@
-"""Drives a Join with plain records, and keeps what a monitor would: gauges and first verdicts."""
+"""Drives a Join with plain records, and keeps what a monitor would: gauges and first labels."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -61,8 +61,8 @@ def rows(batch):
         return {}
     weights = [1.0] * batch.size if batch.weight is None else batch.weight.tolist()
     known_at = [None if np.isnan(each) else each for each in batch.known_at.tolist()]
-    verdicts = zip(batch.label.to_list(), weights, known_at, strict=True)
-    found = dict(zip(batch.serial.tolist(), verdicts, strict=True))
+    labels = zip(batch.label.to_list(), weights, known_at, strict=True)
+    found = dict(zip(batch.serial.tolist(), labels, strict=True))
     assert len(found) == batch.size
     return found
 
@@ -114,15 +114,15 @@ class Driver:
         for joined in results:
             if joined.predictions.size:
                 self.accepted += joined.predictions.serial.tolist()
-            for serial, verdict in rows(joined.outcomes).items():
+            for serial, outcome in rows(joined.outcomes).items():
                 assert serial not in self.first
-                self.first[serial] = self.gauges[serial] = verdict
-            for serial, verdict in rows(joined.retracted).items():
-                assert self.gauges.pop(serial) == verdict
-            for serial, verdict in rows(joined.corrected).items():
+                self.first[serial] = self.gauges[serial] = outcome
+            for serial, outcome in rows(joined.retracted).items():
+                assert self.gauges.pop(serial) == outcome
+            for serial, outcome in rows(joined.corrected).items():
                 assert serial in self.first
                 assert serial not in self.gauges
-                self.gauges[serial] = verdict
+                self.gauges[serial] = outcome
                 self.corrections += 1
             self.rejections += joined.rejections
 
@@ -143,7 +143,7 @@ class Driver:
 
     @property
     def labels(self):
-        return {serial: verdict[0] for serial, verdict in self.gauges.items()}
+        return {serial: outcome[0] for serial, outcome in self.gauges.items()}
 
     @property
     def status(self):

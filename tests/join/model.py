@@ -15,7 +15,7 @@ class Kept:
     at: float  # its own time, else when it was read
     backlog: bool = False
     aim: float = 0.0
-    verdict: Any = None  # of a prediction: the label that stands
+    winner: Any = None  # of a prediction: the label that stands
     matched: bool = False  # of a label
     open: bool = True
     reuse: bool = False  # of a prediction with no time, after the wait of its id's last use
@@ -139,7 +139,7 @@ class Model:
             label.matched |= bool(predictions)
         for prediction in (p for p in self.predictions if p.record.id == id):
             own = [label for label in targets if prediction in targets[label]]
-            prediction.verdict = max(own, key=lambda label: (label.at, label.serial), default=None)
+            prediction.winner = max(own, key=lambda label: (label.at, label.serial), default=None)
             model = prediction.record.model
             if self.live and not (prediction.open and model in self.assumed):
                 self._show(prediction, self.assumed.get(model))
@@ -147,8 +147,8 @@ class Model:
     def _show(self, prediction, assumed=None):
         self.gauges.pop(prediction.serial, None)
         label, weight = assumed, prediction.record.weight
-        if prediction.verdict:
-            record = prediction.verdict.record
+        if prediction.winner:
+            record = prediction.winner.record
             label, weight = record.label, weight if record.weight == 1 else record.weight
         if label:
             self.gauges[prediction.serial] = label, weight

@@ -62,12 +62,12 @@ def send(driver, model, records, backlog, flush):
     driver.send(*records, backlog=backlog, flush=flush)
 
 
-def verdicts(outcomes):
-    return {serial: verdict[:2] for serial, verdict in outcomes.items()}
+def labels_and_weights(outcomes):
+    return {serial: outcome[:2] for serial, outcome in outcomes.items()}
 
 
 def assert_agree(driver, model):
-    assert verdicts(driver.gauges) == model.gauges
+    assert labels_and_weights(driver.gauges) == model.gauges
     assert driver.counts() == model.totals()
 
 
@@ -95,7 +95,7 @@ def test_a_live_join_follows_the_model_through_crashes(tmp_path, seed):
             vars(driver).update(memory)
             driver.reopen()
             assert driver.status.models == saved[1].models
-    assert verdicts(driver.first) == model.first
+    assert labels_and_weights(driver.first) == model.first
     assert len(driver.accepted) == len(set(driver.accepted)) > 0
     assert driver.status.evicted == 0
 

@@ -36,7 +36,7 @@ def test_a_repeated_record_counts_once(play):
     assert driver.counts() == {"evaluated": 2, "matched_labels": 2, "duplicates": 8}
 
 
-def test_gauges_follow_a_correction_and_the_first_verdict_is_kept(play):
+def test_gauges_follow_a_correction_and_the_first_label_is_kept(play):
     driver = play(Prediction("a", time=1), Label("a", "x", 2), Label("a", "y", 3))
     assert driver.first == {0: ("x", 1.0, 2)}
     assert driver.gauges == {0: ("y", 1.0, 3)}
@@ -186,7 +186,7 @@ def test_an_outcome_is_known_at_its_labels_time_or_when_the_pair_was_complete():
     driver.now += 60
     driver.send(Prediction("early"), Prediction("fast clock"))
     driver.send(Label("fast clock", time=driver.now + 100))
-    known_at = {serial: verdict[2] for serial, verdict in driver.gauges.items()}
+    known_at = {serial: outcome[2] for serial, outcome in driver.gauges.items()}
     assert known_at == {0: 5, 1: start, 2: None, 7: start + 60, 8: start + 60}
 
 

@@ -107,7 +107,7 @@ class Driver(Core):
         if key.kind == OutcomeKind.HELD:
             self.expiry.hold(key.model, key.bucket[0], summaries)
         elif key.kind == OutcomeKind.CORRECTION:
-            model.keep_verdicts(now)
+            model.keep_first_labels(now)
             model.counters.evaluated += summaries[None].outcomes
             _add_to_gauges(model, summaries, part.time, now)
         elif self.live or key.bucket:
