@@ -9,18 +9,20 @@ import re
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 
 from streameval.batch import LIST_COLUMNS, Batch, Chunk, Names, Reading
-from streameval.cli.inspect_excerpts import excerpt
+from streameval.formats.syntax.parquet import open_parquet
 from streameval.monitor import Monitor
 from streameval.pipeline.open_sources import feeds_of, in_other_role, is_joining, open_source
 from streameval.pipeline.source_reader import SourceReader
+from streameval.result import iso_time
 from streameval.settings import Feed, Settings
 from streameval.snapshot import SCHEMA_VERSION, Snapshot, plain
 from streameval.sources.base import Source
@@ -32,12 +34,12 @@ SAMPLE_RECORDS = 250_000
 SAMPLE_SECONDS = 10.0
 QUIET_SECONDS = 2.0
 SHOWN_ROWS = 5
+_EXCERPT_CHARACTERS = 500
 _COLUMNS = (
     *("line", "id", "time", "model", "version"),
     *("label", "prediction", "score", "confidence", "scores", "weight"),
 )
 _HEXADECIMAL = re.compile(r"(0x)?[0-9a-f]+", re.IGNORECASE)
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _PUSHES = "pushes cannot be sampled; save a request's body to a file and inspect that"
 
 
@@ -58,7 +60,7 @@ class _FirstRecords:
         """This source's rejections, each with the text of its first record."""
         own = [each for each in rejections if each.source in ("", self.reader.name)]
         for place in {(each.file, each.line) for each in own} - self.excerpts.keys():
-            self.excerpts[place] = excerpt(self.chunks, *place)
+            self.excerpts[place] = _excerpt(self.chunks, *place)
         return [plain(each) | {"text": self.excerpts[each.file, each.line]} for each in own]
 
     def add(self, reading: Reading) -> None:
@@ -150,7 +152,7 @@ def _commonest_first(counts: Counter[str]) -> dict[str, int]:
 
 def _rows(batch: Batch) -> list[dict[str, Any]]:
     columns = {name: _values(getattr(batch, name)) for name in _COLUMNS}
-    columns["time"] = list(map(_iso, columns["time"]))
+    columns["time"] = [None if math.isnan(each) else iso_time(each) for each in columns["time"]]
     columns["scores"] = [dict(zip(batch.score_classes, s, strict=True)) for s in columns["scores"]]
     for name, role in LIST_COLUMNS.items():
         for row, names in enumerate(batch.lists(name).to_list() if name in batch else ()):
@@ -171,10 +173,34 @@ def _values(column: Any) -> list[Any]:
     return list(column.tolist() if isinstance(column, np.ndarray) else column.to_pylist())
 
 
-def _iso(seconds: float) -> str | None:
-    if math.isnan(seconds):
-        return None
-    return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
+def _excerpt(chunks: Iterable[Chunk], file: str, line: int | None) -> str | None:
+    """A rejection holds no text, so that no record reaches a log or a report."""
+    for chunk in chunks:
+        if chunk.file == file and line is not None and line >= chunk.first_line:
+            text = _arrow_row(chunk, line) or _line(chunk.data, line - chunk.first_line)
+            if text:
+                return text[:_EXCERPT_CHARACTERS] + "…" * (len(text) > _EXCERPT_CHARACTERS)
+    return None
+
+
+def _line(data: bytes, position: int) -> str:
+    rest = b"".join(data.split(b"\n", position)[position:])[: 4 * _EXCERPT_CHARACTERS + 4]
+    line = rest.partition(b"\n")[0].strip()
+    # An indented record goes on below its opening brace.
+    return (b" ".join(rest.split()) if line == b"{" else line).decode(errors="replace")
+
+
+def _arrow_row(chunk: Chunk, row: int) -> str | None:
+    if chunk.table:
+        return "".join(map(str, chunk.table.slice(row - chunk.first_line, 1).to_pylist()))
+    if chunk.path or chunk.data.startswith(b"PAR1"):
+        with suppress(pa.ArrowException, OSError, ValueError):
+            file = pyarrow.parquet.ParquetFile(open_parquet(chunk.path or chunk.data))
+            for batch in file.iter_batches(1024):
+                if row <= batch.num_rows:
+                    return str(batch.slice(row - 1, 1).to_pylist()[0])
+                row -= batch.num_rows
+    return None
 
 
 def _describe(sample: _FirstRecords, snapshot: Snapshot) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Turn arguments into settings and run one command. Heavy imports wait until one is chosen."""
 
 import argparse
+import atexit
 import gc
 import logging
 import os
@@ -27,6 +28,7 @@ _OPERANDS = {"demo": "", "examples": "", "baseline": " show|reset"}
 GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+_CERTIFICATES = "SSL_CERT_FILE"
 
 
 class _Printable(logging.Formatter):
@@ -103,6 +105,8 @@ def _load(command: str) -> Callable[..., int]:
     heap.configure()
     gc.disable()
     try:
+        if command in ("watch", "demo"):
+            _import_http_server()
         run: Callable[..., int] = import_module(f"streameval.cli.{command}").run
     finally:
         gc.freeze()
@@ -110,9 +114,33 @@ def _load(command: str) -> Callable[..., int]:
     return run
 
 
+def _import_http_server() -> None:
+    """On import, aiohttp reads every root certificate twice for its client, which is not used."""
+    given = os.environ.get(_CERTIFICATES)
+    os.environ[_CERTIFICATES] = os.devnull
+    import_module("aiohttp")
+    del os.environ[_CERTIFICATES]
+    os.environ.update({} if given is None else {_CERTIFICATES: given})
+
+
+def _exit_at_once(codes: list[int]) -> None:
+    """Python would now free every object in turn, for a twentieth of a short run."""
+    for code in codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 done, 1 a ``--fail-under`` gate failed, 2 bad usage or input."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Exit codes: 0 done, 1 a gate failed, 2 bad usage or input."""
+    codes: list[int] = []
+    if arguments is None:  # The process is ours. The first hook to be registered runs last.
+        atexit.register(_exit_at_once, codes)
+    codes.append(_run(sys.argv[1:] if arguments is None else arguments))
+    return codes[0]
+
+
+def _run(arguments: Sequence[str]) -> int:
     command = _choose_command(arguments)
     options = vars(_command_parser(command).parse_intermixed_args(arguments[1:]))
     action = options.pop("action", None)

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 from streameval.cli import gates, output_files
 from streameval.errors import InputError
+from streameval.export.json_stream import json_pieces
 from streameval.metrics import CATALOGUE
 from streameval.pipeline.report import ProgressCallback, evaluate_files
 from streameval.pipeline.status_log import chosen_fields
@@ -30,7 +32,8 @@ def run(settings: Settings) -> int:
         snapshot = evaluate_files(settings, progress)
     output_files.write(settings, snapshot)
     if settings.json:
-        print(json.dumps(snapshot.to_dict(), allow_nan=False))
+        sys.stdout.writelines(map(_in_ascii, json_pieces(snapshot, snapshot.results)))
+        print()
     else:
         from streameval.export.terminal import print_report
 
@@ -45,6 +48,12 @@ def run(settings: Settings) -> int:
     for failure in failures:
         logger.error("failed: %s", failure)
     return 1 if failures else 0
+
+
+def _in_ascii(piece: bytes) -> str:
+    """With escapes, so that any terminal can show it and no name can steer one."""
+    text = piece.decode()
+    return text if text.isascii() else re.sub(r"[^ -~]+", lambda m: json.dumps(m[0])[1:-1], text)
 
 
 def _check_something_is_defined(snapshot: Snapshot) -> None:

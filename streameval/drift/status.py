@@ -18,6 +18,7 @@ from streameval.drift.signals.score_hints import HINT
 from streameval.result import Result
 from streameval.status import Band, Pattern, Signal, Slice
 from streameval.status.slices import VERSION
+from streameval.utils.text import encodable
 
 _WHOLE_MODEL = (SignalKey("accuracy"), SignalKey("f1_macro"), SignalKey("roc_auc"))
 
@@ -84,7 +85,7 @@ def baseline(quality: QualityDetector, predictions: PredictionDetector) -> dict[
     whole = [group for group in quality.groups.values() if group.slicing is None]
     values = {k: value for b in whole for k, value in zip(b.keys, b.values, strict=True)}
     return {
-        "source": (settings.baseline or "given") if given else "learned",
+        "source": encodable(settings.baseline or "given") if given else "learned",
         "outcomes": len(quality.baseline),
         "growing": quality.is_growing(),
         "since_outcome": quality.progress.origin,

@@ -1,6 +1,5 @@
 """Check raw options against the schema. A wrong key or value is named, with its remedy."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -43,6 +42,8 @@ def _check_task(settings: Settings) -> None:
 
 def read_config(path: str) -> dict[str, Any]:
     """The raw options in a TOML file."""
+    import tomllib  # Most runs have no such file.
+
     try:
         options = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:

@@ -136,7 +136,7 @@ class Settings:
         parse_seconds, "DURATION",
         "the least time between polls of a database or bucket (default: 5s)", 5.0, commands=_LIVE)
     password_file: str | None = _option(
-        values.text, "FILE", "holds PostgreSQL's password (default: $PGPASSWORD or ~/.pgpass)")
+        values.path, "FILE", "holds PostgreSQL's password (default: $PGPASSWORD or ~/.pgpass)")
 
     positive: str | None = _option(
         values.one_class, "CLASS", "the class that a single score is for", reach="model")
@@ -201,9 +201,9 @@ class Settings:
     examples: bool = _option(
         values.switch, "", "include example rows, with their ids", False, "process", ("report",))
     html: str | None = _option(
-        values.text, "FILE", "write one self-contained page", None, "process", ("report",))
+        values.path, "FILE", "write one self-contained page", None, "process", ("report",))
     openmetrics: str | None = _option(
-        values.text, "FILE", "write the periods of --every for a Prometheus backfill", None,
+        values.path, "FILE", "write the periods of --every for a Prometheus backfill", None,
         "process", ("report",))
     listen: tuple[str, int] = _option(
         values.address, "HOST:PORT", "the address of the page (default: 127.0.0.1:19637)",
@@ -212,10 +212,10 @@ class Settings:
         values.text, "NAME", "a public DNS name that browsers use to open the page", (), "process",
         (*_LIVE, "demo"))
     token_file: str | None = _option(
-        values.text, "FILE", "holds the bearer token for pushes (default: $STREAMEVAL_TOKEN)",
+        values.path, "FILE", "holds the bearer token for pushes (default: $STREAMEVAL_TOKEN)",
         None, "process", (*_LIVE, "examples"))
     state: str | None = _option(
-        values.text, "DIR", "where state is kept (default: a per-user folder for these sources)",
+        values.path, "DIR", "where state is kept (default: a per-user folder for these sources)",
         None, "process", _LIVE)
     disk_budget: int = _option(
         parse_bytes, "SIZE", "the disk that retained rows may use (default: 10GB)", 10**10,

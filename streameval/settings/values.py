@@ -7,6 +7,7 @@ from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
 from streameval.utils.limits import MAX_TOP_K, MAX_WINDOW_ROWS
+from streameval.utils.text import encodable
 from streameval.utils.units import Span, parse_seconds, parse_span
 from streameval.values.answers import search
 from streameval.values.classes import class_name
@@ -19,10 +20,14 @@ _PASSWORD = re.compile(
 )
 
 
-def text(value: object) -> str:
+def path(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not str(value).strip():
         raise ValueError("give some text")
     return str(value)
+
+
+def text(value: object) -> str:
+    return encodable(path(value))
 
 
 def source(value: object) -> str:
@@ -31,7 +36,7 @@ def source(value: object) -> str:
         raise ValueError(
             "it holds a password; leave that out, and give it in PGPASSWORD or --password-file"
         )
-    return text(value)
+    return path(value)
 
 
 def switch(value: object) -> bool:

@@ -1,0 +1,74 @@
+"""What a command loads, and how its process ends."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import write_jsonl
+
+ROWS = [{"label": n % 2, "prediction": n % 3 % 2, "score": n % 3 / 4} for n in range(100)]
+HEAVY = {"pandas", "river", "scipy", "sklearn", "plotly", "pyarrow.parquet", "google.protobuf"}
+ONLY_FOR_WATCH = {"aiohttp", "asyncio", "prometheus_client", "sqlite3", "ssl"}
+
+
+def python(code, *arguments, **environment):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def modules_after(code, *arguments):
+    done = python(f"import sys; {code}; print(*sys.modules, file=sys.stderr)", *arguments)
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.split())
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "csv"])
+def test_a_plain_report_loads_only_what_it_needs(ending, tmp_path):
+    path = write_jsonl(tmp_path / f"log.{ending}", ROWS)
+    if ending == "csv":
+        path.write_text("label,prediction,time\n" + "1,0,2025-01-01\n0,0,2025-01-02\n" * 50)
+    run = "from streameval.cli.main import main; assert main(sys.argv[1:]) == 0"
+    loaded = modules_after(run, "report", "--json", path)
+    assert "numpy" in loaded
+    assert not loaded & {*HEAVY, *ONLY_FOR_WATCH, "rich", "streameval.join", "tomllib"}
+
+
+def test_watch_loads_only_what_it_needs():
+    loaded = modules_after("import streameval.cli.watch")
+    assert loaded >= ONLY_FOR_WATCH
+    assert not loaded & {*HEAVY, "rich"}
+
+
+def test_buckets_and_databases_still_find_the_root_certificates():
+    code = "from streameval.cli import main; main._load('watch'); print(os.getenv('SSL_CERT_FILE'))"
+    assert python(f"import os; {code}", SSL_CERT_FILE="ours.pem").stdout == "ours.pem\n"
+    assert (
+        python(f"import os; del os.environ['SSL_CERT_FILE']; {code}", SSL_CERT_FILE="").stdout
+        == "None\n"
+    )
+
+
+def test_a_quick_exit_keeps_the_output_the_code_and_other_exit_hooks(tmp_path):
+    code = """
+import atexit, streameval.cli.main as main, streameval.cli.report as report
+run = report.run
+report.run = lambda settings: (atexit.register(print, "hook"), run(settings))[1]
+raise SystemExit(main.main())
+"""
+    path = write_jsonl(tmp_path / "log.jsonl", ROWS)
+    done = python(code, "report", path, "--json", "--fail-under", "accuracy=0.99")
+    report, hook = done.stdout.splitlines()
+    assert (done.returncode, json.loads(report)["records"]["read"], hook) == (1, 100, "hook")
+
+
+def test_json_is_ascii_whatever_the_names(tmp_path):
+    name = "é\x9b😀"
+    rows = [row | {"model": name} for row in ROWS]
+    path = write_jsonl(tmp_path / os.fsdecode(b"\xff.jsonl"), [*rows, *ROWS])
+    code = "from streameval.cli.main import main; main()"
+    done = python(code, "report", path, "--json", "--baseline", path, "--model", b"\xff")
+    assert done.stdout.isascii()
+    assert set(json.loads(done.stdout)["models"]) == {name, "?"}
