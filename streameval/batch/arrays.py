@@ -13,8 +13,8 @@ Mask = NDArray[np.bool_]
 # Rows picked by a slice, a mask or positions.
 Rows = slice | Array
 
-# Up to this many codes, comparing with each is quicker than one bincount.
-FEW_CODES = 16
+# With few codes in many rows, comparing with each is quicker than one bincount.
+FEW_CODES, _MANY_ROWS = 16, 2000
 # A table with this many cells for each key is still quicker to fill than the keys are to sort.
 _CELLS_PER_KEY = 4
 
@@ -64,10 +64,21 @@ def bincount(codes: Array, weight: Array | None = None, size: int = 0) -> Array:
     >>> bincount(np.array([1, 0, 1]), size=3)
     array([1, 2, 0])
     """
-    size = max(size, int(codes.max(initial=-1)) + 1)
-    if weight is None and size <= FEW_CODES:
-        return np.array([np.count_nonzero(codes == code) for code in range(size)], int)
+    if weight is None and size <= FEW_CODES and len(codes) >= _MANY_ROWS:
+        size = max(size, int(codes.max()) + 1)
+        if size <= FEW_CODES:
+            return np.array([np.count_nonzero(codes == code) for code in range(size)], int)
     return np.bincount(codes, weight, size)
+
+
+def running_total(values: Array) -> Array:
+    """
+    >>> running_total(np.array([True, False, True]))
+    array([0, 1, 1, 2])
+    """
+    running = np.zeros(len(values) + 1, np.uint64 if values.dtype == np.uint64 else np.int64)
+    np.add.accumulate(values, dtype=running.dtype, out=running[1:])
+    return running
 
 
 def recode(table: Array, codes: Array) -> Array:

@@ -136,6 +136,13 @@ class Batch(Table):
             return np.asarray(present if present.all() else ~np.isnan(values.values).all(axis=1))
         return np.asarray(~np.isnan(values))
 
+    def having(self, *columns: str) -> Self:
+        """The rows that have a value in each of these columns."""
+        rows = self
+        for column in columns:
+            rows = rows.keep(rows.has(column))
+        return rows
+
     def place(self, row: int, file: str) -> tuple[str, int | None]:
         """A row's file and line. ``file`` serves unless the rows are from several."""
         own = file if self.file is None else self.file.values[self.file.codes[row]]

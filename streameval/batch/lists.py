@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows, ranges
+from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows, ranges, running_total
 from streameval.batch.names import Names
 
 
@@ -30,9 +30,7 @@ class NameLists:
 
     @classmethod
     def sized(cls, sizes: Array, names: Names) -> NameLists:
-        starts = np.zeros(len(sizes) + 1, np.int64)
-        np.cumsum(sizes, out=starts[1:])
-        return cls(starts, names)
+        return cls(running_total(sizes), names)
 
     @classmethod
     def of(cls, codes: Sequence[Collection[int]], values: tuple[str, ...]) -> NameLists:
@@ -90,11 +88,11 @@ class NameLists:
 
     def only(self, kept: Mask) -> NameLists:
         """Every row, with those of its names that ``kept`` marks."""
-        return NameLists(_running(kept).take(self.starts), self.names[np.flatnonzero(kept)])
+        return NameLists(running_total(kept).take(self.starts), self.names[np.flatnonzero(kept)])
 
     def sums(self, per_name: Array) -> Array:
         """Each row's sum of whole numbers, given one for each of ``names``."""
-        return np.diff(_running(per_name).take(self.starts))
+        return np.diff(running_total(per_name).take(self.starts))
 
     def hashes(self, ordered: bool = False) -> Array:
         """64 bits for each row, which are 0 for an empty one and the same in every process."""
@@ -114,9 +112,3 @@ class NameLists:
     def to_list(self) -> list[list[str | None]]:
         names = self.names.to_list()
         return [names[start:end] for start, end in pairwise(self.starts.tolist())]
-
-
-def _running(values: Array) -> Array:
-    running = np.zeros(len(values) + 1, np.int64 if values.dtype == bool else values.dtype)
-    np.cumsum(values, out=running[1:])
-    return running

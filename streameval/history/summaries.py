@@ -10,7 +10,7 @@ from streameval.batch import Batch, Floats, Ints, Names
 from streameval.history import table as layout
 from streameval.history.table import DETAIL_MASK, NAME_SHIFT, SLICE_BITS, SLICE_MASK, PeriodTable
 from streameval.status import Slice
-from streameval.summary import Confusion, Histogram, ScoreSummary, Summary
+from streameval.summary import Confusion, Histogram, Histograms, ScoreSummary, Summary
 from streameval.summary.confusion import EMPTY
 from streameval.summary.scored_rows import CALIBRATION_BINS
 from streameval.summary.summary import VECTOR
@@ -109,7 +109,8 @@ class TableSummaries:
         unbounded = self._count(layout.UNBOUNDED + kind, row)
         sums = np.concatenate([(rows, unbounded, log_loss, brier), calibration.ravel()])
         truths = self._confusion(layout.TRUTHS + kind, row) if kind == VECTOR else EMPTY
-        return ScoreSummary(self._histograms(layout.RANKS + kind, row), sums, truths)
+        histograms = Histograms.of_named(self._histograms(layout.RANKS + kind, row))
+        return ScoreSummary(histograms, sums, truths)
 
     def _histograms(self, matrix: str, row: int) -> dict[str, Histogram]:
         columns, (weights,) = self._cells(matrix, row)

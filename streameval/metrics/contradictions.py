@@ -16,8 +16,7 @@ import numpy as np
 from streameval.batch import Floats, Mask
 from streameval.metrics.ranking import Rankings, auc
 from streameval.summary import ClassMap, Confusion, ScoreSummary, Summary, agreement
-from streameval.summary.histogram_stack import GROUPS
-from streameval.summary.stack import SummaryStack
+from streameval.summary.histogram import GROUPS
 from streameval.summary.summary import IMPLIED, SINGLE, VECTOR
 from streameval.values.classes import natural_order
 
@@ -110,7 +109,7 @@ def could_be(reading: str, kind: str, summary: Summary) -> bool:
     return cells.read(reading).misfit() <= _FAILS * cells.rarer
 
 
-def suspect_groups(stack: SummaryStack, class_map: ClassMap) -> Mask:
+def suspect_groups(stack: Summary, class_map: ClassMap) -> Mask:
     """Groups outside these have no contradiction, since their stated reading fits."""
     suspect = np.full(GROUPS, class_map.contradictions != {})
     if stack.agreement is None:

@@ -97,7 +97,7 @@ class ResolvedTags(ResolvedSummary):
     @cached_property
     def rankings(self) -> Rankings:
         if self.scores is None:
-            return Rankings.of({}, {})
+            return Rankings.of(self.histograms, {})
         truths: dict[str, float] = {}
         for name, weight in zip(
             self.scores.truths.labels, self.scores.truths.counts[1], strict=True

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.summary import Histogram
+from streameval.summary import Histograms
 from streameval.summary.sums import drop_rounding_errors
 
 
@@ -24,7 +24,7 @@ class Rankings:
     @classmethod
     def of(
         cls,
-        histograms: Mapping[str, Histogram],
+        histograms: Histograms,
         truths: Mapping[str, float] | None,
         total: float | None = None,
     ) -> Rankings:
@@ -32,10 +32,13 @@ class Rankings:
 
         ``total`` is the weight of all rows, if a row may have several classes or none.
         """
-        if truths is None and len(histograms) == 1:
-            counts = next(iter(histograms.values())).counts[:, None, ::-1]
-        else:
-            counts = _stacked(histograms, truths or {}, total or sum((truths or {}).values()))
+        counts = histograms.by_falling_score(spare_bins=truths is not None)
+        if truths is not None:
+            # A row that leaves a class out, as top-k output does, ranks below all that score it.
+            total = total or sum(truths.values())
+            positives = np.array([truths.get(name, 0.0) for name in histograms])
+            unscored = np.array([total - positives, positives]) - counts.sum(axis=2)
+            counts[..., -1] = drop_rounding_errors(unscored, np.array(100 * total)).clip(min=0)
         sizes = counts.sum(axis=2)
         if (both := sizes.min(axis=0) > 0).all():
             return cls(list(histograms), counts, sizes)
@@ -57,20 +60,6 @@ class Rankings:
         counts = self.counts[truth]
         running = counts.cumsum(axis=1)
         return np.asarray(1 - (running - 0.5 * counts) / running[:, -1:])
-
-
-def _stacked(
-    histograms: Mapping[str, Histogram], truths: Mapping[str, float], total: float
-) -> Floats:
-    bins = max((len(each.keys) for each in histograms.values()), default=0)
-    counts = np.zeros((2, len(histograms), bins + 1))
-    for place, histogram in enumerate(histograms.values()):
-        counts[:, place, : len(histogram.keys)] = histogram.counts[:, ::-1]
-    # A row that leaves a class out, as top-k output does, ranks below every row that scores it.
-    positives = np.array([truths.get(name, 0.0) for name in histograms])
-    unscored = np.array([total - positives, positives]) - counts.sum(axis=2)
-    counts[..., -1] = drop_rounding_errors(unscored, np.array(100 * total)).clip(min=0)
-    return counts
 
 
 def auc(rankings: Rankings) -> Floats:

@@ -14,8 +14,9 @@ from streameval.batch import Floats, Ints
 from streameval.metrics.contradictions import contradictions
 from streameval.metrics.ranking import Rankings
 from streameval.metrics.stray_labels import stray_labels
-from streameval.summary import ClassMap, Histogram, ScoreSummary, Scoring, Summary
+from streameval.summary import ClassMap, Histogram, Histograms, ScoreSummary, Scoring, Summary
 from streameval.summary.class_map import listed
+from streameval.summary.histogram import NO_HISTOGRAMS
 from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, RAW, SINGLE, VECTOR
 from streameval.summary.sums import sum_by_key
@@ -129,18 +130,22 @@ class ResolvedSummary:
         counts = self.counts
         return float(counts.support.max()) / counts.total if counts.total > 0 else nan
 
+    @property
+    def histograms(self) -> Histograms:
+        return self.scores.histograms if self.scores else NO_HISTOGRAMS
+
     @cached_property
     def rankings(self) -> Rankings:
-        histograms = self.scores.histograms if self.scores else {}
-        if (only := self.histogram_class) is not None:
-            histograms = {only: histograms[only]}
+        histograms = self.histograms
+        if (only := self.histogram_class) is not None and len(histograms) > 1:
+            histograms = Histograms.of_named({only: histograms[only]})
         truths = _truth_weights(self.scores) if self.scores and self.kind == VECTOR else None
         return Rankings.of(histograms, truths)
 
     @cached_property
     def histogram_class(self) -> str | None:
         """The class whose histogram gives a binary model its AUC."""
-        histograms = self.scores.histograms if self.scores else {}
+        histograms = self.histograms.names
         if POSITIVE in histograms:
             return POSITIVE
         positives = [name for name in histograms if self._scoring.is_positive(name)]
@@ -149,17 +154,16 @@ class ResolvedSummary:
     @property
     def histogram(self) -> Histogram | None:
         name = self.histogram_class
-        return self.scores.histograms[name] if self.scores and name is not None else None
+        return None if name is None else self.histograms[name]
 
     @cached_property
     def class_rankings(self) -> Rankings:
         """Named by class. Of two classes with one score, the other ranks in the opposite order."""
         if self.scores is None or self.kind == VECTOR:
-            histograms = self.scores.histograms if self.scores else {}
             if self.scores is None or self.histogram_class is None:
                 own = self.rankings
             else:
-                own = Rankings.of(histograms, _truth_weights(self.scores))
+                own = Rankings.of(self.histograms, _truth_weights(self.scores))
             matched = match_classes(own.classes, self.counts.classes)
             return replace(own, classes=[matched[name] for name in own.classes])
         own = self.rankings

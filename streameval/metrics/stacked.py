@@ -13,9 +13,8 @@ from streameval.metrics import classification, intervals, ranking
 from streameval.metrics.contradictions import suspect_groups
 from streameval.metrics.ranking import Rankings
 from streameval.metrics.resolved_summary import ResolvedSummary
-from streameval.summary import ClassMap
-from streameval.summary.histogram_stack import GROUPS, HistogramStack
-from streameval.summary.stack import ConfusionStack, SummaryStack
+from streameval.summary import ClassMap, Confusion
+from streameval.summary.stack import GROUPS, SummaryStack
 from streameval.summary.summary import CONFIDENCE, SINGLE
 from streameval.values.answers import INVALID
 
@@ -27,23 +26,24 @@ def headlines(
     found: dict[int, dict[str, Any]] = {}
     if not (sets := _resolved_alike(stack, class_map)):
         return found
-    counted = _of_counts(stack.confusion, class_map)
+    counted = _of_counts(stack.grouped.confusion, class_map)
     for groups in sets:
         resolved = resolve(groups[0])
         if resolved.counts.classes:
-            ranked = stack.scores[resolved.kind].histograms if resolved.kind else None
-            aucs = _aucs(ranked) if ranked else [nan] * GROUPS
-            found |= {group: counted[group] | {"roc_auc": aucs[group]} for group in groups}
+            aucs = {}
+            if resolved.kind:
+                rankings = Rankings.of(stack.grouped.scores[resolved.kind].histograms, None)
+                aucs = dict(zip(rankings.classes, ranking.auc(rankings).tolist(), strict=True))
+            found |= {at: counted[at] | {"roc_auc": aucs.get(str(at), nan)} for at in groups}
     return found
 
 
 def _resolved_alike(stack: SummaryStack, class_map: ClassMap) -> list[list[int]]:
     """Sets of groups that agree in all by which `ResolvedSummary` chooses or withholds figures."""
-    single, confidence = (
-        stack.scores[kind].sums if kind in stack.scores else None for kind in (SINGLE, CONFIDENCE)
-    )
+    scores, cut_rows = stack.grouped.scores, np.broadcast_to(stack.grouped.cut_rows, GROUPS)
+    single, confidence = (scores[k].sums if k in scores else None for k in (SINGLE, CONFIDENCE))
     rows = np.zeros(GROUPS) if confidence is None else confidence[:, 0]
-    traits, suspect = [stack.cut_rows > 0, rows > 0], suspect_groups(stack, class_map)
+    traits, suspect = [cut_rows > 0, rows > 0], suspect_groups(stack.grouped, class_map)
     if single is not None:
         traits += [single[:, 0] > 0, single[:, 0] >= rows, single[:, 1] > 0]
     alike, own = defaultdict(list), np.array(traits).T.tolist()
@@ -53,9 +53,9 @@ def _resolved_alike(stack: SummaryStack, class_map: ClassMap) -> list[list[int]]
     return list(alike.values())
 
 
-def _of_counts(confusion: ConfusionStack, class_map: ClassMap) -> list[dict[str, Any]]:
+def _of_counts(confusion: Confusion, class_map: ClassMap) -> list[dict[str, Any]]:
     places = {INVALID: 0}
-    group, *positions = confusion.positions()
+    group, *positions = confusion.grouped_positions()
     label, prediction = (
         np.array([places.setdefault(matched.get(n, n), len(places)) for n in names]).take(at)
         for names, matched, at in zip(
@@ -90,11 +90,3 @@ def _of_counts(confusion: ConfusionStack, class_map: ClassMap) -> list[dict[str,
         | {"accuracy_interval": None if isnan(share) else interval}
         for share, f1, interval in zip(accuracy, f1_macro, bounds, strict=True)
     ]
-
-
-def _aucs(histograms: HistogramStack) -> list[float]:
-    counts = histograms.by_falling_score()
-    sizes, aucs = counts.sum(axis=2), np.full(GROUPS, nan)
-    both = sizes.min(axis=0) > 0
-    aucs[both] = ranking.auc(Rankings([], counts[:, both], sizes[:, both]))
-    return list(aucs.tolist())

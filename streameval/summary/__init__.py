@@ -6,7 +6,7 @@ number of classes, never on the number of rows.
 
 from streameval.summary.class_map import ClassMap
 from streameval.summary.confusion import Confusion
-from streameval.summary.histogram import Histogram
+from streameval.summary.histogram import Histogram, Histograms
 from streameval.summary.scores import ScoreSummary
 from streameval.summary.scoring import Scoring, decide
 from streameval.summary.summary import FULL_BINS, Summary
@@ -16,6 +16,7 @@ __all__ = [
     "ClassMap",
     "Confusion",
     "Histogram",
+    "Histograms",
     "ScoreSummary",
     "Scoring",
     "Summary",

@@ -3,45 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from streameval.batch import Floats, Ints, Names
-from streameval.batch.arrays import fits_a_table
-from streameval.summary.sums import sum_by_key
+from streameval.batch import Array, Floats, Ints, Names
+from streameval.summary.sums import count_by_key, sum_by_key
 
 
-@dataclass(frozen=True, slots=True)
-class Confusion:
+class Confusion(Struct, frozen=True):
     """Names are kept as they were spelt; a `ClassMap` matches them up when they are read."""
 
     labels: tuple[str, ...]  # sorted, and each in use
     predictions: tuple[str, ...]
-    cells: Ints  # ascending: label's position × len(predictions) + prediction's position
+    # Ascending: label's position × len(predictions) + prediction's position. In a stack, each
+    # group's cells follow those of the one before.
+    cells: Ints
     counts: Floats  # for each cell: rows, their weight, and their squared weights
 
     @classmethod
-    def of(cls, label: Names, prediction: Names, weight: Floats | None = None) -> Confusion:
-        width = len(prediction.values)
-        keys = np.multiply(label.codes, width, dtype=np.int64)
+    def of(
+        cls,
+        label: Names,
+        prediction: Names,
+        weight: Floats | None = None,
+        group: Array | None = None,
+    ) -> Confusion:
+        size = len(label.values) * len(prediction.values)
+        keys: Array = np.multiply(label.codes, len(prediction.values), dtype=np.int64)
         keys += prediction.codes
-        if not fits_a_table(len(label.values) * width, len(keys)):
-            cells, keys = np.unique(keys, return_inverse=True)
-            rows = np.bincount(keys)
-            used: Ints | slice = slice(None)
-        else:
-            rows = np.bincount(keys)
-            cells = used = rows.nonzero()[0]
-        counts = np.empty((3, len(cells)))
-        counts[:] = rows[used]
-        if weight is not None:
-            counts[1] = np.bincount(keys, weight)[used]
-            counts[2] = np.bincount(keys, weight * weight)[used]
-        return cls(label.values, prediction.values, cells, counts).tidied()
+        if group is not None:
+            keys += np.multiply(group, size, dtype=np.int64)
+            size *= int(group.max()) + 1
+        return cls(label.values, prediction.values, *count_by_key(keys, weight, size)).tidied()
 
     @classmethod
     def merge(cls, parts: Sequence[Confusion]) -> Confusion:
@@ -87,6 +84,21 @@ class Confusion:
         """Each cell's position in ``labels`` and in ``predictions``."""
         return np.divmod(self.cells, max(len(self.predictions), 1))
 
+    def grouped_positions(self) -> tuple[Ints, Ints, Ints]:
+        """In a stack: each cell's group, and its `positions` there."""
+        rows, prediction = self.positions()
+        return *np.divmod(rows, max(len(self.labels), 1)), prediction
+
+    def in_group(self, group: int) -> Confusion:
+        first = group * len(self.labels) * len(self.predictions)
+        return Confusion(self.labels, self.predictions, self.cells + first, self.counts)
+
+    def of_group(self, group: int) -> Confusion:
+        size = len(self.labels) * len(self.predictions)
+        own = slice(*self.cells.searchsorted((group * size, (group + 1) * size)))
+        cells = self.cells[own] - group * size
+        return Confusion(self.labels, self.predictions, cells, self.counts[:, own]).tidied()
+
     def rows_by_name(self) -> tuple[dict[str, float], dict[str, float]]:
         """The rows of each label, and of each prediction."""
         labels, predictions = (
@@ -101,18 +113,17 @@ class Confusion:
     def _cells_among(self, labels: tuple[str, ...], predictions: tuple[str, ...]) -> Ints:
         if (labels, predictions) == (self.labels, self.predictions):
             return self.cells
-        label, prediction = self.positions()
-        rows = places_among(self.labels, labels).take(label)
-        return rows * len(predictions) + places_among(self.predictions, predictions).take(
-            prediction
-        )
+        group, label, prediction = self.grouped_positions()
+        rows = group * len(labels) + _places_among(self.labels, labels).take(label)
+        columns = _places_among(self.predictions, predictions).take(prediction)
+        return np.asarray(rows * len(predictions) + columns)
 
     def tidied(self) -> Confusion:
         """The same counts with names sorted and unused ones gone, so equal counts look equal."""
         is_full = 0 < len(self.cells) == len(self.labels) * len(self.predictions)
         if is_full and _ascend(self.labels) and _ascend(self.predictions):
             return self
-        label, prediction = self.positions()
+        _, label, prediction = self.grouped_positions()
         labels, predictions = _used(self.labels, label), _used(self.predictions, prediction)
         cells = self._cells_among(labels, predictions)
         if cells is self.cells:
@@ -136,7 +147,7 @@ def _used(names: tuple[str, ...], positions: Ints) -> tuple[str, ...]:
     return tuple(sorted([names[each] for each in np.bincount(positions).nonzero()[0].tolist()]))
 
 
-def places_among(names: tuple[str, ...], among: tuple[str, ...]) -> Ints:
+def _places_among(names: tuple[str, ...], among: tuple[str, ...]) -> Ints:
     return np.fromiter(map(_places(among).get, names, repeat(-1)), np.int64, len(names))
 
 

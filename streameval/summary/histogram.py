@@ -1,4 +1,4 @@
-"""A self-scaling histogram of the scores of negatives and positives.
+"""Self-scaling histograms of the scores of negatives and positives.
 
 Bins are score keys with just enough low bits dropped for the occupied ones to fit a budget.
 Coarser bins nest, so merging parts gives exactly the histogram of the whole. The only loss is the
@@ -7,112 +7,29 @@ order of scores within a bin, which `streameval.metrics.ranking.auc_error_bound`
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from streameval.batch import Floats, Ints, Mask
+from streameval.batch import Array, Floats, Ints, Mask
+from streameval.batch.arrays import running_total
 from streameval.summary.score_keys import key_scores, score_keys
 from streameval.summary.sums import run_bounds, sum_by_key
 
+# A score key plus the offset takes 58 bits, which leaves 5 for a group and 1 for the truth.
+GROUPS, _KEY_BITS, _OFFSET = 32, 58, 1 << 56
+_FIRST_CELLS = np.arange(GROUPS) << _KEY_BITS
+_KEY_ZEROS = _FIRST_CELLS + _OFFSET
 _KEY_ROUNDING = 1e-12
-_FEW = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Histogram:
+class Histogram(Struct, frozen=True):
     keys: Ints  # ascending
     counts: Floats  # a row of negatives and a row of positives
     shift: int  # low bits dropped from the keys
-
-    @classmethod
-    def of_each(
-        cls, scores: Floats, positive: Mask, weight: Floats | None, bins: int
-    ) -> list[Histogram]:
-        """A histogram for each row of the matrices, whose columns are outcomes."""
-        keys = score_keys(scores)
-        if weight is None:
-            # The truth is packed into the lowest bit, so a plain sort replaces a slow argsort.
-            keys <<= 1
-            keys |= positive
-            keys.sort()
-            truth: np.ndarray = (keys & 1).ravel()
-            keys >>= 1
-        else:
-            order = keys.argsort()
-            weight = weight.take(order).ravel()
-            order += np.arange(0, keys.size, keys.shape[1])[:, None]
-            keys, truth = keys.take(order), positive.take(order).ravel()
-        shifts = shifts_to_fit(keys, bins)
-        if any(shifts):
-            keys >>= np.array(shifts)[:, None]
-        bounds = run_bounds(keys)
-        starts = bounds[:-1]
-        counts = np.empty((2, len(starts)))
-        if weight is None:
-            positives = truth.cumsum(out=truth).take(bounds[1:] - 1)
-            positives[1:] -= positives[:-1]
-            counts[0], counts[1] = bounds[1:] - starts - positives, positives
-        else:
-            counts[:] = [np.add.reduceat(weight * side, starts) for side in (~truth, truth)]
-        ends = bounds.searchsorted(np.arange(0, keys.size + 1, keys.shape[1])).tolist()
-        keys = keys.take(starts)
-        return [
-            cls(keys[start:end], counts[:, start:end], shift)
-            for (start, end), shift in zip(pairwise(ends), shifts, strict=True)
-        ]
-
-    @classmethod
-    def merge(cls, parts: Sequence[Histogram], bins: int) -> Histogram:
-        shift = max(part.shift for part in parts)
-        keys, counts = sum_by_key(
-            np.concatenate(
-                [p.keys >> shift - p.shift if p.shift < shift else p.keys for p in parts]
-            ),
-            np.concatenate([part.counts for part in parts], axis=1),
-        )
-        return cls(keys, counts, shift).within(bins)
-
-    def within(self, bins: int) -> Histogram:
-        if more := shifts_to_fit(self.keys[None], bins)[0]:
-            return Histogram(*sum_by_key(self.keys >> more, self.counts), self.shift + more)
-        return self
-
-    @staticmethod
-    def to_plain(named: Mapping[str, Histogram]) -> Any:
-        """The stored form: {name: (keys, counts, shift)} for a few.
-
-        Each array has a fixed cost, so many are (names, shifts, sizes, the steps between all
-        keys, all counts, True). Steps compress well. Without the True, they are the keys.
-        """
-        if len(named) <= _FEW:
-            return {name: (each.keys, each.counts, each.shift) for name, each in named.items()}
-        return (
-            list(named),
-            [each.shift for each in named.values()],
-            [len(each.keys) for each in named.values()],
-            np.diff(np.concatenate([each.keys for each in named.values()]), prepend=0),
-            np.concatenate([each.counts for each in named.values()], axis=1),
-            True,
-        )
-
-    @classmethod
-    def from_plain(cls, plain: Any) -> dict[str, Histogram]:
-        if isinstance(plain, dict):
-            return {name: cls(*each) for name, each in plain.items()}
-        names, shifts, sizes, keys, counts, *stepped = plain
-        keys = keys.cumsum() if stepped else keys
-        spans = pairwise(accumulate(sizes, initial=0))
-        return {
-            name: cls(keys[start:end], counts[:, start:end], shift)
-            for name, shift, (start, end) in zip(names, shifts, spans, strict=True)
-        }
-
-    def negated(self) -> Histogram:
-        return Histogram(self.keys, -self.counts, self.shift)
 
     def thresholds(self) -> Floats:
         """The lowest score that each bin can hold."""
@@ -127,11 +44,231 @@ class Histogram:
         return np.maximum.accumulate(edges.T.ravel())
 
 
-def shifts_to_fit(keys: Ints, bins: int) -> list[int]:
-    """For each row of ascending keys, the fewest low bits to drop to leave ``bins`` distinct."""
-    if keys.shape[1] <= bins:
-        return [0] * len(keys)
-    # Neighbours stay apart while their highest differing bit survives.
-    differences = (keys[:, 1:] ^ keys[:, :-1]).view(np.uint64)
-    differences.partition(-bins)
-    return [difference.bit_length() for difference in differences[:, -bins].tolist()]
+class Histograms(Mapping[str, Histogram]):
+    """Named histograms, end to end in one pair of arrays, so that no step loops over them."""
+
+    __slots__ = ("_places", "bounds", "cells", "counts", "names", "shifts")
+
+    def __init__(
+        self, names: tuple[str, ...], cells: Ints, counts: Floats, bounds: Ints, shifts: Ints
+    ) -> None:
+        self.names, self.shifts = names, shifts
+        self.cells, self.counts = cells, counts  # the keys of each in turn, and their counts
+        self.bounds = bounds  # where each begins, and the last ends
+        self._places: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __getitem__(self, name: str) -> Histogram:
+        self._places = self._places or {each: at for at, each in enumerate(self.names)}
+        place = self._places[name]
+        own = slice(self.bounds[place], self.bounds[place + 1])
+        return Histogram(self.cells[own], self.counts[:, own], int(self.shifts[place]))
+
+    @property
+    def sizes(self) -> Ints:
+        return self.bounds[1:] - self.bounds[:-1]
+
+    @classmethod
+    def of(
+        cls,
+        names: tuple[str, ...],
+        scores: Floats,
+        positive: Mask,
+        weight: Floats | None,
+        bins: int,
+    ) -> Histograms:
+        """One for each row of the matrices, whose columns are outcomes."""
+        keys, truth, weight = _sorted(score_keys(scores), positive, weight)
+        bounds = np.arange(0, len(keys) + 1, scores.shape[1])
+        return cls._counted(names, keys, truth, weight, bounds, bins)
+
+    @classmethod
+    def of_groups(
+        cls,
+        names: tuple[str, ...],
+        group: Array,
+        scores: Floats,
+        positive: Mask,
+        weight: Floats | None,
+        bins: int,
+    ) -> Histograms:
+        """One for each of up to `GROUPS` names that has scores. ``group`` picks a score's name."""
+        keys = score_keys(scores)
+        keys += _KEY_ZEROS.take(group)
+        keys, truth, weight = _sorted(keys.view(np.uint64)[None], positive[None], weight)
+        keys = keys.view(np.int64)
+        sizes = np.diff(keys.searchsorted(_FIRST_CELLS), append=len(keys))
+        keys -= _KEY_ZEROS.repeat(sizes)
+        names = tuple([names[each] for each in sizes.nonzero()[0].tolist()])
+        return cls._counted(names, keys, truth, weight, running_total(sizes[sizes > 0]), bins)
+
+    @classmethod
+    def _counted(
+        cls,
+        names: tuple[str, ...],
+        keys: Ints,
+        truth: Array,
+        weight: Floats | None,
+        bounds: Ints,
+        bins: int,
+    ) -> Histograms:
+        """From the rows of each histogram in turn, by ascending key."""
+        shifts = np.array(wanted := shifts_to_fit(keys, bins, bounds))
+        if any(wanted):
+            keys >>= wanted[0] if len(names) == 1 else shifts.repeat(np.diff(bounds))
+        runs = run_bounds(keys, bounds)
+        counts = np.empty((2, len(runs) - 1))
+        if weight is None:
+            positives = running_total(truth).take(runs)
+            counts[1] = positives[1:] - positives[:-1]
+            counts[0] = runs[1:] - runs[:-1] - counts[1]
+        else:
+            counts[:] = [np.add.reduceat(weight * side, runs[:-1]) for side in (~truth, truth)]
+        return cls(names, keys.take(runs[:-1]), counts, runs.searchsorted(bounds), shifts)
+
+    @classmethod
+    def of_named(cls, named: Mapping[str, Histogram]) -> Histograms:
+        return cls.concat(
+            [
+                cls((name,), h.keys, h.counts, np.array([0, len(h.keys)]), np.array([h.shift]))
+                for name, h in named.items()
+            ]
+        )
+
+    @classmethod
+    def concat(cls, parts: Sequence[Histograms]) -> Histograms:
+        """A name that several parts have repeats, until a `merge`."""
+        if len(parts) <= 1:
+            return parts[0] if parts else NO_HISTOGRAMS
+        return cls(
+            tuple(chain.from_iterable(part.names for part in parts)),
+            np.concatenate([part.cells for part in parts]),
+            np.concatenate([part.counts for part in parts], axis=1),
+            running_total(np.concatenate([part.sizes for part in parts])),
+            np.concatenate([part.shifts for part in parts]),
+        )
+
+    @classmethod
+    def merge(cls, parts: Sequence[Histograms], bins: int) -> Histograms:
+        every = cls.concat(parts)
+        return every._summed(every.shifts).within(bins) if every else every
+
+    def within(self, bins: int) -> Histograms:
+        more = shifts_to_fit(self.cells, bins, self.bounds)
+        return self._summed(self.shifts + more) if any(more) else self
+
+    def _summed(self, least_shifts: Ints) -> Histograms:
+        """With those of one name added up, at the largest of their ``least_shifts``."""
+        places = {name: place for place, name in enumerate(dict.fromkeys(self.names))}
+        place = np.fromiter(map(places.__getitem__, self.names), np.int64, len(self))
+        shifts, sizes, cells = np.zeros(len(places), np.int64), self.sizes, self.cells
+        np.maximum.at(shifts, place, least_shifts)
+        if (more := shifts.take(place) - self.shifts).any():
+            cells = cells >> more.repeat(sizes)
+        if len(places) == 1:
+            cells, counts = sum_by_key(cells, self.counts)
+            bounds = np.array([0, len(cells)])
+        else:
+            cells, counts, bounds = _sum_apart(place, self.bounds, cells, self.counts)
+        return Histograms(tuple(places), cells, counts, bounds, shifts)
+
+    def negated(self) -> Histograms:
+        return Histograms(self.names, self.cells, -self.counts, self.bounds, self.shifts)
+
+    def by_falling_score(self, spare_bins: int = 0) -> Floats:
+        """The counts by truth, histogram and bin. One with fewer bins ends in empty ones."""
+        if len(self) == 1 and not spare_bins:
+            return self.counts[:, None, ::-1]
+        width = int(self.sizes.max(initial=1)) + spare_bins
+        cells = (np.arange(len(self)) * width + self.bounds[1:] - 1).repeat(self.sizes)
+        cells -= np.arange(len(cells))
+        counts = np.zeros((2, len(self) * width))
+        counts[0, cells], counts[1, cells] = self.counts
+        return counts.reshape(2, len(self), width)
+
+    def to_plain(self) -> tuple[Any, ...]:
+        """(names, shifts, sizes, each one's first key, the steps between keys, counts).
+
+        Steps are small, so they take few bytes.
+        """
+        starts, steps = self.bounds[:-1][self.sizes > 0], self.cells.copy()
+        steps[1:] -= self.cells[:-1]
+        steps[starts] = 0
+        lists = (each.tolist() for each in (self.shifts, self.sizes, self.cells.take(starts)))
+        return self.names, *lists, steps, self.counts
+
+    @classmethod
+    def from_plain(cls, plain: Any) -> Histograms:
+        if isinstance(plain, dict):  # The first release stored {name: (keys, counts, shift)}.
+            return cls.of_named({name: Histogram(*each) for name, each in plain.items()})
+        names, *lists, steps, counts = plain
+        shifts, sizes, firsts = (np.array(each, np.int64) for each in lists)
+        bounds, cells, filled = running_total(sizes), steps.cumsum(), sizes > 0
+        cells += (firsts - cells.take(bounds[:-1][filled])).repeat(sizes[filled])
+        return cls(tuple(names), cells, counts, bounds, shifts)
+
+
+_NONE = np.zeros(0, np.int64)
+NO_HISTOGRAMS = Histograms((), _NONE, np.zeros((2, 0)), np.zeros(1, np.int64), _NONE)
+
+
+def shifts_to_fit(keys: Ints, bins: int, bounds: Ints | None = None) -> list[int]:
+    """The fewest low bits to drop from ascending keys to leave ``bins`` distinct.
+
+    There is one answer for each stretch between ``bounds``, or else for all the keys.
+    """
+    keys = keys.ravel()
+    ends = [0, len(keys)] if bounds is None else bounds.tolist()
+    shifts, differences = [0] * (len(ends) - 1), None
+    for place, (start, end) in enumerate(pairwise(ends)):
+        if end - start > bins:
+            if differences is None:
+                differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
+            # Neighbours stay apart while their highest differing bit survives.
+            (own := differences[start : end - 1]).partition(-bins)
+            shifts[place] = own.item(-bins).bit_length()
+    return shifts
+
+
+def _sorted(
+    keys: Array, positive: Mask, weight: Floats | None
+) -> tuple[Array, Array, Floats | None]:
+    """The matrices' rows end to end, each by ascending key. ``keys`` is overwritten."""
+    if weight is not None:
+        order = keys.argsort()
+        weight = weight.take(order).ravel()
+        order += np.arange(0, keys.size, keys.shape[1])[:, None]
+        return keys.take(order).ravel(), positive.take(order).ravel(), weight
+    # The truth is packed into the lowest bit, so a plain sort replaces a slow argsort.
+    keys <<= 1
+    keys |= positive
+    keys.sort()
+    keys = keys.ravel()
+    truth = keys.view(np.int64) & 1
+    keys >>= 1
+    return keys, truth, None
+
+
+def _sum_apart(place: Ints, bounds: Ints, keys: Ints, counts: Floats) -> tuple[Ints, Floats, Ints]:
+    """`sum_by_key` within each place, given that of each stretch. Also gives the new bounds."""
+    sizes, places = np.diff(bounds), place.max() + 1
+    filled = sizes > 0
+    low, high = np.full(places, keys.max(initial=0)), np.full(places, keys.min(initial=0))
+    np.minimum.at(low, place[filled], keys.take(bounds[:-1][filled]))
+    np.maximum.at(high, place[filled], keys.take(bounds[1:][filled] - 1))
+    spans = np.maximum(high - low + 1, 0)
+    if spans.sum(dtype=float) > 2.0**62:  # Exact keys lie too far apart, but their ranks do not.
+        distinct, ranks = np.unique(keys, return_inverse=True)
+        ranks, counts, bounds = _sum_apart(place, bounds, ranks, counts)
+        return distinct.take(ranks), counts, bounds
+    # Each place's keys are moved to a range of their own.
+    starts = running_total(spans)
+    moves = starts[:-1] - low
+    keys, counts = sum_by_key(keys + moves.take(place).repeat(sizes), counts)
+    bounds = keys.searchsorted(starts)
+    return keys - moves.repeat(np.diff(bounds)), counts, bounds

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from streameval.batch import Array, Batch, Floats, Names
+from streameval.batch import Array, Batch, Floats, Mask, Names
 from streameval.summary.confusion import EMPTY, Confusion
-from streameval.summary.histogram import Histogram
+from streameval.summary.histogram import GROUPS, NO_HISTOGRAMS, Histograms
 from streameval.summary.logits import ROUNDING
 from streameval.summary.scored_rows import CALIBRATION_BINS, RowTerms, ScoredRows
 from streameval.summary.sums import added_up
@@ -21,33 +22,35 @@ POSITIVE = ""
 EVERY_ROW = ""
 
 _ROWS, _UNBOUNDED_ROWS, _LOG_LOSS, _BRIER, _CALIBRATION = range(5)
+_SUMS = _CALIBRATION + 3 * CALIBRATION_BINS
+_GROUP_NAMES = tuple(map(str, range(GROUPS)))
 _FULL_HISTOGRAMS = 64
 _FEWEST_BINS = 32
 # Classes are binned together, in blocks of about as many scores as stay in the processor's cache.
 _BLOCK_SCORES = 1 << 16
 
 
-@dataclass(frozen=True, slots=True)
-class ScoreSummary:
-    histograms: dict[str, Histogram]  # by class, one against the rest
+class ScoreSummary(Struct, frozen=True):
+    """In a stack, each group has a histogram under its number, and a row of sums."""
+
+    histograms: Histograms  # by class, one against the rest
     sums: Floats
     # The true classes of rows with per-class scores, for rows that leave some classes unscored.
     truths: Confusion = EMPTY
 
     @classmethod
-    def of(cls, rows: ScoredRows, bins: int) -> ScoreSummary:
-        sums, weight = _sums(rows.terms, rows.weight), rows.weight
-        if rows.ranked is None:
-            return cls({}, sums)
+    def of(cls, rows: ScoredRows, bins: int, group: Array | None = None) -> ScoreSummary:
+        score, truth, weight = rows.ranked, rows.truth, rows.weight
+        sums = _sums(rows.terms, weight, group)
+        if score is None:
+            return cls(NO_HISTOGRAMS, sums)
+        if group is not None:
+            return cls(Histograms.of_groups(_GROUP_NAMES, group, score, truth, weight, bins), sums)
         if rows.label is None:
-            (histogram,) = Histogram.of_each(rows.ranked[None], rows.truth[None], weight, bins)
-            return cls({POSITIVE: histogram}, sums)
-        budget = _bins_per_class(bins, len(rows.classes))
-        histograms = {
-            rows.classes[column]: histogram
-            for column, histogram in _class_histograms(rows.ranked, rows.truth, weight, budget)
-        }
-        unnamed = Names.constant("", len(rows.truth))
+            return cls(Histograms.of((POSITIVE,), score[None], truth[None], weight, bins), sums)
+        columns = np.arange(len(rows.classes))[:, None]
+        histograms = _by_class(rows.classes, score, lambda own: truth == columns[own], weight, bins)
+        unnamed = Names.constant("", len(truth))
         return cls(histograms, sums, Confusion.of(rows.label, unnamed, weight))
 
     @classmethod
@@ -55,15 +58,9 @@ class ScoreSummary:
         """Histograms by each tag in lower case."""
         scores, weight = outcomes.scores, outcomes.weight
         assert scores is not None
-        keys = [tag.casefold() for tag in outcomes.score_classes]
-        budget = _bins_per_class(bins, len(set(keys)))
-        histograms: dict[str, Histogram] = {}
-        true = has_tags(outcomes, keys)
-        for column, histogram in _class_histograms(scores, true, weight, budget):
-            if other := histograms.get(keys[column]):
-                histogram = Histogram.merge([other, histogram], budget)
-            histograms[keys[column]] = histogram
-        sums = np.zeros(_CALIBRATION + 3 * CALIBRATION_BINS)
+        tags = tuple(tag.casefold() for tag in outcomes.score_classes)
+        histograms = _by_class(tags, scores, has_tags(outcomes, tags).__getitem__, weight, bins)
+        sums = np.zeros(_SUMS)
         sums[_ROWS] = len(scores)
         if not 0 <= np.fmin.reduce(scores, None) <= np.fmax.reduce(scores, None) <= 1:
             sums[_UNBOUNDED_ROWS] = ((scores < 0) | (scores > 1)).any(axis=1).sum()
@@ -73,23 +70,43 @@ class ScoreSummary:
 
     @classmethod
     def merge(cls, parts: Sequence[ScoreSummary], bins: int) -> ScoreSummary:
-        by_class: dict[str, list[Histogram]] = {}
-        for part in parts:
-            for name, histogram in part.histograms.items():
-                by_class.setdefault(name, []).append(histogram)
-        budget = _bins_per_class(bins, len(by_class))
-        histograms = {name: Histogram.merge(each, budget) for name, each in by_class.items()}
-        total = added_up([part.sums for part in parts])
-        return cls(histograms, total, Confusion.merge([part.truths for part in parts]))
+        classes = set().union(*{part.histograms.names for part in parts})
+        return cls(
+            Histograms.merge([part.histograms for part in parts], _budget(bins, len(classes))),
+            added_up([part.sums for part in parts]),
+            Confusion.merge([part.truths for part in parts]),
+        )
 
     def within(self, bins: int) -> ScoreSummary:
-        budget = _bins_per_class(bins, len(self.histograms))
-        histograms = {name: each.within(budget) for name, each in self.histograms.items()}
+        histograms = self.histograms.within(_budget(bins, len(self.histograms)))
         return ScoreSummary(histograms, self.sums, self.truths)
 
     def negated(self) -> ScoreSummary:
-        histograms = {name: each.negated() for name, each in self.histograms.items()}
-        return ScoreSummary(histograms, -self.sums, self.truths.negated())
+        return ScoreSummary(self.histograms.negated(), -self.sums, self.truths.negated())
+
+    def in_group(self, group: int) -> ScoreSummary:
+        sums = np.zeros((GROUPS, _SUMS))
+        sums[group] = self.sums
+        named = dict(zip([_GROUP_NAMES[group]], self.histograms.values(), strict=False))
+        return ScoreSummary(Histograms.of_named(named), sums)
+
+    def of_group(self, group: int) -> ScoreSummary:
+        own = self.histograms.get(_GROUP_NAMES[group])
+        return ScoreSummary(Histograms.of_named({POSITIVE: own} if own else {}), self.sums[group])
+
+    def to_plain(self) -> tuple[Any, ...]:
+        """(histograms, sums, confusion of truths). A stack's sums end with its last group."""
+        sums = self.sums
+        if sums.ndim > 1:
+            sums = sums[: np.flatnonzero(sums.any(axis=1)).max(initial=0) + 1]
+        return self.histograms.to_plain(), sums, self.truths.to_plain()
+
+    @classmethod
+    def from_plain(cls, plain: Sequence[Any]) -> ScoreSummary:
+        histograms, sums, truths = plain
+        if sums.ndim > 1:
+            sums = np.concatenate([sums, np.zeros((GROUPS - len(sums), _SUMS))])
+        return cls(Histograms.from_plain(histograms), sums, Confusion.from_plain(truths))
 
     @property
     def rows(self) -> int:
@@ -132,44 +149,51 @@ def shared_budget(all_bins: int, classes: int) -> int:
     return all_bins // min(max(classes, 1), _FULL_HISTOGRAMS)
 
 
-def _bins_per_class(bins: int, classes: int) -> int:
+def _budget(bins: int, classes: int) -> int:
     """Many classes share the memory of a few full histograms."""
     return max(_FEWEST_BINS, bins * _FULL_HISTOGRAMS // max(classes, _FULL_HISTOGRAMS))
 
 
-def _class_histograms(
-    scores: Floats, truth: Array, weight: Floats | None, bins: int
-) -> Iterator[tuple[int, Histogram]]:
-    """Each column that has scores, with its histogram.
+def _by_class(
+    classes: tuple[str, ...],
+    scores: Floats,
+    positives: Callable[[slice], Mask],
+    weight: Floats | None,
+    bins: int,
+) -> Histograms:
+    """Of each column that has scores. ``positives`` gives the rows in which each is true."""
+    distinct, complete = len(set(classes)), not np.isnan(scores.min())
+    bins, parts = _budget(bins, distinct), []
+    step = max(_BLOCK_SCORES // len(scores), 1)
+    step = step if complete else min(step, GROUPS)
+    for first in range(0, len(classes), step):
+        own = slice(first, first + step)
+        block, positive = np.ascontiguousarray(scores[:, own].T), positives(own)
+        if complete:
+            parts.append(Histograms.of(classes[own], block, positive, weight, bins))
+        elif (scored := ~np.isnan(block)).any():
+            column, row = scored.nonzero()
+            rows = block[scored], positive[scored], None if weight is None else weight[row]
+            parts.append(Histograms.of_groups(classes[own], column, *rows, bins))
+    return Histograms.concat(parts) if distinct == len(classes) else Histograms.merge(parts, bins)
 
-    ``truth`` is each row's true column, or for each column the rows in which it is true.
-    """
-    rows, classes = scores.shape
-    step = max(_BLOCK_SCORES // rows, 1)
-    for first in range(0, classes, step):
-        columns = range(first, min(first + step, classes))
-        block = np.ascontiguousarray(scores[:, first : first + step].T)
-        positive = truth[columns] if truth.ndim > 1 else truth == np.array(columns)[:, None]
-        if not np.isnan(block.min()):
-            yield from zip(columns, Histogram.of_each(block, positive, weight, bins), strict=True)
-            continue
-        for column, score, own in zip(columns, block, positive, strict=True):
-            if len(scored := np.flatnonzero(~np.isnan(score))):
-                part = None if weight is None else weight[scored]
-                (histogram,) = Histogram.of_each(score[None, scored], own[None, scored], part, bins)
-                yield column, histogram
 
-
-def _sums(terms: RowTerms, weight: Floats | None) -> Floats:
-    sums = np.empty(_CALIBRATION + 3 * CALIBRATION_BINS)
-    unbounded = 0 if terms.unbounded is None else terms.unbounded.sum()
-    losses = -terms.log_likelihood.sum(), terms.squared_error.sum()
-    sums[:_CALIBRATION] = len(terms.score), unbounded, *losses
-    weights, scores, hits = sums[_CALIBRATION:].reshape(3, CALIBRATION_BINS)
-    scores[:] = np.bincount(terms.bins, terms.score, CALIBRATION_BINS)
-    cells = terms.bins << 1
+def _sums(terms: RowTerms, weight: Floats | None, group: Array | None) -> Floats:
+    sums = np.zeros((1 if group is None else GROUPS, _SUMS))
+    bins, size = terms.bins, len(sums) * CALIBRATION_BINS
+    totals = {_LOG_LOSS: -terms.log_likelihood, _BRIER: terms.squared_error}
+    if terms.unbounded is not None:
+        totals[_UNBOUNDED_ROWS] = terms.unbounded.astype(float)
+    if group is None:
+        sums[0, _ROWS] = len(bins)
+    else:
+        group = group.astype(np.intp)
+        sums[:, _ROWS], bins = np.bincount(group, None, GROUPS), bins + group * CALIBRATION_BINS
+    for column, values in totals.items():
+        sums[:, column] = values.sum() if group is None else np.bincount(group, values, GROUPS)
+    cells = bins << 1
     cells |= terms.came_true
-    by_truth = np.bincount(cells, weight, 2 * CALIBRATION_BINS)
-    hits[:] = by_truth[1::2]
-    weights[:] = by_truth[::2] + hits
-    return sums
+    misses, hits = np.bincount(cells, weight, 2 * size).reshape(len(sums), -1, 2).transpose(2, 0, 1)
+    scores = np.bincount(bins, terms.score, size).reshape(len(sums), -1)
+    np.concatenate([misses + hits, scores, hits], axis=1, out=sums[:, _CALIBRATION:])
+    return sums[0] if group is None else sums

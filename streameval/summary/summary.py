@@ -12,7 +12,7 @@ from streameval.batch import Array, Batch, Floats, Mask, Names, Rows
 from streameval.summary import agreement as agreements
 from streameval.summary.agreement import Agreement
 from streameval.summary.confusion import EMPTY, Confusion
-from streameval.summary.histogram import Histogram
+from streameval.summary.histogram import GROUPS
 from streameval.summary.logits import are_shares, negative_rows
 from streameval.summary.scored_rows import ScoredRows
 from streameval.summary.scores import ScoreSummary, shared_budget
@@ -42,7 +42,7 @@ _PIECE_ROWS = 1 << 17
 class Summary:
     confusion: Confusion = EMPTY
     scores: dict[str, ScoreSummary] = field(default_factory=dict)  # by kind
-    cut_rows: int = 0  # predictions that came from a threshold
+    cut_rows: Any = 0  # predictions that came from a threshold; in a stack, 0 or each group's
     bins: int = FULL_BINS  # the budget of each histogram
     # These parts are made from the columns that a task gives its outcomes.
     ranks: Confusion = EMPTY  # the rows of each rank, as its labels
@@ -50,24 +50,31 @@ class Summary:
     agreement: Agreement | None = None
 
     @classmethod
-    def of(cls, batch: Batch, scoring: Scoring, bins: int = FULL_BINS) -> Summary:
-        """Summarise the rows that have a label, and a prediction or a score that implies one."""
+    def of(
+        cls, batch: Batch, scoring: Scoring, bins: int = FULL_BINS, by: str | None = None
+    ) -> Summary:
+        """Summarise the rows that have a label, and a prediction or a score that implies one.
+
+        For a stack, ``by`` names the column of groups that each part keeps apart.
+        """
         if batch.size > _PIECE_ROWS:
-            starts = range(0, batch.size, _PIECE_ROWS)
-            return cls.merge(cls.of(batch[at : at + _PIECE_ROWS], scoring, bins) for at in starts)
-        batch = decide(batch, scoring)
-        batch = batch.keep(batch.has("label") & batch.has("prediction"))
+            pieces = (batch[at : at + _PIECE_ROWS] for at in range(0, batch.size, _PIECE_ROWS))
+            return cls.merge(cls.of(piece, scoring, bins, by) for piece in pieces)
+        batch = decide(batch, scoring).having("label", "prediction")
         if not batch.size or batch.label is None or batch.prediction is None:
             return cls(bins=bins)
-        tagged = FOUND in batch
-        scores, agreeing = _tag_scores(batch, bins) if tagged else {}, list[Agreement]()
+        tagged, group = FOUND in batch, batch[by] if by else None
+        scores, agreeing = {}, list[Agreement]()
         for kind, rows, each in () if tagged else scored_rows(batch, scoring):
-            scores[kind] = ScoreSummary.of(each, bins)
-            agreeing += agreement_of(kind, batch, rows, each, scoring)
+            own = None if group is None else group[rows]
+            scores[kind] = ScoreSummary.of(each, bins, own)
+            agreeing += _agreement(kind, batch, rows, each, scoring, own)
+        if tagged and batch.scores is not None and (scored := batch.having("scores")).size:
+            scores[VECTOR] = ScoreSummary.of_tags(scored, bins)
         return cls(
-            Confusion.of(batch.label, batch.prediction, batch.weight),
+            Confusion.of(batch.label, batch.prediction, batch.weight, group),
             scores,
-            0 if batch.cut is None else int(np.count_nonzero(batch.cut)),
+            0 if batch.cut is None else _count(batch.cut, group),
             bins,
             _ranks(batch) if "rank" in batch else EMPTY,
             TagSummary.of(batch) if tagged else None,
@@ -99,7 +106,7 @@ class Summary:
 
     @property
     def used_bins(self) -> int:
-        return sum(len(h.keys) for each in self.scores.values() for h in each.histograms.values())
+        return sum(len(each.histograms.cells) for each in self.scores.values())
 
     def within(self, all_bins: int) -> Summary:
         """With the histograms of all classes sharing ``all_bins``, as they will in any merge."""
@@ -126,19 +133,29 @@ class Summary:
             self.confusion.negated(), scores, -self.cut_rows, self.bins, *parts, agreement
         )
 
+    def in_group(self, group: int) -> Summary:
+        """As part of a stack, which holds no per-class scores, ranks or tags."""
+        scores = {kind: each.in_group(group) for kind, each in self.scores.items()}
+        cut_rows = self.cut_rows * (np.arange(GROUPS) == group)
+        agreement = self.agreement and self.agreement.in_group(group)
+        confusion = self.confusion.in_group(group)
+        return Summary(confusion, scores, cut_rows, self.bins, agreement=agreement)
+
+    def of_group(self, group: int) -> Summary:
+        """Undo `in_group`."""
+        scores = {k: s.of_group(group) for k, s in self.scores.items() if s.sums[group].any()}
+        cut_rows = int(self.cut_rows[group]) if np.ndim(self.cut_rows) else 0
+        agreement = self.agreement and self.agreement.of_group(group)
+        confusion = self.confusion.of_group(group)
+        return Summary(confusion, scores, cut_rows, self.bins, agreement=agreement)
+
     def to_bytes(self) -> bytes:
         """The stored form: (confusion, scores, cut rows, bins), by position.
 
         A map may follow, with "ranks" as a confusion, "tags" as (confusion, sums), "agreement" as
         (cells, counts, confusion), and "points" if scores outside 0..1 are known to be no logits.
-
-        A confusion is (labels, predictions, cells, counts), or () if empty. Each kind of score is
-        (histograms, sums, confusion of truths).
         """
-        scores = {
-            kind: (Histogram.to_plain(each.histograms), each.sums, each.truths.to_plain())
-            for kind, each in self.scores.items()
-        }
+        scores = {kind: each.to_plain() for kind, each in self.scores.items()}
         parts: dict[str, Any] = {"ranks": self.ranks.to_plain()} if len(self.ranks.cells) else {}
         if self.tags:
             parts["tags"] = self.tags.counts.to_plain(), self.tags.sums
@@ -153,10 +170,7 @@ class Summary:
     def from_bytes(cls, data: bytes) -> Summary:
         confusion, stored, cut_rows, bins, *more = codec.decode(data)
         parts = more[0] if more else {}
-        scores = {
-            kind: ScoreSummary(Histogram.from_plain(histograms), sums, Confusion.from_plain(truths))
-            for kind, (histograms, sums, truths) in stored.items()
-        }
+        scores = {kind: ScoreSummary.from_plain(each) for kind, each in stored.items()}
         tags = parts.get("tags") and TagSummary(
             Confusion.from_plain(parts["tags"][0]), parts["tags"][1]
         )
@@ -174,20 +188,17 @@ def _ranks(batch: Batch) -> Confusion:
     return Confusion.of(names, Names.constant("", ranked.size), ranked.weight)
 
 
-def _tag_scores(batch: Batch, bins: int) -> dict[str, ScoreSummary]:
-    batch = batch.keep(batch.has("scores"))
-    if batch.scores is None or not batch.size:
-        return {}
-    return {VECTOR: ScoreSummary.of_tags(batch, bins)}
+def _count(rows: Mask, group: Array | None) -> Any:
+    return int(np.count_nonzero(rows)) if group is None else np.bincount(group[rows], None, GROUPS)
 
 
-def agreement_of(
+def _agreement(
     kind: str,
     batch: Batch,
     rows: Rows,
     scored: ScoredRows,
     scoring: Scoring,
-    group: Array | None = None,
+    group: Array | None,
 ) -> Iterator[Agreement]:
     assert batch.prediction is not None
     prediction = batch.prediction[rows]

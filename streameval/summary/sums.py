@@ -1,27 +1,27 @@
 """Adding up sparse counts, some of which may be taking earlier ones back."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.batch import Floats, Ints
+from streameval.batch import Array, Floats, Ints, bincount
 from streameval.batch.arrays import fits_a_table
 
 # Weights that cancel leave a rounding error, which would pass for a class that is still there.
 _ROUNDING = 1e-12
 
 
-def run_bounds(keys: NDArray[Any]) -> Ints:
-    """Where each run of equal keys begins, and the last ends. A matrix's rows share no run.
+def run_bounds(keys: Array, breaks: Ints | None = None) -> Ints:
+    """Where each run of equal keys begins, and the last ends. No run crosses one of ``breaks``.
 
-    >>> run_bounds(np.array([[4, 4, 7], [7, 7, 7]])).tolist()
+    >>> run_bounds(np.array([4, 4, 7, 7, 7, 7]), np.array([3])).tolist()
     [0, 2, 3, 6]
     """
-    flat, changed = keys.ravel(), np.empty(keys.size + 1, bool)
-    np.not_equal(flat[1:], flat[:-1], out=changed[1:-1])
-    changed[:: keys.shape[-1] or 1] = True
+    changed = np.empty(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=changed[1:-1])
+    changed[0] = changed[-1] = True
+    if breaks is not None:
+        changed[breaks] = True
     return changed.nonzero()[0]
 
 
@@ -44,21 +44,26 @@ def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     return distinct[left], sums[:, left]
 
 
-def count_by_key(keys: Ints) -> tuple[Ints, Floats]:
-    """`sum_by_key` of one row of ones, for keys that are not negative."""
-    if not fits_a_table(int(keys.max(initial=0)), len(keys)):
-        return _sums(keys, np.ones((1, len(keys))))
-    used = (table := np.bincount(keys)).nonzero()[0]
-    return used, table.take(used)[None].astype(float)
+def count_by_key(keys: Array, weight: Floats | None, size: int) -> tuple[Ints, Floats]:
+    """Ascending distinct keys, all under ``size``, with their rows, weight and squared weights."""
+    cells = None
+    if not fits_a_table(size, len(keys)):
+        cells, keys = np.unique(keys, return_inverse=True)
+        size = len(cells)
+    used = (rows := bincount(keys, size=size)).nonzero()[0]
+    counts = np.empty((3, len(used)))
+    counts[:] = rows.take(used)
+    if weight is not None:
+        counts[1:] = [np.bincount(keys, each).take(used) for each in (weight, weight * weight)]
+    return used if cells is None else cells.astype(np.int64), counts
 
 
 def _sums(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
-    if len(keys) and fits_a_table(int(keys.max()) - (low := int(keys.min())), len(keys)):
-        cells = keys - low if low else keys
-        tables = [np.bincount(cells, row) for row in counts]
-        # Positive counts show by themselves which cells are in use.
-        used = ((tables[0] if counts[0].min() > 0 else np.bincount(cells)) > 0).nonzero()[0]
-        return used + low, np.array([each.take(used) for each in tables])
+    if len(keys) and fits_a_table(span := int(keys.max()) - (low := int(keys.min())), len(keys)):
+        cells, seen = keys - low if low else keys, np.zeros(span + 1, bool)
+        seen[cells] = True
+        used = seen.nonzero()[0]
+        return used + low, np.array([np.bincount(cells, row).take(used) for row in counts])
     order = keys.argsort(stable=True)
     keys = keys.take(order)
     starts = run_bounds(keys)[:-1]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from math import prod
 
 import numpy as np
 
 from streameval.batch import Batch, Floats, Mask, NameLists, Names
 from streameval.summary.confusion import EMPTY, Confusion
-from streameval.summary.sums import added_up, count_by_key, sum_by_key
+from streameval.summary.sums import added_up, count_by_key
 from streameval.values.lists import NO_TAGS, SOME_TAGS
 
 # An outcome's columns of true positives, false negatives and false positives.
@@ -33,10 +34,7 @@ class TagSummary:
         sizes = [tags.sizes() for tags in columns]
         shape = [int(each.max(initial=0)) + 1 for each in sizes]
         keys = (sizes[0] * shape[1] + sizes[1]) * shape[2] + sizes[2]
-        if weight is None:
-            keys, weights = count_by_key(keys)
-        else:
-            keys, weights = sum_by_key(keys, np.array([weight, weight**2]))
+        keys, (_, weights, squares) = count_by_key(keys, weight, prod(shape))
         figures = np.empty((len(ROW_FIGURES), len(keys)))
         tp, fn, fp = figures[2:5] = np.unravel_index(keys, shape)
         figures[0], figures[1] = 1, fn + fp == 0
@@ -44,7 +42,7 @@ class TagSummary:
         wholes = tp + fp, tp + fn, tp + (fn + fp) / 2, tp + fn + fp
         for figure, whole in zip(figures[5:], wholes, strict=True):
             np.divide(tp, np.maximum(whole, 0.5), out=figure)
-        sums = np.vstack([figures @ weights[0], (figures * weights[-1]) @ figures.T])
+        sums = np.vstack([figures @ weights, (figures * squares) @ figures.T])
         return cls(counts, sums)
 
     @classmethod

@@ -13,7 +13,7 @@ from streameval.batch import Batch, NameDictionary, Names, group_rows
 from streameval.result import Result
 from streameval.status import Slice
 from streameval.summary import Summary
-from streameval.summary.histogram_stack import GROUPS
+from streameval.summary.histogram import GROUPS
 from streameval.summary.stack import GROUP, SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes

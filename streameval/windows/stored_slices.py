@@ -9,7 +9,7 @@ import numpy as np
 from streameval.batch import Batch
 from streameval.status import Slice
 from streameval.summary import Summary
-from streameval.summary.histogram_stack import GROUPS
+from streameval.summary.histogram import GROUPS
 from streameval.summary.stack import GROUP, SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes

@@ -89,4 +89,4 @@ def test_every_part_of_a_summary_is_in_the_table():
     in_matrices, kept_whole = ["confusion", "scores", "cut_rows", "bins"], ["ranks", "tags"]
     from_the_total = ["agreement"]
     assert [each.name for each in fields(Summary)] == in_matrices + kept_whole + from_the_total
-    assert [each.name for each in fields(ScoreSummary)] == ["histograms", "sums", "truths"]
+    assert ScoreSummary.__struct_fields__ == ("histograms", "sums", "truths")

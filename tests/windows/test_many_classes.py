@@ -5,7 +5,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streameval import Evaluator, Monitor
-from streameval.summary import Histogram
 
 CLASSES, ROWS, CALLS = 100, 3000, 5
 
@@ -67,10 +66,3 @@ def test_a_past_bucket_takes_little_memory(multilabel):
     finally:
         tracemalloc.stop()
     assert (used[-1] - used[1]) / (CALLS - 2) < 250_000
-
-
-def test_histograms_that_were_stored_with_their_keys_still_open():
-    plain = ["a", "b", "c"], [0, 1, 2], [2, 1, 1], np.array([4, 7, 2, 9]), np.ones((2, 4))
-    opened = Histogram.from_plain(plain)
-    for named in (opened, Histogram.from_plain(Histogram.to_plain(opened))):
-        assert [each.keys.tolist() for each in named.values()] == [[4, 7], [2], [9]]
