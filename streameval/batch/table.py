@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Self, overload
 
 import numpy as np
@@ -41,28 +42,28 @@ class Matrix:
 
 @dataclass(frozen=True, slots=True)
 class Sparse:
-    """More columns, for a few rows: ``table[places[row]]``, with place -1 for the other rows."""
+    """More columns, for a few ascending ``rows`` of a table of ``size``."""
 
-    places: Array
+    size: int
+    rows: Ints
     table: Table
 
     @classmethod
-    def of(cls, size: int, rows: Ints, table: Table) -> Sparse:
-        places = np.full(size, -1, np.int32)
-        places[rows] = np.arange(len(rows))
-        return cls(places, table)
-
-    @classmethod
     def concat(cls, parts: Sequence[Sparse | None], sizes: Sequence[int]) -> Sparse:
-        starts = zip(parts, np.cumsum([0, *sizes]), strict=False)
-        found = [(start, *part.present()) for part, start in starts if part]
-        rows = np.concatenate([start + own for start, own, _ in found])
-        return cls.of(sum(sizes), rows, Table.concat([table for _, _, table in found]))
+        starts = zip(parts, accumulate(sizes, initial=0), strict=False)
+        rows = np.concatenate([start + part.rows for part, start in starts if part])
+        return cls(sum(sizes), rows, Table.concat([part.table for part in parts if part]))
 
-    def present(self) -> tuple[Ints, Table]:
-        """The rows that have these columns, and the columns."""
-        rows = np.flatnonzero(self.places >= 0)
-        return rows, self.table[self.places[rows]]
+    def __getitem__(self, rows: Rows) -> Sparse:
+        if isinstance(rows, slice) and rows.step is None:
+            start, stop, _ = rows.indices(self.size)
+            own = slice(*self.rows.searchsorted([start, stop]))
+            return Sparse(max(stop - start, 0), self.rows[own] - start, self.table[own])
+        places = np.full(self.size, -1, np.int32)
+        places[self.rows] = np.arange(len(self.rows))
+        places = places[rows]
+        found = np.flatnonzero(places >= 0)
+        return Sparse(len(places), found, self.table[places[found]])
 
 
 class Table:
@@ -179,12 +180,10 @@ def _take(column: Any, rows: Rows) -> Any:
         return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
     if isinstance(column, Names):
         return Names(_take(column.codes, rows), column.values)
-    if isinstance(column, NameLists):
+    if isinstance(column, NameLists | Sparse):
         return column[rows]
     if isinstance(column, Matrix):
         return Matrix(_take(column.values, rows), column.names)
-    if isinstance(column, Sparse):
-        return Sparse(_take(column.places, rows), column.table)
     if isinstance(column, Mapping):
         return {name: _take(each, rows) for name, each in column.items()}
     return column[rows] if isinstance(rows, slice) else column.take(rows)

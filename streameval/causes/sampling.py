@@ -73,7 +73,7 @@ class Sampler:
         if not len(order):
             return batch
         table = load(rows[order]).replace(stands_for=np.concatenate(strides)[order].astype(float))
-        return batch.replace(sample=Sparse.of(batch.size, rows[order], table))
+        return batch.replace(sample=Sparse(batch.size, rows[order], table))
 
     def _fade(self) -> None:
         period = int(self._clock() // _HALF_LIFE_SECONDS) if self._clock else 0
@@ -143,14 +143,15 @@ def with_origin(
     """Give the sampled rows what the join does not keep, and the serial that finds them again."""
     if batch.sample is None:
         return batch
-    rows, table = batch.sample.present()
-    texts = None
+    rows, table = batch.sample.rows, batch.sample.table
+    names = np.zeros(len(rows), "S1")
     if ids and batch.id is not None:
         from streameval.batch.arrow import from_numpy
 
         texts = batch.id.take(from_numpy(rows)).to_pylist()
+        names = np.array([(each or "").encode() for each in texts], bytes)
     table = table.replace(
-        id=np.array([(each or "").encode() for each in texts or [""] * len(rows)], bytes),
+        id=names,
         line=np.full(len(rows), -1) if batch.line is None else batch.line[rows],
         serial=first_serial + rows,
         file=batch.file[rows].compact()
@@ -158,4 +159,4 @@ def with_origin(
         else Names.constant(file if batch.line is not None else None, len(rows)),
         edited=np.full(len(rows), edited),
     )
-    return batch.replace(sample=Sparse.of(batch.size, rows, table))
+    return batch.replace(sample=Sparse(batch.size, rows, table))

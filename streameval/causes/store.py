@@ -129,7 +129,8 @@ class SampleStore:
             edited=np.zeros(found.size, bool),
             texts=self.vocabulary.decode(found.columns["texts"]) if "texts" in found else None,
         )
-        return outcomes.replace(sample=Sparse.of(outcomes.size, rows, table))
+        order = rows.argsort()
+        return outcomes.replace(sample=Sparse(outcomes.size, rows[order], table[order]))
 
     def _starts(self) -> Ints:
         return np.cumsum([0, *map(len, self._parts)])
@@ -295,7 +296,7 @@ class Contents(msgspec.Struct):
 
 def _sampled(batch: Batch, first: int) -> Batch:
     assert batch.sample is not None
-    rows, table = batch.sample.present()
+    rows, table = batch.sample.rows, batch.sample.table
     return batch.select(*_FROM_BATCH)[rows].replace(**table.columns, number=first + rows)
 
 

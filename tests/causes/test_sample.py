@@ -26,7 +26,8 @@ def sampled(sampler, batch, backlog=False, width=100):
 
 def test_a_backlog_gives_few_rows_but_all_its_rare_errors_and_right_sums():
     batch = outcomes(2_000_000, 0.001)
-    rows, table = sampled(Sampler(load_settings()), batch).sample.present()
+    sample = sampled(Sampler(load_settings()), batch).sample
+    rows, table = sample.rows, sample.table
     assert len(rows) < 0.025 * batch.size
     assert batch.prediction.codes[rows].sum() == batch.prediction.codes.sum()
     assert table["stands_for"].sum() == pytest.approx(batch.size, rel=0.001)
@@ -40,7 +41,7 @@ def test_a_backlog_of_known_size_is_sampled_evenly():
         sampler.sample(outcomes(50_000, seed=n), 100, lambda rows: Table(len(rows)), True, 100)
         for n in range(20)
     ]
-    sizes = [len(part.sample.present()[0]) for part in parts]
+    sizes = [len(part.sample.rows) for part in parts]
     assert 700 < min(sizes) <= max(sizes) < 900
 
 
@@ -48,7 +49,7 @@ def test_the_sample_does_not_depend_on_the_batches():
     batch, sampler = outcomes(50_000), Sampler(load_settings())
     parts = [sampled(sampler, batch[start : start + 777]) for start in range(0, batch.size, 777)]
     whole = sampled(Sampler(load_settings()), batch)
-    assert Batch.concat(parts).sample.present()[0].tolist() == whole.sample.present()[0].tolist()
+    assert Batch.concat(parts).sample.rows.tolist() == whole.sample.rows.tolist()
 
 
 def test_a_slow_model_keeps_every_row_even_after_a_backlog():
@@ -56,7 +57,7 @@ def test_a_slow_model_keeps_every_row_even_after_a_backlog():
     sampler = Sampler(load_settings(), lambda: now)
     sampled(sampler, outcomes(500_000), backlog=True)
     for now in range(300):
-        assert len(sampled(sampler, outcomes(100, seed=now)).sample.present()[0]) == 100
+        assert len(sampled(sampler, outcomes(100, seed=now)).sample.rows) == 100
 
 
 def test_a_full_store_keeps_to_its_budget_its_sums_and_rows_whose_labels_are_late():
@@ -71,7 +72,7 @@ def test_a_full_store_keeps_to_its_budget_its_sums_and_rows_whose_labels_are_lat
         if number >= lag:
             labelled = store.attach(waiting.pop(0))
             store.add_outcomes(labelled, first - 1000 * lag)
-            found.append(labelled.sample.present()[1]["stands_for"] if labelled.sample else [])
+            found.append(labelled.sample.table["stands_for"] if labelled.sample else [])
         stored = {key: data for key, data in (stored | store.changes()).items() if data}
         assert sum(map(len, stored.values())) < store.budget_bytes
     late = np.concatenate(found[-50:])
@@ -99,7 +100,7 @@ def test_consumers_get_ids_and_fields_through_the_join_and_corrections_count(tmp
         monitor.log_label("a7", 1)
         assert monitor.examples()["default"].mistakes == ()
     assert [(each.id, each.time) for each in mistake.examples] == [("a7", 1007)]
-    table = seen[0].sample.present()[1]
+    table = seen[0].sample.table
     assert (table["id"].tolist(), table["numbers"].values.tolist()) == ([b"a7"], [[7]])
     assert table["texts"]["city"].to_list() == ["Oslo"]
 

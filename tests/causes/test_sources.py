@@ -164,7 +164,7 @@ def test_fields_come_out_the_same_whichever_parser_reads_the_lines():
         reader.sample_with(Sampler(settings))
         data = "".join(json.dumps(row) + "\n" for row in rows).encode()
         [reading] = reader.read([Chunk(data, "s", "log.jsonl", last=True)])
-        table = reading.batch.sample.present()[1][:100]
+        table = reading.batch.sample.table[:100]
         texts = {name: column.to_list() for name, column in table["texts"].items()}
         return table["numbers"].names, str(table["numbers"].values.tolist()), texts
 

@@ -10,6 +10,7 @@ import numpy as np
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, HOUR, NO_HOUR, WEEK, local
 from streameval.drift.band.normal import SPANS
+from streameval.drift.band.seasonality import mean
 from streameval.drift.band.span_tests import SpanTests
 from streameval.drift.signals.blocks import SignalKey
 from streameval.metrics.angles import angle, rate_of
@@ -40,7 +41,7 @@ def patterns(band: SpanTests, key: SignalKey) -> Iterator[Pattern]:
     by_day = band.normal.pattern[band.index[key]].reshape(7, DAY)
     seen = np.bincount(local(band.history.hours, band.zone) % DAY, minlength=DAY) > 0
     seen |= len(band.history.hours) < DAY
-    start, length, lower = _worst_run(np.median(by_day, axis=0), seen)
+    start, length, lower = _worst_run(np.sort(by_day, axis=0)[3], seen)
     if lower >= _LEAST_DIFFERENCE:
         hours = f"from {start:02}:00 to {(start + length) % DAY:02}:00"
         yield Pattern(
@@ -71,20 +72,24 @@ def bands(
     # Hours of the week that have not come round yet are taken to be like the others.
     if not len(cells) or band.history.hours[-1] - band.history.hours[0] < WEEK:
         traffic = np.ones(WEEK)
+    shown, hours = [], []  # the latter counts each hour of the week
     for result, start, end in periods:
-        hours = np.arange(WEEK)
         if start is not None and end is not None and band.open_hour != NO_HOUR:
             first = int(start // HOUR)
-            hours = local(
-                np.arange(first, max(-(-int(end) // HOUR), first + 1))[-SPANS[-1] :], band.zone
-            )
+            stop = max(-(-int(end) // HOUR), first + 1)
+            own = local(np.arange(max(first, stop - SPANS[-1]), stop), band.zone)
+            hours.append(np.bincount(own % WEEK, minlength=WEEK))
         elif band.varies(key):
             continue
-        weight = traffic[hours % WEEK]
-        rate = np.average(normal.expected(scale, hours), axis=1, weights=weight + 1e-9)
-        span = max(int(SPANS.searchsorted(np.count_nonzero(weight), "right")) - 1, 0)
-        trials = np.full(1, result.outcomes * trials_per_row)
-        lowest = angle(rate) + normal.threshold(scale, trials, rate * trials, span)
-        rates = rate, rate_of(lowest), rate_of(2 * angle(rate) - lowest)
-        figures = (float(np.clip(1 - scale.losses(1, each), 0, 1)[0, 0]) for each in rates)
-        yield Band(key.metric, result.window, result.start, result.end, *figures)
+        else:
+            hours.append(np.ones(WEEK, int))
+        shown.append(result)
+    counts = np.reshape(hours, (-1, WEEK))
+    weight = counts * (traffic + 1e-9)
+    rate = mean(normal.expected(scale, np.arange(WEEK)), weight)[..., None]
+    spans = np.maximum(SPANS.searchsorted(counts @ (traffic > 0), "right") - 1, 0)
+    trials = trials_per_row * np.reshape([each.outcomes for each in shown], rate.shape)
+    lowest = angle(rate) + normal.threshold(scale, trials, rate * trials, spans)
+    rates = np.hstack([rate, rate_of(lowest), rate_of(2 * angle(rate) - lowest)])
+    for result, figures in zip(shown, (1 - scale.losses(1, rates)).clip(0, 1), strict=True):
+        yield Band(key.metric, result.window, result.start, result.end, *figures.ravel().tolist())

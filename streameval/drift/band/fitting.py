@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _RUN_HOURS, _SPAN_POWER = 40_000, 1.15
 _PAST_WORST = 1.1
 # An estimate from the next shorter span counts as this many measured spans.
 _PRIOR_SPANS = 2.0
+_SHORT_SPANS = 5  # up to six hours
 _VARIES_ERRORS = 4.0
 _YOUNG_HOURS = 2 * WEEK
 _LEAST_DIFFERENCES, _MOST_DIFFERENCES = 6, 256
@@ -32,15 +34,17 @@ def _varies(totals: RunningTotals) -> Array:
     """A chi-squared test of a constant rate, at three scales, by Wilson and Hilferty's formula."""
     signals = totals.running.shape[1]
     found = np.zeros(signals, bool)
-    for length in (1, 6, DAY):
+    for length in (DAY, 6, 1):
         trials, failures, expected = totals.spans(length, length)
         freedom = np.count_nonzero(trials, axis=1) - 1
         squares = (trials * rise(trials, failures, expected) ** 2).sum(axis=1)
         variance = 2 / 9 / np.maximum(freedom, 1)
         errors = (np.cbrt(ratio(squares, freedom)) - 1 + variance) / np.sqrt(variance)
         found |= errors > _VARIES_ERRORS + np.log10(signals) / 2 * (np.arange(signals) > 0)
-    # Other signals see fewer rows, so they can miss variation that the first one shows.
-    return np.asarray(found | found[0])[:, None]
+        # Other signals see fewer rows, so they can miss variation that the first one shows.
+        if found[0]:
+            return np.ones((signals, 1), bool)
+    return found[:, None]
 
 
 class _Variation(NamedTuple):
@@ -72,45 +76,48 @@ def _least_variance(totals: RunningTotals) -> Array:
 
 def _variation(totals: RunningTotals, hours: Array, parameters: Array, least: Array) -> _Variation:
     """Only spans worse than expected count, so an improvement does not widen the band."""
-    variance, freedom, worst, tails = np.zeros((4, len(hours), len(SPANS)))
+    variance, freedom, worst = np.zeros((3, len(hours), len(SPANS)))
     prior, prior_freedom = np.zeros((2, len(hours)))
+    tails = np.zeros(len(hours))
+    # The level and pattern were fitted to these same hours.
+    fitted = (SPANS[:, None] + parameters * (SPANS[:, None] < DAY)) / np.maximum(hours, 1)
+    inflation = (1 + np.minimum(fitted, 0.5)) / (1 - np.minimum(fitted, 0.5))
     for span, length in enumerate(SPANS.tolist()):
-        trials, failures, expected = totals.spans(length, stride := max(length // 2, 1))
-        rises, sampling = rise(trials, failures, expected), 1 / (trials + 1e-9)
-        counted = (rises > 0) & (trials > 0) & (hours >= 3 * length - 1)[:, None]
-        weight = counted / (sampling + prior[:, None]) ** 2
-        # The level and pattern were fitted to these same hours.
-        fitted = np.minimum((length + parameters * (length < DAY)) / np.maximum(hours, 1), 0.5)
-        squares = rises**2 * ((1 + fitted) / (1 - fitted))[:, None]
-        measured = ratio((weight * (squares - sampling)).sum(axis=1), weight.sum(axis=1))
-        # Spans overlap, so they are worth fewer independent ones.
-        count = ratio(weight.sum(axis=1) ** 2, (weight**2).sum(axis=1)) * (stride / length) ** 0.7
-        prior_count = _PRIOR_SPANS * (span > 0)
-        pooled = ratio(np.maximum(measured, 0) * count + prior * prior_count, count + prior_count)
+        pooled, count, stride = prior, 0.0, max(length // 2, 1)
+        if (measurable := hours >= 3 * length - 1).any():
+            trials, failures, expected = totals.spans(length, stride)
+            rises, sampling = rise(trials, failures, expected), 1 / (trials + 1e-9)
+            counted = (rises > 0) & (trials > 0) & measurable[:, None]
+            squares, weight = counted * rises**2, counted / (sampling + prior[:, None]) ** 2
+            total = weight.sum(axis=1)
+            excess = np.vecdot(weight, squares) * inflation[span] - np.vecdot(weight, sampling)
+            # Spans overlap, so they are worth fewer independent ones.
+            count = ratio(total**2, np.vecdot(weight, weight)) * (stride / length) ** 0.7
+            measured, prior_count = np.maximum(ratio(excess, total), 0), _PRIOR_SPANS * (span > 0)
+            pooled = ratio(measured * count + prior * prior_count, count + prior_count)
+            worst[:, span] = np.sqrt((squares - 9 * sampling).max(axis=1, initial=0))
         variance[:, span] = pooled = np.maximum(pooled, least[:, span])
         freedom[:, span] = count + np.minimum(prior_freedom, 2 * _PRIOR_SPANS)
-        beyond = np.sqrt(np.maximum(rises**2 - 9 * sampling, 0))
-        worst[:, span] = (beyond * counted).max(axis=1, initial=0)
-        scaled = counted * rises**2 / (sampling + pooled[:, None])
-        tails[:, span] = ratio(
-            (scaled**2).sum(axis=1) * counted.sum(axis=1), scaled.sum(axis=1) ** 2
-        )
+        if span < _SHORT_SPANS and measurable.any():
+            scaled = squares / (sampling + pooled[:, None])
+            tails += ratio(np.vecdot(scaled, scaled) * counted.sum(axis=1), scaled.sum(axis=1) ** 2)
         # Halfway between hours that are independent and hours that move as one.
         longer = SPANS[min(span + 1, len(SPANS) - 1)]
         prior, prior_freedom = pooled * np.sqrt(length / longer), freedom[:, span]
     error = np.sqrt(24 / np.maximum(freedom[:, :1], 1))
-    return _Variation(
-        variance, freedom, worst, tails[:, SPANS <= 6].mean(axis=1, keepdims=True) - error
-    )
+    return _Variation(variance, freedom, worst, tails[:, None] / _SHORT_SPANS - error)
+
+
+@cache
+def _normal_errors(sharing: int) -> list[float]:
+    return [-NormalDist().inv_cdf(each / sharing) for each in SPANS**_SPAN_POWER / _RUN_HOURS]
 
 
 def _errors(freedom: Array, kurtosis: Array, relative: Array) -> Array:
     """Student's t for the run length. Relative signals share one budget, and later signals one."""
     sharing = np.where(relative, relative.sum(), max(int((relative == 0).sum()) - 1, 1))[:, 0]
     sharing[0] = 1
-    chances = SPANS**_SPAN_POWER / _RUN_HOURS
-    counts, rows = np.unique(sharing, return_inverse=True)
-    normal = np.array([[-NormalDist().inv_cdf(each / n) for each in chances] for n in counts])[rows]
+    normal = np.array(list(map(_normal_errors, sharing.tolist())))
     # Heavy tails count as lost degrees of freedom, as in a t distribution with that kurtosis.
     # Slices see too few rows to measure theirs, so they take the first signal's.
     excess = np.maximum(np.maximum(kurtosis, kurtosis[0] * (relative == 0)) - 3, 0)
@@ -146,7 +153,7 @@ def fit_normal(
         rates = ratio(failures, trials)
         pattern, parameters = fit_pattern(trials, rates, hours)
         pattern *= varies
-        expected = level + pattern[:, hours % WEEK]
+        expected = level + pattern.take(hours % WEEK, axis=1)
         if least.any():
             least = _least_variance(RunningTotals.of(*every_hour, expected)) * young
         expected += _worsening(trials, rates - expected)
@@ -170,10 +177,10 @@ def fit_normal(
 
 def _worsening(trials: Array, excess: Array) -> Array:
     """A straight line through rates that rise over time. Decay must not pass for variation."""
-    total = trials.sum(axis=1, keepdims=True)
-    time = np.arange(trials.shape[1])
-    time = time - ratio((trials * time).sum(axis=1, keepdims=True), total)
-    slope = ratio((trials * time * excess).sum(axis=1), (trials * time**2).sum(axis=1))
+    time = np.arange(float(trials.shape[1]))
+    time = time - ratio(trials @ time, trials.sum(axis=1))[:, None]
+    moments = trials * time
+    slope = ratio(np.vecdot(moments, excess), np.vecdot(moments, time))
     # Within the first days, a slope is more likely one side of the daily cycle.
     slope *= (slope > 0) & (np.count_nonzero(trials, axis=1) >= 3 * DAY)
     return np.asarray(slope[:, None] * time)

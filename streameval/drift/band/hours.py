@@ -26,6 +26,8 @@ class HourEnds(NamedTuple):
     def find(cls, rows: Array, times: Array, open_hour: int) -> HourEnds:
         """The clock never runs back, so a late or untimed row counts in the open hour."""
         hours = bucket_of(np.where(times < LAST_TIME, times, np.nan), HOUR)
+        changes = np.flatnonzero(hours != np.append(np.nan, hours[:-1]))
+        rows, hours = rows[changes], hours[changes]
         clock = np.fmax.accumulate(np.concatenate([[open_hour], hours])).astype(int)
         ends = np.flatnonzero((clock[1:] > clock[:-1]) & (clock[:-1] != NO_HOUR))
         return cls(rows[ends], np.append(clock[ends], clock[-1]))

@@ -75,20 +75,23 @@ class Normal(BySignal):
         """Failure rates, by signal and local hour."""
         return np.clip(scale.to_rate(self.level + self.pattern), 0, 1).take(hours % WEEK, axis=1)
 
-    def deviation(self, trials: Array, span: int) -> Array:
-        """The standard deviation of the rise over ``SPANS[span]`` hours with these trials."""
-        variance = self.variance[:, span, None] + self.level_variance
+    def deviation(self, trials: Array, span: int | Array) -> Array:
+        """The standard deviation of the rise over ``SPANS[span]`` hours with these trials.
+
+        For several spans, arrays are by span, signal and hour.
+        """
+        variance = self.variance.T[span, :, None] + self.level_variance
         return np.asarray(np.sqrt(self.dispersion / (trials + 1e-9) + variance))
 
-    def limit(self, trials: Array, span: int) -> Array:
+    def limit(self, trials: Array, span: int | Array) -> Array:
         """The largest rise that is normal there."""
         sampling = _LEAST_SAMPLING_ERRORS * np.sqrt(
             self.dispersion * (1 / (trials + 1e-9) + 1 / self.level_trials)
         )
-        spread = self.errors[:, span, None] * self.deviation(trials, span)
-        return np.asarray(np.maximum(np.maximum(sampling, spread), self.worst[:, span, None]))
+        spread = self.errors.T[span, :, None] * self.deviation(trials, span)
+        return np.asarray(np.maximum(np.maximum(sampling, spread), self.worst.T[span, :, None]))
 
-    def threshold(self, scale: Scale, trials: Array, expected: Array, span: int) -> Array:
+    def threshold(self, scale: Scale, trials: Array, expected: Array, span: int | Array) -> Array:
         """The rise at which a span fires. As in CUSUM, a wide limit takes in half the tolerance."""
         limit = self.limit(trials, span)
         allowance = rise(trials, expected + scale.tolerance * trials, expected)
@@ -133,5 +136,6 @@ class RunningTotals(NamedTuple):
         return np.take_along_axis(self.running, hours[None], axis=2)
 
     def spans(self, length: int, stride: int) -> Array:
-        stops = np.arange(self.running.shape[2] - 1, length - 1, -stride)
-        return self.between(stops - length, stops)
+        """Spans that end every ``stride`` hours, the latest first."""
+        ends = self.running[..., : length - 1 : -stride]
+        return np.asarray(ends - self.running[..., -1 - length :: -stride][..., : ends.shape[2]])

@@ -24,28 +24,24 @@ def find_falls(
     totals: RunningTotals, normal: Normal, scale: Scale, stops: Array, since: Array
 ) -> Iterator[Finding]:
     """The quiet signals that are outside the band at the first of ``stops`` where any is."""
-    longest = np.zeros((len(since), len(stops)), int)
-    for span, length in enumerate(SPANS[stops[-1] >= SPANS].tolist()):
-        if length < DAY and not normal.varies.any():
-            continue  # CUSUM is quicker.
-        trials, failures, expected = totals.between(stops - length, stops)
-        outside = rise(trials, failures, expected) > normal.threshold(scale, trials, expected, span)
-        outside &= (normal.varies > 0) | (length >= DAY)
-        longest[outside & (trials >= LEAST_TRIALS) & (stops - length >= since)] = length
+    # For a steady signal, CUSUM is quicker than any span under a day.
+    spans = np.flatnonzero((stops[-1] >= SPANS) & ((SPANS >= DAY) | normal.varies.any()))
+    lengths = SPANS[spans, None, None]
+    starts = stops - lengths
+    before = totals.running.take(starts[:, 0], axis=2, mode="clip").swapaxes(1, 2)
+    trials, failures, expected = totals.running[:, None, :, stops[0] : stops[-1] + 1] - before
+    outside = rise(trials, failures, expected) > normal.threshold(scale, trials, expected, spans)
+    outside &= ((normal.varies > 0) | (lengths >= DAY)) & (trials >= LEAST_TRIALS)
+    longest = (lengths * (outside & (starts >= since))).max(axis=0, initial=0)
     at = int(longest.any(axis=0).argmax())
     stop = int(stops[at])
     for row in np.flatnonzero(longest[:, at]).tolist():
         # The onset is where the hours since are most surely worse than expected.
         starts = np.arange(max(stop - 2 * longest[row, at] - 1, since[row, 0]), stop)
-        trials, failures, expected = (
-            totals.running[:, row, [stop]] - totals.running[:, row][:, starts]
-        )
-        yield (
-            stop,
-            row,
-            SignalEvent.FIRED,
-            int(starts[ratio(failures - expected, np.sqrt(trials)).argmax()]),
-        )
+        own = totals.running[:, row]
+        trials, failures, expected = own[:, [stop]] - own[:, starts]
+        onset = starts[ratio(failures - expected, np.sqrt(trials)).argmax()]
+        yield stop, row, SignalEvent.FIRED, int(onset)
 
 
 def find_changes(

@@ -117,7 +117,8 @@ class SpanTests:
         new = HourlyCounts(hourly[:, 0], hourly[:, 1], np.full(hourly[:, 0].shape, USABLE))
         history = self.history.extended(new, ends.hours[:-1], ends.rows)
         # CUSUM is enough for a steady slice. The whole model gains from a longer reference.
-        tested = ((self.normal.hours > 0) & (self._is_whole | (self.normal.varies > 0)))[:, 0]
+        tested = (self.normal.varies > 0) | (self._is_whole & (history.end >= DAY))
+        tested = (tested & (self.normal.hours > 0))[:, 0]
         active = np.flatnonzero(self.tests.active)
         quiet = np.flatnonzero(tested & may_fire & ~self.tests.active[:, 0])
         if not len(quiet) and not len(active):

@@ -28,7 +28,6 @@ from streameval.status.slices import VERSION
 MAX_BANDS = 512
 # What a pass found past its first change is thrown away, so the next one starts short.
 _ROWS_AFTER_CHANGE = 2**14
-_FEW_HOURS = 4
 
 
 class Rise(NamedTuple):
@@ -104,19 +103,13 @@ class SignalTests:
         """Trials and losses in the blocks that end by each of ``rows``, for the banded signals."""
         parts = []
         for name, signals in self._banded.items():
-            group, running = self.groups[name], np.zeros((len(signals), 2, len(rows)))
-            if name in counts:
-                blocks = (
-                    np.maximum(rows - (group.position if start is None else start), 0)
-                    // group.block
-                )
-                # Sums are much quicker than running ones, and most passes end few hours or none.
-                if len(rows) <= _FEW_HOURS:
-                    for hour, end in enumerate(blocks.tolist()):
-                        running[..., hour] = counts[name][..., :end].sum(axis=2)[signals]
-                else:
-                    running = counts[name][signals].cumsum(axis=2)[..., blocks - 1] * (blocks > 0)
-            parts.append(running)
+            group = self.groups[name]
+            first = group.position if start is None else start
+            blocks = np.maximum(rows - first, 0) // group.block
+            running = np.zeros((len(signals), 2, blocks[-1] + 1))
+            if blocks[-1]:
+                counts[name][signals, :, : blocks[-1]].cumsum(axis=2, out=running[..., 1:])
+            parts.append(running.take(blocks, axis=2))
         failures, trials = np.concatenate(parts).transpose(1, 0, 2) * self.band.scale.dispersion
         return np.stack([trials, self.band.scale.losses(trials, failures)], axis=1)
 
@@ -147,13 +140,10 @@ class SignalTests:
             ends = ends.first(int(ends.rows.searchsorted(stop, "right")))
             counts = {name: scan.counts for name, scan in scans.items()}
             quiet = [~self.groups[name].cusums.active[at] for name, at in self._banded.items()]
-            hourly = self.band.scan(
-                ends, self._running_counts(counts, ends.rows), np.concatenate(quiet)
-            )
+            running = self._running_counts(counts, np.append(ends.rows, stop))
+            hourly = self.band.scan(ends, running[..., :-1], np.concatenate(quiet))
             stop = int(hourly.ends.rows[-1]) if hourly.found else stop
-            changes = self.band.commit(
-                hourly, self._running_counts(counts, np.array([stop]))[..., 0]
-            )
+            changes = self.band.commit(hourly, hourly.closed if hourly.found else running[..., -1])
             changes = list(map(self._from_block_start, changes))
             recovered = {change.key for change in changes if not change.event.is_fall}
             for name, scan in scans.items():

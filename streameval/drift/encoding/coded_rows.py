@@ -56,6 +56,11 @@ class CodedRows(Table):
         """Each field that the rows are sliced by, with its column."""
         return [(name[3:], name) for name in sorted(self.columns) if name.startswith("by:")]
 
+    def detached(self) -> Self:
+        """With copies of the columns that are views, which would keep a whole batch alive."""
+        views = {name: each for name, each in self.columns.items() if each.base is not None}
+        return self.replace(**{name: each.copy() for name, each in views.items()})
+
     def without_blanks(self) -> Self:
         """Without columns in which no row has a value, which come of sharing a batch."""
         return self.select(*(name for name, each in self.columns.items() if _has_value(name, each)))

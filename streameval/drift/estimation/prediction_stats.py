@@ -113,12 +113,9 @@ class Window:
             if places.min() // self._width == last:
                 self._add(int(last), whole)
             else:
-                numbers = bucket_of(places, self._width)
-                recent = np.flatnonzero(numbers >= oldest)
-                # Positions copy the rows. A slice would keep the whole batch alive.
-                for number, rows in split_buckets(numbers[recent]):
-                    assert number is not None
-                    self._add(number, PredictionBucket.of(whole.sample[recent[rows]]))
+                for number, rows in split_buckets(bucket_of(places, self._width)):
+                    if number is not None and number >= oldest:
+                        self._add(number, PredictionBucket.of(whole.sample[rows]))
         if len(self.buckets) > before:
             size = self._sample_size()
             self.buckets = {n: b.thinned(size) for n, b in self.buckets.items() if n >= oldest}
@@ -132,7 +129,8 @@ class Window:
         if "priority" not in bucket.sample:
             bucket = replace(bucket, sample=CodedRows(), limit=math.inf)
         held, size = self.buckets.get(number), self._sample_size()
-        self.buckets[number] = held.plus(bucket, size) if held else bucket.thinned(size)
+        kept = held.plus(bucket, size) if held else bucket.thinned(size)
+        self.buckets[number] = replace(kept, sample=kept.sample.detached())
 
     def current(self, count: int, now: float) -> list[PredictionBucket]:
         oldest = self._oldest(count, now)
