@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.batch import Floats, Ints, Mask
+from streameval.batch import Floats, Mask
 from streameval.causes.binning import FIRST_TEXT, MISSING, Binned
 from streameval.status import Condition
 
@@ -65,8 +65,10 @@ class SegmentSearch:
         self._usable = weights > 0
         self._compares = bool((self._usable & ~now).any())
         self._choosing = np.random.default_rng(0).random(len(now)) < 0.5
-        counts, self._totals, squares = self._sums(self._usable)
-        self._row_weight = self._totals[2:].sum() / max(counts[2:].sum(), 1)
+        in_group = self._groups == np.arange(4)[:, None]
+        self._powers = np.array([in_group * weights, in_group * weights**2])
+        self._totals, squares = self._sums(self._usable)
+        self._row_weight = self._totals[2:].sum() / max(np.count_nonzero(self._usable & now), 1)
         self._heaviest = (squares / np.maximum(self._totals, 1e-300)).reshape(2, 2).max(axis=1)
         self._whole = self._rise(self._usable)
         self._list_ranges()
@@ -160,13 +162,12 @@ class SegmentSearch:
         beyond = own.size - factor * max(others.size, 0)
         return beyond > errors * math.sqrt(own.variance + factor**2 * others.variance)
 
-    def _sums(self, rows: Mask) -> tuple[Ints, Floats, Floats]:
-        groups, weights = self._groups[rows], self._weights[rows]
-        sums = (np.bincount(groups, each, 4) for each in (weights, weights**2))
-        return np.bincount(groups, minlength=4), *sums  # type: ignore[return-value]
+    def _sums(self, rows: Mask) -> Floats:
+        """The weights and their squares: of right and wrong rows before the onset, then since."""
+        return np.asarray(self._powers @ rows.astype(float))
 
     def _rise(self, rows: Mask) -> _ErrorRise:
-        _, sums, squares = self._sums(rows)
+        sums, squares = self._sums(rows)
         is_new = self._is_new(sums, self._totals)
         rates, variance = [0.0, 0.0], 0.0
         for period in (0, 1) if self._compares else (1,):
@@ -190,7 +191,7 @@ class SegmentSearch:
 
     def _candidates(self, rows: Mask, fields: Mask) -> Iterator[list[Terms]]:
         """The best pair and the best union, if they beat the best single condition; then that."""
-        totals = self._sums(rows)[1]
+        totals = self._sums(rows)[0]
         if not totals[2:].all():
             return
         singles = self._best(rows, totals, fields)
@@ -215,10 +216,10 @@ class SegmentSearch:
         segments: list[Terms] = [(term,)]
         while len(segments) < _MOST_TOGETHER:
             rows = rows & ~self._mask(term)
-            if not (found := self._best(rows, self._sums(rows)[1], fields)):
+            if not (found := self._best(rows, self._sums(rows)[0], fields)):
                 break
             term = found[0][1]
-            inside = totals - self._sums(rows & ~self._mask(term))[1]
+            inside = totals - self._sums(rows & ~self._mask(term))[0]
             wider = float(self._gains(inside, totals)) * (1 - _COMPLEXITY) ** len(segments)
             if wider <= gain:
                 break
@@ -232,8 +233,9 @@ class SegmentSearch:
         which = np.flatnonzero(fields & (np.arange(len(fields)) != without))
         places = np.flatnonzero(rows)
         sums = self._binned.sums(places, self._groups[places], 4, self._weights[places], which)
-        below = np.pad(sums.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
-        gains = self._gains(below[:, self._last + 1] - below[:, self._first], totals)
+        below = np.zeros((len(which), self._binned.slots + 1, 4))
+        sums.cumsum(axis=1, out=below[:, 1:])
+        gains = self._gains(below.take(self._last + 1, 1) - below.take(self._first, 1), totals)
         gains *= self._discount[which]
         best = gains.argmax(axis=1) if len(which) else which
         found = [

@@ -33,8 +33,10 @@ from streameval.utils import codec
 from streameval.utils.limits import MAX_FEATURES, MAX_SAMPLE_BYTES
 
 _MOST_LIVE_ROWS, _MOST_REPORT_ROWS, _FEWEST_ROWS = 2**15, 2**17, 512
+_MOST_LIVE_EXAMPLES = 2**13  # rows that have no fields, and so serve only as examples
 _BYTES_PER_ROW = 90  # besides its id and fields
 _PART_ROWS = 2048  # smaller parts are merged
+_ROWS_PER_BATCH = 32  # whose memory a buffered batch takes, besides that of its own
 _PAGE_ROWS = 2048  # of verdicts, in one stored entry
 _DENSE_ROWS = 1000  # the age up to which rows are equally worth keeping
 _MATRICES = ("numbers", "texts")
@@ -89,7 +91,7 @@ class SampleStore:
         if batch.sample is not None:
             rows = _sampled(batch, first)
             self.revision += rows.size
-            if self._new.add(rows):
+            if self._new.add(rows, rows.size + _ROWS_PER_BATCH):
                 self.flush()
 
     def add_outcomes(self, batch: Batch, first: int | None) -> None:
@@ -102,7 +104,8 @@ class SampleStore:
         # An edit outside a join is a new row, which was no prediction.
         if (edited := rows["edited"]).any():
             self._new.add(rows[edited].replace(number=np.full(edited.sum(), self._predictions)))
-        if self._labelled.add(rows.select("serial", "number", *COUNTED_COLUMNS)):
+        rows = rows.select("serial", "number", *COUNTED_COLUMNS)
+        if self._labelled.add(rows, rows.size + _ROWS_PER_BATCH):
             self.flush()
 
     def attach(self, outcomes: Batch) -> Batch:
@@ -197,7 +200,8 @@ class SampleStore:
         }
         ids = max(part["id"].itemsize for part in self._parts)
         tags = self._blanks["tags"].nbytes if "tags" in self._blanks else 0
-        most = _MOST_LIVE_ROWS if self._live else _MOST_REPORT_ROWS
+        most = _MOST_LIVE_ROWS if fields else _MOST_LIVE_EXAMPLES
+        most = most if self._live else _MOST_REPORT_ROWS
         fitting = self.budget_bytes // (_BYTES_PER_ROW + ids + 4 * len(fields) + tags)
         return max(min(fitting, most), _FEWEST_ROWS)
 

@@ -6,9 +6,8 @@ import numpy as np
 
 
 def angle(rate: Any) -> Any:
-    # np.clip takes several times as long on the small arrays that most calls have.
-    return 2 * np.arcsin(np.sqrt(np.minimum(np.maximum(rate, 0.0), 1.0)))
+    return 2 * np.arcsin(np.sqrt(np.asarray(rate).clip(0.0, 1.0)))
 
 
 def rate_of(angles: Any) -> Any:
-    return np.sin(np.minimum(np.maximum(angles, 0.0), np.pi) / 2) ** 2
+    return np.sin(np.asarray(angles).clip(0.0, np.pi) / 2) ** 2

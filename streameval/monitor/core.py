@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 EVERY_MODEL = "*"
 _BUFFERED_ROWS = 4 * MOST_BUFFERED_ROWS  # for the slices of all models together
-_HELD_SHARES = 2  # All models together hold as many rows for drift detection as this many may.
 
 
 class Core:
@@ -294,7 +293,8 @@ class Core:
         if self.join:
             self._apply(self.join.advance(now, behind, self._maturity()), now)
         drifts = [model.drift for model in self.models.values()]
-        while behind and sum(each.held_share for each in drifts) > _HELD_SHARES:
+        # All models together hold as many rows for drift detection as one may.
+        while behind and sum(each.held_share for each in drifts) > 1:
             max(drifts, key=lambda each: each.held_share).judge_held()
         for model in self.models.values():
             model.alerting.advance(now, bool(behind))

@@ -266,4 +266,4 @@ def test_models_in_a_backlog_share_the_rows_that_drift_detection_holds(monkeypat
         monitor.update_many(truth, truth, timestamp=2e9 + np.zeros(30_000), model=model)
     monitor.advance(["log"])
     held = [model.drift.held_share for model in monitor._core.models.values()]
-    assert sorted(held) == [0, 0.75, 0.75]
+    assert sorted(held) == [0, 0, 0.75]

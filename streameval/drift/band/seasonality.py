@@ -66,9 +66,10 @@ def _day_start(sums: Array, total: Array) -> int:
 
     The sums of the excess and of its weights are by hour of the week.
     """
-    shifted = (np.arange(WEEK) + np.arange(DAY)[:, None]) % WEEK
-    sums, total = (each[:, shifted].reshape(-1, DAY, 7, DAY).sum(axis=3) for each in (sums, total))
-    return int(ratio(sums**2, total).sum(axis=(0, 2)).argmax())
+    running = np.vstack([sums, total])[:, np.arange(-1, WEEK + DAY - 1) % WEEK].cumsum(axis=1)
+    # Of the day that begins at each hour of the week.
+    sums, total = np.split(running[:, DAY:] - running[:, :WEEK], 2)
+    return int(ratio(sums**2, total).reshape(-1, DAY).sum(axis=0).argmax())
 
 
 def _weekly(daily: Array, weight: Array, weekday: _Cells) -> Array:

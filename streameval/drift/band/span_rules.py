@@ -30,9 +30,12 @@ def find_falls(
     starts = stops - lengths
     before = totals.running.take(starts[:, 0], axis=2, mode="clip").swapaxes(1, 2)
     trials, failures, expected = totals.running[:, None, :, stops[0] : stops[-1] + 1] - before
-    outside = rise(trials, failures, expected) > normal.threshold(scale, trials, expected, spans)
-    outside &= ((normal.varies > 0) | (lengths >= DAY)) & (trials >= LEAST_TRIALS)
-    longest = (lengths * (outside & (starts >= since))).max(axis=0, initial=0)
+    rises = rise(trials, failures, expected)
+    outside = (rises > normal.limit(trials, spans)) & (trials >= LEAST_TRIALS) & (starts >= since)
+    if not outside.any():  # The threshold is further still, and slower to find.
+        return
+    outside &= rises > normal.threshold(scale, trials, expected, spans)
+    longest = (lengths * (outside & ((normal.varies > 0) | (lengths >= DAY)))).max(axis=0)
     at = int(longest.any(axis=0).argmax())
     stop = int(stops[at])
     for row in np.flatnonzero(longest[:, at]).tolist():

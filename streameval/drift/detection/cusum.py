@@ -165,9 +165,9 @@ class Cusums:
         per_block[SILENCE, self.active] = block
         steps = np.array([self._slope, -self._cost, per_block]).T.copy() / _UNIT @ counts
         steps[..., 0] += self.level.T / _UNIT
-        steps.clip(-_MOST_EVIDENCE / _UNIT, _MOST_EVIDENCE / _UNIT, out=steps)
-        walk = np.zeros((*steps.shape[:2], steps.shape[2] + 1), np.int64)
-        walk[..., 1:] = steps
+        walk = np.empty((*steps.shape[:2], steps.shape[2] + 1), np.int64)
+        walk[..., 0], most = 0, _MOST_EVIDENCE / _UNIT
+        steps.clip(-most, most, out=walk[..., 1:], casting="unsafe")
         walk.cumsum(axis=2, out=walk)
         levels = np.fmin.accumulate(walk, axis=2)
         np.subtract(walk, levels, out=levels)

@@ -58,8 +58,8 @@ class CodedRows(Table):
 
     def detached(self) -> Self:
         """With copies of the columns that are views, which would keep a whole batch alive."""
-        views = {name: each for name, each in self.columns.items() if each.base is not None}
-        return self.replace(**{name: each.copy() for name, each in views.items()})
+        views = {name: each.copy() for name, each in self.columns.items() if each.base is not None}
+        return self.replace(**views) if views else self
 
     def without_blanks(self) -> Self:
         """Without columns in which no row has a value, which come of sharing a batch."""

@@ -56,9 +56,8 @@ class ReorderBuffer:
 
     def take(self) -> list[CodedRows]:
         parts = self._parts if self._in_order else [self._sorted(CodedRows.concat(self._parts))]
-        self.passed = max(
-            [self.passed, *(np.fmax.reduce(p["place"], initial=-np.inf) for p in parts)]
-        )
+        latest = self._last if self._in_order else np.fmax.reduce(parts[0]["place"])
+        self.passed = float(np.fmax(self.passed, latest))
         self._parts, self.size, self._in_order, self._last = [], 0, True, -math.inf
         return [part.replace(place=None, serial=None) for part in parts]
 
