@@ -9,7 +9,7 @@ from streameval.formats.fields.block_reader import BlockReader
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, UsageSignature
 from streameval.formats.rejections import RejectionCounts
 from streameval.formats.table import RecordTable
-from streameval.utils.thread_pool import CORES, thread_pool
+from streameval.utils.thread_pool import CORES, POOL
 
 # Parses one block, and adds the records that it cannot to the counts.
 Parse = Callable[[RejectionCounts], Iterable[RecordTable]]
@@ -38,19 +38,19 @@ def read_blocks(
         while True:
             depth = 2 * CORES if usage.rows else 1
             while len(running) < depth and (parse := next(remaining, None)):
-                work = thread_pool().submit(partial(run, parse, usage.copy()))
+                work = POOL.submit(partial(run, parse, usage.copy()))
                 running.append((parse, usage.signature(), work))
             if not running:
                 return
             parse, assumed, work = running.popleft()
-            thread_pool().work_until(work.done)
+            POOL.work_until(work.done)
             part = work.result()
             if assumed != usage.signature():
                 part = run(parse, usage.copy())
             usage.learn(part.learnt)
             yield part
     finally:
-        thread_pool().work_until(lambda: all(work.done() for _, _, work in running))
+        POOL.work_until(lambda: all(work.done() for _, _, work in running))
 
 
 def groups(parts: Iterable[BlockReader], pushed: bool) -> Iterator[list[BlockReader]]:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
-from streameval.utils.thread_pool import thread_pool
+from streameval.utils.thread_pool import POOL
 
 Item = TypeVar("Item")
 
@@ -20,7 +20,7 @@ def prefetch(
 ) -> Iterator[Iterator[Item]]:
     """The same items, or the same error. The thread has ended when the block has.
 
-    While the caller waits for an item, it does the thread_pool's jobs. ``abandoned`` is set as the
+    While the caller waits for an item, it does the pool's jobs. ``abandoned`` is set as the
     block ends, for a generator that may wait long between items.
 
     >>> with prefetch(number * 2 for number in range(4)) as doubled:
@@ -32,10 +32,10 @@ def prefetch(
 
     def put(item: object) -> None:
         queue.put(item)
-        thread_pool().notify()
+        POOL.notify()
 
     def take() -> Any:
-        thread_pool().work_until(lambda: not queue.empty())
+        POOL.work_until(lambda: not queue.empty())
         return queue.get()
 
     def produce() -> None:

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 Answer = TypeVar("Answer")
@@ -20,16 +20,24 @@ _OWN_THREADS = 2  # one reads and one counts
 
 class ThreadPool:
     def __init__(self, extra_threads: int) -> None:
+        self._extra_threads = extra_threads
+        self.reset()
+
+    def reset(self) -> None:
+        """Start with no job and no thread, as a forked child must."""
         self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._changed = threading.Condition()
-        forever = partial(self.work_until, lambda: False)
-        for _ in range(extra_threads):
-            threading.Thread(target=forever, name="streameval-parse", daemon=True).start()
+        self._started = 0
 
     def submit(self, job: Callable[[], Answer]) -> Future[Answer]:
         answer: Future[Answer] = Future()
-        self._jobs.append((job, answer))
-        self.notify()
+        with self._changed:
+            self._jobs.append((job, answer))
+            self._changed.notify_all()
+            if self._started < self._extra_threads:
+                self._started += 1
+                forever = partial(self.work_until, lambda: False)
+                threading.Thread(target=forever, name="streameval-parse", daemon=True).start()
         return answer
 
     def notify(self) -> None:
@@ -58,11 +66,6 @@ class ThreadPool:
             self.notify()
 
 
-@cache
-def _pool_of(process: int) -> ThreadPool:
-    return ThreadPool(CORES - _OWN_THREADS)
-
-
-def thread_pool() -> ThreadPool:
-    """This process's. A forked child needs its own."""
-    return _pool_of(os.getpid())
+# Made on import: two threads that each made one on first use would wait on different pools.
+POOL = ThreadPool(CORES - _OWN_THREADS)
+os.register_at_fork(after_in_child=POOL.reset)
