@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -132,27 +132,22 @@ def settle_objects(batch: Batch, seen: Callable[[], ClassKinds]) -> Batch:
     return batch.replace(prediction=Names.folded(batch.prediction.codes, settled))
 
 
-def without_null_words(column: Names, kinds: ClassKinds, declared: Iterable[str]) -> Names:
-    """The column with no value in place of NA and the like, unless they are classes.
+def drop_null_words(batch: Batch, kinds: ClassKinds, named: Collection[str]) -> Batch:
+    """With no value in place of NA and the like, once the classes are known to be codes.
 
-    >>> without_null_words(names(["NA", 1]), ClassKinds.of(["1"], []), ()).to_list()
-    [None, '1']
+    Until then they stay, and `ClassMap` settles them. ``named`` are the classes in the options.
     """
-    if kinds.words or not (null := NULL_WORDS.intersection(column.values).difference(declared)):
-        return column
-    return Names.folded(column.codes, [None if name in null else name for name in column.values])
-
-
-def drop_null_words(batch: Batch, kinds: ClassKinds, declared: Iterable[str]) -> Batch:
-    """`without_null_words`, for a batch's labels and predictions."""
-    for role in ("label", "prediction"):
-        if (column := getattr(batch, role)) is not None and not NULL_WORDS.isdisjoint(
-            column.values
-        ):
-            batch = batch.replace(**{role: without_null_words(column, kinds, declared)})
+    for role in ("label", "prediction") if kinds.codes else ():
+        column = batch.columns.get(role)
+        if column is not None and (null := NULL_WORDS.intersection(column.values) - {*named}):
+            kept = [None if name in null else name for name in column.values]
+            batch = batch.replace(**{role: Names.folded(column.codes, kept)})
     return batch
 
 
-def class_kinds(*columns: Names | None) -> ClassKinds:
-    """Of a column of labels and one of predictions."""
-    return ClassKinds.of(*(column.values if column else () for column in columns))
+def class_kinds(batch: Batch, named: Collection[str]) -> ClassKinds:
+    """Where no prediction is logged, the scores' classes stand for the predictions."""
+    labels, predictions = (c.values if c else () for c in (batch.label, batch.prediction))
+    if not predictions and ("score" in batch or "scores" in batch):
+        predictions = batch.score_classes or (*named,) or ("1",)
+    return ClassKinds.of(labels, predictions)

@@ -179,7 +179,9 @@ class Evaluator:
     def _add(self, batch: Batch) -> None:
         seen = self._seen
         if NULL_WORDS & seen.labels or NULL_WORDS & seen.predictions:
-            batch = columns.drop_null_words(batch, seen.kinds(), self.classes)
+            named = self.scoring.named_classes
+            kinds = seen.kinds().merged(columns.class_kinds(batch, named))
+            batch = columns.drop_null_words(batch, kinds, named)
         if not self.scoring.multilabel:
             batch = self._logits.read(batch)
         self._outcomes.predicted.update(self._task.offered(batch))

@@ -200,7 +200,7 @@ class IncrementalResults:
 
 def can_follow(scoring: Scoring, class_map: ClassMap) -> bool:
     """Whether each row is one pair of classes, whose meaning no later row changes."""
-    return not (scoring.multilabel or scoring.top_k or class_map.has_answers)
+    return not (scoring.multilabel or scoring.top_k or class_map.has_answers or class_map.nulls)
 
 
 def _has_plain_auc(result: Result, class_map: ClassMap) -> bool:

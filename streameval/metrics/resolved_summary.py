@@ -50,7 +50,7 @@ class Counts:
 
     @classmethod
     def of(cls, summary: Summary, class_map: ClassMap) -> Counts:
-        confusion = summary.confusion
+        confusion = summary.confusion.without(class_map.nulls)
         labels = [class_map.labels.get(name, name) for name in confusion.labels]
         predictions = [class_map.predictions.get(name, name) for name in confusion.predictions]
         classes = sorted({*labels, *predictions}, key=natural_order)

@@ -24,7 +24,7 @@ def headlines(
 ) -> dict[int, dict[str, Any]]:
     """By group, with the interval of accuracy. A group that must be read by itself is left out."""
     found: dict[int, dict[str, Any]] = {}
-    if not (sets := _resolved_alike(stack, class_map)):
+    if class_map.nulls or not (sets := _resolved_alike(stack, class_map)):
         return found
     counted = _of_counts(stack.grouped.confusion, class_map)
     for groups in sets:

@@ -172,10 +172,9 @@ class Calls:
                 self._core.advance(now, ())
 
     def _add(self, batch: Batch, source: str, now: float) -> None:
-        self._kinds = self._drained_kinds().merged(
-            columns.class_kinds(batch.label, batch.prediction)
-        )
-        batch = columns.drop_null_words(batch, self._kinds, self._core.settings.classes)
+        named = self._core.settings.named_classes
+        self._kinds = self._drained_kinds().merged(columns.class_kinds(batch, named))
+        batch = columns.drop_null_words(batch, self._kinds, named)
         if batch.id is not None and self._core.join is None:
             self._core.start_join(None, SOURCES)
         if SOURCES[source] == "labels":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from streameval.settings import values
@@ -235,6 +236,12 @@ class Settings:
         """Every field that any model is sliced by."""
         tables = (table.get("by", ()) for table in self.models.values())
         return tuple(dict.fromkeys(name for by in (self.by, *tables) for name in by))
+
+    @cached_property
+    def named_classes(self) -> tuple[str, ...]:
+        """Every class that an option gives any model."""
+        positives = (each.positive for each in (self, *map(self.for_model, self.models)))
+        return tuple(filter(None, (*self.classes, *positives, *dict(self.score_field))))
 
     def for_reading(self) -> Settings:
         """With the ``top_k`` of every model, since a record is read before its model is known."""

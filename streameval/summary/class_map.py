@@ -13,9 +13,11 @@ from streameval.summary.scoring import Scoring
 from streameval.values.answers import INVALID
 from streameval.values.classes import (
     BINARY_PAIRS,
+    NULL_WORDS,
     is_binary_pair,
     match_classes,
     natural_order,
+    null_words_are_classes,
     polarity,
 )
 from streameval.values.lists import MARKS
@@ -48,6 +50,8 @@ class ClassMap:
     has_answers: bool = False
     # Of a multi-label model: each tag's name, by that name in lower case.
     tags: Mapping[str, str] = field(default_factory=dict)
+    # Names such as NA that were counted before they proved to mean no value.
+    nulls: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -58,6 +62,12 @@ class ClassMap:
         truths: Collection[str] = (),
     ) -> ClassMap:
         """Match the names in ``confusion``. The model also had ``before`` and ``truths``."""
+        if nulls := _nulls(confusion, scoring, before, truths):
+            confusion, before, truths = (
+                confusion.without(nulls),
+                {*before} - nulls,
+                {*truths} - nulls,
+            )
         label_rows, prediction_rows = confusion.rows_by_name()
         rows = dict.fromkeys(before, 0.0) | prediction_rows
         answers = match_answers(rows, dict.fromkeys(truths, 0.0) | label_rows, scoring)
@@ -83,6 +93,7 @@ class ClassMap:
             frozenset(strays),
             codes_differ=recoded is not None,
             has_answers=bool(answers),
+            nulls=nulls,
         )
 
     @property
@@ -103,6 +114,18 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     """
     names = sorted(names, key=natural_order)
     return ", ".join([*map(repr, names[:most]), *["…"] * (len(names) > most)])
+
+
+def _nulls(
+    confusion: Confusion, scoring: Scoring, before: Collection[str], truths: Collection[str]
+) -> frozenset[str]:
+    # Those that only ``before`` and ``truths`` have were dropped as they came.
+    found = NULL_WORDS.intersection((*confusion.labels, *confusion.predictions))
+    if not found:
+        return found
+    labels, predictions = confusion.rows_by_name()
+    sides = dict.fromkeys(truths, 0.0) | labels, dict.fromkeys(before, 0.0) | predictions
+    return frozenset() if null_words_are_classes(*sides) else found - {*scoring.named_classes}
 
 
 def _fold_predictions(names: set[str]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -71,6 +71,19 @@ class Confusion(Struct, frozen=True):
         names = Names.folded(prediction, predictions)
         cells = sum_by_key(label * len(names.values) + names.codes, self.counts)
         return Confusion(self.labels, names.values, *cells).tidied()
+
+    def without(self, names: Collection[str]) -> Confusion:
+        """Without the cells that have one of these names, as label or as prediction."""
+        if not names:
+            return self
+        label, prediction = self.positions()
+        kept = (
+            ~np.isin(self.labels, [*names])[label]
+            & ~np.isin(self.predictions, [*names])[prediction]
+        )
+        return Confusion(
+            self.labels, self.predictions, self.cells[kept], self.counts[:, kept]
+        ).tidied()
 
     def to_plain(self) -> tuple[Any, ...]:
         """(labels, predictions, cells, counts), or () if empty."""

@@ -43,6 +43,10 @@ class Scoring:
         )
 
     @property
+    def named_classes(self) -> tuple[str, ...]:
+        return self.classes if self.positive is None else (*self.classes, self.positive)
+
+    @property
     def cut_classes(self) -> tuple[str, str]:
         """What is predicted below the threshold, and from it upwards."""
         return ("0", "1") if self.positive is None else (f"not {self.positive}", self.positive)

@@ -7,7 +7,7 @@ a model has, so they are matched later, by `match_classes`, and order never matt
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple, Self
@@ -35,6 +35,7 @@ SEVERAL_LABELS = (
 # No value where classes are numbers or a usual pair, but a class beside EU, or beside High and Low.
 NULL_WORDS = frozenset({"NA", "N/A", "n/a", "None"})
 _UNKNOWN, _CODES, _WORDS = range(3)
+_STRAY_WORDS = 0.01  # of the rows, among codes
 
 
 def is_missing(value: object) -> bool:
@@ -111,12 +112,12 @@ def _only_element(text: str) -> list[object] | None:
 
 
 class ClassKinds(NamedTuple):
-    """Whether an input's classes have been words so far. That decides what `NULL_WORDS` mean.
+    """Whether an input's classes so far have been words, or codes such as 0, 1, no and yes.
 
-    The truth is asked first, since a model may also answer "error".
+    One side is enough to show codes, since the other may hold an "error" or an "unknown".
 
-    >>> ClassKinds.of(["NA", "0"], ["error"]).words, ClassKinds.of(["NA"], ["EU"]).words
-    (False, True)
+    >>> ClassKinds.of(["NA", "0"], ["error"]).codes, ClassKinds.of(["NA"], ["NA"]).codes
+    (True, False)
     """
 
     labels: int = _UNKNOWN
@@ -136,8 +137,24 @@ class ClassKinds(NamedTuple):
         return bool(self.predictions and self.text)
 
     @property
-    def words(self) -> bool:
-        return (self.labels or self.predictions) == _WORDS
+    def codes(self) -> bool:
+        return _CODES in (self.labels, self.predictions)
+
+
+def null_words_are_classes(*sides: Mapping[str, float]) -> bool:
+    """Given the rows of each of a model's labels, and of each of its predictions.
+
+    >>> null_words_are_classes({"NA": 1}, {"EU": 1}), null_words_are_classes({"NA": 1}, {"NA": 1})
+    (True, False)
+    """
+    shown = []
+    for side in sides:
+        rows = [0.0] * 3
+        for name, count in side.items():
+            rows[_kind([name])] += count + 1
+        if rows[_CODES] or rows[_WORDS]:
+            shown.append(rows[_WORDS] > _STRAY_WORDS * rows[_CODES])
+    return bool(shown) and all(shown)
 
 
 def _kind(names: Iterable[str]) -> int:

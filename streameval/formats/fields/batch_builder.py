@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Batch, Floats, Mask, Names
-from streameval.columns.classes import range_names, settle_empty
+from streameval.columns.classes import class_kinds, drop_null_words, range_names, settle_empty
 from streameval.errors import InputError
 from streameval.formats.cells import arrays
 from streameval.formats.cells.convert import BadCells
@@ -22,7 +22,7 @@ from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.usual_names import abridged, listing
 from streameval.summary.logits import are_shares, softmax
 from streameval.utils.limits import MAX_WEIGHT
-from streameval.values.classes import is_binary_pair, match_classes
+from streameval.values.classes import NULL_WORDS, is_binary_pair, match_classes
 
 _FRACTION = re.compile(r"-?\d*\.(\d+)(e[+-]?\d+)?|-?\d(e-\d+)")
 
@@ -72,6 +72,7 @@ class BatchBuilder:
     def _labels(self) -> dict[str, Any]:
         size = len(self._kept)
         label = self._names("label") or Names.constant(self._settings.label_value, size)
+        label = self._without_null_words(Batch(size, label=label))["label"]
         id_column = self._ids(self._settings.id_base == "hex", np.ones(size, bool))
         self._blank = self._kept & (label.codes < 0)
         self._reject("missing_label", label.codes < 0, "the label is empty")
@@ -84,7 +85,8 @@ class BatchBuilder:
         columns = {"label": label, "prediction": prediction, **self._scores(label, prediction)}
         if self._settings.multilabel and columns.pop("score", None) is not None:
             self._ignored.append(("bad_score", self._kept.copy(), "each tag needs its own score"))
-        batch = Batch(len(self._kept), **columns)
+        batch = self._without_null_words(Batch(len(self._kept), **columns))
+        columns |= {"label": batch.label, "prediction": batch.prediction}
         unscored = ~batch.has("prediction")
         if unscored.any():
             unscored &= ~(batch.has("score") | batch.has("scores"))
@@ -106,11 +108,17 @@ class BatchBuilder:
             "slices": {name: self._optional_names(p) for name, p in self._fields.slices.items()},
         }
 
+    def _without_null_words(self, batch: Batch) -> Batch:
+        if self._settings.multilabel:
+            return batch
+        self.kinds = self.kinds.merged(class_kinds(batch, self._settings.named_classes))
+        return drop_null_words(batch, self.kinds, self._settings.named_classes)
+
     def _refuse_regression(self) -> None:
         if (path := self._paths.get("prediction")) is None:
             return
         predicted = self._classes["prediction"].values
-        labels = self._classes["label"].values if "label" in self._classes else ()
+        labels = {*self._classes["label"].values} - NULL_WORDS if "label" in self._classes else ()
         fractions = [
             match
             for name in predicted[:100]
@@ -260,7 +268,7 @@ class BatchBuilder:
 def _positions(width: int, *named: Names | None) -> tuple[str, ...]:
     """The classes of an array's scores where the rows' own classes are its positions."""
     positions = range_names(0, width - 1)
-    seen = set[str]().union(*(column.values for column in named if column))
+    seen = set[str]().union(*(column.values for column in named if column)) - NULL_WORDS
     # Classes that count from 1 show themselves by reaching the width.
     if not seen or (2 * len(seen.intersection(positions)) > len(seen) and str(width) not in seen):
         return positions

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.batch import Mask, Names
-from streameval.columns.classes import class_kinds, without_null_words
 from streameval.columns.lists import firsts, marks
 from streameval.columns.one_hot import ROWS_TO_TELL
 from streameval.errors import InputError
@@ -87,7 +86,7 @@ def read(
                 f"{roles[role]} {LOG_OF_LISTS}{_OR_SCORES * (role == 'prediction')}, "
                 f"or {unpacked} if each item is a row",
             )
-    kinds = kinds.merged(class_kinds(columns.get("label"), columns.get("prediction")))
+    kinds = kinds.merged(ClassKinds.of(*(columns[r].values if r in columns else () for r in _TAGS)))
     if (bad := faults.get("prediction")) and kinds.answers_in_words:
         # Dropping the times that a language model wrote JSON would flatter its accuracy.
         column = convert.as_text(view.column(roles["prediction"]))
@@ -96,8 +95,6 @@ def read(
         codes = np.where(objects, len(names.values), names.codes)
         columns["prediction"] = Names.folded(codes, [*names.values, INVALID]).compact()
         faults["prediction"] = bad._replace(rows=rest) if rest.any() else None
-    for role in columns.keys() & _TAGS:
-        columns[role] = without_null_words(columns[role], kinds, settings.classes)
     if "prediction" in roles and not kinds.text and _is_delimited(view, roles["prediction"]):
         # Among numbers, an empty cell is a missing value and not an empty answer.
         answered = columns["prediction"]

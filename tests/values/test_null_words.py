@@ -1,0 +1,110 @@
+"""What NA means depends on a model's other classes, and not on which row comes first."""
+
+from contextlib import closing
+from itertools import permutations
+
+import pytest
+
+from streameval import Evaluator, Monitor
+from streameval.pipeline.live import Pipeline
+from streameval.pipeline.report import evaluate_files
+from streameval.settings import load_settings
+from tests.pipeline.watcher import settle
+from tests.support import write_jsonl
+
+# Rows of a label and a prediction, and each true class's outcomes and hits.
+LOGS = {
+    "regions": (
+        [("NA", "NA"), ("EU", "NA"), ("US", "US")],
+        {"NA": (1, 1), "EU": (1, 0), "US": (1, 1)},
+    ),
+    "numbers": ([("NA", "NA"), ("NA", "1"), ("1", "1")], {"1": (1, 1)}),
+    "a pair": ([("None", "None"), ("no", "yes"), ("yes", "yes")], {"no": (1, 0), "yes": (1, 1)}),
+    "a stray label": (
+        [("unknown", "1"), ("NA", "1"), ("1", "1")],
+        {"unknown": (1, 0), "1": (1, 1)},
+    ),
+}
+
+
+def records(rows):
+    return [{"label": label, "prediction": prediction, "site": "a"} for label, prediction in rows]
+
+
+def evaluator(rows, folder):
+    found = Evaluator()
+    for row in rows:
+        found.update(*row)
+        found.result()
+    return [found.result()]
+
+
+def merged_evaluators(rows, folder):
+    found = Evaluator()
+    for row in rows:
+        (part := Evaluator()).update(*row)
+        found.merge(part)
+    return [found.result()]
+
+
+def restarted_monitor(rows, folder):
+    for row in rows:
+        with Monitor(state=folder) as found:
+            found.update(*row)
+    return [found.result(), found.result(window="1h")]
+
+
+def labels_first(rows, folder):
+    with closing(Monitor()) as found:
+        for id, (label, _) in enumerate(rows):
+            found.log_label(id, label)
+            found.snapshot()
+        for id, (_, prediction) in enumerate(rows):
+            found.log_prediction(id, prediction)
+            found.snapshot()
+        return [found.result()]
+
+
+def report(rows, folder):
+    path = write_jsonl(folder / "log.jsonl", records(rows))
+    return evaluate_files(load_settings(sources=str(path), by="site")).results
+
+
+def watch(rows, folder):
+    path = write_jsonl(folder / "log.jsonl", [])
+    with Pipeline(load_settings(sources=str(path), by="site", state=str(folder / "s"))) as run:
+        for count in range(len(rows)):
+            with open(path, "a") as log:
+                log.write(write_jsonl(folder / "line", records(rows[count:][:1])).read_text())
+            found = settle(run)
+        return [found.result(), found.result(slice=("site", "a"))]
+
+
+@pytest.mark.parametrize("log", LOGS)
+@pytest.mark.parametrize(
+    "interface", [evaluator, merged_evaluators, restarted_monitor, labels_first, report, watch]
+)
+def test_every_order_gives_the_same_figures(interface, log, tmp_path_factory):
+    rows, expected = LOGS[log]
+    outcomes, hits = map(sum, zip(*expected.values(), strict=True))
+    for order in permutations(rows):
+        for result in interface(order, tmp_path_factory.mktemp("order")):
+            classes = {name: (each["support"], each["tp"]) for name, each in result.classes.items()}
+            assert (classes, result.outcomes) == (expected, outcomes), order
+            assert result.accuracy == hits / outcomes
+
+
+@pytest.mark.parametrize("score", [0.9, {"0": 0.1, "1": 0.9}])
+def test_scores_show_the_classes_where_no_prediction_is_logged(score, tmp_path):
+    path = write_jsonl(tmp_path / "log.jsonl", [{"label": "NA", "score": score}])
+    with Pipeline(load_settings(sources=str(path), state=str(tmp_path / "s"))) as run:
+        assert settle(run).records.pending == 1
+    found = Evaluator()
+    found.update("NA", score=score)
+    assert found.result().summary.is_empty
+
+
+def test_a_positive_class_may_be_na():
+    found = Evaluator(positive="NA")
+    found.update_many(["NA", "0"], score=[0.9, 0.2])
+    assert (found.result().outcomes, found.result().roc_auc) == (2, 1)
