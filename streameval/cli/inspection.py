@@ -27,6 +27,7 @@ from streameval.settings import Feed, Settings
 from streameval.snapshot import SCHEMA_VERSION, Snapshot, plain
 from streameval.sources.base import Source
 from streameval.status import Rejection
+from streameval.utils.text import encodable
 from streameval.values.classes import natural_order
 
 SAMPLE_RECORDS = 250_000
@@ -58,7 +59,7 @@ class _FirstRecords:
 
     def quote(self, rejections: Iterable[Rejection]) -> list[dict[str, Any]]:
         """This source's rejections, each with the text of its first record."""
-        own = [each for each in rejections if each.source in ("", self.reader.name)]
+        own = [each for each in rejections if each.source in ("", encodable(self.reader.name))]
         for place in {(each.file, each.line) for each in own} - self.excerpts.keys():
             self.excerpts[place] = _excerpt(self.chunks, *place)
         return [plain(each) | {"text": self.excerpts[each.file, each.line]} for each in own]

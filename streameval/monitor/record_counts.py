@@ -158,7 +158,7 @@ def _enter(
         is_first = entry.reason not in reasons
         storable = replace(
             entry,
-            source=entry.source or source,
+            source=encodable(entry.source or source),
             count=int(entry.count),
             line=None if entry.line is None else int(entry.line),
             detail=encodable(entry.detail),

@@ -63,11 +63,8 @@ class ClassMap:
     ) -> ClassMap:
         """Match the names in ``confusion``. The model also had ``before`` and ``truths``."""
         if nulls := _nulls(confusion, scoring, before, truths):
-            confusion, before, truths = (
-                confusion.without(nulls),
-                {*before} - nulls,
-                {*truths} - nulls,
-            )
+            confusion = confusion.without(nulls)
+            before, truths = {*before} - nulls, {*truths} - nulls
         label_rows, prediction_rows = confusion.rows_by_name()
         rows = dict.fromkeys(before, 0.0) | prediction_rows
         answers = match_answers(rows, dict.fromkeys(truths, 0.0) | label_rows, scoring)
@@ -83,10 +80,10 @@ class ClassMap:
         if unnamed & predictions.keys():
             _name_the_rest(labels, predictions, scoring)
         classes = set(predictions.values())
-        predictions |= {name: name for name in strays}
+        predictions |= {name: name for name in (*strays, *nulls)}
         recoded = different_codes(confusion, scoring.classes)
         return cls(
-            labels,
+            labels | {name: name for name in nulls},
             predictions | {name: predictions[found] for name, found in answers.items()},
             _positive(label_rows, labels, classes, scoring),
             recoded or mismatch(set(labels.values()), classes, confusion.rows),
@@ -98,13 +95,13 @@ class ClassMap:
 
     @property
     def predicts_two_classes(self) -> bool:
-        return len(set(self.predictions.values()) - self.strays) <= 2
+        return len(set(self.predictions.values()) - self.strays - self.nulls) <= 2
 
     @property
     def classes(self) -> list[str]:
         predicted = set(self.predictions.values()) - self.strays.intersection(_NO_CLASS)
         names = {*self.labels.values(), *predicted, *self.tags.values()}
-        return sorted(names.difference(MARKS), key=natural_order)
+        return sorted(names.difference(MARKS, self.nulls), key=natural_order)
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

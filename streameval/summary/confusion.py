@@ -77,13 +77,10 @@ class Confusion(Struct, frozen=True):
         if not names:
             return self
         label, prediction = self.positions()
-        kept = (
-            ~np.isin(self.labels, [*names])[label]
-            & ~np.isin(self.predictions, [*names])[prediction]
-        )
-        return Confusion(
-            self.labels, self.predictions, self.cells[kept], self.counts[:, kept]
-        ).tidied()
+        gone = np.isin(self.labels, [*names])[label]
+        gone |= np.isin(self.predictions, [*names])[prediction]
+        kept = self.cells[~gone], self.counts[:, ~gone]
+        return Confusion(self.labels, self.predictions, *kept).tidied()
 
     def to_plain(self) -> tuple[Any, ...]:
         """(labels, predictions, cells, counts), or () if empty."""

@@ -20,7 +20,7 @@ LOGS = {
     ),
     "numbers": ([("NA", "NA"), ("NA", "1"), ("1", "1")], {"1": (1, 1)}),
     "a pair": ([("None", "None"), ("no", "yes"), ("yes", "yes")], {"no": (1, 0), "yes": (1, 1)}),
-    "a stray label": (
+    "stray": (
         [("unknown", "1"), ("NA", "1"), ("1", "1")],
         {"unknown": (1, 0), "1": (1, 1)},
     ),
@@ -73,9 +73,8 @@ def report(rows, folder):
 def watch(rows, folder):
     path = write_jsonl(folder / "log.jsonl", [])
     with Pipeline(load_settings(sources=str(path), by="site", state=str(folder / "s"))) as run:
-        for count in range(len(rows)):
-            with open(path, "a") as log:
-                log.write(write_jsonl(folder / "line", records(rows[count:][:1])).read_text())
+        for record in records(rows):
+            write_jsonl(path, [record])
             found = settle(run)
         return [found.result(), found.result(slice=("site", "a"))]
 
@@ -108,3 +107,14 @@ def test_a_positive_class_may_be_na():
     found = Evaluator(positive="NA")
     found.update_many(["NA", "0"], score=[0.9, 0.2])
     assert (found.result().outcomes, found.result().roc_auc) == (2, 1)
+
+
+def test_rows_counted_before_the_classes_showed_do_not_trouble_drift():
+    with closing(Monitor()) as found:
+        found.update("NA", "NA")
+        found.snapshot()
+        found.update_many([0, 1, 1, "NA"] * 5000, [0, 1, 0, 1] * 5000)
+        snapshot = found.snapshot()
+    assert (snapshot.result().outcomes, snapshot.alerts) == (15_000, [])
+    assert list(snapshot.models["default"].class_counts) == ["0", "1"]
+    assert snapshot.models["default"].drift.baseline["outcomes"]
