@@ -72,7 +72,7 @@ class BatchBuilder:
     def _labels(self) -> dict[str, Any]:
         size = len(self._kept)
         label = self._names("label") or Names.constant(self._settings.label_value, size)
-        label = self._without_null_words(Batch(size, label=label))["label"]
+        label = self._without_null_words(Batch(size, label=label)).columns["label"]
         id_column = self._ids(self._settings.id_base == "hex", np.ones(size, bool))
         self._blank = self._kept & (label.codes < 0)
         self._reject("missing_label", label.codes < 0, "the label is empty")
