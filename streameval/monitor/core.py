@@ -29,7 +29,7 @@ from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.limits import MAX_SAMPLE_BYTES, MAX_SAMPLES_BYTES
 from streameval.values.classes import ClassKinds
-from streameval.windows.consumer import MOST_BUFFERED_ROWS
+from streameval.windows.stored_buffer import MOST_BUFFERED_ROWS
 
 if TYPE_CHECKING:
     from streameval.join import Join, Joined

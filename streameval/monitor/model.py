@@ -161,11 +161,11 @@ class ModelTracker:
         if self._uncorrected is None:
             self.whole.flush(now)
             self._uncorrected = Bucket()
-            self._uncorrected.add(self.whole[None].total().class_counts())
+            self._uncorrected.add(self.whole.total().class_counts())
 
     def first_labels(self) -> tuple[str, ...]:
         """The labels of the outcomes summarised so far, before any correction."""
-        counted = self._uncorrected.summary() if self._uncorrected else self.whole[None].total()
+        counted = self._uncorrected.summary() if self._uncorrected else self.whole.total()
         return counted.confusion.labels
 
     def set_baseline(self, batch: Batch) -> None:
@@ -183,7 +183,7 @@ class ModelTracker:
         counters = self.counters
         counters.last_change_time = later(counters.last_change_time, latest(batch.known_at))
         if self.calendar:
-            self.calendar.check(counters.outcomes, batch.time, self.whole[None].periods)
+            self.calendar.check(counters.outcomes, batch.time, len(self.whole[None].periods))
 
     def _latest_time(self) -> float:
         return later(self.counters.last_change_time, self.counters.last_outcome_time) or -inf
@@ -215,7 +215,7 @@ class ModelTracker:
 
     def context(self, now: float) -> Context:
         self.whole.flush(now)
-        total = self.whole[None].total()
+        total = self.whole.total()
         if self._matched is None or self._matched[0] is not total.confusion:
             class_map = self.task.class_map(total, self._predicted)
             class_map = replace(class_map, contradictions=contradictions(total, class_map))
@@ -335,7 +335,7 @@ class ModelTracker:
         for name, consumer in self.consumers.items():
             consumer.restore(parts.get(name, {}))
         self.alerting.early.restore(parts.get("early", {}))
-        scores = self.whole[None].total().scores
+        scores = self.whole.total().scores
         only_logits = RAW in scores and VECTOR not in scores and scores[RAW].are_logits
         if only_logits and not self.drift.open_quality_alerts():
             self.drift.reset()  # Its baselines hold logits, and the rows to come their softmax.

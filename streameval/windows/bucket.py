@@ -33,8 +33,7 @@ else:
 
     S = TypeVar("S")
 
-_LOOSE_PARTS = 8
-_LOOSE_WIDE_PARTS = 3
+_LOOSE_PARTS = 4
 # A time window has 60 buckets, so in each the scored classes or tags share this many bins.
 WINDOW_BINS = 1 << 17
 # Compressing takes time, which only the many summaries of slices and the wide ones repay.
@@ -43,16 +42,22 @@ _ZLIB_HEADER = b"\x78"  # No summary's bytes begin so.
 
 
 class Bucket(Generic[S]):
-    __slots__ = ("_kind", "_packed", "_parts")
+    __slots__ = ("_kind", "_packed", "_parts", "changed")
 
     def __init__(self, packed: bytes | None = None, kind: Any = Summary) -> None:
         self._packed = None if packed is None else Releasable.of(packed)
         self._kind: type[S] = kind
         self._parts: tuple[S, ...] = ()
+        self.changed = False  # since its last `entry`
+
+    @classmethod
+    def of(cls, summary: S) -> Self:
+        (bucket := cls(kind=type(summary))).add(summary)
+        return bucket
 
     def add(self, summary: S) -> None:
-        self._parts = (*self._parts, summary)
-        if len(self._parts) >= (_LOOSE_WIDE_PARTS if _is_wide(summary) else _LOOSE_PARTS):
+        self._parts, self.changed = (*self._parts, summary), True
+        if len(self._parts) >= _LOOSE_PARTS:
             self._parts = (self._kind.merge(self._parts),)
 
     def summary(self) -> S:
@@ -62,7 +67,8 @@ class Bucket(Generic[S]):
             if not self._parts:
                 return unpacked
             self._packed, self._parts = None, (*self._parts, unpacked)
-        self._parts = (self._kind.merge(self._parts),)
+        if len(self._parts) != 1:
+            self._parts = (self._kind.merge(self._parts),)
         return self._parts[0]
 
     def to_bytes(self) -> bytes:
@@ -72,6 +78,7 @@ class Bucket(Generic[S]):
 
     def entry(self) -> bytes:
         """For the state. A packed bucket's bytes may then leave memory."""
+        self.changed = False
         return self._packed.entry() if self._packed and not self._parts else self.to_bytes()
 
     @property
@@ -81,10 +88,10 @@ class Bucket(Generic[S]):
     def pack(self) -> None:
         """Keep only the bytes, which take a fraction of the memory."""
         if self._parts:
-            summary, self._parts = self.summary(), ()
+            summary, self._parts, self.changed = self.summary(), (), True
             data = summary.to_bytes()
             repays = len(data) <= _MOST_COMPRESSED_BYTES[self._kind] or _is_wide(summary)
-            self._packed = Releasable(zlib_ng.compress(data, 2) if repays else data)
+            self._packed = Releasable(zlib_ng.compress(data, 1) if repays else data)
 
 
 def for_time_window(summary: S) -> S:

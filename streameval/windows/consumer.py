@@ -16,16 +16,14 @@ from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
 from streameval.windows.bucket import S
-from streameval.windows.buffered_rows import BufferedRows
-from streameval.windows.periods import Calendar
-from streameval.windows.window_set import WindowSet
+from streameval.windows.calendar import Calendar
+from streameval.windows.stored_buffer import StoredBuffer
+from streameval.windows.window_set import PERIOD, WindowSet
 
 _GroupKey = TypeVar("_GroupKey")
 
-# Summarising costs about as much for one row as for a thousand, so rows are buffered until there
-# are many or someone reads them.
-MOST_BUFFERED_ROWS = 1 << 18
 _BUFFERED = "waiting"
+_ROWS_PER_ROOM = 1 << 15  # A larger buffer gives each set more room for held rows.
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Windows(ABC, Generic[_GroupKey, S]):
     """A consumer. Count windows get nothing from `add_summaries`."""
 
     def __init__(
-        self, options: WindowOptions, kind: type[S], bins: int, buffer: BufferedRows
+        self, options: WindowOptions, kind: type[S], bins: int, buffer: StoredBuffer
     ) -> None:
         self._options, self._bins, self.buffer = options, bins, buffer
         self._kind: type[S] = kind
@@ -106,22 +104,15 @@ class Windows(ABC, Generic[_GroupKey, S]):
         return outcomes.select(*SUMMARY_COLUMNS, "known_at", "serial", *timed)
 
     def flush(self, now: float) -> None:
-        outcomes = self.buffer.take()
-        if outcomes.size:
-            share = self.buffer.capacity / MOST_BUFFERED_ROWS
-            for period, part in self._by_period(outcomes):
-                for key, rows in self._by_set(part):
-                    self[key].add(rows, now, period, share)
-        self._rows += outcomes.size
-
-    def _by_period(self, outcomes: Batch) -> Iterator[tuple[int | None, Batch]]:
-        places = outcomes.time
+        if not (outcomes := self.buffer.take()).size:
+            return
+        places, first, self._rows = outcomes.time, self._rows, self._rows + outcomes.size
         if self._calendar and self._calendar.span.rows:
-            places = np.arange(self._rows, self._rows + outcomes.size, dtype=np.float64)
-        if self._calendar is None or places is None:
-            yield None, outcomes
-        else:
-            yield from ((period, outcomes[rows]) for period, rows in self._calendar.split(places))
+            places = np.arange(first, self._rows, dtype=np.float64)
+        if self._calendar and places is not None:
+            outcomes = outcomes.replace(**{PERIOD: self._calendar.numbers(places)})
+        for key, rows in self._by_set(outcomes):
+            self[key].add(rows, now, room=max(self.buffer.capacity // _ROWS_PER_ROOM, 1))
 
     def refresh(self, context: Context, now: float) -> None:
         """Bring ``results`` up to date. Figures of windows that have not changed are kept."""
@@ -144,27 +135,25 @@ class Windows(ABC, Generic[_GroupKey, S]):
         """Each period's summary, the name of its span, and its edges."""
         if (calendar := self._calendar) is None:
             return
-        for period, bucket in sorted(self.sets[key].periods.buckets.items()):
-            start, end = calendar.edges(period)
+        periods = self.sets[key].periods
+        numbers = np.array(sorted(periods), np.int64)
+        starts, ends = calendar.starts(numbers).tolist(), calendar.starts(numbers + 1).tolist()
+        for period, start, end in zip(numbers.tolist(), starts, ends, strict=True):
             end = min(end, self._rows) if calendar.span.rows else end
-            yield bucket.summary(), calendar.span.name, (start, end)
-
-    def _as_buffered(self, key: _GroupKey, held: Batch) -> Batch:
-        return held
+            yield periods[period], calendar.span.name, (start, end)
 
     def unstored_bytes(self) -> int:
         return sum(each.unstored_bytes() for each in self.sets.values())
 
     def changes(self) -> Changes:
         changes, self._unstored = self._unstored, {}
-        held = []
         for key, each in self.sets.items():
-            held.append(self._as_buffered(key, each.held) if each.held_changed else None)
-            each.held_changed = False
             changes |= codec.nest(self._name(key), each.changes())
-        return changes | codec.nest(_BUFFERED, self.buffer.changes(held))
+        return changes | codec.nest(_BUFFERED, self.buffer.changes())
 
     def _restore_buffer(
         self, parts: dict[str, Mapping[str, bytes]], fields: Collection[str]
     ) -> None:
-        self.buffer.restore(parts.pop(_BUFFERED, {}), fields)
+        for rows in self.buffer.stored(parts.pop(_BUFFERED, {})):
+            slices = {field: column for field, column in rows.slices.items() if field in fields}
+            self.buffer.add(rows.replace(slices=slices))

@@ -25,7 +25,6 @@ class CountWindow(Generic[S]):
     def __init__(self, span: Span, scoring: Scoring, bins: int) -> None:
         self.span, self._scoring, self._bins = span, scoring, bins
         self.since = -inf  # a window added to stored state lacks the outcomes up to then
-        self._since_stored = False
         self._parts: dict[int, Batch] = {}  # oldest first
         self._size = 0
         self._summary: S | None = None
@@ -84,9 +83,8 @@ class CountWindow(Generic[S]):
         """Batches that end with the window's rows. They never change, so they can be kept."""
         return list(self._parts.values())
 
-    def rows(self, *later: Batch) -> Batch:
-        """The window's rows, as they would be with ``later`` ones added."""
-        return Batch.concat([*self._parts.values(), *later])[-self.span.rows :]
+    def rows(self) -> Batch:
+        return Batch.concat(self.parts())[-self.span.rows :]
 
     def summary(self, now: float = 0.0) -> S:
         if self._summary is None:
@@ -96,14 +94,14 @@ class CountWindow(Generic[S]):
     def changes(self) -> Changes:
         changes: Changes = {str(number): None for number in self._stored - self._parts.keys()}
         changes |= {str(n): codec.encode(self._parts[n].to_plain()) for n in self._changed}
-        if self.since > -inf and not self._since_stored:
-            changes[_SINCE], self._since_stored = codec.encode(self.since), True
+        if self.since > -inf:
+            changes[_SINCE] = codec.encode(self.since)
         self._stored, self._changed = set(self._parts), set()
         return changes
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         if _SINCE in entries:
-            self.since, self._since_stored = codec.decode(entries[_SINCE]), True
+            self.since = codec.decode(entries[_SINCE])
         for number in sorted(map(int, entries.keys() - {_SINCE})):
             self._parts[number] = Batch.from_plain(codec.decode(entries[str(number)]))
         self._size = sum(map(len, self._parts.values()))
@@ -129,14 +127,14 @@ class StackCountWindow(CountWindow[SummaryStack]):
 
     def _trim(self) -> None:
         """A rare group's rows lie in every part, so trimming rewrites them all."""
-        if self._size > self._trimmed_size * 3 // 2 + _PART_ROWS // 4:
+        if self._size > self._trimmed_size * 5 // 4 + _PART_ROWS // 4:
             rows, number = self.rows(), next(reversed(self._parts))
             self._parts, self._changed = {}, set()
             self._set(number, rows)
             self._size = self._trimmed_size = rows.size
 
-    def rows(self, *later: Batch) -> Batch:
-        return self._latest(Batch.concat([*self._parts.values(), *later]))
+    def rows(self) -> Batch:
+        return self._latest(Batch.concat(self.parts()))
 
 
 def last(batch: Batch, rows: int) -> Batch:

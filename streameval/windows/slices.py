@@ -9,7 +9,7 @@ from math import inf
 
 import numpy as np
 
-from streameval.batch import Batch, NameDictionary, Names, group_rows
+from streameval.batch import Batch, NameDictionary, group_rows
 from streameval.result import Result
 from streameval.status import Slice
 from streameval.summary import Summary
@@ -19,9 +19,9 @@ from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
 from streameval.values.classes import natural_order
-from streameval.windows.buffered_rows import BufferedRows
-from streameval.windows.consumer import MOST_BUFFERED_ROWS, Context, WindowOptions, Windows
+from streameval.windows.consumer import Context, WindowOptions, Windows
 from streameval.windows.slice_results import SliceResult, StackFigures
+from streameval.windows.stored_buffer import StoredBuffer
 from streameval.windows.stored_slices import VALUES, stack_name, stacked
 
 StackKey = tuple[str, int]  # the field, and which of its stacks
@@ -37,7 +37,7 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
         fields: Collection[str],
         select: Callable[[Batch], Batch],
     ) -> None:
-        super().__init__(options, SummaryStack, bins, BufferedRows(MOST_BUFFERED_ROWS, 16))
+        super().__init__(options, SummaryStack, bins, StoredBuffer(scores_per_row=16))
         self._fields, self._select = fields, select
         self._values: defaultdict[str, NameDictionary] = defaultdict(NameDictionary)
         self._stored_values: dict[str, int] = {}
@@ -122,14 +122,6 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
 
     def _name(self, key: StackKey) -> str:
         return stack_name(*key)
-
-    def _as_buffered(self, key: StackKey, held: Batch) -> Batch:
-        if not held.size:
-            return held
-        field, number = key
-        values = self._values[field].names[number * GROUPS : (number + 1) * GROUPS]
-        column = Names(held[GROUP].astype(np.int32), tuple(values))
-        return held.replace(slices={field: column}, **{GROUP: None})
 
     def changes(self) -> Changes:
         changes = super().changes()

@@ -19,6 +19,7 @@ from streameval.utils.units import Span
 from streameval.windows.bucket import Bucket, S, for_time_window
 
 # Runs of this many buckets are merged once and kept, so a rolling window merges about 15 parts.
+# They are stored only so that they can leave memory.
 _BLOCK = 8
 _SINCE, _BLOCK_PREFIX = "since", "block "
 
@@ -30,17 +31,11 @@ class TimeWindow(Generic[S]):
         self.width = span.seconds / WINDOW_BUCKETS
         # A window added to stored state lacks earlier outcomes, so it must not take them back.
         self.since = -inf
-        self._since_stored = False
         self._buckets: dict[int, Bucket[S]] = {}
-        self._newest: int | None = None
         self._blocks: dict[int, Bucket[S]] = {}
-        self._older: S | None = None  # all buckets but the newest
-        self._whole: S | None = None
-        self._changed: set[int] = set()
-        self._stored: tuple[int, ...] = ()
-        # Blocks could be merged again, and are stored only so that they can leave memory.
-        self._new_blocks: set[int] = set()
-        self._stored_blocks: tuple[int, ...] = ()
+        self._last_added: int | None = None
+        self._sum: Bucket[S] | None = None  # of all buckets, from a read until one expires
+        self._stored: set[str] = set()
 
     def oldest_bucket(self, now: float) -> int:
         return floor(now / self.width) - WINDOW_BUCKETS
@@ -54,95 +49,74 @@ class TimeWindow(Generic[S]):
         return np.fmax(places, -1, out=places)
 
     def add(self, summary: S, time: float, now: float) -> None:
-        if time > self.since:
-            self._add(summary, floor(time / self.width), now)
+        if not time > self.since or (index := floor(time / self.width)) < self.oldest_bucket(now):
+            return
+        summary = for_time_window(summary)
+        self._buckets.setdefault(index, Bucket(kind=self._kind)).add(summary)
+        self._blocks.pop(index // _BLOCK, None)
+        if index != self._last_added:
+            self._last_added = index
+            self._expire(now)
+            self._pack(but=index)
+        if self._sum:
+            self._sum.add(summary)
+
+    def retract(self, summary: S, time: float, now: float) -> None:
+        # In the sum, a huge weight that is taken back would take small ones of other buckets along.
+        self._sum = None
+        self.add(summary.negated(), time, now)
+
+    def _pack(self, but: int | None = None) -> None:
+        """The newest bucket stays open too, since it gets most rows."""
+        for index in self._buckets.keys() - {but, max(self._buckets, default=None)}:
+            self._buckets[index].pack()
 
     def parts(self) -> list[tuple[float, S]]:
         """Each bucket's summary, with a time inside it."""
         return [((at + 0.5) * self.width, each.summary()) for at, each in self._buckets.items()]
 
-    def _add(self, summary: S, index: int, now: float) -> None:
-        if index < self.oldest_bucket(now):
-            return
-        if self._newest is None or index > self._newest:
-            if self._newest in self._buckets:
-                self._buckets[self._newest].pack()
-                self._changed.add(self._newest)
-            self._newest, self._older = index, None
-            self._expire(now)
-        self._buckets.setdefault(index, Bucket(kind=self._kind)).add(for_time_window(summary))
-        if index < self._newest:
-            self._buckets[index].pack()
-            self._older = None
-        self._blocks.pop(index // _BLOCK, None)
-        self._whole = None
-        self._changed.add(index)
-
     def summary(self, now: float) -> S:
         """The same object for as long as the window's contents stay the same."""
         self._expire(now)
-        if self._whole is None:
-            if self._older is None:
-                self._older = self._kind.merge(self._older_parts())
-            newest = (
-                [self._buckets[self._newest].summary()] if self._newest in self._buckets else []
-            )
-            self._whole = self._kind.merge([self._older, *newest])
-        return self._whole
+        if self._sum is None:
+            self._sum = Bucket.of(self._kind.merge(each.summary() for each in self._fewest_parts()))
+        return self._sum.summary()
 
-    def _older_parts(self) -> Iterator[S]:
+    def _fewest_parts(self) -> Iterator[Bucket[S]]:
         blocks: dict[int, list[Bucket[S]]] = {}
-        for index, bucket in self._buckets.items():
-            if index != self._newest:
-                blocks.setdefault(index // _BLOCK, []).append(bucket)
+        for index, bucket in sorted(self._buckets.items()):
+            blocks.setdefault(index // _BLOCK, []).append(bucket)
         for block, buckets in blocks.items():
-            if len(buckets) == _BLOCK and block not in self._blocks:
-                merged = self._blocks[block] = Bucket[S](kind=self._kind)
-                merged.add(self._kind.merge(bucket.summary() for bucket in buckets))
-                merged.pack()
-                self._new_blocks.add(block)
-            parts = [self._blocks[block]] if block in self._blocks else buckets
-            yield from (part.summary() for part in parts)
+            if len(buckets) == _BLOCK and block not in self._blocks and block < max(blocks):
+                self._blocks[block] = Bucket.of(self._kind.merge(b.summary() for b in buckets))
+                self._blocks[block].pack()
+            yield from [self._blocks[block]] if block in self._blocks else buckets
 
     def _expire(self, now: float) -> None:
         oldest = self.oldest_bucket(now)
         for index in [index for index in self._buckets if index < oldest]:
             del self._buckets[index]
             self._blocks.pop(index // _BLOCK, None)
-            self._changed.discard(index)
-            self._older = self._whole = None
+            self._sum = None
 
     def unstored_bytes(self) -> int:
-        buckets = [self._buckets[index] for index in self._changed]
-        buckets += [self._blocks[block] for block in self._new_blocks & self._blocks.keys()]
-        return sum(bucket.releasable_bytes for bucket in buckets)
+        buckets = (*self._buckets.values(), *self._blocks.values())
+        return sum(bucket.releasable_bytes for bucket in buckets if bucket.changed)
 
     def changes(self) -> Changes:
-        changes: Changes = {
-            str(index): None for index in self._stored if index not in self._buckets
-        }
-        changes |= {str(index): self._buckets[index].entry() for index in self._changed}
-        if not self._since_stored:
-            changes[_SINCE], self._since_stored = codec.encode(self.since), True
-        self._stored, self._changed = tuple(self._buckets), set()
-        return changes | self._block_changes()
-
-    def _block_changes(self) -> Changes:
-        blocks: dict[int, bytes | None] = {
-            block: None for block in self._stored_blocks if block not in self._blocks
-        }
-        blocks |= {n: self._blocks[n].entry() for n in self._new_blocks & self._blocks.keys()}
-        self._stored_blocks, self._new_blocks = tuple(self._blocks), set()
-        return {f"{_BLOCK_PREFIX}{block}": data for block, data in blocks.items()}
+        self._pack()
+        buckets = {str(index): each for index, each in self._buckets.items()}
+        buckets |= {f"{_BLOCK_PREFIX}{block}": each for block, each in self._blocks.items()}
+        changes: Changes = dict.fromkeys(self._stored - buckets.keys())
+        changes |= {key: each.entry() for key, each in buckets.items() if each.changed}
+        self._stored = set(buckets)
+        return changes | {_SINCE: codec.encode(self.since)}
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
-        self.since, self._since_stored = codec.decode(entries[_SINCE]), True
-        for key in entries:
-            if key != _SINCE:
-                own = self._blocks if key.startswith(_BLOCK_PREFIX) else self._buckets
-                own[int(key.removeprefix(_BLOCK_PREFIX))] = Bucket(entries[key], self._kind)
-        self._stored, self._stored_blocks = tuple(self._buckets), tuple(self._blocks)
-        self._newest = max(self._buckets, default=None)
+        self.since, self._stored = codec.decode(entries[_SINCE]), entries.keys() - {_SINCE}
+        for key in self._stored:
+            own = self._blocks if key.startswith(_BLOCK_PREFIX) else self._buckets
+            own[int(key.removeprefix(_BLOCK_PREFIX))] = Bucket(entries[key], self._kind)
 
 
 def split_by_bucket(

@@ -9,17 +9,21 @@ from streameval.status import Slice
 from streameval.summary import FULL_BINS, Summary
 from streameval.utils import codec
 from streameval.utils.units import Span
-from streameval.windows.buffered_rows import BufferedRows
 from streameval.windows.consumer import Context, WindowOptions, Windows
+from streameval.windows.stored_buffer import StoredBuffer
 
 _NAME = "null"
 
 
 class WholeWindows(Windows[None, Summary]):
     def __init__(self, options: WindowOptions) -> None:
-        buffer = BufferedRows(20_000, 64 if options.scoring.multilabel else 256)
+        buffer = StoredBuffer(64 if options.scoring.multilabel else 256, capacity=20_000)
         super().__init__(options, Summary, FULL_BINS, buffer)
         self._latest: dict[Span | None, tuple[Context, Result]] = {}
+
+    def total(self) -> Summary:
+        """Without the rows that are still buffered."""
+        return self[None].total.summary()
 
     def add_summaries(
         self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None

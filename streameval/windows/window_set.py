@@ -1,7 +1,7 @@
-"""The total and the windows of one stream of outcomes: a model, or a stack of its slices.
+"""The total, windows and periods of one stream of outcomes: a model, or a stack of its slices.
 
-A few rows spread over many buckets are held as rows and added in at each read, since a summary for
-each bucket would cost more time and memory than they do. The figures are the same either way.
+A few rows spread over many buckets are held as rows and added to the time windows at each read,
+since a summary for each bucket would cost more time and memory. The figures are the same.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,190 +10,167 @@ from typing import Any, Generic
 
 import numpy as np
 
-from streameval.batch import Batch, Floats
+from streameval.batch import Batch, split_buckets
 from streameval.summary import Scoring, Summary
 from streameval.summary.scores import shared_budget
-from streameval.summary.stack import SummaryStack
 from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
 from streameval.windows.bucket import WINDOW_BINS, Bucket, S, for_time_window
 from streameval.windows.count import CountWindow, StackCountWindow, last
-from streameval.windows.periods import Periods
 from streameval.windows.time import TimeWindow, split_by_bucket
 
+PERIOD = "period"  # in a report, the column that numbers each row's period
+
 MOST_HELD_ROWS = 4096
-_HELD_ROWS_OF_A_STACK = 8  # times as many
 _MOST_HELD_SCORES = 1 << 20
-_FEW_BUCKETS, _MANY_BUCKETS = 3, 16
+_FEW_BUCKETS = 8
 # Held rows are summarised again after each add, so by this many their buckets would have paid off.
 _MOST_HELD_ADDS = 16
 _NO_ROWS = Batch(0)
+_TOTAL, _HELD = "total", "held"
 
 
 class WindowSet(Generic[S]):
     def __init__(self, spans: Iterable[Span], kind: type[S], scoring: Scoring, bins: int) -> None:
         self._kind: type[S] = kind
         self._scoring, self._bins = scoring, bins
-        self._nothing: S = kind()
-        self._total: Bucket[S] = Bucket(kind=kind)
-        self.periods: Periods[S] = Periods(kind)
-        stacked = issubclass(kind, SummaryStack)
-        self._room = MOST_HELD_ROWS * (_HELD_ROWS_OF_A_STACK if stacked else 1)
-        self._held_adds = 0
-        counted: Any = StackCountWindow if stacked else CountWindow
+        self.total: Bucket[S] = Bucket(kind=kind)
+        self.periods: dict[int, S] = {}
+        counted: Any = CountWindow if kind is Summary else StackCountWindow
         self.windows: list[CountWindow[S] | TimeWindow[S]] = [
             counted(span, scoring, bins) if span.rows else TimeWindow(span, kind) for span in spans
         ]
-        self._timed: list[TimeWindow[S]] = [
-            each for each in self.windows if isinstance(each, TimeWindow)
-        ]
+        self._timed: list[TimeWindow[S]] = [w for w in self.windows if isinstance(w, TimeWindow)]
         self._counted: list[CountWindow[S]] = [
             each for each in self.windows if isinstance(each, CountWindow)
         ]
         self._hold(_NO_ROWS)
-        self._changed = False
         self._abandoned: Changes = {}
 
     def _hold(self, outcomes: Batch) -> None:
-        # The latest outcomes, which are in no summary or window yet, nor in `changes`.
-        self.held, self.held_changed = outcomes, True
-        self._held_summary: S | None = None
-        # By window, while rows are held: what a summary was made from, and that summary.
-        self._read: dict[Span | None, tuple[S, int, S]] = {}
+        self._held, self._held_adds, self._held_is_stored = outcomes, 0, False
+        # By window: its own summary, how many held rows were inside it, and the two merged.
+        self._with_held: dict[Span, tuple[S, int, S]] = {}
 
-    def add(self, outcomes: Batch, now: float, period: int | None, share: float) -> None:
-        """``share`` is the part of a stack's room for held rows that this model may use."""
-        rows = Batch.concat([self.held, outcomes])
-        room = max(int(self._room * share), MOST_HELD_ROWS)
-        room = min(room, _MOST_HELD_SCORES // max(len(rows.score_classes), 1))
-        # The latest rows of a backlog are its sparsest, since short windows have narrow buckets.
-        held = rows.size if rows.size <= room else min(room // 2, outcomes.size)
-        if self._held_adds >= _MOST_HELD_ADDS:
-            held = min(held, outcomes.size)
-        if rows.known_at is None or not self._span_many_buckets(rows.known_at[-held:]):
-            held = 0
-        self._held_adds = self._held_adds + 1 if held > outcomes.size else 0
-        self._hold(last(rows, held) if held else _NO_ROWS)
-        self._count(rows[: rows.size - held], now, period)
-
-    def _span_many_buckets(self, times: Floats) -> bool:
-        seconds = np.fmax.reduce(times) - np.fmin.reduce(times)
-        return any(seconds > _MANY_BUCKETS * window.width for window in self._timed)
-
-    def _count(self, outcomes: Batch, now: float, period: int | None = None) -> None:
-        if outcomes.size:
-            buckets = list(split_by_bucket(outcomes.known_at, self._timed, now))
-            bare = outcomes.replace(known_at=None, serial=None)
-            # Making each bucket with its own bins is quicker than merging and coarsening many.
-            bins = self._bucket_bins(outcomes) if len(buckets) > _FEW_BUCKETS else self._bins
-            if apart := bins < self._bins:
-                self._add_to_total(self._kind.of(bare, self._scoring, self._bins), period)
-            for time, rows in buckets:
-                summary = self._kind.of(bare[rows], self._scoring, bins)
-                if not apart:
-                    self._add_to_total(summary, period)
-                self._add_to_timed(summary, time, now)
-            for window in self._counted:
-                window.add(outcomes)
-
-    def _bucket_bins(self, outcomes: Batch) -> int:
-        """The budget that every bucket of these rows will have, if all of them score each class."""
-        scores = outcomes.scores
-        if self._kind is not Summary or scores is None or np.isnan(scores.min()):
-            return self._bins
-        return min(self._bins, shared_budget(WINDOW_BINS, len(outcomes.score_classes)))
-
-    def retract(self, outcomes: Batch, now: float, replacements: Batch = _NO_ROWS) -> None:
-        """Take back outcomes, given exactly as they were added.
-
-        ``replacements`` enter a count window only in the place of the outcome with their serial.
-        """
-        self._count(self.held, now)
-        self._hold(_NO_ROWS)
-        for time, summary in self._by_bucket(outcomes, now) if outcomes.size else ():
-            self.add_summary(summary.negated(), time, now)
-        for time, summary in self._by_bucket(replacements, now) if replacements.size else ():
-            self.add_summary(summary, time, now)
-        if outcomes.serial is not None:
-            for window in self._counted:
-                window.remove(outcomes.serial, replacements)
-
-    def _by_bucket(self, outcomes: Batch, now: float) -> Iterator[tuple[float, S]]:
+    def add(self, outcomes: Batch, now: float, room: int) -> None:
+        """Up to ``room`` times `MOST_HELD_ROWS` may be held."""
+        if PERIOD in outcomes:
+            self._add_to_periods(outcomes)
+            return
+        for window in self._counted:
+            window.add(outcomes)
+        buckets = list(split_by_bucket(outcomes.known_at, self._timed, now))
+        if len(buckets) > _FEW_BUCKETS:
+            self.total.add(self._summarise(outcomes))
+            self._hold_latest(Batch.concat([self._held, outcomes]), now, room)
+            return
         bare = outcomes.replace(known_at=None, serial=None)
-        for time, rows in split_by_bucket(outcomes.known_at, self._timed, now):
-            yield time, self._kind.of(bare[rows], self._scoring, self._bins)
+        for time, rows in buckets:
+            self.add_summary(self._summarise(bare[rows]), time, now)
+        self._held_adds += 1
+        if self._held.size and self._held_adds >= _MOST_HELD_ADDS:
+            self._hold_latest(self._held, now, room=0)
 
     def add_summary(self, summary: S, time: float, now: float, period: int | None = None) -> None:
-        self._add_to_total(summary, period)
+        self.total.add(summary)
+        self._add_to_period(summary, period)
         self._add_to_timed(summary, time, now)
 
-    def _add_to_total(self, summary: S, period: int | None) -> None:
-        self._changed = True
-        self._total.add(summary)
+    def _add_to_periods(self, outcomes: Batch) -> None:
+        parts = {n: self._summarise(outcomes[rows]) for n, rows in split_buckets(outcomes[PERIOD])}
+        self.total.add(self._kind.merge(parts.values()))
+        for period, summary in parts.items():
+            self._add_to_period(summary, period)
+
+    def _add_to_period(self, summary: S, period: int | None) -> None:
         if period is not None:
-            self.periods.add(summary, period)
+            earlier = [self.periods[period]] if period in self.periods else []
+            self.periods[period] = self._kind.merge([*earlier, summary])
 
     def _add_to_timed(self, summary: S, time: float, now: float) -> None:
         coarse = for_time_window(summary) if self._timed else summary  # once for all of them
         for window in self._timed:
             window.add(coarse, time, now)
 
-    def total(self) -> S:
-        return self._joined(None, self._total.summary(), self.held)
+    def _hold_latest(self, outcomes: Batch, now: float, room: int) -> None:
+        """A backlog's latest rows are its sparsest, as short windows have narrow buckets."""
+        most = min(room * MOST_HELD_ROWS, _MOST_HELD_SCORES // max(len(outcomes.score_classes), 1))
+        held = outcomes.size if outcomes.size <= most else most // 2
+        self._hold(last(outcomes, held).replace(serial=None) if held else _NO_ROWS)
+        for time, summary in self._by_bucket(outcomes[: outcomes.size - held], now, coarse=True):
+            self._add_to_timed(summary, time, now)
+
+    def _by_bucket(self, rows: Batch, now: float, coarse: bool) -> Iterator[tuple[float, S]]:
+        bins, scores = self._bins, rows.scores
+        if coarse and self._kind is Summary and scores is not None and not np.isnan(scores).any():
+            # Making each bucket with the bins that it will have is quicker than coarsening it.
+            bins = min(bins, shared_budget(WINDOW_BINS, len(rows.score_classes)))
+        bare = rows.replace(known_at=None, serial=None)
+        for time, own in split_by_bucket(rows.known_at, self._timed, now) if rows.size else ():
+            yield time, self._kind.of(bare[own], self._scoring, bins)
+
+    def _summarise(self, outcomes: Batch) -> S:
+        return self._kind.of(outcomes, self._scoring, self._bins)
+
+    def retract(self, outcomes: Batch, now: float, replacements: Batch) -> None:
+        """Take back outcomes, given exactly as they were added.
+
+        ``replacements`` enter a count window only in the place of the outcome with their serial.
+        """
+        self._hold_latest(self._held, now, room=0)
+        for time, summary in self._by_bucket(outcomes, now, coarse=False):
+            self.total.add(summary.negated())
+            for timed in self._timed:
+                timed.retract(summary, time, now)
+        for time, summary in self._by_bucket(replacements, now, coarse=False):
+            self.add_summary(summary, time, now)
+        if outcomes.serial is not None:
+            for window in self._counted:
+                window.remove(outcomes.serial, replacements)
 
     def summaries(self, now: float) -> Iterator[tuple[S, Span | None, float]]:
         """The total and each window, with its span and the time before which it lacks outcomes."""
-        yield self.total(), None, -inf
+        yield self.total.summary(), None, -inf
         yield from ((self._summary(each, now), each.span, each.since) for each in self.windows)
 
     def _summary(self, window: CountWindow[S] | TimeWindow[S], now: float) -> S:
         """The same object for as long as the window's contents stay the same."""
-        if self.held.known_at is None:
-            return window.summary(now)
-        if isinstance(window, CountWindow):
-            return self._joined(window.span, self._nothing, window.rows(self.held))
-        inside = window.places(self.held.known_at, now) >= 0
-        return self._joined(window.span, window.summary(now), self.held.keep(inside))
-
-    def _joined(self, span: Span | None, earlier: S, rows: Batch) -> S:
-        if not rows.size:
-            return earlier
-        read = self._read.get(span)
-        if read is None or read[0] is not earlier or read[1] != rows.size:
-            merged = self._kind.merge([earlier, self._summarise(rows)])
-            merged = for_time_window(merged) if span and span.seconds else merged
-            read = self._read[span] = earlier, rows.size, merged
-        return read[2]
-
-    def _summarise(self, rows: Batch) -> S:
-        """The longer windows mostly take all the held rows, and can share their summary."""
-        if rows.size != self.held.size:
-            return self._kind.of(rows, self._scoring, self._bins)
-        self._held_summary = self._held_summary or self._kind.of(rows, self._scoring, self._bins)
-        return self._held_summary
+        own = window.summary(now)
+        if isinstance(window, CountWindow) or self._held.known_at is None:
+            return own
+        rows = self._held.keep(window.places(self._held.known_at, now) >= 0)
+        known = self._with_held.get(window.span)
+        if known is None or known[0] is not own or known[1] != rows.size:
+            merged = for_time_window(self._kind.merge([own, self._summarise(rows)]))
+            known = self._with_held[window.span] = own, rows.size, merged
+        return known[2]
 
     def unstored_bytes(self) -> int:
         return sum(window.unstored_bytes() for window in self._timed)
 
     def changes(self) -> Changes:
         changes, self._abandoned = self._abandoned, {}
-        if self._changed or self.unstored_bytes():
-            self._changed = False
-            changes["total"] = self._total.to_bytes()
+        if not self._held_is_stored:
+            changes[_HELD] = codec.encode(self._held.to_plain()) if self._held.size else None
+            self._held_is_stored = True
+        if self.total.changed or self.unstored_bytes():
+            changes[_TOTAL] = self.total.entry()
             for window in self.windows:
                 changes |= codec.nest(_key(window.span), window.changes())
         return changes
 
     def restore(self, entries: Mapping[str, bytes], latest: float) -> None:
         """A new window starts after the ``latest`` outcome. One that is gone is deleted."""
-        self._total.add(self._kind.from_bytes(entries["total"]))
+        self.total.add(self._kind.from_bytes(entries[_TOTAL]))
+        if _HELD in entries:
+            self._hold(Batch.from_plain(codec.decode(entries[_HELD])))
         stored = codec.unnest(entries)
         for window in self.windows:
             if _key(window.span) in stored:
                 window.restore(stored[_key(window.span)])
             else:
-                window.since, self._changed = latest, True
+                window.since = latest
         for key in stored.keys() - {_key(window.span) for window in self.windows}:
             self._abandoned |= codec.nest(key, dict.fromkeys(stored[key]))
 

@@ -1,7 +1,6 @@
 """The consecutive periods of a report, by prediction time or by row number."""
 
 from collections.abc import Iterator
-from typing import Any, Generic
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from streameval.errors import InputError
 from streameval.summary.sums import run_bounds
 from streameval.utils.limits import MAX_PERIODS
 from streameval.utils.units import DAY, Span
-from streameval.windows.bucket import Bucket, S
 
 _WEEK = 7 * DAY
 _FIRST_MONDAY = 4 * DAY
@@ -42,9 +40,9 @@ class Calendar:
         """Rows by period; None for those with no time."""
         return split_buckets(self.numbers(places))
 
-    def check(self, outcomes: int, times: Floats | None, periods: "Periods[Any]") -> None:
-        """Refuse too many periods, before outcomes with these times are summarised."""
-        count = outcomes // self.span.rows if self.span.rows else len(periods.buckets)
+    def check(self, outcomes: int, times: Floats | None, periods: int) -> None:
+        """Refuse too many, before outcomes with these times are added to so many ``periods``."""
+        count = outcomes // self.span.rows if self.span.rows else periods
         if self.span.seconds and times is not None:
             arriving = np.sort(bucket_of(times[~np.isnan(times)], self.span.seconds))
             count = max(count, len(run_bounds(arriving)) - 1)
@@ -68,18 +66,3 @@ class Calendar:
     def edges(self, period: int) -> tuple[float, float]:
         start, end = self.starts(np.array([period, period + 1])).tolist()
         return start, end
-
-
-class Periods(Generic[S]):
-    """A summary for each period. All but the one last added to are packed."""
-
-    def __init__(self, kind: type[S]) -> None:
-        self._kind: type[S] = kind
-        self.buckets: dict[int, Bucket[S]] = {}
-        self._open: int | None = None
-
-    def add(self, summary: S, period: int) -> None:
-        if self._open is not None and period != self._open:
-            self.buckets[self._open].pack()
-        self._open = period
-        self.buckets.setdefault(period, Bucket(kind=self._kind)).add(summary)
