@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import product
 from math import inf
 from re import findall, sub
-from time import monotonic, thread_time
+from time import thread_time
 
 from streameval.comparison.arms import FrozenArm, ServingTimes
 from streameval.comparison.compare import compare
@@ -13,9 +13,9 @@ from streameval.comparison.consumer import ArmConsumer, SharedArms, is_named
 from streameval.comparison.sides import ModelContext, Side
 from streameval.settings import Settings
 from streameval.status import Comparison
+from streameval.utils.pacing import Pacer
 
-_FREE_SECONDS = 0.02
-_REST_PER_SECOND_WORKED = 50
+_SHARE_OF_TIME, _FREE_SECONDS = 0.02, 0.02
 # An arm began later if it was silent for this many times its usual gap between predictions.
 _SILENT_GAPS = 20
 _MORE_TRAFFIC = 2
@@ -26,7 +26,7 @@ class LazyComparisons:
 
     def __init__(self, pairs: Sequence[tuple[Side, Side]], sequential: bool) -> None:
         self._pairs, self._sequential = pairs, sequential
-        self.resting_until = -inf
+        self.pacer = Pacer(_SHARE_OF_TIME, free=_FREE_SECONDS)
 
     def __call__(self) -> list[Comparison]:
         return self._comparisons
@@ -35,8 +35,7 @@ class LazyComparisons:
     def _comparisons(self) -> list[Comparison]:
         began = thread_time()
         comparisons = [compare(*sides, self._sequential) for sides in self._pairs]
-        if (cost := thread_time() - began) > _FREE_SECONDS:
-            self.resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED
+        self.pacer.note_work(thread_time() - began)
         return comparisons
 
 
@@ -57,7 +56,7 @@ class Comparer:
         self, now: float, context: Callable[[str], ModelContext], paced: bool
     ) -> LazyComparisons:
         """If ``paced``, a costly look is repeated seldom enough to take 2% of the time."""
-        if paced and monotonic() < self._look.resting_until:
+        if paced and not self._look.pacer.is_due():
             return self._look
         self.flush(now)
         consumers = self._shared.consumers

@@ -10,6 +10,7 @@ import numpy as np
 from streameval.batch import Batch, BatchBuffer
 from streameval.drift.detection.detector import Detector
 from streameval.drift.encoding.coded_rows import CodedRows
+from streameval.drift.encoding.recent_rows import KEPT_ROWS
 from streameval.drift.sorting.external_sort import ExternalSort
 from streameval.drift.sorting.reorder_buffer import ReorderBuffer
 from streameval.drift.sorting.spill_file import SpillFile
@@ -78,10 +79,12 @@ class ArrivalOrder:
             self.finish()
 
     def finish(self) -> None:
-        if self.held.size:
-            for rows in self.held.take():
-                self._detector.add(rows)
+        count = self.held.size
+        for rows in self.held.take():
+            self._detector.add(rows)
         self._detector.catch_up()
+        if count > KEPT_ROWS // 2:
+            self._detector.recent.detach()
 
 
 class TimeOrder:

@@ -106,10 +106,12 @@ class SignalTests:
             group = self.groups[name]
             first = group.position if start is None else start
             blocks = np.maximum(rows - first, 0) // group.block
-            running = np.zeros((len(signals), 2, blocks[-1] + 1))
-            if blocks[-1]:
-                counts[name][signals, :, : blocks[-1]].cumsum(axis=2, out=running[..., 1:])
-            parts.append(running.take(blocks, axis=2))
+            starts = np.array(sorted({0, *blocks.tolist()})[:-1], int)
+            running = np.zeros((len(signals), 2, len(starts) + 1))
+            if len(starts):
+                sums = np.add.reduceat(counts[name][..., : blocks[-1]], starts, axis=2)
+                sums[signals].cumsum(axis=2, out=running[..., 1:])
+            parts.append(running.take(starts.searchsorted(blocks), axis=2))
         failures, trials = np.concatenate(parts).transpose(1, 0, 2) * self.band.scale.dispersion
         return np.stack([trials, self.band.scale.losses(trials, failures)], axis=1)
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,11 +45,13 @@ class RecentRows:
         self.end += len(rows)
 
     def trim(self) -> None:
-        """Keep at least `KEPT_ROWS`, and nothing else of the batches that they came in."""
-        oldest = bisect_right(self._segments, self.end - KEPT_ROWS, key=attrgetter("start")) - 1
-        if oldest > 0:
-            kept = self._segments[oldest:]
-            self._segments = [each._replace(rows=each.rows.detached()) for each in kept]
+        """Keep at least `KEPT_ROWS`."""
+        while len(self._segments) > 1 and self._segments[1].start <= self.end - KEPT_ROWS:
+            del self._segments[0]
+
+    def detach(self) -> None:
+        """Keep nothing else of the batches that the rows came in."""
+        self._segments = [each._replace(rows=each.rows.detached()) for each in self._segments]
 
     def between(self, start: int, stop: int) -> CodedRows:
         """The rows from ``start`` up to ``stop`` that are still kept."""
