@@ -24,8 +24,9 @@ distance with no test, from all earlier rows to the latest 2,000 sampled, so it 
 0.05.
 
 A cause is looked for again as rows come, up to 12,000 sampled ones, for the active and latest 20
-alerts. ``watch`` does that on a thread of its own. Only the first read to show an alert waits for
-it, for a second at most. A ``Monitor`` does it when it is read.
+alerts. ``watch`` does that on a thread of its own, from when the alert fires. A notification keeps
+the words of the first scrape, so a read that comes before the first cause waits, for a second at
+most. A ``Monitor`` looks when it is read.
 """
 
 from streameval.causes.consumer import Causes

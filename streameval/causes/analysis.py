@@ -41,6 +41,7 @@ class Cause(msgspec.Struct):
     """This is a stored form."""
 
     text: str = ""
+    fallback: str = ""  # what to say if there is no text
     segments: tuple[Segment, ...] = ()
     features: tuple[FeatureShift, ...] = ()
     examples: tuple[Example, ...] = ()
@@ -71,6 +72,10 @@ def explain(
         unfired = np.count_nonzero((numbers >= 0) & (numbers < alert.fired_at_outcome))
         timeline = Timeline(now, before.size + int(unfired), gap)
         inside = _compare(binned, rows, timeline, alert, cause)[now]
+        searched = "input" if alert.kind == "prediction" else "segment or input"
+        cause.fallback = f"No {searched} stands out in the sampled rows." if binned.fields else ""
+    elif "numbers" in sample.rows or "texts" in sample.rows:
+        cause.fallback = "Too few rows were sampled to look for a cause."
     if not cause.text:
         cause.segments = tuple(
             each

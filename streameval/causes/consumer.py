@@ -125,18 +125,27 @@ class Causes:
             total.weak_segments = analysis.weak_segments(OrderedSample(contents, context.class_map))
         return replace(status, mistakes=self._mistakes(context) if self._shows_examples else ())
 
+    def explain_ahead(self, alerts: Sequence[Alert], class_map: ClassMap, now: float) -> None:
+        """Start on the causes that are due, so that the next read need not wait for them."""
+        self._collect()
+        if self._running is None and (job := self._job(alerts, class_map, now)):
+            self._running = _worker().submit(job)
+
+    def is_behind(self, alerts: Sequence[Alert]) -> bool:
+        """Whether an active alert has no cause yet, or many more rows than that came from."""
+        active = (each for each in alerts if each.resolved_at_outcome is None)
+        return self.store.revision > 0 and any(map(self._is_due, active))
+
     def _explained(
         self, alerts: Sequence[Alert], class_map: ClassMap, now: float, wait: bool
     ) -> tuple[Alert, ...]:
         # A notification keeps the words of the first scrape that showed its alert.
         active = {_key(each) for each in alerts if each.resolved_at_outcome is None}
         while True:
-            self._collect()
-            if self._running is None and (job := self._job(alerts, class_map, now)):
-                if wait:
-                    self._accept(job())
-                else:
-                    self._running = _worker().submit(job)
+            if not wait:
+                self.explain_ahead(alerts, class_map, now)
+            elif job := self._job(alerts, class_map, now):
+                self._accept(job())
             if self._running is None or active <= self._entries.keys():
                 break
             if not futures.wait([self._running], _deadline(now) - monotonic()).done:
@@ -196,10 +205,11 @@ class Causes:
         if (entry := self._entries.get(_key(alert))) is None:
             return alert
         cause, facts = entry.cause, alert.explanation
+        text = cause.text or cause.fallback
         facts = replace(
             facts,
-            text=f"{facts.text} {cause.text}".strip(),
-            cause=cause.text,
+            text=f"{facts.text} {text}".strip(),
+            cause=text,
             segments=cause.segments,
             features=cause.features,
             examples=cause.examples if self._shows_examples else (),

@@ -237,12 +237,9 @@ class Drift:
                 if not catching_up and not incident.announced:
                     incident.announced = True
                     self._revision += 1
-        judged = self._detectors[:1] if self.withheld else self._detectors[::-1]
-        if self._quality.grouped and not self._live:
-            judged = ()
         return DriftStatus(
-            signals=tuple(signal for detector in judged for signal in status.signals(detector)),
-            alerts=tuple(alert for detector in judged for alert in self._alerts(detector)),
+            signals=tuple(signal for each in self._shown() for signal in status.signals(each)),
+            alerts=tuple(self.alerts()),
             outlooks=dict(self._outlooks(now)),
             baseline=status.baseline(self._quality, self._predictions),
             notes=tuple(status.notes(self._quality, self._predictions)),
@@ -265,10 +262,16 @@ class Drift:
     def open_quality_alerts(self) -> list[Alert]:
         return [incident.alert for incident in self._quality.incidents.open]
 
-    def _alerts(self, detector: Detector) -> list[Alert]:
-        alerts = detector.incidents.alerts()
-        in_report = detector is self._quality and not self._live
-        return self._coverage.added_to(alerts) if in_report else alerts
+    def alerts(self) -> Iterator[Alert]:
+        for detector in self._shown():
+            alerts = detector.incidents.alerts()
+            in_report = detector is self._quality and not self._live
+            yield from self._coverage.added_to(alerts) if in_report else alerts
+
+    def _shown(self) -> tuple[Detector, ...]:
+        if self._quality.grouped and not self._live:
+            return ()
+        return (self._predictions,) if self.withheld else (self._quality, self._predictions)
 
     def _outlooks(self, now: float) -> Iterator[tuple[str, Outlook]]:
         count, recent = self._count(self._predictions), self._predictions.recent

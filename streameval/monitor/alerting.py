@@ -19,7 +19,7 @@ from streameval.monitor.consumer import Consumer
 from streameval.monitor.counters import Counters
 from streameval.result import Result
 from streameval.settings import Settings
-from streameval.status import DriftStatus
+from streameval.status import Alert, DriftStatus
 from streameval.utils.units import format_seconds, whole_units
 from streameval.windows.consumer import Context
 
@@ -109,6 +109,9 @@ class Alerting:
         self.drift.reset()
         self.early.reset(self._counters().outcomes)
 
+    def alerts(self) -> tuple[Alert, ...]:
+        return (*self.early.alerts(), *self.drift.alerts(), *self.floors.alerts())
+
     def status(self, now: float, catching_up: bool, results: Sequence[Result]) -> DriftStatus:
         drift = self.drift.status(now, catching_up, results)
         if not (catching_up or (self._live and self._is_too_early_for_floors(now))):
@@ -116,7 +119,7 @@ class Alerting:
         return replace(
             drift,
             signals=(*self.early.signals(), *drift.signals),
-            alerts=(*self.early.alerts(), *drift.alerts, *self.floors.alerts()),
+            alerts=self.alerts(),
             floors=self.floors.status(),
             notes=(*drift.notes, *self._notes()),
         )

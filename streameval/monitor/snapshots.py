@@ -35,6 +35,7 @@ class Snapshots:
         self._last: Snapshot | None = None
         self.cost = 0.0
         self._seen: object = None
+        self._explained_at = 0  # this revision of the core
         self._resting_until = -inf
         self._slices_spent_until = -inf  # the time whose share they have used
         self._slice_cost = 0.0  # of the last snapshot
@@ -77,7 +78,12 @@ class Snapshots:
         return _UNCHANGED_SECONDS if self._paced else 1e-9
 
     def work_ahead(self, now: float) -> None:
-        """Go on with the slices that the last snapshot did not reach, for the next one."""
+        """For the next snapshot: new alerts' causes, and the slices that the last did not reach."""
+        if self._paced and not self.catching_up and self._explained_at != self._core.revision:
+            self._explained_at = self._core.revision
+            for model in self._core.models.values():
+                if model.causes.is_behind(alerts := model.alerting.alerts()):
+                    model.causes.explain_ahead(alerts, model.context(now).class_map, now)
         if self._stale and self._refresh_slices(now):
             self._seen = None
 

@@ -209,3 +209,15 @@ def test_faults_staged_in_the_flights(tmp_path, fault, named):
     alerts = [each for each in evaluate(path).alerts if each.kind == "quality"]
     facts = max(alerts, key=lambda each: each.fired_at_outcome).explanation
     assert {s.text for s in facts.segments} | {each.field for each in facts.features} == named
+
+
+def test_each_of_the_flights_alerts_has_words_for_its_cause(data):
+    alerts = evaluate(data / "nyc-flights" / "predictions.parquet").alerts
+    causes = [each.explanation.cause for each in alerts]
+    assert all(causes)
+    assert "No segment or input stands out in the sampled rows." in causes
+
+
+def test_an_alert_says_when_too_few_rows_came_before_it():
+    facts = explained(flights(100, 0), "floor", floor="accuracy=0.99")
+    assert facts.cause == "Too few rows were sampled to look for a cause."

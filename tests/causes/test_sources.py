@@ -6,9 +6,10 @@ import pytest
 
 from streameval import Monitor
 from streameval.batch import Chunk
-from streameval.causes import Sampler
+from streameval.causes import Sampler, consumer
 from streameval.cli.main import main
 from streameval.formats import Reader
+from streameval.pipeline.live import Pipeline
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import Feed, load_settings
 from testkit import platform_logs as logs
@@ -137,6 +138,17 @@ def test_monitor_columns():
     with Monitor() as monitor:
         monitor.update_many(TABLE["label"], TABLE["prediction"], x=TABLE[INPUTS], site="one")
         assert_names_the_fault(explanation(monitor.snapshot()), "x.carrier", "x.delay")
+
+
+def test_a_cause_is_found_before_anyone_reads_its_alert(tmp_path, monkeypatch):
+    monkeypatch.setattr(consumer, "_FIRST_CAUSE_SECONDS", 0)
+    monkeypatch.setattr("streameval.drift.model._JUDGE_SECONDS", 0)
+    log = write_jsonl(tmp_path / "log.jsonl", records(TABLE))
+    with Pipeline(load_settings(sources=str(log), state=str(tmp_path / "state"))) as pipeline:
+        while pipeline.step():
+            pass
+        consumer._worker().submit(int).result()  # It takes its jobs in turn.
+        assert_names_the_fault(explanation(pipeline.snapshot()))
 
 
 def test_watch_tells_the_log_prometheus_and_the_command(tmp_path):

@@ -203,6 +203,17 @@ def test_a_year_of_flights_has_a_few_short_alerts(data, by, day):
     assert active <= 0.1 * flights.size
 
 
+@pytest.mark.parametrize("day", [226, 257, 264, 273])
+def test_the_long_alerts_of_flights_that_start_in_their_best_month_are_true(data, day):
+    """Accuracy is 0.94 in September, and falls month by month to 0.85 in December."""
+    flights = read_flights(data / "nyc-flights")
+    flights = flights[flights.time >= flights.time[0] + day * DAY]
+    right = flights.label.codes == flights.prediction.codes
+    first_weeks = right[flights.time < flights.time[0] + 21 * DAY].mean()
+    spans = (right[a.fired_at_outcome : a.resolved_at_outcome] for a in alerts(monitor(flights)))
+    assert 0.5 < max(rows.mean() for rows in spans if len(rows) > 6_000) < first_weeks - 0.02
+
+
 @pytest.mark.parametrize(
     ("drop", "days", "carrier"), [(0.4, 1, None), (0.2, 6, None), (0.1, 30, None), (0.2, 10, "UA")]
 )
