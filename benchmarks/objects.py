@@ -25,7 +25,7 @@ from streameval.sources.objects import ObjectPattern
 from streameval.sources.objects.bucket import ObjectStore
 from streameval.sources.objects.followed import FollowedPrefix
 from streameval.sources.objects.lister import Lister
-from streameval.sources.objects.registry import Counted, ObjectRegistry
+from streameval.sources.objects.registry import Counted
 from testkit.http import connect
 from testkit.s3 import BUCKET, Prefix, S3Server
 from testkit.watch import eventually, watching
@@ -86,7 +86,7 @@ def _reading(server: S3Server, rows: int, each: int) -> Iterator[Row]:
 
 def _polling(server: S3Server, count: int) -> Iterator[Row]:
     """An object a minute, in hourly folders. They are entered as counted, without being read."""
-    prefix, registry = server.new_prefix(), ObjectRegistry()
+    prefix = server.new_prefix()
 
     def write(minutes: range) -> None:
         with closing(connect(server.filer)) as filer:  # It takes writes faster than the gateway.
@@ -98,17 +98,19 @@ def _polling(server: S3Server, count: int) -> Iterator[Row]:
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(write, (range(at, min(at + 60, count)) for at in range(0, count, 60))))
     pattern = ObjectPattern(prefix.url)
+    followed = FollowedPrefix(pattern, [], 5.0, lambda: None)
+    registry = followed._registry
     for number, (url, *version) in enumerate(
         Lister(pattern, ObjectStore(prefix.url)).sweep().objects.values()
     ):
         registry.put(url, Counted(*version, str(number), str(number), number))
     assert len(registry.by_url) == count
-    with closing(FollowedPrefix(pattern, [], registry, 5.0, lambda: None)) as followed:
+    with closing(followed):
 
         def look() -> int:
-            followed.look()
+            followed.read()
             wait([listing := followed.listing])
-            followed.look()
+            followed.read()
             assert not followed.behind
             return listing.result().requests
 

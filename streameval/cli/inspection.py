@@ -20,7 +20,8 @@ import pyarrow.parquet
 from streameval.batch import LIST_COLUMNS, Batch, Chunk, Names, Reading
 from streameval.formats.syntax.parquet import open_parquet
 from streameval.monitor import Monitor
-from streameval.pipeline.open_sources import feeds_of, in_other_role, is_joining, open_source
+from streameval.pipeline.feeds import feeds_of, in_other_role, is_joining
+from streameval.pipeline.open_sources import open_source
 from streameval.pipeline.source_reader import SourceReader
 from streameval.result import iso_time
 from streameval.settings import Feed, Settings
@@ -109,10 +110,10 @@ def examine(settings: Settings) -> dict[str, Any]:
 
 def _sample(feed: Feed, feeds: list[Feed], monitor: Monitor) -> _FirstRecords:
     with closing(open_source(feed, in_other_role(feed, feeds))) as source:
-        sample = _FirstRecords(SourceReader(feed, source.name, is_joining(feeds)))
+        sample = _FirstRecords(SourceReader(feed, is_joining(feeds)))
         for reading in _first_readings(source, sample):
             sample.add(reading)
-            monitor.add(reading, source.name, feed.role)
+            monitor.add(reading, feed.source, feed.role)
         sample.complete = source.finished
         sample.problem = sample.reader.status(source.status()).problem
     return sample

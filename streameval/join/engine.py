@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -165,7 +165,7 @@ class Join:
                 self._retention.keep_to_budget(self._now)
 
     def advance(
-        self, now: float, behind: Collection[str], maturity: Mapping[str, float] = _NO_MODELS
+        self, now: float, behind: bool, maturity: Mapping[str, float] = _NO_MODELS
     ) -> Iterator[Joined]:
         """End the waits that are over. Unread data may hold any label, so it ends none.
 

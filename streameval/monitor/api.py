@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -290,11 +290,11 @@ class Monitor:
         with self._lock:
             return self._core.add(reading, source, role, self._clock())
 
-    def advance(self, behind: Collection[str] = ()) -> None:
-        """Let time pass. ``behind`` names the sources that still have unread data."""
+    def advance(self, behind: bool = False) -> None:
+        """Let time pass. ``behind`` says that a source still has unread data."""
         with self._lock:
             now = self._clock()
-            self._snapshots.note_backlog(bool(behind), now)
+            self._snapshots.note_backlog(behind, now)
             self._core.advance(now, behind)
             self._snapshots.work_ahead(now)
 

@@ -169,7 +169,7 @@ class Calls:
         with self._core.sorting_outcomes(now) if mixed else nullcontext():
             for source, batch in batches.items():
                 self._add(batch, source, now)
-                self._core.advance(now, ())
+                self._core.advance(now, False)
 
     def _add(self, batch: Batch, source: str, now: float) -> None:
         named = self._core.settings.named_classes

@@ -3,7 +3,7 @@
 Nothing here is thread-safe; `Monitor` holds the lock.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -289,7 +289,7 @@ class Core:
         if self.join:
             self._apply(self.join.flush(now), now)
 
-    def advance(self, now: float, behind: Collection[str]) -> None:
+    def advance(self, now: float, behind: bool) -> None:
         if self.join:
             self._apply(self.join.advance(now, behind, self._maturity()), now)
         drifts = [model.drift for model in self.models.values()]
@@ -297,7 +297,7 @@ class Core:
         while behind and sum(each.held_share for each in drifts) > 1:
             max(drifts, key=lambda each: each.held_share).judge_held()
         for model in self.models.values():
-            model.alerting.advance(now, bool(behind))
+            model.alerting.advance(now, behind)
             if self.join and self.live and not behind and (lag := model.alerting.lag_seconds()):
                 self.revision += model.alerting.judge_young(
                     self.join.label_watermark(model.name), lag

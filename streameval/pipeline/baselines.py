@@ -32,7 +32,7 @@ def _read(path: str, settings: Settings) -> Batch:
     feed = Feed(path, "predictions", replace(settings, query=settings.baseline_query, cursor=None))
     if feed.is_database and not feed.query:
         raise SettingsError(f"--baseline {path} needs --baseline-query")
-    reader = SourceReader(feed, path, joining=False)
+    reader = SourceReader(feed, joining=False)
     reader.parser.sample_with(Sampler.of(settings))
     with closing(open_source(feed)) as source:
         readings = [*reader.read(to_the_end(source)), *reader.finish()]

@@ -12,8 +12,6 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple, Self
 
 from streameval.batch import Reading
@@ -21,25 +19,18 @@ from streameval.causes import Sampler
 from streameval.journal import Journal, budget_for_join
 from streameval.monitor import Monitor
 from streameval.pipeline.baselines import load_baselines
-from streameval.pipeline.gathering import Gathered, Pieces
+from streameval.pipeline.feeds import feed_key, feeds_of, is_joining
+from streameval.pipeline.live_source import LiveSource
 from streameval.pipeline.manifest import Manifest
-from streameval.pipeline.open_sources import (
-    FollowedFiles,
-    OpenSource,
-    PolledQuery,
-    feeds_of,
-    is_joining,
-    open_live,
-    pipe_losses,
-)
+from streameval.pipeline.open_sources import follow_sources
 from streameval.pipeline.prefetch import prefetch
 from streameval.pipeline.schedule import Schedule
-from streameval.pipeline.source_reader import SourceReader, feed_key
+from streameval.pipeline.source_reader import SourceReader
 from streameval.pipeline.status_log import StatusLog
-from streameval.settings import Settings
+from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import QUICK_POLL_SECONDS
-from streameval.sources.push import is_logged_request
+from streameval.sources.push import PushSource, is_logged_request
 from streameval.state import (
     WATCH,
     conflict,
@@ -63,13 +54,12 @@ _MONITOR = "monitor"
 _MODELS = f"{_MONITOR}/models/"
 _READERS = "lanes"
 _JOURNAL = "journal"
-_REREADABLE = (FollowedFiles, PolledQuery)
 
 
 class _Poll(NamedTuple):
     """The sources just after each was read once."""
 
-    behind: list[str]
+    behind: bool
     statuses: list[SourceStatus] | None
     asked: list[threading.Event]  # by those who wait for this poll
 
@@ -82,13 +72,13 @@ class Pipeline:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._sources: list[OpenSource] = []
+        self._sources: list[LiveSource] = []
+        self.push: dict[Role, PushSource] = {}
         self._log = StatusLog()
         self._wake = threading.Event()
         self._commit_lock = threading.Lock()
         self._heartbeat: float | None = time.monotonic()
         self._schedule = Schedule(settings.window)
-        self._gathered = Gathered()
         self._next_status = self._next_advance = 0.0
         self._running = self._was_behind = self._commit_asked = False
         self._label_options_changed = False
@@ -96,23 +86,26 @@ class Pipeline:
         self._asked: list[threading.Event] = []  # before the latest read began
         self._unnoted: Snapshot | None = None
         self._deletions: codec.Changes = {}  # for the next checkpoint
-        feeds = feeds_of(settings)
+        joining = is_joining(feeds := feeds_of(settings))
         self.folder = state_folder(settings)
         with ExitStack() as stack:
             self._store, entries = open_state(stack, self.folder, WATCH, settings.reset, _MODELS)
-            self._manifest, entries = self._check_settings(entries, is_joining(feeds))
+            self._manifest, entries = self._check_settings(entries, joining)
             self.resumed = bool(entries)
-            stack.callback(self._close_sources)
-            self.push = open_live(
-                feeds, self._manifest.identity, self._wake.set, self._commit, self._sources
-            )
+            followed = follow_sources(feeds, self._manifest.identity, self._wake.set, self._commit)
+            for key, source, own in followed:
+                stack.callback(source.close)
+                self._sources.append(LiveSource(key, source, own, joining))
+                if isinstance(source, PushSource):
+                    self.push[own[0].role] = source
+            self._readers = [reader for each in self._sources for reader in each.readers]
             sampler = Sampler.of(settings, time.time)
-            for reader in (reader for opened in self._sources for reader in opened.readers):
+            for reader in self._readers:
                 reader.parser.sample_with(sampler)
             with self._store.explaining("open"):
                 stored = codec.unnest(entries).get(_JOURNAL, {})
                 self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))
-                if any(isinstance(opened, _REREADABLE) for opened in self._sources):
+                if any(each.source.rereadable for each in self._sources):
                     settings = replace(settings, disk_budget=budget_for_join(settings))
                 self.monitor = Monitor.from_settings(
                     settings, directory=self._store.join_folder, disk=self._store
@@ -122,10 +115,12 @@ class Pipeline:
             load_baselines(self.monitor, settings)
             self._count([self._end_poll(worked=True)])
             if sampler:
-                sampler.expect(status for opened in self._sources for status in opened.statuses())
+                sampler.expect(self._statuses())
             crashed, self._manifest.running = self._manifest.running, True
             if crashed:
-                self._count(self._parse(deque(pipe_losses(self._sources))))
+                for each in self._sources:
+                    each.gather(each.source.lost_in_crash())
+                self._count(self._parse())
             self._checkpoint()
             if crashed:
                 self._recover()
@@ -185,8 +180,8 @@ class Pipeline:
                     self._wake.wait(self._rest_seconds())
                 self._wake.clear()
             self._running = False
-            if self._gathered:
-                self._count(self._parse(self._gathered.take()))
+            if self._has_unparsed():
+                self._count(self._parse())
             for source in self.push.values():
                 source.stop_accepting()
             while any(source.behind for source in self.push.values()):
@@ -204,16 +199,16 @@ class Pipeline:
         self._read()
         if self._may_wait():
             return False
-        worked = bool(pieces := self._gathered.take())
+        worked = self._has_unparsed()
         if worked and self._behind():
-            with prefetch(self._catch_up(pieces, stop)) as steps:
+            with prefetch(self._catch_up(stop)) as steps:
                 self._count(steps)
         else:
-            self._count(self._parse(pieces))
+            self._count(self._parse())
         self._schedule.work_seconds += time.process_time() - began
         if self._checkpoint_due():
             self._checkpoint()
-        return worked and bool(self._behind())
+        return worked and self._behind()
 
     def _check_settings(
         self, entries: Mapping[str, bytes], joining: bool
@@ -245,24 +240,20 @@ class Pipeline:
         parts = codec.unnest(entries)
         if _MONITOR in parts:
             self.monitor.restore(parts[_MONITOR])
-        readers = parts.get(_READERS, {})
-        for opened in self._sources:
-            holds_labels = isinstance(opened, _REREADABLE) and opened.role == "labels"
-            if holds_labels and self._label_options_changed:
-                self._read_again(opened, parts.get(opened.key, {}))
-                continue
-            for reader in opened.readers:
-                if saved := readers.get(feed_key(reader.feed)):
-                    reader.restore(saved)
-            opened.start(parts.get(opened.key, {}))
+        for each in self._sources:
+            stored = parts.get(each.key, {})
+            if self._label_options_changed and each.source.rereadable and each.role == "labels":
+                self._read_again(each, stored)
+            else:
+                each.start(stored, parts.get(_READERS, {}))
 
-    def _read_again(self, opened: OpenSource, stored: Mapping[str, bytes]) -> None:
+    def _read_again(self, live: LiveSource, stored: Mapping[str, bytes]) -> None:
         """Start afresh on a source whose records were all rejected."""
-        self._deletions |= codec.nest(opened.key, dict.fromkeys(stored))
-        for reader in opened.readers:
+        self._deletions |= codec.nest(live.key, dict.fromkeys(stored))
+        for reader in live.readers:
             reader.changed = True
             self.monitor.forget_rejections(reader.name)
-        opened.start({})
+        live.start({}, {})
 
     def _recover(self) -> None:
         """Count again what a crash undid. Prometheus would take a lower counter for a reset."""
@@ -273,46 +264,50 @@ class Pipeline:
 
     def _read(self) -> None:
         self._asked += [self._asking.popleft() for _ in range(len(self._asking))]
-        for opened in self._sources:
-            self._gathered.read(opened)
-        self._schedule.uncommitted |= bool(self._gathered)
+        for each in self._sources:
+            each.gather(each.source.read())
+        self._schedule.uncommitted |= self._has_unparsed()
+
+    def _has_unparsed(self) -> bool:
+        return any(each.unparsed for each in self._sources)
 
     def _may_wait(self) -> bool:
         """Whether nothing yet calls for what has been read to be counted."""
         if not self._running or self._asked or self._was_behind or self._behind():
             return False
-        seconds = self._schedule.gathering_seconds(self._rest_seconds())
-        return self._gathered.may_wait(seconds) and not self._checkpoint_due()
+        size = sum(each.unparsed_bytes for each in self._sources)
+        due = self._schedule.parsing_due(size, self._rest_seconds())
+        return not (due or self._checkpoint_due())
 
-    def _behind(self) -> list[str]:
-        return [reader.name for opened in self._sources for reader in opened.behind()]
+    def _behind(self) -> bool:
+        return any(each.source.behind for each in self._sources)
 
-    def _parse(self, pieces: Pieces) -> Iterator[_Step]:
-        """Empties ``pieces``, so that each is freed once it is parsed."""
-        worked = bool(pieces)
-        for reader, run in groupby((pieces.popleft() for _ in range(len(pieces))), itemgetter(0)):
-            reader.follow(each for opened in self._sources for each in opened.readers)
-            yield from ((reader, reading) for reading in reader.read(piece for _, piece in run))
+    def _statuses(self) -> list[SourceStatus]:
+        return [status for each in self._sources for status in each.statuses()]
+
+    def _parse(self) -> Iterator[_Step]:
+        worked = self._has_unparsed()
+        self._schedule.parsed_at = time.monotonic()
+        for each in self._sources:
+            yield from each.parse(self._readers)
         yield self._end_poll(worked)
 
     def _end_poll(self, worked: bool) -> _Poll:
         statuses = None
         if (now := time.monotonic()) >= self._next_status or worked:
             self._next_status = now + _IDLE_STATUS_SECONDS
-            statuses = [status for opened in self._sources for status in opened.statuses()]
+            statuses = self._statuses()
         asked: list[threading.Event] = []
         if not any(source.behind for source in self.push.values()):
             asked, self._asked = self._asked, []
         return _Poll(self._behind(), statuses, asked)
 
-    def _catch_up(
-        self, pieces: Pieces, stop: threading.Event | None
-    ) -> Generator[_Step, None, None]:
-        yield from self._parse(pieces)
+    def _catch_up(self, stop: threading.Event | None) -> Generator[_Step, None, None]:
+        yield from self._parse()
         while self._behind() and not self._checkpoint_due() and not (stop and stop.is_set()):
             self._read()
-            worked = bool(pieces := self._gathered.take())
-            yield from self._parse(pieces)
+            worked = self._has_unparsed()
+            yield from self._parse()
             if not worked:
                 return
 
@@ -340,51 +335,49 @@ class Pipeline:
             self._schedule.unstored_bytes = self.monitor.unstored_bytes()
         else:
             self.monitor.note_caught_up()
-        self._was_behind = bool(poll.behind)
+        self._was_behind = poll.behind
         for polled in poll.asked:
             polled.set()
 
     def _rest_seconds(self) -> float:
         if self._was_behind:
             return QUICK_POLL_SECONDS
-        return self._schedule.rest_seconds(min(opened.poll_seconds for opened in self._sources))
+        return self._schedule.rest_seconds(min(each.source.poll_seconds for each in self._sources))
 
     def _log_notes(self) -> None:
         """From a snapshot that someone has asked for, if there is one, since it is paid for."""
         snapshot, self._unnoted = self._unnoted, None
-        if snapshot is None and self._schedule.notes_due():
+        if snapshot is None and self._schedule.notes.is_due():
             with self._store.explaining("write"):
                 snapshot = self.monitor.snapshot()
         if snapshot is not None:
             self._log.log_notes(snapshot)
-            self._schedule.note_notes(self.monitor.snapshot_seconds)
+            self._schedule.notes.note_work(self.monitor.snapshot_seconds)
 
     def _checkpoint_due(self) -> bool:
-        if self._commit_asked or any(opened.wants_commit for opened in self._sources):
+        if self._commit_asked or any(each.source.wants_commit for each in self._sources):
             return True
         return self._schedule.checkpoint_due(hurried=self._rest_seconds() <= QUICK_POLL_SECONDS)
 
     def _checkpoint(self) -> None:
         started, self._commit_asked = time.monotonic(), False
-        readers = [
-            reader for opened in self._sources for reader in opened.readers if reader.changed
-        ]
+        readers = [reader for reader in self._readers if reader.changed]
         self._manifest.note_fields(readers)
         self._log.log_sources(readers)
         changes, self._deletions = self._deletions | {WATCH.key: self._manifest.to_bytes()}, {}
         changes |= codec.nest(
             _READERS, {feed_key(reader.feed): reader.save() for reader in readers}
         )
-        for opened in self._sources:
-            changes |= codec.nest(opened.key, opened.changes())
+        for each in self._sources:
+            changes |= codec.nest(each.key, each.source.changes())
         with self._store.explaining("write"):
             changes |= codec.nest(_JOURNAL, self._journal.changes())
             with self._commit_lock, self._store.transaction() as write:
                 write(changes)
                 self.monitor.write_changes(lambda part: write(codec.nest(_MONITOR, part)))
             self.monitor.committed()
-        for opened in self._sources:
-            opened.committed()
+        for each in self._sources:
+            each.source.committed()
         if time.monotonic() - started > _TRIM_SECONDS:
             heap.trim()
         self._schedule.note_checkpoint(time.monotonic() - started)
@@ -393,7 +386,3 @@ class Pipeline:
         """Push sources also call this, from their own threads."""
         with self._commit_lock:
             self._store.commit(changes)
-
-    def _close_sources(self) -> None:
-        for opened in self._sources:
-            opened.close()

@@ -11,20 +11,15 @@ from streameval.errors import InputError
 from streameval.formats import absent_everywhere
 from streameval.monitor import Monitor
 from streameval.pipeline.baselines import load_baselines
-from streameval.pipeline.open_sources import (
-    OneSource,
-    feeds_of,
-    in_other_role,
-    is_joining,
-    open_source,
-)
+from streameval.pipeline.feeds import feeds_of, in_other_role, is_joining
+from streameval.pipeline.open_sources import open_source
 from streameval.pipeline.prefetch import prefetch
 from streameval.pipeline.source_reader import SourceReader
 from streameval.pipeline.status_log import chosen_fields, title
 from streameval.settings import Settings
 from streameval.snapshot import Snapshot
-from streameval.sources.base import to_the_end
-from streameval.status import Rejection
+from streameval.sources.base import Source, to_the_end
+from streameval.status import Rejection, SourceStatus
 
 # Told the records read, the bytes read, and the bytes in all, which is 0 when not known.
 ProgressCallback = Callable[[int, int, int], None]
@@ -38,25 +33,25 @@ def evaluate_files(settings: Settings, progress: ProgressCallback | None = None)
         taken: defaultdict[object, set[Hashable]] = defaultdict(set)
         others = {feed.role: feed for feed in feeds}
         beside = {role: in_other_role(feed, feeds) for role, feed in others.items()}
-        sources = []
+        sources: dict[SourceReader, Source] = {}
         for feed in feeds:
             source = open_source(feed, beside[feed.role], taken[feed.role, feed.model])
-            sources.append(OneSource(stack.enter_context(closing(source)), feed, joining))
+            sources[SourceReader(feed, joining)] = stack.enter_context(closing(source))
         sampler = Sampler.of(settings)
-        for opened in sources:
-            opened.readers[0].parser.sample_with(sampler)
+        for reader in sources:
+            reader.parser.sample_with(sampler)
         if sampler:
-            sampler.expect(status for opened in sources for status in opened.statuses())
+            sampler.expect(_statuses(sources))
         monitor = stack.enter_context(closing(Monitor.from_settings(settings, live=False)))
         load_baselines(monitor, settings)
         abandoned = threading.Event()
         with prefetch(_readings(sources, progress, abandoned), abandoned) as readings:
             for reader, reading in readings:
                 monitor.add(reading, reader.name, reader.feed.role)
-        if joining and (absent := absent_everywhere(each.readers[0].parser for each in sources)):
+        if joining and (absent := absent_everywhere(each.parser for each in sources)):
             raise InputError(absent)
         monitor.finish()
-        monitor.report_sources([status for opened in sources for status in opened.statuses()])
+        monitor.report_sources(_statuses(sources))
         snapshot = monitor.snapshot()
     # Predictions that are all still pending can already have raised an early alert.
     if not (snapshot.records.evaluated or any(a.kind == "quality" for a in snapshot.alerts)):
@@ -64,20 +59,25 @@ def evaluate_files(settings: Settings, progress: ProgressCallback | None = None)
     return snapshot
 
 
+def _statuses(sources: dict[SourceReader, Source]) -> list[SourceStatus]:
+    return [reader.status(source.status()) for reader, source in sources.items()]
+
+
 def _readings(
-    sources: list[OneSource], progress: ProgressCallback | None, abandoned: threading.Event
+    sources: dict[SourceReader, Source],
+    progress: ProgressCallback | None,
+    abandoned: threading.Event,
 ) -> Generator[tuple[SourceReader, Reading], None, None]:
-    sizes = [_bytes_left(opened) for opened in sources]
+    sizes = list(map(_bytes_left, sources.values()))
     total, records, done = sum(sizes), 0, 0
-    for opened, size in zip(sources, sizes, strict=True):
-        (reader,) = opened.readers
-        reader.follow(each.readers[0] for each in sources)
-        for reading in reader.read(to_the_end(opened.source, abandoned)):
+    for (reader, source), size in zip(sources.items(), sizes, strict=True):
+        reader.follow(sources)
+        for reading in reader.read(to_the_end(source, abandoned)):
             if reader.parser.has_lasting_problem:
                 raise _unusable(reader)
             yield reader, reading
             if progress:
-                progress(records + reader.records, done + size - _bytes_left(opened), total)
+                progress(records + reader.records, done + size - _bytes_left(source), total)
         yield from ((reader, reading) for reading in reader.finish())
         if reader.parser.problem:
             raise _unusable(reader)
@@ -88,8 +88,8 @@ def _unusable(reader: SourceReader) -> InputError:
     return InputError(f"{title(reader.name)}: {reader.parser.problem}")
 
 
-def _bytes_left(opened: OneSource) -> int:
-    return int(opened.source.status().get("bytes_behind") or 0)
+def _bytes_left(source: Source) -> int:
+    return int(source.status().get("bytes_behind") or 0)
 
 
 def why_nothing(snapshot: Snapshot) -> str:

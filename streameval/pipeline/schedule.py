@@ -1,4 +1,4 @@
-"""When a live pipeline polls, commits and looks at its notes.
+"""When a live pipeline polls, parses, commits and looks at its notes.
 
 Each has a fixed cost that a second's rows do not repay. So it is put off until someone reads the
 results, or until a source could lose data by waiting.
@@ -9,6 +9,7 @@ from time import monotonic
 
 from streameval.batch import WINDOW_BUCKETS
 from streameval.sources.base import QUEUE_POLL_SECONDS, QUICK_POLL_SECONDS
+from streameval.utils.pacing import Pacer
 from streameval.utils.units import Span
 
 CHECKPOINT_SECONDS = 1.0
@@ -21,6 +22,7 @@ _MOST_UNSTORED_BYTES, _LARGEST_SHARE = 48 << 20, 0.5
 _UNHURRIED_SHARE = 0.002
 _IDLE_CHECKPOINT_SECONDS = 10.0
 _MOST_WORK_SECONDS = 1.0  # that a crash may undo, so that recovery is quick
+_MOST_UNPARSED_BYTES = 2**21
 _NOTES_SECONDS = 5.0
 _NOTES_SHARE = 0.002
 
@@ -33,33 +35,32 @@ class Schedule:
         self.uncommitted = False
         self.work_seconds = 0.0  # since the last checkpoint
         self.unstored_bytes = 0
-        self._earliest_checkpoint = self._latest_checkpoint = self._checkpoint_if_full = 0.0
-        self._next_notes = monotonic() + _NOTES_SECONDS
+        self.parsed_at = monotonic()
+        self._full = Pacer(_LARGEST_SHARE)
+        self._hurried = (
+            Pacer(_CHECKPOINT_SHARE, CHECKPOINT_SECONDS, _LONG_SECONDS),
+            Pacer(_LARGER_SHARE),
+        )
+        self._unhurried = (*self._hurried, Pacer(_UNHURRIED_SHARE, most=LONGEST_CHECKPOINT_SECONDS))
+        self.notes = Pacer(_NOTES_SHARE, _NOTES_SECONDS)
+        self.notes.note_work(0.0)
 
     def rest_seconds(self, of_sources: float) -> float:
         return min(of_sources, self._longest_rest)
 
-    def gathering_seconds(self, rest_seconds: float) -> float:
-        """How long pieces may have waited unparsed, if they are to wait for one more rest."""
-        return self.rest_seconds(QUEUE_POLL_SECONDS) - rest_seconds
+    def parsing_due(self, unparsed_bytes: int, rest_seconds: float) -> bool:
+        """Whether there is much to parse, or one more rest would leave it unparsed for too long."""
+        too_long = self.rest_seconds(QUEUE_POLL_SECONDS) - rest_seconds
+        return unparsed_bytes >= _MOST_UNPARSED_BYTES or monotonic() - self.parsed_at >= too_long
 
     def checkpoint_due(self, hurried: bool) -> bool:
-        if self.unstored_bytes > _MOST_UNSTORED_BYTES and monotonic() >= self._checkpoint_if_full:
+        if self.unstored_bytes > _MOST_UNSTORED_BYTES and self._full.is_due():
             return True
         soon = hurried or self.work_seconds >= _MOST_WORK_SECONDS
-        due = self._earliest_checkpoint if soon else self._latest_checkpoint
-        return monotonic() >= due + (0.0 if self.uncommitted else _IDLE_CHECKPOINT_SECONDS)
+        left = max(each.seconds_left() for each in (self._hurried if soon else self._unhurried))
+        return left <= (0.0 if self.uncommitted else -_IDLE_CHECKPOINT_SECONDS)
 
     def note_checkpoint(self, seconds: float) -> None:
-        least = max(CHECKPOINT_SECONDS, seconds / _CHECKPOINT_SHARE)
-        least = min(least, max(_LONG_SECONDS, seconds / _LARGER_SHARE))
-        most = max(least, min(seconds / _UNHURRIED_SHARE, LONGEST_CHECKPOINT_SECONDS))
-        self._earliest_checkpoint, self._latest_checkpoint = monotonic() + least, monotonic() + most
-        self._checkpoint_if_full = monotonic() + seconds / _LARGEST_SHARE
+        for each in (self._full, *self._unhurried):
+            each.note_work(seconds)
         self.uncommitted, self.work_seconds, self.unstored_bytes = False, 0.0, 0
-
-    def notes_due(self) -> bool:
-        return monotonic() >= self._next_notes
-
-    def note_notes(self, seconds: float) -> None:
-        self._next_notes = monotonic() + max(_NOTES_SECONDS, seconds / _NOTES_SHARE)

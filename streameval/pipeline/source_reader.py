@@ -9,17 +9,13 @@ import numpy as np
 
 from streameval.batch import Batch, Chunk, Names, Origin, Reading
 from streameval.formats import Reader
-from streameval.pipeline.small_files import in_groups, smaller
+from streameval.pipeline.chunk_groups import in_groups, smaller
 from streameval.settings import Feed
 from streameval.sources.base import Piece, Replay
-from streameval.sources.paths import family, source_key
+from streameval.sources.paths import family
 from streameval.status import Loss, Rejection, SourceStatus
 from streameval.utils import codec
 from streameval.utils.text import encodable
-
-
-def feed_key(feed: Feed) -> str:
-    return f"{feed.role}:{feed.model or ''}:{source_key(feed.source)}"
 
 
 class _ChunkContext(NamedTuple):
@@ -35,9 +31,8 @@ class _ChunkContext(NamedTuple):
 
 
 class SourceReader:
-    def __init__(self, feed: Feed, name: str, joining: bool, wants_ids: bool = False) -> None:
-        self.feed = feed
-        self.name = name
+    def __init__(self, feed: Feed, joining: bool, wants_ids: bool = False) -> None:
+        self.feed, self.name = feed, feed.source
         self.parser = Reader(feed, joining, wants_ids)
         self.records = 0
         self.changed = False

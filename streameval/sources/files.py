@@ -10,7 +10,7 @@ from typing import Any
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.errors import InputError
 from streameval.sources import fingerprint
-from streameval.sources.base import Piece, Positionless
+from streameval.sources.base import FiniteSource, Piece
 from streameval.sources.content import Plain, open_content, uncompressed_name
 from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
 from streameval.sources.paths import FilePattern, ListedFile, writing_order
@@ -49,13 +49,10 @@ def ending_of(content: Plain, file: str, cursor: Cursor, backlog: bool) -> list[
     return [Rejection(reason, detail=detail, file=file, line=cursor.line), last]
 
 
-class FileList(Positionless):
+class FileList(FiniteSource):
     """``taken`` is shared by sources that may overlap, so that no file is read twice."""
 
-    wants_commit = False
-
     def __init__(self, pattern: FilePattern, taken: set[Hashable]) -> None:
-        self.name = pattern.source
         found = sorted(pattern.find(), key=lambda each: writing_order(each.path))
         if pattern.problem or not found:
             raise InputError(pattern.problem or pattern.why_empty())
@@ -68,23 +65,10 @@ class FileList(Positionless):
         self._waiting = _without_copies(distinct) if len(distinct) > 1 else distinct
         self._bytes_waiting = sum(each.stat.st_size for each in self._waiting)
         self._bytes_into_file = 0
-        self._steps = self._read_all()
-        self.finished = False
-
-    @property
-    def behind(self) -> bool:
-        return not self.finished
-
-    def read(self) -> list[Piece]:
-        pieces = next(self._steps, None)
-        self.finished = pieces is None
-        return pieces or []
+        super().__init__(self._read_all())
 
     def status(self) -> dict[str, Any]:
         return {"bytes_behind": max(0, self._bytes_waiting - self._bytes_into_file)}
-
-    def close(self) -> None:
-        self._steps.close()
 
     def _read_all(self) -> Generator[list[Piece], None, None]:
         for found in self._waiting:

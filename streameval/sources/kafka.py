@@ -12,7 +12,7 @@ import math
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import filterfalse, groupby
@@ -23,10 +23,11 @@ import msgspec
 from streameval.batch import WINDOW_BUCKETS, Chunk
 from streameval.errors import InputError
 from streameval.settings import Feed
-from streameval.sources.base import READ_BYTES, Age, Piece
+from streameval.sources.base import POSITION, QUEUE_POLL_SECONDS, READ_BYTES, Age, Piece, Source
 from streameval.sources.kafka_topic import OffsetRange, Topic, TopicMetadata, TopicUnreadable
 from streameval.sources.messages import as_lines, cloud_event, one_object_each
 from streameval.status import Loss
+from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +59,8 @@ class _Draft(NamedTuple):
     parts: list[bytes]
 
 
-class KafkaSource:
-    wants_commit = False
+class KafkaSource(Source):
+    poll_seconds = QUEUE_POLL_SECONDS
 
     def __init__(self, feed: Feed, follow: bool, identity: str) -> None:
         self._topic = Topic(feed.source, feed.settings.kafka, identity)
@@ -84,10 +85,6 @@ class KafkaSource:
     def behind(self) -> bool:
         return self._outage is not None or not self._has_metadata or self._lag() > 0
 
-    @property
-    def finished(self) -> bool:
-        return not self._follow and not self.behind
-
     def status(self) -> dict[str, Any]:
         notice = self._notice[0] if self._notice and time.monotonic() < self._notice[1] else None
         lag = self._lag() if self._ends else None
@@ -98,21 +95,21 @@ class KafkaSource:
         chunks = self._fetch()
         if not self._follow and not chunks and self.behind:
             self._wait_for_report()
+        self.finished = not (self._follow or self.behind)
         losses, self._losses = self._losses, []
         return [*losses, *chunks]
 
-    def save(self) -> bytes:
-        return msgspec.msgpack.encode(_TopicPosition(self._next, self._topic_id))
+    def changes(self) -> Changes:
+        return {POSITION: msgspec.msgpack.encode(_TopicPosition(self._next, self._topic_id))}
 
-    def restore(self, saved: bytes) -> None:
-        position = msgspec.msgpack.decode(saved, type=_TopicPosition | dict[int, int])
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        if POSITION not in entries:
+            return
+        position = msgspec.msgpack.decode(entries[POSITION], type=_TopicPosition | dict[int, int])
         if isinstance(position, dict):  # format 1 holds only the offsets
             position = _TopicPosition(position)
         self._next, self._topic_id = position.offsets, position.topic_id
         self._resumed_at = time.time() if self._next else None
-
-    def committed(self) -> None:
-        """The checkpoint is the only record of offsets, so nothing goes to Kafka."""
 
     def close(self) -> None:
         self._metadata_thread.shutdown()
@@ -126,7 +123,7 @@ class KafkaSource:
         if self._metadata is not None and self._metadata.done():
             request, self._metadata = self._metadata, None
             try:
-                self._start(*request.result())
+                self._assign(*request.result())
                 self._set_outage(None)
             except TopicUnreadable as error:
                 self._set_outage(str(error))
@@ -147,7 +144,7 @@ class KafkaSource:
             logger.info("%s can be read again", self.name)
         self._outage = outage
 
-    def _start(self, id: str | None, extents: dict[int, OffsetRange]) -> None:
+    def _assign(self, id: str | None, extents: dict[int, OffsetRange]) -> None:
         # Partitions that appear later are read whole, or their first messages would be missed.
         at_end = self._topic.starts_at_end and self._follow and not self._next
         if id and self._topic_id and id != self._topic_id:

@@ -6,15 +6,17 @@ import select
 import sys
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from streameval.batch import Chunk
 from streameval.errors import InputError
-from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.base import POSITION, QUICK_POLL_SECONDS, READ_BYTES, Piece, Source
 from streameval.sources.files import pieces_of
 from streameval.sources.lines import Cursor, cut_lines, take_rest
+from streameval.status import Loss
+from streameval.utils.codec import Changes
 
 _PIPE_BYTES = 1024 * 1024
 _GATHER_SECONDS = 0.1
@@ -53,11 +55,10 @@ class _Pipe:
         return self._held[:size]
 
 
-class PipeSource:
-    wants_commit = False
+class PipeSource(Source):
+    poll_seconds = QUICK_POLL_SECONDS
 
     def __init__(self, path: str, follow: bool) -> None:
-        self.name = path
         self._file = "standard input" if path == "-" else path
         try:
             self._pipe = _Pipe(path)
@@ -67,7 +68,6 @@ class PipeSource:
         self._stream = uuid.uuid4().hex
         self._cursor = Cursor()
         self._abandoned: list[Piece] = []
-        self.finished = False
 
     @property
     def behind(self) -> bool:
@@ -89,17 +89,15 @@ class PipeSource:
         self.finished = self._pipe.ended and not cut.passed
         return pieces
 
-    def status(self) -> dict[str, Any]:
-        return {}
+    def changes(self) -> Changes:
+        return {POSITION: self._stream.encode()}
 
-    def save(self) -> bytes:
-        return self._stream.encode()
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        if POSITION in entries:
+            self._abandoned = [self._end_of(entries[POSITION].decode())]
 
-    def restore(self, saved: bytes) -> None:
-        self._abandoned = [self._end_of(saved.decode())]
-
-    def committed(self) -> None:
-        pass
+    def lost_in_crash(self) -> list[Loss]:
+        return [Loss("pipe_crash", detail="the last run crashed, and a pipe cannot be read again")]
 
     def close(self) -> None:
         os.close(self._pipe.descriptor)

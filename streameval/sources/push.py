@@ -23,7 +23,7 @@ from streameval.batch import Chunk
 from streameval.errors import StateError
 from streameval.formats.syntax.json_split import count_lines
 from streameval.settings import Role
-from streameval.sources.base import READ_BYTES
+from streameval.sources.base import POSITION, QUEUE_POLL_SECONDS, READ_BYTES, Source
 from streameval.sources.push_refusals import Refusals
 from streameval.utils.codec import Changes
 
@@ -78,11 +78,11 @@ class _PushRequest(NamedTuple):
     entry: str | None = None  # its key in the request log, if its sender has been answered
 
 
-class PushSource:
+class PushSource(Source):
     """``wake`` starts the pipeline's next step. ``commit`` stores entries, from any thread."""
 
-    name = "http"
-    finished = False
+    poll_seconds = QUEUE_POLL_SECONDS
+    behind = False  # Logged requests do not set it: they gather until the pipeline's next poll.
 
     def __init__(
         self, role: Role, wake: Callable[[], None], commit: Callable[[Changes], None]
@@ -103,8 +103,6 @@ class PushSource:
         self._bytes_read = 0  # since the last checkpoint, which empties the request log
         self._next_entry = 0
         self._queued_bytes = 0
-        # Logged requests do not set this: they gather until the pipeline's next poll.
-        self.behind = False
         self._commit_due = 0.0
         self._lines_read = 0
         self._keys_read: deque[int] = deque(maxlen=REMEMBERED_REQUESTS)
@@ -231,7 +229,8 @@ class PushSource:
     def status(self) -> dict[str, Any]:
         return {"bytes_behind": self._queued_bytes, **self.refusals.status()}
 
-    def save(self) -> bytes:
+    def changes(self) -> Changes:
+        """The position, and the deletion of the logged requests that have been read."""
         self._saved += self._read
         self._read = []
         saved = set(self._saved)
@@ -243,9 +242,15 @@ class PushSource:
                 if receipt.done() or receipt in saved
             ]
         position = self._lines_read, list(self._keys_read), self.refusals.counts, unanswered
-        return msgspec.msgpack.encode(_PushPosition(*position))
+        entries, self._entries_read, self._bytes_read = self._entries_read, [], 0
+        return {POSITION: msgspec.msgpack.encode(_PushPosition(*position))} | dict.fromkeys(entries)
 
-    def restore(self, saved: bytes) -> None:
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        if POSITION in entries:
+            self._restore(entries[POSITION])
+        self._replay_log(entries)
+
+    def _restore(self, saved: bytes) -> None:
         position = msgspec.msgpack.decode(saved, type=_PushPosition)
         self._lines_read = position.lines_read
         self.refusals.counts |= position.refused
@@ -254,12 +259,7 @@ class PushSource:
         for digest in position.unanswered:
             self.expect_retry(digest, _STORED)
 
-    def log_deletions(self) -> Changes:
-        """The entries that have been read, to commit together with `save`."""
-        entries, self._entries_read, self._bytes_read = self._entries_read, [], 0
-        return dict.fromkeys(entries)
-
-    def replay_log(self, entries: Mapping[str, bytes]) -> None:
+    def _replay_log(self, entries: Mapping[str, bytes]) -> None:
         """Queue the requests that were answered, but not yet counted, when the last run ended."""
         for key in sorted(filter(is_logged_request, entries)):
             request = _PushRequest(

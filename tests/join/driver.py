@@ -97,7 +97,7 @@ class Driver:
     def flush(self):
         self._apply(self.join.flush(self.now))
 
-    def advance(self, behind=()):
+    def advance(self, behind=False):
         self._apply(self.join.advance(self.now, behind))
 
     def finish(self):

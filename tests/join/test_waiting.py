@@ -124,7 +124,7 @@ def test_a_backlog_expires_nothing_even_out_of_order():
     driver = Driver()
     driver.send(Prediction("old", time=0), Prediction("new", time=50 * DAY))
     driver.send(Label("new", time=51 * DAY))
-    driver.advance(behind=["labels.jsonl"])
+    driver.advance(behind=True)
     driver.send(Label("old", time=DAY))
     driver.advance()
     assert driver.counts() == {"evaluated": 2, "matched_labels": 2}

@@ -16,7 +16,7 @@ import pytest
 
 from streameval.errors import StateError
 from streameval.journal import comparison
-from streameval.sources import file_registry
+from streameval.sources.tailer import registry
 from streameval.state import Store
 from tests.journal.following import (
     NOW,
@@ -484,8 +484,8 @@ def test_a_rewrite_during_the_upgrade_adds_only_its_new_lines(log, tmp_path, rew
 
 
 def test_a_forgotten_log_leaves_the_journal(log, monkeypatch):
-    monkeypatch.setattr(file_registry, "REMEMBER_SECONDS", 0)
-    monkeypatch.setattr(file_registry, "REMEMBER_LOGS", 0)
+    monkeypatch.setattr(registry, "REMEMBER_SECONDS", 0)
+    monkeypatch.setattr(registry, "REMEMBER_LOGS", 0)
     append(log, lines(100))
     after(lambda: replace_file(log, lines(99, 1)), log)
     after(log.unlink, log)

@@ -262,8 +262,8 @@ def test_models_in_a_backlog_share_the_rows_that_drift_detection_holds(monkeypat
     monitor, truth = Monitor(clock=lambda: 2e9), np.arange(30_000) % 2
     for model in "abc":
         monitor._core.model(model)
-        monitor.advance(["log"])
+        monitor.advance(behind=True)
         monitor.update_many(truth, truth, timestamp=2e9 + np.zeros(30_000), model=model)
-    monitor.advance(["log"])
+    monitor.advance(behind=True)
     held = [model.drift.held_share for model in monitor._core.models.values()]
     assert sorted(held) == [0, 0, 0.75]

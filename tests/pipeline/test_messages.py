@@ -3,7 +3,8 @@
 import gzip
 import threading
 
-from streameval.pipeline import open_sources, schedule
+from streameval.pipeline import schedule
+from streameval.sources.tailer import source as tailer
 from tests.pipeline.driving import open_pipeline
 from tests.support import streameval, write_jsonl
 
@@ -11,7 +12,7 @@ from tests.support import streameval, write_jsonl
 def test_watch_logs_once_that_no_label_matches(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(schedule, "_NOTES_SECONDS", 0)
     monkeypatch.setattr(schedule, "_NOTES_SHARE", float("inf"))
-    monkeypatch.setattr(open_sources, "POLL_SECONDS", 0.1)
+    monkeypatch.setattr(tailer, "POLL_SECONDS", 0.1)
     log = write_jsonl(tmp_path / "log.jsonl", [{"id": "order-1", "prediction": 1}])
     labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": "a", "label": 1}])
     ids = list("bcdef")

@@ -6,16 +6,17 @@ from contextlib import contextmanager
 
 import pytest
 
-from streameval.pipeline import open_sources, schedule
-from streameval.sources.push import Delivery
+from streameval.pipeline import schedule
+from streameval.sources.push import Delivery, PushSource
+from streameval.sources.tailer import source as tailer
 from tests.pipeline.driving import open_pipeline, outcomes, run_once
 from tests.support import eventually, write_jsonl
 
 
 @pytest.fixture(autouse=True)
 def long_rests(monkeypatch):
-    monkeypatch.setattr(open_sources, "POLL_SECONDS", 600)
-    monkeypatch.setattr(open_sources, "QUEUE_POLL_SECONDS", 600)
+    monkeypatch.setattr(tailer, "POLL_SECONDS", 600)
+    monkeypatch.setattr(PushSource, "poll_seconds", 600)
     monkeypatch.setattr(schedule, "_UNHURRIED_SHARE", 1e-9)
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr("streameval.pipeline.live._POLL_WAIT_SECONDS", 60)
@@ -80,7 +81,7 @@ def test_a_pipe_is_read_and_committed_unasked(tmp_path):
 
 
 def test_lines_that_wait_unparsed_keep_their_numbers_and_count_at_a_stop(tmp_path, monkeypatch):
-    monkeypatch.setattr(open_sources, "POLL_SECONDS", 1)
+    monkeypatch.setattr(tailer, "POLL_SECONDS", 1)
     (log := tmp_path / "log.csv").write_text("label,prediction\n1,1\n")
     with open_pipeline(log) as pipeline, log.open("a") as file:
         pipeline.step()

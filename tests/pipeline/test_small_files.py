@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streameval.formats import Reader
-from streameval.pipeline import small_files
+from streameval.pipeline import chunk_groups
 from testkit import platform_logs
 from tests.pipeline.driving import open_pipeline
 from tests.pipeline.watcher import settle, shorten_waits
@@ -62,7 +62,7 @@ def together(monkeypatch):
 
 def alone(monkeypatch, read):
     with monkeypatch.context() as patch:
-        patch.setattr(small_files, "_SMALL_BYTES", 0)
+        patch.setattr(chunk_groups, "_SMALL_BYTES", 0)
         return read()
 
 
@@ -104,7 +104,7 @@ def test_a_report_is_that_of_each_file_alone(tmp_path, monkeypatch, together, od
 
 @pytest.mark.parametrize("small", [0, 2**19])
 def test_a_lone_answer_of_0_or_1_is_a_score_after_fractions(tmp_path, monkeypatch, small):
-    monkeypatch.setattr(small_files, "_SMALL_BYTES", small)
+    monkeypatch.setattr(chunk_groups, "_SMALL_BYTES", small)
     shorten_waits(monkeypatch.setattr)
     rows = list(records(0, 12))
     rows[4:] = [row | {"score": float(row["prediction"])} for row in rows[4:]]

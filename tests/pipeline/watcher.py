@@ -6,8 +6,9 @@ from collections import Counter
 
 from streameval.pipeline import live, schedule
 from streameval.settings import load_settings
-from streameval.sources import audit, file_registry, rotation, tailer, unlisted
 from streameval.sources.objects import followed
+from streameval.sources.tailer import audit, registry, rotation, unlisted
+from streameval.sources.tailer import source as tailer
 from testkit.watch import eventually
 
 SETTLING_SECONDS = 0.05
@@ -18,6 +19,7 @@ PROCESSES.set_forkserver_preload([__name__, "streameval.join", "pyarrow.csv", "p
 def shorten_waits(set_value=setattr):
     set_value(schedule, "CHECKPOINT_SECONDS", 0.0)
     set_value(schedule, "_CHECKPOINT_SHARE", 0.5)
+    set_value(schedule, "_LARGER_SHARE", 0.5)
     set_value(schedule, "_IDLE_CHECKPOINT_SECONDS", 0.0)
     set_value(schedule, "LONGEST_CHECKPOINT_SECONDS", 0.0)
     set_value(tailer, "_LOOK_SECONDS", (0.0, 30.0))
@@ -25,15 +27,14 @@ def shorten_waits(set_value=setattr):
     set_value(audit, "_SHARE", float("inf"))
     set_value(rotation, "SETTLING_SECONDS", SETTLING_SECONDS)
     set_value(unlisted, "SETTLING_SECONDS", SETTLING_SECONDS)
-    set_value(file_registry, "SETTLING_SECONDS", SETTLING_SECONDS)
+    set_value(registry, "SETTLING_SECONDS", SETTLING_SECONDS)
     set_value(followed, "SETTLING_SECONDS", 0.0)
     set_value(followed, "RETRY_SECONDS", 0.05)
     set_value(followed, "SECONDS_PER_REQUEST", 0.0)
 
 
 def prefixes_of(pipeline):
-    followers = (getattr(opened, "_tailer", None) for opened in pipeline._sources)
-    return [prefix for each in followers for prefix in getattr(each, "_prefixes", {}).values()]
+    return [e.source for e in pipeline._sources if isinstance(e.source, followed.FollowedPrefix)]
 
 
 def _sweep(pipeline, prefix):

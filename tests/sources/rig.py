@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streameval.batch import Chunk
 from streameval.sources.paths import FilePattern
-from streameval.sources.tailer import Tailer
+from streameval.sources.tailer.source import Tailer
 from streameval.status import Rejection
 
 
@@ -26,8 +26,7 @@ class Rig:
     def start(self):
         patterns = [FilePattern(str(source)) for source in self.sources]
         self.tailer = Tailer(patterns, lambda: time.time() + self.ahead)
-        self.tailer.restore(self._stored)
-        self.tailer.start()
+        self.tailer.start(self._stored)
 
     def commit(self):
         merged = self._stored | self.tailer.changes()
@@ -44,14 +43,14 @@ class Rig:
 
     def read_once(self, seconds=0.0):
         self.ahead += seconds
-        pieces = [piece for _, piece in self.tailer.read()]
+        pieces = self.tailer.read()
         self.pieces += pieces
         return pieces
 
     def read(self, seconds=0.3):
         """Let time pass, read all there is, and return every line so far."""
         self.read_once(seconds)
-        while self.read_once() or self.tailer.behind():
+        while self.read_once() or self.tailer.behind:
             pass
         return self.lines
 
@@ -68,7 +67,7 @@ class Rig:
         return Counter(each.reason for each in self.pieces if isinstance(each, Rejection))
 
     def status(self):
-        return next(iter(self.tailer.status().values()))
+        return self.tailer.statuses()[0]
 
 
 def rows(start, stop):

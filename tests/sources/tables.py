@@ -6,9 +6,9 @@ import uuid
 from contextlib import closing
 
 from streameval.pipeline.live import Pipeline
-from streameval.pipeline.open_sources import PolledQuery
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
+from streameval.sources.sql.source import SqlSource
 from streameval.utils import codec
 from testkit.watch import eventually
 
@@ -74,7 +74,8 @@ def until(pipeline, check):
 
 def after_a_poll(pipeline):
     """The snapshot once every query has had a poll that began after now."""
-    now, keys = time.time(), [each.key for each in pipeline._sources if type(each) is PolledQuery]
+    now = time.time()
+    keys = [each.key for each in pipeline._sources if type(each.source) is SqlSource]
 
     def polled(_):
         stored = pipeline._store._database.execute("SELECT key, value FROM entries")

@@ -34,7 +34,7 @@ def opened(cluster, monkeypatch):
         settings = load_settings(kafka={"reconnect.backoff.max.ms": 100, **client})
         sources.append(KafkaSource(Feed(url, "predictions", settings), follow, "test"))
         if saved:
-            sources[-1].restore(saved)
+            sources[-1].start(saved)
         return sources[-1]
 
     yield open_source
@@ -82,7 +82,7 @@ def test_a_saved_position_resumes_exactly(cluster, opened):
     cluster.send("t", rows(range(1000)))
     first = opened(url)
     assert numbers(catch_up(first)) == list(range(1000))
-    saved = first.save()
+    saved = first.changes()
     cluster.send("t", rows(range(1000, 1500)))
     assert numbers(read_lines(first, 500)) == list(range(1000, 1500))
     assert numbers(catch_up(opened(url, saved=saved))) == list(range(1000, 1500))
@@ -107,7 +107,7 @@ def test_messages_from_during_a_restart_have_kafkas_times(cluster, opened):
     now = time.time()
     for n, age in enumerate(ages):
         cluster.send("t", rows([n]), timestamp=int(1000 * (now - age)))
-    chunks = catch_up(opened(url, saved=first.save()))
+    chunks = catch_up(opened(url, saved=first.changes()))
     assert lines(chunks) == [b'{"n": %d}' % n for n in range(5)]
     found = [now - chunk.written_at for chunk in chunks for _ in lines([chunk])]
     assert found == pytest.approx(ages, rel=1 / 60, abs=1.01)
@@ -193,7 +193,7 @@ def test_latest_skips_the_past_only_on_the_first_start(cluster, opened):
     source = opened(url, **{"auto.offset.reset": "latest"})
     assert catch_up(source) == []
     cluster.send("t", rows([10, 11]))
-    again = opened(url, saved=source.save(), **{"auto.offset.reset": "latest"})
+    again = opened(url, saved=source.changes(), **{"auto.offset.reset": "latest"})
     assert numbers(catch_up(again)) == [10, 11]
 
 
@@ -279,7 +279,7 @@ def test_a_recreated_topic_is_told_by_its_id(opened, tmp_path, restart, regrown)
         cluster.send("t", rows(range(100)), direct)
         source = opened(url, **tls)
         assert len(numbers(catch_up(source))) == 100
-        saved = source.save()
+        saved = source.changes()
         cluster.delete("t")
         cluster.create("t", 1)
         cluster.send("t", rows(range(1000, 1000 + regrown)), direct)
@@ -288,7 +288,7 @@ def test_a_recreated_topic_is_told_by_its_id(opened, tmp_path, restart, regrown)
         pieces += read_until(source, lambda got: len(lines(pieces + got)) >= regrown)
         assert losses(pieces) == [("kafka_recreated", 1)]
         assert numbers(pieces) == list(range(1000, 1000 + regrown))
-        assert catch_up(opened(url, saved=source.save(), **tls)) == []
+        assert catch_up(opened(url, saved=source.changes(), **tls)) == []
 
 
 def test_a_partition_that_lost_its_tail_is_not_counted_again(cluster, opened):
@@ -299,7 +299,7 @@ def test_a_partition_that_lost_its_tail_is_not_counted_again(cluster, opened):
     cluster.delete("t")
     cluster.create("t", 1)
     cluster.send("t", rows(range(95)))
-    source = opened(url, saved=first.save())
+    source = opened(url, saved=first.changes())
     pieces = catch_up(source)
     assert (numbers(pieces), losses(pieces)) == ([], [("kafka_truncated", 1)])
     assert "lost its last messages" in source.status()["problem"]

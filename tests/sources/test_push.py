@@ -37,20 +37,18 @@ def test_after_a_crash_only_uncounted_requests_are_replayed_and_their_retries_ar
         before.read()
         for delivery in deliveries[1:]:
             before.submit(delivery)[0].result(30)
-        position = before.save()
-        for key in before.log_deletions():
-            del stored[key]
+        stored |= before.changes()
+    stored = {key: value for key, value in stored.items() if value is not None}
     with opened(stored.update) as after:
-        after.restore(position)
-        after.replay_log(stored)
+        after.start(stored)
         assert after.behind
         assert all(after.submit(each)[1] for each in deliveries)
         after.submit(Delivery.of(b"12\n", None, "records"))[0].result(30)
         *replayed, new = chunks = after.read()
         assert b"".join(c.data for c in chunks).split() == [b"%d" % n for n in range(1, 13)]
         assert (replayed[0].written_at, new.written_at) == (deliveries[1].received_at // 1, None)
-        assert len(stored) == 12
-        assert after.log_deletions().keys() == stored.keys()
+        assert sum(map(push.is_logged_request, stored)) == 12
+        assert after.changes().keys() == stored.keys()
 
 
 def test_a_request_that_cannot_be_logged_waits_for_a_checkpoint():
@@ -79,5 +77,5 @@ def test_the_retry_of_a_sender_that_hung_up_counts_once_after_a_restart():
         before.expect_retry(stored.digest, before.submit(stored)[0])
         before.read()
         before.expect_retry(queued.digest, before.submit(queued)[0])
-        after.restore(before.save())
+        after.start(before.changes())
         assert [after.submit(each)[1] for each in (stored, stored, queued)] == [True, False, False]

@@ -41,7 +41,7 @@ class Endpoint:
 
     def commit(self):
         data = b"".join(chunk.data for chunk in self.source.read())
-        self.source.save()
+        self.source.changes()
         self.source.committed()
         return data
 
@@ -89,7 +89,7 @@ def test_the_answer_waits_for_the_commit(endpoint):
     reply = endpoint.begin(jsonl(ROWS))
     eventually(endpoint.source.read)
     assert endpoint.source.wants_commit
-    endpoint.source.save()
+    endpoint.source.changes()
     with pytest.raises(TimeoutError):
         reply.result(0.2)
     endpoint.source.committed()
@@ -207,7 +207,7 @@ def test_only_the_keys_of_saved_records_survive_a_restart(monkeypatch):
         before.submit(delivery)
     before.read()
     before.submit(deliveries[3])
-    after.restore(before.save())
+    after.start(before.changes())
     assert [after.submit(each)[1] for each in deliveries] == [False, True, True, False]
 
 

@@ -1,11 +1,11 @@
 """The objects that a source holds now, each read once, in the order of their names."""
 
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.sources.base import QUICK_POLL_SECONDS, Age, Piece, Positionless
+from streameval.sources.base import QUICK_POLL_SECONDS, Age, FiniteSource, Piece
 from streameval.sources.objects.bucket import ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister
@@ -15,13 +15,11 @@ from streameval.sources.objects.registry import ObjectRegistry
 from streameval.sources.paths import writing_order
 
 
-class ObjectList(Positionless):
+class ObjectList(FiniteSource):
     """``taken`` is shared by sources that may overlap, so that no object is read twice."""
 
-    wants_commit = False
-
     def __init__(self, pattern: ObjectPattern, taken: set[Hashable]) -> None:
-        self.name, bucket = pattern.source, ObjectStore(pattern.base)
+        bucket = ObjectStore(pattern.base)
         try:
             found = Lister(pattern, bucket).sweep().objects
         except StoreUnreadable as error:
@@ -34,20 +32,7 @@ class ObjectList(Positionless):
         self._downloads = Downloads(bucket, self._downloaded.set)
         self._downloads.add((found[url], 0.0) for url in urls)
         self._reader = ObjectReader(pattern.key, ObjectRegistry(), self._downloads)
-        self._steps = self._read_all()
-        self.finished = False
-
-    @property
-    def behind(self) -> bool:
-        return not self.finished
-
-    def read(self) -> list[Piece]:
-        try:
-            pieces = next(self._steps, None)
-        except StoreUnreadable as error:
-            raise InputError(str(error)) from None
-        self.finished = pieces is None
-        return pieces or []
+        super().__init__(self._read_all())
 
     def status(self) -> dict[str, Any]:
         return {"bytes_behind": max(0, self._downloads.bytes - self._reader.bytes_read)}
@@ -55,13 +40,16 @@ class ObjectList(Positionless):
     def close(self) -> None:
         self._downloads.close()
 
-    def _read_all(self) -> Iterator[list[Piece]]:
+    def _read_all(self) -> Generator[list[Piece], None, None]:
         while self._downloads:
             listed, download = self._downloads.first()
             while not download.done():
                 yield self._wait()
-            for pieces in self._reader.read(listed, download.result(), Age(backlog=True)):
-                yield pieces or self._wait()
+            try:
+                for pieces in self._reader.read(listed, download.result(), Age(backlog=True)):
+                    yield pieces or self._wait()
+            except StoreUnreadable as error:
+                raise InputError(str(error)) from None
             self._downloads.drop_first()
 
     def _wait(self) -> list[Piece]:

@@ -6,13 +6,13 @@ Requests are made on other threads, so a silent server holds up no other source.
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import Any
 
 from streameval.batch import Chunk
-from streameval.sources.base import READ_BYTES, Age, Piece
+from streameval.sources.base import READ_BYTES, Age, Piece, Replay, Source
 from streameval.sources.objects.bucket import ListedObject, ObjectGone, ObjectStore, StoreUnreadable
 from streameval.sources.objects.downloads import Downloads
 from streameval.sources.objects.lister import Lister, Listing
@@ -21,6 +21,7 @@ from streameval.sources.objects.reader import ObjectReader, ReadSteps
 from streameval.sources.objects.registry import ObjectRegistry
 from streameval.sources.paths import writing_order
 from streameval.status import Loss
+from streameval.utils import codec
 
 logger = logging.getLogger(__name__)
 
@@ -30,33 +31,38 @@ _LISTING_SHARE = 0.1  # of the time, since Azure needs a request for each folder
 SETTLING_SECONDS = 2.0
 RETRY_SECONDS = 2.0
 RETRY_FIRST_SECONDS = 60.0  # with objects that cannot be read, before later ones may go first
+_FIRST_LISTING_SECONDS = 2.0
 _MOST_RETRIES = 100  # after one listing
 _LEAST_STEP_BYTES = 8 * 1024
 _GATHERING_SECONDS = 0.25  # for more downloads, as small objects are parsed together
 
 
-class FollowedPrefix:
+class FollowedPrefix(Source):
+    rereadable = True
+
     def __init__(
         self,
         pattern: ObjectPattern,
-        earlier: Sequence[ObjectPattern],
-        registry: ObjectRegistry,
-        poll_seconds: float,
+        earlier: Sequence["FollowedPrefix"],
+        interval: float,
         wake: Callable[[], None],
     ) -> None:
-        """An object that one of the ``earlier`` sources names is left to it."""
-        self.pattern, self._registry, self._wake = pattern, registry, wake
-        self._earlier, self._poll_seconds, bucket = earlier, poll_seconds, ObjectStore(pattern.base)
+        """The ``earlier`` sources share their registry, and keep the objects that they name."""
+        self.pattern, self._interval, self._wake = pattern, interval, wake
+        self._earlier, bucket = [each.pattern for each in earlier], ObjectStore(pattern.base)
+        self._registry: ObjectRegistry = earlier[0]._registry if earlier else ObjectRegistry()
         self._lister, self._downloads = Lister(pattern, bucket), Downloads(bucket, wake)
-        self._reader = ObjectReader(pattern.key, registry, self._downloads)
+        self._reader = ObjectReader(pattern.key, self._registry, self._downloads)
         self._listing_thread = ThreadPoolExecutor(1, "streameval-listing")
         self.listing: Future[Listing] | None = None
+        self._swept: Listing | None = None  # until the objects that it lacks have been noted
         self._listed_at = 0.0
         self._sweep_at, self._poll_at = 0.0, math.inf
         self._sweep_requests = 0
         self._current = False  # it has been swept since the start, and since any outage
         # When the newest object was written, of those that were there before it was first followed.
-        self.undated_until: float | None = None
+        self._undated_until: float | None = None
+        self._undated_key = f"undated until {pattern.key}"
         self._queued: dict[str, Age] = {}
         self._steps: ReadSteps | None = None
         self._failing_since: float | None = None
@@ -74,13 +80,25 @@ class FollowedPrefix:
         problem = self._listing_problem or self._reading_problem
         return {"bytes_behind": max(0, waiting - self._reader.bytes_read), "problem": problem}
 
-    def look(self) -> list[Piece]:
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        """Wait a moment for the first listing, which gives the size of the backlog."""
+        if not self._earlier:
+            self._registry.restore(entries)
+        if saved := entries.get(self._undated_key):
+            self._undated_until = codec.decode(saved)
+        self._look()
+        wait([self.listing] if self.listing else [], _FIRST_LISTING_SECONDS)
+        self._look()
+
+    def changes(self) -> codec.Changes:
+        return self._registry.changes() | {self._undated_key: codec.encode(self._undated_until)}
+
+    def _look(self) -> None:
         """Take in a listing that has ended, and start the next if it is due."""
-        pieces: list[Piece] = []
         if self.listing and self.listing.done():
             ended, self.listing = self.listing, None
             try:
-                pieces = self._take_in(ended.result())
+                self._take_in(ended.result())
             except StoreUnreadable as error:
                 self._note_outage(str(error))
         now = time.monotonic()
@@ -88,10 +106,11 @@ class FollowedPrefix:
             work = self._lister.sweep if now >= self._sweep_at else self._lister.poll
             self.listing, self._listed_at = self._listing_thread.submit(work), now
             self.listing.add_done_callback(lambda _: self._wake())
-        return pieces
 
     def read(self) -> list[Piece]:
-        pieces, budget = list[Piece](), READ_BYTES
+        self._look()
+        swept, self._swept = self._swept, None
+        pieces, budget = list(self._note_missing(swept) if swept else ()), READ_BYTES
         deadline = time.monotonic() + _GATHERING_SECONDS
         while budget > 0 and self._current and self._downloads:
             listed, download = self._downloads.first()
@@ -123,16 +142,16 @@ class FollowedPrefix:
         self._listing_thread.shutdown(wait=False, cancel_futures=True)
         self._downloads.close()
 
-    def _take_in(self, listing: Listing) -> list[Piece]:
+    def _take_in(self, listing: Listing) -> None:
         self._plan(listing)
-        if self.undated_until is None:
-            self.undated_until = max((o.modified for o in listing.objects.values()), default=0.0)
+        if self._undated_until is None:
+            self._undated_until = max((o.modified for o in listing.objects.values()), default=0.0)
         if self._failing_since and self._listed_at >= self._failing_since + RETRY_FIRST_SECONDS:
             self._patient = False  # The server answers, so the fault lies with the objects.
         self._queue_set_aside()
         self._queue([(each, self._age(each)) for each in self._changed(listing)])
         if not listing.complete:
-            return []
+            return
         problem = None if listing.objects else f"{self.pattern.why_empty()}; waiting for it"
         if problem and problem != self._listing_problem:
             logger.warning("%s", problem)
@@ -140,16 +159,16 @@ class FollowedPrefix:
             logger.info("%s can be read again", self.pattern.source)
             self._downloads.retry_failed()
         self._listing_problem, self._current = problem, True
-        return list(self._note_missing(listing))
+        self._swept = listing
 
     def _plan(self, listing: Listing) -> None:
         now = time.monotonic()
         rest = max(listing.requests * SECONDS_PER_REQUEST, (now - self._listed_at) / _LISTING_SHARE)
         if listing.complete:
-            self._sweep_at = now + max(self._poll_seconds, rest)
+            self._sweep_at = now + max(self._interval, rest)
             self._sweep_requests = listing.requests
         requests = self._lister.requests_in_poll()
-        rest = max(self._poll_seconds, requests * SECONDS_PER_REQUEST)
+        rest = max(self._interval, requests * SECONDS_PER_REQUEST)
         self._poll_at = now + rest if 2 * requests <= self._sweep_requests else math.inf
         if self._failing_since and self._patient:
             self._poll_at = min(self._poll_at, max(now, self._failing_since + RETRY_FIRST_SECONDS))
@@ -178,7 +197,7 @@ class FollowedPrefix:
     def _age(self, listed: ListedObject) -> Age:
         if self._current:
             return Age(backlog=False)
-        dated = listed.modified > (self.undated_until or 0.0)
+        dated = listed.modified > (self._undated_until or 0.0)
         return Age(True, min(listed.modified, time.time()) if dated else None)
 
     def _queue(self, objects: list[tuple[ListedObject, Age]]) -> None:
@@ -242,5 +261,5 @@ class FollowedPrefix:
 
 
 def _size(piece: Piece) -> int:
-    chunk = getattr(piece, "chunk", piece)
+    chunk = piece.chunk if isinstance(piece, Replay) else piece
     return chunk.size if isinstance(chunk, Chunk) else 0

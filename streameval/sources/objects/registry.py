@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from streameval.batch import Origin
-from streameval.sources.file_registry import REMEMBER_SECONDS
+from streameval.settings.object_urls import is_object_url
+from streameval.sources.base import REMEMBER_SECONDS, forgotten
 from streameval.sources.lines import Cursor
 from streameval.sources.objects.bucket import ListedObject
 from streameval.utils.codec import Changes
@@ -56,16 +57,13 @@ class ObjectRegistry:
     def forget_old(self, gone: list[str], now: float) -> Iterator[Origin]:
         """Of objects that are missing, forget those that have been for long."""
         old = [url for url in gone if now - (self.by_url[url].gone_at or now) > REMEMBER_SECONDS]
-        forgotten = [self.by_url.pop(url) for url in old]
+        entries = [self.by_url.pop(url) for url in old]
         self.changed.update(old)
         lineages = {each.lineage for each in self.by_url.values()} if old else set()
-        for each in forgotten:
+        for each in entries:
             if not self.alike(each.likeness):
                 self._alike.pop(each.likeness, None)
-            kept = each.lineage in lineages
-            yield Origin(
-                each.stream, each.lineage, event="forgotten" if kept else "lineage forgotten"
-            )
+            yield forgotten(Origin(each.stream, each.lineage), lineages)
 
     def changes(self) -> Changes:
         changed, self.changed = self.changed, set()
@@ -75,5 +73,6 @@ class ObjectRegistry:
     def restore(self, entries: Mapping[str, bytes]) -> None:
         decode = msgspec.msgpack.Decoder(Counted).decode
         for url, saved in entries.items():
-            self.put(url, decode(saved))
+            if is_object_url(url):
+                self.put(url, decode(saved))
         self.changed.clear()

@@ -18,6 +18,7 @@ from xxhash import xxh3_64_intdigest
 
 from streameval.batch import Array, Chunk, Ints, Mask, Origin, Table, group_rows
 from streameval.settings import Feed
+from streameval.sources.base import POSITION
 from streameval.sources.sql.counted_rows import CountedRows, Multiset
 from streameval.sources.sql.database import Database, FetchedRows, Transaction
 from streameval.sources.sql.query import BadQuery, Columns, SqlQuery, Unavailable
@@ -28,7 +29,6 @@ logger = logging.getLogger(__name__)
 MAX_ROWS = 100_000_000
 MAX_ROWS_PER_ID = 1000  # An id with more names something else than a row, such as a user.
 _LOOKUP_ROWS = 10_000
-_POSITION = "position"
 
 
 class PollStep(NamedTuple):
@@ -85,8 +85,8 @@ class Poller:
         self._query_hash = xxh3_64_intdigest(ascii((query.text, query.cursor)).encode())
         self._counted = CountedRows(entries)
         self._position = _PollPosition()
-        if _POSITION in entries:
-            self._position = msgspec.msgpack.decode(entries[_POSITION], type=_PollPosition)
+        if POSITION in entries:
+            self._position = msgspec.msgpack.decode(entries[POSITION], type=_PollPosition)
         if not self.has_worked:
             self._position.since = None
         self._newest: Any = None
@@ -188,7 +188,7 @@ class Poller:
 
     def _step(self, chunks: list[Chunk]) -> PollStep:
         position = msgspec.msgpack.encode(self._position)
-        return PollStep(chunks, self._counted.changes() | {_POSITION: position})
+        return PollStep(chunks, self._counted.changes() | {POSITION: position})
 
     def _await(self, others: frozenset[str]) -> None:
         if self._mark:

@@ -11,11 +11,12 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.settings import Feed
-from streameval.sources.base import Piece, Positionless
+from streameval.sources.base import QUEUE_POLL_SECONDS, Piece, Source
 from streameval.sources.sql.database import Database
 from streameval.sources.sql.polling import Poller, PollStep
 from streameval.sources.sql.query import BadQuery, SqlQuery, Unavailable
 from streameval.utils.codec import Changes
+from streameval.utils.pacing import Pacer
 
 logger = logging.getLogger(__name__)
 
@@ -28,17 +29,16 @@ _CLOSE_SECONDS = 2.0
 _PollSteps = Generator[PollStep | Unavailable, None, None]
 
 
-class SqlSource(Positionless):
-    """Reads the result once, unless it is ``following``. Then `follow` must be called first."""
+class SqlSource(Source):
+    poll_seconds = QUEUE_POLL_SECONDS
+    rereadable = True
 
-    wants_commit = False
-
-    def __init__(self, feed: Feed, following: bool = False) -> None:
-        self.name = feed.source
-        self.finished = False
-        self._feed, self._following = feed, following
+    def __init__(self, feed: Feed, wake: Callable[[], None] | None = None, key: str = "") -> None:
+        """Reads the result once, or with ``wake`` polls it, under the journal's lineage ``key``."""
+        self.name, self._feed, self._key = feed.source, feed, key
+        self._following, self._wake = wake is not None, wake or (lambda: None)
         self._query = SqlQuery.of(feed)
-        self._database = _database(feed, self._query, following)
+        self._database = _database(feed, self._query, self._following)
         self._steps: Queue[PollStep | BaseException] = Queue(2)
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
@@ -48,11 +48,8 @@ class SqlSource(Positionless):
         self._asked_at: float | None = None  # while the database is awaited
         self._slowest_answer = 0.0
 
-    def follow(self, key: str, entries: Mapping[str, bytes], wake: Callable[[], None]) -> None:
-        """Start polling, from stored entries if any. ``wake`` is called when there is news."""
-        self._start(
-            self._polls(Poller(self._feed, key, self._query, self._database, entries)), wake
-        )
+    def start(self, entries: Mapping[str, bytes]) -> None:
+        self._run(self._polls(Poller(self._feed, self._key, self._query, self._database, entries)))
 
     @property
     def behind(self) -> bool:
@@ -60,7 +57,7 @@ class SqlSource(Positionless):
 
     def read(self) -> list[Piece]:
         if self._thread is None:
-            self._start(self._once(), lambda: None)
+            self._run(self._once())
         with suppress(Empty):
             while not self.finished:
                 waits = self._delivering or not self._following
@@ -75,7 +72,6 @@ class SqlSource(Positionless):
         return {"problem": self._problem()}
 
     def changes(self) -> Changes:
-        """The entries that `follow` needs to go on after every chunk returned so far."""
         changes, self._changes = self._changes, {}
         return changes
 
@@ -115,7 +111,7 @@ class SqlSource(Positionless):
             logger.warning("%s: %s; still trying", self.name, error)
         self._outage, self._delivering = str(error), False
 
-    def _start(self, steps: _PollSteps, wake: Callable[[], None]) -> None:
+    def _run(self, steps: _PollSteps) -> None:
         def work() -> None:
             try:
                 with closing(steps):
@@ -123,10 +119,10 @@ class SqlSource(Positionless):
                         if self._stop.is_set():
                             return
                         self._steps.put(step)
-                        wake()
+                        self._wake()
             except BaseException as error:
                 self._steps.put(error)
-                wake()
+                self._wake()
 
         self._thread = threading.Thread(target=work, name="streameval-sql", daemon=True)
         self._thread.start()
@@ -141,10 +137,10 @@ class SqlSource(Positionless):
         yield PollStep([], {}, last=True)
 
     def _polls(self, poller: Poller) -> _PollSteps:
-        interval, whole_due = self._feed.settings.poll_interval, 0.0
+        interval, whole_reads = self._feed.settings.poll_interval, Pacer(WHOLE_SHARE)
         first = True  # After a restart, new rows come before the search for edits.
         while not self._stop.is_set():
-            whole = not poller.has_cursor or (not first and time.monotonic() >= whole_due)
+            whole = not poller.has_cursor or (not first and whole_reads.is_due())
             try:
                 seconds = yield from self._timed(poller.poll(whole))
             except Unavailable as error:
@@ -154,7 +150,8 @@ class SqlSource(Positionless):
                 seconds = 0.0
             first = False
             if whole and poller.has_cursor:
-                whole_due, seconds = time.monotonic() + seconds / WHOLE_SHARE, 0.0
+                whole_reads.note_work(seconds)
+                seconds = 0.0
             self._stop.wait(max(interval, seconds / POLL_SHARE - seconds))
 
     def _timed(self, steps: Iterator[PollStep]) -> Generator[PollStep, None, float]:

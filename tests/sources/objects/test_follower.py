@@ -31,8 +31,7 @@ def step_until(pipeline, check, stop=None):
 
 
 def problem(pipeline, role="predictions"):
-    statuses = [status for opened in pipeline._sources for status in opened.statuses()]
-    return next(status.problem or "" for status in statuses if status.role == role)
+    return next(status.problem or "" for status in pipeline._statuses() if status.role == role)
 
 
 @pytest.fixture(params=["running", "restarted"])
@@ -200,7 +199,7 @@ def test_a_fault_is_named_and_nothing_is_lost_or_expires(s3, server, tmp_path, c
     with open_pipeline(str(log), labels=s3.url + "/", label_wait="1m") as pipeline:
         cause = "cannot be reached" if fault == "outage" else "access was refused"
         step_until(pipeline, lambda: cause in problem(pipeline, "labels"))
-        assert pipeline._behind() == [s3.url + "/"]
+        assert [each.role for each in pipeline._sources if each.source.behind] == ["labels"]
         server.start()
         snapshot = settle(pipeline)
         assert not problem(pipeline, "labels")

@@ -1,4 +1,4 @@
-"""Gather small files that follow one another, so that they are parsed and counted together."""
+"""Parsing has a fixed cost, so short chunks of one file are joined, and small files are grouped."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,19 +9,15 @@ from streameval.sources.base import Piece
 
 _SMALL_BYTES = CHUNK_BYTES // 8
 _MOST_FILES = 1024
-_context = attrgetter("stream", "file", "backlog", "written_at", "from_query", "origin")
 _TRIED_ALONE = 8
+_context = attrgetter("stream", "file", "backlog", "written_at", "from_query", "origin")
 
 
 def in_groups(pieces: Iterable[Piece]) -> Iterator[Piece | list[Chunk]]:
     """The pieces in order, with each run of small chunks that begin files as a list."""
     group: list[Chunk] = []
     size = 0
-    for piece in pieces:
-        if group and (both := as_one(group[-1], piece)) and _is_small_start(both):
-            size += len(both.data) - len(group[-1].data)
-            group[-1] = both
-            continue
+    for piece in _joined(pieces):
         small = piece if isinstance(piece, Chunk) and _is_small_start(piece) else None
         if group and not (small and _fits(small, group, size)):
             yield group
@@ -35,24 +31,36 @@ def in_groups(pieces: Iterable[Piece]) -> Iterator[Piece | list[Chunk]]:
         yield group
 
 
-def as_one(first: Piece, second: Piece) -> Chunk | None:
-    """One chunk, if the second goes on where the first ends."""
-    if not (isinstance(first, Chunk) and isinstance(second, Chunk)):
-        return None
-    if first.last or not first.data.endswith(b"\n") or _context(first) != _context(second):
-        return None
-    if not first.lines or second.first_line != first.first_line + first.lines:
-        return None
-    if not (second.lines or (second.last and not second.data and second.path is None)):
-        return None
-    data, lines = first.data + second.data, first.lines + second.lines
-    return replace(first, data=data, lines=lines, last=second.last)
-
-
 def smaller(group: Sequence[Chunk]) -> Iterator[Sequence[Chunk]]:
     """Parts to try instead. Few tries are wasted, whether one file has a fault or all do."""
     size = int(len(group) ** 0.5) if len(group) > _TRIED_ALONE else 1
     return (group[start : start + size] for start in range(0, len(group), size))
+
+
+def _joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    held: Chunk | None = None
+    for piece in pieces:
+        if held and isinstance(piece, Chunk) and _follows(held, piece):
+            data, lines = held.data + piece.data, held.lines + piece.lines
+            piece = replace(held, data=data, lines=lines, last=piece.last)
+        elif held:
+            yield held
+        held = piece if isinstance(piece, Chunk) and _may_grow(piece) else None
+        if held is None:
+            yield piece
+    if held:
+        yield held
+
+
+def _may_grow(chunk: Chunk) -> bool:
+    is_short = len(chunk.data) <= _SMALL_BYTES and chunk.data.endswith(b"\n")
+    return is_short and chunk.lines > 0 and not chunk.last
+
+
+def _follows(first: Chunk, second: Chunk) -> bool:
+    only_ends = second.last and not second.data and second.path is None
+    is_next = second.first_line == first.first_line + first.lines
+    return is_next and (second.lines > 0 or only_ends) and _context(first) == _context(second)
 
 
 def _is_small_start(chunk: Chunk) -> bool:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from streameval.sources import tailer
+from streameval.sources.tailer import source as tailer
 from tests.sources.rig import Rig, rows
 
 LINES = 1500

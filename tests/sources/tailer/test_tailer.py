@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streameval.sources import file_registry, tailer
-from streameval.sources.base import READ_BYTES, Replay
-from streameval.sources.file_registry import REMEMBER_SECONDS
+from streameval.sources.base import READ_BYTES, REMEMBER_SECONDS, Replay
+from streameval.sources.tailer import registry
+from streameval.sources.tailer import source as tailer
 from streameval.utils.limits import MAX_RECORD_BYTES
 from tests.sources.rig import Rig, append, compress, rotate, rows, text
 
@@ -45,7 +45,7 @@ def test_half_a_line_is_waited_for(log):
     rig = Rig(log)
     assert rig.read(600) == rows(0, 1)
     assert rig.status()["bytes_behind"] == 5
-    assert not rig.tailer.behind()
+    assert not rig.tailer.behind
     append(log, ":1}\n")
     assert rig.read() == rows(0, 2)
 
@@ -287,7 +287,7 @@ def test_a_deleted_log_is_forgotten_in_the_end(log, monkeypatch):
     rig.read()
     rig.read(REMEMBER_SECONDS + 1)
     assert not rig.chunks[-1].last
-    monkeypatch.setattr(file_registry, "REMEMBER_LOGS", 0)
+    monkeypatch.setattr(registry, "REMEMBER_LOGS", 0)
     rig.read()
     assert rig.chunks[-1].last
     assert rig.pieces[-1].event == "lineage forgotten"
@@ -314,10 +314,11 @@ def test_a_busy_file_does_not_starve_the_others(tmp_path):
     rig = Rig(tmp_path)
     append(tmp_path / "b-busy.log", wide)
     append(tmp_path / "c-quiet.log", rows(1, 2))
-    pieces = rig.read_once(0.3)
+    rig.read_once(0.3)
+    pieces = rig.chunks
     assert len({piece.file for piece in pieces}) == 3
     assert sum(len(piece.data) for piece in pieces) <= 1.5 * READ_BYTES
-    assert rig.tailer.behind()
+    assert rig.tailer.behind
     assert rig.status()["bytes_behind"] == 2 * len(wide) + 18 - sum(len(p.data) for p in pieces)
 
 
@@ -331,7 +332,7 @@ def test_many_files_are_read_in_order_with_few_open_and_small_checkpoints(tmp_pa
     rig.commit()
     append(tmp_path / "part-7.jsonl", rows(600, 601))
     assert rig.read(31) == rows(0, 601)
-    assert len(rig.tailer.changes().keys() - {"caught_up_at"}) == 1
+    assert len(rig.tailer.changes().keys() - {"caught_up_at", "sources"}) == 1
 
 
 def test_a_compressed_file_is_followed_as_it_grows(tmp_path):

@@ -10,17 +10,19 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
-from streameval.sources import fingerprint, unlisted, upgrade
+from streameval.batch import Chunk
+from streameval.sources import fingerprint
+from streameval.sources.base import REMEMBER_SECONDS, FromFeed, Piece, forgotten
 from streameval.sources.content import open_content
-from streameval.sources.empty_files import EmptyFiles
-from streameval.sources.lineage import Lineages
-from streameval.sources.log import Log, LogPosition, Moved, Signature, signature
 from streameval.sources.paths import ListedFile, family, look_at, writing_order
-from streameval.sources.rotation import SETTLING_SECONDS, Relation, UnknownFile
+from streameval.sources.tailer import unlisted, upgrade
+from streameval.sources.tailer.empty_files import EmptyFiles
+from streameval.sources.tailer.lineage import Lineages
+from streameval.sources.tailer.log import Log, LogPosition, Moved, Signature, signature
+from streameval.sources.tailer.rotation import SETTLING_SECONDS, Relation, UnknownFile
 from streameval.status import Loss
 
-REMEMBER_SECONDS = 7 * 86_400.0
-REMEMBER_LOGS = 256  # that went longer ago
+REMEMBER_LOGS = 256  # that went longer ago than `REMEMBER_SECONDS`
 # A vanished log is recognised under an unrelated name only if it has this many lines.
 _TELLING_LINES = 8
 
@@ -35,7 +37,8 @@ class FileRegistry:
         self.changed: set[str] = set()  # the streams whose positions must be stored
         self.unreadable: dict[str, str] = {}  # by source
         self._sources = sources
-        self.losses: list[Loss] = []
+        self._notices: list[Piece] = []
+        self._updated = False  # since the notices were taken
         self._just_lost: list[Log] = []
         self._missed: dict[Log, int] = {}  # unread bytes of the logs lost since the last update
         self._copies: dict[Inode, tuple[Signature, Log, bool]] = {}
@@ -76,10 +79,32 @@ class FileRegistry:
             # If a file takes its name, the journal can tell whether that is a rewrite.
             if log.lost and not position.replaced and not os.path.exists(position.real_path):
                 detail = f"{position.path} went with {size:,} bytes unread"
-                self.losses.append(
-                    Loss("file_gone", 1, detail, position.path, source=position.source)
-                )
+                self._tell(log, Loss("file_gone", 1, detail, position.path))
                 position.unfinished = False
+        self._forget_old(now)
+        self._updated = True
+
+    def take_notices(self) -> list[Piece]:
+        """Losses, and which logs have gone, come back or been forgotten."""
+        logs = self.logs.values() if self._updated else ()
+        changed = {
+            log.position.lineage: log
+            for log in logs
+            if log.lost != log.position.told_gone and log.position.source in self._sources
+        }
+        present = defaultdict[str, list[str]](list)
+        for log in logs:
+            if (position := log.position).lineage in changed:
+                position.told_gone = log.lost
+                self.changed.add(position.stream)
+                present[position.lineage] += [position.stream] * (not log.lost)
+        for lineage, log in changed.items():
+            self._tell(log, log.origin._replace(event="gone", present=tuple(present[lineage])))
+        notices, self._notices, self._updated = self._notices, [], False
+        return notices
+
+    def _tell(self, log: Log, *pieces: Piece) -> None:
+        self._notices += [FromFeed(log.position.source), *pieces]
 
     def lose(self, log: Log, now: float) -> None:
         found = look_at(log.position.real_path, log.position.source)
@@ -94,7 +119,7 @@ class FileRegistry:
         self.changed.add(log.position.stream)
         self._just_lost.append(log)
 
-    def forget_old(self, now: float) -> list[Log]:
+    def _forget_old(self, now: float) -> None:
         copied = {log for _, log, _ in self._copies.values()}
         old = [
             log
@@ -106,7 +131,10 @@ class FileRegistry:
         ]
         old = sorted(old, key=lambda log: log.position.lost_at or 0.0)[: -REMEMBER_LOGS or None]
         self.changed.update(self.logs.pop(log.position.stream).position.stream for log in old)
-        return old
+        lineages = {log.position.lineage for log in self.logs.values()} if old else set()
+        for log in old:
+            ending = Chunk(b"", log.position.stream, log.position.path, last=True)
+            self._tell(log, ending, forgotten(log.origin, lineages))
 
     def _held(self) -> set[Inode]:
         return {log.position.inode for log in self.logs.values() if not log.lost}
@@ -261,7 +289,7 @@ class FileRegistry:
                     f"{found.path} was rewritten during the upgrade, so changes to its first "
                     f"{position.cursor.line - 1:,} lines are not applied"
                 )
-                self.losses.append(Loss("edit_missed", 1, detail, found.path, source=found.source))
+                self._tell(log, Loss("edit_missed", 1, detail, found.path))
                 return True
         return False
 

@@ -7,8 +7,8 @@ from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.files import is_parquet
 from streameval.sources.lines import Cursor, cut_lines
-from streameval.sources.log import LogPosition
 from streameval.sources.paths import family
+from streameval.sources.tailer.log import LogPosition
 
 
 def upgraded(position: LogPosition) -> LogPosition:

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from streameval.sources import tailer
+from streameval.sources.tailer import source as tailer
 from tests.sources.rig import Rig, append, rotation_steps, text
 
 SEEDS = range(int(os.environ.get("STREAMEVAL_TAILER_SEEDS", "48")))
@@ -82,7 +82,7 @@ def test_every_line_is_read_once_whatever_happens(tmp_path, seed, monkeypatch):
     read = [line for line in rig.read(3) if line != HEADER]
     assert sorted(read) == sorted(line for writer in writers for line in writer.written)
     assert not rig.rejected
-    assert all(status["bytes_behind"] == 0 for status in rig.tailer.status().values())
+    assert all(status["bytes_behind"] == 0 for status in rig.tailer.statuses())
     if header:
         streams = {chunk.stream: "" for chunk in rig.chunks}
         for chunk in rig.chunks:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import replace
 
 from streameval.sources.content import uncompressed_name
-from streameval.sources.log import Log, LogPosition
 from streameval.sources.paths import ListedFile, is_scratch, look_at, names_in
-from streameval.sources.rotation import SETTLING_SECONDS
+from streameval.sources.tailer.log import Log, LogPosition
+from streameval.sources.tailer.rotation import SETTLING_SECONDS
 
 # `files_near` for a folder and a source.
 Near = Callable[[str, str], list[ListedFile]]

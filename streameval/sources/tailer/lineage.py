@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.files import is_copy
-from streameval.sources.log import Log, LogPosition
 from streameval.sources.paths import family, writing_order
+from streameval.sources.tailer.log import Log, LogPosition
 
 
 class Lineages:

@@ -4,7 +4,8 @@ from itertools import count
 
 import pytest
 
-from streameval.sources import audit, fingerprint
+from streameval.sources import fingerprint
+from streameval.sources.tailer import audit
 
 
 @pytest.mark.parametrize(("growth", "checks"), [(10, 3), (0, 60)])

@@ -9,19 +9,24 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from streameval.batch import Chunk
-from streameval.sources.base import READ_BYTES, Piece
+from streameval.sources.base import (
+    POLL_SECONDS,
+    QUICK_POLL_SECONDS,
+    READ_BYTES,
+    FromFeed,
+    Piece,
+    Source,
+)
 from streameval.sources.content import BOMB_RATIO
-from streameval.sources.empty_files import EmptyFile
-from streameval.sources.file_registry import FileRegistry
-from streameval.sources.log import Log, LogPosition, Moved
 from streameval.sources.paths import FilePattern, ListedFile, family, writing_order
-from streameval.sources.upgrade import upgraded
+from streameval.sources.tailer.empty_files import EmptyFile
+from streameval.sources.tailer.log import Log, LogPosition, Moved
+from streameval.sources.tailer.registry import FileRegistry
+from streameval.sources.tailer.upgrade import upgraded
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -39,8 +44,8 @@ _CAUGHT_UP_KEY = "caught_up_at"
 _EMPTY_KEY = "empty_files"
 
 
-class Tailer:
-    wants_commit = False
+class Tailer(Source):
+    rereadable = True
 
     def __init__(
         self,
@@ -53,7 +58,6 @@ class Tailer:
         self._clock = clock
         self._registry = FileRegistry(self._patterns, repeats_count)
         self._sources_seen: set[str] = set()
-        self._sources_changed = False
         self._next_look: float | None = None
         self._look_cost = self._looked_at = 0.0
         self._caught_up_at: float | None = None  # all that was written before has been read
@@ -62,11 +66,10 @@ class Tailer:
         self._present: set[Log] = set()
         self._turnover_until = 0.0
         self._problems: dict[str, str] = {}
-        self._ended: list[tuple[str, Piece]] = []
-        self._untold: list[Log] = []
 
-    def start(self) -> None:
+    def start(self, entries: Mapping[str, bytes]) -> None:
         """Take the first look. What is there now is backlog, written since the last run at most."""
+        self._restore(entries)
         now, since = self._clock(), self._caught_up_at
         followed = set() if since is None else set(self._sources_seen)
         self._look(now)
@@ -78,14 +81,13 @@ class Tailer:
                 self._registry.changed.add(position.stream)
         self._caught_up_at = now if since is None else since
 
-    def read(self) -> list[tuple[str, Piece]]:
-        """The next lines, each with the key of the source that names its file."""
+    def read(self) -> list[Piece]:
         now = self._clock()
         if self._next_look is None or not 0 < self._next_look - now <= _LOOK_SECONDS[1]:
             self._look(now)
         else:
             self._poll(now)
-        pieces, self._ended = self._ended + self._tell_gone(), []
+        pieces = self._registry.take_notices()
         busy, waiting = self._queues(now)
         budget = READ_BYTES
         for logs in busy:
@@ -98,52 +100,37 @@ class Tailer:
             self._caught_up_at = self._looked_at
         return pieces
 
-    def _tell_gone(self) -> list[tuple[str, Piece]]:
-        """For each lineage whose files have gone or come back, its logs that have one now."""
-        changed = {log.position.lineage: log for log in self._untold}
-        self._untold, present = [], defaultdict[str, list[str]](list)
-        for log in self._registry.logs.values() if changed else ():
-            if (position := log.position).lineage in changed:
-                position.told_gone = log.lost
-                self._registry.changed.add(position.stream)
-                present[position.lineage] += [position.stream] * (not log.lost)
-        return [
-            (log.position.source, log.origin._replace(event="gone", present=tuple(present[key])))
-            for key, log in changed.items()
-        ]
-
-    def behind(self) -> set[str]:
+    @property
+    def behind(self) -> bool:
         now = self._clock()
-        return {log.position.source for log in self._unread if log.ready(now)}
+        return any(log.ready(now) for log in self._unread)
 
     @property
-    def has_turnover(self) -> bool:
-        """Whether a file has just come or gone, so that the next may not stay for long."""
-        return self._clock() < self._turnover_until
+    def poll_seconds(self) -> float:
+        """If a file has just come or gone, the next may not stay for long."""
+        return QUICK_POLL_SECONDS if self._clock() < self._turnover_until else POLL_SECONDS
 
-    def status(self) -> dict[str, dict[str, Any]]:
+    def statuses(self) -> list[dict[str, Any]]:
         behind: Counter[str] = Counter()
         for log in self._unread:
             behind[log.position.source] += log.bytes_behind()
-        return {
-            source: {"bytes_behind": behind[source], "problem": self._problems.get(source)}
+        return [
+            {"bytes_behind": behind[source], "problem": self._problems.get(source)}
             for source in self._patterns
-        }
+        ]
 
     def changes(self) -> Changes:
         """The positions that changed since the last call. None is a log that was forgotten."""
         logs, changed = self._registry.logs, self._registry.changed
         changes = {key: _encode(logs[key].position) if key in logs else None for key in changed}
-        if self._sources_changed:
-            changes[_SOURCES_KEY] = _encode(sorted(self._sources_seen))
+        changes[_SOURCES_KEY] = _encode(sorted(self._sources_seen))
         if (empty := self._registry.empty).changed:
             changes[_EMPTY_KEY], empty.changed = _encode(empty.by_path), False
         changes[_CAUGHT_UP_KEY] = _encode(self._caught_up_at)
         changed.clear()
-        self._sources_changed = False
         return changes
 
-    def restore(self, entries: Mapping[str, bytes]) -> None:
+    def _restore(self, entries: Mapping[str, bytes]) -> None:
         for key, saved in entries.items():
             if key == _SOURCES_KEY:
                 self._sources_seen = set(json.loads(saved))
@@ -159,9 +146,6 @@ class Tailer:
                     upgraded(msgspec.convert(json.loads(saved), LogPosition))
                 )
 
-    def committed(self) -> None:
-        pass
-
     def close(self) -> None:
         for log in self._registry.logs.values():
             log.close()
@@ -172,26 +156,9 @@ class Tailer:
         listing = [found for each in self._patterns.values() for found in _list(each, problems)]
         new_sources = self._patterns.keys() - self._sources_seen
         self._registry.update(listing, now, new_sources, self._caught_up_at or now)
-        self._looked_at = now
-        self._ended += [(loss.source, replace(loss, source="")) for loss in self._registry.losses]
-        self._registry.losses.clear()
+        self._looked_at, logs = now, self._registry.logs.values()
         self._sources_seen |= new_sources
-        self._sources_changed |= bool(new_sources)
-        forgotten, logs = self._registry.forget_old(now), self._registry.logs.values()
-        lineages = {log.position.lineage for log in logs} if forgotten else set()
-        for log in forgotten:
-            position = log.position
-            ending = Chunk(b"", position.stream, position.path, last=True)
-            origin = log.origin._replace(
-                event="forgotten" if position.lineage in lineages else "lineage forgotten"
-            )
-            self._ended += [(position.source, ending), (position.source, origin)]
         self._queue(log for log in logs if log.unread)
-        self._untold = [
-            log
-            for log in logs
-            if log.lost != log.position.told_gone and log.position.source in self._patterns
-        ]
         before, self._present = self._present, {log for log in logs if not log.lost}
         if before and before != self._present:
             self._turnover_until = now + _TURNOVER_SECONDS
@@ -244,9 +211,7 @@ class Tailer:
         turn = {log: index for index, log in enumerate(self._open)}
         return sorted(busy, key=lambda logs: turn.get(logs[0], -1)), waiting
 
-    def _drain(
-        self, logs: list[Log], budget: int, now: float, into: list[tuple[str, Piece]]
-    ) -> int:
+    def _drain(self, logs: list[Log], budget: int, now: float, into: list[Piece]) -> int:
         """Read logs one after another, and return how much of the budget that took."""
         used = 0
         for log in logs:
@@ -263,7 +228,7 @@ class Tailer:
                     self._report(self._problems | {position.source: problem})
                     log.rest(now)
                     break
-                into += [(position.source, piece) for piece in pieces]
+                into += [FromFeed(position.source), *pieces] if pieces else ()
                 used += max(position.cursor.offset - offset, _LEAST_READ_BYTES)
                 used += READ_BYTES if position.replayed else 0
                 self._registry.changed.add(position.stream)

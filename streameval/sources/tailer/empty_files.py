@@ -10,8 +10,8 @@ import msgspec
 
 from streameval.sources.content import uncompressed_name
 from streameval.sources.paths import ListedFile, family
-from streameval.sources.rotation import SETTLING_SECONDS
-from streameval.sources.unlisted import files_near
+from streameval.sources.tailer.rotation import SETTLING_SECONDS
+from streameval.sources.tailer.unlisted import files_near
 
 
 class EmptyFile(msgspec.Struct):

@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
-from streameval.sources.log import Log, signature
 from streameval.sources.paths import ListedFile, family
+from streameval.sources.tailer.log import Log, signature
 
 # A file changed this recently may be a copy or a rewrite that is still being made.
 SETTLING_SECONDS = 2.0

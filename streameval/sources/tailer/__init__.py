@@ -1,0 +1,1 @@
+"""Follow files through appends, rotations and rewrites. `source.Tailer` is the way in."""
