@@ -44,6 +44,12 @@ def board(name, description, variables, rows):
     return dashboard
 
 
+def gauge(selector):
+    """A report's backfill has a sample a day, and a NaN where its periods end."""
+    backfilled = selector.removesuffix("}") + ', instance="report"}'
+    return f"({selector} or last_over_time({backfilled}[1d])) > -Inf"
+
+
 def total(name, by=""):
     return _sum(f"streameval_{name}{{{TARGETS}}}", by)
 

@@ -1,6 +1,6 @@
 """Every model at a glance. Gauges are shown for each replica; only counters are pooled."""
 
-from grafana.board import TARGETS, WINDOW, board, rate, window_variable
+from grafana.board import TARGETS, WINDOW, board, gauge, rate, window_variable
 from grafana.panels import COUNT, PER_SECOND, RATIO, figure, graph, listing, style
 
 HEADLINES = {
@@ -29,7 +29,7 @@ def dashboard():
 
 
 def _each(name, matchers=TARGETS):
-    return f"max by (model, instance) (streameval_{name}{{{matchers}}})"
+    return f"max by (model, instance) ({gauge(f'streameval_{name}{{{matchers}}}')})"
 
 
 def _in_window(name):
@@ -37,8 +37,8 @@ def _in_window(name):
 
 
 def _totals():
-    models = f"count(group by (model) (streameval_predictions_total{{{TARGETS}}}))"
-    drifting = f"sum(max by (model) (streameval_drift_active{{{TARGETS}}}))"
+    models = f"count(group by (model) ({_each('predictions_total')}))"
+    drifting = f"sum(max by (model) ({_each('drift_active')}))"
     return [
         figure("Models", "Models that have made a prediction.", COUNT, models, 6),
         figure("Drifting", "Models that are below their baseline.", COUNT, drifting, 6, True),

@@ -2,7 +2,16 @@
 
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery
 
-from grafana.board import DATASOURCE, MODEL, TARGETS, WINDOW, board, variable, window_variable
+from grafana.board import (
+    DATASOURCE,
+    MODEL,
+    TARGETS,
+    WINDOW,
+    board,
+    gauge,
+    variable,
+    window_variable,
+)
 from grafana.fleet import HEADLINES
 from grafana.panels import (
     COUNT,
@@ -44,7 +53,8 @@ def dashboard():
 def _gauge(name, *matchers, by=""):
     """``max`` only drops the other labels, since one replica is chosen."""
     grouping = f" by ({by}) " if by else ""
-    return f"max{grouping}(streameval_{name}{{{', '.join((CHOSEN, *matchers))}}})"
+    selector = f"streameval_{name}{{{', '.join((CHOSEN, *matchers))}}}"
+    return f"max{grouping}({gauge(selector)})"
 
 
 def _alerts():
@@ -96,7 +106,7 @@ def _of_metric(name, key, *matchers):
 def _tasks():
     tags = {"Hamming loss": "hamming_loss", "Per-sample F1": "f1_samples"}
     each_k = f'{{{CHOSEN}, {WINDOW}, __name__=~"streameval_top_.+_accuracy"}}'
-    ranks = {"{{__name__}}": f"max by (__name__) ({each_k})"}
+    ranks = {"{{__name__}}": f"max by (__name__) ({gauge(each_k)})"}
     invalid = {"Invalid": _gauge("invalid_rate", WINDOW)}
     return [
         graph(

@@ -70,8 +70,8 @@ def prometheus(folder, ports, alertmanager=None):
     [job], [alerting] = config["scrape_configs"], config["alerting"]["alertmanagers"]
     job["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
     alerting["static_configs"] = [{"targets": [alertmanager] if alertmanager else []}]
-    storage = f"--storage.tsdb.path={folder / 'tsdb'}"
-    with _server(folder, "prometheus", [program("prometheus"), storage], config) as address:
+    storage = f"--storage.tsdb.path={folder / 'tsdb'}", "--storage.tsdb.retention.time=1y"
+    with _server(folder, "prometheus", [program("prometheus"), *storage], config) as address:
         yield Prometheus(address)
 
 

@@ -69,7 +69,7 @@ def test_the_dashboard_shows_last_month_with_scikit_learns_values(tmp_path):
             assert ask("slice_accuracy", at, "value") == near(
                 {name: (y == guess)[shop[own] == n].mean() for n, name in enumerate(SHOPS)}
             )
-        assert ask("accuracy", start + 4 * DAY) is None
+        assert ask("accuracy", start + 3 * DAY + 1) is ask("accuracy", start + 5 * DAY) is None
         for series, label, values in (
             ("build_info", "job", ["streameval"]),
             ("predictions_total", "instance", ["report"]),
@@ -80,6 +80,24 @@ def test_the_dashboard_shows_last_month_with_scikit_learns_values(tmp_path):
         rate = "rate(streameval_predictions_total[1h])"
         (found,) = server.api("query", query=rate, time=start + 1.5 * DAY)["result"]
         assert float(found["value"][1]) == near(500 / DAY)
+
+
+def test_months_take_a_sample_a_day_and_a_month_with_no_rows_shows_nothing(tmp_path):
+    this_month = np.datetime64("today", "M")
+    starts = (this_month - [5, 4, 3, 2]).astype("datetime64[s]").astype(int).tolist()
+    rows = [{"timestamp": starts[n] + 9, "label": 1, "prediction": n // 2} for n in (0, 2)]
+    log, output = write_jsonl(tmp_path / "log.jsonl", rows), tmp_path / "backfill.txt"
+    assert streameval("report", log, "--every", "1mo", "--openmetrics", output).returncode == 0
+    assert output.read_text().count("\nstreameval_accuracy{") <= 2 * 32
+    assert output.stat().st_size < 1e6
+    blocks = ("tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=744h")
+    run("promtool", *blocks, output, tmp_path / "tsdb")
+    query = next(q for q in dashboard_queries() if "(streameval_accuracy{" in q)
+    with prometheus(tmp_path, []) as server:
+        for month, wanted in enumerate((["0"], [], ["1"])):
+            for at in (starts[month] + 1, starts[month] + 17.9 * DAY, starts[month + 1]):
+                found = server.api("query", query=query.replace('"1d"', '"1mo"'), time=at)
+                assert [each["value"][1] for each in found["result"]] == wanted
 
 
 def test_no_log_is_overwritten_and_periods_of_time_are_needed(tmp_path):

@@ -80,7 +80,8 @@ def test_variables_and_queries_follow_the_linters_conventions(board):
     for title, expr, _ in queries(board):
         matched = re.findall(r'\{job=~"\$job", instance=~"\$instance"', expr)
         assert len(matched) == expr.count("streameval_") > 0, title
-        assert set(re.findall(r"\[(.*?)\]", expr)) <= {"$__rate_interval"}, title
+        live = expr.replace('instance="report"}[1d]', "")
+        assert set(re.findall(r"\[(.*?)\]", live)) <= {"$__rate_interval"}, title
         assert "avg" not in expr, "gauges must not be averaged across replicas"
         for counter in re.findall(r"rate\((\w+)", expr):
             assert counter.endswith(("_total", "_bucket")), title
@@ -184,5 +185,7 @@ def test_names_with_quotes_and_regex_characters_stay_themselves(server):
     assert server.by("class", classes).keys() == set(CLASSES)
     eventually(lambda: server.by("value", slices).keys() == set(REGIONS))
     # The other model's name is one that this name would match as a regex.
-    selector = re.search(r"streameval_\w+\{.*\}", interpolate(first["Accuracy"], values))[0]
+    selector = re.search(r"streameval_\w+\{.*?\}(?= or )", interpolate(first["Accuracy"], values))[
+        0
+    ]
     assert server.by("model", selector).keys() == {MODEL}

@@ -1,20 +1,21 @@
-"""The text of a scrape. Series seldom change, so prometheus-client writes their names only once."""
+"""The text of a scrape. prometheus-client takes ten times as long over each sample."""
 
-from collections.abc import Callable
-from itertools import takewhile
+import re
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+from itertools import chain, starmap
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from prometheus_client.metrics_core import Metric
 from prometheus_client.utils import floatToGoString
 
-from streameval.export.prometheus.samples import Labels, Samples
+from streameval.export.prometheus.samples import Labels, Samples, empty_family
 from streameval.export.prometheus.series import Series
 
-
-class _SeriesText(NamedTuple):
-    labels: list[Labels]
-    text: str  # with %s for each value
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+_NEEDS_ESCAPE = re.compile(r'[\\\n"]')
+_LEAST_WITH_EXPONENT = 1e6  # Under this, Python and Go write a number alike.
 
 
 class Exposition:
@@ -22,42 +23,30 @@ class Exposition:
 
     def __init__(self, encode: Callable[[Any], bytes]) -> None:
         self._encode = encode
-        self._ending = self._encoded([])
-        self._templates: dict[Series, _SeriesText] = {}
+        self.ending = self._encoded([])
+        self.header = cache(lambda series: self._text(empty_family(series)))
 
     def write(self, samples: Samples) -> bytes:
-        parts, templates = [], {}
+        parts = []
         for series, values in samples.by_series():
             if series.kind == "histogram":
-                parts.append(self._without_ending(samples.family(series)))
+                parts.append(self._text(samples.family(series)))
                 continue
-            template, labels = self._templates.get(series), list(values)
-            if template is None or template.labels != labels:
-                template = self._template(series, labels, template or _SeriesText([], ""))
-            templates[series] = template
-            parts.append(template.text % tuple(map(floatToGoString, values.values())))
-        self._templates = templates
-        return "".join([*parts, self._ending]).encode()
+            written = repr if max(values.values()) < _LEAST_WITH_EXPONENT else floatToGoString
+            lines = zip(sample_names(series, values), map(written, values.values()), strict=True)
+            parts += self.header(series), "\n".join(map(" ".join, lines)), "\n"
+        return "".join([*parts, self.ending]).encode()
 
-    def _template(self, series: Series, labels: list[Labels], last: _SeriesText) -> _SeriesText:
-        """Classes come and go in short windows, so only the lines that ``last`` lacks are made."""
-        lines = dict(zip(last.labels, _split(last.text)[1], strict=True))
-        new = Samples()
-        for each in (missing := [each for each in labels if each not in lines]):
-            new.set(series, each, 0)
-        head, made = _split(self._without_ending(new.family(series)).replace("%", "%%"))
-        lines.update(zip(missing, (line.rpartition(" ")[0] + " %s" for line in made), strict=True))
-        return _SeriesText(labels, "\n".join([*head, *map(lines.__getitem__, labels), ""]))
-
-    def _without_ending(self, family: Metric) -> str:
-        return self._encoded([family]).removesuffix(self._ending)
+    def _text(self, family: Metric) -> str:
+        return self._encoded([family]).removesuffix(self.ending)
 
     def _encoded(self, families: list[Metric]) -> str:
         return self._encode(SimpleNamespace(collect=lambda: families)).decode()
 
 
-def _split(text: str) -> tuple[list[str], list[str]]:
-    """A family's opening comments, and its samples."""
-    lines = text.split("\n")[:-1]
-    head = list(takewhile(lambda line: line.startswith("#"), lines))
-    return head, lines[len(head) :]
+def sample_names(series: Series, labels: Collection[Labels]) -> Iterable[str]:
+    """The start of each sample's line, such as ``name{model="fraud"}``."""
+    if _NEEDS_ESCAPE.search("".join(chain.from_iterable(labels))):
+        labels = [tuple(value.translate(_ESCAPES) for value in each) for each in labels]
+    pairs = ",".join(f'{name}="{{{series.labels.index(name)}}}"' for name in sorted(series.labels))
+    return starmap((series.name + "{{" + pairs + "}}" if pairs else series.name).format, labels)

@@ -30,9 +30,6 @@ class Samples:
         if value is not None and math.isfinite(value):
             self._values.setdefault(series, {})[labels] = float(value)
 
-    def has(self, series: Series) -> bool:
-        return bool(self._values[series])
-
     def add(self, series: Series, labels: Labels, value: float) -> None:
         self.set(series, labels, self._values[series].get(labels, 0) + value)
 
