@@ -16,7 +16,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from streameval.batch.arrays import distinct
 from streameval.errors import StateError
-from streameval.history.retention import Extent, Tier
+from streameval.history.retention import Extent, Tables, Tier
 from streameval.history.table import LAST_PERIOD, PeriodTable
 from streameval.status import Slice
 from streameval.utils.codec import ON_DEMAND, Changes
@@ -29,7 +29,6 @@ class Disk(Protocol):
     """The state's entries that are read on demand."""
 
     def read(self, key: str) -> bytes: ...
-    def holds(self, key: str) -> bool: ...
     def damaged(self, how: str) -> StateError: ...
 
 
@@ -83,7 +82,7 @@ class Archive:
         self._readers.add(reader := ArchiveReader(index, dict(self._in_memory), self._disk))
         return reader
 
-    def add(self, tier: Tier, extent: Extent, tables: Mapping[bool, list[PeriodTable]]) -> None:
+    def add(self, tier: Tier, extent: Extent, tables: Tables) -> None:
         """Add tables of minutes, and drop the blocks that have expired."""
         since = extent.first_period(tier)
         for block in list(self.index.blocks):
@@ -127,13 +126,12 @@ class Archive:
         return sum(len(self._in_memory[key]) for key in self._unwritten)
 
     def forget_written(self) -> None:
-        for key in self._in_memory.keys() - self._unwritten if self._disk else ():
-            if self._disk and self._disk.holds(key):
-                del self._in_memory[key]
+        """Call once `changes` are committed."""
+        if self._disk:
+            self._in_memory = {key: self._in_memory[key] for key in self._unwritten}
 
     def changes(self) -> Changes:
         """The parts to write and delete. If there are any, the index has changed too."""
-        self.forget_written()
         changes: Changes = {ON_DEMAND + key: self._in_memory[key] for key in self._unwritten}
         self._unwritten = set()
         if unused := self.index.unused:

@@ -11,9 +11,9 @@ import msgspec
 from streameval.batch import Batch
 from streameval.errors import StateError
 from streameval.history.archive import Archive, Disk, Index
-from streameval.history.intake import Intake, RowKind
+from streameval.history.intake import Intake
 from streameval.history.results import Labelling
-from streameval.history.retention import Extent, tiers_of
+from streameval.history.retention import Extent, summed_for, tiers_of
 from streameval.history.view import HistoryView
 from streameval.settings import Settings
 from streameval.status import Slice
@@ -24,7 +24,7 @@ from streameval.utils.codec import Changes
 _MOST_ROWS_STORED_AT_ONCE = 1 << 16
 # Tables wait for a checkpoint while they have at most this many cells for each row of a buffer.
 _CELLS_PER_ROW = 4
-_STATE, _ROWS = "state", "rows"
+_STATE = "state"
 
 
 class _StoredHistory(msgspec.Struct):
@@ -48,8 +48,6 @@ class History:
         self._began: float | None = None
         self._first_serial = 0
         self._stored_revision = -1
-        self._stored_entries = 0
-        self._stored_batches: dict[RowKind, int] = {}
 
     def begin_after(self, time: float, next_serial: int | None) -> None:
         """Leave out the predictions of an older state, which could be counted only in part.
@@ -95,10 +93,12 @@ class History:
 
     def _archive_tables(self) -> None:
         intake = self.intake
+        tables, intake.tables = intake.tables, {False: [], True: []}
         for tier in intake.tiers:
             intake.extent.expire(tier)
-            self.archive.add(tier, intake.extent, intake.tables)
-        intake.tables = {sliced: [] for sliced in intake.tables}
+            self.archive.add(tier, intake.extent, tables)
+            if tier is intake.tiers[0]:  # The others can share most of their work.
+                tables = summed_for(intake.tiers[1:], tables)
 
     def view(self, labelling: Labelling) -> HistoryView:
         parts = self.intake.copy(), self.archive.reader()
@@ -106,25 +106,15 @@ class History:
 
     def changes(self) -> Changes:
         intake, changes = self.intake, Changes()
-        fresh = {
-            kind: batches
-            for kind, buffer in intake.buffers.items()
-            if (batches := buffer.batches[self._stored_batches.get(kind, 0) :])
-        }
-        cells = sum(b.size * (1 + len(b.score_classes)) for each in fresh.values() for b in each)
+        fresh = (rows for buffer in intake.buffers.values() for rows in buffer.unstored())
+        cells = sum(rows.size * (1 + len(rows.score_classes)) for rows in fresh)
         summing = intake.revision != self._stored_revision or cells > _MOST_ROWS_STORED_AT_ONCE
         if summing:
             intake.flush()
             self._archive_tables()
-            changes = {f"{_ROWS}/{number}": None for number in range(self._stored_entries)}
-            self._stored_revision, self._stored_entries = intake.revision, 0
-            self._stored_batches, fresh = {}, {}
-        for kind, batches in fresh.items():
-            rows, buffered = Batch.concat(batches), intake.buffers[kind].batches
-            buffered[-len(batches) :] = [rows]
-            changes[f"{_ROWS}/{self._stored_entries}"] = codec.encode((kind, rows.to_plain()))
-            self._stored_entries += 1
-            self._stored_batches[kind] = len(buffered)
+            self._stored_revision = intake.revision
+        for kind, buffer in intake.buffers.items():
+            changes |= codec.nest(kind, buffer.changes())
         if (parts := self.archive.changes()) or summing:
             index = self.archive.index
             stored = _StoredHistory(
@@ -146,9 +136,6 @@ class History:
         self.intake.extent, self._began = stored.extent, stored.began
         self._first_serial, self._stored_revision = stored.first_serial, self.intake.revision
         self.archive.restore(stored.index, entries)
-        rows = codec.unnest(entries).get(_ROWS, {})
-        for number in range(len(rows)):
-            kind, plain = codec.decode(rows[str(number)])
-            self.intake.add(kind, Batch.from_plain(plain))
-        self._stored_entries = len(rows)
-        self._stored_batches = {kind: len(b.batches) for kind, b in self.intake.buffers.items()}
+        parts = codec.unnest(entries)
+        for kind, buffer in self.intake.buffers.items():
+            buffer.restore(parts.get(kind, {}))

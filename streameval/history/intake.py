@@ -13,9 +13,9 @@ from typing import Literal, get_args
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, BatchBuffer, Floats, Ints
+from streameval.batch import Batch, Floats, Ints
 from streameval.batch.arrays import distinct
-from streameval.history.retention import MINUTE, Extent, Tier
+from streameval.history.retention import MINUTE, Extent, Tables, Tier
 from streameval.history.table import PeriodTable
 from streameval.history.tabulate import SLICE_BINS, WHOLE_BINS, Tabulator
 from streameval.status import Slice
@@ -23,13 +23,12 @@ from streameval.summary import Scoring
 from streameval.summary.summary import SUMMARY_COLUMNS
 from streameval.summary.sums import run_bounds
 from streameval.utils import codec
+from streameval.windows.stored_buffer import MOST_BUFFERED_ROWS, StoredBuffer
 
 RowKind = Literal["predictions", "outcomes", "retracted predictions", "retracted outcomes"]
 
-MOST_BUFFERED_ROWS = 1 << 18
 # Rows are summed in pieces that stay in the processor's cache.
 _PIECE_ROWS = 1 << 17
-_SCORES_PER_ROW = 4
 # Earlier times, such as the year 1, only stand for a missing one.
 _EARLIEST = -2e9
 
@@ -41,8 +40,8 @@ class Intake:
         self.tiers, self._scoring, self._sees_all = tiers, scoring, sees_all
         self.capacity = MOST_BUFFERED_ROWS
         self.extent = Extent()
-        self.buffers = {kind: BatchBuffer(Batch, MOST_BUFFERED_ROWS) for kind in get_args(RowKind)}
-        self.tables: dict[bool, list[PeriodTable]] = {False: [], True: []}  # by whether sliced
+        self.buffers = {kind: StoredBuffer(scores_per_row=4) for kind in get_args(RowKind)}
+        self.tables: Tables = {False: [], True: []}
         self.revision = 0  # rises whenever anything but the buffers changes
 
     def add_predictions(self, rows: Batch, sign: int = 1) -> None:
@@ -74,7 +73,7 @@ class Intake:
     def add(self, kind: RowKind, rows: Batch) -> None:
         buffer = self.buffers[kind]
         buffer.capacity = self.capacity
-        if rows.time is not None and buffer.add(rows, rows.size * _load_per_row(rows)):
+        if rows.time is not None and buffer.add(rows):
             self._flush(kind)
 
     def flush(self) -> None:
@@ -95,7 +94,7 @@ class Intake:
         self.extent.first = min(self.extent.first, float(rows["time"].min()))
         self.extent.last = max(self.extent.last, float(rows["time"].max()))
         periods, period = self._periods(rows["time"])
-        pieces = -(-rows.size * _load_per_row(rows) // _PIECE_ROWS)
+        pieces = -(-self.buffers[kind].load_of(rows) // _PIECE_ROWS)
         step = -(-rows.size // pieces)
         for start in range(0, rows.size, step):
             piece = Tabulator(rows[start : start + step], periods, period[start : start + step])
@@ -162,7 +161,3 @@ class Intake:
         for table in tables:
             intake.add_table(PeriodTable.from_bytes(table))
         return intake
-
-
-def _load_per_row(rows: Batch) -> int:
-    return 1 + len(rows.score_classes) // _SCORES_PER_ROW

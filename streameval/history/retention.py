@@ -4,7 +4,7 @@ Age is counted back from a model's latest predictions, not from the clock, so a 
 ago keeps its last day by the minute. A few stray timestamps do not count as the latest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import ceil, inf
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ from streameval.windows import Calendar
 
 MINUTE = 60
 _STRAY_ROWS, _STRAY_SHARE = 20, 0.001
+
+Tables = dict[bool, list[PeriodTable]]  # by whether they are of slices
 
 
 class Tier(NamedTuple):
@@ -60,6 +62,19 @@ class Tier(NamedTuple):
         if period in (FIRST_PERIOD, LAST_PERIOD):
             return period
         return ceil(self.calendar.start(period) / MINUTE)
+
+
+def summed_for(tiers: Sequence[Tier], tables: Tables) -> Tables:
+    """With all the minutes that share their period in each tier summed under the first of them."""
+
+    def first_minutes(minutes: Ints) -> Ints:
+        starts = [tier.calendar.starts(tier.numbers(minutes)) for tier in tiers]
+        return np.asarray(np.ceil(np.max(starts, axis=0) / MINUTE), np.int64)
+
+    return {
+        sliced: [PeriodTable.merge(parts, max(t.bins(sliced) for t in tiers), first_minutes)]
+        for sliced, parts in tables.items()
+    }
 
 
 def tiers_of(settings: Settings) -> tuple[Tier, ...]:

@@ -56,6 +56,7 @@ class Core:
         self._logits = LogitReader(settings)
         self._baselines: dict[str, Batch] = {}
         self._serial = 0
+        self._behind = False  # If so, rows are old because they have waited to be read.
         self._unsorted: dict[ModelTracker, list[Batch]] | None = None
 
     def start_join(self, directory: Path | None, sources: Mapping[str, Role]) -> None:
@@ -99,7 +100,7 @@ class Core:
             batch = self._replace_unjoined(earlier, batch, now)
         else:
             self._add_unjoined(batch, now)
-        if self.live and role == "predictions" and not reading.backlog:
+        if self.live and role == "predictions" and not (reading.backlog or self._behind):
             self._note_stale_timestamps(batch, now)
         return batch.replace(slices=as_read) if as_read else batch
 
@@ -290,6 +291,7 @@ class Core:
             self._apply(self.join.flush(now), now)
 
     def advance(self, now: float, behind: bool) -> None:
+        self._behind = behind
         if self.join:
             self._apply(self.join.advance(now, behind, self._maturity()), now)
         drifts = [model.drift for model in self.models.values()]

@@ -20,6 +20,7 @@ from streameval.monitor.selection import for_slices, without_earlier_slices, wit
 from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
+from streameval.settings.evaluation import evaluation_options
 from streameval.status import Band, ClassCounts, DriftStatus, ModelJoinStatus, ModelStatus, Slice
 from streameval.status.slices import VERSION
 from streameval.summary import ClassMap, Confusion, Scoring, Summary
@@ -245,9 +246,12 @@ class ModelTracker:
         self.drift.label_coverage = coverage = self.counters.coverage(joined)
         return coverage
 
-    def status(self, now: float, catching_up: bool, joined: ModelJoinStatus | None) -> ModelStatus:
-        counters = self.counters
-        return ModelStatus(
+    def status(
+        self, now: float, catching_up: bool, joined: ModelJoinStatus | None, waits: bool
+    ) -> ModelStatus:
+        """Call it after a refresh. Unless it ``waits``, another thread finds alerts' causes."""
+        counters, context = self.counters, self.context(now)
+        status = ModelStatus(
             self.name,
             counters.predictions,
             counters.outcomes,
@@ -256,21 +260,24 @@ class ModelTracker:
             self.note_coverage(joined),
             counters.last_outcome_time,
             counters.last_prediction_time,
-            self._class_counts(now),
-            self._drift_status(now, catching_up),
+            self._class_counts(context.class_map),
+            self._drift_status(now, catching_up, context),
             (*self._notes(), *self._late_notes(now, catching_up)),
+            self.settings.timezone,
+            evaluation_options(self.settings),
         )
+        return self.causes.added_to(status, self.whole.results[0], context, now, waits)
 
-    def _drift_status(self, now: float, catching_up: bool) -> DriftStatus:
+    def _drift_status(self, now: float, catching_up: bool, context: Context) -> DriftStatus:
         drift = self.alerting.status(now, catching_up, self.whole.results)
-        drift = _by_class(drift, self.context(now))
+        drift = _by_class(drift, context)
         return _without_auc(drift) if self.whole.results[0].resolved.contradicted else drift
 
-    def _class_counts(self, now: float) -> dict[str, ClassCounts]:
+    def _class_counts(self, class_map: ClassMap) -> dict[str, ClassCounts]:
         total = self.whole.results[0]
         if total.outcomes and not total.resolved.counts.classes:
             return {}
-        counts, class_map = total.resolved.counts, self.context(now).class_map
+        counts = total.resolved.counts
         if self._uncorrected is not None:
             counts = first_counts(
                 self._uncorrected.summary(), class_map, self.task, self._predicted

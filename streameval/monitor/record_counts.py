@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypedDict
 
 import msgspec
 
@@ -18,31 +17,9 @@ logger = logging.getLogger(__name__)
 Reasons = dict[str, dict[str, Rejection]]
 
 
-class _StoredRejection(TypedDict):
-    reason: str
-    count: int
-    detail: str
-    file: str
-    line: int | None
-    source: str
-
-
-_StoredReasons = dict[str, dict[str, _StoredRejection]]
-
-
-class _StoredRecordCounts(msgspec.Struct):
-    read: dict[str, int]
-    filtered: int
-    rejected: _StoredReasons
-    ignored: _StoredReasons
-    limits_hit: dict[str, int]
-    # Format 1 lacks the rest, and its details quoted lines and cells.
-    duplicates: int = 0
-    lost: _StoredReasons = {}
-    quotes_no_records: bool = False
-
-
 class RecordCounts(msgspec.Struct):
+    """Stored under these field names, and those of `Rejection`."""
+
     read: dict[str, int] = {}  # by source
     filtered: int = 0
     duplicates: int = 0  # outside the join
@@ -50,6 +27,7 @@ class RecordCounts(msgspec.Struct):
     ignored: Reasons = {}
     limits_hit: dict[str, int] = {}
     lost: Reasons = {}
+    quotes_no_records: bool = False  # as stored. In format 1, details quoted lines and cells.
 
     def count_read(self, source: str, records: int) -> None:
         self.read[source] = self.read.get(source, 0) + records
@@ -97,57 +75,16 @@ class RecordCounts(msgspec.Struct):
         )
 
     def to_bytes(self) -> bytes:
-        stored = _StoredRecordCounts(
-            read=self.read,
-            filtered=self.filtered,
-            rejected=_stored(self.rejected),
-            ignored=_stored(self.ignored),
-            limits_hit=self.limits_hit,
-            duplicates=self.duplicates,
-            lost=_stored(self.lost),
-            quotes_no_records=True,
-        )
-        return msgspec.msgpack.encode(stored)
+        return msgspec.msgpack.encode(msgspec.structs.replace(self, quotes_no_records=True))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RecordCounts":
-        stored = msgspec.msgpack.decode(data, type=_StoredRecordCounts)
-        detail = None if stored.quotes_no_records else "streameval inspect shows the cause"
-        return cls(
-            read=stored.read,
-            filtered=stored.filtered,
-            duplicates=stored.duplicates,
-            rejected=_restored(stored.rejected, detail),
-            ignored=_restored(stored.ignored, detail),
-            limits_hit=stored.limits_hit,
-            lost=_restored(stored.lost, None),
-        )
-
-
-def _stored(by_source: Reasons) -> _StoredReasons:
-    def one(each: Rejection) -> _StoredRejection:
-        return _StoredRejection(
-            reason=each.reason,
-            count=each.count,
-            detail=each.detail,
-            file=each.file,
-            line=each.line,
-            source=each.source,
-        )
-
-    return {source: {k: one(v) for k, v in own.items()} for source, own in by_source.items()}
-
-
-def _restored(by_source: _StoredReasons, detail: str | None) -> Reasons:
-    """``detail`` replaces the stored ones."""
-
-    def one(each: _StoredRejection) -> Rejection:
-        text = detail or each["detail"]
-        return Rejection(
-            each["reason"], each["count"], text, each["file"], each["line"], each["source"]
-        )
-
-    return {source: {k: one(v) for k, v in own.items()} for source, own in by_source.items()}
+        counts = msgspec.msgpack.decode(data, type=cls)
+        if not counts.quotes_no_records:
+            for reasons in (*counts.rejected.values(), *counts.ignored.values()):
+                for reason, each in reasons.items():
+                    reasons[reason] = replace(each, detail="streameval inspect shows the cause")
+        return counts
 
 
 def _enter(

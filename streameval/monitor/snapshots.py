@@ -13,13 +13,12 @@ from time import monotonic, thread_time
 from streameval.monitor.cardinality_limits import MISSING
 from streameval.monitor.core import Core
 from streameval.monitor.model import ModelTracker
-from streameval.settings.evaluation import evaluation_options
 from streameval.snapshot import Snapshot
-from streameval.status import ModelJoinStatus, ModelStatus, SourceStatus
+from streameval.status import JoinStatus, SourceStatus
+from streameval.utils.pacing import Pacer
 
-_REST_PER_SECOND_WORKED = 10
+_MODEL_SHARE, _SLICE_SHARE = 0.1, 0.2
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
-_SLICE_SHARE = 0.2
 _MOST_SLICE_SECONDS = 1.0  # at once
 _BACKLOG_SLOWING = 3
 _BEHIND_SECONDS = 60
@@ -36,9 +35,9 @@ class Snapshots:
         self.cost = 0.0
         self._seen: object = None
         self._explained_at = 0  # this revision of the core
-        self._resting_until = -inf
+        self._pacer = Pacer(_MODEL_SHARE, free=_FREE_SECONDS)
+        self._model_cost = inf  # of the last snapshot, without its slices
         self._slices_spent_until = -inf  # the time whose share they have used
-        self._slice_cost = 0.0  # of the last snapshot
         self._stale: list[ModelTracker] = []  # whose slices that snapshot did not reach
 
     def note_backlog(self, behind: bool, now: float) -> None:
@@ -51,31 +50,37 @@ class Snapshots:
 
     def recent(self) -> Snapshot | None:
         """The last snapshot, if it was too costly to take another yet. Needs no lock."""
-        return self._last if monotonic() < self._resting_until else None
+        return None if self._pacer.is_due() else self._last
 
     def hurry(self) -> None:
         """The next read must show a change that a user is waiting for."""
-        self._resting_until = self._slices_spent_until = -inf
+        self._pacer.end_rest()
+        self._slices_spent_until = -inf
 
     def take(self, now: float) -> Snapshot:
         core = self._core
         core.flush(now)
         seen = (core.revision, self.sources, self.catching_up)
-        if self._last and seen == self._seen and 0 <= now - self._last.time < self._grace():
+        grace = _UNCHANGED_SECONDS if self._paced else 1e-9
+        if self._last and seen == self._seen and 0 <= now - self._last.time < grace:
             return self._last
-        began = thread_time()
+        began, join = thread_time(), core.join_status()
         self._last = None  # So that the old summaries can go as the new ones come.
-        self._last, self._seen = self._build(now), seen
-        self.cost = thread_time() - began
-        if self._paced and (cost := self.cost - self._slice_cost) > _FREE_SECONDS:
-            self._resting_until = monotonic() + cost * _REST_PER_SECOND_WORKED * self._slowing()
+        for model in core.models.values():
+            model.whole.refresh(model.context(now), now)
+        self._stale = sorted(core.models.values(), key=lambda each: each.slices.refreshed_at)
+        slice_cost = self._refresh_slices(now)
+        self._last, self._seen = self._build(now, join), seen
+        self.cost, earlier_cost = thread_time() - began, self._model_cost
+        self._model_cost = self.cost - slice_cost
+        if self._paced:
+            # One slow snapshot has mostly done work that was due anyway, such as judging a backlog.
+            self._pacer.share = _MODEL_SHARE / self._slowing()
+            self._pacer.note_work(min(self._model_cost, earlier_cost))
         return self._last
 
     def _slowing(self) -> int:
         return _BACKLOG_SLOWING if self._caught_up_at == -inf else 1
-
-    def _grace(self) -> float:
-        return _UNCHANGED_SECONDS if self._paced else 1e-9
 
     def work_ahead(self, now: float) -> None:
         """For the next snapshot: new alerts' causes, and the slices that the last did not reach."""
@@ -103,23 +108,11 @@ class Snapshots:
                 self._slices_spent_until += (thread_time() - began) / share
         return cost
 
-    def _refresh(self, now: float) -> None:
-        for model in self._core.models.values():
-            model.whole.refresh(model.context(now), now)
-        self._stale = sorted(self._core.models.values(), key=lambda each: each.slices.refreshed_at)
-        self._slice_cost = self._refresh_slices(now)
-
-    def _build(self, now: float) -> Snapshot:
+    def _build(self, now: float, join: JoinStatus | None) -> Snapshot:
         core, record_counts = self._core, self._core.record_counts
-        join = core.join_status()
-        self._refresh(now)
-        trackers = dict(sorted(core.models.items()))
+        trackers, joined = dict(sorted(core.models.items())), join.models if join else {}
         models = {
-            name: replace(
-                self._status(model, now, join.models.get(name) if join else None),
-                timezone=model.settings.timezone,
-                options=evaluation_options(model.settings),
-            )
+            name: model.status(now, self.catching_up, joined.get(name), waits=not self._paced)
             for name, model in trackers.items()
         }
         look = core.comparer.look(
@@ -143,12 +136,6 @@ class Snapshots:
             record_counts.losses(),
             compare=look,
         )
-
-    def _status(
-        self, model: ModelTracker, now: float, joined: ModelJoinStatus | None
-    ) -> ModelStatus:
-        status, context = model.status(now, self.catching_up, joined), model.context(now)
-        return model.causes.added_to(status, model.whole.results[0], context, now, not self._paced)
 
     def _field_notes(self) -> list[str]:
         found: dict[str, bool] = {}

@@ -219,10 +219,12 @@ class Store:
 
     def read(self, key: str) -> bytes:
         """An entry that is read on demand. Any thread may call it."""
-        value = self._select("value", key)
-        if not isinstance(value, bytes):
-            raise self.damaged("an entry is missing")
-        return value
+        with self.explaining("read"), self._using:
+            found = self._open().execute("SELECT value FROM on_demand WHERE key = ?", (key,))
+            match found.fetchall():
+                case [(bytes(value),)]:
+                    return value
+        raise self.damaged("an entry is missing")
 
     def _read_again(self, name: str) -> bytes:
         key = os.fsencode(name)
@@ -237,16 +239,6 @@ class Store:
         if self._database is None:
             raise StateError(f"the state in {self.folder} is closed")
         return self._database
-
-    def holds(self, key: str) -> bool:
-        """Whether an entry that is read on demand has been committed."""
-        return self._select("1", key) is not None
-
-    def _select(self, column: str, key: str) -> object:
-        with self.explaining("read"), self._using:
-            self._open().execute(_ON_DEMAND_SCHEMA)
-            rows = self._open().execute(f"SELECT {column} FROM on_demand WHERE key = ?", (key,))
-            return next((value for (value,) in rows.fetchall()), None)
 
     def _upgrade(self, database: sqlite3.Connection) -> None:
         with database:

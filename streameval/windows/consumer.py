@@ -1,7 +1,7 @@
 """What the windows of a whole model and of its slices share: a buffer, and sets of windows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
 from typing import Generic, TypeVar
@@ -22,7 +22,7 @@ from streameval.windows.window_set import PERIOD, WindowSet
 
 _GroupKey = TypeVar("_GroupKey")
 
-_BUFFERED = "waiting"
+BUFFERED = "waiting"  # what the buffer is stored under
 _ROWS_PER_ROOM = 1 << 15  # A larger buffer gives each set more room for held rows.
 
 
@@ -149,11 +149,4 @@ class Windows(ABC, Generic[_GroupKey, S]):
         changes, self._unstored = self._unstored, {}
         for key, each in self.sets.items():
             changes |= codec.nest(self._name(key), each.changes())
-        return changes | codec.nest(_BUFFERED, self.buffer.changes())
-
-    def _restore_buffer(
-        self, parts: dict[str, Mapping[str, bytes]], fields: Collection[str]
-    ) -> None:
-        for rows in self.buffer.stored(parts.pop(_BUFFERED, {})):
-            slices = {field: column for field, column in rows.slices.items() if field in fields}
-            self.buffer.add(rows.replace(slices=slices))
+        return changes | codec.nest(BUFFERED, self.buffer.changes())

@@ -19,7 +19,7 @@ from streameval.utils import codec
 from streameval.utils.codec import Changes
 from streameval.utils.units import Span
 from streameval.values.classes import natural_order
-from streameval.windows.consumer import Context, WindowOptions, Windows
+from streameval.windows.consumer import BUFFERED, Context, WindowOptions, Windows
 from streameval.windows.slice_results import SliceResult, StackFigures
 from streameval.windows.stored_buffer import StoredBuffer
 from streameval.windows.stored_slices import VALUES, stack_name, stacked
@@ -79,6 +79,8 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
     def _by_set(self, outcomes: Batch) -> Iterator[tuple[StackKey, Batch]]:
         bare = outcomes.replace(slices={}, time=None)
         for field, column in outcomes.slices.items():
+            if field not in self._fields:  # Restored rows may have one that is no longer kept.
+                continue
             numbers, groups = np.divmod(self._values[field].encode(column), GROUPS)
             grouped = bare.replace(**{GROUP: groups.astype(np.int8)})
             for number, rows in group_rows(numbers):
@@ -137,7 +139,7 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
         if self._unstored:
             entries = {k: v for k, v in {**entries, **self._unstored}.items() if v is not None}
         parts = codec.unnest(entries)
-        self._restore_buffer(parts, self._fields)
+        self.buffer.restore(parts.pop(BUFFERED, {}))
         for field, stored in codec.unnest(parts.pop(VALUES, {})).items():
             if field not in self._fields:
                 self._unstored |= codec.nest(VALUES, codec.nest(field, {"": None}))

@@ -1,6 +1,6 @@
 """A buffer whose rows are stored as they are, so that a few rows rewrite no summary."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from streameval.batch import Batch, BatchBuffer
 from streameval.utils import codec
@@ -42,7 +42,8 @@ class StoredBuffer(BatchBuffer[Batch]):
         self._stored_batches = self._entries = len(self.batches)
         return changes
 
-    def stored(self, entries: Mapping[str, bytes]) -> Iterator[Batch]:
-        """The rows of the entries, to be added again. The next `changes` replace them."""
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        """The next `changes` store the rows afresh, since the release left empty entries."""
         self._entries = len(entries)
-        return (Batch.from_plain(codec.decode(entries[str(n)])) for n in range(len(entries)))
+        for number in range(len(entries)):
+            self.add(Batch.from_plain(codec.decode(entries[str(number)])))

@@ -9,7 +9,7 @@ from streameval.status import Slice
 from streameval.summary import FULL_BINS, Summary
 from streameval.utils import codec
 from streameval.utils.units import Span
-from streameval.windows.consumer import Context, WindowOptions, Windows
+from streameval.windows.consumer import BUFFERED, Context, WindowOptions, Windows
 from streameval.windows.stored_buffer import StoredBuffer
 
 _NAME = "null"
@@ -59,6 +59,6 @@ class WholeWindows(Windows[None, Summary]):
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         parts = codec.unnest(entries)
-        self._restore_buffer(parts, ())
+        self.buffer.restore(parts.get(BUFFERED, {}))
         if _NAME in parts:
             self[None].restore(parts[_NAME], self._options.latest())

@@ -14,7 +14,7 @@ NOON = datetime(2027, 1, 2, 12, tzinfo=UTC).timestamp()
 LOCAL, DATE = {"timestamp": "2027-01-02 07:00:00"}, {"date": "2027-01-02"}
 
 
-def notes_after(fields, arrivals=(0, 15), backlog=False, idle=0, **options):
+def notes_after(fields, arrivals=(0, 15), backlog=False, behind=False, idle=0, **options):
     settings, now = load_settings(**options), NOON
     reader = Reader(Feed("log.jsonl", "predictions", settings))
     with Monitor.from_settings(settings, live=True, clock=lambda: now) as monitor:
@@ -23,6 +23,7 @@ def notes_after(fields, arrivals=(0, 15), backlog=False, idle=0, **options):
             line = json.dumps({"label": 1, "prediction": 1} | each).encode()
             for reading in reader.read([Chunk(line, "s", "log.jsonl", backlog=backlog)]):
                 monitor.add(reading, "log.jsonl", "predictions")
+            monitor.advance(behind)
         now += idle
         monitor.advance()
         return monitor.snapshot().models["default"].notes
@@ -41,6 +42,7 @@ def test_rows_that_all_miss_the_window_are_explained(fields, age):
         {"window": "24h"},
         {"window": "100rows"},
         {"backlog": True},
+        {"behind": True},
         {"arrivals": (0, 1)},
         {"idle": 600},
     ],

@@ -116,6 +116,7 @@ class Checkpoint:
     def commit(self, now: float) -> None:
         manifest = msgspec.msgpack.encode(self._manifest)
         self._store.commit(self.driver.changes(now) | {SPARK.key: manifest})
+        self.driver.committed()
 
     def close(self) -> None:
         self._store.close()
