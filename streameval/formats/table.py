@@ -13,11 +13,11 @@ from streameval.formats.cells.arrays import Array
 _EXAMPLE_DEPTH = 3
 
 
-class Members(NamedTuple):
-    """The contents of a column of objects or arrays that are all alike."""
+class Numbers(NamedTuple):
+    """A column of numbers, or of objects or arrays of numbers that are all alike."""
 
-    keys: tuple[str | None, ...]  # None for each element of an array
-    values: Array  # as text, row after row
+    keys: tuple[str | None, ...]  # empty for lone numbers, and None for each element of an array
+    values: Floats  # row after row
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class RecordTable:
     example: Mapping[str, Any]
     decimal_comma: bool = False
     varied: bool = True  # other records of the file may have other keys
-    members: Callable[[str], Members | None] = lambda path: None  # where the parser has them apart
+    numbers: Callable[[str], Numbers | None] = lambda path: None  # if the parser has found them
     texts: Callable[[Iterable[int]], list[bytes]] | None = None  # some rows as JSON, if they are
     # Some rows' values of these keys, in order, as one JSON array; if the parser has them apart.
     json_array: Callable[[Ints, Sequence[str]], bytes] | None = None

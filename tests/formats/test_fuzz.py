@@ -132,6 +132,12 @@ def test_the_short_cut_takes_exactly_the_numbers_that_json_allows():
     assert taken == {text for text in texts if is_json(text)}
 
 
+def test_the_short_cut_reads_extreme_numbers_as_python_does():
+    texts = [b"1e999", b"-1E+999", b"1e-999", b"-0", b"5e-324", b"9" * 31, b"0.1234567890123456789"]
+    table = taken_by_the_short_cut([b'{"n":%s}\n' % text for text in texts * 100])
+    assert FieldView(table).numbers("n").tolist() == list(map(float, texts * 100))
+
+
 def is_json(text):
     try:
         json.loads(text)

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streameval.batch import Ints, Mask
+from streameval.batch import Floats, Ints, Mask
 from streameval.batch.arrow import from_numpy as from_numpy
 
 Array: TypeAlias = Any  # pyarrow ships no types
 Bytes = NDArray[np.uint8]
+_OPENING_BYTES = 4096
 
 
 def to_numpy(array: Array, dtype: Any, missing: float = 0) -> NDArray[Any]:
@@ -97,9 +98,22 @@ def spans(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Array:
     lengths = ends - starts
     if len(lengths) and (width := int(lengths[0])) and (lengths == width).all():
         return of_one_width(windows(data, width)[starts])
+    bounds = _with_gaps(starts, ends)
+    return cut(data, bounds).take(from_numpy(np.arange(1, len(bounds), 2, dtype=np.int32)))
+
+
+def span_numbers(data: Any, starts: NDArray[Any], ends: NDArray[Any]) -> Floats:
+    """The numbers that fill such spans. The text between them is cast as nulls, to save a copy."""
+    every_other = pa.py_buffer(b"\xaa" * (len(starts) // 4 + 1))
+    buffers = [every_other, pa.py_buffer(_with_gaps(starts, ends)), pa.py_buffer(data)]
+    numbers = pa.Array.from_buffers(pa.string(), 2 * len(starts), buffers).cast(pa.float64())
+    return np.frombuffer(numbers.buffers()[1], np.float64, len(numbers))[1::2].copy()
+
+
+def _with_gaps(starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[np.int32]:
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
-    return cut(data, bounds).take(from_numpy(np.arange(1, len(bounds), 2, dtype=np.int32)))
+    return bounds
 
 
 def text_column(cells: Sequence[bytes]) -> Array:
@@ -145,16 +159,17 @@ def _few_distinct(text: Array) -> tuple[NDArray[np.int32], Array] | None:
 def rare_positions(marks: Mask) -> Ints:
     """`np.flatnonzero`, in a third of the time where few are true."""
     bits = np.packbits(marks, bitorder="little")
-    bits = np.append(bits, np.zeros(-len(bits) % 8, np.uint8))
-    count = np.bitwise_count(bits.view(np.uint64)).sum()
+    bits.resize(len(bits) + -len(bits) % 8, refcheck=False)
+    opening = bits[:_OPENING_BYTES]
     for size in (8, 4, 2, 1):
         # Where no word has two marks, the bits below each mark give its place.
-        if np.count_nonzero(words := bits.view(f"<u{size}")) == count:
-            places = np.flatnonzero(words != 0)
-            within = np.bitwise_count(words.take(places) - 1)
-            places *= 8 * size
-            places += within
-            return places
+        if np.bitwise_count(opening.view(f"<u{size}")).max(initial=0) <= 1:
+            places = np.flatnonzero((words := bits.view(f"<u{size}")) != 0)
+            below = (marked := words.take(places)) - 1
+            if not (marked & below).any():
+                places *= 8 * size
+                places += np.bitwise_count(below)
+                return places
     octets = np.flatnonzero(bits != 0)
     within = np.flatnonzero(np.unpackbits(bits[octets], bitorder="little").view(bool))
     return np.asarray(octets[within >> 3] * 8 + (within & 7))

@@ -122,7 +122,9 @@ def _by_model(view: FieldView, fields: Fields) -> list[FieldView]:
     model, path = fields.by_role.get("model"), fields.score_path
     if model is None or path is None or len(view.names(model)[0].values) not in _SEVERAL_MODELS:
         return [view]
-    if "*" in path or view.members(path) or not class_scores.holds_vectors(view.column(path)):
+    if "*" in path or view.parsed_numbers(path):
+        return [view]
+    if not class_scores.holds_vectors(view.column(path)):
         return [view]
     codes = view.names(model)[0].codes
     return [view.keep(codes == code) for code, _ in group_rows(codes)]

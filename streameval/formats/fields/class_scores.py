@@ -195,12 +195,14 @@ def vectors(
 
     Raises InputError if the cells do not agree on their classes enough to make a table.
     """
-    if members := view.members(path):
-        keys, width = members.keys, len(members.keys)
+    if parsed := view.parsed_numbers(path):
+        keys, width = parsed.keys, len(parsed.keys)
+        if not keys:
+            return None
         names = None if keys[0] is None else _class_names(keys)
         if names or (keys[0] is None and len(classes) in (0, width)):
-            _check_size(len(view.table), width, len(members.values))
-            return convert.numbers(members.values).reshape(-1, width), names
+            _check_size(len(view.table), width, len(parsed.values))
+            return parsed.values.reshape(-1, width), names
     if not holds_vectors(column := view.column(path)):
         return None
     if (

@@ -12,7 +12,7 @@ from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.fields import one_hot
-from streameval.formats.table import Members, RecordTable
+from streameval.formats.table import Numbers, RecordTable
 from streameval.formats.usual_names import normalised
 
 EXTRAS = "fields"  # where Client puts a caller's own fields, so that none is taken for a usual one
@@ -33,7 +33,7 @@ class FieldView:
     def __init__(self, table: RecordTable) -> None:
         self.table = table
         self._columns: dict[str, Array | None] = {}
-        self._members: dict[str, Members | None] = {}
+        self._numbers: dict[str, Numbers | None] = {}
         self._names: dict[str, tuple[Names, BadCells | None]] = {}
 
     def find(self, name: str) -> str | None:
@@ -75,12 +75,14 @@ class FieldView:
             self._names[path] = convert.names(self.column(path), self.table.decimal_comma)
         return self._names[path]
 
-    def members(self, path: str) -> Members | None:
-        if path not in self._members:
-            self._members[path] = self.table.members(path)
-        return self._members[path]
+    def parsed_numbers(self, path: str) -> Numbers | None:
+        if path not in self._numbers:
+            self._numbers[path] = self.table.numbers(path)
+        return self._numbers[path]
 
     def numbers(self, path: str) -> Floats:
+        if (parsed := self.parsed_numbers(path)) and not parsed.keys:
+            return parsed.values
         return convert.numbers(self.column(path), self.table.decimal_comma)
 
     def filled(self, path: str) -> Mask:
@@ -106,4 +108,4 @@ class FieldView:
             return None if (column := self.column(path)) is None else column.take(positions)
 
         lines = self.table.lines[rows]
-        return FieldView(replace(self.table, lines=lines, load=load, members=lambda path: None))
+        return FieldView(replace(self.table, lines=lines, load=load, numbers=lambda path: None))

@@ -73,9 +73,9 @@ class CsvRows:
             )
         except ValueError:
             return None
-        columns = [column.chunk(0) for column in table.combine_chunks().columns]
+        columns = [column.chunk(0) for column in table.columns]
         # A quote left open in the last line takes that line's end into its cell.
-        closed = table.num_rows == size and not columns[-1][-1].as_py().endswith(b"\n")
+        closed = len(columns[0]) == size and not columns[-1][-1].as_py().endswith(b"\n")
         return columns if closed else None
 
     def _drop_bad_lines(self, data: bytes, lines: Floats) -> tuple[bytes, Floats]:

@@ -28,7 +28,7 @@ LINE_BREAKS_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 _elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _value = msgspec.json.Decoder(msgspec.Raw).decode
 _PUNCTUATION = b"[], \t\r\n"
-_BLOCK_BYTES = 2**18
+_BLOCK_BYTES, _COUNTED_BYTES = 2**18, 2**20
 
 
 class Split(NamedTuple):
@@ -149,5 +149,5 @@ def _marks(
 def count_lines(data: bytes) -> int:
     # Several times quicker than bytes.count, and other threads can run meanwhile.
     codes = np.frombuffer(data, np.uint8)
-    starts = range(0, len(codes), _BLOCK_BYTES)
-    return sum(int(np.count_nonzero(codes[at : at + _BLOCK_BYTES] == 10)) for at in starts)
+    starts = range(0, len(codes), _COUNTED_BYTES)
+    return sum(int(np.count_nonzero(codes[at : at + _COUNTED_BYTES] == 10)) for at in starts)

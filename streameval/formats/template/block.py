@@ -6,7 +6,7 @@ each line's bytes are fetched once, a stretch at a time, and examined in that co
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,10 @@ def is_digit(content: Bytes) -> Mask:
     return content - _ZERO < 10
 
 
+def starts_a_number(first: Bytes) -> Mask:
+    return np.asarray(is_digit(first) | (first == _MINUS))
+
+
 class LineBlock:
     """Lines that each end in a newline."""
 
@@ -34,11 +38,12 @@ class LineBlock:
         self.data = data
         self._content = np.frombuffer(data, np.uint8)
         controls = arrays.rare_positions(self._content < _SPACE)
-        self.controls: Ints = np.ones(lines, np.int64)  # in each line
+        self.controls: Ints | int = 1  # in each line
         if len(controls) > lines:
             newlines = np.flatnonzero(self.at(controls) == _NEWLINE)
             controls, self.controls = controls[newlines], np.diff(newlines, prepend=-1)
-        self.bounds: Ints = np.append(0, controls + 1)
+        self.bounds: Ints = np.zeros(lines + 1, np.int64)
+        np.add(controls, 1, out=self.bounds[1:])
 
     def per_line(self, byte: int) -> Ints:
         return np.diff(self._places(byte).searchsorted(self.bounds))
@@ -75,15 +80,16 @@ class LineBlock:
         """
         heads = self.stretches(starts, _WINDOW)
         first = heads[:, 0].copy()
-        quoted, numeric = first == QUOTE, is_digit(first) | (first == _MINUS)
-        if numeric.all():
+        if (numeric := starts_a_number(first)).all():
             return _number_widths(heads, first)
         widths = np.zeros(len(starts), np.int64)
-        if quoted.any():
-            np.copyto(widths, _next(_bits(heads == QUOTE), 1) + 1, where=quoted)
+        if (quoted := first == QUOTE).any():
+            np.multiply(_next(_bits(heads == QUOTE), 1) + 1, quoted, out=widths)
             if len(long := np.flatnonzero(widths > _WINDOW)):
                 closing = self._quotes[self._quotes.searchsorted(starts[long], "right")]
                 widths[long] = closing + 1 - starts[long]
+            if quoted.all():
+                return widths
         if numeric.any():
             np.copyto(widths, _number_widths(heads, first), where=numeric)
         if len(others := np.flatnonzero(~(quoted | numeric))):
@@ -106,21 +112,27 @@ class LineBlock:
 
 def mismatches(stretches: Bytes, pattern: bytes) -> Ints:
     """The rows that differ from the pattern. One may be named several times."""
+    wanted, fixed = _tiled(pattern)
     # NumPy is slow over short rows, so many are compared as one row of words.
-    tile = 8 * (_TILE_BYTES // len(pattern) // 8 + 1)
-    whole = len(stretches) - len(stretches) % tile
-    wanted = np.frombuffer(pattern * tile, np.uint8)
-    words = stretches[:whole].reshape(-1, len(wanted)).view(np.uint64)
-    fixed, bits = (np.sign(wanted) * np.uint8(255)).view(np.uint64), wanted.view(np.uint64)
+    content = stretches.ravel()
+    whole = len(content) - len(content) % len(wanted)
+    words, bits = content[:whole].reshape(-1, len(wanted)).view(np.uint64), wanted.view(np.uint64)
+    rest = content[whole:]
+    wrong = (rest & fixed[: len(rest)] != wanted[: len(rest)]).nonzero()[0] + whole
     # Most columns of words are right in every row, which two passes show without a copy.
-    doubts = (np.bitwise_or.reduce(words) & ~bits | ~np.bitwise_and.reduce(words) & bits) & fixed
-    columns = np.flatnonzero(doubts)
-    tiles, wrong = (words.take(columns, axis=1) & fixed[columns] != bits[columns]).nonzero()
-    octets = ((tiles * len(bits) + columns[wrong])[:, None] * 8 + np.arange(8)).ravel()
-    octets = np.append(octets, np.arange(whole * len(pattern), stretches.size))
-    expected = wanted[octets % len(pattern)]
-    rows: Ints = octets[(stretches.ravel()[octets] != expected) & (expected != 0)] // len(pattern)
-    return rows
+    doubts = np.bitwise_or.reduce(words) & ~bits | ~np.bitwise_and.reduce(words) & bits
+    if len(columns := (doubts.view(np.uint8) & fixed).nonzero()[0]):
+        cells = words.view(np.uint8).take(columns, axis=1)
+        tiles, places = (cells != wanted[columns]).nonzero()
+        wrong = np.append(wrong, tiles * len(wanted) + columns[places])
+    return np.asarray(wrong // len(pattern))
+
+
+@lru_cache(maxsize=64)
+def _tiled(pattern: bytes) -> tuple[Bytes, Bytes]:
+    """The pattern, repeated to fill whole words, and the bits of it that are fixed."""
+    wanted = np.frombuffer(pattern * 8 * (_TILE_BYTES // len(pattern) // 8 + 1), np.uint8)
+    return wanted, np.sign(wanted) * np.uint8(255)
 
 
 def _bits(marks: Mask) -> NDArray[np.uint32]:

@@ -12,10 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.batch import Floats, Ints, Mask, Rows
-from streameval.formats.cells import arrays, json_values
+from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
-from streameval.formats.table import Members, RecordTable, example_of
-from streameval.formats.template.block import ANY, QUOTE, LineBlock, is_digit, mismatches
+from streameval.formats.table import Numbers, RecordTable, example_of
+from streameval.formats.template.block import (
+    ANY,
+    QUOTE,
+    LineBlock,
+    is_digit,
+    mismatches,
+    starts_a_number,
+)
 from streameval.formats.template.layout import Place, Run, Template, typical
 from streameval.utils.limits import MAX_RECORD_BYTES
 
@@ -75,7 +82,7 @@ class _Walk:
         self, block: LineBlock, rows: Ints, template: Template, example: tuple[bytes, ...]
     ) -> None:
         self._block, self._template = block, template
-        which = slice(None) if len(rows) == len(block.controls) else rows
+        which = slice(None) if len(rows) == len(block.bounds) - 1 else rows
         self._line_starts, self._line_ends = block.bounds[:-1][which], block.bounds[1:][which]
         self.fits: Mask = np.ones(len(rows), bool)
         # What must come next on each line, and from where.
@@ -162,13 +169,18 @@ class _Walk:
                 return json_values.text_at(data, self._at(start, kept), self._at(end, kept), True)
             return arrays.of_one_width(self._fixed_width[start.piece][kept])
 
-        def members(path: str) -> Members | None:
-            if path not in values or len(keys := values[path].members) < 2:
+        def numbers(path: str) -> Numbers | None:
+            if path not in values:
                 return None
-            starts, ends = self._gaps(values[path].start.piece, len(keys))
-            return Members(
-                keys, json_values.text_at(data, starts[kept].ravel(), ends[kept].ravel())
-            )
+            start, end, keys = values[path]
+            if end.offset and len(keys) < 2:
+                return None
+            first, last = (each[kept].ravel() for each in self._gaps(start.piece, len(keys) or 1))
+            if starts_a_number(self._block.at(first)).all():
+                return Numbers(keys, arrays.span_numbers(data, first, last))
+            if not keys:
+                return None
+            return Numbers(keys, convert.numbers(json_values.text_at(data, first, last)))
 
         def texts(picked: Iterable[int]) -> list[bytes]:
             rows = list(picked)
@@ -189,7 +201,7 @@ class _Walk:
         example = example_of(map(json_values.parse, texts((0, len(lines) // 2, -1))))
         keys = self._template.keys
         return RecordTable(
-            lines, keys, load, example, members=members, texts=texts, json_array=json_array
+            lines, keys, load, example, numbers=numbers, texts=texts, json_array=json_array
         )
 
     def _at(self, place: Place, rows: Rows = slice(None)) -> Ints:
