@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     # Set for the rows of a query: the lines, ascending, that they take the place of.
     replaced_lines: tuple[int, ...] | None = None
     present: tuple[str, ...] = ()  # with "gone": the lineage's streams that still have a file
+    reordered: bool = False  # it has the lines of the log before it, in another order
 
 
 @dataclass(frozen=True, slots=True)

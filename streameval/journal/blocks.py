@@ -17,6 +17,7 @@ from streameval.errors import StateError
 from streameval.journal import encoding
 
 QUERY_LINE = "query_line"  # a column of a query's rows, which are stored in its order
+FILTERED = "(filtered)"  # among the reasons why records were set aside
 _ROW_BITS = 32
 _SCHEMA = """
     PRAGMA page_size = 65536;

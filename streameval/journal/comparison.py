@@ -9,12 +9,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, Ints, Mask, Origin, Reading
+from streameval.batch import Batch, Ints, Mask, Reading
 from streameval.batch.arrays import ranges
-from streameval.journal.blocks import BlockFile, block_of
+from streameval.journal.blocks import FILTERED, BlockFile, block_of
 from streameval.journal.matching import Unmatched, is_among, keyed, overtaken
 
-FILTERED = "(filtered)"
 _ALIGNING_READINGS = 20
 # A comparison that holds more rows than this ends once nothing has matched for an hour.
 _MOST_IDLE_ROWS = 1_000_000
@@ -27,6 +26,7 @@ class ComparisonState(msgspec.Struct):
     lineage: str
     copy: bool
     related: bool  # the file has shown itself to be a rewrite or a copy
+    reordered: bool  # see `Origin`
     by_id: bool = True
     newest: float = -np.inf  # the latest time among the rows of the other files
     readings: int = 0
@@ -43,32 +43,32 @@ class Matches(NamedTuple):
 
 
 class FileComparison:
-    def __init__(self, stream: str, progress: ComparisonState, blocks: BlockFile) -> None:
-        self.progress = progress
+    def __init__(self, stream: str, state: ComparisonState, blocks: BlockFile) -> None:
+        self.state = state
         self._stream, self._blocks = stream, blocks
         self._unmatched: Unmatched | None = None
         self._matched_at = time.monotonic()
 
     def match(self, batch: Batch, labels: bool) -> Matches:
-        unmatched, progress = self._load(labels), self.progress
-        progress.readings += bool(batch.size)
+        unmatched, state = self._load(labels), self.state
+        state.readings += bool(batch.size)
         withdrawn = np.zeros(batch.size, bool)
         if not (batch.size and unmatched.rows.size):
             return Matches(np.full(batch.size, -1), withdrawn, withdrawn)
-        new = keyed(batch, progress.by_id)
-        aligning = not progress.related and progress.readings <= _ALIGNING_READINGS
+        new = keyed(batch, state.by_id)
+        aligning = not state.related and state.readings <= _ALIGNING_READINGS
         if aligning and not new["has_id"].all():
-            progress.related = unmatched.align(new)
-        replaced = _unpacked(progress.replaced)
-        addresses, edited = unmatched.match(new, progress.related, replaced)
-        later = withdrawn if batch.time is None else batch.time > np.ceil(progress.newest)
+            state.related = unmatched.align(new) or state.reordered
+        replaced = _unpacked(state.replaced)
+        addresses, edited = unmatched.match(new, state.related, replaced)
+        later = withdrawn if batch.time is None else batch.time > np.ceil(state.newest)
         # A later time is a new prediction for the same id.
         if (moved := new["has_id"] & (addresses < 0) & (labels | ~later)).any():
-            related = progress.related or bool((addresses >= 0).any())
+            related = state.related or bool((addresses >= 0).any())
             addresses[moved] = unmatched.match_moved(new.keep(moved), related, replaced, labels)
             edited |= moved & (addresses >= 0)
         if (addresses >= 0).any():
-            progress.related, self._matched_at = True, time.monotonic()
+            state.related, self._matched_at = True, time.monotonic()
         if labels:
             withdrawn = edited & (~batch.has("label") | (moved & ~later))
             # All of the file's labels for such an id are withdrawn, so the rest are given again.
@@ -82,14 +82,14 @@ class FileComparison:
 
     def shown(self) -> Callable[[Ints], Mask]:
         """Tells which of the other files' rows, by address, this file has shown so far."""
-        last_block, unmatched = self.progress.last_block, _unpacked(self.save().unmatched)
+        last_block, unmatched = self.state.last_block, _unpacked(self.save().unmatched)
         return lambda rows: (block_of(rows) <= last_block) & ~is_among(rows, unmatched)
 
     def without_repeats(self, reading: Reading) -> Reading:
         """Count as duplicates the records that were rejected or filtered before, too."""
-        if not self.progress.related:
+        if not self.state.related:
             return reading
-        before = self.progress.set_aside
+        before = self.state.set_aside
 
         def fresh(reason: str, count: int) -> int:
             repeats = min(count, before.get(reason, 0))
@@ -106,32 +106,32 @@ class FileComparison:
 
     def _load(self, labels: bool) -> Unmatched:
         """Also takes in the rows that other files have added since the last call."""
-        progress, blocks = self.progress, self._blocks
-        parts, replaced = [], [_unpacked(progress.replaced)]
-        for block in blocks.written_by_others(progress.lineage, self._stream, progress.last_block):
-            progress.set_aside = dict(Counter(progress.set_aside) + Counter(block.set_aside))
+        state, blocks = self.state, self._blocks
+        parts, replaced = [], [_unpacked(state.replaced)]
+        for block in blocks.written_by_others(state.lineage, self._stream, state.last_block):
+            state.set_aside = dict(Counter(state.set_aside) + Counter(block.set_aside))
             are_rows = block.rows.columns.keys() != {"replaces", "address"}
-            parts.append(keyed(block.rows if are_rows else block.rows[:0], progress.by_id))
+            parts.append(keyed(block.rows if are_rows else block.rows[:0], state.by_id))
             if block.rows.time is not None:
-                progress.newest = float(np.fmax.reduce(block.rows.time, initial=progress.newest))
+                state.newest = float(np.fmax.reduce(block.rows.time, initial=state.newest))
             if "replaces" in block.rows:
                 replaced.append(block.rows["replaces"][block.rows["replaces"] >= 0])
-        progress.last_block = blocks.last
+        state.last_block = blocks.last
         if self._unmatched is None:
-            kept = blocks.rows_at(_unpacked(progress.unmatched))
-            parts = [*(keyed(rows, progress.by_id) for rows in kept), *parts]
+            kept = blocks.rows_at(_unpacked(state.unmatched))
+            parts = [*(keyed(rows, state.by_id) for rows in kept), *parts]
         elif parts:
             parts.insert(0, self._unmatched.remaining())
         else:
             return self._unmatched
         gone = np.unique(np.concatenate(replaced))
-        if progress.copy:  # It may have been made before an edit, which it must not undo.
-            progress.replaced = _packed(gone)
+        if state.copy:  # It may have been made before an edit, which it must not undo.
+            state.replaced = _packed(gone)
         elif len(gone):
             parts = [part.keep(~np.isin(part["address"], gone)) for part in parts]
         self._unmatched, self._matched_at = Unmatched(parts), time.monotonic()
-        if not (labels or progress.readings or progress.copy) and self._unmatched.ids_repeat():
-            progress.by_id = False
+        if not (labels or state.readings or state.copy) and self._unmatched.ids_repeat():
+            state.by_id = False
             self.unload()
             return self._load(labels)
         return self._unmatched
@@ -142,8 +142,8 @@ class FileComparison:
         if not large or time.monotonic() - self._matched_at < _IDLE_SECONDS:
             return False
         self._unmatched = Unmatched()
-        if not self.progress.related:  # A new log took the name.
-            self._blocks.delete(self.progress.lineage, keep_stream=self._stream)
+        if not self.state.related:  # A new log took the name.
+            self._blocks.delete(self.state.lineage, keep_stream=self._stream)
         return True
 
     def unload(self) -> None:
@@ -153,12 +153,8 @@ class FileComparison:
     def save(self) -> ComparisonState:
         if self._unmatched is not None:
             addresses = self._unmatched.rows["address"][self._unmatched.free]
-            self.progress.unmatched = _packed(addresses)
-        return self.progress
-
-    @classmethod
-    def start(cls, origin: Origin, related: bool, blocks: BlockFile) -> "FileComparison":
-        return cls(origin.stream, ComparisonState(origin.lineage, origin.copy, related), blocks)
+            self.state.unmatched = _packed(addresses)
+        return self.state
 
 
 def _packed(addresses: Ints) -> bytes:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Batch, Names
-from streameval.batch.hashing import mixed, seed_of
+from streameval.batch.hashing import hash_texts, mixed, seed_of
 
 
 class RowHashes(NamedTuple):
@@ -14,6 +14,12 @@ class RowHashes(NamedTuple):
     output: Array  # the prediction and scores or, in a label file, the label
     values: Array  # all that is evaluated, but for slices
     slices: Array
+
+
+def with_id_hashes(batch: Batch) -> Batch:
+    if batch.id is None or not batch.size:
+        return batch
+    return batch.replace(id_hash=hash_texts(batch.id))
 
 
 def hash_rows(batch: Batch) -> RowHashes:

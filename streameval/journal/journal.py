@@ -5,27 +5,27 @@ read back only when a second file of their lineage appears. Ids are kept only as
 knows which of its lines are replaced, so only those are read back.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from streameval.batch import JOIN_ID, Batch, Ints, Mask, Names, Origin, Reading
-from streameval.batch.hashing import hash_texts
-from streameval.journal.blocks import QUERY_LINE, BlockFile, RowBlock
-from streameval.journal.comparison import FILTERED, ComparisonState, FileComparison, Matches
-from streameval.journal.moves import Moves, MovesState
+from streameval.journal.blocks import QUERY_LINE, BlockFile
+from streameval.journal.comparison import ComparisonState, FileComparison, Matches
+from streameval.journal.hashing import with_id_hashes
+from streameval.journal.moves import Moves
 from streameval.journal.query_edits import ReplacedRows
+from streameval.journal.writer import BlockWriter
 from streameval.settings import Role, Settings
 from streameval.status import Loss
-from streameval.utils.codec import Changes
+from streameval.utils import codec
 
 _FILE = "streameval.sqlite-rows"
-_BLOCK_ROWS, _BLOCK_SCORES = 2**15, 2**18
-_HEAD = "head"
+_HEAD, _COMPARISONS, _DEPARTURES = "head", "comparisons", "departures"
 _NO_SERIAL = -2  # matches no row in a count window, where -1 stands for none
 
 # Counts a reading, and returns the rows that it admitted, with their known_at and serial.
@@ -39,38 +39,26 @@ def budget_for_join(settings: Settings) -> int:
 
 class _StoredJournal(msgspec.Struct):
     last_block: int = 0
+    compared_block: int = 0  # see `Moves`
     incomplete: set[str] = set()  # lineages that lost rows to the disk budget
-    moves: MovesState = msgspec.field(default_factory=MovesState)
-
-
-@dataclass
-class _Unwritten:
-    rows: list[Batch] = field(default_factory=list)
-    set_aside: Counter[str] = field(default_factory=Counter)
 
 
 class Journal:
     def __init__(self, folder: Path, settings: Settings, entries: Mapping[str, bytes]) -> None:
-        self._settings = settings
-        self._head = (
-            msgspec.msgpack.decode(entries[_HEAD], type=_StoredJournal)
-            if entries
-            else _StoredJournal()
-        )
-        self._blocks = BlockFile(folder / _FILE, self._head.last_block)
-        self._unwritten: defaultdict[str, dict[str, _Unwritten]] = defaultdict(dict)
-        # Both are by lineage, then by stream.
+        decode, parts = msgspec.msgpack.decode, codec.unnest(entries)
+        head = decode(entries[_HEAD], type=_StoredJournal) if entries else _StoredJournal()
+        self._settings, self._incomplete = settings, head.incomplete
+        self._blocks = BlockFile(folder / _FILE, head.last_block)
+        self._writer = BlockWriter(self._blocks)
+        # By lineage, then by stream.
         self._comparisons: defaultdict[str, dict[str, FileComparison]] = defaultdict(dict)
+        for stream, saved in parts.get(_COMPARISONS, {}).items():
+            state = decode(saved, type=ComparisonState)
+            self._comparisons[state.lineage][stream] = FileComparison(stream, state, self._blocks)
         self._changed: dict[str, FileComparison | None] = {}
         self._replaced: ReplacedRows | None = None
-        self._moves = Moves(
-            self._head.moves, self._blocks, lambda lineage: self._comparisons.get(lineage, {})
-        )
-        for stream in entries.keys() - {_HEAD}:
-            progress = msgspec.msgpack.decode(entries[stream], type=ComparisonState)
-            self._comparisons[progress.lineage][stream] = FileComparison(
-                stream, progress, self._blocks
-            )
+        departures = parts.get(_DEPARTURES, {})
+        self._moves = Moves(self._blocks, self._comparisons, head.compared_block, departures)
 
     def add(self, reading: Reading, source: str, role: Role, count: Count) -> None:
         """Have ``count`` take what is new or edited in a reading."""
@@ -87,14 +75,15 @@ class Journal:
             self._record_lines(origin, [count(reading)])
         elif origin.event == "replayed":
             serial = np.full(reading.batch.size, _NO_SERIAL)
-            self._record(origin, self._named(reading.batch, role).replace(serial=serial), reading)
+            self._writer.add(self._named(reading.batch, role).replace(serial=serial), reading)
         elif origin.event == "gone":
             if role == "predictions":  # The join tells labels apart, whichever file has them.
-                self._note_gone(origin, source)
+                self._writer.flush(origin.lineage)
+                self._moves.note_gone(origin, source)
         elif origin.event:
             self._forget(origin)
         elif self._is_original(origin):
-            self._record(origin, count(reading), reading)
+            self._writer.add(count(reading), reading)
         else:
             self._add_changes(reading, origin, role, count)
 
@@ -103,41 +92,32 @@ class Journal:
 
     def _add_files(self, reading: Reading, source: str, role: Role, count: Count) -> None:
         if all(part.origin and self._is_original(part.origin) for part in reading.parts):
-            rows = _with_id_hashes(count(reading)).replace(id=None, line=None, sample=None)
+            rows = with_id_hashes(count(reading)).replace(id=None, line=None, sample=None)
             for each in reading.by_file(rows):
-                assert each.origin
-                self._record(each.origin, each.batch, each)
+                self._writer.add(each.batch, each)
         else:
             for each in reading.by_file(reading.batch):
                 self.add(each, source, role, count)
 
     def _add_changes(self, reading: Reading, origin: Origin, role: Role, count: Count) -> None:
         comparison, batch = self._comparison(origin), self._named(reading.batch, role)
-        first = batch.size and not comparison.progress.readings
+        first = batch.size and not comparison.state.readings
         both = Batch.concat([batch, reading.blanks]) if reading.blanks else batch
-        matches = comparison.match(_with_id_hashes(both), role == "labels")
+        matches = comparison.match(with_id_hashes(both), role == "labels")
         addresses, edited = matches.addresses[: batch.size], matches.edited[: batch.size]
-        losses = self._losses(reading, origin, comparison.progress.related) if first else ()
+        losses = self._losses(reading, origin, comparison.state.related) if first else ()
         reading = replace(comparison.without_repeats(reading), batch=batch, losses=losses)
         reading = replace(reading, blanks=_withdrawals(both, matches))
         for part in self._new_and_edited(reading, addresses, edited, role):
             rows = count(part)
             if part.revised and part.blanks:  # Only a blank that the file holds is a row of it.
                 rows = rows.keep(rows.has("label") | (rows["replaces"] >= 0))
-            self._record(origin, rows, part)
-
-    def _note_gone(self, origin: Origin, source: str) -> None:
-        lineage = origin.lineage
-        streams = {stream for _, _, stream in self._blocks.newest_first(lineage)}
-        streams.update(self._unwritten.get(lineage, ()), self._comparisons.get(lineage, ()))
-        self._moves.note(lineage, source, tuple(sorted(streams - {*origin.present})))
+            self._writer.add(rows, part)
 
     def moved(self) -> Iterator[tuple[str, Reading]]:
         """What undoes the double counting of rows that have moved to another file, by source."""
-        if not self._moves:
-            self._head.moves.last_block = self._blocks.last
-            return
-        self._write_all()
+        if self._moves:
+            self._writer.flush()
         for move in self._moves.find():
             for rows in self._blocks.rows_at(move.earlier):
                 yield move.source, Reading(Batch(0), moved=_as_counted(rows).replace(address=None))
@@ -149,11 +129,10 @@ class Journal:
 
     def _add_query_edits(self, reading: Reading, origin: Origin, count: Count) -> None:
         if self._replaced is None or self._replaced.origin is not origin:
-            for stream in list(self._unwritten[origin.lineage]):
-                self._write(origin.lineage, stream)
+            self._writer.flush(origin.lineage)
             self._replaced = ReplacedRows(origin, self._blocks)
         batch = self._named(reading.batch, "predictions")
-        addresses, edited, unchanged = self._replaced.match(_with_id_hashes(batch))
+        addresses, edited, unchanged = self._replaced.match(with_id_hashes(batch))
         losses = self._losses(reading, origin, True) if (addresses < 0).any() else ()
         reading = replace(reading, batch=batch, losses=losses)
         parts = self._new_and_edited(reading, addresses, edited, "predictions")
@@ -182,29 +161,28 @@ class Journal:
             )
 
     def _record_lines(self, origin: Origin, parts: list[Batch]) -> None:
-        rows = Batch.concat([_with_id_hashes(part).replace(id=None) for part in parts])
+        rows = Batch.concat([with_id_hashes(part).replace(id=None) for part in parts])
         if rows.size:
             rows = rows[np.argsort(rows["line"], stable=True)]
-            self._record(origin, rows.replace(**{QUERY_LINE: rows.line}), Reading(rows))
+            self._writer.add(rows.replace(**{QUERY_LINE: rows.line}), Reading(rows, origin=origin))
 
     def _comparison(self, origin: Origin) -> FileComparison:
         others = self._comparisons[origin.lineage]
         if origin.stream not in others:
             copied = origin.stream == origin.lineage and any(
-                each.progress.copy for each in others.values()
+                each.state.copy for each in others.values()
             )
             for each in others.values():
                 each.unload()
-            others[origin.stream] = FileComparison.start(
-                origin, origin.copy or copied, self._blocks
-            )
-        for stream in self._unwritten[origin.lineage].keys() - {origin.stream}:
-            self._write(origin.lineage, stream)
+            related = origin.copy or copied
+            state = ComparisonState(origin.lineage, origin.copy, related, origin.reordered)
+            others[origin.stream] = FileComparison(origin.stream, state, self._blocks)
+        self._writer.flush(origin.lineage, but_for=origin.stream)
         self._changed[origin.stream] = others[origin.stream]
         return others[origin.stream]
 
     def _losses(self, reading: Reading, origin: Origin, related: bool) -> list[Loss]:
-        if origin.lineage in self._head.incomplete:
+        if origin.lineage in self._incomplete:
             detail = (
                 f"{reading.file} was rewritten, and its oldest rows were no longer remembered, so "
                 "any that it still holds count again; raise --disk-budget"
@@ -225,46 +203,20 @@ class Journal:
         """The rows as they were counted, in ascending order of their column "address"."""
         return _as_counted(Batch.concat(list(self._blocks.rows_at(np.sort(addresses)))))
 
-    def _record(self, origin: Origin, rows: Batch, reading: Reading) -> None:
-        unwritten = self._unwritten[origin.lineage].setdefault(origin.stream, _Unwritten())
-        unwritten.set_aside[FILTERED] += reading.filtered
-        for each in reading.rejections:
-            unwritten.set_aside[each.reason] += each.count
-        if rows.time is not None and np.array_equal(rows.time, rows.columns.get("known_at", ())):
-            rows = rows.replace(known_at=None)
-        unwritten.rows.append(rows.replace(line=None, sample=None))
-        if sum(map(len, unwritten.rows)) >= _block_rows(rows) // 4:
-            self._write(origin.lineage, origin.stream)
-
-    def _write_all(self) -> None:
-        for lineage, streams in self._unwritten.items():
-            for stream in list(streams):
-                self._write(lineage, stream)
-        self._unwritten.clear()
-
-    def _write(self, lineage: str, stream: str) -> None:
-        unwritten = self._unwritten[lineage].pop(stream)
-        rows, set_aside = Batch.concat(unwritten.rows), dict(+unwritten.set_aside)
-        # A block stays in the processor's cache while it is hashed, encoded and copied.
-        step = _block_rows(rows)
-        for start in range(0, rows.size or bool(set_aside), step):
-            part = _with_id_hashes(rows[start : start + step]).replace(id=None)
-            self._blocks.append(lineage, stream, RowBlock(part, {} if start else set_aside))
-
     def _forget(self, origin: Origin) -> None:
         if self._comparisons.get(origin.lineage, {}).pop(origin.stream, None):
             self._changed[origin.stream] = None
         if origin.event == "lineage forgotten":
             self._comparisons.pop(origin.lineage, None)
-            self._head.incomplete.discard(origin.lineage)
+            self._incomplete.discard(origin.lineage)
             self._moves.forget(origin.lineage)
             self._blocks.delete(origin.lineage)
 
-    def changes(self) -> Changes:
+    def changes(self) -> codec.Changes:
         """Make the rows durable, and return the state entries that refer to them."""
-        self._write_all()
+        self._writer.flush()
         shrunk = self._blocks.shrink(self._settings.disk_budget - budget_for_join(self._settings))
-        self._head.incomplete |= shrunk
+        self._incomplete |= shrunk
         for lineage, comparisons in self._comparisons.items():
             for stream, comparison in comparisons.items():
                 if lineage in shrunk:
@@ -272,13 +224,14 @@ class Journal:
                 elif comparison.end_if_idle():
                     self._changed[stream] = comparison
         self._blocks.commit()
-        self._head.last_block = self._blocks.last
         changed, self._changed = self._changed, {}
         encode = msgspec.msgpack.Encoder(order="deterministic").encode
         changes = {
             stream: encode(each.save()) if each else None for stream, each in changed.items()
         }
-        return changes | {_HEAD: encode(self._head)}
+        changes = codec.nest(_COMPARISONS, changes) | codec.nest(_DEPARTURES, self._moves.changes())
+        head = _StoredJournal(self._blocks.last, self._moves.compared_block, self._incomplete)
+        return changes | {_HEAD: encode(head)}
 
     def close(self) -> None:
         self._blocks.close()
@@ -297,13 +250,3 @@ def _withdrawals(labels: Batch, matches: Matches) -> Batch | None:
         return None
     replaces = np.where(labels.has("label"), -1, matches.addresses)
     return labels.replace(label=None, true_tags=None, replaces=replaces)[matches.withdrawn]
-
-
-def _block_rows(rows: Batch) -> int:
-    return min(_BLOCK_ROWS, _BLOCK_SCORES // (1 + len(rows.score_classes)) + 1)
-
-
-def _with_id_hashes(batch: Batch) -> Batch:
-    if batch.id is None or not batch.size:
-        return batch
-    return batch.replace(id_hash=hash_texts(batch.id))

@@ -1,45 +1,41 @@
 """Find the rows that have gone from one file and were counted from another, so count twice.
 
 Either may happen first. A sample of the rows that went is compared with those counted shortly
-before and for some hours after, and all are compared only once it shows that rows have moved.
+before, and with all that are counted later. All are compared only once it shows a move.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streameval.batch import Array, Batch, Ints, Mask, Table, group_rows
+from streameval.batch import Array, Batch, Ints, Mask, Origin, Table, group_rows
 from streameval.batch.arrays import ranges
 from streameval.journal.blocks import BlockFile, RowBlock
 from streameval.journal.comparison import FileComparison
 from streameval.journal.matching import EVIDENCE_BITS, equal_ranges, is_among, keyed
+from streameval.utils import codec
 
 _SAMPLE_ROWS = 1024
-_SECONDS_AFTER, _MOST_DEPARTURES = 6 * 3600.0, 1024
+_MOST_DEPARTURES = 1024
 _ROWS_BEFORE, _ROWS_BEFORE_EACH_GONE = 500_000, 4
 _BLOCK_COST_ROWS = 500
 _EDITED_SHARE = 0.2  # of the outputs that would differ between unrelated rows
 
 
 class Departure(msgspec.Struct):
-    """A lineage has lost a file, or the earlier contents of one."""
+    """A lineage has lost a file, or the earlier contents of one. Stored under these field names."""
 
     source: str
-    streams: tuple[str, ...]  # all that it has lost
-    compared_at: float | None = None  # for the first time
+    streams: Sequence[str]  # all that it has lost
+    time: float
+    sample: dict[str, Any] | None = None  # as columns, once it has been taken
 
 
-class MovesState(msgspec.Struct):
-    departures: dict[str, Departure] = {}  # by lineage, oldest first
-    last_block: int = 0  # that was compared with them
-
-
-@dataclass(frozen=True)
-class Move:
+class Move(NamedTuple):
     source: str
     earlier: Ints  # the addresses of the rows that went
     edited: Ints  # those of their later selves that differ
@@ -48,51 +44,60 @@ class Move:
 class Moves:
     def __init__(
         self,
-        state: MovesState,
         blocks: BlockFile,
-        comparisons: Callable[[str], Mapping[str, FileComparison]],
+        comparisons: Mapping[str, Mapping[str, FileComparison]],
+        compared_block: int,
+        entries: Mapping[str, bytes],
     ) -> None:
-        self._state, self._blocks, self._comparisons = state, blocks, comparisons
-        self._samples: dict[str, Table] = {}
+        """``compared_block`` is the last that has been compared with the samples."""
+        self._blocks, self._comparisons, self.compared_block = blocks, comparisons, compared_block
+        self._departures = {key: Departure(**codec.decode(saved)) for key, saved in entries.items()}
+        self._changed: set[str] = set()
         self._merged: Table | None = None  # the samples, by key
         self._ids = np.zeros(0, np.uint64)  # theirs, ascending
 
     def __bool__(self) -> bool:
-        return bool(self._state.departures)
+        return bool(self._departures)
 
-    def note(self, lineage: str, source: str, gone: tuple[str, ...]) -> None:
-        self.forget(lineage)
-        if gone:
-            self._state.departures[lineage] = Departure(source, gone)
+    def note_gone(self, origin: Origin, source: str) -> None:
+        lineage = origin.lineage
+        streams = {stream for _, _, stream in self._blocks.newest_first(lineage)}
+        gone = sorted({*streams, *self._comparisons.get(lineage, ())} - {*origin.present})
+        self._put(lineage, Departure(source, gone, time.time()) if gone else None)
 
     def forget(self, lineage: str) -> None:
-        if self._state.departures.pop(lineage, None):
-            self._samples.pop(lineage, None)
+        self._put(lineage, None)
+
+    def _put(self, lineage: str, departure: Departure | None) -> None:
+        if self._departures.pop(lineage, None) or departure:
+            self._departures |= {lineage: departure} if departure else {}
+            self._changed.add(lineage)
             self._merged = None
+
+    def changes(self) -> codec.Changes:
+        changed, self._changed, kept = self._changed, set(), self._departures
+        return {key: codec.encode(kept[key]) if key in kept else None for key in changed}
 
     def find(self) -> Iterator[Move]:
         """The rows that went are entered as replaced, so each is found once."""
-        state, now, rows_before = self._state, time.time(), 0
-        for lineage in state.departures.keys() - self._samples.keys():
-            self._samples[lineage], size = self._sample(lineage)
-            self._merged = None
-            if not size:
-                self.forget(lineage)
-            elif state.departures[lineage].compared_at is None:
-                state.departures[lineage].compared_at = now
+        departures, rows_before = self._departures, 0
+        for lineage in [key for key, each in departures.items() if each.sample is None]:
+            sample, size = self._sample(lineage)
+            departures[lineage].sample = dict(sample.columns)
+            self._put(lineage, departures[lineage] if size else None)
+            if size:
                 rows_before = max(rows_before, _ROWS_BEFORE) + _ROWS_BEFORE_EACH_GONE * size
-        if state.departures:
+        if departures:
             yield from self._pair(*self._related(rows_before))
-        state.last_block = self._blocks.last
-        for age, (lineage, each) in enumerate(reversed(list(state.departures.items()))):
-            if age >= _MOST_DEPARTURES or now - (each.compared_at or now) > _SECONDS_AFTER:
-                self.forget(lineage)
+        self.compared_block = self._blocks.last
+        for lineage in sorted(departures, key=lambda key: departures[key].time)[:-_MOST_DEPARTURES]:
+            self.forget(lineage)
 
     def _standing(self, lineage: str) -> Iterator[tuple[Batch, Mask]]:
         """A lineage's rows that have an id and are not replaced, and which of them have gone."""
-        departure = self._state.departures.get(lineage)
+        departure = self._departures.get(lineage)
         gone = departure.streams if departure else ()
-        comparisons = self._comparisons(lineage).items() if gone else ()
+        comparisons = self._comparisons.get(lineage, {}).items() if gone else ()
         shown = [each.shown() for stream, each in comparisons if stream not in gone]
         replaced = np.zeros(0, int)
         for number, _, stream in self._blocks.newest_first(lineage):
@@ -136,14 +141,15 @@ class Moves:
     def _related(self, rows_before: int) -> tuple[set[str], set[str]]:
         """The lineages that rows have evidently moved from, and those that they have moved to."""
         if self._merged is None:
-            parts = enumerate(self._samples.values())
+            samples = (each.sample or {} for each in self._departures.values())
+            parts = enumerate(Table(len(each["key"]), each) for each in samples)
             merged = Table.concat([each.replace(owner=np.full(each.size, n)) for n, each in parts])
             self._merged = merged[np.argsort(merged["key"])]
             self._ids = np.sort(merged["id_hash"])
-        sample, departures = self._merged, self._state.departures
+        sample, departures = self._merged, self._departures
         pairs: defaultdict[str, list[Table]] = defaultdict(list)
         for number, lineage, stream in self._blocks.newest_first():
-            is_old = number <= self._state.last_block
+            is_old = number <= self.compared_block
             if is_old and rows_before <= 0:
                 break
             if lineage in departures and stream in departures[lineage].streams:
@@ -160,11 +166,11 @@ class Moves:
             for lineage, parts in pairs.items()
             if _is_evidence(both := Table.concat(parts))
         }
-        lineages = list(self._samples)
+        lineages = list(departures)
         return {lineages[n] for both in moved.values() for n in set(both["owner"])}, set(moved)
 
     def _pair(self, origins: Collection[str], targets: Collection[str]) -> Iterator[Move]:
-        lineages = [each for each in self._state.departures if each in origins]
+        lineages = sorted(origins)
         gone = Table.concat(
             [
                 _compared(rows[went]).replace(owner=np.full(went.sum(), owner, np.int32))
@@ -187,9 +193,9 @@ class Moves:
             lineage, earlier = lineages[owner], np.sort(gone["address"][members])
             self._blocks.append(lineage, "", RowBlock(Batch(len(earlier), replaces=earlier), {}))
             edited = np.unique(edits[members][edits[members] >= 0])
-            yield Move(self._state.departures[lineage].source, earlier, edited)
-            del self._samples[lineage]
-            self._merged = None
+            departure = self._departures[lineage]
+            yield Move(departure.source, earlier, edited)
+            self._put(lineage, msgspec.structs.replace(departure, sample=None))
 
 
 def _compared(rows: Batch) -> Table:

@@ -21,6 +21,9 @@ logger = logging.getLogger(__name__)
 PARQUET_MAGIC = b"PAR1"
 # Its writer may pause after the magic. Next comes a Thrift field, which no CSV header has.
 _PARQUET_STARTS = (PARQUET_MAGIC, PARQUET_MAGIC + b"\x15")
+_IN_DOUBT = (
+    "%s and %s begin alike and then differ, so both count in full; if one is a copy, leave it out"
+)
 
 
 def is_parquet(content: Plain) -> bool:
@@ -99,7 +102,7 @@ class FileList(FiniteSource):
 def _without_copies(files: list[ListedFile]) -> list[ListedFile]:
     """Leave out each file that only repeats another, or the start of another."""
     originals: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
-    copies = set()
+    copies, in_doubt = set(), []
     for each in sorted(files, key=lambda each: -each.stat.st_size):
         with suppress(OSError), closing(open_content(each.path)) as content:
             if type(content) is not Plain or not fingerprint.is_telling(
@@ -111,7 +114,10 @@ def _without_copies(files: list[ListedFile]) -> list[ListedFile]:
                 logger.info("%s only repeats %s, so it is left out", each.path, original)
                 copies.add(each.path)
             else:
+                in_doubt += [(alike[0], each.path)] if alike else []
                 alike.append(each.path)
+    if in_doubt:  # Two runs on the same rows look just like a file and its edited copy.
+        logger.warning(_IN_DOUBT, *in_doubt[0])
     return [each for each in files if each.path not in copies]
 
 

@@ -5,6 +5,7 @@ import random
 import sqlite3
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -104,12 +105,17 @@ def test_files_that_only_share_their_ids_stay_counted(log, positives, users):
     assert after(log.with_name("a.csv").unlink, log.parent).result().outcomes == 4000
 
 
-def test_rows_that_went_long_ago_are_not_looked_for(log, monkeypatch):
-    monkeypatch.setattr(moves, "_SECONDS_AFTER", 0)
-    append(log, lines(100))
-    after(log.unlink, log.parent)
+@pytest.mark.parametrize(("most", "outcomes"), [(2, 200), (1, 300)])
+def test_rows_that_went_are_looked_for_days_later_unless_many_files_went(
+    log, monkeypatch, most, outcomes
+):
+    monkeypatch.setattr(moves, "_MOST_DEPARTURES", most)
+    for start in (0, 100):
+        append(path := log.with_name(f"{start}.jsonl"), lines(100, start))
+        after(path.unlink, log.parent)
+    monkeypatch.setattr(moves, "time", SimpleNamespace(time=lambda: NOW + 6 * 86_400))
     again = lambda: append(log.with_name("b.jsonl"), lines(100)[::-1])  # noqa: E731
-    assert after(again, log.parent).result().outcomes == 200
+    assert after(again, log.parent, down=True).result().outcomes == outcomes
 
 
 @both

@@ -79,6 +79,35 @@ def test_a_shuffled_export_adds_only_its_new_rows(log, kind):
 
 
 @both
+@pytest.mark.parametrize("new_rows", [0, 100])
+def test_a_shuffled_export_with_no_ids_is_known_by_its_other_fields(log, down, new_rows):
+    amounts = iter(range(10**6, 10**7, 37))
+    rows = changed(lines(1000 + new_rows, kind=""), slice(None), amount=lambda _: next(amounts))
+    append(log, rows[:1000])
+    random.Random(0).shuffle(rows)
+    assert figures(after(lambda: replace_file(log, rows), log, down=down)) == figures(report(log))
+
+
+@pytest.mark.parametrize("classes", [8, 30])
+def test_a_new_log_may_have_every_line_of_the_last(tmp_path, classes):
+    log, chance = tmp_path / "logs" / "a.csv", random.Random(0)
+    rows = [f"{chance.randrange(classes)},{chance.randrange(classes)}" for _ in range(2000)]
+    append(log, ["label,prediction", *rows[:1000]])
+    new_log = lambda: replace_file(log, ["label,prediction", *rows[1000:]])  # noqa: E731
+    assert after(new_log, log).result().outcomes == 2000
+
+
+def test_only_watch_can_know_that_an_edited_file_was_copied(log, caplog):
+    append(log, rows := lines(1000))
+    after(lambda: shutil.copy(log, log.with_name("z.jsonl")), log.parent)
+    rows[500] = flipped(rows[500])
+    assert figures(after(lambda: replace_file(log, rows), log.parent)) == figures(report(log))
+    assert "begin alike" not in caplog.text
+    assert report(log.parent).result().outcomes == 2000
+    assert "z.jsonl begin alike and then differ" in caplog.text
+
+
+@both
 @pytest.mark.parametrize("kind", ["id", ""])
 @pytest.mark.parametrize("whole_folder", [False, True])
 def test_a_backup_made_as_rsync_does_counts_nothing_again(log, down, kind, whole_folder):

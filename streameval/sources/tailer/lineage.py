@@ -1,15 +1,22 @@
 """Which earlier log a new file may be a rewrite or a copy of. The journal then compares rows."""
 
 import math
+import operator
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from zlib_ng.zlib_ng import crc32
+
+from streameval.batch import CHUNK_BYTES
 from streameval.sources import fingerprint
 from streameval.sources.content import Plain, uncompressed_name
-from streameval.sources.files import is_copy
+from streameval.sources.files import cut_finished, is_copy, is_parquet
+from streameval.sources.lines import Cursor
 from streameval.sources.paths import family, writing_order
 from streameval.sources.tailer.log import Log, LogPosition
+
+_FOUND_SHARE = 0.9
 
 
 class Lineages:
@@ -39,6 +46,7 @@ class Lineages:
         earlier = self._predecessor(position)
         if earlier:
             position.lineage = earlier.position.lineage
+            position.reordered = _reorders(earlier.position.opening, position.opening, content)
             self._heirs[earlier].append(position)
         if fingerprint.is_telling(position.opening):
             alike = self._by_opening[_opening_key(position)]
@@ -90,6 +98,22 @@ class Lineages:
             oldest = min(heirs, key=lambda heir: writing_order(heir.path))
             oldest.after_gap = position.unfinished and latest
         return [log.position.stream for log in self._heirs]
+
+
+def _reorders(earlier: list[int], opening: list[int], content: Plain) -> bool:
+    """Whether a file has an earlier log's first lines elsewhere, each just once.
+
+    Lines have fields that the journal lacks, so they can show a rewrite where rows cannot. In
+    unrelated logs, chance gives at most 37% of lines just one equal.
+    """
+    in_place = sum(map(operator.eq, earlier, opening))
+    if not fingerprint.is_telling(earlier) or 4 * in_place > len(earlier) or is_parquet(content):
+        return False
+    wanted, found, cursor = set(earlier), Counter[int](), Cursor()
+    while (cut := cut_finished(content, cursor, CHUNK_BYTES)).passed:
+        found.update(filter(wanted.__contains__, map(crc32, cut.lines.split(b"\n"))))
+        cursor = cut.cursor
+    return list(found.values()).count(1) >= _FOUND_SHARE * len(wanted)
 
 
 def _is_backup(path: str, of: str) -> bool:

@@ -60,6 +60,7 @@ class LogPosition:
     lineage: str = ""  # see `Origin`; empty in format 1, which had no journal
     copy: bool = False
     after_gap: bool = False
+    reordered: bool = False
     unfinished: bool = False  # lost before it was seen to end
     first_path: str = ""
     undated_bytes: int = 0  # written at an unknown time, before its source was first followed
@@ -83,7 +84,8 @@ class Log:
     @property
     def origin(self) -> Origin:
         position = self.position
-        return Origin(position.stream, position.lineage, position.copy, position.after_gap)
+        origin = Origin(position.stream, position.lineage, position.copy, position.after_gap)
+        return origin._replace(reordered=position.reordered)
 
     @property
     def lost(self) -> bool:
