@@ -23,7 +23,7 @@ def group_rows(keys: Array) -> Iterator[tuple[int, Rows]]:
     """Each distinct whole number in ``keys``, ascending, with its rows in their order."""
     if not len(keys):
         return
-    low, high = int(keys.min()), int(keys.max())
+    low, high = int(lowest(keys)), int(highest(keys))
     if low == high:
         yield low, slice(None)
         return
@@ -51,6 +51,15 @@ def order_of(keys: Ints) -> Ints:
     return packed
 
 
+def lowest(values: Array) -> Any:
+    """``values.min()``, at a quarter of the fixed cost. It is NaN if any value is."""
+    return values.item(values.argmin())
+
+
+def highest(values: Array) -> Any:
+    return values.item(values.argmax())
+
+
 def as_range(rows: Ints) -> slice | None:
     """The slice that picks the same rows, if there is one. It spares a copy of every column."""
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
@@ -65,7 +74,7 @@ def bincount(codes: Array, weight: Array | None = None, size: int = 0) -> Array:
     array([1, 2, 0])
     """
     if weight is None and size <= FEW_CODES and len(codes) >= _MANY_ROWS:
-        size = max(size, int(codes.max()) + 1)
+        size = max(size, highest(codes) + 1)
         if size <= FEW_CODES:
             return np.array([np.count_nonzero(codes == code) for code in range(size)], int)
     return np.bincount(codes, weight, size)
@@ -110,8 +119,8 @@ def distinct(values: Ints) -> tuple[Ints, Ints]:
     """
     if not len(values):
         return values, values
-    low = int(values.min())
-    if not fits_a_table(span := int(values.max()) - low + 1, len(values)):
+    low = lowest(values)
+    if not fits_a_table(span := highest(values) - low + 1, len(values)):
         return np.unique(values, return_inverse=True)
     offsets, used = values - low, np.zeros(span, bool)
     used[offsets] = True

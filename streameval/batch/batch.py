@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from streameval.batch.arrays import Floats, Ints, Mask
+from streameval.batch.arrays import Floats, Ints, Mask, Rows
 from streameval.batch.lists import NameLists
 from streameval.batch.names import Names
 from streameval.batch.table import Matrix, Sparse, Table
@@ -34,6 +34,7 @@ NUMBER_COLUMNS: dict[str, Any] = {
 
 JOIN_ID = "join_id"  # a column of the hashes by which the join knows ids
 
+_EVERY_ROW = slice(None)
 # Stored checksums of baselines depend on this order.
 _ORDER = ("size", *NAME_COLUMNS, *NUMBER_COLUMNS, "scores", "score_classes", "slices")
 
@@ -74,7 +75,7 @@ class Batch(Table):
     def __init__(
         self, size: int, label: Names | None = None, prediction: Names | None = None, **columns: Any
     ) -> None:
-        super().__init__(size)
+        self.size, self.columns = size, {}
         self.columns = self.replace(label=label, prediction=prediction, **columns).columns
 
     @property
@@ -136,12 +137,23 @@ class Batch(Table):
             return np.asarray(present if present.all() else ~np.isnan(values.values).all(axis=1))
         return np.asarray(~np.isnan(values))
 
+    def rows_with(self, column: str) -> Rows | None:
+        """`has`, as a slice if that is every row, and None if it is none."""
+        values = self.columns.get(column)
+        if values is None or not self.size:
+            return None
+        if isinstance(values, Names) and values.is_complete:
+            return _EVERY_ROW
+        count = np.count_nonzero(present := self.has(column))
+        return _EVERY_ROW if count == self.size else present if count else None
+
     def having(self, *columns: str) -> Self:
         """The rows that have a value in each of these columns."""
-        rows = self
+        batch = self
         for column in columns:
-            rows = rows.keep(rows.has(column))
-        return rows
+            if (rows := batch.rows_with(column)) is not _EVERY_ROW:
+                batch = batch[slice(0) if rows is None else rows]
+        return batch
 
     def place(self, row: int, file: str) -> tuple[str, int | None]:
         """A row's file and line. ``file`` serves unless the rows are from several."""

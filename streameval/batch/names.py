@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from streameval.batch.arrays import Array, Mask, Rows, bincount, distinct, group_rows, recode
+from streameval.batch.arrays import (
+    Array,
+    Mask,
+    Rows,
+    bincount,
+    distinct,
+    group_rows,
+    lowest,
+    recode,
+)
 
 # The code of a name that a full dictionary had no room for.
 OVERFLOW = -2
 
 
-@dataclass(frozen=True, slots=True)
-class Names:
+class Names(Struct, frozen=True):
     """A column of names: ``values[codes[row]]``, with code -1 where a row has none.
 
     Values are distinct and already folded by `class_name`. Some may go unused.
@@ -45,7 +53,7 @@ class Names:
         """The column with ``name`` in every row that has none."""
         if column is None:
             return cls.constant(name, size)
-        if column.codes.min(initial=0) >= 0:
+        if column.is_complete:
             return column
         codes = np.where(column.codes < 0, len(column.values), column.codes)
         return cls.folded(codes, [*column.values, name])
@@ -62,6 +70,18 @@ class Names:
 
     def __getitem__(self, rows: Rows) -> Names:
         return Names(self.codes[rows], self.values)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row has a name."""
+        return not len(self.codes) or lowest(self.codes) >= 0
+
+    def where(self, test: Callable[[str], bool]) -> Mask:
+        """The rows whose name passes a test, which runs once for each of ``values``."""
+        passed = list(map(test, self.values))
+        if passed.count(True) == 1:  # Comparing is several times quicker than looking up.
+            return np.asarray(self.codes == passed.index(True))
+        return self.lookup(passed, False)
 
     def lookup(self, per_value: Sequence[Any], missing: Any) -> Array:
         """Spread one entry per value over the rows."""
@@ -132,8 +152,7 @@ class NameDictionary:
             codes = [*map(self.code, column.values), -1]
             table = np.array(codes, np.min_scalar_type(-2 - len(self)))
             self._last = column.values, table
-        complete = column.codes.min(initial=0) >= 0
-        return recode(table[:-1], column.codes) if complete else table.take(column.codes)
+        return recode(table[:-1], column.codes) if column.is_complete else table.take(column.codes)
 
     def decode(self, codes: Array) -> Names:
         """The column, with every name as a value. `Names.compact` drops the unused ones."""

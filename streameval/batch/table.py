@@ -8,19 +8,18 @@ Columns are never changed, so tables share them freely.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Self, overload
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch.arrays import Array, Floats, Ints, Mask, Rows, as_range
 from streameval.batch.lists import NameLists
 from streameval.batch.names import Names
 
 
-@dataclass(frozen=True, slots=True)
-class Matrix:
+class Matrix(Struct, frozen=True):
     """A number for each row and name, or NaN where a row has none."""
 
     values: Array
@@ -40,8 +39,7 @@ class Matrix:
         return Matrix(self.values[:, columns], tuple(self.names[column] for column in columns))
 
 
-@dataclass(frozen=True, slots=True)
-class Sparse:
+class Sparse(Struct, frozen=True):
     """More columns, for a few ascending ``rows`` of a table of ``size``."""
 
     size: int

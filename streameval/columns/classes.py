@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Batch, Names
+from streameval.batch.arrays import highest, lowest
 from streameval.errors import InputError
 from streameval.values.answers import EMPTY, INVALID, OBJECT, Rules, answer_names, object_answer
 from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
@@ -26,6 +27,10 @@ def names(values: Any, rules: Rules | None = None) -> Names:
     >>> names([1, "1.0", True, None, "cat"]).to_list()
     ['1', '1', '1', None, 'cat']
     """
+    if type(values) is np.ndarray and values.ndim == 1:
+        if values.dtype.kind in "biuf" and not rules:
+            return _numeric_names(values)
+        return _listed_names(values.tolist(), rules)
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of classes, not a {type(values).__name__}")
     if isinstance(values, np.ma.MaskedArray):
@@ -42,9 +47,7 @@ def names(values: Any, rules: Rules | None = None) -> Names:
             array = array[:, 0]
         if array.ndim != 1:
             raise InputError(f"in a column of shape {array.shape}, {SEVERAL_LABELS}")
-        if array.dtype.kind in "biuf" and not rules:
-            return _numeric_names(array)
-        values = array.tolist()
+        return names(array, rules)
     return _listed_names(values if isinstance(values, list) else list(values), rules)
 
 
@@ -88,7 +91,7 @@ def _numeric_names(array: np.ndarray) -> Names:
     if array.dtype.kind == "b":
         return Names(array.astype(np.int32), ("0", "1"))
     if len(array):
-        low, high = array.min().item(), array.max().item()
+        low, high = lowest(array), highest(array)
         if low > -_SMALL_RANGE and high < min(_SMALL_RANGE, low + len(array)):
             codes = array.astype(np.int32)
             if array.dtype.kind != "f" or (codes == array).all():

@@ -22,7 +22,7 @@ def numbers(values: Any, what: str) -> Floats:
         array = np.array(values if hasattr(values, "__len__") else list(values), np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{what} must hold numbers") from None
-    if (infinite := np.isinf(array)).any():
+    if np.count_nonzero(infinite := np.isinf(array)):
         array[infinite] = nan
     return array
 

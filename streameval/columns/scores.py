@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
-from math import isfinite, nan
+from math import isfinite, isnan, nan
 from typing import Any
 
 import numpy as np
 
 from streameval.batch import Floats, group_rows
+from streameval.batch.arrays import lowest
 from streameval.columns.classes import range_names
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
@@ -91,7 +92,8 @@ def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
         return {"score": matrix.ravel()}
     if matrix.ndim != 2:
         raise InputError(f"scores need one row for each outcome, not the shape {matrix.shape}")
-    matrix[np.isnan(matrix).any(axis=1)] = nan
+    if matrix.size and isnan(lowest(matrix)):
+        matrix[np.isnan(matrix).any(axis=1)] = nan
     return {"scores": matrix, "score_classes": _array_classes(matrix.shape[1], classes)}
 
 

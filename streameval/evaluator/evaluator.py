@@ -34,7 +34,7 @@ _ROOM = bytes(1 << 14)  # one for each row that the buffer takes
 # After this many reads in a row, each at most this many rows apart, results are incremental.
 _FREQUENT_ROWS = 200
 _FREQUENT_READS = 8
-_DEFAULT_SCORING = Scoring.of(load_settings())
+_DEFAULT_SCORINGS = {False: Scoring(), True: Scoring(multilabel=True)}
 
 
 class Evaluator:
@@ -68,8 +68,8 @@ class Evaluator:
         clock: Callable[[], float] = time.time,
     ) -> None:
         options = window, positive, threshold, classes, tag_threshold, top_k, map
-        if multilabel is False and all(option is None for option in options):
-            self._begin(None, _DEFAULT_SCORING, clock)
+        if isinstance(multilabel, bool) and all(option is None for option in options):
+            self._begin(None, _DEFAULT_SCORINGS[multilabel], clock)
             return
         settings = load_settings(
             window=[] if window is None else [window],
@@ -185,13 +185,13 @@ class Evaluator:
         if not self.scoring.multilabel:
             batch = self._logits.read(batch)
         self._outcomes.predicted.update(self._task.offered(batch))
-        batch = self._task.outcomes(batch.keep(batch.has("label")))
-        batch = self._reject(batch, ~batch.has("prediction"), "missing_prediction")
+        labelled = self._task.outcomes(batch.having("label"))
+        batch = self._kept(labelled, labelled.having("prediction"), "missing_prediction")
         now = self._clock()
         if self._timed:
             times = np.full(batch.size, now) if batch.time is None else batch.time
             batch = batch.replace(known_at=np.fmin(times, now))
-            batch = self._reject(batch, times > now + MAX_SECONDS_AHEAD, "future_time")
+            batch = self._kept(batch, batch.keep(~(times > now + MAX_SECONDS_AHEAD)), "future_time")
         self._outcomes.add(batch, now)
 
     @property
@@ -200,11 +200,10 @@ class Evaluator:
         self._flush()
         return self._rejected
 
-    def _reject(self, batch: Batch, rows: np.ndarray, reason: str) -> Batch:
-        if count := int(np.count_nonzero(rows)):
-            self._rejected[reason] += count
-            return batch[~rows]
-        return batch
+    def _kept(self, batch: Batch, kept: Batch, reason: str) -> Batch:
+        if kept.size < batch.size:
+            self._rejected[reason] += batch.size - kept.size
+        return kept
 
     def result(self) -> Result:
         """The figures as they stand. Later updates do not change it."""

@@ -31,7 +31,7 @@ class IncrementalCounts:
         columns = (each.tolist() for each in (counts.tp, counts.support, counts.predicted, rows))
         present = dict(zip(counts.classes, map(ClassTotals, *columns), strict=True))
         self.totals = {name: ClassTotals() for name in classes} | present
-        self._right, self._total = float(counts.tp.sum()), counts.total
+        self._right, self._total = counts.right, counts.total
         self._heaviest_gone = 0.0
         self._stale = set(present.values())
         self._f1: dict[ClassTotals, float] = {}  # of the classes that occur

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from math import nan
+from math import fsum, nan
 
 from streameval.batch import Floats
 from streameval.metrics import classification, intervals, probability, ranking, top_k
@@ -36,7 +36,7 @@ class Metric:
 def _over_classes(metric: Callable[[Rankings], Floats], resolved: ResolvedSummary) -> float:
     """The one-vs-rest mean over the classes that have both positives and negatives."""
     classes = len(resolved.rankings.classes)
-    return float(metric(resolved.rankings).sum()) / classes if classes else nan
+    return fsum(metric(resolved.rankings).tolist()) / classes if classes else nan
 
 
 def _averages() -> Iterator[Metric]:

@@ -1,7 +1,7 @@
 """Metrics of the confusion counts, as scikit-learn defines them. NaN means undefined."""
 
 from collections.abc import Callable
-from math import nan, sqrt
+from math import fsum, nan, sqrt
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -39,9 +39,10 @@ def false_positive_rate(counts: Counts) -> tuple[Floats, Floats]:
 
 
 def divide(above: Floats, below: Floats, undefined: float = nan) -> Floats:
-    return np.asarray(
-        np.divide(above, below, out=np.full(below.shape, float(undefined)), where=below > 0)
-    )
+    quotients = np.empty(below.shape)
+    quotients.fill(undefined)
+    np.divide(above, below, out=quotients, where=below > 0.0)
+    return quotients
 
 
 def accuracy(resolved: ResolvedSummary) -> float:
@@ -52,7 +53,7 @@ def accuracy(resolved: ResolvedSummary) -> float:
     (0.75, 0.75, 0.75, 0.75)
     """
     counts = resolved.counts
-    return float(counts.tp.sum()) / counts.total if counts.total > 0 else nan
+    return counts.right / counts.total if counts.total > 0 else nan
 
 
 def invalid_rate(resolved: ResolvedSummary) -> float:
@@ -74,7 +75,9 @@ def macro(ratio: Ratio, resolved: ResolvedSummary) -> float:
     """
     counts = resolved.counts
     classes = len(counts.tp) - (counts.invalid_place is not None)
-    return float(divide(*ratio(counts), 0).sum()) / classes if classes and counts.total > 0 else nan
+    if not classes or counts.total <= 0:
+        return nan
+    return fsum(divide(*ratio(counts), 0).tolist()) / classes
 
 
 def weighted(ratio: Ratio, resolved: ResolvedSummary) -> float:

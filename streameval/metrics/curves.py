@@ -45,8 +45,7 @@ def class_curves(resolved: ResolvedSummary, name: str) -> dict[str, Curve] | Non
     every = resolved.class_rankings
     if name not in every.classes:
         return None
-    own = slice(place := every.classes.index(name), place + 1)
-    rankings = Rankings([name], every.counts[:, own], every.sizes[:, own])
+    rankings = every.only(np.arange(len(every.classes)) == every.classes.index(name))
     (fpr, tpr), precision = _rates(rankings)[:, 0], precisions(rankings)[0]
     scored = resolved.scored_class(name)
     histogram = (

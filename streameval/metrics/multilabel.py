@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
 
@@ -12,7 +12,7 @@ import numpy as np
 from streameval.batch import Floats, Ints
 from streameval.metrics import intervals
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.resolved_summary import Counts, ResolvedSummary
+from streameval.metrics.resolved_summary import Counts, ResolvedSummary, in_order
 from streameval.status import Interval
 from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.class_map import listed
@@ -20,7 +20,6 @@ from streameval.summary.confusion import EMPTY
 from streameval.summary.scores import EVERY_ROW
 from streameval.summary.summary import VECTOR
 from streameval.summary.tags import EXTRA, MISSED, ROW_FIGURES
-from streameval.values.classes import natural_order
 
 _CELLS = [ROW_FIGURES.index(name) for name in ("tp", "fn", "fp")]
 
@@ -31,18 +30,15 @@ class TagCounts(Counts):
     @classmethod
     def of(cls, summary: Summary, class_map: ClassMap) -> TagCounts:
         cells = summary.tags.counts if summary.tags else EMPTY
-        spelt = {name.casefold(): name for name in cells.labels} | dict(class_map.tags)
-        names = [spelt[name.casefold()] for name in cells.labels]
-        classes = sorted(set(names), key=natural_order)
-        places = {name: place for place, name in enumerate(classes)}
+        keys = list(map(str.casefold, cells.labels))
+        spelt = dict(zip(keys, cells.labels, strict=True)) | dict(class_map.tags)
+        classes, places, _ = in_order(tuple(map(spelt.__getitem__, keys)), ())
         at, kind = cells.positions()
-        tag = np.array([places[name] for name in names], np.int64).take(at)
+        tag = places.take(at)
         label, prediction = (
-            np.where(
-                np.array([each == other for each in cells.predictions], bool)[kind],
-                len(classes),
-                tag,
-            )
+            np.where(kind == cells.predictions.index(other), len(classes), tag)
+            if other in cells.predictions
+            else tag
             for other in (EXTRA, MISSED)
         )
         counts = cls(classes, label, prediction, cells.counts)
@@ -103,14 +99,14 @@ class ResolvedTags(ResolvedSummary):
             self.scores.truths.labels, self.scores.truths.counts[1], strict=True
         ):
             truths[name.casefold()] = truths.get(name.casefold(), 0.0) + weight
-        return Rankings.of(self.scores.histograms, truths, truths.get(EVERY_ROW, 0.0))
+        return Rankings.of(self.scores.histograms, truths, self._row_weight, truths.get(EVERY_ROW))
 
     histogram_class = None
 
     @cached_property
     def class_rankings(self) -> Rankings:
         names = {name.casefold(): name for name in self.counts.classes}
-        return replace(self.rankings, classes=[names.get(n, n) for n in self.rankings.classes])
+        return self.rankings.named([names.get(name, name) for name in self.rankings.classes])
 
     def label_rankings(self) -> Ints:
         """The confusion's one label is no tag, so each tag's rows weigh as all rows do."""

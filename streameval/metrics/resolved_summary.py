@@ -5,16 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
-from math import nan
+from functools import cached_property, lru_cache
+from math import fsum, nan
 
 import numpy as np
 
-from streameval.batch import Floats, Ints
+from streameval.batch import Array, Floats, Ints
 from streameval.metrics.contradictions import contradictions
 from streameval.metrics.ranking import Rankings
 from streameval.metrics.stray_labels import stray_labels
-from streameval.summary import ClassMap, Histogram, Histograms, ScoreSummary, Scoring, Summary
+from streameval.summary import (
+    ClassMap,
+    Confusion,
+    Histogram,
+    Histograms,
+    ScoreSummary,
+    Scoring,
+    Summary,
+)
 from streameval.summary.class_map import listed
 from streameval.summary.histogram import NO_HISTOGRAMS
 from streameval.summary.scores import POSITIVE
@@ -36,7 +44,7 @@ class Counts:
         self.label, self.prediction = label, prediction
         self.rows, self.weights, self.squares = cells
         self.tp, self.support, self.predicted = self.by_class(self.weights)
-        self.total = float(self.support.sum())
+        self.right, self.total = fsum(self.tp.tolist()), fsum(self.support.tolist())
         self.invalid_place = classes.index(INVALID) if INVALID in classes else None
 
     def averaged(self) -> Floats:
@@ -51,25 +59,19 @@ class Counts:
     @classmethod
     def of(cls, summary: Summary, class_map: ClassMap) -> Counts:
         confusion = summary.confusion.without(class_map.nulls)
-        labels = [class_map.labels.get(name, name) for name in confusion.labels]
-        predictions = [class_map.predictions.get(name, name) for name in confusion.predictions]
-        classes = sorted({*labels, *predictions}, key=natural_order)
-        places = {name: place for place, name in enumerate(classes)}
-        label, prediction = (
-            np.array([places[name] for name in names], np.int64).take(positions)
-            for names, positions in zip((labels, predictions), confusion.positions(), strict=True)
-        )
-        return cls(classes, label, prediction, confusion.counts)
+        classes, label, prediction = class_places(confusion, class_map)
+        at = confusion.positions()
+        return cls(classes, label.take(at[0]), prediction.take(at[1]), confusion.counts)
 
     def by_class(self, per_cell: Floats) -> tuple[Floats, Floats, Floats]:
         """Sums over each class's diagonal cell, its row of the matrix, and its column."""
         size = len(self.classes)
-        diagonal = per_cell * (self.label == self.prediction)
-        pairs = ((self.label, diagonal), (self.label, per_cell), (self.prediction, per_cell))
-        right, row, column = (
-            np.bincount(at, sums, size)[:size].astype(float, copy=False) for at, sums in pairs
-        )
-        return right, row, column
+        if not len(per_cell):  # Of nothing, bincount gives whole numbers.
+            return np.zeros(size), np.zeros(size), np.zeros(size)
+        right: Array = np.bincount(self.label, per_cell * (self.label == self.prediction), size)
+        row: Array = np.bincount(self.label, per_cell, size)
+        column: Array = np.bincount(self.prediction, per_cell, size)
+        return right[:size], row[:size], column[:size]
 
     def pooled_matrix(self, groups: list[int], size: int) -> Floats:
         """The dense matrix of ``size`` groups of classes, given each class's group."""
@@ -83,6 +85,23 @@ class Counts:
         size = max(len(self.classes), 1)
         cells, weights = sum_by_key(self.label * size + self.prediction, self.weights[None])
         return cells // size, cells % size, weights[0]
+
+
+def class_places(confusion: Confusion, class_map: ClassMap) -> tuple[list[str], Ints, Ints]:
+    labels, predictions = confusion.labels, confusion.predictions
+    return in_order(
+        tuple(map(class_map.labels.get, labels, labels)),
+        tuple(map(class_map.predictions.get, predictions, predictions)),
+    )
+
+
+@lru_cache(maxsize=16)  # Windows, periods and slices mostly have the same names.
+def in_order(*sides: tuple[str, ...]) -> tuple[list[str], Ints, Ints]:
+    """The classes among labels and predictions, and the place of each of those among them."""
+    classes = sorted(set().union(*sides), key=natural_order)
+    places = {name: place for place, name in enumerate(classes)}
+    label, prediction = (np.array([places[name] for name in side], np.int64) for side in sides)
+    return classes, label, prediction
 
 
 class ResolvedSummary:
@@ -140,7 +159,12 @@ class ResolvedSummary:
         if (only := self.histogram_class) is not None and len(histograms) > 1:
             histograms = Histograms.of_named({only: histograms[only]})
         truths = _truth_weights(self.scores) if self.scores and self.kind == VECTOR else None
-        return Rankings.of(histograms, truths)
+        return Rankings.of(histograms, truths, self._row_weight)
+
+    @property
+    def _row_weight(self) -> float:
+        _, weight, squares = np.add.reduce(self.summary.confusion.counts, axis=1).tolist()
+        return float(squares / weight) if weight > 0 else 1.0
 
     @cached_property
     def histogram_class(self) -> str | None:
@@ -159,21 +183,18 @@ class ResolvedSummary:
     @cached_property
     def class_rankings(self) -> Rankings:
         """Named by class. Of two classes with one score, the other ranks in the opposite order."""
-        if self.scores is None or self.kind == VECTOR:
-            if self.scores is None or self.histogram_class is None:
-                own = self.rankings
-            else:
-                own = Rankings.of(self.histograms, _truth_weights(self.scores))
-            matched = match_classes(own.classes, self.counts.classes)
-            return replace(own, classes=[matched[name] for name in own.classes])
         own = self.rankings
+        if self.scores and self.kind == VECTOR:
+            if self.histogram_class is not None:
+                own = Rankings.of(self.histograms, _truth_weights(self.scores), self._row_weight)
+            matched = match_classes(own.classes, self.counts.classes)
+            return own.named([matched[name] for name in own.classes])
         if not own.classes or self.positive is None:
-            return replace(own, classes=[], counts=own.counts[:, :0], sizes=own.sizes[:, :0])
+            return Rankings.of(NO_HISTOGRAMS, None)
         others = [name for name in self.counts.classes if name != self.positive]
         if len(others) != 1:
-            return replace(own, classes=[self.positive])
-        counts = np.concatenate([own.counts, own.counts[::-1, :, ::-1]], axis=1)
-        return Rankings([self.positive, *others], counts, counts.sum(axis=2))
+            return own.named([self.positive])
+        return own.with_opposite([self.positive, *others])
 
     def scored_class(self, name: str | None) -> str | None:
         """The ranking of this class's scores, or by default of the positive class's."""

@@ -12,7 +12,7 @@ from streameval.batch import Floats
 from streameval.metrics import classification, intervals, ranking
 from streameval.metrics.contradictions import suspect_groups
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.resolved_summary import ResolvedSummary
+from streameval.metrics.resolved_summary import ResolvedSummary, class_places
 from streameval.summary import ClassMap, Confusion
 from streameval.summary.stack import GROUPS, SummaryStack
 from streameval.summary.summary import CONFIDENCE, SINGLE
@@ -54,20 +54,12 @@ def _resolved_alike(stack: SummaryStack, class_map: ClassMap) -> list[list[int]]
 
 
 def _of_counts(confusion: Confusion, class_map: ClassMap) -> list[dict[str, Any]]:
-    places = {INVALID: 0}
-    group, *positions = confusion.grouped_positions()
-    label, prediction = (
-        np.array([places.setdefault(matched.get(n, n), len(places)) for n in names]).take(at)
-        for names, matched, at in zip(
-            (confusion.labels, confusion.predictions),
-            (class_map.labels, class_map.predictions),
-            positions,
-            strict=True,
-        )
-    )
+    classes, labels, predictions = class_places(confusion, class_map)
+    group, label, prediction = confusion.grouped_positions()
+    label, prediction = labels.take(label), predictions.take(prediction)
 
     def by_class(of: Any, per_cell: Floats | None) -> Floats:
-        sums = np.bincount(group * len(places) + of, per_cell, GROUPS * len(places))
+        sums = np.bincount(group * len(classes) + of, per_cell, GROUPS * len(classes))
         return sums.reshape(GROUPS, -1).astype(float)
 
     (_, weights, squares), right = confusion.counts, label == prediction
@@ -77,9 +69,10 @@ def _of_counts(confusion: Confusion, class_map: ClassMap) -> list[dict[str, Any]
         predicted=by_class(prediction, weights),
     )
     hits, total = counts.tp.sum(axis=1), counts.support.sum(axis=1)
-    classes = np.count_nonzero((by_class(label, None) + by_class(prediction, None))[:, 1:], axis=1)
+    occur = (by_class(label, None) + by_class(prediction, None)) > 0
+    averaged = occur[:, [name != INVALID for name in classes]].sum(axis=1)
     f1_sum = classification.divide(*classification.f1(counts), 0).sum(axis=1)
-    f1_macro = classification.divide(f1_sum, classes * (total > 0)).tolist()
+    f1_macro = classification.divide(f1_sum, averaged * (total > 0)).tolist()
     accuracy = classification.divide(hits, total).tolist()
     right_squares, all_squares = (
         by_class(label, s).sum(axis=1) for s in (squares * right, squares)

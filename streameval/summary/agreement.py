@@ -7,10 +7,10 @@ doubling of its distance from 0 or, above 0.5, from 1. So ``1 - score`` has the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Array, Floats, Ints, Mask, Names
 from streameval.summary.confusion import EMPTY, Confusion
@@ -25,8 +25,7 @@ _GROUP_SHIFT = 15  # In a stack, the group lies above those.
 _NO_CELLS = np.zeros(0, np.int64), np.zeros((1, 0))
 
 
-@dataclass(frozen=True, slots=True)
-class Agreement:
+class Agreement(Struct, frozen=True):
     cells: Ints  # ascending
     counts: Floats  # one row
     # With over two scores in a row: the best-scored class as the label, against the prediction.
@@ -40,17 +39,18 @@ class Agreement:
         with np.errstate(over="ignore"):
             bits = (scores - high).astype(np.float32).view(np.uint32)
         bits >>= _DROPPED_BITS
-        cells = bits.astype(np.uint16)
-        for bit in (high, flagged):
-            cells += cells
-            cells += bit
+        bits <<= 2
+        sides = high.view(np.uint8)
+        bits |= sides + sides + flagged.view(np.uint8)
         if group is None:
-            counts = np.bincount(cells)
-            counts = counts[used := (counts > 0).nonzero()[0]]
+            counts = np.bincount(bits)
+            counts = counts.take(used := counts.astype(bool).nonzero()[0])
         else:
-            grouped = group.astype(np.int32) << _GROUP_SHIFT | cells
-            used, counts = np.unique(grouped, return_counts=True)
-        return cls(used.astype(np.int64) | field << _FIELD_SHIFT, counts[None].astype(float))
+            used, counts = np.unique(
+                group.astype(np.uint32) << _GROUP_SHIFT | bits, return_counts=True
+            )
+            used = used.astype(np.int64)
+        return cls(used | field << _FIELD_SHIFT if field else used, counts[None].astype(float))
 
     @classmethod
     def of_best(cls, best: Ints, classes: tuple[str, ...], prediction: Names) -> Agreement:

@@ -5,7 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
+import numpy as np
+
+from streameval.batch import Names
 from streameval.summary.answers import UNCONFIRMED, match_answers
 from streameval.summary.confusion import Confusion
 from streameval.summary.label_codes import different_codes, without_prefix
@@ -62,6 +66,20 @@ class ClassMap:
         truths: Collection[str] = (),
     ) -> ClassMap:
         """Match the names in ``confusion``. The model also had ``before`` and ``truths``."""
+        names = confusion.labels
+        shared = names == confusion.predictions and {*names}.issuperset((*before, *truths))
+        if shared and not scoring.rules and NULL_WORDS.isdisjoint(names):
+            return _of_shared_names(names, scoring)
+        return cls._matched(confusion, scoring, before, truths)
+
+    @classmethod
+    def _matched(
+        cls,
+        confusion: Confusion,
+        scoring: Scoring,
+        before: Collection[str],
+        truths: Collection[str],
+    ) -> ClassMap:
         if nulls := _nulls(confusion, scoring, before, truths):
             confusion = confusion.without(nulls)
             before, truths = {*before} - nulls, {*truths} - nulls
@@ -102,6 +120,13 @@ class ClassMap:
         predicted = set(self.predictions.values()) - self.strays.intersection(_NO_CLASS)
         names = {*self.labels.values(), *predicted, *self.tags.values()}
         return sorted(names.difference(MARKS, self.nulls), key=natural_order)
+
+
+@lru_cache(maxsize=16)
+def _of_shared_names(names: tuple[str, ...], scoring: Scoring) -> ClassMap:
+    """Where each name is both a label and a prediction, how often it occurs changes nothing."""
+    once = Names(np.arange(len(names), dtype=np.int32), names)
+    return ClassMap._matched(Confusion.of(once, once), scoring, (), ())
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

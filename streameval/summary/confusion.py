@@ -33,7 +33,9 @@ class Confusion(Struct, frozen=True):
         group: Array | None = None,
     ) -> Confusion:
         size = len(label.values) * len(prediction.values)
-        keys: Array = np.multiply(label.codes, len(prediction.values), dtype=np.int64)
+        wide = group is not None or size >= 2**31
+        keys: Array = label.codes.astype(np.int64 if wide else np.int32)
+        keys *= len(prediction.values)
         keys += prediction.codes
         if group is not None:
             keys += np.multiply(group, size, dtype=np.int64)
@@ -60,7 +62,7 @@ class Confusion(Struct, frozen=True):
 
     @property
     def rows(self) -> int:
-        return int(self.counts[0].sum())
+        return int(np.add.reduce(self.counts[0]))
 
     def negated(self) -> Confusion:
         return Confusion(self.labels, self.predictions, self.cells, -self.counts)

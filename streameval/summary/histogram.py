@@ -24,6 +24,7 @@ GROUPS, _KEY_BITS, _OFFSET = 32, 58, 1 << 56
 _FIRST_CELLS = np.arange(GROUPS) << _KEY_BITS
 _KEY_ZEROS = _FIRST_CELLS + _OFFSET
 _KEY_ROUNDING = 1e-12
+_CELLS_PER_BIN = 8  # Scores mostly fill at least one in this many of the bins in their range.
 
 
 class Histogram(Struct, frozen=True):
@@ -155,8 +156,14 @@ class Histograms(Mapping[str, Histogram]):
 
     @classmethod
     def merge(cls, parts: Sequence[Histograms], bins: int) -> Histograms:
-        every = cls.concat(parts)
-        return every._summed(every.shifts).within(bins) if every else every
+        if not (every := cls.concat(parts)):
+            return every
+        # Bins that are nearly as coarse as they will end up fit a table, which spares a sort.
+        if len(every.cells) > 2 * bins and (likely := _likely_shift(parts, bins)):
+            summed = every._summed(np.maximum(every.shifts, likely))
+            if summed.sizes.min() > bins:  # So they had to be coarser than that.
+                return summed.within(bins)
+        return every._summed(every.shifts).within(bins)
 
     def within(self, bins: int) -> Histograms:
         more = shifts_to_fit(self.cells, bins, self.bounds)
@@ -180,16 +187,17 @@ class Histograms(Mapping[str, Histogram]):
     def negated(self) -> Histograms:
         return Histograms(self.names, self.cells, -self.counts, self.bounds, self.shifts)
 
-    def by_falling_score(self, spare_bins: int = 0) -> Floats:
-        """The counts by truth, histogram and bin. One with fewer bins ends in empty ones."""
-        if len(self) == 1 and not spare_bins:
-            return self.counts[:, None, ::-1]
+    def by_falling_score(self, values: Array, spare_bins: int = 0) -> Array:
+        """Rows of a value for each cell, by histogram and bin. A shorter one ends in zeros."""
+        if len(self.names) == 1 and not spare_bins:
+            return values[:, None, ::-1]
         width = int(self.sizes.max(initial=1)) + spare_bins
         cells = (np.arange(len(self)) * width + self.bounds[1:] - 1).repeat(self.sizes)
         cells -= np.arange(len(cells))
-        counts = np.zeros((2, len(self) * width))
-        counts[0, cells], counts[1, cells] = self.counts
-        return counts.reshape(2, len(self), width)
+        spread = np.zeros((len(values), len(self) * width), values.dtype)
+        for row, own in zip(spread, values, strict=True):
+            row[cells] = own
+        return spread.reshape(len(values), len(self), width)
 
     def to_plain(self) -> tuple[Any, ...]:
         """(names, shifts, sizes, each one's first key, the steps between keys, counts).
@@ -233,6 +241,16 @@ def shifts_to_fit(keys: Ints, bins: int, bounds: Ints | None = None) -> list[int
             (own := differences[start : end - 1]).partition(-bins)
             shifts[place] = own.item(-bins).bit_length()
     return shifts
+
+
+def _likely_shift(parts: Sequence[Histograms], bins: int) -> int:
+    """A shift that a merge will probably exceed, or 0 if there is none above the parts' own."""
+    largest = max(parts, key=lambda part: len(part.cells))
+    if largest.sizes.min() <= bins // 2:
+        return 0
+    spans = largest.cells.take(largest.bounds[1:] - 1) - largest.cells.take(largest.bounds[:-1])
+    more = np.frexp(spans // (_CELLS_PER_BIN * bins))[1]
+    return int((largest.shifts + more).min()) if more.all() else 0
 
 
 def _sorted(

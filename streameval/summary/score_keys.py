@@ -8,13 +8,14 @@ octaves are then squeezed, so a tail reaching 1e-300 cannot take the bins that t
 import numpy as np
 
 from streameval.batch import Floats, Ints
+from streameval.batch.arrays import highest
 
 
 def _bits(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
 
-_ONE = _bits(1.0)
+_ONE, _HALF_BITS = _bits(1.0), _bits(0.5)
 # The 8 octaves on either side of 1 keep their width; the next 16 get half, the next 32 a quarter.
 _KNEE = 8 << 52
 _KNEE_BITS = _bits(_KNEE)
@@ -41,11 +42,23 @@ def score_keys(scores: Floats) -> Ints:
     >>> bool((np.diff(keys) > 0).all())
     True
     """
+    if scores.size and highest(scores.view(np.uint64)) <= _ONE:
+        return _probability_keys(scores)
     high = scores > 0.5
     distances = scores - high
     keys = _magnitudes(distances)
     keys *= (distances.view(np.int64) >> 63) | 1
     keys += high * (2 * _HALF)
+    return keys
+
+
+def _probability_keys(scores: Floats) -> Ints:
+    """The same keys in half the steps, since no distance is over 1 and none changes its sign."""
+    distances = np.minimum(scores, 1.0 - scores)
+    keys: Ints = (_ONE + _KNEE - distances.view(np.int64)).astype(np.float64).view(np.int64)
+    keys -= _ZERO + _KNEE_BITS - _HALF
+    keys *= np.sign(scores.view(np.int64) - _HALF_BITS)
+    keys += _HALF
     return keys
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints, Mask, Names
+from streameval.batch.arrays import highest, lowest
 from streameval.summary.logits import ROUNDING
 from streameval.summary.scoring import Scoring, best_columns, columns_of
 
@@ -55,7 +56,7 @@ class ScoredRows(NamedTuple):
         scoring: Scoring,
     ) -> ScoredRows:
         truth = columns_of(label, classes)
-        filled = np.nan_to_num(scores) if np.isnan(scores.min()) else scores
+        filled = np.nan_to_num(scores) if np.isnan(lowest(scores)) else scores
         if len(classes) == 2:
             # Two classes are calibrated on one of them, as a single score would be.
             focus = max(classes, key=lambda name: (scoring.is_positive(name), name))
@@ -68,7 +69,7 @@ class ScoredRows(NamedTuple):
 
 def _bounded(scores: Floats) -> tuple[Floats, Mask | None]:
     """Scores that are safe to sum, and the rows that had one outside 0..1."""
-    if scores.min() >= 0 and scores.max() <= 1:
+    if lowest(scores) >= 0 and highest(scores) <= 1:
         return scores, None
     outside = ((scores < -ROUNDING) | (scores > 1 + ROUNDING)).reshape(len(scores), -1)
     return scores.clip(0, 1), np.asarray(outside.any(axis=1))
@@ -77,7 +78,7 @@ def _bounded(scores: Floats) -> tuple[Floats, Mask | None]:
 def _binary_terms(score: Floats, positive: Mask, weight: Floats | None) -> RowTerms:
     score, unbounded = _bounded(score)
     likelihood = np.abs(score - ~positive)
-    squared_error = 1 - likelihood
+    squared_error = 1.0 - likelihood
     squared_error *= squared_error
     return _terms(unbounded, likelihood, squared_error, score, positive, weight)
 
@@ -101,7 +102,9 @@ def _terms(
     weight: Floats | None,
 ) -> RowTerms:
     """``likelihood`` is overwritten."""
-    logs = np.log(likelihood.clip(_EPSILON, 1 - _EPSILON, out=likelihood), out=likelihood)
+    if lowest(likelihood) < _EPSILON or highest(likelihood) > 1 - _EPSILON:
+        likelihood.clip(_EPSILON, 1 - _EPSILON, out=likelihood)
+    logs = np.log(likelihood, out=likelihood)
     # Shrinking a hair makes bins right-closed, like scikit-learn's, and puts 1.0 in the last.
     bins = (score * (CALIBRATION_BINS * (1 - 2 * _EPSILON))).astype(np.int64)
     if weight is not None:

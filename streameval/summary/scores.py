@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from streameval.batch import Array, Batch, Floats, Mask, Names
+from streameval.batch.arrays import lowest
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.histogram import GROUPS, NO_HISTOGRAMS, Histograms
 from streameval.summary.logits import ROUNDING
@@ -162,7 +163,7 @@ def _by_class(
     bins: int,
 ) -> Histograms:
     """Of each column that has scores. ``positives`` gives the rows in which each is true."""
-    distinct, complete = len(set(classes)), not np.isnan(scores.min())
+    distinct, complete = len(set(classes)), not np.isnan(lowest(scores))
     bins, parts = _budget(bins, distinct), []
     step = max(_BLOCK_SCORES // len(scores), 1)
     step = step if complete else min(step, GROUPS)
@@ -179,21 +180,23 @@ def _by_class(
 
 
 def _sums(terms: RowTerms, weight: Floats | None, group: Array | None) -> Floats:
-    sums = np.zeros((1 if group is None else GROUPS, _SUMS))
-    bins, size = terms.bins, len(sums) * CALIBRATION_BINS
-    totals = {_LOG_LOSS: -terms.log_likelihood, _BRIER: terms.squared_error}
-    if terms.unbounded is not None:
-        totals[_UNBOUNDED_ROWS] = terms.unbounded.astype(float)
-    if group is None:
-        sums[0, _ROWS] = len(bins)
-    else:
+    bins, shape = terms.bins, () if group is None else (GROUPS,)
+    sums = np.zeros((_SUMS, *shape))
+    if group is not None:
         group = group.astype(np.intp)
-        sums[:, _ROWS], bins = np.bincount(group, None, GROUPS), bins + group * CALIBRATION_BINS
-    for column, values in totals.items():
-        sums[:, column] = values.sum() if group is None else np.bincount(group, values, GROUPS)
-    cells = bins << 1
-    cells |= terms.came_true
-    misses, hits = np.bincount(cells, weight, 2 * size).reshape(len(sums), -1, 2).transpose(2, 0, 1)
-    scores = np.bincount(bins, terms.score, size).reshape(len(sums), -1)
-    np.concatenate([misses + hits, scores, hits], axis=1, out=sums[:, _CALIBRATION:])
-    return sums[0] if group is None else sums
+        bins = bins * GROUPS + group
+
+    def total(values: Array) -> Any:
+        return np.add.reduce(values) if group is None else np.bincount(group, values, GROUPS)
+
+    sums[_ROWS] = len(bins) if group is None else np.bincount(group, None, GROUPS)
+    sums[_LOG_LOSS], sums[_BRIER] = -total(terms.log_likelihood), total(terms.squared_error)
+    if terms.unbounded is not None:
+        sums[_UNBOUNDED_ROWS] = total(terms.unbounded)
+    calibration = sums[_CALIBRATION:].reshape(3, -1)
+    cells = bins + bins
+    cells += terms.came_true
+    by_truth = np.bincount(cells, weight, 2 * calibration.shape[1])
+    calibration[0], calibration[2] = by_truth[::2] + by_truth[1::2], by_truth[1::2]
+    calibration[1] = np.bincount(bins, terms.score, calibration.shape[1])
+    return sums.T

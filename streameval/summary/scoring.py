@@ -55,14 +55,14 @@ class Scoring:
         return bool(polarity(name)) if self.positive is None else same_class(name, self.positive)
 
     def positives(self, column: Names) -> Mask:
-        return column.lookup([self.is_positive(name) for name in column.values], False)
+        return column.where(self.is_positive)
 
 
 def decide(batch: Batch, scoring: Scoring) -> Batch:
     """Give rows that lack a prediction the best-scored class, or the side of the threshold."""
     if batch.scores is not None and batch.score_classes == (scoring.positive,):
         batch = batch.replace(score=batch.scores[:, 0], scores=None, score_classes=())
-    if batch.prediction is not None and batch.prediction.codes.min(initial=0) >= 0:
+    if batch.prediction is not None and batch.prediction.is_complete:
         return batch
     if batch.scores is not None:
         best = best_columns(np.nan_to_num(batch.scores, nan=-np.inf), batch.score_classes)
@@ -104,5 +104,10 @@ def columns_of(names: Names, classes: tuple[str, ...]) -> Array:
     """Each row's position among the scored classes, or -1."""
     if names.values == classes:
         return names.codes
-    matched, columns = match_classes(names.values, classes), {n: c for c, n in enumerate(classes)}
-    return names.lookup([columns.get(matched[name], -1) for name in names.values], -1)
+    return np.asarray(_columns(names.values, classes).take(names.codes))
+
+
+@lru_cache(maxsize=16)  # Each bucket of a batch asks for the same names.
+def _columns(names: tuple[str, ...], classes: tuple[str, ...]) -> Array:
+    matched, columns = match_classes(names, classes), {n: c for c, n in enumerate(classes)}
+    return np.array([*(columns.get(matched[name], -1) for name in names), -1])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Array, Batch, Floats, Mask, Names, Rows
+from streameval.batch import Array, Batch, Mask, Names, Rows
 from streameval.summary import agreement as agreements
 from streameval.summary.agreement import Agreement
 from streameval.summary.confusion import EMPTY, Confusion
@@ -221,10 +221,7 @@ def _agreement(
 
 
 def _flagged(prediction: Names, scoring: Scoring) -> Mask:
-    positive = [scoring.is_positive(undecorated(name)) for name in prediction.values]
-    if sum(positive) == 1:  # Comparing is several times quicker than looking up.
-        return np.asarray(prediction.codes == positive.index(True))
-    return prediction.lookup(positive, False)
+    return prediction.where(lambda name: scoring.is_positive(undecorated(name)))
 
 
 def _without_logits(batch: Batch) -> Batch:
@@ -242,22 +239,21 @@ def scored_rows(batch: Batch, scoring: Scoring) -> Iterator[tuple[str, Rows, Sco
     label, prediction = batch.label, batch.prediction
     assert label is not None
     assert prediction is not None
-
-    def scored(name: str, column: Floats | None) -> Iterator[tuple[Floats, Any, Floats | None]]:
-        """The column with its rows and their weights, if any row has a value in it."""
-        if column is not None and (count := np.count_nonzero(present := batch.has(name))):
-            rows = slice(None) if count == batch.size else present
-            yield column[rows], rows, None if batch.weight is None else batch.weight[rows]
-
-    for score, rows, weight in scored("score", batch.score):
-        yield SINGLE, rows, ScoredRows.of_single(score, scoring.positives(label[rows]), weight)
-    for scores, rows, weight in scored("scores", batch.scores):
-        classes = batch.score_classes
-        yield VECTOR, rows, ScoredRows.of_vectors(scores, classes, label[rows], weight, scoring)
-    for confidence, rows, weight in scored("confidence", batch.confidence):
-        plain = [undecorated(name) for name in prediction.values]
-        truth, guess = label[rows], Names.folded(prediction.codes[rows], plain)
-        right = truth.pairwise(guess, lambda true, said: same_class(undecorated(true), said))
-        yield CONFIDENCE, rows, ScoredRows.of_confidence(confidence, right, weight)
-        implied = np.where(scoring.positives(guess), confidence, 1 - confidence)
-        yield IMPLIED, rows, ScoredRows.of_single(implied, scoring.positives(truth), weight)
+    for column in ("score", "scores", "confidence"):
+        if (rows := batch.rows_with(column)) is None:
+            continue
+        truth, weight = label[rows], None if batch.weight is None else batch.weight[rows]
+        if column == "score":
+            positive = scoring.positives(truth)
+            yield SINGLE, rows, ScoredRows.of_single(batch[column][rows], positive, weight)
+        elif column == "scores":
+            matrix = batch.columns[column]
+            scores, classes = matrix.values[rows], matrix.names
+            yield VECTOR, rows, ScoredRows.of_vectors(scores, classes, truth, weight, scoring)
+        else:
+            confidence, plain = batch[column][rows], list(map(undecorated, prediction.values))
+            guess = Names.folded(prediction.codes[rows], plain)
+            right = truth.pairwise(guess, lambda true, said: same_class(undecorated(true), said))
+            yield CONFIDENCE, rows, ScoredRows.of_confidence(confidence, right, weight)
+            implied = np.where(scoring.positives(guess), confidence, 1 - confidence)
+            yield IMPLIED, rows, ScoredRows.of_single(implied, scoring.positives(truth), weight)

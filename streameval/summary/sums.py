@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streameval.batch import Array, Floats, Ints, bincount
-from streameval.batch.arrays import fits_a_table
+from streameval.batch.arrays import fits_a_table, highest, lowest
 
 # Weights that cancel leave a rounding error, which would pass for a class that is still there.
 _ROUNDING = 1e-12
@@ -36,7 +36,7 @@ def added_up(parts: Sequence[Floats]) -> Floats:
 
 def sum_by_key(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     """Ascending distinct keys, with the sum of their columns of ``counts``."""
-    if counts.min(initial=0) >= 0:
+    if not counts.size or lowest(counts) >= 0:
         return _sums(keys, counts)
     distinct, both = _sums(keys, np.concatenate([counts, np.abs(counts)]))
     sums = drop_rounding_errors(*np.split(both, 2))
@@ -59,7 +59,7 @@ def count_by_key(keys: Array, weight: Floats | None, size: int) -> tuple[Ints, F
 
 
 def _sums(keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
-    if len(keys) and fits_a_table(span := int(keys.max()) - (low := int(keys.min())), len(keys)):
+    if len(keys) and fits_a_table(span := highest(keys) - (low := lowest(keys)), len(keys)):
         cells, seen = keys - low if low else keys, np.zeros(span + 1, bool)
         seen[cells] = True
         used = seen.nonzero()[0]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import compress
 from math import prod
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Batch, Floats, Mask, NameLists, Names
 from streameval.summary.confusion import EMPTY, Confusion
@@ -20,8 +20,7 @@ FOUND, MISSED, EXTRA = TAG_COLUMNS = ("found_tags", "missed_tags", "extra_tags")
 ROW_FIGURES = ("row", "exact", "tp", "fn", "fp", "precision", "recall", "f1", "jaccard")
 
 
-@dataclass(frozen=True, slots=True)
-class TagSummary:
+class TagSummary(Struct, frozen=True):
     counts: Confusion  # of each tag, against the one of `TAG_COLUMNS` that it was in
     # The weighted sums of `ROW_FIGURES`. Below them, for intervals, the sums of their products.
     sums: Floats

@@ -6,7 +6,6 @@ windows, history, slices and the join need not know which task they carry.
 
 from streameval.summary import Scoring
 from streameval.tasks.multilabel import MultiLabel
-from streameval.tasks.single_label import SingleLabel
 from streameval.tasks.task import Task
 from streameval.tasks.top_k import TopK
 
@@ -16,4 +15,4 @@ __all__ = ["Task", "task_of"]
 def task_of(scoring: Scoring) -> Task:
     if scoring.multilabel:
         return MultiLabel(scoring)
-    return TopK(scoring) if scoring.top_k else SingleLabel(scoring)
+    return TopK(scoring) if scoring.top_k else Task(scoring)

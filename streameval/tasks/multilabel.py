@@ -22,7 +22,7 @@ from streameval.summary.scoring import DEFAULT_THRESHOLD
 from streameval.summary.summary import VECTOR
 from streameval.summary.tags import EXTRA, FOUND, MISSED
 from streameval.tasks.task import Task
-from streameval.values.lists import MARKS, SOME_TAGS, are_pairs_of_flags
+from streameval.values.lists import MARKS, OTHER_TAGS, SOME_TAGS, are_pairs_of_flags
 
 _LARGEST_TABLE = 1 << 24
 
@@ -46,8 +46,7 @@ class MultiLabel(Task):
         return super().batch_of(*arguments, **named).replace(score=None, confidence=None)
 
     def predict(self, batch: Batch) -> Batch:
-        logged = batch.has("prediction")
-        if batch.scores is None or logged.all():
+        if batch.scores is None or (logged := batch.has("prediction")).all():
             return batch
         default = DEFAULT_THRESHOLD if self.scoring.threshold is None else self.scoring.threshold
         own = {tag.casefold(): value for tag, value in self.scoring.tag_thresholds}
@@ -63,10 +62,11 @@ class MultiLabel(Task):
         true = _tags(batch, "label", "true_tags")
         predicted = _tags(batch, "prediction", "predicted_tags")
         found, missed, extra = _compare(true, predicted)
-        wrong = (missed.has_any() | extra.has_any()).astype(np.int32)
+        right = (~(missed.has_any() | extra.has_any())).astype(np.int32)
+        right[~batch.has("prediction")] = -1
         return batch.replace(
             label=Names(batch.has("label").astype(np.int32) - 1, (SOME_TAGS,)),
-            prediction=Names(np.where(batch.has("prediction"), wrong, -1), MARKS[1:]),
+            prediction=Names(right, (OTHER_TAGS, SOME_TAGS)),
             true_tags=None,
             predicted_tags=None,
             **{FOUND: found, MISSED: missed, EXTRA: extra},

@@ -1,23 +1,26 @@
-"""What every task provides, in the order in which a row meets it."""
+"""The task of one class in each row, which may be a language model's answer in free text.
 
-from abc import ABC, abstractmethod
+The other tasks override parts of it. Its methods are in the order in which a row meets them.
+"""
+
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
 from streameval.batch import Array, Batch
-from streameval.columns import batch_of, one_hot, require_prediction
+from streameval.columns import batch_of, names, one_hot, require_prediction
 from streameval.columns.classes import settle_objects
 from streameval.columns.row_buffer import Admit, RowBuffer
 from streameval.errors import InputError
 from streameval.metrics import Counts, Metric, ResolvedSummary
-from streameval.summary import ClassMap, Scoring, Summary
+from streameval.metrics.catalogue import SINGLE_LABEL
+from streameval.summary import ClassMap, Scoring, Summary, decide
 from streameval.values.classes import ClassKinds
 
 
-class Task(ABC):
-    _buffer: ClassVar[type[RowBuffer]]
-    _counts: ClassVar[type[Counts]]
-    _resolved: ClassVar[type[ResolvedSummary]]
+class Task:
+    _buffer: ClassVar[type[RowBuffer]] = RowBuffer
+    _counts: ClassVar[type[Counts]] = Counts
+    _resolved: ClassVar[type[ResolvedSummary]] = ResolvedSummary
 
     def __init__(self, scoring: Scoring) -> None:
         self.scoring = scoring
@@ -57,12 +60,14 @@ class Task(ABC):
             y_pred = y_pred if scoring.top_k else one_hot.decoded(y_pred, scores, scoring.classes)
         return y_true, y_pred
 
-    @abstractmethod
-    def _class_columns(self, y_true: Any, y_pred: Any) -> dict[str, Any]: ...
+    def _class_columns(self, y_true: Any, y_pred: Any) -> dict[str, Any]:
+        label = names(y_true)
+        prediction = None if y_pred is None else names(y_pred, self.scoring.rules)
+        return {"label": label, "prediction": prediction}
 
-    @abstractmethod
     def predict(self, batch: Batch) -> Batch:
         """Give rows that lack a prediction the one that their scores imply."""
+        return decide(batch, self.scoring)
 
     def outcomes(self, batch: Batch) -> Batch:
         """Labelled rows with their prediction, and with the columns that summary parts count."""
@@ -76,11 +81,11 @@ class Task(ABC):
         """More drift signals: for each metric, 1 in the rows that miss, 0 in hits, else -1."""
         return {}
 
-    @abstractmethod
     def class_map(
         self, total: Summary, predicted: Collection[str] = (), labels: Collection[str] = ()
     ) -> ClassMap:
         """Match the names of a model, which has also had these predictions and labels."""
+        return ClassMap.of(total.confusion, self.scoring, predicted, labels)
 
     def counts(self, summary: Summary, class_map: ClassMap) -> Counts:
         return self._counts.of(summary, class_map)
@@ -90,5 +95,5 @@ class Task(ABC):
         return self._resolved(summary, self.scoring, class_map)
 
     @property
-    @abstractmethod
-    def metrics(self) -> Mapping[str, Metric]: ...
+    def metrics(self) -> Mapping[str, Metric]:
+        return SINGLE_LABEL

@@ -13,12 +13,12 @@ from streameval.metrics.catalogue import TOP_K
 from streameval.summary import ClassMap, Summary
 from streameval.summary.scoring import columns_of
 from streameval.summary.summary import NO_RANK
-from streameval.tasks.single_label import SingleLabel
+from streameval.tasks.task import Task
 from streameval.utils.limits import MAX_TOP_K
 from streameval.values.classes import natural_order
 
 
-class TopK(SingleLabel):
+class TopK(Task):
     _buffer = RankingBuffer
 
     def _class_columns(self, y_true: Any, y_pred: Any) -> dict[str, Any]:

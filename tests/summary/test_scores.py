@@ -63,6 +63,11 @@ def test_the_lowest_score_of_a_bin_is_exact(scores, shift):
     assert (score_keys(np.nextafter(lowest, -np.inf)) < keys).all()
 
 
+@given(st.lists(st.floats(0, 1), min_size=1))
+def test_probabilities_have_the_keys_that_they_have_among_other_scores(scores):
+    assert score_keys(np.array(scores)).tolist() == score_keys(np.array([7, *scores]))[1:].tolist()
+
+
 def test_keys_lead_back_to_their_scores():
     scores = np.array([-1e9, -1, -1e-20, 0, 1e-200, 0.25, 0.5, 0.7, 1, 1.5, 98])
     assert key_scores(score_keys(scores)) == pytest.approx(scores, rel=1e-11, abs=0)

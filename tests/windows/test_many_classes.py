@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from streameval import Evaluator, Monitor
 
@@ -31,6 +31,24 @@ def test_a_time_window_keeps_auc_within_its_bound_in_fewer_bins(multilabel):
     assert abs(window.roc_auc - exact) < min(window.roc_auc_error_bound, 1e-4)
     assert window.roc_auc == pytest.approx(evaluator.result().roc_auc, abs=1e-12)
     assert window.summary.used_bins <= 2**17 < monitor.result().summary.used_bins
+
+
+@pytest.mark.parametrize("shape", ["spread", "weighted", "a shared fallback", "saturated"])
+def test_coarse_bins_do_not_lower_average_precision(shape):
+    random = np.random.default_rng(1)
+    truth = random.random((3000, 1000)) < 0.01
+    scores = 1 / (1 + np.exp(4 - 3 * truth - random.normal(size=truth.shape)))
+    if shape == "a shared fallback":
+        scores[:300] = 0.2
+    scores = scores.clip(max=0.3 if shape == "saturated" else 1)
+    weight = random.exponential(size=len(truth)) if shape == "weighted" else None
+    evaluator = Evaluator("1h", multilabel=True)
+    evaluator.update_many(truth, score=scores, weight=weight)
+    tags = evaluator.result().classes
+    found = [tags[str(tag)]["average_precision"] for tag in range(100)]
+    exact = average_precision_score(truth[:, :100], scores[:, :100], sample_weight=weight)
+    # Taking every bin for a tie reads 0.02 low. A real tie still hides the scores in its bin.
+    assert -(0.01 if shape == "a shared fallback" else 0.004) < np.mean(found) - exact < 0.001
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
