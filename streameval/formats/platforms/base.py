@@ -2,16 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, ClassVar
 
 import msgspec
 
+from streameval.formats.rejections import RecordError
 from streameval.formats.usual_names import ROLES, normalised
-from streameval.settings.schema import Role, Settings
+from streameval.settings.schema import OPTIONS, Role, Settings
 
 Row = dict[str, Any]
+
+# What reading a line may raise. A TypeError comes of a list as a class.
+BAD_RECORD = (RecordError, ValueError, OverflowError, RecursionError, TypeError, KeyError)
 
 decode_json = msgspec.json.Decoder().decode
 
@@ -71,6 +75,19 @@ def parse(text: str | bytes) -> Any:
         return json.loads(text, parse_constant=str)
 
 
+def decode_as(kind: type) -> Callable[[bytes | msgspec.Raw], Any]:
+    """A decoder to this struct which, like `parse`, takes a bare NaN."""
+    strict: Any = msgspec.json.Decoder(kind).decode
+
+    def decode(text: bytes | msgspec.Raw) -> Any:
+        try:
+            return strict(text)
+        except msgspec.DecodeError:
+            return msgspec.convert(parse(bytes(text)), kind)
+
+    return decode
+
+
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> str | None:
     """The role that a field usually has, going by its name."""
@@ -79,14 +96,9 @@ def role_of(name: str) -> str | None:
 
 def named_fields(settings: Settings) -> frozenset[str]:
     """Every field that an option names."""
-    single = (
-        *(settings.label_field, settings.prediction_field, settings.confidence_field),
-        *(settings.time_field, settings.id_field, settings.model_field, settings.version_field),
-        *(settings.weight_field, settings.label_id_field, settings.label_time_field),
-    )
+    keys = (key for key in OPTIONS if key.endswith("_field") and key != "score_field")
+    single = (getattr(settings, key) for key in keys)
+    scores = (name for _, name in settings.score_field)
     return frozenset(
-        {name for name in single if name}
-        | {name for _, name in settings.score_field}
-        | {name for name, _ in settings.where}
-        | set(settings.slice_fields())
+        filter(None, (*single, *scores, *dict(settings.where), *settings.slice_fields()))
     )

@@ -15,6 +15,8 @@ MAX_BATCH_ROWS = 100_000
 MAX_GROWTH = 128
 
 _BATCH_KEYS = ("predictions", "outputs", "instances", "labels")
+# Where KServe, MLflow and Seldon keep a request's rows.
+REQUEST_KEYS = ("instances", "inputs", "dataframe_records", "dataframe_split", "jsonData")
 
 
 def batch_items(body: Any) -> list[Any]:
@@ -24,6 +26,35 @@ def batch_items(body: Any) -> list[Any]:
             if type(items := body.get(key)) is list and "scores" not in body:
                 return items
     return body if type(body) is list else [body]
+
+
+def request_items(body: Any) -> list[Any]:
+    """One object or array of inputs for each row.
+
+    >>> request_items({"inputs": [{"name": "age", "shape": [2], "data": [30, 40]}]})
+    [{'age': 30}, {'age': 40}]
+    >>> request_items({"data": {"names": ["age"], "ndarray": [[30]]}})
+    [{'age': 30}]
+    """
+    if type(body) is list:
+        if body and type(body[0]) is dict and body[0].keys() >= {"name", "shape", "data"}:
+            return _by_row({t["name"]: tensor_items(t["shape"], t["data"]) for t in body})
+        return body
+    if not body or type(body) is not dict:
+        return []
+    if "tensor" in body:
+        body = body | {"ndarray": tensor_items(body["tensor"]["shape"], body["tensor"]["values"])}
+    if "ndarray" in body or ("columns" in body and "data" in body):
+        rows, names = (
+            body.get("ndarray", body.get("data")),
+            body.get("names") or body.get("columns"),
+        )
+        return [dict(zip(map(str, names), row, strict=True)) for row in rows] if names else [*rows]
+    for key in (*REQUEST_KEYS, "data"):
+        if type(inner := body.get(key)) in (dict, list):
+            by_column = key == "inputs" and type(inner) is dict
+            return _by_row(inner) if by_column else request_items(inner)
+    return [body]
 
 
 def tensor_items(shape: list[int], values: list[Any]) -> list[Any]:
@@ -46,7 +77,7 @@ def tensor_items(shape: list[int], values: list[Any]) -> list[Any]:
     return [values] if rows == 1 else [values[at : at + width] for at in range(0, size, width)]
 
 
-def rows_of_columns(columns: dict[str, Any]) -> list[Any]:
+def _by_row(columns: Any) -> list[Any]:
     """One row, unless every value is a list."""
     if not all(isinstance(each, list) for each in columns.values()):
         return [columns]

@@ -77,10 +77,10 @@ class HuggingFace(Unpack):
     def item_reader(self, field: str) -> ItemReader:
         return self.response_row if field == _OUTPUT else super().item_reader(field)
 
-    def items(self, value: Any, record: Row) -> list[Any]:
-        if type(value) is list and len(value) > 1 and is_ranking(value):
-            return [value] if self._ranks_one_text(value, record) else value
-        return super().items(value, record)
+    def listed_items(self, values: list[Any], record: Row) -> list[Any]:
+        if len(values) > 1 and is_ranking(values):
+            return [values] if self._ranks_one_text(values, record) else values
+        return super().listed_items(values, record)
 
     def _ranks_one_text(self, entries: list[Row], record: Row) -> bool:
         """A flat list holds the winners for several texts, or several classes for one."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from streameval.formats.platforms.base import Row, parse
+from streameval.formats.platforms.base import Row, decode_as
 from streameval.formats.platforms.batches import check_batch, mismatch, share, tensor_items
 from streameval.formats.platforms.cloudevents import CloudEvent
 from streameval.formats.platforms.responses import ServingPlatform
@@ -54,7 +54,7 @@ class _ParsedEvent(_EventHeaders, gc=False):
 _decode_parsed = msgspec.json.Decoder(_ParsedEvent).decode
 _decode_event = msgspec.json.Decoder(_EventHeaders).decode
 _decode_stored = msgspec.json.Decoder(_StorageRecord).decode
-_decode_response = msgspec.json.Decoder(_Response).decode
+_decode_response = decode_as(_Response)
 
 
 class KServe(ServingPlatform):
@@ -127,13 +127,14 @@ class KServe(ServingPlatform):
 
 def _response(body: bytes | msgspec.Raw) -> _Response:
     try:
-        return _decode_response(body)
-    except msgspec.DecodeError:
+        response: _Response = _decode_response(body)
+    except ValueError:
         if b'"binary_data_size"' in bytes(body):
             raise RecordError(
                 "binary_output", "a response holds binary tensors; have clients ask for JSON"
             ) from None
-        return msgspec.convert(parse(bytes(body)), _Response)
+        raise
+    return response
 
 
 def _items(tensor: _V2Tensor) -> list[Any]:

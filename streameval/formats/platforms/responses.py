@@ -138,4 +138,6 @@ def by_class(names: Sequence[Any], scores: Sequence[Any]) -> Row:
         raise RecordError(
             "malformed", f"a response has {len(scores)} scores for {len(names)} classes"
         )
+    if len(names) == 2:  # three times quicker
+        return {names[0]: scores[0], names[1]: scores[1]}
     return dict(zip(names, scores))  # noqa: B905 - strict= takes a third longer

@@ -8,11 +8,7 @@ import msgspec
 from streameval.formats.platforms.base import Row
 from streameval.formats.platforms.batches import batch_items, check_batch, share, side_by_side
 from streameval.formats.platforms.responses import ServingPlatform
-from streameval.formats.platforms.sagemaker_bodies import (
-    Body,
-    read_body,
-    truth_rows,
-)
+from streameval.formats.platforms.sagemaker_bodies import Body, read_body, truth_rows
 from streameval.formats.rejections import RecordError
 
 

@@ -11,11 +11,7 @@ from typing import Any
 import msgspec
 
 from streameval.formats.platforms.base import Row, decode_json, parse
-from streameval.formats.platforms.batches import (
-    batch_items,
-    check_batch,
-    label_row,
-)
+from streameval.formats.platforms.batches import batch_items, check_batch, label_row
 from streameval.formats.rejections import RecordError
 
 _NUMBER_ROWS = re.compile(r"(?:[-+.,\deE]++\n?)++")

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from streameval.formats.platforms.base import Row, parse
+from streameval.formats.platforms.base import Row, decode_as, parse
 from streameval.formats.platforms.batches import (
     check_batch,
     label_row,
@@ -82,7 +82,7 @@ class _Line(CloudEvent, gc=False):
 
 
 _decode_line = msgspec.json.Decoder(_Line).decode
-_decode_message = msgspec.json.Decoder(_Message).decode
+_message = decode_as(_Message)
 
 
 class Seldon(ServingPlatform):
@@ -177,13 +177,6 @@ class Seldon(ServingPlatform):
         # Beside a bare class or score, a number is the class itself and not a column's position.
         labels = [{"label": _true_class(item, classes, width != 1)} for item in items]
         return labels, truth.meta.puid if truth.meta else None
-
-
-def _message(body: bytes | msgspec.Raw) -> _Message:
-    try:
-        return _decode_message(body)
-    except msgspec.DecodeError:
-        return msgspec.convert(parse(bytes(body)), _Message)
 
 
 def _true_class(item: Any, names: Sequence[str], by_position: bool) -> Any:

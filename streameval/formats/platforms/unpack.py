@@ -7,19 +7,20 @@ as ``request.region``, so that a feature called ``score`` is never taken for the
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
 from streameval.formats.platforms.base import Row, parse, role_of
 from streameval.formats.platforms.batches import (
+    REQUEST_KEYS,
     batch_items,
     check_batch,
     label_row,
     number,
+    request_items,
     side_by_side,
 )
-from streameval.formats.platforms.embedded_json import is_json, listed_items, lookup, request_items
+from streameval.formats.platforms.embedded_json import listed_items, lookup, parsed
 from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.rejections import RecordError
 from streameval.settings.schema import Role, Settings
@@ -27,8 +28,11 @@ from streameval.utils.limits import MAX_NAME_LENGTH
 from streameval.values.classes import class_name
 
 ItemReader = Callable[[Any, object], Row]  # takes an item and its model
+# A field's reader, and the part within the field of each path that an option names.
+_Plan = tuple[ItemReader, list[tuple[str, str]]]
 
 _CONTAINERS = (list, dict)
+_MOST_LAYOUTS = 256
 
 
 class Unpack(ServingPlatform):
@@ -39,13 +43,11 @@ class Unpack(ServingPlatform):
         super().__init__(settings, role, requested)
         self._id_field = (role == "labels" and settings.label_id_field) or settings.id_field
         self._paths = [name for name in self.named if "." in name]
-        self._roots = [*settings.unpack, *(field.split(".")[0] for field in settings.unpack)]
-        self._plans = lru_cache(256)(self._plan)
-        self._suspects: dict[tuple[str, ...], list[str]] = {}
+        self._plans: dict[str, _Plan] = {}
+        self._bulky: dict[tuple[str, ...], tuple[list[str], list[str]]] = {}
 
     def read(self, line: bytes) -> list[Row] | None:
-        record = parse(line)
-        if type(record) is not dict or record.keys().isdisjoint(self._roots):
+        if type(record := parse(line)) is not dict:
             return None
         try:
             return self.unpack(record, self.settings.unpack, len(line))
@@ -56,9 +58,8 @@ class Unpack(ServingPlatform):
 
     def may_hold(self, data: bytes) -> bool:
         """Labels seldom have the fields that are unpacked in their predictions."""
-        return self.role != "labels" or any(
-            not r.isascii() or r.encode() in data for r in self._roots
-        )
+        roots = (field.split(".")[0] for field in self.settings.unpack)
+        return self.role != "labels" or any(not r.isascii() or r.encode() in data for r in roots)
 
     def _is_unwanted(self, record: Row) -> bool:
         """Whether --where leaves a record out, as it does a failed request with no response."""
@@ -68,19 +69,26 @@ class Unpack(ServingPlatform):
             for name in dict(where).keys() & record.keys()
         )
 
-    def unpack(self, record: Row, fields: Sequence[str], record_bytes: int) -> list[Row]:
+    def unpack(self, record: Row, fields: Sequence[str], record_bytes: int) -> list[Row] | None:
+        """None if the record has none of these fields."""
         rows: list[Row] | None = None
         for field in fields:
             value = record.pop(field) if field in record else lookup(record, field)
             if value is None:
                 continue
-            if type(value) is str and (value[:1] == "{" or is_json(value)):
-                value = parse(value)
-            items = self.items(value, record)
-            if type(value) is dict and len(value) > 1 and items and items[0] is not value:
-                # What sits beside a batch, such as its id, covers every row.
-                record.update({key: each for key, each in value.items() if each is not items})
-            read, paths = self._plans(field)
+            if type(value) is str:
+                value = parse(value) if "{" <= value < "|" else parsed(value)
+            if type(value) is list:
+                items = self.listed_items(value, record)
+            elif type(value) is not dict:
+                items = [value]
+            else:
+                is_request = "predictions" not in value and self._is_request(value)
+                items = request_items(value) if is_request else batch_items(value)
+                if len(value) > 1 and items and items[0] is not value:
+                    # What sits beside a batch, such as its id, covers every row.
+                    record.update({key: each for key, each in value.items() if each is not items})
+            read, paths = self._plans.get(field) or self._plan(field)
             model = str(record["model"]) if "model" in record else None
             if len(items) == 1 and not paths:
                 more = [read(items[0], model)]
@@ -88,13 +96,14 @@ class Unpack(ServingPlatform):
                 more = _item_rows(items, read, model, paths)
             rows = more if rows is None else side_by_side(rows, more, f"in {field}")
         if rows is None:
-            return [record]
+            return None
         for path in self._paths:
             if path not in record and (value := lookup(record, path)) is not None:
                 record[path] = value
-        if (suspects := self._suspects.get(tuple(record))) is None:
-            suspects = self._may_be_bulky(record)
-        for key in suspects:
+        bulky, unknown = self._bulky.get(tuple(record)) or self._find_bulky(record)
+        for key in bulky:
+            del record[key]
+        for key in unknown:
             if _is_bulky(record[key]):
                 del record[key]
         if len(rows) != 1:
@@ -102,11 +111,12 @@ class Unpack(ServingPlatform):
         record |= rows[0]
         return [record]
 
-    def items(self, value: Any, record: Row) -> list[Any]:
-        """A field's value as one item for each row."""
-        if type(value) is dict and "predictions" not in value and self.role == "predictions":
-            return request_items(value)
-        return listed_items(value) if type(value) is list else batch_items(value)
+    def _is_request(self, body: Row) -> bool:
+        return self.role == "predictions" and not body.keys().isdisjoint(REQUEST_KEYS)
+
+    def listed_items(self, values: list[Any], record: Row) -> list[Any]:
+        """A field's list as one item for each row."""
+        return listed_items(values)
 
     def item_reader(self, field: str) -> ItemReader:
         """What a field's items are, which goes by the last part of its name."""
@@ -127,10 +137,11 @@ class Unpack(ServingPlatform):
             return self.response_row
         return lambda item, model: item if type(item) is dict else self.response_row(item, model)
 
-    def _plan(self, field: str) -> tuple[ItemReader, list[tuple[str, str]]]:
-        """A field's reader, and the part within the field of each path that an option names."""
+    def _plan(self, field: str) -> _Plan:
+        if len(self._plans) > _MOST_LAYOUTS:
+            self._plans.clear()
         paths = [(p, p[len(field) + 1 :]) for p in self._paths if p.startswith(field + ".")]
-        return self.item_reader(field), paths
+        return self._plans.setdefault(field, (self.item_reader(field), paths))
 
     def _batch(self, rows: list[Row], record: Row, record_bytes: int) -> list[Row]:
         """Give each row the record's fields, and its position after the record's id."""
@@ -149,13 +160,16 @@ class Unpack(ServingPlatform):
                 )
         return rows
 
-    def _may_be_bulky(self, record: Row) -> list[str]:
-        """The unnamed fields worth checking, going by the first record with these keys."""
-        if len(self._suspects) > 256:
-            self._suspects.clear()
-        unnamed = (key for key in record if key not in self.named and not role_of(key))
-        suspects = [key for key in unnamed if record[key] is None or _is_bulky(record[key])]
-        return self._suspects.setdefault(tuple(record), suspects)
+    def _find_bulky(self, record: Row) -> tuple[list[str], list[str]]:
+        """The unnamed fields to drop, going by the first record with these keys, and to check."""
+        if len(self._bulky) > _MOST_LAYOUTS:
+            self._bulky.clear()
+        unnamed = [key for key in record if key not in self.named and not role_of(key)]
+        found = (
+            [k for k in unnamed if _is_bulky(record[k])],
+            [k for k in unnamed if record[k] is None],
+        )
+        return self._bulky.setdefault(tuple(record), found)
 
     def is_label(self, key: str) -> bool:
         named = self.settings.label_field
