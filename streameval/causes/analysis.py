@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask, Table
-from streameval.causes import features, task_verdicts
+from streameval.causes import features, task_columns
 from streameval.causes.binning import Binned, in_words
 from streameval.causes.examples import alert_examples
 from streameval.causes.features import Timeline
-from streameval.causes.periods import OrderedSample, at_most
+from streameval.causes.ordered_sample import OrderedSample, at_most
 from streameval.causes.segments import FoundSegment, SegmentSearch
 from streameval.causes.wording import sentences
 from streameval.metrics import CATALOGUE
@@ -52,7 +52,7 @@ def explain(
     sample: OrderedSample, alert: Alert, others: Sequence[Alert], baseline: OrderedSample | None
 ) -> Cause:
     """``baseline`` is the reference when the stream has little before the onset."""
-    before, since, gap = sample.periods(alert, others)
+    before, since, gap = sample.split(alert, others)
     vocabulary, size = sample.vocabulary, since.size
     since = at_most(_with_weights(since, alert, sample), MOST_ROWS)
     before = _with_weights(before, alert, sample)
@@ -98,7 +98,7 @@ def _as_segment(found: Contribution) -> Segment:
 def _with_weights(rows: Table, alert: Alert, sample: OrderedSample) -> Table:
     """Only outcomes keep their weight. Those of the alert's class, if it has one, are ``own``."""
     own = np.ones(rows.size, bool)
-    if trials := task_verdicts.trials(rows, alert, sample.tags):
+    if trials := task_columns.trials(rows, alert, sample.tags):
         own = trials[0] & (rows["label"] >= 0)
         return rows.replace(weight=rows["weight"] * own, own=own, wrong=own & trials[1], trial=own)
     if alert.class_name in sample.classes:

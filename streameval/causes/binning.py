@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,7 @@ _LARGEST_NAMED = 1e6  # a larger whole number may be an account's
 _SMALLEST_CODE = 1e9
 
 
-@dataclass(frozen=True)
-class Bins:
+class Bins(NamedTuple):
     """One field. Numeric bin ``k`` runs from ``edges[k - 1]`` up to ``edges[k]``."""
 
     field: str

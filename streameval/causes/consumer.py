@@ -14,10 +14,10 @@ from typing import NamedTuple
 import msgspec
 
 from streameval.batch import Batch
-from streameval.causes import analysis, task_verdicts
+from streameval.causes import analysis, task_columns
 from streameval.causes.analysis import Cause
 from streameval.causes.examples import mistakes
-from streameval.causes.periods import OrderedSample
+from streameval.causes.ordered_sample import OrderedSample
 from streameval.causes.sampling import with_origin
 from streameval.causes.store import Contents, SampleStore
 from streameval.result import Result
@@ -71,7 +71,7 @@ class Causes:
         self, settings: Settings, live: bool, counts: Callable[[], tuple[int, int]]
     ) -> None:
         """``counts`` gives the model's predictions and outcomes, with those being added."""
-        self._task_blanks = task_verdicts.blanks(settings)
+        self._task_blanks = task_columns.blanks(settings)
         self.store = SampleStore(live, self._task_blanks)
         self.shifts: dict[str, float] = {}
         self._live, self._counts = live, counts

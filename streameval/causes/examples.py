@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streameval.batch import Table
-from streameval.causes.periods import OrderedSample
-from streameval.causes.task_verdicts import with_listed_tags
+from streameval.causes.ordered_sample import OrderedSample
+from streameval.causes.task_columns import with_listed_tags
 from streameval.status import Example, Mistake
 
 _MISTAKES, _PER_MISTAKE, _PER_ALERT = 5, 3, 5

@@ -25,7 +25,7 @@ from streameval.batch import (
     Table,
     group_rows,
 )
-from streameval.causes import task_verdicts
+from streameval.causes import task_columns
 from streameval.causes.thinning import favouring, thin
 from streameval.causes.vocabulary import CommonValues
 from streameval.summary.summary import COUNTED_COLUMNS
@@ -37,13 +37,13 @@ _MOST_LIVE_EXAMPLES = 2**13  # rows that have no fields, and so serve only as ex
 _BYTES_PER_ROW = 90  # besides its id and fields
 _PART_ROWS = 2048  # smaller parts are merged
 _ROWS_PER_BATCH = 32  # whose memory a buffered batch takes, besides that of its own
-_PAGE_ROWS = 2048  # of verdicts, in one stored entry
+_PAGE_ROWS = 2048  # of the label columns, in one stored entry
 _DENSE_ROWS = 1000  # the age up to which rows are equally worth keeping
 _MATRICES = ("numbers", "texts")
 _FROM_BATCH = (*COUNTED_COLUMNS, "time", "known_at", "score", "confidence", "slices")
 _PLAIN = ("serial", "number", "time", "known_at", "score", "stands_for", "line", "id", "edited")
 # The columns that a label changes, as they are before it.
-_NO_VERDICT: dict[str, np.generic] = {
+_UNLABELLED: dict[str, np.generic] = {
     "label": np.int32(-1),
     "prediction": np.int32(-1),
     "outcome": np.int64(-1),
@@ -66,7 +66,7 @@ class _StoredSample(msgspec.Struct):
 
 class SampleStore:
     def __init__(self, live: bool, task_blanks: Mapping[str, Array] | None = None) -> None:
-        self._blanks: dict[str, Any] = {**_NO_VERDICT, **(task_blanks or {})}
+        self._blanks: dict[str, Any] = {**_UNLABELLED, **(task_blanks or {})}
         self.budget_bytes = MAX_SAMPLE_BYTES
         self.vocabulary = CommonValues()
         self.revision = 0  # rises with each sampled prediction and outcome
@@ -76,13 +76,13 @@ class SampleStore:
         self._new, self._labelled = BatchBuffer(Batch, _PART_ROWS), BatchBuffer(Batch, _PART_ROWS)
         self._parts: list[Table] = []  # never changed
         self._serials: Ints = np.zeros(0, np.int64)
-        self._verdicts = self._no_verdicts(0)
+        self._labels = self._unlabelled(0)
         self._predictions = self._outcomes = 0
         self._saved: set[str] = set()
         self._changed_pages: set[int] = set()
         self._saved_classes = 0
 
-    def _no_verdicts(self, rows: int) -> dict[str, Array]:
+    def _unlabelled(self, rows: int) -> dict[str, Array]:
         return {name: np.full((rows, *each.shape), each) for name, each in self._blanks.items()}
 
     def add_predictions(self, batch: Batch, first: int) -> None:
@@ -171,8 +171,8 @@ class SampleStore:
             merged = Table.concat([self._parts.pop(), merged])
         self._parts.append(_commonest_fields(merged))
         start, self._serials = len(self._serials), np.append(self._serials, part["serial"])
-        for name, blanks in self._no_verdicts(part.size).items():
-            self._verdicts[name] = np.concatenate([self._verdicts[name], blanks])
+        for name, blanks in self._unlabelled(part.size).items():
+            self._labels[name] = np.concatenate([self._labels[name], blanks])
         self._changed_pages.update(range(start // _PAGE_ROWS, self._pages()))
 
     def _pages(self) -> int:
@@ -180,14 +180,14 @@ class SampleStore:
 
     def _label(self, outcomes: Batch) -> None:
         rows, slots = self._find(outcomes["serial"])
-        outcomes, verdicts = outcomes[rows], self._verdicts
+        outcomes, labels = outcomes[rows], self._labels
         for name in ("label", "prediction"):
             column = getattr(outcomes, name) or Names.constant(None, outcomes.size)
-            verdicts[name][slots] = self._classes.encode(column)
-        for name in verdicts.keys() - _NO_VERDICT:
-            verdicts[name][slots] = task_verdicts.encode(name, outcomes, self._classes)
-        verdicts["weight"][slots] = 1 if outcomes.weight is None else outcomes.weight
-        np.maximum.at(verdicts["outcome"], slots, outcomes["number"])
+            labels[name][slots] = self._classes.encode(column)
+        for name in labels.keys() - _UNLABELLED:
+            labels[name][slots] = task_columns.encode(name, outcomes, self._classes)
+        labels["weight"][slots] = 1 if outcomes.weight is None else outcomes.weight
+        np.maximum.at(labels["outcome"], slots, outcomes["number"])
         self._changed_pages.update(np.bincount(slots // _PAGE_ROWS).nonzero()[0].tolist())
 
     def _capacity(self) -> int:
@@ -211,20 +211,20 @@ class SampleStore:
         table = _commonest_fields(table[rows].replace(stands_for=weights))
         self._parts = [table.replace(file=table.columns["file"].compact())]
         self._serials = table["serial"]
-        self._verdicts = {name: column[rows] for name, column in self._verdicts.items()}
+        self._labels = {name: column[rows] for name, column in self._labels.items()}
         self.vocabulary.keep_only(table.columns.get("texts"))
         self._head.thinnings += 1
         self._changed_pages = set(range(self._pages()))
 
     def _importance(self, table: Table) -> Floats:
-        verdicts = self._verdicts
-        labelled = verdicts["label"] >= 0
-        wrong = labelled & (verdicts["label"] != verdicts["prediction"])
+        labels = self._labels
+        labelled = labels["label"] >= 0
+        wrong = labelled & (labels["label"] != labels["prediction"])
         importance = favouring(wrong, table["stands_for"] * labelled)
         if not self._live:
             return importance
         age = np.maximum(self._predictions - table["number"], 0)
-        since_label = np.maximum(self._outcomes - verdicts["outcome"], 0)
+        since_label = np.maximum(self._outcomes - labels["outcome"], 0)
         # Rows whose labels are yet to come are kept evenly. Until one has, that may be any row.
         lag = (self._head.label_lag if self._outcomes else age.max()) + _DENSE_ROWS
         by_label = np.where(labelled, 1 / (since_label + _DENSE_ROWS), (age < 2 * lag) * 8 / lag)
@@ -232,9 +232,9 @@ class SampleStore:
 
     def contents(self) -> Contents:
         self.flush()
-        verdicts = {name: column.copy() for name, column in self._verdicts.items()}
+        labels = {name: column.copy() for name, column in self._labels.items()}
         names = tuple(self._classes.names)
-        return Contents(list(self._parts), verdicts, names, dict(self.vocabulary.names))
+        return Contents(list(self._parts), labels, names, dict(self.vocabulary.names))
 
     def changes(self) -> codec.Changes:
         self.flush()
@@ -244,13 +244,13 @@ class SampleStore:
             f"rows/{self._head.thinnings}/{start:09}+{part.size}": part
             for start, part in zip(self._starts().tolist(), self._parts, strict=False)
         }
-        names = {*parts, *(f"verdicts/{page:04}" for page in range(self._pages()))}
+        names = {*parts, *(f"labels/{page:04}" for page in range(self._pages()))}
         changes: codec.Changes = dict.fromkeys(self._saved - names)
         changes |= {name: _encoded(parts[name]) for name in parts.keys() - self._saved}
         for page in self._changed_pages:
             rows = slice(page * _PAGE_ROWS, (page + 1) * _PAGE_ROWS)
-            columns = {name: column[rows] for name, column in self._verdicts.items()}
-            changes[f"verdicts/{page:04}"] = codec.encode(columns)
+            columns = {name: column[rows] for name, column in self._labels.items()}
+            changes[f"labels/{page:04}"] = codec.encode(columns)
         if self.vocabulary.changed:
             changes["vocabulary"] = codec.encode(self.vocabulary.names)
         if len(self._classes) != self._saved_classes:
@@ -265,13 +265,13 @@ class SampleStore:
         if "head" not in entries:
             return
         self._head = msgspec.msgpack.decode(entries["head"], type=_StoredSample)
-        self._saved = {name for name in entries if name.startswith(("rows/", "verdicts/"))}
+        self._saved = {name for name in entries if name.startswith(("rows/", "labels/"))}
         names = sorted(self._saved)
         self._parts = [_decoded(entries[name]) for name in names if name.startswith("rows/")]
-        pages = [codec.decode(entries[name]) for name in names if name.startswith("verdicts/")]
+        pages = [codec.decode(entries[name]) for name in names if name.startswith("labels/")]
         # --top-k may have been added since.
-        pages = [self._no_verdicts(len(page["label"])) | page for page in pages]
-        self._verdicts = {n: np.concatenate([page[n] for page in pages]) for n in self._blanks}
+        pages = [self._unlabelled(len(page["label"])) | page for page in pages]
+        self._labels = {n: np.concatenate([page[n] for page in pages]) for n in self._blanks}
         self._serials = np.concatenate([part["serial"] for part in self._parts])
         self._classes = NameDictionary(codec.decode(entries.get("classes", codec.encode([]))))
         self.vocabulary = CommonValues(codec.decode(entries.get("vocabulary", codec.encode({}))))
@@ -282,7 +282,7 @@ class Contents(msgspec.Struct):
     """A store at one moment. Nothing changes it, so any thread may read it."""
 
     parts: list[Table]
-    verdicts: dict[str, Array]
+    labels: dict[str, Array]
     classes: tuple[str, ...]
     vocabulary: dict[str, Mapping[int, str]]
 
@@ -295,7 +295,7 @@ class Contents(msgspec.Struct):
         return msgspec.structs.replace(self, parts=parts)
 
     def table(self) -> Table:
-        return _commonest_fields(Table.concat(self.parts)).replace(**self.verdicts)
+        return _commonest_fields(Table.concat(self.parts)).replace(**self.labels)
 
 
 def _sampled(batch: Batch, first: int) -> Batch:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
@@ -39,8 +38,7 @@ class ServingTimes(msgspec.Struct):
         self.last = float(np.fmax.reduce(times, initial=self.last))
 
 
-@dataclass(frozen=True)
-class FrozenArm:
+class FrozenArm(msgspec.Struct, frozen=True, dict=True):
     model: str
     version: str | None
     service: ServingTimes

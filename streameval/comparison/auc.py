@@ -21,15 +21,10 @@ class _Auc(NamedTuple):
 
 def difference(rankings: Iterable[tuple[Ranking, Ranking]], paired: bool) -> Estimate | None:
     """From both sides' rankings of each class. A class counts if both have an AUC for it."""
-    sums: list[_Auc] = []
-    classes = 0
+    sums, classes = [_Auc(0.0, np.zeros(1), 0.0)] * 2, 0
     for sides in rankings:
         if (first := _auc(*sides[0])) and (second := _auc(*sides[1])):
-            classes += 1
-            sums = [_added(*each) for each in zip(sums, (first, second), strict=False)] or [
-                first,
-                second,
-            ]
+            sums, classes = [_added(sums[0], first), _added(sums[1], second)], classes + 1
     if not classes:
         return None
     larger, smaller = sorted(sums, key=lambda each: each.step)

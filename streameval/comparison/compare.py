@@ -30,13 +30,13 @@ _ALSO_SHOWN = ("precision_binary", "recall_binary")
 def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     sides = champion, candidate
     deciding = (*DECIDING, *_task_metrics(sides))
-    judge = DecisionRule(candidate.context.settings.drift_tolerance, sequential, deciding)
+    rule = DecisionRule(candidate.context.settings.drift_tolerance, sequential, deciding)
     comparison = Comparison(
         candidate.arm.model,
         champion.name,
         candidate.name,
         sequential=sequential,
-        tolerance=judge.tolerance,
+        tolerance=rule.tolerance,
     )
     if reason := next(_reasons_to_withhold(sides), None):
         return replace(comparison, text=f"No verdict. {reason}")
@@ -57,14 +57,14 @@ def compare(champion: Side, candidate: Side, sequential: bool) -> Comparison:
     )
     found: dict[str, Estimate | None] = {}
     if all(side.context.total.resolved.counts.classes for side in sides):
-        comparison, by_class = _compare_classes(comparison, sides, matched, judge)
+        comparison, by_class = _compare_classes(comparison, sides, matched, rule)
         found |= by_class | dict(_compare_ranks(sides, matched))
     found["roc_auc"] = compare_scores(sides, matched)
     shown = (*deciding, *_ALSO_SHOWN)
     defined = {key: e for key in shown if (e := found.get(key)) and not np.isnan(e.difference)}
     if not defined.keys() & deciding:
         return replace(comparison, text="No verdict. No metric is defined for both.")
-    comparison = _judged(comparison, defined, min(counts), judge)
+    comparison = _judged(comparison, defined, min(counts), rule)
     if comparison.verdict in ("better", "equivalent") and (name := _one_class(sides, matched)):
         text = f"It is too soon to tell, since every outcome of {name} has the same label."
         return replace(comparison, verdict="undecided", text=text)
@@ -128,7 +128,7 @@ def _notes(sides: Sides, matched: Matched) -> Iterator[str]:
 
 
 def _compare_classes(
-    comparison: Comparison, sides: Sides, matched: Matched, judge: DecisionRule
+    comparison: Comparison, sides: Sides, matched: Matched, rule: DecisionRule
 ) -> tuple[Comparison, dict[str, Estimate]]:
     classes, a, b = ClassCodes(sides[0]), matched.champion, matched.candidate
     (label_a, guess_a), (label_b, guess_b) = classes.of(sides[0], a), classes.of(sides[1], b)
@@ -147,15 +147,15 @@ def _compare_classes(
         )
         found = estimates.unpaired(first, second, positive)
     if FOUND in a:  # The classes above only say whether a row's tags were all right.
-        by_tag, by_class = compare_tags(matched, sides[0].context.class_map, judge)
+        by_tag, by_class = compare_tags(matched, sides[0].context.class_map, rule)
         found = {"accuracy": found["accuracy"], **by_tag}
     else:
-        by_class = changed_groups([(names, label_a, label_b)], matched, right, judge)
+        by_class = changed_groups([(names, label_a, label_b)], matched, right, rule)
     slices = list(_slices(matched))
     truths = [] if FOUND in a else [([f"the class {name}" for name in names], label_a, label_b)]
     if not matched.paired and (note := uneven_split([*slices, *truths], matched, comparison)):
         comparison = replace(comparison, notes=(*comparison.notes, note))
-    by_slice = changed_groups(slices, matched, right, judge)
+    by_slice = changed_groups(slices, matched, right, rule)
     return replace(comparison, classes=by_class, slices=by_slice), found
 
 
@@ -201,27 +201,27 @@ def _slices(matched: Matched) -> Iterator[Grouping]:
 
 
 def _judged(
-    comparison: Comparison, found: dict[str, Estimate], outcomes: int, judge: DecisionRule
+    comparison: Comparison, found: dict[str, Estimate], outcomes: int, rule: DecisionRule
 ) -> Comparison:
     # A report gives each metric its usual 95% interval. Only the overall verdict shares the risk.
-    tests = judge.tests(found) if judge.sequential else 1
+    tests = rule.tests(found) if rule.sequential else 1
     metrics = {}
     for key, estimate in found.items():
-        difference, margin = estimate.difference, judge.margin(estimate, outcomes, tests)
+        difference, margin = estimate.difference, rule.margin(estimate, outcomes, tests)
         metrics[key] = Difference(
             float(estimate.champion),
             float(estimate.candidate),
             float(difference),
             interval(float(difference), float(margin)),
-            VERDICTS[int(judge.metric(difference, margin))],
-            None if judge.sequential else estimate.p_value,
+            VERDICTS[int(rule.metric(difference, margin))],
+            None if rule.sequential else estimate.p_value,
         )
-    verdict, needed = int(judge.overall(found, outcomes)), None
-    if verdict == UNDECIDED and (growth := judge.growth_needed(found, outcomes)):
+    verdict, needed = int(rule.overall(found, outcomes)), None
+    if verdict == UNDECIDED and (growth := rule.growth_needed(found, outcomes)):
         more = max((growth - 1) * comparison.outcomes, 1)
         needed = int(round(more, 1 - floor(log10(more))))
     comparison = replace(
         comparison, verdict=VERDICTS[verdict], metrics=metrics, outcomes_needed=needed
     )
-    deciding = {key: VERDICTS[int(each)] for key, (_, each) in judge.each(found, outcomes).items()}
+    deciding = {key: VERDICTS[int(each)] for key, (_, each) in rule.each(found, outcomes).items()}
     return replace(comparison, text=verdict_text(comparison, deciding))

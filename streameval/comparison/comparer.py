@@ -8,7 +8,6 @@ from re import findall, sub
 from time import thread_time
 
 from streameval.comparison.arms import FrozenArm, ServingTimes
-from streameval.comparison.compare import compare
 from streameval.comparison.consumer import ArmConsumer, SharedArms, is_named
 from streameval.comparison.sides import ModelContext, Side
 from streameval.settings import Settings
@@ -33,6 +32,10 @@ class LazyComparisons:
 
     @cached_property
     def _comparisons(self) -> list[Comparison]:
+        if not self._pairs:
+            return []
+        from streameval.comparison.compare import compare  # Most runs compare nothing.
+
         began = thread_time()
         comparisons = [compare(*sides, self._sequential) for sides in self._pairs]
         self.pacer.note_work(thread_time() - began)

@@ -6,7 +6,6 @@ version turns out to have scored the same rows.
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from math import inf
@@ -49,13 +48,12 @@ _COLUMNS = (
 _STATE = "state"
 
 
-@dataclass
-class SharedArms:
+class SharedArms(msgspec.Struct):
     """What the consumers of all models have in common."""
 
     settings: Settings
     live: bool
-    consumers: dict[str, "ArmConsumer"] = field(default_factory=dict)
+    consumers: dict[str, "ArmConsumer"] = {}
     origin: float | None = None  # of the steps of reading time
     revision: int = 0  # rises whenever a sample changes
 

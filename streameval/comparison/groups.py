@@ -19,7 +19,7 @@ Grouping = tuple[Sequence[str], Ints, Ints]
 
 
 def changed_groups(
-    groupings: Sequence[Grouping], matched: Matched, right: tuple[Mask, Mask], judge: DecisionRule
+    groupings: Sequence[Grouping], matched: Matched, right: tuple[Mask, Mask], rule: DecisionRule
 ) -> tuple[GroupDifference, ...]:
     """Strongest first. All the groups share the risk of a false verdict."""
     tests = sum(len(names) for names, *_ in groupings)
@@ -28,14 +28,16 @@ def changed_groups(
     for names, *codes in groupings:
         size = len(names)
         if matched.paired:
-            cells = _cells(codes[0], 2 * right[0].view(np.int8) + right[1], 4, weights[0], size)
+            cells = _sums_by_kind(
+                codes[0], 2 * right[0].view(np.int8) + right[1], 4, weights[0], size
+            )
             rows, sums, squares = cells.reshape(3, 2, 2, size)
             a, b = (Share(*sums.sum(other)[::-1], *squares.sum(other)[::-1]) for other in (1, 0))
             estimate = paired_share(a, b, squares[0, 1] + squares[1, 0])
             outcomes = fewest = rows.sum(axis=(0, 1))
         else:
             sides = [
-                _cells(group, hit, 2, weight, size)
+                _sums_by_kind(group, hit, 2, weight, size)
                 for group, hit, weight in zip(codes, right, weights, strict=True)
             ]
             estimate = unpaired_share(
@@ -43,10 +45,9 @@ def changed_groups(
             )
             counts = [rows.sum(axis=0) for rows, *_ in sides]
             outcomes, fewest = counts[0] + counts[1], np.minimum(*counts)
-        difference, margin = estimate.difference, judge.margin(estimate, fewest, tests)
-        for at in np.flatnonzero(
-            np.isin(judge.metric(difference, margin), (BETTER, WORSE))
-        ).tolist():
+        difference, margin = estimate.difference, rule.margin(estimate, fewest, tests)
+        differs = np.isin(rule.metric(difference, margin), (BETTER, WORSE))
+        for at in np.flatnonzero(differs).tolist():
             before, after, change = (
                 float(each[at]) for each in (estimate.champion, estimate.candidate, difference)
             )
@@ -86,7 +87,7 @@ def interval(difference: float, margin: float) -> tuple[float, float]:
     return max(difference - margin, -1.0), min(difference + margin, 1.0)
 
 
-def _cells(group: Ints, kind: Array, kinds: int, weight: Floats | None, size: int) -> Floats:
+def _sums_by_kind(group: Ints, kind: Array, kinds: int, weight: Floats | None, size: int) -> Floats:
     """The rows, weights and squared weights of each kind of row in each group."""
     places = np.multiply(kind, size + 1, dtype=np.int64) + group + 1
     sums = [np.bincount(places, None, kinds * (size + 1)).astype(float)] * 3

@@ -1,9 +1,9 @@
 """Make two arms' outcomes comparable: pair them by id, or give them the same mix of times."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Array, Batch, Floats, Ints, Mask, Names, order_of
 from streameval.comparison.consumer import READING_STEP_SECONDS
@@ -18,8 +18,7 @@ _NEARLY_ALL = 0.95
 _PROBE_ROWS = 1 << 16
 
 
-@dataclass(frozen=True)
-class Matched:
+class Matched(Struct, frozen=True):
     """If ``paired``, the two tables have the same ids in the same order, with equal weights.
 
     ``weight`` includes what a row stands for, and evens out the times.

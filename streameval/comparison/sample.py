@@ -6,9 +6,9 @@ cancels the earlier ones with its serial.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Array, Batch, Mask, Names, bincount
 from streameval.utils import codec
@@ -22,8 +22,7 @@ _HIGHEST_KEY = np.uint64(2**64 - 1)
 _CHUNK_ROWS = 1 << 14
 
 
-@dataclass(frozen=True)
-class FrozenSample:
+class FrozenSample(Struct, frozen=True):
     chunks: tuple[Batch, ...]
     levels: Mapping[str, int]  # by label: one row in 2**level is kept
 
@@ -33,7 +32,7 @@ class FrozenSample:
         if self.levels and rows.size:
             codes = Names.filled(rows.label, "", rows.size).codes
             return rows.replace(
-                stands_for=(2.0 ** _label_levels(rows, self.levels).astype(float))[codes]
+                stands_for=np.exp2(_label_levels(rows, self.levels), dtype=float)[codes]
             )
         return rows
 
@@ -85,7 +84,7 @@ class Sample:
         label = Names.filled(rows.label, "", rows.size)
         counts = bincount(label.codes, size=len(label.values))
         # Each class tends to a share by the square root of its size, so a large one keeps enough.
-        excess = counts / 2.0 ** _label_levels(rows, self._levels).astype(float)
+        excess = counts / np.exp2(_label_levels(rows, self._levels), dtype=float)
         names = (label.values[code] for code in np.flatnonzero(2 * excess > excess.max()))
         self._levels = self._levels | {name: self._levels.get(name, 0) + 1 for name in names}
 

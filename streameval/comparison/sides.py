@@ -1,8 +1,7 @@
 """An arm's rows as numbers: classes as codes that both sides share, and scores by class."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Batch, Floats, Ints, Mask, NameDictionary, Names
 from streameval.comparison.arms import FrozenArm
@@ -14,16 +13,14 @@ from streameval.summary.summary import IMPLIED, SINGLE
 from streameval.values.classes import match_classes
 
 
-@dataclass(frozen=True)
-class ModelContext:
+class ModelContext(Struct, frozen=True):
     total: Result  # decides which figures are defined
     class_map: ClassMap
     settings: Settings
     withheld: str | None
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     arm: FrozenArm
     name: str
     context: ModelContext

@@ -48,7 +48,7 @@ class _Tags(NamedTuple):
 
 
 def compare_tags(
-    matched: Matched, class_map: ClassMap, judge: DecisionRule
+    matched: Matched, class_map: ClassMap, rule: DecisionRule
 ) -> tuple[dict[str, Estimate], tuple[GroupDifference, ...]]:
     """Macro and micro F1, and the tags whose recall changed, as ``class_map`` spells them."""
     tags = NameDictionary()
@@ -62,7 +62,7 @@ def compare_tags(
     (codes_a, hits_a, rows_a), (codes_b, hits_b, rows_b) = a.truths(), b.truths()
     names = [class_map.tags.get(name, name) for name in tags.names]
     trials = Matched(rows_a, rows_b, matched.paired)
-    return found, changed_groups([(names, codes_a, codes_b)], trials, (hits_a, hits_b), judge)
+    return found, changed_groups([(names, codes_a, codes_b)], trials, (hits_a, hits_b), rule)
 
 
 def _coded(rows: Batch, tags: NameDictionary) -> _Tags:

@@ -5,10 +5,10 @@ ever misses the true difference is what an ordinary interval risks in one look.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Floats, Ints
 from streameval.comparison.estimates import Estimate
@@ -24,8 +24,7 @@ _PRIOR_OUTCOMES = 200
 _GROWTH = np.geomspace(1.05, 1e6, 300)
 
 
-@dataclass(frozen=True)
-class DecisionRule:
+class DecisionRule(Struct, frozen=True):
     tolerance: float
     sequential: bool
     deciding: tuple[str, ...] = DECIDING

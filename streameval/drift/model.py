@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from streameval.drift.encoding.from_summaries import rows_from_summaries
 from streameval.drift.encoding.recent_rows import KEPT_ROWS
 from streameval.drift.estimation.prediction_stats import (
     PredictionBucket,
-    Window,
+    PredictionWindow,
     outlook,
     prioritised,
 )
@@ -44,7 +43,7 @@ _JUDGE_SECONDS = 1.0
 
 
 class Drift:
-    """Not thread-safe. A report's verdicts, by prediction time, are final after `finish`."""
+    """Not thread-safe. A report's alerts, by prediction time, are final after `finish`."""
 
     def __init__(self, model: str, settings: Settings, live: bool) -> None:
         self.label_coverage: float | None = None
@@ -68,7 +67,11 @@ class Drift:
         self._judged_at = 0.0
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
-        self._windows = {s.name: Window(s) for s in spans} if live else {"all": Window(None)}
+        self._windows = (
+            {s.name: PredictionWindow(s) for s in spans}
+            if live
+            else {"all": PredictionWindow(None)}
+        )
         self._coverage = Coverage()
         # The latest predictions, which often come straight back as outcomes.
         self._encoded: tuple[Batch, CodedRows] | None = None
@@ -112,7 +115,7 @@ class Drift:
         self._prediction_queue.add(batch.keep(batch.has("prediction")), now)
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
-        """A corrected label does not change a verdict."""
+        """Drift is judged on each outcome's first label."""
 
     def add_summaries(
         self, parts: Mapping[Slice | None, Summary], time: float, now: float, _: object = None
@@ -167,7 +170,7 @@ class Drift:
         self._encoded = batch, rows
         rows, start = self._encoder.watched(batch, rows), self._count(self._predictions)
         whole = PredictionBucket.of(rows.replace(**{VERSION: None}))
-        whole = replace(whole, sample=prioritised(whole.sample, start, whole.counts))
+        whole = whole._replace(sample=prioritised(whole.sample, start, whole.counts))
         for window in self._windows.values():
             window.add(whole, times, start + len(rows), now)
         self._judge(self._predictions, rows, batch, now)
@@ -275,19 +278,14 @@ class Drift:
 
     def _outlooks(self, now: float) -> Iterator[tuple[str, Outlook]]:
         count, recent = self._count(self._predictions), self._predictions.recent
-        spans = (
-            {span.name: span.rows for span in self._settings.window} if self._live else {"all": 0}
-        )
+        spans = {s.name: s.rows for s in self._settings.window} if self._live else {"all": 0}
         plan = None if self.withheld else self._quality.plan
         for name, rows in spans.items() if count else ():
             if name in self._windows:
                 buckets = self._windows[name].current(count, now)
             else:
-                buckets = (
-                    [PredictionBucket.of(recent.between(recent.end - rows, recent.end))]
-                    if recent.end
-                    else []
-                )
+                latest = recent.between(recent.end - rows, recent.end)
+                buckets = [PredictionBucket.of(latest)] if latest else []
             yield name, outlook(buckets, self._encoder, plan)
 
     def _parts(self) -> dict[str, Any]:
@@ -295,9 +293,7 @@ class Drift:
         states = {detector.kind: detector.state() for detector in self._detectors}
         given = self._given, self._settings.baseline
         names = self._encoder.to_plain()
-        groups: dict[str, Any] = {
-            detector.kind: detector.fixed_parts() for detector in self._detectors
-        }
+        groups = {str(detector.kind): detector.fixed_parts() for detector in self._detectors}
         groups |= {f"window/{name}": window.parts() for name, window in self._windows.items()}
         for kind, hold in self._holds.items():
             states[kind]["passed"] = hold.held.passed

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streameval.drift.band import describe
-from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
+from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.incidents import MAX_ALERTS
+from streameval.drift.detection.learner import FIRST_BASELINE_ROWS
 from streameval.drift.detection.predictions import PredictionDetector
 from streameval.drift.detection.quality import MAX_VERSIONS, QualityDetector
 from streameval.drift.detection.signal_plan import MAX_SLICE_CELLS
@@ -121,16 +122,11 @@ def notes(quality: QualityDetector, predictions: PredictionDetector) -> Iterator
             f"{FIRST_BASELINE_ROWS} or more outcomes."
         )
     for group in quality.groups.values():
-        narrowed = len(group.baselines) == len(group.slicing.slices) if group.slicing else False
-        if (
-            group.slicing
-            and narrowed
-            and quality.plan
-            and len(quality.plan.encoding.watched) > 1
-            and "model" in quality.groups
-        ):
+        slices = group.slicing.slices if group.slicing else []
+        has_classes = quality.plan and len(quality.plan.encoding.watched) > 1
+        if len(group.baselines) == len(slices) and has_classes and "model" in quality.groups:
             yield (
-                f"Each {group.slicing.slices[0].field} is watched on accuracy alone, as it has too "
+                f"Each {slices[0].field} is watched on accuracy alone, as it has too "
                 f"few rows of a class, or values × classes is over {MAX_SLICE_CELLS:,}."
             )
     if len(quality.encoder.tags) == MAX_WATCHED_TAGS:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from math import isnan
+from math import isfinite
 from typing import Any
 
 import msgspec
 
 from streameval.batch import Batch
-from streameval.drift.detection.incidents import Incident, Incidents, log_alert
+from streameval.drift.detection.incidents import Incidents
 from streameval.drift.signals.blocks import SignalKey
 from streameval.errors import SettingsError
 from streameval.floors.blocks import MIN_BLOCK_ROWS, BlockQueue, OutcomeBlock, StoredBlock
-from streameval.floors.verdict import FloorTest, _RecentOutcomes
+from streameval.floors.spans import FloorTest, RecentOutcomes
 from streameval.metrics import CATALOGUE
 from streameval.result import Result
 from streameval.settings import Settings, did_you_mean
@@ -51,13 +51,13 @@ def check_floors(settings: Settings) -> None:
 
 class _StoredFloors(msgspec.Struct):
     incidents: Incidents
-    verdicts: list[tuple[Any, list[StoredBlock]]]
+    tests: list[tuple[Any, list[StoredBlock]]]
     judged: bytes
     queued: list[StoredBlock]
 
 
 class Floors:
-    """A consumer. Like drift detection, it keeps each outcome's first verdict."""
+    """A consumer. Like drift detection, it keeps each outcome's first label."""
 
     def __init__(
         self,
@@ -68,8 +68,8 @@ class Floors:
     ) -> None:
         self._live, self._context, self._outcomes = live, context, outcomes
         self._scoring = Scoring.of(settings)
-        self._verdicts = {key: FloorTest(key, floor) for key, floor in settings.floor}
-        scored = any(CATALOGUE[key].from_scores for key in self._verdicts)
+        self._tests = {key: FloorTest(key, floor) for key, floor in settings.floor}
+        scored = any(CATALOGUE[key].from_scores for key in self._tests)
         self._queue = BlockQueue(self._scoring, scored)
         self._incidents = Incidents()
         self._judged = Summary()
@@ -80,17 +80,17 @@ class Floors:
         """Floors are judged on outcomes."""
 
     def add_outcomes(self, outcomes: Batch, now: float) -> None:
-        if self._verdicts:
+        if self._tests:
             self._queue.add_rows(outcomes)
             self._changed = True
 
     def correct(self, retracted: Batch, corrected: Batch, now: float) -> None:
-        """The first verdict stands."""
+        """The first label stands."""
 
     def add_summaries(
         self, parts: Mapping[Slice | None, Summary], time: float, now: float, period: int | None
     ) -> None:
-        if self._verdicts and parts[None].outcomes:
+        if self._tests and parts[None].outcomes:
             self._queue.add_block(OutcomeBlock(parts[None], time, time))
             self._changed = True
 
@@ -119,47 +119,38 @@ class Floors:
         for block in blocks:
             count += block.summary.outcomes
             thorough = block is blocks[-1] and (len(blocks) > 1 or not self._live)
-            for verdict in self._verdicts.values():
-                if span := verdict.look(block, count, read, reference, thorough):
-                    self._announce(context.model, verdict, span, count, _time(block.end))
-
-    def _open(self, metric: str) -> Incident | None:
-        return next((each for each in self._incidents.open if each.key.metric == metric), None)
+            for test in self._tests.values():
+                if span := test.look(block, count, read, reference, thorough):
+                    self._announce(context.model, test, span, count, _time(block.end))
 
     def _announce(
-        self, model: str, verdict: FloorTest, span: _RecentOutcomes, count: int, time: float | None
+        self, model: str, test: FloorTest, span: RecentOutcomes, count: int, time: float | None
     ) -> None:
-        incident = self._open(verdict.metric)
-        if incident and not verdict.breached:
-            self._close(incident, count, time, "recovered")
+        incident = next(
+            (each for each in self._incidents.open if each.key.metric == test.metric), None
+        )
+        if incident and not test.breached:
+            self._incidents.resolve(incident, count, time, "recovered", self._live)
         elif incident:
             onset = incident.alert.explanation.onset_time
-            incident.alert = replace(incident.alert, explanation=_explain(verdict, span, onset))
+            incident.alert = replace(incident.alert, explanation=_explain(test, span, onset))
         else:
-            explanation = _explain(verdict, span, _time(span.start))
-            alert = Alert(model, None, verdict.metric, count, None, explanation, "floor")
-            self._incidents.start(
-                replace(alert, fired_at=time), SignalKey(verdict.metric), verdict.onset
-            )
-            log_alert(alert, self._live)
-
-    def _close(
-        self, incident: Incident, count: int, time: float | None, resolution: Resolution
-    ) -> None:
-        self._incidents.resolve(incident, count, time, resolution)
-        log_alert(self._incidents.closed[-1], self._live)
+            explanation = _explain(test, span, _time(span.start))
+            alert = Alert(model, None, test.metric, count, None, explanation, "floor")
+            alert = replace(alert, fired_at=time)
+            self._incidents.start(alert, SignalKey(test.metric), test.onset, self._live)
 
     def restart(self, resolution: Resolution) -> None:
         """Forget the outcomes so far, which would mislead."""
         self._queue.take()
         self._judged, self._changed = Summary(), True
-        self._verdicts = {key: FloorTest(key, each.floor) for key, each in self._verdicts.items()}
+        self._tests = {key: FloorTest(key, each.floor) for key, each in self._tests.items()}
         self._close_all_but_breached(resolution)
 
     def _close_all_but_breached(self, resolution: Resolution) -> None:
-        breached = {key for key, verdict in self._verdicts.items() if verdict.breached}
+        breached = {key for key, test in self._tests.items() if test.breached}
         for incident in [each for each in self._incidents.open if each.key.metric not in breached]:
-            self._close(incident, self._outcomes(), None, resolution)
+            self._incidents.resolve(incident, self._outcomes(), None, resolution, self._live)
             self._changed = True
 
     def alerts(self) -> list[Alert]:
@@ -167,17 +158,17 @@ class Floors:
 
     def status(self) -> tuple[Floor, ...]:
         return tuple(
-            Floor(key, v.floor, "breached" if v.breached else "held" if v.defined else "unjudged")
-            for key, v in self._verdicts.items()
+            Floor(key, t.floor, "breached" if t.breached else "held" if t.defined else "unjudged")
+            for key, t in self._tests.items()
         )
 
     def changes(self) -> codec.Changes:
-        if not (self._changed and (self._verdicts or self._incidents.closed)):
+        if not (self._changed and (self._tests or self._incidents.closed)):
             return {}
         self._changed = False
-        verdicts = [verdict.stored() for verdict in self._verdicts.values()]
+        tests = [test.stored() for test in self._tests.values()]
         queued = [block.stored() for block in self._queue.blocks()]
-        saved = _StoredFloors(self._incidents, verdicts, self._judged.to_bytes(), queued)
+        saved = _StoredFloors(self._incidents, tests, self._judged.to_bytes(), queued)
         return {"state": codec.encode(saved)}
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
@@ -186,24 +177,24 @@ class Floors:
             return
         saved = msgspec.convert(codec.decode(entries["state"]), _StoredFloors)
         self._incidents, self._judged = saved.incidents, Summary.from_bytes(saved.judged)
-        for stored, blocks in saved.verdicts:
-            wanted = self._verdicts.get(stored["metric"])
+        for stored, blocks in saved.tests:
+            wanted = self._tests.get(stored["metric"])
             if wanted and wanted.floor == stored["floor"]:
                 stored["blocks"] = list(map(OutcomeBlock.restored, blocks))
-                self._verdicts[wanted.metric] = FloorTest(**stored)
-        for block in saved.queued if self._verdicts else ():
+                self._tests[wanted.metric] = FloorTest(**stored)
+        for block in saved.queued if self._tests else ():
             self._queue.add_block(OutcomeBlock.restored(block))
         self._close_all_but_breached("unwatched")
 
 
 def _time(time: float) -> float | None:
-    return None if isnan(time) or abs(time) == float("inf") else time
+    return time if isfinite(time) else None
 
 
-def _explain(verdict: FloorTest, span: _RecentOutcomes, onset_time: float | None) -> Explanation:
-    value, interval = getattr(span.result, verdict.metric), span.result.interval(verdict.metric)
+def _explain(test: FloorTest, span: RecentOutcomes, onset_time: float | None) -> Explanation:
+    value, interval = getattr(span.result, test.metric), span.result.interval(test.metric)
     text = (
-        f"{CATALOGUE[verdict.metric].title} is under its floor of {verdict.floor:g}: {value:.3f} "
-        f"in the {span.result.outcomes:,} outcomes up to outcome {verdict.last_under:,}."
+        f"{CATALOGUE[test.metric].title} is under its floor of {test.floor:g}: {value:.3f} "
+        f"in the {span.result.outcomes:,} outcomes up to outcome {test.last_under:,}."
     )
-    return Explanation(text, verdict.floor, value, None, interval, verdict.onset + 1, onset_time)
+    return Explanation(text, test.floor, value, None, interval, test.onset + 1, onset_time)

@@ -1,7 +1,7 @@
 """Predictions whose labels are still arriving, judged against older ones at the same age.
 
 `label_counts` counts first labels by when the prediction was made and how long the label took.
-From those, `delays` tells whether the first labels to arrive are a biased sample, and `comparison`
+From those, `delays` tells whether the first labels to arrive are a biased sample, and `same_age`
 finds a fall among the predictions that are too young for drift detection.
 
 Cohorts number up to 128, and delays rise in steps of 19%. An alert needs 4.25 standard errors

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from streameval.batch import Batch, Floats
-from streameval.drift.detection.incidents import Incidents, log_alert
+from streameval.drift.detection.incidents import Incidents
 from streameval.drift.signals.blocks import SignalKey
 from streameval.late_labels import delays
-from streameval.late_labels.comparison import DelayBaseline, Trials, find_fall, find_recovery
 from streameval.late_labels.label_counts import DELAY_BOUNDS, LabelCounts
+from streameval.late_labels.same_age import ShareDifference, Trials, find_fall, find_recovery
 from streameval.settings import Settings
 from streameval.status import Alert, Explanation, Resolution, Signal
 from streameval.summary import Scoring
@@ -28,7 +28,7 @@ _RETEST_GROWTH = 1.1
 class _State(msgspec.Struct):
     counts: LabelCounts = msgspec.field(default_factory=LabelCounts)
     incidents: Incidents = msgspec.field(default_factory=Incidents)  # at most one is open
-    reference: DelayBaseline | None = None  # of the open one
+    reference: Trials | None = None  # of the open one
     drop: float = 0.0  # when it fired
     biased: bool = False
     mature_from: float = -inf  # earlier predictions were judged before the bias was found
@@ -161,11 +161,10 @@ class EarlyDetector:
         explanation = _explain(key, trials[key], fall.reference, starts, starts[fall.cohort])
         alert = Alert(self._model, None, key.metric, count, None, explanation, "quality")
         alert = replace(alert, class_name=key.class_name, fired_at=time)
-        state.incidents.start(alert, key, count)
+        state.incidents.start(alert, key, count, self._live)
         state.drop = explanation.baseline - explanation.current
         # From here on the fallen level is the reference, against which a further fall shows.
         state.reference, state.wander, state.since = fall.reference, fall.wander, time
-        log_alert(alert, self._live)
 
     def _follow(
         self, trials: Mapping[SignalKey, Trials], starts: Floats, time: float, count: int
@@ -209,8 +208,7 @@ class EarlyDetector:
         incidents = self._state.incidents
         for incident in list(incidents.open):
             count = max(count, incident.alert.fired_at_outcome)
-            incidents.resolve(incident, count, time, resolution, end_time)
-            log_alert(incidents.closed[-1], self._live)
+            incidents.resolve(incident, count, time, resolution, self._live, end_time)
             self._state.reference, self._changed = None, True
 
     def reset(self, count: int) -> None:
@@ -237,10 +235,10 @@ class EarlyDetector:
 
 
 def _explain(
-    key: SignalKey, trials: Trials, reference: DelayBaseline, starts: Floats, onset: float
+    key: SignalKey, trials: Trials, reference: Trials, starts: Floats, onset: float
 ) -> Explanation:
     after = Trials(*(each[starts >= onset].sum(axis=0, keepdims=True) for each in trials))
-    before, now = (float(share[0]) for share in reference.against(after)[:2])
+    before, now = (float(share[0]) for share in ShareDifference.of(reference, after)[:2])
     subject = "Accuracy" if key.class_name is None else f"Recall of class {key.class_name}"
     text = (
         f"{subject} is {now:.3f} on the labels so far of predictions since "

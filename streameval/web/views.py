@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.batch import Array
-from streameval.drift.explanation.changes import contribution_sentences
+from streameval.drift.explanation.wording import contribution_sentences
 from streameval.export.descriptions import (
     alert_subject,
     by_urgency,

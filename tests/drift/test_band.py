@@ -9,7 +9,7 @@ from streameval.batch import Batch
 from streameval.status import Slice
 from testkit.drift_streams import alerts, feed, labels_only, monitor, sliced
 from testkit.timed_streams import DAY, HOUR, MONDAY, read_flights, traffic, with_drop
-from tests.drift.test_state import cut, restarted, save, verdicts
+from tests.drift.test_state import cut, restarted, save, timeline
 
 
 def days_of(found, batch):
@@ -178,18 +178,18 @@ def test_a_canary_is_held_to_the_band_of_its_model(random):
     assert (last.slice, last.resolution) == (Slice("version", "v1"), None)
 
 
-def test_batching_restarts_and_reports_change_no_verdict(random):
+def test_batching_restarts_and_reports_change_no_alert(random):
     batch = traffic(4, "all together", 0.1, 16, lambda days: 0.06 * ((days > 11) & (days < 13)))
     batch = sliced(batch, random.integers(3, size=batch.size), 3)
-    expected = verdicts(monitor(batch, by=["region"]))
+    expected = timeline(monitor(batch, by=["region"]))
     assert len(expected) >= 2
     drift, stored = monitor(by=["region"]), {}
     for part in cut(batch, random, 6_000):
         feed(drift, part).finish()
         drift = restarted(save(drift, stored), by=["region"])
-    assert verdicts(drift) == expected
+    assert timeline(drift) == expected
     shuffled = batch[random.permutation(batch.size)]
-    assert verdicts(monitor(shuffled, live=False, by=["region"])) == expected
+    assert timeline(monitor(shuffled, live=False, by=["region"])) == expected
 
 
 @pytest.mark.parametrize(("by", "day"), [([], 0), (["carrier", "origin"], 0), ([], 80)])

@@ -1,4 +1,4 @@
-"""Verdicts follow the order of the predictions, not that in which files or labels are read."""
+"""Alerts follow the order of the predictions, not that in which files or labels are read."""
 
 import numpy as np
 import pytest

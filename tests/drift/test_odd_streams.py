@@ -8,7 +8,7 @@ import pytest
 from streameval.batch import Batch, Names
 from streameval.snapshot import plain
 from testkit.drift_streams import alerts, feed, labels_only, monitor, numbered, sliced
-from tests.drift.test_state import cut, restarted, save, verdicts
+from tests.drift.test_state import cut, restarted, save, timeline
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -78,11 +78,11 @@ def test_any_stream_is_judged_cleanly(seed):
 
 
 @pytest.mark.parametrize("seed", [*range(6), 42, 83, 97, 159, 187])
-def test_batching_and_restarts_change_no_verdict_on_odd_streams(seed):
+def test_batching_and_restarts_change_no_alert_on_odd_streams(seed):
     random = np.random.default_rng(seed)
     parts = [odd_batch(random, np.random.default_rng([seed, step // 9])) for step in range(14)]
     stream = Batch.concat(parts)
     drift, stored = monitor(by=["region"]), {}
     for batch in cut(stream, random, 4_000):
         drift = restarted(save(feed(drift, batch), stored), by=["region"])
-    assert verdicts(drift) == verdicts(monitor(stream, by=["region"]))
+    assert timeline(drift) == timeline(monitor(stream, by=["region"]))

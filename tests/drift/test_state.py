@@ -1,4 +1,4 @@
-"""Verdicts depend on the rows and their times: not on batches, restarts or the order of a file."""
+"""Alerts depend on the rows and their times: not on batches, restarts or the order of a file."""
 
 import tracemalloc
 
@@ -27,7 +27,7 @@ def stream():
     return sliced(sliced(batch, regions, 8), rows > 30_001, 2, "version")
 
 
-def verdicts(drift):
+def timeline(drift):
     drift.finish()
     return [
         (a.kind, a.metric, a.slice, a.fired_at_outcome, a.resolved_at_outcome, a.fired_at)
@@ -37,7 +37,7 @@ def verdicts(drift):
 
 @pytest.fixture(scope="module")
 def expected(stream):
-    found = verdicts(monitor(stream, by=["region"]))
+    found = timeline(monitor(stream, by=["region"]))
     assert [each[2] for each in found if each[0] == "quality"] == [None, Slice("region", "r3")]
     return found
 
@@ -66,23 +66,23 @@ def restarted(stored, **options):
 
 
 @pytest.mark.parametrize("longest", [300, 9_000])
-def test_batching_changes_no_verdict(stream, expected, longest):
+def test_batching_changes_no_alert(stream, expected, longest):
     drift = monitor(by=["region"])
     for batch in cut(stream, np.random.default_rng(longest), longest):
         feed(drift, batch).finish()
-    assert verdicts(drift) == expected
+    assert timeline(drift) == expected
 
 
-def test_restarts_change_no_verdict(stream, expected):
+def test_restarts_change_no_alert(stream, expected):
     drift, stored = monitor(by=["region"]), {}
     for batch in cut(stream, np.random.default_rng(3), 5_000):
         before = feed(drift, batch, now=30_000).status(30_000, False)
         drift = restarted(save(drift, stored), by=["region"])
         assert drift.status(30_000, catching_up=True) == before
-    assert verdicts(drift) == expected
+    assert timeline(drift) == expected
 
 
-def test_long_passes_change_no_verdict():
+def test_long_passes_change_no_alert():
     """Once the baseline is full, a large batch is judged several steps at a time."""
     random = np.random.default_rng(1)
     phases = ((200_000, 0.9), (150_000, 0.87), (90_000, 0.9), (500, 0.5), (60_000, 0.9))
@@ -91,8 +91,8 @@ def test_long_passes_change_no_verdict():
     drift = monitor()
     for batch in cut(stream, random, 9_000):
         feed(drift, batch).finish()
-    assert len(verdicts(drift)) == 2
-    assert verdicts(monitor(stream)) == verdicts(drift)
+    assert len(timeline(drift)) == 2
+    assert timeline(monitor(stream)) == timeline(drift)
 
 
 def test_a_restart_after_a_new_class_keeps_every_signal():
@@ -130,13 +130,13 @@ def test_a_checkpoint_writes_what_changed_and_the_state_stops_growing():
 def test_a_report_judges_by_time_whatever_the_order(stream, expected, monkeypatch, run_rows):
     monkeypatch.setattr(external_sort, "RUN_ROWS", run_rows)
     shuffled = stream[np.random.default_rng(5).permutation(stream.size)]
-    assert verdicts(monitor(shuffled, live=False, by=["region"])) == expected
+    assert timeline(monitor(shuffled, live=False, by=["region"])) == expected
 
 
 def test_a_report_starts_again_when_an_older_file_comes_last(stream, expected):
     drift = monitor(stream[20_000:], stream[:20_000], live=False, by=["region"])
-    assert verdicts(drift) == expected
-    assert verdicts(monitor(stream, live=False, by=["region"])) == expected
+    assert timeline(drift) == expected
+    assert timeline(monitor(stream, live=False, by=["region"])) == expected
 
 
 def test_sorting_needs_little_memory():

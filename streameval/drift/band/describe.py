@@ -9,9 +9,9 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, HOUR, NO_HOUR, WEEK, local
+from streameval.drift.band.learning import LearnedBand
 from streameval.drift.band.normal import SPANS
 from streameval.drift.band.seasonality import mean
-from streameval.drift.band.span_tests import SpanTests
 from streameval.drift.signals.blocks import SignalKey
 from streameval.metrics.angles import angle, rate_of
 from streameval.result import Result
@@ -35,7 +35,7 @@ def _worst_run(losses: Array, seen: Array) -> tuple[int, int, float]:
     return int(start), int(length), float(difference[start, length]) * bool(length)
 
 
-def patterns(band: SpanTests, key: SignalKey) -> Iterator[Pattern]:
+def patterns(band: LearnedBand, key: SignalKey) -> Iterator[Pattern]:
     if not band.varies(key):
         return
     by_day = band.normal.pattern[band.index[key]].reshape(7, DAY)
@@ -57,7 +57,7 @@ def patterns(band: SpanTests, key: SignalKey) -> Iterator[Pattern]:
 
 
 def bands(
-    band: SpanTests,
+    band: LearnedBand,
     key: SignalKey,
     trials_per_row: float,
     periods: list[tuple[Result, float | None, float | None]],

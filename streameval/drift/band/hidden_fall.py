@@ -11,7 +11,7 @@ import numpy as np
 from streameval.batch import Array
 from streameval.drift.band.hours import DAY, WEEK
 from streameval.drift.band.normal import RunningTotals, rise
-from streameval.drift.band.seasonality import fit_pattern, median
+from streameval.drift.band.seasonality import fit_pattern, mean, median
 from streameval.drift.signals.blocks import ratio
 
 # A fall must outlast a weekend.
@@ -54,24 +54,19 @@ def without_fall(
     trials: Array, failures: Array, fallen: Array, usable: Array, steps: Array
 ) -> Array:
     """Failures as if usable ``fallen`` hours had kept the first level and its sampling error."""
-    first, later = _rate(trials, failures, fallen) - steps, _rate(trials, failures, fallen & usable)
+    rates = ratio(failures, trials)
+    first, later = mean(rates, trials * fallen) - steps, mean(rates, trials * (fallen & usable))
     shrunk = np.sqrt(ratio(first * (1 - first), later * (1 - later)).clip(0, 1))
     return np.where(fallen, first * trials + (failures - later * trials) * shrunk, failures)
-
-
-def _rate(trials: Array, failures: Array, chosen: Array) -> Array:
-    return ratio((failures * chosen).sum(axis=1), (trials * chosen).sum(axis=1))[:, None]
 
 
 def _against_later(
     trials: Array, failures: Array, hours: Array, before: Array, weekly: Array | bool
 ) -> RunningTotals:
     """Totals that expect every hour to be like those after the first ``before``."""
-    later = np.arange(len(hours)) >= before
-    pattern, _ = fit_pattern(trials * later, ratio(failures, trials), hours, weekly)
-    return RunningTotals.of(
-        trials, failures, _rate(trials, failures, later) + pattern[:, hours % WEEK]
-    )
+    later, rates = trials * (np.arange(len(hours)) >= before), ratio(failures, trials)
+    pattern, _ = fit_pattern(later, rates, hours, weekly)
+    return RunningTotals.of(trials, failures, mean(rates, later) + pattern[:, hours % WEEK])
 
 
 def _step(totals: RunningTotals) -> Array:

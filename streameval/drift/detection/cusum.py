@@ -8,8 +8,7 @@ deviation of 1 at any rate. Memory is a few numbers for each signal and test.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,24 +39,6 @@ _UNIT = 2.0**-24
 _MOST_EVIDENCE = 2.0**25
 
 
-class StoredCusums(TypedDict):
-    """The stored form of the tests. The first four arrays are by test and signal."""
-
-    level: Array
-    trials: Array
-    failures: Array
-    onset: Array
-    active: Array
-    depth: Array
-    gap: Array
-    silence: Array
-    trials_active: Array
-    failures_active: Array
-    plateau: Array
-    caution: Array
-    recovered_at: Array
-
-
 def _log_likelihood_ratio(null: Array, alternative: Array) -> tuple[Array, Array]:
     """The evidence for each failure, and against each trial."""
     p, q = (rate_of(np.clip(each, 1e-4, _HIGHEST_ANGLE)) for each in (null, alternative))
@@ -82,8 +63,7 @@ class Crossing(NamedTuple):
     onset: int  # the row at which the drop, or the recovery, most likely began
 
 
-@dataclass(frozen=True)
-class CusumScan:
+class CusumScan(NamedTuple):
     """Where every test would stand after each block. Nothing changes until it is committed."""
 
     counts: Array  # failures and trials, by signal, then those two, then block
@@ -213,17 +193,15 @@ class Cusums:
                     yield Crossing(signal, SignalEvent.WORSENED, onset)
             elif test == SILENCE or self._has_recovered(signal):
                 self.active[signal], self.recovered_at[signal] = False, now
-                yield Crossing(
-                    signal, SignalEvent.SILENT if test == SILENCE else SignalEvent.RECOVERED, onset
-                )
+                event = SignalEvent.SILENT if test == SILENCE else SignalEvent.RECOVERED
+                yield Crossing(signal, event, onset)
             self._restart(signal, now)
 
     def _activate(self, signal: int, trials: float, failures: float, onset: int, now: int) -> None:
         self.active[signal] = True
         relapsed = now - self.recovered_at[signal] < _RELAPSE_ROWS
-        self.hysteresis[signal] = (
-            min(4 * self.hysteresis[signal], _MAX_HYSTERESIS) if relapsed else 1
-        )
+        raised = min(4 * self.hysteresis[signal], _MAX_HYSTERESIS)
+        self.hysteresis[signal] = raised if relapsed else 1
         self.trials_active[signal] = self.failures_active[signal] = 0
         self.silence[signal] = max(SILENT_ROWS, SILENT_TRIALS * (now - onset) / trials)
         self._set_depth(signal, angle(failures / trials) - self._healthy[signal])
@@ -302,27 +280,28 @@ class Cusums:
         self._restart(signals, now)
         self._arm()
 
-    def state(self) -> StoredCusums:
-        return StoredCusums(
-            level=self.level,
-            trials=self.trials,
-            failures=self.failures,
-            onset=self.onset,
-            active=self.active,
-            depth=self.depth,
-            gap=self.gap,
-            silence=self.silence,
-            trials_active=self.trials_active,
-            failures_active=self.failures_active,
-            plateau=self.plateau,
-            caution=self.hysteresis,
-            recovered_at=self.recovered_at,
-        )
+    def state(self) -> dict[str, Array]:
+        """The stored form. The first four arrays are by test and signal."""
+        return {
+            "level": self.level,
+            "trials": self.trials,
+            "failures": self.failures,
+            "onset": self.onset,
+            "active": self.active,
+            "depth": self.depth,
+            "gap": self.gap,
+            "silence": self.silence,
+            "trials_active": self.trials_active,
+            "failures_active": self.failures_active,
+            "plateau": self.plateau,
+            "caution": self.hysteresis,
+            "recovered_at": self.recovered_at,
+        }
 
     def adopt(self, state: Mapping[str, Array], sources: Array) -> None:
         """Carry on from ``state``, in which each signal is at its source, or absent if -1."""
         known, sources = np.flatnonzero(sources >= 0), sources[sources >= 0]
-        own: Mapping[str, Any] = self.state()
+        own = self.state()
         for name, stored in state.items():
             own[name][..., known] = stored.take(sources, axis=-1)
         if "plateau" not in state:  # format 1

@@ -1,6 +1,6 @@
 """Signals that are judged together, a block of rows at a time.
 
-Blocks are counted from the start of the stream, so verdicts do not depend on how rows arrive. A
+Blocks are counted from the start of the stream, so alerts do not depend on how rows arrive. A
 block grows with the counts that it needs, which keeps the cost of a row the same for any number of
 classes and slices.
 """
@@ -42,7 +42,7 @@ class SliceIndex:
         self._group = np.full(max(codes, default=0) + 3, len(codes))
         self._group[np.array(codes, int) + 1] = np.arange(len(codes))
 
-    def frame(self, rows: CodedRows, block: int) -> Blocks:
+    def blocks(self, rows: CodedRows, block: int) -> Blocks:
         group = self._group.take(rows.codes(self.column) + 1, mode="clip")
         return Blocks(rows, block, group, len(self.slices) + 1)
 
@@ -112,19 +112,19 @@ class Fit:
             start += len(family.keys)
         return values
 
-    def _losses(self, frame: Blocks) -> tuple[Array, Array]:
+    def _losses(self, blocks: Blocks) -> tuple[Array, Array]:
         """By group, signal and block."""
-        tallies = (frame.tallies.get(family) or family.tally(frame) for family in self.families)
+        tallies = (blocks.tallies.get(family) or family.tally(blocks) for family in self.families)
         trials, losses = zip(*tallies, strict=True)
         return _side_by_side(trials), _side_by_side(losses)
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
         """Trials and failures, by signal (of each group in turn) and block."""
-        trials, loss = self._losses(frame)
+        trials, loss = self._losses(blocks)
         loss -= self._low[..., None] * trials
         loss /= (self.range * self._unit)[..., None]
         trials /= self._unit[..., None]
-        return trials.reshape(-1, frame.blocks), loss.reshape(-1, frame.blocks)
+        return trials.reshape(-1, blocks.count), loss.reshape(-1, blocks.count)
 
 
 def block_for(cells: int, least: int) -> int:
@@ -178,8 +178,8 @@ class CusumGroup:
         )
 
     def tally(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
-        frame = self.slicing.frame(rows, block) if self.slicing else Blocks(rows, block)
-        trials, failures = self._fit.tally(frame)
+        blocks = self.slicing.blocks(rows, block) if self.slicing else Blocks(rows, block)
+        trials, failures = self._fit.tally(blocks)
         return trials[self._watched], failures[self._watched]
 
     def scan(self, rows: CodedRows, start: int) -> CusumScan | None:

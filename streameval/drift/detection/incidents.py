@@ -66,7 +66,8 @@ class Incidents(msgspec.Struct):
         alerts = [*self.closed, *(incident.alert for incident in self.open)]
         return sorted(alerts, key=lambda alert: alert.fired_at_outcome)
 
-    def start(self, alert: Alert, key: SignalKey, onset: int) -> Incident:
+    def start(self, alert: Alert, key: SignalKey, onset: int, live: bool) -> Incident:
+        _log(alert, live)
         self.open.append(Incident(alert, key, onset, [key], explained_to=alert.fired_at_outcome))
         return self.open[-1]
 
@@ -76,6 +77,7 @@ class Incidents(msgspec.Struct):
         count: int,
         time: float | None,
         resolution: Resolution,
+        live: bool,
         end_time: float | None = None,
     ) -> None:
         self.open.remove(incident)
@@ -84,12 +86,13 @@ class Incidents(msgspec.Struct):
         self.closed.append(
             replace(alert, resolved_at_outcome=count, resolved_at=time, resolution=resolution)
         )
+        _log(self.closed[-1], live)
         if len(self.closed) > MAX_ALERTS:
             del self.closed[0]
             self.forgotten += 1
 
 
-def log_alert(alert: Alert, live: bool) -> None:
+def _log(alert: Alert, live: bool) -> None:
     """Say that an alert has fired or, if it is closed, how it ended."""
     what = "floor alert" if alert.kind == "floor" else f"{alert.kind} drift"
     count = alert.fired_at_outcome if alert.closed_as is None else alert.resolved_at_outcome

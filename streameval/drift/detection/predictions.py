@@ -8,13 +8,13 @@ import numpy as np
 
 from streameval.batch import Array, bincount, group_rows
 from streameval.drift.detection.cusum_group import CusumGroup, Fit, block_for, dispersion
-from streameval.drift.detection.detector import FIRST_BASELINE_ROWS, Detector
+from streameval.drift.detection.detector import Detector
+from streameval.drift.detection.learner import FIRST_BASELINE_ROWS
 from streameval.drift.encoding.answers import AnswerCodes
 from streameval.drift.encoding.baseline_encoding import capped_weights
 from streameval.drift.encoding.coded_rows import CodedRows
 from streameval.drift.estimation.calibration import score_column
-from streameval.drift.explanation import changes
-from streameval.drift.explanation.changes import Figure
+from streameval.drift.explanation import changes, wording
 from streameval.drift.signals.blocks import Blocks, SignalChange, SignalFamily, SignalKey
 from streameval.drift.signals.prediction_shares import (
     QUANTILES,
@@ -24,7 +24,7 @@ from streameval.drift.signals.prediction_shares import (
     TagRates,
     tag_shares,
 )
-from streameval.drift.signals.rates import Rates
+from streameval.drift.signals.rates import Figure, Rates
 from streameval.status import Explanation
 from streameval.status.slices import VERSION
 
@@ -46,7 +46,7 @@ class PredictionDetector(Detector):
         column = score_column(self.baseline)
         self._scores: ScoreShares | None = None
         rows = self.view(self.baseline)
-        frame = Blocks(rows, len(rows))
+        blocks = Blocks(rows, len(rows))
         families: list[SignalFamily] = []
         names = self.encoder.predicted_tags.names
         self._tags = tags = (
@@ -70,12 +70,12 @@ class PredictionDetector(Detector):
             return {}
         bursts = max(bursts, *(each.copies for each in orders))
         rare, end = rows["prediction"] != counts.argmax(), self.recent.end
-        fit = Fit(families, frame, bursts, rare)
+        fit = Fit(families, blocks, bursts, rare)
         block = block_for(2 * fit.cells, _LEAST_BLOCK)
         groups = {"predictions": CusumGroup(fit, block, _RUN_LENGTH, end)}
         # Many tags need long blocks, which must not slow the other signals.
         if tags and not any(each.in_runs and not self.progress.given for each in orders):
-            fit = Fit([tags], frame, bursts, np.ones(len(rows), bool))
+            fit = Fit([tags], blocks, bursts, np.ones(len(rows), bool))
             block = block_for(fit.cells // 2, _LEAST_BLOCK)
             groups["tags"] = CusumGroup(fit, block, _RUN_LENGTH, end)
         return groups
@@ -108,7 +108,7 @@ class PredictionDetector(Detector):
         else:
             place = int(key.variant.split()[0])
             subject, event = self._rates.subject(place, rows), rows["place"] == place
-        return subject, Figure(*Rates.of(rows, event).first())
+        return subject, Rates.of(rows, event).first()
 
     def explain(
         self, key: SignalKey, onset: int, stop: int, time: float | None
@@ -125,9 +125,9 @@ class PredictionDetector(Detector):
         else:
             mix = changes.changed_shares(before, now, "prediction", self._answers.names)
         text = f"The share of {subject} went from {old} to {new} "
-        text += f"{changes.since('prediction', onset, time)}."
+        text += f"{wording.since('prediction', onset, time)}."
         if mix.keys() - {key.class_name}:
-            text += f" Predicted {'tags' if tags else 'classes'}: {changes.describe_shares(mix)}."
+            text += f" Predicted {'tags' if tags else 'classes'}: {wording.describe_shares(mix)}."
         figures = (old.value, new.value, old.interval, new.interval)
         return Explanation(text, *figures, onset, time, class_mix=mix)
 

@@ -17,7 +17,7 @@ from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.baseline_encoding import grouped_by_label
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
-from streameval.drift.explanation.comparison import BaselineComparison
+from streameval.drift.explanation.since_onset import SinceOnset
 from streameval.drift.signals.blocks import SignalChange, SignalEvent, SignalKey
 from streameval.drift.signals.classification import ACCURACY, GAP
 from streameval.drift.signals.rates import Rates
@@ -112,6 +112,8 @@ class QualityDetector(Detector):
                     super().judge(count)
                     self._river_alarm(count)
         super().judge(end)
+        if self.plan and not self.is_growing():
+            self.plan.drop_view()
 
     def _river_alarm(self, count: int) -> None:
         assert self.plan is not None
@@ -120,10 +122,9 @@ class QualityDetector(Detector):
             surprise = rows["wrong"] - self.plan.baseline["wrong"].mean()
             evidence = surprise[::-1].cumsum() / np.sqrt(np.arange(len(rows)) + 16)
             onset = count - 1 - int(evidence.argmax())
-            if self._compare(onset, count).fell(ACCURACY, 3):
-                self.open_incident(
-                    ACCURACY, SignalChange(ACCURACY, SignalEvent.FIRED, onset), count
-                )
+            if self._since(onset, count).fell(ACCURACY, 3):
+                change = SignalChange(ACCURACY, SignalEvent.FIRED, onset)
+                self.open_incident(ACCURACY, change, count)
 
     def is_learning(self) -> bool:
         if self.is_growing() or len(self.versions) > _IDLE_VERSIONS:
@@ -151,8 +152,7 @@ class QualityDetector(Detector):
         recent = self.view(self.recent.between(start, self.recent.end))
         classes = len(self.plan.encoding.classes)
         before, now = (
-            Rates.of(rows, rows["wrong"], rows["truth"], classes)
-            for rows in (self.plan.baseline, recent)
+            Rates.of_errors(rows, rows["truth"], classes) for rows in (self.plan.baseline, recent)
         )
         compared = max(int(np.count_nonzero(before.size)), 1)
         return bool(now.rise_from(before).max() < 2.25 + math.log10(compared))
@@ -160,7 +160,7 @@ class QualityDetector(Detector):
     def supersedes(self, rows: CodedRows) -> bool:
         """A model that was warming up, or complaints that came first, must not set a low bar."""
         assert self.plan is not None
-        before, now = (Rates.of(r, r["wrong"]) for r in (self.plan.baseline, self.view(rows)))
+        before, now = (Rates.of_errors(r) for r in (self.plan.baseline, self.view(rows)))
         clear = before.rise_from(now)[0] > 6 * math.sqrt(self.plan.dispersion)
         return bool(clear and before.rate[0] - now.rate[0] > _WARM_UP_GAIN)
 
@@ -218,13 +218,13 @@ class QualityDetector(Detector):
         return tuple(dict.fromkeys([ACCURACY, key._replace(variant="")]))
 
     def fired_alone(self, change: SignalChange, count: int) -> None:
-        comparison = self._compare(change.onset, count)
+        since = self._since(change.onset, count)
         known = [incident.key for incident in self.incidents.open]
         # A new incident needs a drop that remains once the rows of the open ones are left out.
-        if known and not comparison.fell(change.key, 4, *known):
+        if known and not since.fell(change.key, 4, *known):
             self.incidents.open[-1].add(change.key)
         elif not self.is_sorted(count):
-            causes = filter(self.tests.group_of, comparison.causes(change.key, known))
+            causes = filter(self.tests.group_of, since.causes(change.key, known))
             self.open_incident(next(causes, change.key), change, count)
 
     def is_sorted(self, count: int) -> bool:
@@ -249,7 +249,7 @@ class QualityDetector(Detector):
             counts = group.counts(ACCURACY, rows)
             group.cusums.head_start(group.index[ACCURACY], rise, *counts, change.onset)
 
-    def _compare(self, onset: int, stop: int) -> BaselineComparison:
+    def _since(self, onset: int, stop: int) -> SinceOnset:
         assert self.plan is not None
         band = self.tests.band
 
@@ -261,9 +261,7 @@ class QualityDetector(Detector):
             usual, lowest = 1 - band.scale.take(np.array([band.index[key]])).losses(1, rates)[0]
             return float(usual), float(lowest)
 
-        return BaselineComparison(
-            self.plan, self._baseline_of, self.view(self.window(onset, stop)), normal
-        )
+        return SinceOnset(self.plan, self._baseline_of, self.view(self.window(onset, stop)), normal)
 
     def note_coverage(self, coverage: float | None) -> None:
         self._label_coverage = coverage
@@ -278,7 +276,7 @@ class QualityDetector(Detector):
         covered, covering = self.progress.label_coverage, self._label_coverage
         coverage = None if covered is None or covering is None else (covered, covering)
         known = [each.key for each in self.incidents.open]
-        return self._compare(onset, stop).explain(key, onset, time, coverage, known)
+        return self._since(onset, stop).explain(key, onset, time, coverage, known)
 
     def fixed_parts(self) -> dict[str, Any]:
         revision = self.progress.revision

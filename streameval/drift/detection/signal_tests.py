@@ -14,7 +14,8 @@ import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.band.hours import NO_HOUR, HourEnds
-from streameval.drift.band.span_tests import SpanTests
+from streameval.drift.band.learning import LearnedBand
+from streameval.drift.band.span_tests import judge_hours
 from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.incidents import Incident
 from streameval.drift.encoding.coded_rows import CodedRows
@@ -41,7 +42,7 @@ class Rise(NamedTuple):
 class SignalTests:
     def __init__(self, zone: str, fixed_level: bool, has_band: bool) -> None:
         self.groups: dict[str, CusumGroup] = {}
-        self.band = SpanTests(zone, fixed_level)
+        self.band = LearnedBand(zone, fixed_level)
         self._has_band = has_band
         self._banded: dict[str, Array] = {}  # the signals of each group that have a band
 
@@ -61,7 +62,7 @@ class SignalTests:
             self.forget_band()
 
     def forget_band(self) -> None:
-        self.band = SpanTests(self.band.zone, self.band.fixed_level)
+        self.band = LearnedBand(self.band.zone, self.band.fixed_level)
 
     def _choose_bands(self) -> None:
         def rank(key: SignalKey) -> tuple[bool, ...]:
@@ -87,10 +88,8 @@ class SignalTests:
 
     def _raise_ceilings(self) -> None:
         rate = self.band.scale.rate[:, 0]
-        rises, start = (
-            np.maximum(angle(self.band.normal.ceiling(self.band.scale)) - angle(rate), 0),
-            0,
-        )
+        rises = np.maximum(angle(self.band.normal.ceiling(self.band.scale)) - angle(rate), 0)
+        start = 0
         for name, signals in self._banded.items():
             own = np.full(len(self.groups[name].keys), rises[0] if len(rises) else 0.0)
             own[signals] = rises[start : start + len(signals)]
@@ -143,9 +142,8 @@ class SignalTests:
             counts = {name: scan.counts for name, scan in scans.items()}
             quiet = [~self.groups[name].cusums.active[at] for name, at in self._banded.items()]
             running = self._running_counts(counts, np.append(ends.rows, stop))
-            hourly = self.band.scan(ends, running[..., :-1], np.concatenate(quiet))
-            stop = int(hourly.ends.rows[-1]) if hourly.found else stop
-            changes = self.band.commit(hourly, hourly.closed if hourly.found else running[..., -1])
+            changed_at, changes = judge_hours(self.band, ends, running, np.concatenate(quiet))
+            stop = stop if changed_at is None else changed_at
             changes = list(map(self._from_block_start, changes))
             recovered = {change.key for change in changes if not change.event.is_fall}
             for name, scan in scans.items():
@@ -190,14 +188,10 @@ class SignalTests:
         """Learn the band from a baseline's viewed rows, which are in order of time."""
         ends = HourEnds.find(np.arange(len(rows)), times, NO_HOUR)
         if len(ends.rows) and self.band.keys:
-            counts = {
-                name: np.stack(
-                    group.tally(rows[: len(rows) // group.block * group.block], group.block)[::-1],
-                    axis=1,
-                )
-                for name, group in self.groups.items()
-                if len(rows) >= group.block
-            }
+            counts = {}
+            for name, group in self.groups.items():
+                if size := len(rows) // group.block * group.block:
+                    counts[name] = np.stack(group.tally(rows[:size], group.block)[::-1], axis=1)
             running = self._running_counts(counts, np.append(ends.rows, len(rows)), start=0)
             self.band.load(ends.hours, np.diff(running, prepend=0))
             self._raise_ceilings()

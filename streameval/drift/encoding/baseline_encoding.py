@@ -44,7 +44,7 @@ class BaselineEncoding:
         )
         # Names that come later, and may have been read ahead, have no say in what is judged.
         self._own_map = encoder.task.class_map(Summary(self._confusion))
-        self.has_verdicts = self._own_map.mismatch is None and not baseline.undecided()
+        self.has_accuracy = self._own_map.mismatch is None and not baseline.undecided()
         self.tags = encoder.tags
         # The metrics that have a column of mistakes. Any model without scores may write free text.
         self.mistakes = [key for key in encoder.task.metrics if mistake_column(key) in baseline]
@@ -81,7 +81,7 @@ class BaselineEncoding:
     def _recode(self, found: ClassMap) -> None:
         truths = [self.classes.code(found.labels[name]) for name in self._encoder.labels.names]
         guesses = [self.classes.code(found.predictions[n]) for n in self._encoder.classes.names]
-        # There is room for a verdict, which is twice a code and one more.
+        # There is room for ``place_and_error``, which is twice a code and one more.
         dtype = np.min_scalar_type(-2 - 2 * len(self.classes))
         self._truth_of, self._class_of = np.array(truths, dtype), np.array(guesses, dtype)
         positive = self._own_map.positive
@@ -102,8 +102,8 @@ class BaselineEncoding:
         rows = capped_weights(rows, self._baseline)
         predicted, truth = self.predicted(rows), recode(self._truth_of, rows["label"])
         wrong = truth != predicted
-        verdict = 2 * self._places(truth) + wrong
-        columns = {"truth": truth, "predicted": predicted, "wrong": wrong, "verdict": verdict}
+        columns = {"truth": truth, "predicted": predicted, "wrong": wrong}
+        columns["place_and_error"] = 2 * self._places(truth) + wrong
         if "invalid_rate" in self.mistakes:
             invalid = predicted == self.classes.codes.get(INVALID, -1)
             columns[mistake_column("invalid_rate")] = invalid.view(np.int8)
@@ -133,7 +133,9 @@ class BaselineEncoding:
             return
         scores = np.concatenate([view["own_score"], view["rival_score"]])
         is_own, weight = np.arange(len(scores)) < len(view), np.tile(weight, 2)
-        for place, rows in group_rows(np.concatenate([view["verdict"] >> 1, view["rival_place"]])):
+        for place, rows in group_rows(
+            np.concatenate([view["place_and_error"] >> 1, view["rival_place"]])
+        ):
             if place < len(self.watched):
                 yield _binary(is_own[rows], scores[rows], weight[rows])
 

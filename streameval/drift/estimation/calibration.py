@@ -6,9 +6,9 @@ on any scale, since only their ranks in the baseline are used.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streameval.batch import Array, bincount
@@ -60,8 +60,7 @@ class _CalibrationBins(NamedTuple):
         return cls(edges, middles, chance(rows["wrong"]), chance(positive))
 
 
-@dataclass
-class _Expected:
+class _Expected(msgspec.Struct):
     """Each class's weight as both truth and prediction, as truth, and as prediction."""
 
     tp: Array

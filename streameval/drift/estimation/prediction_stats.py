@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +34,7 @@ def _padded_sum(counts: Iterable[Array]) -> Array:
     return total
 
 
-@dataclass(frozen=True)
-class PredictionBucket:
+class PredictionBucket(NamedTuple):
     rows: int
     counts: Array  # the weight of each predicted class
     tags: Array  # and of each predicted tag
@@ -58,7 +56,7 @@ class PredictionBucket:
         if len(sample) > 2 * size:
             limit = float(np.partition(sample["priority"], size)[size])
             sample = sample.keep(sample["priority"] < limit)
-        return self if sample is self.sample else replace(self, sample=sample, limit=limit)
+        return self if sample is self.sample else self._replace(sample=sample, limit=limit)
 
     def plus(self, other: PredictionBucket, size: int) -> PredictionBucket:
         other = other.thinned(size, self.limit)
@@ -86,15 +84,15 @@ def prioritised(rows: CodedRows, start: int, counts: Array) -> CodedRows:
     return rows.replace(share=share, priority=priority)
 
 
-class Window:
+class PredictionWindow:
     """Buckets of a span of time or of rows; with no span, one bucket of everything."""
 
     def __init__(self, span: Span | None) -> None:
         self.span = span
         self.buckets: dict[int, PredictionBucket] = {}
-        self._width = (
-            (span.seconds / WINDOW_BUCKETS or -(-span.rows // WINDOW_BUCKETS)) if span else math.inf
-        )
+        self._width = math.inf
+        if span:
+            self._width = span.seconds / WINDOW_BUCKETS or -(-span.rows // WINDOW_BUCKETS)
 
     def _oldest(self, count: int, now: float) -> int:
         if self.span is None:
@@ -127,10 +125,10 @@ class Window:
 
     def _add(self, number: int, bucket: PredictionBucket) -> None:
         if "priority" not in bucket.sample:
-            bucket = replace(bucket, sample=CodedRows(), limit=math.inf)
+            bucket = bucket._replace(sample=CodedRows(), limit=math.inf)
         held, size = self.buckets.get(number), self._sample_size()
         kept = held.plus(bucket, size) if held else bucket.thinned(size)
-        self.buckets[number] = replace(kept, sample=kept.sample.detached())
+        self.buckets[number] = kept._replace(sample=kept.sample.detached())
 
     def current(self, count: int, now: float) -> list[PredictionBucket]:
         oldest = self._oldest(count, now)

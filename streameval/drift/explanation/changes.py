@@ -1,11 +1,10 @@
-"""Says what changed between a baseline and the rows since an alert's onset."""
+"""Measures what changed between a baseline and the rows since an alert's onset."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,36 +12,18 @@ from streameval.batch import Array, Batch
 from streameval.drift.encoding.baseline_encoding import BaselineEncoding
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
 from streameval.drift.encoding.encoder import Encoder
-from streameval.drift.explanation import tasks
+from streameval.drift.signals import tasks
 from streameval.drift.signals.blocks import SignalKey, ratio
-from streameval.drift.signals.rates import Rates
-from streameval.metrics import CATALOGUE
+from streameval.drift.signals.rates import Figure, Rates
 from streameval.result import Result
-from streameval.status import Contribution, Explanation, Interval, Slice
+from streameval.status import Contribution, Slice
 from streameval.status.slices import VERSION
 from streameval.summary import ClassMap, Scoring, Summary
-from streameval.utils.units import LAST_TIME, format_time
 
 LISTED = 3
 _LEAST_SHARE = 0.1
-_TITLES = {
-    "accuracy": "Accuracy",
-    "f1_macro": "Macro F1",
-    "roc_auc": "AUC",
-    "recall": "Recall",
-    "precision": "Precision",
-}
 # A slice stands out when it fell this many times as far as the other rows.
 _STANDS_OUT = 1.5
-
-
-class Figure(NamedTuple):
-    value: float
-    interval: Interval | None
-
-    def __str__(self) -> str:
-        bounds = " ({:.3g} to {:.3g})".format(*self.interval) if self.interval else ""
-        return f"{self.value:.3g}{bounds}"
 
 
 def _clear(candidates: int) -> float:
@@ -72,7 +53,10 @@ def _mean_auc(rankings: Iterable[Batch]) -> Figure:
 
 def measure(key: SignalKey, view: CodedRows, encoding: BaselineEncoding) -> Figure:
     if found := tasks.trials(key, view, encoding):
-        return Figure(*tasks.figure(key, view, *found))
+        counted, failed = found
+        event = failed if key.metric == tasks.INVALID_RATE.metric else ~failed
+        rates = Rates.of(view.keep(counted), event[counted])
+        return rates.first() if counted.any() else Figure(math.nan, None)
     if key.metric == "roc_auc":
         return _mean_auc(encoding.rankings(view))
     result = _result(encoding.batch(view))
@@ -110,7 +94,7 @@ def classes_behind(
         old, new = (tasks.tag_rates(rows, "recall", len(tags)) for rows in (before, now))
         return _largest(_contributors(old, new, tags))
     names = encoding.classes.names
-    old, new = (Rates.of(rows, rows["wrong"], rows["truth"], len(names)) for rows in (before, now))
+    old, new = (Rates.of_errors(rows, rows["truth"], len(names)) for rows in (before, now))
     return _largest(_contributors(_or_whole(old, old.size == 0, before), new, names))
 
 
@@ -122,7 +106,7 @@ def slices_behind(
     So a slice that only overlaps with a failing one is not named.
     """
     found: list[tuple[Slice, Contribution]] = []
-    old, new = (Rates.of(rows, rows["wrong"]) for rows in (before, now))
+    old, new = (Rates.of_errors(rows) for rows in (before, now))
     whole = (new.rate[0] - old.rate[0]) * new.weight[0]
     while len(found) < LISTED and len(now) and len(before):
         candidates = [
@@ -151,8 +135,7 @@ def _standing_out(
     """A field's slices that fell more than its other rows, with their extra errors."""
     values = encoder.vocabulary(column).names
     old, new = (
-        Rates.of(rows, rows["wrong"], rows.codes(column) + 1, len(values) + 1)
-        for rows in (before, now)
+        Rates.of_errors(rows, rows.codes(column) + 1, len(values) + 1) for rows in (before, now)
     )
     # A value that every row has, and always had, explains nothing.
     if np.count_nonzero(old.weight + new.weight) < 2:
@@ -165,17 +148,13 @@ def _standing_out(
     beyond = errors * ratio(rise - explained, rise) / np.sqrt(1 + ratio(new.weight, others))
     for code in np.flatnonzero(beyond[1:] > _clear(len(values))).tolist():
         accuracies = float(1 - old.rate[code + 1]), float(1 - new.rate[code + 1])
-        yield (
-            float(beyond[code + 1]),
-            Slice(field, values[code]),
-            float(extra[code + 1]),
-            accuracies,
-        )
+        where = Slice(field, values[code])
+        yield float(beyond[code + 1]), where, float(extra[code + 1]), accuracies
 
 
 def _or_whole(rates: Rates, lacking: Array, baseline: CodedRows) -> Rates:
     """Groups with no baseline of their own are compared with the whole model's."""
-    whole = Rates.of(baseline, baseline["wrong"])
+    whole = Rates.of_errors(baseline)
     return Rates(*(np.where(lacking, *pair) for pair in zip(whole, rates, strict=True)))
 
 
@@ -183,7 +162,7 @@ def changed_shares(
     before: CodedRows, now: CodedRows, column: str, names: Sequence[str]
 ) -> dict[str, tuple[float, float]]:
     """The classes whose share of the rows clearly changed, the largest change first."""
-    old, new = (Rates.shares(rows, rows[column], len(names)) for rows in (before, now))
+    old, new = (Rates.of_codes(rows, rows[column], len(names)) for rows in (before, now))
     return changed_rates(old, new, names)
 
 
@@ -193,44 +172,3 @@ def changed_rates(old: Rates, new: Rates, names: Sequence[str]) -> dict[str, tup
         key=lambda code: (-round(float(abs(new.rate[code] - old.rate[code])), 9), names[code])
     )
     return {names[code]: (float(old.rate[code]), float(new.rate[code])) for code in clear[:LISTED]}
-
-
-def since(unit: str, onset: int, time: float | None) -> str:
-    when = f" ({format_time(time)})" if time is not None and 0 <= time < LAST_TIME else ""
-    return f"since about {unit} {onset:,}{when}"
-
-
-def describe_shares(shares: dict[str, tuple[float, float]]) -> str:
-    return ", ".join(f"{name} from {old:.1%} to {new:.1%}" for name, (old, new) in shares.items())
-
-
-def sentences(key: SignalKey, before: Figure, now: Figure, facts: Explanation) -> Iterator[str]:
-    subject = _TITLES.get(key.metric) or CATALOGUE[key.metric].title
-    subject += f" of class {key.class_name}" if key.class_name is not None else ""
-    subject += f" where {key.slice.field}={key.slice.value}" if key.slice else ""
-    onset = since("outcome", facts.onset_outcome or 0, facts.onset_time)
-    verb = "fell" if now.value < before.value else "went"
-    yield f"{subject} {verb} from {before} to {now} {onset}."
-    yield from contribution_sentences(facts)
-    if facts.class_mix:
-        yield f"The mix of true classes changed: {describe_shares(facts.class_mix)}."
-    if facts.label_coverage:
-        yield from coverage_sentence(*facts.label_coverage)
-
-
-def contribution_sentences(facts: Explanation) -> Iterator[str]:
-    for title, metric, found in (
-        ("Classes", "recall", facts.classes),
-        ("Slices", "accuracy", facts.slices),
-    ):
-        parts = (
-            f"{each.name} ({each.share:.0%}; {metric} {each.baseline:.3g} to {each.current:.3g})"
-            for each in found
-        )
-        if found:
-            yield f"{title} with most of the extra errors: {', '.join(parts)}."
-
-
-def coverage_sentence(before: float, now: float) -> Iterator[str]:
-    if abs(now - before) >= 0.05:
-        yield f"Label coverage went from {before:.0%} to {now:.0%}."

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.batch import Array, Batch
-from streameval.drift.explanation.changes import coverage_sentence
+from streameval.drift.explanation.wording import coverage_sentence
 from streameval.status import Alert
 
 _MOST_MARKS = 65_536

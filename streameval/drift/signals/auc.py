@@ -97,25 +97,25 @@ class AucSignal(SignalFamily):
         )
         return np.asarray(np.maximum(*squares) - mean**2)
 
-    def _rank(self, frame: Blocks) -> _Ranked:
-        rows, group = frame.rows, frame.group
-        weight = frame.weight
+    def _rank(self, blocks: Blocks) -> _Ranked:
+        rows, group = blocks.rows, blocks.group
+        weight = blocks.weight
         if self._classes:
             scores = np.stack([rows["own_score"], rows["rival_score"]], axis=1).ravel()
             positive = np.tile([True, False], len(rows))
-            codes = np.stack([rows["verdict"] >> 1, rows["rival_place"]], axis=1)
+            codes = np.stack([rows["place_and_error"] >> 1, rows["rival_place"]], axis=1)
             width = self._classes + 1
             scores[codes.ravel() == self._classes] = np.nan
             group = (codes if group is None else codes + group[:, None] * width).ravel()
-            cells = (codes + frame.cell[:, None] * width).ravel()
-            sizes = np.bincount(cells, minlength=frame.sizes.size * width)
+            cells = (codes + blocks.cell[:, None] * width).ravel()
+            sizes = np.bincount(cells, minlength=blocks.sizes.size * width)
             weight = None if weight is None else weight.repeat(2)
         else:
-            scores, positive, sizes = rows["score"], rows["positive"], frame.sizes.astype(int)
+            scores, positive, sizes = rows["score"], rows["positive"], blocks.sizes.astype(int)
         if (missing := np.isnan(scores)).any():
             weight = ~missing * (1.0 if weight is None else weight)
-        order = _order(scores, group, frame.blocks)
-        positive, sizes = positive.take(order), sizes.reshape(frame.blocks, frame.groups, -1)
+        order = _order(scores, group, blocks.count)
+        positive, sizes = positive.take(order), sizes.reshape(blocks.count, blocks.groups, -1)
         if weight is None:  # Whole numbers add up faster.
             return _Ranked(positive.astype(int), (~positive).astype(int), sizes)
         weight = weight.take(order)
@@ -127,6 +127,6 @@ class AucSignal(SignalFamily):
         so_far = ranked.total(ranked.negative * ranked.positive.cumsum())
         return positives, negatives, so_far - negatives * _before(positives)
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        ranked = self._rank(frame)
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        ranked = self._rank(blocks)
         return _tally(ranked.sizes, *self._pairs(ranked))

@@ -81,7 +81,7 @@ class Blocks:
         self, rows: CodedRows, block: int, group: Array | None = None, groups: int = 1
     ) -> None:
         self.rows, self.block, self.group, self.groups = rows, block, group, groups
-        self.blocks = len(rows) // block
+        self.count = len(rows) // block
         self.weight = rows.get("weight")
         self.tallies: dict[SignalFamily, tuple[Array, Array]] = {}  # that are already known
         self._by_class: dict[tuple[str, int], Array] = {}
@@ -92,18 +92,18 @@ class Blocks:
     @cached_property
     def cell(self) -> Array:
         """Each row's block and group, as one number."""
-        if self.group is None and self.blocks == 1:  # A baseline's, which is kept.
+        if self.group is None and self.count == 1:  # A baseline's, which is kept.
             return np.broadcast_to(np.intp(0), self.block)
-        cell = np.repeat(np.arange(self.blocks) * self.groups, self.block)
+        cell = np.repeat(np.arange(self.count) * self.groups, self.block)
         return cell if self.group is None else np.add(cell, self.group, out=cell)
 
     @cached_property
     def sizes(self) -> Array:
         """The number of rows, by block and group."""
         if self.group is None:
-            return np.full((self.blocks, 1), float(self.block))
-        sizes = np.bincount(self.cell, minlength=self.blocks * self.groups)
-        return sizes.reshape(self.blocks, self.groups).astype(float)
+            return np.full((self.count, 1), float(self.block))
+        sizes = np.bincount(self.cell, minlength=self.count * self.groups)
+        return sizes.reshape(self.count, self.groups).astype(float)
 
     @cached_property
     def errors(self) -> Array:
@@ -117,12 +117,12 @@ class Blocks:
         if values is None:
             return self.sizes
         if self.group is None and values.dtype == bool:
-            return count_blocks(values, self.blocks)[:, None]
+            return count_blocks(values, self.count)[:, None]
         if self.group is None:
-            blocks = values.reshape(self.blocks, self.block)
+            blocks = values.reshape(self.count, self.block)
             return np.asarray(np.einsum("ij->i", blocks)[:, None])
-        sums = np.bincount(self.cell, values, self.blocks * self.groups)
-        return sums.reshape(self.blocks, self.groups)
+        sums = np.bincount(self.cell, values, self.count * self.groups)
+        return sums.reshape(self.count, self.groups)
 
     def by_class(self, column: str, classes: int) -> Array:
         """The weight of each code in a column, by block and group."""
@@ -130,12 +130,12 @@ class Blocks:
             codes = self.rows[column]
             if self.group is None and self.weight is None and classes <= FEW_CODES:
                 marks = codes == np.arange(classes, dtype=codes.dtype)[:, None]
-                sums = count_blocks(marks, self.blocks).T
+                sums = count_blocks(marks, self.count).T
             else:
                 cells = self.cell * classes
                 cells += codes
-                sums = np.bincount(cells, self.weight, self.blocks * self.groups * classes)
-            shape = (self.blocks, self.groups, classes)
+                sums = np.bincount(cells, self.weight, self.count * self.groups * classes)
+            shape = (self.count, self.groups, classes)
             self._by_class[column, classes] = sums.reshape(shape).astype(float, copy=False)
         return self._by_class[column, classes]
 
@@ -157,7 +157,7 @@ class SignalFamily:
     value: Array | float = np.nan  # the baseline's figure, if it is not 1 minus the mean loss
     cells = 1  # counted for each group in a block, which sets the cost of a block
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
         """Trials and total loss, by block, group and signal."""
         raise NotImplementedError
 

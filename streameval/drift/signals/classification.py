@@ -20,8 +20,8 @@ class AccuracySignal(SignalFamily):
         self.keys = [ACCURACY]
         self.tolerance = tolerance
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        return frame.total()[..., None], frame.errors[..., None]
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        return blocks.total()[..., None], blocks.errors[..., None]
 
 
 class AccuracyGap(SignalFamily):
@@ -39,23 +39,23 @@ class AccuracyGap(SignalFamily):
         self.high = 1 + self.low
 
     @staticmethod
-    def _others(frame: Blocks) -> tuple[Array, Array]:
+    def _others(blocks: Blocks) -> tuple[Array, Array]:
         """The share of the weight that is outside each slice, and the error rate there."""
-        own, wrong = frame.total(), frame.errors
+        own, wrong = blocks.total(), blocks.errors
         whole = own.sum(axis=1, keepdims=True)
         return ratio(whole - own, whole), ratio(
             wrong.sum(axis=1, keepdims=True) - wrong, whole - own
         )
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        own, (share, rate) = frame.total(), self._others(frame)
-        loss = frame.errors - own * rate
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        own, (share, rate) = blocks.total(), self._others(blocks)
+        loss = blocks.errors - own * rate
         return (share * own)[..., None], (share * loss)[..., None]
 
 
-def _right_and_wrong(frame: Blocks, classes: int) -> tuple[Array, Array]:
+def _right_and_wrong(blocks: Blocks, classes: int) -> tuple[Array, Array]:
     """By true class, without the last code, which stands for all the unwatched classes."""
-    counts = frame.by_class("verdict", 2 * (classes + 1))
+    counts = blocks.by_class("place_and_error", 2 * (classes + 1))
     return counts[..., 0:-2:2], counts[..., 1:-2:2]
 
 
@@ -69,8 +69,8 @@ class Recall(SignalFamily):
         share = ratio(self.tally(baseline)[0][0], baseline.total()[0][:, None])
         self.exposure = np.clip(share * len(classes), 1e-4, 1)
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        right, wrong = _right_and_wrong(frame, len(self.keys))
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        right, wrong = _right_and_wrong(blocks, len(self.keys))
         return right + wrong, wrong
 
 
@@ -88,9 +88,9 @@ class Precision(SignalFamily):
         share = ratio(predicted[:, self._rare], baseline.total()[0][:, None])
         self.exposure = np.clip(share * len(classes), 1e-4, 1)
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        right = _right_and_wrong(frame, self._classes)[0][..., self._rare]
-        predicted = frame.by_class("predicted_place", self._classes + 1)[..., self._rare]
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        right = _right_and_wrong(blocks, self._classes)[0][..., self._rare]
+        predicted = blocks.by_class("predicted_place", self._classes + 1)[..., self._rare]
         return predicted, predicted - right
 
 
@@ -119,13 +119,13 @@ class MacroF1Signal(SignalFamily):
         variance = ratio(squares.sum(axis=1, keepdims=True), total)
         self.low = lowest_loss(np.zeros_like(variance), variance, self.high)
 
-    def _counts(self, frame: Blocks) -> tuple[Array, Array]:
-        right, wrong = _right_and_wrong(frame, self._classes)
-        predicted = frame.by_class("predicted_place", self._classes + 1)[..., :-1]
+    def _counts(self, blocks: Blocks) -> tuple[Array, Array]:
+        right, wrong = _right_and_wrong(blocks, self._classes)
+        predicted = blocks.by_class("predicted_place", self._classes + 1)[..., :-1]
         return right, right + wrong + predicted
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        right, volume = self._counts(frame)
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        right, volume = self._counts(blocks)
         loss = np.einsum("...k,...k", volume, self._per_volume)
         loss -= np.einsum("...k,...k", right, self._per_right)
-        return frame.total()[..., None], loss[..., None]
+        return blocks.total()[..., None], loss[..., None]

@@ -48,7 +48,7 @@ class ClassRates(SignalFamily):
             for way in _DIRECTIONS
             for place, name in enumerate(self.titles)
         ]
-        rate = Rates.shares(baseline, self.places(baseline), len(self.titles)).rate
+        rate = Rates.of_codes(baseline, self.places(baseline), len(self.titles)).rate
         # A rare class of two matters when it doubles or halves. One of many must move further.
         self.tolerance = _tolerances(rate, tolerance / (100 if len(seen) <= 2 else 5), tolerance)
         if self._own:
@@ -72,16 +72,13 @@ class ClassRates(SignalFamily):
         example = f" such as {self._names[np.bincount(codes).argmax()]}" if len(codes) else ""
         return ("new classes" if self._own else "a group of classes") + example
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        return _both_ways(frame.by_class("place", len(self.titles)), frame.total()[..., None])
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        return _both_ways(blocks.by_class("place", len(self.titles)), blocks.total()[..., None])
 
 
 def tag_shares(rows: CodedRows, tags: int) -> Rates:
     """Each tag's share of the predictions."""
-    weight = rows.weights()
-    tagged = np.append(tag_bits.predicted_weights(rows), np.zeros(tags))[:tags]
-    size = ratio(weight.sum() ** 2, (weight**2).sum())
-    return Rates(tagged, ratio(tagged, weight.sum()), np.full(tags, size))
+    return Rates.shares(rows, np.append(tag_bits.predicted_weights(rows), np.zeros(tags))[:tags])
 
 
 class TagRates(SignalFamily):
@@ -131,11 +128,11 @@ class TagRates(SignalFamily):
         moves[moves <= np.maximum(self.tolerance, noise)] = 0
         return self.keys[moves.argmax()] if moves.any() else None
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        tagged = tag_totals(frame, "precision", int(self._codes.max(initial=0)) + 1)[0]
-        new = frame.total(self.has(None, frame.rows))[..., None]
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        tagged = tag_totals(blocks, "precision", int(self._codes.max(initial=0)) + 1)[0]
+        new = blocks.total(self.has(None, blocks.rows))[..., None]
         counts = np.concatenate([tagged[..., self._codes], new], axis=2)
-        return _both_ways(counts, frame.total()[..., None])
+        return _both_ways(counts, blocks.total()[..., None])
 
 
 class ScoreShares(SignalFamily):
@@ -149,8 +146,8 @@ class ScoreShares(SignalFamily):
             SignalKey("scores", variant=f"{q} {way}") for way in _DIRECTIONS for q in QUANTILES
         ]
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        scores = frame.rows[self.column]
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        scores = blocks.rows[self.column]
         missing = np.isnan(scores)
-        above = np.stack([frame.total(scores > cut) for cut in self.cuts], axis=2)
-        return _both_ways(above, frame.total(~missing if missing.any() else None)[..., None])
+        above = np.stack([blocks.total(scores > cut) for cut in self.cuts], axis=2)
+        return _both_ways(above, blocks.total(~missing if missing.any() else None)[..., None])

@@ -13,6 +13,15 @@ from streameval.metrics.intervals import wilson
 from streameval.status import Interval
 
 
+class Figure(NamedTuple):
+    value: float
+    interval: Interval | None
+
+    def __str__(self) -> str:
+        bounds = " ({:.3g} to {:.3g})".format(*self.interval) if self.interval else ""
+        return f"{self.value:.3g}{bounds}"
+
+
 class Rates(NamedTuple):
     """How often something happens in each of several groups of rows."""
 
@@ -32,17 +41,24 @@ class Rates(NamedTuple):
         return cls(total, ratio(sums[:, 1], total), size)
 
     @classmethod
-    def shares(cls, rows: CodedRows, codes: Array, groups: int) -> Rates:
-        """Each code's share of all the rows."""
+    def shares(cls, rows: CodedRows, totals: Array) -> Rates:
+        """The share of the rows' weight that each of ``totals`` is."""
         weight = rows.weights()
-        total = np.bincount(codes, weight, groups)
-        size = ratio(weight.sum() ** 2, (weight**2).sum())
-        return cls(total, ratio(total, total.sum()), np.full(groups, size))
+        size = ratio(weight.sum() ** 2, weight @ weight)
+        return cls(totals, ratio(totals, weight.sum()), np.full(len(totals), size))
 
-    def first(self) -> tuple[float, Interval]:
+    @classmethod
+    def of_codes(cls, rows: CodedRows, codes: Array, groups: int) -> Rates:
+        return cls.shares(rows, np.bincount(codes, rows.weights(), groups))
+
+    @classmethod
+    def of_errors(cls, rows: CodedRows, codes: Array | None = None, groups: int = 1) -> Rates:
+        return cls.of(rows, rows["wrong"], codes, groups)
+
+    def first(self) -> Figure:
         """The first group's rate, with its 95% interval."""
         low, high = wilson(self.rate, self.size)
-        return float(self.rate[0]), (float(low[0]), float(high[0]))
+        return Figure(float(self.rate[0]), (float(low[0]), float(high[0])))
 
     def rise_from(self, before: Rates) -> Array:
         """The rise in each rate, in standard errors."""

@@ -89,9 +89,9 @@ class Hints(SignalFamily):
         keys += self._calibration.sides(rows) * np.uint32(_KEYS)
         return np.asarray(self._bins.take(keys) + rows["wrong"].view(np.uint8))
 
-    def tally(self, frame: Blocks) -> tuple[Array, Array]:
-        cells = self._cells(frame.rows)
+    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+        cells = self._cells(blocks.rows)
         scored = cells < len(self._losses) - 2
-        trials = frame.total(None if scored.all() else scored)
-        losses = frame.total(self._losses.take(cells))[..., None].view(float)
+        trials = blocks.total(None if scored.all() else scored)
+        losses = blocks.total(self._losses.take(cells))[..., None].view(float)
         return np.broadcast_to(trials[..., None], losses.shape), losses

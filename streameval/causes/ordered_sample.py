@@ -77,7 +77,7 @@ class OrderedSample:
         edges = np.append(places, places[-1] + 1)
         return int(edges[start]), int(edges[stop])
 
-    def periods(self, alert: Alert, others: Sequence[Alert]) -> OnsetSplit:
+    def split(self, alert: Alert, others: Sequence[Alert]) -> OnsetSplit:
         """The reference leaves out earlier incidents, and this one as another alert dates it."""
         start, stop = self.span(alert)
         wanted = self._in_slice(alert) & (self.counted(alert) | (alert.kind != "prediction"))

@@ -18,7 +18,7 @@ _LONGEST_SPAN_ROWS = 1 << 23
 _FLAP_FACTOR = 16
 
 
-class _RecentOutcomes(NamedTuple):
+class RecentOutcomes(NamedTuple):
     result: Result
     start: float
 
@@ -46,7 +46,7 @@ class FloorTest(msgspec.Struct):
         read: Callable[[Summary], Result],
         reference: Result,
         thorough: bool,
-    ) -> _RecentOutcomes | None:
+    ) -> RecentOutcomes | None:
         """Take a block that ends at outcome ``count``. Returns the span behind a new verdict."""
         self.looks += 1
         self.blocks.append(block)
@@ -66,13 +66,13 @@ class FloorTest(msgspec.Struct):
         self._thin()
         return None
 
-    def _spans(self, read: Callable[[Summary], Result], reach: int) -> Iterator[_RecentOutcomes]:
+    def _spans(self, read: Callable[[Summary], Result], reach: int) -> Iterator[RecentOutcomes]:
         summary = Summary()
         for block in reversed(self.blocks):
             if summary.outcomes > reach:
                 return
             summary = Summary.merge([summary, block.summary])
-            yield _RecentOutcomes(read(summary), block.start)
+            yield RecentOutcomes(read(summary), block.start)
 
     def _may_recover(self, result: Result, count: int) -> bool:
         if not self.breached or count - self.last_under < self.hold:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from streameval.batch import Array
 from streameval.drift.detection.signal_plan import SignalPlan
 from streameval.drift.encoding.coded_rows import CodedRows, slice_column
-from streameval.drift.explanation import changes, tasks
+from streameval.drift.explanation import changes, wording
+from streameval.drift.signals import tasks
 from streameval.drift.signals.blocks import SignalKey
 from streameval.drift.signals.classification import ACCURACY
 from streameval.drift.signals.rates import Rates
@@ -20,8 +22,7 @@ from streameval.status import Contribution, Explanation
 from streameval.status.slices import VERSION
 
 
-@dataclass(frozen=True)
-class BaselineComparison:
+class SinceOnset(msgspec.Struct, frozen=True):
     plan: SignalPlan
     baseline_of: Callable[[str | None], CodedRows]  # for the slices of a field
     now: CodedRows
@@ -37,9 +38,8 @@ class BaselineComparison:
         if found := tasks.trials(key, rows, self.plan.encoding):
             covered &= found[1] if key == INVALID_RATE else found[0]
         elif key.class_name is not None:
-            covered &= rows[
-                "predicted" if key.metric == "precision" else "truth"
-            ] == self.plan.encoding.classes.codes.get(key.class_name)
+            side = "predicted" if key.metric == "precision" else "truth"
+            covered &= rows[side] == self.plan.encoding.classes.codes.get(key.class_name)
         return covered
 
     def _sides(
@@ -59,10 +59,9 @@ class BaselineComparison:
 
     def fell(self, inside: SignalKey, errors: float, *outside: SignalKey) -> bool:
         """Whether accuracy fell past the tolerance, and by so many standard errors."""
-        before, now = (Rates.of(rows, rows["wrong"]) for rows in self._sides(inside, outside))
-        if normal := self.normal(
-            inside._replace(metric="accuracy") if inside.class_name is None else inside
-        ):
+        before, now = (Rates.of_errors(rows) for rows in self._sides(inside, outside))
+        key = inside._replace(metric="accuracy") if inside.class_name is None else inside
+        if normal := self.normal(key):
             before = before._replace(rate=np.maximum(before.rate, 1 - normal[1]))
         clear = now.rise_from(before)[0] > errors * math.sqrt(self.plan.dispersion)
         return bool(clear and now.rate[0] - before.rate[0] > self.plan.settings.drift_tolerance)
@@ -130,10 +129,10 @@ class BaselineComparison:
             class_mix=changes.changed_shares(before, now, "truth", encoding.classes.names),
             label_coverage=coverage,
         )
-        text = " ".join(changes.sentences(key, old, new, facts))
+        text = " ".join(wording.sentences(key, old, new, facts))
         if key != INVALID_RATE and (normal := self.normal(key)):
             text += f" At these hours {normal[0]:.3g} is usual."
-        if key != ACCURACY and encoding.has_verdicts:
-            overall = (1 - Rates.of(rows, rows["wrong"]).rate[0] for rows in everywhere)
+        if key != ACCURACY and encoding.has_accuracy:
+            overall = (1 - Rates.of_errors(rows).rate[0] for rows in everywhere)
             text += " The whole model's accuracy went from {:.3g} to {:.3g}.".format(*overall)
         return replace(facts, text=text)

@@ -4,14 +4,13 @@ Labels are compared only with others of the same delay, and pooled with Mantel a
 weights. So it does not matter that young cohorts lack their slow labels, whichever those are.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streameval.batch import Floats, Mask
+from streameval.drift.signals.blocks import ratio
 from streameval.late_labels.label_counts import DELAY_BOUNDS, CohortCells
-from streameval.metrics.classification import divide
 
 _FALL_DEVIATIONS, _RECOVERY_DEVIATIONS = 4.25, 3.0
 _WANDER_DEVIATIONS = 3.0
@@ -33,7 +32,7 @@ class Trials(NamedTuple):
             for side in sides
         )
         totals = np.array([hits.sum(), misses.sum()])
-        usual = divide(np.array([cells.squared_weight[side].sum() for side in sides]), totals, 0)
+        usual = ratio(np.array([cells.squared_weight[side].sum() for side in sides]), totals)
         # The weight of one trial. A share's variance depends most on its rarer side's weights.
         unit = (usual @ totals[::-1] / totals.sum() if totals.all() else usual.max()) or 1.0
         return cls((hits + misses) / unit, hits / unit)
@@ -56,13 +55,13 @@ class ShareDifference(NamedTuple):
 
     @classmethod
     def of(cls, before: Trials, after: Trials) -> "ShareDifference":
-        weights = divide(before.labels * after.labels, before.labels + after.labels, 0)
-        weights = divide(weights, weights.sum(axis=-1, keepdims=True) + 0 * weights, 0)
+        weights = ratio(before.labels * after.labels, before.labels + after.labels)
+        weights = ratio(weights, weights.sum(axis=-1, keepdims=True))
         shares, sizes = [], []
         for labels, hits in (before, after):
-            per_label = divide(weights, labels + 0 * weights, 0)
+            per_label = ratio(weights, labels)
             shares.append((per_label * hits).sum(axis=-1).clip(0, 1))
-            sizes.append(divide(np.ones(len(weights)), (per_label * weights).sum(axis=-1), 0))
+            sizes.append(ratio(np.ones(len(weights)), (per_label * weights).sum(axis=-1)))
         return cls(*shares, *sizes)
 
     def deviations(self, allowed: float, extra_variance: float = 0.0) -> Floats:
@@ -73,20 +72,10 @@ class ShareDifference(NamedTuple):
         return np.where(self.after_trials > 0, (high - low) / np.sqrt(variance), 0)
 
 
-class DelayBaseline(msgspec.Struct):
-    """What was normal before a fall, by delay. Stored under these field names."""
-
-    labels: Any
-    hits: Any
-
-    def against(self, after: Trials) -> ShareDifference:
-        return ShareDifference.of(Trials(self.labels, self.hits), after)
-
-
 class Fall(NamedTuple):
     cohort: int  # the first that fell
     deviations: float
-    reference: DelayBaseline
+    reference: Trials  # what was normal before it, by delay
     wander: float
 
 
@@ -102,24 +91,22 @@ def find_fall(trials: Trials, onsets: Mask, tolerance: float, wander: float) -> 
     deviations = float(difference.deviations(tolerance, extra)[cohort])
     if not onsets[cohort] or deviations < _FALL_DEVIATIONS:
         return None
-    return Fall(cohort, deviations, DelayBaseline(*(each[cohort] for each in before)), wander)
+    return Fall(cohort, deviations, Trials(*(each[cohort] for each in before)), wander)
 
 
 def _wander(trials: Trials) -> float:
     """The variance between cohorts that is clearly beyond sampling noise, on the arcsine scale."""
-    shares = divide(trials.hits.sum(axis=0), trials.labels.sum(axis=0), 0).clip(0, 1)
+    shares = ratio(trials.hits.sum(axis=0), trials.labels.sum(axis=0)).clip(0, 1)
     variance = trials.labels @ (shares * (1 - shares))
-    squares = divide((trials.hits.sum(axis=1) - trials.labels @ shares) ** 2, variance, 0)
+    squares = ratio((trials.hits.sum(axis=1) - trials.labels @ shares) ** 2, variance)
     cohorts = np.count_nonzero(variance)
     excess = squares.sum() - cohorts - np.sqrt(2 * cohorts)
     return float(excess / (4 * trials.labels.sum())) if excess > 0 else 0.0
 
 
-def find_recovery(
-    trials: Trials, reference: DelayBaseline, drop: float, tolerance: float
-) -> int | None:
+def find_recovery(trials: Trials, reference: Trials, drop: float, tolerance: float) -> int | None:
     """The first cohort from which on the share is near the reference, and clearly off the drop."""
-    difference = reference.against(trials.from_each_cohort())
+    difference = ShareDifference.of(reference, trials.from_each_cohort())
     deviations = -difference.deviations(drop / 2)
     near = difference.before - difference.after <= max(tolerance, drop / 8)
     recovered = near & (deviations >= _RECOVERY_DEVIATIONS)
