@@ -96,7 +96,6 @@ class JoinCounts(msgspec.Struct):
     forgotten_until: float = -inf  # the time of the newest prediction that can no longer match
     evicted: int = 0
     evicted_until: dict[str, float] = {}  # by role: the time of the newest row dropped early
-    assumed_early: int = 0
     made_up_ids: int = 0
     unnamed: dict[str, int] = {}  # by field: values that were past the limit on names
 
@@ -141,11 +140,3 @@ class JoinCounts(msgspec.Struct):
                 f"{field!r} has over {most_names(field):,} values, so {count:,} predictions were "
                 "kept without theirs. Whole-model figures are not affected."
             )
-
-    def assumed_early_note(self) -> str | None:
-        if not self.assumed_early:
-            return None
-        return (
-            f"The labels end less than --label-wait after {self.assumed_early:,} of the "
-            "predictions that got the assumed label. Their real labels may be still to come."
-        )

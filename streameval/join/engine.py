@@ -19,16 +19,16 @@ import numpy as np
 
 from streameval.batch import JOIN_ID, Batch, Ints
 from streameval.errors import StateError
-from streameval.join.batch_join import BatchJoin
 from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder, hash_ids
 from streameval.join.expiry import SavedExpiry
 from streameval.join.input_buffer import InputBatch, InputBuffer
 from streameval.join.joined import Joined
-from streameval.join.label_journal import LabelJournal
 from streameval.join.maturity import MaturityFilter
+from streameval.join.outcomes import Outcomes
 from streameval.join.retention import Retention
 from streameval.join.rows import TIMED
+from streameval.join.step import JoinStep
 from streameval.join.store import RowStore
 from streameval.join.validation import Validator
 from streameval.join.watermarks import Watermarks
@@ -79,18 +79,15 @@ class Join:
         self._names = RowEncoder()
         self._watermarks = Watermarks(settings, sources)
         self._store = RowStore(self._directory, settings.disk_budget)
-        self._assemble(JoinCounts())
-
-    def _assemble(self, counts: JoinCounts) -> None:
+        self._counts = counts = JoinCounts()
         shared = self._store, self._names, counts
-        self._counts = counts
-        self._journal = LabelJournal(self._settings, self._live, *shared)
-        self._retention = Retention(self._settings, *shared, self._journal, self._watermarks)
-        self._validator = Validator(self._live, self._names, counts, self._watermarks)
+        self._outcomes = Outcomes(settings, live, *shared)
+        self._retention = Retention(settings, *shared, self._outcomes, self._watermarks)
+        self._validator = Validator(live, self._names, counts, self._watermarks)
         sides = self._retention.predictions, self._retention.labels
         private = self._watermarks.private
-        self._batch_join = BatchJoin(*shared, self._journal, *sides, private, self._sources)
-        self._maturity = MaturityFilter(self._store, self._journal, self._names, self._watermarks)
+        self._step = JoinStep(*shared, self._outcomes, *sides, private, self._sources)
+        self._maturity = MaturityFilter(self._store, self._outcomes, self._names, self._watermarks)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -150,7 +147,7 @@ class Join:
 
     def _step_rows(self, scores: int = 0) -> int:
         # Each step rereads the history of its ids, so ids that are used often get fewer steps.
-        rows = min(max(_STEP_ROWS, self._batch_join.reread_rows // 2), _LONGEST_STEP_ROWS)
+        rows = min(max(_STEP_ROWS, self._step.reread_rows // 2), _LONGEST_STEP_ROWS)
         width = 8 * max(scores, len(self._names.names("scores")), 1)
         return max(min(rows, _STEP_BYTES // width), 1)
 
@@ -160,7 +157,7 @@ class Join:
             return
         buffer, self._buffer = self._buffer, InputBuffer()
         with self._writing():
-            yield from self._batch_join.run(buffer)
+            yield from self._step.run(buffer)
             if self._live:
                 self._retention.keep_to_budget(self._now)
 
@@ -191,7 +188,7 @@ class Join:
         self._maturity.measure(maturity)
         for start in range(0, len(order), step):
             predictions = log.take(order[start : start + step])
-            yield from self._journal.conclude(self._maturity.mature(predictions))
+            yield from self._outcomes.conclude(self._maturity.mature(predictions))
 
     def _in_time_order(self) -> Ints:
         log = self._store.predictions
@@ -237,7 +234,7 @@ class Join:
         """The models whose figures would mislead because of the labels they lack, with why."""
         names, notes = self._names.names("model"), {}
         for code, model in self._counts.models.items():
-            settings = self._journal.model_settings()[code]
+            settings = self._outcomes.model_settings()[code]
             if settings.assume_label is None:
                 note = model.one_sided_note()
             else:
@@ -295,7 +292,8 @@ class Join:
         self._names.restore(entries)
         if self._names.sizes() != saved.names:
             raise ValueError("some names are missing")
-        self._assemble(saved.counts)
+        for name in JoinCounts.__struct_fields__:  # The parts share this one object.
+            setattr(self._counts, name, getattr(saved.counts, name))
         self._watermarks.restore(saved.watermarks)
         self._retention.predictions.restore(saved.expiry[0])
         self._retention.labels.restore(saved.expiry[1])

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,37 +28,54 @@ _MERGES_IN_A_SEARCH = 4  # the entries that can be merged in the time it takes t
 
 
 class IdIndex:
+    """The entries lie in sorted runs, one after another, and runs are merged where they lie."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._bitmap: Array = np.zeros(0, np.uint8)
-        self._runs: list[Array] = []
+        self._entries: Array = np.zeros(0, np.uint64)
+        self._bounds = [0]  # of the runs
 
     @classmethod
     def mapped(cls, data: Array, rows: int) -> IdIndex:
         """Use the bytes that `packed` gave, where they lie."""
         index = cls(rows)
-        index._bitmap, index._runs = data[rows * 8 :], [data[: rows * 8].view(np.uint64)]
+        index._entries, index._bitmap = data[: rows * 8].view(np.uint64), data[rows * 8 :]
+        index._bounds.append(rows)
         return index
 
-    def add(self, ids: Array, first_row: int) -> None:
-        run = np.bitwise_and(ids, ~_ROW, out=_allocate(len(ids)))
+    def add(self, ids: Array) -> None:
+        """The hashes of the next rows. It may reorder the runs that earlier `Hits` point into."""
+        if not len(self._entries):  # Its pages take memory only once they are written.
+            space = mmap.mmap(-1, self._capacity * 8, flags=mmap.MAP_PRIVATE)
+            self._entries = np.frombuffer(space, np.uint64)
+        bounds, first = self._bounds, self._bounds[-1]
+        run = np.bitwise_and(ids, ~_ROW, out=self._entries[first : (size := first + len(ids))])
         for start in range(0, len(ids), _PIECE_ROWS):
             piece = run[start : start + _PIECE_ROWS]
-            piece |= np.arange(first_row + start, first_row + start + len(piece), dtype=np.uint64)
+            piece |= np.arange(first + start, first + start + len(piece), dtype=np.uint64)
         run.sort()
-        if (size := first_row + len(ids)) * _BITMAP_BYTES_PER_ROW > len(self._bitmap):
+        if size * _BITMAP_BYTES_PER_ROW > len(self._bitmap):
             self._fit_bitmap(min(size * _BITMAP_GROWTH, self._capacity))
         self._mark(run)
-        merging = [run]
-        while self._runs and len(self._runs[-1]) <= _MERGE_RATIO * sum(map(len, merging)):
-            merging.append(self._runs.pop())
-        self._runs.append(_merge(merging))
+        merged = len(bounds) - 1
+        while merged and bounds[merged] - bounds[merged - 1] <= _MERGE_RATIO * (
+            size - bounds[merged]
+        ):
+            merged -= 1
+        bounds.append(size)
+        self._merge_from(merged)
 
     def packed(self) -> tuple[Array, Array]:
         """The entries as one run, and a bitmap sized for them."""
-        self._runs = [entries := _merge(self._runs)]
-        self._fit_bitmap(len(entries))
-        return entries, self._bitmap
+        self._merge_from(0)
+        self._fit_bitmap(size := self._bounds[-1])
+        return self._entries[:size], self._bitmap
+
+    def _merge_from(self, run: int) -> None:
+        if len(self._bounds) > run + 2:
+            del self._bounds[run + 1 : -1]
+            self._entries[self._bounds[-2] : self._bounds[-1]].sort()
 
     def search(self, ids: Array) -> Iterator[Hits]:
         """Look for hashes, which must be sorted."""
@@ -65,9 +84,9 @@ class IdIndex:
         if not len(asked):
             return
         lowest = ids[asked] & ~_ROW
-        if len(asked) * (len(self._runs) - 1) * _MERGES_IN_A_SEARCH > sum(map(len, self._runs)):
-            self._runs = [_merge(self._runs)]
-        for run in self._runs:
+        if len(asked) * (len(self._bounds) - 2) * _MERGES_IN_A_SEARCH > self._bounds[-1]:
+            self._merge_from(0)
+        for run in (self._entries[start:end] for start, end in pairwise(self._bounds)):
             starts = run.searchsorted(lowest)
             found = np.flatnonzero(run.take(starts, mode="clip") & ~_ROW == lowest)
             if not len(found):
@@ -82,8 +101,7 @@ class IdIndex:
     def _fit_bitmap(self, rows: int) -> None:
         if rows * _BITMAP_BYTES_PER_ROW != len(self._bitmap):
             self._bitmap = np.full(rows * _BITMAP_BYTES_PER_ROW, 0, np.uint8)
-            for run in self._runs:
-                self._mark(run)
+            self._mark(self._entries[: self._bounds[-1]])
 
     def _bits(self, ids: Array) -> tuple[Ints, Array]:
         # Scaling keeps the order, so sorted ids walk the bitmap from end to end.
@@ -94,46 +112,30 @@ class IdIndex:
         for start in range(0, len(entries), _PIECE_ROWS):
             places, bits = self._bits(entries[start : start + _PIECE_ROWS])
             self._bitmap[places] = self._bitmap.take(places) | bits
-            # Of the neighbours that share a byte only the last was kept. Few need the slow way.
-            lost = np.flatnonzero(places[1:] == places[:-1])
+            # Of the entries that share a byte only the last was kept. Few need the slow way.
+            lost = np.flatnonzero(self._bitmap.take(places) & bits == 0)
             np.bitwise_or.at(self._bitmap, places[lost], bits[lost])
 
 
-class Hits:
+class Hits(NamedTuple):
     """Ranges of one run: how many rows each id may have is known before any is read."""
 
-    def __init__(self, groups: Ints, run: Array, starts: Ints, counts: Ints) -> None:
-        self.groups = groups
-        self.counts = counts
-        self._run = run
-        self._starts = starts
+    groups: Ints
+    run: Array
+    starts: Ints
+    counts: Ints
 
     def from_row(self, groups: Mask, row: int) -> Hits:
         """Without the rows before ``row``, for the ids that ``groups`` picks."""
         if row <= 0:
             return self
-        last_skipped = self._run[self._starts] & ~_ROW | np.uint64(row - 1)
-        starts = self._run.searchsorted(last_skipped, "right")
-        starts = np.where(groups[self.groups], starts, self._starts)
-        return Hits(self.groups, self._run, starts, self.counts - (starts - self._starts))
+        last_skipped = self.run[self.starts] & ~_ROW | np.uint64(row - 1)
+        starts = self.run.searchsorted(last_skipped, "right")
+        starts = np.where(groups[self.groups], starts, self.starts)
+        return Hits(self.groups, self.run, starts, self.counts - (starts - self.starts))
 
     def pairs(self) -> Ints:
         """Each row number, in the top 32 bits, with the position of the id that found it."""
-        ranges, positions = spread(self._starts, self.counts)
-        rows: Ints = (self._run.take(positions) & _ROW).view(np.int64)
+        ranges, positions = spread(self.starts, self.counts)
+        rows: Ints = (self.run.take(positions) & _ROW).view(np.int64)
         return rows << 32 | self.groups[ranges]
-
-
-def _merge(runs: list[Array]) -> Array:
-    if len(runs) == 1:
-        return runs[0]
-    merged = np.concatenate(runs, out=_allocate(sum(map(len, runs))))
-    merged.sort()
-    return merged
-
-
-def _allocate(entries: int) -> Array:
-    if entries <= 4 * _PIECE_ROWS:
-        return np.empty(entries, np.uint64)
-    # Long runs are of ever new sizes, and the allocator would hold on to their pages.
-    return np.frombuffer(mmap.mmap(-1, entries * 8, flags=mmap.MAP_PRIVATE), np.uint64)

@@ -13,9 +13,8 @@ import numpy as np
 
 from streameval.batch import Floats
 from streameval.join.arrays import code_counts
-from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
-from streameval.join.label_journal import LabelJournal
+from streameval.join.outcomes import Outcomes
 from streameval.join.rows import TIMED, JoinRows
 from streameval.join.store import RowStore
 from streameval.join.watermarks import Watermarks
@@ -31,7 +30,7 @@ _BIASED = "A label's delay depends on the outcome, so those that came first woul
 @dataclass
 class MaturityFilter:
     store: RowStore
-    journal: LabelJournal
+    outcomes: Outcomes
     names: RowEncoder
     watermarks: Watermarks
     ages: dict[str, float] = field(default_factory=dict)  # by model
@@ -41,7 +40,7 @@ class MaturityFilter:
 
     def _waits(self) -> dict[int, float]:
         """The wait of each model that assumes labels."""
-        models = enumerate(self.journal.model_settings())
+        models = enumerate(self.outcomes.model_settings())
         return {code: each.label_wait for code, each in models if each.assume_label is not None}
 
     def measure(self, biased: Mapping[str, float]) -> None:
@@ -82,11 +81,20 @@ class MaturityFilter:
         return predictions.keep(~too_new)
 
     def notes(self) -> Iterator[str | None]:
-        yield JoinCounts(assumed_early=self._assumed_early).assumed_early_note()
+        yield assumed_early_note(self._assumed_early)
         for code, count in (+self._pending).items():
             name = self.names.names("model")[code]
             note = pending_note(name, self.ages[name], count)
             yield note if code in self._waits() else f"{note} {_BIASED}"
+
+
+def assumed_early_note(count: int) -> str | None:
+    if not count:
+        return None
+    return (
+        f"The labels end less than --label-wait after {count:,} of the predictions that got the "
+        "assumed label. Their real labels may be still to come."
+    )
 
 
 def pending_note(model: str, age: float, count: int) -> str:

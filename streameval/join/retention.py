@@ -13,7 +13,7 @@ from streameval.join.counts import JoinCounts
 from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import Expiry
 from streameval.join.joined import Joined
-from streameval.join.label_journal import LabelJournal
+from streameval.join.outcomes import Outcomes
 from streameval.join.rows import JoinRows, is_record
 from streameval.join.store import REPLACED, RowStore
 from streameval.join.watermarks import Watermarks
@@ -33,7 +33,7 @@ class Retention:
         store: RowStore,
         names: RowEncoder,
         counts: JoinCounts,
-        journal: LabelJournal,
+        outcomes: Outcomes,
         watermarks: Watermarks,
     ) -> None:
         self.predictions = Expiry(store.predictions, "model")
@@ -41,7 +41,7 @@ class Retention:
         self.maturing = Expiry(store.predictions, "model")
         self.budget_bytes = min(settings.disk_budget, MAX_BUDGET_BYTES)
         self._store, self._names, self._counts = store, names, counts
-        self._journal, self._watermarks = journal, watermarks
+        self._outcomes, self._watermarks = outcomes, watermarks
         # A shared label may still be wanted by the model that waits longest.
         shared = (settings.for_model(name) for name in settings.models.keys() - watermarks.private)
         self._shared_wait = max(each.label_wait for each in (settings, *shared))
@@ -52,7 +52,7 @@ class Retention:
         return sum(side.log.end - side.log.start for side in (self.predictions, self.labels))
 
     def _waits(self) -> list[tuple[str, float]]:
-        waits = (each.label_wait for each in self._journal.model_settings())
+        waits = (each.label_wait for each in self._outcomes.model_settings())
         return list(zip(self._names.names("model"), waits, strict=True))
 
     def is_paused(self, now: float) -> bool:
@@ -63,7 +63,7 @@ class Retention:
         waits = [(None, self._shared_wait), *self._waits()]
         horizons = [watermarks.for_predictions(model, now) - wait for model, wait in waits]
         for rows in self.predictions.sweep(np.array(horizons)):
-            yield from self._journal.conclude(rows)
+            yield from self._outcomes.conclude(rows)
         horizons = [watermarks.for_labels(model) - wait for model, wait in waits]
         for rows in self.labels.sweep(np.array(horizons)):
             self._expire_labels(rows)
@@ -74,7 +74,7 @@ class Retention:
                 for model, _ in waits
             ]
             for rows in self.maturing.sweep(np.array(horizons)):
-                yield Joined(matured=self._journal.counted(rows))
+                yield Joined(matured=self._outcomes.counted(rows))
             scanned += self.maturing.scanned
         self._pause = now, now + (scanned - _FREE_ROWS) / _ROWS_PER_SECOND_OF_PAUSE
         if scanned:
@@ -120,7 +120,7 @@ class Retention:
         wanted_since = -np.inf if is_recent else self._watermarks.newest("labels") - late
         for rows, is_open in side.evict():
             if side is self.predictions:
-                self._journal.abandon(rows.keep(is_open))
+                self._outcomes.abandon(rows.keep(is_open))
                 counts.forgotten_until = max(counts.forgotten_until, float(rows["at"].max()))
                 entries = self._store.entries_about(rows)
                 unmatched = (entries["label_row"] < 0) & (entries["kind"] != REPLACED)
@@ -158,7 +158,7 @@ class Retention:
 
     def _first_waits(self) -> Iterator[str]:
         for code, model in self._counts.models.items():
-            own = self._journal.model_settings()[code]
+            own = self._outcomes.model_settings()[code]
             if own.assume_label is not None and not model.evaluated:
                 yield (
                     f"With --assume-label, a prediction of {self._names.names('model')[code]!r} "

@@ -40,7 +40,7 @@ _DEFAULTS: dict[str, np.generic] = {
     "file": np.uint16(0),  # a hash of its lineage, or else of its name
     "revised": np.bool_(False),  # it is an edit of an earlier line
     "copy": np.bool_(False),  # a duplicate from another source, kept since sources have ranks
-    # The journal.
+    # The outcome log.
     "kind": np.uint8(0),
     "prediction_row": np.int64(-1),
     "label_row": np.int64(-1),
@@ -49,7 +49,7 @@ _DEFAULTS: dict[str, np.generic] = {
 # Columns that exist only in memory.
 _WORKING: dict[str, np.generic] = {
     "row": np.int64(-1),  # in its log
-    "entry": np.int64(-1),  # the latest journal row about it
+    "entry": np.int64(-1),  # the latest entry about it in the outcome log
     "group": np.int64(-1),  # one number for each id at hand
     "arrival": np.int64(-1),  # the order of reading, among rows not yet stored
     "read_at": np.float64(np.nan),

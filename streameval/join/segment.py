@@ -21,7 +21,7 @@ from streameval.join.index import INDEX_BYTES_PER_ROW, IdIndex
 from streameval.join.rows import JoinRows
 
 SUFFIXES = (".rows", ".index")
-# A pointer into the journal, and an entry in the index.
+# A pointer into the outcome log, and an entry in the index.
 OVERHEAD_BYTES = 4 + INDEX_BYTES_PER_ROW
 # A column's name, type, and width if it is a matrix.
 Layout = list[tuple[str, str, int]]
@@ -34,14 +34,15 @@ class SegmentInfo(msgspec.Struct):
     capacity: int
     layout: Layout
     indexed: bool
-    journal_start: int  # pointers count from here, so that four bytes hold one
+    # Pointers count from here, so that four bytes hold one.
+    first_entry: int = msgspec.field(name="journal_start")
     first_tick: int  # a tick is the sequence number of an append, across all logs
     last_tick: int = 0
     rows: int = 0
     checksum: int = 0
     sealed: bool = False
     index_checksum: int = 0
-    # In the journal: the last rows that it speaks of.
+    # In the outcome log: the last rows that its entries are about.
     last_prediction_row: int = -1
     last_label_row: int = -1
     written_at: float = 0.0  # by the wall clock, at the last append
@@ -81,7 +82,7 @@ class LogSegment:
             file.write(data)
         self._hasher.update(data)
         if self._pointers:
-            self.index.add(rows["id"], self.info.rows)
+            self.index.add(rows["id"])
             self._pointers.extend(rows.size)
         self.info.rows += rows.size
         self.info.checksum = self._hasher.intdigest()
@@ -96,13 +97,16 @@ class LogSegment:
         if self.info.indexed:
             with self._index_path.open("wb") as file:
                 file.writelines(part.data for part in self.index.packed())
-            data = _map(self._index_path)
-            self.info.index_checksum = xxhash.xxh3_64_intdigest(data.data)
-            self.index = IdIndex.mapped(data, self.info.rows)
+            self.info.index_checksum = self._map_index()
         self.info.sealed = self.changed = True
 
+    def _map_index(self) -> int:
+        """Returns the checksum of its file."""
+        self.index = IdIndex.mapped(data := _map(self._index_path), self.info.rows)
+        return xxhash.xxh3_64_intdigest(data.data)
+
     def read(self, offsets: Ints | slice) -> JoinRows:
-        """Rows by their place in this segment, each with its latest journal ``entry``."""
+        """Rows by their place in this segment, each with its latest outcome ``entry``."""
         if len(self._records) < self.info.rows:
             self._records = _map(self._rows_path).view(self.dtype)
         names = [name for name, _, _ in self.info.layout]
@@ -115,28 +119,29 @@ class LogSegment:
             # Whole records cost one cache miss each, and aligned copies are quicker from then on.
             records = self._records.take(offsets)
             columns = {name: records[name].copy() for name in names}
-        return self._with_entries(len(records), columns, offsets)
+        pointers = self._pointers.values[: self.info.rows][offsets] if self._pointers else None
+        return self._with_entries(len(records), columns, pointers)
 
     def scan(self, start: int, end: int) -> JoinRows:
         """As `read`, but copied from the file, so that a pass over it leaves nothing in memory."""
         offset = start * self.dtype.itemsize
         records = np.fromfile(self._rows_path, self.dtype, end - start, offset=offset)
         columns = {name: records[name] for name, _, _ in self.info.layout}
-        return self._with_entries(end - start, columns, slice(start, end))
+        pointers = self._pointers.scan(start, end) if self._pointers else None
+        return self._with_entries(end - start, columns, pointers)
 
     def _with_entries(
-        self, size: int, columns: dict[str, Array], offsets: Ints | slice
+        self, size: int, columns: dict[str, Array], pointers: Array | None
     ) -> JoinRows:
-        if self._pointers:
-            pointers = self._pointers.values[: self.info.rows][offsets].astype(np.int64)
-            columns["entry"] = np.where(pointers, pointers + (self.info.journal_start - 1), -1)
+        if pointers is not None:
+            columns["entry"] = np.where(
+                pointers, pointers + np.int64(self.info.first_entry - 1), -1
+            )
         return JoinRows(size, columns)
 
     def set_entries(self, offsets: Ints, entries: Ints) -> None:
         assert self._pointers
-        self._pointers.values[as_range(offsets) or offsets] = entries - (
-            self.info.journal_start - 1
-        )
+        self._pointers.values[as_range(offsets) or offsets] = entries - (self.info.first_entry - 1)
 
     def paths(self) -> list[Path]:
         has_index = self.info.sealed and self.info.indexed
@@ -154,11 +159,9 @@ class LogSegment:
             return
         self._pointers.extend(info.rows)
         if info.sealed:
-            data = _map(self._index_path)
-            _verify(self._index_path, xxhash.xxh3_64_intdigest(data.data), info.index_checksum)
-            self.index = IdIndex.mapped(data, info.rows)
+            _verify(self._index_path, self._map_index(), info.index_checksum)
         else:
-            self.index.add(self._records["id"], 0)
+            self.index.add(self._records["id"])
 
     def cut_uncommitted(self) -> None:
         if self._rows_path.stat().st_size > self._records.nbytes:
@@ -171,13 +174,16 @@ class LogSegment:
 
 
 class _EntryPointers:
-    """Each row's latest journal entry, in a temporary file that is rebuilt at start-up."""
+    """Each row's latest outcome entry, in a temporary file that is rebuilt at start-up."""
 
     def __init__(self, directory: Path, capacity: int) -> None:
         self.file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
         self.file.truncate(capacity * 4)
         self.values = np.frombuffer(mmap.mmap(self.file.fileno(), capacity * 4), np.uint32)
         self._bytes = 0
+
+    def scan(self, start: int, end: int) -> Array:
+        return np.frombuffer(os.pread(self.file.fileno(), (end - start) * 4, start * 4), np.uint32)
 
     def extend(self, rows: int) -> None:
         # Claim the blocks by writing: on a full disk, a store through the map kills the process.

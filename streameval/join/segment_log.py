@@ -34,12 +34,12 @@ class SegmentLog:
     def row_bytes(self) -> int:
         return self.segments[-1].dtype.itemsize if self.segments else 0
 
-    def append(self, rows: JoinRows, tick: int, journal_end: int) -> Ints:
+    def append(self, rows: JoinRows, tick: int, next_entry: int) -> Ints:
         """Store rows and return their numbers."""
         first = self.end
         layout = self._layout_for(rows) if rows.size else []
         while (done := self.end - first) < rows.size:
-            segment = self._writable(layout, tick, journal_end)
+            segment = self._writable(layout, tick, next_entry)
             room = segment.info.capacity - segment.info.rows
             columns = {name: column[done : done + room] for name, column in rows.columns.items()}
             segment.append(JoinRows(min(room, rows.size - done), columns), tick)
@@ -57,7 +57,7 @@ class SegmentLog:
             widths[name] = max(widths.get(name, 0), column.shape[1] if column.ndim == 2 else 0)
         return [(name, types.get(name, default(name).dtype.str), n) for name, n in widths.items()]
 
-    def _writable(self, layout: Layout, tick: int, journal_end: int) -> LogSegment:
+    def _writable(self, layout: Layout, tick: int, next_entry: int) -> LogSegment:
         if self.segments:
             last = self.segments[-1]
             if last.info.layout == layout and not last.info.sealed:
@@ -66,7 +66,7 @@ class SegmentLog:
         width = OVERHEAD_BYTES + sum(np.dtype(t).itemsize * (w or 1) for _, t, w in layout)
         fitting = self._segment_bytes // max(width, _NARROWEST_ROW_BYTES)
         capacity = min(max(fitting, _FEWEST_ROWS), MAX_ROWS)
-        return self.adopt(SegmentInfo(self.end, capacity, layout, self._indexed, journal_end, tick))
+        return self.adopt(SegmentInfo(self.end, capacity, layout, self._indexed, next_entry, tick))
 
     def adopt(self, info: SegmentInfo) -> LogSegment:
         self.segments.append(LogSegment(self._directory, self.name, info))
@@ -84,7 +84,7 @@ class SegmentLog:
         return table.replace(row=rows)
 
     def set_entries(self, rows: Ints, entries: Ints) -> None:
-        """Point rows at the journal. Rows that are no longer retained are passed over."""
+        """Point rows at the outcome log. Rows that are no longer retained are passed over."""
         for segment, places, offsets in self._by_segment(rows):
             segment.set_entries(offsets, entries[places])
 

@@ -1,4 +1,4 @@
-"""Three logs that commit together: predictions, labels, and a journal of what became of them.
+"""Three logs that commit together: predictions, labels, and the outcomes that they have had.
 
 A checkpoint syncs the files that grew and names their new lengths, so its cost follows what
 changed. A file that a committed checkpoint names is deleted only after a later one has committed.
@@ -18,7 +18,7 @@ from streameval.join.segment import SUFFIXES, LogSegment, SegmentInfo
 from streameval.join.segment_log import SegmentLog
 from streameval.utils import codec
 
-# The kinds of journal entry.
+# The kinds of entry in the outcome log.
 COUNTED = 0  # a prediction's label, handed on as an outcome; a label of -1 withdraws the last
 HELD = 1  # the same, but not handed on until the wait is over
 SUPERSEDED = 2  # a label that matched, but lost to another
@@ -28,8 +28,8 @@ REPLACED = 4  # a prediction that was edited; the edit is a later row
 _PREFIX = "segment/"
 _SEGMENTS_IN_BUDGET = 32
 _REPLAY_ROWS = 1 << 18
-# A row points into the journal with four bytes. This leaves room for one more step.
-_MAX_JOURNAL_ROWS = 2**32 - 2**28
+# A row points into the outcome log with four bytes. This leaves room for one more step.
+_MAX_ENTRIES = 2**32 - 2**28
 
 
 class RowStore:
@@ -38,8 +38,8 @@ class RowStore:
         self.directory = directory
         self.predictions = SegmentLog(directory, "predictions", size, indexed=True)
         self.labels = SegmentLog(directory, "labels", size, indexed=True)
-        self.journal = SegmentLog(directory, "journal", size, indexed=False)
-        self._logs = (self.predictions, self.labels, self.journal)
+        self.outcomes = SegmentLog(directory, "journal", size, indexed=False)  # its stored name
+        self._logs = (self.predictions, self.labels, self.outcomes)
         self._tick = 0
         self.now = 0.0
         self._dropped: list[LogSegment] = []  # since the last checkpoint
@@ -52,7 +52,7 @@ class RowStore:
     @property
     def is_full(self) -> bool:
         sides = (log.segments[0] for log in (self.predictions, self.labels) if log.segments)
-        return any(self.journal.end - each.info.journal_start > _MAX_JOURNAL_ROWS for each in sides)
+        return any(self.outcomes.end - each.info.first_entry > _MAX_ENTRIES for each in sides)
 
     def _segments(self) -> list[LogSegment]:
         return [segment for log in self._logs for segment in log.segments]
@@ -61,19 +61,19 @@ class RowStore:
         if not self._tick:
             self._delete_strays()
         self._tick += 1
-        numbers = log.append(rows, self._tick, self.journal.end)
+        numbers = log.append(rows, self._tick, self.outcomes.end)
         for segment in reversed(log.segments):
             if segment.info.last_tick == self._tick:
                 segment.info.written_at = self.now
         return numbers
 
     def record(self, entries: JoinRows) -> Ints:
-        """Add to the journal, and make these the latest entries about the rows they name."""
-        numbers = self.add(self.journal, entries)
+        """Add to the outcome log. These become the latest entries about the rows they name."""
+        numbers = self.add(self.outcomes, entries)
         if entries.size:
             self._point_at(entries, numbers)
             reach = int(entries["prediction_row"].max()), int(entries["label_row"].max())
-            for info in (s.info for s in self.journal.segments if s.end > numbers[0]):
+            for info in (s.info for s in self.outcomes.segments if s.end > numbers[0]):
                 info.last_prediction_row = max(info.last_prediction_row, reach[0])
                 info.last_label_row = max(info.last_label_row, reach[1])
         return numbers
@@ -85,9 +85,9 @@ class RowStore:
         self.labels.set_entries(entries["label_row"], numbers)
 
     def entries_about(self, rows: JoinRows) -> JoinRows:
-        """The latest journal entry about each row; one with no label where there is none."""
+        """The latest entry about each row; one with no label where there is none."""
         marked = rows["entry"] >= 0
-        entries = self.journal.take(rows["entry"][marked])
+        entries = self.outcomes.take(rows["entry"][marked])
         if marked.all():
             return entries
         if not entries.size:
@@ -101,21 +101,21 @@ class RowStore:
         return min(sides, key=lambda log: log.segments[0].info.last_tick, default=None)
 
     def drop_first(self, log: SegmentLog) -> None:
-        """Drop a side's oldest segment, and the part of the journal that no row needs any more."""
+        """Drop a side's oldest segment, and the outcome entries that no row needs any more."""
         dropped = log.segments.pop(0)
         self._drop(dropped)
         # End the segments as old as that one, or a slow log would keep old rows for ever.
         for last in (each.segments[-1] for each in self._logs if each.segments):
             if last.info.first_tick <= dropped.info.last_tick:
                 last.seal()
-        while self.journal.segments:
-            info = self.journal.segments[0].info
+        while self.outcomes.segments:
+            info = self.outcomes.segments[0].info
             if (
                 info.last_prediction_row >= self.predictions.start
                 or info.last_label_row >= self.labels.start
             ):
                 break
-            self._drop(self.journal.segments.pop(0))
+            self._drop(self.outcomes.segments.pop(0))
 
     def _drop(self, segment: LogSegment) -> None:
         segment.close()
@@ -160,7 +160,7 @@ class RowStore:
         for segment in self._segments():
             segment.cut_uncommitted()
         self._delete_strays()
-        for segment in self.journal.segments:
+        for segment in self.outcomes.segments:
             for offset in range(0, segment.info.rows, _REPLAY_ROWS):
                 replayed = segment.read(slice(offset, offset + _REPLAY_ROWS))
                 self._point_at(replayed, np.arange(replayed.size) + segment.start + offset)

@@ -19,7 +19,7 @@ def test_an_index_finds_every_row_of_an_id_at_every_size():
     ids = np.sort(random.integers(0, 2**64, 30_000, np.uint64))
     index, stored = IdIndex(capacity=500_000), ids[:0]
     for size in (1, 3, 40, 1, 900, 100, 20_000, 5000, 1000, 300_000, 7):
-        index.add(added := random.choice(ids, size), len(stored))
+        index.add(added := random.choice(ids, size))
         stored = np.concatenate([stored, added])
         for asked in (ids[::300], ids):
             assert found(index, asked) == scanned(stored, asked)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from streameval.batch import Batch, Names
-from streameval.join import Join, batch_join, encoding
+from streameval.join import Join, encoding, step
 from streameval.settings import load_settings
 from tests.join.driver import DAY, SOURCES, Driver, Label, Prediction, to_batch
 
@@ -244,7 +244,7 @@ def test_the_hash_of_an_id_never_changes():
 
 
 def test_a_step_too_large_for_memory_is_split_with_the_same_result(monkeypatch):
-    monkeypatch.setattr(batch_join, "_GATHER_BYTES", 2000)
+    monkeypatch.setattr(step, "_GATHER_BYTES", 2000)
     driver = Driver()
     driver.send(*(Prediction(str(n % 20), time=n) for n in range(200)))
     driver.send(*(Label(str(n % 20), str(n), n + 5) for n in range(200)))
@@ -252,7 +252,7 @@ def test_a_step_too_large_for_memory_is_split_with_the_same_result(monkeypatch):
 
 
 def test_a_split_step_keeps_its_outcomes_in_the_order_of_their_labels(monkeypatch):
-    monkeypatch.setattr(batch_join, "_GATHER_BYTES", 2000)
+    monkeypatch.setattr(step, "_GATHER_BYTES", 2000)
     driver = Driver()
     driver.send(*(Prediction(str(n)) for n in range(200)))
     driver.send(*(Label(str(n)) for n in reversed(range(200))))
@@ -260,7 +260,7 @@ def test_a_split_step_keeps_its_outcomes_in_the_order_of_their_labels(monkeypatc
 
 
 def test_an_id_used_without_end_is_refused_and_costs_no_other(monkeypatch):
-    monkeypatch.setattr(batch_join, "MAX_RECORDS_PER_ID", 10)
+    monkeypatch.setattr(step, "MAX_RECORDS_PER_ID", 10)
     driver = Driver()
     driver.send(*(Prediction("same", time=n) for n in range(10)))
     driver.send(Prediction("same", time=11), Prediction("other"), flush=False)

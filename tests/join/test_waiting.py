@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from streameval.join import batch_join
+from streameval.join import step
 from tests.join.driver import DAY, SOURCES, Driver, Label, Prediction
 
 
@@ -83,8 +83,8 @@ def test_an_id_with_no_time_may_be_used_again_after_its_wait():
 
 
 def test_an_id_in_constant_use_never_outgrows_its_limit(monkeypatch, tmp_path):
-    monkeypatch.setattr(batch_join, "MAX_HISTORY_PER_ID", 10)
-    monkeypatch.setattr(batch_join, "MAX_RECORDS_PER_ID", 30)
+    monkeypatch.setattr(step, "MAX_HISTORY_PER_ID", 10)
+    monkeypatch.setattr(step, "MAX_RECORDS_PER_ID", 30)
     driver = Driver(tmp_path, label_wait="3d", disk_budget="100KB")
     for day in range(100):
         driver.send(Prediction("sensor", time=day * DAY))
@@ -274,8 +274,8 @@ def test_at_the_budget_the_oldest_go_and_the_shorter_wait_is_published(tmp_path)
 def test_dropping_expired_rows_is_a_loss_only_if_they_were_just_backfilled(days_between, is_loss):
     driver = Driver(disk_budget="100KB", label_wait="1d")
     driver.pass_time(0)
-    for step in range(40):
-        driver.send(*(Prediction(f"{step}/{n}", time=-9 * DAY) for n in range(100)))
+    for turn in range(40):
+        driver.send(*(Prediction(f"{turn}/{n}", time=-9 * DAY) for n in range(100)))
         driver.now += days_between * DAY + 1
         driver.pass_time(driver.now)
         driver.now += 1
@@ -285,9 +285,9 @@ def test_dropping_expired_rows_is_a_loss_only_if_they_were_just_backfilled(days_
 
 def test_rows_dropped_at_the_budget_get_no_assumed_label():
     driver = Driver(disk_budget="20KB", assume_label="0")
-    for step in range(20):
-        driver.send(*(Prediction(f"{step}/{n}", time=step) for n in range(100)))
-        driver.send(Label(f"{step}/0", "1", step))
+    for turn in range(20):
+        driver.send(*(Prediction(f"{turn}/{n}", time=turn) for n in range(100)))
+        driver.send(Label(f"{turn}/0", "1", turn))
     assert not driver.gauges
     assert driver.counts()["expired"] > 1000
 

@@ -28,6 +28,7 @@ from streameval.integrations.spark.label_checks import LabelDelays, maturity_not
 from streameval.integrations.spark.options import SOURCES
 from streameval.join.counts import JoinCounts, ModelCounts, id_shape
 from streameval.join.label_bias import FlaggedLabels
+from streameval.join.maturity import assumed_early_note
 from streameval.join.watermarks import Watermarks
 from streameval.status import LABEL_DELAY_BOUNDS_SECONDS, JoinStatus, ModelJoinStatus
 from streameval.utils import codec
@@ -198,7 +199,7 @@ class LabelExpiry:
             if key.name == "waiting" and job.assumes(key.model) and key.model not in job.maturity
             if not key.bucket < job.first_open_step(key.model, labels_end)
         )
-        return JoinCounts(assumed_early=early).assumed_early_note()
+        return assumed_early_note(early)
 
     def withheld(self, model: str, classes: tuple[str, ...]) -> str | None:
         """Why a model's figures would mislead, given the classes that its labels have had."""

@@ -13,8 +13,8 @@ from streameval.join.encoding import RowEncoder
 from streameval.join.expiry import Expiry
 from streameval.join.input_buffer import InputBuffer
 from streameval.join.joined import Joined
-from streameval.join.label_journal import LabelJournal
 from streameval.join.matching import Links
+from streameval.join.outcomes import Outcomes
 from streameval.join.rows import TIMED, JoinRows, is_record
 from streameval.join.segment_log import SegmentHits, SegmentLog, from_row, gather
 from streameval.join.store import REJECTED, SUPERSEDED, RowStore
@@ -42,11 +42,11 @@ _OVERUSED = (
 
 
 @dataclass
-class BatchJoin:
+class JoinStep:
     store: RowStore
     names: RowEncoder
     counts: JoinCounts
-    journal: LabelJournal
+    outcomes: Outcomes
     prediction_expiry: Expiry
     label_expiry: Expiry
     private: Collection[str]  # the models that have label sources of their own
@@ -55,11 +55,11 @@ class BatchJoin:
 
     def run(self, buffer: InputBuffer) -> Iterator[Joined]:
         self.reread_rows = 0
-        return self._step(
+        return self._look_up(
             buffer, JoinRows.concat(buffer.predictions), JoinRows.concat(buffer.labels)
         )
 
-    def _step(
+    def _look_up(
         self, buffer: InputBuffer, predictions: JoinRows, labels: JoinRows
     ) -> Iterator[Joined]:
         ids, groups = _distinct(np.concatenate([predictions["id"], labels["id"]]))
@@ -81,11 +81,13 @@ class BatchJoin:
             records = JoinRows.concat([predictions, labels.keep(~labels["inline"])])
             arrivals = records["arrival"][overused[records["group"]]]
             yield Joined(rejections=list(buffer.reject(arrivals, "id_overused", _OVERUSED)))
-            yield from self._step(buffer, *(side.keep(~overused[side["group"]]) for side in sides))
+            yield from self._look_up(
+                buffer, *(side.keep(~overused[side["group"]]) for side in sides)
+            )
         elif len(ids) > 1 and retained.sum() * row_bytes > _GATHER_BYTES:
             # Halving by arrival keeps the outcomes in order, but would read a reused id twice.
             for half in _halves(sides, "group" if 2 * reread > retained.sum() else "arrival"):
-                yield from self._step(buffer, *half)
+                yield from self._look_up(buffer, *half)
         else:
             self.reread_rows += reread
             old_predictions, old_labels = self._retained(found, ids, busy)
@@ -105,7 +107,7 @@ class BatchJoin:
             sides.append(rows)
         predictions, labels = sides
         return (
-            predictions.keep(self.journal.can_change(predictions)),
+            predictions.keep(self.outcomes.can_change(predictions)),
             labels.keep(self.store.entries_about(labels)["kind"] != REJECTED),
         )
 
@@ -121,7 +123,7 @@ class BatchJoin:
             **{n: np.where(untimed, old[n], new[n]) for n in ("at", "timing", "reuse")}
         )
         new = new.replace(row=self.store.add(self.store.predictions, new))
-        entries, joined = self.journal.replace(old, new)
+        entries, joined = self.outcomes.replace(old, new)
         yield joined
         order = np.arange(predictions.size)
         order[old_rows] = predictions.size + np.arange(new.size)
@@ -257,14 +259,14 @@ class BatchJoin:
         fresh = fresh[order_of(completed)]
         used = labels["entry"] >= 0
         if len(fresh):
-            entries, joined = self.journal.give(predictions[fresh], labels[first[fresh]])
+            entries, joined = self.outcomes.give(predictions[fresh], labels[first[fresh]])
             used[first[fresh]] = True
             yield joined
             if (late := winner[fresh] != first[fresh]).any():
                 rows = fresh[late]
                 used[winner[rows]] = True
                 latest = labels[winner[rows]]
-                yield self.journal.correct(predictions[rows], entries.keep(late), latest)
+                yield self.outcomes.correct(predictions[rows], entries.keep(late), latest)
         if known.any():
             # A blank row at the end stands for "no label", which is where -1 points.
             padded = JoinRows.concat([labels, JoinRows(1, {})])
@@ -275,7 +277,7 @@ class BatchJoin:
             if len(rows):
                 used[winner[rows][winner[rows] >= 0]] = True
                 latest = padded[winner[rows]]
-                yield self.journal.correct(predictions[rows], before[rows], latest)
+                yield self.outcomes.correct(predictions[rows], before[rows], latest)
         self._note_superseded(predictions, labels, links.keep(~used[links.label]))
 
     def _note_superseded(self, predictions: JoinRows, labels: JoinRows, links: Links) -> None:

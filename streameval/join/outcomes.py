@@ -1,6 +1,6 @@
 """A prediction's label as it is given, corrected, withdrawn or assumed.
 
-The journal holds every outcome exactly as it was handed on, so it can be retracted exactly. An
+The outcome log holds each exactly as it was handed on, so it can be retracted exactly. An
 assumed label is an entry with a class and no label row.
 """
 
@@ -24,7 +24,7 @@ _BACKFILL_SHARE = 0.2
 _MIN_BACKFILL_LABELS = 20
 
 
-class LabelJournal:
+class Outcomes:
     def __init__(
         self, settings: Settings, live: bool, store: RowStore, names: RowEncoder, counts: JoinCounts
     ) -> None:
@@ -57,7 +57,7 @@ class LabelJournal:
         return usable
 
     def give(self, predictions: JoinRows, labels: JoinRows) -> tuple[JoinRows, Joined]:
-        """Record the first label of each prediction. Returns the journal's entries too."""
+        """Record the first label of each prediction. Returns their entries too."""
         held = (self._assumed_labels(predictions) >= 0) | (not self._live)
         kinds = np.where(held, np.uint8(HELD), np.uint8(COUNTED))
         entries = _entries(predictions, labels).replace(kind=kinds)
