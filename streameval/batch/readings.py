@@ -11,8 +11,8 @@ import numpy as np
 from streameval.batch.batch import Batch
 from streameval.status import Loss, Rejection
 
-# Enough to repay the fixed costs of parsing, and little enough to stay in the processor's cache.
-CHUNK_BYTES = 2**22
+# Each block's fixed costs hold the interpreter lock. Larger ones gain nothing more.
+CHUNK_BYTES = 2**23
 
 
 class Origin(NamedTuple):

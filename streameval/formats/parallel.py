@@ -36,7 +36,7 @@ def read_blocks(
     remaining = iter(blocks)
     try:
         while True:
-            depth = 2 * CORES if usage.rows else 1
+            depth = CORES + 1 if usage.rows else 1
             while len(running) < depth and (parse := next(remaining, None)):
                 work = POOL.submit(partial(run, parse, usage.copy()))
                 running.append((parse, usage.signature(), work))

@@ -50,7 +50,7 @@ def _blocks(
     """Equal pieces of what became of a chunk. Usually that is the chunk's own bytes, uncopied."""
     start = row = 0
     cuts = len(data) // (CHUNK_BYTES + 1)
-    if len(data) > 2 * CHUNK_BYTES:
+    if len(data) > CHUNK_BYTES:
         cuts = max(cuts, chunk.lines // _BLOCK_LINES)
     size = len(data) // (cuts + 1)
     while start < len(data):
@@ -213,7 +213,7 @@ def joined(blocks: Iterable[Lines]) -> Iterator[Lines]:
     for block in chain(blocks, [None]):
         run += [block] if block else []
         held = sum(len(data) for each in run for data, _ in each.wrapped)
-        is_full = max(2 * sum(len(each.data) for each in run), held // 2) > CHUNK_BYTES
+        is_full = max(4 * sum(len(each.data) for each in run), held) > CHUNK_BYTES
         if run and (block is None or is_full):
             data, numbers, _, wrapped, _ = zip(*run, strict=True)
             run = []

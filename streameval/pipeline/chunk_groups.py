@@ -7,7 +7,7 @@ from operator import attrgetter
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.sources.base import Piece
 
-_SMALL_BYTES = CHUNK_BYTES // 8
+_SMALL_BYTES = CHUNK_BYTES // 16
 _MOST_FILES = 1024
 _TRIED_ALONE = 8
 _context = attrgetter("stream", "file", "backlog", "written_at", "from_query", "origin")

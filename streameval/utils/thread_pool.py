@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 Answer = TypeVar("Answer")
 
-CORES = min(8, os.cpu_count() or 1)
+# Over a third of the work holds the interpreter lock, so further threads would only wait for it.
+CORES = min(4, os.cpu_count() or 1)
 _OWN_THREADS = 2  # one reads and one counts
 
 

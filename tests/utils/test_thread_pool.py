@@ -35,7 +35,7 @@ def test_a_caller_that_waits_for_items_does_the_jobs_that_they_need():
         assert list(results) == [[0, 1]]
 
 
-def test_reading_on_eight_cores_ends_and_does_so_in_a_forked_child():
+def test_reading_on_many_cores_ends_and_does_so_in_a_forked_child():
     script = """
         import os
         os.cpu_count = lambda: 8
