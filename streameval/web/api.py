@@ -1,10 +1,10 @@
-"""/metrics, /api/results, /api/history, /healthz and /api/baseline/reset.
+"""/metrics, /api/results, /api/history, /api/examples, /healthz and /api/baseline/reset.
 
 Replies are rendered off the event loop. Results are streamed, since they can be gigabytes.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -18,12 +18,17 @@ from streameval.export.json_stream import json_pieces
 from streameval.export.prometheus import Exposition, Scrapes, samples_of
 from streameval.result import Result
 from streameval.snapshot import Snapshot
+from streameval.status import ModelExamples
+from streameval.web.auth import EXAMPLES_PATH
 from streameval.web.history_api import Histories, history_pieces
 
 STALLED_READER_SECONDS = 30.0
 MAX_RESULTS_READERS = 4  # Each keeps a snapshot alive.
 _BLOCK_BYTES = 256 * 1024
 _MAX_SCRAPE_FORMATS = 8
+
+# Gives one model's examples, or those of all.
+Examples = Callable[[str | None], Mapping[str, ModelExamples]]
 
 
 class _Reset(msgspec.Struct, forbid_unknown_fields=True):
@@ -35,13 +40,13 @@ class ApiRoutes:
     def __init__(
         self,
         snapshot: Callable[[], Snapshot],
-        reset_baseline: Callable[[str | None], object] | None,
-        healthy: Callable[[], bool] | None,
-        history: Histories | None = None,
+        reset_baseline: Callable[[str | None], object],
+        healthy: Callable[[], bool],
+        history: Histories,
+        examples: Examples,
     ) -> None:
-        self._snapshot, self._history = snapshot, history
-        self._reset_baseline = reset_baseline
-        self._healthy = healthy
+        self._snapshot, self._history, self._examples = snapshot, history, examples
+        self._reset_baseline, self._healthy = reset_baseline, healthy
         self._scrapes: dict[tuple[str, bool], Scrapes] = {}  # by content type and compression
         # Results have a thread of their own, so that a scrape never queues behind them.
         self._worker = ThreadPoolExecutor(1, "streameval-results")
@@ -51,6 +56,7 @@ class ApiRoutes:
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/api/results", self._api_results)
         app.router.add_get("/api/history", self._api_history)
+        app.router.add_get(EXAMPLES_PATH, self._api_examples)
         app.router.add_get("/healthz", self._health)
         app.router.add_post("/api/baseline/reset", self._reset)
         app.on_cleanup.append(self._close)
@@ -73,20 +79,26 @@ class ApiRoutes:
         return web.Response(body=body, headers=_headers(content_type, zipped))
 
     async def _api_results(self, request: web.Request) -> web.StreamResponse:
-        if unknown := request.query.keys() - {"model", "window"}:
-            raise InputError(f"unknown parameter {min(unknown)!r}; filter by model or window")
-        model, window = request.query.get("model"), request.query.get("window")
-        return await self._stream(request, self._result_pieces(model, window))
+        pieces = self._result_pieces(*_filters(request, "model", "window"))
+        return await self._stream(request, pieces)
 
     def _result_pieces(self, model: str | None, window: str | None) -> Iterator[bytes]:
         snapshot = self._snapshot()
         yield from json_pieces(snapshot, _select(snapshot, model, window))
 
     async def _api_history(self, request: web.Request) -> web.StreamResponse:
-        if self._history is None:
-            raise web.HTTPNotFound(text="this monitor keeps no history")
         pieces = history_pieces(self._snapshot, self._history, list(request.query.items()))
         return await self._stream(request, pieces)
+
+    async def _api_examples(self, request: web.Request) -> web.Response:
+        """They hold ids, so `Auth` guards this as it does a change."""
+        (model,) = _filters(request, "model")
+        try:
+            found = await asyncio.to_thread(self._examples, model)
+        except InputError as error:
+            raise web.HTTPNotFound(text=str(error)) from None
+        body = msgspec.json.encode(found)
+        return web.Response(body=body, headers=_headers("application/json", False))
 
     async def _stream(self, request: web.Request, pieces: Iterator[bytes]) -> web.StreamResponse:
         zipped = _accepts_gzip(request)
@@ -108,13 +120,11 @@ class ApiRoutes:
         return response
 
     async def _health(self, request: web.Request) -> web.Response:
-        if self._healthy is not None and not self._healthy():
+        if not self._healthy():
             raise web.HTTPServiceUnavailable(text="the monitor has stopped reading; see its log")
         return web.Response(text="ok\n")
 
     async def _reset(self, request: web.Request) -> web.Response:
-        if self._reset_baseline is None:
-            raise web.HTTPNotFound(text="this monitor's baselines cannot be reset")
         if request.query:
             raise InputError('name the model in the body, as {"model": "NAME"}')
         try:
@@ -123,6 +133,12 @@ class ApiRoutes:
             raise InputError(f'send {{"model": "NAME"}}, or null for all: {error}') from None
         await asyncio.to_thread(self._reset_baseline, model)
         return web.json_response({"reset": model})
+
+
+def _filters(request: web.Request, *names: str) -> list[str | None]:
+    if unknown := request.query.keys() - {*names}:
+        raise InputError(f"unknown parameter {min(unknown)!r}; filter by {' or '.join(names)}")
+    return list(map(request.query.get, names))
 
 
 def _accepts_gzip(request: web.Request) -> bool:

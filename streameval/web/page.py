@@ -14,7 +14,7 @@ import msgspec
 from aiohttp import web
 
 from streameval.errors import InputError
-from streameval.history import HistoryQuery, HistoryView
+from streameval.history import HistoryQuery
 from streameval.metrics import HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
@@ -22,7 +22,8 @@ from streameval.utils.units import LAST_TIME
 from streameval.web import views
 from streameval.web.decision_views import comparisons_view
 from streameval.web.document import CHART_LIBRARY, chart_library, live_document
-from streameval.web.throttle import Clocks, Pause, Throttle
+from streameval.web.history_api import Histories
+from streameval.web.throttle import Clocks, Pause
 from streameval.web.timeline import NO_HISTORY, Range, home_range, period_between, timeline_view
 
 MAX_CACHED_VIEWS = 16
@@ -57,20 +58,15 @@ class Page:
         self,
         snapshot: Callable[[], Snapshot],
         clocks: Clocks,
-        history: Callable[[str], HistoryView | None] | None = None,
-        healthy: Callable[[], bool] | None = None,
+        history: Histories,
+        healthy: Callable[[], bool],
     ) -> None:
         self._snapshot, self._clocks = snapshot, clocks
-        self._history, self._healthy = history or (lambda model: None), healthy
-        self._throttle = Throttle(clocks)
+        self._history, self._healthy = history, healthy
         self._cached: dict[Choice | ChartChoice, tuple[Pause, bytes]] = {}
 
     def answer(self, choice: Choice | ChartChoice) -> bytes:
-        self._cached = {
-            key: (pause, body)
-            for key, (pause, body) in self._cached.items()
-            if not self._throttle.is_over(pause)
-        }
+        self._cached = {key: kept for key, kept in self._cached.items() if not kept[0].is_over()}
         if choice not in self._cached:
             start = self._clocks.thread()
             snapshot = self._snapshot()
@@ -83,14 +79,13 @@ class Page:
             cost = (self._clocks.thread() - start) * (len(self._cached) + 1)
             if len(self._cached) >= MAX_CACHED_VIEWS:
                 del self._cached[next(iter(self._cached))]
-            self._cached[choice] = (self._throttle.pause(snapshot, cost), body)
+            self._cached[choice] = (Pause(self._clocks, snapshot, cost), body)
         return self._cached[choice][1]
 
     def _view(self, snapshot: Snapshot, choice: Choice) -> dict[str, Any]:
         overview = views.overview(snapshot)
         metric = _metric(snapshot, choice.metric)
-        stalled = self._healthy is not None and not self._healthy()
-        data = {"overview": overview, "metric": metric, "stalled": stalled}
+        data = {"overview": overview, "metric": metric, "stalled": not self._healthy()}
         if not snapshot.models:
             return data
         status = snapshot.models.get(choice.model or "")
@@ -171,8 +166,8 @@ def _parse_range(text: str | None, last: float | None = None) -> Range | None:
 def add_routes(
     app: web.Application,
     snapshot: Callable[[], Snapshot],
-    history: Callable[[str], HistoryView | None] | None,
-    healthy: Callable[[], bool] | None,
+    history: Histories,
+    healthy: Callable[[], bool],
 ) -> None:
     """Serve the page at ``/``."""
     page = Page(snapshot, Clocks(), history, healthy)

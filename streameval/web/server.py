@@ -1,7 +1,5 @@
 """The HTTP server, on a thread of its own. Nothing slow runs on its event loop."""
 
-from __future__ import annotations
-
 import asyncio
 import errno
 import logging
@@ -9,7 +7,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -18,15 +15,13 @@ from aiohttp.typedefs import Handler, Middleware
 from streameval.errors import InputError, SettingsError
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
-from streameval.web import examples_api, page
+from streameval.sources.push import PushSource
+from streameval.web import page
 from streameval.web.address import authority, reachable
-from streameval.web.api import ApiRoutes
+from streameval.web.api import ApiRoutes, Examples
 from streameval.web.auth import TOKEN_REMEDY, Auth
 from streameval.web.history_api import Histories
 from streameval.web.push import PushRoutes
-
-if TYPE_CHECKING:
-    from streameval.sources.push import PushSource
 
 logger = logging.getLogger(__name__)
 # A caller that does not speak HTTP gets a 400, and should not fill our log with tracebacks.
@@ -45,11 +40,11 @@ def serve(
     settings: Settings,
     snapshot: Callable[[], Snapshot],
     *,
-    reset_baseline: Callable[[str | None], object] | None = None,
     push: Mapping[Role, PushSource] | None = None,
-    healthy: Callable[[], bool] | None = None,
-    history: Histories | None = None,
-    examples: examples_api.Examples | None = None,
+    reset_baseline: Callable[[str | None], object] = lambda model: None,
+    healthy: Callable[[], bool] = lambda: True,
+    history: Histories = lambda model: None,
+    examples: Examples = lambda model: {},
 ) -> Iterator[str]:
     """Serve at ``settings.listen`` until the block ends, and yield the base URL."""
     host, port = settings.listen
@@ -59,9 +54,7 @@ def serve(
     pushes = PushRoutes(push or {})
     app = web.Application(middlewares=[_middleware(auth, pushes)])
     app.on_response_prepare.append(_keep_private)
-    ApiRoutes(snapshot, reset_baseline, healthy, history).add_routes(app)
-    if examples:
-        examples_api.add_route(app, examples)
+    ApiRoutes(snapshot, reset_baseline, healthy, history, examples).add_routes(app)
     pushes.add_routes(app)
     page.add_routes(app, snapshot, history, healthy)
     with _running(app, host, port) as bound_port:

@@ -34,14 +34,8 @@ MAX_MATRIX_CLASSES = 12
 _MISTAKES_FOR_MATRIX = 200
 
 _CLASS_COLUMNS = (
-    "support",
-    "precision",
-    "recall",
-    "f1",
-    "fp",
-    "fn",
-    "roc_auc",
-    "average_precision",
+    *("support", "precision", "recall", "f1"),
+    *("fp", "fn", "roc_auc", "average_precision"),
 )
 _SLICE_METRICS = ("accuracy", "f1_macro", "roc_auc")
 
@@ -165,7 +159,7 @@ def _alert(alert: Alert) -> dict[str, Any]:
     for sentence in contribution_sentences(facts):
         summary = summary.replace(f" {sentence}", "")
     about = {"subject": alert_subject(alert), "summary": summary.strip()}
-    return {**plain(alert), **about, "closed_as": alert.closed_as}
+    return {**plain(alert), **about, "closed_as": alert.closed_as, "unit": alert.unit}
 
 
 def _rejection(rejection: Rejection) -> list[Any]:

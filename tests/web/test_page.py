@@ -24,7 +24,9 @@ class Bench:
         self.cost = cost
         self.monitor = Monitor(clock=lambda: self.now, **options)
         clocks = (lambda: self.now, lambda: self.cpu, lambda: self.cpu + self.ingest_cpu)
-        self.page = Page(self.snapshot, throttle.Clocks(*clocks), self.monitor.history_view)
+        self.page = Page(
+            self.snapshot, throttle.Clocks(*clocks), self.monitor.history_view, lambda: True
+        )
 
     def snapshot(self):
         self.cpu += self.cost
@@ -39,7 +41,8 @@ class Bench:
 
 def test_a_view_computes_only_the_chosen_model_and_window():
     snapshot = fleet(models=3, classes=5, slices=2, rows=50).snapshot()
-    view = json.loads(Page(lambda: snapshot, throttle.Clocks()).answer(Choice("model-1", "1h")))
+    page = Page(lambda: snapshot, throttle.Clocks(), lambda model: None, lambda: True)
+    view = json.loads(page.answer(Choice("model-1", "1h")))
     accuracies = [[name, snapshot.result(name, "1h").accuracy] for name in snapshot.models]
     assert view["compared"] == accuracies
     computed = {(each.model, each.window) for each in snapshot.results if "f1_macro" in vars(each)}

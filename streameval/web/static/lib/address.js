@@ -20,6 +20,7 @@ function choose(changes) {
 /** Put what is already shown in the address, without a step for Back to undo. */
 const remember = (changes) => writeChoices(changes, "replaceState");
 
+const spanOf = ({ start, end }) => [start, end];
 const spanText = ([start, end]) => `${start}..${end}`;
 
 /** [start, end] from "start..end", or null. */

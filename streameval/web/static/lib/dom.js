@@ -81,6 +81,8 @@ const classButton = (name) => el("button.link", pickable("class", name), userTex
 
 const meter = (share, tone = "plain") =>
   el(`span.meter.${tone}`, { style: { "--share": share ?? 0 } });
+const shareCell = (share, tone) => [meter(share, tone), percent(share)];
 const fact = (label, value, tone = "plain") =>
   el(`div.fact.${tone}`, el("dt", label), el("dd", value));
 const caption = (card, ...text) => fill(card.querySelector(".head p"), text);
+const fillBody = (card, ...children) => fill(card.querySelector(".body"), children);

@@ -12,7 +12,8 @@ const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 function figure(value) {
   if (!defined(value)) return UNDEFINED;
   if (value !== 0 && Math.abs(value) < 0.0005) return value.toExponential(1);
-  return value.toFixed(value >= 0.9995 && value < 1 ? 5 : 3);
+  const isNearlyOne = value >= 0.9995 && value < 1;
+  return isNearlyOne ? Math.min(value, 0.99999).toFixed(5) : value.toFixed(3);
 }
 
 /** A difference with its sign, unless it rounds to zero. */

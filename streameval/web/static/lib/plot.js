@@ -24,8 +24,6 @@ const axis = (options) => ({
   ...options,
 });
 
-const axisTitle = (text) => ({ text, standoff: 6, font: { size: 11 } });
-
 const curve = (x, y, options) => ({
   x,
   y,

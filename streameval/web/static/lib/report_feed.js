@@ -17,7 +17,7 @@ function reportView({ overview, models }) {
   const chosen = models.find(({ model }) => model.name === asked.get("model")) ?? models[0];
   if (!chosen) return { overview, metric };
   const periodOf = ({ timeline }) =>
-    timeline?.periods.find(({ start, end }) => spanText([start, end]) === asked.get("period"));
+    timeline?.periods.find((each) => spanText(spanOf(each)) === asked.get("period"));
   const period = periodOf(chosen);
   const compared = models.map((each) => [
     each.model.name,
@@ -33,12 +33,10 @@ function reportView({ overview, models }) {
     unknown,
     metric,
     compared,
-    model: chosen.model,
-    comparisons: chosen.comparisons,
-    timeline: chosen.timeline,
+    ...chosen,
     windows: ["all"],
     window: "all",
-    period: period ? [period.start, period.end] : null,
+    period: period && spanOf(period),
     result: period ?? chosen.total,
   };
 }

@@ -2,16 +2,13 @@
 
 const PAGE_ROWS = 10;
 
-/** A table whose first `names` columns are text and the rest numbers. */
+/** A table whose first `names` columns are text and the rest numbers. Null with no rows. */
 function table(headers, rows, names = 1) {
+  if (!rows.length) return null;
   const kind = (column) => (column < names ? "text" : "number");
   const head = headers.map((cell, column) => el(`th.${kind(column)}`, { scope: "col" }, cell));
-  const body = rows.map((row) =>
-    el(
-      "tr",
-      row.map((cell, column) => el(`td.${kind(column)}`, cell)),
-    ),
-  );
+  const cells = (row) => row.map((cell, column) => el(`td.${kind(column)}`, cell));
+  const body = rows.map((row) => el("tr", cells(row)));
   return el(
     // On a narrow screen, a wide table puts each name on a line above its numbers.
     headers.length > 3 ? "table.grid.wide" : "table.grid",
@@ -95,7 +92,7 @@ class TableCard {
     );
     const cells = shown.map((row) => this.columns.map(({ cell }) => cell(row)));
     const nothing = this.rows.length ? "Nothing matches the search." : this.whyEmpty;
-    fill(this.body, rows.length ? table(headers, cells, this.names) : el("p.why", nothing));
+    fill(this.body, table(headers, cells, this.names) ?? el("p.why", nothing));
     const step = (value, text, disabled) =>
       el("button.control", { ...pickable("step", value), disabled: disabled ? "" : null }, text);
     this.pager.hidden = shown.length === rows.length;

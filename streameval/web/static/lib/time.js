@@ -12,11 +12,8 @@ let zone = null;
 /** Use the named zone, or the browser's if there is no name or it does not know the name. */
 function setZone(name) {
   if (zone && zone.asked === name) return;
-  const fields = ["year", "month", "day", "hour", "minute", "second"].map((key) => [
-    key,
-    "numeric",
-  ]);
-  const options = { ...Object.fromEntries(fields), hourCycle: "h23", timeZone: name };
+  const options = { hourCycle: "h23", timeZone: name };
+  for (const key of ["year", "month", "day", "hour", "minute", "second"]) options[key] = "numeric";
   try {
     const format = new Intl.DateTimeFormat("en", options);
     zone = { asked: name, name: name ?? format.resolvedOptions().timeZone, format };

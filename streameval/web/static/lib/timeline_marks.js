@@ -30,7 +30,7 @@ function alertMarks(view) {
 
 /** Stretches with no period. Short ones, such as nights, are only breaks in the line. */
 function gapMarks({ axis, periods, covers: [first, last] }, range) {
-  const edges = [first, ...periods.flatMap(({ start, end }) => [start, end]), last];
+  const edges = [first, ...periods.flatMap(spanOf), last];
   return [...Array(periods.length + 1).keys()].flatMap((at) => {
     const span = edges.slice(2 * at, 2 * at + 2);
     const share =

@@ -5,7 +5,6 @@ const MIN_VALUE_RANGE = 0.02;
 const BAND_REACH = 0.25;
 const VOLUME_SHARE = 0.1;
 
-const middleOf = ({ middle }) => middle;
 const isProvisional = ({ mature }) => mature === false;
 
 /** Split the periods that pass a test wherever one fails it or is missing. */
@@ -28,7 +27,7 @@ function areaTrace(periods, endsOf, fillcolor) {
   const outlines = unbrokenRuns(periods, endsOf).map((run) => {
     const edge = (side) => [
       [run[0].start, endsOf(run[0])[side]],
-      ...run.map((period) => [middleOf(period), endsOf(period)[side]]),
+      ...run.map((period) => [period.middle, endsOf(period)[side]]),
       [run.at(-1).end, endsOf(run.at(-1))[side]],
     ];
     return [...edge(1), ...edge(0).reverse()];
@@ -37,12 +36,12 @@ function areaTrace(periods, endsOf, fillcolor) {
 }
 
 function lineTrace(runs, valueOf, line) {
-  const points = runs.map((run) => run.map((period) => [middleOf(period), valueOf(period)]));
+  const points = runs.map((run) => run.map((period) => [period.middle, valueOf(period)]));
   return { ...joined(points), mode: "lines", line };
 }
 
 const dotTrace = (periods, valueOf, marker) => ({
-  x: periods.map(middleOf),
+  x: periods.map(({ middle }) => middle),
   y: periods.map(valueOf),
   mode: "markers",
   marker,

@@ -15,8 +15,7 @@ function contributionRows(label, metric, contributions, nameOf) {
 }
 
 function course(alert) {
-  const unit = alert.kind === "prediction" ? "prediction" : "outcome";
-  const when = (time, position) => (defined(time) ? moment(time) : `${unit} ${count(position)}`);
+  const when = (time, row) => (defined(time) ? moment(time) : `${alert.unit} ${count(row)}`);
   return [
     `Fired at ${when(alert.fired_at, alert.fired_at_outcome)}`,
     !isActive(alert) && `, ended at ${when(alert.resolved_at, alert.resolved_at_outcome)}`,
@@ -35,7 +34,7 @@ function zoomButton(alert, { timeline }) {
 /** Only a recovery is good news. */
 function statePill(alert) {
   if (isActive(alert)) return el("span.pill.bad", "Active");
-  const ending = alert.closed_as ?? "resolved";
+  const ending = alert.closed_as;
   const text = ending[0].toUpperCase() + ending.slice(1);
   return el(ending === "resolved" ? "span.pill.good" : "span.pill.plain", text);
 }
@@ -68,8 +67,8 @@ addPanel((view) => {
   const calm = Object.values(model.baselines).some(defined)
     ? "No drop from the baseline has been found."
     : "Drift is not being judged: there is no baseline.";
-  fill(
-    card.querySelector(".body"),
+  fillBody(
+    card,
     inView.map((alert) => alertItem(alert, view, false)),
     others.map((alert) => alertItem(alert, view, Boolean(period))),
     !model.alerts.length && el("p.why", calm),

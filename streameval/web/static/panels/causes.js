@@ -10,7 +10,7 @@ const part = (title, ...content) => el("div.part", el("h4", title), content);
 function segmentTable(segments) {
   const rows = segments.map(({ text, share, baseline, current }) => [
     userText(text),
-    [meter(share, "bad"), percent(share)],
+    shareCell(share, "bad"),
     figure(baseline),
     figure(current),
   ]);
@@ -70,7 +70,7 @@ function alertPart(alert, asked) {
     el("h3", alert.subject, !isActive(alert) && el("span.muted", " (ended)")),
     el(
       segments.length && features.length ? "div.row.halves" : "div.row",
-      segments.length > 0 && segmentTable(segments),
+      segmentTable(segments),
       features.length > 0 &&
         part(["Inputs that moved", legend], el("div.shifts", features.map(featureChart))),
     ),
@@ -101,7 +101,7 @@ addPanel((view) => {
   button.hidden = isReport();
   button.dataset.examples = model.name;
   card.hidden = !parts.length && (isReport() || !hasFigures(view));
-  fill(card.querySelector(".body"), parts);
+  fillBody(card, parts);
 });
 
 onPick(card, "examples", async (model) => {
@@ -109,6 +109,7 @@ onPick(card, "examples", async (model) => {
   try {
     const response = await fetch(`api/examples?${new URLSearchParams({ model })}`);
     const isRefused = [401, 403].includes(response.status);
+    if (!response.ok && !isRefused) throw new Error(`status ${response.status}`);
     fetched = { model, ...(isRefused ? { refusal } : (await response.json())[model]) };
   } catch {
     fetched = { model, refusal: "The monitor did not answer." };

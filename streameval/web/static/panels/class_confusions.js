@@ -8,11 +8,7 @@ function confusionTable(title, cells, total, none) {
   if (!total) return el("p.muted", none);
   const listed = cells.sort((a, b) => b[1] - a[1]).slice(0, LISTED);
   const rest = total - sum(listed.map(([, rows]) => rows));
-  const row = (name, rows) => [
-    name,
-    [meter(rows / total, "bad"), percent(rows / total)],
-    count(rows),
-  ];
+  const row = (name, rows) => [name, shareCell(rows / total, "bad"), count(rows)];
   const rows = listed.map(([name, each]) => row(classButton(name), each));
   if (rest > 1e-4 * total) rows.push(row(el("i", "other classes"), rest));
   return el("div", table([title, "Share", "Count"], rows));
@@ -61,7 +57,7 @@ addDetailPanel(({ result }) => {
   card.hidden = !defined(name);
   if (card.hidden) return;
   fill(card.querySelector("h2"), "Class ", userText(name));
-  fill(card.querySelector(".body"), confusions(name, result));
+  fillBody(card, confusions(name, result));
 });
 
 onPick(find("main"), "class", (name) => {

@@ -15,7 +15,6 @@ const differenceCells = ({ champion, candidate, difference, interval: ends }) =>
 function comparison(each, catalogue) {
   const { champion, candidate, verdict, text, basis, notes } = each;
   const differences = (title, rows) =>
-    rows.length > 0 &&
     table([title, userText(champion), userText(candidate), "Difference", "95% interval"], rows);
   const metrics = Object.entries(each.metrics).map(([key, metric]) => [
     [catalogue[key].title, metric.verdict !== "undecided" && verdictPill(metric.verdict)],
@@ -37,8 +36,8 @@ function comparison(each, catalogue) {
 addPanel(({ comparisons = [], overview }) => {
   card.hidden = !comparisons.length;
   caption(card, "over all their time together", !isReport() && "; valid however often you look");
-  fill(
-    card.querySelector(".body"),
+  fillBody(
+    card,
     comparisons.map((each) => comparison(each, overview.catalogue)),
   );
 });

@@ -45,8 +45,8 @@ addDetailPanel(({ result }) => {
     others > 0 && `the ${names.length} most confused classes; `,
     "truth down, prediction across",
   );
-  fill(
-    card.querySelector(".body"),
+  fillBody(
+    card,
     el(
       labels.length > 4 ? "table.matrix.wide" : "table.matrix",
       { style: { "--numbers": labels.length } },

@@ -1,16 +1,26 @@
 // The ROC, precision-recall and calibration curves.
 
-function unitSquare(xTitle, yTitle, shapes) {
+/** Draw one of the three cards, whose axes both run from 0 to 1. */
+function drawSquare(name, result, traces, [x, y], text) {
+  const card = find(`#${name}`);
   const side = (title) =>
-    axis({ title: axisTitle(title), range: [-0.02, 1.02], dtick: 0.25, tickangle: 0 });
-  return { xaxis: side(xTitle), yaxis: side(yTitle), shapes, hovermode: "closest" };
+    axis({
+      title: { text: title, standoff: 6, font: { size: 11 } },
+      range: [-0.02, 1.02],
+      dtick: 0.25,
+      tickangle: 0,
+    });
+  const shapes = name === "pr" ? [] : [guide(0, 0, 1, 1)];
+  const layout = { xaxis: side(x), yaxis: side(y), shapes, hovermode: "closest" };
+  caption(card, traces && text);
+  plot(card, traces, layout, result.no_curve[name]);
 }
 
-const shaded = ({ thresholds }, x, y) => ({
+const shaded = ({ thresholds }, [x, y]) => ({
   fill: "tozeroy",
   fillcolor: color("band"),
   text: thresholds.map((cut) => (defined(cut) ? `<br>threshold ${cut}` : "")),
-  hovertemplate: `${x} %{x:.3f}<br>${y} %{y:.3f}%{text}<extra></extra>`,
+  hovertemplate: `${x}: %{x:.3f}<br>${y}: %{y:.3f}%{text}<extra></extra>`,
 });
 
 /** The threshold's dot. Beside a mean of several classes, it lies on its own class's curve. */
@@ -26,37 +36,27 @@ function cutTraces(cut, result, x, y) {
 }
 
 function drawRoc(result, cut) {
-  const { curves, no_curve, metrics, positive, class_count } = result;
+  const { curves, metrics, positive, class_count } = result;
   const { roc } = curves;
-  const whose =
-    class_count > 2
-      ? ", mean of the classes"
-      : defined(positive) && [", class ", userText(positive)];
-  caption(find("#roc"), roc && [`AUC ${figure(metrics.roc_auc)}`, whose]);
-  plot(
-    find("#roc"),
-    roc && [
-      curve(roc.fpr, roc.tpr, shaded(roc, "false positive rate", "true positive rate")),
-      ...cutTraces(cut, result, "fpr", "recall"),
-    ],
-    unitSquare("False positive rate", "True positive rate", [guide(0, 0, 1, 1)]),
-    no_curve.roc,
-  );
+  const titles = ["False positive rate", "True positive rate"];
+  const traces = roc && [
+    curve(roc.fpr, roc.tpr, shaded(roc, titles)),
+    ...cutTraces(cut, result, "fpr", "recall"),
+  ];
+  const ofClass = defined(positive) && [", class ", userText(positive)];
+  const whose = class_count > 2 ? ", mean of the classes" : ofClass;
+  drawSquare("roc", result, traces, titles, [`AUC ${figure(metrics.roc_auc)}`, whose]);
 }
 
 function drawPrecisionRecall(result, cut) {
-  const { curves, no_curve, metrics } = result;
-  const { pr } = curves;
-  caption(find("#pr"), pr && `average precision ${figure(metrics.average_precision)}`);
-  plot(
-    find("#pr"),
-    pr && [
-      curve(pr.recall, pr.precision, shaded(pr, "recall", "precision")),
-      ...cutTraces(cut, result, "recall", "precision"),
-    ],
-    unitSquare("Recall", "Precision", []),
-    no_curve.pr,
-  );
+  const { pr } = result.curves;
+  const titles = ["Recall", "Precision"];
+  const traces = pr && [
+    curve(pr.recall, pr.precision, shaded(pr, titles)),
+    ...cutTraces(cut, result, "recall", "precision"),
+  ];
+  const text = `average precision ${figure(result.metrics.average_precision)}`;
+  drawSquare("pr", result, traces, titles, text);
 }
 
 function calibrationBins({ predicted, observed, count: rows }) {
@@ -70,14 +70,10 @@ function calibrationBins({ predicted, observed, count: rows }) {
   });
 }
 
-function drawCalibration({ curves: { calibration }, no_curve, metrics }) {
-  caption(find("#calibration"), calibration && `error ${figure(metrics.ece)}`);
-  plot(
-    find("#calibration"),
-    calibration && [calibrationBins(calibration)],
-    unitSquare("Predicted probability", "Observed rate", [guide(0, 0, 1, 1)]),
-    no_curve.calibration,
-  );
+function drawCalibration(result) {
+  const traces = result.curves.calibration && [calibrationBins(result.curves.calibration)];
+  const titles = ["Predicted probability", "Observed rate"];
+  drawSquare("calibration", result, traces, titles, `error ${figure(result.metrics.ece)}`);
 }
 
 addCutPanel((view) => {

@@ -1,19 +1,11 @@
 // The model's name and state, what was evaluated, and the window or period that is shown.
 
-const MAX_WINDOW_BUTTONS = 8;
 const picker = find("#windows");
 
-/** The first and the last period of a report. */
-function reportSpan({ timeline }) {
-  const [first, last] = timeline?.axis === "time" ? timeline.home : [];
-  return defined(first) && timeSpanName(first, last);
-}
-
-function facts(view) {
-  const { overview, model } = view;
+function facts({ overview, model, timeline }) {
   const age = Math.max(0, Math.round(overview.time - model.last_outcome_time));
   return [
-    isReport() && reportSpan(view),
+    isReport() && timeline?.axis === "time" && timeline.home && timeSpanName(...timeline.home),
     !isReport() && defined(model.last_outcome_time) && `last outcome ${duration(age)} ago`,
     model.pending > 0 && `${count(model.pending)} awaiting a label`,
     defined(model.label_coverage) && `label coverage ${percent(model.label_coverage)}`,
@@ -32,42 +24,29 @@ const windowName = (name) => name.replace(/(\d+)rows/, (_, rows) => `${count(+ro
 function windowPicker({ windows, window, period }) {
   const named = windows.map((name) => [name, name === "all" ? "All" : windowName(name)]);
   if (windows.length < 2) return null;
-  if (windows.length <= MAX_WINDOW_BUTTONS)
-    return [
-      el("span.muted", "Window"),
-      segmented("Window", "window", named, period ? null : window),
-    ];
-  const option = ([value, text]) =>
-    el("option", { value, selected: value === window ? "" : null }, text);
-  return el("select", { "aria-label": "Window" }, named.map(option));
+  return [el("span.muted", "Window"), segmented("Window", "window", named, period ? null : window)];
 }
 
 function periodPicker(view) {
   const { period, timeline } = view;
   if (!period) return null;
   const periods = timeline?.periods ?? [];
-  const button = (label, text, value) =>
-    el("button", { ...pickable("period", value ?? ""), "aria-label": label, title: label }, text);
-  const step = (label, text, to) => {
-    const node = button(label, text, to && spanText([to.start, to.end]));
-    node.disabled = !to;
-    return node;
-  };
+  const button = (label, text, value, disabled) =>
+    el(
+      "button",
+      { ...pickable("period", value), "aria-label": label, title: label, disabled },
+      text,
+    );
+  const step = (label, text, to) => button(label, text, to && spanText(spanOf(to)), to ? null : "");
+  const previous = periods.findLast(({ end }) => end <= period[0]);
+  const next = periods.find(({ start }) => start >= period[1]);
   return el(
     "div.segmented",
     { id: "period", role: "group", "aria-label": "Period" },
-    step(
-      "Previous period",
-      "‹",
-      periods.findLast(({ end }) => end <= period[0]),
-    ),
+    step("Previous period", "‹", previous),
     el("b", periodName(axisOf(view), period)),
-    step(
-      "Next period",
-      "›",
-      periods.find(({ start }) => start >= period[1]),
-    ),
-    button("Close the period", "×"),
+    step("Next period", "›", next),
+    button("Close the period", "×", ""),
   );
 }
 
@@ -94,4 +73,3 @@ addPanel((view) => {
 
 onPick(picker, "window", (window) => choose({ window, period: null }));
 onPick(picker, "period", (period) => choose({ period: period || null }));
-picker.addEventListener("change", (event) => choose({ window: event.target.value, period: null }));

@@ -14,7 +14,7 @@ addDetailPanel(({ overview, result }) => {
   const metrics = Object.entries(overview.catalogue).filter(([key]) =>
     defined(result.metrics[key]),
   );
-  fill(card.querySelector(".body"), el("dl.metrics", metrics.map(item)));
+  fillBody(card, el("dl.metrics", metrics.map(item)));
 });
 
 onPick(card, "metric", () => find("#history").scrollIntoView({ block: "nearest" }));

@@ -1,17 +1,14 @@
 // The pipeline's health: where every record went, how far behind each source is, and the join.
 
+const card = find("#pipeline");
 const MAX_HEALTH_ROWS = 20;
 
 /** A shell's glob can make thousands of sources; the first rows are the ones that matter. */
 function shortTable(headers, rows) {
   const shown = isPrinting() ? rows : rows.slice(0, MAX_HEALTH_ROWS);
   const more = rows.length - shown.length;
-  return (
-    rows.length > 0 && [
-      table(headers, shown, 3),
-      more > 0 && el("p.muted", `and ${count(more)} more, which the JSON lists`),
-    ]
-  );
+  const rest = more > 0 && el("p.muted", `and ${count(more)} more, which the JSON lists`);
+  return [table(headers, shown, 3), rest];
 }
 
 function recordFacts(records) {
@@ -53,8 +50,7 @@ function backlog({ bytes_behind, messages_behind }) {
 
 function sourceTable(sources) {
   const rows = sources
-    .slice()
-    .sort((a, b) => Boolean(b.problem) - Boolean(a.problem))
+    .toSorted((a, b) => Boolean(b.problem) - Boolean(a.problem))
     .map((source) => [
       [el("code", source.name), source.problem && el("p.problem", source.problem)],
       [source.role, source.format && `, ${source.format}`],
@@ -72,8 +68,7 @@ function sourceTable(sources) {
 
 function setAsideTable(title, rejections) {
   const rows = rejections
-    .slice()
-    .sort((a, b) => b[1] - a[1])
+    .toSorted((a, b) => b[1] - a[1])
     .map(([reason, rows, place, detail]) => [
       el("code.problem", reason),
       el("code", place),
@@ -88,21 +83,21 @@ function delayTable(delays, bounds) {
   const rows = delays.flatMap((labels, at) => {
     const name =
       at < bounds.length ? `up to ${duration(bounds[at])}` : `over ${duration(bounds.at(-1))}`;
-    return labels ? [[name, [meter(labels / total), percent(labels / total)], count(labels)]] : [];
+    return labels ? [[name, shareCell(labels / total), count(labels)]] : [];
   });
-  return total > 0 && table(["This model's label delay", "Share", "Labels"], rows);
+  return table(["This model's label delay", "Share", "Labels"], rows);
 }
 
 addPanel(({ overview, model }) => {
   const { records, join, sources } = overview;
-  const delays = (join && model && join.models[model.name]?.delay_counts) ?? [];
+  const delays = join?.models[model?.name]?.delay_counts ?? [];
   const limits = Object.entries(overview.limits_hit).map(([limit, rows]) => [
     el("code.problem", limit),
     count(rows),
   ]);
-  find("#pipeline").hidden = false;
-  fill(
-    find("#pipeline .body"),
+  card.hidden = false;
+  fillBody(
+    card,
     el(
       "dl.facts",
       recordFacts(records),
@@ -113,7 +108,7 @@ addPanel(({ overview, model }) => {
     setAsideTable("Lost", overview.losses),
     setAsideTable("Rejected", overview.rejections),
     setAsideTable("Value ignored", overview.ignored_values),
-    limits.length > 0 && table(["Limit reached", "Rows affected"], limits),
+    table(["Limit reached", "Rows affected"], limits),
     delayTable(delays, overview.delay_bounds),
   );
 });

@@ -9,5 +9,5 @@ addDetailPanel(({ result }) => {
     metered(accuracy),
   ]);
   card.hidden = !rows.length;
-  fill(card.querySelector(".body"), table(["Segment", "Outcomes", "Accuracy"], rows));
+  fillBody(card, table(["Segment", "Outcomes", "Accuracy"], rows));
 });

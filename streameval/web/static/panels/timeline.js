@@ -11,7 +11,6 @@ let isDrawQueued = false;
 
 const timeline = () => shownView.timeline;
 const range = () => visibleRange(timeline());
-const spanOf = ({ start, end }) => [start, end];
 
 /** The period at a position or, as periods can be thinner than a finger, one very near it. */
 function periodAt(position) {
@@ -51,10 +50,9 @@ function describe(period) {
 function drawPointer() {
   const period = defined(pointed) && periodAt(pointed);
   const [first, last] = range();
-  const isOpenInView = shownView.period && overlaps(shownView.period, range());
   fill(
     card.querySelector(".pointer"),
-    Boolean(isOpenInView) && spanElement("open", shownView.period, range()),
+    overlaps(shownView.period, range()) && spanElement("open", shownView.period, range()),
     period ? spanElement("pointed", spanOf(period), range()) : null,
     selection && spanElement("selection", selection, range()),
   );
@@ -173,7 +171,7 @@ function open(position) {
 function step(direction) {
   const [first, last] = range();
   const from = pointed ?? (direction > 0 ? first : last);
-  const middles = timeline().periods.map(middleOf);
+  const middles = timeline().periods.map(({ middle }) => middle);
   const next =
     direction > 0 ? middles.find((at) => at > from) : middles.findLast((at) => at < from);
   if (!defined(next)) return zoom(shifted(range(), direction / 2));
