@@ -40,11 +40,9 @@ class BitLists(NameLists):
 
     @cached_property
     def _listed(self) -> NameLists:
-        bits = np.unpackbits(self._bytes(), axis=1, count=len(self._values), bitorder="little")
+        rows = np.ascontiguousarray(self.words)[:, None].view(np.uint8)
+        bits = np.unpackbits(rows, axis=1, count=len(self._values), bitorder="little")
         return NameLists.of_mask(bits.view(bool), self._values)
-
-    def _bytes(self) -> Array:
-        return np.ascontiguousarray(self.words)[:, None].view(np.uint8)
 
     @property
     def starts(self) -> Ints:  # type: ignore[override]
@@ -71,9 +69,10 @@ class BitLists(NameLists):
         return np.asarray(self.words != 0)
 
     def totals(self, weight: Floats | None) -> Floats:
-        used = self._bytes().T[: -(-len(self._values) // 8)]
+        size = len(self._values)
+        parts = [(self.words >> first).astype(np.uint8) for first in range(0, size, 8)]
         if weight is None:
-            bits = (bit for each in np.ascontiguousarray(used) for bit in each & _BIT_MASKS)
-            return np.fromiter(map(np.count_nonzero, bits), float, len(self._values))
-        sums = [np.bincount(each, weight, 256) @ _BITS_OF_BYTE for each in used]
-        return np.concatenate(sums, dtype=float)[: len(self._values)]
+            bits = (bit for part in parts for bit in part & _BIT_MASKS)
+            return np.fromiter(map(np.count_nonzero, bits), float, size)
+        sums = [np.bincount(part, weight, 256) @ _BITS_OF_BYTE for part in parts]
+        return np.concatenate(sums, dtype=float)[:size]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
 
@@ -131,7 +130,6 @@ def _scores_a_tag(scored: Iterable[str], truths: tuple[str, ...]) -> bool:
     return not tags or not tags.isdisjoint(scored)
 
 
-@dataclass(frozen=True)
 class RowRatio:
     """A ratio of two sums over rows, each given as multiples of `ROW_FIGURES`.
 
@@ -142,16 +140,15 @@ class RowRatio:
     (1.0, 0.75, 0.833)
     """
 
-    above: dict[str, float]
-    below: dict[str, float] = field(default_factory=lambda: {"row": 1})
-    per_tag: bool = False  # each row counts once for every tag that the model has
+    def __init__(
+        self, above: dict[str, float], below: dict[str, float] | None = None, per_tag: bool = False
+    ) -> None:
+        """With ``per_tag``, each row counts once for every tag that the model has."""
+        sides, self._per_tag = (above, below or {"row": 1}), per_tag
+        self._both = np.array([[side.get(name, 0.0) for name in ROW_FIGURES] for side in sides])
 
     def _multiples(self, resolved: ResolvedTags) -> Floats:
-        both = np.array(
-            [[m.get(name, 0.0) for name in ROW_FIGURES] for m in (self.above, self.below)]
-        )
-        both[1] *= resolved.known_tags if self.per_tag else 1
-        return both
+        return self._both * [[1], [resolved.known_tags]] if self._per_tag else self._both
 
     def __call__(self, resolved: ResolvedSummary) -> float:
         assert isinstance(resolved, ResolvedTags)

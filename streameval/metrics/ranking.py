@@ -47,9 +47,9 @@ class Rankings(Struct, frozen=True):
             positives = np.array([truths.get(name, 0.0) for name in histograms])
             unscored = np.array([total - positives, positives]) - counts.sum(axis=2)
             counts[..., -1] = drop_rounding_errors(unscored, np.array(100 * total)).clip(min=0)
-        if np.count_nonzero(histograms.shifts):
+        if coarse := np.count_nonzero(histograms.shifts):
             places = histograms.by_falling_score(histograms.cells[None], spare)[0]
-            places = places * (histograms.shifts > 0)[:, None]
+            places = places * (histograms.shifts > 0)[:, None] if coarse < len(places) else places
         sizes = np.add.reduce(counts, axis=2)
         every = cls(list(histograms.names), counts, sizes, places, row_weight)
         return every if sizes.size and lowest(sizes) > 0 else every.only(sizes.min(axis=0) > 0)

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from streameval.batch import Batch, Floats, Mask, NameLists, Names
+from streameval.batch.arrays import highest
 from streameval.summary.confusion import EMPTY, Confusion
 from streameval.summary.sums import added_up, count_by_key
 from streameval.values.lists import NO_TAGS, SOME_TAGS
@@ -18,6 +19,8 @@ from streameval.values.lists import NO_TAGS, SOME_TAGS
 FOUND, MISSED, EXTRA = TAG_COLUMNS = ("found_tags", "missed_tags", "extra_tags")
 # The figures of one row. Their order is a stored form.
 ROW_FIGURES = ("row", "exact", "tp", "fn", "fp", "precision", "recall", "f1", "jaccard")
+# What divides tp in each of the last four, as multiples of tp, fn and fp.
+_WHOLES = np.array([[1, 0, 1], [1, 1, 0], [1, 0.5, 0.5], [1, 1, 1]])
 
 
 class TagSummary(Struct, frozen=True):
@@ -31,17 +34,17 @@ class TagSummary(Struct, frozen=True):
         counts = tag_counts(dict(zip(TAG_COLUMNS, columns, strict=True)), weight)
         # Rows with the same three sizes have the same figures.
         sizes = [tags.sizes() for tags in columns]
-        shape = [int(each.max(initial=0)) + 1 for each in sizes]
-        keys = (sizes[0] * shape[1] + sizes[1]) * shape[2] + sizes[2]
+        shape = [highest(each) + 1 for each in sizes]
+        keys = sizes[0] * (shape[1] * shape[2])
+        keys += sizes[1] * shape[2]
+        keys += sizes[2]
         keys, (_, weights, squares) = count_by_key(keys, weight, prod(shape))
         figures = np.empty((len(ROW_FIGURES), len(keys)))
         tp, fn, fp = figures[2:5] = np.unravel_index(keys, shape)
         figures[0], figures[1] = 1, fn + fp == 0
         # A row's 0/0 counts as 0, as in scikit-learn.
-        wholes = tp + fp, tp + fn, tp + (fn + fp) / 2, tp + fn + fp
-        for figure, whole in zip(figures[5:], wholes, strict=True):
-            np.divide(tp, np.maximum(whole, 0.5), out=figure)
-        sums = np.vstack([figures @ weights, (figures * squares) @ figures.T])
+        figures[5:] = tp / np.maximum(_WHOLES @ figures[2:5], 0.5)
+        sums = np.concatenate([[figures @ weights], (figures * squares) @ figures.T])
         return cls(counts, sums)
 
     @classmethod
