@@ -112,8 +112,11 @@ class Result:
     @property
     def notes(self) -> list[str]:
         """Why figures are missing, and which option supplies them."""
-        reasons = [self._withheld] if self._withheld else self.resolved.notes
-        return [*(reasons if self.outcomes else ()), *self._notes]
+        return [*(self._reasons if self.outcomes else ()), *self._notes]
+
+    @cached_property
+    def _reasons(self) -> list[str]:
+        return [self._withheld] if self._withheld else task_of(self.scoring).notes(self.resolved)
 
     @property
     def majority_accuracy(self) -> float:

@@ -17,6 +17,8 @@ Rows = slice | Array
 FEW_CODES, _MANY_ROWS = 16, 2000
 # A table with this many cells for each key is still quicker to fill than the keys are to sort.
 _CELLS_PER_KEY = 4
+# argmin has a quarter of the fixed cost of min, but copies an array that is strided or read-only.
+_FEW_VALUES = 1 << 14
 
 
 def group_rows(keys: Array) -> Iterator[tuple[int, Rows]]:
@@ -52,12 +54,12 @@ def order_of(keys: Ints) -> Ints:
 
 
 def lowest(values: Array) -> Any:
-    """``values.min()``, at a quarter of the fixed cost. It is NaN if any value is."""
-    return values.item(values.argmin())
+    """``values.min()`` as a Python number. It is NaN if any value is."""
+    return values.item(values.argmin()) if values.size <= _FEW_VALUES else values.min().item()
 
 
 def highest(values: Array) -> Any:
-    return values.item(values.argmax())
+    return values.item(values.argmax()) if values.size <= _FEW_VALUES else values.max().item()
 
 
 def as_range(rows: Ints) -> slice | None:

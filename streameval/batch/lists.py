@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from itertools import chain, pairwise
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -15,7 +15,7 @@ from streameval.batch.names import Names
 class NameLists:
     """Row ``r`` holds ``names[starts[r] : starts[r + 1]]``, and no name twice.
 
-    >>> lists = NameLists.of([[1, 0], [], [1]], ("a", "b"))
+    >>> lists = NameLists(np.array([0, 2, 2, 3]), Names(np.array([1, 0, 1]), ("a", "b")))
     >>> lists[np.array([2, 0])].to_list(), lists.padded().tolist()
     ([['b'], ['b', 'a']], [[1, 0], [-1, -1], [1, -1]])
     """
@@ -31,11 +31,6 @@ class NameLists:
     @classmethod
     def sized(cls, sizes: Array, names: Names) -> NameLists:
         return cls(running_total(sizes), names)
-
-    @classmethod
-    def of(cls, codes: Sequence[Collection[int]], values: tuple[str, ...]) -> NameLists:
-        flat = Names(np.fromiter(chain.from_iterable(codes), np.int32), values)
-        return cls.sized(np.fromiter(map(len, codes), np.int64, len(codes)), flat)
 
     @classmethod
     def empty(cls, size: int) -> NameLists:

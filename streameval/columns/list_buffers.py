@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Batch, BitLists, Ints, Mask, NameLists
-from streameval.columns.lists import Codes, ListEncoder, marks
+from streameval.columns.lists import Listed, ListEncoder, marks
 from streameval.columns.row_buffer import RowBuffer
 from streameval.values.lists import offered_tags, ranking_of, tags_of
 
@@ -34,8 +34,9 @@ class _TagRows:
                     return flags
         except (TypeError, ValueError):
             pass
-        names = self.encoder.checked(tags_of(value, self._classes))
-        if self._keys is None and type(value) is dict and self.encoder.checked(value) == [*value]:
+        names = self.encoder.encode(tags_of(value, self._classes))
+        first_object = self._keys is None and type(value) is dict
+        if first_object and list(self.encoder.encode(value) or ()) == [*value]:
             self._keys = [*value]
             return self.checked(value)
         return names
@@ -47,7 +48,7 @@ class _TagRows:
                 mask = np.frombuffer(b"".join(rows), bool).reshape(len(rows), len(keys))
                 return BitLists.of_mask(mask, tuple(keys)), np.ones(len(rows), bool)
             rows = [[*compress(keys, row)] if type(row) is bytearray else row for row in rows]
-        return self.encoder.named_column(rows)
+        return self.encoder.column(rows)
 
 
 class TagBuffer(RowBuffer):
@@ -87,14 +88,14 @@ class RankingBuffer(RowBuffer):
 
     def _begin(self) -> None:
         self._encoder = ListEncoder()
-        self._rankings: dict[int, Codes] = {}  # by cell
+        self._rankings: dict[int, Listed] = {}  # by cell
 
     def cell(self, y_true: object, y_pred: object) -> int:
         if (ranked := ranking_of(y_pred)) is None:
             return super().cell(y_true, y_pred)
-        codes = self._encoder.encode(ranked)
+        names = self._encoder.encode(ranked)
         self.pairs.append(self.pairs[super().cell(y_true, ranked[0] if ranked else None)])
-        self._rankings[len(self.pairs) - 1] = codes
+        self._rankings[len(self.pairs) - 1] = names
         return len(self.pairs) - 1
 
     def _class_columns(self, cells: Ints) -> dict[str, Any]:

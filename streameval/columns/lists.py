@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.batch import Array, BitLists, Mask, NameDictionary, NameLists, Names
+from streameval.batch import Array, BitLists, Mask, NameLists, Names
 from streameval.columns.classes import range_names
 from streameval.columns.numeric import numbers
 from streameval.columns.scores import named_classes
@@ -23,60 +23,45 @@ from streameval.values.lists import (
     tags_of,
 )
 
-Codes = Collection[int] | None
+# One row's distinct names, or None if it has no list.
+Listed = Collection[str] | None
 
 
 class ListEncoder:
-    """Gives the elements of lists their codes. ``admit`` sees each new name first."""
+    """Reads the elements of lists as names. ``admit`` sees each new name first."""
 
     def __init__(self, admit: Callable[[str], object] = bool) -> None:
-        self._admit, self._names = admit, NameDictionary()
-        self._codes: dict[object, int] = {}  # by element, as it was written
+        self._admit, self._codes = admit, dict[str, int]()
+        self._names: dict[object, str] = {}  # by element, as it was written
         self.known: set[object] = set()  # the names, which need no check
 
-    def encode(self, elements: Collection[object] | None) -> Codes:
+    def encode(self, elements: Collection[object] | None) -> Listed:
         if elements is None:
             return None
         try:
-            return dict.fromkeys(map(self._codes.__getitem__, elements))
+            return dict.fromkeys(map(self._names.__getitem__, elements))
         except (KeyError, TypeError):
-            return dict.fromkeys(code for code in map(self._code, elements) if code >= 0)
+            return dict.fromkeys(filter(None, map(self._name, elements)))
 
-    def _code(self, element: object) -> int:
+    def _name(self, element: object) -> str | None:
         if (name := listed_name(element)) is None:
-            return -1
-        if name not in self._names.codes:
+            return None
+        if name not in self._codes:
             self._admit(name)
-        code = self._names.code(name)
-        self.known.add(name)
+            self._codes[name] = len(self._codes)
+            self.known.add(name)
         if isinstance(element, str | int | np.generic):
-            self._codes[element] = code
-        return code
+            self._names[element] = name
+        return name
 
-    def checked(self, elements: Collection[object] | None) -> Collection[str] | None:
-        """The names of the elements, for `named_column`."""
-        codes = self.encode(elements)
-        return None if codes is None else [*map(self._names.names.__getitem__, codes)]
-
-    def named_column(self, rows: Sequence[Collection[str] | None]) -> tuple[NameLists, Mask]:
-        """As `column`, for rows of known names."""
-        lists, present = _present(rows)
-        codes = np.fromiter(
-            map(self._names.codes.__getitem__, chain.from_iterable(lists)), np.int32
-        )
-        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
-        return NameLists.sized(sizes, Names(codes, tuple(self._names.names))), present
-
-    def column(self, rows: Sequence[Codes]) -> tuple[NameLists, Mask]:
-        """The lists, and which rows have one."""
-        lists, present = _present(rows)
-        return NameLists.of(lists, tuple(self._names.names)), present
-
-
-def _present(rows: Sequence[Any]) -> tuple[Sequence[Any], Mask]:
-    if None not in rows:
-        return rows, np.ones(len(rows), bool)
-    return [row or () for row in rows], np.array([row is not None for row in rows], bool)
+    def column(self, rows: Sequence[Any]) -> tuple[NameLists, Mask]:
+        """From `Listed` rows: the lists, and which rows have one."""
+        present = np.ones(len(rows), bool)
+        if None in rows:
+            rows, present = [row or () for row in rows], np.array([r is not None for r in rows])
+        codes = np.fromiter(map(self._codes.__getitem__, chain.from_iterable(rows)), np.int32)
+        sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+        return NameLists.sized(sizes, Names(codes, tuple(self._codes))), present
 
 
 def marks(tags: NameLists, present: Mask) -> Names:

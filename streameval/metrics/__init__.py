@@ -5,6 +5,7 @@ Its keywords ``multilabel``, ``top_k`` and ``classes`` are the evaluator's.
 """
 
 from streameval.metrics.catalogue import CATALOGUE, HEADLINE, Metric
-from streameval.metrics.resolved_summary import Counts, ResolvedSummary
+from streameval.metrics.counts import Counts
+from streameval.metrics.resolved_summary import ResolvedSummary
 
 __all__ = ["CATALOGUE", "HEADLINE", "Counts", "Metric", "ResolvedSummary"]

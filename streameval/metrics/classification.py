@@ -7,7 +7,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.metrics.resolved_summary import Counts, ResolvedSummary
+from streameval.metrics.counts import Counts
+from streameval.metrics.resolved_summary import ResolvedSummary
 
 # A per-class figure as (numerator, denominator).
 Ratio = Callable[[Counts], tuple[Floats, Floats]]

@@ -6,7 +6,7 @@ and another reading does. Wrong predictions never count against them, so a bad m
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import comb
 from shlex import quote
 from typing import NamedTuple
@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.batch import Floats, Mask
+from streameval.metrics.column_order import WITHHELD, agreeing_rows, other_order, reorder_note
 from streameval.metrics.ranking import Rankings, auc
 from streameval.summary import ClassMap, Confusion, ScoreSummary, Summary, agreement
 from streameval.summary.histogram import GROUPS
 from streameval.summary.summary import IMPLIED, SINGLE, VECTOR
-from streameval.values.classes import natural_order
 
 # Each reading, from a logged number and whether its row was flagged to the positive class's score.
 POSITIVE, OTHER, CONFIDENCE, REORDERED = "positive", "other", "confidence", "reordered"
@@ -41,9 +41,6 @@ _ARRANGEMENTS = 10_000
 _SURE, _MOSTLY_RIGHT, _SOMETIMES_RIGHT = 0.9, 0.8, 0.25
 _RANKS_WELL = 0.75
 _STILL_COMMON, _TOO_SURE = 0.15, 0.1
-_PURE_COLUMN = 0.9
-_MOST_LISTED = 100
-_WITHHELD = "so AUC and the other score metrics are withheld."
 
 
 class ScoreCells(NamedTuple):
@@ -104,7 +101,7 @@ def could_be(reading: str, kind: str, summary: Summary) -> bool:
         return True
     if reading == REORDERED:
         best = summary.agreement.best
-        return not best.rows or _agreeing(best) < best.rows
+        return not best.rows or agreeing_rows(best) < best.rows
     cells = ScoreCells(*summary.agreement.scores(_KINDS[kind][0]))
     return cells.read(reading).misfit() <= _FAILS * cells.rarer
 
@@ -140,8 +137,8 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
         return None
     scores = summary.scores[kind]
     if kind == VECTOR and len(scores.histograms) > 2:
-        order = _order(summary.agreement.best, list(scores.histograms))
-        return None if order is None else Contradiction(REORDERED, _reorder_note(order))
+        order = other_order(summary.agreement.best, list(scores.histograms))
+        return None if order is None else Contradiction(REORDERED, reorder_note(order))
     if kind == IMPLIED and not class_map.predicts_two_classes:
         return None
     field, stated, others = _KINDS[kind]
@@ -168,7 +165,7 @@ def _contradiction(kind: str, summary: Summary, class_map: ClassMap) -> Contradi
     if by_segment and _is_too_sure(cells, _share_right(summary.confusion, class_map, False)):
         return None
     if kind == VECTOR:
-        return Contradiction(reading, _reorder_note(list(scores.histograms)[::-1]))
+        return Contradiction(reading, reorder_note(list(scores.histograms)[::-1]))
     return Contradiction(reading, _note(reading, cells, class_map))
 
 
@@ -252,72 +249,19 @@ def _note(reading: str, cells: ScoreCells, class_map: ClassMap) -> str:
     if reading == POSITIVE:
         return (
             "Low confidences mark every predicted negative, as the positive class's score would, "
-            f"{_WITHHELD} Name the field with --score-field (score= in Python)."
+            f"{WITHHELD} Name the field with --score-field (score= in Python)."
         )
     others = set(class_map.predictions.values()) - class_map.strays - {class_map.positive}
     remedy = f"--positive={quote(min(others))}" if len(others) == 1 else "its class as --positive"
     if reading == OTHER:
         return (
-            f"Low scores mark the predicted positives, as another class's would, {_WITHHELD} "
+            f"Low scores mark the predicted positives, as another class's would, {WITHHELD} "
             f"Give {remedy} (positive= in Python)."
         )
     unsure = cells.read(OTHER).misfit() <= _REPRODUCES * cells.rarer
     return (
-        f"The score looks like the confidence of the predicted class, {_WITHHELD} Name the field "
+        f"The score looks like the confidence of the predicted class, {WITHHELD} Name the field "
         "with --confidence-field (confidence= in Python)."
         + f" If it is the other class's score, give {remedy}."
         * unsure
-    )
-
-
-def _agreeing(best: Confusion) -> float:
-    column, said = best.positions()
-    return float(
-        best.counts[0] @ (np.array(best.labels)[column] == np.array(best.predictions)[said])
-    )
-
-
-def _order(best: Confusion, classes: list[str]) -> list[str] | None:
-    """The columns' classes, if another order reproduces the predictions; [] if part is unseen.
-
-    Rules that favour or fall back on a class send several columns to it, which no order does.
-    """
-    if best.rows < _FEWEST_ROWS or best.rows - _agreeing(best) < 3:
-        return None
-    column, said = best.positions()
-    rows = best.counts[0].clip(min=0)
-    totals = np.bincount(column, rows)
-    pure = rows > _PURE_COLUMN * totals[column]
-    meant = {
-        best.labels[a]: best.predictions[b]
-        for a, b in zip(column[pure].tolist(), said[pure].tolist(), strict=True)
-    }
-    moved = [name for name in meant if meant[name] != name]
-    moved_rows = totals[np.isin(best.labels, moved)].sum()
-    if len(set(meant.values())) < len(meant) or rows[~pure].sum() > _REPRODUCES * moved_rows:
-        return None
-    # A column's class that is never predicted may have been overruled, unless it took another's.
-    swapped = any(meant[name] in meant for name in moved)
-    if moved_rows < (3 if swapped else _FEWEST_ROWS):
-        return None
-    return _completed(meant, classes)
-
-
-def _completed(meant: Mapping[str, str], classes: list[str]) -> list[str]:
-    for order in (sorted(classes), sorted(classes, key=natural_order), classes[::-1]):
-        if all(meant.get(name, own) == own for name, own in zip(classes, order, strict=True)):
-            return order
-    unseen = [name for name in classes if name not in meant]
-    spare = set(classes) - set(meant.values())
-    return [meant.get(name) or min(spare) for name in classes] if len(unseen) <= 1 else []
-
-
-def _reorder_note(order: list[str]) -> str:
-    listed = f"--classes={quote(','.join(order))}"
-    if not 0 < len(order) <= _MOST_LISTED:
-        listed = "--classes in the order of the scores"
-        listed += ", which is that of text (1, 10, 2)" * (bool(order) and order == sorted(order))
-    return (
-        f"The predictions follow the scores in another order of classes, {_WITHHELD} For an array "
-        f"or numbered columns, give {listed} (classes= in Python). Otherwise correct their names."
     )

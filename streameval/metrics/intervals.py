@@ -14,8 +14,9 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.metrics import classification
 from streameval.metrics.classification import Ratio, divide
+from streameval.metrics.counts import Counts
 from streameval.metrics.ranking import Rankings, auc
-from streameval.metrics.resolved_summary import Counts, ResolvedSummary
+from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.status import Interval
 
 Z = 1.959963984540054

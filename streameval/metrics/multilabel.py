@@ -10,8 +10,9 @@ import numpy as np
 
 from streameval.batch import Floats, Ints
 from streameval.metrics import intervals
+from streameval.metrics.counts import Counts, in_order
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.resolved_summary import Counts, ResolvedSummary, in_order
+from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.status import Interval
 from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.class_map import listed
@@ -54,8 +55,8 @@ class TagCounts(Counts):
 
 class ResolvedTags(ResolvedSummary):
     def __init__(self, summary: Summary, scoring: Scoring, class_map: ClassMap) -> None:
-        self._scoring, self._class_map, self.summary = scoring, class_map, summary
-        self.positive = self.positive_place = None
+        self.scoring, self.class_map, self.summary = scoring, class_map, summary
+        self.positive = None
         self.notes = []
         self.scores = summary.scores.get(VECTOR)
         if self.scores and self.scores.rows <= 0:
@@ -75,7 +76,7 @@ class ResolvedTags(ResolvedSummary):
             self.notes.append(f"--tag-threshold names tags that have no score: {listed(unknown)}.")
 
     def _why_incomparable(self) -> str | None:
-        scoring = self._scoring
+        scoring = self.scoring
         unset = scoring.threshold is None and not scoring.tag_thresholds
         if (
             unset
@@ -87,7 +88,7 @@ class ResolvedTags(ResolvedSummary):
                 "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
                 "wait for --threshold."
             )
-        return self._class_map.mismatch
+        return self.class_map.mismatch
 
     @cached_property
     def rankings(self) -> Rankings:
@@ -118,7 +119,7 @@ class ResolvedTags(ResolvedSummary):
 
     @property
     def known_tags(self) -> int:
-        return len(self._class_map.tags.keys() | {name.casefold() for name in self.counts.classes})
+        return len(self.class_map.tags.keys() | {name.casefold() for name in self.counts.classes})
 
     @property
     def sums(self) -> Floats | None:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from math import fsum, nan
+from functools import cached_property
+from math import nan
 
 import numpy as np
 
-from streameval.batch import Array, Floats, Ints
+from streameval.batch import Ints
 from streameval.metrics.contradictions import contradictions
+from streameval.metrics.counts import Counts
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.stray_labels import stray_labels
 from streameval.summary import (
     ClassMap,
-    Confusion,
     Histogram,
     Histograms,
     ScoreSummary,
@@ -27,81 +25,7 @@ from streameval.summary.class_map import listed
 from streameval.summary.histogram import NO_HISTOGRAMS
 from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, RAW, SINGLE, VECTOR
-from streameval.summary.sums import sum_by_key
-from streameval.values.answers import INVALID
-from streameval.values.classes import match_classes, natural_order, same_class
-
-_DELIMITER = re.compile(r"[|;,] ?")
-_INVALID_WORTH_A_NOTE = 0.01
-_STRAY_SCORES = 0.05  # With fewer rows outside 0..1, the scores were meant as probabilities.
-
-
-class Counts:
-    """Confusion cells by class, and each class's weight as truth, as prediction and as both."""
-
-    def __init__(self, classes: list[str], label: Ints, prediction: Ints, cells: Floats) -> None:
-        self.classes = classes
-        self.label, self.prediction = label, prediction
-        self.rows, self.weights, self.squares = cells
-        self.tp, self.support, self.predicted = self.by_class(self.weights)
-        self.right, self.total = fsum(self.tp.tolist()), fsum(self.support.tolist())
-        self.invalid_place = classes.index(INVALID) if INVALID in classes else None
-
-    def averaged(self) -> Floats:
-        """1 for each class that is in a macro average, and 0 for invalid answers."""
-        return np.array([name != INVALID for name in self.classes], float)
-
-    @property
-    def invalid_rate(self) -> float:
-        invalid = 0.0 if self.invalid_place is None else float(self.predicted[self.invalid_place])
-        return invalid / self.total if self.total > 0 else nan
-
-    @classmethod
-    def of(cls, summary: Summary, class_map: ClassMap) -> Counts:
-        confusion = summary.confusion.without(class_map.nulls)
-        classes, label, prediction = class_places(confusion, class_map)
-        at = confusion.positions()
-        return cls(classes, label.take(at[0]), prediction.take(at[1]), confusion.counts)
-
-    def by_class(self, per_cell: Floats) -> tuple[Floats, Floats, Floats]:
-        """Sums over each class's diagonal cell, its row of the matrix, and its column."""
-        size = len(self.classes)
-        if not len(per_cell):  # Of nothing, bincount gives whole numbers.
-            return np.zeros(size), np.zeros(size), np.zeros(size)
-        right: Array = np.bincount(self.label, per_cell * (self.label == self.prediction), size)
-        row: Array = np.bincount(self.label, per_cell, size)
-        column: Array = np.bincount(self.prediction, per_cell, size)
-        return right[:size], row[:size], column[:size]
-
-    def pooled_matrix(self, groups: list[int], size: int) -> Floats:
-        """The dense matrix of ``size`` groups of classes, given each class's group."""
-        group = np.array(groups, np.int64)
-        cells = np.zeros((size, size))
-        np.add.at(cells, (group[self.label], group[self.prediction]), self.weights)
-        return cells
-
-    def matrix(self) -> tuple[Ints, Ints, Floats]:
-        """Each cell's label and prediction, as places in ``classes``, and its weight, in order."""
-        size = max(len(self.classes), 1)
-        cells, weights = sum_by_key(self.label * size + self.prediction, self.weights[None])
-        return cells // size, cells % size, weights[0]
-
-
-def class_places(confusion: Confusion, class_map: ClassMap) -> tuple[list[str], Ints, Ints]:
-    labels, predictions = confusion.labels, confusion.predictions
-    return in_order(
-        tuple(map(class_map.labels.get, labels, labels)),
-        tuple(map(class_map.predictions.get, predictions, predictions)),
-    )
-
-
-@lru_cache(maxsize=16)  # Windows, periods and slices mostly have the same names.
-def in_order(*sides: tuple[str, ...]) -> tuple[list[str], Ints, Ints]:
-    """The classes among labels and predictions, and the place of each of those among them."""
-    classes = sorted(set().union(*sides), key=natural_order)
-    places = {name: place for place, name in enumerate(classes)}
-    label, prediction = (np.array([places[name] for name in side], np.int64) for side in sides)
-    return classes, label, prediction
+from streameval.values.classes import match_classes, same_class
 
 
 class ResolvedSummary:
@@ -110,7 +34,7 @@ class ResolvedSummary:
     contradicted: Collection[str] = ()  # kinds of score
 
     def __init__(self, summary: Summary, scoring: Scoring, class_map: ClassMap) -> None:
-        self._scoring, self._class_map = scoring, class_map
+        self.scoring, self.class_map = scoring, class_map
         self.positive = class_map.positive
         self.notes: list[str] = []
         self.summary = summary = self._without_raw_scores(summary)
@@ -119,30 +43,16 @@ class ResolvedSummary:
         incomparable = self._why_incomparable()
         self.counts = Counts.of(Summary() if incomparable else summary, class_map)
         self.notes += filter(None, [incomparable])
-        if scoring.threshold is not None and summary.cut_rows < summary.outcomes:
-            self.notes.append(
-                "--threshold does not change logged predictions, or those from a score for each "
-                "class. The figures of cutting the scores there are given as an operating point."
-            )
+
+    @property
+    def positive_place(self) -> int | None:
         classes = self.counts.classes
-        self.positive_place = classes.index(self.positive) if self.positive in classes else None
-        if _are_delimited(class_map.labels):
-            self.notes.append(
-                "Some labels look like several others joined by a delimiter, and each counts as a "
-                "class of its own. If they are tags, give --multilabel."
-            )
-        if self.counts.invalid_rate >= _INVALID_WORTH_A_NOTE:
-            self.notes.append(
-                f"{self.counts.invalid_rate:.1%} of the answers are empty, too long or no known "
-                "class, and count as wrong. --map REGEX=CLASS reads free text as a class."
-            )
-        self.notes += filter(None, [self._stray_scores()])
-        self.notes += () if incomparable else stray_labels(summary, scoring, class_map)
+        return classes.index(self.positive) if self.positive in classes else None
 
     @property
     def has_answers(self) -> bool:
         """Whether the model has answered in free text, or invalidly."""
-        return self._class_map.has_answers
+        return self.class_map.has_answers
 
     @property
     def majority_accuracy(self) -> float:
@@ -172,7 +82,7 @@ class ResolvedSummary:
         histograms = self.histograms.names
         if POSITIVE in histograms:
             return POSITIVE
-        positives = [name for name in histograms if self._scoring.is_positive(name)]
+        positives = [name for name in histograms if self.scoring.is_positive(name)]
         return positives[0] if len(histograms) <= 2 and len(positives) == 1 else None
 
     @property
@@ -201,7 +111,7 @@ class ResolvedSummary:
         classes = self.rankings.classes
         if name is None or (self.kind != VECTOR and same_class(name, self.positive or "")):
             found = [self.histogram_class] if self.histogram_class is not None else []
-            found += filter(self._scoring.is_positive, classes if self._scoring.positive else ())
+            found += filter(self.scoring.is_positive, classes if self.scoring.positive else ())
         else:
             found = [match_classes([name], classes)[name]]
         return found[0] if found and found[0] in classes else None
@@ -210,7 +120,7 @@ class ResolvedSummary:
         """For each of the confusion's labels, the ranking in which it is positive, or else -1."""
         labels, classes = self.summary.confusion.labels, self.rankings.classes
         if self.kind != VECTOR:
-            return np.array([0 if self._scoring.is_positive(name) else -1 for name in labels])
+            return np.array([0 if self.scoring.is_positive(name) else -1 for name in labels])
         matched = match_classes(labels, classes)
         places = {name: place for place, name in enumerate(classes)}
         return np.array([places.get(matched[name], -1) for name in labels])
@@ -218,7 +128,7 @@ class ResolvedSummary:
     def _choose_scores(self) -> str | None:
         """The usable kind of score that the most rows have."""
         rows = {kind: each.rows for kind, each in self.summary.scores.items() if each.rows > 0}
-        binary = self._class_map.predicts_two_classes
+        binary = self.class_map.predicts_two_classes
         if VECTOR in rows and (
             self._scores_are_off_by_one() or not _scores_a_label(self.summary.scores[VECTOR])
         ):
@@ -236,14 +146,14 @@ class ResolvedSummary:
                 and VECTOR not in rows
             ):
                 self.notes.append(self._ask_for_positive("AUC waits for"))
-        if self._class_map.codes_differ and not self.summary.cut_rows:
+        if self.class_map.codes_differ and not self.summary.cut_rows:
             return None
-        found = contradictions(self.summary, self._class_map) if rows else {}
+        found = contradictions(self.summary, self.class_map) if rows else {}
         self.contradicted = sorted(found.keys() & rows)
         for kind in self.contradicted:
             del rows[kind]
             self.notes.append(found[kind].note)
-        if self._class_map.mismatch or IMPLIED in self.contradicted:
+        if self.class_map.mismatch or IMPLIED in self.contradicted:
             rows.pop(CONFIDENCE, None)
         preferred = (VECTOR, SINGLE, IMPLIED, CONFIDENCE)
         return max((kind for kind in preferred if kind in rows), key=rows.__getitem__, default=None)
@@ -264,19 +174,8 @@ class ResolvedSummary:
             scores[VECTOR] = ScoreSummary.merge([raw, later], summary.bins) if later else raw
         return replace(summary, scores=scores)
 
-    def _stray_scores(self) -> str | None:
-        if (
-            not self.scores
-            or not 0 < self.scores.unbounded_rows <= _STRAY_SCORES * self.scores.rows
-        ):
-            return None
-        return (
-            f"{self.scores.unbounded_rows:,} of {self.scores.rows:,} outcomes have a score outside "
-            "0..1, so log loss, Brier score and calibration are undefined."
-        )
-
     def _ask_for_positive(self, what: str) -> str:
-        classes = listed(set(self._class_map.labels.values()))
+        classes = listed(set(self.class_map.labels.values()))
         if SINGLE not in self.summary.scores:
             return f"{what} --positive: it is not plain which of {classes} is the positive class."
         return (
@@ -285,7 +184,7 @@ class ResolvedSummary:
         )
 
     def _why_incomparable(self) -> str | None:
-        scoring, labels, cut = self._scoring, self._class_map.labels, self.summary.cut_rows > 0
+        scoring, labels, cut = self.scoring, self.class_map.labels, self.summary.cut_rows > 0
         unmet = scoring.positive is not None and not any(map(scoring.is_positive, labels))
         if unmet and len({name.casefold() for name in labels}) > 1:
             note = f"--positive {scoring.positive!r} is not among the labels: {listed(labels)}."
@@ -300,23 +199,16 @@ class ResolvedSummary:
                 "Some scores lie outside 0..1 and no prediction is logged, so accuracy and F1 "
                 "wait for --threshold."
             )
-        if self._scores_are_off_by_one() and "0" in self._class_map.predictions:
+        if self._scores_are_off_by_one() and "0" in self.class_map.predictions:
             return "The predictions were numbered from 0, and the labels from 1."
-        return self._class_map.mismatch
+        return self.class_map.mismatch
 
     def _scores_are_off_by_one(self) -> bool:
         """Whether an unnamed array's columns, taken as 0..N-1, are really for the classes 1..N."""
-        vectors, labels = self.summary.scores.get(VECTOR), self._class_map.labels
+        vectors, labels = self.summary.scores.get(VECTOR), self.class_map.labels
         if vectors is None or "0" in labels or str(len(vectors.histograms)) not in labels:
             return False
         return vectors.histograms.keys() == set(map(str, range(len(vectors.histograms))))
-
-
-def _are_delimited(labels: Mapping[str, str]) -> bool:
-    if not _DELIMITER.search("".join(labels)):
-        return False
-    splits = (_DELIMITER.split(name) for name in labels)
-    return any(len(parts) > 1 and all(part in labels for part in parts) for parts in splits)
 
 
 def _truth_weights(scores: ScoreSummary) -> dict[str, float]:

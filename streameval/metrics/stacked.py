@@ -11,8 +11,9 @@ import numpy as np
 from streameval.batch import Floats
 from streameval.metrics import classification, intervals, ranking
 from streameval.metrics.contradictions import suspect_groups
+from streameval.metrics.counts import class_places
 from streameval.metrics.ranking import Rankings
-from streameval.metrics.resolved_summary import ResolvedSummary, class_places
+from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.summary import ClassMap, Confusion
 from streameval.summary.stack import GROUPS, SummaryStack
 from streameval.summary.summary import CONFIDENCE, SINGLE

@@ -13,7 +13,7 @@ import numpy as np
 from streameval.batch import Batch, BitLists, Mask, NameLists, Names
 from streameval.columns.list_buffers import TagBuffer
 from streameval.columns.lists import marks, tag_lists
-from streameval.metrics import Metric
+from streameval.metrics import Metric, ResolvedSummary
 from streameval.metrics.catalogue import MULTI_LABEL
 from streameval.metrics.multilabel import ResolvedTags, TagCounts
 from streameval.summary import ClassMap, Summary
@@ -94,6 +94,9 @@ class MultiLabel(Task):
             unmet = mismatch(truths, guesses, total.outcomes)
         same = {name: name for name in MARKS}
         return ClassMap(same, same, None, unmet, tags=tags)
+
+    def notes(self, resolved: ResolvedSummary) -> list[str]:
+        return resolved.notes
 
     @property
     def metrics(self) -> Mapping[str, Metric]:

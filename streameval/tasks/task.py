@@ -12,6 +12,7 @@ from streameval.columns.classes import settle_objects
 from streameval.columns.row_buffer import Admit, RowBuffer
 from streameval.errors import InputError
 from streameval.metrics import Counts, Metric, ResolvedSummary
+from streameval.metrics.advice import advice
 from streameval.metrics.catalogue import SINGLE_LABEL
 from streameval.summary import ClassMap, Scoring, Summary, decide
 from streameval.values.classes import ClassKinds
@@ -93,6 +94,9 @@ class Task:
     def resolve(self, summary: Summary, class_map: ClassMap) -> ResolvedSummary:
         """What the metrics are functions of."""
         return self._resolved(summary, self.scoring, class_map)
+
+    def notes(self, resolved: ResolvedSummary) -> list[str]:
+        return [*resolved.notes, *advice(resolved)]
 
     @property
     def metrics(self) -> Mapping[str, Metric]:

@@ -10,7 +10,6 @@ from streameval.columns.list_buffers import RankingBuffer
 from streameval.columns.lists import firsts, rankings
 from streameval.metrics import Metric, ResolvedSummary, top_k
 from streameval.metrics.catalogue import TOP_K
-from streameval.summary import ClassMap, Summary
 from streameval.summary.scoring import columns_of
 from streameval.summary.summary import NO_RANK
 from streameval.tasks.task import Task
@@ -49,14 +48,13 @@ class TopK(Task):
             for k in self.scoring.top_k
         }
 
-    def resolve(self, summary: Summary, class_map: ClassMap) -> ResolvedSummary:
-        resolved = super().resolve(summary, class_map)
-        reasons = (top_k.why_undefined(k, summary.ranks) for k in self.scoring.top_k)
-        resolved.notes += dict.fromkeys(filter(None, reasons))
-        if 0 < summary.ranks.rows < summary.outcomes:
-            unranked = summary.outcomes - summary.ranks.rows
-            resolved.notes.append(f"Top-k accuracy leaves out {unranked:,} unranked outcomes.")
-        return resolved
+    def notes(self, resolved: ResolvedSummary) -> list[str]:
+        ranks, outcomes = resolved.summary.ranks, resolved.summary.outcomes
+        reasons = (top_k.why_undefined(k, ranks) for k in self.scoring.top_k)
+        notes = [*super().notes(resolved), *dict.fromkeys(filter(None, reasons))]
+        if 0 < ranks.rows < outcomes:
+            notes.append(f"Top-k accuracy leaves out {outcomes - ranks.rows:,} unranked outcomes.")
+        return notes
 
     @property
     def metrics(self) -> Mapping[str, Metric]:

@@ -122,7 +122,7 @@ def test_a_window_recovers_once_the_log_is_mended(random):
     ],
 )
 def test_codes_that_could_be_the_same_are_not_called_different(labels, predictions):
-    assert not evaluate({"y_true": labels, "y_pred": predictions}).resolved._class_map.codes_differ
+    assert not evaluate({"y_true": labels, "y_pred": predictions}).resolved.class_map.codes_differ
 
 
 @pytest.mark.parametrize("label", ["dog.", "**dog**", "\uff44\uff4f\uff47"])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Mask, NameLists
-from streameval.columns.lists import Codes, ListEncoder
+from streameval.columns.lists import Listed, ListEncoder
 from streameval.errors import InputError
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
@@ -42,7 +42,7 @@ def _read(
     encoder: ListEncoder,
     read: Callable[[str], Collection[Any] | None],
 ) -> ListCells:
-    rows: list[Codes] = []
+    rows: list[Listed] = []
     errors: dict[int, str] = {}
     for code, cell in enumerate(cells):
         try:

@@ -22,7 +22,6 @@ from streameval.monitor.selection import without_ignored
 from streameval.settings import Settings
 from streameval.status import Slice
 from streameval.summary import Scoring, Summary
-from streameval.tasks import task_of
 from streameval.utils.limits import MAX_SLICE_HISTOGRAMS
 from streameval.windows import Calendar, TimeWindow, split_by_bucket
 
@@ -37,10 +36,9 @@ class Aggregator:
         """Count predictions that bring their own labels, or will never have one."""
         self.count_predictions(batch)
         for model, rows in by_model(batch):
-            assumed = self.job.settings.for_model(model).assume_label
-            if assumed is not None:
+            if (assumed := self.job.assumed_label(model)) is not None:
                 rows = rows.replace(label=Names.filled(rows.label, assumed, rows.size))
-            outcomes = rows.keep(rows.has("label"))
+            outcomes = rows.having("label")
             self.aggregate.counts[CountKey("unlabelled", model)] += rows.size - outcomes.size
             self.add(outcomes, OutcomeKind.FIRST)
 
@@ -51,9 +49,7 @@ class Aggregator:
             settings = self.job.settings.for_model(model)
             if (history := self._history(model, settings)) is not None:
                 slices = self._limits.slices(model, rows, settings.by, None)
-                history.add_predictions(
-                    task_of(Scoring.of(settings)).predict(rows.replace(slices=slices))
-                )
+                history.add_predictions(self.job.task(model).predict(rows.replace(slices=slices)))
 
     def _history(self, model: str, settings: Settings) -> Intake | None:
         history, scoring = self.aggregate.history, Scoring.of(settings)
@@ -83,9 +79,7 @@ class Aggregator:
         rows, offered = without_ignored(rows, settings.ignore_label), rows.size
         record_counts.filtered += sign * (offered - rows.size)
         slices = self._limits.slices(model, rows, settings.by, record_counts if sign > 0 else None)
-        return task_of(Scoring.of(settings)).outcomes(
-            rows.replace(slices=slices, id=None, model=None)
-        )
+        return self.job.task(model).outcomes(rows.replace(slices=slices, model=None))
 
     def _buckets(
         self, rows: Batch, settings: Settings, kind: OutcomeKind

@@ -22,8 +22,6 @@ from streameval.integrations.spark.reading import without_position
 from streameval.integrations.spark.records import SideRecords
 from streameval.join import Join
 from streameval.status import JoinStatus, Rejection
-from streameval.summary import Scoring
-from streameval.tasks import task_of
 from streameval.values.classes import same_class
 
 
@@ -216,26 +214,23 @@ class IncrementalJoin:
             flagged = int(self._flagged(model, outcomes).sum())
             self._counts[CountKey("flagged_labelled", model)] += flagged
             self._counts[CountKey("others_labelled", model)] += outcomes.size - flagged
-            changed = self._wait_ended(model, rows) & self._not_assumed(model, outcomes.label)
+            changed = self._wait_ended(model, rows) & self._not_assumed(model, outcomes, "label")
             self._counts[CountKey("corrections", model)] += int(changed.sum())
 
     def _flagged(self, model: str, batch: Batch) -> Mask:
-        scoring = Scoring.of(self._job.settings.for_model(model))
-        predicted = task_of(scoring).predict(batch).prediction or Names.constant(None, batch.size)
-        return self._not_assumed(model, predicted)
+        return self._not_assumed(model, self._job.task(model).predict(batch), "prediction")
 
-    def _not_assumed(self, model: str, classes: Names | None) -> Mask:
-        assumed = self._job.settings.for_model(model).assume_label
-        assert classes is not None
-        assert assumed is not None
-        return classes.lookup([not same_class(name, assumed) for name in classes.values], False)
+    def _not_assumed(self, model: str, batch: Batch, column: str) -> Mask:
+        assumed = self._job.assumed_label(model) or ""
+        classes: Names = batch.columns.get(column) or Names.constant(None, batch.size)
+        return classes.where(lambda name: not same_class(name, assumed))
 
     def _count_waiting(self, rows: Mask, sign: int) -> None:
         """Predictions that began or ceased to lack a label. Any assumed label stands in for it."""
         for model, batch in by_model(self._predictions.batch[rows & ~self._too_new]):
             steps = self._steps[batch["serial"]]
             self._aggregate.count_each("waiting", model, steps, sign)
-            if (assumed := self._job.settings.for_model(model).assume_label) is not None:
+            if (assumed := self._job.assumed_label(model)) is not None:
                 flagged = steps[self._flagged(model, batch)]
                 self._aggregate.count_each("waiting_flagged", model, flagged, sign)
                 known_at = self._predictions.since[batch["serial"]]

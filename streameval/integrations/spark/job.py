@@ -26,6 +26,8 @@ from streameval.formats.usual_names import listing
 from streameval.integrations.spark.options import wait_step, waits
 from streameval.settings import Role, Settings
 from streameval.state import meaning_of
+from streameval.summary import Scoring
+from streameval.tasks import Task, task_of
 
 MICRO_BATCH_PROPERTY = "streameval.micro_batch"
 _SAMPLE_ROWS = 1000
@@ -119,8 +121,14 @@ class Job:
         """How long rows are kept. A label must last as long as any prediction that it may serve."""
         return max(waits(self.settings)) + self.early_seconds + self.step_seconds
 
+    def task(self, model: str) -> Task:
+        return task_of(Scoring.of(self.settings.for_model(model)))
+
+    def assumed_label(self, model: str) -> str | None:
+        return self.settings.for_model(model).assume_label
+
     def assumes(self, model: str) -> bool:
-        return self.settings.for_model(model).assume_label is not None
+        return self.assumed_label(model) is not None
 
     def end_of_wait(self, model: str, steps: Ints) -> Floats:
         return (steps + 1) * self.step_seconds + self.settings.for_model(model).label_wait
