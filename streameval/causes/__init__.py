@@ -25,7 +25,7 @@ distance with no test, from all earlier rows to the latest 2,000 sampled, so it 
 
 A cause is looked for again as rows come, up to 12,000 sampled ones, for the active and latest 20
 alerts. ``watch`` does that on a thread of its own, from when the alert fires. A notification keeps
-the words of the first scrape, so a read that comes before the first cause waits, for a second at
+the words of the first scrape, so a read that comes before one is found waits, for a second at
 most. A ``Monitor`` looks when it is read.
 """
 

@@ -48,6 +48,7 @@ class _Entry(msgspec.Struct):
 class _Explained(NamedTuple):
     causes: dict[str, tuple[Alert, Cause]]
     shifts: dict[str, float] | None
+    revision: int  # of the store, when the rows were taken from it
 
 
 @cache
@@ -81,6 +82,7 @@ class Causes:
         self._baseline: Contents | None = None
         self._entries: dict[str, _Entry] = {}
         self._changed: set[str] = set()
+        self._shown: set[str] = set()  # the active alerts of the last status
         self._running: Future[_Explained] | None = None
         self._failed = False
         self._shifts_taken = 0, 0.0  # at this revision and time
@@ -113,7 +115,7 @@ class Causes:
         """The status with its alerts' causes. A report's ``total`` gains its weak segments.
 
         Unless told to ``wait``, another thread does the work, and a later call has what it found.
-        Only a new alert's first cause is briefly waited for.
+        Only a new alert that has no cause yet is briefly waited for.
         """
         alerts = self._explained(status.drift.alerts, context.class_map, now, wait)
         status = replace(
@@ -140,13 +142,14 @@ class Causes:
         self, alerts: Sequence[Alert], class_map: ClassMap, now: float, wait: bool
     ) -> tuple[Alert, ...]:
         # A notification keeps the words of the first scrape that showed its alert.
-        active = {_key(each) for each in alerts if each.resolved_at_outcome is None}
+        active = {_key(each): each for each in alerts if each.resolved_at_outcome is None}
+        new, self._shown = [active[key] for key in active.keys() - self._shown], set(active)
         while True:
             if not wait:
                 self.explain_ahead(alerts, class_map, now)
             elif job := self._job(alerts, class_map, now):
                 self._accept(job())
-            if self._running is None or active <= self._entries.keys():
+            if self._running is None or not any(map(self._may_gain_text, new)):
                 break
             if not futures.wait([self._running], _deadline(now) - monotonic()).done:
                 break
@@ -174,6 +177,10 @@ class Causes:
             return entry is None
         return alert.resolved_at_outcome is not None or self.store.revision >= entry.next_look
 
+    def _may_gain_text(self, alert: Alert) -> bool:
+        entry = self._entries.get(_key(alert))
+        return not (entry and entry.cause.text) and self._is_due(alert)
+
     def _collect(self) -> None:
         if self._running and self._running.done():
             running, self._running = self._running, None
@@ -195,7 +202,7 @@ class Causes:
             final = ended or cause.rows >= analysis.MOST_ROWS
             # The revision counts a row's prediction and its outcome.
             more = max(int(2 * (_GROWTH - 1) * cause.rows), _FEWEST_NEW_ROWS)
-            self._entries[key] = _Entry(cause, final, self.store.revision + more)
+            self._entries[key] = _Entry(cause, final, findings.revision + more)
             self._changed.add(key)
             if self._live and cause.text and (_named(cause) != _named(earlier) or not earlier.text):
                 line = f"cause of the {alert.kind} alert of model {alert.model}: {cause.text}"
@@ -273,11 +280,12 @@ def _find(
     shifts: bool,
 ) -> _Explained:
     if not due and not contents.fields:
-        return _Explained({}, {})
+        return _Explained({}, {}, contents.revision)
     sample = OrderedSample(contents, class_map)
     given = OrderedSample(baseline, class_map) if baseline and due else None
     causes = {
         _key(each): (each, analysis.explain(sample, each, [a for a in alerts if a != each], given))
         for each in due
     }
-    return _Explained(causes, analysis.recent_shifts(sample) if shifts else None)
+    recent = analysis.recent_shifts(sample) if shifts else None
+    return _Explained(causes, recent, contents.revision)

@@ -233,8 +233,8 @@ class SampleStore:
     def contents(self) -> Contents:
         self.flush()
         labels = {name: column.copy() for name, column in self._labels.items()}
-        names = tuple(self._classes.names)
-        return Contents(list(self._parts), labels, names, dict(self.vocabulary.names))
+        names, vocabulary = tuple(self._classes.names), dict(self.vocabulary.names)
+        return Contents(list(self._parts), labels, names, vocabulary, self.revision)
 
     def changes(self) -> codec.Changes:
         self.flush()
@@ -285,6 +285,7 @@ class Contents(msgspec.Struct):
     labels: dict[str, Array]
     classes: tuple[str, ...]
     vocabulary: dict[str, Mapping[int, str]]
+    revision: int
 
     @property
     def fields(self) -> bool:

@@ -28,9 +28,8 @@ def changed_groups(
     for names, *codes in groupings:
         size = len(names)
         if matched.paired:
-            cells = _sums_by_kind(
-                codes[0], 2 * right[0].view(np.int8) + right[1], 4, weights[0], size
-            )
+            kinds = 2 * right[0].view(np.int8) + right[1]
+            cells = _sums_by_kind(codes[0], kinds, 4, weights[0], size)
             rows, sums, squares = cells.reshape(3, 2, 2, size)
             a, b = (Share(*sums.sum(other)[::-1], *squares.sum(other)[::-1]) for other in (1, 0))
             estimate = paired_share(a, b, squares[0, 1] + squares[1, 0])

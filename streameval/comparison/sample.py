@@ -31,9 +31,8 @@ class FrozenSample(Struct, frozen=True):
         rows = _standing(Batch.concat(self.chunks))
         if self.levels and rows.size:
             codes = Names.filled(rows.label, "", rows.size).codes
-            return rows.replace(
-                stands_for=np.exp2(_label_levels(rows, self.levels), dtype=float)[codes]
-            )
+            by_label = np.exp2(_label_levels(rows, self.levels), dtype=float)
+            return rows.replace(stands_for=by_label[codes])
         return rows
 
     def covers(self, keys: Array) -> Mask:

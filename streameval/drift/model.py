@@ -67,11 +67,8 @@ class Drift:
         self._judged_at = 0.0
         # Short count windows are read straight from the kept rows.
         spans = [span for span in settings.window if not 0 < span.rows <= KEPT_ROWS]
-        self._windows = (
-            {s.name: PredictionWindow(s) for s in spans}
-            if live
-            else {"all": PredictionWindow(None)}
-        )
+        windows = {span.name: PredictionWindow(span) for span in spans}
+        self._windows = windows if live else {"all": PredictionWindow(None)}
         self._coverage = Coverage()
         # The latest predictions, which often come straight back as outcomes.
         self._encoded: tuple[Batch, CodedRows] | None = None

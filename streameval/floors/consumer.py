@@ -126,9 +126,7 @@ class Floors:
     def _announce(
         self, model: str, test: FloorTest, span: RecentOutcomes, count: int, time: float | None
     ) -> None:
-        incident = next(
-            (each for each in self._incidents.open if each.key.metric == test.metric), None
-        )
+        incident = {each.key.metric: each for each in self._incidents.open}.get(test.metric)
         if incident and not test.breached:
             self._incidents.resolve(incident, count, time, "recovered", self._live)
         elif incident:

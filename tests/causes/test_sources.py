@@ -151,6 +151,22 @@ def test_a_cause_is_found_before_anyone_reads_its_alert(tmp_path, monkeypatch):
         assert_names_the_fault(explanation(pipeline.snapshot()))
 
 
+def test_the_first_read_of_an_alert_waits_if_an_earlier_look_found_nothing(monkeypatch):
+    monkeypatch.setattr(consumer, "_FIRST_CAUSE_SECONDS", 60)
+    monkeypatch.setattr("streameval.drift.model._JUDGE_SECONDS", 0)
+    with Monitor() as monitor:
+        for rows in (TABLE[: ONSET + 150], TABLE[ONSET + 150 :]):
+            monitor.update_many(rows["label"], rows["prediction"], carrier=rows["carrier"])
+            monitor.advance()
+            model = monitor._core.models["default"]
+            [alert], context = model.alerting.alerts(), model.context(0)
+            if len(rows) > ONSET:
+                model.causes.explain_ahead([alert], context.class_map, 0)
+                assert [c.text for _, c in model.causes._running.result().causes.values()] == [""]
+        [shown] = model.causes._explained([alert], context.class_map, 1, wait=False)
+    assert "carrier=UA" in shown.explanation.cause
+
+
 def test_watch_tells_the_log_prometheus_and_the_command(tmp_path):
     log = write_jsonl(tmp_path / "log.jsonl", records(TABLE))
     with watching(log, "--state", tmp_path / "state") as watch:

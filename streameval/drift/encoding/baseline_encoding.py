@@ -133,9 +133,8 @@ class BaselineEncoding:
             return
         scores = np.concatenate([view["own_score"], view["rival_score"]])
         is_own, weight = np.arange(len(scores)) < len(view), np.tile(weight, 2)
-        for place, rows in group_rows(
-            np.concatenate([view["place_and_error"] >> 1, view["rival_place"]])
-        ):
+        places = np.concatenate([view["place_and_error"] >> 1, view["rival_place"]])
+        for place, rows in group_rows(places):
             if place < len(self.watched):
                 yield _binary(is_own[rows], scores[rows], weight[rows])
 

@@ -107,13 +107,11 @@ class PredictionWindow:
             self._add(0, whole)
             return
         places = times if self.span.seconds else np.arange(count - whole.rows, count)
-        if (last := np.fmax.reduce(places) // self._width) >= oldest:
-            if places.min() // self._width == last:
-                self._add(int(last), whole)
-            else:
-                for number, rows in split_buckets(bucket_of(places, self._width)):
-                    if number is not None and number >= oldest:
-                        self._add(number, PredictionBucket.of(whole.sample[rows]))
+        if (places >= oldest * self._width).any():
+            for number, rows in split_buckets(bucket_of(places, self._width)):
+                if number is not None and number >= oldest:
+                    part = whole.sample[rows]
+                    self._add(number, whole if part is whole.sample else PredictionBucket.of(part))
         if len(self.buckets) > before:
             size = self._sample_size()
             self.buckets = {n: b.thinned(size) for n, b in self.buckets.items() if n >= oldest}

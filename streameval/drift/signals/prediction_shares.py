@@ -39,10 +39,11 @@ class ClassRates(SignalFamily):
 
     def __init__(self, baseline: CodedRows, names: list[str], tolerance: float) -> None:
         counts = bincount(baseline["prediction"])
-        seen = sorted((names[code] for code in np.flatnonzero(counts)), key=natural_order)
+        seen = [names[code] for code in np.flatnonzero(counts).tolist()]
         self._names, self._place_of = names, np.zeros(0, np.int8)
-        self._own = {n: place for place, n in enumerate(seen)} if len(seen) < _PLACES else None
-        self.titles: list[str | None] = [*seen, None] if self._own else [None] * _PLACES
+        own = sorted(seen, key=natural_order) if len(seen) < _PLACES else []
+        self._own = {name: place for place, name in enumerate(own)}
+        self.titles: list[str | None] = [*own, None] if own else [None] * _PLACES
         self.keys = [
             SignalKey("class_rates", None, name, f"{place} {way}")
             for way in _DIRECTIONS
