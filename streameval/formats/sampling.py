@@ -14,9 +14,10 @@ from streameval.causes.fields import MAX_ARRAY, FieldColumns, FieldFilter
 from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.fields.block_reader import BlockReader
-from streameval.formats.platforms.base import decode_json, parse, role_of
+from streameval.formats.platforms.base import decode_json, parse
 from streameval.formats.platforms.requests import Requests
 from streameval.formats.table import RecordTable
+from streameval.formats.usual_names import role_of
 from streameval.utils.limits import MAX_FEATURES
 
 _LONGEST_CELL_BYTES = 48  # on average, in a column of text that is worth reading

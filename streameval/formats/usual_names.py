@@ -5,14 +5,20 @@ Each role has tiers. A name in an earlier tier wins; two in one tier are ambiguo
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple
 
-from streameval.values.classes import means_no_value
+from streameval.errors import InputError
+from streameval.values.classes import class_name, means_no_value
 
 # Text that does not match, such as a number or an address, is likelier a value than a name.
 FIELD_NAME = re.compile(r"(?!.*\d{4})[@.]?[^\W\d][\w .:/()%\[\]-]{0,59}")
+SCORE_WORDS = "probabilities|probability|probas?|probs?|scores?|logits?|confidence|conf|pred"
+_INPUTS = re.compile(
+    r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
+)
 
 
 def _tiers(*tiers: str) -> tuple[tuple[str, ...], ...]:
@@ -79,6 +85,38 @@ ROLES = {
     for rank, tier in enumerate(tiers)
     for name in tier
 }
+
+
+@lru_cache(maxsize=4096)
+def role_of(name: str) -> str | None:
+    """The role that a field usually has, going by its name."""
+    return ROLES.get(normalised(name), (None,))[0]
+
+
+def is_input(path: str) -> bool:
+    """Whether a field lies among a model's inputs or settings, where no name has its usual role."""
+    return _INPUTS.search(path.lower()) is not None
+
+
+def matching(pattern: str, keys: Iterable[str], classes: Collection[str] = ()) -> dict[str, str]:
+    """Each tag's column, the tag being what ``*`` stands for. ``*`` alone takes only ``classes``.
+
+    >>> matching("label_*", ["Label spam", "label_time", "id"])
+    {'spam': 'Label spam'}
+    """
+    start, star, end = pattern.partition("*")
+    found = {}
+    for key in keys if star else ():
+        fits = _plain(key).startswith(_plain(start)) and _plain(key).endswith(_plain(end))
+        with suppress(InputError):
+            tag = class_name(key[len(start) : len(key) - len(end)]) if fits else None
+            if tag and (tag in classes or (normalised(key) not in ROLES and pattern != "*")):
+                found[tag] = key
+    return found
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace(" ", "_").replace("-", "_")
 
 
 class FoundFields(NamedTuple):

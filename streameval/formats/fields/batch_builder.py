@@ -15,7 +15,7 @@ from streameval.formats.cells import arrays
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.cells.ids import ids
 from streameval.formats.cells.times import DATE_ORDERS, TimeParser, date_orders
-from streameval.formats.fields import class_columns, class_scores
+from streameval.formats.fields import class_columns, class_scores, score_columns
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError, RejectionCounts
@@ -99,10 +99,9 @@ class BatchBuilder:
         elif path := self._fields.optional_id:
             with suppress(pa.ArrowException, RecordError):  # A row needs no id here.
                 columns["id"] = ids(self._view.column(path), False)[0]
+        if not self._settings.multilabel:
+            columns["confidence"] = self._score(self._paths.get("confidence"))
         return columns | {
-            "confidence": None
-            if self._settings.multilabel
-            else self._score(self._paths.get("confidence")),
             "model": self._names("model"),
             "version": self._optional_names(self._paths.get("version")),
             "slices": {name: self._optional_names(p) for name, p in self._fields.slices.items()},
@@ -171,7 +170,7 @@ class BatchBuilder:
             matrix = np.array([self._view.numbers(path) for path in per_class.values()]).T
             return self._score_table(matrix, tuple(per_class), abridged(per_class.values(), 3))
         if (path := self._fields.score_path) is None:
-            if columns := class_scores.unmatched_family(self._view):
+            if columns := score_columns.unmatched_family(self._view):
                 self._unnamed_scores(abridged(columns, 3))
             return {}
         try:

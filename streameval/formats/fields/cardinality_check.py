@@ -21,7 +21,7 @@ class _NameCounts:
     limit: int
     rows: int = 0
     names: set[str] = field(default_factory=set)
-    verdict: str | None = None
+    finding: str | None = None
 
     def add(self, column: Names) -> None:
         self.rows += int(np.count_nonzero(column.codes >= 0))
@@ -30,9 +30,9 @@ class _NameCounts:
         if variety >= self.rows >= MAX_ROWS_WITHOUT_A_REPEAT or variety > max(
             self.limit, self.rows / 2
         ):
-            self.verdict = f"has {variety:,} different values in {self.rows:,} rows, like an id"
+            self.finding = f"has {variety:,} different values in {self.rows:,} rows, like an id"
         elif self.rows >= 2 * self.limit or self.rows >= 2 * variety + MAX_ROWS_WITHOUT_A_REPEAT:
-            self.verdict = None
+            self.finding = None
         else:
             return
         self.rows, self.names = 0, set()
@@ -49,33 +49,30 @@ class CardinalityCheck:
         """Reject rows whose classes are ids, and drop a slice that is one."""
         batch = reading.batch
         if refusal := self._as_lists(reading):
-            self.problem, own = (
-                refusal.detail,
-                replace(refusal, count=batch.size, file=reading.file),
-            )
-            rejections = [*reading.rejections, *[own] * bool(batch.size)]
-            return replace(reading, batch=batch[:0], rejections=rejections)
+            return self._refused(reading, refusal)
         if not batch.size:
             return reading
         self.problem = None
         line = None if batch.line is None else int(batch.line[0])
         for role in ("label", "prediction"):
-            if verdict := self._judge(role, getattr(batch, role), MAX_CLASSES):
-                self.problem = f"{fields.get(role)} {verdict}; give the classes with --{role}-field"
-                refusal = Rejection(
-                    "too_many_classes", batch.size, self.problem, reading.file, line
-                )
-                return replace(reading, batch=batch[:0], rejections=[*reading.rejections, refusal])
+            if finding := self._judge(role, getattr(batch, role), MAX_CLASSES):
+                detail = f"{fields.get(role)} {finding}; give the classes with --{role}-field"
+                return self._refused(reading, Rejection("too_many_classes", 0, detail, line=line))
         slices, ignored = dict(batch.slices), list(reading.ignored_values)
         for name, column in batch.slices.items():
-            verdict = self._judge(f"by {name}", column, MAX_SLICE_VALUES)
-            if verdict and not is_quantity(name, column.values):
-                self.problem = f"{name} {verdict}; give --by a field with few values"
+            finding = self._judge(f"by {name}", column, MAX_SLICE_VALUES)
+            if finding and not is_quantity(name, column.values):
+                self.problem = f"{name} {finding}; give --by a field with few values"
                 ignored.append(
                     Rejection("too_many_slices", batch.size, self.problem, reading.file, line)
                 )
                 del slices[name]
         return replace(reading, batch=batch.replace(slices=slices), ignored_values=ignored)
+
+    def _refused(self, reading: Reading, why: Rejection) -> Reading:
+        self.problem, batch = why.detail, reading.batch
+        own = [replace(why, count=batch.size, file=reading.file)] if batch.size else []
+        return replace(reading, batch=batch[:0], rejections=[*reading.rejections, *own])
 
     def _as_lists(self, reading: Reading) -> Rejection | None:
         """Why a log of lists is refused, though these rows may each have one class."""
@@ -98,4 +95,4 @@ class CardinalityCheck:
             # Ids have no spaces. Free text is counted as invalid answers.
             column = Names.folded(column.codes, [" " if " " in n else n for n in column.values])
         run.add(column if len(column.values) < 100 else column.compact())
-        return run.verdict
+        return run.finding

@@ -7,12 +7,26 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from shlex import quote
 
-from streameval.formats.fields import class_scores, layouts, tag_columns
+from streameval.formats.fields import (
+    answer_as_truth,
+    class_scores,
+    label_sources,
+    layouts,
+    score_columns,
+    tag_columns,
+)
 from streameval.formats.fields.view import EXTRAS, FieldView, dotted
 from streameval.formats.rejections import RecordError
-from streameval.formats.usual_names import DOUBTFUL_LABELS, LABEL_TIMES, ROLES, listing, normalised
+from streameval.formats.usual_names import (
+    DOUBTFUL_LABELS,
+    LABEL_TIMES,
+    ROLES,
+    is_input,
+    listing,
+    matching,
+    normalised,
+)
 from streameval.settings.schema import Role, Settings
 from streameval.values.classes import ClassKinds
 from streameval.values.lists import has_flags
@@ -20,12 +34,7 @@ from streameval.values.lists import has_flags
 # Rows that a field must have served to be preferred to a rival that appears later.
 _ESTABLISHED_ROWS = 10
 _DEMOTED = 50  # more than any rank
-_INDEX_COLUMN = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
-_INPUTS = re.compile(
-    r"(^|\.)(features?|fields|inputs?|request|instances?|params|config|settings)\."
-)
 _OUTPUTS = re.compile(r"predictions?|pred|outputs?|results?|response")
-_PIPELINE_CLASS = re.compile(r"POSITIVE|NEGATIVE|LABEL_[01]")
 _NESTED_ROLES = ("label", "prediction", "score", "scores", "confidence")
 PREDICTING = ("prediction", "score", "scores")
 _RANKING = re.compile(r"ranking|ranked(classes|labels)?|top(k|\d+)(classes|labels|predictions)?")
@@ -117,56 +126,32 @@ class FieldChooser:
 
     def matters(self, key: str) -> bool:
         """Whether having this key could change which fields are chosen."""
-        if normalised(key) in ROLES or normalised(key) in self._named_keys:
-            return True
-        if normalised(key) in layouts.TOOL_COLUMNS:
+        name = normalised(key)
+        if name in ROLES or name in self._named_keys or name in layouts.TOOL_COLUMNS:
             return True
         if self.settings.multilabel:
             usual = (name for names in tag_columns.USUAL_FIELDS.values() for name in names)
             names = (*usual, *self.given.values(), "*")
-            return any(
-                n == key or tag_columns.matching(n, [key], self.settings.classes) for n in names
-            )
-        return bool(self.reading.top_k and _RANKING.fullmatch(normalised(key)))
+            return any(n == key or matching(n, [key], self.settings.classes) for n in names)
+        return self._is_ranking(key)
 
     def find(self, view: FieldView, name: str) -> str | None:
         """As `FieldView.find`, but a pattern such as ``true_*`` may name a column for each tag."""
         settings = self.settings
-        if settings.multilabel and tag_columns.matching(name, view.table.keys, settings.classes):
+        if settings.multilabel and matching(name, view.table.keys, settings.classes):
             return name
         return view.find(name)
 
-    def _add_task_fields(self, view: FieldView, chosen: dict[str, str]) -> dict[str, str]:
-        """Choose the fields that only some tasks have. Returns each tag's column of scores."""
-        settings, keys = self.settings, view.table.keys
-        if self.reading.top_k and self.role == "predictions":
-            ranked = (key for key in keys if _RANKING.fullmatch(normalised(key)))
-            if path := next(
-                (key for key in ranked if class_scores.holds_vectors(view.column(key))), None
-            ):
-                chosen["ranking" if "prediction" in chosen else "prediction"] = path
-        if not settings.multilabel:
-            return {}
-        for role in filter(self.roles.__contains__, tag_columns.USUAL_FIELDS):
-            # In a join, a prediction's own "tags" are not its truth.
-            wanted = role not in chosen and self._may_guess(role)
-            if wanted and not (role == "label" and self.role == "predictions" and settings.labels):
-                chosen |= (
-                    {role: p}
-                    if (p := tag_columns.usual_field(view, role, settings.classes))
-                    else {}
-                )
-        for role in ("scores", "score"):
-            if found := tag_columns.matching(chosen.get(role, ""), keys, settings.classes):
-                return found
-        return {}
-
     def choose(self, view: FieldView, usage: FieldUsage) -> Fields:
         """The fields of these records. Raises RecordError if they cannot be evaluated."""
+        settings = self.settings
         chosen = {
             role: path for role, name in self.given.items() if (path := self.find(view, name))
         }
-        per_class = self._given_class_scores(view) if self.role == "predictions" else {}
+        given = (
+            settings.score_field if self.role == "predictions" and "score" not in self.given else ()
+        )
+        per_class = {name: path for name, each in given if name and (path := view.find(each))}
         candidates = self._candidates(view, {*chosen.values(), *per_class.values()})
         if known := self._tool_fields(view, chosen, candidates, usage):
             chosen |= known
@@ -174,32 +159,52 @@ class FieldChooser:
         for role in self.roles:
             if role not in chosen and self._may_guess(role) and role in candidates:
                 chosen[role] = self._pick(role, candidates[role], usage)
-        per_class = self._add_task_fields(view, chosen) or per_class
+        if settings.multilabel:
+            per_class = self._add_tag_fields(view, chosen) or per_class
         if self.role == "labels":
-            return Fields(self._complete_labels(view, chosen, usage))
-        self._refuse_answer_as_truth(view, chosen, usage)
-        if not self.settings.multilabel:
-            self._add_layout_fields(view, chosen)
-        if (
-            not self.settings.score_field
-            and "scores" not in chosen
-            and not self.settings.multilabel
-        ):
-            per_class = class_scores.class_columns(view, chosen, self.settings, usage.class_scores)
-        if per_class or "scores" in chosen:
-            if not self.settings.multilabel:
+            return Fields(label_sources.complete(view, chosen, settings, usage.rows))
+        ranked = (key for key in view.table.keys if self._is_ranking(key))
+        if path := next((k for k in ranked if class_scores.holds_vectors(view.column(k))), None):
+            chosen["ranking" if "prediction" in chosen else "prediction"] = path
+        is_new = not usage.rows["label", chosen.get("label", "")]
+        answer_as_truth.refuse(view, chosen, settings, is_new)
+        if not settings.multilabel:
+            layouts.add_scores(view, chosen, self._may_guess)
+            if self._may_guess("label") and "label" not in chosen and not self.joining:
+                chosen |= {"label": path} if (path := layouts.one_hot_label(view)) else {}
+            if not settings.score_field and "scores" not in chosen:
+                per_class = score_columns.find(view, chosen, settings, usage.class_scores)
+            if per_class or "scores" in chosen:
                 chosen.pop("score", None)
-        elif not chosen.keys() & PREDICTING:
+        if not (per_class or chosen.keys() & PREDICTING):
             raise RecordError(
                 "missing_prediction",
                 f"found no prediction or score among {listing(view.table.example)}; "
                 "give --prediction-field or --score-field",
             )
-        slices = {name: path for name in self.settings.slice_fields() if (path := view.find(name))}
+        slices = {name: path for name in settings.slice_fields() if (path := view.find(name))}
         optional_id = None
-        if not self.joining and (self.wants_ids or self._pairs_rows(chosen)):
+        # A comparison pairs rows by their ids.
+        if not self.joining and (self.wants_ids or "version" in chosen or settings.compare):
             optional_id = self._optional_id(view, candidates.get("id"))
         return Fields(chosen, per_class, slices, optional_id)
+
+    def _is_ranking(self, key: str) -> bool:
+        return bool(self.reading.top_k and _RANKING.fullmatch(normalised(key)))
+
+    def _add_tag_fields(self, view: FieldView, chosen: dict[str, str]) -> dict[str, str]:
+        """Returns each tag's column of scores."""
+        settings = self.settings
+        for role in filter(self.roles.__contains__, tag_columns.USUAL_FIELDS):
+            # In a join, a prediction's own "tags" are not its truth.
+            is_elsewhere = role == "label" and self.role == "predictions" and settings.labels
+            is_wanted = role not in chosen and self._may_guess(role) and not is_elsewhere
+            if is_wanted and (path := tag_columns.usual_field(view, role, settings.classes)):
+                chosen[role] = path
+        patterns = (chosen.get(role, "") for role in ("scores", "score"))
+        return next(
+            filter(None, (matching(p, view.table.keys, settings.classes) for p in patterns)), {}
+        )
 
     def _tool_fields(
         self,
@@ -221,26 +226,10 @@ class FieldChooser:
                 del found["confidence"]
         return found
 
-    def _add_layout_fields(self, view: FieldView, chosen: dict[str, str]) -> None:
-        layouts.settle_scores(view, chosen, self._may_guess)
-        if self._may_guess("score") and not chosen.keys() & {"score", "scores"}:
-            path = layouts.positive_column(view, chosen.values())
-            chosen |= {"score": path} if path else {}
-        if self._may_guess("label") and "label" not in chosen and not self.joining:
-            chosen |= {"label": path} if (path := layouts.one_hot_label(view)) else {}
-
-    def _pairs_rows(self, chosen: dict[str, str]) -> bool:
-        """Whether a comparison may need the ids."""
-        return "version" in chosen or bool(self.settings.compare)
-
     def _optional_id(self, view: FieldView, ranked: dict[int, list[str]] | None) -> str | None:
         if self.settings.id_field:
             return view.find(self.settings.id_field)
         return min(ranked[min(ranked)]) if ranked else None
-
-    def _given_class_scores(self, view: FieldView) -> dict[str, str]:
-        given = () if "score" in self.given else self.settings.score_field
-        return {name: path for name, each in given if name and (path := view.find(each))}
 
     def _may_guess(self, role: str) -> bool:
         if role in ("score", "scores"):
@@ -281,38 +270,6 @@ class FieldChooser:
             rank += _DEMOTED * (normalised(leaf) in LABEL_TIMES)
         return role, rank + 2 * _DEMOTED * bool(parent)
 
-    def _refuse_answer_as_truth(
-        self, view: FieldView, chosen: dict[str, str], usage: FieldUsage
-    ) -> None:
-        """Many models call their answer "label". Taking that as the truth would mislead."""
-        path = chosen.get("label", "")
-        if "label" in self.given or "prediction" in chosen or normalised(path) != "label":
-            return
-        classes = view.names(path)[0].values
-        if self.settings.labels and classes:
-            cause, remedy = "the truth comes from --labels", f"--prediction-field {path}"
-        elif not usage.rows["label", path] and _are_winners(view, classes, chosen.get("score")):
-            cause, remedy = "every score is a winner's", "--format huggingface"
-        elif not usage.rows["label", path] and (truth := self._likelier_truth(view, chosen)):
-            cause = "every score is a winner's"
-            remedy = (
-                f"--label-field={quote(truth)} --prediction-field={quote(path)} "
-                f"--confidence-field={quote(chosen['score'])}"
-            )
-        else:
-            return
-        raise RecordError(
-            "ambiguous_field",
-            f"{cause}, so {path!r} could be the prediction; "
-            f"give {remedy}, or --label-field {path} if it is the truth",
-        )
-
-    def _likelier_truth(self, view: FieldView, chosen: dict[str, str]) -> str | None:
-        cuts = self.settings.threshold is not None or "score" in self.given
-        if cuts or "score" not in chosen or len(view.table) < _ESTABLISHED_ROWS:
-            return None
-        return layouts.truth_beside_winners(view, chosen["label"], chosen["score"])
-
     def _pick(self, role: str, ranked: dict[int, list[str]], usage: FieldUsage) -> str:
         best = ranked[min(ranked)]
         if len(best) == 1:
@@ -326,52 +283,10 @@ class FieldChooser:
             f"{' and '.join(map(repr, best[:5]))} could each be the {role}; choose with {flag}",
         )
 
-    def _complete_labels(
-        self, view: FieldView, chosen: dict[str, str], usage: FieldUsage
-    ) -> dict[str, str]:
-        """Fill in the label, or the id of a list of ids, from the only field left."""
-        used = {*chosen.values(), *(view.find(name) for name, _ in self.settings.where)}
-        spare = [
-            k
-            for k in view.table.keys
-            if k not in used and not _INDEX_COLUMN.fullmatch(normalised(k))
-        ]
-        found = listing(view.table.example)
-        if "id" not in chosen:
-            if not self.settings.label_value or len(spare) != 1 or "id" in self.given:
-                flags = "--id-field, or --label-id-field if only the labels differ"
-                raise RecordError("missing_id", f"found no id among {found}; give {flags}")
-            chosen["id"] = spare[0]
-        if "label" not in chosen and not self.settings.label_value:
-            spare = [
-                key for key in spare if ROLES.get(normalised(key), ("",))[0] not in ("id", "time")
-            ]
-            # Beside records that name their label, one with a comment in its place has none.
-            named = any(role == "label" and normalised(name) in ROLES for role, name in usage.rows)
-            alone = len(spare) == 1 and not self._is_the_models(spare[0])
-            if not alone or "label" in self.given or (named and view.table.varied):
-                flags = "--label-field, or --label-value if the source only lists ids"
-                raise RecordError("missing_label", f"found no label among {found}; give {flags}")
-            chosen["label"] = spare[0]
-        return chosen
-
-    def _is_the_models(self, key: str) -> bool:
-        """A prediction that is read as its own label would always be right."""
-        settings = self.settings
-        given = [settings.prediction_field, *(path for _, path in settings.score_field)]
-        return normalised(key) in ROLES or normalised(key) in map(normalised, filter(None, given))
-
-
-def _are_winners(view: FieldView, classes: tuple[str, ...], score: str | None) -> bool:
-    """Whether these are a Hugging Face pipeline's answers, each with a score of at least a half."""
-    if score != "score" or len(view.table) < _ESTABLISHED_ROWS or len(classes) != 2:
-        return False
-    return all(map(_PIPELINE_CLASS.fullmatch, classes)) and bool((view.numbers(score) >= 0.5).all())
-
 
 def _is_meaningful(view: FieldView, parent: str, leaf: str, role: str) -> bool:
     """Whether a usual name means the usual thing inside this object."""
-    if role not in _NESTED_ROLES or _INPUTS.search(parent.lower() + "."):
+    if role not in _NESTED_ROLES or is_input(f"{parent}.{leaf}"):
         return False
     if not _OUTPUTS.fullmatch(normalised(parent.rpartition(".")[2])):
         return True

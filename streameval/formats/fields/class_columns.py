@@ -78,9 +78,8 @@ def read(
             and found.rows.mean() > _STRAY_LISTS
             and lists.mostly_lists(view.column(roles[role]))
         ):
-            unpacked = " ".join(
-                f"--unpack={quote(path)}" for path in paths.values() if _is_list(view, path)
-            )
+            listed_paths = (p for p in paths.values() if lists.mostly_lists(view.column(p)))
+            unpacked = " ".join(f"--unpack={quote(path)}" for path in listed_paths)
             raise RecordError(
                 f"bad_{role}",
                 f"{roles[role]} {LOG_OF_LISTS}{_OR_SCORES * (role == 'prediction')}, "
@@ -103,10 +102,6 @@ def read(
                 answered.codes, [n or None for n in answered.values]
             )
     return ClassColumns(columns, faults, kinds)
-
-
-def _is_list(view: FieldView, path: str) -> bool:
-    return lists.mostly_lists(view.column(path))
 
 
 def _scores_one_class(view: FieldView, paths: dict[str, str]) -> bool:

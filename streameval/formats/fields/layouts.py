@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from streameval.formats.fields import class_scores, one_hot
+from streameval.formats.fields import class_scores, one_hot, score_columns
 from streameval.formats.fields.view import FieldView
 from streameval.formats.known_tools import TOOLS, Tool
-from streameval.formats.usual_names import FIELD_NAME, normalised
+from streameval.formats.usual_names import normalised
 from streameval.values.classes import polarity, same_class
 from streameval.values.numbers import is_number
 
@@ -19,7 +19,6 @@ _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?|-?\de-\d+", re.I)
 _POSITIVE_COLUMN = re.compile(
     r"(predict(ed|ion)?|y)?prob(a|ability)?(class)?(1|pos(itive)?|yes|true)"
 )
-_MOST_COLUMNS = 500
 
 
 def tool_fields(
@@ -72,9 +71,7 @@ def is_positive_score(view: FieldView, fields: Mapping[str, str], positive: str 
     return bool(2 * np.count_nonzero(negatives < 0.5) > len(negatives))
 
 
-def settle_scores(
-    view: FieldView, chosen: dict[str, str], may_guess: Callable[[str], bool]
-) -> None:
+def add_scores(view: FieldView, chosen: dict[str, str], may_guess: Callable[[str], bool]) -> None:
     """Find scores that are called predictions, wrapped in a vector, or in one class's column."""
     unscored = may_guess("score") and not chosen.keys() & {"score", "scores"}
     if unscored and may_guess("prediction") and _holds_fractions(view, chosen.get("prediction")):
@@ -83,15 +80,15 @@ def settle_scores(
         parts = (f"{chosen[role]}.{part}" for part in ("type", "values"))
         if all(map(view.table.example.__contains__, parts)):  # Spark ML's vector
             chosen[role] += ".values"
+    if may_guess("score") and not chosen.keys() & {"score", "scores"}:
+        found = [key for key in view.table.keys if _POSITIVE_COLUMN.fullmatch(normalised(key))]
+        is_alone = len(found) == 1 and not score_columns.in_a_family(view, found[0])
+        chosen |= {"score": found[0]} if is_alone and found[0] not in chosen.values() else {}
 
 
 def _holds_fractions(view: FieldView, path: str | None) -> bool:
     """Whether a field holds arrays such as Keras predicts."""
-    if (
-        path is None
-        or not len(view.table)
-        or not class_scores.is_vector(view.table.example.get(path))
-    ):
+    if path is None or not class_scores.is_vector(view.table.example.get(path)):
         return False
     cells = (view.cell(path, row)[:100_000] for row in range(min(len(view.table), 5)))
     return any(_is_array_of_fractions(cell) for cell in cells)
@@ -100,33 +97,6 @@ def _holds_fractions(view: FieldView, path: str | None) -> bool:
 def _is_array_of_fractions(cell: bytes) -> bool:
     items = cell.decode(errors="replace").strip("[] ").replace(",", " ").replace('"', "").split()
     return len(items) > 1 and all(map(is_number, items)) and any(map(is_fraction, items))
-
-
-def positive_column(view: FieldView, taken: Collection[str]) -> str | None:
-    """A lone column such as ``prob_class_1``."""
-    found = [
-        k
-        for k in view.table.keys
-        if "pro" in k.lower() and _POSITIVE_COLUMN.fullmatch(normalised(k))
-    ]
-    alone = len(found) == 1 and not class_scores.in_a_family(view, found[0])
-    return found[0] if alone and found[0] not in taken else None
-
-
-def truth_beside_winners(view: FieldView, answer: str, score: str) -> str | None:
-    """The column that is the likelier truth, if every score could be the answer's confidence."""
-    said, scores = view.names(answer)[0], view.numbers(score)
-    if len(said.values) < 2 or not ((scores >= 1 / len(said.values)) & (scores <= 1)).all():
-        return None
-    agreement = {}
-    for key in view.table.keys[:_MOST_COLUMNS]:
-        if key not in (answer, score) and FIELD_NAME.fullmatch(key):
-            other = view.names(key)[0]
-            if len(other.values) > 1 and len(other.values) <= 2 * len(said.values):
-                codes = [said.values.index(n) if n in said.values else -2 for n in other.values]
-                agreement[key] = float(np.mean(other.lookup(codes, -2) == said.codes))
-    best = max(agreement, key=agreement.__getitem__, default=None)
-    return best if best and agreement[best] > 1 / len(said.values) else None
 
 
 def one_hot_label(view: FieldView) -> str | None:

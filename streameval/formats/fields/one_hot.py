@@ -8,7 +8,7 @@ from streameval.batch import Names
 from streameval.columns.one_hot import classes_of
 from streameval.formats.cells import arrays, convert
 from streameval.formats.cells.arrays import Array
-from streameval.formats.usual_names import ROLES, normalised
+from streameval.formats.usual_names import matching
 
 PATTERNS = ("y_true_*", "label_*", "true_*", "actual_*", "target_*")
 
@@ -22,17 +22,14 @@ def from_arrays(column: Array, classes: tuple[str, ...]) -> Names | None:
 
 def from_columns(pattern: str, keys: Sequence[str], load: Callable[[str], Array]) -> Array | None:
     """Each row's class as text, named by what ``*`` stands for. A row of blanks has none."""
-    start = pattern.removesuffix("*").lower()
-    spellings = tuple({start, start.replace("_", " "), start.replace("_", "-")})
-    own = [k for k in keys if k.lower().startswith(spellings) and normalised(k) not in ROLES]
-    if len(own) < 2:
+    if len(own := matching(pattern, keys)) < 2:
         return None
-    columns = (convert.names(load(key))[0] for key in own)
+    columns = (convert.names(load(key))[0] for key in own.values())
     flags = np.array(
         [c.lookup([{"0": 0, "1": 1}.get(name, 2) for name in c.values], np.nan) for c in columns]
     )
     blank = np.isnan(flags).all(axis=0)
     if not (blank | (flags.sum(axis=0) == 1)).all():
         return None
-    names = arrays.text_column([*(key[len(start) :].encode() for key in own), b""])
+    names = arrays.text_column([*map(str.encode, own), b""])
     return names.take(arrays.from_numpy(np.where(blank, len(own), flags.argmax(axis=0))))

@@ -10,11 +10,10 @@ from streameval.formats.fields import class_scores
 from streameval.formats.fields.chooser import FieldChooser, Fields
 from streameval.formats.fields.layouts import is_fraction
 from streameval.formats.fields.view import FieldView
-from streameval.formats.usual_names import FIELD_NAME, abridged
+from streameval.formats.usual_names import FIELD_NAME, abridged, is_input
 from streameval.values.classes import natural_order
 from streameval.values.numbers import parse_number
 
-_INPUT = re.compile(r"(^|\.)(features?|inputs?|request|instances?|params|config|settings)\.")
 _MARGIN = re.compile(r"logit|log_?(odds|prob|softmax)|margin|decision_(function|value)|rawpred")
 _SHARE = re.compile(r"prob(?!le)|score|conf(?!ig|irm)|likelihood|pred|y_?hat|^p[ _(.]|^p1$")
 _ANSWER = re.compile(r"pred|class|label|decision|output|answer|response|guess|verdict|y_?hat")
@@ -24,11 +23,8 @@ _MOST_NAMES, _MOST_LOOKED_AT = 3, 20
 def passed_over(view: FieldView, fields: Fields, chooser: FieldChooser) -> tuple[str, ...]:
     roles, example = fields.by_role, view.table.example
     scored = fields.class_scores or roles.keys() & {"score", "scores", "confidence"}
-    if (
-        chooser.role != "predictions"
-        or chooser.settings.multilabel
-        or (scored and "prediction" in roles)
-    ):
+    is_complete = scored and "prediction" in roles
+    if is_complete or chooser.role != "predictions" or chooser.settings.multilabel:
         return ()
     used = {*roles.values(), *fields.class_scores.values(), *fields.slices.values()}
     spare = [
@@ -64,7 +60,7 @@ def suggestive(paths: tuple[str, ...]) -> list[str]:
         for path in paths
         if any(words.search(path.lower()) for words in (_MARGIN, _SHARE, _ANSWER))
         and FIELD_NAME.fullmatch(path.replace("=", " "))
-        and not _INPUT.search(path.lower())
+        and not is_input(path)
     ]
 
 
@@ -89,11 +85,8 @@ def _holds_classes(view: FieldView, path: str, label: str | None) -> bool:
     if label is None:  # In a join, only the name can tell.
         return "pred" in path.lower() and not is_fraction(view.first(path))
     truths = set(view.names(label)[0].values)
-    if example and str(example).removesuffix(".0") not in {
-        *truths,
-        "True",
-    }:  # which saves reading the column
-        return False
+    if example and str(example).removesuffix(".0") not in {*truths, "True"}:
+        return False  # which saves reading the column
     own = view.names(path)[0].values
     return 2 * len(truths.intersection(own)) > len(own)
 

@@ -1,17 +1,14 @@
 """Multi-label fields: one that lists a row's tags, or a column for each tag, as in ``true_*``."""
 
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection
 
 import numpy as np
 
 from streameval.columns.lists import indicator_tags
-from streameval.errors import InputError
 from streameval.formats.cells import lists
 from streameval.formats.cells.convert import BadCells
 from streameval.formats.fields.view import FieldView
-from streameval.formats.usual_names import ROLES, normalised
-from streameval.values.classes import class_name
+from streameval.formats.usual_names import matching
 
 _FLAGS = {"0": 0, "1": 1, "no": 0, "yes": 1}
 # In order of preference. A pattern that matches two or more columns is taken.
@@ -23,27 +20,6 @@ USUAL_FIELDS = {
     ),
     "scores": ("y_score_*", "score_*", "probability_*", "proba_*", "prob_*"),
 }
-
-
-def matching(pattern: str, keys: Iterable[str], classes: Collection[str] = ()) -> dict[str, str]:
-    """Each tag's column, the tag being what ``*`` stands for. ``*`` alone takes only ``classes``.
-
-    >>> matching("label_*", ["Label spam", "label_time", "id"])
-    {'spam': 'Label spam'}
-    """
-    start, star, end = pattern.partition("*")
-    found = {}
-    for key in keys if star else ():
-        fits = _plain(key).startswith(_plain(start)) and _plain(key).endswith(_plain(end))
-        with suppress(InputError):
-            tag = class_name(key[len(start) : len(key) - len(end)]) if fits else None
-            if tag and (tag in classes or (normalised(key) not in ROLES and pattern != "*")):
-                found[tag] = key
-    return found
-
-
-def _plain(name: str) -> str:
-    return name.lower().replace(" ", "_").replace("-", "_")
 
 
 def usual_field(view: FieldView, role: str, classes: Collection[str]) -> str | None:

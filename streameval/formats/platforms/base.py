@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any, ClassVar
 
 import msgspec
 
 from streameval.formats.rejections import RecordError
-from streameval.formats.usual_names import ROLES, normalised
+from streameval.formats.usual_names import role_of
 from streameval.settings.schema import OPTIONS, Role, Settings
 
 Row = dict[str, Any]
@@ -86,12 +85,6 @@ def decode_as(kind: type) -> Callable[[bytes | msgspec.Raw], Any]:
             return msgspec.convert(parse(bytes(text)), kind)
 
     return decode
-
-
-@lru_cache(maxsize=4096)
-def role_of(name: str) -> str | None:
-    """The role that a field usually has, going by its name."""
-    return ROLES.get(normalised(name), (None,))[0]
 
 
 def named_fields(settings: Settings) -> frozenset[str]:

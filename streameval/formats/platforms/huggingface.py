@@ -9,9 +9,10 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from streameval.formats.platforms.base import Platform, Row, parse, role_of
+from streameval.formats.platforms.base import Platform, Row, parse
 from streameval.formats.platforms.responses import is_ranked_class, is_ranking, sums_to_one
 from streameval.formats.platforms.unpack import ItemReader, Unpack
+from streameval.formats.usual_names import role_of
 from streameval.settings.schema import Role, Settings
 
 _OUTPUT = "pipeline output"

@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from streameval.formats.platforms.base import Row, parse, role_of
+from streameval.formats.platforms.base import Row, parse
 from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.rejections import RecordError
+from streameval.formats.usual_names import role_of
 
 # An agent's span repeats the answer of the call inside it, and other operations have none.
 _ANSWERING = ("chat", "text_completion", "generate_content", None)

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from streameval.formats.platforms.base import Platform, Row, parse, role_of
+from streameval.formats.platforms.base import Platform, Row, parse
 from streameval.formats.rejections import RecordError, too_large
-from streameval.formats.usual_names import normalised
+from streameval.formats.usual_names import normalised, role_of
 from streameval.settings.schema import Role, Settings
 from streameval.utils.limits import MAX_RECORD_BYTES
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
 
-from streameval.formats.platforms.base import Row, parse, role_of
+from streameval.formats.platforms.base import Row, parse
 from streameval.formats.platforms.batches import (
     REQUEST_KEYS,
     batch_items,
@@ -23,6 +23,7 @@ from streameval.formats.platforms.batches import (
 from streameval.formats.platforms.embedded_json import listed_items, lookup, parsed
 from streameval.formats.platforms.responses import ServingPlatform
 from streameval.formats.rejections import RecordError
+from streameval.formats.usual_names import role_of
 from streameval.settings.schema import Role, Settings
 from streameval.utils.limits import MAX_NAME_LENGTH
 from streameval.values.classes import class_name

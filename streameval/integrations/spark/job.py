@@ -18,11 +18,10 @@ from streameval.batch import Floats, Ints
 from streameval.errors import InputError
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.passed_over import passed_over
-from streameval.formats.fields.tag_columns import matching
 from streameval.formats.fields.view import FieldView
 from streameval.formats.rejections import RecordError
 from streameval.formats.syntax.parquet import table_of
-from streameval.formats.usual_names import listing
+from streameval.formats.usual_names import listing, matching
 from streameval.integrations.spark.options import wait_step, waits
 from streameval.settings import Role, Settings
 from streameval.state import meaning_of
