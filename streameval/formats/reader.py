@@ -24,22 +24,16 @@ from streameval.formats.platforms.table_to_json import json_lines
 from streameval.formats.rejections import RecordError, RejectionCounts
 from streameval.formats.sampling import FieldSampler
 from streameval.formats.small_files import SmallFiles, join_lines, join_tables
-from streameval.formats.stored import StoredReader, StoredStream
-from streameval.formats.stream import Lines, Stream, format_of, joined
+from streameval.formats.stored import StoredReader
+from streameval.formats.stream import Lines, Stream, joined
+from streameval.formats.stream_registry import StreamRegistry
 from streameval.formats.syntax import parquet
-from streameval.formats.syntax.csv_header import Header
 from streameval.formats.syntax.csv_rows import CsvRows
 from streameval.formats.syntax.json_lines import JsonLines
 from streameval.formats.table import RecordTable
 from streameval.formats.usual_names import abridged
 from streameval.settings.schema import Feed
 from streameval.values.classes import ClassKinds
-
-_REMEMBERED_HEADERS = 256
-# A stream that ends within a line is kept under this prefix, for its rotation to go on with.
-_ENDED = "ended:"
-_MOST_ENDED = 16
-_MOST_OPEN = 64
 
 
 class Reader:
@@ -49,11 +43,7 @@ class Reader:
         joining = joining or feed.role == "labels"
         self._chooser = FieldChooser(feed.settings, feed.role, joining, wants_ids)
         self._pushed = feed.source == "http"
-        self._streams: dict[str, Stream] = {}
-        self._idle: dict[str, StoredStream] = {}  # streams that hold nothing back
-        self._finishing = False
-        self._headers: dict[str, Header] = {}  # by file, the latest last
-        self._fractions: dict[str, int] = {}  # that the latest file left; see `PlatformState`
+        self._streams = StreamRegistry(self._chooser, self._pushed)
         self._usage = FieldUsage()
         self._cardinality = CardinalityCheck()
         self._diagnosis = Diagnosis(self._chooser, feed.source)
@@ -127,7 +117,8 @@ class Reader:
         if block.rejected.by_reason or block.ignored.by_reason or not block.batch.size:
             return None
         self._usage.learn(block.learnt)
-        self.format, self._fractions = files.format, files.fractions or self._fractions
+        self.format = files.format
+        self._streams.fractions = files.fractions or self._streams.fractions
         kept = files.count(block.batch["line"])
         filtered = files.filtered + sum(files.count(each.lines) for each in block.tables) - kept
         batch = self._sampled(block, chunks[0].backlog).batch
@@ -138,10 +129,7 @@ class Reader:
         )
         for chunk, saved, rows in zip(chunks, files.streams, kept.tolist(), strict=False):
             saved.proven = rows > 0
-            if not chunk.last:
-                self._idle[chunk.stream] = saved
-            if saved.header:
-                self._remember(chunk.file, saved.header)
+            self._streams.add_idle(chunk, saved)
         reading = self._merge([block], chunks[0], RejectionCounts({}, int(files.filtered.sum())))
         parts = (
             FilePart(count, [replace(each, count=rows) for each in reading.rejections if rows])
@@ -151,78 +139,45 @@ class Reader:
 
     def _joined(self, chunks: Sequence[Chunk]) -> SmallFiles | None:
         """None if any of them may go on from an earlier chunk."""
-        names = {chunk.file for chunk in chunks}
-        if self._pushed or len(names) < len(chunks):
-            return None
-        if any(stream.file in names for stream in self._streams.values()):
-            return None
-        if any(chunk.stream in self._streams or chunk.stream in self._idle for chunk in chunks):
+        if not self._streams.are_new(chunks):
             return None
         if chunks[0].path and not self._chooser.settings.unpack:
             return join_tables(chunks, self._needed_columns)
-        return join_lines(chunks, self._chooser, self._fractions)
+        return join_lines(chunks, self._chooser, self._streams.fractions)
 
     def _run_of(self, chunk: Chunk) -> object:
         """Until a stream's layout is settled, each chunk waits for the one before it."""
-        settled = chunk.stream in self._streams and self._streams[chunk.stream].proven
-        settled &= not chunk.last and chunk.table is None
+        settled = self._streams.is_settled(chunk) and not chunk.last and chunk.table is None
         return (chunk.stream, chunk.file, chunk.backlog) if settled else object()
 
     def _read_run(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterable[Reading]:
-        stream = self._streams.get(chunk.stream) or self._open(chunk)
+        stream = self._streams.stream_of(chunk)
         self.format = stream.name
         if stream.format != "parquet" and chunk.table is None:
             return self._read_lines(stream, chunk, later)
-        del self._streams[chunk.stream]
+        self._streams.drop(chunk)
         return self._read_arrow(stream, chunk) if chunk.path or chunk.data or chunk.table else ()
-
-    def _open(self, chunk: Chunk) -> Stream:
-        self._set_aside_oldest()
-        if chunk.stream in self._idle:
-            return self._resume(chunk.stream, self._idle.pop(chunk.stream))
-        stream = Stream(format_of(chunk, self._chooser), self._chooser, self._pushed)
-        stream.earlier_header = self._headers.get(chunk.file)
-        stream.unwrapper.begin({} if self._pushed else self._fractions)
-        for name, earlier in list(self._streams.items()):
-            if earlier.file == chunk.file and not self._pushed:
-                stream.unwrapper.take_fragments(earlier.unwrapper)
-                if name.startswith(_ENDED) and not earlier.unwrapper.holds_fragments:
-                    del self._streams[name]
-        return self._streams.setdefault(chunk.stream, stream)
-
-    def _resume(self, name: str, stored: StoredStream) -> Stream:
-        stream = self._streams[name] = Stream(stored.format, self._chooser, self._pushed)
-        stream.restore(stored)
-        return stream
-
-    def _set_aside_oldest(self) -> None:
-        """A file that has gone is remembered for days, and its stored form is far smaller."""
-        for name, stream in list(self._streams.items())[:-_MOST_OPEN]:
-            if stream.proven and not (stream.held or stream.unwrapper.holds_fragments):
-                self._idle[name] = self._streams.pop(name).save()
 
     def finish(self) -> Iterable[Reading]:
         """Whatever is still held back, now that every stream has ended."""
-        streams = self._streams.items()
-        ends = [Chunk(b"", n, s.file, s.next_line, last=True) for n, s in streams]
-        self._finishing = True
-        return list(self.read(ends))
+        return list(self.read(self._streams.finish()))
 
     def save(self) -> bytes:
-        usage = self._usage
-        streams = self._idle | {name: stream.save() for name, stream in self._streams.items()}
+        usage, streams = self._usage, self._streams
         uses = [(*use, rows) for use, rows in usage.rows.items()]
-        stored = StoredReader(streams, uses, usage.class_scores, self._headers, usage.kinds)
-        stored.fractions = self._fractions
+        stored = StoredReader(
+            streams.save(),
+            uses,
+            usage.class_scores,
+            streams.headers,
+            usage.kinds,
+            streams.fractions,
+        )
         return msgspec.msgpack.encode(stored)
 
     def restore(self, saved: bytes) -> None:
         stored = msgspec.msgpack.decode(saved, type=StoredReader)
-        for name, each in stored.streams.items():
-            self._set_aside_oldest()
-            stream = self._resume(name, each)
-            self.format = self.format or stream.name
-        self._headers, self._fractions = stored.headers, stored.fractions
+        self.format = self._streams.restore(stored)
         uses = Counter({(role, name): rows for role, name, rows in stored.uses})
         self._usage = FieldUsage(uses, stored.class_scores, ClassKinds(*stored.class_kinds))
 
@@ -237,28 +192,14 @@ class Reader:
                     else:
                         yield block
 
-        ended = chunk.last and sum(name.startswith(_ENDED) for name in self._streams)
-        final, rejected = self._finishing or ended >= _MOST_ENDED, RejectionCounts()
+        final, rejected = self._streams.is_final(chunk), RejectionCounts()
         lines = joined(in_order()) if stream.unwrapper.name else in_order()
         blocks = (partial(self._parse, block) for block in lines)
         for reading in self._readings(blocks, chunk, rejected):
             self.format = stream.name
             stream.proven |= reading.batch.size > 0
             yield reading
-        self._fractions = stream.unwrapper.fractions or self._fractions
-        if chunk.last:
-            del self._streams[chunk.stream]
-            if stream.unwrapper.holds_fragments:
-                self._streams[_ENDED + chunk.stream] = stream
-        # A header with no row yet may be all that a file holds when it is rotated.
-        if stream.header and (stream.proven or (stream.next_line == 1 and stream.header_is_sure)):
-            self._remember(chunk.file, stream.header)
-
-    def _remember(self, file: str, header: Header) -> None:
-        self._headers.pop(file, None)
-        self._headers[file] = header
-        if len(self._headers) > _REMEMBERED_HEADERS:
-            del self._headers[next(iter(self._headers))]
+        self._streams.note_read(chunk)
 
     def _parse(self, block: Lines, rejected: RejectionCounts) -> Iterable[RecordTable]:
         if block.header:
