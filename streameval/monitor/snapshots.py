@@ -1,8 +1,8 @@
 """Take snapshots that are as fresh as they can be without slowing ingest.
 
-A small monitor is exact at every read. Where a pipeline drives a large one, whole models get about
-a tenth of the time. Slices get a fifth, which adds up between reads, and go a model at a time.
-Until the first backlog is read no figure is current, so both get a third of that.
+A small monitor is exact at every read. Where a pipeline drives a large one, whole models get up to
+a fifth of the time. So do slices, whose share adds up between reads, and which go a model at a
+time. Until the first backlog is read no figure is current, so both get a fifth of that.
 """
 
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ from streameval.snapshot import Snapshot
 from streameval.status import JoinStatus, SourceStatus
 from streameval.utils.pacing import Pacer
 
-_MODEL_SHARE, _SLICE_SHARE = 0.1, 0.2
+_SHARE = 0.2  # of the time, for whole models and again for slices
 _FREE_SECONDS = 0.03  # a snapshot this cheap is simply taken again
 _MOST_SLICE_SECONDS = 1.0  # at once
-_BACKLOG_SLOWING = 3
+_BACKLOG_SLOWING = 5
 _BEHIND_SECONDS = 60
 _UNCHANGED_SECONDS = 0.5  # windows move even when nothing arrives
 
@@ -35,7 +35,7 @@ class Snapshots:
         self.cost = 0.0
         self._seen: object = None
         self._explained_at = 0  # this revision of the core
-        self._pacer = Pacer(_MODEL_SHARE, free=_FREE_SECONDS)
+        self._pacer = Pacer(_SHARE, free=_FREE_SECONDS)
         self._model_cost = inf  # of the last snapshot, without its slices
         self._slices_spent_until = -inf  # the time whose share they have used
         self._stale: list[ModelTracker] = []  # whose slices that snapshot did not reach
@@ -75,7 +75,7 @@ class Snapshots:
         self._model_cost = self.cost - slice_cost
         if self._paced:
             # One slow snapshot has mostly done work that was due anyway, such as judging a backlog.
-            self._pacer.share = _MODEL_SHARE / self._slowing()
+            self._pacer.share = _SHARE / self._slowing()
             self._pacer.note_work(min(self._model_cost, earlier_cost))
         return self._last
 
@@ -94,7 +94,7 @@ class Snapshots:
 
     def _refresh_slices(self, now: float) -> float:
         """Those of the stale models, for as long as their share lasts. Returns the CPU time."""
-        share = _SLICE_SHARE / self._slowing()
+        share = _SHARE / self._slowing()
         earliest = monotonic() - _MOST_SLICE_SECONDS / share
         self._slices_spent_until, cost = max(self._slices_spent_until, earliest), 0.0
         while self._stale and (not self._paced or self._slices_spent_until < monotonic()):

@@ -32,7 +32,9 @@ _COMMITS = "streameval.sqlite-commits"
 _LOCK = "streameval.lock"
 _JOIN = "streameval-join"
 _LOCK_WAIT_SECONDS = 1.0  # long enough for a monitor that was just killed to be gone
+# Entries are large, and take twice as long to commit in pages of the usual size.
 _SCHEMA = f"""
+    PRAGMA page_size = 16384;
     PRAGMA journal_mode = OFF;
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL);

@@ -3,7 +3,7 @@
 Buckets are merged, never subtracted, so a window regains the resolution that old scores cost it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from math import floor, inf
 from operator import iadd
@@ -61,10 +61,8 @@ class TimeWindow(Generic[S]):
         if self._sum:
             self._sum.add(summary)
 
-    def retract(self, summary: S, time: float, now: float) -> None:
-        # In the sum, a huge weight that is taken back would take small ones of other buckets along.
+    def forget_sum(self) -> None:
         self._sum = None
-        self.add(summary.negated(), time, now)
 
     def _pack(self, but: int | None = None) -> None:
         """The newest bucket stays open too, since it gets most rows."""
@@ -75,11 +73,16 @@ class TimeWindow(Generic[S]):
         """Each bucket's summary, with a time inside it."""
         return [((at + 0.5) * self.width, each.summary()) for at, each in self._buckets.items()]
 
-    def summary(self, now: float) -> S:
-        """The same object for as long as the window's contents stay the same."""
+    def summary(self, now: float, more: Callable[[], S] | None = None) -> S:
+        """The same object for as long as the window's contents stay the same.
+
+        ``more`` gives outcomes that are in no bucket. Call `forget_sum` when they change.
+        """
         self._expire(now)
         if self._sum is None:
-            self._sum = Bucket.of(self._kind.merge(each.summary() for each in self._fewest_parts()))
+            parts = [each.summary() for each in self._fewest_parts()]
+            parts += [for_time_window(more())] if more else []
+            self._sum = Bucket.of(self._kind.merge(parts))
         return self._sum.summary()
 
     def _fewest_parts(self) -> Iterator[Bucket[S]]:

@@ -1,6 +1,6 @@
 """The total, windows and periods of one stream of outcomes: a model, or a stack of its slices.
 
-A few rows spread over many buckets are held as rows and added to the time windows at each read,
+A few rows spread over many buckets are held as rows and added to each time window's sum,
 since a summary for each bucket would cost more time and memory. The figures are the same.
 """
 
@@ -25,8 +25,6 @@ PERIOD = "period"  # in a report, the column that numbers each row's period
 MOST_HELD_ROWS = 4096
 _MOST_HELD_SCORES = 1 << 20
 _FEW_BUCKETS = 8
-# Held rows are summarised again after each add, so by this many their buckets would have paid off.
-_MOST_HELD_ADDS = 16
 _NO_ROWS = Batch(0)
 _TOTAL, _HELD = "total", "held"
 
@@ -49,28 +47,32 @@ class WindowSet(Generic[S]):
         self._abandoned: Changes = {}
 
     def _hold(self, outcomes: Batch) -> None:
-        self._held, self._held_adds, self._held_is_stored = outcomes, 0, False
-        # By window: its own summary, how many held rows were inside it, and the two merged.
-        self._with_held: dict[Span, tuple[S, int, S]] = {}
+        self._held, self._held_is_stored = outcomes, False
+        self._held_inside: dict[Span, int] = {}  # each time window, as of its last read
+        for window in self._timed:
+            window.forget_sum()
 
     def add(self, outcomes: Batch, now: float, room: int) -> None:
         """Up to ``room`` times `MOST_HELD_ROWS` may be held."""
         if PERIOD in outcomes:
             self._add_to_periods(outcomes)
             return
-        for window in self._counted:
-            window.add(outcomes)
+        for counted in self._counted:
+            counted.add(outcomes)
         buckets = list(split_by_bucket(outcomes.known_at, self._timed, now))
         if len(buckets) > _FEW_BUCKETS:
             self.total.add(self._summarise(outcomes))
             self._hold_latest(Batch.concat([self._held, outcomes]), now, room)
             return
         bare = outcomes.replace(known_at=None, serial=None)
-        for time, rows in buckets:
-            self.add_summary(self._summarise(bare[rows]), time, now)
-        self._held_adds += 1
-        if self._held.size and self._held_adds >= _MOST_HELD_ADDS:
-            self._hold_latest(self._held, now, room=0)
+        parts = {time: self._summarise(bare[rows]) for time, rows in buckets}
+        self.total.add(merged := self._kind.merge(parts.values()))
+        whole = {buckets[0][0]: for_time_window(merged)} if self._timed else {}
+        for window in self._timed:
+            # The parts mostly share a bucket in the longer windows, which saves merging them again.
+            apart = len(parts) > 1 and np.ptp(window.places(np.array(list(parts)), now))
+            for time, summary in (parts if apart else whole).items():
+                window.add(summary, time, now)
 
     def add_summary(self, summary: S, time: float, now: float, period: int | None = None) -> None:
         self.total.add(summary)
@@ -118,11 +120,10 @@ class WindowSet(Generic[S]):
 
         ``replacements`` enter a count window only in the place of the outcome with their serial.
         """
+        # This also forgets the sums, where a huge weight would cancel other buckets' small ones.
         self._hold_latest(self._held, now, room=0)
         for time, summary in self._by_bucket(outcomes, now, coarse=False):
-            self.total.add(summary.negated())
-            for timed in self._timed:
-                timed.retract(summary, time, now)
+            self.add_summary(summary.negated(), time, now)
         for time, summary in self._by_bucket(replacements, now, coarse=False):
             self.add_summary(summary, time, now)
         if outcomes.serial is not None:
@@ -133,18 +134,18 @@ class WindowSet(Generic[S]):
         """The total and each window, with its span and the time before which it lacks outcomes."""
         yield self.total.summary(), None, -inf
         yield from ((self._summary(each, now), each.span, each.since) for each in self.windows)
+        if self._held.size and not any(self._held_inside.values()):
+            self._hold(_NO_ROWS)
 
     def _summary(self, window: CountWindow[S] | TimeWindow[S], now: float) -> S:
         """The same object for as long as the window's contents stay the same."""
-        own = window.summary(now)
         if isinstance(window, CountWindow) or self._held.known_at is None:
-            return own
-        rows = self._held.keep(window.places(self._held.known_at, now) >= 0)
-        known = self._with_held.get(window.span)
-        if known is None or known[0] is not own or known[1] != rows.size:
-            merged = for_time_window(self._kind.merge([own, self._summarise(rows)]))
-            known = self._with_held[window.span] = own, rows.size, merged
-        return known[2]
+            return window.summary(now)
+        inside = window.places(self._held.known_at, now) >= 0
+        if (count := int(inside.sum())) != self._held_inside.get(window.span):
+            self._held_inside[window.span] = count
+            window.forget_sum()
+        return window.summary(now, lambda: self._summarise(self._held.keep(inside)))
 
     def unstored_bytes(self) -> int:
         return sum(window.unstored_bytes() for window in self._timed)

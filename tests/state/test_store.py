@@ -88,7 +88,7 @@ def test_damage_anywhere_is_reported_or_harmless_and_is_left_alone(folder):
     path = folder / "streameval.sqlite"
     whole, chance, reported = path.read_bytes(), random.Random(0), 0
     damaged = [b"", whole[:50], whole[: len(whole) // 2], bytes(len(whole)), b"not a database" * 99]
-    for at in [*range(0, 100, 3), *chance.sample(range(len(whole)), 100)]:
+    for at in [*range(0, 100, 3), *chance.sample(range(len(whole)), 150)]:
         damaged.append(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
     for data in damaged:
         path.write_bytes(data)
