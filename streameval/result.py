@@ -159,7 +159,7 @@ class Result:
             ("roc_auc", ranking.auc),
             ("average_precision", ranking.average_precision),
         ):
-            values = dict(zip(rankings.classes, metric(rankings).tolist(), strict=True))
+            values = dict(zip(rankings.classes, rankings.each(metric).tolist(), strict=True))
             columns[key] = [values.get(name, nan) for name in counts.classes]
         return {
             name: {key: column[place] for key, column in columns.items()}

@@ -36,7 +36,7 @@ class Metric:
 def _over_classes(metric: Callable[[Rankings], Floats], resolved: ResolvedSummary) -> float:
     """The one-vs-rest mean over the classes that have both positives and negatives."""
     classes = len(resolved.rankings.classes)
-    return fsum(metric(resolved.rankings).tolist()) / classes if classes else nan
+    return fsum(resolved.rankings.each(metric).tolist()) / classes if classes else nan
 
 
 def _averages() -> Iterator[Metric]:

@@ -112,7 +112,8 @@ def balanced_accuracy(resolved: ResolvedSummary) -> float:
     0.75
     """
     counts = resolved.counts
-    return float(np.nanmean(divide(*recall(counts)))) if counts.total > 0 else nan
+    truths = np.count_nonzero(counts.support > 0)
+    return fsum(divide(*recall(counts), 0).tolist()) / int(truths) if truths else nan
 
 
 def f1_macro_harmonic(resolved: ResolvedSummary) -> float:

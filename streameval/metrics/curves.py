@@ -4,9 +4,10 @@ import numpy as np
 
 from streameval.batch import Floats, Ints
 from streameval.metrics.probability import probabilities
-from streameval.metrics.ranking import Rankings, precisions
+from streameval.metrics.ranking import precisions
 from streameval.metrics.resolved_summary import ResolvedSummary
 from streameval.summary import Histogram
+from streameval.summary.score_keys import key_scores
 from streameval.summary.sums import run_bounds
 
 Curve = dict[str, list[float | None]]
@@ -20,7 +21,7 @@ def roc_curve(resolved: ResolvedSummary) -> Curve | None:
     """For several classes, the mean of their one-vs-rest curves, which has no thresholds."""
     if not resolved.rankings.classes:
         return None
-    fpr, tpr = _rates(resolved.rankings)
+    fpr, tpr = _rates(resolved.rankings.flagged())
     if len(fpr) == 1:
         return _thinned(resolved.histogram, fpr[0] + tpr[0], fpr=fpr[0], tpr=tpr[0])
     mean = np.mean([np.interp(_GRID, *each) for each in zip(fpr, tpr, strict=True)], axis=0)
@@ -30,7 +31,8 @@ def roc_curve(resolved: ResolvedSummary) -> Curve | None:
 def pr_curve(resolved: ResolvedSummary) -> Curve | None:
     if not resolved.rankings.classes:
         return None
-    (fpr, recall), precision = _rates(resolved.rankings), precisions(resolved.rankings)
+    flagged = resolved.rankings.flagged()
+    (fpr, recall), precision = _rates(flagged), precisions(flagged)
     if len(fpr) == 1:
         return _thinned(
             resolved.histogram, fpr[0] + recall[0], recall=recall[0], precision=precision[0]
@@ -45,8 +47,8 @@ def class_curves(resolved: ResolvedSummary, name: str) -> dict[str, Curve] | Non
     every = resolved.class_rankings
     if name not in every.classes:
         return None
-    rankings = every.only(np.arange(len(every.classes)) == every.classes.index(name))
-    (fpr, tpr), precision = _rates(rankings)[:, 0], precisions(rankings)[0]
+    flagged = every.only(np.arange(len(every.classes)) == every.classes.index(name)).flagged()
+    (fpr, tpr), precision = _rates(flagged)[:, 0], precisions(flagged)[0]
     scored = resolved.scored_class(name)
     histogram = (
         None if resolved.scores is None or scored is None else resolved.scores.histograms[scored]
@@ -69,8 +71,7 @@ def calibration_curve(resolved: ResolvedSummary) -> Curve | None:
     }
 
 
-def _rates(rankings: Rankings) -> Floats:
-    flagged = rankings.flagged()
+def _rates(flagged: Floats) -> Floats:
     return np.asarray(flagged / flagged[..., -1:])
 
 
@@ -83,8 +84,12 @@ def evenly_spaced(travelled: Floats, points: int = _POINTS) -> Ints:
 
 def _thinned(histogram: Histogram | None, travelled: Floats, **axes: Floats) -> Curve:
     kept = evenly_spaced(travelled)
-    edges = [None, *(histogram.thresholds()[::-1].tolist() if histogram else ())]
-    thresholds = [edges[point] if point < len(edges) else None for point in kept.tolist()]
+    thresholds: list[float | None] = [None] * len(kept)
+    if histogram:  # The first point flags nothing, and one past the last bin flags unscored rows.
+        bins = kept[(kept > 0) & (kept <= len(histogram.keys))]
+        thresholds[1 : len(bins) + 1] = key_scores(
+            histogram.keys[-bins] << histogram.shift
+        ).tolist()
     return {name: axis[kept].tolist() for name, axis in axes.items()} | {"thresholds": thresholds}
 
 

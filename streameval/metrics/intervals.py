@@ -28,9 +28,11 @@ _DELONG_MISTAKES = 7
 
 
 def wilson(share: Floats, size: Floats) -> tuple[Floats, Floats]:
-    centre = (share * size + Z * Z / 2) / (size + Z * Z)
-    spread = Z * np.sqrt((size * share * (1 - share)).clip(min=0) + Z * Z / 4) / (size + Z * Z)
-    return np.clip(centre - spread, 0, share), np.clip(centre + spread, share, 1)
+    hits, widened = share * size, size + Z * Z
+    centre = (hits + Z * Z / 2) / widened
+    spread = Z * np.sqrt(np.maximum(hits * (1 - share), 0.0) + Z * Z / 4) / widened
+    low, high = np.maximum(centre - spread, 0.0), np.maximum(centre + spread, share)
+    return np.minimum(low, share), np.minimum(high, 1.0)
 
 
 class _Proportion(NamedTuple):
@@ -180,7 +182,7 @@ def _combine(value: float, distances: Floats, inflation: float, variance: float 
 
 
 def roc_auc(resolved: ResolvedSummary) -> Interval:
-    values = auc(resolved.rankings)
+    values = resolved.rankings.each(auc)
     bounds = _delong(resolved.rankings, values, resolved.rankings.sizes * rows_per_weight(resolved))
     # A summary lacks the covariance between classes, so take each row as counting for two.
     inflation = min(len(values), 2)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import compress
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streameval.batch import Floats, Ints, Mask
 from streameval.batch.arrays import lowest
@@ -26,6 +27,7 @@ class Rankings(Struct, frozen=True):
     # By class and bin, if any bins are coarse: numbers that differ by 1 where two bins touch.
     places: Ints | None = None
     row_weight: float = 1.0  # of a typical row: the mean, weighted by itself
+    _figures: dict[Any, Floats] = {}
 
     @classmethod
     def of(
@@ -60,13 +62,19 @@ class Rankings(Struct, frozen=True):
         return Rankings(list(compress(self.classes, kept)), *parts, self.row_weight)
 
     def named(self, classes: list[str]) -> Rankings:
-        return Rankings(classes, self.counts, self.sizes, self.places, self.row_weight)
+        return structs.replace(self, classes=classes)
 
     def with_opposite(self, classes: list[str]) -> Rankings:
         """From one class's ranking: that, and the other class's, whose order is the reverse."""
         counts = np.hstack([self.counts, self.counts[::-1, :, ::-1]])
         places = None if self.places is None else np.vstack([self.places, self.places[:, ::-1]])
         return Rankings(classes, counts, counts.sum(axis=2), places, self.row_weight)
+
+    def each(self, metric: Callable[[Rankings], Floats]) -> Floats:
+        """A metric's figures, which the mean, its interval and the table of classes share."""
+        if metric not in self._figures:
+            self._figures[metric] = metric(self)
+        return self._figures[metric]
 
     def flagged(self) -> Floats:
         """False and true positives as the threshold falls, starting from none."""
@@ -108,11 +116,10 @@ def auc_error_bound(rankings: Rankings) -> Floats:
     return rankings.mean(1, rankings.counts[0] / rankings.sizes[0, :, None]) / 2
 
 
-def precisions(rankings: Rankings) -> Floats:
-    """As the threshold falls, starting from 1 where nothing is flagged."""
-    false, true = rankings.flagged()
-    flagged = true + false
-    return np.asarray(np.divide(true, flagged, out=np.ones(true.shape), where=flagged > 0))
+def precisions(flagged: Floats) -> Floats:
+    """From `Rankings.flagged`, starting from 1 where nothing is flagged."""
+    true, both = flagged[1], flagged[0] + flagged[1]
+    return np.asarray(np.divide(true, both, out=np.ones(true.shape), where=both > 0))
 
 
 def average_precision(rankings: Rankings) -> Floats:
@@ -123,14 +130,14 @@ def average_precision(rankings: Rankings) -> Floats:
     >>> evaluate([1, 0, 0, 1], score=[0.9, 0.7, 0.4, 0.2]).average_precision
     0.75
     """
-    at_ends = precisions(rankings)[:, 1:]
+    at_ends = precisions(flagged := rankings.flagged())[:, 1:]
     if rankings.places is not None:
-        rows = rankings.counts.sum(axis=0)
+        rows = rankings.counts[0] + rankings.counts[1]
         touch, beside = np.abs(np.diff(rankings.places)) == 1, np.zeros(rows.shape)
         beside[:, 1:] = rows[:, :-1] * touch
         np.maximum(beside[:, :-1], rows[:, 1:] * touch, out=beside[:, :-1])
         mixed = (rows <= _TIE * beside) & (rankings.counts[1] > 0)
-        false, true = rankings.flagged()[..., :-1][:, mixed]
+        false, true = flagged[..., :-1][:, mixed]
         negatives, positives = rankings.counts[:, mixed]
         # A positive is flagged with itself and with a share of the bin's others, from 0 to 1.
         own = np.minimum(rankings.row_weight, positives)
