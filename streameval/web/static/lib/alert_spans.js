@@ -14,6 +14,15 @@ function alertSpan(alert, axis) {
   return defined(start) ? [start, isActive(alert) ? Infinity : (end ?? start)] : null;
 }
 
+/** When an alert fired and ended, in words. */
+function course(alert) {
+  const when = (time, row) => (defined(time) ? moment(time) : `${alert.unit} ${count(row)}`);
+  return [
+    `Fired at ${when(alert.fired_at, alert.fired_at_outcome)}`,
+    !isActive(alert) && `, ended at ${when(alert.resolved_at, alert.resolved_at_outcome)}`,
+  ];
+}
+
 const overlaps = (span, [start, end]) => Boolean(span) && span[0] < end && span[1] >= start;
 
 const alertsDuring = (view, span) =>

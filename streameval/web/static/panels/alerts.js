@@ -14,14 +14,6 @@ function contributionRows(label, metric, contributions, nameOf) {
   );
 }
 
-function course(alert) {
-  const when = (time, row) => (defined(time) ? moment(time) : `${alert.unit} ${count(row)}`);
-  return [
-    `Fired at ${when(alert.fired_at, alert.fired_at_outcome)}`,
-    !isActive(alert) && `, ended at ${when(alert.resolved_at, alert.resolved_at_outcome)}`,
-  ];
-}
-
 function zoomButton(alert, { timeline }) {
   const span = timeline?.extent && alertSpan(alert, timeline.axis);
   if (!span) return null;

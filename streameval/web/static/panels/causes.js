@@ -67,7 +67,7 @@ function alertPart(alert, asked) {
   const legend = el("span.sides", el("span.before", "before"), el("span.after", "since the onset"));
   return el(
     "article.cause",
-    el("h3", alert.subject, !isActive(alert) && el("span.muted", " (ended)")),
+    el("div", el("h3", alert.subject), el("p.muted.remark", course(alert))),
     el(
       segments.length && features.length ? "div.row.halves" : "div.row",
       segmentTable(segments),
