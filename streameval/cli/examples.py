@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 import msgspec
 
 from streameval.cli.remote import ask
-from streameval.export.terminal_causes import monitor_examples
-from streameval.export.terminal_format import Terminal, show
+from streameval.export.terminal.blocks import Terminal, show
+from streameval.export.terminal.causes import monitor_examples
 from streameval.settings import Settings
 from streameval.status import ModelExamples
 

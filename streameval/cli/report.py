@@ -35,7 +35,7 @@ def run(settings: Settings) -> int:
         sys.stdout.writelines(map(_in_ascii, json_pieces(snapshot, snapshot.results)))
         print()
     else:
-        from streameval.export.terminal import print_report
+        from streameval.export.terminal.report import print_report
 
         for line in chosen_fields(snapshot.sources):
             logger.info("%s", line)

@@ -5,7 +5,7 @@ from streameval.history.chart import report_chart
 from streameval.history.consumer import History
 from streameval.history.query import HistoryQuery
 from streameval.history.report import ReportHistory
-from streameval.history.results import Labelling
+from streameval.history.results import PeriodContext
 from streameval.history.view import HistoryView
 
 __all__ = [
@@ -13,7 +13,7 @@ __all__ = [
     "History",
     "HistoryQuery",
     "HistoryView",
-    "Labelling",
+    "PeriodContext",
     "ReportHistory",
     "report_chart",
 ]

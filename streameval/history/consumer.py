@@ -12,7 +12,7 @@ from streameval.batch import Batch
 from streameval.errors import StateError
 from streameval.history.archive import Archive, Disk, Index
 from streameval.history.intake import Intake
-from streameval.history.results import Labelling
+from streameval.history.results import PeriodContext
 from streameval.history.retention import Extent, summed_for, tiers_of
 from streameval.history.view import HistoryView
 from streameval.settings import Settings
@@ -100,9 +100,9 @@ class History:
             if tier is intake.tiers[0]:  # The others can share most of their work.
                 tables = summed_for(intake.tiers[1:], tables)
 
-    def view(self, labelling: Labelling) -> HistoryView:
+    def view(self, context: PeriodContext) -> HistoryView:
         parts = self.intake.copy(), self.archive.reader()
-        return HistoryView(*parts, labelling, self._timezone, self._began)
+        return HistoryView(*parts, context, self._timezone, self._began)
 
     def changes(self) -> Changes:
         intake, changes = self.intake, Changes()

@@ -8,7 +8,7 @@ import numpy as np
 from streameval.batch import Batch, Floats, Ints
 from streameval.batch.arrays import distinct
 from streameval.history.intake import Intake
-from streameval.history.results import Labelling
+from streameval.history.results import PeriodContext
 from streameval.history.summaries import TableSummaries
 from streameval.result import Result
 from streameval.status import Slice
@@ -74,10 +74,10 @@ class ReportHistory:
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """A report has no state."""
 
-    def described(self, results: Iterable[Result], labelling: Labelling) -> list[Result]:
+    def described(self, results: Iterable[Result], context: PeriodContext) -> list[Result]:
         """The results in their order, with the periods that have only predictions among them."""
         calendar, tables = self.intake.calendar, self.intake.merged_tables()
-        maturity = labelling.maturity(self.intake.extent)
+        mature_until = context.mature_until(self.intake.extent)
         totals, periods = {}, defaultdict[Slice | None, dict[float, Result]](dict)
         for result in results:
             if result.start is None:
@@ -89,14 +89,14 @@ class ReportHistory:
             for row, period, key in table:
                 start, end = edges[period]
                 if start not in periods[key]:
-                    empty = periods[key][start] = labelling.result(Summary(), key)
+                    empty = periods[key][start] = context.result(Summary(), key)
                     empty.window, empty.start, empty.end = calendar.span.name, start, end
-                labelling.describe(periods[key][start], maturity, table, row)
+                context.describe(periods[key][start], mature_until, table, row)
         return [
             result
             for key in sorted({*totals, *periods}, key=slice_order)
             for result in (
-                totals.get(key) or labelling.result(Summary(), key),
+                totals.get(key) or context.result(Summary(), key),
                 *(periods[key][start] for start in sorted(periods[key])),
             )
         ]

@@ -13,7 +13,7 @@ from streameval.history.archive import ArchiveReader, TableAddress, by_block, sh
 from streameval.history.chart import chart
 from streameval.history.intake import Intake
 from streameval.history.query import EVERY_FIELD, HistoryQuery
-from streameval.history.results import Labelling
+from streameval.history.results import PeriodContext
 from streameval.history.retention import Extent, Tier, focus
 from streameval.history.summaries import TableSummaries
 from streameval.history.table import FIRST_PERIOD, LAST_PERIOD, PeriodTable
@@ -46,12 +46,12 @@ class HistoryView:
         self,
         intake: Intake,
         reader: ArchiveReader,
-        labelling: Labelling,
+        context: PeriodContext,
         timezone: str,
         began: float | None,
     ) -> None:
-        self._unflushed, self._reader, self._labelling = intake, reader, labelling
-        self.model, self.timezone = labelling.context.model, timezone
+        self._unflushed, self._reader, self._context = intake, reader, context
+        self.model, self.timezone = context.model_context.model, timezone
         self._began = began
         # Outcomes of later predictions are in the tables, but do not count yet.
         self.counted_until = inf
@@ -92,7 +92,7 @@ class HistoryView:
         query = query._replace(every=self._every(query), by=None)
         assert query.every
         about = {"model": self.model, "every": query.every.name, "timezone": self.timezone}
-        points = chart(self.results(query), self._labelling.bands, query.metrics)
+        points = chart(self.results(query), self._context.bands, query.metrics)
         return {**about, "extent": extent, **points}
 
     def results(self, query: HistoryQuery, totals: bool = False) -> Iterator[Result]:
@@ -174,7 +174,7 @@ class HistoryView:
         groups: list[tuple[int, _Slices]] = [(0, [None])]
         if query.by is None:
             return groups
-        fields = sorted({key.field for key in self.slices} | {*self._labelling.fields})
+        fields = sorted({key.field for key in self.slices} | {*self._context.fields})
         if query.by not in (EVERY_FIELD, *fields):
             known = f"its fields are {fields}" if fields else "give --by to add one"
             raise InputError(f"the model {self.model!r} is not sliced by {query.by!r}; {known}")
@@ -240,21 +240,22 @@ class HistoryView:
             end = plan.tier.calendar.start(plan.end)
         for result in self._results(total, plan, lambda _: (start, end)):
             result.window = None
-            yield result if described else self._labelling.result(result.summary, result.slice)
+            yield result if described else self._context.result(result.summary, result.slice)
 
     def _results(
         self, table: PeriodTable, plan: _Plan, edges: Callable[[int], tuple[float, float]]
     ) -> Iterator[Result]:
-        labelling, summaries = self._labelling, TableSummaries(table)
-        maturity, kept = labelling.maturity(self._extent), self._kept_since(plan.tier)
+        context, summaries = self._context, TableSummaries(table)
+        mature_until, kept = context.mature_until(self._extent), self._kept_since(plan.tier)
+        sliced_since = context.model_context.sliced_since
         notes = [_NO_CLASS_SCORES] if table.lacks_class_scores else []
         spans = {period: edges(period) for period in table.periods().tolist()}
         for row, period, key in summaries:
-            result = labelling.result(summaries.summary(row), key, notes)
+            result = context.result(summaries.summary(row), key, notes)
             result.window = plan.calendar.span.name
             start, end = result.start, result.end = spans[period]
-            labelling.describe(result, maturity, summaries, row)
-            beginnings = (kept, self._began, key and labelling.context.sliced_since.get(key.field))
+            context.describe(result, mature_until, summaries, row)
+            beginnings = kept, self._began, key and sliced_since.get(key.field)
             result.since = max((t for t in beginnings if t and start < t < end), default=None)
             if result.predictions or result.outcomes:
                 yield result

@@ -274,7 +274,7 @@ class Core:
             return None
         self.join_status()
         model.drift.refresh(now)
-        return model.history.view(model.labelling(now, lock))
+        return model.history.view(model.period_context(now, lock))
 
     def join_status(self) -> JoinStatus | None:
         """Also tells each model what the join knows about its labels."""

@@ -10,7 +10,7 @@ import msgspec
 from streameval.batch import Batch
 from streameval.causes import Causes
 from streameval.comparison import ModelContext
-from streameval.history import Disk, History, Labelling, ReportHistory
+from streameval.history import Disk, History, PeriodContext, ReportHistory
 from streameval.metrics.contradictions import contradictions
 from streameval.monitor.alerting import JOINED, Alerting
 from streameval.monitor.consumer import Consumer
@@ -20,8 +20,7 @@ from streameval.monitor.selection import for_slices, without_earlier_slices, wit
 from streameval.monitor.stale_timestamps import StaleTimestamps
 from streameval.result import Result
 from streameval.settings import Settings
-from streameval.settings.evaluation import evaluation_options
-from streameval.status import Band, ClassCounts, DriftStatus, ModelJoinStatus, ModelStatus, Slice
+from streameval.status import Band, ClassCounts, ModelJoinStatus, Slice
 from streameval.status.slices import VERSION
 from streameval.summary import ClassMap, Confusion, Scoring, Summary
 from streameval.summary.summary import COUNTED_COLUMNS, RAW, VECTOR
@@ -53,7 +52,7 @@ class ModelTracker:
         self.name, self.settings, self._record_counts = name, settings, record_counts
         self.scoring = Scoring.of(settings)
         self.task = task_of(self.scoring)
-        self.slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
+        slice_bins = LIVE_SLICE_BINS if live else REPORT_SLICE_BINS
         self.counters = Counters(sliced_from=dict.fromkeys(settings.by, 0))
         self.alerting = Alerting(name, settings, live, self.context, lambda: self.counters)
         self.drift = self.alerting.drift
@@ -66,9 +65,7 @@ class ModelTracker:
         assumes = settings.assume_label is not None
         options = WindowOptions(spans, self.calendar, self.scoring, assumes, self._latest_time)
         self.whole = WholeWindows(options)
-        self.slices = SliceWindows(
-            options, self.slice_bins, (*settings.by, VERSION), self._for_slices
-        )
+        self.slices = SliceWindows(options, slice_bins, (*settings.by, VERSION), self._for_slices)
         self.causes = Causes(
             settings, live, lambda: (self.counters.predictions, self.counters.outcomes)
         )
@@ -198,7 +195,7 @@ class ModelTracker:
     def _for_history(self, batch: Batch) -> Batch:
         return without_earlier_slices(batch, self.counters)
 
-    def labelling(self, now: float, lock: AbstractContextManager[object]) -> Labelling:
+    def period_context(self, now: float, lock: AbstractContextManager[object]) -> PeriodContext:
         """``lock`` guards this model, for a reader on another thread."""
 
         def estimate(predictions: Batch) -> dict[str, float]:
@@ -212,7 +209,9 @@ class ModelTracker:
                 yield from found
 
         wait = self.settings.label_wait if self._joining else None
-        return Labelling(self.context(now), self.scoring, wait, estimate, bands, self.settings.by)
+        return PeriodContext(
+            self.context(now), self.scoring, wait, estimate, bands, self.settings.by
+        )
 
     def context(self, now: float) -> Context:
         self.whole.flush(now)
@@ -237,8 +236,8 @@ class ModelTracker:
         results = [*self.whole.results, *self.slices.results]
         if not isinstance(self.history, ReportHistory):
             return results
-        labelling = self.labelling(self.whole.refreshed_at, nullcontext())
-        return self.history.described(results, labelling)
+        context = self.period_context(self.whole.refreshed_at, nullcontext())
+        return self.history.described(results, context)
 
     def note_coverage(self, joined: ModelJoinStatus | None) -> float | None:
         """The share of predictions that have a label, which drift explanations mention too."""
@@ -246,34 +245,8 @@ class ModelTracker:
         self.drift.label_coverage = coverage = self.counters.coverage(joined)
         return coverage
 
-    def status(
-        self, now: float, catching_up: bool, joined: ModelJoinStatus | None, waits: bool
-    ) -> ModelStatus:
-        """Call it after a refresh. Unless it ``waits``, another thread finds alerts' causes."""
-        counters, context = self.counters, self.context(now)
-        status = ModelStatus(
-            self.name,
-            counters.predictions,
-            counters.outcomes,
-            counters.corrections,
-            counters.unlabelled + (joined.pending if joined else 0),
-            self.note_coverage(joined),
-            counters.last_outcome_time,
-            counters.last_prediction_time,
-            self._class_counts(context.class_map),
-            self._drift_status(now, catching_up, context),
-            (*self._notes(), *self._late_notes(now, catching_up)),
-            self.settings.timezone,
-            evaluation_options(self.settings),
-        )
-        return self.causes.added_to(status, self.whole.results[0], context, now, waits)
-
-    def _drift_status(self, now: float, catching_up: bool, context: Context) -> DriftStatus:
-        drift = self.alerting.status(now, catching_up, self.whole.results)
-        drift = _by_class(drift, context)
-        return _without_auc(drift) if self.whole.results[0].resolved.contradicted else drift
-
-    def _class_counts(self, class_map: ClassMap) -> dict[str, ClassCounts]:
+    def class_counts(self, class_map: ClassMap) -> dict[str, ClassCounts]:
+        """By first labels. Call it after a refresh."""
         total = self.whole.results[0]
         if total.outcomes and not total.resolved.counts.classes:
             return {}
@@ -283,28 +256,6 @@ class ModelTracker:
                 self._uncorrected.summary(), class_map, self.task, self._predicted
             )
         return class_counters(counts, {*self.settings.classes, *class_map.classes})
-
-    def _notes(self) -> list[str]:
-        total, *parts = self.whole.results
-        notes = [self.withheld] if self.withheld else total.notes
-        if self.calendar and (untimed := total.outcomes - sum(part.outcomes for part in parts)):
-            notes.append(
-                f"{untimed:,} outcomes have no prediction time, so they count in the total but in "
-                "no period. Give --time-field, or use periods of rows, such as --every 5000rows."
-            )
-        return notes
-
-    def _late_notes(self, now: float, catching_up: bool) -> list[str]:
-        if (
-            self.stale_timestamps is None
-            or catching_up
-            or not (note := self.stale_timestamps.note(now))
-        ):
-            return []
-        # Another source, or labels that come apart, may be filling the window.
-        name = self.stale_timestamps.window.name
-        filled = any(each.outcomes for each in self.whole.results if each.window == name)
-        return [] if filled else [note]
 
     def unstored_bytes(self) -> int:
         archived = self.history.archive.unstored_bytes() if isinstance(self.history, History) else 0
@@ -327,10 +278,8 @@ class ModelTracker:
         parts = codec.unnest(entries)
         self._stored_counters = entries["counters"]
         stored, predicted = codec.decode(self._stored_counters)
-        self.counters, self._predicted = (
-            msgspec.convert(stored, Counters, strict=False),
-            set(predicted),
-        )
+        self.counters = msgspec.convert(stored, Counters, strict=False)
+        self._predicted = set(predicted)
         self._uncorrected = Bucket(entries["verdicts"]) if "verdicts" in entries else None
         counters, by = self.counters, self.settings.by
         last = counters.last_prediction_time or 0.0
@@ -346,27 +295,3 @@ class ModelTracker:
         only_logits = RAW in scores and VECTOR not in scores and scores[RAW].are_logits
         if only_logits and not self.drift.open_quality_alerts():
             self.drift.reset()  # Its baselines hold logits, and the rows to come their softmax.
-
-
-def _without_auc(drift: DriftStatus) -> DriftStatus:
-    """An alert stays, as it may tell when the scores changed their meaning."""
-    signals = tuple(each for each in drift.signals if each.metric != "roc_auc" or each.active)
-    outlooks = {
-        window: replace(each, estimates={k: v for k, v in each.estimates.items() if k != "roc_auc"})
-        for window, each in drift.outlooks.items()
-    }
-    return replace(drift, signals=signals, outlooks=outlooks)
-
-
-def _by_class(drift: DriftStatus, context: Context) -> DriftStatus:
-    """With the share of each class where drift counted each answer, which may be free text."""
-    class_map, outlooks = context.class_map, {}
-    if not (class_map.has_answers or class_map.tags):
-        return drift
-    for window, outlook in drift.outlooks.items():
-        rates: dict[str, float] = {}
-        for answer, rate in outlook.class_rates.items():
-            if name := class_map.predictions.get(answer) or class_map.tags.get(answer.casefold()):
-                rates[name] = rates.get(name, 0.0) + rate
-        outlooks[window] = replace(outlook, class_rates=rates)
-    return replace(drift, outlooks=outlooks)

@@ -13,6 +13,7 @@ from time import monotonic, thread_time
 from streameval.monitor.cardinality_limits import MISSING
 from streameval.monitor.core import Core
 from streameval.monitor.model import ModelTracker
+from streameval.monitor.model_status import model_status
 from streameval.snapshot import Snapshot
 from streameval.status import JoinStatus, SourceStatus
 from streameval.utils.pacing import Pacer
@@ -112,7 +113,9 @@ class Snapshots:
         core, record_counts = self._core, self._core.record_counts
         trackers, joined = dict(sorted(core.models.items())), join.models if join else {}
         models = {
-            name: model.status(now, self.catching_up, joined.get(name), waits=not self._paced)
+            name: model_status(
+                model, now, self.catching_up, joined.get(name), waits=not self._paced
+            )
             for name, model in trackers.items()
         }
         look = core.comparer.look(

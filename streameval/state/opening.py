@@ -34,10 +34,14 @@ SPARK = Owner("a Spark query", "spark", "or start afresh with a new checkpoint")
 
 
 def open_state(
-    stack: ExitStack, folder: Path, owner: Owner, reset: bool = False, lent: str | None = None
+    stack: ExitStack,
+    folder: Path,
+    owner: Owner,
+    reset: bool = False,
+    lazy_prefix: str | None = None,
 ) -> tuple[Store, Mapping[str, bytes]]:
     """Lock the folder until ``stack`` closes, and read it. A new state has no entries."""
-    store = stack.enter_context(closing(Store(folder, lent)))
+    store = stack.enter_context(closing(Store(folder, lazy_prefix)))
     if reset:
         store.reset()
     entries = store.load()

@@ -49,10 +49,10 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
 class Store:
-    """Large entries whose names begin with ``lent`` stay on disk, so they need the store open."""
+    """Large entries under ``lazy_prefix`` stay on disk until read, so they need the store open."""
 
-    def __init__(self, folder: Path, lent: str | None = None) -> None:
-        self.folder, self._lent = folder, lent
+    def __init__(self, folder: Path, lazy_prefix: str | None = None) -> None:
+        self.folder, self._lazy_prefix = folder, lazy_prefix
         self.join_folder = folder / _JOIN
         self._path = folder / _DATABASE
         self._database: sqlite3.Connection | None = None
@@ -127,12 +127,12 @@ class Store:
             if not (isinstance(key, bytes) and isinstance(value, bytes)):
                 raise self.damaged("an entry is not as it was written")
             self._checksums[_short(key)] = _checksum(key, value)
-            stays = self._lends(name := os.fsdecode(key)) and len(value) >= LEAST_BYTES
+            stays = self._is_lazy(name := os.fsdecode(key)) and len(value) >= LEAST_BYTES
             entries[name] = Releasable(partial(self._read_again, name)) if stays else value
         return LazyEntries(entries)
 
-    def _lends(self, name: str) -> bool:
-        return self._lent is not None and name.startswith(self._lent)
+    def _is_lazy(self, name: str) -> bool:
+        return self._lazy_prefix is not None and name.startswith(self._lazy_prefix)
 
     def _commits_made(self) -> int:
         try:
@@ -156,7 +156,7 @@ class Store:
         def write(changes: Mapping[str, bytes | None]) -> None:
             self._write_part(database, changes, sums)
             for name, value in changes.items():
-                if isinstance(value, OwnedBytes) and self._lends(name):
+                if isinstance(value, OwnedBytes) and self._is_lazy(name):
                     owners[name] = value.owner
 
         try:

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from streameval.batch import Batch
 from streameval.result import Result
-from streameval.summary import ClassMap, Scoring
+from streameval.summary import ClassMap, Scoring, Summary
 from streameval.summary.summary import SUMMARY_COLUMNS
 from streameval.utils import codec
 from streameval.utils.codec import Changes
@@ -37,6 +37,11 @@ class Context:
     slice_scores: bool
     # For each field that was added at a restart, the time of the last prediction without it.
     sliced_since: Mapping[str, float]
+
+    def result(self, summary: Summary, scoring: Scoring, **place: Any) -> Result:
+        return Result(
+            summary, scoring, self.class_map, model=self.model, withheld=self.withheld, **place
+        )
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,7 @@ class StackFigures:
         return replace(summary, scores={k: v for k, v in summary.scores.items() if k != VECTOR})
 
     def _alone(self, group: int) -> Result:
-        class_map, withheld = self.context.class_map, self.context.withheld
-        return Result(self.summary(group), self.scoring, class_map, withheld=withheld)
+        return self.context.result(self.summary(group), self.scoring)
 
     def listed(self, group: int) -> dict[str, Any]:
         if not self.outcomes[group]:

@@ -89,7 +89,13 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
 
     def _read(self, context: Context, now: float) -> Iterator[Result]:
         windows = {key: list(self._windows(key, context, now)) for key in self.sets}
-        periods = {key: list(self._periods_of(key, context)) for key in self.sets}
+        periods = {
+            key: [
+                (StackFigures(stack, self._scoring, context), name, edges)
+                for stack, name, edges in self._periods(key)
+            ]
+            for key in self.sets
+        }
         for key, stack, group in self._in_order():
             since = context.sliced_since.get(key.field, -inf)
             for figures, span, began in windows.get(stack, ()):
@@ -115,12 +121,6 @@ class SliceWindows(Windows[StackKey, SummaryStack]):
             if kept is None or kept.stack is not stack or kept.context is not context:
                 kept = self._figures[key, span] = StackFigures(stack, self._scoring, context)
             yield kept, span, since
-
-    def _periods_of(
-        self, key: StackKey, context: Context
-    ) -> Iterator[tuple[StackFigures, str, tuple[float, float]]]:
-        for stack, name, edges in self._periods(key):
-            yield StackFigures(stack, self._scoring, context), name, edges
 
     def _name(self, key: StackKey) -> str:
         return stack_name(*key)

@@ -40,19 +40,11 @@ class WholeWindows(Windows[None, Summary]):
             if kept is not None and kept[0] is context and kept[1].summary is summary:
                 result = copy(kept[1])
             else:
-                result = self._result(context, summary, span.name if span else None)
+                result = context.result(summary, self._scoring, window=span and span.name)
             self._latest[span] = context, result
             yield self._placed(result, span, now, since)
-        for summary, name, edges in self._periods(None):
-            result = self._result(context, summary, name)
-            result.start, result.end = edges
-            yield result
-
-    def _result(self, context: Context, summary: Summary, window: str | None) -> Result:
-        model, class_map, withheld = context.model, context.class_map, context.withheld
-        return Result(
-            summary, self._scoring, class_map, model=model, window=window, withheld=withheld
-        )
+        for summary, name, (start, end) in self._periods(None):
+            yield context.result(summary, self._scoring, window=name, start=start, end=end)
 
     def _name(self, key: None) -> str:
         return _NAME

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from streameval import Monitor
 from streameval.batch import Reading
-from streameval.export.terminal import print_report
+from streameval.export.terminal.report import print_report
 from streameval.history import report_chart
 from streameval.pipeline.status_log import StatusLog
 from streameval.settings import load_settings

@@ -57,15 +57,15 @@ def test_a_commit_in_parts_is_whole_or_absent(folder):
     assert load(folder) == ENTRIES | {"key 2": b"c"}
 
 
-def test_lent_entries_are_loaded_one_at_a_time(folder):
-    large = {f"lent/{number}": bytes([number]) * 100_000 for number in range(100)}
+def test_lazy_entries_are_loaded_one_at_a_time(folder):
+    large = {f"lazy/{number}": bytes([number]) * 100_000 for number in range(100)}
     with closing(Store(folder)) as store:
         store.load()
         store.commit(large)
-    with closing(Store(folder, lent="lent/")) as store:
+    with closing(Store(folder, lazy_prefix="lazy/")) as store:
         tracemalloc.start()
-        lent = codec.unnest(store.load())["lent"]
-        assert all(lent[name.removeprefix("lent/")] == large[name] for name in large)
+        lazy = codec.unnest(store.load())["lazy"]
+        assert all(lazy[name.removeprefix("lazy/")] == large[name] for name in large)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 1e6

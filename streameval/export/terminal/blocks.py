@@ -5,7 +5,7 @@ act as markup or escape codes. Names fold to fit; numbers are never cut.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -66,6 +66,16 @@ def _widths(header: Sequence[str], rows: Sequence[Sequence[TableCell]]) -> list[
 
 def text(value: TableCell, style: str = "") -> Text:
     return value if isinstance(value, Text) else Text(printable(value), style)
+
+
+def heading(title: str) -> Iterator[Renderable]:
+    yield Text()
+    yield text(title, "bold")
+
+
+def notes(sentences: Iterable[str]) -> Iterator[Renderable]:
+    for note in dict.fromkeys(sentences):
+        yield Text.assemble(("Note: ", "yellow"), text(note))
 
 
 def figure(value: float | None) -> str:

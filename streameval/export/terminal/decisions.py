@@ -4,7 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from streameval.export.terminal_format import Renderable, TableCell, bounds, figure, table, text
+from streameval.export.terminal.blocks import (
+    Renderable,
+    TableCell,
+    bounds,
+    figure,
+    heading,
+    notes,
+    table,
+    text,
+)
 from streameval.metrics import CATALOGUE
 from streameval.metrics.operating_points import FIGURES
 from streameval.result import Result
@@ -41,7 +50,7 @@ def comparisons(found: Sequence[Comparison], several_models: bool) -> Iterator[R
                     yield table(
                         (title, *header[:3], "Interval"), [(g.name, *_figures(g)) for g in groups]
                     )
-        yield from (Text.assemble(("Note: ", "yellow"), text(note)) for note in each.notes)
+        yield from notes(each.notes)
         yield Text()
 
 
@@ -74,8 +83,6 @@ def _points(result: Result, whose: str) -> Iterator[Renderable]:
             )
             rows.append(("", "", *(text(each, "dim") for each in intervals)))
     if rows:
-        yield Text()
-        yield text(f"Operating points{whose} (score >= threshold), with 95% intervals", "bold")
+        yield from heading(f"Operating points{whose} (score >= threshold), with 95% intervals")
         yield table(("Target", "Threshold", *_TITLES.values()), rows)
-    for note in dict.fromkeys(point.note for point in result.operating_points if point.note):
-        yield Text.assemble(("Note: ", "yellow"), text(note))
+    yield from notes(point.note for point in result.operating_points if point.note)

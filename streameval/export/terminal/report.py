@@ -5,13 +5,12 @@ A long table keeps the rows that matter most, and says how many it left out.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streameval.export import terminal_decisions
 from streameval.export.descriptions import (
     alert_subject,
     by_urgency,
@@ -21,8 +20,8 @@ from streameval.export.descriptions import (
     period_name,
     place,
 )
-from streameval.export.terminal_causes import example_lines, mistake_examples, weak_segments
-from streameval.export.terminal_format import (
+from streameval.export.terminal import decisions
+from streameval.export.terminal.blocks import (
     Renderable,
     TableCell,
     Terminal,
@@ -30,11 +29,14 @@ from streameval.export.terminal_format import (
     bounds,
     counted,
     figure,
+    heading,
+    notes,
     show,
     table,
     text,
     unfolded_width,
 )
+from streameval.export.terminal.causes import example_lines, mistake_examples, weak_segments
 from streameval.metrics import CATALOGUE, HEADLINE
 from streameval.result import Result
 from streameval.snapshot import Snapshot
@@ -68,11 +70,11 @@ def _report(snapshot: Snapshot, width: int) -> Iterator[Renderable]:
         yield text("Models", "bold")
         yield _comparison("Model", [(name, results[0]) for name, results in by_model.items()])
         yield Text()
-    yield from terminal_decisions.comparisons(snapshot.comparisons, len(by_model) > 1)
+    yield from decisions.comparisons(snapshot.comparisons, len(by_model) > 1)
     for name, (total, *parts) in by_model.items():
         status = snapshot.models.get(name) or ModelStatus(name)
         yield from _headline(total, status)
-        yield from terminal_decisions.operating_points(total, parts)
+        yield from decisions.operating_points(total, parts)
         yield from _classes(total)
         yield from _confusion(total, width)
         yield from _slices([part for part in parts if part.slice and not part.window])
@@ -119,7 +121,7 @@ def _headline(total: Result, status: ModelStatus) -> Iterator[Renderable]:
     if estimates and status.pending:
         figures = (f"{CATALOGUE[key].title} {figure(value)}" for key, value in estimates.items())
         yield text(f"Estimated from scores, without labels: {', '.join(figures)}.")
-    yield from _notes((*total.notes, *status.notes, *status.drift.notes))
+    yield from notes((*total.notes, *status.notes, *status.drift.notes))
 
 
 def _worth_a_row(key: str, total: Result) -> bool:
@@ -150,18 +152,18 @@ def _classes(total: Result) -> Iterator[Renderable]:
         )
         for name in names[:MAX_CLASS_ROWS]
     ]
-    yield from _heading(title)
+    yield from heading(title)
     yield table(("Class", *titles.values(), "Support", "FP", "FN"), rows)
     yield from _left_out(len(names) - len(rows))
 
 
 def _confusion(total: Result, width: int) -> Iterator[Renderable]:
     if matrix := _matrix(total, width):
-        yield from _heading("Confusion matrix: truth down, prediction across")
+        yield from heading("Confusion matrix: truth down, prediction across")
         yield matrix
     elif wrong := mistakes(total, MAX_MISTAKE_ROWS):
         rows = [(label, prediction, amount(count)) for label, prediction, count in wrong]
-        yield from _heading("Confusion: the most frequent mistakes (--json has every cell)")
+        yield from heading("Confusion: the most frequent mistakes (--json has every cell)")
         yield table(("Truth", "Prediction", "Count"), rows, names=2)
 
 
@@ -201,7 +203,7 @@ def _slices(results: Sequence[Result]) -> Iterator[Renderable]:
             title += f": the {MAX_SLICE_ROWS} of {len(rows):,} that are most surely inaccurate"
             # By the interval's upper end, or slices of one wrong outcome would fill the table.
             rows.sort(key=lambda row: (row[1].interval("accuracy") or (1, 1))[1])
-        yield from _heading(title)
+        yield from heading(title)
         yield _comparison("Value", rows[:MAX_SLICE_ROWS])
         yield from _left_out(len(rows) - MAX_SLICE_ROWS)
 
@@ -215,7 +217,7 @@ def _periods(
     title = f"Periods of {results[0].window}"
     if len(shown) < len(results):
         title += f": the last {len(shown)} of {len(results):,}"
-    yield from _heading(title)
+    yield from heading(title)
     header = "Rows" if str(results[0].window).endswith("rows") else f"From ({timezone})"
     ranges = {band.start: (band.low, band.high) for band in bands if band.metric == "accuracy"}
     expected = [bounds(ranges.get(result.start), digits=3) for result in shown] if ranges else []
@@ -244,10 +246,10 @@ def _comparison(
 
 def _expectations(drift: DriftStatus) -> Iterator[Renderable]:
     if drift.patterns:
-        yield from _heading("Patterns, which raise no alert")
+        yield from heading("Patterns, which raise no alert")
         yield from (text(pattern_text(pattern)) for pattern in drift.patterns)
     if drift.floors:
-        yield from _heading("Floors")
+        yield from heading("Floors")
     for floor in drift.floors:
         yield text(
             floor_text(floor), {"breached": "red", "unjudged": "yellow"}.get(floor.state, "")
@@ -256,7 +258,7 @@ def _expectations(drift: DriftStatus) -> Iterator[Renderable]:
 
 def _alerts(alerts: Sequence[Alert]) -> Iterator[Renderable]:
     if alerts:
-        yield from _heading("Alerts")
+        yield from heading("Alerts")
     for alert in by_urgency(alerts)[:MAX_ALERTS]:
         unit = alert.unit
         course = f"fired at {_moment(unit, alert.fired_at_outcome, alert.fired_at)}"
@@ -299,27 +301,17 @@ def _record_counts(snapshot: Snapshot) -> Iterator[Renderable]:
         if rows
     )
     problems = (f"{each.name}: {each.problem}" for each in snapshot.sources if each.problem)
-    yield from _notes((*problems, *snapshot.notes, *limits))
+    yield from notes((*problems, *snapshot.notes, *limits))
 
 
 def _rejections(title: str, rejections: Sequence[Rejection]) -> Iterator[Renderable]:
     if rejections:
-        yield from _heading(title)
+        yield from heading(title)
     for each in sorted(rejections, key=lambda each: -each.count)[:MAX_REJECTION_ROWS]:
         where = f", {'first ' if each.count > 1 else ''}at {place(each)}" if place(each) else ""
         why = f": {each.detail}" if each.detail else ""
         yield Text.assemble(text(f"{each.count:,} {each.reason}", "yellow"), text(where + why))
     yield from _left_out(len(rejections) - MAX_REJECTION_ROWS)
-
-
-def _notes(notes: Iterable[str]) -> Iterator[Renderable]:
-    for note in dict.fromkeys(notes):
-        yield Text.assemble(("Note: ", "yellow"), text(note))
-
-
-def _heading(title: str) -> Iterator[Renderable]:
-    yield Text()
-    yield text(title, "bold")
 
 
 def _left_out(rows: int) -> Iterator[Renderable]:

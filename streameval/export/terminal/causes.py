@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.text import Text
 
-from streameval.export.terminal_format import Renderable, figure, table, text
+from streameval.export.terminal.blocks import Renderable, figure, heading, table, text
 from streameval.status import Example, Mistake, ModelExamples, WeakSegment
 from streameval.utils.units import LAST_TIME, format_time
 
@@ -18,8 +18,7 @@ def weak_segments(segments: Sequence[WeakSegment]) -> Iterator[Renderable]:
 
 def mistake_examples(mistakes: Sequence[Mistake]) -> Iterator[Renderable]:
     if mistakes:
-        yield Text()
-        yield text("Examples of the commonest mistakes", "bold")
+        yield from heading("Examples of the commonest mistakes")
         yield from example_lines(row for each in mistakes for row in each.examples)
 
 
