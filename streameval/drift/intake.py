@@ -57,7 +57,9 @@ class ArrivalOrder:
     def add(self, rows: CodedRows, batch: Batch, now: float) -> None:
         known = np.full(batch.size, np.nan) if batch.known_at is None else batch.known_at
         times = np.asarray(known if batch.time is None else batch.time, float)
-        if (untimed := np.isnan(times)).any():
+        if np.array_equal(times, known):
+            known = times  # One array is a quarter less to hold.
+        elif (untimed := np.isnan(times)).any():
             times = np.where(untimed, known, times)
         rows = rows.replace(time=times, known_at=known)
         if batch.time is None and batch.serial is None:
