@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from streameval.export import terminal
+from streameval.export.terminal import report as terminal
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
 from streameval.values.classes import printable
