@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import msgspec
 import pyarrow as pa
+from msgspec import Struct
 
 from streameval.batch.readings import count_rejection
 from streameval.errors import InputError
@@ -51,11 +52,10 @@ def malformed(line: bytes, fault: str) -> str:
     return NOT_TEXT if b"\0" in line else fault
 
 
-@dataclass
-class RejectionCounts:
+class RejectionCounts(Struct):
     """Counts by reason, each with its earliest line, so memory does not grow with the faults."""
 
-    by_reason: dict[str, Rejection] = field(default_factory=dict)
+    by_reason: dict[str, Rejection] = {}
     filtered: int = 0
 
     def add(self, reason: str, line: float, detail: str, count: int = 1) -> None:

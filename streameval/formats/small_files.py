@@ -4,10 +4,11 @@ Each file is still cut into records by itself. Their lines are then numbered thr
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Chunk, Floats, Ints
 from streameval.formats.fields.chooser import FieldChooser
@@ -19,8 +20,7 @@ from streameval.formats.syntax.json_split import BOM
 from streameval.formats.table import RecordTable
 
 
-@dataclass(frozen=True)
-class SmallFiles:
+class SmallFiles(Struct, frozen=True):
     format: str
     records: Lines | RecordTable
     starts: Sequence[int]  # see `Lines`

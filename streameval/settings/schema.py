@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from streameval.settings import values
 from streameval.utils.units import Span, parse_bytes, parse_period, parse_seconds, parse_span
@@ -28,8 +28,7 @@ _READERS = ("watch", "report", "inspect", "baseline")
 _LIVE = ("watch", "baseline")
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     parse: Callable[[object], Any]
     metavar: str
     help: str

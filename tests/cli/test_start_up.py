@@ -12,6 +12,7 @@ from tests.support import write_jsonl
 ROWS = [{"label": n % 2, "prediction": n % 3 % 2, "score": n % 3 / 4} for n in range(100)]
 HEAVY = {"pandas", "river", "scipy", "sklearn", "plotly", "pyarrow.parquet", "google.protobuf"}
 ONLY_FOR_WATCH = {"aiohttp", "asyncio", "prometheus_client", "sqlite3", "ssl"}
+UNUSED_PARTS = ("join", "journal", "state", "sources.objects", "sources.sql", "sources.tailer")
 
 
 def python(code, *arguments, **environment):
@@ -33,7 +34,8 @@ def test_a_plain_report_loads_only_what_it_needs(ending, tmp_path):
     run = "from streameval.cli.main import main; assert main(sys.argv[1:]) == 0"
     loaded = modules_after(run, "report", "--json", path)
     assert "numpy" in loaded
-    assert not loaded & {*HEAVY, *ONLY_FOR_WATCH, "rich", "streameval.join", "tomllib"}
+    assert not loaded & {*HEAVY, *ONLY_FOR_WATCH, "rich", "tomllib"}
+    assert not loaded & {f"streameval.{name}" for name in UNUSED_PARTS}
 
 
 def test_watch_loads_only_what_it_needs():

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from streameval.batch import Batch, Floats, Reading, group_rows
 from streameval.formats.fields import class_scores
@@ -23,8 +23,7 @@ from streameval.values.classes import class_name
 _SEVERAL_MODELS = range(2, MAX_MODELS + 1)
 
 
-@dataclass
-class BlockReader:
+class BlockReader(Struct, dict=True):
     """Reads one block. It shares nothing that changes, so blocks can be read in parallel."""
 
     chooser: FieldChooser
@@ -33,9 +32,9 @@ class BlockReader:
     rejected: RejectionCounts = field(default_factory=RejectionCounts)
     ignored: RejectionCounts = field(default_factory=RejectionCounts)
     found: FoundFields = field(default_factory=FoundFields)  # of the largest table
-    tables: list[RecordTable] = field(default_factory=list)  # until their rows are sampled
-    blanks: list[Batch] = field(default_factory=list)
-    _parts: list[tuple[Batch, Floats]] = field(default_factory=list)
+    tables: list[RecordTable] = []  # until their rows are sampled
+    blanks: list[Batch] = []
+    _parts: list[tuple[Batch, Floats]] = []
 
     def add_all(self, tables: Iterable[RecordTable]) -> None:
         self.tables = sorted(tables, key=lambda table: table.lines[0])

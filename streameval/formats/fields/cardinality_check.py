@@ -1,8 +1,9 @@
 """Noticing an id given as a class or a slice, before it can fill the monitor with names."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from streameval.batch import Names, Reading
 from streameval.causes.slice_ranges import is_quantity
@@ -14,13 +15,12 @@ from streameval.utils.limits import MAX_CLASSES, MAX_SLICE_VALUES
 MAX_ROWS_WITHOUT_A_REPEAT = 2_000
 
 
-@dataclass
-class _NameCounts:
+class _NameCounts(Struct):
     """The names in a run of rows. Each run is judged afresh, so a mended log is read again."""
 
     limit: int
     rows: int = 0
-    names: set[str] = field(default_factory=set)
+    names: set[str] = set()
     finding: str | None = None
 
     def add(self, column: Names) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+
+from msgspec import Struct, field
 
 from streameval.formats.fields import (
     answer_as_truth,
@@ -41,11 +43,10 @@ _RANKING = re.compile(r"ranking|ranked(classes|labels)?|top(k|\d+)(classes|label
 UsageSignature = tuple[dict[tuple[str, str], bool], dict[str, str], ClassKinds]
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(Struct, frozen=True):
     by_role: dict[str, str]
-    class_scores: dict[str, str] = field(default_factory=dict)  # each class's field
-    slices: dict[str, str] = field(default_factory=dict)  # by the name given to --by
+    class_scores: dict[str, str] = {}  # each class's field
+    slices: dict[str, str] = {}  # by the name given to --by
     optional_id: str | None = None  # outside a join, where it tells edits and pairs models
 
     @property
@@ -54,12 +55,11 @@ class Fields:
         return self.by_role.get("scores") or self.by_role.get("score")
 
 
-@dataclass
-class FieldUsage:
+class FieldUsage(Struct):
     """What a source's records have used so far."""
 
     rows: Counter[tuple[str, str]] = field(default_factory=Counter)  # by role and field
-    class_scores: dict[str, str] = field(default_factory=dict)
+    class_scores: dict[str, str] = {}
     kinds: ClassKinds = field(default_factory=ClassKinds)
 
     def learn(self, other: FieldUsage) -> None:

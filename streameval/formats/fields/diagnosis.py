@@ -1,8 +1,7 @@
 """Why a source gives nothing to evaluate: what was found, and the option that would help."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
+from msgspec import Struct, field
 
 from streameval.batch import Reading
 from streameval.formats.fields.chooser import FieldChooser, FieldUsage, option
@@ -14,8 +13,7 @@ from streameval.status import Rejection
 _EITHER_SIDE = ("label", "weight", "where")
 
 
-@dataclass
-class Diagnosis:
+class Diagnosis(Struct):
     chooser: FieldChooser
     source: str
     found: FoundFields = field(default_factory=FoundFields)
