@@ -76,6 +76,8 @@ class _Version(argparse.Action):
 
 
 def _choose_command(arguments: Sequence[str]) -> str:
+    if arguments and arguments[0] in COMMANDS:
+        return arguments[0]
     parser = argparse.ArgumentParser(
         prog="streameval",
         description="Rolling accuracy, F1, AUC and drift alerts from prediction logs.",

@@ -27,6 +27,8 @@ from streameval.summary.scores import POSITIVE
 from streameval.summary.summary import CONFIDENCE, IMPLIED, RAW, SINGLE, VECTOR
 from streameval.values.classes import match_classes, same_class
 
+_MOST_UNLABELLED = 0.001  # scores for each outcome, which then move no figure by much
+
 
 class ResolvedSummary:
     """Whatever would mislead is left out here, once, with a note that says why."""
@@ -128,6 +130,14 @@ class ResolvedSummary:
     def _choose_scores(self) -> str | None:
         """The usable kind of score that the most rows have."""
         rows = {kind: each.rows for kind, each in self.summary.scores.items() if each.rows > 0}
+        if (nulls := self.class_map.nulls) and rows:
+            labelled = self.summary.confusion.without(nulls).rows
+            if max(rows.values()) > (1 + _MOST_UNLABELLED) * labelled:
+                self.notes.append(
+                    f"Score metrics are withheld, as rows with {listed(nulls)} were counted before "
+                    "that proved to mean no value. Log a missing class as null or empty."
+                )
+                return None
         binary = self.class_map.predicts_two_classes
         if VECTOR in rows and (
             self._scores_are_off_by_one() or not _scores_a_label(self.summary.scores[VECTOR])

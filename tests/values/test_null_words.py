@@ -1,5 +1,6 @@
 """What NA means depends on a model's other classes, and not on which row comes first."""
 
+import math
 from contextlib import closing
 from itertools import permutations
 
@@ -118,3 +119,15 @@ def test_rows_counted_before_the_classes_showed_do_not_trouble_drift():
     assert (snapshot.result().outcomes, snapshot.alerts) == (15_000, [])
     assert list(snapshot.models["default"].class_counts) == ["0", "1"]
     assert snapshot.models["default"].drift.baseline["outcomes"]
+
+
+def test_scores_counted_with_na_for_a_label_are_not_published(tmp_path):
+    """The other model's words hide that this one's classes are numbers."""
+    rows = [("0", 0.1), ("1", 0.8), ("NA", 0.9)]
+    own = [{"model": "a", "label": y, "prediction": round(s), "score": s} for y, s in rows]
+    other = {"model": "b", "label": "cat", "prediction": "cat", "score": 0.5}
+    path = write_jsonl(tmp_path / "log.jsonl", [*own, other])
+    result = evaluate_files(load_settings(sources=str(path))).result("a")
+    assert (result.outcomes, result.accuracy) == (2, 1)
+    assert math.isnan(result.roc_auc)
+    assert any("as null or empty" in note for note in result.notes)
