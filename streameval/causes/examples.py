@@ -44,7 +44,9 @@ def alert_examples(rows: Table, sample: OrderedSample) -> tuple[Example, ...]:
 def _typical(rows: Table, count: int) -> Table:
     """Without scores, and among equal ones, the latest."""
     scores = np.nan_to_num(rows["score"])
-    distances = abs(scores - np.median(scores))
+    # np.median would import numpy.ma, which takes longer than all of this.
+    middle = np.sort(scores)[[(rows.size - 1) // 2, rows.size // 2]].mean()
+    distances = abs(scores - middle)
     return rows[np.lexsort((-np.arange(rows.size), distances))[:count]]
 
 
