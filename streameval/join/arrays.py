@@ -3,6 +3,7 @@
 import numpy as np
 
 from streameval.batch import Array, Ints, Mask
+from streameval.batch.arrays import ranges
 
 
 def code_counts(codes: Array) -> dict[int, int]:
@@ -29,10 +30,9 @@ def spread(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
     (array([0, 0, 2]), array([5, 6, 2]))
     """
     if counts.max(initial=0) <= 1:
-        ranges = np.flatnonzero(counts > 0)
-        return ranges, starts[ranges]
-    ranges = np.repeat(np.arange(len(counts)), counts)
-    return ranges, np.arange(len(ranges)) + (starts - np.cumsum(counts) + counts)[ranges]
+        filled = np.flatnonzero(counts > 0)
+        return filled, starts[filled]
+    return np.repeat(np.arange(len(counts)), counts), ranges(starts, counts)
 
 
 def changes_in(*keys: Array) -> Mask:

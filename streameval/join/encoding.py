@@ -1,6 +1,7 @@
 """Batches to the join's rows and back. Every name is stored once and has a code."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -111,10 +112,9 @@ class RowEncoder:
 
     def predictions(self, rows: JoinRows) -> Batch:
         """Undo `prediction_rows`."""
-        known_at = own_known_at(rows)
         timed = rows["timing"] == TIMED
         names = {n: self.decode(n, rows[n]) for n in rows.columns if _holds_names(n)}
-        numbers = {name: np.ascontiguousarray(rows[name]) for name in _NUMBERS if name in rows}
+        numbers: dict[str, Any] = {n: np.ascontiguousarray(rows[n]) for n in _NUMBERS if n in rows}
         scores, score_classes = self._scores(rows)
         return Batch(
             rows.size,
@@ -122,17 +122,14 @@ class RowEncoder:
             version=names.pop("version", None),
             prediction=names.pop("prediction", None),
             slices={field.removeprefix(SLICE): column for field, column in names.items()},
-            score=numbers.get("score"),
-            confidence=numbers.get("confidence"),
-            weight=numbers.get("weight"),
-            serial=numbers.get("serial"),
             id_hash=rows.get("id"),
             scores=scores,
             score_classes=score_classes,
             predicted_tags=self._lists(rows, "predicted_tags"),
             ranking=self._lists(rows, "ranking"),
             time=np.where(timed, rows["at"], np.nan) if timed.any() else None,
-            known_at=known_at,
+            known_at=own_known_at(rows),
+            **numbers,
         )
 
     def outcomes(self, predictions: JoinRows, entries: JoinRows) -> Batch:
@@ -141,15 +138,12 @@ class RowEncoder:
         weight = batch.weight
         if "weight" in entries:
             weight = np.where(entries["weight"] != 1, entries["weight"], predictions["weight"])
-        label = self.decode("label", entries["label"])
-        known_at = np.ascontiguousarray(entries["known_at"])
-        own = batch.known_at
         return batch.replace(
-            label=label,
+            label=self.decode("label", entries["label"]),
             true_tags=self._lists(entries, "true_tags"),
-            known_at=known_at,
+            known_at=np.ascontiguousarray(entries["known_at"]),
             weight=weight,
-            predicted_at=own,
+            predicted_at=batch.known_at,
         )
 
     def _scores(self, rows: JoinRows) -> tuple[Floats | None, tuple[str, ...]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from streameval.batch import Array, Batch, Ints, Mask, Table
 from streameval.batch.arrays import ranges
+from streameval.batch.multiset import Multiset
 from streameval.journal.hashing import hash_rows
 
 # A run of rows is evidence of a rewrite if chance would repeat it less than once in 2**24 files.
@@ -139,16 +140,8 @@ def is_among(values: Array, ordered: Array) -> Mask:
 
 def _pair(values: Array, rows: Ints, wanted: Array) -> Ints:
     """For the nth occurrence of each wanted value, the nth of ``rows`` that has it, or -1."""
-    found = np.full(len(wanted), -1)
-    if len(rows):
-        rows = rows[np.argsort(values[rows], stable=True)]
-        order = np.argsort(wanted, stable=True)
-        have, wanted = values[rows], wanted[order]
-        occurrence = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
-        at = np.searchsorted(have, wanted) + occurrence
-        hit = (at < len(have)) & (have.take(at, mode="clip") == wanted)
-        found[order[hit]] = rows[at[hit]]
-    return found
+    rows = rows[np.argsort(values[rows], stable=True)]
+    return np.append(rows, -1)[Multiset(values[rows]).take(wanted)]
 
 
 def overtaken(keys: Array, addresses: Ints, edited: Mask) -> Mask:

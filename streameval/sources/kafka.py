@@ -63,7 +63,7 @@ class KafkaSource(Source):
     poll_seconds = QUEUE_POLL_SECONDS
 
     def __init__(self, feed: Feed, follow: bool, identity: str) -> None:
-        self._topic = Topic(feed.source, feed.settings.kafka, identity)
+        self._topic = Topic(feed.source, feed.settings.kafka, follow, identity)
         self.name = feed.source
         self._follow = follow
         self._next: dict[int, int] = {}  # the offset to read next, by partition

@@ -18,12 +18,14 @@ _SECRET_KEY = re.compile(
 _REQUEST_SECONDS = 5.0
 _DEFAULTS = {
     "client.id": "streameval",
-    "fetch.wait.max.ms": 100,
     # The usual second's pause after a full prefetch queue would leave the reader idle.
     "fetch.queue.backoff.ms": 10,
     "socket.keepalive.enable": True,
     "log_level": 0,  # Errors reach us through the callback, which hides secrets.
 }
+# A fetch costs as much as hundreds of messages, so a quiet topic is fetched twice a second.
+_FOLLOWING = {"fetch.min.bytes": 64 * 1024, "fetch.wait.max.ms": 500}
+_REPORTING = {"fetch.wait.max.ms": 100}
 _FIXED = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -54,7 +56,9 @@ class TopicUnreadable(Exception):
 
 
 class Topic:
-    def __init__(self, source: str, options: Iterable[tuple[str, str]], identity: str) -> None:
+    def __init__(
+        self, source: str, options: Iterable[tuple[str, str]], follow: bool, identity: str
+    ) -> None:
         address = _ADDRESS.fullmatch(source)
         if address is None:
             # Not quoted, as what is wrong with it may be that it holds a password.
@@ -73,7 +77,8 @@ class Topic:
         self._secrets = [text for key, text in given.items() if text and _SECRET_KEY.search(key)]
         self._last_error: str | None = None
         # The client requires a group name even when it is told which partitions to read.
-        config = {**_DEFAULTS, "group.id": f"streameval-{identity}", **given, **_FIXED}
+        config = {**_DEFAULTS, **(_FOLLOWING if follow else _REPORTING)}
+        config |= {"group.id": f"streameval-{identity}", **given, **_FIXED}
         config["bootstrap.servers"] = address["brokers"]
         try:
             self._consumer = confluent_kafka.Consumer(config | {"error_cb": lambda _: None})

@@ -326,7 +326,10 @@ def test_a_block_holds_few_rows_if_they_are_wide():
         asked.append(count)
         return database.FetchedRows([bytes(100_000)] * count * (len(asked) < 4), [])
 
-    assert max(len(block.lines) for block in list(database.in_blocks(fetch))[1:]) < 42
+    assert (
+        max(len(block.lines) for block in list(database.in_blocks(fetch))[1:])
+        <= database.CHUNK_BYTES // 100_000
+    )
 
 
 def test_sqlite_values_mean_what_they_do_in_a_file(tmp_path):

@@ -29,31 +29,6 @@ def _table(number: Ints, id: Array, content: Array) -> Table:
 _NO_ROWS = _table(_NO_NUMBERS, np.zeros(0, np.uint64), np.zeros(0, np.uint64))
 
 
-class Multiset:
-    """Sorted values, each of which can be taken once.
-
-    >>> Multiset(np.array([3, 3, 5])).take(np.array([3, 4, 3, 3])).tolist()
-    [True, False, True, False]
-    """
-
-    def __init__(self, values: Array) -> None:
-        self._values = values
-        self._counts = np.zeros(len(values) + 1, np.int32)  # taken, at the first of equal values
-        self.taken = np.zeros(len(values), bool)
-
-    def take(self, wanted: Array) -> Mask:
-        found = np.zeros(len(wanted), bool)
-        if len(self._values):
-            order = np.argsort(wanted, stable=True)
-            wanted = wanted[order]
-            first = self._values.searchsorted(wanted)
-            at = first + self._counts[first] + np.arange(len(wanted)) - wanted.searchsorted(wanted)
-            hit = (at < len(self._values)) & (self._values.take(at, mode="clip") == wanted)
-            np.add.at(self._counts, first[hit], 1)
-            self.taken[at[hit]] = found[order[hit]] = True
-        return found
-
-
 class CountedRows:
     """What is added or removed shows in `rows` only after the next `settle`."""
 

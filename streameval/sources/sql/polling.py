@@ -17,9 +17,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streameval.batch import Array, Chunk, Ints, Mask, Origin, Table, group_rows
+from streameval.batch.multiset import Multiset
 from streameval.settings import Feed
 from streameval.sources.base import POSITION
-from streameval.sources.sql.counted_rows import CountedRows, Multiset
+from streameval.sources.sql.counted_rows import CountedRows
 from streameval.sources.sql.database import Database, FetchedRows, Transaction
 from streameval.sources.sql.query import BadQuery, Columns, SqlQuery, Unavailable
 from streameval.utils.codec import Changes
@@ -116,7 +117,7 @@ class Poller:
             self._await(transaction.others)
             for block in transaction.rows():
                 rows = _PolledRows.of(block)
-                new = ~unseen.take(rows.contents) & _not_among(rows.ids, edited_ids)
+                new = (unseen.take(rows.contents) < 0) & _not_among(rows.ids, edited_ids)
                 if block.ids and counted.rows.size and new.any():
                     ids = dict(compress(zip(rows.ids.tolist(), block.ids, strict=True), new))
                     for edits, replaced in self._edits(transaction, ids):
@@ -161,7 +162,7 @@ class Poller:
             blocks = list(transaction.rows(ids=[ids[id] for id in np.unique(old["id"]).tolist()]))
             lines = [line for block in blocks for line in block.lines]
             rows = _PolledRows.of(FetchedRows(lines, [id for block in blocks for id in block.ids]))
-            lost = old["id"][~Multiset(np.sort(rows.contents)).take(old["content"])]
+            lost = old["id"][Multiset(np.sort(rows.contents)).take(old["content"]) < 0]
             if (edits := rows.keep(np.isin(rows.ids, lost))).lines:
                 yield edits, np.sort(old["number"][np.isin(old["id"], edits.ids)])
 

@@ -21,7 +21,6 @@ from streameval.sources.paths import ListedFile, family
 from streameval.sources.tailer import last_line
 from streameval.sources.tailer.audit import Audit
 from streameval.status import Rejection
-from streameval.utils.limits import MAX_RECORD_BYTES
 
 Signature = tuple[int, int]
 
@@ -185,14 +184,12 @@ class Log:
         self.notice(status := self.open().stat(), now)
         content, position = self.open(), self.position
         backlog = self.backlog_left() > 0
-        if position.replayed:
-            return self._replay_rows(content, position.replayed)
         if is_parquet(content):
             return self._read_parquet(content, status, backlog, now)
         if backlog and not self.compressed:
             undated = position.undated_bytes - position.cursor.offset
             size = min(size, undated if undated > 0 else self.backlog_left())
-        replay = self._replay(content)
+        header = self._header(content)
         if self.compressed and self._tail is None:
             self._tail = self.check(content)  # It cannot cheaply be read backwards afterwards.
         size = content.size_to_line_end(position.cursor.offset, min(size, CHUNK_BYTES))
@@ -206,7 +203,7 @@ class Log:
         if cut.passed:
             self._advance(cut, status, backlog)
             position.read_by = position.source
-            return replay + pieces
+            return header + pieces
         if content.damage:
             return self._damaged(content.damage, status, now)
         if self._is_unedited(content, status, now) and not cut.rest:
@@ -217,28 +214,8 @@ class Log:
         dated = chunk.backlog and self.position.cursor.offset >= self.position.undated_bytes
         return replace(chunk, origin=self.origin, written_at=self.written_after if dated else None)
 
-    def _replay_rows(self, content: Plain, cursor: Cursor) -> list[Piece]:
-        """Put in the journal, and in the checksum, what was counted before there was a journal."""
-        position = self.position
-        end, origin = position.cursor.offset, self.origin._replace(event="replayed")
-        chunk = Chunk(b"", f"{position.stream} replayed", position.path, cursor.line, origin=origin)
-        if not cursor.offset:
-            self.check(content)
-            if position.checksum not in (None, fingerprint.checksum(content, 0, end)):
-                position.edited = True
-                raise Moved
-        if is_parquet(content):
-            position.replayed, position.checksum = None, fingerprint.checksum(content, 0, end)
-            return [Replay(replace(chunk, last=True, path=position.path))]
-        data = content.read_at(cursor.offset, min(MAX_RECORD_BYTES, end - cursor.offset))
-        last = cursor.offset + len(data) == end or not data
-        data = data if last else data[: data.rfind(b"\n") + 1] or data
-        position.checksum = crc32(data, position.checksum or 0 if cursor.offset else 0)
-        after = Cursor(cursor.offset + len(data), cursor.line + data.count(b"\n"))
-        position.replayed = None if last else after
-        return [Replay(replace(chunk, data=data, last=last))]
-
-    def _replay(self, content: Plain) -> list[Piece]:
+    def _header(self, content: Plain) -> list[Piece]:
+        """The first lines again, if the log has passed to another source, with its own format."""
         position = self.position
         if position.read_by in (None, position.source):
             return []

@@ -297,23 +297,15 @@ class FileRegistry:
         """The logs that begin as a file does, likeliest first."""
         found, opening = file.found, file.opening
         keys = (family(found.real_path), found.inode, tuple(opening[:_TELLING_LINES]))
-        shared = {}
-        for log in among or dict.fromkeys(
-            log for key in keys for log in self._related.get(key, ())
-        ):
-            if fingerprint.shared_lines(log.position.opening, opening) is not None:
-                self._refresh(log, now)
-                shared[log] = fingerprint.shared_lines(log.position.opening, opening)
-        ranks = {
-            log: (
-                lines,
-                not log.position.replaced,
-                log.position.cursor.offset,
-                log.position.lost_at or now,
-            )
-            for log, lines in shared.items()
-            if lines is not None
-        }
+        related = dict.fromkeys(log for key in keys for log in self._related.get(key, ()))
+        ranks = {}
+        for log in among or related:
+            position = log.position
+            if fingerprint.shared_lines(position.opening, opening) is not None:
+                self._refresh(log, now)  # It may learn more of its opening.
+            if (lines := fingerprint.shared_lines(position.opening, opening)) is not None:
+                latest = position.lost_at or now
+                ranks[log] = lines, not position.replaced, position.cursor.offset, latest
         return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
     def _refresh(self, log: Log, now: float) -> None:

@@ -26,7 +26,7 @@ from streameval.sources.paths import FilePattern, ListedFile, family, writing_or
 from streameval.sources.tailer.empty_files import EmptyFile
 from streameval.sources.tailer.log import Log, LogPosition, Moved
 from streameval.sources.tailer.registry import FileRegistry
-from streameval.sources.tailer.upgrade import upgraded
+from streameval.sources.tailer.upgrade import replay, upgraded
 from streameval.utils.codec import Changes
 
 logger = logging.getLogger(__name__)
@@ -218,7 +218,10 @@ class Tailer(Source):
             while used < budget and log.ready(now):
                 position, offset = log.position, log.position.cursor.offset
                 try:
-                    pieces = log.read(max(budget - used, _LEAST_READ_BYTES), now)
+                    if position.replayed:
+                        pieces = replay(log, position.replayed)
+                    else:
+                        pieces = log.read(max(budget - used, _LEAST_READ_BYTES), now)
                 except Moved:
                     self._registry.lose(log, now)
                     self._next_look = None

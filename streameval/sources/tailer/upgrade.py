@@ -1,14 +1,18 @@
 """Positions stored in format 1, which had no journal of the rows that were counted."""
 
+from dataclasses import replace
+
 from zlib_ng.zlib_ng import crc32
 
-from streameval.batch import CHUNK_BYTES
+from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.sources import fingerprint
+from streameval.sources.base import Piece, Replay
 from streameval.sources.content import Plain, uncompressed_name
 from streameval.sources.files import is_parquet
 from streameval.sources.lines import Cursor, cut_lines
 from streameval.sources.paths import family
-from streameval.sources.tailer.log import LogPosition
+from streameval.sources.tailer.log import Log, LogPosition, Moved
+from streameval.utils.limits import MAX_RECORD_BYTES
 
 
 def upgraded(position: LogPosition) -> LogPosition:
@@ -18,6 +22,29 @@ def upgraded(position: LogPosition) -> LogPosition:
         if position.cursor.offset and uncompressed_name(position.real_path) == position.first_path:
             position.replayed = Cursor()
     return position
+
+
+def replay(log: Log, cursor: Cursor) -> list[Piece]:
+    """Put the next counted rows in the journal, or raise `Moved`."""
+    position, content = log.position, log.open()
+    end, origin = position.cursor.offset, log.origin._replace(event="replayed")
+    chunk = Chunk(b"", f"{position.stream} replayed", position.path, cursor.line, origin=origin)
+    if not cursor.offset:
+        log.check(content)
+        checksum = fingerprint.checksum(content, 0, end)
+        if position.checksum not in (None, checksum):
+            position.edited = True
+            raise Moved
+        position.checksum = checksum
+    if is_parquet(content):
+        position.replayed = None
+        return [Replay(replace(chunk, last=True, path=position.path))]
+    data = content.read_at(cursor.offset, min(MAX_RECORD_BYTES, end - cursor.offset))
+    last = cursor.offset + len(data) == end or not data
+    data = data if last else data[: data.rfind(b"\n") + 1] or data
+    after = Cursor(cursor.offset + len(data), cursor.line + data.count(b"\n"))
+    position.replayed = None if last else after
+    return [Replay(replace(chunk, data=data, last=last))]
 
 
 def move_into_rewrite(position: LogPosition, content: Plain, opening: list[int]) -> bool:
