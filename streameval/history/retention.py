@@ -71,10 +71,16 @@ def summed_for(tiers: Sequence[Tier], tables: Tables) -> Tables:
         starts = [tier.calendar.starts(tier.numbers(minutes)) for tier in tiers]
         return np.asarray(np.ceil(np.max(starts, axis=0) / MINUTE), np.int64)
 
-    return {
-        sliced: [PeriodTable.merge(parts, max(t.bins(sliced) for t in tiers), first_minutes)]
-        for sliced, parts in tables.items()
-    }
+    # Fields stay apart, since a tier's limit on histograms is for each table.
+    by_field: dict[str | None, list[PeriodTable]] = {}
+    for table in (*tables[False], *tables[True]):
+        key = table.slices[0]
+        by_field.setdefault(key.field if key else None, []).append(table)
+    summed: Tables = {False: [], True: []}
+    for field, parts in by_field.items():
+        bins = max(tier.bins(field is not None) for tier in tiers)
+        summed[field is not None].append(PeriodTable.merge(parts, bins, first_minutes))
+    return summed
 
 
 def tiers_of(settings: Settings) -> tuple[Tier, ...]:

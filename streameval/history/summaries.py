@@ -10,8 +10,9 @@ from streameval.batch import Batch, Floats, Ints, Names
 from streameval.history import table as layout
 from streameval.history.table import DETAIL_MASK, NAME_SHIFT, SLICE_BITS, SLICE_MASK, PeriodTable
 from streameval.status import Slice
-from streameval.summary import Confusion, Histogram, Histograms, ScoreSummary, Summary
+from streameval.summary import Confusion, Histograms, ScoreSummary, Summary
 from streameval.summary.confusion import EMPTY
+from streameval.summary.histogram import NO_HISTOGRAMS
 from streameval.summary.scored_rows import CALIBRATION_BINS
 from streameval.summary.summary import VECTOR
 from streameval.summary.sums import run_bounds
@@ -109,21 +110,18 @@ class TableSummaries:
         unbounded = self._count(layout.UNBOUNDED + kind, row)
         sums = np.concatenate([(rows, unbounded, log_loss, brier), calibration.ravel()])
         truths = self._confusion(layout.TRUTHS + kind, row) if kind == VECTOR else EMPTY
-        histograms = Histograms.of_named(self._histograms(layout.RANKS + kind, row))
-        return ScoreSummary(histograms, sums, truths)
+        return ScoreSummary(self._histograms(layout.RANKS + kind, row), sums, truths)
 
-    def _histograms(self, matrix: str, row: int) -> dict[str, Histogram]:
+    def _histograms(self, matrix: str, row: int) -> Histograms:
         columns, (weights,) = self._cells(matrix, row)
         if not len(columns):
-            return {}
+            return NO_HISTOGRAMS
         grid, bins = self.table.grids[matrix], columns >> 1
         starts = run_bounds(bins)[:-1]
         positives = weights * (columns & 1)
         counts = np.add.reduceat((weights - positives, positives), starts, axis=1)
         bins = bins.take(starts)
         keys, classes = grid.keys.take(bins & DETAIL_MASK >> 1), bins >> NAME_SHIFT - 1
-        shift = int(grid.shifts[row & SLICE_MASK])
-        return {
-            self.table.names[classes[a]]: Histogram(keys[a:b] >> shift, counts[:, a:b], shift)
-            for a, b in pairwise(run_bounds(classes).tolist())
-        }
+        bounds, shift = run_bounds(classes), grid.shifts[row & SLICE_MASK]
+        names = self._named(classes.take(bounds[:-1]))
+        return Histograms(names, keys >> shift, counts, bounds, np.full(len(names), shift))

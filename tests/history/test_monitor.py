@@ -259,3 +259,13 @@ def test_a_slice_with_a_narrow_range_of_scores_keeps_its_auc(tmp_path, classes):
                 (result,) = (each for each in periods if each.slice == ("shop", str(value)))
                 assert abs(result.roc_auc - exact) <= result.roc_auc_error_bound + 1e-9
                 assert result.roc_auc == pytest.approx(exact, abs=0.02)
+
+
+def test_stored_days_begin_in_the_middle_of_an_hour_where_the_zone_says_so(tmp_path):
+    midnight = 1_700_073_000  # in India, at 18:30 UTC
+    times = midnight + np.arange(-40_000, 60_000) / 100
+    with Monitor(state=tmp_path, timezone="Asia/Kolkata", by="shop") as monitor:
+        monitor.update_many(np.ones(len(times)), np.ones(len(times)), timestamp=times, shop="a")
+    with Monitor(state=tmp_path, timezone="Asia/Kolkata", by="shop") as monitor:
+        assert [day.outcomes for day in monitor.history(by="shop")] == [40_000, 60_000] * 2
+        assert [hour.outcomes for hour in monitor.history(every="1h")] == [100_000]
