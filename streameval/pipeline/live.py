@@ -4,7 +4,6 @@ A checkpoint is taken only when everything that was read has been counted, and i
 positions, format state and counts in one transaction. So after a crash each record counts once.
 """
 
-import logging
 import threading
 import time
 from collections import deque
@@ -21,7 +20,7 @@ from streameval.monitor import Monitor
 from streameval.pipeline.baselines import load_baselines
 from streameval.pipeline.feeds import feed_key, feeds_of, is_joining
 from streameval.pipeline.live_source import LiveSource
-from streameval.pipeline.manifest import Manifest
+from streameval.pipeline.manifest import resume
 from streameval.pipeline.open_sources import follow_sources
 from streameval.pipeline.prefetch import prefetch
 from streameval.pipeline.schedule import Schedule
@@ -30,19 +29,10 @@ from streameval.pipeline.status_log import StatusLog
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
 from streameval.sources.base import QUICK_POLL_SECONDS
-from streameval.sources.push import PushSource, is_logged_request
-from streameval.state import (
-    WATCH,
-    conflict,
-    meaning_of,
-    open_state,
-    state_folder,
-    without_label_options,
-)
+from streameval.sources.push import PushSource
+from streameval.state import WATCH, meaning_of, open_state, state_folder
 from streameval.status import ModelExamples, SourceStatus
 from streameval.utils import codec, heap
-
-logger = logging.getLogger(__name__)
 
 RECOVERY_SECONDS = 3.0
 STALLED_SECONDS = 300.0
@@ -71,7 +61,6 @@ class Pipeline:
     """Holds the state folder from when it is made until it is closed."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self._sources: list[LiveSource] = []
         self.push: dict[Role, PushSource] = {}
         self._log = StatusLog()
@@ -81,16 +70,15 @@ class Pipeline:
         self._schedule = Schedule(settings.window)
         self._next_status = self._next_advance = 0.0
         self._running = self._was_behind = self._commit_asked = False
-        self._label_options_changed = False
         self._asking: deque[threading.Event] = deque()
         self._asked: list[threading.Event] = []  # before the latest read began
         self._unnoted: Snapshot | None = None
-        self._deletions: codec.Changes = {}  # for the next checkpoint
         joining = is_joining(feeds := feeds_of(settings))
         self.folder = state_folder(settings)
         with ExitStack() as stack:
             self._store, entries = open_state(stack, self.folder, WATCH, settings.reset, _MODELS)
-            self._manifest, entries = self._check_settings(entries, joining)
+            meaning = meaning_of(settings, joining)
+            self._manifest, entries, reread_labels = resume(self._store, entries, meaning)
             self.resumed = bool(entries)
             followed = follow_sources(feeds, self._manifest.identity, self._wake.set, self._commit)
             for key, source, own in followed:
@@ -111,7 +99,7 @@ class Pipeline:
                     settings, directory=self._store.join_folder, disk=self._store
                 )
                 stack.callback(self.monitor.close)
-                self._restore(entries)
+                deletions = self._restore(entries, reread_labels)
             load_baselines(self.monitor, settings)
             self._count([self._end_poll(worked=True)])
             if sampler:
@@ -121,7 +109,7 @@ class Pipeline:
                 for each in self._sources:
                     each.gather(each.source.lost_in_crash())
                 self._count(self._parse())
-            self._checkpoint()
+            self._checkpoint(deletions)
             if crashed:
                 self._recover()
             self._resources = stack.pop_all()
@@ -210,50 +198,22 @@ class Pipeline:
             self._checkpoint()
         return worked and self._behind()
 
-    def _check_settings(
-        self, entries: Mapping[str, bytes], joining: bool
-    ) -> tuple[Manifest, Mapping[str, bytes]]:
-        meaning = meaning_of(self._settings, joining)
-        if not entries:
-            return Manifest(meaning, has_labels=False), {}
-        manifest = Manifest.from_bytes(entries[WATCH.key])
-        change = conflict(manifest.meaning, meaning, manifest.models, manifest.fields)
-        if change is None:
-            manifest.meaning = meaning
-            return manifest, entries
-        others = without_label_options(manifest.meaning)
-        if (
-            joining
-            and not manifest.has_labels
-            and conflict(others, meaning, manifest.models, manifest.fields) is None
-        ):
-            logger.info("reading the label files again: %s, and no label had been read", change)
-            manifest.meaning, self._label_options_changed = meaning, True
-            return manifest, entries
-        if manifest.worth_keeping or any(map(is_logged_request, entries)):
-            raise WATCH.refusal(self.folder, change)
-        logger.info("starting afresh: %s, and nothing had been evaluated", change)
-        self._store.reset()
-        return Manifest(meaning, has_labels=False), self._store.load()
-
-    def _restore(self, entries: Mapping[str, bytes]) -> None:
-        parts = codec.unnest(entries)
+    def _restore(self, entries: Mapping[str, bytes], reread_labels: bool) -> codec.Changes:
+        """Returns the deletion of what was stored about the sources that are read again."""
+        parts, deletions = codec.unnest(entries), codec.Changes()
         if _MONITOR in parts:
             self.monitor.restore(parts[_MONITOR])
         for each in self._sources:
             stored = parts.get(each.key, {})
-            if self._label_options_changed and each.source.rereadable and each.role == "labels":
-                self._read_again(each, stored)
+            if reread_labels and each.source.rereadable and each.role == "labels":
+                deletions |= codec.nest(each.key, dict.fromkeys(stored))
+                for reader in each.readers:
+                    reader.changed = True
+                    self.monitor.forget_rejections(reader.name)
+                each.start({}, {})
             else:
                 each.start(stored, parts.get(_READERS, {}))
-
-    def _read_again(self, live: LiveSource, stored: Mapping[str, bytes]) -> None:
-        """Start afresh on a source whose records were all rejected."""
-        self._deletions |= codec.nest(live.key, dict.fromkeys(stored))
-        for reader in live.readers:
-            reader.changed = True
-            self.monitor.forget_rejections(reader.name)
-        live.start({}, {})
+        return deletions
 
     def _recover(self) -> None:
         """Count again what a crash undid. Prometheus would take a lower counter for a reset."""
@@ -359,12 +319,12 @@ class Pipeline:
             return True
         return self._schedule.checkpoint_due(hurried=self._rest_seconds() <= QUICK_POLL_SECONDS)
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, deletions: codec.Changes | None = None) -> None:
         started, self._commit_asked = time.monotonic(), False
         readers = [reader for reader in self._readers if reader.changed]
         self._manifest.note_fields(readers)
         self._log.log_sources(readers)
-        changes, self._deletions = self._deletions | {WATCH.key: self._manifest.to_bytes()}, {}
+        changes = (deletions or {}) | {WATCH.key: self._manifest.to_bytes()}
         changes |= codec.nest(
             _READERS, {feed_key(reader.feed): reader.save() for reader in readers}
         )

@@ -13,6 +13,9 @@ import pyarrow as pa
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
 _DAMAGE = (OSError, EOFError, lzma.LZMAError)
+PARQUET_MAGIC = b"PAR1"
+# Its writer may pause after the magic. Next comes a Thrift field, which no CSV header has.
+_PARQUET_STARTS = (PARQUET_MAGIC, PARQUET_MAGIC + b"\x15")
 
 # Real logs shrink 5 to 100 times. A bomb is a stretch this long that shrank far more.
 BOMB_BYTES = 256 * 1024 * 1024
@@ -173,6 +176,11 @@ class Compressed(Plain):
         except _DAMAGE:
             pass
         return bytes(saved)
+
+
+def is_parquet(content: Plain) -> bool:
+    # The ending cannot tell: pandas suggests .parquet.gzip, and some exports have none.
+    return type(content) is Plain and content.read_at(0, 5) in _PARQUET_STARTS
 
 
 def _bomb() -> Damage:

@@ -4,52 +4,21 @@ import logging
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.errors import InputError
 from streameval.sources import fingerprint
 from streameval.sources.base import FiniteSource, Piece
-from streameval.sources.content import Plain, open_content, uncompressed_name
-from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
+from streameval.sources.content import Plain, is_parquet, open_content, uncompressed_name
+from streameval.sources.lines import Cursor, cut_finished, ending_of, pieces_of
 from streameval.sources.paths import FilePattern, ListedFile, writing_order
-from streameval.status import Rejection
 
 logger = logging.getLogger(__name__)
 
-PARQUET_MAGIC = b"PAR1"
-# Its writer may pause after the magic. Next comes a Thrift field, which no CSV header has.
-_PARQUET_STARTS = (PARQUET_MAGIC, PARQUET_MAGIC + b"\x15")
 _IN_DOUBT = (
     "%s and %s begin alike and then differ, so both count in full; if one is a copy, leave it out"
 )
-
-
-def is_parquet(content: Plain) -> bool:
-    # The ending cannot tell: pandas suggests .parquet.gzip, and some exports have none.
-    return type(content) is Plain and content.read_at(0, 5) in _PARQUET_STARTS
-
-
-def pieces_of(cut: Cut, start: Cursor, stream: str, file: str, backlog: bool) -> list[Piece]:
-    if cut.rejection:
-        return [replace(cut.rejection, file=file)]
-    chunk = Chunk(cut.lines, stream, file, start.line, backlog, lines=cut.cursor.line - start.line)
-    return [chunk] if cut.lines else []
-
-
-def cut_finished(content: Plain, cursor: Cursor, size: int) -> Cut:
-    """The next lines of a file that will not grow, so its last needs no newline."""
-    cut = cut_lines(content, cursor, content.size_to_line_end(cursor.offset, size))
-    return take_rest(cut) if cut.rest and not content.damage else cut
-
-
-def ending_of(content: Plain, file: str, cursor: Cursor, backlog: bool) -> list[Piece]:
-    last = Chunk(b"", file, file, cursor.line, backlog, last=True)
-    if content.damage is None:
-        return [last]
-    reason, detail = content.damage
-    return [Rejection(reason, detail=detail, file=file, line=cursor.line), last]
 
 
 class FileList(FiniteSource):
@@ -110,7 +79,9 @@ def _without_copies(files: list[ListedFile]) -> list[ListedFile]:
             ):
                 continue
             alike = originals[tuple(opening[: fingerprint.TELLING_LINES])]
-            if original := next((path for path in alike if is_copy(content, path)), None):
+            if original := next(
+                (path for path in alike if fingerprint.is_copy(content, path)), None
+            ):
                 logger.info("%s only repeats %s, so it is left out", each.path, original)
                 copies.add(each.path)
             else:
@@ -119,15 +90,6 @@ def _without_copies(files: list[ListedFile]) -> list[ListedFile]:
     if in_doubt:  # Two runs on the same rows look just like a file and its edited copy.
         logger.warning(_IN_DOUBT, *in_doubt[0])
     return [each for each in files if each.path not in copies]
-
-
-def is_copy(content: Plain, path: str) -> bool:
-    """Whether two uncompressed files agree for as far as both go."""
-    with suppress(OSError), closing(open_content(path)) as other:
-        return type(content) is type(other) is Plain and fingerprint.one_begins_the_other(
-            content, other
-        )
-    return False
 
 
 def _is_compressed_twin(path: str, paths: set[str]) -> bool:

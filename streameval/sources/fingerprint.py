@@ -5,11 +5,12 @@ of the bytes just before the cursor. Neither stores any of the log's text.
 """
 
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from itertools import count
 
 from zlib_ng.zlib_ng import crc32
 
-from streameval.sources.content import Content
+from streameval.sources.content import Content, Plain, open_content
 
 OPENING_LINES = 32
 TAIL_BYTES = 1024
@@ -67,6 +68,13 @@ def one_begins_the_other(content: Content, other: Content) -> bool:
         if len(shorter) < _BLOCK_BYTES or shorter != longer:
             break
     return longer.startswith(shorter)
+
+
+def is_copy(content: Plain, path: str) -> bool:
+    """Whether two uncompressed files agree for as far as both go."""
+    with suppress(OSError), closing(open_content(path)) as other:
+        return type(content) is type(other) is Plain and one_begins_the_other(content, other)
+    return False
 
 
 def length(content: Content) -> int:

@@ -16,6 +16,8 @@ _SECRET_KEY = re.compile(
     r"password|secret|passphrase|key(?!.*location)|config|assertion|extensions"
 )
 _REQUEST_SECONDS = 5.0
+# A broker that expects TLS or SASL may just hang up.
+_HINT = "; check the address and --kafka security.protocol"
 _DEFAULTS = {
     "client.id": "streameval",
     # The usual second's pause after a full prefetch queue would leave the reader idle.
@@ -114,9 +116,7 @@ class Topic:
             return TopicMetadata(id, extents)
         except self._kafka.KafkaException as error:
             self._metadata_client.poll(0)
-            # A broker that expects TLS or SASL may just hang up, which the client does not report.
-            hint = "check the address and --kafka security.protocol"
-            cause = self._last_error or f"{self.describe(error.args[0])}; {hint}"
+            cause = self._last_error or self.describe(error.args[0]) + _HINT
             raise TopicUnreadable(f"cannot reach Kafka: {cause}") from None
 
     def start(self, offsets: Mapping[int, int]) -> None:
@@ -172,7 +172,7 @@ class Topic:
     def _note_error(self, error: Any) -> None:
         # The errors of single brokers say why: a refused connection, a certificate, a password.
         if error.name() != "_ALL_BROKERS_DOWN":
-            self._last_error = self.describe(error)
+            self._last_error = self.describe(error) + _HINT * (error.name() == "_TRANSPORT")
 
 
 def _starts_at_end(given: dict[str, str]) -> bool:

@@ -1,11 +1,13 @@
-"""Cut bytes into whole lines. A line past the record limit is skipped without being held."""
+"""Cut bytes into chunks of whole lines. A line past the record limit is skipped, not held."""
 
 from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from streameval.batch import Chunk
 from streameval.formats.syntax.json_split import count_lines
-from streameval.sources.content import Content
+from streameval.sources.base import Piece
+from streameval.sources.content import Content, Plain
 from streameval.status import Rejection
 from streameval.utils.limits import MAX_RECORD_BYTES
 
@@ -58,6 +60,27 @@ def take_rest(cut: Cut) -> Cut:
     """Accept a last line that has no newline."""
     cursor = Cursor(cut.cursor.offset + len(cut.rest), cut.cursor.line + 1, "taken")
     return Cut(cursor, cut.rest, cut.rest + b"\n")
+
+
+def pieces_of(cut: Cut, start: Cursor, stream: str, file: str, backlog: bool) -> list[Piece]:
+    if cut.rejection:
+        return [replace(cut.rejection, file=file)]
+    chunk = Chunk(cut.lines, stream, file, start.line, backlog, lines=cut.cursor.line - start.line)
+    return [chunk] if cut.lines else []
+
+
+def cut_finished(content: Plain, cursor: Cursor, size: int) -> Cut:
+    """The next lines of a file that will not grow, so its last needs no newline."""
+    cut = cut_lines(content, cursor, content.size_to_line_end(cursor.offset, size))
+    return take_rest(cut) if cut.rest and not content.damage else cut
+
+
+def ending_of(content: Plain, file: str, cursor: Cursor, backlog: bool) -> list[Piece]:
+    last = Chunk(b"", file, file, cursor.line, backlog, last=True)
+    if content.damage is None:
+        return [last]
+    reason, detail = content.damage
+    return [Rejection(reason, detail=detail, file=file, line=cursor.line), last]
 
 
 def _array_break(cursor: Cursor, block: bytes) -> int:

@@ -13,8 +13,7 @@ from dataclasses import replace
 from streameval.batch import Chunk
 from streameval.errors import InputError
 from streameval.sources.base import POSITION, QUICK_POLL_SECONDS, READ_BYTES, Piece, Source
-from streameval.sources.files import pieces_of
-from streameval.sources.lines import Cursor, cut_lines, take_rest
+from streameval.sources.lines import Cursor, cut_lines, pieces_of, take_rest
 from streameval.status import Loss
 from streameval.utils.codec import Changes
 

@@ -15,9 +15,8 @@ from zlib_ng.zlib_ng import crc32
 from streameval.batch import CHUNK_BYTES, Chunk, Origin
 from streameval.sources import fingerprint
 from streameval.sources.base import Age, Piece, Replay
-from streameval.sources.content import Plain, content_of, uncompressed_name
-from streameval.sources.files import cut_finished, ending_of, is_parquet, pieces_of
-from streameval.sources.lines import Cursor
+from streameval.sources.content import Plain, content_of, is_parquet, uncompressed_name
+from streameval.sources.lines import Cursor, cut_finished, ending_of, pieces_of
 from streameval.sources.objects.bucket import ListedObject, ObjectGone
 from streameval.sources.objects.downloads import Downloads, discard
 from streameval.sources.objects.registry import Counted, ObjectRegistry

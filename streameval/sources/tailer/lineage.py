@@ -10,9 +10,8 @@ from zlib_ng.zlib_ng import crc32
 
 from streameval.batch import CHUNK_BYTES
 from streameval.sources import fingerprint
-from streameval.sources.content import Plain, uncompressed_name
-from streameval.sources.files import cut_finished, is_copy, is_parquet
-from streameval.sources.lines import Cursor
+from streameval.sources.content import Plain, is_parquet, uncompressed_name
+from streameval.sources.lines import Cursor, cut_finished
 from streameval.sources.paths import family, writing_order
 from streameval.sources.tailer.log import Log, LogPosition
 
@@ -50,15 +49,12 @@ class Lineages:
             self._heirs[earlier].append(position)
         if fingerprint.is_telling(position.opening):
             alike = self._by_opening[_opening_key(position)]
-            for other in alike:
-                if other.real_path != position.real_path and is_copy(content, other.real_path):
-                    if (
-                        not earlier
-                        or earlier.position.copy
-                        or earlier.position.lineage != other.lineage
-                    ):
-                        position.lineage, position.copy = other.lineage, True
-                    break
+            others = (each for each in alike if each.real_path != position.real_path)
+            original = next((o for o in others if fingerprint.is_copy(content, o.real_path)), None)
+            # A file that is renamed to a backup and written again is a rewrite, not a copy.
+            rewritten = earlier.position.lineage if earlier and not earlier.position.copy else None
+            if original and original.lineage != rewritten:
+                position.lineage, position.copy = original.lineage, True
             alike.append(position)
 
     def _predecessor(self, position: LogPosition) -> Log | None:

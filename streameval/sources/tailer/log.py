@@ -14,9 +14,15 @@ from zlib_ng.zlib_ng import crc32
 from streameval.batch import CHUNK_BYTES, Chunk, Origin
 from streameval.sources import fingerprint
 from streameval.sources.base import Piece, Replay
-from streameval.sources.content import Damage, Plain, open_content, uncompressed_name
-from streameval.sources.files import PARQUET_MAGIC, is_parquet, pieces_of
-from streameval.sources.lines import Cursor, Cut, cut_lines, take_rest
+from streameval.sources.content import (
+    PARQUET_MAGIC,
+    Damage,
+    Plain,
+    is_parquet,
+    open_content,
+    uncompressed_name,
+)
+from streameval.sources.lines import Cursor, Cut, cut_lines, pieces_of, take_rest
 from streameval.sources.paths import ListedFile, family
 from streameval.sources.tailer import last_line
 from streameval.sources.tailer.audit import Audit

@@ -7,8 +7,7 @@ from zlib_ng.zlib_ng import crc32
 from streameval.batch import CHUNK_BYTES, Chunk
 from streameval.sources import fingerprint
 from streameval.sources.base import Piece, Replay
-from streameval.sources.content import Plain, uncompressed_name
-from streameval.sources.files import is_parquet
+from streameval.sources.content import Plain, is_parquet, uncompressed_name
 from streameval.sources.lines import Cursor, cut_lines
 from streameval.sources.paths import family
 from streameval.sources.tailer.log import Log, LogPosition, Moved
