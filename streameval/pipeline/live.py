@@ -306,13 +306,11 @@ class Pipeline:
 
     def _log_notes(self) -> None:
         """From a snapshot that someone has asked for, if there is one, since it is paid for."""
-        snapshot, self._unnoted = self._unnoted, None
-        if snapshot is None and self._schedule.notes.is_due():
+        asked, self._unnoted = self._unnoted, None
+        if asked is not None or self._schedule.notes_due():
             with self._store.explaining("write"):
-                snapshot = self.monitor.snapshot()
-        if snapshot is not None:
-            self._log.log_notes(snapshot)
-            self._schedule.notes.note_work(self.monitor.snapshot_seconds)
+                self._log.log_notes(asked or self.monitor.snapshot())
+            self._schedule.note_notes(self.monitor.snapshot_seconds, asked is not None)
 
     def _checkpoint_due(self) -> bool:
         if self._commit_asked or any(each.source.wants_commit for each in self._sources):

@@ -19,12 +19,13 @@ _CHECKPOINT_SHARE = 0.05  # of the time, unless a sender is waiting
 _LONG_SECONDS, _LARGER_SHARE = 5.0, 0.15
 # Past this many bytes that a checkpoint would free, it comes sooner still.
 _MOST_UNSTORED_BYTES, _LARGEST_SHARE = 48 << 20, 0.5
-_UNHURRIED_SHARE = 0.002
+_UNHURRIED_SHARE = 0.001
 _IDLE_CHECKPOINT_SECONDS = 10.0
 _MOST_WORK_SECONDS = 1.0  # that a crash may undo, so that recovery is quick
 _MOST_UNPARSED_BYTES = 2**21
 _NOTES_SECONDS = 5.0
 _NOTES_SHARE = 0.002
+_LONGEST_SCRAPE_INTERVAL = 60.0
 
 
 class Schedule:
@@ -42,8 +43,9 @@ class Schedule:
             Pacer(_LARGER_SHARE),
         )
         self._unhurried = (*self._hurried, Pacer(_UNHURRIED_SHARE, most=LONGEST_CHECKPOINT_SECONDS))
-        self.notes = Pacer(_NOTES_SHARE, _NOTES_SECONDS)
-        self.notes.note_work(0.0)
+        self._notes = Pacer(_NOTES_SHARE, _NOTES_SECONDS)
+        self._notes.note_work(0.0)
+        self._reader_expected_until = 0.0
 
     def rest_seconds(self, of_sources: float) -> float:
         return min(of_sources, self._longest_rest)
@@ -64,3 +66,12 @@ class Schedule:
         for each in (self._full, *self._unhurried):
             each.note_work(seconds)
         self.uncommitted, self.work_seconds, self.unstored_bytes = False, 0.0, 0
+
+    def notes_due(self) -> bool:
+        """Whether to take a snapshot only for its notes, since no reader is likely to soon."""
+        return self._notes.is_due() and monotonic() >= self._reader_expected_until
+
+    def note_notes(self, seconds: float, asked: bool) -> None:
+        self._notes.note_work(seconds)
+        if asked:
+            self._reader_expected_until = monotonic() + _LONGEST_SCRAPE_INTERVAL
