@@ -25,6 +25,7 @@ from streameval.formats.syntax.json_split import count_lines
 from streameval.settings import Role
 from streameval.sources.base import POSITION, QUEUE_POLL_SECONDS, READ_BYTES, Source
 from streameval.sources.push_refusals import Refusals
+from streameval.utils import heap
 from streameval.utils.codec import Changes
 
 MAX_QUEUED_BYTES = 32 * 2**20
@@ -242,7 +243,7 @@ class PushSource(Source):
                 if receipt.done() or receipt in saved
             ]
         position = self._lines_read, list(self._keys_read), self.refusals.counts, unanswered
-        entries, self._entries_read, self._bytes_read = self._entries_read, [], 0
+        entries, self._entries_read = self._entries_read, []
         return {POSITION: msgspec.msgpack.encode(_PushPosition(*position))} | dict.fromkeys(entries)
 
     def start(self, entries: Mapping[str, bytes]) -> None:
@@ -270,6 +271,9 @@ class PushSource(Source):
             self._next_entry = int(key.removeprefix(_ENTRY_PREFIX)) + 1
 
     def committed(self) -> None:
+        if self._bytes_read > READ_BYTES:
+            heap.trim()  # Large bodies leave holes that the next ones do not fit.
+        self._bytes_read = 0
         receipts, self._saved = self._saved, []
         for receipt in receipts:
             receipt.set_result(None)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import io
+import mmap
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -36,6 +37,9 @@ _SHIPPERS = ("vector", "fluent-bit")  # which wrap records in envelopes of their
 _SMALL_RESERVE_BYTES = 4 * 2**20  # so that large uploads cannot crowd out single events
 _TRACES, _PROTOBUF = "/v1/traces", "application/x-protobuf"
 _RETRY = {"Retry-After": "1"}
+_MAPPED_BYTES = 4 * 2**20
+
+_Buffer = io.BytesIO | mmap.mmap
 
 
 class PushRoutes:
@@ -88,7 +92,7 @@ class PushRoutes:
     async def _receive(self, request: web.Request, source: PushSource) -> _Submitted:
         codec = _codec(request)
         self._check_room(request.content_length or 0, request.content_length or 0)
-        buffer, size = io.BytesIO(), 0
+        buffer, size = _buffer(request.content_length or 0), 0
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 async for part in request.content.iter_any():
@@ -126,6 +130,11 @@ def _submit(source: PushSource, delivery: Delivery) -> _Submitted:
     return _Submitted(delivery.records, digest, *source.submit(delivery))
 
 
+def _buffer(size: int) -> _Buffer:
+    """Large bodies that grow side by side would leave the heap full of holes."""
+    return mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size > _MAPPED_BYTES else io.BytesIO()
+
+
 def _codec(request: web.Request) -> str | None:
     encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
     if encoding not in _CODECS:
@@ -156,8 +165,10 @@ def _too_large(limit: str) -> web.HTTPError:
     return web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, 0, text=text)
 
 
-def _delivery(request: web.Request, buffer: io.BytesIO, codec: str | None) -> Delivery:
-    body = buffer.getvalue()
+def _delivery(request: web.Request, buffer: _Buffer, codec: str | None) -> Delivery:
+    buffer.seek(0)
+    body = buffer.read()
+    buffer.close()
     if codec is not None:
         try:
             body = pa.input_stream(pa.py_buffer(body), codec).read(MAX_BODY_BYTES + 1)
