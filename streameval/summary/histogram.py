@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Struct
 
 from streameval.batch import Array, Floats, Ints, Mask
-from streameval.batch.arrays import running_total
+from streameval.batch.arrays import as_range, ranges, running_total
 from streameval.summary.score_keys import key_scores, score_keys
 from streameval.summary.sums import run_bounds, sum_by_key
 
@@ -24,6 +24,7 @@ GROUPS, _KEY_BITS, _OFFSET = 32, 58, 1 << 56
 _FIRST_CELLS = np.arange(GROUPS) << _KEY_BITS
 _KEY_ZEROS = _FIRST_CELLS + _OFFSET
 _KEY_ROUNDING = 1e-12
+_BLOCK_CELLS = 1 << 17
 _CELLS_PER_BIN = 8  # Scores mostly fill at least one in this many of the bins in their range.
 
 
@@ -156,18 +157,36 @@ class Histograms(Mapping[str, Histogram]):
 
     @classmethod
     def merge(cls, parts: Sequence[Histograms], bins: int) -> Histograms:
+        return cls.concat([cls._merged(block, bins) for block in _blocks(parts)])
+
+    @classmethod
+    def _merged(cls, parts: Sequence[Histograms], bins: int) -> Histograms:
         if not (every := cls.concat(parts)):
             return every
         # Bins that are nearly as coarse as they will end up fit a table, which spares a sort.
         if len(every.cells) > 2 * bins and (likely := _likely_shift(parts, bins)):
             summed = every._summed(np.maximum(every.shifts, likely))
             if summed.sizes.min() > bins:  # So they had to be coarser than that.
-                return summed.within(bins)
-        return every._summed(every.shifts).within(bins)
+                return summed._coarsened(bins)
+        return every._summed(every.shifts)._coarsened(bins)
 
     def within(self, bins: int) -> Histograms:
+        if self.sizes.max(initial=0) <= bins:
+            return self
+        return self.concat([block._coarsened(bins) for (block,) in _blocks([self])])
+
+    def _coarsened(self, bins: int) -> Histograms:
         more = shifts_to_fit(self.cells, bins, self.bounds)
         return self._summed(self.shifts + more) if any(more) else self
+
+    def _at(self, places: Ints) -> Histograms:
+        starts, sizes = self.bounds.take(places), self.sizes.take(places)
+        own = (
+            slice(starts[0], starts[0] + sizes.sum()) if as_range(places) else ranges(starts, sizes)
+        )
+        names = tuple([self.names[place] for place in places.tolist()])
+        cells = self.cells[own], self.counts[:, own]
+        return Histograms(names, *cells, running_total(sizes), self.shifts.take(places))
 
     def _summed(self, least_shifts: Ints) -> Histograms:
         """With those of one name added up, at the largest of their ``least_shifts``."""
@@ -241,6 +260,20 @@ def shifts_to_fit(keys: Ints, bins: int, bounds: Ints | None = None) -> list[int
             (own := differences[start : end - 1]).partition(-bins)
             shifts[place] = own.item(-bins).bit_length()
     return shifts
+
+
+def _blocks(parts: Sequence[Histograms]) -> Iterator[Sequence[Histograms]]:
+    """The parts' histograms, a few names at a time, which bounds the memory of the work."""
+    if (cells := sum(len(part.cells) for part in parts)) <= _BLOCK_CELLS:
+        yield parts
+        return
+    names = dict.fromkeys(chain.from_iterable(dict.fromkeys(part.names for part in parts)))
+    step = max(len(names) * _BLOCK_CELLS // cells, 1)
+    numbers = {name: place // step for place, name in enumerate(names)}
+    owners = [np.fromiter(map(numbers.__getitem__, part.names), np.int64) for part in parts]
+    for number in range(-(-len(names) // step)):
+        places = (np.flatnonzero(each == number) for each in owners)
+        yield [part._at(own) for part, own in zip(parts, places, strict=True) if len(own)]
 
 
 def _likely_shift(parts: Sequence[Histograms], bins: int) -> int:

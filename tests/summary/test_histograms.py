@@ -16,7 +16,11 @@ def plain(histograms):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("shape", ["shares", "tied", "any size", "some tied"])
-def test_merging_retracting_and_storing_agree_with_each_class_alone(shape, weighted):
+@pytest.mark.parametrize("block_cells", [5000, 1 << 17])
+def test_merging_retracting_and_storing_agree_with_each_class_alone(
+    shape, weighted, block_cells, monkeypatch
+):
+    monkeypatch.setattr("streameval.summary.histogram._BLOCK_CELLS", block_cells)
     random = np.random.default_rng(0)
     scores = random.random((CLASSES, ROWS))
     scores = {
@@ -46,3 +50,14 @@ def test_merging_retracting_and_storing_agree_with_each_class_alone(shape, weigh
     rest = Histograms.merge([Histograms.from_plain(rest.to_plain())], BINS)
     assert not rest.sizes[::2].any()
     assert list(plain(rest).items())[1::2] == list(plain(merged).items())[1::2]
+
+
+@pytest.mark.parametrize("decimals", [2, 17])
+def test_many_small_parts_give_the_histogram_of_the_whole(decimals):
+    random = np.random.default_rng(1)
+    scores, positive = random.random((3, 2000)).round(decimals), random.random((3, 2000)) < 0.5
+    whole = Histograms.of(NAMES[:3], scores, positive, None, 128)
+    pieces = zip(np.hsplit(scores, 20), np.hsplit(positive, 20), strict=True)
+    parts = [Histograms.of(NAMES[:3], *piece, None, 128) for piece in pieces]
+    assert plain(Histograms.merge(parts, 128)) == plain(whole)
+    assert plain(whole.within(40)) == plain(Histograms.of(NAMES[:3], scores, positive, None, 40))
