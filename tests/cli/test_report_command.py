@@ -7,6 +7,7 @@ import os
 import pty
 import subprocess
 import threading
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -158,7 +159,10 @@ def test_a_long_read_draws_a_bar_on_a_terminal(log, run, monkeypatch):
     with open(terminal, "w") as stderr, monkeypatch.context() as patch:
         patch.setattr("sys.stderr", stderr)
         assert main(["report", str(log), "--json"]) == 0
-        drawn = os.read(screen, 65_536)
+    drawn = b""
+    with suppress(OSError):  # how a terminal that was closed ends
+        while piece := os.read(screen, 65_536):
+            drawn += piece
     os.close(screen)
     assert b"8 records" in drawn
     assert b"100%" in drawn

@@ -6,7 +6,7 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
-from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
+from sklearn.metrics import accuracy_score, average_precision_score, f1_score, roc_auc_score
 
 from streameval import Evaluator
 from tests.state import scenarios, traffic
@@ -31,8 +31,11 @@ def differences(saved, found, path=""):
     elif isinstance(saved, list) and isinstance(found, list | tuple) and len(saved) == len(found):
         for index, pair in enumerate(zip(saved, found, strict=True)):
             yield from differences(*pair, f"{path}/{index}")
-    elif found != (pytest.approx(saved, abs=1e-9) if isinstance(saved, float) else saved):
-        yield f"{path}: {saved!r} became {found!r}"
+    else:
+        # 0.1.0 took each bin for a tie, so its average precision was low.
+        error = 0.01 if path.endswith("/average_precision") else 1e-9
+        if found != (pytest.approx(saved, abs=error) if isinstance(saved, float) else saved):
+            yield f"{path}: {saved!r} became {found!r}"
 
 
 def assert_scores(result, records):
@@ -45,7 +48,10 @@ def assert_scores(result, records):
         f1_score(truth, predicted, average="macro", **weighted)
     )
     if "score" in records[0]:
-        auc = roc_auc_score(truth, [each["score"] for each in records], **weighted)
+        scores = [each["score"] for each in records]
+        auc = roc_auc_score(truth, scores, **weighted)
+        precision = average_precision_score(truth, scores, **weighted)
+        assert metrics["average_precision"] == pytest.approx(precision, abs=2e-3)
     else:
         auc = roc_auc_score(
             [[label == topic for topic in traffic.TOPICS] for label in truth],
