@@ -105,14 +105,11 @@ def _load(command: str) -> Callable[..., int]:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     heap.configure()
-    gc.disable()
-    try:
+    with heap.uncollected():
         if command in ("watch", "demo"):
             _import_http_server()
         run: Callable[..., int] = import_module(f"streameval.cli.{command}").run
-    finally:
         gc.freeze()
-        gc.enable()
     return run
 
 

@@ -20,12 +20,15 @@ def classes_of(values: Sequence[Any], classes: tuple[str, ...]) -> list[str | No
     >>> classes_of([[0, 1], None, "[1, 0]"], ("cat", "dog")), classes_of([[0, 1], [1, 1]], ())
     (['dog', None, 'cat'], None)
     """
+    rows: list[bytes | None] = []
     try:
-        rows = [None if each is None else flags_of(each) or b"" for each in map(unpacked, values)]
+        for value in map(unpacked, values):
+            rows.append(row := None if value is None else flags_of(value) or b"")
+            if row is not None and row.count(1) != 1:
+                return None
     except (InputError, TypeError):
         return None
-    widths = {len(row) for row in rows if row is not None}
-    if len(widths) != 1 or any(row is not None and row.count(1) != 1 for row in rows):
+    if len(widths := {len(row) for row in rows if row is not None}) != 1:
         return None
     classes = classes or range_names(0, min(widths) - 1)
     if len(classes) not in widths or len(classes) < 2:

@@ -18,6 +18,7 @@ from streameval.formats.platforms.base import decode_json, parse
 from streameval.formats.platforms.requests import Requests
 from streameval.formats.table import RecordTable
 from streameval.formats.usual_names import role_of
+from streameval.utils import heap
 from streameval.utils.limits import MAX_FEATURES
 
 _LONGEST_CELL_BYTES = 48  # on average, in a column of text that is worth reading
@@ -54,6 +55,7 @@ class FieldSampler:
         cells = sum(len(each) if isinstance(each, list) else 1 for each in nested)
         return max(cells, len(other)) + _CELLS_IN_A_REQUEST * bool(table.wrapped)
 
+    @heap.uncollected()
     def _load(
         self, block: BlockReader, tables: list[RecordTable], used: Collection[str], rows: Ints
     ) -> Table:

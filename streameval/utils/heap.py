@@ -1,7 +1,9 @@
-"""Settings for glibc's heap. Other C libraries have none, and nothing is done there."""
+"""Python's garbage collector, and glibc's heap. Other C libraries have no such settings."""
 
+import gc
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 # With a heap for each thread, glibc strands a seventh of a large monitor's memory. And what it
 # hands back after each block is faulted in again, for a third of the run time.
@@ -12,6 +14,18 @@ _SETTINGS = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26
 def configure() -> None:
     for setting in _SETTINGS.items():
         _call("mallopt", *setting)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For work that makes many objects and no cycles, where each collection is wasted."""
+    if was_enabled := gc.isenabled():  # If not, another thread may be about to enable it.
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def trim() -> None:

@@ -15,6 +15,7 @@ NO_TAGS, SOME_TAGS, OTHER_TAGS = MARKS = "[]", "(tags)", "(other tags)"
 _DELIMITERS = "|;,"
 # Python prints lists with single quotes, and NumPy without commas.
 _PRINTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,'":][^,'":]*)""")
+_PLAIN = frozenset({str, int})
 _NAME_KEYS = ("label", "class", "name", "class_name")
 
 
@@ -94,6 +95,8 @@ def ranking_of(value: Any) -> list[object] | None:
     >>> ranking_of("b|a")
     ['b', 'a']
     """
+    if type(value) is list and _PLAIN.issuperset(map(type, value)):
+        return value
     if isinstance(value, str | bytes):
         text = value.decode(errors="replace") if isinstance(value, bytes) else value
         if not text.lstrip().startswith("[") and "|" not in text:  # Class names have commas.

@@ -45,6 +45,15 @@ def only(text: Array, rows: Mask) -> Array:
     return pa.Array.from_buffers(pa.string(), len(text), buffers)
 
 
+def without(column: Array, rows: Mask) -> Array:
+    """Any column, with nulls in ``rows``."""
+    kept = from_numpy(~rows).buffers()[1]
+    places = pa.Array.from_buffers(
+        pa.int64(), len(rows), [kept, pa.py_buffer(np.arange(len(rows)))]
+    )
+    return column.take(places)
+
+
 def offsets(column: Array) -> NDArray[np.int32]:
     """Where each cell of a text or list column starts, and where the last ends."""
     stored = np.frombuffer(column.buffers()[1], np.int32)

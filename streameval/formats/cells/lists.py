@@ -4,18 +4,21 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streameval.batch import Mask, NameLists
 from streameval.columns.lists import Listed, ListEncoder
 from streameval.errors import InputError
-from streameval.formats.cells import arrays, convert
+from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.cells.convert import BadCells
+from streameval.utils import heap
 from streameval.values.lists import are_pairs_of_flags, offered_tags, ranking_of, tags_of
 
 # The lists, the rows that have one, and those that could not be read.
 ListCells = tuple[NameLists, Mask, BadCells | None]
+_plain_list = msgspec.json.Decoder(list[str | int]).decode
 
 
 def tags(column: Array, classes: tuple[str, ...]) -> ListCells:
@@ -36,17 +39,21 @@ def mostly_lists(column: Array) -> bool:
     return bool(2 * np.count_nonzero(first == ord("[")) > np.count_nonzero(first))
 
 
+@heap.uncollected()
 def _read(
     codes: Any,
     cells: list[bytes],
     encoder: ListEncoder,
-    read: Callable[[str], Collection[Any] | None],
+    read: Callable[[Any], Collection[Any] | None],
 ) -> ListCells:
     rows: list[Listed] = []
     errors: dict[int, str] = {}
+    decoded, others = json_values.decode_all(_plain_list, cells)
+    plain, texts = iter(decoded), set(others)
     for code, cell in enumerate(cells):
         try:
-            rows.append(encoder.encode(read(convert.decoded(cell))))
+            value = convert.decoded(cell) if code in texts else next(plain)
+            rows.append(encoder.encode(read(value)))
         except InputError as error:
             rows.append(None)
             errors[code] = str(error)

@@ -25,6 +25,8 @@ _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
 _LOCAL = rf"^{_DATE}({_CLOCK})?$"
 _EPOCH = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
+_WHOLE_SECONDS = r"^[^:]*:[0-5]\d:[0-5]\d([^:.,\d]|$)"
+_MANY_TIMES = 100
 _SPREADSHEET_DAY = re.compile(r"4\d{4}[.,]\d{4,}|4[4-7]\d{3}")
 _YEAR_LAST = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d\d")
 _NUMERIC_DATE = re.compile(
@@ -76,8 +78,28 @@ class TimeParser:
                 with suppress(ValueError):
                     times[rows] = parse(text, rows)[rows]
                     unread &= ~rows
+        if np.count_nonzero(unread) > _MANY_TIMES:
+            times[unread] = self._by_hour(text, unread)
+            unread &= np.isnan(times)
         times[unread] = convert.each_distinct(text, unread, self._read_one)
         return times
+
+    def _by_hour(self, text: Array, rows: Mask) -> Floats:
+        """Times that end in minutes and seconds, with each distinct hour read once. Else NaN."""
+        times, clocked = np.full(len(text), np.nan), rows & convert.matching(text, _WHOLE_SECONDS)
+        bounds, data = arrays.offsets(text), arrays.content(text).copy()
+        colons = (bounds[:-1] + arrays.to_numpy(pc.find_substring(text, ":"), np.int32))[clocked]
+        digits = colons[:, None] + (1, 2, 4, 5)
+        seconds = (data[digits] - ord("0")) @ (600, 60, 10, 1)
+        data[digits] = ord("0")
+        hours = convert.each_distinct(arrays.cut(data, bounds), clocked, self._read_hour)
+        times[clocked] = hours + seconds
+        return times[rows]
+
+    def _read_hour(self, text: str) -> float:
+        """NaN unless the zeros are minutes and seconds, and the clocks do not change meanwhile."""
+        start, late = map(self._read_one, (text, text.replace(":00:00", ":59:58", 1)))
+        return start if late - start == 59 * 60 + 58 else np.nan
 
     def _forms(self) -> list[tuple[str, Callable[[Array, Mask], Floats]]]:
         def timestamps(zone: str | None) -> Callable[[Array, Mask], Floats]:

@@ -50,10 +50,13 @@ def read(
         return ClassColumns(columns, faults, kinds)
     if "label" in roles:
         columns["label"], faults["label"] = view.names(roles["label"])
+    ranked_path = paths.get("ranking", roles.get("prediction")) if settings.top_k else None
+    ranked = lists.rankings(view.column(ranked_path)) if ranked_path else None
     if "prediction" in roles:
-        answers = convert.answers(
-            view.column(roles["prediction"]), settings.map, view.table.decimal_comma
-        )
+        column = view.column(roles["prediction"])
+        if ranked and ranked_path == roles["prediction"] and ranked[1].any():
+            column = arrays.without(column, ranked[0].sizes() > 0)  # Their first is the answer.
+        answers = convert.answers(column, settings.map, view.table.decimal_comma)
         columns["prediction"], faults["prediction"] = answers
     for role, path in roles.items():
         several = (found := faults[role]) and found.detail == SEVERAL_LABELS
@@ -62,10 +65,10 @@ def read(
             hot = one_hot.from_arrays(view.column(path), settings.classes)
             if hot is not None and not (role == "prediction" and settings.top_k):
                 columns[role], faults[role] = hot, None
-    if settings.top_k and (path := paths.get("ranking", roles.get("prediction", ""))):
-        ranking, listed, bad = lists.rankings(view.column(path))
+    if ranked:
+        ranking, listed, bad = ranked
         if listed.any():
-            if path == roles.get("prediction", path):
+            if ranked_path == roles.get("prediction", ranked_path):
                 columns["prediction"] = firsts(ranking, columns.get("prediction"))
                 if (unread := faults.get("prediction")) and not bad:
                     bad = unread._replace(rows=unread.rows & ~listed)

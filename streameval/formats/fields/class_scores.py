@@ -1,7 +1,6 @@
 """Reading a field that holds a score for every class, in an object or in an array."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
@@ -18,6 +17,7 @@ from streameval.formats.cells import arrays, convert, json_values
 from streameval.formats.cells.arrays import Array
 from streameval.formats.fields.view import FieldView
 from streameval.formats.usual_names import SCORE_WORDS
+from streameval.utils import heap
 from streameval.utils.limits import MAX_CLASSES
 from streameval.values.classes import class_name
 from streameval.values.numbers import parse_number
@@ -108,23 +108,20 @@ def _from_lists(lists: Array, width: int) -> Floats:
     return matrix
 
 
+@heap.uncollected()
 def _from_objects(texts: list[bytes]) -> tuple[Floats, tuple[str, ...]]:
     objects, refused = json_values.decode_all(_score_objects, texts)
     if refused:
         objects = list(map(score_object, texts))
-    layouts: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for row, layout in enumerate(map(tuple, objects)):
-        layouts[layout].append(row)
-    keys = dict.fromkeys(key for layout in layouts for key in layout)
-    names = {key: class_name(key) or key for key in keys}
+    keys = list(chain.from_iterable(objects))
+    names = {key: class_name(key) or key for key in dict.fromkeys(keys)}
     positions = {name: column for column, name in enumerate(dict.fromkeys(names.values()))}
-    _check_size(len(texts), len(positions), sum(map(len, objects)))
+    _check_size(len(texts), len(positions), len(keys))
     matrix = np.full((len(texts), len(positions)), np.nan)
-    for layout, rows in layouts.items():
-        columns = [positions[names[key]] for key in layout]
-        values = chain.from_iterable(map(dict.values, map(objects.__getitem__, rows)))
-        shape = len(rows), len(columns)
-        matrix[np.ix_(rows, columns)] = np.fromiter(values, np.float64).reshape(shape)
+    by_key = {key: positions[name] for key, name in names.items()}
+    rows = np.arange(len(objects)).repeat(np.fromiter(map(len, objects), np.intp))
+    columns = np.fromiter(map(by_key.__getitem__, keys), np.intp)
+    matrix[rows, columns] = np.fromiter(chain.from_iterable(map(dict.values, objects)), np.float64)
     return matrix, tuple(positions)
 
 

@@ -1,3 +1,6 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from tests.formats.reading import read
@@ -53,6 +56,29 @@ def test_a_day_and_month_that_could_swap_need_a_layout():
     assert (outcome["time"], outcome.ignored) == ([None], {"bad_time": 1})
     assert "--time-format" in outcome.problem
     assert times("04/03/2025 10:15", time_format="%d/%m/%Y %H:%M")["time"] == [1741083300]
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "Australia/Lord_Howe"])
+@pytest.mark.parametrize(
+    ("layout", "given"),
+    [
+        ("%d.%m.%Y %H:%M:%S", False),
+        ("%m/%d/%Y %I:%M:%S %p", False),
+        ("%d/%b/%Y:%H:%M:%S %z", False),
+        ("%a, %d %b %Y %H:%M:%S.%f", False),
+        ("%d %m %Y %H:%S:%M", True),
+        ("%H:%M:%S on %d %m %Y", True),
+    ],
+)
+def test_many_times_are_read_as_each_alone_across_changes_of_the_clocks(zone, layout, given):
+    starts = (1743292800, 1759573800, 1761436800)  # just before the two zones' changes
+    seconds = [start + step for start in starts for step in range(0, 8 * 3600, 397)]
+    texts = [datetime.fromtimestamp(each, ZoneInfo(zone)).strftime(layout) for each in seconds]
+    moments = [datetime.strptime(text, layout) for text in texts]
+    wanted = [each.replace(tzinfo=each.tzinfo or ZoneInfo(zone)).timestamp() for each in moments]
+    options = {"time_format": layout} if given else {}
+    found = times(*texts, "day 0 10:15:06", timezone=zone, **options)
+    assert found["time"] == [*wanted, None]
 
 
 def test_a_latency_called_time_is_not_1970():
