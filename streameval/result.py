@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isnan, nan
@@ -73,8 +73,7 @@ class Result:
         withheld: str | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        if class_map and class_map.nulls:
-            summary = replace(summary, confusion=summary.confusion.without(class_map.nulls))
+        summary = summary.without(class_map.nulls) if class_map else summary
         self.summary, self.scoring, self._class_map = summary, scoring, class_map
         self.model, self.slice, self.window = model, slice, window
         self.start, self.end = start, end

@@ -58,7 +58,7 @@ class LateStream:
                     monitor._snapshots.hurry()  # A day has passed, though not by the real clock.
                     yield day, monitor
                 if restart_in:
-                    stored |= monitor.changes()
+                    monitor.write_changes(stored.update)
                     monitor.committed()
 
     def report(self, days, **options):

@@ -40,10 +40,13 @@ def test_python_sessions_print_what_they_show(page):
 
 def test_the_readme_example_prints_what_it_shows(tmp_path):
     (shown,) = blocks(PAGES[0], "text")
-    (script,) = [each for each in blocks(PAGES[0], "sh") if each.startswith("cat >")]
+    (script,) = [each for each in blocks(PAGES[0], "sh") if "cat >" in each]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     printed = subprocess.check_output(
-        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True
+        ["sh", "-ec", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path, "TMPDIR": str(tmp_path)},
+        text=True,
     )
     for part in shown.split("…\n"):
         assert " ".join(part.split()) in " ".join(printed.split())

@@ -26,11 +26,14 @@ class BatchBuffer(Generic[T]):
         return bool(self.batches)
 
     def add(self, batch: T, load: int | None = None) -> bool:
-        """Whether the buffer is now full. A batch's ``load`` is its size unless it is given."""
+        """Whether the buffer is now full. A batch's ``load`` is `load_of` unless it is given."""
         if batch.size:
             self.batches.append(batch)
-            self.load += batch.size if load is None else load
+            self.load += self.load_of(batch) if load is None else load
         return self.load >= self.capacity or len(self.batches) >= MOST_BATCHES
+
+    def load_of(self, batch: T) -> int:
+        return batch.size
 
     def take(self) -> T:
         batches, self.batches, self.load = self.batches, [], 0

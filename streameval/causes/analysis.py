@@ -76,12 +76,8 @@ def explain(
         cause.fallback = f"No {searched} stands out in the sampled rows." if binned.fields else ""
     elif "numbers" in sample.rows or "texts" in sample.rows:
         cause.fallback = "Too few rows were sampled to look for a cause."
-    if not cause.text:
-        cause.segments = tuple(
-            each
-            for each in map(_as_segment, alert.explanation.slices)
-            if alert.slice is None or each.where[0]["field"] == alert.slice.field
-        )
+    if not cause.text and not alert.slice:
+        cause.segments = tuple(map(_as_segment, alert.explanation.slices))
         cause.text = " ".join(sentences(cause.segments, (), "accuracy", False, None))
     if alert.kind != "prediction":
         cause.examples = alert_examples(since.keep(inside & since["own"]), sample)

@@ -1,7 +1,6 @@
 """Turn arguments into settings and run one command. Heavy imports wait until one is chosen."""
 
 import argparse
-import atexit
 import gc
 import logging
 import os
@@ -28,7 +27,6 @@ _OPERANDS = {"demo": "", "examples": "", "baseline": " show|reset"}
 GROUPS = {"source": "reading", "model": "evaluating", "process": "running"}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
-_CERTIFICATES = "SSL_CERT_FILE"
 
 
 class _Printable(logging.Formatter):
@@ -106,40 +104,14 @@ def _load(command: str) -> Callable[..., int]:
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     heap.configure()
     with heap.uncollected():
-        if command in ("watch", "demo"):
-            _import_http_server()
         run: Callable[..., int] = import_module(f"streameval.cli.{command}").run
         gc.freeze()
     return run
 
 
-def _import_http_server() -> None:
-    """On import, aiohttp reads every root certificate twice for its client, which is not used."""
-    given = os.environ.get(_CERTIFICATES)
-    os.environ[_CERTIFICATES] = os.devnull
-    import_module("aiohttp")
-    del os.environ[_CERTIFICATES]
-    os.environ.update({} if given is None else {_CERTIFICATES: given})
-
-
-def _exit_at_once(codes: list[int]) -> None:
-    """Python would now free every object in turn, for a twentieth of a short run."""
-    for code in codes:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 done, 1 a gate failed, 2 bad usage or input."""
-    codes: list[int] = []
-    if arguments is None:  # The process is ours. The first hook to be registered runs last.
-        atexit.register(_exit_at_once, codes)
-    codes.append(_run(sys.argv[1:] if arguments is None else arguments))
-    return codes[0]
-
-
-def _run(arguments: Sequence[str]) -> int:
+    """Exit codes: 0 done, 1 a gate failed, 2 bad usage, input or output."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     command = _choose_command(arguments)
     options = vars(_command_parser(command).parse_intermixed_args(arguments[1:]))
     action = options.pop("action", None)
@@ -149,13 +121,18 @@ def _run(arguments: Sequence[str]) -> int:
         given = configured | {k: v for k, v in options.items() if v != []}
         settings = load_settings(**given)
         extra = {"baseline": (action, "model" in given), "examples": ("model" in given,)}
-        return _load(command)(settings, *extra.get(command, ()))
+        code = _load(command)(settings, *extra.get(command, ()))
+        sys.stdout.flush()
+        return code
     except StreamevalError as error:
         logging.getLogger("streameval").error("error: %s", error)
         return 2
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as after `| head`; keep the final flush from failing too.
+    except OSError as error:
+        # So that Python's own last flush does not fail too, and change the exit code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
+        if isinstance(error, BrokenPipeError):  # The reader has gone, as after `| head`.
+            return _BROKEN_PIPE
+        logging.getLogger("streameval").error("error: %s", error)
+        return 2

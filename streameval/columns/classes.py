@@ -13,7 +13,12 @@ from streameval.batch import Batch, Names
 from streameval.batch.arrays import highest, lowest
 from streameval.errors import InputError
 from streameval.values.answers import EMPTY, INVALID, OBJECT, Rules, answer_names, object_answer
-from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
+from streameval.values.classes import (
+    NULL_WORDS,
+    SEVERAL_LABELS,
+    ClassKinds,
+    class_name,
+)
 
 _SMALL_RANGE = 4096
 _ARROW_ROWS = 2000
@@ -138,13 +143,21 @@ def settle_objects(batch: Batch, seen: Callable[[], ClassKinds]) -> Batch:
 def drop_null_words(batch: Batch, kinds: ClassKinds, named: Collection[str]) -> Batch:
     """With no value in place of NA and the like, once the classes are known to be codes.
 
-    Until then they stay, and `ClassMap` settles them. ``named`` are the classes in the options.
+    Until then they stay, and `ClassMap` settles them. That cannot leave out their scores, so in a
+    scored row a code on the other side is enough. ``named`` are the classes in the options.
     """
-    for role in ("label", "prediction") if kinds.codes else ():
-        column = batch.columns.get(role)
-        if column is not None and (null := NULL_WORDS.intersection(column.values) - {*named}):
-            kept = [None if name in null else name for name in column.values]
-            batch = batch.replace(**{role: Names.folded(column.codes, kept)})
+    null = NULL_WORDS.difference(named, batch.score_classes)
+    label, prediction = batch.label, batch.prediction
+    for role, own, other in (("label", label, prediction), ("prediction", prediction, label)):
+        if own is None or null.isdisjoint(own.values):
+            continue
+        dropped = own.where(null.__contains__)
+        if not kinds.codes:
+            is_code = kinds.predicts_codes or (other is not None and other.where(str.isdecimal))
+            dropped &= (batch.has("score") | batch.has("scores")) & is_code
+        batch = batch.replace(
+            **{role: Names(np.where(dropped, -1, own.codes), own.values).compact()}
+        )
     return batch
 
 

@@ -13,7 +13,7 @@ from typing import Literal, get_args
 import msgspec
 import numpy as np
 
-from streameval.batch import Batch, Floats, Ints
+from streameval.batch import Batch, Floats, Ints, bucket_of
 from streameval.batch.arrays import distinct
 from streameval.history.retention import MINUTE, Extent, Tables, Tier
 from streameval.history.table import PeriodTable
@@ -105,7 +105,7 @@ class Intake:
     def _periods(self, times: Floats) -> tuple[Ints, Ints]:
         """The ascending periods of the tables, and each time's position among them."""
         # Rows mostly come in order of time, so the work is done on their runs.
-        bounds = run_bounds(floors := np.floor(times / MINUTE))
+        bounds = run_bounds(floors := bucket_of(times, MINUTE))
         minutes, minute = distinct(floors.take(bounds[:-1]).astype(np.int64))
         rows, apart = np.bincount(minute, runs := np.diff(bounds)), np.zeros(len(minutes), bool)
         for tier in self.tiers:

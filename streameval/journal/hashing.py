@@ -12,6 +12,7 @@ class RowHashes(NamedTuple):
     subject: Array  # the id and model, or 0 with no id
     identity: Array  # those, the version and the time
     output: Array  # the prediction and scores or, in a label file, the label
+    truth: Array  # the label or true tags
     values: Array  # all that is evaluated, but for slices
     slices: Array
 
@@ -39,7 +40,7 @@ def hash_rows(batch: Batch) -> RowHashes:
     for name in ("predicted_tags", "ranking"):
         if name in batch:
             output += mixed(batch.lists(name).hashes(ordered=name == "ranking"), name)
-    truth = _names(batch.label, "label")
+    truth = np.broadcast_to(_names(batch.label, "label"), batch.size)
     if "true_tags" in batch:
         truth = truth + mixed(batch.lists("true_tags").hashes(), "true_tags")
     values = identity + output + truth
@@ -50,7 +51,7 @@ def hash_rows(batch: Batch) -> RowHashes:
     slices = np.zeros(batch.size, np.uint64)
     for name, names in batch.slices.items():
         slices += _names(names, f"slice {name}")
-    return RowHashes(subject * (ids != 0), identity, output, values, slices)
+    return RowHashes(subject * (ids != 0), identity, output, truth, values, slices)
 
 
 def _numbers(column: Array, name: str) -> Array:

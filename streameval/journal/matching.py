@@ -23,7 +23,7 @@ _SAME_LABELS = 0.9  # the share that shows labels at other times to be the same 
 
 def keyed(batch: Batch, by_id: bool) -> Table:
     """What rows are paired by: an equal ``key`` is the same row, unedited if ``content`` is too."""
-    subject, identity, output, values, slices = hash_rows(batch)
+    subject, identity, output, _, values, slices = hash_rows(batch)
     has_id = (subject != 0) & by_id
     columns = {
         "key": np.where(has_id, identity, values),

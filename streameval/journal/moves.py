@@ -16,6 +16,7 @@ from streameval.batch import Array, Batch, Ints, Mask, Origin, Table, group_rows
 from streameval.batch.arrays import ranges
 from streameval.journal.blocks import BlockFile, RowBlock
 from streameval.journal.comparison import FileComparison
+from streameval.journal.hashing import hash_rows
 from streameval.journal.matching import EVIDENCE_BITS, equal_ranges, is_among, keyed
 from streameval.utils import codec
 
@@ -24,6 +25,7 @@ _MOST_DEPARTURES = 1024
 _ROWS_BEFORE, _ROWS_BEFORE_EACH_GONE = 500_000, 4
 _BLOCK_COST_ROWS = 500
 _EDITED_SHARE = 0.2  # of the outputs that would differ between unrelated rows
+_RELABELLED_SHARE = 0.6  # likewise, of the labels of rows that have no time
 
 
 class Departure(msgspec.Struct):
@@ -134,6 +136,7 @@ class Moves:
         sample = keyed(lowest, by_id=True).select("key", "output")
         return sample.replace(
             id_hash=lowest["id_hash"],
+            truth=np.where(lowest.has("time"), np.uint64(0), hash_rows(lowest).truth),
             bits=np.full(sample.size, -np.log2(chance), np.float32),
             differs=np.full(sample.size, 1 - _chance_of_equal(outputs), np.float32),
         ), size
@@ -160,7 +163,8 @@ class Moves:
                 new = keyed(rows, by_id=True)
                 starts, counts = equal_ranges(sample["key"], new["key"])
                 old = sample[ranges(starts, counts)]
-                pairs[lineage].append(old.replace(output_now=np.repeat(new["output"], counts)))
+                now = {"output_now": new["output"], "truth_now": hash_rows(rows).truth}
+                pairs[lineage].append(old.replace(**{k: v.repeat(counts) for k, v in now.items()}))
         moved = {
             lineage: both
             for lineage, parts in pairs.items()
@@ -219,8 +223,15 @@ def _chance_of_equal(values: Array) -> float:
 
 
 def _is_evidence(pairs: Table) -> bool:
-    """Files that each number their rows share ids too, but their outputs agree only by chance."""
+    """Files that each number their rows share ids too, but their outputs agree only by chance.
+
+    Runs on the same customers share their outputs as well, so only times or labels can tell.
+    """
     if not pairs.size:
+        return False
+    labelled = pairs.keep((pairs["truth"] != 0) & (pairs["truth_now"] != 0))
+    relabelled = np.count_nonzero(labelled["truth"] != labelled["truth_now"])
+    if relabelled > _RELABELLED_SHARE * labelled.size * (1 - _chance_of_equal(labelled["truth"])):
         return False
     differing = np.count_nonzero(pairs["output"] != pairs["output_now"])
     beyond_chance = differing <= _EDITED_SHARE * pairs["differs"].sum()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streameval.batch import Array, Batch, Floats, Ints, Mask, Names
+from streameval.batch import Array, Batch, Floats, Ints, Mask, Names, bucket_of
 from streameval.summary import Scoring
 from streameval.summary.sums import sum_by_key
 from streameval.utils.units import DAY
@@ -65,7 +65,7 @@ class LabelCounts(msgspec.Struct):
         cells = (bins * _SHAPE[1] + places) * 2 + _right(
             outcomes.label, outcomes.prediction, scoring
         )
-        keys = np.floor(outcomes["time"] / self.width).astype(np.int64) * _COHORT_CELLS + cells
+        keys = bucket_of(outcomes["time"], self.width).astype(np.int64) * _COHORT_CELLS + cells
         if outcomes.weight is None:
             keys, rows = np.unique(keys, return_counts=True)
             counts = np.tile(rows.astype(float), (3, 1))

@@ -321,13 +321,8 @@ class Monitor:
         """The reference file for each model that has one; "*" stands for all the others."""
         return self._core.baselines_wanted()
 
-    def changes(self) -> Changes:
-        """The stored entries that have changed since the last call."""
-        with self._lock:
-            return self._core.changes(self._clock())
-
     def write_changes(self, write: Callable[[Changes], None]) -> None:
-        """Hand over `changes` in parts, so that only one model's are in memory at a time."""
+        """Hand over the entries that have changed, a model at a time to save memory."""
         with self._lock:
             for part in self._core.changes_in_parts(self._clock()):
                 write(part)

@@ -44,14 +44,14 @@ class Age(NamedTuple):
 
 
 class Source:
-    finished = False  # a report has read it all
+    finished = False  # Set it once a report has read it all.
     # Its rows can be read again and can change, so its chunks have an `Origin`.
     rereadable = False
 
     @property
     def behind(self) -> bool:
-        """Whether more may be waiting. The join expires nothing while it is."""
-        return not self.finished
+        """Whether more is waiting to be read. The join expires nothing while it is."""
+        return False
 
     @property
     def wants_commit(self) -> bool:

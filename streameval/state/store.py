@@ -24,7 +24,8 @@ from streameval.errors import StateError
 from streameval.utils.codec import ON_DEMAND
 from streameval.utils.releasable import LEAST_BYTES, LazyEntries, OwnedBytes, Releasable
 
-VERSION = 2
+VERSION = 3
+_READ_VERSIONS = (1, VERSION)  # those that were released
 _DATABASE = "streameval.sqlite"
 # SQLite takes a damaged or missing write-ahead log for a shorter one, and so silently goes back to
 # an earlier commit. The number of commits is therefore also kept outside it, in this file.
@@ -102,14 +103,15 @@ class Store:
         with closing(sqlite3.connect(address, uri=True)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
             (self._version,) = database.execute("PRAGMA user_version").fetchone()
-            if self._version > VERSION:
-                raise StateError(
-                    f"the state in {self.folder} was written by a newer streameval (format "
-                    f"{self._version}; this one reads {VERSION}); upgrade, or start afresh with "
-                    "--reset"
-                )
             if self._version < 1:
                 raise self.damaged(f"{_DATABASE} is empty or is not ours")
+            if self._version not in _READ_VERSIONS:
+                writer = "a newer" if self._version > VERSION else "an unreleased"
+                raise StateError(
+                    f"the state in {self.folder} was written by {writer} streameval (format "
+                    f"{self._version}; this one writes {VERSION}); use that version, or start "
+                    "afresh with --reset"
+                )
             entries = self._read_entries(database)
             commits = "commits" if self._version > 1 else "0"
             seals = database.execute(f"SELECT checksum, {commits} FROM seal").fetchall()

@@ -124,6 +124,10 @@ class Summary:
     def outcomes(self) -> int:
         return self.confusion.rows
 
+    def without(self, names: frozenset[str]) -> Summary:
+        """Without the outcomes that have one of these classes. Their scores stay."""
+        return replace(self, confusion=self.confusion.without(names)) if names else self
+
     def negated(self) -> Summary:
         """What, merged in, takes these outcomes back. Bins that were coarsened stay so."""
         scores = {kind: each.negated() for kind, each in self.scores.items()}

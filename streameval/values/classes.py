@@ -34,6 +34,7 @@ SEVERAL_LABELS = (
 )
 # No value where classes are numbers or a usual pair, but a class beside EU, or beside High and Low.
 NULL_WORDS = frozenset({"NA", "N/A", "n/a", "None"})
+_FOLDED_NULL_WORDS = {word.casefold() for word in NULL_WORDS}
 _UNKNOWN, _CODES, _WORDS = range(3)
 _STRAY_WORDS = 0.01  # of the rows, among codes
 
@@ -114,9 +115,9 @@ def _only_element(text: str) -> list[object] | None:
 class ClassKinds(NamedTuple):
     """Whether an input's classes so far have been words, or codes such as 0, 1, no and yes.
 
-    One side is enough to show codes, since the other may hold an "error" or an "unknown".
+    The labels are asked first, since a model may answer "error", or have yet to answer "maybe".
 
-    >>> ClassKinds.of(["NA", "0"], ["error"]).codes, ClassKinds.of(["NA"], ["NA"]).codes
+    >>> ClassKinds.of(["NA", "0"], ["error"]).codes, ClassKinds.of(["NA", "maybe"], ["no"]).codes
     (True, False)
     """
 
@@ -138,20 +139,30 @@ class ClassKinds(NamedTuple):
 
     @property
     def codes(self) -> bool:
-        return _CODES in (self.labels, self.predictions)
+        return (self.labels or self.predictions) == _CODES
+
+    @property
+    def predicts_codes(self) -> bool:
+        return self.predictions == _CODES
 
 
-def null_words_are_classes(*sides: Mapping[str, float]) -> bool:
+def null_words_are_classes(labels: Mapping[str, float], predictions: Mapping[str, float]) -> bool:
     """Given the rows of each of a model's labels, and of each of its predictions.
 
     >>> null_words_are_classes({"NA": 1}, {"EU": 1}), null_words_are_classes({"NA": 1}, {"NA": 1})
     (True, False)
+    >>> null_words_are_classes({"0": 9, "unknown": 1}, {"0": 9, "error": 1})
+    False
     """
     shown = []
-    for side in sides:
-        rows = [0.0] * 3
+    for side, other in ((labels, predictions), (predictions, labels)):
+        rows, shared = [0.0] * 3, {name.casefold() for name in other} - _FOLDED_NULL_WORDS
         for name, count in side.items():
             rows[_kind([name])] += count + 1
+        # Beside codes, a word that only one side has is no class.
+        if rows[_CODES] and shared:
+            words = (name for name in side if _kind([name]) == _WORDS)
+            rows[_WORDS] = sum(side[name] + 1 for name in words if name.casefold() in shared)
         if rows[_CODES] or rows[_WORDS]:
             shown.append(rows[_WORDS] > _STRAY_WORDS * rows[_CODES])
     return bool(shown) and all(shown)

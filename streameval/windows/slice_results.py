@@ -24,10 +24,12 @@ class StackFigures:
     def __init__(self, stack: SummaryStack, scoring: Scoring, context: Context) -> None:
         self.stack, self.scoring, self.context = stack, scoring, context
         self.outcomes = stack.outcomes()
+        if context.class_map.nulls:
+            self.outcomes = [n and self.summary(at).outcomes for at, n in enumerate(self.outcomes)]
         self._listed: dict[int, dict[str, Any]] | None = None
 
     def summary(self, group: int) -> Summary:
-        summary = self.stack[group]
+        summary = self.stack[group].without(self.context.class_map.nulls)
         if self.context.slice_scores:
             return summary
         return replace(summary, scores={k: v for k, v in summary.scores.items() if k != VECTOR})

@@ -20,9 +20,6 @@ class StoredBuffer(BatchBuffer[Batch]):
         self._stored_batches = 0  # each is the entry with its number
         self._entries = 0  # which may be more, after rows were taken
 
-    def add(self, batch: Batch, load: int | None = None) -> bool:
-        return super().add(batch, self.load_of(batch))
-
     def load_of(self, batch: Batch) -> int:
         return batch.size * (1 + len(batch.score_classes) // self._scores_per_row)
 

@@ -221,3 +221,11 @@ def test_each_of_the_flights_alerts_has_words_for_its_cause(data):
 def test_an_alert_says_when_too_few_rows_came_before_it():
     facts = explained(flights(100, 0), "floor", floor="accuracy=0.99")
     assert facts.cause == "Too few rows were sampled to look for a cause."
+
+
+def test_a_slice_is_not_the_cause_of_its_own_alert(data):
+    alerts = evaluate(data / "nyc-flights" / "predictions.parquet", by="origin").alerts
+    own = [each for each in alerts if each.slice and each.kind == "quality"]
+    assert own
+    assert all(each.explanation.cause for each in own)
+    assert not any(f"origin={each.slice.value}" in each.explanation.cause for each in own)

@@ -179,3 +179,16 @@ def test_reading_ahead_passes_errors_on_and_leaves_no_thread():
     with prefetch(number for number in range(10**9)) as items:
         assert next(items) == 0
     assert threading.active_count() == threads
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize("command", [["report"], ["report", "--json"], ["inspect"]])
+def test_output_that_cannot_be_written_is_no_failed_gate(log, command):
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONUNBUFFERED"}
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [*COMMAND, *command, log], stdout=full, stderr=subprocess.PIPE, env=environment
+        )
+    assert done.returncode == 2
+    assert done.stderr.endswith(b"No space left on device\n")
+    assert b"Traceback" not in done.stderr

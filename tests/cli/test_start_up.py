@@ -44,28 +44,6 @@ def test_watch_loads_only_what_it_needs():
     assert not loaded & {*HEAVY, "rich"}
 
 
-def test_buckets_and_databases_still_find_the_root_certificates():
-    code = "from streameval.cli import main; main._load('watch'); print(os.getenv('SSL_CERT_FILE'))"
-    assert python(f"import os; {code}", SSL_CERT_FILE="ours.pem").stdout == "ours.pem\n"
-    assert (
-        python(f"import os; del os.environ['SSL_CERT_FILE']; {code}", SSL_CERT_FILE="").stdout
-        == "None\n"
-    )
-
-
-def test_a_quick_exit_keeps_the_output_the_code_and_other_exit_hooks(tmp_path):
-    code = """
-import atexit, streameval.cli.main as main, streameval.cli.report as report
-run = report.run
-report.run = lambda settings: (atexit.register(print, "hook"), run(settings))[1]
-raise SystemExit(main.main())
-"""
-    path = write_jsonl(tmp_path / "log.jsonl", ROWS)
-    done = python(code, "report", path, "--json", "--fail-under", "accuracy=0.99")
-    report, hook = done.stdout.splitlines()
-    assert (done.returncode, json.loads(report)["records"]["read"], hook) == (1, 100, "hook")
-
-
 def test_json_is_ascii_whatever_the_names(tmp_path):
     name = "é\x9b😀"
     rows = [row | {"model": name} for row in ROWS]

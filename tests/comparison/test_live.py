@@ -70,7 +70,8 @@ def test_one_version_is_never_sampled_or_stored(monkeypatch):
         for _ in range(3):
             monitor.update_many(old.label, score=old.score, version="v1")
             assert monitor.comparisons() == []
-        assert sum(len(v) for k, v in monitor.changes().items() if "/arms/" in k) < 500
+        monitor.write_changes((changes := {}).update)
+        assert sum(len(v) for k, v in changes.items() if "/arms/" in k) < 500
 
 
 def test_batches_with_no_time_are_compared_if_read_together():

@@ -21,7 +21,9 @@ from tests.journal.following import (
     predictions_of_one,
     replace_file,
     report,
+    watch,
 )
+from tests.pipeline.watcher import settle
 from tests.sources.rig import append
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
@@ -200,3 +202,21 @@ def test_a_label_that_a_query_now_gives_as_null_is_withdrawn():
         database.execute("CREATE TABLE t AS SELECT 0 AS id, 0 AS label UNION SELECT 1, 1")
         blank = lambda: database.execute("UPDATE t SET label = NULL WHERE id = 0")  # noqa: E731
         assert figures(after(blank, "p.csv", down=True, **options))[:2] == (1, 1.0)
+
+
+def test_daily_runs_on_the_same_customers_stay_counted_when_the_oldest_goes(log):
+    def run_on(day):
+        chance = random.Random(day)
+        rows = [
+            {"id": n, "prediction": n % 2 ^ (chance.random() < 0.03), "label": chance.randrange(2)}
+            for n in chance.sample(range(1000), 1000)
+        ]
+        append(log.with_name(f"day-{day}.jsonl"), list(map(json.dumps, rows)))
+
+    with watch(log.parent) as pipeline:
+        for day in range(4):
+            run_on(day)
+            settle(pipeline)
+            log.with_name(f"day-{day - 2}.jsonl").unlink(missing_ok=True)
+            settle(pipeline)
+        assert settle(pipeline).result().outcomes == 4000

@@ -100,10 +100,11 @@ def test_damage_anywhere_is_reported_or_harmless_and_is_left_alone(folder):
     assert reported > 60
 
 
-def test_a_newer_format_is_refused(folder):
+@pytest.mark.parametrize(("version", "writer"), [(99, "newer"), (2, "unreleased")])
+def test_an_unknown_format_is_refused(folder, version, writer):
     with closing(sqlite3.connect(folder / "streameval.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    with pytest.raises(StateError, match="newer streameval"):
+        database.execute(f"PRAGMA user_version = {version}")
+    with pytest.raises(StateError, match=f"{writer} streameval"):
         load(folder)
 
 
@@ -169,7 +170,7 @@ def test_format_1_is_upgraded_by_its_first_commit(folder):
     with closing(Store(folder)) as store:
         store.load()
         store.commit({"new": b"1"})
-    assert (load(folder), version_of(folder)) == (ENTRIES | {"new": b"1"}, 2)
+    assert (load(folder), version_of(folder)) == (ENTRIES | {"new": b"1"}, 3)
 
 
 @pytest.mark.parametrize("upgraded", [False, True])

@@ -94,6 +94,12 @@ def test_every_order_gives_the_same_figures(interface, log, tmp_path_factory):
             assert result.accuracy == hits / outcomes
 
 
+@pytest.mark.parametrize("interface", [evaluator, restarted_monitor, labels_first, report, watch])
+def test_a_third_class_may_be_a_label_before_it_is_predicted(interface, tmp_path):
+    for result in interface([("maybe", "no"), ("N/A", "no"), ("maybe", "maybe")], tmp_path):
+        assert (result.outcomes, result.classes["N/A"]["support"]) == (3, 1)
+
+
 @pytest.mark.parametrize("score", [0.9, {"0": 0.1, "1": 0.9}])
 def test_scores_show_the_classes_where_no_prediction_is_logged(score, tmp_path):
     path = write_jsonl(tmp_path / "log.jsonl", [{"label": "NA", "score": score}])
@@ -121,13 +127,42 @@ def test_rows_counted_before_the_classes_showed_do_not_trouble_drift():
     assert snapshot.models["default"].drift.baseline["outcomes"]
 
 
+def beside_regions(answers, folder):
+    """The other model's words hide that this one's classes are codes."""
+    rows = [(answers[0], 0.1), (answers[1], 0.8), ("NA", 0.9)]
+    own = [{"model": "a", "label": y, "prediction": answers[round(s)], "score": s} for y, s in rows]
+    other = [{"model": "b", "label": y, "prediction": "EU", "score": 0.5} for y in ("EU", "NA")]
+    path = write_jsonl(folder / "log.jsonl", [*own, *other])
+    snapshot = evaluate_files(load_settings(sources=str(path)))
+    assert snapshot.result("b").outcomes == 2
+    return snapshot.result("a")
+
+
+def test_na_may_be_a_class_of_one_model_and_no_value_to_another(tmp_path):
+    result = beside_regions("01", tmp_path)
+    assert (result.outcomes, result.roc_auc) == (2, 1)
+
+
 def test_scores_counted_with_na_for_a_label_are_not_published(tmp_path):
-    """The other model's words hide that this one's classes are numbers."""
-    rows = [("0", 0.1), ("1", 0.8), ("NA", 0.9)]
-    own = [{"model": "a", "label": y, "prediction": round(s), "score": s} for y, s in rows]
-    other = {"model": "b", "label": "cat", "prediction": "cat", "score": 0.5}
-    path = write_jsonl(tmp_path / "log.jsonl", [*own, other])
-    result = evaluate_files(load_settings(sources=str(path))).result("a")
+    result = beside_regions(("no", "yes"), tmp_path)
     assert (result.outcomes, result.accuracy) == (2, 1)
     assert math.isnan(result.roc_auc)
     assert any("as null or empty" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("strays", [1, 30])
+@pytest.mark.parametrize("strays_first", [False, True])
+def test_stray_words_on_both_sides_do_not_make_na_a_class(strays, strays_first, tmp_path):
+    labelled = [(n % 2, int(n % 3 > 0), n % 7 / 10 + n % 2 / 5) for n in range(1000)]
+    odd = [("unknown", 1, 0.6), (1, "error", 0.5)] * strays
+
+    def figures(rows):
+        rows = [*odd, *rows] if strays_first else [*rows, *odd]
+        path = tmp_path / f"{len(rows)}.jsonl"
+        write_jsonl(path, [{"label": y, "prediction": p, "score": s} for y, p, s in rows])
+        found = Evaluator()
+        found.update_many(*([row[n] for row in rows] for n in (0, 1)), score=[r[2] for r in rows])
+        both = found.result(), evaluate_files(load_settings(sources=str(path))).result()
+        return [(each.outcomes, each.accuracy, each.roc_auc) for each in both]
+
+    assert figures([*labelled, *[("NA", 1, 0.9)] * 200]) == figures(labelled)

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 from xxhash import xxh3_64_hexdigest
 
-from streameval.batch import Floats, Ints
+from streameval.batch import Floats, Ints, bucket_of
 from streameval.errors import InputError
 from streameval.formats.fields.chooser import FieldChooser, Fields, FieldUsage
 from streameval.formats.fields.passed_over import passed_over
@@ -133,7 +133,7 @@ class Job:
         return (steps + 1) * self.step_seconds + self.settings.for_model(model).label_wait
 
     def steps(self, since: Floats) -> Ints:
-        return np.floor(since / self.step_seconds).astype(np.int64)
+        return bucket_of(since, self.step_seconds).astype(np.int64)
 
     def first_open_step(self, model: str | None, progress: float | None) -> float:
         """The wait is over for earlier steps of a model's predictions or, for None, of labels."""

@@ -14,7 +14,7 @@ function segmentTable(segments) {
     figure(baseline),
     figure(current),
   ]);
-  return table(["Segment", "Extra errors", "Right before", "Since"], rows);
+  return table(["Segment", "Extra errors", "Was right", "Now right"], rows);
 }
 
 function conditionText({ field, value, low, high }) {
