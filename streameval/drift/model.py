@@ -22,8 +22,8 @@ from streameval.drift.encoding.recent_rows import KEPT_ROWS
 from streameval.drift.estimation.prediction_stats import (
     PredictionBucket,
     PredictionWindow,
-    outlook,
     prioritised,
+    stats_of,
 )
 from streameval.drift.explanation.label_coverage import Coverage
 from streameval.drift.intake import ArrivalOrder, BatchQueue, TimeOrder
@@ -31,7 +31,7 @@ from streameval.drift.sorting.spill_file import SpillFile
 from streameval.errors import InputError
 from streameval.result import Result
 from streameval.settings.schema import Settings
-from streameval.status import Alert, Band, DriftStatus, Outlook, Slice
+from streameval.status import Alert, Band, DriftStatus, PredictionStats, Slice
 from streameval.status.slices import VERSION
 from streameval.summary import Scoring, Summary
 from streameval.summary.tags import as_predicted
@@ -273,7 +273,7 @@ class Drift:
             return ()
         return (self._predictions,) if self.withheld else (self._quality, self._predictions)
 
-    def _outlooks(self, now: float) -> Iterator[tuple[str, Outlook]]:
+    def _outlooks(self, now: float) -> Iterator[tuple[str, PredictionStats]]:
         count, recent = self._count(self._predictions), self._predictions.recent
         spans = {s.name: s.rows for s in self._settings.window} if self._live else {"all": 0}
         plan = None if self.withheld else self._quality.plan
@@ -283,7 +283,7 @@ class Drift:
             else:
                 latest = recent.between(recent.end - rows, recent.end)
                 buckets = [PredictionBucket.of(latest)] if latest else []
-            yield name, outlook(buckets, self._encoder, plan)
+            yield name, stats_of(buckets, self._encoder, plan)
 
     def _parts(self) -> dict[str, Any]:
         """The whole state, each part under a name that changes whenever its content does."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from streameval.batch import JOIN_ID, Batch, Ints, Mask, Names, Origin, Reading
 from streameval.journal.blocks import QUERY_LINE, BlockFile
-from streameval.journal.comparison import ComparisonState, FileComparison, Matches
+from streameval.journal.file_comparison import ComparisonState, FileComparison, Matches
 from streameval.journal.hashing import with_id_hashes
 from streameval.journal.moves import Moves
 from streameval.journal.query_edits import ReplacedRows

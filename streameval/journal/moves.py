@@ -15,7 +15,7 @@ import numpy as np
 from streameval.batch import Array, Batch, Ints, Mask, Origin, Table, group_rows
 from streameval.batch.arrays import ranges
 from streameval.journal.blocks import BlockFile, RowBlock
-from streameval.journal.comparison import FileComparison
+from streameval.journal.file_comparison import FileComparison
 from streameval.journal.hashing import hash_rows
 from streameval.journal.matching import EVIDENCE_BITS, equal_ranges, is_among, keyed
 from streameval.utils import codec

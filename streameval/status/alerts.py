@@ -123,7 +123,7 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PredictionStats:
     """What the predictions of one window say before their labels arrive."""
 
     predictions: int
@@ -136,7 +136,7 @@ class Outlook:
 class DriftStatus:
     signals: tuple[Signal, ...] = ()
     alerts: tuple[Alert, ...] = ()
-    outlooks: dict[str, Outlook] = field(default_factory=dict)  # by window; "all" in a report
+    outlooks: dict[str, PredictionStats] = field(default_factory=dict)  # by window, or "all"
     baseline: dict[str, Any] = field(default_factory=dict)  # what `baseline show` prints
     notes: tuple[str, ...] = ()
     patterns: tuple[Pattern, ...] = ()

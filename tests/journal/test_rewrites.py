@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streameval.errors import StateError
-from streameval.journal import comparison
+from streameval.journal import file_comparison
 from streameval.sources.tailer import registry
 from streameval.state import Store
 from tests.journal.following import (
@@ -456,8 +456,8 @@ def test_a_rewrite_of_more_than_the_journal_holds_is_reported(log, tmp_path):
 
 
 def test_a_new_log_frees_the_rows_of_the_one_whose_name_it_took(log, monkeypatch):
-    monkeypatch.setattr(comparison, "_MOST_IDLE_ROWS", 10)
-    monkeypatch.setattr(comparison, "_IDLE_SECONDS", 0)
+    monkeypatch.setattr(file_comparison, "_MOST_IDLE_ROWS", 10)
+    monkeypatch.setattr(file_comparison, "_IDLE_SECONDS", 0)
     append(log, lines(100))
     after(lambda: replace_file(log, lines(5, 100)), log)
     assert after(lambda: replace_file(log, lines(105)), log).result().outcomes == 205

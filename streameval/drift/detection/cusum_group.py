@@ -64,10 +64,10 @@ def _dispersion(events: Array, rate: float, block: int) -> float:
     return found if found > 1 + 3 * math.sqrt((3 + 1 / variance) / blocks) else 1.0
 
 
-def _side_by_side(tallies: Sequence[Array]) -> Array:
-    blocks, groups, _ = tallies[0].shape
-    joined = np.empty((groups, sum(each.shape[2] for each in tallies), blocks))
-    return np.concatenate([each.transpose(1, 2, 0) for each in tallies], axis=1, out=joined)
+def _side_by_side(parts: Sequence[Array]) -> Array:
+    blocks, groups, _ = parts[0].shape
+    joined = np.empty((groups, sum(each.shape[2] for each in parts), blocks))
+    return np.concatenate([each.transpose(1, 2, 0) for each in parts], axis=1, out=joined)
 
 
 class Fit:
@@ -114,11 +114,13 @@ class Fit:
 
     def _losses(self, blocks: Blocks) -> tuple[Array, Array]:
         """By group, signal and block."""
-        tallies = (blocks.tallies.get(family) or family.tally(blocks) for family in self.families)
-        trials, losses = zip(*tallies, strict=True)
+        parts = (
+            blocks.counted.get(family) or family.count_trials(blocks) for family in self.families
+        )
+        trials, losses = zip(*parts, strict=True)
         return _side_by_side(trials), _side_by_side(losses)
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         """Trials and failures, by signal (of each group in turn) and block."""
         trials, loss = self._losses(blocks)
         loss -= self._low[..., None] * trials
@@ -177,9 +179,9 @@ class CusumGroup:
             CusumReference(*map(pick, (*reference, block_trials, signal_count))), start
         )
 
-    def tally(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
+    def count_trials(self, rows: CodedRows, block: int) -> tuple[Array, Array]:
         blocks = self.slicing.blocks(rows, block) if self.slicing else Blocks(rows, block)
-        trials, failures = self._fit.tally(blocks)
+        trials, failures = self._fit.count_trials(blocks)
         return trials[self._watched], failures[self._watched]
 
     def scan(self, rows: CodedRows, start: int) -> CusumScan | None:
@@ -188,7 +190,7 @@ class CusumGroup:
         size = (len(rows) - skipped) // self.block * self.block
         if size <= 0:
             return None
-        counts = self.tally(rows[skipped : skipped + size], self.block)
+        counts = self.count_trials(rows[skipped : skipped + size], self.block)
         return self.cusums.scan(*counts, self.block)
 
     def commit(self, scan: CusumScan, stop: int) -> list[SignalChange]:
@@ -202,7 +204,7 @@ class CusumGroup:
 
     def counts(self, key: SignalKey, rows: CodedRows) -> tuple[float, float]:
         """The trials and failures of one signal."""
-        trials, failures = self.tally(rows, len(rows))
+        trials, failures = self.count_trials(rows, len(rows))
         return float(trials[self.index[key], 0]), float(failures[self.index[key], 0])
 
     def state(self) -> dict[str, Any]:

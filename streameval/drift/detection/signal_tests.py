@@ -191,7 +191,9 @@ class SignalTests:
             counts = {}
             for name, group in self.groups.items():
                 if size := len(rows) // group.block * group.block:
-                    counts[name] = np.stack(group.tally(rows[:size], group.block)[::-1], axis=1)
+                    counts[name] = np.stack(
+                        group.count_trials(rows[:size], group.block)[::-1], axis=1
+                    )
             running = self._running_counts(counts, np.append(ends.rows, len(rows)), start=0)
             self.band.load(ends.hours, np.diff(running, prepend=0))
             self._raise_ceilings()

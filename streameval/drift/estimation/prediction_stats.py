@@ -18,7 +18,7 @@ from streameval.drift.encoding import tag_bits
 from streameval.drift.encoding.coded_rows import CodedRows, draws
 from streameval.drift.encoding.encoder import Encoder
 from streameval.drift.estimation.calibration import score_column
-from streameval.status import Outlook
+from streameval.status import PredictionStats
 from streameval.utils.units import Span
 from streameval.values.lists import NO_TAGS
 
@@ -146,11 +146,13 @@ class PredictionWindow:
             self.buckets[number] = PredictionBucket(rows, counts, tags, CodedRows(sample), limit)
 
 
-def outlook(buckets: list[PredictionBucket], encoder: Encoder, plan: SignalPlan | None) -> Outlook:
+def stats_of(
+    buckets: list[PredictionBucket], encoder: Encoder, plan: SignalPlan | None
+) -> PredictionStats:
     counts = _padded_sum(bucket.counts for bucket in buckets)
     predictions, total = sum(bucket.rows for bucket in buckets), counts.sum()
     if not total:
-        return Outlook(predictions)
+        return PredictionStats(predictions)
     classes = encoder.classes.names
     rates = dict(zip(classes, (counts / total).tolist(), strict=False))
     rates |= dict.fromkeys(classes[len(counts) :], 0.0)
@@ -162,11 +164,13 @@ def outlook(buckets: list[PredictionBucket], encoder: Encoder, plan: SignalPlan 
     rates = {} if sample.undecided() else rates
     column = score_column(sample) if len(sample) else None
     if column is None:
-        return Outlook(predictions, rates)
+        return PredictionStats(predictions, rates)
     scores = sample[column]
     sample = sample[scores.argsort()[: np.count_nonzero(~np.isnan(scores))]]
     below = sample.weights().cumsum()
     found = sample[column][below.searchsorted(np.multiply(QUANTILES, below[-1]))]
     # Going through text drops the digits that float32 never had.
     quantiles = {str(q): float(str(score)) for q, score in zip(QUANTILES, found, strict=True)}
-    return Outlook(predictions, rates, quantiles, plan.estimate(sample, column) if plan else {})
+    return PredictionStats(
+        predictions, rates, quantiles, plan.estimate(sample, column) if plan else {}
+    )

@@ -55,7 +55,7 @@ def _order(scores: Array, group: Array | None, blocks: int) -> Array:
     return keys.view(np.int64)
 
 
-def _tally(
+def _counts(
     sizes: Array, positives: Array, negatives: Array, misordered: Array
 ) -> tuple[Array, Array]:
     # PN / (P + N) independent trials vary as much as the share of P × N pairs does.
@@ -74,7 +74,7 @@ class AucSignal(SignalFamily):
         self.cells = 4 * max(classes, 1)
         ranked = self._rank(baseline)
         positives, negatives, misordered = self._pairs(ranked)
-        baseline.tallies[self] = _tally(ranked.sizes, positives, negatives, misordered)
+        baseline.counted[self] = _counts(ranked.sizes, positives, negatives, misordered)
         pairs = positives * negatives
         mean = ratio(misordered, pairs)
         defined = pairs > 0
@@ -127,6 +127,6 @@ class AucSignal(SignalFamily):
         so_far = ranked.total(ranked.negative * ranked.positive.cumsum())
         return positives, negatives, so_far - negatives * _before(positives)
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         ranked = self._rank(blocks)
-        return _tally(ranked.sizes, *self._pairs(ranked))
+        return _counts(ranked.sizes, *self._pairs(ranked))

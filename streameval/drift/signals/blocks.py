@@ -83,7 +83,7 @@ class Blocks:
         self.rows, self.block, self.group, self.groups = rows, block, group, groups
         self.count = len(rows) // block
         self.weight = rows.get("weight")
-        self.tallies: dict[SignalFamily, tuple[Array, Array]] = {}  # that are already known
+        self.counted: dict[SignalFamily, tuple[Array, Array]] = {}  # that are already known
         self._by_class: dict[tuple[str, int], Array] = {}
 
     def weighted(self, weight: Array) -> Blocks:
@@ -157,7 +157,7 @@ class SignalFamily:
     value: Array | float = np.nan  # the baseline's figure, if it is not 1 minus the mean loss
     cells = 1  # counted for each group in a block, which sets the cost of a block
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         """Trials and total loss, by block, group and signal."""
         raise NotImplementedError
 

@@ -20,7 +20,7 @@ class AccuracySignal(SignalFamily):
         self.keys = [ACCURACY]
         self.tolerance = tolerance
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         return blocks.total()[..., None], blocks.errors[..., None]
 
 
@@ -47,7 +47,7 @@ class AccuracyGap(SignalFamily):
             wrong.sum(axis=1, keepdims=True) - wrong, whole - own
         )
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         own, (share, rate) = blocks.total(), self._others(blocks)
         loss = blocks.errors - own * rate
         return (share * own)[..., None], (share * loss)[..., None]
@@ -66,10 +66,10 @@ class Recall(SignalFamily):
         # An accuracy drop of the tolerance may fall on one class of two and is still tolerated.
         self.tolerance = 2 * tolerance
         # A rare class gets as many false alarms as a common one, not as few as its rows would.
-        share = ratio(self.tally(baseline)[0][0], baseline.total()[0][:, None])
+        share = ratio(self.count_trials(baseline)[0][0], baseline.total()[0][:, None])
         self.exposure = np.clip(share * len(classes), 1e-4, 1)
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         right, wrong = _right_and_wrong(blocks, len(self.keys))
         return right + wrong, wrong
 
@@ -88,7 +88,7 @@ class Precision(SignalFamily):
         share = ratio(predicted[:, self._rare], baseline.total()[0][:, None])
         self.exposure = np.clip(share * len(classes), 1e-4, 1)
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         right = _right_and_wrong(blocks, self._classes)[0][..., self._rare]
         predicted = blocks.by_class("predicted_place", self._classes + 1)[..., self._rare]
         return predicted, predicted - right
@@ -124,7 +124,7 @@ class MacroF1Signal(SignalFamily):
         predicted = blocks.by_class("predicted_place", self._classes + 1)[..., :-1]
         return right, right + wrong + predicted
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         right, volume = self._counts(blocks)
         loss = np.einsum("...k,...k", volume, self._per_volume)
         loss -= np.einsum("...k,...k", right, self._per_right)

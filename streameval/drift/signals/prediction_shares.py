@@ -73,7 +73,7 @@ class ClassRates(SignalFamily):
         example = f" such as {self._names[np.bincount(codes).argmax()]}" if len(codes) else ""
         return ("new classes" if self._own else "a group of classes") + example
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         return _both_ways(blocks.by_class("place", len(self.titles)), blocks.total()[..., None])
 
 
@@ -129,7 +129,7 @@ class TagRates(SignalFamily):
         moves[moves <= np.maximum(self.tolerance, noise)] = 0
         return self.keys[moves.argmax()] if moves.any() else None
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         tagged = tag_totals(blocks, "precision", int(self._codes.max(initial=0)) + 1)[0]
         new = blocks.total(self.has(None, blocks.rows))[..., None]
         counts = np.concatenate([tagged[..., self._codes], new], axis=2)
@@ -147,7 +147,7 @@ class ScoreShares(SignalFamily):
             SignalKey("scores", variant=f"{q} {way}") for way in _DIRECTIONS for q in QUANTILES
         ]
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         scores = blocks.rows[self.column]
         missing = np.isnan(scores)
         above = np.stack([blocks.total(scores > cut) for cut in self.cuts], axis=2)

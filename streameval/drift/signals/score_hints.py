@@ -57,7 +57,7 @@ class Hints(SignalFamily):
     def implied_rise(self, key: SignalKey, rows: CodedRows) -> float:
         """The rise in the error rate that would go with a hint's loss in these rows."""
         hint = self.keys.index(key)
-        trials, loss = (each[0, 0, hint] for each in self.tally(Blocks(rows, len(rows))))
+        trials, loss = (each[0, 0, hint] for each in self.count_trials(Blocks(rows, len(rows))))
         return float((loss / trials - self._mean[hint]) / self._slopes[hint]) * _DISCOUNT
 
     def _keys(self, scores: Array) -> Array:
@@ -89,7 +89,7 @@ class Hints(SignalFamily):
         keys += self._calibration.sides(rows) * np.uint32(_KEYS)
         return np.asarray(self._bins.take(keys) + rows["wrong"].view(np.uint8))
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         cells = self._cells(blocks.rows)
         scored = cells < len(self._losses) - 2
         trials = blocks.total(None if scored.all() else scored)

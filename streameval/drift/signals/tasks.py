@@ -23,9 +23,9 @@ class Mistakes(SignalFamily):
         self.keys, self.tolerance = [SignalKey(metric)], tolerance
         self._column = mistake_column(metric)
         if metric == INVALID_RATE.metric:  # which is the loss itself
-            self.value = ratio(*self.tally(baseline)[::-1])[0]
+            self.value = ratio(*self.count_trials(baseline)[::-1])[0]
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         marks = blocks.rows.codes(self._column)
         return blocks.total(marks >= 0)[..., None], blocks.total(marks > 0)[..., None]
 
@@ -54,7 +54,7 @@ class TagSignals(SignalFamily):
         # All the tags together get as many false alarms as one signal that sees every row.
         self.exposure = np.maximum(rows[self._watched] / len(baseline.rows) * len(self.keys), 1e-4)
 
-    def tally(self, blocks: Blocks) -> tuple[Array, Array]:
+    def count_trials(self, blocks: Blocks) -> tuple[Array, Array]:
         trials, failures = tag_totals(blocks, self._metric, self.cells)
         return trials[..., self._watched], failures[..., self._watched]
 

@@ -14,7 +14,7 @@ from streameval.errors import InputError
 from streameval.settings import load_settings
 from streameval.sources.sql import source
 from testkit.postgres import PASSWORD
-from tests.sources.tables import PostgresDatabase, after_a_poll, cells, polling, reported, until
+from tests.sources.sql.tables import PostgresDatabase, after_a_poll, cells, polling, reported, until
 from tests.support import COMMAND, eventually, fetch, watching, write_jsonl
 
 pytestmark = pytest.mark.postgres

@@ -81,7 +81,7 @@ def everything():
         Signal("accuracy", US, False, 0.7),
         Signal("scores", None, False, kind="prediction"),
     )
-    outlook = status.Outlook(9, {"0": 0.4, "1": 0.6}, {"0.5": 0.6}, {"accuracy": 0.7})
+    outlook = status.PredictionStats(9, {"0": 0.4, "1": 0.6}, {"0.5": 0.6}, {"accuracy": 0.7})
     scoring = Scoring(multilabel=True)
     outcomes = task_of(scoring).outcomes(task_of(scoring).batch_of([["a"]], [["a", "b"]], None))
     tagged = Result(Summary.of(outcomes, scoring), scoring, model="tags", window="1h")

@@ -16,7 +16,7 @@ from streameval.sources.sql.query import SqlQuery
 from streameval.sources.sql.sqlite import Sqlite
 from streameval.state import state_folder
 from tests.pipeline.watcher import Watcher, confusion
-from tests.sources.tables import (
+from tests.sources.sql.tables import (
     PostgresDatabase,
     SqliteDatabase,
     after_a_poll,
