@@ -14,7 +14,7 @@ function segmentTable(segments) {
     figure(baseline),
     figure(current),
   ]);
-  return table(["Segment", "Extra errors", "Was right", "Now right"], rows);
+  return table(["Segment", "Extra errors", "Hit rate before", "After"], rows);
 }
 
 function conditionText({ field, value, low, high }) {
