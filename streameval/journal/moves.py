@@ -159,7 +159,7 @@ class Moves:
                 continue
             rows = self._blocks.read(number).rows
             rows_before -= max(rows.size, _BLOCK_COST_ROWS) * is_old
-            if "id_hash" in rows and (rows := rows[is_among(rows["id_hash"], self._ids)]).size:
+            if "id_hash" in rows and (rows := rows[self._are_sampled(rows["id_hash"])]).size:
                 new = keyed(rows, by_id=True)
                 starts, counts = equal_ranges(sample["key"], new["key"])
                 old = sample[ranges(starts, counts)]
@@ -172,6 +172,10 @@ class Moves:
         }
         lineages = list(departures)
         return {lineages[n] for both in moved.values() for n in set(both["owner"])}, set(moved)
+
+    def _are_sampled(self, ids: Array) -> Mask:
+        ordered = np.sort(ids)  # A search in order misses the cache less, so it is far quicker.
+        return is_among(ids, ordered[is_among(ordered, self._ids)])
 
     def _pair(self, origins: Collection[str], targets: Collection[str]) -> Iterator[Move]:
         lineages = sorted(origins)
