@@ -60,7 +60,10 @@ class Soak:
             counts = re.findall(r"^streameval_outcomes_total\{.*\} (\S+)", metrics, re.M)
             return sum(map(float, counts)) >= outcomes or time.sleep(0.2)
 
-        eventually(reached, 120)
+        try:
+            eventually(reached, 120)
+        except AssertionError as error:
+            raise AssertionError(f"not {outcomes:,}: {self.watch.results()['records']}") from error
 
     def heap_bytes(self) -> int:
         """Without the pages of mapped files, which the system takes back when it needs them."""

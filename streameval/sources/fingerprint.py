@@ -46,7 +46,7 @@ def is_repetitive(opening: Sequence[int]) -> bool:
     (True, False)
     """
     rows = opening[1:]  # The first line may be a header.
-    periods = range(1, len(rows) // 2 + 1)
+    periods = range(1, len(rows) // 2 + 1) if rows and rows.count(rows[0]) > 1 else ()
     return any(rows[period:] == rows[:-period] for period in periods)
 
 

@@ -16,6 +16,7 @@ from streameval.sources.paths import family, writing_order
 from streameval.sources.tailer.log import Log, LogPosition
 
 _FOUND_SHARE = 0.9
+_BACKUP_ENDING = re.compile(r"[^\d/]+")
 
 
 class Lineages:
@@ -118,7 +119,8 @@ def _is_backup(path: str, of: str) -> bool:
     >>> [_is_backup(each, "a.csv") for each in ("a.csv.old", "a.csv-e", "a.csv.1", "a.csv.gz")]
     [True, True, False, False]
     """
-    return re.fullmatch(re.escape(of) + r"[^\d/]+", uncompressed_name(path)) is not None
+    ending = uncompressed_name(path)[len(of) :] if path.startswith(of) else ""
+    return _BACKUP_ENDING.fullmatch(ending) is not None
 
 
 def _is_begun_rewrite(position: LogPosition) -> bool:

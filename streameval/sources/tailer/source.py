@@ -34,6 +34,8 @@ logger = logging.getLogger(__name__)
 MAX_OPEN_FILES = 64
 _LOOK_SECONDS = (0.25, 30.0)  # the least and most time between two listings
 _LOOK_SHARE = 0.005  # of the time
+# Matching a new file costs more the more files have gone, and the next one may not stay for long.
+_MATCHING_SHARE = 0.1
 _TURNOVER_SECONDS = 10.0
 _BUSY_SECONDS = 600.0  # a file written this recently is polled between listings
 _SMALL_BYTES = 1024 * 1024
@@ -59,7 +61,7 @@ class Tailer(Source):
         self._registry = FileRegistry(self._patterns, repeats_count)
         self._sources_seen: set[str] = set()
         self._next_look: float | None = None
-        self._look_cost = self._looked_at = 0.0
+        self._look_rest = self._looked_at = 0.0
         self._caught_up_at: float | None = None  # all that was written before has been read
         self._unread: dict[Log, None] = {}  # in the order they were written
         self._open: dict[Log, None] = {}  # least recently read first
@@ -154,7 +156,7 @@ class Tailer(Source):
         started = time.thread_time()
         problems: dict[str, str] = {}
         listing = [found for each in self._patterns.values() for found in _list(each, problems)]
-        new_sources = self._patterns.keys() - self._sources_seen
+        listed, new_sources = time.thread_time(), self._patterns.keys() - self._sources_seen
         self._registry.update(listing, now, new_sources, self._caught_up_at or now)
         self._looked_at, logs = now, self._registry.logs.values()
         self._sources_seen |= new_sources
@@ -166,13 +168,16 @@ class Tailer(Source):
             if log.position.damage and not log.lost:
                 problems[log.position.source] = f"{log.position.path}: {log.position.damage}"
         self._report(problems | self._registry.unreadable)
-        self._plan_look(now, time.thread_time() - started)
+        share = _MATCHING_SHARE if now < self._turnover_until else _LOOK_SHARE
+        self._plan_look(
+            now, (listed - started) / _LOOK_SHARE + (time.thread_time() - listed) / share
+        )
 
-    def _plan_look(self, now: float, cost: float) -> None:
-        # The cheaper of the last two, since meeting new files is a cost that does not recur.
-        usual, self._look_cost = min(cost, self._look_cost), cost
+    def _plan_look(self, now: float, rest: float) -> None:
+        # The shorter of the last two, since meeting many new files is a cost that does not recur.
+        usual, self._look_rest = min(rest, self._look_rest), rest
         least, most = _LOOK_SECONDS
-        self._next_look = now + min(most, max(least, usual / _LOOK_SHARE))
+        self._next_look = now + min(most, max(least, usual))
 
     def _queue(self, logs: Iterable[Log]) -> None:
         wanted = dict.fromkeys(logs)

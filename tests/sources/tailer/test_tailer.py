@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -403,3 +404,24 @@ def test_a_log_of_one_line_is_found_compressed_in_another_folder(tmp_path, was_r
     rig.start()
     assert sorted(rig.read()) == sorted(rows(0, 20))
     assert not any(chunk.origin.after_gap for chunk in rig.chunks)
+
+
+def test_rotations_are_found_in_time_however_many_files_have_gone(tmp_path, monkeypatch):
+    """Each is deleted after 5 seconds, and matching one takes as long as among 10,000 gone."""
+    spent, recognise = [0.0], registry.FileRegistry._recognise
+
+    def slowly(*arguments):
+        spent[0] += 0.1
+        return recognise(*arguments)
+
+    monkeypatch.setattr(registry.FileRegistry, "_recognise", slowly)
+    monkeypatch.setattr(time, "thread_time", lambda: spent[0])
+    append(log := tmp_path / "app.log", rows(0, 20))
+    rig = Rig(log)
+    for second in range(1, 40):
+        log.rename(f"{log}-202501{second:02}")
+        (tmp_path / f"app.log-202501{second - 5:02}").unlink(missing_ok=True)
+        append(log, rows(20 * second, 20 * second + 20))
+        rig.read(1)
+    assert rig.read(2) == rows(0, 800)
+    rig.stop()
