@@ -52,11 +52,13 @@ class Requests:
             columns = (bounds[places], bounds[places + 1], rows - firsts, ends - firsts)
             each = zip(own.tolist(), *(column[own].tolist() for column in columns), strict=True)
             last, items = -1, list[Any]()
+            # Where only responses are logged, every search for a request would go its whole way.
+            searched = earlier if b".request" in data or b".request" in earlier else None
             for at, start, end, position, size in each:
                 try:
                     if start != last:
                         last, items = start, []
-                        items = request_items(_request(data, start, end, earlier))
+                        items = request_items(_request(data, start, end, searched))
                     if len(items) == size:
                         records[at][FIELD] = parsed(items[position])
                     elif items and size == 1:
@@ -66,11 +68,13 @@ class Requests:
             earlier = data[-_LOOK_BACK_BYTES:]
 
 
-def _request(data: bytes, start: int, end: int, earlier: bytes) -> Any:
+def _request(data: bytes, start: int, end: int, earlier: bytes | None) -> Any:
     line = _decode_line(data[start:end])
     if line.captureData:
         return read_body(line.captureData.endpoint_input)[0]
     if line.type and str(line.type).endswith(".response"):
+        if earlier is None:
+            return None
         id = msgspec.json.encode(line.requestid or line.id)
         return _request_event(data, start, id) or _request_event(earlier, len(earlier), id)
     if line.type and str(line.type).endswith(".feedback"):
