@@ -13,12 +13,7 @@ from streameval.batch import Batch, Names
 from streameval.batch.arrays import highest, lowest
 from streameval.errors import InputError
 from streameval.values.answers import EMPTY, INVALID, OBJECT, Rules, answer_names, object_answer
-from streameval.values.classes import (
-    NULL_WORDS,
-    SEVERAL_LABELS,
-    ClassKinds,
-    class_name,
-)
+from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
 
 _SMALL_RANGE = 4096
 _ARROW_ROWS = 2000

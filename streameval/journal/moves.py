@@ -26,6 +26,7 @@ _ROWS_BEFORE, _ROWS_BEFORE_EACH_GONE = 500_000, 4
 _BLOCK_COST_ROWS = 500
 _EDITED_SHARE = 0.2  # of the outputs that would differ between unrelated rows
 _RELABELLED_SHARE = 0.6  # likewise, of the labels of rows that have no time
+_CORRECTED_SHARE = 0.1  # of all labels, which an export may correct however rare a class is
 
 
 class Departure(msgspec.Struct):
@@ -235,7 +236,8 @@ def _is_evidence(pairs: Table) -> bool:
         return False
     labelled = pairs.keep((pairs["truth"] != 0) & (pairs["truth_now"] != 0))
     relabelled = np.count_nonzero(labelled["truth"] != labelled["truth_now"])
-    if relabelled > _RELABELLED_SHARE * labelled.size * (1 - _chance_of_equal(labelled["truth"])):
+    by_chance = 1 - _chance_of_equal(labelled["truth"])
+    if relabelled > max(_RELABELLED_SHARE * by_chance, _CORRECTED_SHARE) * labelled.size:
         return False
     differing = np.count_nonzero(pairs["output"] != pairs["output_now"])
     beyond_chance = differing <= _EDITED_SHARE * pairs["differs"].sum()

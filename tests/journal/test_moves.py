@@ -220,3 +220,16 @@ def test_daily_runs_on_the_same_customers_stay_counted_when_the_oldest_goes(log)
             log.with_name(f"day-{day - 2}.jsonl").unlink(missing_ok=True)
             settle(pipeline)
         assert settle(pipeline).result().outcomes == 4000
+
+
+def test_an_export_with_no_times_may_bring_the_first_positives(log):
+    rows = [{"id": n, "prediction": n % 2, "label": 0} for n in range(1000)]
+    append(log, list(map(json.dumps, rows)))
+    with watch(log.parent) as pipeline:
+        settle(pipeline)
+        later = [json.dumps(row | {"label": int(row["id"] % 50 == 1)}) for row in rows[::-1]]
+        append(log.with_name("export.jsonl"), later)
+        log.unlink()
+        settle(pipeline)
+        result = settle(pipeline).result()
+    assert (result.outcomes, result.accuracy) == (1000, 0.52)
