@@ -17,7 +17,7 @@ def figures(found):
     results = {
         (each["model"], str(each["slice"]), each["window"]): (
             each["confusion"],
-            each["metrics"]["roc_auc"],
+            each["metrics"]["roc_auc"] and round(each["metrics"]["roc_auc"], 12),
         )
         for each in found["results"]
     }
