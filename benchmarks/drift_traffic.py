@@ -111,8 +111,19 @@ def early_drop_row(shape, rate, seeds) -> Row:
     return delay_row(work, runs, DAY, 21)
 
 
+def further_drop_row(shape, rate, seeds) -> Row:
+    runs = []
+    for seed in seeds:
+        batch = traffic(seed, shape, rate, 24, lambda d: 0.04 * (d >= 14) + 0.06 * (d >= 20))
+        runs.append((lasting(batch), batch.time[0] + 20 * DAY))
+    work = f"{shape.capitalize()}, {rate:g} a second: days to find a drop of 0.06 after one of 0.04"
+    return delay_row(work, runs, DAY, 4)
+
+
 def slow_and_early_falls(seeds) -> Iterator[Row]:
     for rate in (0.1, 1):
+        for shape in ("daily cycle", "hourly wobble", "all together"):
+            yield further_drop_row(shape, rate, seeds)
         for shape in ("daily cycle", "all together"):
             yield early_drop_row(shape, rate, seeds)
         runs = []

@@ -143,6 +143,13 @@ class LearnedBand:
         self.mark(self.index[key], SignalEvent.FIRED, self.history.hour_of(onset_row))
         self.tests.fired[self.index[key]] += 1
 
+    def restart_fall(self, key: SignalKey, onset_row: int) -> None:
+        """Measure an active signal's fall from a later row, at which a new incident began."""
+        if self.is_active(key) and (
+            self.tests.fired[self.index[key], 0] < self.history.hour_of(onset_row)
+        ):
+            self.force(key, onset_row)
+
     def dismiss(self, key: SignalKey) -> None:
         """Make a signal quiet, and forget its evidence."""
         self.mark(self.index[key], SignalEvent.RECOVERED, 0)

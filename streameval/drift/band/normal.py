@@ -71,6 +71,16 @@ class Normal(BySignal):
             level_trials=np.where(fitted, self.level_trials, scale.size),
         )
 
+    def against(self, trials: Array, hours: Array) -> Normal:
+        """To compare with so many other trials and hours, where they are surer than the level."""
+        span = np.maximum(SPANS.searchsorted(hours, "right") - 1, 0)
+        variance = self.dispersion / (trials + 1e-9) + np.take_along_axis(self.variance, span, 1)
+        return msgspec.structs.replace(
+            self,
+            level_variance=np.minimum(self.level_variance, variance),
+            level_trials=np.maximum(self.level_trials, trials),
+        )
+
     def expected(self, scale: Scale, hours: Array) -> Array:
         """Failure rates, by signal and local hour."""
         return np.clip(scale.to_rate(self.level + self.pattern), 0, 1).take(hours % WEEK, axis=1)

@@ -122,10 +122,13 @@ def _changes(
         before = totals.between(first, np.maximum(starts, first))
         now, depth = rise(trials, failures, expected), rise(*before)
         deviation = normal.deviation(trials, span)
-        limit = np.hypot(normal.limit(trials, span), ratio(np.full(1, 3), np.sqrt(before[0])))
+        depth_error = ratio(np.ones(1), np.sqrt(before[0]))
         valid = (starts >= fired) & (trials >= LEAST_TRIALS)
 
-        worse = (now - depth > limit + FURTHER_FALL) & (starts - onset > length)
+        # A further fall is from the incident so far, so it can be sure where the level is not.
+        further = normal.against(before[0], starts - first).limit(trials, span)
+        worse = now - depth > np.hypot(further, 3 * depth_error) + FURTHER_FALL
+        worse &= starts - onset > length
         lengths[SignalEvent.WORSENED][valid & worse] = length
 
         back = rise(trials, failures, expected + scale.tolerance / 2 * trials) < deviation
@@ -135,7 +138,9 @@ def _changes(
         # A level from part of one day may be the peak of a cycle, so getting near it is enough.
         near = first_day & (now < 3 * deviation) & (length > 1) & (ends - onset < WEEK)
         # An alarm comes on a bad run, so the incident may be less deep than it seemed.
-        clear = depth - now > limit + ratio(np.full(1, 2), np.sqrt(before[0]))
+        clear = (
+            depth - now > np.hypot(normal.limit(trials, span), 3 * depth_error) + 2 * depth_error
+        )
         lengths[SignalEvent.RECOVERED][valid & (near | back & (clear | lasting))] = length
         # The band may have widened since, so that the whole incident is well within it.
         within = (whole_span == span) & (rise(*incident) < normal.limit(incident[0], span) / 2)

@@ -109,6 +109,7 @@ class Detector(Learner):
     def open_incident(self, key: SignalKey, change: SignalChange, count: int) -> Incident:
         if not self.tests.is_active(key):
             self.tests.force(key, self.view(self.window(change.onset, count)), change.onset, count)
+        self.tests.band.restart_fall(key, change.onset)
         time = self.recent.time_at(change.onset) or self.tests.band.history.time_at(change.onset)
         explanation = self.explain(key, change.onset, count, time)
         assert explanation is not None

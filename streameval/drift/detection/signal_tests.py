@@ -166,7 +166,9 @@ class SignalTests:
         if change.key in self.band.index:
             varies = self.band.varies(change.key)
             if change.event.is_fall and varies:
-                self.band.force(change.key, change.onset)
+                # CUSUM may be late to a fall, and the band needs its hours to find a further one.
+                if change.event == SignalEvent.WORSENED or not self.band.is_active(change.key):
+                    self.band.force(change.key, change.onset)
             elif change.event == SignalEvent.SILENT or not (change.event.is_fall or varies):
                 self.band.dismiss(change.key)
         return change

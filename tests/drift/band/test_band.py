@@ -115,6 +115,22 @@ def test_a_collapse_during_an_incident_opens_a_new_alert(random):
     assert 15 < days_of([collapse], batch)[0] < 15.02
 
 
+@pytest.mark.parametrize(
+    "shape", ["daily cycle", "hourly wobble", "ten-minute wobble", "wander that lasts for hours"]
+)
+@pytest.mark.parametrize("rate", [0.1, 1])
+def test_a_slight_further_fall_opens_one_new_alert(shape, rate):
+    batch = traffic(2, shape, rate, 23, lambda days: 0.04 * (days >= 14) + 0.06 * (days >= 20))
+    first, further = (each for each in alerts(monitor(batch)) if each.resolution != "recovered")
+    assert (first.resolution, further.resolution) == ("superseded", None)
+    assert 20 < days_of([further], batch)[0] < 21
+
+
+def test_the_alert_of_a_lucky_first_hour_does_not_hide_a_later_fall():
+    batch = traffic(110, "ten-minute wobble", 1, 31, lambda days: 0.05 * (days >= 28))
+    assert days_of(alerts(monitor(batch)), batch)[-1] > 28
+
+
 def test_a_dip_that_starts_to_come_every_night_stops_paging(random):
     batch = nightly(random, 40, lambda days: 0.05 * ((days >= 12) & (days % 1 > 0.75)))
     found = [day for day in days_of(alerts(monitor(batch)), batch) if day > 8]
