@@ -127,7 +127,7 @@ def test_a_slight_further_fall_opens_one_new_alert(shape, rate):
 
 
 def test_the_alert_of_a_lucky_first_hour_does_not_hide_a_later_fall():
-    batch = traffic(110, "ten-minute wobble", 1, 31, lambda days: 0.05 * (days >= 28))
+    batch = traffic(110, "ten-minute wobble", 1, 30, lambda days: 0.05 * (days >= 28))
     assert days_of(alerts(monitor(batch)), batch)[-1] > 28
 
 
