@@ -8,6 +8,7 @@ each change that ADWIN signals. ADWIN is slow, so at 1 outcome a second the peer
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from river.drift import ADWIN
@@ -120,6 +121,16 @@ def further_drop_row(shape, rate, seeds) -> Row:
     return delay_row(work, runs, DAY, 4)
 
 
+def partial_recovery_row(rest, seeds) -> Row:
+    ended, runs = 0, list(product(("steady", "hourly wobble", "all together"), (0.1, 1), seeds))
+    for shape, rate, seed in runs:
+        batch = traffic(seed, shape, rate, 18, lambda d: np.where(d < 14.5, 0.3, rest) * (d >= 14))
+        own = (each for each in alerts(monitor(batch)) if each.fired_at > batch.time[0] + 14 * DAY)
+        ended += any(each.resolution == "recovered" for each in own)
+    work = f"Alerts that end within 3.5 days when a drop of 0.3 eases to {rest}"
+    return Row(work, f"{ended} of {len(runs)}", "none", not ended)
+
+
 def slow_and_early_falls(seeds) -> Iterator[Row]:
     for rate in (0.1, 1):
         for shape in ("daily cycle", "hourly wobble", "all together"):
@@ -196,6 +207,7 @@ def run(scale: float) -> Iterator[Row]:
     seeds = range(100, 100 + max(round(20 * scale), 2))
     yield from flight_rows(seeds)
     yield from slow_and_early_falls(seeds)
+    yield from (partial_recovery_row(rest, seeds) for rest in (0.05, 0.03))
     for shape in (*TUNED, *(name for name in SHAPES if name not in TUNED)):
         for rate in (0.1, 1):
             yield from shape_rows(shape, rate, seeds)

@@ -137,10 +137,15 @@ def _changes(
         lasting = (third_span <= span) & telling & (depth * np.sqrt(trials) > 5)
         # A level from part of one day may be the peak of a cycle, so getting near it is enough.
         near = first_day & (now < 3 * deviation) & (length > 1) & (ends - onset < WEEK)
-        # An alarm comes on a bad run, so the incident may be less deep than it seemed.
-        clear = (
-            depth - now > np.hypot(normal.limit(trials, span), 3 * depth_error) + 2 * depth_error
+        # After a partial recovery, a lucky hour is a step from the incident but not from its end.
+        previous, last_third = (
+            rise(*totals.between(np.maximum(starts - hours, onset), starts))
+            for hours in (length, np.maximum((starts - onset) // 3, length))
         )
+        step = np.where(previous < depth - 3 * deviation, previous, np.minimum(depth, last_third))
+        step -= now
+        # An alarm comes on a bad run, so the incident may be less deep than it seemed.
+        clear = step > np.hypot(normal.limit(trials, span), 3 * depth_error) + 2 * depth_error
         lengths[SignalEvent.RECOVERED][valid & (near | back & (clear | lasting))] = length
         # The band may have widened since, so that the whole incident is well within it.
         within = (whole_span == span) & (rise(*incident) < normal.limit(incident[0], span) / 2)

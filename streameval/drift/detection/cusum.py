@@ -132,7 +132,10 @@ class Cusums:
         self._slope[WORSE, on], self._cost[WORSE, on] = worse
         steadiness = np.maximum(2 * self.depth[on] / gap - 1, 1)
         least, most = _RECOVERY_THRESHOLDS
-        self._threshold[RECOVERY, on] = np.maximum(most / steadiness, least) * self.hysteresis[on]
+        # A long incident may have partly recovered, and has had more chances of a lucky run.
+        chances = (self.trials_active[on] - self.trials[RECOVERY, on]).clip(0) * gap**2 / 2
+        evidence = np.maximum(most / steadiness, np.minimum(least + 1.5 * np.log1p(chances), most))
+        self._threshold[RECOVERY, on] = evidence * self.hysteresis[on]
         self._cost[SILENCE, on] = 1e9
         self._threshold[SILENCE, on] = np.minimum(self.silence[on], _MOST_EVIDENCE)
 
@@ -175,6 +178,7 @@ class Cusums:
             self.failures_active[self.active] += failures
         if blocks != scan.first_crossing:
             return []
+        self._arm()  # The threshold for recovery may have grown since the scan.
         crossings = list(self._cross(start + blocks * block))
         self._arm()
         return crossings

@@ -126,6 +126,22 @@ def test_a_slight_further_fall_opens_one_new_alert(shape, rate):
     assert 20 < days_of([further], batch)[0] < 21
 
 
+@pytest.mark.parametrize(
+    ("shape", "rate", "seed"),
+    [
+        ("steady", 1, 8),
+        ("steady", 1, 11),
+        ("daily cycle", 0.1, 1),
+        ("hourly wobble", 1, 2),
+        ("all together", 0.1, 0),
+    ],
+)
+def test_a_lucky_run_after_a_partial_recovery_does_not_end_the_alert(shape, rate, seed):
+    batch = traffic(seed, shape, rate, 18, lambda d: np.where(d < 14.5, 0.3, 0.05) * (d >= 14))
+    [fall] = [each for each in alerts(monitor(batch)) if each.fired_at > batch.time[0] + 14 * DAY]
+    assert fall.resolution is None
+
+
 def test_the_alert_of_a_lucky_first_hour_does_not_hide_a_later_fall():
     batch = traffic(110, "ten-minute wobble", 1, 30, lambda days: 0.05 * (days >= 28))
     assert days_of(alerts(monitor(batch)), batch)[-1] > 28
@@ -227,7 +243,7 @@ def test_the_long_alerts_of_flights_that_start_in_their_best_month_are_true(data
     right = flights.label.codes == flights.prediction.codes
     first_weeks = right[flights.time < flights.time[0] + 21 * DAY].mean()
     spans = (right[a.fired_at_outcome : a.resolved_at_outcome] for a in alerts(monitor(flights)))
-    assert 0.5 < max(rows.mean() for rows in spans if len(rows) > 6_000) < first_weeks - 0.02
+    assert 0.5 < max(rows.mean() for rows in spans if len(rows) > 6_000) < first_weeks - 0.015
 
 
 @pytest.mark.parametrize(
