@@ -52,10 +52,7 @@ def batch_of(
             weights(weight if np.ndim(weight) else np.full(size, weight)), "weight"
         )
     if timestamp is not None and np.ndim(timestamp):
-        # Polars and Arrow hand NumPy a column that has a zone as UTC, without saying so.
-        kind = getattr(timestamp, "dtype", getattr(timestamp, "type", None))
-        zoned = getattr(kind, "time_zone", None) or getattr(kind, "tz", None)
-        columns["time"] = times(_flat(np.asarray(timestamp), "timestamp"), "UTC" if zoned else zone)
+        columns["time"] = _flat(times(timestamp, zone), "timestamp")
     elif timestamp is not None:
         columns["time"] = np.full(size, seconds(timestamp, zone))
     for name, column in columns.items():

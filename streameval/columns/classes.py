@@ -11,12 +11,14 @@ import numpy as np
 
 from streameval.batch import Batch, Names
 from streameval.batch.arrays import highest, lowest
+from streameval.columns.containers import to_list, type_of, unwrapped
 from streameval.errors import InputError
 from streameval.values.answers import EMPTY, INVALID, OBJECT, Rules, answer_names, object_answer
 from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
 
 _SMALL_RANGE = 4096
 _ARROW_ROWS = 2000
+_MAYBE_INTEGERS = ("int", "uint", "categor", "dictionary")
 
 
 def names(values: Any, rules: Rules | None = None) -> Names:
@@ -31,18 +33,17 @@ def names(values: Any, rules: Rules | None = None) -> Names:
         if values.dtype.kind in "biuf" and not rules:
             return _numeric_names(values)
         return _listed_names(values.tolist(), rules)
+    values = unwrapped(values)
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of classes, not a {type(values).__name__}")
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
     if hasattr(values, "__array__"):
         if getattr(values, "ndim", 1) == 1 and _holds_arrow_text(values):
             with suppress(TypeError, ValueError):  # Arrow refuses categories of mixed types.
                 return _arrow_names(values, rules)
         # As NumPy floats, nullable integers would lose the digits of long ones.
         array = np.asarray(values)
-        if array.dtype.kind == "f" and _is_integer_typed(values):
-            array = np.array(_to_list(values), object)
+        if array.dtype.kind == "f" and _type_name(values).startswith(_MAYBE_INTEGERS):
+            array = np.array(to_list(values), object)
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.ndim != 1:
@@ -55,16 +56,8 @@ def _fold(values: list[Any], rules: Rules | None) -> list[str | None]:
     return list(map(class_name, values)) if rules is None else answer_names(values, rules)
 
 
-def _to_list(values: Any) -> list[Any]:
-    return list(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
-
-
 def _type_name(values: Any) -> str:
-    return str(getattr(values, "dtype", None) or getattr(values, "type", "")).lower()
-
-
-def _is_integer_typed(values: Any) -> bool:
-    return _type_name(values).startswith(("int", "uint"))
+    return str(type_of(values)).lower()
 
 
 def _holds_arrow_text(values: Any) -> bool:

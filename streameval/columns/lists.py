@@ -11,6 +11,7 @@ import numpy as np
 
 from streameval.batch import Array, BitLists, Mask, NameLists, Names
 from streameval.columns.classes import range_names
+from streameval.columns.containers import to_list
 from streameval.columns.numeric import numbers
 from streameval.columns.scores import named_classes
 from streameval.errors import InputError
@@ -163,7 +164,4 @@ def _rows(values: Iterable[Any]) -> list[Any]:
     if hasattr(values, "columns"):
         values = np.asarray(values)
         values = values[:, 0] if values.shape[1] == 1 else values
-    for method in ("to_pylist", "to_list", "tolist"):
-        if hasattr(values, method):
-            return list(getattr(values, method)())
-    return list(values)
+    return to_list(values)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Floats
+from streameval.columns.containers import unwrapped
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_WEIGHT
 from streameval.values.classes import is_missing, means_no_value
@@ -19,6 +20,8 @@ def numbers(values: Any, what: str) -> Floats:
     try:
         if hasattr(values, "iloc"):
             values = values.to_numpy(np.float64, na_value=nan)
+        elif isinstance(values, np.ndarray):
+            values = unwrapped(values)
         array = np.array(values if hasattr(values, "__len__") else list(values), np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{what} must hold numbers") from None

@@ -76,7 +76,7 @@ def vector_columns(size: int, rows: Sequence[int], vectors: Sequence[Vector]) ->
 
 def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
     """Batch columns from scores: one a row, a matrix, a frame or mapping by class, or mappings."""
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
+    if isinstance(values, str) or not (hasattr(values, "__iter__") or hasattr(values, "columns")):
         raise InputError(f"expected a column of scores, not a {type(values).__name__}")
     if named := isinstance(values, Mapping):
         classes, values = _score_classes(tuple(values)), np.transpose(list(values.values()))

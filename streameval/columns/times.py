@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streameval.batch import Floats
+from streameval.columns.containers import has_zone, unwrapped
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
 from streameval.values.classes import is_missing, means_no_value
@@ -38,14 +39,13 @@ def seconds(value: Any, zone: str = "UTC") -> float:
 
 
 def times(values: Any, zone: str = "UTC") -> Floats:
-    array = np.asarray(values)
+    array = np.asarray(values := unwrapped(values))
     if array.dtype.kind == "M":
-        return from_local(
-            np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s")), zone
-        )
+        shown = np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+        return shown if has_zone(values) else from_local(shown, zone)
     if array.dtype.kind in "iuf":
         return number_times(numbers(array, "timestamp"), zone)
-    return np.array([seconds(value, zone) for value in array.tolist()], np.float64)
+    return np.reshape([seconds(value, zone) for value in array.ravel().tolist()], array.shape)
 
 
 def number_times(values: Floats, zone: str = "UTC") -> Floats:
@@ -56,8 +56,8 @@ def number_times(values: Floats, zone: str = "UTC") -> Floats:
     """
     times, low, high = (
         values,
-        np.fmin.reduce(values, initial=inf),
-        np.fmax.reduce(values, initial=0),
+        np.fmin.reduce(values, None, initial=inf),
+        np.fmax.reduce(values, None, initial=0),
     )
     for _ in range(3):
         if (finer := times >= LATEST_SECONDS).any():
