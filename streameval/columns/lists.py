@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Array, BitLists, Mask, NameLists, Names
 from streameval.columns.classes import range_names
-from streameval.columns.containers import to_list
+from streameval.columns.containers import to_list, unwrapped
 from streameval.columns.numeric import numbers
 from streameval.columns.scores import named_classes
 from streameval.errors import InputError
@@ -99,6 +99,7 @@ def tag_lists(values: Any, classes: tuple[str, ...], pairs: bool = False) -> tup
     >>> tag_lists(np.array([[1, 0], [1, 1]]), ("a", "b"))[0].to_list()
     [['a'], ['a', 'b']]
     """
+    values = unwrapped(values)
     if hasattr(values, "tocoo"):
         return _sparse_tags(values, classes), np.ones(values.shape[0], bool)
     if named := isinstance(values, Mapping) or len(getattr(values, "columns", ())) > 1:
@@ -108,7 +109,6 @@ def tag_lists(values: Any, classes: tuple[str, ...], pairs: bool = False) -> tup
         values = np.transpose([numbers(values[name], "a tag's column") for name in headings])
     elif isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of tags, not a {type(values).__name__}")
-    values = values if hasattr(values, "__len__") else list(values)
     flags = _as_matrix(values)
     if flags is not None and flags.shape[1] == 2 and isinstance(values, list | tuple):
         flags = flags if classes or pairs or flags.dtype == bool else None
@@ -161,7 +161,5 @@ def _sparse_tags(matrix: Any, classes: tuple[str, ...]) -> NameLists:
 
 
 def _rows(values: Iterable[Any]) -> list[Any]:
-    if hasattr(values, "columns"):
-        values = np.asarray(values)
-        values = values[:, 0] if values.shape[1] == 1 else values
-    return to_list(values)
+    values = unwrapped(values)
+    return to_list(np.asarray(values) if hasattr(values, "columns") else values)

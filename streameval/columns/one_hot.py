@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streameval.columns.classes import range_names
+from streameval.columns.containers import unwrapped
 from streameval.columns.scores import named_classes, score_columns
 from streameval.errors import InputError
 from streameval.values.lists import flags_of, unpacked
@@ -41,6 +42,7 @@ def decoded(column: Any, scores: Any, classes: tuple[str, ...]) -> Any:
 
     A few rows such as ``[0, 1]`` may be two tags each, unless there is a score for each class.
     """
+    column = unwrapped(column)
     if hasattr(column, "columns"):
         classes = named_classes(getattr(column, "column_names", column.columns), classes)
     rows = np.asarray(column).tolist() if hasattr(column, "__array__") else column

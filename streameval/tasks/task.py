@@ -40,6 +40,10 @@ class Task:
     ) -> Batch:
         """The arguments of `update_many` as a batch. ``seen`` tells of the rows before them."""
         require_prediction(y_pred, score)
+        # A column may be read twice.
+        y_true, y_pred, score = (
+            list(each) if hasattr(each, "__next__") else each for each in (y_true, y_pred, score)
+        )
         try:
             named = self._class_columns(y_true, y_pred)
         except InputError:

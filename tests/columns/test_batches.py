@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from streameval import Evaluator
 from streameval.columns import batch_of, names
 from streameval.errors import InputError
 
@@ -31,3 +32,18 @@ def test_a_frame_names_its_scores(frame):
 def test_two_times_in_a_row_are_refused(value, zone):
     with pytest.raises(InputError, match="one value for each row"):
         batch_of(LABELS, (), timestamp=[[value, value], [value, value]], zone=zone)
+
+
+@pytest.mark.parametrize("container", [iter, lambda rows: pa.table({"column": rows})])
+@pytest.mark.parametrize(
+    ("options", "labels", "predictions"),
+    [
+        ({"top_k": 2}, ["a", "b"], [["a", "b"], ["c", "b"]]),
+        ({"multilabel": True}, [["a"], ["b"]], [["a"], ["a", "b"]]),
+        ({}, [[1, 0, 0], [0, 1, 0]], [0, 2]),
+    ],
+)
+def test_lists_in_a_row_are_read_from_any_container(container, options, labels, predictions):
+    evaluator = Evaluator(**options)
+    evaluator.update_many(container(labels), container(predictions))
+    assert (evaluator.result().outcomes, evaluator.result().metrics["accuracy"]) == (2, 0.5)
