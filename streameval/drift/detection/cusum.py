@@ -132,8 +132,9 @@ class Cusums:
         self._slope[WORSE, on], self._cost[WORSE, on] = worse
         steadiness = np.maximum(2 * self.depth[on] / gap - 1, 1)
         least, most = _RECOVERY_THRESHOLDS
-        # A long incident may have partly recovered, and has had more chances of a lucky run.
+        # A deep incident may have partly recovered, and a long one has more chances of a lucky run.
         chances = (self.trials_active[on] - self.trials[RECOVERY, on]).clip(0) * gap**2 / 2
+        chances *= self.plateau[on] > healthy + self._most_gap[on]
         evidence = np.maximum(most / steadiness, np.minimum(least + 1.5 * np.log1p(chances), most))
         self._threshold[RECOVERY, on] = evidence * self.hysteresis[on]
         self._cost[SILENCE, on] = 1e9
