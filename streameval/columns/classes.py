@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Batch, Names
 from streameval.batch.arrays import highest, lowest
-from streameval.columns.containers import to_list, type_of, unwrapped
+from streameval.columns.containers import to_list, type_of
 from streameval.errors import InputError
 from streameval.values.answers import EMPTY, INVALID, OBJECT, Rules, answer_names, object_answer
 from streameval.values.classes import NULL_WORDS, SEVERAL_LABELS, ClassKinds, class_name
@@ -33,7 +33,6 @@ def names(values: Any, rules: Rules | None = None) -> Names:
         if values.dtype.kind in "biuf" and not rules:
             return _numeric_names(values)
         return _listed_names(values.tolist(), rules)
-    values = unwrapped(values)
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of classes, not a {type(values).__name__}")
     if hasattr(values, "__array__"):

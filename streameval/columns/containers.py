@@ -1,18 +1,46 @@
 """What `np.asarray` would lose from other libraries' containers: masks, types and zones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
 
+_EXACT_IN_FLOAT = 2**53
+
+
+def headings(values: Any) -> list[Any]:
+    """The names of a frame's columns. Anything else has none."""
+    kind = type(values)  # pandas gives an instance an attribute for each of its labels.
+    if not (hasattr(kind, "columns") and hasattr(kind, "__len__")):
+        return []
+    return list(values.column_names if hasattr(kind, "column_names") else values.columns)
+
 
 def unwrapped(values: Any) -> Any:
-    """The only column of a frame, a masked array with None in its gaps, or else the values."""
+    """An argument of `update_many` as columns that can be read twice, with any mask applied.
+
+    >>> unwrapped({"cat": iter([0.5]), "dog": np.ma.masked_less([0.5, -1], 0)})
+    {'cat': [0.5], 'dog': array([0.5, nan])}
+    """
+    if values is None or type(values) in (np.ndarray, list):
+        return values
     if isinstance(values, np.ndarray):
-        is_masked = type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray)
-        return np.array(values.tolist(), object) if is_masked else values
-    headings: Any = getattr(values, "column_names", getattr(values, "columns", ()))
-    return values[headings[0]] if len(headings) == 1 else values
+        return _unmasked(values) if isinstance(values, np.ma.MaskedArray) else values
+    if isinstance(values, Iterator | ValuesView):
+        return list(values)
+    if isinstance(values, Mapping) and not hasattr(values, "tocoo"):  # as some sparse ones are
+        return {name: unwrapped(column) for name, column in values.items()}
+    return values[names[0]] if len(names := headings(values)) == 1 else values
+
+
+def _unmasked(array: Any) -> Any:
+    if not array.mask.any():
+        return array.data
+    if array.dtype.kind == "M":
+        return array.filled(np.datetime64("NaT"))
+    if array.dtype.kind in "biu" and (abs(array.compressed()) < _EXACT_IN_FLOAT).all():
+        array = array.astype(float)
+    return array.filled(np.nan) if array.dtype.kind == "f" else np.array(array.tolist(), object)
 
 
 def type_of(column: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.batch import Array, BitLists, Mask, NameLists, Names
 from streameval.columns.classes import range_names
-from streameval.columns.containers import to_list, unwrapped
+from streameval.columns.containers import headings, to_list
 from streameval.columns.numeric import numbers
 from streameval.columns.scores import named_classes
 from streameval.errors import InputError
@@ -99,14 +99,12 @@ def tag_lists(values: Any, classes: tuple[str, ...], pairs: bool = False) -> tup
     >>> tag_lists(np.array([[1, 0], [1, 1]]), ("a", "b"))[0].to_list()
     [['a'], ['a', 'b']]
     """
-    values = unwrapped(values)
     if hasattr(values, "tocoo"):
         return _sparse_tags(values, classes), np.ones(values.shape[0], bool)
-    if named := isinstance(values, Mapping) or len(getattr(values, "columns", ())) > 1:
-        mapping = isinstance(values, Mapping)
-        headings = values if mapping else getattr(values, "column_names", values.columns)
-        classes = named_classes(headings, () if mapping else classes)
-        values = np.transpose([numbers(values[name], "a tag's column") for name in headings])
+    mapping = isinstance(values, Mapping)
+    if named := list(values) if mapping else headings(values):
+        classes = named_classes(named, () if mapping else classes)
+        values = np.transpose([numbers(values[name], "a tag's column") for name in named])
     elif isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         raise InputError(f"expected a column of tags, not a {type(values).__name__}")
     flags = _as_matrix(values)
@@ -161,5 +159,4 @@ def _sparse_tags(matrix: Any, classes: tuple[str, ...]) -> NameLists:
 
 
 def _rows(values: Iterable[Any]) -> list[Any]:
-    values = unwrapped(values)
-    return to_list(np.asarray(values) if hasattr(values, "columns") else values)
+    return to_list(np.asarray(values) if headings(values) else values)

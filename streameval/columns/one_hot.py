@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from streameval.columns.classes import range_names
-from streameval.columns.containers import unwrapped
+from streameval.columns.containers import headings
 from streameval.columns.scores import named_classes, score_columns
 from streameval.errors import InputError
+from streameval.values.classes import class_name
 from streameval.values.lists import flags_of, unpacked
 
 ROWS_TO_TELL = 10
@@ -24,7 +25,8 @@ def classes_of(values: Sequence[Any], classes: tuple[str, ...]) -> list[str | No
     rows: list[bytes | None] = []
     try:
         for value in map(unpacked, values):
-            rows.append(row := None if value is None else flags_of(value) or b"")
+            missing = value is None or (len(value) > 1 and not any(map(class_name, value)))
+            rows.append(row := None if missing else flags_of(value) or b"")
             if row is not None and row.count(1) != 1:
                 return None
     except (InputError, TypeError):
@@ -42,9 +44,8 @@ def decoded(column: Any, scores: Any, classes: tuple[str, ...]) -> Any:
 
     A few rows such as ``[0, 1]`` may be two tags each, unless there is a score for each class.
     """
-    column = unwrapped(column)
-    if hasattr(column, "columns"):
-        classes = named_classes(getattr(column, "column_names", column.columns), classes)
+    if names := headings(column):
+        classes = named_classes(names, classes)
     rows = np.asarray(column).tolist() if hasattr(column, "__array__") else column
     if not isinstance(rows, list | tuple) or (found := classes_of(rows, classes)) is None:
         return column

@@ -13,6 +13,7 @@ import numpy as np
 from streameval.batch import Floats, group_rows
 from streameval.batch.arrays import lowest
 from streameval.columns.classes import range_names
+from streameval.columns.containers import headings
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_CLASSES
@@ -76,16 +77,17 @@ def vector_columns(size: int, rows: Sequence[int], vectors: Sequence[Vector]) ->
 
 def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
     """Batch columns from scores: one a row, a matrix, a frame or mapping by class, or mappings."""
-    if isinstance(values, str) or not (hasattr(values, "__iter__") or hasattr(values, "columns")):
+    names = headings(values)
+    if isinstance(values, str) or not (hasattr(values, "__iter__") or names):
         raise InputError(f"expected a column of scores, not a {type(values).__name__}")
     if named := isinstance(values, Mapping):
         classes, values = _score_classes(tuple(values)), np.transpose(list(values.values()))
-    elif hasattr(values, "columns") and len(values.columns) > 1:
-        classes = named_classes(getattr(values, "column_names", values.columns), classes)
+    elif names:
+        classes = named_classes(names, classes)
     try:
         matrix = numbers(values, "score")
     except InputError:
-        if hasattr(values, "columns"):
+        if names:
             raise
         return _mixed_scores([score(value, classes) for value in values])
     if matrix.ndim == 1 or (matrix.shape[1:] == (1,) and not named):

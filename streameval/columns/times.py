@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streameval.batch import Floats
-from streameval.columns.containers import has_zone, unwrapped
+from streameval.columns.containers import has_zone
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
 from streameval.values.classes import is_missing, means_no_value
@@ -39,7 +39,7 @@ def seconds(value: Any, zone: str = "UTC") -> float:
 
 
 def times(values: Any, zone: str = "UTC") -> Floats:
-    array = np.asarray(values := unwrapped(values))
+    array = np.asarray(values)
     if array.dtype.kind == "M":
         shown = np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
         return shown if has_zone(values) else from_local(shown, zone)

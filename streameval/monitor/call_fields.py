@@ -8,6 +8,7 @@ import numpy as np
 from streameval.batch import Batch, Ints, Table
 from streameval.causes import Sampler
 from streameval.causes.fields import FieldColumns
+from streameval.columns import headings, unwrapped
 
 _CONTAINERS = (dict, list, np.ndarray)
 _MOST_CELLS = 2**17  # that wait to be sampled
@@ -65,10 +66,10 @@ class CallFields:
 
         flat: dict[str, Any] = {}
         for name, values in fields.items():
-            if hasattr(values, "columns") or isinstance(values, Mapping):
-                keys = getattr(values, "column_names", getattr(values, "columns", values))
-                flat |= {f"{name}.{key}": values[key] for key in keys}
+            if isinstance(values, Mapping) or headings(values):
+                keys = headings(values) or values
+                flat |= {f"{name}.{key}": unwrapped(values[key]) for key in keys}
             else:
-                flat[name] = values
+                flat[name] = unwrapped(values)
         width = sum(np.shape(v)[-1] if getattr(v, "ndim", 0) > 1 else 1 for v in flat.values())
         return self._sampler.sample(batch, width, load) if flat and batch.size else batch

@@ -135,9 +135,11 @@ class Calls:
         self, batch: Batch, model: object, version: object, fields: Mapping[str, Any], now: float
     ) -> None:
         _refuse_misspelt(tuple(fields), self._fields)
+        slices = {name: columns.unwrapped(fields[name]) for name in self._fields if name in fields}
+        fields = {**fields, **slices}
 
         def column(values: Any, what: str) -> Names:
-            if not np.ndim(values):
+            if not np.ndim(values := columns.unwrapped(values)):
                 return Names.constant(class_name(values), batch.size)
             if len(values) != batch.size:
                 raise InputError(f"y_true has {batch.size} rows, but {what} has {len(values)}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
 from streameval.batch import Array, Batch
-from streameval.columns import batch_of, names, one_hot, require_prediction
+from streameval.columns import batch_of, names, one_hot, require_prediction, unwrapped
 from streameval.columns.classes import settle_objects
 from streameval.columns.row_buffer import Admit, RowBuffer
 from streameval.errors import InputError
@@ -40,15 +40,12 @@ class Task:
     ) -> Batch:
         """The arguments of `update_many` as a batch. ``seen`` tells of the rows before them."""
         require_prediction(y_pred, score)
-        # A column may be read twice.
-        y_true, y_pred, score = (
-            list(each) if hasattr(each, "__next__") else each for each in (y_true, y_pred, score)
-        )
+        y_true, y_pred, score, *rest = map(unwrapped, (y_true, y_pred, score, *others))
         try:
             named = self._class_columns(y_true, y_pred)
         except InputError:
             named = self._class_columns(*self._without_one_hot(y_true, y_pred, score))
-        return settle_objects(batch_of(named, self.scoring.classes, score, *others), seen)
+        return settle_objects(batch_of(named, self.scoring.classes, score, *rest), seen)
 
     def cell(self, rows: RowBuffer, y_true: object, y_pred: object, score: object = None) -> int:
         """`RowBuffer.cell`, for one-hot classes too."""

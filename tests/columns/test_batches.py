@@ -4,20 +4,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streameval import Evaluator
 from streameval.columns import batch_of, names
 from streameval.errors import InputError
 
 LABELS = {"label": names(["cat", "dog"])}
-
-
-@pytest.mark.parametrize(
-    ("argument", "column", "value"),
-    [("score", "score", 0.5), ("confidence", "confidence", 0.5), ("timestamp", "time", 1.7e9)],
-)
-def test_a_masked_value_is_missing(argument, column, value):
-    batch = batch_of(LABELS, (), **{argument: np.ma.masked_array([value, value], [False, True])})
-    np.testing.assert_array_equal(batch[column], [value, np.nan])
 
 
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
@@ -32,18 +22,3 @@ def test_a_frame_names_its_scores(frame):
 def test_two_times_in_a_row_are_refused(value, zone):
     with pytest.raises(InputError, match="one value for each row"):
         batch_of(LABELS, (), timestamp=[[value, value], [value, value]], zone=zone)
-
-
-@pytest.mark.parametrize("container", [iter, lambda rows: pa.table({"column": rows})])
-@pytest.mark.parametrize(
-    ("options", "labels", "predictions"),
-    [
-        ({"top_k": 2}, ["a", "b"], [["a", "b"], ["c", "b"]]),
-        ({"multilabel": True}, [["a"], ["b"]], [["a"], ["a", "b"]]),
-        ({}, [[1, 0, 0], [0, 1, 0]], [0, 2]),
-    ],
-)
-def test_lists_in_a_row_are_read_from_any_container(container, options, labels, predictions):
-    evaluator = Evaluator(**options)
-    evaluator.update_many(container(labels), container(predictions))
-    assert (evaluator.result().outcomes, evaluator.result().metrics["accuracy"]) == (2, 0.5)

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streameval.columns import names
+from streameval.columns import names, unwrapped
 from streameval.errors import InputError
 from streameval.values.classes import class_name
 
@@ -37,7 +37,7 @@ VALUES = [
 @pytest.mark.parametrize("values", VALUES, ids=str)
 @pytest.mark.parametrize("copies", [1, 1_000])
 def test_every_container_gives_the_same_classes(container, values, copies):
-    found = names(CONTAINERS[container](values * copies)).to_list()
+    found = names(unwrapped(CONTAINERS[container](values * copies))).to_list()
     assert found == [class_name(value) for value in values] * copies
 
 

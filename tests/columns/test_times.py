@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from streameval.columns import unwrapped
 from streameval.columns.times import from_local, times, to_local
 
 MOMENTS = pd.DatetimeIndex(["2026-01-15 12:00:00", None, "2026-07-15 12:00:00"], tz="Asia/Tokyo")
@@ -23,13 +24,13 @@ CONTAINERS = [
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_time_with_a_zone_keeps_it(container):
-    np.testing.assert_array_equal(times(container(MOMENTS), "America/New_York"), SECONDS)
+    np.testing.assert_array_equal(times(unwrapped(container(MOMENTS)), "America/New_York"), SECONDS)
 
 
 @pytest.mark.parametrize("container", [*CONTAINERS, np.asarray])
 def test_a_time_with_no_zone_is_local(container):
     np.testing.assert_array_equal(
-        times(container(MOMENTS.tz_localize(None)), "Asia/Tokyo"), SECONDS
+        times(unwrapped(container(MOMENTS.tz_localize(None))), "Asia/Tokyo"), SECONDS
     )
 
 
