@@ -16,6 +16,7 @@ from streameval.drift.signals.blocks import Scale, ratio
 
 # The level comes from this many first hours and is then fixed, so slow decay adds up against it.
 LEVEL_HOURS = 4 * WEEK
+MILD_DEPTH = 0.3  # the angle up to which a fall may turn out to be normal
 # The hours that one span of the first signal may take, on average, to raise a false alarm.
 # A longer span is allowed a little more, since a fall that it misses costs more.
 _RUN_HOURS, _SPAN_POWER = 40_000, 1.15
@@ -59,14 +60,17 @@ def _least_variance(totals: RunningTotals) -> Array:
     """By span, a low estimate of the variance beyond sampling, from neighbouring spans.
 
     A median of differences ignores a lasting fall, so the hours of incidents can be used. Without
-    them, a band learned in a calm spell would never widen.
+    them, a band learned in a calm spell would never widen. A collapse is left out, since one with
+    several steps would reach the median.
     """
     least = np.zeros((totals.running.shape[1], len(SPANS)))
     for span, length in enumerate(SPANS[SPANS <= 2 * DAY].tolist()):
         counts = totals.spans(length, length)[..., :_MOST_DIFFERENCES]
         if counts.shape[2] > _LEAST_DIFFERENCES:
-            known = (counts[0, :, 1:] > 0) & (counts[0, :, :-1] > 0)
-            squares = median(np.diff(rise(*counts)) ** 2 / 2, known) / _MEDIAN_CHI_SQUARED
+            rises = rise(*counts)
+            mild = (counts[0] > 0) & ((rises - MILD_DEPTH) * np.sqrt(counts[0]) < 3)
+            known = mild[:, 1:] & mild[:, :-1]
+            squares = median(np.diff(rises) ** 2 / 2, known) / _MEDIAN_CHI_SQUARED
             pairs = np.maximum(known.sum(axis=1, keepdims=True), 1)
             sampling = median(1 / (counts[0] + 1e-9), counts[0] > 0)
             low = squares / (1 + 2.5 / np.sqrt(pairs)) - sampling

@@ -72,7 +72,7 @@ class Normal(BySignal):
         )
 
     def against(self, trials: Array, hours: Array) -> Normal:
-        """To compare with so many other trials and hours, where they are surer than the level."""
+        """With the level's error cut to that of a mean of these trials and hours, if smaller."""
         span = np.maximum(SPANS.searchsorted(hours, "right") - 1, 0)
         variance = self.dispersion / (trials + 1e-9) + np.take_along_axis(self.variance, span, 1)
         return msgspec.structs.replace(

@@ -126,8 +126,8 @@ def _changes(
         valid = (starts >= fired) & (trials >= LEAST_TRIALS)
 
         # A further fall is from the incident so far, so it can be sure where the level is not.
-        further = normal.against(before[0], starts - first).limit(trials, span)
-        worse = now - depth > np.hypot(further, 3 * depth_error) + FURTHER_FALL
+        noise = normal.against(before[0], starts - first).limit(trials, span)
+        worse = now - depth > np.hypot(noise, 3 * depth_error) + FURTHER_FALL
         worse &= starts - onset > length
         lengths[SignalEvent.WORSENED][valid & worse] = length
 
@@ -142,10 +142,11 @@ def _changes(
             rise(*totals.between(np.maximum(starts - hours, onset), starts))
             for hours in (length, np.maximum((starts - onset) // 3, length))
         )
-        step = np.where(previous < depth - 3 * deviation, previous, np.minimum(depth, last_third))
-        step -= now
+        # The span just before is noisy, so it counts only where it is clearly better.
+        lately = np.where(previous < depth - 3 * deviation, previous, np.minimum(depth, last_third))
         # An alarm comes on a bad run, so the incident may be less deep than it seemed.
-        clear = step > np.hypot(normal.limit(trials, span), 3 * depth_error) + 2 * depth_error
+        margin = np.hypot(normal.limit(trials, span), 3 * depth_error) + 2 * depth_error
+        clear = lately - now > margin
         lengths[SignalEvent.RECOVERED][valid & (near | back & (clear | lasting))] = length
         # The band may have widened since, so that the whole incident is well within it.
         within = (whole_span == span) & (rise(*incident) < normal.limit(incident[0], span) / 2)

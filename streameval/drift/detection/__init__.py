@@ -25,7 +25,8 @@ restarts at zero and fires at a threshold. The last restart estimates the onset.
   errors do. When either fires, the one accuracy test that matches it needs odds of only 33 to 1,
   once. Errors must still confirm the drop. The price is that a recalibration which leaves accuracy
   alone has a small, one-off chance of raising a quality alert.
-- Recovery is one more CUSUM, of the baseline against half the observed drop.
+- Recovery is one more CUSUM, of the baseline against half the observed drop. After a deep drop,
+  its threshold grows as the incident lasts.
 - A further fall is found by four more, against the incident's own level. A signal that joins an
   incident late counts as one if its rows are worse than each half of the incident by 4 standard
   errors.

@@ -27,6 +27,8 @@ _BASELINE_ERROR_MARGIN = 8.0
 _HIGHEST_ANGLE = np.pi - 0.15
 # Evidence to resolve: at least odds of 200 to 1, and more where a lasting drop could flap.
 _RECOVERY_THRESHOLDS = (5.3, 16.0)
+# The odds needed grow as this power of the chances of a lucky run, so that their sum is finite.
+_CHANCES_POWER = 1.5
 # A signal that fires again this soon needs four times the evidence to resolve, up to a limit.
 _RELAPSE_ROWS, _MAX_HYSTERESIS = 2_048, 64
 # A signal lapses when this many expected trials, and this many rows, pass without one.
@@ -135,7 +137,8 @@ class Cusums:
         # A deep incident may have partly recovered, and a long one has more chances of a lucky run.
         chances = (self.trials_active[on] - self.trials[RECOVERY, on]).clip(0) * gap**2 / 2
         chances *= self.plateau[on] > healthy + self._most_gap[on]
-        evidence = np.maximum(most / steadiness, np.minimum(least + 1.5 * np.log1p(chances), most))
+        grown = np.minimum(least + _CHANCES_POWER * np.log1p(chances), most)
+        evidence = np.maximum(most / steadiness, grown)
         self._threshold[RECOVERY, on] = evidence * self.hysteresis[on]
         self._cost[SILENCE, on] = 1e9
         self._threshold[SILENCE, on] = np.minimum(self.silence[on], _MOST_EVIDENCE)

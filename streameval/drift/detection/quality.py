@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streameval.batch import Array, Mask
+from streameval.drift.band.fitting import MILD_DEPTH
 from streameval.drift.detection.cusum_group import CusumGroup
 from streameval.drift.detection.detector import Detector
 from streameval.drift.detection.incidents import Incident
@@ -40,7 +41,7 @@ _RIVER_LOOKBACK = 8_192
 class QualityDetector(Detector):
     kind = "quality"
     full_baseline = 100_000
-    mild_depth = 0.3
+    mild_depth = MILD_DEPTH
 
     def __init__(self, model: str, settings: Settings, encoder: Encoder, live: bool) -> None:
         super().__init__(model, settings, encoder, live)

@@ -142,6 +142,23 @@ def test_a_lucky_run_after_a_partial_recovery_does_not_end_the_alert(shape, rate
     assert fall.resolution is None
 
 
+@pytest.mark.parametrize(("shape", "seed"), [("daily cycle", 4), ("all together", 5)])
+def test_a_collapse_in_several_steps_does_not_widen_a_young_band(shape, seed):
+    def fall(days):
+        return np.select([days < 10, days < 13, days < 15], [0, 0.3, 0.05], 0.25)
+
+    batch = traffic(seed, shape, 0.1, 20, fall)
+    found = [each for each in alerts(monitor(batch)) if each.fired_at > batch.time[0] + 10 * DAY]
+    assert found[-1].resolution is None
+    assert "recovered" not in {each.resolution for each in found}
+
+
+@pytest.mark.parametrize("seed", [100, 118])
+def test_the_alert_of_a_first_weekend_ends_on_monday(seed):
+    [weekend] = alerts(monitor(traffic(seed, "worse weekends", 0.1, 11)))
+    assert (weekend.resolved_at - MONDAY) / DAY % 7 < 1.1
+
+
 def test_the_alert_of_a_lucky_first_hour_does_not_hide_a_later_fall():
     batch = traffic(110, "ten-minute wobble", 1, 30, lambda days: 0.05 * (days >= 28))
     assert days_of(alerts(monitor(batch)), batch)[-1] > 28
