@@ -13,7 +13,7 @@ import numpy as np
 from streameval.batch import Floats, group_rows
 from streameval.batch.arrays import lowest
 from streameval.columns.classes import range_names
-from streameval.columns.containers import headings
+from streameval.columns.containers import headings, to_list
 from streameval.columns.numeric import number, numbers
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_CLASSES
@@ -89,7 +89,7 @@ def score_columns(values: Any, classes: tuple[str, ...]) -> dict[str, Any]:
     except InputError:
         if names:
             raise
-        return _mixed_scores([score(value, classes) for value in values])
+        return _mixed_scores([score(value, classes) for value in to_list(values)])
     if matrix.ndim == 1 or (matrix.shape[1:] == (1,) and not named):
         return {"score": matrix.ravel()}
     if matrix.ndim != 2:

@@ -58,6 +58,13 @@ def test_scores_by_class_may_be_masked():
     assert result(CLASSES, CLASSES, {1: scores, 0: 1 - scores}).roc_auc == 1
 
 
+@pytest.mark.parametrize("container", [pl.Series, pa.array, pd.Series])
+@pytest.mark.parametrize("row", [list, lambda pair: dict(zip("01", pair, strict=True))])
+def test_a_column_may_hold_a_score_for_each_class(container, row):
+    scores = container([row([1 - each, each]) for each in (0.1, 0.8, 0.3, 0.4)])
+    assert result(CLASSES, CLASSES, scores).roc_auc == 0.75
+
+
 def test_a_series_is_no_frame_whatever_its_index():
     series = pd.Series(CLASSES, index=["rows", "columns", "column_names", "z"])
     assert result(series, CLASSES, series).roc_auc == 1
