@@ -9,6 +9,7 @@ import numpy as np
 
 from streameval.batch import Batch
 from streameval.columns.classes import settle_empty
+from streameval.columns.containers import unwrapped
 from streameval.columns.numeric import numbers, weights
 from streameval.columns.scores import score_columns
 from streameval.columns.times import seconds, times
@@ -40,6 +41,7 @@ def batch_of(
     One weight or timestamp may stand for all rows.
     """
     size = len(named["label"].codes)
+    weight, timestamp, confidence = (unwrapped(c, size) for c in (weight, timestamp, confidence))
     columns = {} if score is None else score_columns(score, classes)
     if named.get("prediction") is not None:
         columns["prediction"] = named["prediction"]

@@ -1,9 +1,12 @@
 """What `np.asarray` would lose from other libraries' containers: masks, types and zones."""
 
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from itertools import islice
 from typing import Any
 
 import numpy as np
+
+from streameval.errors import InputError
 
 _EXACT_IN_FLOAT = 2**53
 
@@ -16,8 +19,10 @@ def headings(values: Any) -> list[Any]:
     return list(values.column_names if hasattr(kind, "column_names") else values.columns)
 
 
-def unwrapped(values: Any) -> Any:
+def unwrapped(values: Any, size: int | None = None) -> Any:
     """An argument of `update_many` as columns that can be read twice, with any mask applied.
+
+    An iterator may be endless, so it is refused once it passes ``size`` rows.
 
     >>> unwrapped({"cat": iter([0.5]), "dog": np.ma.masked_less([0.5, -1], 0)})
     {'cat': [0.5], 'dog': array([0.5, nan])}
@@ -27,9 +32,12 @@ def unwrapped(values: Any) -> Any:
     if isinstance(values, np.ndarray):
         return _unmasked(values) if isinstance(values, np.ma.MaskedArray) else values
     if isinstance(values, Iterator | ValuesView):
-        return list(values)
+        rows = list(islice(values, None if size is None else size + 1))
+        if size is not None and len(rows) > size:
+            raise InputError(f"y_true has {size} rows, but an iterator has more")
+        return rows
     if isinstance(values, Mapping) and not hasattr(values, "tocoo"):  # as some sparse ones are
-        return {name: unwrapped(column) for name, column in values.items()}
+        return {name: unwrapped(column, size) for name, column in values.items()}
     return values[names[0]] if len(names := headings(values)) == 1 else values
 
 

@@ -68,8 +68,8 @@ class CallFields:
         for name, values in fields.items():
             if isinstance(values, Mapping) or headings(values):
                 keys = headings(values) or values
-                flat |= {f"{name}.{key}": unwrapped(values[key]) for key in keys}
+                flat |= {f"{name}.{key}": unwrapped(values[key], batch.size) for key in keys}
             else:
-                flat[name] = unwrapped(values)
+                flat[name] = unwrapped(values, batch.size)
         width = sum(np.shape(v)[-1] if getattr(v, "ndim", 0) > 1 else 1 for v in flat.values())
         return self._sampler.sample(batch, width, load) if flat and batch.size else batch

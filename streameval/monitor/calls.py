@@ -135,11 +135,14 @@ class Calls:
         self, batch: Batch, model: object, version: object, fields: Mapping[str, Any], now: float
     ) -> None:
         _refuse_misspelt(tuple(fields), self._fields)
-        slices = {name: columns.unwrapped(fields[name]) for name in self._fields if name in fields}
-        fields = {**fields, **slices}
+        sliced = fields.keys() & self._fields
+        fields = {
+            **fields,
+            **{name: columns.unwrapped(fields[name], batch.size) for name in sliced},
+        }
 
         def column(values: Any, what: str) -> Names:
-            if not np.ndim(values := columns.unwrapped(values)):
+            if not np.ndim(values := columns.unwrapped(values, batch.size)):
                 return Names.constant(class_name(values), batch.size)
             if len(values) != batch.size:
                 raise InputError(f"y_true has {batch.size} rows, but {what} has {len(values)}")

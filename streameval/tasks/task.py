@@ -40,12 +40,12 @@ class Task:
     ) -> Batch:
         """The arguments of `update_many` as a batch. ``seen`` tells of the rows before them."""
         require_prediction(y_pred, score)
-        y_true, y_pred, score, *rest = map(unwrapped, (y_true, y_pred, score, *others))
+        y_true, y_pred, score = map(unwrapped, (y_true, y_pred, score))
         try:
             named = self._class_columns(y_true, y_pred)
         except InputError:
             named = self._class_columns(*self._without_one_hot(y_true, y_pred, score))
-        return settle_objects(batch_of(named, self.scoring.classes, score, *rest), seen)
+        return settle_objects(batch_of(named, self.scoring.classes, score, *others), seen)
 
     def cell(self, rows: RowBuffer, y_true: object, y_pred: object, score: object = None) -> int:
         """`RowBuffer.cell`, for one-hot classes too."""

@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -68,6 +70,12 @@ def test_a_column_may_hold_a_score_for_each_class(container, row):
 def test_a_series_is_no_frame_whatever_its_index():
     series = pd.Series(CLASSES, index=["rows", "columns", "column_names", "z"])
     assert result(series, CLASSES, series).roc_auc == 1
+
+
+@pytest.mark.parametrize("argument", ["weight", "timestamp", "model", "region", "amount"])
+def test_an_endless_iterator_is_refused(argument):
+    with pytest.raises(InputError, match="4 rows, but an iterator has more"):
+        Monitor(by="region").update_many(CLASSES, CLASSES, **{argument: count()})
 
 
 def test_a_lazy_frame_is_refused():
