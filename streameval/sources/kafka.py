@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import filterfalse, groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -254,10 +255,13 @@ class KafkaSource(Source):
             yield Age(True, None), backlog
             return
         written_at = partial(_written_at, self._resumed_at)
-        if (first := written_at(backlog[0])) == written_at(backlog[-1]):
-            yield Age(True, first), backlog
+        # Producers set the timestamps, so they come in any order.
+        stamps = list(map(itemgetter(1), map(type(backlog[0]).timestamp, backlog)))
+        if (oldest := written_at(min(stamps))) == written_at(max(stamps)):
+            yield Age(True, oldest), backlog
         else:
-            yield from ((Age(True, at), list(run)) for at, run in groupby(backlog, written_at))
+            runs = groupby(backlog, lambda message: written_at(message.timestamp()[1]))
+            yield from ((Age(True, at), list(run)) for at, run in runs)
 
     def _move(self, partition: int, offset: int) -> None:
         self._next[partition] = max(self._next[partition], offset)
@@ -296,9 +300,9 @@ class KafkaSource(Source):
         time.sleep(_REPORT_PAUSE_SECONDS)
 
 
-def _written_at(now: float, message: Any) -> float | None:
+def _written_at(now: float, milliseconds: int) -> float | None:
     """A message's timestamp, rounded down no more finely than a window that holds it can tell."""
-    seconds: float = min(message.timestamp()[1] / 1000, now)
+    seconds = min(milliseconds / 1000, now)
     step = 2.0 ** int(math.log2(max(1, (now - seconds) / WINDOW_BUCKETS)))
     return seconds - seconds % step if seconds > 0 else None
 

@@ -99,8 +99,9 @@ def test_only_what_was_there_at_the_start_is_backlog(cluster, opened):
     assert (new.backlog, new.file) == (False, "t[0] from offset 2")
 
 
-def test_messages_from_during_a_restart_have_kafkas_times(cluster, opened):
-    url, ages = cluster.create("t", 1), [86_400, 7200, 7200, 30, 7200]
+@pytest.mark.parametrize("ages", [[86_400, 7200, 7200, 30, 7200], [7200, 30, 86_400] * 3 + [7200]])
+def test_messages_from_during_a_restart_have_kafkas_times(cluster, opened, ages):
+    url = cluster.create("t", 1)
     cluster.send("t", rows([-1]))
     first = opened(url)
     assert [chunk.written_at for chunk in catch_up(first)] == [None]
@@ -108,7 +109,7 @@ def test_messages_from_during_a_restart_have_kafkas_times(cluster, opened):
     for n, age in enumerate(ages):
         cluster.send("t", rows([n]), timestamp=int(1000 * (now - age)))
     chunks = catch_up(opened(url, saved=first.changes()))
-    assert lines(chunks) == [b'{"n": %d}' % n for n in range(5)]
+    assert lines(chunks) == [b'{"n": %d}' % n for n in range(len(ages))]
     found = [now - chunk.written_at for chunk in chunks for _ in lines([chunk])]
     assert found == pytest.approx(ages, rel=1 / 60, abs=1.01)
 
