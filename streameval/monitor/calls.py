@@ -135,14 +135,15 @@ class Calls:
         self, batch: Batch, model: object, version: object, fields: Mapping[str, Any], now: float
     ) -> None:
         _refuse_misspelt(tuple(fields), self._fields)
-        sliced = fields.keys() & self._fields
+        # Slice fields are sampled too, and an iterator can be read only once.
         fields = {
-            **fields,
-            **{name: columns.unwrapped(fields[name], batch.size) for name in sliced},
+            name: columns.unwrapped(values, batch.size) if name in self._fields else values
+            for name, values in fields.items()
         }
+        model, version = (columns.unwrapped(each, batch.size) for each in (model, version))
 
         def column(values: Any, what: str) -> Names:
-            if not np.ndim(values := columns.unwrapped(values, batch.size)):
+            if not np.ndim(values):
                 return Names.constant(class_name(values), batch.size)
             if len(values) != batch.size:
                 raise InputError(f"y_true has {batch.size} rows, but {what} has {len(values)}")
