@@ -19,9 +19,9 @@ Features. The rows before the onset are cut into blocks. A field has moved if th
 some value, or in some range, is five standard deviations outside the blocks' spread, and jumped by
 four more than it does from block to block; or if some values are three times as common as in any
 block. A field that bears on neither scores, predictions nor errors must go twice as far, or have a
-wholly new text. Its ``shift`` is the change in that share. ``streameval_feature_shift`` is the same
-distance with no test, from all earlier rows to the latest 2,000 sampled, so it has a noise of about
-0.05.
+wholly new text. One that the last look named need only go half as far. Its ``shift`` is the change
+in that share. ``streameval_feature_shift`` is the same distance with no test, from all earlier rows
+to the latest 2,000 sampled, so it has a noise of about 0.05.
 
 A cause is looked for again as rows come, up to 12,000 sampled ones, for the active and latest 20
 alerts. ``watch`` does that on a thread of its own, from when the alert fires. A notification keeps

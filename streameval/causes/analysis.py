@@ -5,7 +5,7 @@ These are pure functions of a sample that nothing changes, so they can run on an
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -49,9 +49,16 @@ class Cause(msgspec.Struct):
 
 
 def explain(
-    sample: OrderedSample, alert: Alert, others: Sequence[Alert], baseline: OrderedSample | None
+    sample: OrderedSample,
+    alert: Alert,
+    others: Sequence[Alert],
+    baseline: OrderedSample | None,
+    named_before: Collection[str] = (),
 ) -> Cause:
-    """``baseline`` is the reference when the stream has little before the onset."""
+    """``baseline`` is the reference when the stream has little before the onset.
+
+    ``named_before`` are the inputs that the last look at this alert found to have moved.
+    """
     before, since, gap = sample.split(alert, others)
     vocabulary, size = sample.vocabulary, since.size
     since = at_most(_with_weights(since, alert, sample), MOST_ROWS)
@@ -71,7 +78,8 @@ def explain(
         numbers = since["number" if alert.kind == "prediction" else "outcome"]
         unfired = np.count_nonzero((numbers >= 0) & (numbers < alert.fired_at_outcome))
         timeline = Timeline(now, before.size + int(unfired), gap)
-        inside = _compare(binned, rows, timeline, alert, cause)[now]
+        needed = features.evidence_needed(binned, now, _answers(rows), named_before)
+        inside = _compare(binned, rows, timeline, needed, alert, cause)[now]
         searched = "input" if alert.kind == "prediction" else "segment or input"
         cause.fallback = f"No {searched} stands out in the sampled rows." if binned.fields else ""
     elif "numbers" in sample.rows or "texts" in sample.rows:
@@ -111,16 +119,17 @@ def _shared_fields(*tables: Table) -> list[Table]:
     return [t.replace(**{k: t.columns[k].select(shared) for k in kinds if k in t}) for t in tables]
 
 
-def _compare(binned: Binned, rows: Table, timeline: Timeline, alert: Alert, cause: Cause) -> Mask:
+def _compare(
+    binned: Binned, rows: Table, timeline: Timeline, needed: Floats, alert: Alert, cause: Cause
+) -> Mask:
     """Fill in the cause. Returns the rows of its first segment, or else all."""
     now, sampled = timeline.now, rows["stands_for"]
-    related = features.related(binned, now, _answers(rows))
-    moved = features.moved(binned, timeline, sampled, related)
+    moved = features.moved(binned, timeline, sampled, needed)
     found, everywhere, metric = _segments(binned, rows, now, alert, moved)
     if found and not {each["field"] for each in found[0].where} & {each.field for each in moved}:
-        moved = _placed(binned, timeline, sampled, related, found[0], moved)
+        moved = _placed(binned, timeline, sampled, needed, found[0], moved)
     if moved and not moved[0].where and (own := _rows_changed(binned, now, sampled, moved[0])):
-        moved = _placed(binned, timeline, sampled, related, own, moved)
+        moved = _placed(binned, timeline, sampled, needed, own, moved)
     if moved and found and moved[0].where != found[0].where:
         # The input is the cause. Where it hurts most is worth telling only if that is narrow.
         is_narrow = found[0].weight < (sampled * rows["weight"])[now].sum() * found[0].share / 2
@@ -183,7 +192,7 @@ def _placed(
     binned: Binned,
     timeline: Timeline,
     weights: Floats,
-    related: Mask,
+    needed: Floats,
     segment: FoundSegment,
     moved: list[FeatureShift],
 ) -> list[FeatureShift]:
@@ -192,7 +201,7 @@ def _placed(
     old, new = (np.average(segment.rows[rows], weights=weights[rows]) for rows in (~now, now))
     if not old / 1.5 < new < old * 1.5:  # It no longer holds the same kind of rows.
         return moved
-    inside = features.moved(binned, timeline, weights * segment.rows, related)
+    inside = features.moved(binned, timeline, weights * segment.rows, needed)
     outside = features.shifts(binned, now, weights * ~segment.rows) if inside else {}
     noise = features.shift_noise(now, weights * ~segment.rows) if inside else 0
     confined = {

@@ -169,7 +169,12 @@ class Causes:
         if self._failed or not revision or not (due or shifts):
             return None
         self._shifts_taken = (revision, now) if shifts else self._shifts_taken
-        return partial(_find, self.store.contents(), self._baseline, class_map, due, alerts, shifts)
+        looks = [(each, self._last_cause(_key(each))) for each in due]
+        contents = self.store.contents()
+        return partial(_find, contents, self._baseline, class_map, looks, alerts, shifts)
+
+    def _last_cause(self, key: str) -> Cause:
+        return self._entries[key].cause if key in self._entries else Cause()
 
     def _is_due(self, alert: Alert) -> bool:
         entry = self._entries.get(_key(alert))
@@ -193,7 +198,7 @@ class Causes:
     def _accept(self, findings: _Explained) -> None:
         self.shifts = self.shifts if findings.shifts is None else findings.shifts
         for key, (alert, cause) in findings.causes.items():
-            earlier = self._entries[key].cause if key in self._entries else Cause()
+            earlier = self._last_cause(key)
             ended = alert.resolved_at_outcome is not None
             # Its rows may have been thinned since, or diluted by those of the recovery.
             adds_nothing = ended and earlier.text and _named(cause) <= _named(earlier)
@@ -275,7 +280,7 @@ def _find(
     contents: Contents,
     baseline: Contents | None,
     class_map: ClassMap,
-    due: Sequence[Alert],
+    due: Sequence[tuple[Alert, Cause]],
     alerts: Sequence[Alert],
     shifts: bool,
 ) -> _Explained:
@@ -283,9 +288,10 @@ def _find(
         return _Explained({}, {}, contents.revision)
     sample = OrderedSample(contents, class_map)
     given = OrderedSample(baseline, class_map) if baseline and due else None
-    causes = {
-        _key(each): (each, analysis.explain(sample, each, [a for a in alerts if a != each], given))
-        for each in due
-    }
+    causes = {}
+    for alert, earlier in due:
+        others = [each for each in alerts if each != alert]
+        named = {each.field for each in earlier.features}
+        causes[_key(alert)] = alert, analysis.explain(sample, alert, others, given, named)
     recent = analysis.recent_shifts(sample) if shifts else None
     return _Explained(causes, recent, contents.revision)

@@ -8,7 +8,7 @@ Some of many fields stray by chance, so one that is unrelated to the answers mus
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -21,7 +21,9 @@ from streameval.metrics.angles import angle
 from streameval.status import FeatureShift
 
 _BEYOND_SPREAD, _BEYOND_STEPS = 5.0, 4.0  # standard deviations
+_BEYOND_CHANCE = 2.0  # standard errors of the mean squared step
 _UNRELATED = 2.0  # times those
+_NAMED_BEFORE = 0.5  # times those, since a later look has more wandering to allow for
 _RELATED = 5.0  # standard deviations
 _NEIGHBOURS = 50  # rows
 _LEAST_SHIFT, _LEAST_NEW_SHARE = 0.02, 0.05
@@ -55,7 +57,16 @@ class Timeline(NamedTuple):
     gap: float  # from the reference to the onset, in lengths of the reference
 
 
-def related(binned: Binned, now: Mask, answers: Sequence[Array]) -> Mask:
+def evidence_needed(
+    binned: Binned, now: Mask, answers: Sequence[Array], named_before: Collection[str]
+) -> Floats:
+    """For each field, in multiples of what one that is related to the ``answers`` needs."""
+    is_named = [each.field in named_before for each in binned.fields]
+    is_related = _related(binned, now, answers)
+    return np.where(is_related, 1.0, _UNRELATED) * np.where(is_named, _NAMED_BEFORE, 1.0)
+
+
+def _related(binned: Binned, now: Mask, answers: Sequence[Array]) -> Mask:
     """The fields whose bins differ in some answer, such as the score, before or since the onset.
 
     Each answer is compared with its neighbours', since any two things that wander look related.
@@ -74,11 +85,13 @@ def related(binned: Binned, now: Mask, answers: Sequence[Array]) -> Mask:
     return found | (not judged)
 
 
-def moved(binned: Binned, timeline: Timeline, weights: Floats, related: Mask) -> list[FeatureShift]:
+def moved(
+    binned: Binned, timeline: Timeline, weights: Floats, needed: Floats
+) -> list[FeatureShift]:
     """The largest shift first. Rows of weight 0 take no part."""
     for before, after, gap in _splits(timeline, weights) if binned.fields else ():
         enough = len(before) >= _FEWEST_BLOCKS * _FEWEST_ROWS and len(after) >= _FEWEST_ROWS
-        if enough and (found := list(_moved(binned, before, after, weights, gap, related))):
+        if enough and (found := list(_moved(binned, before, after, weights, gap, needed))):
             return sorted(found, key=lambda each: -each.shift)
     return []
 
@@ -101,7 +114,7 @@ def _splits(timeline: Timeline, weights: Floats) -> Iterator[tuple[Ints, Ints, f
 
 
 def _moved(
-    binned: Binned, before: Ints, after: Ints, weights: Floats, gap: float, related: Mask
+    binned: Binned, before: Ints, after: Ints, weights: Floats, gap: float, needed: Floats
 ) -> Iterator[FeatureShift]:
     blocks = _blocks(weights[before], weights[after].sum())
     count, rows = int(blocks[-1]) + 2, np.append(before, after)
@@ -112,10 +125,10 @@ def _moved(
     noise = np.bincount(groups, own**2)[kept] / totals**2
     blocks_apart = 1.5 + totals[-1] / totals[:-1].mean() / 2 + 1.5 * gap * count
     kinds = (each for each in _events(binned, sums / totals) if each.size)
-    tests = [_test(each, totals, noise, blocks_apart) for each in kinds]
+    tests = [_test(each, totals, noise, blocks_apart, needed.clip(max=1)) for each in kinds]
     clear, evidence = np.max(tests, axis=0)
-    clear *= related | (evidence >= _UNRELATED)
-    clear = np.maximum(clear, _unprecedented(binned, sums / totals, noise, related))
+    clear *= evidence >= needed
+    clear = np.maximum(clear, _unprecedented(binned, sums / totals, noise, needed < _UNRELATED))
     # The first and last rows may be from before the change or after it, and would blur the words.
     after = after[len(after) // 5 : len(after) - len(after) // 10]
     for field in np.flatnonzero(clear).tolist():
@@ -129,8 +142,10 @@ def _moved(
         yield FeatureShift(name, float(clear[field]), *words, chart)
 
 
-def _test(shares: Floats, totals: Array, noise: Floats, blocks_apart: float) -> Floats:
-    """Each field's largest change beyond its wandering, and its evidence, where 1 just passes.
+def _test(
+    shares: Floats, totals: Array, noise: Floats, blocks_apart: float, least: Floats
+) -> Floats:
+    """Each field's largest change that has the ``least`` evidence, and its strongest evidence.
 
     ``shares`` are by field, event and block, and the last block is the rows since the onset.
     ``noise`` is the variance of each block's angles.
@@ -143,12 +158,14 @@ def _test(shares: Floats, totals: Array, noise: Floats, blocks_apart: float) -> 
     # Over more blocks a random walk strays further, and a trend further still.
     lags = 1, min(round(blocks_apart), usual.shape[2] // 2)
     one, many = (((usual[..., n:] - usual[..., :-n]) ** 2).mean(axis=2) for n in lags)
-    steps = _pooled(np.maximum((one - 2 * usual_noise) * blocks_apart, many - 2 * usual_noise))
+    # Sampling gives some excess by chance, which must not be multiplied as if it were a walk.
+    by_chance = 2 * usual_noise * (1 + _BEYOND_CHANCE * np.sqrt(3 / usual.shape[2]))
+    steps = _pooled(np.maximum((one - by_chance) * blocks_apart, many - 2 * usual_noise))
     jump = np.sign(change) * (new - usual[..., -2:].mean(axis=2))
     jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + steps)
     shift = abs(shares[..., -1] - old)
     evidence = np.minimum(far / _BEYOND_SPREAD, jump / _BEYOND_STEPS) * (shift >= _LEAST_SHIFT)
-    return np.asarray(np.max([shift * (evidence > 1), evidence], axis=2))
+    return np.asarray(np.max([shift * (evidence > least[:, None]), evidence], axis=2))
 
 
 def _unprecedented(binned: Binned, shares: Floats, noise: Floats, related: Mask) -> Floats:

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 
 from streameval import Monitor
+from streameval.batch import Matrix, Table
+from streameval.causes.binning import Binned
+from streameval.causes.features import Timeline, moved
 from streameval.cli.main import main
 from testkit import staged_faults
 from testkit.data import DATA
@@ -84,6 +87,31 @@ def test_a_slight_shift_is_named_only_in_a_field_that_the_answers_depend_on():
     score = (table["prediction"] + 1 / (1 + np.exp(-used))) / 2
     facts = explained(table.assign(used=used, unused=unused, score=score))
     assert [each.field for each in facts.features] == ["used"]
+
+
+def test_98_percent_of_steady_inputs_that_moved_are_found_long_after_the_onset():
+    random, now = np.random.default_rng(0), np.arange(7500) >= 6000
+    draws = random.normal(size=(400, len(now))) + 0.85 * now
+    values = np.digitize(draws.T, [-0.2, 1.15]).astype(np.float32)
+    numbers = Matrix(values, tuple(f"x{n}" for n in range(400)))
+    binned = Binned(Table(len(now), {"numbers": numbers}), {}, 6000)
+    assert len(moved(binned, Timeline(now, 6000, 0.0), np.ones(len(now)), np.ones(400))) >= 392
+
+
+def test_an_input_that_was_named_stays_while_half_the_evidence_does():
+    def named_at_the_end(first_look):
+        table, random = flights(rows=14_000, fault="everywhere"), np.random.default_rng(0)
+        shift = np.repeat([0, 1.0, 0.2], [ONSET, 600, 4400])
+        used = random.normal(size=len(table)) + shift
+        table = table.assign(used=used, score=(table["prediction"] + 1 / (1 + np.exp(-used))) / 2)
+        with Monitor() as monitor:
+            for part in filter(len, (table[:first_look], table[first_look:])):
+                fields = dict(part.drop(columns="id").items())
+                monitor.update_many(fields.pop("label"), fields.pop("prediction"), **fields)
+                [alert] = (each for each in monitor.snapshot().alerts if each.kind == "quality")
+        return [each.field for each in alert.explanation.features]
+
+    assert (named_at_the_end(ONSET + 600), named_at_the_end(0)) == (["used"], [])
 
 
 def test_a_default_value_shows_in_a_field_that_swings_widely():
