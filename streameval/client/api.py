@@ -11,6 +11,7 @@ import msgspec
 from streameval.client import shutdown
 from streameval.client.endpoint import Endpoint
 from streameval.client.sender import Limits, Sender
+from streameval.values.classes import native
 
 
 def _name(value: object) -> object:
@@ -88,7 +89,7 @@ class Client:
             record["prediction"] = _name(prediction)
         if isinstance(score, dict):
             # JSON has no keys like True and False, which are river's classes.
-            record["score"] = {str(_name(key)): value for key, value in score.items()}
+            record["score"] = {str(_name(native(key))): value for key, value in score.items()}
         elif score is not None:
             record["score"] = score
         if confidence is not None:

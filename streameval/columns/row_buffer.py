@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from enum import Enum
 from math import isnan, nan
 from struct import Struct
 from typing import Any
@@ -153,7 +154,7 @@ def _can_be_found(value: object) -> bool:
     """Whether a dict would find the value again: not NaN, and not an array or tensor."""
     if isinstance(value, str):
         return len(value) <= MAX_NAME_LENGTH  # A longer answer is not worth its memory.
-    return value is None or (isinstance(value, int | float | np.generic) and value == value)
+    return value is None or (isinstance(value, int | float | np.generic | Enum) and value == value)
 
 
 def _add_column(found: dict[str, Any], name: str, values: dict[int, Any], rows: int) -> None:

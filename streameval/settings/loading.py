@@ -8,6 +8,7 @@ from typing import Any
 from streameval.errors import SettingsError
 from streameval.settings.object_urls import check_object_url, is_object_url
 from streameval.settings.schema import OPTIONS, Settings, flag
+from streameval.values.classes import native
 from streameval.values.lists import NO_TAGS
 
 _HOLD_SECRETS = ("kafka", "sources", "labels", "baseline")
@@ -22,7 +23,7 @@ def load_settings(**options: Any) -> Settings:
     tables = options.pop("models", None) or {}
     if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
         raise SettingsError("models must hold one table per model, such as [models.fraud]")
-    models = {str(name): _model_table(name, table) for name, table in tables.items()}
+    models = {str(native(name)): _model_table(name, table) for name, table in tables.items()}
     settings = Settings(**_parse_table(options), models=models)
     for each in (settings, *map(settings.for_model, models)):
         _check_task(each)
@@ -105,12 +106,13 @@ def _assignments(table: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
         if isinstance(value, Mapping):
             yield from _assignments(value, f"{prefix}{name}.")
         else:
-            yield f"{prefix}{name}={str(value).lower() if isinstance(value, bool) else value}"
+            text = str(value).lower() if isinstance(value, bool) else native(value)
+            yield f"{prefix}{native(name)}={text}"
 
 
 def _parse(key: str, value: Any, place: str) -> Any:
     try:
-        return OPTIONS[key].parse(value)
+        return OPTIONS[key].parse(native(value))
     except ValueError as error:
         shown = "that value" if key in _HOLD_SECRETS else repr(value)
         raise SettingsError(f"{flag(key)}{place} cannot be {shown}: {error}") from None

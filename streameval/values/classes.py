@@ -9,8 +9,9 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from enum import Enum
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_NAME_LENGTH
@@ -44,6 +45,11 @@ def is_missing(value: object) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
+def native(value: Any) -> Any:
+    """A member of an enum stands for its value, which is what a JSON log of it holds."""
+    return value.value if isinstance(value, Enum) else value
+
+
 def means_no_value(text: str) -> bool:
     """Whether text in the place of a number or a time says that there is none."""
     return text.strip() in NULL_WORDS or _SPELLINGS.get(text.strip().lower(), text) is None
@@ -68,6 +74,8 @@ def class_name(value: object) -> str | None:
         return _text_class(value.strip())
     if is_missing(value):
         return None
+    if (held := native(value)) is not value:
+        return class_name(held)
     if type(value).__name__ in ("Tensor", "ndarray"):
         return class_name(value.tolist())  # type: ignore[attr-defined]
     if isinstance(value, list | tuple) and len(value) == 1 and not dimensions(value[0]):

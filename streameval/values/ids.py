@@ -5,7 +5,7 @@ from numbers import Rational, Real
 
 from streameval.errors import InputError
 from streameval.utils.limits import MAX_NAME_LENGTH
-from streameval.values.classes import is_missing
+from streameval.values.classes import is_missing, native
 
 _EXACT_FLOATS = 2**53
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
@@ -28,7 +28,7 @@ def id_text(value: object, hexadecimal: bool = False) -> str | None:
     >>> [id_text(value) for value in (42, 42.0, " 42.0", "007", "null")], id_text("2a", True)
     (['42', '42', '42', '007', None], '42')
     """
-    text = value.strip() if type(value) is str else _as_text(value).strip()
+    text = value.strip() if type(value) is str else _as_text(native(value)).strip()
     if len(text) <= SHORT and text.lower() in _SPELLINGS:
         return _SPELLINGS[text.lower()]
     if len(text) > MAX_NAME_LENGTH:

@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 from datetime import UTC, datetime
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,14 @@ def test_classes_may_be_bytes_or_booleans(server):
         client.log_prediction(1, np.bytes_(b"cat"), score={True: 0.75, np.int64(0): 0.25})
     [record] = server.records
     assert (record["prediction"], record["score"]) == ("cat", {"True": 0.75, "0": 0.25})
+
+
+def test_a_member_of_an_enum_is_its_value(server):
+    cat, dog = Enum("Pet", {"CAT": "cat", "DOG": "dog"})
+    with Client(server.url) as client:
+        client.log_prediction(1, cat, score={cat: 0.75, dog: 0.25})
+    [record] = server.records
+    assert (record["prediction"], record["score"]) == ("cat", {"cat": 0.75, "dog": 0.25})
 
 
 def test_bytes_are_text_wherever_a_name_is_given(server):
