@@ -20,7 +20,9 @@ def _name(value: object) -> object:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy, pandas and PyTorch values, without importing any of them."""
+    """NumPy, pandas, Arrow and PyTorch values, without importing any of them."""
+    if (held := native(value)) is not value:
+        return _name(held)
     if hasattr(value, "tolist"):
         listed = value.tolist()
         holds_bytes = isinstance(listed, list) and listed and isinstance(listed[0], bytes)

@@ -1,12 +1,13 @@
 """What `np.asarray` would lose from other libraries' containers: masks, types and zones."""
 
-from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Sized, ValuesView
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from streameval.errors import InputError
+from streameval.values.classes import native
 
 _EXACT_IN_FLOAT = 2**53
 
@@ -19,6 +20,25 @@ def headings(values: Any) -> list[Any]:
     return list(values.column_names if hasattr(kind, "column_names") else values.columns)
 
 
+def row_count(*columns: Any) -> int | None:
+    """The length of the first column that has one.
+
+    >>> row_count(iter([1]), "UTC", {"cat": [0.5, 0.5]}), row_count(None, 1.0)
+    (2, None)
+    """
+    for column in columns:
+        if (shape := getattr(column, "shape", None)) is not None:  # A sparse matrix has no len.
+            size = shape[0] if shape else None
+        elif isinstance(column, Mapping):
+            size = row_count(*column.values())
+        else:
+            is_column = isinstance(column, Sized) and not isinstance(column, str | bytes)
+            size = len(column) if is_column else None
+        if size is not None:
+            return size
+    return None
+
+
 def unwrapped(values: Any, size: int | None = None) -> Any:
     """An argument of `update_many` as columns that can be read twice, with any mask applied.
 
@@ -27,15 +47,17 @@ def unwrapped(values: Any, size: int | None = None) -> Any:
     >>> unwrapped({"cat": iter([0.5]), "dog": np.ma.masked_less([0.5, -1], 0)})
     {'cat': [0.5], 'dog': array([0.5, nan])}
     """
-    if values is None or type(values) in (np.ndarray, list):
+    if values is None or type(values) is np.ndarray:
         return values
+    if type(values) in (list, tuple):
+        return list(map(native, values)) if values and hasattr(values[0], "as_py") else values
     if isinstance(values, np.ndarray):
         return _unmasked(values) if isinstance(values, np.ma.MaskedArray) else values
     if isinstance(values, Iterator | ValuesView):
         rows = list(islice(values, None if size is None else size + 1))
         if size is not None and len(rows) > size:
-            raise InputError(f"y_true has {size} rows, but an iterator has more")
-        return rows
+            raise InputError(f"a column has {size} rows, but an iterator has more")
+        return unwrapped(rows)
     if isinstance(values, Mapping) and not hasattr(values, "tocoo"):  # as some sparse ones are
         return {name: unwrapped(column, size) for name, column in values.items()}
     return values[names[0]] if len(names := headings(values)) == 1 else values

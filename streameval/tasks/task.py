@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from streameval.batch import Array, Batch
 from streameval.columns import batch_of, names, one_hot, require_prediction, unwrapped
 from streameval.columns.classes import settle_objects
+from streameval.columns.containers import row_count
 from streameval.columns.row_buffer import Admit, RowBuffer
 from streameval.errors import InputError
 from streameval.metrics import Counts, Metric, ResolvedSummary
@@ -40,7 +41,9 @@ class Task:
     ) -> Batch:
         """The arguments of `update_many` as a batch. ``seen`` tells of the rows before them."""
         require_prediction(y_pred, score)
-        y_true, y_pred, score = map(unwrapped, (y_true, y_pred, score))
+        y_true = unwrapped(y_true, size := row_count(y_true, y_pred, score, *others))
+        size = row_count(y_true) if size is None else size
+        y_pred, score = unwrapped(y_pred, size), unwrapped(score, size)
         try:
             named = self._class_columns(y_true, y_pred)
         except InputError:

@@ -46,8 +46,10 @@ def is_missing(value: object) -> bool:
 
 
 def native(value: Any) -> Any:
-    """A member of an enum stands for its value, which is what a JSON log of it holds."""
-    return value.value if isinstance(value, Enum) else value
+    """What a member of an enum or an Arrow scalar holds, as a JSON log of it would."""
+    if isinstance(value, Enum):
+        return value.value
+    return value.as_py() if hasattr(value, "as_py") else value
 
 
 def means_no_value(text: str) -> bool:
@@ -72,6 +74,8 @@ def class_name(value: object) -> str | None:
     """
     if type(value) is str:
         return _text_class(value.strip())
+    if type(value) is int:
+        return _text_class(str(value))
     if is_missing(value):
         return None
     if (held := native(value)) is not value:

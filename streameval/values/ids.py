@@ -28,7 +28,7 @@ def id_text(value: object, hexadecimal: bool = False) -> str | None:
     >>> [id_text(value) for value in (42, 42.0, " 42.0", "007", "null")], id_text("2a", True)
     (['42', '42', '42', '007', None], '42')
     """
-    text = value.strip() if type(value) is str else _as_text(native(value)).strip()
+    text = value.strip() if type(value) is str else _as_text(value).strip()
     if len(text) <= SHORT and text.lower() in _SPELLINGS:
         return _SPELLINGS[text.lower()]
     if len(text) > MAX_NAME_LENGTH:
@@ -46,7 +46,9 @@ def id_text(value: object, hexadecimal: bool = False) -> str | None:
 
 
 def _as_text(value: object) -> str:
-    if isinstance(value, bytes):
+    if type(value) is int:
+        return str(value)
+    if isinstance(value := native(value), bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, list | tuple | dict | set):
         raise InputError(f"an id must be text or a number, not a {type(value).__name__}")

@@ -8,6 +8,7 @@ from enum import Enum
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from streameval import Client, SettingsError
@@ -79,6 +80,13 @@ def test_a_member_of_an_enum_is_its_value(server):
         client.log_prediction(1, cat, score={cat: 0.75, dog: 0.25})
     [record] = server.records
     assert (record["prediction"], record["score"]) == ("cat", {"cat": 0.75, "dog": 0.25})
+
+
+def test_an_arrow_scalar_is_its_value(server):
+    with Client(server.url) as client:
+        client.log_prediction(1, pa.scalar(b"cat"), label=pa.scalar(None, pa.string()))
+    [record] = server.records
+    assert (record["prediction"], record["label"]) == ("cat", None)
 
 
 def test_bytes_are_text_wherever_a_name_is_given(server):

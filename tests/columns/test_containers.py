@@ -78,6 +78,50 @@ def test_an_endless_iterator_is_refused(argument):
         Monitor(by="region").update_many(CLASSES, CLASSES, **{argument: count()})
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda endless: {"y_true": endless, "y_pred": CLASSES},
+        lambda endless: {"y_true": endless, "score": {0: CLASSES, 1: CLASSES}},
+        lambda endless: {"y_true": endless, "y_pred": iter(CLASSES), "weight": np.ones(4)},
+        lambda endless: {"y_true": iter(CLASSES), "y_pred": endless},
+        lambda endless: {"y_true": CLASSES, "score": endless},
+        lambda endless: {"y_true": CLASSES, "score": {0: CLASSES, 1: endless}},
+    ],
+)
+def test_endless_classes_or_scores_are_refused(arguments):
+    def endless():
+        yield from [1] * 100
+        pytest.fail("it was read on and on")
+
+    with pytest.raises(InputError, match="4 rows, but an iterator has more"):
+        Evaluator().update_many(**arguments(endless()))
+
+
+@pytest.mark.parametrize("container", [iter, list, tuple])
+def test_arrow_scalars_mean_what_their_array_does(container):
+    arrays = {
+        "y_true": pa.array(["yes", None, "no", "yes", "no"]),
+        "y_pred": pa.array(["yes", "no", None, "no", "no"]).dictionary_encode(),
+        "score": pa.array([0.9, 0.1, 0.3, None, 0.2]),
+        "timestamp": pa.array([1_699_999_999] * 4 + [None], pa.timestamp("s", "Asia/Tokyo")),
+        "model": pa.array(["a"] * 4 + [None]),
+        "region": pa.array([None, "x", "y", "y", "x"]),
+    }
+    whole, scalars = (Monitor(by="region", clock=lambda: 1.7e9) for _ in range(2))
+    whole.update_many(**arrays)
+    scalars.update_many(**{name: container(array) for name, array in arrays.items()})
+    assert scalars.result("a").outcomes == 3
+    assert scalars.snapshot().to_dict()["results"] == whole.snapshot().to_dict()["results"]
+
+
+def test_a_null_arrow_scalar_is_no_label_in_a_single_row():
+    found = Evaluator()
+    for label in pa.array(["cat", None, "dog"]):
+        found.update(label, "cat")
+    assert list(found.result().classes) == ["cat", "dog"]
+
+
 def test_a_lazy_frame_is_refused():
     with pytest.raises(InputError, match="not a LazyFrame"):
         result(pl.LazyFrame({"label": CLASSES}), CLASSES)
@@ -103,7 +147,9 @@ def test_every_argument_may_be_an_iterator(container):
     assert other.snapshot().to_dict()["results"] == expected
 
 
-@pytest.mark.parametrize("container", [iter, lambda rows: pa.table({"column": rows})])
+@pytest.mark.parametrize(
+    "container", [iter, lambda rows: pa.table({"column": rows}), lambda rows: iter(pa.array(rows))]
+)
 @pytest.mark.parametrize(
     ("options", "labels", "predictions"),
     [
