@@ -158,7 +158,7 @@ def _few_distinct(text: Array) -> tuple[NDArray[np.int32], Array] | None:
         return None
     cells = content(text)[bounds[0] : bounds[-1]]
     if width == 1 and cells.max() - (low := cells.min()) <= 1:
-        values = np.arange(low, int(cells.max()) + 1, dtype=np.uint8)
+        values = np.arange(int(low), int(cells.max()) + 1, dtype=np.uint8)
         return (cells - low).astype(np.int32), cut(values, np.arange(len(values) + 1))
     if (cells[width:] == cells[:-width]).all():
         return np.zeros(len(text), np.int32), text.slice(0, 1)
