@@ -35,7 +35,7 @@ def row_count(*columns: Any) -> int | None:
             is_column = isinstance(column, Sized) and not isinstance(column, str | bytes)
             size = len(column) if is_column else None
         if size is not None:
-            return size
+            return int(size)
     return None
 
 

@@ -81,7 +81,7 @@ def class_name(value: object) -> str | None:
     if (held := native(value)) is not value:
         return class_name(held)
     if type(value).__name__ in ("Tensor", "ndarray"):
-        return class_name(value.tolist())  # type: ignore[attr-defined]
+        return class_name(value.tolist())
     if isinstance(value, list | tuple) and len(value) == 1 and not dimensions(value[0]):
         return class_name(str(value[0]) if isinstance(value[0], list | tuple) else value[0])
     if isinstance(value, list | tuple | set | frozenset | dict) or dimensions(value) > 0:

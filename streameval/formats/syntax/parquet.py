@@ -145,7 +145,7 @@ def _table_without(
         return table_of(batch, first_line, row_bytes)
     kept = np.delete(np.arange(len(batch)), rows)
     table = table_of(batch.take(arrays.from_numpy(kept)), first_line, row_bytes)
-    return replace(table, lines=kept + float(first_line))
+    return replace(table, lines=(kept + first_line).astype(np.float64))
 
 
 def _totals(file: Any, recent: Sequence[Any]) -> list[int]:
