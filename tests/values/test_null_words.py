@@ -10,7 +10,7 @@ from streameval import Evaluator, Monitor
 from streameval.pipeline.live import Pipeline
 from streameval.pipeline.report import evaluate_files
 from streameval.settings import load_settings
-from tests.pipeline.watcher import settle
+from tests.pipeline.watcher import settle, shorten_waits
 from tests.support import write_jsonl
 
 # Rows of a label and a prediction, and each true class's outcomes and hits.
@@ -26,6 +26,11 @@ LOGS = {
         {"unknown": (1, 0), "1": (1, 1)},
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def each_row_is_read_alone(monkeypatch):
+    shorten_waits(monkeypatch.setattr)
 
 
 def records(rows):
