@@ -20,7 +20,7 @@ from streameval.status import (
     SourceStatus,
 )
 from streameval.summary import Scoring, Summary
-from streameval.values.classes import class_name
+from streameval.values.classes import class_name, native
 
 SCHEMA_VERSION = 1
 _JSON_KEYS = (
@@ -68,7 +68,7 @@ class Snapshot:
         """One model's result, in a window or in total. ``model`` is optional if there is one."""
         if not self.models:
             return Result(Summary(), Scoring())
-        if model is None and len(self.models) > 1:
+        if (model := native(model)) is None and len(self.models) > 1:
             raise InputError(f"there are several models; name one of {', '.join(self.models)}")
         name = f"{window}rows" if isinstance(window, int) else window
         part = None if slice is None else (slice[0], class_name(slice[1]))

@@ -17,7 +17,7 @@ from streameval.batch import Array, Matrix, Names, Table
 from streameval.errors import InputError
 from streameval.settings import Settings
 from streameval.utils.limits import MAX_FEATURES
-from streameval.values.classes import class_name, dimensions, is_missing
+from streameval.values.classes import class_name, dimensions, is_missing, native
 
 OTHER = "(other)"  # any text that may not be shown
 
@@ -194,7 +194,7 @@ class FieldColumns:
 
 
 def _cell(value: Any) -> float | str | None:
-    if isinstance(value, str | bytes):
+    if isinstance(value := native(value), str | bytes):
         return _text_cell(value) if len(value) < 100 else OTHER
     if is_missing(value):
         return None

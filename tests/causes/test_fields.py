@@ -1,3 +1,5 @@
+from enum import Enum
+
 import pytest
 
 from streameval import Monitor
@@ -39,6 +41,12 @@ def test_texts_that_look_personal_are_hidden(text, shown):
     columns = FieldColumns(1, FieldFilter(Settings()))
     columns.add("x", [text])
     assert columns.table()["texts"]["x"].to_list() == [text if shown else OTHER]
+
+
+def test_a_member_of_an_enum_is_its_value():
+    columns = FieldColumns(2, FieldFilter(Settings()))
+    columns.add("plan", list(Enum("Plan", {"FREE": "free", "PAID": "paid"})))
+    assert columns.table()["texts"]["plan"].to_list() == ["free", "paid"]
 
 
 def test_a_key_that_few_rows_have_is_not_exported():

@@ -56,4 +56,4 @@ def test_ids_models_and_slices_take_members(kind):
         found.log_label("red", 1)
         found.update(1, 1)
         assert found.result("blue", slice=("team", "red")).outcomes == 1
-        assert found.result("red").outcomes == 1
+        assert found.result("red").outcomes == found.result(red).outcomes == 1
