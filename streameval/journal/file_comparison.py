@@ -33,6 +33,7 @@ class ComparisonState(msgspec.Struct):
     last_block: int = 0  # that was looked at
     unmatched: bytes = b""  # addresses, as `_packed` gives them
     replaced: bytes = b""
+    repeats: bytes = b""  # unmatched labels of ids that the file has shown already
     set_aside: dict[str, int] = {}
 
 
@@ -74,6 +75,10 @@ class FileComparison:
             # All of the file's labels for such an id are withdrawn, so the rest are given again.
             edited |= np.isin(new["subject"], new["subject"][withdrawn])
             edited |= overtaken(new["key"], addresses, edited)
+            if not state.copy:
+                # Across readings too, an id's later line must follow its earlier one.
+                edited |= is_among(addresses, repeats := _unpacked(state.repeats))
+                state.repeats = _packed(np.union1d(repeats, unmatched.left_with(new["key"])))
             # New labels of the same ids go with the edits, to keep their order.
             edited |= (addresses < 0) & np.isin(new["key"], new["key"][edited])
         if not unmatched.free.any():

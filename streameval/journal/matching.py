@@ -59,9 +59,8 @@ class Unmatched:
 
         A row at a ``replaced`` address has been edited already, so it pairs only with its equal.
         """
-        places = ranges(*equal_ranges(self._keys, np.unique(new["key"])))
-        old = np.sort(self._order[places])
-        old = old[self.free[old] & (self.rows["has_id"][old] | by_value)]
+        old = self._free_with(new["key"])
+        old = old[self.rows["has_id"][old] | by_value]
         found = _pair(self.rows["content"], old, new["content"])
         self.free[found[found >= 0]] = False
         edited = new["has_id"] & (found < 0)
@@ -71,6 +70,14 @@ class Unmatched:
         self.free[found[paired]] = False
         found[paired] = self.rows["address"][found[paired]]
         return found, edited & paired
+
+    def left_with(self, keys: Array) -> Ints:
+        """The addresses of the rows with any of these keys."""
+        return np.asarray(self.rows["address"][self._free_with(keys)])
+
+    def _free_with(self, keys: Array) -> Ints:
+        rows = np.sort(self._order[ranges(*equal_ranges(self._keys, np.unique(keys)))])
+        return rows[self.free[rows]]
 
     def match_moved(self, new: Table, related: bool, replaced: Ints, labels: bool = False) -> Ints:
         """For rows whose time or version may have been edited, their earlier self's address or -1.

@@ -313,6 +313,27 @@ def test_the_last_label_of_an_id_still_wins_after_an_edit(tmp_path, edited):
     assert figures(snapshot) == figures(report("p.csv", labels=["l.csv"]))
 
 
+@both
+def test_a_label_that_changes_back_after_an_export_wins(tmp_path, down):
+    predictions_of_one(2)
+    append("l.csv", ["id,label", "0,1", "1,1", "0,0"])
+    export = lambda: replace_file(tmp_path / "l.csv", ["id,label", "1,1", "0,0"])  # noqa: E731
+    assert figures(after(export, "p.csv", labels=["l.csv"]))[:2] == (2, 0.5)
+    snapshot = after(lambda: append("l.csv", ["0,1"]), "p.csv", labels=["l.csv"], down=down)
+    assert figures(snapshot)[:2] == (2, 1.0)
+
+
+@pytest.mark.parametrize("first", ["0,0", "0,2"])
+def test_an_export_in_two_parts_ends_with_the_last_label_of_an_id(tmp_path, first):
+    predictions_of_one(2)
+    append("l.csv", ["id,label", "0,0", "1,1", "0,1"])
+    export = lambda: replace_file(tmp_path / "l.csv", ["id,label", "1,1", first])  # noqa: E731
+    corrections = after(export, "p.csv", labels=["l.csv"]).models["default"].label_corrections
+    snapshot = after(lambda: append("l.csv", ["0,1"]), "p.csv", labels=["l.csv"])
+    assert figures(snapshot)[:2] == (2, 1.0)
+    assert snapshot.models["default"].label_corrections - corrections == (first != "0,0")
+
+
 def test_untimed_rows_written_during_a_restart_enter_the_windows(log):
     append(log, ['{"label":1,"prediction":1}'] * 7)
     after(lambda: append(log, ['{"label":1,"prediction":1}'] * 10), log)
