@@ -76,6 +76,10 @@ class Floors:
         self._behind = self._changed = False
         self._judged_at = 0.0
 
+    @property
+    def has_judged(self) -> bool:
+        return self._judged.outcomes > 0
+
     def add_predictions(self, predictions: Batch, now: float) -> None:
         """Floors are judged on outcomes."""
 

@@ -65,12 +65,16 @@ class Alerting:
         counters, counts, age = self._counters(), self.early.counts, self.lag_seconds()
         if (latest := counters.last_outcome_time) is None:
             return
-        if counters.outcomes <= 2 * counts.added and latest - counts.start < 3 * age:
+        if self._is_mostly_timed() and latest - counts.start < 3 * age:
             # The baseline comes from the stream's start, when only quick labels had come.
             self.drift.forget_outcomes()
             self.floors.restart("reset")
         else:
             self.early.mature_from = latest - min(age, self._settings.label_wait)
+
+    def _is_mostly_timed(self) -> bool:
+        """Whether most labels had known delays. If not, the stream is older than those that had."""
+        return self._counters().outcomes <= 2 * self.early.counts.added
 
     def judged_at_once(self, outcomes: Batch) -> Batch:
         return outcomes.keep(~outcomes[JOINED]) if JOINED in outcomes else outcomes
@@ -94,7 +98,9 @@ class Alerting:
         if not (self._settings.floor and counts.added) or self.lag_seconds():
             return False
         return (
-            now - counts.start < self._settings.label_wait
+            not self.floors.has_judged
+            and self._is_mostly_timed()
+            and now - counts.start < self._settings.label_wait
             and counters.outcomes < _NEARLY_ALL * counters.predictions
             and self.early.maturity_seconds() == inf
         )

@@ -1,10 +1,15 @@
 """A floor alerts when a metric is surely under it, and only then."""
 
+import time
+
 import numpy as np
 import pytest
 
 from streameval import Monitor
 from streameval.errors import SettingsError
+from streameval.utils.units import DAY
+from tests.pipeline.driving import open_pipeline
+from tests.pipeline.watcher import settle
 from tests.support import report, streameval, write_jsonl
 
 START = 1_700_000_000
@@ -32,6 +37,19 @@ def test_a_model_exactly_at_its_floor_is_quiet_however_often_one_looks(level):
     snapshot = feed(monitor_with(floors), np.random.default_rng(0), 3_000, level, step=20)
     assert snapshot.alerts == []
     assert [each.state for each in snapshot.models["default"].drift.floors] == ["held"] * 2
+
+
+@pytest.mark.parametrize(("backlog", "judged"), [(3_000, False), (300, True)])
+def test_labels_that_follow_an_untimed_backlog_do_not_put_a_floor_off(tmp_path, backlog, judged):
+    log, labels, now = tmp_path / "log.jsonl", tmp_path / "labels.jsonl", time.time()
+    times = np.linspace(now - 3 * DAY, now - 60, 2 * backlog + 1_000).tolist()
+    write_jsonl(log, ({"id": n, "time": at, "prediction": n % 2} for n, at in enumerate(times)))
+    write_jsonl(labels, ({"id": n, "label": n % 2} for n in range(backlog)))
+    with open_pipeline(log, labels=labels, floor="accuracy=0.9") as pipeline:
+        if judged:
+            assert settle(pipeline).models["default"].drift.floors[0].state == "held"
+        write_jsonl(labels, ({"id": n, "label": 1} for n in range(2 * backlog, len(times))))
+        assert settle(pipeline).models["default"].drift.floors[0].state == "breached"
 
 
 def test_a_breach_is_one_alert_that_survives_restarts_and_resolves(tmp_path):
