@@ -28,7 +28,7 @@ from streameval.pipeline.source_reader import SourceReader
 from streameval.pipeline.status_log import StatusLog
 from streameval.settings import Role, Settings
 from streameval.snapshot import Snapshot
-from streameval.sources.base import QUICK_POLL_SECONDS
+from streameval.sources.base import POLL_SECONDS, QUICK_POLL_SECONDS
 from streameval.sources.push import PushSource
 from streameval.state import WATCH, meaning_of, open_state, state_folder
 from streameval.status import ModelExamples, SourceStatus
@@ -235,6 +235,8 @@ class Pipeline:
         """Whether nothing yet calls for what has been read to be counted."""
         if not self._running or self._asked or self._was_behind or self._behind():
             return False
+        if not all(each.may_wait for each in self._sources):
+            return False
         size = sum(each.unparsed_bytes for each in self._sources)
         due = self._schedule.parsing_due(size, self._rest_seconds())
         return not (due or self._checkpoint_due())
@@ -302,7 +304,9 @@ class Pipeline:
     def _rest_seconds(self) -> float:
         if self._was_behind:
             return QUICK_POLL_SECONDS
-        return self._schedule.rest_seconds(min(each.source.poll_seconds for each in self._sources))
+        rests = [each.source.poll_seconds for each in self._sources]
+        rests += [POLL_SECONDS for each in self._sources if each.has_untimed_labels]
+        return self._schedule.rest_seconds(min(rests))
 
     def _log_notes(self) -> None:
         """From a snapshot that someone has asked for, if there is one, since it is paid for."""

@@ -28,6 +28,19 @@ class LiveSource:
                 reader.restore(saved)
         self.source.start(entries)
 
+    @property
+    def has_untimed_labels(self) -> bool:
+        """Such a label goes to the latest prediction before it, so order of reading matters."""
+        return self.role == "labels" and any("time" not in r.parser.fields for r in self.readers)
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether its pieces would mean the same if they were parsed later."""
+        if self.unparsed and self.has_untimed_labels:
+            return False
+        # A file that is given by its name may soon be gone.
+        return not any(isinstance(piece, Chunk) and piece.path for _, piece in self.unparsed)
+
     def gather(self, pieces: Iterable[Piece]) -> None:
         reader = self.readers[0]
         for piece in pieces:

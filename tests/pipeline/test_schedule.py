@@ -2,8 +2,10 @@
 
 import os
 import threading
+import time
 from contextlib import contextmanager
 
+import pandas as pd
 import pytest
 
 from streameval.pipeline import schedule
@@ -71,6 +73,48 @@ def test_files_that_come_and_go_are_read_and_committed_unasked(tmp_path):
         eventually(lambda: evaluated(pipeline) == 3)
         write_jsonl(folder / "c.jsonl", outcomes(4, n=2))
         eventually(lambda: pipeline.monitor.snapshot().records.evaluated == 7 and checkpoints)
+
+
+def test_an_untimed_label_goes_to_the_prediction_read_before_it_unasked(tmp_path, monkeypatch):
+    monkeypatch.setattr(tailer, "POLL_SECONDS", 1)
+    log = write_jsonl(tmp_path / "log.jsonl", [{"id": 0, "time": time.time(), "prediction": 1}])
+    labels = write_jsonl(tmp_path / "labels.jsonl", [{"id": 0, "label": 1}])
+    with open_pipeline(log, labels=labels) as pipeline:
+        pipeline.step()
+        pipeline._running = True
+        for use in range(4):
+            write_jsonl(log, [{"id": 7, "time": time.time(), "prediction": use % 2}])
+            pipeline.step()
+            write_jsonl(labels, [{"id": 7, "label": use % 2}])
+            pipeline.step()
+        pipeline._running = False
+        pipeline.step()
+        result = pipeline.monitor.snapshot().result()
+    assert (result.outcomes, result.accuracy) == (5, 1.0)
+
+
+def test_pushes_are_taken_every_second_until_labels_show_that_they_have_times():
+    with open_pipeline("http", window="24h") as pipeline:
+        assert pipeline._rest_seconds() == 1
+        label = b'{"id": 7, "label": 1, "time": %d}\n' % time.time()
+        pipeline.push["labels"].submit(Delivery.of(label, None, "records"))[0].result(30)
+        pipeline.step()
+        assert pipeline._rest_seconds() == 600
+
+
+def test_a_parquet_file_is_parsed_before_it_can_go(tmp_path, monkeypatch):
+    monkeypatch.setattr(tailer, "POLL_SECONDS", 1)
+    monkeypatch.setattr(tailer, "QUICK_POLL_SECONDS", 1)
+    (folder := tmp_path / "inbox").mkdir()
+    with open_pipeline(folder) as pipeline:
+        pipeline.step()
+        pipeline._running, source = True, pipeline._sources[0]
+        pd.DataFrame(outcomes(5)).to_parquet(folder / "a.parquet")
+        eventually(lambda: pipeline.step() or source.unparsed or source.readers[0].records)
+        (folder / "a.parquet").unlink()
+        pipeline._running = False
+        pipeline.step()
+        assert pipeline.monitor.snapshot().records.evaluated == 5
 
 
 def test_a_pipe_is_read_and_committed_unasked(tmp_path):
