@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow
+
 from streameval.pipeline.live import Pipeline
 from streameval.settings import Settings
 from streameval.web.server import serve
@@ -27,6 +29,7 @@ def run(settings: Settings) -> int:
 @contextmanager
 def serving(settings: Settings) -> Iterator[tuple[Pipeline, str]]:
     """A pipeline that is ready to run, and the URL where its results are served."""
+    pyarrow.enable_signal_handlers(False)  # Or a request to stop would make a parse fail.
     with (
         Pipeline(settings) as pipeline,
         serve(

@@ -32,6 +32,7 @@ def history_pieces(
     if misplaced := given.keys() & ({"by", "value"} if form == "chart" else {"metrics"}):
         raise InputError(f"{min(misplaced)} does not go with form={form}")
     HistoryQuery.parse("UTC", **given)
+    latest = snapshot()  # First, since it is what brings a resting monitor up to date.
     try:
         view = history(model) if model is not None or form == "chart" else None
     except InputError as error:
@@ -40,7 +41,7 @@ def history_pieces(
         if form == "chart":
             yield _chart(view, given)
         else:
-            yield from _full(snapshot(), history, view, {"every": "1d"} | given)
+            yield from _full(latest, history, view, {"every": "1d"} | given)
     except StateError as error:
         raise web.HTTPInternalServerError(text=str(error)) from None
 

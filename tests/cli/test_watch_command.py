@@ -10,8 +10,9 @@ from functools import partial
 
 import pytest
 
+from testkit.http import ask
 from tests.pipeline.driving import outcomes, run_once
-from tests.support import Watch, eventually, streameval, watching, write_jsonl
+from tests.support import Watch, eventually, fetch, streameval, watching, write_jsonl
 
 
 def wait_for(watch, evaluated):
@@ -32,6 +33,32 @@ def test_it_follows_a_log_and_a_signal_saves_everything(tmp_path, number):
         assert "Traceback" not in watch.log()
     log.unlink()
     assert run_once(log).records.evaluated == 6
+
+
+def test_a_signal_during_the_parsing_of_csv_does_not_make_it_fail():
+    code = """
+import os, signal, threading
+from streameval.cli.watch import serving
+import pyarrow.csv
+from streameval.settings import load_settings
+signal.signal(signal.SIGTERM, lambda *_: None)
+with serving(load_settings(sources="http", listen="127.0.0.1:0")):
+    for delay in (0.002, 0.005, 0.01):
+        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        pyarrow.csv.read_csv(pyarrow.BufferReader(data))
+"""
+    script = 'data = b"1,0\\n" * 5_000_000' + code
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_history_includes_the_push_before_it():
+    with watching("http") as watch:
+        for count, form in enumerate(("full", "chart", "full"), 1):
+            assert ask(watch.url, "/v1/predictions", b'{"label": 1, "prediction": 1}').status == 200
+            reply = json.loads(fetch(f"{watch.url}/api/history?model=default&form={form}"))
+            periods = reply.get("points") or [r for r in reply["results"] if r["window"]]
+            assert sum(each["outcomes"] for each in periods) == count
 
 
 def test_a_second_monitor_on_the_same_state_is_refused_even_with_reset(tmp_path):
