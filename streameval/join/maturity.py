@@ -124,7 +124,8 @@ def pending_age_seconds(
     older = np.arange(len(times) + 1) if time_counts is None else np.cumsum([0, *time_counts])
     # Each label stands for one more among the predictions that are too new for its delay.
     too_new = 1 - older[times.searchsorted(end - delays, "right")] / older[-1]
-    if (too_new * (1 if delay_counts is None else delay_counts)).sum() < _MIN_MISSING_LABELS:
+    labels = np.ones(len(delays)) if delay_counts is None else delay_counts
+    if min(too_new @ labels, older[-1] - labels.sum()) < _MIN_MISSING_LABELS:
         return None
     needed = covering_delay(delays, delay_counts)
     if needed <= wait:

@@ -108,7 +108,7 @@ def why_nothing(snapshot: Snapshot) -> str:
             f"{records.pending:,} predictions have no label; name its field with --label-field, "
             "or its source with --labels"
         )
-    elif records.pending:
+    elif records.pending and not records.matched_labels:
         facts.append(f"{records.pending:,} predictions found no label with the same id")
     return "\n  ".join(["nothing can be evaluated", *dict.fromkeys(facts)])
 

@@ -114,6 +114,18 @@ def test_watch_assumes_labels_as_far_as_the_chargebacks_have_got(tmp_path):
         assert watch.sample("streameval_pending_predictions") == 20
 
 
+def test_assuming_changes_nothing_in_a_report_where_every_prediction_has_a_label(tmp_path):
+    rows = [{"id": n, "timestamp": 1_700_000_000 + 2 * n, "label": 1} for n in range(1_200)]
+    said = (
+        {"id": each["id"], "timestamp": each["timestamp"] - 30, "prediction": 1} for each in rows
+    )
+    corrections = [each | {"timestamp": 1_700_002_600, "label": 0} for each in rows[:60]]
+    log, labels = write_jsonl(tmp_path / "p.jsonl", said), tmp_path / "l.jsonl"
+    answer = report(log, "--labels", write_jsonl(labels, rows + corrections), "--assume-label", 0)
+    result = answer["results"][0]
+    assert (result["outcomes"], result["metrics"]["accuracy"]) == (1_200, 0.95)
+
+
 def test_report_shows_the_shape_of_the_ids_when_none_match(tmp_path):
     predictions = write_jsonl(tmp_path / "p.jsonl", [{"id": "order-17", "prediction": 1}])
     labels = write_jsonl(tmp_path / "l.jsonl", [{"id": 17, "label": 1}])
