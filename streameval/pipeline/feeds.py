@@ -1,15 +1,33 @@
 """The feeds that some settings name, and how each is known in stored state."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from streameval.errors import SettingsError
 from streameval.settings import Feed, Settings
 from streameval.sources.paths import source_key
 
+# Of a feed's key: its role, model and scheme, and the name of its topic or database.
+_NAME = re.compile(r"(.*?:)(kafka|sqlite|postgres)\w*://[^?]*/([^/?]+)/?(?:\?.*)?", re.DOTALL)
+
 
 def feed_key(feed: Feed) -> str:
     return f"{feed.role}:{feed.model or ''}:{source_key(feed.source)}"
+
+
+def stored_key(feed: Feed, feeds: Sequence[Feed], stored: Collection[str]) -> str:
+    """A topic or database keeps its key at a new address, unless another could be the same one."""
+    key, current = feed_key(feed), set(map(feed_key, feeds))
+    if key in stored or not (name := _name(key)):
+        return key
+    left = [each for each in stored if each not in current and _name(each) == name]
+    new = [each for each in current if each not in stored and _name(each) == name]
+    return left[0] if len(left) == len(new) == 1 else key
+
+
+def _name(key: str) -> tuple[str, ...] | None:
+    return found.groups() if (found := _NAME.fullmatch(key)) else None
 
 
 def feeds_of(settings: Settings) -> list[Feed]:

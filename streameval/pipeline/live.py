@@ -80,7 +80,8 @@ class Pipeline:
             meaning = meaning_of(settings, joining)
             self._manifest, entries, reread_labels = resume(self._store, entries, meaning)
             self.resumed = bool(entries)
-            followed = follow_sources(feeds, self._manifest.identity, self._wake.set, self._commit)
+            parts, identity = codec.unnest(entries), self._manifest.identity
+            followed = follow_sources(feeds, parts, identity, self._wake.set, self._commit)
             for key, source, own in followed:
                 stack.callback(source.close)
                 self._sources.append(LiveSource(key, source, own, joining))
@@ -91,7 +92,7 @@ class Pipeline:
             for reader in self._readers:
                 reader.parser.sample_with(sampler)
             with self._store.explaining("open"):
-                stored = codec.unnest(entries).get(_JOURNAL, {})
+                stored = parts.get(_JOURNAL, {})
                 self._journal = stack.enter_context(closing(Journal(self.folder, settings, stored)))
                 if any(each.source.rereadable for each in self._sources):
                     settings = replace(settings, disk_budget=budget_for_join(settings))
@@ -99,7 +100,7 @@ class Pipeline:
                     settings, directory=self._store.join_folder, disk=self._store
                 )
                 stack.callback(self.monitor.close)
-                deletions = self._restore(entries, reread_labels)
+                deletions = self._restore(parts, reread_labels)
             load_baselines(self.monitor, settings)
             self._count([self._end_poll(worked=True)])
             if sampler:
@@ -168,6 +169,7 @@ class Pipeline:
                     self._wake.wait(self._rest_seconds())
                 self._wake.clear()
             self._running = False
+            self._read()  # What waits in a pipe cannot be read by the next run.
             if self._has_unparsed():
                 self._count(self._parse())
             for source in self.push.values():
@@ -198,9 +200,11 @@ class Pipeline:
             self._checkpoint()
         return worked and self._behind()
 
-    def _restore(self, entries: Mapping[str, bytes], reread_labels: bool) -> codec.Changes:
+    def _restore(
+        self, parts: Mapping[str, Mapping[str, bytes]], reread_labels: bool
+    ) -> codec.Changes:
         """Returns the deletion of what was stored about the sources that are read again."""
-        parts, deletions = codec.unnest(entries), codec.Changes()
+        deletions = codec.Changes()
         if _MONITOR in parts:
             self.monitor.restore(parts[_MONITOR])
         for each in self._sources:

@@ -1,9 +1,9 @@
 """Open the source that each feed names. Each kind is imported only if it is needed."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 
 from streameval.errors import SettingsError
-from streameval.pipeline.feeds import feed_key, in_other_role
+from streameval.pipeline.feeds import feed_key, in_other_role, stored_key
 from streameval.settings import Feed
 from streameval.settings.object_urls import is_object_url
 from streameval.sources.base import Source
@@ -31,17 +31,22 @@ def open_source(
 
 def follow_sources(
     feeds: Sequence[Feed],
+    stored: Collection[str],
     identity: str,
     wake: Callable[[], None],
     commit: Callable[[Changes], None],
 ) -> Iterator[Followed]:
-    """A file may pass from one source to another, so those of one role and model share a key."""
+    """``stored`` has the keys in the state.
+
+    A file may pass from one source to another, so those of one role and model share a key.
+    """
     groups: dict[str, list[Feed]] = {}
     for feed in feeds:
+        key = stored_key(feed, feeds, stored)
         if feed.source == "http":
-            yield feed_key(feed), _pushes(feed, wake, commit), [feed]
-        elif source := _stream(feed, wake, identity):
-            yield feed_key(feed), source, [feed]
+            yield key, _pushes(feed, wake, commit), [feed]
+        elif source := _stream(feed, wake, key, identity):
+            yield key, source, [feed]
         else:
             kind = "objects" if is_object_url(feed.source) else "files"
             groups.setdefault(f"{feed.role}:{feed.model or ''}:{kind}", []).append(feed)
@@ -69,13 +74,15 @@ def _pushes(feed: Feed, wake: Callable[[], None], commit: Callable[[Changes], No
     return PushSource(feed.role, wake, lambda changes: commit(nest(key, changes)))
 
 
-def _stream(feed: Feed, wake: Callable[[], None] | None, identity: str = "") -> Source | None:
+def _stream(
+    feed: Feed, wake: Callable[[], None] | None, key: str = "", identity: str = ""
+) -> Source | None:
     """The source, unless it is made of files. It is followed if there is a ``wake`` to call."""
     scheme, found, _ = feed.source.partition("://")
     if feed.is_database:
         from streameval.sources.sql.source import SqlSource
 
-        return SqlSource(feed, wake, feed_key(feed))
+        return SqlSource(feed, wake, key)
     if found and scheme == "kafka":
         from streameval.sources.kafka import KafkaSource
 

@@ -81,6 +81,11 @@ class KafkaSource(Source):
         self._resumed_at: float | None = None
         self._losses: list[Loss] = []
         self._tombstones_seen = False
+        self._start_unsaved = False  # After a crash, the topic's end would be a later one.
+
+    @property
+    def wants_commit(self) -> bool:
+        return self._start_unsaved
 
     @property
     def behind(self) -> bool:
@@ -102,6 +107,9 @@ class KafkaSource(Source):
 
     def changes(self) -> Changes:
         return {POSITION: msgspec.msgpack.encode(_TopicPosition(self._next, self._topic_id))}
+
+    def committed(self) -> None:
+        self._start_unsaved = False
 
     def start(self, entries: Mapping[str, bytes]) -> None:
         if POSITION not in entries:
@@ -148,6 +156,7 @@ class KafkaSource(Source):
     def _assign(self, id: str | None, extents: dict[int, OffsetRange]) -> None:
         # Partitions that appear later are read whole, or their first messages would be missed.
         at_end = self._topic.starts_at_end and self._follow and not self._next
+        self._start_unsaved |= at_end
         if id and self._topic_id and id != self._topic_id:
             self._stop_reading()
             self._lose_old_topic(self._topic.name)

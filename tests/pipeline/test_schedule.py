@@ -124,6 +124,15 @@ def test_a_pipe_is_read_and_committed_unasked(tmp_path):
         eventually(lambda: checkpoints, 8)
 
 
+def test_a_stop_takes_what_waits_in_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with open_pipeline(path) as pipeline:
+        write_jsonl(path, outcomes(100))
+        (stop := threading.Event()).set()
+        pipeline.run(stop)
+        assert pipeline.monitor.snapshot().records.evaluated == 100
+
+
 def test_lines_that_wait_unparsed_keep_their_numbers_and_count_at_a_stop(tmp_path, monkeypatch):
     monkeypatch.setattr(tailer, "POLL_SECONDS", 1)
     (log := tmp_path / "log.csv").write_text("label,prediction\n1,1\n")

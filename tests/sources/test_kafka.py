@@ -193,9 +193,20 @@ def test_latest_skips_the_past_only_on_the_first_start(cluster, opened):
     cluster.send("t", rows(range(10)))
     source = opened(url, **{"auto.offset.reset": "latest"})
     assert catch_up(source) == []
+    assert source.wants_commit
     cluster.send("t", rows([10, 11]))
     again = opened(url, saved=source.changes(), **{"auto.offset.reset": "latest"})
     assert numbers(catch_up(again)) == [10, 11]
+    assert not again.wants_commit
+
+
+def test_a_topic_is_not_read_again_through_other_brokers(cluster, tmp_path):
+    url = cluster.create("t", 1)
+    for count, address in enumerate((url, url.replace("//", f"//{cluster.address},"), url), 1):
+        cluster.send("t", [{"label": 1, "prediction": 1}])
+        with watching(address, "--state", tmp_path) as watch:
+            eventually(lambda: watch.sample("streameval_source_behind_messages") == 0)
+            assert watch.results()["records"]["evaluated"] == count
 
 
 def test_messages_lost_to_retention_are_counted_and_exported(cluster, tmp_path):
