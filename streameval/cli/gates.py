@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from streameval.comparison.consumer import MAX_VERSIONS, VERSIONS_LIMIT
 from streameval.errors import SettingsError
 from streameval.metrics import CATALOGUE
 from streameval.settings import Settings, did_you_mean
@@ -62,6 +63,8 @@ def _worse_candidates(settings: Settings, snapshot: Snapshot) -> Iterator[str]:
     yield from (printable(each.text) for each in comparisons if each.verdict == "worse")
     if not comparisons:
         yield "--fail-if-worse has nothing to compare; give --version-field or --compare"
+    if snapshot.limits_hit.get(VERSIONS_LIMIT):
+        yield f"only {MAX_VERSIONS} versions are compared at once; name two with --compare"
     newest = {each.model: each for each in comparisons}
     for each in comparisons if settings.compare else newest.values():
         if not each.metrics:

@@ -160,8 +160,8 @@ def _can_be_found(value: object) -> bool:
 def _add_column(found: dict[str, Any], name: str, values: dict[int, Any], rows: int) -> None:
     if name == "scores":
         found |= columns.vector_columns(rows, list(values), list(values.values()))
-    elif name in NUMBER_COLUMNS:
-        found[name] = np.full(rows, NUMBER_COLUMNS[name])
+    elif name in NUMBER_COLUMNS or name == "read_at":
+        found[name] = np.full(rows, NUMBER_COLUMNS.get(name, nan))
         places = slice(None) if len(values) == rows else _array(values, "q")
         found[name][places] = _array(values.values(), "d")
     elif name == "id":

@@ -47,8 +47,8 @@ class Comparer:
         self._shared = SharedArms(settings, live)
         self._look, self._seen = LazyComparisons((), live), (0, [False])
 
-    def consumer(self, model: str) -> ArmConsumer:
-        return ArmConsumer(model, self._shared)
+    def consumer(self, model: str, hit_limit: Callable[[str, int], None]) -> ArmConsumer:
+        return ArmConsumer(model, self._shared, hit_limit)
 
     def flush(self, now: float) -> None:
         for consumer in self._shared.consumers.values():

@@ -5,7 +5,7 @@ version turns out to have scored the same rows.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import groupby
 from math import inf
@@ -28,7 +28,7 @@ from streameval.utils.limits import IDLE_DAYS
 from streameval.utils.units import DAY
 from streameval.values.classes import class_name
 
-MAX_VERSIONS = 10
+MAX_VERSIONS, VERSIONS_LIMIT = 10, "compared_versions"
 MAX_ARM_ROWS = 1 << 18
 MAX_ROWS = 1 << 23  # of all arms together
 # Rows with no time of their own count as simultaneous if they are read this close together.
@@ -107,8 +107,10 @@ def is_named(name: str, model: str, version: str | None) -> bool:
 
 
 class ArmConsumer:
-    def __init__(self, model: str, shared: SharedArms) -> None:
-        self._model, self._shared = model, shared
+    def __init__(
+        self, model: str, shared: SharedArms, hit_limit: Callable[[str, int], None]
+    ) -> None:
+        self._model, self._shared, self._hit_limit = model, shared, hit_limit
         self._names = {name for pair in shared.settings.compare for name in pair}
         self.arms: dict[str | None, Arm] = {}  # None is the whole model
         self._predictions, self._outcomes = _Held(), _Held()
@@ -204,6 +206,8 @@ class ArmConsumer:
                 own = column.codes == code
                 if arm := self.arms.get(version) or self._arm(version, batch["time"][own]):
                     yield arm, batch, own
+                elif "labelled" not in batch:  # So a row counts once, as an outcome.
+                    self._hit_limit(VERSIONS_LIMIT, int(own.sum()))
 
     def _times(self, rows: Batch) -> Floats:
         """Each prediction's own time, else the step in which it was read, else NaN."""

@@ -67,11 +67,11 @@ class ModelCounts(msgspec.Struct):
             undone=dict(self.undone),
         )
 
-    def one_sided_note(self) -> str | None:
+    def one_sided_note(self, unjoined: float = 0) -> str | None:
         if (
             len(self.classes) != 1
             or SOME_TAGS in self.classes
-            or 2 * self.labelled >= self.accepted
+            or 2 * self.labelled + unjoined >= self.accepted
         ):
             return None
         return (

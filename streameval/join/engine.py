@@ -230,13 +230,16 @@ class Join:
         """In a finished report, the age under which a model's predictions were left pending."""
         return self._maturity.ages.get(model)
 
-    def withheld(self) -> dict[str, str]:
-        """The models whose figures would mislead because of the labels they lack, with why."""
+    def withheld(self, outcomes: Mapping[str, float] = _NO_MODELS) -> dict[str, str]:
+        """The models whose figures would mislead because of the labels they lack, with why.
+
+        Each one's ``outcomes`` include those that needed no join.
+        """
         names, notes = self._names.names("model"), {}
         for code, model in self._counts.models.items():
             settings = self._outcomes.model_settings()[code]
             if settings.assume_label is None:
-                note = model.one_sided_note()
+                note = model.one_sided_note(max(outcomes.get(names[code], 0) - model.evaluated, 0))
             else:
                 note = model.flagged.note(settings.assume_label) or model.late.note(
                     settings.label_wait, self._retention.waited_seconds(code)

@@ -32,9 +32,12 @@ class Validator:
         """Fill the buffer. What comes back needs no join: rejections, and complete records."""
         batch = origin.batch
         has_id = _has_id(batch)
+        # An application's calls may have waited long in a buffer.
+        read_at = batch["read_at"] if "read_at" in batch else np.full(batch.size, now, float)
+        now = float(read_at[-1])
         rows = self._labels(origin, now) if role == "labels" else self._predictions(origin, now)
         if self.live:
-            rows = rows.replace(read_at=np.full(rows.size, now, float))
+            rows = rows.replace(read_at=read_at)
         if origin.revised:
             rows = rows.replace(revised=np.ones(rows.size, bool))
         usable, rejections = np.ones(batch.size, bool), []

@@ -99,6 +99,7 @@ class Calls:
             model=class_name(model),
             version=class_name(version),
             slices={name: class_name(fields.get(name)) for name in self._fields} or None,
+            read_at=None if id is None else now,
             **_times(timestamp, now, self._core.settings.timezone),
         )
         if names and self._extras and self._extras.add(len(rows) - 1, fields, names):
@@ -126,6 +127,7 @@ class Calls:
                 id=id,
                 model=class_name(model),
                 version=class_name(version),
+                read_at=now,
                 **_times(timestamp, now, self._core.settings.timezone),
             )
             self._labelled_ids.add(id)
@@ -171,7 +173,10 @@ class Calls:
         if predictions.size and self._extras:
             batches["log_prediction"] = self._extras.sample_calls(predictions)
         # Outcomes from `update` and from `log_label` are buffered apart, but share count windows.
-        mixed = (self._core.join or "log_label" in batches) and predictions.has("label").any()
+        has_outcomes = predictions.has("label").any()
+        mixed = has_outcomes and ("log_label" in batches or predictions.id is not None)
+        if has_outcomes:
+            self._core.flush(now)  # Earlier labels may still be buffered in the join.
         with self._core.sorting_outcomes(now) if mixed else nullcontext():
             for source, batch in batches.items():
                 self._add(batch, source, now)
@@ -197,7 +202,7 @@ class Calls:
         batch = batch.keep(usable)
         # Rows with no id have nothing to wait for, so they go past the join.
         keyed = np.zeros(batch.size, bool) if batch.id is None else np.asarray(batch.id.is_valid())
-        for part in (batch.keep(keyed), batch.keep(~keyed).replace(id=None)):
+        for part in (batch.keep(keyed), batch.keep(~keyed).replace(id=None, read_at=None)):
             self._core.add(Reading(part, source), source, "predictions", now)
 
 

@@ -215,6 +215,8 @@ class Core:
         if self._unsorted is None:
             model.add_outcomes(outcomes, now)
         else:
+            if outcomes.predicted_at is None:  # It came with its label.
+                outcomes = outcomes.replace(predicted_at=outcomes.known_at)
             self._unsorted.setdefault(model, []).append(outcomes)
 
     def _add_sorted(self, model: ModelTracker, now: float) -> None:
@@ -249,7 +251,7 @@ class Core:
             name, self.settings.for_model(name), self.live, self.record_counts, self.disk
         )
         model.count_idle_slices = partial(self._limits.count_idle_slices, name)
-        model.consumers["arms"] = self.comparer.consumer(name)
+        model.consumers["arms"] = self.comparer.consumer(name, self.record_counts.hit_limit)
         self.models[name] = model
         share = _BUFFERED_ROWS // len(self.models)
         for each in self.models.values():
@@ -280,7 +282,8 @@ class Core:
         """Also tells each model what the join knows about its labels."""
         if self.join is None:
             return None
-        status, withheld = self.join.status(), self.join.withheld()
+        outcomes = {name: model.counters.outcomes for name, model in self.models.items()}
+        status, withheld = self.join.status(), self.join.withheld(outcomes)
         for name, model in self.models.items():
             model.withheld = withheld.get(name)
             model.note_coverage(status.models.get(name))

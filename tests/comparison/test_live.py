@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,6 +119,15 @@ def test_watch_follows_an_edited_file_across_a_restart(tmp_path):
         (found,) = watch.results()["comparisons"]
     assert difference == pytest.approx(whole.metrics["roc_auc"].difference)
     assert (found["paired"], found["outcomes"]) == (True, 4000)
+
+
+def test_a_version_past_the_limit_is_shown_and_fails_the_gate(tmp_path):
+    one = shadow()[0][:200]
+    paths = written(tmp_path, [pd.concat(one.assign(version=f"v{n}") for n in range(11))])
+    done = streameval("report", *paths, "--fail-if-worse", "--json")
+    assert (done.returncode, "only 10 versions" in done.stderr) == (1, True)
+    assert json.loads(done.stdout)["limits_hit"] == {"compared_versions": 200}
+    assert streameval("report", *paths, "--fail-if-worse", "--compare", "v0,v10").returncode == 0
 
 
 def test_the_gate(tmp_path):
