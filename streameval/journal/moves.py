@@ -89,7 +89,8 @@ class Moves:
             departures[lineage].sample = dict(sample.columns)
             self._put(lineage, departures[lineage] if size else None)
             if size:
-                rows_before = max(rows_before, _ROWS_BEFORE) + _ROWS_BEFORE_EACH_GONE * size
+                cost = max(size, _BLOCK_COST_ROWS)
+                rows_before = max(rows_before, _ROWS_BEFORE) + _ROWS_BEFORE_EACH_GONE * cost
         if departures:
             yield from self._pair(*self._related(rows_before))
         self.compared_block = self._blocks.last
@@ -133,12 +134,14 @@ class Moves:
         keys, outputs = any_rows["key"], any_rows["output"]
         if 2 * len(np.unique(keys)) < len(keys):  # The ids name users, not rows.
             return Table(), 0
-        chance = _chance_of_equal(keys - any_rows["subject"] + outputs)
-        sample = keyed(lowest, by_id=True).select("key", "output")
-        return sample.replace(
+        values, sample = np.sort(_but_for_id(any_rows)), keyed(lowest, by_id=True)
+        scored = lowest.has("score") | lowest.has("scores") | lowest.has("confidence")
+        is_alone = equal_ranges(values, _but_for_id(sample))[1] == 1
+        return sample.select("key", "output").replace(
             id_hash=lowest["id_hash"],
+            distinct=sample["timed"] & scored & is_alone,
             truth=np.where(lowest.has("time"), np.uint64(0), hash_rows(lowest).truth),
-            bits=np.full(sample.size, -np.log2(chance), np.float32),
+            bits=np.full(sample.size, -np.log2(_chance_of_equal(values)), np.float32),
             differs=np.full(sample.size, 1 - _chance_of_equal(outputs), np.float32),
         ), size
 
@@ -152,27 +155,53 @@ class Moves:
             self._ids = np.sort(merged["id_hash"])
         sample, departures = self._merged, self._departures
         pairs: defaultdict[str, list[Table]] = defaultdict(list)
+        for lineage, rows in self._with_sampled_ids(rows_before, but_for=departures):
+            new = keyed(rows, by_id=True)
+            starts, counts = equal_ranges(sample["key"], new["key"])
+            old = sample[ranges(starts, counts)]
+            now = {"output_now": new["output"], "truth_now": hash_rows(rows).truth}
+            pairs[lineage].append(old.replace(**{k: v.repeat(counts) for k, v in now.items()}))
+        found = {lineage: Table.concat(parts) for lineage, parts in pairs.items()}
+        moved = {lineage for lineage, both in found.items() if _is_evidence(both)}
+        moved |= self._small_copies({key: found[key] for key in found.keys() - moved}, rows_before)
+        lineages = list(departures)
+        return {lineages[n] for each in moved for n in set(found[each]["owner"])}, moved
+
+    def _small_copies(self, pairs: Mapping[str, Table], rows_before: int) -> set[str]:
+        """The lineages that have too few rows for `_is_evidence`, but a telling one.
+
+        An equal id, time and score shows a move, unless other rows with that id have only the time
+        or only the score. Then both may be equal by chance, as in files that number their rows.
+        """
+        copies = {
+            lineage: both.keep(both["distinct"])
+            for lineage, both in pairs.items()
+            if both.size and both["distinct"].any() and (both["output"] == both["output_now"]).all()
+        }
+        if not copies:
+            return set()
+        recent = self._with_sampled_ids(rows_before + _ROWS_BEFORE, but_for={})
+        rows = keyed(Batch.concat([each for _, each in recent]), by_id=True)
+        rows = rows[np.unique(rows["key"] + rows["output"], return_index=True)[1]]
+        keys, outputs = np.sort(rows["key"]), rows["subject"] + rows["output"]
+        shared = equal_ranges(keys, rows["key"])[1] + equal_ranges(np.sort(outputs), outputs)[1] > 2
+        doubtful = np.sort(rows["key"][shared])
+        return {key for key, each in copies.items() if not is_among(each["key"], doubtful).all()}
+
+    def _with_sampled_ids(
+        self, rows_before: int, but_for: Mapping[str, Departure]
+    ) -> Iterator[tuple[str, Batch]]:
+        """Rows with their lineage, from the new blocks and from ``rows_before`` them."""
         for number, lineage, stream in self._blocks.newest_first():
             is_old = number <= self.compared_block
             if is_old and rows_before <= 0:
                 break
-            if lineage in departures and stream in departures[lineage].streams:
+            if lineage in but_for and stream in but_for[lineage].streams:
                 continue
             rows = self._blocks.read(number).rows
             rows_before -= max(rows.size, _BLOCK_COST_ROWS) * is_old
             if "id_hash" in rows and (rows := rows[self._are_sampled(rows["id_hash"])]).size:
-                new = keyed(rows, by_id=True)
-                starts, counts = equal_ranges(sample["key"], new["key"])
-                old = sample[ranges(starts, counts)]
-                now = {"output_now": new["output"], "truth_now": hash_rows(rows).truth}
-                pairs[lineage].append(old.replace(**{k: v.repeat(counts) for k, v in now.items()}))
-        moved = {
-            lineage: both
-            for lineage, parts in pairs.items()
-            if _is_evidence(both := Table.concat(parts))
-        }
-        lineages = list(departures)
-        return {lineages[n] for both in moved.values() for n in set(both["owner"])}, set(moved)
+                yield lineage, rows
 
     def _are_sampled(self, ids: Array) -> Mask:
         ordered = np.sort(ids)  # A search in order misses the cache less, so it is far quicker.
@@ -209,6 +238,11 @@ class Moves:
 
 def _compared(rows: Batch) -> Table:
     return keyed(rows, by_id=True).select("key", "content", "address")
+
+
+def _but_for_id(rows: Table) -> Array:
+    """A hash of each keyed row's version, time and output."""
+    return np.asarray(rows["key"] - rows["subject"] + rows["output"])
 
 
 def _lowest(rows: Batch) -> Batch:

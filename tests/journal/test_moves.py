@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -120,6 +121,59 @@ def test_files_that_only_share_their_ids_stay_counted(log, positives, users):
         rows = [f"{n % users},{chance.randrange(2)},{said[n % users]}" for n in range(2000)]
         append(log.with_name(name), ["id,label,prediction", *rows])
     assert after(log.with_name("a.csv").unlink, log.parent).result().outcomes == 4000
+
+
+@pytest.mark.parametrize("at_once", [1, 6])
+@pytest.mark.parametrize(("size", "numbered"), [(1, False), (5, False), (1, True)])
+def test_tiny_files_may_move_by_copy_and_delete(log, monkeypatch, size, numbered, at_once):
+    monkeypatch.setattr(moves, "_ROWS_BEFORE", 1)
+    paths = [log.with_name(f"{n}.jsonl") for n in range(6)]
+    for number, path in enumerate(paths):
+        rows = lines(size, 100 * number, "id time score")
+        append(path, changed(rows, slice(numbered), id=lambda _: 1))
+    with watch(log.parent) as pipeline:
+        settle(pipeline)
+        for start in range(0, 6, at_once):
+            for path in paths[start : start + at_once]:
+                shutil.copy(path, path.with_name(f"done-{path.name}"))
+            settle(pipeline)
+            for path in paths[start : start + at_once]:
+                path.unlink()
+            settle(pipeline)
+        snapshot = settle(pipeline)
+    assert figures(snapshot) == figures(report(log.parent))
+    assert is_accounted_for(snapshot)
+
+
+@pytest.mark.parametrize("old_goes_first", [False, True])
+@pytest.mark.parametrize(
+    "files",  # Each row is an age and a score.
+    [
+        pytest.param([[(9, 0.9)], [(9, 0.2)], [(9, 0.9)]], id="times repeat"),
+        pytest.param([[(9, 0.9)], [(5, 0.9)], [(9, 0.9)]], id="scores repeat"),
+        pytest.param([[(9, 0.9), (9, 0.9)]] * 2, id="rows repeat"),
+        pytest.param([[(None, 0.912), (None, 0.234)]] * 2, id="no time"),
+        pytest.param([[(9, None)]] * 2, id="no score"),
+        pytest.param([[(9, 0.9), (9, 0.2)], [(9, 0.9), (9, 0.3)]], id="one row is equal"),
+    ],
+)
+def test_tiny_files_that_number_their_rows_stay_counted(log, files, old_goes_first):
+    paths = [log.with_name(f"{n}.jsonl") for n in range(len(files))]
+    with watch(log.parent) as pipeline:
+        for number, rows in enumerate(files):
+            records = [
+                {"id": n, "time": age and NOW - age, "score": score, "prediction": 1, "label": 1}
+                | {"worker": number}  # A file with the very bytes of one that went is that file.
+                for n, (age, score) in enumerate(rows, 1)
+            ]
+            append(paths[number], list(map(json.dumps, records)))
+            settle(pipeline)
+            if old_goes_first and number < len(files) - 1:
+                paths[number].unlink()
+                settle(pipeline)
+        paths[0].unlink(missing_ok=True)
+        settle(pipeline)
+        assert settle(pipeline).result().outcomes == sum(map(len, files))
 
 
 @pytest.mark.parametrize(("most", "outcomes"), [(2, 200), (1, 300)])
