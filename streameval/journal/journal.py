@@ -68,7 +68,7 @@ class Journal:
         elif origin is None:
             count(reading)
         elif origin.replaced_lines and role == "labels":  # The join finds what they replace.
-            count(replace(reading, revised=True))
+            count(replace(reading, revised=True, blanks=_blanks_for_query(reading)))
         elif origin.replaced_lines:
             self._add_query_edits(reading, origin, count)
         elif origin.replaced_lines is not None:
@@ -242,6 +242,17 @@ def _as_counted(rows: Batch) -> Batch:
     if rows.time is not None:
         known_at = np.fmin(known_at, rows.time)
     return rows.replace(known_at=known_at, id_hash=None, replaces=None)
+
+
+def _blanks_for_query(edits: Reading) -> Batch | None:
+    """A label's earlier self may have a later time, and outrank it unless it is withdrawn.
+
+    A query gives all the labels of an edited id again, so those that still stand come back.
+    """
+    if edits.batch.time is None:
+        return edits.blanks
+    blanks = edits.batch.replace(label=None, true_tags=None)
+    return Batch.concat([edits.blanks, blanks]) if edits.blanks else blanks
 
 
 def _withdrawals(labels: Batch, matches: Matches) -> Batch | None:

@@ -81,7 +81,8 @@ class Core:
         if reading.moved and not self.join:
             self._take_back(self._ranges.applied(reading.moved), now)
         if reading.revised and reading.blanks:
-            batch = Batch.concat([reading.blanks, batch])
+            blanks, _ = self._limits.admit(reading.blanks, reading.file, now)
+            batch = Batch.concat([blanks, batch])
         if not batch.size:
             return batch
         batch = batch.replace(known_at=self._known_at(batch, reading.backlog, now))

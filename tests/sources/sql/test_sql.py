@@ -220,6 +220,40 @@ def test_a_label_can_be_corrected_and_changed_back(db, tmp_path, time):
             assert cells(after_a_poll(pipeline)) == {("default", label, "1"): 1}
 
 
+def test_a_label_that_is_dated_back_replaces_its_earlier_self(db, tmp_path):
+    """The id "a" is used twice, and "b" has two labels."""
+    uses = [("a", 0), ("a", 100), ("b", 0), ("c", 0)]
+    rows = [{"id": id, "ts": 1_700_000_000 + time, "prediction": 1} for id, time in uses]
+    log = write_jsonl(tmp_path / "log.jsonl", rows)
+    db.run(
+        """CREATE TABLE log (id text, ts int, label int); INSERT INTO log VALUES
+        ('a', 1700000050, 1), ('a', 1700000150, 1), ('b', 1700000050, 0), ('b', 1700000060, 1),
+        ('c', 1700000050, 1), ('unscored', 1700000050, 1)"""
+    )
+    options = {"labels": db.url, "label_query": ALL}
+    for edit in (
+        "SELECT 1",
+        "UPDATE log SET ts = ts - 5, label = 1 - label WHERE ts = 1700000050",
+        "UPDATE log SET ts = ts - 30 WHERE ts = 1700000060",
+        "UPDATE log SET ts = ts - 1, label = 1 - label",
+    ):
+        db.run(edit)
+        with polling(log, **options) as pipeline:
+            snapshot, whole = after_a_poll(pipeline), reported(log, **options)
+        assert totals(snapshot) == totals(whole)
+        assert snapshot.records.unmatched_labels == whole.records.unmatched_labels == 1
+
+
+def test_a_label_that_is_rejected_as_from_the_future_withdraws_nothing(lite, tmp_path):
+    log = write_jsonl(tmp_path / "log.jsonl", [{"id": "a", "prediction": 1}])
+    with polling(log, labels=lite.url, label_query="SELECT id, ts, label FROM log") as pipeline:
+        after_a_poll(pipeline)
+        lite.run("UPDATE log SET ts = 2 * ts WHERE id = 'a'")
+        snapshot = after_a_poll(pipeline)
+    assert snapshot.records.rejected["future_time"] == 1
+    assert cells(snapshot) == {("default", "1", "1"): 1}
+
+
 def test_an_edited_prediction_replaces_itself_in_a_join(lite):
     labels = {"labels": lite.url, "label_query": "SELECT id, label FROM log WHERE label >= 0"}
     with polling(lite.url, query="SELECT id, ts, prediction FROM log", **labels) as pipeline:
