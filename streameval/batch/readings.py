@@ -26,6 +26,7 @@ class Origin(NamedTuple):
     event: Literal["replayed", "gone", "forgotten", "lineage forgotten"] | None = None
     # Set for the rows of a query: the lines, ascending, that they take the place of.
     replaced_lines: tuple[int, ...] | None = None
+    next_lines: tuple[int, ...] = ()  # for each of those, the first new line with its id
     present: tuple[str, ...] = ()  # with "gone": the lineage's streams that still have a file
     reordered: bool = False  # it has the lines of the log before it, in another order
 

@@ -136,7 +136,9 @@ class Journal:
         losses = self._losses(reading, origin, True) if (addresses < 0).any() else ()
         reading = replace(reading, batch=batch, losses=losses)
         parts = self._new_and_edited(reading, addresses, edited, "predictions")
-        self._record_lines(origin, [*map(count, parts), unchanged])
+        self._record_lines(
+            origin, [*map(count, parts), unchanged, self._replaced.set_aside(reading)]
+        )
 
     def _new_and_edited(
         self, reading: Reading, addresses: Ints, edited: Mask, role: Role

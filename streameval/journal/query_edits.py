@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streameval.batch import Batch, Ints, Mask, Origin
-from streameval.journal.blocks import BlockFile
+from streameval.batch import Batch, Ints, Mask, Origin, Reading
+from streameval.journal.blocks import QUERY_LINE, BlockFile
 from streameval.journal.matching import Unmatched, keyed
 
 _NONE = np.zeros(0, np.int64)
@@ -17,6 +17,7 @@ class ReplacedRows:
         lines = np.array(origin.replaced_lines)
         self._rows = Batch.concat(list(blocks.rows_of_lines(origin.lineage, lines)))
         self._unmatched = Unmatched([keyed(self._rows, by_id=True)])
+        self._unread_line = min(origin.next_lines)
 
     def match(self, batch: Batch) -> tuple[Ints, Mask, Batch]:
         """Each row's earlier address or -1, which rows are edited, and the unedited earlier rows.
@@ -33,3 +34,17 @@ class ReplacedRows:
         same = (addresses >= 0) & ~edited
         unchanged = self._rows[self._rows["address"].searchsorted(addresses[same])]
         return addresses, edited, unchanged.replace(line=batch["line"][same], address=None)
+
+    def set_aside(self, reading: Reading) -> Batch:
+        """Call it after `match`, for the rows whose edits were filtered or rejected.
+
+        They stay counted, so they take their new lines too, in case they are restored.
+        """
+        self._unread_line += reading.records
+        if not (self._rows.size and (reading.filtered or reading.rejections)):
+            return Batch(0)
+        places = np.searchsorted(self.origin.replaced_lines or (), self._rows[QUERY_LINE])
+        lines = np.take(self.origin.next_lines, places)
+        left = self._unmatched.free & (lines < self._unread_line)
+        self._unmatched.free &= ~left
+        return self._rows.replace(line=lines, address=None)[left]

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streameval.batch import Array, Chunk, Ints, Mask, Origin, Table, group_rows
+from streameval.batch import Array, Chunk, Mask, Origin, Table, group_rows
 from streameval.batch.multiset import Multiset
 from streameval.settings import Feed
 from streameval.sources.base import POSITION
@@ -127,7 +127,7 @@ class Poller:
                 # Rows come in the order of their cursor, but some may have none.
                 cursors = (each for each in reversed(block.cursors) if each is not None)
                 self._newest = next(cursors, self._newest)
-                yield self._hand_on(transaction, rows.keep(new), np.zeros(0, np.int64), age)
+                yield self._hand_on(transaction, rows.keep(new), counted.rows[:0], age)
         if whole:
             counted.note_gone(~unseen.taken)
         self._move_cursor()
@@ -155,8 +155,8 @@ class Poller:
 
     def _edits(
         self, transaction: Transaction, ids: dict[int, Any]
-    ) -> Iterator[tuple[_PolledRows, Ints]]:
-        """All rows of the ids that have lost a counted row, and the lines that they replace."""
+    ) -> Iterator[tuple[_PolledRows, Table]]:
+        """All rows of the ids that have lost a counted row, and the rows that they replace."""
         counted = self._counted.with_ids(np.array([id for id in ids if id], np.uint64))
         for old in _in_lookups(counted):
             blocks = list(transaction.rows(ids=[ids[id] for id in np.unique(old["id"]).tolist()]))
@@ -164,10 +164,11 @@ class Poller:
             rows = _PolledRows.of(FetchedRows(lines, [id for block in blocks for id in block.ids]))
             lost = old["id"][Multiset(np.sort(rows.contents)).take(old["content"]) < 0]
             if (edits := rows.keep(np.isin(rows.ids, lost))).lines:
-                yield edits, np.sort(old["number"][np.isin(old["id"], edits.ids)])
+                replaced = old.keep(np.isin(old["id"], edits.ids))
+                yield edits, replaced[replaced["number"].argsort()]
 
     def _hand_on(
-        self, transaction: Transaction, rows: _PolledRows, replaced: Ints, age: Mapping[str, Any]
+        self, transaction: Transaction, rows: _PolledRows, replaced: Table, age: Mapping[str, Any]
     ) -> PollStep:
         if not rows.lines:
             return self._step([])
@@ -177,11 +178,15 @@ class Poller:
                 f"the query has given over {MAX_ROWS:,} rows; limit it to recent ones with WHERE"
             )
         first, position.next_line = position.next_line, position.next_line + len(rows.lines)
-        self._counted.add(first, rows.ids, rows.contents, replaced)
+        self._counted.add(first, rows.ids, rows.contents, replaced["number"])
         # The journal keeps predictions so that an edit can retract them. The join keeps labels.
         origin = None
         if len(replaced) or (position.has_id and self._feed.role == "predictions"):
-            origin = Origin(self._key, self._key, replaced_lines=tuple(replaced.tolist()))
+            origin = Origin(self._key, self._key, replaced_lines=tuple(replaced["number"].tolist()))
+        if origin and len(replaced):
+            ids, places = np.unique(rows.ids, return_index=True)
+            lines = first + places[ids.searchsorted(replaced["id"])]
+            origin = origin._replace(next_lines=tuple(lines.tolist()))
         name, chunk = self._feed.source, transaction.chunk(rows.lines)
         return self._step(
             [replace(chunk, stream=name, file=name, first_line=first, origin=origin, **age)]

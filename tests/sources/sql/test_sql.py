@@ -254,6 +254,25 @@ def test_a_label_that_is_rejected_as_from_the_future_withdraws_nothing(lite, tmp
     assert cells(snapshot) == {("default", "1", "1"): 1}
 
 
+@pytest.mark.parametrize("edit", ["env = 'test'", "prediction = NULL"])
+def test_a_row_that_is_set_aside_and_restored_counts_once(db, edit):
+    db.run(
+        """CREATE TABLE log (id int, label int, prediction int, env text, note int);
+        INSERT INTO log VALUES (1, 1, 1, 'prod', 0), (2, 1, 1, 'prod', 0), (3, 1, 1, 'prod', 0)"""
+    )
+    for change in (
+        "SELECT 1",
+        f"UPDATE log SET {edit} WHERE id <> 2; UPDATE log SET note = 1",
+        "UPDATE log SET note = 2 WHERE id = 3",
+        "UPDATE log SET env = 'prod', prediction = id % 3",
+    ):
+        db.run(change)
+        with polling(db.url, query=ALL, where="env=prod") as pipeline:
+            snapshot = after_a_poll(pipeline)
+        assert snapshot.result().outcomes == 3
+    assert cells(snapshot) == cells(reported(db.url, query=ALL, where="env=prod"))
+
+
 def test_an_edited_prediction_replaces_itself_in_a_join(lite):
     labels = {"labels": lite.url, "label_query": "SELECT id, label FROM log WHERE label >= 0"}
     with polling(lite.url, query="SELECT id, ts, prediction FROM log", **labels) as pipeline:
