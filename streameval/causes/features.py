@@ -125,7 +125,7 @@ def _moved(
     noise = np.bincount(groups, own**2)[kept] / totals**2
     blocks_apart = 1.5 + totals[-1] / totals[:-1].mean() / 2 + 1.5 * gap * count
     kinds = (each for each in _events(binned, sums / totals) if each.size)
-    tests = [_test(each, totals, noise, blocks_apart, needed.clip(max=1)) for each in kinds]
+    tests = [_test(each, totals, noise, blocks_apart, needed) for each in kinds]
     clear, evidence = np.max(tests, axis=0)
     clear *= evidence >= needed
     clear = np.maximum(clear, _unprecedented(binned, sums / totals, noise, needed < _UNRELATED))
@@ -143,9 +143,9 @@ def _moved(
 
 
 def _test(
-    shares: Floats, totals: Array, noise: Floats, blocks_apart: float, least: Floats
+    shares: Floats, totals: Array, noise: Floats, blocks_apart: float, needed: Floats
 ) -> Floats:
-    """Each field's largest change that has the ``least`` evidence, and its strongest evidence.
+    """Each field's largest change beyond its wandering, and its evidence, where 1 just passes.
 
     ``shares`` are by field, event and block, and the last block is the rows since the onset.
     ``noise`` is the variance of each block's angles.
@@ -159,13 +159,14 @@ def _test(
     lags = 1, min(round(blocks_apart), usual.shape[2] // 2)
     one, many = (((usual[..., n:] - usual[..., :-n]) ** 2).mean(axis=2) for n in lags)
     # Sampling gives some excess by chance, which must not be multiplied as if it were a walk.
-    by_chance = 2 * usual_noise * (1 + _BEYOND_CHANCE * np.sqrt(3 / usual.shape[2]))
+    errors = _BEYOND_CHANCE * (needed[:, None] < _UNRELATED)
+    by_chance = 2 * usual_noise * (1 + errors * np.sqrt(3 / usual.shape[2]))
     steps = _pooled(np.maximum((one - by_chance) * blocks_apart, many - 2 * usual_noise))
     jump = np.sign(change) * (new - usual[..., -2:].mean(axis=2))
     jump /= np.sqrt(noise[-1] + noise[-3:-1].mean() / 2 + steps)
     shift = abs(shares[..., -1] - old)
     evidence = np.minimum(far / _BEYOND_SPREAD, jump / _BEYOND_STEPS) * (shift >= _LEAST_SHIFT)
-    return np.asarray(np.max([shift * (evidence > least[:, None]), evidence], axis=2))
+    return np.asarray(np.max([shift * (evidence > needed.clip(max=1)[:, None]), evidence], axis=2))
 
 
 def _unprecedented(binned: Binned, shares: Floats, noise: Floats, related: Mask) -> Floats:
