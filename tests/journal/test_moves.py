@@ -87,21 +87,6 @@ def test_rows_may_move_to_an_archive_and_back(log, down, count):
         assert is_accounted_for(snapshot)
 
 
-@pytest.mark.parametrize(("kind", "row"), [("id", 0), ("id", 99), ("score", 0)])
-def test_a_log_may_be_corrected_archived_and_begun_again_while_down(log, kind, row):
-    append(log, rows := lines(100, kind=kind))
-
-    def outage():
-        replace_file(log, changed(rows, slice(row, row + 1), label=lambda label: 1 - label))
-        (log.parent / "archive").mkdir()
-        log.rename(log.parent / "archive" / log.name)
-        append(log, lines(50, 1000, kind))
-
-    snapshot = after(outage, log.parent, down=True)
-    assert snapshot.result().outcomes == 150 + (kind != "id")  # With no id, an edited row is new.
-    assert not snapshot.losses
-
-
 def test_of_several_equal_exports_that_go_one_stays_counted(log):
     rows = lines(200)
     for day in range(3):

@@ -26,7 +26,7 @@ class Lineages:
         self._by_first_path: defaultdict[str, list[Log]] = defaultdict(list)
         self._by_opening: defaultdict[tuple[object, ...], list[LogPosition]] = defaultdict(list)
         self._heirs: defaultdict[Log, list[LogPosition]] = defaultdict(list)
-        self._gone: dict[tuple[object, ...], Log] = {}  # by each of `_opening_keys`
+        self._gone: dict[tuple[object, ...], Log] = {}  # by opening
         for log in logs:
             if (position := log.position).skipped:
                 continue
@@ -34,7 +34,7 @@ class Lineages:
             if not log.lost:
                 self._by_opening[_opening_key(position)].append(position)
             elif not position.replaced:
-                self._gone |= dict.fromkeys(_opening_keys(position), log)
+                self._gone[_opening_key(position)] = log
                 if (renamed := family(position.real_path)) != position.first_path:
                     self._by_first_path[renamed].append(log)
 
@@ -78,11 +78,10 @@ class Lineages:
             if len(lines.intersection(log.position.opening)) >= fingerprint.TELLING_LINES
         )
         latest = max(same_name, key=lambda log: log.position.lost_at or math.inf, default=None)
-        return latest or next(alike, None) or self._gone_alike(position)
-
-    def _gone_alike(self, position: LogPosition) -> Log | None:
-        gone = next(filter(None, map(self._gone.get, _opening_keys(position))), None)
-        return gone if gone and fingerprint.is_telling(position.opening) else None
+        gone = self._gone.get(_opening_key(position))
+        return latest or next(
+            alike, gone if gone and fingerprint.is_telling(position.opening) else None
+        )
 
     def finish(self) -> list[str]:
         """Returns the streams of the earlier logs that this changed."""
@@ -93,9 +92,7 @@ class Lineages:
             latest = position.real_path == position.first_path or all(
                 other.lost for other in self._by_first_path[position.first_path]
             )
-            # The heir that begins as the log did can show that nothing was lost.
-            alike = [heir for heir in heirs if self._gone_alike(heir) is log]
-            oldest = min(alike or heirs, key=lambda heir: writing_order(heir.path))
+            oldest = min(heirs, key=lambda heir: writing_order(heir.path))
             oldest.after_gap = position.unfinished and latest
         return [log.position.stream for log in self._heirs]
 
@@ -133,9 +130,3 @@ def _is_begun_rewrite(position: LogPosition) -> bool:
 
 def _opening_key(position: LogPosition) -> tuple[object, ...]:
     return position.source, *position.opening[: fingerprint.TELLING_LINES]
-
-
-def _opening_keys(position: LogPosition) -> list[tuple[object, ...]]:
-    """Both ends of the opening, so that an edit to its first lines does not hide a log."""
-    last = position.source, *position.opening[-fingerprint.TELLING_LINES :]
-    return [_opening_key(position), last]
