@@ -102,16 +102,6 @@ def test_a_report_is_that_of_each_file_alone(tmp_path, monkeypatch, together, od
     assert sum(together) >= (FILES if odd.startswith("no") else FILES * 0.7)
 
 
-def test_totals_in_one_of_many_parquet_files_are_no_outcome(tmp_path):
-    def with_totals(rows):
-        sums = {key: sum(row[key] for row in rows) for key in ("label", "prediction")}
-        return parquet([*rows, {"id": "Total", **sums}])
-
-    found = report(write(tmp_path, ".parquet", parquet, with_totals))
-    assert found.result().outcomes == FILES * ROWS
-    assert [each.reason for each in found.rejections] == ["not_a_record"]
-
-
 @pytest.mark.parametrize("small", [0, 2**19])
 def test_a_lone_answer_of_0_or_1_is_a_score_after_fractions(tmp_path, monkeypatch, small):
     monkeypatch.setattr(chunk_groups, "_SMALL_BYTES", small)

@@ -13,7 +13,7 @@ from streameval.formats.cells import arrays
 from streameval.formats.cells.arrays import Array
 from streameval.formats.rejections import TOO_LARGE, RejectionCounts, malformed
 from streameval.formats.syntax.csv_header import Header, split
-from streameval.formats.syntax.total_rows import unit_and_total_rows
+from streameval.formats.syntax.csv_total_rows import unit_and_total_rows
 from streameval.formats.table import RecordTable, example_of
 from streameval.utils.limits import MAX_RECORD_BYTES
 

@@ -1,19 +1,15 @@
 """Parquet files, and Arrow data from anywhere else, as tables. A row's line is its position."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streameval.formats.cells import arrays, convert
+from streameval.formats.cells import convert
 from streameval.formats.cells.arrays import Array
 from streameval.formats.rejections import RejectionCounts
-from streameval.formats.syntax import total_rows
 from streameval.formats.table import RecordTable
 
 HEAD_ROWS = 1024  # by which the columns to read are chosen
@@ -80,7 +76,7 @@ def open_parquet(source: str | bytes | memoryview) -> pa.NativeFile:
 
 
 def stacked_files(sources: Iterable[str | memoryview]) -> tuple[Any, list[int]] | None:
-    """One table, and each file's rows. None unless they are faultless, alike and fit one batch."""
+    """One table, and each file's rows. None unless they are whole, alike and fit in one batch."""
     import pyarrow.parquet
 
     tables, batches = [], 0.0
@@ -92,12 +88,7 @@ def stacked_files(sources: Iterable[str | memoryview]) -> tuple[Any, list[int]] 
                 if batches > 1:
                     return None
                 tables.append(file.read(use_threads=False))
-        table, sizes = pa.concat_tables(tables).combine_chunks(), list(map(len, tables))
-        columns = [column.combine_chunks() for column in table.columns]
-        for start, end in pairwise(accumulate(sizes, initial=0)):
-            if any(total_rows.unit_and_total_rows(columns, np.arange(start, end), 1)):
-                return None
-        return table, sizes
+        return pa.concat_tables(tables).combine_chunks(), list(map(len, tables))
     except (pa.ArrowException, OSError):
         return None
 
@@ -118,52 +109,14 @@ def parquet_tables(
                 stored, metadata=metadata, read_dictionary=_names_columns(metadata)
             )
             size = _batch_rows(metadata)
-            if (head := next(file.iter_batches(min(size, HEAD_ROWS)), None)) is None:
+            for head in file.iter_batches(min(size, HEAD_ROWS)):
+                columns = needed(table_of(head))
+                break
+            else:
                 return
-            units = [0] * total_rows.opens_with_units(head.columns, np.arange(len(head)))
-            columns = needed(_table_without(units, head))
             names = [name for name in file.schema_arrow.names if columns is None or name in columns]
-            recent = deque[Any](maxlen=2)
             for batch in file.iter_batches(size, columns=names):
-                recent.append(batch)
-                totals = _totals(file, recent) if line + len(batch) > metadata.num_rows else []
-                for kind, rows in (("units", units), ("totals", totals)):
-                    for row in rows:
-                        rejected.add("not_a_record", line + row, f"a row of {kind}")
-                if len(left_out := units + totals) < len(batch):
-                    row_bytes = stored.size() / metadata.num_rows
-                    yield partial(_table_without, left_out, batch, line, row_bytes)
-                line, units = line + len(batch), []
+                yield partial(table_of, batch, line, stored.size() / metadata.num_rows)
+                line += batch.num_rows
     except (pa.ArrowException, OSError):
         rejected.add("malformed", line, "not a whole Parquet file")
-
-
-def _table_without(
-    rows: list[int], batch: Any, first_line: int = 1, row_bytes: float = np.inf
-) -> RecordTable:
-    if not rows:
-        return table_of(batch, first_line, row_bytes)
-    kept = np.delete(np.arange(len(batch)), rows)
-    table = table_of(batch.take(arrays.from_numpy(kept)), first_line, row_bytes)
-    return replace(table, lines=(kept + first_line).astype(np.float64))
-
-
-def _totals(file: Any, recent: Sequence[Any]) -> list[int]:
-    """The rows of totals in a file's last batch. Other columns are read only if need be."""
-    columns = _ending(recent)
-    if len(columns) < len(file.schema_arrow):
-        if not total_rows.may_end_in_totals([column[-HEAD_ROWS:] for column in columns]):
-            return []
-        groups = list(range(file.num_row_groups))[-2:]
-        columns = _ending(deque(file.iter_batches(_batch_rows(file.metadata), groups), 2))
-    before = len(columns[0]) - len(recent[-1])
-    rows = total_rows.total_rows(columns, np.arange(len(columns[0])))
-    return [row - before for row in rows if row >= before]
-
-
-def _ending(recent: Sequence[Any]) -> list[Array]:
-    """The columns of the last batch, and of the one before if it has too few rows to judge by."""
-    if len(recent) == 1 or len(recent[-1]) >= HEAD_ROWS:
-        return list(recent[-1].columns)
-    table = pa.Table.from_batches([recent[0][-HEAD_ROWS:], recent[1]])
-    return [column.combine_chunks() for column in table.columns]

@@ -135,6 +135,52 @@ def test_a_lone_header_is_not_a_record():
         assert (outcome.batch.size, outcome.rejected, outcome.problem) == (0, {}, None)
 
 
+@pytest.mark.parametrize(
+    ("top", "foot"),
+    [
+        (",-,-,-\n", ""),
+        ("(id),(class),(class),(0 to 1)\n", ""),
+        ("request,truth,guess,probability\n", ""),
+        ("", "Total,2,4,2.75\n"),
+        ("", "Grand total:,2,4,\n\n"),
+        (",-,-,-\n", "Sum,2,4,2.75\nAverage,0.33,0.67,0.46\n"),
+    ],
+)
+def test_rows_of_units_and_totals_are_no_outcomes(top, foot):
+    outcome = read("\n".join([HEAD, top + BODY[0], *BODY[1:], *BODY, foot]), "a.csv")
+    assert outcome.rows() == ROWS * 2
+    assert outcome.rejected == {
+        "not_a_record": len((top + foot).split("\n")) - 1 - foot.count("\n\n")
+    }
+
+
+def test_a_total_under_more_rows_than_one_block_holds_is_no_outcome():
+    outcome = read("\n".join([HEAD, *BODY * 100, "Total,100,200,137.5"]), "a.csv", lines=200)
+    assert (outcome.batch.size, outcome.rejected) == (300, {"not_a_record": 1})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,prediction,score\ndate,date,0.5\ntax,tax,0.5\ndate,tax,0.9\ntotal,total,1.9\n",
+        "label,score\nother,0.1\nother,0.2\nother,0.1\ntotal,0.4\n",
+        "word,label,prediction\nthe,0,0\nbill,0,0\nhas,0,0\nTotal,1,1\n",
+        "word,label,prediction\nthe,3,3\nbill,2,2\nhas,2,2\nTotal,9,9\n",
+        "rating,label,prediction\ngood,1,1\npoor,2,2\naverage,3,3\n",
+        "rating,price,prediction\n" + "average,10,1\npoor,20,0\n" * 4 + "average,14.5,1\n",
+        "label,prediction,score,ms\ncat,dog,NA,NA\nhen,hen,0.5,2\nowl,owl,0.5,3\n",
+        "label,prediction,score,ms\ncat,cat,oops,oops\ncat,cat,0.5,2\nowl,owl,0.5,3\n",
+    ],
+)
+def test_records_that_only_look_like_units_or_totals_are_kept(text):
+    outcome = read(text, "a.csv")
+    assert (outcome.batch.size, outcome.rejected) == (text.count("\n") - 1, {})
+
+
+def test_a_total_under_a_few_rows_is_no_outcome():
+    assert read(CLEAN + "Total,1,2,1.375\n", "a.csv").rows() == ROWS
+
+
 @pytest.mark.parametrize("lines", [None, 1])
 def test_an_unpacked_score_of_one_is_a_score_however_few_rows_come_at_once(lines):
     rows = [f'1,"{{""predictions"":[{score}]}}"' for score in (0.25, 0.5, 1.0)]
