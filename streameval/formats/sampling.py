@@ -165,8 +165,7 @@ def _add_columns(
         elif pa.types.is_nested(column.type):
             columns.add(path, column.to_pylist())
         elif not pa.types.is_temporal(column.type):
-            codes, distinct = arrays.distinct(column)
-            columns.add_coded(path, codes, convert.as_text(distinct).to_pylist())
+            columns.add_coded(path, *convert.distinct_cells(column))
 
 
 def _is_number(example: Any) -> bool:

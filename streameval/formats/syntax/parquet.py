@@ -30,9 +30,22 @@ def table_of(data: Any, first_line: int = 1, row_bytes: float = np.inf) -> Recor
 def _flatten(names: list[str], columns: list[Any]) -> Iterator[tuple[str, Array]]:
     for name, column in zip(names, columns, strict=True):
         array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        if "_view" in str(array.type):
+            array = array.cast(_without_views(array.type))
         yield name, array
         if pa.types.is_struct(array.type):
             yield from _flatten([f"{name}.{each.name}" for each in array.type], array.flatten())
+
+
+def _without_views(kind: Any) -> Any:
+    """Arrow cannot pick rows from views of text."""
+    if pa.types.is_struct(kind):
+        return pa.struct([each.with_type(_without_views(each.type)) for each in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_without_views(kind.key_type), _without_views(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_without_views(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
 def _example(column: Array) -> Any:

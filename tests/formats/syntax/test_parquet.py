@@ -5,6 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from streameval.pipeline.report import evaluate_files
+from streameval.settings import load_settings
 from tests.formats.reading import read
 
 
@@ -31,6 +33,26 @@ def parquet(tmp_path):
 )
 def test_classes_of_any_type(parquet, label):
     assert parquet(label=label, prediction=[1, 1, 1])["label"] == ["1", None, "0"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array(["a", "b"], pa.string_view()),
+        pa.array([b"a", b"b"], pa.binary_view()),
+        pa.array([["a"], ["b"]], pa.large_list(pa.string_view())),
+        pa.array([{"k": ["a"]}] * 2, pa.struct({"k": pa.list_(pa.string_view())})),
+        pa.array([[("k", "a")]] * 2, pa.map_(pa.string_view(), pa.string_view())),
+        pa.array([b"0123456789abcdef"] * 2, pa.uuid()),
+        pa.array(["{}", "[1]"], pa.json_()),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_another_column_of_any_type_costs_no_row(tmp_path, column):
+    table = pa.table({"other": column, "label": [0, 1], "prediction": [1, 1]})
+    pq.write_table(table, path := tmp_path / "a.parquet")
+    result = evaluate_files(load_settings(sources=[str(path)])).result()
+    assert (result.outcomes, result.accuracy) == (2, 0.5)
 
 
 @pytest.mark.parametrize("kind", [pa.float32(), pa.float64(), pa.decimal128(5, 2), pa.string()])
