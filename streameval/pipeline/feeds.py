@@ -8,8 +8,8 @@ from streameval.errors import SettingsError
 from streameval.settings import Feed, Settings
 from streameval.sources.paths import source_key
 
-# Of a feed's key: its role, model and scheme, and the name of its topic or database.
-_NAME = re.compile(r"(.*?:)(kafka|sqlite|postgres)\w*://[^?]*/([^/?]+)/?(?:\?.*)?", re.DOTALL)
+# The parts of a feed's key that name a topic or a database, and not a way to reach it.
+_NAME = re.compile(r"(.*?:)(?:kafka://[^/]*/([^/]+)/?|postgres\w*://(?:[^/?]*@)?([^/?@]+/[^?]+).*)")
 
 
 def feed_key(feed: Feed) -> str:
@@ -17,7 +17,7 @@ def feed_key(feed: Feed) -> str:
 
 
 def stored_key(feed: Feed, feeds: Sequence[Feed], stored: Collection[str]) -> str:
-    """A topic or database keeps its key at a new address, unless another could be the same one."""
+    """A topic keeps its key with other brokers, and a database with another login or parameters."""
     key, current = feed_key(feed), set(map(feed_key, feeds))
     if key in stored or not (name := _name(key)):
         return key

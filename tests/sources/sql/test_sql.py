@@ -273,6 +273,14 @@ def test_a_row_that_is_set_aside_and_restored_counts_once(db, edit):
     assert cells(snapshot) == cells(reported(db.url, query=ALL, where="env=prod"))
 
 
+def test_a_new_parameter_in_the_url_counts_nothing_again(db, tmp_path):
+    db.run("CREATE TABLE log (id int, label int, prediction int); INSERT INTO log VALUES (1, 1, 1)")
+    for label, more in enumerate(("", "&connect_timeout=5" * db.url.startswith("postgres"))):
+        db.run(f"UPDATE log SET label = {label}")
+        with polling(db.url + more, query=ALL, state=str(tmp_path / "state")) as pipeline:
+            assert cells(after_a_poll(pipeline)) == {("default", str(label), "1"): 1}
+
+
 def test_an_edited_prediction_replaces_itself_in_a_join(lite):
     labels = {"labels": lite.url, "label_query": "SELECT id, label FROM log WHERE label >= 0"}
     with polling(lite.url, query="SELECT id, ts, prediction FROM log", **labels) as pipeline:
