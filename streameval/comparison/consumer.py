@@ -207,7 +207,10 @@ class ArmConsumer:
                 if arm := self.arms.get(version) or self._arm(version, batch["time"][own]):
                     yield arm, batch, own
                 elif "labelled" not in batch:  # So a row counts once, as an outcome.
-                    self._hit_limit(VERSIONS_LIMIT, int(own.sum()))
+                    # Earlier rows are of a version that stopped, and gave up its place.
+                    newest = max(each.service.first for each in self.arms.values())
+                    if rows := int(np.count_nonzero(own & (batch["time"] >= newest))):
+                        self._hit_limit(VERSIONS_LIMIT, rows)
 
     def _times(self, rows: Batch) -> Floats:
         """Each prediction's own time, else the step in which it was read, else NaN."""

@@ -130,6 +130,14 @@ def test_a_version_past_the_limit_is_shown_and_fails_the_gate(tmp_path):
     assert streameval("report", *paths, "--fail-if-worse", "--compare", "v0,v10").returncode == 0
 
 
+def test_versions_that_stopped_long_ago_do_not_fail_the_gate(tmp_path):
+    one = shadow()[0][:200]
+    earlier = [one.assign(version=f"v0.{n}", timestamp=START - (20 - n) * DAY) for n in range(10)]
+    paths = written(tmp_path, [pd.concat([*earlier, *shadow()])])
+    done = streameval("report", *paths, "--fail-if-worse", "--json")
+    assert (done.returncode, json.loads(done.stdout)["limits_hit"]) == (0, {})
+
+
 def test_the_gate(tmp_path):
     paths = written(tmp_path, shadow())
     passed = streameval("report", *paths, "--fail-if-worse")
