@@ -76,10 +76,6 @@ class Floors:
         self._behind = self._changed = False
         self._judged_at = 0.0
 
-    @property
-    def has_judged(self) -> bool:
-        return self._judged.outcomes > 0
-
     def add_predictions(self, predictions: Batch, now: float) -> None:
         """Floors are judged on outcomes."""
 
@@ -158,9 +154,11 @@ class Floors:
     def alerts(self) -> list[Alert]:
         return self._incidents.alerts()
 
-    def status(self) -> tuple[Floor, ...]:
+    def status(self, waiting: bool) -> tuple[Floor, ...]:
+        """While ``waiting`` to judge the latest outcomes, no floor is known to hold."""
+        holding: Any = "unjudged" if waiting else "held"
         return tuple(
-            Floor(key, t.floor, "breached" if t.breached else "held" if t.defined else "unjudged")
+            Floor(key, t.floor, "breached" if t.breached else holding if t.defined else "unjudged")
             for key, t in self._tests.items()
         )
 

@@ -98,8 +98,7 @@ class Alerting:
         if not (self._settings.floor and counts.added) or self.lag_seconds():
             return False
         return (
-            not self.floors.has_judged
-            and self._is_mostly_timed()
+            self._is_mostly_timed()
             and now - counts.start < self._settings.label_wait
             and counters.outcomes < _NEARLY_ALL * counters.predictions
             and self.early.maturity_seconds() == inf
@@ -120,13 +119,14 @@ class Alerting:
 
     def status(self, now: float, catching_up: bool, results: Sequence[Result]) -> DriftStatus:
         drift = self.drift.status(now, catching_up, results)
-        if not (catching_up or (self._live and self._is_too_early_for_floors(now))):
+        too_early = self._live and self._is_too_early_for_floors(now)
+        if not (catching_up or too_early):
             self.floors.judge(now)
         return replace(
             drift,
             signals=(*self.early.signals(), *drift.signals),
             alerts=self.alerts(),
-            floors=self.floors.status(),
+            floors=self.floors.status(too_early),
             notes=(*drift.notes, *self._notes()),
         )
 

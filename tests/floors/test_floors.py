@@ -39,8 +39,24 @@ def test_a_model_exactly_at_its_floor_is_quiet_however_often_one_looks(level):
     assert [each.state for each in snapshot.models["default"].drift.floors] == ["held"] * 2
 
 
-@pytest.mark.parametrize(("backlog", "judged"), [(3_000, False), (300, True)])
-def test_labels_that_follow_an_untimed_backlog_do_not_put_a_floor_off(tmp_path, backlog, judged):
+def test_a_few_prompt_labels_do_not_end_the_wait_at_a_streams_start():
+    now = [float(START)]
+    with monitor_with("accuracy=0.9", clock=lambda: now[0]) as monitor:
+        for number in range(300):
+            monitor.log_prediction(f"trial-{number}", number % 2)
+            monitor.log_label(f"trial-{number}", number % 2)
+        assert monitor.snapshot().models["default"].drift.floors[0].state == "held"
+        for number in range(5_000):
+            monitor.log_prediction(number, number % 2)
+        now[0] += 600
+        for number in range(200):  # Complaints come long before confirmations.
+            monitor.log_label(number, 1 - number % 2)
+        assert monitor.snapshot().models["default"].drift.floors[0].state == "unjudged"
+
+
+@pytest.mark.parametrize("judged", [False, True])
+def test_labels_that_follow_an_untimed_backlog_do_not_put_a_floor_off(tmp_path, judged):
+    backlog = 3_000
     log, labels, now = tmp_path / "log.jsonl", tmp_path / "labels.jsonl", time.time()
     times = np.linspace(now - 3 * DAY, now - 60, 2 * backlog + 1_000).tolist()
     write_jsonl(log, ({"id": n, "time": at, "prediction": n % 2} for n, at in enumerate(times)))
