@@ -48,7 +48,7 @@ def is_missing(value: object) -> bool:
 def native(value: Any) -> Any:
     """What a member of an enum or an Arrow scalar holds, as a JSON log of it would."""
     if isinstance(value, Enum):
-        return value.value
+        return value.value if isinstance(value.value, str | int | float) else str(value)
     return value.as_py() if hasattr(value, "as_py") else value
 
 

@@ -30,6 +30,13 @@ def test_a_class_is_the_members_value(kind, interface):
     assert hits(found.result()) == {str(red.value): 3, str(blue.value): 3}
 
 
+def test_a_member_whose_value_is_no_name_keeps_its_own():
+    members = list(Enum("Shade", {"RED": (255, 0, 0), "CLEAR": None}))
+    found = Evaluator()
+    found.update_many(members, members)
+    assert hits(found.result()) == {"Shade.RED": 1, "Shade.CLEAR": 1}
+
+
 @each_kind
 def test_options_and_lists_take_members(kind):
     red, blue = kind
