@@ -18,6 +18,7 @@ _ALIGNING_READINGS = 20
 # A comparison that holds more rows than this ends once nothing has matched for an hour.
 _MOST_IDLE_ROWS = 1_000_000
 _IDLE_SECONDS = 3600.0
+_LAST_ADDRESS = 2**63 - 1
 
 
 class ComparisonState(msgspec.Struct):
@@ -33,7 +34,7 @@ class ComparisonState(msgspec.Struct):
     last_block: int = 0  # that was looked at
     unmatched: bytes = b""  # addresses, as `_packed` gives them
     replaced: bytes = b""
-    repeats: bytes = b""  # unmatched labels of ids that the file has shown already
+    repeats: bytes = b""  # unmatched labels that must be given again if the file shows them
     set_aside: dict[str, int] = {}
 
 
@@ -76,9 +77,11 @@ class FileComparison:
             edited |= np.isin(new["subject"], new["subject"][withdrawn])
             edited |= overtaken(new["key"], addresses, edited)
             if not state.copy:
-                # Across readings too, an id's later line must follow its earlier one.
+                # A row can be overtaken by one from an earlier reading too.
                 edited |= is_among(addresses, repeats := _unpacked(state.repeats))
-                state.repeats = _packed(np.union1d(repeats, unmatched.left_with(new["key"])))
+                counted_at = np.where(edited | (addresses < 0), _LAST_ADDRESS, addresses)
+                left = unmatched.left_before(new["key"], counted_at)
+                state.repeats = _packed(np.union1d(repeats, left))
             # New labels of the same ids go with the edits, to keep their order.
             edited |= (addresses < 0) & np.isin(new["key"], new["key"][edited])
         if not unmatched.free.any():

@@ -71,9 +71,11 @@ class Unmatched:
         found[paired] = self.rows["address"][found[paired]]
         return found, edited & paired
 
-    def left_with(self, keys: Array) -> Ints:
-        """The addresses of the rows with any of these keys."""
-        return np.asarray(self.rows["address"][self._free_with(keys)])
+    def left_before(self, keys: Array, addresses: Ints) -> Ints:
+        """The addresses of the rows that have one of these keys, and lie before its address."""
+        rows, order = self.rows[self._free_with(keys)], np.lexsort((addresses, keys))
+        last = order[keys[order].searchsorted(rows["key"], "right") - 1]
+        return np.asarray(rows["address"][rows["address"] < addresses[last]])
 
     def _free_with(self, keys: Array) -> Ints:
         rows = np.sort(self._order[ranges(*equal_ranges(self._keys, np.unique(keys)))])

@@ -24,6 +24,7 @@ _SAMPLE_ROWS = 1024
 _MOST_DEPARTURES = 1024
 _ROWS_BEFORE, _ROWS_BEFORE_EACH_GONE = 500_000, 4
 _BLOCK_COST_ROWS = 500
+_HOUR = 3600
 _EDITED_SHARE = 0.2  # of the outputs that would differ between unrelated rows
 _RELABELLED_SHARE = 0.6  # likewise, of the labels of rows that have no time
 _CORRECTED_SHARE = 0.1  # of all labels, which an export may correct however rare a class is
@@ -137,9 +138,10 @@ class Moves:
         values, sample = np.sort(_but_for_id(any_rows)), keyed(lowest, by_id=True)
         scored = lowest.has("score") | lowest.has("scores") | lowest.has("confidence")
         is_alone = equal_ranges(values, _but_for_id(sample))[1] == 1
-        return sample.select("key", "output").replace(
+        is_exact = lowest.time is not None and lowest.time % _HOUR > 0  # and not only a date
+        return sample.select("key", "output", "content").replace(
             id_hash=lowest["id_hash"],
-            distinct=sample["timed"] & scored & is_alone,
+            distinct=is_exact & scored & is_alone,
             truth=np.where(lowest.has("time"), np.uint64(0), hash_rows(lowest).truth),
             bits=np.full(sample.size, -np.log2(_chance_of_equal(values)), np.float32),
             differs=np.full(sample.size, 1 - _chance_of_equal(outputs), np.float32),
@@ -159,7 +161,8 @@ class Moves:
             new = keyed(rows, by_id=True)
             starts, counts = equal_ranges(sample["key"], new["key"])
             old = sample[ranges(starts, counts)]
-            now = {"output_now": new["output"], "truth_now": hash_rows(rows).truth}
+            now = {f"{name}_now": new[name] for name in ("output", "content")}
+            now["truth_now"] = hash_rows(rows).truth
             pairs[lineage].append(old.replace(**{k: v.repeat(counts) for k, v in now.items()}))
         found = {lineage: Table.concat(parts) for lineage, parts in pairs.items()}
         moved = {lineage for lineage, both in found.items() if _is_evidence(both)}
@@ -170,19 +173,19 @@ class Moves:
     def _small_copies(self, pairs: Mapping[str, Table], rows_before: int) -> set[str]:
         """The lineages that have too few rows for `_is_evidence`, but a telling one.
 
-        An equal id, time and score shows a move, unless other rows with that id have only the time
-        or only the score. Then both may be equal by chance, as in files that number their rows.
+        An equal row with an id, a time and a score shows a move, unless other rows with that id
+        share the time or the score. Then it may be equal by chance, as where files number rows.
         """
         copies = {
             lineage: both.keep(both["distinct"])
             for lineage, both in pairs.items()
-            if both.size and both["distinct"].any() and (both["output"] == both["output_now"]).all()
+            if both.size and both["distinct"].any() and all(both["content"] == both["content_now"])
         }
         if not copies:
             return set()
         recent = self._with_sampled_ids(rows_before + _ROWS_BEFORE, but_for={})
         rows = keyed(Batch.concat([each for _, each in recent]), by_id=True)
-        rows = rows[np.unique(rows["key"] + rows["output"], return_index=True)[1]]
+        rows = rows[np.unique(rows["content"], return_index=True)[1]]
         keys, outputs = np.sort(rows["key"]), rows["subject"] + rows["output"]
         shared = equal_ranges(keys, rows["key"])[1] + equal_ranges(np.sort(outputs), outputs)[1] > 2
         doubtful = np.sort(rows["key"][shared])

@@ -115,6 +115,7 @@ def test_tiny_files_may_move_by_copy_and_delete(log, monkeypatch, size, numbered
     paths = [log.with_name(f"{n}.jsonl") for n in range(6)]
     for number, path in enumerate(paths):
         rows = lines(size, 100 * number, "id time score")
+        rows = changed(rows, slice(None), time=lambda time: time + 0.5)  # never a whole hour
         append(path, changed(rows, slice(numbered), id=lambda _: 1))
     with watch(log.parent) as pipeline:
         settle(pipeline)
@@ -159,6 +160,22 @@ def test_tiny_files_that_number_their_rows_stay_counted(log, files, old_goes_fir
         paths[0].unlink(missing_ok=True)
         settle(pipeline)
         assert settle(pipeline).result().outcomes == sum(map(len, files))
+
+
+@pytest.mark.parametrize(
+    ("time", "labels"),
+    [(NOW - 9.5, (0, 1, 0, 1)), (NOW - NOW % 86_400, (1, 1, 1, 1))],
+    ids=["other labels", "only a date"],
+)
+def test_tiny_files_with_other_labels_or_only_a_date_stay_counted(log, time, labels):
+    with watch(log.parent) as pipeline:
+        for number, label in enumerate(labels):
+            record = {"id": 0, "time": time, "score": 1.0, "label": label, "worker": number}
+            append(log.with_name(f"{number}.jsonl"), [json.dumps(record)])
+            settle(pipeline)
+            log.with_name(f"{number - 1}.jsonl").unlink(missing_ok=True)
+            settle(pipeline)
+        assert settle(pipeline).result().outcomes == len(labels)
 
 
 @pytest.mark.parametrize(("most", "outcomes"), [(2, 200), (1, 300)])

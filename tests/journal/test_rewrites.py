@@ -334,6 +334,23 @@ def test_an_export_in_two_parts_ends_with_the_last_label_of_an_id(tmp_path, firs
     assert snapshot.models["default"].label_corrections - corrections == (first != "0,0")
 
 
+def test_an_export_in_two_parts_gives_no_old_label_to_a_new_use_of_its_id(tmp_path):
+    predictions_of_one(2)
+    append("l.csv", ["id,label", "0,0", "1,1", "0,1"])
+
+    def export():
+        append("p.csv", [f"0,{NOW - 10},0"])
+        replace_file(tmp_path / "l.csv", ["id,label", "1,1", "0,0"])
+
+    with watch("p.csv", labels=["l.csv"]) as run:
+        settle(run)
+        export()
+        before = settle(run).records
+        append("l.csv", ["0,1"])
+        records = settle(run).records
+    assert (records.evaluated, records.duplicates) == (before.evaluated, before.duplicates + 1)
+
+
 def test_untimed_rows_written_during_a_restart_enter_the_windows(log):
     append(log, ['{"label":1,"prediction":1}'] * 7)
     after(lambda: append(log, ['{"label":1,"prediction":1}'] * 10), log)
