@@ -73,7 +73,9 @@ class Unmatched:
 
     def left_before(self, keys: Array, addresses: Ints) -> Ints:
         """The addresses of the rows that have one of these keys, and lie before its address."""
-        rows, order = self.rows[self._free_with(keys)], np.lexsort((addresses, keys))
+        if not (rows := self.rows[self._free_with(keys)]).size:
+            return addresses[:0]
+        order = np.lexsort((addresses, keys))
         last = order[keys[order].searchsorted(rows["key"], "right") - 1]
         return np.asarray(rows["address"][rows["address"] < addresses[last]])
 

@@ -172,11 +172,10 @@ class Calls:
         predictions = batches.get("log_prediction", Batch(0))
         if predictions.size and self._extras:
             batches["log_prediction"] = self._extras.sample_calls(predictions)
-        # Outcomes from `update` and from `log_label` are buffered apart, but share count windows.
-        has_outcomes = predictions.has("label").any()
-        mixed = has_outcomes and ("log_label" in batches or predictions.id is not None)
-        if has_outcomes:
+        if has_outcomes := predictions.has("label").any():
             self._core.flush(now)  # Earlier labels may still be buffered in the join.
+        # Outcomes from `update` and from `log_label` are buffered apart, but share count windows.
+        mixed = has_outcomes and ("log_label" in batches or predictions.id is not None)
         with self._core.sorting_outcomes(now) if mixed else nullcontext():
             for source, batch in batches.items():
                 self._add(batch, source, now)

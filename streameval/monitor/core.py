@@ -201,8 +201,10 @@ class Core:
 
     @contextmanager
     def sorting_outcomes(self, now: float) -> Iterator[None]:
-        """Outcomes of the readings added inside count in the order in which they became known."""
-        self.flush(now)
+        """Outcomes of the readings added inside count in the order in which they became known.
+
+        Call `flush` first, or earlier readings are sorted with them.
+        """
         self._unsorted = {}
         try:
             yield

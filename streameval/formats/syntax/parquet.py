@@ -30,8 +30,8 @@ def table_of(data: Any, first_line: int = 1, row_bytes: float = np.inf) -> Recor
 def _flatten(names: list[str], columns: list[Any]) -> Iterator[tuple[str, Array]]:
     for name, column in zip(names, columns, strict=True):
         array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        if "_view" in str(array.type):
-            array = array.cast(_without_views(array.type))
+        if (plain := _without_views(array.type)) != array.type:
+            array = array.cast(plain)
         yield name, array
         if pa.types.is_struct(array.type):
             yield from _flatten([f"{name}.{each.name}" for each in array.type], array.flatten())
@@ -42,10 +42,14 @@ def _without_views(kind: Any) -> Any:
     if pa.types.is_struct(kind):
         return pa.struct([each.with_type(_without_views(each.type)) for each in kind])
     if pa.types.is_map(kind):
-        return pa.map_(_without_views(kind.key_type), _without_views(kind.item_type))
+        parts = _without_views(kind.key_type), _without_views(kind.item_type)
+        return kind if parts == (kind.key_type, kind.item_type) else pa.map_(*parts)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(_without_views(kind.value_type))
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+        items = _without_views(kind.value_type)
+        return kind if items == kind.value_type else pa.list_(items)
+    if pa.types.is_string_view(kind):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(kind) else kind
 
 
 def _example(column: Array) -> Any:

@@ -181,12 +181,13 @@ class Poller:
         self._counted.add(first, rows.ids, rows.contents, replaced["number"])
         # The journal keeps predictions so that an edit can retract them. The join keeps labels.
         origin = None
-        if len(replaced) or (position.has_id and self._feed.role == "predictions"):
-            origin = Origin(self._key, self._key, replaced_lines=tuple(replaced["number"].tolist()))
-        if origin and len(replaced):
+        if len(replaced):
             ids, places = np.unique(rows.ids, return_index=True)
-            lines = first + places[ids.searchsorted(replaced["id"])]
-            origin = origin._replace(next_lines=tuple(lines.tolist()))
+            lines = replaced["number"], first + places[ids.searchsorted(replaced["id"])]
+            old, new = (tuple(each.tolist()) for each in lines)
+            origin = Origin(self._key, self._key, replaced_lines=old, next_lines=new)
+        elif position.has_id and self._feed.role == "predictions":
+            origin = Origin(self._key, self._key, replaced_lines=())
         name, chunk = self._feed.source, transaction.chunk(rows.lines)
         return self._step(
             [replace(chunk, stream=name, file=name, first_line=first, origin=origin, **age)]
